@@ -1,0 +1,19 @@
+# The GitHub App manifest. docs/github.md says why each permission is needed.
+name: coralbot
+description: Suggests reviewers for pull requests.
+url: https://coralbot.example.com
+hook_attributes:
+  url: https://coralbot.example.com/webhooks/github
+  active: true
+public: false
+default_permissions:
+  issues: read
+  metadata: read
+  pull_requests: write
+default_events:
+  - issue_comment
+  - issues
+  - pull_request
+  - pull_request_review
+  - pull_request_review_comment
+  - sub_issues

@@ -1,0 +1,1 @@
+"""A self-hosted bot that suggests reviewers for pull requests."""

@@ -1,0 +1,3 @@
+from coralbot.cli import main
+
+main(prog_name="coralbot")

@@ -1,0 +1,1 @@
+"""The worker, its decisions and its messages."""

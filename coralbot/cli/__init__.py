@@ -1,0 +1,26 @@
+"""The command line. Each command imports what is heavy inside its own body, so that --help is quick."""
+
+from typing import Any
+
+import click
+
+from coralbot.cli.options import data_option, tenant_option
+from coralbot.domain import UserError
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (UserError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="coralbot")
+@data_option
+@tenant_option
+def main(**shared_options: object) -> None:
+    """Suggest reviewers for pull requests."""

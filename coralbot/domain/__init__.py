@@ -1,0 +1,31 @@
+"""The project's vocabulary: frozen values, and the rules that turn them into a graph."""
+
+from coralbot.domain.errors import UserError
+from coralbot.domain.values import (
+    DAY,
+    LATEST_TIME,
+    Change,
+    Comment,
+    Label,
+    Person,
+    Repo,
+    Review,
+    Suggestion,
+    Timestamp,
+    WorkItem,
+)
+
+__all__ = [
+    "DAY",
+    "LATEST_TIME",
+    "Change",
+    "Comment",
+    "Label",
+    "Person",
+    "Repo",
+    "Review",
+    "Suggestion",
+    "Timestamp",
+    "UserError",
+    "WorkItem",
+]

@@ -1,0 +1,88 @@
+"""The kinds of node and edge in the socio-technical graph, and the nodes that a change touches."""
+
+from enum import IntEnum
+from itertools import chain
+
+from coralbot.domain.values import Change
+from coralbot.domain.words import sentences, words
+
+
+class Kind(IntEnum):
+    """Stored by number."""
+
+    PERSON = 1
+    REPO = 2
+    CHANGE = 3
+    FILE = 4
+    FOLDER = 5
+    WORK_ITEM = 6
+    WORD = 7
+    TENANT = 8
+
+
+class Relation(IntEnum):
+    """Stored by number. An edge starts at the change, except where noted."""
+
+    CREATES = 1
+    REVIEWS = 2
+    COMMENTS_ON = 3
+    CONTAINS = 4
+    CHANGES = 5
+    LINKED_TO = 6
+    TITLE_WORD = 7
+    BODY_WORD = 8
+    # Shortcuts, so that ranking finds related changes in one hop.
+    IN_TENANT = 9
+    IN_FOLDER = 10
+    UNDER_FOLDER = 11
+    PATH_WORD = 12
+    # From a file to a word of its name.
+    FILE_WORD = 13
+    # From a work item to a word of its text, and to its parent.
+    ITEM_WORD = 14
+    PARENT_OF = 15
+
+
+PERSON_RELATIONS = (Relation.CREATES, Relation.REVIEWS, Relation.COMMENTS_ON)
+
+TARGET_KIND = {
+    Relation.CHANGES: Kind.FILE,
+    Relation.LINKED_TO: Kind.WORK_ITEM,
+    Relation.TITLE_WORD: Kind.WORD,
+    Relation.BODY_WORD: Kind.WORD,
+    Relation.IN_TENANT: Kind.TENANT,
+    Relation.IN_FOLDER: Kind.FOLDER,
+    Relation.UNDER_FOLDER: Kind.FOLDER,
+    Relation.PATH_WORD: Kind.WORD,
+}
+
+
+def touched_names(change: Change) -> dict[Relation, list[str]]:
+    """The names of the nodes that a change's own text and files tie it to, each once."""
+    files = sorted(set(change.files))
+    folders = dict.fromkeys(folder_of(path) for path in files)
+    names = {
+        Relation.IN_TENANT: [""],
+        Relation.CHANGES: files,
+        Relation.IN_FOLDER: list(folders),
+        Relation.UNDER_FOLDER: [ancestor for folder in folders for ancestor in ancestors(folder)],
+        Relation.PATH_WORD: [word for path in files for word in words(path)],
+        Relation.TITLE_WORD: words(change.title),
+        Relation.BODY_WORD: list(chain.from_iterable(sentences(change.body))),
+        Relation.LINKED_TO: sorted(item.key.lower() for item in change.work_items),
+    }
+    return {relation: list(dict.fromkeys(found)) for relation, found in names.items()}
+
+
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def ancestors(folder: str) -> list[str]:
+    """The folder itself and those above it, without the root."""
+    parts = folder.split("/") if folder else []
+    return ["/".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
+
+
+def file_name_words(path: str) -> list[str]:
+    return list(dict.fromkeys(words(path.rpartition("/")[2])))

@@ -1,0 +1,126 @@
+"""Frozen values. The graph stores them as JSON, so renaming a field needs a migration."""
+
+from dataclasses import dataclass
+
+Timestamp = int
+"""Whole seconds since 1970, UTC."""
+
+DAY = 86_400
+LATEST_TIME: Timestamp = 2**32 - 1
+
+
+@dataclass(frozen=True, slots=True)
+class Person:
+    """Known by host and id where there is an id, else by host and login.
+
+    People from a git clone have the host "git" and their email address as their login.
+    """
+
+    login: str
+    host: str = ""
+    id: int | None = None
+    name: str = ""
+    is_bot: bool = False
+
+    @property
+    def key(self) -> str:
+        return identity_key(self.host, self.id, self.login)
+
+
+@dataclass(frozen=True, slots=True)
+class Repo:
+    name: str
+    host: str = ""
+    id: int | None = None
+    is_private: bool = True
+
+    @property
+    def key(self) -> str:
+        return identity_key(self.host, self.id, self.name)
+
+
+def identity_key(host: str, number: int | None, name: str) -> str:
+    return f"{host.lower()}@{name.lower()}" if number is None else f"{host.lower()}#{number}"
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    user: Person
+    at: Timestamp
+    state: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Comment:
+    user: Person
+    at: Timestamp
+    inline: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    name: str
+    at: Timestamp | None = None
+    user: Person | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class WorkItem:
+    """An issue or ticket, keyed as "acme/api#7" or "PROJ-12".
+
+    With no `updated_at` it is a bare reference, which leaves what is known of the item as it is.
+    """
+
+    key: str
+    title: str = ""
+    body: str = ""
+    parent: str | None = None
+    created_at: Timestamp | None = None
+    updated_at: Timestamp | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """The whole state of one pull request. Of two states, the one with the later `updated_at` wins."""
+
+    repo: Repo
+    number: int
+    created_at: Timestamp
+    title: str = ""
+    body: str = ""
+    author: Person | None = None
+    closed_at: Timestamp | None = None
+    updated_at: Timestamp | None = None
+    is_merged: bool = False
+    is_draft: bool = False
+    files: tuple[str, ...] = ()
+    reviews: tuple[Review, ...] = ()
+    comments: tuple[Comment, ...] = ()
+    labels: tuple[Label, ...] = ()
+    work_items: tuple[WorkItem, ...] = ()
+
+    @property
+    def is_by_bot(self) -> bool:
+        return self.author is not None and self.author.is_bot
+
+    def is_peer(self, person: Person) -> bool:
+        """Whether this person's review counts: a human who is not the author."""
+        return not person.is_bot and (self.author is None or person.key != self.author.key)
+
+    @property
+    def reviewers(self) -> dict[Person, Timestamp]:
+        """Each peer who reviewed, with the time of their first review."""
+        first: dict[str, Review] = {}
+        for review in sorted(self.reviews, key=lambda review: review.at):
+            if self.is_peer(review.user):
+                first.setdefault(review.user.key, review)
+        return {review.user: review.at for review in first.values()}
+
+
+@dataclass(frozen=True, slots=True)
+class Suggestion:
+    """`probability` is the chance that this person reviews the change. `reason` is plain text."""
+
+    person: Person
+    probability: float
+    reason: str

@@ -1,0 +1,47 @@
+"""Text into the words that are nodes of the graph."""
+
+import re
+from functools import lru_cache
+
+MAX_TEXT_CHARACTERS = 4_000
+
+STOP_WORDS = frozenset(
+    """
+    about above after again all also although always am an and another any are aren as at be because been
+    before being below between both but by can cannot could couldn did didn do does doesn doing don done
+    down during each either else etc even ever every few for from further had has hasn have haven having he
+    her here him his how however if in instead into is isn it its itself just let ll many may me might more
+    most much must my neither no nor not now of off on once one only or other otherwise our out over own per
+    please rather re same shall she should shouldn since so some still such than that the their them then
+    there therefore these they this those though through thus to too under until up upon us ve very via was
+    wasn we well were weren what when where whether which while who whom whose why will with within without
+    won would wouldn yet you your
+    """.split()  # noqa: SIM905
+)
+
+_NOT_PROSE = re.compile(r"<!--.*?(?:-->|\Z)|https?://\S+", re.DOTALL)
+_SENTENCE_END = re.compile(r"[.!?]\s|\n\s*\n")
+_TOKEN = re.compile(r"[^\W_]+")
+_CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_NUMBER_OR_HASH = re.compile(r"\d+|0x[0-9a-f]+|(?=.*\d)[0-9a-f]{7,}")
+
+
+def words(text: str) -> list[str]:
+    """Lower-case words in order, with identifiers split and stop words, numbers and hashes left out."""
+    return [word for token in _TOKEN.findall(text[:MAX_TEXT_CHARACTERS]) for word in _split(token)]
+
+
+def sentences(text: str) -> list[list[str]]:
+    """The words of each sentence, without links and HTML comments."""
+    prose = _NOT_PROSE.sub(" ", text[:MAX_TEXT_CHARACTERS])
+    return [found for sentence in _SENTENCE_END.split(prose) if (found := words(sentence))]
+
+
+@lru_cache(maxsize=200_000)
+def _split(token: str) -> tuple[str, ...]:
+    parts = (part.lower() for part in _CAMEL_HUMP.split(token))
+    return tuple(
+        part
+        for part in parts
+        if 2 <= len(part) <= 40 and part not in STOP_WORDS and not _NUMBER_OR_HASH.fullmatch(part)
+    )

@@ -1,0 +1,1 @@
+"""Replaying a history: rankers, metrics and the report."""

@@ -1,0 +1,1 @@
+"""Networks and data, written to files."""

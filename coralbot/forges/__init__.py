@@ -1,0 +1,1 @@
+"""Code hosts behind one small protocol."""

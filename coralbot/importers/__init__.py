@@ -1,0 +1,1 @@
+"""History files and git clones, read into values."""

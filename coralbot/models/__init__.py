@@ -1,0 +1,1 @@
+"""Inference, in NumPy. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Ranking reviewers: evidence from the graph, Coral's score, the head, and reasons."""

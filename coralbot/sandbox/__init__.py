@@ -1,0 +1,1 @@
+"""A local forge, for the demo and the tests."""

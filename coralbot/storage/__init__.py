@@ -1,0 +1,1 @@
+"""All SQL: migrations, the graph, the job queue and the model registry."""

@@ -1,0 +1,58 @@
+"""The data folder: one queue for the instance, and a graph and models for each tenant."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from coralbot.domain import UserError
+from coralbot.storage.graph import Graph
+
+LOCAL_TENANT = "local"
+
+_TENANT_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,99}")
+
+
+@dataclass(frozen=True)
+class Tenant:
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph.open(self.folder / "graph.db")
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    root: Path
+
+    def create(self) -> None:
+        """It holds private titles and paths, so a new folder is readable by its owner alone."""
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def tenant_names(self) -> list[str]:
+        return sorted(path.parent.name for path in self.root.glob("tenants/*/graph.db"))
+
+    def tenant(self, name: str) -> Tenant:
+        """The named tenant, created on first use."""
+        if not _TENANT_NAME.fullmatch(name):
+            raise UserError(f"{name!r} is no tenant name. Use lower-case letters, digits, '.', '_' and '-'.")
+        self.create()
+        folder = self.root / "tenants" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        return Tenant(folder)
+
+    def existing_tenant(self, name: str | None) -> Tenant:
+        """The named tenant, or the only one."""
+        names = self.tenant_names()
+        if not names:
+            raise UserError(f"There is no history in {self.root}. Add some with `coralbot import PATH`.")
+        if name is None and len(names) > 1:
+            raise UserError(f"There are several tenants. Choose one with --tenant: {', '.join(names)}.")
+        if name is not None and name not in names:
+            raise UserError(f"There is no tenant {name!r}. The tenants are: {', '.join(names)}.")
+        return self.tenant(name or names[0])
