@@ -3,7 +3,7 @@
 from enum import IntEnum
 from itertools import chain
 
-from coralbot.domain.values import Change
+from coralbot.domain.values import Change, Person, Timestamp
 from coralbot.domain.words import sentences, words
 
 
@@ -72,6 +72,24 @@ def touched_names(change: Change) -> dict[Relation, list[str]]:
         Relation.LINKED_TO: sorted(item.key.lower() for item in change.work_items),
     }
     return {relation: list(dict.fromkeys(found)) for relation, found in names.items()}
+
+
+def scope_of(relation: Relation, repo: int) -> int:
+    """Files and folders belong to one repository. The tenant's repositories share all other nodes."""
+    return repo if TARGET_KIND[relation] in (Kind.FILE, Kind.FOLDER) else 0
+
+
+def participation(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
+    """Who wrote, reviewed and commented on a change, and when. Bots and their changes count for nothing."""
+    if change.is_by_bot:
+        return []
+    acts = [(Relation.CREATES, change.author, change.created_at)] if change.author else []
+    acts += [(Relation.REVIEWS, person, at) for person, at in change.reviewers.items()]
+    acts += [
+        (Relation.COMMENTS_ON, said.user, said.at) for said in change.comments if change.is_peer(said.user)
+    ]
+    # Clocks and rebases can date a review before its change.
+    return [(relation, person, max(at, change.created_at)) for relation, person, at in acts]
 
 
 def folder_of(path: str) -> str:

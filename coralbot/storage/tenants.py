@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from coralbot.domain import UserError
+from coralbot.domain import Timestamp, UserError
 from coralbot.storage.graph import Graph
+from coralbot.storage.registry import live_bundle_name, record_promotion
 
 LOCAL_TENANT = "local"
 
@@ -24,6 +25,18 @@ class Tenant:
     @cached_property
     def graph(self) -> Graph:
         return Graph.open(self.folder / "graph.db")
+
+    @property
+    def bundles(self) -> Path:
+        return self.folder / "models"
+
+    def live_bundle(self) -> Path | None:
+        name = live_bundle_name(self.graph.db)
+        return self.bundles / name if name else None
+
+    def promote(self, bundle: Path, now: Timestamp) -> None:
+        """Make a bundle in this tenant's folder the one that serves."""
+        record_promotion(self.graph.db, bundle.name, now)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,83 @@
+"""One tenant's socio-technical graph: values in, values out."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import msgspec
+from sqlite_utils import Database
+
+from coralbot.domain import LATEST_TIME, Change, Timestamp, WorkItem
+from coralbot.domain.relations import Kind, Relation
+from coralbot.storage.database import open_database, transaction
+from coralbot.storage.graph_schema import migrations
+from coralbot.storage.graph_writer import GraphWriter
+from coralbot.storage.nodes import Nodes
+
+PAGE_CACHE_KIB = 131_072
+
+
+@dataclass(frozen=True)
+class Graph:
+    db: Database
+
+    @classmethod
+    def open(cls, path: Path | None = None) -> Self:
+        """With no path, an empty graph in memory."""
+        db = open_database(path, migrations)
+        db.execute(f"PRAGMA cache_size = -{PAGE_CACHE_KIB}")
+        return cls(db)
+
+    @property
+    def nodes(self) -> Nodes:
+        return Nodes(self.db)
+
+    def put_changes(
+        self, changes: Iterable[Change], progress: Callable[[int], object] = lambda _: None
+    ) -> None:
+        """Store each change's whole state, all or nothing. A state older than the stored one is ignored."""
+        with self._writer() as writer:
+            writer.put_changes(changes, progress)
+
+    def put_work_items(self, items: Iterable[WorkItem]) -> None:
+        with self._writer() as writer:
+            for item in items:
+                writer.put_work_item(item)
+
+    @contextmanager
+    def _writer(self) -> Iterator[GraphWriter]:
+        with transaction(self.db):
+            writer = GraphWriter(self.db)
+            yield writer
+            writer.finish()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Reads inside see one state of the graph, whatever another process writes meanwhile."""
+        with self.db.atomic():
+            yield
+
+    def count_changes(self) -> int:
+        return self.db.table("changes").count
+
+    def has_work_item(self, key: str) -> bool:
+        return bool(self.nodes.find(Kind.WORK_ITEM, 0, key.lower()))
+
+    def changes(self, before: Timestamp = LATEST_TIME, limit: int = -1) -> list[Change]:
+        """The newest `limit` changes created before the time, oldest first."""
+        sql = "SELECT record FROM changes WHERE created_at < ? ORDER BY created_at DESC, node DESC LIMIT ?"
+        decode = msgspec.json.Decoder(Change).decode
+        return [decode(record) for (record,) in self.db.execute(sql, (before, limit))][::-1]
+
+    def describe(self) -> set[tuple[object, ...]]:
+        """Every node and edge by name and not by id, so that two graphs can be compared."""
+        rows = self.db.execute("SELECT id, kind, scope, name FROM nodes").fetchall()
+        names = {node: name for node, _, _, name in rows}
+        labels = {node: (Kind(kind).name, names.get(scope, ""), name) for node, kind, scope, name in rows}
+        edges = self.db.execute("SELECT * FROM edges")
+        return {
+            *labels.values(),
+            *((labels[source], Relation(how).name, labels[target], at) for source, how, target, at in edges),
+        }

@@ -1,0 +1,59 @@
+"""The tables of one tenant's database. Add a migration at the end; never edit one that was released."""
+
+from sqlite_utils import Database, Migrations
+
+migrations = Migrations("graph")
+
+
+@migrations()
+def create_graph(db: Database) -> None:
+    # Bundles name nodes by id, so an id is never used twice.
+    db.execute("""
+        CREATE TABLE nodes (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            kind INTEGER NOT NULL,
+            scope INTEGER NOT NULL,  -- the repository of a file, folder or change; else 0
+            name TEXT NOT NULL,
+            UNIQUE (kind, scope, name)
+        )""")
+    db.execute("""
+        CREATE TABLE edges (
+            source INTEGER NOT NULL,
+            relation INTEGER NOT NULL,
+            target INTEGER NOT NULL,
+            at INTEGER NOT NULL,
+            PRIMARY KEY (source, relation, target, at)
+        ) WITHOUT ROWID""")
+    db.execute("CREATE INDEX edges_by_target ON edges (target, relation, at)")
+    db.execute("""
+        CREATE TABLE identities (  -- people and repositories, as last seen
+            node INTEGER PRIMARY KEY,
+            name TEXT NOT NULL,  -- the login or the repository's name, in lower case
+            seen_at INTEGER NOT NULL,
+            record TEXT NOT NULL
+        )""")
+    db.execute("CREATE INDEX identities_by_name ON identities (name)")
+    db.execute("""
+        CREATE TABLE changes (
+            node INTEGER PRIMARY KEY,
+            created_at INTEGER NOT NULL,
+            closed_at INTEGER,
+            updated_at INTEGER,
+            file_count INTEGER NOT NULL,
+            title_length INTEGER NOT NULL,  -- in distinct words
+            sentences BLOB NOT NULL,  -- word ids as little-endian 32-bit integers; 0 ends a sentence
+            record TEXT NOT NULL
+        )""")
+    db.execute("CREATE INDEX changes_by_time ON changes (created_at)")
+    db.execute("""
+        CREATE TABLE work_items (
+            node INTEGER PRIMARY KEY,
+            updated_at INTEGER NOT NULL,
+            record TEXT NOT NULL
+        )""")
+    db.execute("""
+        CREATE TABLE models (  -- the newest row is live
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            bundle TEXT NOT NULL,
+            promoted_at INTEGER NOT NULL
+        )""")
