@@ -1,0 +1,94 @@
+"""The keys of a history file: other spellings are accepted, and no key is dropped in silence."""
+
+import re
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cache, lru_cache
+
+from msgspec import Struct
+
+from coralbot.importers.records import NESTED_RECORDS
+
+# What other tools call our fields. These are pointed out, not accepted, since their meaning can differ.
+_OTHER_NAMES = {
+    "approvals": "reviews",
+    "approvers": "reviews",
+    "reviewedby": "reviews",
+    "paths": "files",
+    "filenames": "files",
+    "user": "author",
+    "author": "user",
+    "reviewer": "user",
+    "login": "user",
+    "username": "login",
+    "submittedat": "at",
+    "createdat": "at",
+    "date": "at",
+    "time": "at",
+    "timestamp": "at",
+}
+
+
+@dataclass(frozen=True)
+class IgnoredKey:
+    name: str
+    first_line: int
+    meant: str | None
+    """A field that it resembles and that the file never gives, so that its data would be lost."""
+
+
+@dataclass
+class Keys:
+    """Follows the keys through one file."""
+
+    _given: set[tuple[type[Struct], str]] = field(default_factory=set)
+    _ignored: dict[tuple[type[Struct], str], int] = field(default_factory=dict)
+
+    def tidy(self, value: object, record: type[Struct], line: int) -> object:
+        """The value with its keys spelt as the record spells them, and without nulls and unknown keys."""
+        if isinstance(value, list):
+            return [self.tidy(item, record, line) if isinstance(item, dict) else item for item in value]
+        if not isinstance(value, dict):
+            return value
+        tidied = {}
+        for key, item in value.items():
+            name = _spellings(record).get(_plain(key))
+            if name is None:
+                self._ignored.setdefault((record, key), line)
+                continue
+            self._given.add((record, name))
+            if item is None:
+                continue
+            if name in tidied:
+                raise ValueError(f"`{name}` is given twice, in different spellings")
+            tidied[name] = self.tidy(item, NESTED_RECORDS[name], line) if name in NESTED_RECORDS else item
+        return tidied
+
+    def ignored(self) -> list[IgnoredKey]:
+        return [
+            IgnoredKey(key, line, self._missing_field_like(record, key))
+            for (record, key), line in self._ignored.items()
+        ]
+
+    def _missing_field_like(self, record: type[Struct], key: str) -> str | None:
+        missing = {
+            spelling: name
+            for spelling, name in _spellings(record).items()
+            if (record, name) not in self._given and name not in ("id", "host", "merged_at")
+        }
+        plain = _plain(key)
+        if (name := _OTHER_NAMES.get(plain)) in missing.values():
+            return name
+        close = get_close_matches(plain, missing, n=1, cutoff=0.85)
+        return missing[close[0]] if close else None
+
+
+@cache
+def _spellings(record: type[Struct]) -> dict[str, str]:
+    flags = {f"is{name}": name for name, kind in record.__annotations__.items() if kind is bool}
+    return {_plain(name): name for name in record.__struct_fields__} | flags
+
+
+@lru_cache(maxsize=1_000)
+def _plain(key: str) -> str:
+    return re.sub(r"[\s_-]", "", key.lower())

@@ -1,0 +1,192 @@
+"""The shape of one line of a history file, and its meaning as a Change. See docs/history.md."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from coralbot.domain import Change, Comment, Label, Person, Repo, Review, Timestamp, WorkItem
+from coralbot.importers.identities import is_bot_login
+from coralbot.importers.times import parse_time
+
+Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+
+# Both forges show every deleted account under this one login.
+DELETED_ACCOUNT = "ghost"
+
+
+class RepoRecord(Struct):
+    name: str
+    host: str = ""
+    id: Number | None = None
+    private: bool = True
+
+
+class PersonRecord(Struct):
+    login: str = ""
+    host: str = ""
+    id: Number | None = None
+    name: str = ""
+    bot: bool = False
+
+
+class ReviewRecord(Struct):
+    user: str | PersonRecord = ""
+    at: str = ""
+    state: str = ""
+
+
+class CommentRecord(Struct):
+    user: str | PersonRecord = ""
+    at: str = ""
+    inline: bool = False
+
+
+class LabelRecord(Struct):
+    name: str
+    at: str = ""
+    user: str | PersonRecord = ""
+
+
+class WorkItemRecord(Struct):
+    key: str
+    title: str = ""
+    body: str = ""
+    parent: str = ""
+    created_at: str = ""
+    updated_at: str = ""
+
+
+class ChangeRecord(Struct):
+    repo: str | RepoRecord
+    number: Number
+    created_at: str
+    host: str = ""
+    title: str = ""
+    body: str = ""
+    author: str | PersonRecord = ""
+    closed_at: str = ""
+    merged_at: str = ""
+    updated_at: str = ""
+    merged: bool = False
+    draft: bool = False
+    files: tuple[str | None, ...] = ()
+    reviews: tuple[ReviewRecord | None, ...] = ()
+    comments: tuple[CommentRecord | None, ...] = ()
+    labels: tuple[str | LabelRecord | None, ...] = ()
+    work_items: tuple[str | WorkItemRecord | None, ...] = ()
+
+
+# The record under each key that can hold an object, wherever that key appears.
+NESTED_RECORDS: dict[str, type[Struct]] = {
+    "repo": RepoRecord,
+    "author": PersonRecord,
+    "user": PersonRecord,
+    "reviews": ReviewRecord,
+    "comments": CommentRecord,
+    "labels": LabelRecord,
+    "work_items": WorkItemRecord,
+}
+
+
+def to_change(record: ChangeRecord) -> Change:
+    """Raises ValueError with the cause."""
+    repo = _repo(record.repo, record.host)
+    created_at = _time(record.created_at, "`created_at`")
+    if created_at is None:
+        raise ValueError("`created_at` is empty")
+    merged_at = _time(record.merged_at, "`merged_at`")
+    closed_at = _time(record.closed_at, "`closed_at`", merged_at)
+    return Change(
+        repo=repo,
+        number=record.number,
+        created_at=created_at,
+        title=record.title.replace("\0", ""),
+        body=record.body.replace("\0", ""),
+        author=_person(record.author, repo.host),
+        closed_at=closed_at,
+        updated_at=_time(record.updated_at, "`updated_at`"),
+        is_merged=record.merged or merged_at is not None,
+        is_draft=record.draft,
+        files=tuple(_without_nul(path, "a file's path").removeprefix("./") for path in record.files if path),
+        reviews=tuple(
+            Review(user, _event_time(review.at, "review", closed_at), review.state.strip().lower())
+            for review in record.reviews
+            if review and (user := _person(review.user, repo.host))
+        ),
+        comments=tuple(
+            Comment(user, _event_time(comment.at, "comment", closed_at), comment.inline)
+            for comment in record.comments
+            if comment and (user := _person(comment.user, repo.host))
+        ),
+        labels=tuple(_label(label, repo.host) for label in record.labels if label),
+        work_items=tuple(_work_item(item, repo, created_at) for item in record.work_items if item),
+    )
+
+
+def _repo(given: str | RepoRecord, host: str) -> Repo:
+    record = RepoRecord(given) if isinstance(given, str) else given
+    host = _without_nul(record.host or host, "`host`").strip()
+    return Repo(_name(record.name, "`repo`"), host, record.id, record.private)
+
+
+def _person(given: str | PersonRecord, host: str) -> Person | None:
+    record = PersonRecord(given) if isinstance(given, str) else given
+    login = _without_nul(record.login, "a login").strip().removeprefix("@")
+    if not login and (record.id is not None or record.name):
+        raise ValueError("a person has no `login`")
+    if not login or login.lower() == DELETED_ACCOUNT:
+        return None
+    host = _without_nul(record.host, "`host`").strip() or host
+    return Person(login, host, record.id, record.name.replace("\0", ""), record.bot or is_bot_login(login))
+
+
+def _label(given: str | LabelRecord, host: str) -> Label:
+    record = LabelRecord(given) if isinstance(given, str) else given
+    name = _name(record.name, "a label's name")
+    return Label(name, _time(record.at, "a label's `at`"), _person(record.user, host))
+
+
+def _work_item(given: str | WorkItemRecord, repo: Repo, linked_at: Timestamp) -> WorkItem:
+    record = WorkItemRecord(given) if isinstance(given, str) else given
+    key = _item_key(record.key, repo)
+    if record == WorkItemRecord(record.key):
+        return WorkItem(key)
+    return WorkItem(
+        key=key,
+        title=record.title.replace("\0", ""),
+        body=record.body.replace("\0", ""),
+        parent=_item_key(record.parent, repo) if record.parent else None,
+        created_at=_time(record.created_at, "a work item's `created_at`", linked_at),
+        updated_at=_time(record.updated_at, "a work item's `updated_at`", linked_at),
+    )
+
+
+def _item_key(text: str, repo: Repo) -> str:
+    key = _name(text, "a work item's key")
+    return repo.name + key if key.startswith("#") else key
+
+
+def _name(text: str, what: str) -> str:
+    if not text.strip():
+        raise ValueError(f"{what} is empty")
+    return _without_nul(text, what).strip()
+
+
+def _without_nul(text: str, what: str) -> str:
+    if "\0" in text:
+        raise ValueError(f"{what} holds a NUL character")
+    return text
+
+
+def _event_time(text: str, event: str, closed_at: Timestamp | None) -> Timestamp:
+    at = _time(text, f"a {event}'s `at`", closed_at)
+    if at is None:
+        raise ValueError(f"a {event} has no `at`, and there is no `closed_at` to date it by")
+    return at
+
+
+def _time(text: str, what: str, default: Timestamp | None = None) -> Timestamp | None:
+    try:
+        return parse_time(text) if text.strip() else default
+    except ValueError as error:
+        raise ValueError(f"{what}, {text[:50]!r}, {error}") from error
