@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from coralbot.cli.importing import import_history
 from coralbot.cli.options import data_option, tenant_option
 from coralbot.domain import UserError
 
@@ -24,3 +25,6 @@ class Commands(click.Group):
 @tenant_option
 def main(**shared_options: object) -> None:
     """Suggest reviewers for pull requests."""
+
+
+main.add_command(import_history)

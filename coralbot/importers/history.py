@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from coralbot.domain import Change, UserError
-from coralbot.importers.identities import unify
+from coralbot.importers.identities import reconcile
 from coralbot.importers.keys import Keys
 from coralbot.importers.records import ChangeRecord, to_change
 
@@ -44,7 +44,7 @@ def read_history(path: Path) -> list[Change]:
     if ignored:
         names = ", ".join(f"{key.name[:50]!r} (line {key.first_line})" for key in ignored)
         logger.warning("%s: ignoring unknown keys: %s.", path, names)
-    return _latest_states(unify(changes))
+    return reconcile(changes)
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -86,12 +86,3 @@ def _parse(line: str, number: int, keys: Keys) -> Change:
     except msgspec.ValidationError as error:
         raise ValueError(str(error).replace(" - at `$.", " at `")) from error
     return to_change(record)
-
-
-def _latest_states(changes: list[Change]) -> list[Change]:
-    latest: dict[tuple[str, int], Change] = {}
-    for change in changes:
-        key = (change.repo.key, change.number)
-        if key not in latest or (change.updated_at or 0) >= (latest[key].updated_at or 0):
-            latest[key] = change
-    return list(latest.values())

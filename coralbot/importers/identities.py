@@ -1,4 +1,4 @@
-"""Who is a bot, and which mentions in one history are of the same person or repository."""
+"""Who is a bot, and which mentions in one history are of the same person, repository or change."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -17,7 +17,17 @@ def is_bot_login(login: str) -> bool:
     return _RESERVED_FOR_BOTS.fullmatch(login) is not None
 
 
-def unify(changes: list[Change]) -> list[Change]:
+def reconcile(changes: list[Change]) -> list[Change]:
+    """Each change once, in its first place: the state with the later `updated_at`, else the later one."""
+    latest: dict[tuple[str, int], Change] = {}
+    for change in _unify(changes):
+        key = (change.repo.key, change.number)
+        if key not in latest or (change.updated_at or 0) >= (latest[key].updated_at or 0):
+            latest[key] = change
+    return list(latest.values())
+
+
+def _unify(changes: list[Change]) -> list[Change]:
     """Spread each id and bot flag that is given anywhere in a history to the mentions that lack it."""
     repos = _with_known_ids({change.repo for change in changes})
     people = _with_known_ids({person for change in changes for person in _people(change)})

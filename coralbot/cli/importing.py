@@ -1,0 +1,68 @@
+from pathlib import Path
+
+import click
+
+from coralbot.cli.options import data_option, echo_json, json_option, tenant_option
+from coralbot.domain import Change, UserError
+
+
+@click.command("import")
+@click.argument(
+    "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
+)
+@data_option
+@tenant_option
+@json_option
+def import_history(paths: tuple[Path, ...], data: Path, tenant: str | None, as_json: bool) -> None:
+    """Add history files (.jsonl, .jsonl.gz) and git clones to the graph.
+
+    They go to the tenant "local" unless another is named. Importing again is safe, and a fault in any
+    path leaves the graph as it was.
+    """
+    from tqdm import tqdm
+
+    from coralbot.importers.sources import read_all
+    from coralbot.storage.database import StorageError
+    from coralbot.storage.tenants import LOCAL_TENANT, DataFolder
+
+    with tqdm(paths, desc="Reading", unit=" paths", leave=False) as bar:
+        changes = read_all(bar)
+    target = DataFolder(data).tenant(LOCAL_TENANT if tenant is None else tenant)
+    try:
+        before = target.graph.count_changes()
+        with tqdm(total=len(changes), desc="Importing", unit=" changes", mininterval=0.5) as progress:
+            target.graph.put_changes(changes, progress=progress.update)
+    except StorageError as error:
+        raise UserError(f"Cannot write to {target.folder}: {error}. Nothing was imported.") from error
+    total = target.graph.count_changes()
+    counts = {**_count(changes), "new": total - before, "total": total}
+    if as_json:
+        echo_json({"tenant": target.name, **counts})
+    else:
+        click.echo(_summary(counts, target.name))
+
+
+def _count(changes: list[Change]) -> dict[str, int]:
+    reviewers = [change.reviewers for change in changes]
+    return {
+        "changes": len(changes),
+        "repositories": len({change.repo.key for change in changes}),
+        "reviewed": sum(bool(people) for people in reviewers),
+        "reviewers": len({person.key for people in reviewers for person in people}),
+    }
+
+
+def _summary(counts: dict[str, int], tenant: str) -> str:
+    def counted(key: str, one: str, many: str) -> str:
+        return f"{counts[key]:,} {one if counts[key] == 1 else many}"
+
+    reviews = (
+        f"{counted('reviewed', 'was', 'were')} reviewed, by {counted('reviewers', 'person', 'people')}."
+        if counts["reviewed"]
+        else "None names a reviewer, so they tell only who wrote what."
+    )
+    return (
+        f"Imported {counted('changes', 'change', 'changes')} ({counts['new']:,} new) "
+        f"from {counted('repositories', 'repository', 'repositories')}. {reviews}\n"
+        f"The tenant {tenant} now holds {counted('total', 'change', 'changes')}."
+    )

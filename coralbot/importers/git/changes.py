@@ -1,0 +1,125 @@
+"""A clone's history as changes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from coralbot.domain import Change, Person, Repo, Review, UserError, WorkItem
+from coralbot.importers.git import messages
+from coralbot.importers.git.clone import Clone, Commit, Contact
+from coralbot.importers.git.landings import Landing, find_landings, main_author
+from coralbot.importers.git.people import addresses_by_name, to_person
+from coralbot.importers.identities import reconcile
+
+# Above every pull request's number, and with 13 hex digits added still exact in any JSON reader.
+FIRST_HASH_NUMBER = 2**52
+
+
+def read_clone(path: Path, limit: int | None = None, revision: str = "HEAD") -> list[Change]:
+    """The changes that landed on `revision`, oldest first, or the newest `limit` of them."""
+    clone = Clone.containing(path)
+    tip = clone.resolve(revision)
+    if tip is None and revision == "HEAD" and not clone.local_branches():
+        return []
+    if tip is None:
+        raise UserError(f"{revision!r} names no commit in {clone.root}.")
+    return changes_up_to(clone, tip, limit)
+
+
+def changes_up_to(clone: Clone, tip: str, limit: int | None) -> list[Change]:
+    landings = _newest_landings(clone, tip, limit)
+    repo = clone.repo()
+    commits = [landing.commit for landing in landings]
+    files = clone.changed_files({commit.id: next(iter(commit.parents), None) for commit in commits})
+    changes = [
+        _change(landing, repo, number, files[landing.commit.id], reviewers)
+        for landing, number, reviewers in zip(
+            landings, _numbers(commits), _reviewers(clone, landings), strict=True
+        )
+    ]
+    return reconcile(sorted(changes, key=lambda change: change.closed_at or 0))
+
+
+def describe(commits: Sequence[Commit]) -> tuple[str, str]:
+    """One title and body for several commits: the first title, then all the other text, each once."""
+    parts = [messages.title_and_body(commit) for commit in commits]
+    title = next((title for title, _ in parts if title), "")
+    rest = dict.fromkeys(text for part in parts for text in part if text and text != title)
+    return title, "\n\n".join(rest)
+
+
+def work_items(commits: Sequence[Commit], repo: Repo) -> tuple[WorkItem, ...]:
+    keys = dict.fromkeys(key for commit in commits for key in messages.work_item_keys(commit, repo.name))
+    return tuple(WorkItem(key) for key in keys)
+
+
+def _newest_landings(clone: Clone, tip: str, limit: int | None) -> list[Landing]:
+    """Reads only as far back as it must. A step along the main line is usually one change."""
+    cut_off = clone.shallow_commits()
+    steps = limit
+    while True:
+        after = None if steps is None else clone.first_parent_ancestor(tip, steps)
+        found = find_landings(clone.commits(tip, after), tip)
+        landings = [landing for landing in found if landing.commit.id not in cut_off]
+        if limit is None or steps is None:
+            return landings
+        if after is None or len(landings) >= limit:
+            return landings[max(len(landings) - limit, 0) :]
+        steps *= 2
+
+
+def _numbers(commits: list[Commit]) -> list[int]:
+    """The first commit to name a pull request keeps its number, so later commits never renumber it."""
+    numbers: dict[int, None] = {}
+    for commit in commits:
+        number = messages.pull_request_number(commit)
+        if number is None or number in numbers:
+            number = FIRST_HASH_NUMBER + int(commit.id[:13], 16)
+        numbers[number] = None
+    return list(numbers)
+
+
+def _reviewers(clone: Clone, landings: list[Landing]) -> list[list[tuple[Person, str]]]:
+    """For each landing, the people in its trailers and then its merger, each with the review's state."""
+    named = [
+        [contact for commit in landing.commits for contact in messages.reviewers(commit)]
+        for landing in landings
+    ]
+    mailmap = clone.mailmap(contact for contacts in named for contact in contacts)
+    authors = [commit.author for landing in landings for commit in landing.commits]
+    by_name = addresses_by_name([*authors, *mailmap.values()])
+
+    def person(contact: Contact) -> Person | None:
+        return to_person(mailmap.get(contact) or by_name.get(contact[0].lower(), contact))
+
+    reviewers = []
+    for landing, contacts in zip(landings, named, strict=True):
+        found = [(person(contact), "approved") for contact in contacts]
+        if landing.is_merge:
+            found.append((to_person(landing.commit.author), "merged"))
+        reviewers.append([(user, state) for user, state in found if user])
+    return reviewers
+
+
+def _change(
+    landing: Landing, repo: Repo, number: int, files: tuple[str, ...], reviewers: list[tuple[Person, str]]
+) -> Change:
+    landed_at = landing.commit.committed_at
+    author = to_person(main_author(landing.work))
+    reviews: dict[str, Review] = {}
+    for user, state in reviewers:
+        if author is None or user.key != author.key:
+            reviews.setdefault(user.key, Review(user, landed_at, state))
+    title, body = describe(landing.commits)
+    return Change(
+        repo=repo,
+        number=number,
+        created_at=min(landing.work[0].authored_at, landed_at),
+        title=title,
+        body=body,
+        author=author,
+        closed_at=landed_at,
+        is_merged=True,
+        files=files,
+        reviews=tuple(reviews.values()),
+        work_items=work_items(landing.commits, repo),
+    )

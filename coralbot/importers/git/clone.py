@@ -1,0 +1,151 @@
+"""Questions put to git, through the plumbing commands that a user's settings do not reshape."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from coralbot.domain import LATEST_TIME, Repo, Timestamp, UserError
+
+HOST = "git"
+
+Contact = tuple[str, str]
+"""A name and an email address. Either may be empty."""
+
+# A hook sets these, and they would point git at the hook's repository in place of the one asked for.
+_LOCATION_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"}
+_COMMIT_FIELDS = ("%H", "%P", "%aN", "%aE", "%at", "%ct", "%B")
+_REMOTE_URL = re.compile(r"(?:(?!file:)[\w+.-]+://(?:.*@)?[^/]*/|(?:.*@)?[^/:]{2,}:(?!//))(?P<path>[^?#]*).*")
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    id: str
+    parents: tuple[str, ...]
+    author: Contact
+    authored_at: Timestamp
+    committed_at: Timestamp
+    subject: str
+    body: str
+
+
+@dataclass(frozen=True)
+class Clone:
+    root: Path
+    has_work_tree: bool = False
+
+    @classmethod
+    def containing(cls, path: Path) -> "Clone":
+        here = cls(path)
+        found = here._run("rev-parse", "--is-inside-work-tree")
+        if found.returncode:
+            raise UserError(f"Cannot read {path.absolute()} as a git clone: {_cause(found)}")
+        has_work_tree = found.stdout.strip() == b"true"
+        root = here._run("rev-parse", "--show-toplevel" if has_work_tree else "--absolute-git-dir").stdout
+        return cls(Path(os.fsdecode(root.removesuffix(b"\n"))), has_work_tree)
+
+    def repo(self) -> Repo:
+        """Named by the path of origin's address, which leaves its credentials behind, else by its folder."""
+        origin = self.setting("remote.origin.url")
+        if address := _REMOTE_URL.fullmatch(origin):
+            name = address["path"]
+        else:
+            folder = origin or os.fsencode(self.root).decode(errors="backslashreplace")
+            name = folder.removesuffix(".git").rstrip("/.").rpartition("/")[2]
+        return Repo(name.strip("/").removesuffix(".git") or self.root.name, HOST)
+
+    def setting(self, name: str) -> str:
+        return self._output("config", "--default=", "--get", name).strip()
+
+    def resolve(self, revision: str) -> str | None:
+        """The id of the commit. Only such ids go on to other commands."""
+        found = self._run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        return None if found.returncode or found.stdout.startswith(b"^") else found.stdout.decode().strip()
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return self._run("merge-base", one, other).stdout.decode().strip() or None
+
+    def local_branches(self) -> dict[str, bool]:
+        """Each branch's full name, and whether it is checked out."""
+        lines = self._output("for-each-ref", "--format=%(HEAD)%(refname)", "refs/heads").splitlines()
+        return {line[1:]: line[0] == "*" for line in lines}
+
+    def shallow_commits(self) -> set[str]:
+        """Where a shallow clone is cut off. These seem to have no parents, and to add every file."""
+        file = self.root / os.fsdecode(self._run("rev-parse", "--git-path", "shallow").stdout.rstrip(b"\n"))
+        return set(file.read_text().split()) if file.exists() else set()
+
+    def first_parent_ancestor(self, tip: str, steps: int) -> str | None:
+        return self.resolve(f"{tip}~{steps}")
+
+    def commits(self, tip: str, after: str | None) -> dict[str, Commit]:
+        """The commits that `tip` has and `after` lacks, by id, newest first."""
+        layout = "".join(f"%x00{field}" for field in _COMMIT_FIELDS) + "%x00"
+        span = f"{after}..{tip}" if after else tip
+        fields = self._output("rev-list", "--encoding=UTF-8", f"--format={layout}", span, "--").split("\0")
+        size = len(_COMMIT_FIELDS) + 1
+        commits = (_commit(fields[start : start + size - 1]) for start in range(1, len(fields), size))
+        return {commit.id: commit for commit in commits}
+
+    def changed_files(self, bases: dict[str, str | None]) -> dict[str, tuple[str, ...]]:
+        """The paths in which each commit differs from its base. A rename gives both of its paths."""
+        pairs = "".join(f"{commit} {base}\n" if base else f"{commit}\n" for commit, base in bases.items())
+        options = ["--stdin", "-r", "-z", "--raw", "--root", "--no-renames", "--ignore-submodules=none"]
+        fields = iter(self._output("diff-tree", *options, stdin=pairs).split("\0"))
+        files: dict[str, list[str]] = {}
+        commit = ""
+        for field in fields:
+            if field.startswith(":"):
+                files.setdefault(commit, []).append(next(fields))
+            else:
+                commit = field
+        return {commit: tuple(files.get(commit, ())) for commit in bases}
+
+    def uncommitted_files(self) -> list[str]:
+        """Staged, unstaged and untracked. An untracked folder is listed only when it is another clone."""
+        options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty"]
+        entries = self._output("status", *options).split("\0")
+        return [entry[3:] for entry in entries if entry and not entry.endswith("/")]
+
+    def mailmap(self, contacts: Iterable[Contact]) -> dict[Contact, Contact]:
+        """What .mailmap makes of each contact that has an address."""
+        asked = [contact for contact in set(contacts) if contact[1]]
+        lines = "".join(re.sub(r"[<>\n]", "", name) + f" <{email}>\n" for name, email in asked)
+        answers = self._output("check-mailmap", "--stdin", stdin=lines).split("\n")[:-1]
+        parts = (answer.removesuffix(">").partition("<") for answer in answers)
+        return {old: (name.strip(), email) for old, (name, _, email) in zip(asked, parts, strict=True)}
+
+    def _output(self, *arguments: str, stdin: str = "") -> str:
+        result = self._run(*arguments, stdin=stdin)
+        if result.returncode:
+            raise UserError(f"git {arguments[0]} failed in {self.root}: {_cause(result)}")
+        return result.stdout.decode(errors="backslashreplace")
+
+    def _run(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[bytes]:
+        environment = {name: value for name, value in os.environ.items() if name not in _LOCATION_VARIABLES}
+        environment |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+        settings = ["-c", "core.fsmonitor=", "-c", "mailmap.blob=HEAD:.mailmap"]
+        command = ["git", "-C", str(self.root), *settings, *arguments]
+        try:
+            return subprocess.run(command, input=stdin.encode(), capture_output=True, env=environment)
+        except FileNotFoundError as error:
+            raise UserError("Reading a clone needs git, which is not on the PATH.") from error
+
+
+def _cause(result: subprocess.CompletedProcess[bytes]) -> str:
+    return result.stderr.decode(errors="backslashreplace").strip().removeprefix("fatal: ")
+
+
+def _commit(fields: list[str]) -> Commit:
+    commit, parents, name, email, authored, committed, message = fields
+    subject, _, body = message.replace("\r\n", "\n").strip().partition("\n")
+    return Commit(
+        commit, tuple(parents.split()), (name, email), _time(authored), _time(committed), subject, body
+    )
+
+
+def _time(seconds: str) -> Timestamp:
+    """Git prints nothing for a date that it cannot read, and keeps some that no clock has shown."""
+    return min(int(seconds), LATEST_TIME) if seconds.isdigit() else 0

@@ -1,0 +1,140 @@
+"""What a commit message says: who reviewed it, its pull request, its work items, and its prose."""
+
+import re
+
+from coralbot.importers.git.clone import Commit, Contact
+
+_REVIEW_TRAILER = re.compile(r"^[ \t]*(?:reviewed|approved)[- ]by[ \t]*:(.*)", re.IGNORECASE | re.MULTILINE)
+_WRAPPED_ADDRESS = re.compile(r"(?<!>)\n[ \t]*(?=<[^<>\s]+@[^<>\s]+>[ \t]*$)", re.MULTILINE)
+_NAME_AND_ADDRESS = re.compile(r"([^<>]*)<([^<>]*)>")
+_ADDRESS = re.compile(r"[^\s()<>@]+@[^\s()<>@]+")
+_HANDLE = re.compile(r"(?<![\w.])@[\w.-]*\w(?:\[bot\])?")
+_NOBODY = {"n/a", "nobody", "none", "tbd"}
+_LONGEST_TRAILER = 1_000
+
+_TRAILER = re.compile(
+    r"""
+    [ \t]* (?: [\w-]+-by | (?:reviewed|approved)\ by | reviewers? | cc ) [ \t]* :
+    | [ \t]* (?: reviewed-on | change-id | pr-url ) :
+    | [\w-]+: [^<]* <[^<>\s@]+@[^<>\s]+> \s*$
+    | See\ merge\ request\ \S*!\d
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_LOOKS_LIKE_A_TRAILER = re.compile(r"\w+(?:-\w+)+: |(?:Fixes|Closes|Bug|Link|Refs): ")
+
+_NUMBER = r"(?P<number>[1-9][0-9]{0,8})"
+_PULL_REQUEST_SUBJECTS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"Merge pull request #{_NUMBER}\b.*",  # GitHub
+        rf"Merge pull request '(?P<title>.*)' \(#{_NUMBER}\).*",  # Gitea
+        rf"Merged in .* \(pull request #{_NUMBER}\)",  # Bitbucket
+        rf"Merged PR {_NUMBER}: (?P<title>.*)",  # Azure DevOps
+        rf"(?:Auto merge of|Merge) (?:[\w.-]+/[\w.-]+)?#{_NUMBER}(?:: (?P<title>.*)|\b.*)",  # merge scripts
+        rf"(?P<title>.*) \([#!]{_NUMBER}\)",  # squashed
+    )
+]
+_PULL_REQUEST_LINE = re.compile(
+    rf"^(?:See merge request \S*!|(?:PR-URL|Reviewed-on): \S+/pulls?/){_NUMBER}\b", re.MULTILINE
+)
+_GERRIT_LINE = re.compile(r"^Reviewed-on: ", re.MULTILINE)
+_BRANCH_MERGE = re.compile(
+    r"Merge (?:remote(?:-tracking)? )?(?:branch )?'?(?P<branch>[^'\s]+)'?(?P<pulled> of \S+)?"
+    r"(?: into '?(?P<into>[^'\s]+)'?)?"
+)
+_MAIN_LINE = re.compile(r"(?:(?:refs/)?(?:remotes/)?(?:origin|upstream)/)?(?:main|master|trunk|develop)")
+
+_TICKET = r"(?!(?:UTF|SHA|ISO|RFC|AES|CRC)-)[A-Z][A-Z0-9]{1,19}-[0-9]+"
+_REFERENCE = re.compile(
+    rf"(?:https?://[^/\s]+/(?P<site>[\w./-]+?)(?:/-)?/issues/|(?P<repo>[\w.-]+(?:/[\w.-]+)+)?#)(?P<issue>\d+)\b"
+    rf"|(?P<ticket>{_TICKET}|b:\d+)\b"
+)
+_KEYWORD = re.compile(
+    r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|implements|updates|addresses|refs?|references|for|see"
+    r"|relate[sd](?: to)?|part of|issue|bug|task-number|ticket|jira)\b[:= \t]+",
+    re.IGNORECASE,
+)
+_AND = re.compile(r"[, \t]+(?:and )?")
+_LEADING_TICKET = re.compile(rf"\[?({_TICKET})\b")
+
+
+def reviewers(commit: Commit) -> list[Contact]:
+    """From Reviewed-by and Approved-by lines, in any paragraph: squashing strands them in the middle."""
+    values = _REVIEW_TRAILER.findall(_WRAPPED_ADDRESS.sub(" ", commit.body))
+    return [contact for value in values for contact in _contacts(value[:_LONGEST_TRAILER])]
+
+
+def _contacts(text: str) -> list[Contact]:
+    if pairs := _NAME_AND_ADDRESS.findall(text):
+        found = [(name.strip(' \t,;"').removeprefix("and "), email.strip()) for name, email in pairs]
+    else:
+        parts = re.split(r"[,;]| and ", text)
+        found = [contact for part in parts for contact in _loose_contacts(part.strip())]
+    return [(name, email) for name, email in found if email or (name and name.lower() not in _NOBODY)]
+
+
+def _loose_contacts(text: str) -> list[Contact]:
+    if address := _ADDRESS.search(text):
+        return [(text[: address.start()].strip(" ("), address[0])]
+    return [(handle[1:], "") for handle in _HANDLE.findall(text)] or [(text, "")]
+
+
+def prose(body: str) -> str:
+    """Without trailers, which would let a model read the reviewers from the text."""
+    paragraphs = [text.split("\n") for text in _WRAPPED_ADDRESS.sub(" ", body).strip().split("\n\n")]
+    kept = [[line for line in lines if not _TRAILER.match(line)] for lines in paragraphs]
+    if kept[-1] != paragraphs[-1] or all(_LOOKS_LIKE_A_TRAILER.match(line) for line in kept[-1]):
+        kept[-1] = [line for line in kept[-1] if not _LOOKS_LIKE_A_TRAILER.match(line)]
+    return "\n\n".join("\n".join(lines) for lines in kept if lines).strip()
+
+
+def pull_request_number(commit: Commit) -> int | None:
+    found = _PULL_REQUEST_LINE.search(commit.body) or _pull_request_subject(commit)
+    return int(found["number"]) if found else None
+
+
+def _pull_request_subject(commit: Commit) -> re.Match[str] | None:
+    return next(filter(None, (pattern.fullmatch(commit.subject) for pattern in _PULL_REQUEST_SUBJECTS)), None)
+
+
+def title_and_body(commit: Commit) -> tuple[str, str]:
+    """Both may be empty for a merge, whose subject is git's or the forge's wording."""
+    found = _pull_request_subject(commit)
+    if found and found.groupdict().get("title"):
+        return found["title"], prose(commit.body)
+    if found or (len(commit.parents) > 1 and commit.subject.startswith("Merge")):
+        first, _, rest = commit.body.strip().partition("\n")
+        if pull_request_number(commit) and not _TRAILER.match(first):
+            return first, prose(rest)
+        return "", prose(commit.body)
+    return commit.subject, prose(commit.body)
+
+
+def landed_by_review(commit: Commit) -> bool:
+    return pull_request_number(commit) is not None or _GERRIT_LINE.search(commit.body) is not None
+
+
+def merges_main_line(commit: Commit) -> bool:
+    """Whether this merge only brought a branch up to date, as `git merge main` and `git pull` do."""
+    found = _BRANCH_MERGE.fullmatch(commit.subject)
+    if not found or pull_request_number(commit):
+        return False
+    branch, into = found["branch"], found["into"]
+    is_own_upstream = into is not None and branch.removeprefix("origin/") == into
+    return is_own_upstream or _MAIN_LINE.fullmatch(branch) is not None
+
+
+def work_item_keys(commit: Commit, repo: str) -> list[str]:
+    """References after a word such as "Fixes", and a ticket that opens the subject."""
+    keys = [found[1]] if (found := _LEADING_TICKET.match(commit.subject)) else []
+    text = f"{commit.subject}\n{commit.body}"
+    for keyword in _KEYWORD.finditer(text):
+        position = keyword.end()
+        while found := _REFERENCE.match(text, position):
+            keys.append(found["ticket"] or f"{found['site'] or found['repo'] or repo}#{found['issue']}")
+            separator = _AND.match(text, found.end())
+            if not separator:
+                break
+            position = separator.end()
+    return keys
