@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from coralbot.cli.options import data_option, echo_json, json_option, tenant_option
+from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import Change, UserError
 
 
@@ -25,8 +25,7 @@ def import_history(paths: tuple[Path, ...], data: Path, tenant: str | None, as_j
     from coralbot.storage.database import StorageError
     from coralbot.storage.tenants import LOCAL_TENANT, DataFolder
 
-    with tqdm(paths, desc="Reading", unit=" paths", leave=False) as bar:
-        changes = read_all(bar)
+    changes = read_all(paths, announce=lambda path: echo_progress(f"Reading {click.format_filename(path)}"))
     target = DataFolder(data).tenant(LOCAL_TENANT if tenant is None else tenant)
     try:
         before = target.graph.count_changes()

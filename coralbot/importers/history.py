@@ -26,6 +26,8 @@ def read_history(path: Path) -> list[Change]:
     changes = []
     faults = []
     for number, line in _lines(path):
+        if not changes and not faults and line.lstrip().startswith("["):
+            raise UserError(f"{path} is a JSON array, not one object a line. Convert it with `jq -c '.[]'`.")
         try:
             changes.append(_parse(line, number, keys))
         except ValueError as error:
@@ -33,17 +35,18 @@ def read_history(path: Path) -> list[Change]:
             if len(faults) == MAX_FAULTS_SHOWN:
                 faults.append(f"Stopped after {MAX_FAULTS_SHOWN} bad lines.")
                 break
-    ignored = keys.ignored()[:MAX_KEYS_SHOWN]
+    ignored = keys.ignored()
     faults += [
         f"{path}, line {key.first_line}: unknown key {key.name!r}. Rename it to `{key.meant}`, or remove it."
-        for key in keys.ignored()
+        for key in ignored
         if key.meant
     ]
     if faults:
         raise UserError("\n".join(faults))
     if ignored:
-        names = ", ".join(f"{key.name[:50]!r} (line {key.first_line})" for key in ignored)
-        logger.warning("%s: ignoring unknown keys: %s.", path, names)
+        names = ", ".join(f"{key.name[:50]!r} (line {key.first_line})" for key in ignored[:MAX_KEYS_SHOWN])
+        more = " and more" if len(ignored) > MAX_KEYS_SHOWN else ""
+        logger.warning("%s: ignoring unknown keys: %s%s.", path, names, more)
     return reconcile(changes)
 
 
@@ -57,11 +60,6 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
                 number += 1
                 if len(line.removesuffix("\n")) > MAX_LINE_CHARACTERS:
                     raise UserError(f"{path}, line {number}: over {MAX_LINE_CHARACTERS:,} characters long.")
-                if number == 1 and line.lstrip().startswith("["):
-                    raise UserError(
-                        f"{path}, line 1: a JSON array, where one object a line is needed. "
-                        "Convert it with `jq -c '.[]'`."
-                    )
                 if line.strip():
                     yield number, line
     except EOFError as error:

@@ -27,6 +27,8 @@ _OTHER_NAMES = {
     "time": "at",
     "timestamp": "at",
 }
+# Most files lack these, and harmless keys such as `oid`, `hosts` and `merged_by` resemble them.
+_RARELY_MEANT = {"id", "host", "merged_at", "merged"}
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Keys:
         missing = {
             spelling: name
             for spelling, name in _spellings(record).items()
-            if (record, name) not in self._given and name not in ("id", "host", "merged_at")
+            if (record, name) not in self._given and name not in _RARELY_MEANT
         }
         plain = _plain(key)
         if (name := _OTHER_NAMES.get(plain)) in missing.values():

@@ -1,6 +1,6 @@
 """Paths that the user names, each read as whatever it is."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from coralbot.domain import Change, UserError
@@ -20,11 +20,12 @@ def read_changes(path: Path) -> list[Change]:
     return changes
 
 
-def read_all(paths: Iterable[Path]) -> list[Change]:
+def read_all(paths: Iterable[Path], announce: Callable[[Path], object] = lambda _: None) -> list[Change]:
     """Several paths as one history. The error names the faults of them all."""
     changes = []
     faults = []
     for path in paths:
+        announce(path)
         try:
             changes += read_changes(path)
         except UserError as error:
