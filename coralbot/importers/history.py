@@ -23,8 +23,8 @@ logger = logging.getLogger(__name__)
 def read_history(path: Path) -> list[Change]:
     """The file's changes in its own order, each once. Any fault is a UserError that names the line."""
     keys = Keys()
-    changes = []
-    faults = []
+    changes: list[Change] = []
+    faults: list[str] = []
     for number, line in _lines(path):
         if not changes and not faults and line.lstrip().startswith("["):
             raise UserError(f"{path} is a JSON array, not one object a line. Convert it with `jq -c '.[]'`.")
