@@ -124,3 +124,4 @@ class Suggestion:
     person: Person
     probability: float
     reason: str
+    open_reviews: int = 0

@@ -1,6 +1,7 @@
 """The data folder: one queue for the instance, and a graph and models for each tenant."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -44,8 +45,10 @@ class DataFolder:
     root: Path
 
     def create(self) -> None:
-        """It holds private titles and paths, so a new folder is readable by its owner alone."""
-        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        """It holds private titles and paths, so a new folder is its owner's alone, and git ignores it."""
+        with suppress(FileExistsError):
+            self.root.mkdir(mode=0o700, parents=True)
+            (self.root / ".gitignore").write_text("*\n")
 
     def tenant_names(self) -> list[str]:
         return sorted(path.parent.name for path in self.root.glob("tenants/*/graph.db"))
