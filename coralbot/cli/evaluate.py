@@ -1,0 +1,171 @@
+import math
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.domain import Change, UserError
+from coralbot.models.reviewers.balance import DEFAULT_STRENGTH
+
+if TYPE_CHECKING:
+    from coralbot.evaluation.predictions import Prediction
+    from coralbot.evaluation.splits import Split
+
+DEFAULT_RANKER = "coralbot"
+SIMPLE_RULES = ("most-active", "whodo")
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
+
+class ListsRankers(click.Command):
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from coralbot.evaluation.rankers import DESCRIPTIONS
+
+        with formatter.section("Rankers"):
+            formatter.write_dl(list(DESCRIPTIONS.items()))
+
+
+def _finite(context: click.Context, option: click.Parameter, value: float) -> float:
+    if not math.isfinite(value):
+        raise click.BadParameter(f"{value} is not a finite number.")
+    return value
+
+
+@click.command(cls=ListsRankers)
+@click.argument("history", required=False, type=click.Path(exists=True, path_type=Path))
+@click.option(
+    "--ranker",
+    "rankers",
+    metavar="NAME",
+    multiple=True,
+    default=[DEFAULT_RANKER],
+    show_default=True,
+    help="What to replay. Repeat it to compare others with the first.",
+)
+@click.option(
+    "--test-share",
+    metavar="SHARE",
+    type=click.FloatRange(0, 1, min_open=True),
+    default=0.2,
+    show_default=True,
+    callback=_finite,
+    help="The share of the reviewed changes to test.",
+)
+@click.option(
+    "--validation", is_flag=True, help="Cut the test set off, and test the newest fifth of what is left."
+)
+@click.option(
+    "--split",
+    "split_by",
+    type=click.Choice(["time", "random"]),
+    default="time",
+    show_default=True,
+    help="Test the newest changes, or a random draw as the Coral paper does, which shows the future.",
+)
+@click.option(
+    "--balance",
+    "strength",
+    metavar="[STRENGTH]",
+    type=click.FloatRange(0),
+    is_flag=False,
+    flag_value=DEFAULT_STRENGTH,
+    default=0.0,
+    callback=_finite,
+    help=f"Score rankings after load balancing, at strength {DEFAULT_STRENGTH} unless one is given.",
+)
+@click.option("--predictions", metavar="OUT.jsonl", type=OUTPUT, help="Write the first ranker's rankings.")
+@click.option("--report", metavar="OUT.html", type=OUTPUT, help="Write a page with plots, to pass on.")
+@data_option
+@tenant_option
+@json_option
+def evaluate(
+    history: Path | None,
+    rankers: tuple[str, ...],
+    test_share: float,
+    validation: bool,
+    split_by: str,
+    strength: float,
+    predictions: Path | None,
+    report: Path | None,
+    data: Path,
+    tenant: str | None,
+    as_json: bool,
+) -> None:
+    """Replay a history, and score the reviewers that would have been suggested.
+
+    HISTORY is a history file or a git clone. Without it, the imported graph is replayed.
+    """
+    from coralbot.evaluation.load import balanced
+    from coralbot.evaluation.predictions import to_json_line
+    from coralbot.evaluation.rankers import check_names
+    from coralbot.evaluation.replay import CALIBRATED
+    from coralbot.evaluation.results import measure
+    from coralbot.evaluation.splits import split_history
+    from coralbot.evaluation.table import as_text
+
+    names, is_random = list(dict.fromkeys(rankers)), split_by == "random"
+    check_names(names, is_random)
+    if report and len(names) == 1 and not is_random:
+        names += [name for name in SIMPLE_RULES if name not in names]
+    source, changes = _read(history, data, tenant, [path for path in (predictions, report) if path])
+    split = split_history(changes, test_share, is_random=is_random, is_validation=validation)
+    predicted = _predict(split, names)
+    results = measure(split, predicted, CALIBRATED, strength)
+    if predictions:
+        predictions.write_text("".join(map(to_json_line, balanced(predicted[names[0]], strength))))
+        echo_progress(f"Wrote {click.format_filename(predictions)}")
+    if report:
+        from coralbot.evaluation.report import as_html
+
+        report.write_text(as_html(results, source), encoding="utf-8")
+        echo_progress(f"Wrote {click.format_filename(report)}")
+    if as_json:
+        echo_json(results.to_json())
+    else:
+        click.echo(as_text(results))
+
+
+def _read(
+    history: Path | None, data: Path, tenant: str | None, outputs: list[Path]
+) -> tuple[str, list[Change]]:
+    """The history's name and its changes, once the outputs are known to be sound."""
+    from coralbot.importers.sources import read_changes
+    from coralbot.storage.tenants import DataFolder
+
+    if history:
+        _check_outputs(outputs, [history])
+        echo_progress(f"Reading {click.format_filename(history)}")
+        return click.format_filename(history.resolve().name), read_changes(history)
+    imported = DataFolder(data).existing_tenant(tenant)
+    _check_outputs(outputs, list(imported.folder.glob("graph.db*")))
+    echo_progress(f"Reading the tenant {imported.name}")
+    return f"the tenant {imported.name}", imported.graph.changes()
+
+
+def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    for path in outputs:
+        is_new = not os.path.lexists(path)
+        try:
+            if path.exists() and any(map(path.samefile, inputs)):
+                raise UserError(f"{path} is the history itself. Name another file to write.")
+            path.open("a").close()
+        except OSError as error:
+            raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+        if is_new:
+            path.unlink()
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise UserError("--predictions and --report name the same file.")
+
+
+def _predict(split: "Split", names: list[str]) -> dict[str, list["Prediction"]]:
+    from tqdm import tqdm
+
+    from coralbot.evaluation.rankers import Rankers
+
+    rankers = Rankers(split)
+    predicted = {}
+    for name in names:
+        with tqdm(total=len(split.tested), desc=name, unit=" changes", mininterval=0.5) as progress:
+            predicted[name] = rankers.predict(name, progress.update)
+    return predicted

@@ -1,0 +1,77 @@
+"""Published rules for suggesting reviewers, to compare with. docs/evaluate.md gives their formulas."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from coralbot.domain import DAY, Change, Person, Suggestion, Timestamp
+from coralbot.evaluation.acts import Act, acts_before_each, as_opened
+from coralbot.evaluation.baselines.chrev import Chrev
+from coralbot.evaluation.baselines.most_active import MostActive
+from coralbot.evaluation.baselines.revfinder import RevFinder
+from coralbot.evaluation.baselines.tie import Tie
+from coralbot.evaluation.baselines.whodo import WhoDo
+from coralbot.evaluation.predictions import RANKED, Prediction
+
+IDLE_AFTER = 90 * DAY
+
+
+class Baseline(Protocol):
+    description: str
+
+    def observe(self, act: Act) -> None:
+        """Acts come in time order."""
+
+    def scores(self, change: Change, candidates: list[str]) -> Sequence[float]:
+        """A score of zero or more for each `Person.key`."""
+
+
+BASELINES: dict[str, type[Baseline]] = {
+    "most-active": MostActive,
+    "revfinder": RevFinder,
+    "chrev": Chrev,
+    "whodo": WhoDo,
+    "tie": Tie,
+}
+
+
+class Roster:
+    """Who may be suggested."""
+
+    def __init__(self) -> None:
+        self.people: dict[str, Person] = {}
+        self._last_act: dict[str, Timestamp] = {}
+        self._activity = MostActive()
+
+    def observe(self, act: Act) -> None:
+        key = act.person.key
+        self.people[key] = act.person
+        self._last_act[key] = act.at
+        self._activity.observe(act)
+
+    def candidates(self, change: Change) -> list[str]:
+        """In the order that breaks ties: the repository's most active reviewer, then whoever acted last."""
+        author = change.author and change.author.key
+        since = change.created_at - IDLE_AFTER
+        active = [key for key, at in self._last_act.items() if at >= since and key != author]
+        activity = dict(zip(active, self._activity.scores(change, active), strict=True))
+        return sorted(active, key=lambda key: (-activity[key], -self._last_act[key], key))
+
+
+def predict(
+    name: str, history: list[Change], tested: list[Change], progress: Callable[[int], object] = lambda _: None
+) -> list[Prediction]:
+    """A suggestion's `probability` is only its share of the candidates' scores."""
+    baseline, roster = BASELINES[name](), Roster()
+    predictions = []
+    for acts, change in acts_before_each(history, tested):
+        for act in acts:
+            roster.observe(act)
+            baseline.observe(act)
+        candidates = roster.candidates(change)
+        scores = baseline.scores(as_opened(change), candidates)
+        total = sum(scores) or 1
+        best = sorted(zip(candidates, scores, strict=True), key=lambda pair: -pair[1])[:RANKED]
+        suggestions = [Suggestion(roster.people[key], score / total, "") for key, score in best]
+        predictions.append(Prediction(change, suggestions))
+        progress(1)
+    return predictions

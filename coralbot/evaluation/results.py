@@ -1,0 +1,96 @@
+"""Every figure of one evaluation, as values that the table, the JSON and the report all read."""
+
+from collections.abc import Container
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from coralbot.evaluation.calibration import Calibration, calibration
+from coralbot.evaluation.load import LoadPoint, balanced, load_curve
+from coralbot.evaluation.metrics import Outcomes, Scores, busiest_share, outcomes, summarise
+from coralbot.evaluation.predictions import Prediction
+from coralbot.evaluation.slices import Slices, day_of, slice_test_set
+from coralbot.evaluation.splits import Split
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Scores on all tested changes, and on those whose reviewers had never touched the files, if any."""
+
+    overall: Scores
+    never_touched: Scores | None
+
+
+@dataclass(frozen=True)
+class RankerResult(Comparison):
+    """`difference` is this ranker minus the first."""
+
+    name: str
+    busiest_share: float
+    difference: Comparison | None
+    repositories: dict[str, Scores]
+    team_sizes: dict[str, Scores]
+    periods: list[Scores]
+    calibration: Calibration | None
+
+
+@dataclass(frozen=True)
+class Results:
+    """`periods` holds each period's first and last day, and `load_curve` is the first ranker's."""
+
+    changes: int
+    split: str
+    validation: bool
+    balance: float
+    periods: list[tuple[str, str]]
+    rankers: list[RankerResult]
+    load_curve: list[LoadPoint]
+
+    @property
+    def first(self) -> RankerResult:
+        return self.rankers[0]
+
+    def to_json(self) -> dict[str, Any]:
+        first = self.first
+        headline = {"ranker": first.name, **asdict(first.overall), "busiest_share": first.busiest_share}
+        return headline | asdict(self)
+
+
+def measure(
+    split: Split, unbalanced: dict[str, list[Prediction]], calibrated: Container[str], strength: float = 0
+) -> Results:
+    """Score each ranker's predictions, after balancing them at `strength`."""
+    slices = slice_test_set(split)
+    rankers: list[RankerResult] = []
+    reference = None
+    for name, predictions in unbalanced.items():
+        scored = balanced(predictions, strength)
+        rows = outcomes(scored)
+        reference = rows if reference is None else reference
+        scores = _compare(rows, slices)
+        result = RankerResult(
+            name=name,
+            overall=scores.overall,
+            never_touched=scores.never_touched,
+            busiest_share=busiest_share(scored),
+            difference=_compare(rows - reference, slices) if rankers else None,
+            repositories={repo: summarise(rows[places]) for repo, places in slices.repositories.items()},
+            team_sizes={size: summarise(rows[places]) for size, places in slices.team_sizes.items()},
+            periods=[summarise(rows[places]) for places in slices.periods],
+            calibration=calibration(scored) if name in calibrated else None,
+        )
+        rankers.append(result)
+    tested = split.tested
+    return Results(
+        changes=len(split.history),
+        split="random" if split.is_random else "time",
+        validation=split.is_validation,
+        balance=strength,
+        periods=[(day_of(tested[places[0]]), day_of(tested[places[-1]])) for places in slices.periods],
+        rankers=rankers,
+        load_curve=load_curve(unbalanced[rankers[0].name], strength),
+    )
+
+
+def _compare(rows: Outcomes, slices: Slices) -> Comparison:
+    never_touched = rows[slices.never_touched]
+    return Comparison(summarise(rows), summarise(never_touched) if len(never_touched) else None)

@@ -1,0 +1,43 @@
+"""Load balancing: among people who match about equally well, prefer the one who has less to do."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from math import exp
+
+from coralbot.domain import DAY, Suggestion
+
+DEFAULT_STRENGTH = 0.2
+RECENT = 7 * DAY
+"""How long being named counts as load."""
+
+# Only the best matches trade places, so the outcome does not hang on how many others are listed.
+CONTENDERS = 10
+LIFTED = "has a lighter review load than a closer match"
+
+
+def balance(
+    suggestions: list[Suggestion], times_named: Mapping[str, int], strength: float = DEFAULT_STRENGTH
+) -> list[Suggestion]:
+    """Re-order a ranking, given how often the bot named each `Person.key` within `RECENT`.
+
+    Probabilities stay as they are, and a strength of 0 changes nothing.
+    """
+    contenders, rest = suggestions[:CONTENDERS], suggestions[CONTENDERS:]
+    if not strength or not contenders:
+        return list(suggestions)
+    loads = [each.open_reviews + times_named.get(each.person.key, 0) for each in contenders]
+    # Relative, so that one strength suits a quiet and a busy team. The 1 keeps a lone review from counting
+    # as a heavy load.
+    usual = sum(loads) / len(loads) + 1
+    worth = [
+        each.probability * exp(-strength * load / usual) for each, load in zip(contenders, loads, strict=True)
+    ]
+    order = sorted(range(len(contenders)), key=lambda place: -worth[place])
+    balanced = [contenders[place] for place in order]
+    return [_explained(each, balanced[place + 1 :]) for place, each in enumerate(balanced)] + rest
+
+
+def _explained(suggestion: Suggestion, below: list[Suggestion]) -> Suggestion:
+    if all(other.probability <= suggestion.probability for other in below):
+        return suggestion
+    return replace(suggestion, reason=f"{suggestion.reason}; {LIFTED}")
