@@ -4,8 +4,11 @@ from typing import Any
 
 import click
 
+from coralbot.cli.evaluate import evaluate
 from coralbot.cli.importing import import_history
 from coralbot.cli.options import data_option, tenant_option
+from coralbot.cli.suggest import suggest
+from coralbot.cli.train import fit_defaults, train
 from coralbot.domain import UserError
 
 
@@ -28,3 +31,7 @@ def main(**shared_options: object) -> None:
 
 
 main.add_command(import_history)
+main.add_command(evaluate)
+main.add_command(suggest)
+main.add_command(train)
+main.add_command(fit_defaults)

@@ -36,6 +36,7 @@ def create_graph(db: Database) -> None:
     db.execute("""
         CREATE TABLE changes (
             node INTEGER PRIMARY KEY,
+            repo INTEGER NOT NULL,
             created_at INTEGER NOT NULL,
             closed_at INTEGER,
             updated_at INTEGER,

@@ -97,8 +97,8 @@ class GraphWriter:
                 self.put_work_item(item)
         times = change.created_at, change.closed_at, change.updated_at
         sizes = len(set(change.files)), len(set(words(change.title)))
-        row = node, *times, *sizes, struct.pack(f"<{len(text)}i", *text), record
-        self._db.execute("REPLACE INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        row = node, repo, *times, *sizes, struct.pack(f"<{len(text)}i", *text), record
+        self._db.execute("REPLACE INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         self._replace_edges(node, edges)
 
     def _edges_of(self, change: Change, node: int, repo: int, people: dict[str, int]) -> set[Edge]:

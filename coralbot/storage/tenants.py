@@ -3,8 +3,10 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from secrets import token_hex
 
 from coralbot.domain import Timestamp, UserError
 from coralbot.storage.graph import Graph
@@ -30,6 +32,9 @@ class Tenant:
     @property
     def bundles(self) -> Path:
         return self.folder / "models"
+
+    def new_bundle_path(self, now: Timestamp) -> Path:
+        return self.bundles / f"reviewers-{datetime.fromtimestamp(now, UTC):%Y%m%d-%H%M%S}-{token_hex(3)}.npz"
 
     def live_bundle(self) -> Path | None:
         name = live_bundle_name(self.graph.db)

@@ -1,0 +1,133 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.domain import Change, Person, Repo, Suggestion, UserError, WorkItem
+
+if TYPE_CHECKING:
+    from coralbot.storage.graph import Graph
+
+CLONE_CHANGES = 3_000
+
+
+@click.command(epilog="Example: coralbot suggest --author dev-4 --title 'Cache tokens' --file auth/tokens.py")
+@click.option("--repo", help="The repository. Needed only where there are several.")
+@click.option("--author", help="The author's login, or their email address or name in a git history.")
+@click.option("--title", default="")
+@click.option("--body", default="")
+@click.option("--file", "files", multiple=True, metavar="PATH", help="A changed file. May be repeated.")
+@click.option("--work-item", "items", multiple=True, metavar="KEY", help="A linked issue. May be repeated.")
+@click.option("--base", metavar="BRANCH", help="In a git clone, the branch that the work will merge into.")
+@click.option("--count", type=click.IntRange(1, 20), default=3, show_default=True)
+@data_option
+@tenant_option
+@json_option
+def suggest(
+    repo: str | None,
+    author: str | None,
+    title: str,
+    body: str,
+    files: tuple[str, ...],
+    items: tuple[str, ...],
+    base: str | None,
+    count: int,
+    data: Path,
+    tenant: str | None,
+    as_json: bool,
+) -> None:
+    """Suggest reviewers for a change.
+
+    Describe the change with the options to rank from the imported history. With none of them, in a git
+    clone, it ranks for the current branch from the clone's own history.
+    """
+    if not (repo or author or title or body or files or items):
+        _print(_for_branch(base, count), as_json)
+        return
+    if base:
+        raise click.UsageError("--base is for the current branch, so it cannot go with a described change.")
+
+    from coralbot.models.reviewers.recommender import Recommender
+    from coralbot.storage.graph_arrays import newest_event
+    from coralbot.storage.tenants import DataFolder
+
+    folder = DataFolder(data)
+    if not tenant and not folder.tenant_names():
+        echo_progress(f"There is no history in {data}. Add some with `coralbot import PATH`.")
+        _print([], as_json)
+        return
+    chosen = folder.existing_tenant(tenant)
+    now = newest_event(chosen.graph) + 1
+    change = Change(
+        repo=_repo(chosen.graph, repo),
+        number=-1,
+        created_at=now,
+        title=title,
+        body=body,
+        author=_author(chosen.graph, author) if author else None,
+        files=tuple(Path(path).as_posix() for path in files),
+        work_items=tuple(WorkItem(key) for key in items),
+    )
+    _print(Recommender(chosen).suggest(change, now, count), as_json)
+
+
+def _for_branch(base: str | None, count: int) -> list[Suggestion]:
+    from coralbot.importers.git import read_branch
+    from coralbot.models.reviewers.ranker import Ranker
+    from coralbot.models.reviewers.recommender import suggest_from
+    from coralbot.storage.graph import Graph
+    from coralbot.storage.graph_arrays import newest_event
+
+    change, history = read_branch(Path.cwd(), CLONE_CHANGES, base)
+    graph = Graph.open()
+    graph.put_changes(history)
+    return suggest_from(graph, Ranker(), change, max(change.created_at, newest_event(graph)) + 1, count)
+
+
+def _repo(graph: Graph, name: str | None) -> Repo:
+    repos = graph.nodes.identities(Repo)
+    names = ", ".join(sorted({repo.name for repo in repos})[:20]) or "none"
+    if name is None:
+        if len(repos) > 1:
+            raise UserError(f"There are several repositories. Choose one with --repo: {names}.")
+        return repos[0] if repos else Repo("")
+    found = [repo for repo in repos if repo.name.lower() == name.lower()]
+    if not found:
+        echo_progress(f"{name} has no history here, so this comes from the other repositories: {names}.")
+    return found[0] if found else Repo(name)
+
+
+def _author(graph: Graph, name: str) -> Person:
+    wanted = name.removeprefix("@").lower()
+    found = [
+        person
+        for person in graph.nodes.identities(Person)
+        if wanted in (person.login.lower(), person.name.lower())
+    ]
+    if len({person.login.lower() for person in found}) > 1:
+        raise UserError(
+            f"Several people are called {name}. Use one of: {', '.join(person.login for person in found)}."
+        )
+    if not found:
+        echo_progress(f"{name} has no history here, and is taken for a newcomer.")
+    return found[0] if found else Person(wanted)
+
+
+def _print(suggestions: list[Suggestion], as_json: bool) -> None:
+    if as_json:
+        rows = [
+            {"login": s.person.login, "probability": round(s.probability, 4), "reason": s.reason}
+            for s in suggestions
+        ]
+        echo_json({"reviewers": rows})
+        return
+    if not suggestions:
+        click.echo("Nobody to suggest: the history holds no one but the author.")
+    names = [f"{s.person.name} <{s.person.login}>" if s.person.name else s.person.login for s in suggestions]
+    for name, suggestion in zip(names, suggestions, strict=True):
+        line = f"{name:<{max(map(len, names))}}  {suggestion.probability:4.0%}  {suggestion.reason}"
+        # Names and paths come from other people, and must not steer the terminal.
+        click.echo("".join(character if character.isprintable() else "?" for character in line))

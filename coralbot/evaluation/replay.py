@@ -1,0 +1,117 @@
+"""Replaying a history through the code that serves, with models refitted on the past as time goes on."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from itertools import islice
+
+import numpy as np
+
+from coralbot.domain import DAY, LATEST_TIME, Change, Suggestion, Timestamp, UserError
+from coralbot.domain.relations import Kind
+from coralbot.evaluation.predictions import RANKED, Prediction
+from coralbot.models.reviewers.coral import Coral
+from coralbot.models.reviewers.ranker import Ranker, may_review
+from coralbot.storage.graph import Graph
+from coralbot.storage.graph_arrays import newest_event
+from coralbot.training import require_torch
+from coralbot.training.past import Past
+from coralbot.training.recipes import DEFAULT, PUBLISHED
+
+MODELS = {
+    "coralbot": "evidence and Coral under the head, refitted as time goes on",
+    "no-coral": "evidence under the head, refitted as time goes on",
+    "untrained": "evidence under the shipped weights, as before any training",
+    "coral": "Coral alone, by the default recipe",
+    "coral-published": "Coral alone, as published",
+    "coral-published-bare": "Coral as published, with no words or files",
+    "coral-published-words": "Coral as published, with words but no files",
+    "coral-published-files": "Coral as published, with files but no words",
+}
+CALIBRATED = {"coralbot", "no-coral", "untrained"}
+CORAL_ALONE = {
+    "coral": DEFAULT,
+    "coral-published": PUBLISHED,
+    "coral-published-bare": PUBLISHED.without(Kind.WORD, Kind.FILE),
+    "coral-published-words": PUBLISHED.without(Kind.FILE),
+    "coral-published-files": PUBLISHED.without(Kind.WORD),
+}
+
+# Models are refitted when the history has grown by this share, and by at least this many changes.
+REFIT_GROWTH = 0.06
+REFIT_CHANGES = 150
+IDLE_DAYS = 90
+
+Rank = Callable[[Change], list[Suggestion]]
+
+
+class Replay:
+    """In a random split the models see all but the tested changes, the future included."""
+
+    def __init__(self, history: list[Change], tested: list[Change], random_split: bool = False) -> None:
+        hidden = set(tested) if random_split else set()
+        self._history = [change for change in history if not hidden or change not in hidden]
+        self._tested = tested
+        self._random_split = random_split
+
+    @cached_property
+    def _past(self) -> Past:
+        graph = Graph.open()
+        graph.put_changes(self._history)
+        return Past(graph, self._history)
+
+    def predict(self, name: str, progress: Callable[[int], object] = lambda _: None) -> list[Prediction]:
+        if self._random_split and name not in CORAL_ALONE:
+            raise UserError(f"A random split is only for Coral alone: {', '.join(CORAL_ALONE)}.")
+        if name != "untrained":
+            require_torch(f"The ranker {name}", "Without it, use `--ranker untrained`.")
+        predictions = []
+        for fitted_at, changes in self._periods():
+            rank = self._fit(name, fitted_at)
+            for change in changes:
+                predictions.append(Prediction(change, rank(change)))
+                progress(1)
+        return predictions
+
+    def _periods(self) -> Iterator[tuple[Timestamp, list[Change]]]:
+        """The tested changes in runs, each with the moment at which its models are fitted."""
+        if self._random_split:
+            yield newest_event(self._past.graph) + 1, self._tested
+            return
+        opened = sorted(change.created_at for change in self._history)
+        waiting = self._tested
+        while waiting:
+            known = bisect_left(opened, waiting[0].created_at)
+            due = known + max(REFIT_CHANGES, int(known * REFIT_GROWTH))
+            until = opened[due] if due < len(opened) else LATEST_TIME
+            count = max(1, sum(change.created_at <= until for change in waiting))
+            yield waiting[0].created_at, waiting[:count]
+            waiting = waiting[count:]
+
+    def _fit(self, name: str, before: Timestamp) -> Rank:
+        if name == "untrained":
+            return partial(self._rank, Ranker())
+        from coralbot.training.ranker_fit import fit_coral_alone, fit_ranker
+
+        if name in CORAL_ALONE:
+            return partial(self._rank_by_coral, fit_coral_alone(self._past, before, CORAL_ALONE[name]))
+        return partial(
+            self._rank, fit_ranker(self._past, before, DEFAULT if name == "coralbot" else None).ranker
+        )
+
+    def _rank(self, ranker: Ranker, change: Change) -> list[Suggestion]:
+        evidence = self._past.evidence(self._past.at_opening(change))
+        ranked = ranker.rank(evidence, self._past.person_of) if evidence else ()
+        return [suggestion for _, suggestion in islice(ranked, RANKED)]
+
+    def _rank_by_coral(self, coral: Coral | None, change: Change) -> list[Suggestion]:
+        """Equation 7, without those who have not reviewed lately, as for the other baselines."""
+        if coral is None:
+            return []
+        query = self._past.at_opening(change)
+        active = np.intersect1d(
+            coral.people, self._past.reviewers_between(query.now - IDLE_DAYS * DAY, query.now)
+        )
+        best = active[np.argsort(-coral.score(query, active), kind="stable")]
+        people = (self._past.person_of(node) for node in best.tolist())
+        return [Suggestion(person, 0, "") for person in people if may_review(person, change.author)][:RANKED]

@@ -1,0 +1,50 @@
+"""A trained Coral, scoring people for a change that it has never seen: equations 6 and 7 of the paper."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coralbot.domain.relations import Relation
+from coralbot.domain.timeline import Flags, Floats, Ints, Query
+
+UNUSED = -1
+
+
+@dataclass(frozen=True)
+class Coral:
+    """Each row of `messages` is one neighbour's term of equation 6, W h / sqrt(|N(v)|), ready to be summed.
+
+    `bond_of_relation` says which of the network's relations each relation of the graph belongs to.
+    """
+
+    bond_of_relation: Ints
+    message_keys: Ints
+    messages: Floats
+    people: Ints
+    person_embeddings: Floats
+
+    def embed(self, query: Query) -> Floats:
+        """Files, words and authors that it does not know are left out."""
+        bonds = self.bond_of_relation[query.trail_relation]
+        keys = np.unique(message_key(query.trail_node, bonds)[bonds != UNUSED])
+        rows, is_known = _look_up(self.message_keys, keys)
+        bonds = keys[is_known] % len(Relation)
+        scale = (np.bincount(bonds)[bonds] ** -0.5).astype(np.float32)
+        return np.asarray(scale @ self.messages[rows])
+
+    def score(self, query: Query, people: Ints) -> Floats:
+        """Equation 7's dot products; minus infinity for people whom it does not know."""
+        rows, is_known = _look_up(self.people, people)
+        scores = np.full(len(people), -np.inf, np.float32)
+        scores[is_known] = self.person_embeddings[rows] @ self.embed(query)
+        return scores
+
+
+def message_key(node: Ints, bond: Ints | int) -> Ints:
+    return node * len(Relation) + bond
+
+
+def _look_up(known: Ints, wanted: Ints) -> tuple[Ints, Flags]:
+    rows = np.searchsorted(known, wanted)
+    is_known = rows < np.searchsorted(known, wanted, side="right")
+    return rows[is_known], is_known

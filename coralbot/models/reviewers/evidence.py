@@ -1,0 +1,86 @@
+"""Evidence: a shortlist of people for a change, each with the numbers that the head weighs."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from coralbot.domain.timeline import Floats, Ints, Neighbourhood, Query
+from coralbot.models.reviewers.habits import habits, open_reviews, reviewers_per_change
+from coralbot.models.reviewers.likeness import likeness
+
+SHORTLIST = 40
+
+# Each view is one kind of event, fading with a half-life in days.
+VIEWS = (
+    ("reviews", 0.5),
+    ("reviews", 5),
+    ("reviews", 45),
+    ("reviews", 400),
+    ("writes", 5),
+    ("writes", 200),
+    ("comments", 5),
+    ("comments", 200),
+)
+_SHORTLIST_WEIGHT = np.array([0.2, 1, 1, 1, 0.5, 0.5, 0.3, 0.3], np.float32)
+
+# Added to each total, so that a share of very little evidence is a small share.
+_DOUBT = 0.1
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A row for each person on the shortlist."""
+
+    query: Query
+    people: Ints
+    features: Floats
+    open_reviews: Floats
+    reviewers_per_change: float
+    feature_names: tuple[str, ...]
+
+
+def gather_evidence(near: Neighbourhood) -> Evidence | None:
+    """None where the graph knows nobody but the author."""
+    others = np.flatnonzero(near.people != near.query.author)
+    if not len(others):
+        return None
+    alike = likeness(near)
+    shares = _shares(near, np.stack(list(alike.values()), axis=1))[others]
+    shares /= shares.sum(0) + _DOUBT
+    best = np.argsort(-(shares.sum(2) @ _SHORTLIST_WEIGHT), kind="stable")[:SHORTLIST]
+    candidates = others[best]
+
+    personal = habits(near, alike)
+    table = np.empty((len(personal), len(near.people)), np.float32)
+    for row, values in enumerate(personal.values()):
+        table[row] = values
+    features = np.hstack([np.log1p(300 * shares[best]).reshape(len(best), -1), table[:, candidates].T])
+    return Evidence(
+        query=near.query,
+        people=near.people[candidates],
+        features=features,
+        open_reviews=open_reviews(near)[candidates],
+        reviewers_per_change=reviewers_per_change(near),
+        feature_names=_names(tuple(alike), tuple(personal)),
+    )
+
+
+@cache
+def _names(measures: tuple[str, ...], personal: tuple[str, ...]) -> tuple[str, ...]:
+    return (*(f"{events}/{days}/{measure}" for events, days in VIEWS for measure in measures), *personal)
+
+
+def _shares(near: Neighbourhood, alike: Floats) -> Floats:
+    """By person, view and measure: their events on past changes, weighted by age and likeness."""
+    rows, columns, weights = [], [], []
+    for view, (name, half_life) in enumerate(VIEWS):
+        change, person, age = getattr(near, name)
+        is_felt = age < 20 * half_life
+        rows.append(person[is_felt] * len(VIEWS) + view)
+        columns.append(change[is_felt])
+        weights.append(np.exp2(age[is_felt] / -half_life))
+    places = np.concatenate(rows), np.concatenate(columns)
+    events = coo_array((np.concatenate(weights), places), shape=(len(near.people) * len(VIEWS), len(alike)))
+    return np.asarray(events @ alike, np.float32).reshape(len(near.people), len(VIEWS), -1)

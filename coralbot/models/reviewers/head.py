@@ -1,0 +1,86 @@
+"""The head: a softmax over the shortlist, from the evidence and Coral's score.
+
+It is a linear term plus a small network, which also sees a summary of the other candidates. The softmax has
+one more outcome, with a score of 0, for "someone who is not on the shortlist".
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+import msgspec
+import numpy as np
+
+from coralbot.domain.timeline import Floats
+from coralbot.models.reviewers.coral import Coral
+from coralbot.models.reviewers.evidence import Evidence
+
+DEFAULT_WEIGHTS = "default_head.json"
+CORAL_INPUTS = 2
+CORAL_FLOOR = -8
+SURE = 0.999
+
+
+@dataclass(frozen=True)
+class Head:
+    centre: Floats
+    scale: Floats
+    direct: Floats
+    first: Floats
+    first_bias: Floats
+    second: Floats
+    second_from_rivals: Floats
+    second_bias: Floats
+    last: Floats
+    coral: Floats
+    calibration: Floats
+
+    def scores(self, features: Floats, coral: Floats) -> Floats:
+        x = (features - self.centre) / self.scale
+        direct = x @ self.direct
+        hidden = _silu(x @ self.first + self.first_bias)
+        rivals = np.exp(log_softmax(direct)) @ hidden
+        mixed = _silu(hidden @ self.second + rivals @ self.second_from_rivals + self.second_bias)
+        scores: Floats = direct + mixed @ self.last + coral @ self.coral
+        return scores
+
+    def probabilities(self, scores: Floats, reviewers_per_change: float) -> Floats:
+        """Each person's chance of reviewing. A change can have several reviewers, so these may sum past 1."""
+        inputs = calibration_inputs(scores, reviewers_per_change)
+        return np.asarray(1 / (1 + np.exp(-(inputs @ self.calibration))))
+
+
+def calibration_inputs(scores: Floats, reviewers_per_change: float) -> Floats:
+    share = np.clip(np.exp(log_softmax(np.append(scores, 0))[:-1]), 1 - SURE, SURE)
+    ones = np.ones_like(share)
+    return np.stack(
+        [np.log(share), -np.log1p(-share), ones * np.log(reviewers_per_change), ones], 1, dtype="f4"
+    )
+
+
+def coral_inputs(coral: Coral | None, evidence: Evidence) -> Floats:
+    """Coral's log-probability of each candidate, and whether it knows them. Zeros before any training."""
+    inputs = np.zeros((len(evidence.people), CORAL_INPUTS), np.float32)
+    if coral is not None:
+        scores = coral.score(evidence.query, evidence.people)
+        is_known = np.isfinite(scores)
+        inputs[is_known, 0] = np.maximum(log_softmax(scores[is_known]), CORAL_FLOOR) + 3
+        inputs[:, 1] = ~is_known
+    return inputs
+
+
+def log_softmax(scores: Floats) -> Floats:
+    shifted: Floats = scores - np.logaddexp.reduce(scores)
+    return shifted
+
+
+def _silu(x: Floats) -> Floats:
+    half = x / 2
+    return half + half * np.tanh(half)
+
+
+@cache
+def default_head() -> Head:
+    """Fitted on public histories by `coralbot fit-defaults`."""
+    stored = msgspec.json.decode(files(__package__).joinpath(DEFAULT_WEIGHTS).read_bytes())
+    return Head(**{name: np.array(values, np.float32) for name, values in stored["weights"].items()})

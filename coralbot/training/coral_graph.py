@@ -1,0 +1,95 @@
+"""The graph as Coral sees it at one moment: numbered nodes and normalised edges for each relation."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from coralbot.domain import DAY, Timestamp
+from coralbot.domain.relations import Kind, Relation
+from coralbot.domain.timeline import Edges, Floats, Ints
+from coralbot.domain.word_pairs import WordPairs
+from coralbot.training.recipes import WORD_WORD, Bond, Recipe
+
+
+class Links(NamedTuple):
+    """One bond's edges. `source` and `target` count within their kind of node."""
+
+    source: Ints
+    target: Ints
+    weight: Floats
+
+
+@dataclass(frozen=True)
+class CoralGraph:
+    nodes: dict[Kind, Ints]
+    links: dict[Bond, Links]
+    reviews: Links
+
+    def size(self, kind: Kind) -> int:
+        return len(self.nodes[kind])
+
+    def target_degrees(self, bond: Bond) -> Floats:
+        links = self.links[bond]
+        return np.bincount(links.target, links.weight, self.size(bond.target)).astype(np.float32)
+
+    def activity(self, kind: Kind) -> Floats:
+        """How many changes each node has had, the old ones faded. A change itself has none."""
+        bonds = [bond for bond in self.links if bond.source is Kind.CHANGE and bond.target is kind]
+        return reduce(np.maximum, map(self.target_degrees, bonds), np.zeros(self.size(kind), np.float32))
+
+    def normalised(self, bond: Bond) -> tuple[Floats, Floats]:
+        """Equation 4's 1 / sqrt(|N(u)| |N(v)|) for messages to the sources, and to the targets.
+
+        An old change counts for less in the nodes around it, but its own embedding does not fade.
+        """
+        source, target, weight = self.links[bond]
+        source_degrees = np.bincount(source, weight if bond is WORD_WORD else None)
+        scale = (source_degrees[source] * np.maximum(self.target_degrees(bond), 1)[target]) ** -0.5
+        return scale.astype(np.float32), (scale * weight).astype(np.float32)
+
+
+def build_coral_graph(edges: Edges, pairs: WordPairs, recipe: Recipe, before: Timestamp) -> CoralGraph:
+    """From the changes created within the recipe's horizon, and what had happened to them by `before`."""
+    edges = edges.select(edges.at < before)
+    opened = edges.select((edges.relation == Relation.CONTAINS) & (edges.at >= recipe.since(before)))
+    nodes = {Kind.CHANGE: opened.source}
+    found: dict[Bond, tuple[Ints, Ints, Floats]] = {}
+    # Bonds come in order: one from files or work items follows the bond that brings those nodes in.
+    for bond in recipe.bonds:
+        if bond is WORD_WORD:
+            both_ways = np.append(pairs.first, pairs.second), np.append(pairs.second, pairs.first)
+            source, target, weight = *both_ways, np.tile(pairs.pmi, 2)
+        else:
+            source, target = _distinct(edges, bond.relations, nodes[bond.source])
+            weight = np.ones(len(source), np.float32)
+        if bond.source is Kind.CHANGE:
+            weight = _freshness(opened, source, before, recipe.half_life_days)
+        found[bond] = source, target, weight
+        nodes[bond.target] = np.union1d(nodes.get(bond.target, target), target)
+
+    links = {
+        bond: Links(
+            np.searchsorted(nodes[bond.source], source), np.searchsorted(nodes[bond.target], target), weight
+        )
+        for bond, (source, target, weight) in found.items()
+    }
+    change, reviewer = _distinct(edges, (Relation.REVIEWS,), opened.source)
+    reviews = Links(
+        np.searchsorted(opened.source, change),
+        np.searchsorted(nodes[Kind.PERSON], reviewer),
+        _freshness(opened, change, before, recipe.target_half_life_days),
+    )
+    return CoralGraph(nodes, links, reviews)
+
+
+def _distinct(edges: Edges, relations: tuple[Relation, ...], sources: Ints) -> tuple[Ints, Ints]:
+    chosen = edges.select(np.isin(edges.relation, relations))
+    chosen = chosen.select(np.isin(chosen.source, sources))
+    return np.divmod(np.unique(chosen.source << 32 | chosen.target), 1 << 32)
+
+
+def _freshness(opened: Edges, changes: Ints, now: Timestamp, half_life_days: float) -> Floats:
+    ages = (now - opened.at[np.searchsorted(opened.source, changes)]) / DAY
+    return np.exp2(-ages / half_life_days).astype(np.float32)

@@ -1,0 +1,82 @@
+"""Training one tenant's ranker on what had happened by some moment."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from coralbot.domain import Timestamp
+from coralbot.models.reviewers.coral import Coral
+from coralbot.models.reviewers.head import Head, default_head
+from coralbot.models.reviewers.ranker import Ranker
+from coralbot.training.coral_fit import CoralFit, fit_coral
+from coralbot.training.head_fit import BATCH, Schedule, example_of, fit_head
+from coralbot.training.past import Lesson, Past
+from coralbot.training.recipes import Recipe
+
+FEWEST_LESSONS = 50
+MOST_LESSONS = 4_000
+LESSON_HALF_LIFE = 2_000
+PASSES = 2
+HEAD_LEARNING_RATE = 0.0007
+HELD_OUT_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Trained:
+    ranker: Ranker
+    lessons: int
+    coral_epochs: int = 0
+
+
+def fit_ranker(
+    past: Past, before: Timestamp, recipe: Recipe | None, report: Callable[[str], object] = lambda _: None
+) -> Trained:
+    """With no recipe, only the head is fitted. With too little to learn from, the shipped weights stay."""
+    lessons = past.lessons(before, MOST_LESSONS)
+    if len(lessons) < FEWEST_LESSONS:
+        return Trained(Ranker(), len(lessons))
+    if recipe is None:
+        return Trained(Ranker(_tune_head(past, lessons, None, before)), len(lessons))
+
+    # The head would trust too much a Coral that had seen the answers, so it learns from one that has not.
+    report("Training Coral without the newest changes")
+    rehearsal, cut = _rehearse(past, lessons, recipe)
+    report("Fitting the head")
+    head = _tune_head(past, lessons, rehearsal.coral if rehearsal else None, cut)
+    report("Training Coral on everything")
+    final = _fit_final(past, before, recipe, rehearsal)
+    return Trained(Ranker(head, final.coral if final else None), len(lessons), final.epochs if final else 0)
+
+
+def fit_coral_alone(past: Past, before: Timestamp, recipe: Recipe) -> Coral | None:
+    lessons = past.lessons(before, MOST_LESSONS)
+    rehearsal = _rehearse(past, lessons, recipe)[0] if lessons and recipe.objective == "reviewers" else None
+    final = _fit_final(past, before, recipe, rehearsal)
+    return final.coral if final else None
+
+
+def _rehearse(past: Past, lessons: list[Lesson], recipe: Recipe) -> tuple[CoralFit | None, Timestamp]:
+    """Coral as trained before the newest lessons, stopped where it predicts them best; and that moment."""
+    held_out = lessons[-max(1, int(len(lessons) * HELD_OUT_SHARE)) :]
+    cut = held_out[0].query.now
+    return fit_coral(past.coral_graph(recipe, cut), recipe, held_out), cut
+
+
+def _fit_final(past: Past, before: Timestamp, recipe: Recipe, rehearsal: CoralFit | None) -> CoralFit | None:
+    if rehearsal and recipe.objective == "reviewers":
+        recipe = replace(recipe, most_epochs=rehearsal.epochs)
+    return fit_coral(past.coral_graph(recipe, before), recipe)
+
+
+def _tune_head(past: Past, lessons: list[Lesson], coral: Coral | None, coral_since: Timestamp) -> Head:
+    examples = [
+        example_of(evidence, lesson.reviewers, coral if lesson.query.now >= coral_since else None)
+        for lesson in lessons
+        if (evidence := past.evidence(lesson.query))
+    ]
+    if not examples:
+        return default_head()
+    importance = np.exp2(np.arange(-len(examples), 0, dtype=np.float32) / LESSON_HALF_LIFE)
+    schedule = Schedule(max(20, PASSES * len(examples) // BATCH), HEAD_LEARNING_RATE)
+    return fit_head(default_head(), examples, importance, schedule)

@@ -1,0 +1,72 @@
+"""The ways to train Coral. Importing this needs no torch."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from coralbot.domain import DAY, Timestamp
+from coralbot.domain.relations import Kind, Relation
+
+
+@dataclass(frozen=True)
+class Bond:
+    """One relation of the network, made of one or more relations of the graph. Messages pass both ways."""
+
+    name: str
+    source: Kind
+    target: Kind
+    relations: tuple[Relation, ...]
+
+
+USER = Bond("user", Kind.CHANGE, Kind.PERSON, (Relation.CREATES, Relation.REVIEWS))
+AUTHOR = Bond("author", Kind.CHANGE, Kind.PERSON, (Relation.CREATES,))
+REVIEWER = Bond("reviewer", Kind.CHANGE, Kind.PERSON, (Relation.REVIEWS, Relation.COMMENTS_ON))
+REPO = Bond("repo", Kind.CHANGE, Kind.REPO, (Relation.CONTAINS,))
+FILE = Bond("file", Kind.CHANGE, Kind.FILE, (Relation.CHANGES,))
+FOLDER = Bond("folder", Kind.CHANGE, Kind.FOLDER, (Relation.UNDER_FOLDER,))
+WORD = Bond("word", Kind.CHANGE, Kind.WORD, (Relation.TITLE_WORD, Relation.BODY_WORD))
+TITLE = Bond("title", Kind.CHANGE, Kind.WORD, (Relation.TITLE_WORD,))
+BODY = Bond("body", Kind.CHANGE, Kind.WORD, (Relation.BODY_WORD,))
+PATH = Bond("path", Kind.CHANGE, Kind.WORD, (Relation.PATH_WORD,))
+ITEM = Bond("item", Kind.CHANGE, Kind.WORK_ITEM, (Relation.LINKED_TO,))
+FILE_WORD = Bond("file_word", Kind.FILE, Kind.WORD, (Relation.FILE_WORD,))
+ITEM_WORD = Bond("item_word", Kind.WORK_ITEM, Kind.WORD, (Relation.ITEM_WORD,))
+ITEM_PARENT = Bond("item_parent", Kind.WORK_ITEM, Kind.WORK_ITEM, (Relation.PARENT_OF,))
+WORD_WORD = Bond("word_word", Kind.WORD, Kind.WORD, ())
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    objective: Literal["links", "reviewers"]
+    bonds: tuple[Bond, ...]
+    horizon_days: int
+    half_life_days: float = float("inf")
+    dimensions: int = 64
+    dropout: float = 0.0
+    learning_rate: float = 0.01
+    activity_power: float = 0
+    embedding_length: float | None = None
+    most_epochs: int = 150
+    patience: int = 10
+    init: float = 0.1
+    target_half_life_days: float = 180
+
+    def since(self, now: Timestamp) -> Timestamp:
+        return now - self.horizon_days * DAY
+
+    def without(self, *kinds: Kind) -> Self:
+        return replace(self, bonds=tuple(b for b in self.bonds if not {b.source, b.target} & set(kinds)))
+
+
+PUBLISHED = Recipe("published", "links", (USER, FILE, WORD, FILE_WORD, WORD_WORD), horizon_days=36_500)
+DEFAULT = Recipe(
+    "default",
+    "reviewers",
+    (AUTHOR, REVIEWER, REPO, FILE, FOLDER, WORD, ITEM, FILE_WORD, ITEM_WORD, ITEM_PARENT, WORD_WORD),
+    horizon_days=900,
+    half_life_days=180,
+    dropout=0.3,
+    activity_power=0.5,
+    embedding_length=3,
+)
+RECIPES = {recipe.name: recipe for recipe in (DEFAULT, PUBLISHED)}

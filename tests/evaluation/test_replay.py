@@ -1,0 +1,83 @@
+import random
+from dataclasses import replace
+
+import pytest
+
+from coralbot.domain import DAY, Comment, Person, Review, UserError
+from coralbot.evaluation import replay
+from coralbot.evaluation.replay import Replay
+from coralbot.models.reviewers.ranker import Ranker
+from coralbot.models.reviewers.recommender import suggest_from
+from coralbot.sandbox.sample import generate_history
+from tests.changes import graph_of
+
+
+def slowed(change):
+    """Reviews take days, so that at any moment some changes are still waiting for theirs."""
+    reviews = tuple(replace(review, at=review.at + 3 * DAY) for review in change.reviews)
+    return replace(change, reviews=reviews, closed_at=change.closed_at + 3 * DAY)
+
+
+HISTORY = [slowed(change) for change in generate_history(200)]
+
+
+def rewritten_from(moment, history):
+    """Every review, comment, closing and change from this moment on is different."""
+    rng = random.Random(1)
+
+    def stranger():
+        return Person(f"dev-{rng.randrange(20, 60)}")
+
+    def rewrite(change):
+        if change.created_at > moment:
+            change = replace(
+                change, title="Invoice token zeppelin", files=("src/auth/token.py",), author=stranger()
+            )
+        return replace(
+            change,
+            reviews=tuple(r if r.at < moment else Review(stranger(), r.at + 5) for r in change.reviews),
+            comments=(
+                *(c for c in change.comments if c.at < moment),
+                Comment(stranger(), max(moment, change.created_at)),
+            ),
+            closed_at=change.closed_at if change.closed_at < moment else None,
+        )
+
+    return [rewrite(change) for change in history[:-10]]
+
+
+def rankings(history, name):
+    return [prediction.suggestions for prediction in Replay(history, history[120:170]).predict(name)]
+
+
+@pytest.mark.parametrize("name", ["coralbot", "no-coral", "untrained", "coral-published"])
+def test_rewriting_the_future_leaves_earlier_rankings_identical(name, monkeypatch):
+    monkeypatch.setattr(replay, "REFIT_CHANGES", 29)
+    monkeypatch.setitem(replay.CORAL_ALONE, "coral-published", replace(replay.PUBLISHED, most_epochs=10))
+    before = rankings(HISTORY, name)
+    after = rankings(rewritten_from(HISTORY[150].created_at, HISTORY), name)
+    assert all(before)
+    assert after[:31] == before[:31]
+    assert after[31:] != before[31:]
+
+
+def test_the_replay_ranks_as_the_bot_would_have():
+    (replayed,) = Replay(HISTORY, [HISTORY[150]]).predict("untrained")
+    served = suggest_from(graph_of(HISTORY[:150]), Ranker(), HISTORY[150], HISTORY[150].created_at, 10)
+    assert replayed.suggestions == [replace(suggestion, reason="") for suggestion in served]
+
+
+def test_a_replay_can_start_from_the_very_first_change():
+    predictions = Replay(HISTORY[:30], HISTORY[:30]).predict("coralbot")
+    assert predictions[0].suggestions == []
+    assert predictions[-1].suggestions
+
+
+def test_a_random_split_hides_the_tested_changes_themselves():
+    tested = [replace(HISTORY[100], reviews=(Review(Person("dev-99"), HISTORY[100].created_at + 60),))]
+    history = [*HISTORY[:100], *tested, *HISTORY[101:]]
+    (prediction,) = Replay(history, tested, random_split=True).predict("coral")
+    assert prediction.suggestions
+    assert "dev-99" not in {suggestion.person.login for suggestion in prediction.suggestions}
+    with pytest.raises(UserError, match="only for Coral alone"):
+        Replay(history, tested, random_split=True).predict("coralbot")

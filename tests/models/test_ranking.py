@@ -1,0 +1,139 @@
+import json
+from dataclasses import replace
+from importlib.resources import files
+
+import numpy as np
+import pytest
+
+from coralbot.domain import Person, Repo, WorkItem
+from coralbot.models.reviewers.evidence import gather_evidence
+from coralbot.models.reviewers.head import DEFAULT_WEIGHTS
+from coralbot.models.reviewers.ranker import Ranker
+from coralbot.models.reviewers.reasons import ELSEWHERE
+from coralbot.models.reviewers.recommender import suggest_from
+from coralbot.sandbox.sample import generate_history
+from coralbot.storage.graph_arrays import find_query, read_edges, read_timeline, read_timeline_near
+from tests.changes import change, day, graph_of
+
+SEARCH = {"title": "Rank synonyms", "files": ("search/index.py",)}
+TWO_AREAS = [
+    change(
+        n,
+        author=f"dev-{10 + n % 5}",
+        **({"reviewers": ["dev-2"]} if n % 2 else SEARCH | {"reviewers": ["dev-3"]}),
+    )
+    for n in range(1, 41)
+]
+
+
+def suggest(history, new):
+    return suggest_from(graph_of(history), Ranker(), new, new.created_at, 3)
+
+
+def logins(suggestions):
+    return [suggestion.person.login for suggestion in suggestions]
+
+
+def test_before_any_training_each_area_gets_its_own_reviewer():
+    assert logins(suggest(TWO_AREAS, change(41)))[0] == "dev-2"
+    assert logins(suggest(TWO_AREAS, change(41, **SEARCH)))[0] == "dev-3"
+
+
+def test_a_new_colleague_is_seen_at_once():
+    billing = {"title": "Round invoices", "files": ("billing/invoice.py",)}
+    history = [*TWO_AREAS, change(41, reviewers=["dev-7"], **billing)]
+    assert logins(suggest(history, change(42, **billing)))[0] == "dev-7"
+
+
+def test_someone_who_stopped_a_year_ago_yields_to_their_successor():
+    history = [change(n, reviewers=["dev-2"]) for n in range(60)]
+    history += [change(n, reviewers=["dev-3"]) for n in range(420, 426)]
+    assert logins(suggest(history, change(430)))[0] == "dev-3"
+
+
+def test_the_author_and_bots_are_never_named():
+    bot = Person("helper[bot]", is_bot=True)
+    history = [change(n, reviewers=["dev-2", bot]) for n in range(20)]
+    assert logins(suggest(history, change(21, author="DEV-2"))) == ["dev-1"]
+
+
+def test_authorship_alone_points_to_those_who_wrote_the_files():
+    history = [change(n, author="dev-2") if n % 2 else change(n, author="dev-3", **SEARCH) for n in range(30)]
+    first = suggest(history, change(30, **SEARCH))[0]
+    assert (first.person.login, first.reason) == (
+        "dev-3",
+        "wrote 15 changes under search in the last 30 days",
+    )
+
+
+@pytest.mark.parametrize(
+    "unknown",
+    [
+        {"author": "dev-99", "title": "Zeppelin", "files": ("new/place.rs",)},
+        {"author": None, "title": "", "files": ()},
+        {"repo": Repo("acme/new")},
+        {"files": tuple(f"vendor/{n}/lib.c" for n in range(3_000)), "body": "word " * 50_000},
+    ],
+)
+def test_what_the_graph_does_not_know_still_gets_an_answer(unknown):
+    found = suggest(TWO_AREAS, change(41, **unknown))
+    chances = [suggestion.probability for suggestion in found]
+    assert set(logins(found)[:2]) == {"dev-2", "dev-3"}
+    assert 1 > chances[0] >= chances[1] >= chances[2] > 0
+
+
+def test_an_empty_graph_names_nobody():
+    assert suggest([], change(1)) == []
+    assert suggest([change(1)], change(2)) == []
+
+
+def test_a_reason_counts_what_a_reader_would_count():
+    history = [
+        change(n, author=f"dev-{10 + n}", reviewers=["dev-2"], files=(f"src/jit/{n}.c",))
+        for n in (1, 50, 60, 70)
+    ]
+    (first, *_) = suggest(history, change(100, files=("src/jit/new.c",)))
+    assert first.reason == "reviewed 3 changes under src/jit in the last 90 days"
+
+
+def test_a_reason_says_so_when_it_counts_only_the_latest_changes():
+    history = [change(n, author="dev-5", reviewers=["dev-2"], files=(f"jit/{n}.c",)) for n in range(250)]
+    (first, *_) = suggest(history, change(250, files=("jit/new.c",)))
+    assert first.reason == "reviewed 200 of the last 200 changes under jit"
+
+
+def test_a_reason_tells_nothing_of_another_repository():
+    secret = {"title": "Acquire rival", "work_items": (WorkItem("PROJ-1"),)}
+    history = [change(n, repo=Repo("acme/private"), reviewers=["dev-2"], **secret) for n in range(10)]
+    assert [suggestion.reason for suggestion in suggest(history, change(11, **secret))] == [ELSEWHERE]
+
+
+def test_a_change_already_in_the_graph_does_not_see_itself():
+    history = generate_history(1_100, end=day(0))
+    new = replace(history[-1], number=5_000, created_at=day(1), reviews=(), comments=(), closed_at=None)
+    stored = replace(new, reviews=change(0, on=1, reviewers=["dev-99"]).reviews)
+    assert suggest_from(graph_of([*history, stored]), Ranker(), new, day(2), 5) == suggest_from(
+        graph_of(history), Ranker(), new, day(2), 5
+    )
+
+
+def test_serving_and_replay_read_the_same_evidence():
+    history = generate_history(1_200)
+    graph = graph_of(history)
+    whole = read_timeline(graph, read_edges(graph))
+    for new in history[5::150] + history[-2:]:
+        query = find_query(graph, new, new.created_at)
+        served, replayed = (
+            gather_evidence(line.around(query)) for line in (read_timeline_near(graph, query), whole)
+        )
+        np.testing.assert_array_equal(served.people, replayed.people)
+        np.testing.assert_array_equal(served.features, replayed.features)
+
+
+def test_the_shipped_weights_belong_to_todays_features_and_leave_android_out():
+    graph, new = graph_of(TWO_AREAS), change(41)
+    query = find_query(graph, new, new.created_at)
+    evidence = gather_evidence(read_timeline_near(graph, query).around(query))
+    shipped = json.loads(files("coralbot.models.reviewers").joinpath(DEFAULT_WEIGHTS).read_text())
+    assert shipped["features"] == list(evidence.feature_names)
+    assert "android" not in shipped["fitted_on"]

@@ -1,0 +1,143 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from coralbot.domain import LATEST_TIME, WorkItem
+from coralbot.domain.relations import Kind
+from coralbot.sandbox.sample import generate_history
+from coralbot.storage.graph_arrays import find_query, newest_event
+from coralbot.training import coral_fit
+from coralbot.training.coral_fit import export_coral, fit_coral, serving_routes
+from coralbot.training.coral_network import CoralNetwork, build_routes
+from coralbot.training.past import Past
+from coralbot.training.recipes import DEFAULT, PUBLISHED, WORD_WORD
+from tests.changes import change, graph_of
+
+pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
+
+HISTORY = generate_history(400)
+CUT = HISTORY[300].created_at
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def past():
+    return Past(graph_of(HISTORY), HISTORY)
+
+
+def network_on(graph, recipe):
+    torch.manual_seed(0)
+    return CoralNetwork(graph, build_routes(graph, CPU), recipe).eval()
+
+
+def dense_layer(graph, layer, x):
+    """Equation 4, written out with whole adjacency matrices."""
+    out = {kind: layer.weights[kind.name](x[kind]) for kind in x}
+    for bond, links in graph.links.items():
+        adjacency = torch.zeros(graph.size(bond.source), graph.size(bond.target))
+        adjacency[links.source, links.target] = torch.from_numpy(links.weight)
+        degrees = adjacency.sum(1, keepdim=True) * adjacency.sum(0, keepdim=True).clamp(min=1)
+        normalised = adjacency / degrees.sqrt().clamp(min=1e-9)
+        out[bond.target] = out[bond.target] + normalised.T @ layer.weights[f"to_{bond.name}"](x[bond.source])
+        if bond is not WORD_WORD:
+            out[bond.source] = out[bond.source] + normalised @ layer.weights[f"from_{bond.name}"](
+                x[bond.target]
+            )
+    return out
+
+
+def test_the_network_and_its_gradients_are_equation_4(past):
+    graph = past.coral_graph(PUBLISHED, CUT)
+    network = network_on(graph, PUBLISHED)
+    first = dense_layer(graph, network.first, {kind: network.features[kind.name] for kind in graph.nodes})
+    expected = dense_layer(graph, network.second, {kind: h.relu() for kind, h in first.items()})
+    actual = {kind: network.embed(network.hidden(), kind) for kind in graph.nodes}
+    torch.testing.assert_close(actual, expected)
+
+    def gradients(embedded):
+        return torch.autograd.grad(
+            sum(z.square().mean() for z in embedded.values()), list(network.parameters())
+        )
+
+    torch.testing.assert_close(gradients(actual), gradients(expected))
+
+
+@pytest.mark.parametrize("recipe", [DEFAULT, PUBLISHED], ids=lambda recipe: recipe.name)
+def test_numpy_inference_matches_torch(recipe):
+    # The published recipe does not tell authors from reviewers, so a change compares only while it has none.
+    history = [*HISTORY[:100], replace(HISTORY[100], reviews=(), comments=())]
+    past = Past(graph_of(history), history)
+    graph = past.coral_graph(recipe, newest_event(past.graph) + 1)
+    network = network_on(graph, recipe)
+    hidden = network.hidden()
+    new = network.embed_as_new(hidden, serving_routes(network, graph))[-1]
+    expected = network.embed(hidden, Kind.PERSON) @ new
+
+    scores = export_coral(network, graph).score(past.at_opening(history[-1]), graph.nodes[Kind.PERSON])
+    assert expected.abs().max() > 0.001
+    np.testing.assert_allclose(scores, expected.detach().numpy(), rtol=1e-3, atol=1e-6)
+
+
+def top3(coral, lessons):
+    best = [coral.people[np.argsort(-coral.score(lesson.query, coral.people))[:3]] for lesson in lessons]
+    return np.mean(
+        [np.isin(some, lesson.reviewers).any() for some, lesson in zip(best, lessons, strict=True)]
+    )
+
+
+@pytest.mark.parametrize(
+    ("recipe", "at_least"), [(DEFAULT, 0.8), (PUBLISHED, 0.4)], ids=["default", "published"]
+)
+def test_it_learns_who_reviews_later_changes(past, recipe, at_least):
+    lessons = past.lessons(LATEST_TIME, 100)
+    fit = fit_coral(past.coral_graph(recipe, CUT), recipe, lessons[:40])
+    assert top3(fit.coral, lessons[40:]) > at_least  # Three of 24 people at random give about 0.17.
+
+
+def test_training_stops_early_and_keeps_the_best_epoch(past, monkeypatch):
+    losses = iter([3.0, 2.0, 2.5, 2.6])
+    monkeypatch.setattr(coral_fit, "held_out_loss", lambda *_: next(losses))
+    fit = fit_coral(past.coral_graph(DEFAULT, CUT), DEFAULT, past.lessons(LATEST_TIME, 5))
+    assert fit.epochs == 2 * coral_fit.EPOCHS_PER_CHECK
+
+
+def test_unknown_files_words_and_people_are_left_out(past):
+    coral = fit_coral(past.coral_graph(DEFAULT, CUT), replace(DEFAULT, most_epochs=5)).coral
+    query = find_query(past.graph, change(1, author="dev-99", title="Zeppelin", files=("x.rs",)), CUT)
+    assert coral.score(query, np.array([coral.people[0], 10**6])).tolist() == [0, -np.inf]
+
+
+@pytest.mark.parametrize(
+    "recipe", [DEFAULT, PUBLISHED.without(Kind.WORD, Kind.FILE)], ids=["default", "bare"]
+)
+def test_history_with_files_alone_trains(recipe):
+    history = [replace(one, author=None, title="", body="", work_items=()) for one in HISTORY[:80]]
+    past = Past(graph_of(history), history)
+    coral = fit_coral(past.coral_graph(recipe, CUT), replace(recipe, most_epochs=5)).coral
+    assert np.isfinite(coral.score(past.at_opening(history[-1]), coral.people)).all()
+
+
+def test_work_items_bring_their_words_and_parents():
+    item = WorkItem("a#1", "Slow login", parent="a#2", updated_at=HISTORY[0].created_at)
+    history = [replace(HISTORY[0], work_items=(item,)), *HISTORY[1:20]]
+    graph = Past(graph_of(history), history).coral_graph(DEFAULT, CUT)
+    sizes = {bond.name: len(links.source) for bond, links in graph.links.items()}
+    assert (sizes["item_word"], sizes["item_parent"]) == (2, 1)
+    assert fit_coral(graph, replace(DEFAULT, most_epochs=5)).epochs == 5
+
+
+def test_an_empty_graph_gives_no_coral():
+    assert fit_coral(Past(graph_of([]), []).coral_graph(DEFAULT, CUT), DEFAULT) is None
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_cuda_computes_what_the_cpu_does(past):
+    graph = past.coral_graph(DEFAULT, CUT)
+    on_cpu = network_on(graph, DEFAULT)
+    on_gpu = CoralNetwork(graph, build_routes(graph, torch.device("cuda")), DEFAULT).cuda()
+    on_gpu.load_state_dict(on_cpu.state_dict())
+    np.testing.assert_allclose(
+        export_coral(on_gpu, graph).messages, export_coral(on_cpu, graph).messages, atol=1e-4
+    )
