@@ -7,7 +7,7 @@ from coralbot.evaluation.metrics import FIGURES, busiest_share, outcomes
 from coralbot.evaluation.predictions import NAMED, Prediction
 from coralbot.models.reviewers.balance import DEFAULT_STRENGTH, RECENT, balance
 
-STRENGTHS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0, 1.5)
+STRENGTHS = (0.0, 0.1, 0.2, 0.5, 0.75, 1.0, 1.5)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from math import exp
 
 from coralbot.domain import DAY, Suggestion
 
-DEFAULT_STRENGTH = 0.2
+DEFAULT_STRENGTH = 0.35
 RECENT = 7 * DAY
 """How long being named counts as load."""
 
@@ -30,7 +30,8 @@ def balance(
     # as a heavy load.
     usual = sum(loads) / len(loads) + 1
     worth = [
-        each.probability * exp(-strength * load / usual) for each, load in zip(contenders, loads, strict=True)
+        each.probability * exp(-strength * max(load / usual - 1, 0))
+        for each, load in zip(contenders, loads, strict=True)
     ]
     order = sorted(range(len(contenders)), key=lambda place: -worth[place])
     balanced = [contenders[place] for place in order]
