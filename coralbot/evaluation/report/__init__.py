@@ -3,7 +3,6 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from coralbot.evaluation.baselines import BASELINES
-from coralbot.evaluation.rankers import DESCRIPTIONS
 from coralbot.evaluation.report import plots
 from coralbot.evaluation.results import Results
 from coralbot.models.reviewers.balance import DEFAULT_STRENGTH
@@ -25,16 +24,16 @@ def as_html(results: Results, source: str) -> str:
         "number": "{:,}".format,
         "points": lambda share, sign="": f"{100 * share:{sign}z.1f}".replace("-", "\N{MINUS SIGN}"),
     }
-    rules = [ranker for ranker in results.rankers[1:] if ranker.name in BASELINES]
+    rivals = [ranker for ranker in results.rankers[1:] if ranker.name in BASELINES]
     curve = {point.strength: point for point in results.load_curve}
     return environment.get_template("page.html").render(
         results=results,
         first=results.first,
         source=source,
         is_few=results.first.overall.n < FEW_CHANGES,
-        best_rule=max(rules, key=lambda ranker: ranker.overall.top3, default=None),
+        best_rule=max(rivals, key=lambda ranker: ranker.overall.top3, default=None),
         unbalanced=curve[0],
         balanced=curve[results.balance or DEFAULT_STRENGTH],
-        descriptions=DESCRIPTIONS,
+        rules=BASELINES,
         plots=plots,
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import wraps
 from io import StringIO
 from itertools import cycle
-from typing import Concatenate, ParamSpec
+from typing import Concatenate, ParamSpec, cast
 
 import numpy as np
 from markupsafe import Markup
@@ -73,7 +73,7 @@ def comparison(axes: Axes, results: Results) -> None:
     axes.set(xlim=(0, 1), ylim=(len(results.rankers) - 0.4, -0.6), xlabel="A reviewer was in the top three")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(False, axis="y")
-    axes.get_figure(root=True).set_figheight(0.9 + 0.42 * len(results.rankers))  # type: ignore[union-attr]
+    cast(Figure, axes.figure).set_figheight(0.9 + 0.42 * len(results.rankers))
 
 
 @_svg

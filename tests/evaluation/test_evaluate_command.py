@@ -1,0 +1,166 @@
+import json
+import subprocess
+import sys
+from datetime import UTC, datetime
+from html.parser import HTMLParser
+
+import pytest
+from click.testing import CliRunner
+
+from coralbot.cli import main
+from coralbot.models.reviewers.balance import DEFAULT_STRENGTH
+from coralbot.sandbox.sample import generate_history
+
+MARKUP = "<script>alert(1)</script>"
+
+
+def write_history(path, changes, repo="example/shop"):
+    def time(at):
+        return datetime.fromtimestamp(at, UTC).isoformat()
+
+    records = [
+        {
+            "repo": repo,
+            "number": change.number,
+            "title": change.title,
+            "author": change.author.login,
+            "created_at": time(change.created_at),
+            "files": change.files,
+            "reviews": [{"user": review.user.login, "at": time(review.at)} for review in change.reviews],
+        }
+        for change in changes
+    ]
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+@pytest.fixture
+def history(tmp_path):
+    return write_history(tmp_path / "history.jsonl", generate_history(200))
+
+
+def evaluate(*arguments):
+    return CliRunner().invoke(main, ["evaluate", *map(str, arguments)], catch_exceptions=False)
+
+
+def figures(*arguments):
+    return json.loads(evaluate("--json", *arguments).stdout)
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes += attributes
+
+    def handle_data(self, text):
+        self.text += text
+
+
+def test_the_table_is_on_stdout_and_progress_on_stderr(history):
+    result = evaluate(history, "--ranker", "untrained", "--ranker", "whodo")
+    assert result.stdout.startswith("Tested 40 of 200 changes")
+    for part in ("top-3", "minus untrained", "team of under 25", "Expected calibration error"):
+        assert part in result.stdout
+    assert "40/40" in result.stderr
+
+
+def test_json_leads_with_the_first_ranker(history):
+    found = figures(history, "--ranker", "whodo", "--ranker", "tie", "--ranker", "whodo")
+    whodo, tie = found["rankers"]
+    assert (found["ranker"], found["n"], found["busiest_share"]) == ("whodo", 40, whodo["busiest_share"])
+    assert found["top1"] <= found["top3"] <= found["top5"] <= found["top7"]
+    assert tie["difference"]["overall"]["mrr"] == pytest.approx(tie["overall"]["mrr"] - found["mrr"])
+
+
+def test_the_imported_graph_scores_as_its_file_does(history, tmp_path):
+    data = ["--data", str(tmp_path / "data")]
+    assert "coralbot import" in evaluate(*data).stderr
+    CliRunner().invoke(main, ["import", str(history), *data])
+    assert figures(*data, "--ranker", "whodo") == figures(history, "--ranker", "whodo")
+    graph = tmp_path / "data/tenants/local/graph.db"
+    assert "the history itself" in evaluate(*data, "--predictions", graph).stderr
+
+
+def test_rankings_are_balanced_only_when_asked(history):
+    rule = [history, "--ranker", "most-active"]
+    plain, default, strong = figures(*rule), figures(*rule, "--balance"), figures(*rule, "--balance", "1.5")
+    assert (plain["balance"], default["balance"]) == (0, DEFAULT_STRENGTH)
+    assert strong["busiest_share"] < plain["busiest_share"]
+    assert plain["load_curve"][-1] == {"strength": 1.5, **{k: strong[k] for k in ("top3", "busiest_share")}}
+
+
+@pytest.mark.parametrize(("name", "share", "more"), [("gitlab", 0.2, ["--balance"]), ("android", 1, [])])
+def test_an_independent_scorer_agrees(shared, tmp_path, name, share, more):
+    history, out = shared / f"data/history/{name}.jsonl.gz", tmp_path / "out.jsonl"
+    ours = figures(history, "--ranker", "whodo", "--test-share", share, "--predictions", out, *more)
+    scorer = [sys.executable, shared / "tools/score.py", history, out, str(share)]
+    theirs = json.loads(subprocess.check_output(scorer))
+    assert {figure: round(ours[figure], 3) for figure in theirs} == theirs
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--ranker", "whodo", "--ranker", "best"], "no ranker 'best'"),
+        (["--ranker", "coral", "--ranker", "whodo", "--split", "random"], "whodo cannot use --split random"),
+        (["--test-share", "0"], "not in the range"),
+        (["--test-share", "nan"], "not a finite number"),
+        (["--balance", "inf"], "not a finite number"),
+        (["--report", "missing/out.html"], "Cannot write"),
+        (["--report", "."], "is a directory"),
+        (["--predictions", "history.jsonl"], "the history itself"),
+        (["--report", "link"], "the history itself"),
+        (["--report", "out", "--predictions", "./out"], "the same file"),
+    ],
+)
+def test_faults_are_refused_before_any_work(history, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "link").symlink_to(history)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    result = evaluate(history, *arguments)
+    assert result.exit_code != 0
+    assert message in result.stderr
+    assert "Reading" not in result.stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_report_is_one_repeatable_page_where_text_stays_text(tmp_path):
+    history = write_history(tmp_path / "<b>.jsonl", generate_history(200), repo=MARKUP)
+    reports = [tmp_path / "first.html", tmp_path / "second.html"]
+    for report in reports:
+        found = figures(history, "--ranker", "untrained", "--test-share", 0.6, "--report", report)
+    assert reports[0].read_bytes() == reports[1].read_bytes()
+
+    page = Page(reports[0])
+    assert [ranker["name"] for ranker in found["rankers"]] == ["untrained", "most-active", "whodo"]
+    assert f"On {found['top3']:.0%} of changes" in page.text
+    assert MARKUP in page.text
+    assert "<b>.jsonl" in page.text
+    assert "dev-" not in page.text
+    assert page.tags.count("svg") == 4
+    assert not {"script", "link", "img", "iframe"} & set(page.tags)
+    ids = [f"#{value}" for name, value in page.attributes if name == "id"]
+    assert len(ids) == len(set(ids))
+    assert {value for name, value in page.attributes if name.endswith(("href", "src"))} <= set(ids)
+
+
+@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+def test_a_single_change_makes_a_report_with_a_warning(tmp_path):
+    history, report = write_history(tmp_path / "one.jsonl", generate_history(1)), tmp_path / "out.html"
+    result = evaluate(history, "--ranker", "untrained", "--test-share", 1, "--report", report)
+    assert result.stdout.startswith("Tested 1 of 1")
+    assert "Few changes were tested" in Page(report).text
+
+
+def test_plotting_is_loaded_only_for_a_report(history):
+    program = (
+        "import sys; from coralbot.cli import main; "
+        "main(sys.argv[1:], standalone_mode=False); sys.exit('matplotlib' in sys.modules)"
+    )
+    command = [sys.executable, "-c", program, "evaluate", history, "--ranker", "whodo"]
+    assert subprocess.run(command, capture_output=True).returncode == 0
