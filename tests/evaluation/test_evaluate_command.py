@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -84,6 +85,20 @@ def test_the_imported_graph_scores_as_its_file_does(history, tmp_path):
     assert figures(*data, "--ranker", "whodo") == figures(history, "--ranker", "whodo")
     graph = tmp_path / "data/tenants/local/graph.db"
     assert "the history itself" in evaluate(*data, "--predictions", graph).stderr
+
+
+def test_a_git_clone_is_replayed(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    git = ["git", "-C", tmp_path, "-c", "user.name=dev-1", "-c", "user.email=dev-1@example.com"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    for day in range(1, 6):
+        (tmp_path / "a.py").write_text(str(day))
+        monkeypatch.setenv("GIT_AUTHOR_DATE", f"2024-08-0{day}T09:00:00Z")
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"2024-08-0{day}T17:00:00Z")
+        subprocess.run([*git, "add", "a.py"], check=True)
+        subprocess.run([*git, "commit", "-qm", "Edit\n\nReviewed-by: dev-2 <dev-2@example.com>"], check=True)
+    found = figures(tmp_path, "--ranker", "whodo", "--test-share", 1)
+    assert (found["n"], found["top1"]) == (5, 4 / 5)
 
 
 def test_rankings_are_balanced_only_when_asked(history):
