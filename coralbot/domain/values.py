@@ -98,6 +98,7 @@ class Change:
     comments: tuple[Comment, ...] = ()
     labels: tuple[Label, ...] = ()
     work_items: tuple[WorkItem, ...] = ()
+    diff: str = ""
 
     @property
     def is_by_bot(self) -> bool:
