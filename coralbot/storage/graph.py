@@ -9,8 +9,9 @@ from typing import Self
 import msgspec
 from sqlite_utils import Database
 
-from coralbot.domain import LATEST_TIME, Change, Timestamp, WorkItem
+from coralbot.domain import LATEST_TIME, Change, Repo, Timestamp, WorkItem
 from coralbot.domain.relations import Kind, Relation
+from coralbot.domain.requests import Term
 from coralbot.storage.database import open_database, transaction
 from coralbot.storage.graph_schema import migrations
 from coralbot.storage.graph_writer import GraphWriter
@@ -70,6 +71,20 @@ class Graph:
         sql = "SELECT record FROM changes WHERE created_at < ? ORDER BY created_at DESC, node DESC LIMIT ?"
         decode = msgspec.json.Decoder(Change).decode
         return [decode(record) for (record,) in self.db.execute(sql, (before, limit))][::-1]
+
+    def put_label_descriptions(self, repo: Repo, labels: Iterable[Term]) -> None:
+        """All the labels that the repository has now."""
+        with transaction(self.db):
+            node = self.nodes.put_identity(repo, seen_at=0)
+            self.db.execute("DELETE FROM label_descriptions WHERE repo = ?", (node,))
+            rows = [(node, label.name, label.definition) for label in labels]
+            self.db.conn.executemany("REPLACE INTO label_descriptions VALUES (?, ?, ?)", rows)
+
+    def label_descriptions(self) -> list[Term]:
+        sql = (
+            "SELECT DISTINCT name, description FROM label_descriptions WHERE description != '' ORDER BY 1, 2"
+        )
+        return [Term(name, description) for name, description in self.db.execute(sql)]
 
     def describe(self) -> set[tuple[object, ...]]:
         """Every node and edge by name and not by id, so that two graphs can be compared."""

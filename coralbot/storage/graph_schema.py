@@ -53,6 +53,13 @@ def create_graph(db: Database) -> None:
             record TEXT NOT NULL
         )""")
     db.execute("""
+        CREATE TABLE label_descriptions (
+            repo INTEGER NOT NULL,
+            name TEXT NOT NULL,
+            description TEXT NOT NULL,
+            PRIMARY KEY (repo, name)
+        )""")
+    db.execute("""
         CREATE TABLE models (  -- the newest row is live
             id INTEGER PRIMARY KEY AUTOINCREMENT,
             bundle TEXT NOT NULL,

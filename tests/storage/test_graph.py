@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coralbot.domain import LATEST_TIME, Person, Repo, UserError, WorkItem
+from coralbot.domain.requests import Term
 from coralbot.domain.word_pairs import word_pairs
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph_arrays import read_sentences
-from tests.changes import change, day, graph_of
+from tests.changes import API, change, day, graph_of
 
 
 def edges(graph):
@@ -88,6 +89,13 @@ def test_history_without_ids_joins_the_forges_accounts_and_repositories(order):
         graph.put_changes([one])
     assert targets(graph, "REVIEWS") == {"github.com#20"}
     assert graph.nodes.identities(Repo) == [repo]
+
+
+def test_label_descriptions_are_those_that_the_repository_has_now():
+    graph = graph_of([change(1)])
+    graph.put_label_descriptions(API, [Term("old", "Gone soon")])
+    graph.put_label_descriptions(API, [Term("bug", "Something is broken"), Term("plain", "")])
+    assert graph.label_descriptions() == [Term("bug", "Something is broken")]
 
 
 def test_a_failed_write_leaves_nothing():
