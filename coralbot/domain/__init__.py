@@ -1,6 +1,17 @@
 """The project's vocabulary: frozen values, and the rules that turn them into a graph."""
 
 from coralbot.domain.errors import UserError
+from coralbot.domain.events import (
+    Account,
+    Event,
+    Intent,
+    Nominee,
+    Note,
+    Plan,
+    PullRequest,
+    Quiet,
+    SubjectKind,
+)
 from coralbot.domain.values import (
     DAY,
     LATEST_TIME,
@@ -18,12 +29,21 @@ from coralbot.domain.values import (
 __all__ = [
     "DAY",
     "LATEST_TIME",
+    "Account",
     "Change",
     "Comment",
+    "Event",
+    "Intent",
     "Label",
+    "Nominee",
+    "Note",
     "Person",
+    "Plan",
+    "PullRequest",
+    "Quiet",
     "Repo",
     "Review",
+    "SubjectKind",
     "Suggestion",
     "Timestamp",
     "UserError",
