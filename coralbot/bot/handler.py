@@ -1,0 +1,66 @@
+"""One event, start to end: fetch, update the graph, decide, apply. Every step is safe to repeat."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from coralbot.bot.decisions import Facts, decide, reason_for_quiet
+from coralbot.domain import Event, Nominee, Plan, PullRequest, SubjectKind, Timestamp
+from coralbot.forges.protocol import Forge
+from coralbot.models.reviewers.recommender import Recommender
+from coralbot.storage.posted import PostedComments
+from coralbot.storage.tenants import Tenant
+
+MAX_NAMES = 3
+# Each candidate costs one request to the forge.
+MAX_CANDIDATES = 15
+
+
+class Handler:
+    """Handles one tenant's events."""
+
+    def __init__(self, tenant: Tenant, forge: Forge, comments: PostedComments) -> None:
+        self._graph = tenant.graph
+        self._recommender = Recommender(tenant)
+        self._forge = forge
+        self._comments = comments
+
+    def handle(self, event: Event, now: Timestamp) -> str:
+        """Returns what was done, for the log."""
+        if event.kind is SubjectKind.WORK_ITEM:
+            return self._refresh_work_item(event.subject.lower())
+        return self._pull_request_changed(event, now)
+
+    def _refresh_work_item(self, key: str) -> str:
+        if not self._graph.has_work_item(key):
+            return "skipped, as no pull request leads to it"
+        self._graph.put_work_items(self._forge.work_items(key))
+        return "recorded"
+
+    def _pull_request_changed(self, event: Event, now: Timestamp) -> str:
+        pull = self._forge.pull_request(event.repo, event.number)
+        self._graph.put_changes([pull.change])
+        for link in pull.change.work_items:
+            self._refresh_work_item(link.key)
+
+        facts = Facts(pull, event.intent, self._comments.get(pull.change))
+        if facts.comment and facts.comment.id != facts.posted_id:
+            # An earlier attempt posted it, and died or lost the reply.
+            self._comments.put(pull.change, facts.comment.id)
+        nominees = [] if reason_for_quiet(facts) else list(islice(self._nominees(pull, now), MAX_NAMES))
+        return self._apply(pull, decide(facts, nominees))
+
+    def _nominees(self, pull: PullRequest, now: Timestamp) -> Iterator[Nominee]:
+        for suggestion in self._recommender.suggest(pull.change, now, MAX_CANDIDATES):
+            account = self._forge.reader(pull, suggestion.person)
+            # Imported history may not have known that this login is a bot's, or the author's.
+            if account and pull.change.is_peer(account.person):
+                yield Nominee(account, suggestion.probability, suggestion.reason)
+
+    def _apply(self, pull: PullRequest, plan: Plan) -> str:
+        if plan.comment is None:
+            return f"recorded; wrote nothing, as {plan.quiet}"
+        if plan.replaces is not None:
+            self._forge.edit_comment(pull, plan.replaces, plan.comment)
+            return "recorded; edited the comment"
+        self._comments.put(pull.change, self._forge.post_comment(pull, plan.comment))
+        return "recorded; posted a comment"

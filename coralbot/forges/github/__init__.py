@@ -1,0 +1,1 @@
+"""GitHub: its webhooks into events, and its REST API as a Forge."""

@@ -1,0 +1,38 @@
+"""How tenants, repositories and issues are named, and the issues that a description closes."""
+
+import re
+
+# A name goes into request paths, so neither half may be "." or "..".
+_SEGMENT = r"(?!\.\.?(?![\w.-]))[A-Za-z0-9_.-]{1,100}"
+REPO_NAME = rf"{_SEGMENT}/{_SEGMENT}"
+
+MAX_LINKED_ISSUES = 20
+
+_TENANT_PREFIX = "github-"
+_NOT_PROSE = re.compile(r"<!--.*?(?:-->|\Z)|```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
+_KEYWORD = r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)(?::\s*|\s+)"
+
+
+def tenant_name(installation_id: int) -> str:
+    return f"{_TENANT_PREFIX}{installation_id}"
+
+
+def installation_of(tenant: str) -> int:
+    return int(tenant.removeprefix(_TENANT_PREFIX))
+
+
+def repo_of(repository_url: str) -> str:
+    return "/".join(repository_url.split("/")[-2:])
+
+
+def issue_key(repo: str, number: int) -> str:
+    return f"{repo}#{number}".lower()
+
+
+def closed_issues(body: str, repo: str, host: str) -> list[str]:
+    """The keys of the issues that follow a closing keyword, as "#7", "acme/api#7" or a link."""
+    link = rf"https?://{re.escape(host)}(?::\d+)?/({REPO_NAME})/issues/"
+    pattern = rf"{_KEYWORD}(?:({REPO_NAME})?#|{link})([1-9][0-9]{{0,9}})\b"
+    found = re.findall(pattern, _NOT_PROSE.sub(" . ", body), re.IGNORECASE | re.ASCII)
+    keys = (issue_key(named or linked or repo, int(number)) for named, linked, number in found)
+    return list(dict.fromkeys(keys))[:MAX_LINKED_ISSUES]

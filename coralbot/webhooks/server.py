@@ -1,0 +1,30 @@
+"""The app under gunicorn."""
+
+from flask import Flask
+from gunicorn.app.base import BaseApplication
+
+from coralbot.config import Settings
+from coralbot.storage.tenants import DataFolder
+from coralbot.webhooks.app import create_app
+
+
+class Server(BaseApplication):  # type: ignore[misc]
+    def __init__(self, settings: Settings, data: DataFolder, host: str, port: int) -> None:
+        self._settings = settings
+        self._data = data
+        self._address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        super().__init__()
+
+    def load_config(self) -> None:
+        self.cfg.set("bind", self._address)
+        # SQLite takes one writer at a time, so more processes would only queue for its lock.
+        self.cfg.set("workers", 1)
+        self.cfg.set("worker_class", "gthread")
+        self.cfg.set("threads", 8)
+        self.cfg.set("graceful_timeout", 10)
+        # The socket has one fixed path under the home folder, which two instances would fight over.
+        self.cfg.set("control_socket_disable", True)
+
+    def load(self) -> Flask:
+        """Called after the fork, which a SQLite connection must not cross."""
+        return create_app(self._settings, self._data)
