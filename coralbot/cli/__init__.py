@@ -4,9 +4,12 @@ from typing import Any
 
 import click
 
+from coralbot.cli.demo import demo
 from coralbot.cli.evaluate import evaluate
 from coralbot.cli.importing import import_history
 from coralbot.cli.options import data_option, tenant_option
+from coralbot.cli.serve import serve, web, worker
+from coralbot.cli.status import status
 from coralbot.cli.suggest import suggest
 from coralbot.cli.train import fit_defaults, train
 from coralbot.domain import UserError
@@ -35,3 +38,8 @@ main.add_command(evaluate)
 main.add_command(suggest)
 main.add_command(train)
 main.add_command(fit_defaults)
+main.add_command(serve)
+main.add_command(web)
+main.add_command(worker)
+main.add_command(status)
+main.add_command(demo)

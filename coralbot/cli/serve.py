@@ -1,0 +1,96 @@
+"""The commands that run the bot: `serve`, and its two halves."""
+
+import logging
+from pathlib import Path
+
+import click
+
+from coralbot.cli.options import data_option
+
+
+def _stop_with_parent(context: click.Context, option: click.Parameter, is_set: bool) -> None:
+    if is_set:
+        from coralbot.bot.processes import stop_with_parent
+
+        stop_with_parent()
+
+
+host_option = click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+port_option = click.option(
+    "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="The port to listen on."
+)
+child_option = click.option(
+    "--as-child", is_flag=True, hidden=True, expose_value=False, callback=_stop_with_parent
+)
+
+
+@click.command()
+@host_option
+@port_option
+@data_option
+@child_option
+def serve(host: str, port: int, data: Path) -> None:
+    """Run the bot: the web server and the worker.
+
+    Settings come from coralbot.yaml in the current folder, and from CORALBOT_GITHUB__* variables.
+    """
+    from coralbot.bot.processes import catch_stop_signals, supervise
+    from coralbot.config import load_settings
+    from coralbot.storage.instance import Instance
+    from coralbot.storage.tenants import DataFolder
+
+    # Bad settings or an unusable data folder are reported once, here, before anything starts.
+    load_settings()
+    Instance.open(DataFolder(data))
+    _log_to_stderr()
+    shared = [f"--data={data}", "--as-child"]
+    commands = {
+        "web server": ["web", f"--host={host}", f"--port={port}", *shared],
+        "worker": ["worker", *shared],
+    }
+    supervise(commands, catch_stop_signals())
+
+
+@click.command()
+@host_option
+@port_option
+@data_option
+@child_option
+def web(host: str, port: int, data: Path) -> None:
+    """Run only the web server, which queues webhooks."""
+    from coralbot.config import load_settings
+    from coralbot.storage.tenants import DataFolder
+    from coralbot.webhooks.server import Server
+
+    server = Server(load_settings(), DataFolder(data), host, port)
+    DataFolder(data).create()
+    _log_to_stderr()
+    server.run()
+
+
+@click.command()
+@data_option
+@child_option
+def worker(data: Path) -> None:
+    """Run only the worker, which handles queued webhooks."""
+    from coralbot.bot.processes import catch_stop_signals
+
+    should_stop = catch_stop_signals()
+
+    from coralbot.bot.worker import Worker
+    from coralbot.config import load_settings
+    from coralbot.forges.github.client import GitHubApp
+    from coralbot.storage.tenants import DataFolder
+
+    app = GitHubApp(load_settings().github)
+    _log_to_stderr()
+    Worker(DataFolder(data), app.forge).run(should_stop)
+
+
+def _log_to_stderr() -> None:
+    # In gunicorn's format, since the two share a stream.
+    logging.basicConfig(
+        level=logging.INFO,
+        format="[%(asctime)s] [%(process)d] [%(levelname)s] %(message)s",
+        datefmt="%Y-%m-%d %H:%M:%S %z",
+    )

@@ -1,0 +1,1 @@
+"""A stateful GitHub on loopback, which PyGithub talks to and which sends signed webhooks."""

@@ -1,0 +1,68 @@
+"""A history cut at its newest reviewed change, and moved in time so that this change opens now."""
+
+import re
+from dataclasses import dataclass, replace
+
+from coralbot.domain import Change, Comment, Person, Repo, Review, Timestamp, UserError, WorkItem
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """`past` holds nothing that happened once `held_back` was open. `held_back` keeps its real reviews."""
+
+    past: list[Change]
+    held_back: Change
+
+
+def hold_back_newest(history: list[Change], now: Timestamp) -> Rehearsal:
+    candidates = [change for change in history if change.reviewers and not change.is_by_bot]
+    if not candidates:
+        raise UserError("No change in this history has a reviewer, so there is nothing to learn from.")
+    newest = max(candidates, key=lambda change: (change.created_at, change.number))
+    cut = newest.created_at
+    past = [_as_known_at(change, cut, shift=now - cut) for change in history if change.created_at < cut]
+    return Rehearsal(past, replace(newest, repo=_on_github(newest.repo)))
+
+
+def _as_known_at(change: Change, cut: Timestamp, shift: int) -> Change:
+    """Hosts and ids are dropped, so that the sandbox's own accounts match by name."""
+    closed_at = change.closed_at + shift if change.closed_at is not None and change.closed_at < cut else None
+    return Change(
+        repo=_on_github(change.repo),
+        number=change.number,
+        created_at=change.created_at + shift,
+        title=change.title,
+        body=change.body,
+        author=_by_login(change.author) if change.author else None,
+        closed_at=closed_at,
+        is_merged=change.is_merged and closed_at is not None,
+        files=change.files,
+        reviews=tuple(
+            Review(_by_login(review.user), review.at + shift, review.state)
+            for review in change.reviews
+            if review.at < cut
+        ),
+        comments=tuple(
+            Comment(_by_login(comment.user), comment.at + shift, comment.inline)
+            for comment in change.comments
+            if comment.at < cut
+        ),
+        work_items=tuple(_item_as_known_at(item, cut, shift) for item in change.work_items),
+    )
+
+
+def _item_as_known_at(item: WorkItem, cut: Timestamp, shift: int) -> WorkItem:
+    if item.updated_at is None or item.updated_at >= cut:
+        return WorkItem(item.key)
+    created_at = None if item.created_at is None else item.created_at + shift
+    return replace(item, created_at=created_at, updated_at=item.updated_at + shift)
+
+
+def _by_login(person: Person) -> Person:
+    return Person(person.login, is_bot=person.is_bot)
+
+
+def _on_github(repo: Repo) -> Repo:
+    """GitHub's names have exactly one slash: platform/frameworks/base becomes platform/frameworks-base."""
+    owner, _, name = repo.name.partition("/")
+    return Repo("/".join(re.sub(r"[^A-Za-z0-9_.-]", "-", part) for part in (owner, name or owner)))
