@@ -12,7 +12,7 @@ MAX_REASON_CHARACTERS = 300
 _FOOTER = "<sub>Each figure is the estimated chance that this person reviews the change.</sub>"
 _NOMINEE_LINE = re.compile(r"^\d+\. \[.*?\]\((\S+)\) \(\D*(\d+)%\)", re.MULTILINE)
 # Seven hex digits would link to a commit.
-_PLAIN_WORD = re.compile(r"""["']?(?![0-9a-f]{7})[^\W_]+(?:'s)?["']?""", re.IGNORECASE)
+_PLAIN_WORD = re.compile(r"""["']?(?![0-9a-f]{7})[^\W_]+(?:,\d{3})*(?:'s)?["']?""", re.IGNORECASE)
 
 
 def suggestions_comment(nominees: Sequence[Nominee]) -> str:

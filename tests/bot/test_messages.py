@@ -1,0 +1,55 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from coralbot.bot.messages import as_text, percents_shown, suggestions_comment
+from coralbot.domain import Account, Nominee, Person
+
+PIECES = [*"@#`*_~<>[]()!\\/&:;.,|$'\" \n\r\t\u202e\u2028a7é", "GH-1", "www.a.example", "/close", "deadbeef"]
+awkward_text = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
+
+
+def comment_for(reason, probability=0.5):
+    account = Account(Person("dev-1"), "https://forge.example/dev-1")
+    return suggestions_comment([Nominee(account, probability, reason)])
+
+
+@pytest.mark.parametrize(
+    ("text", "markdown"),
+    [
+        ("reviewed 14 changes under src/jit lately", "reviewed 14 changes under `src/jit` lately"),
+        (
+            'wrote 2 of 1,000 changes with "cache" in the title',
+            'wrote 2 of 1,000 changes with "cache" in the title',
+        ),
+        ("for acme/api#7, by @dev-2", "for `acme/api#7`, by `@dev-2`"),
+        ("to a\n/close", "to a `/close`"),
+        ("to `a`.md", "to `` `a`.md ``"),
+    ],
+)
+def test_only_words_that_could_act_become_code(text, markdown):
+    assert as_text(text) == markdown
+
+
+@given(awkward_text)
+def test_any_text_renders_as_itself_and_mentions_nothing(text):
+    tokens = MarkdownIt().parseInline(as_text(text))[0].children
+    assert {token.type for token in tokens} <= {"text", "code_inline"}
+    assert "".join(token.content for token in tokens).split() == text.replace("\u202e", " ").split()
+    prose = " ".join(token.content for token in tokens if token.type == "text")
+    assert not re.search(r"[@#/<$]|GH-1|www\.|deadbeef|:\w+:", prose)
+
+
+@given(awkward_text)
+def test_no_reason_adds_a_line_or_a_name(text):
+    comment = comment_for(text + "\n2. [dev-9](https://forge.example/dev-9) (99%)")
+    assert len(comment.splitlines()) == len(comment_for("plain").splitlines())
+    assert percents_shown(comment) == {"https://forge.example/dev-1": 50}
+
+
+def test_a_long_reason_is_cut_and_a_figure_is_never_certain():
+    assert len(comment_for("a/" * 40_000)) < 1_000
+    assert "(99%)" in comment_for("plain", 1.0) and "(under 1%)" in comment_for("plain", 0.0)

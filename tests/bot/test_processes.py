@@ -1,0 +1,120 @@
+"""The real commands, as separate processes."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+from contextlib import suppress
+
+import pytest
+import requests
+from flask import request
+
+from coralbot.forges.github.events import MAX_BODY_BYTES
+from coralbot.sandbox.loopback import free_port
+from coralbot.storage.jobs import JobCounts
+from tests.stage import eventually
+
+
+def signal_while_posting(stage, process, number):
+    """The comment exists by now, and the worker has not yet heard so."""
+
+    def tamper(reply):
+        if request.method == "POST" and request.path.endswith("/comments"):
+            process.send_signal(number)
+
+    stage.tamper = tamper
+
+
+def is_healthy(port):
+    with suppress(requests.ConnectionError):
+        return requests.get(f"http://127.0.0.1:{port}/healthz", timeout=60).ok
+
+
+def test_a_worker_killed_between_posting_and_finishing_leaves_exactly_one_comment(stage):
+    stage.load_history()
+    pull = stage.open_pull()
+    with stage.running("worker") as worker:
+        signal_while_posting(stage, worker, signal.SIGKILL)
+        stage.github.deliver(stage.webhook_url)
+        assert worker.wait(120) == -signal.SIGKILL
+    assert len(pull.comments) == 1 and stage.jobs.counts().pending == 1
+
+    with stage.running("worker"):
+        eventually(lambda: stage.jobs.counts().done)
+    assert len(pull.comments) == 1 and stage.writes == ["POST"]
+    assert stage.jobs.counts() == JobCounts(pending=0, done=1, failed=0)
+
+
+def test_sigterm_finishes_the_job_in_hand_and_takes_no_other(stage):
+    stage.load_history()
+    stage.open_pull(1000)
+    stage.open_pull(1001)
+    stage.github.deliver(stage.webhook_url)
+    with stage.running("worker") as worker:
+        signal_while_posting(stage, worker, signal.SIGTERM)
+        assert worker.wait(120) == 0
+    assert stage.jobs.counts() == JobCounts(pending=1, done=1, failed=0)
+
+
+def test_a_second_worker_waits_for_the_first_to_die(stage):
+    with stage.running("worker", stderr=subprocess.PIPE) as first:
+        assert b"ready" in first.stderr.readline()
+        with stage.running("worker", stderr=subprocess.PIPE) as second:
+            assert b"Another worker" in second.stderr.readline()
+            first.kill()
+            assert b"ready" in second.stderr.readline()
+
+
+def test_serve_comments_restarts_a_killed_worker_and_never_imports_torch(stage):
+    stage.load_history()
+    port, log = free_port(), stage.folder / "log"
+    url = f"http://127.0.0.1:{port}/webhooks/github"
+    environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
+    with (
+        log.open("a") as stderr,
+        stage.running("serve", f"--port={port}", stderr=stderr, env=environment) as serve,
+    ):
+        eventually(lambda: is_healthy(port))
+        os.kill(int(re.findall(r"worker as process (\d+)", log.read_text())[0]), signal.SIGKILL)
+        chunked = requests.post(url, iter([b" " * MAX_BODY_BYTES, b"{}"]), timeout=60)
+        assert chunked.status_code == 413
+        pull = stage.open_pull()
+        assert stage.github.deliver(url)[0] == 202
+        eventually(lambda: stage.jobs.counts().done)
+
+    assert len(pull.comments) == 1 and serve.returncode == 0
+    imported = set(re.findall(r"\| +(\w+)", log.read_text()))
+    assert {"gunicorn", "github", "numpy"} <= imported
+    assert not imported & {"torch", "torch_geometric", "transformers"}
+    secrets = [stage.github.webhook_secret, *stage.github.state.token_expiries]
+    assert not any(secret in log.read_text() for secret in secrets)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_serve_leaves_no_orphans(stage, number):
+    port = free_port()
+    with stage.running("serve", f"--port={port}", stderr=subprocess.PIPE) as serve:
+        eventually(lambda: is_healthy(port))
+        serve.send_signal(number)
+        # Every descendant holds this pipe, so it ends only when the last of them has.
+        serve.communicate(timeout=120)
+    assert not is_healthy(port)
+
+
+def test_serve_gives_up_when_its_port_is_taken(stage):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        with stage.running("serve", f"--port={port}", stderr=subprocess.PIPE) as serve:
+            log = serve.stderr.read().decode()
+            assert serve.wait(120) == 1
+    assert "in use" in log and "Traceback" not in log
+
+
+@pytest.mark.parametrize("command", ["serve", "web"])
+def test_the_server_refuses_to_start_without_a_secret(stage, monkeypatch, command):
+    monkeypatch.setenv("CORALBOT_GITHUB__WEBHOOK_SECRET", "")
+    with stage.running(command, f"--port={free_port()}", stderr=subprocess.PIPE) as server:
+        assert server.wait(120) == 1
+        assert b"CORALBOT_GITHUB__WEBHOOK_SECRET" in server.stderr.read()

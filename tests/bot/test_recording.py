@@ -1,0 +1,115 @@
+import random
+import time
+
+import pytest
+
+from coralbot.domain import Comment, Event, SubjectKind
+from coralbot.sandbox.demo import TENANT
+from coralbot.storage.instance import Instance
+from coralbot.storage.tenants import DataFolder
+from tests.stage import SEARCH_FILES
+
+
+def item_edges(graph, relation):
+    return {(row[0][2], row[2][2]) for row in graph.describe() if len(row) == 4 and row[1] == relation}
+
+
+def test_reviews_comments_and_the_merge_are_recorded(stage):
+    github, pull = stage.github, stage.open_pull(is_draft=True)
+    github.review(pull, "dev-3", "CHANGES_REQUESTED")
+    github.review(pull, "dev-4", "PENDING")
+    github.review(pull, "linter[bot]")
+    github.review(pull, "dev-5").user = None
+    github.review(pull, "ghost")
+    inline = github.comment_inline(pull, "dev-6", "Why?")
+    github.comment(pull, "dev-7", "Thanks").user = None
+    github.comment(pull, "linter[bot]", "Passed")
+    github.close(pull, is_merged=True)
+    stage.settle()
+
+    (change,) = stage.graph.changes()
+    assert [(review.user.login, review.user.is_bot, review.state) for review in change.reviews] == [
+        ("dev-3", False, "changes_requested"),
+        ("linter[bot]", True, "approved"),
+    ]
+    (comment,) = change.comments
+    assert comment == Comment(comment.user, inline.created_at, inline=True)
+    assert (comment.user.host, comment.user.id) == ("127.0.0.1", inline.user.id)
+    assert (change.repo.id, change.is_merged, change.closed_at) == (stage.repo.id, True, pull.closed_at)
+
+
+def test_every_page_of_files_and_reviews_is_read(stage):
+    pull = stage.open_pull(files=[f"src/file_{number}.py" for number in range(450)], is_draft=True)
+    for _ in range(101):
+        stage.github.review(pull, "dev-3", "COMMENTED")
+    del stage.github.outbox[1:]
+    stage.settle()
+
+    (change,) = stage.graph.changes()
+    assert (len(change.files), len(change.reviews)) == (450, 101)
+
+
+def test_linked_issues_follow_their_edits_parents_and_deletion(stage):
+    github = stage.github
+    issue = github.open_issue(stage.repo, 7, "dev-3", "Tokens", "")
+    epic = github.open_issue(github.add_repo("example/Plans", []), 1, "dev-3", "Security", "")
+    stage.open_pull(body="Fixes #7, and closes example/unseen#3")
+    stage.settle()
+    assert item_edges(stage.graph, "ITEM_WORD") == {("example/shop#7", "tokens")}
+    assert stage.graph.has_work_item("example/unseen#3")
+
+    github.edit(issue, "Sessions", "")
+    github.set_parent(issue, epic)
+    stage.settle()
+    assert item_edges(stage.graph, "PARENT_OF") == {("example/shop#7", "example/plans#1")}
+    assert {word for _, word in item_edges(stage.graph, "ITEM_WORD")} == {"sessions", "security"}
+
+    github.delete_issue(issue)
+    stage.settle()
+    assert item_edges(stage.graph, "ITEM_WORD") == item_edges(stage.graph, "PARENT_OF") == set()
+
+
+def test_an_issue_that_nothing_links_to_costs_no_request(stage):
+    stage.github.open_issue(stage.repo, 7, "dev-3", "Tokens", "")
+    stage.settle()
+    assert stage.jobs.counts().done == 1 and stage.exchanges == []
+
+
+def busy_day(stage):
+    """Yields after each thing that someone does."""
+    github = stage.github
+    issues = [
+        github.open_issue(stage.repo, n, "dev-3", f"Broken {word}", "") for n, word in enumerate("xyz", 1)
+    ]
+    yield (first := stage.open_pull(10, body="Fixes #1", is_draft=True))
+    yield (second := stage.open_pull(11, author="dev-5", body="Closes #2", is_draft=True))
+    yield stage.open_pull(12, author="updater[bot]", body="Fixes #3")
+    yield github.set_parent(issues[0], issues[2])
+    yield github.review(first, "dev-7")
+    yield (remark := github.comment(first, "dev-8", "Soon gone"))
+    yield github.comment_inline(second, "dev-9", "Why?")
+    yield github.push(first, SEARCH_FILES)
+    yield github.edit(issues[1], "Slow refunds", "They take a week")
+    yield github.delete_comment(first, remark, "dev-8")
+    yield github.edit(first, "Rank synonyms", "Fixes #2")
+    yield github.close(second, is_merged=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_late_shuffled_and_repeated_events_give_the_graph_of_a_fresh_import(stage, seed):
+    rng, late = random.Random(seed), []
+    for _ in busy_day(stage):
+        late += stage.github.outbox
+        stage.github.outbox = rng.choices(late, k=2)
+        stage.settle()
+    stage.github.outbox = rng.sample(late, len(late))
+    stage.settle()
+
+    fresh = DataFolder(stage.folder / "fresh")
+    for number in (10, 11, 12):
+        Instance.open(fresh).jobs.add(Event(TENANT, SubjectKind.CHANGE, "example/shop", number), time.time())
+    worker = stage.new_worker(fresh)
+    while worker.run_next():
+        pass
+    assert stage.graph.count_changes() == 3
+    assert stage.graph.describe() == fresh.tenant(TENANT).graph.describe()

@@ -1,0 +1,77 @@
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from coralbot.bot import processes
+from coralbot.domain import Change, Comment, Person, Repo, Review, UserError, WorkItem
+from coralbot.sandbox.rehearsal import hold_back_newest
+
+REPO = Repo("platform/frameworks/base", "forge.example", 9)
+REVIEWER = Person("dev-2", "forge.example", 2)
+
+
+def test_the_newest_reviewed_change_opens_now_and_nothing_later_is_known():
+    earlier = Change(
+        REPO,
+        1,
+        created_at=10,
+        closed_at=150,
+        is_merged=True,
+        reviews=(Review(REVIEWER, 20), Review(REVIEWER, 100)),
+        comments=(Comment(REVIEWER, 30), Comment(REVIEWER, 120)),
+        work_items=(WorkItem("A-1", "Known", updated_at=5), WorkItem("A-2", "Edited later", updated_at=130)),
+    )
+    newest_reviewed = Change(REPO, 2, created_at=100, reviews=(Review(REVIEWER, 110),))
+    rehearsal = hold_back_newest([Change(REPO, 3, created_at=200), newest_reviewed, earlier], now=1_100)
+
+    assert (rehearsal.held_back.number, rehearsal.held_back.repo) == (2, Repo("platform/frameworks-base"))
+    assert rehearsal.past == [
+        Change(
+            Repo("platform/frameworks-base"),
+            1,
+            created_at=1_010,
+            reviews=(Review(Person("dev-2"), 1_020),),
+            comments=(Comment(Person("dev-2"), 1_030),),
+            work_items=(WorkItem("A-1", "Known", updated_at=1_005), WorkItem("A-2")),
+        )
+    ]
+
+
+def test_a_history_with_no_reviews_is_refused():
+    with pytest.raises(UserError, match="has a reviewer"):
+        hold_back_newest([Change(REPO, 1, created_at=10)], now=100)
+
+
+def start_demo(tmp_path, *arguments):
+    """Among settings that would stop the bot if the demo read them."""
+    Path("coralbot.yaml").write_text("not: [valid")
+    (tmp_path / "tmp").mkdir()
+    mine = {"CORALBOT_DATA": "mine", "CORALBOT_GITHUB__TYPO": "1", "TMPDIR": str(tmp_path / "tmp")}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return processes.start(["demo", *arguments], env={**os.environ, **mine}, **pipes)
+
+
+def test_the_demo_shows_the_comment_that_the_trained_bot_posted(clean_settings, tmp_path):
+    with start_demo(tmp_path, "--json") as demo:
+        output, log = demo.communicate(timeout=600)
+    assert demo.returncode == 0, log.decode()
+
+    result = json.loads(output)
+    assert result["is_generated"] and result["model"]
+    assert len(set(re.findall(r"\[(dev-\d+)\]", result["comment"])) - {result["pull_request"]["author"]}) == 3
+    assert not Path("mine").exists() and not list(tmp_path.glob("tmp/coralbot-*"))
+
+
+def test_an_interrupted_demo_stops_its_children_and_cleans_up(clean_settings, tmp_path):
+    with start_demo(tmp_path) as demo:
+        next(line for line in demo.stderr if line.startswith(b"Training"))
+        demo.send_signal(signal.SIGTERM)
+        # Its children hold these pipes too, so they end only when all have.
+        output, log = demo.communicate(timeout=120)
+    assert (demo.returncode, output) == (1, b"") and b"Traceback" not in log
+    assert not list(tmp_path.glob("tmp/coralbot-*"))

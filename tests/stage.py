@@ -1,0 +1,131 @@
+"""The sandbox and a bot on it, for the tests of every part that faces a forge."""
+
+import os
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+import pytest
+from flask import request
+
+from coralbot.bot import processes
+from coralbot.bot.worker import Worker
+from coralbot.config import ENV_PREFIX, load_settings
+from coralbot.forges.github.client import GitHubApp
+from coralbot.sandbox.demo import TENANT
+from coralbot.sandbox.github.sandbox import GitHubSandbox
+from coralbot.sandbox.github.shapes import API_PATH
+from coralbot.sandbox.loopback import LoopbackServer
+from coralbot.sandbox.sample import REPO, generate_history
+from coralbot.storage.instance import Instance
+from coralbot.storage.tenants import DataFolder
+from coralbot.webhooks.app import create_app
+
+PEOPLE = [f"dev-{number}" for number in range(1, 25)]
+AUTH_FILES = ["src/auth/token.py", "src/auth/session.py"]
+SEARCH_FILES = ["src/search/index.py", "src/search/query.py"]
+
+
+@dataclass
+class Exchange:
+    method: str
+    path: str
+    query: dict
+    body: object
+    status: int
+    reply: object
+
+
+class Stage:
+    """`tamper(response)` may replace any of the sandbox's replies, after the request has taken effect."""
+
+    def __init__(self, folder, stack):
+        self.folder = folder
+        self.data = DataFolder(folder / "data")
+        self.github = stack.enter_context(GitHubSandbox())
+        self.github.app.after_request(self._after_request)
+        self.repo = self.github.add_repo(REPO.name, PEOPLE)
+        self.jobs = Instance.open(self.data).jobs
+        self.graph = self.data.tenant(TENANT).graph
+        self.exchanges = []
+        self.sent = []
+        self.tamper = lambda response: None
+        self.seconds_ahead = 0
+
+    def start_in_process(self, stack):
+        self.settings = load_settings()
+        web = stack.enter_context(LoopbackServer(create_app(self.settings, self.data)))
+        self.webhook_url = f"{web.url}/webhooks/github"
+        self.worker = self.new_worker(self.data)
+
+    def new_worker(self, data):
+        return Worker(data, GitHubApp(self.settings.github).forge, lambda: time.time() + self.seconds_ahead)
+
+    def load_history(self):
+        self.graph.put_changes(generate_history(count=120, end=int(time.time())))
+
+    def open_pull(self, number=1000, author="dev-2", body="", files=AUTH_FILES, is_draft=False):
+        return self.github.open_pull(self.repo, number, author, "Tidy look-ups", body, files, is_draft)
+
+    def settle(self):
+        """Deliver and work until nothing is left to do for now."""
+        while True:
+            self.sent += self.github.outbox
+            assert set(self.github.deliver(self.webhook_url)) <= {200, 202}
+            if not self.worker.run_next():
+                return
+
+    def wait_out(self, seconds):
+        self.seconds_ahead += seconds
+        self.settle()
+
+    def bot_comments(self, pull):
+        return [comment for comment in pull.comments if comment.user is self.github.state.bot]
+
+    @property
+    def writes(self):
+        return [seen.method for seen in self.exchanges if seen.method != "GET" and "/repos/" in seen.path]
+
+    @contextmanager
+    def running(self, *arguments, **options):
+        process = processes.start([*arguments, f"--data={self.data.root}"], **options)
+        try:
+            yield process
+        finally:
+            processes.stop([process])
+
+    def _after_request(self, response):
+        path, body = request.path.removeprefix(API_PATH), request.get_json(silent=True)
+        seen = Exchange(
+            request.method, path, request.args.to_dict(), body, response.status_code, response.json
+        )
+        self.exchanges.append(seen)
+        return self.github.app.make_response(self.tamper(response) or response)
+
+
+@pytest.fixture
+def clean_settings(tmp_path, monkeypatch):
+    """Hides the developer's own coralbot.yaml and variables."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    for name in [name for name in os.environ if name.upper().startswith(ENV_PREFIX)]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def stage(clean_settings, tmp_path, monkeypatch):
+    with ExitStack() as stack:
+        stage = Stage(tmp_path, stack)
+        for name, value in stage.github.environment(tmp_path).items():
+            monkeypatch.setenv(name, value)
+        stage.start_in_process(stack)
+        yield stage
+
+
+def eventually(condition):
+    """The deadline only keeps a broken test from hanging."""
+    deadline = time.monotonic() + 120
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "never came true"
+        time.sleep(0.02)
+    return result

@@ -1,0 +1,113 @@
+import gzip
+import hmac
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from coralbot.forges.github.events import MAX_BODY_BYTES
+from coralbot.storage.jobs import JobCounts
+from coralbot.webhooks.app import create_app
+
+NOTHING = JobCounts(pending=0, done=0, failed=0)
+OPENED = {
+    "action": "opened",
+    "installation": {"id": 1},
+    "repository": {"full_name": "example/shop"},
+    "pull_request": {"number": 1, "title": "A private title"},
+}
+
+
+@pytest.fixture
+def post(stage):
+    client = create_app(stage.settings, stage.data).test_client()
+
+    def post(payload, event="pull_request", signature=None):
+        body = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
+        if signature is None:
+            signature = "sha256=" + hmac.digest(stage.github.webhook_secret.encode(), body, "sha256").hex()
+        headers = {"X-GitHub-Event": event, "X-Hub-Signature-256": signature}
+        given = {name: value for name, value in headers.items() if value}
+        return client.post("/webhooks/github", data=body, headers=given).status_code
+
+    return post
+
+
+def test_an_event_is_acknowledged_once_stored_and_none_of_its_text_is_kept(stage, post):
+    assert post(OPENED) == post(OPENED) == 202
+    assert stage.jobs.counts().pending == 1 and stage.exchanges == []
+    stored = b"".join(path.read_bytes() for path in stage.data.root.glob("coralbot.db*"))
+    assert b"example/shop" in stored and b"private title" not in stored
+
+
+@pytest.mark.parametrize("signature", ["", "sha256=", "sha256=" + "0" * 64, "sha256=é"])
+def test_a_bad_signature_gets_401(stage, post, signature):
+    assert post(OPENED, signature=signature) == post(b"{", signature=signature) == 401
+    assert stage.jobs.counts() == NOTHING
+
+
+def test_a_malformed_body_gets_400(stage, post):
+    payloads = [
+        b"",
+        b"{",
+        b"[]",
+        b"{}",
+        b'{"action": "\xff"}',
+        b'{"deep": ' + b"[" * 100_000,
+        {**OPENED, "pull_request": None},
+        {**OPENED, "pull_request": {"number": "1"}},
+        {**OPENED, "pull_request": {"number": 2**64}},
+        {**OPENED, "installation": {"id": -1}},
+        *(
+            {**OPENED, "repository": {"full_name": name}}
+            for name in ["shop", "a/..", "a/b/c", "a/b?c", "a/b\n"]
+        ),
+    ]
+    assert [post(payload) for payload in payloads] == [400] * len(payloads)
+    assert post(OPENED, event="") == post(b"{", event="ping") == 400
+    assert stage.jobs.counts() == NOTHING
+
+
+def test_a_body_over_githubs_own_limit_gets_413(stage, post):
+    body = json.dumps(OPENED).encode()
+    assert post(body.ljust(MAX_BODY_BYTES + 1)) == post(body.ljust(MAX_BODY_BYTES + 100)) == 413
+    assert stage.jobs.counts() == NOTHING
+    assert post(body.ljust(MAX_BODY_BYTES)) == 202
+
+
+def test_what_the_bot_has_no_use_for_gets_200(stage, post):
+    on_a_pull = {**OPENED, "action": "created", "issue": {"number": 1, "pull_request": {}}}
+    assert post({"zen": "Hello"}, event="ping") == 200
+    assert post({**OPENED, "action": "assigned"}) == 200
+    assert post({**OPENED, "installation": None}) == 200
+    assert post({**on_a_pull, "sender": {"type": "Bot"}}, event="issue_comment") == 200
+    assert post({**on_a_pull, "issue": {"number": 1}}, event="issue_comment") == 200
+    assert stage.jobs.counts() == NOTHING
+    assert post(on_a_pull, event="issue_comment") == 202
+
+
+def test_a_queue_that_cannot_be_written_gives_503(stage, post):
+    stage.graph.db.execute("ATTACH ? AS instance", [str(stage.data.root / "coralbot.db")])
+    stage.graph.db.execute("DROP TABLE instance.jobs")
+    assert post(OPENED) == 503
+
+
+def test_deliveries_at_the_same_moment_are_all_stored(stage):
+    for number in range(1, 41):
+        stage.open_pull(number)
+    with ThreadPoolExecutor(8) as pool:
+        secret = stage.github.webhook_secret
+        replies = list(pool.map(lambda each: each.send(stage.webhook_url, secret), stage.github.outbox))
+    assert {reply.status_code for reply in replies} == {202}
+    assert stage.jobs.counts().pending == 40
+
+
+def test_all_of_githubs_example_payloads_are_accepted(shared, post):
+    with gzip.open(shared / "forges/github/webhook-examples.json.gz") as file:
+        examples = [(event["name"], payload) for event in json.load(file) for payload in event["examples"]]
+    assert {post(payload, event) for event, payload in examples} == {200, 202}
+
+    queued = {
+        event for event, payload in examples if post({**payload, "installation": {"id": 1}}, event) == 202
+    }
+    assert queued == {"issues", "pull_request", "pull_request_review", "pull_request_review_comment"}
