@@ -6,8 +6,20 @@ from coralbot.domain.values import Timestamp
 
 
 @dataclass(frozen=True, slots=True)
+class Record:
+    """An author's latest changes, as they stood when a request was opened."""
+
+    opened: int = 0
+    settled: int = 0
+    drew_feedback: int = 0
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
-    """A pull request or a question. `body` is Markdown. `tags` and `necessary` are the answers."""
+    """A pull request or a question. `body` is Markdown. `tags` and `necessary` are the answers.
+
+    `bot_tags` were applied by a bot, so they count as neither right nor wrong.
+    """
 
     key: str
     title: str
@@ -18,6 +30,20 @@ class Request:
     created_at: Timestamp = 0
     tags: tuple[str, ...] = ()
     necessary: bool | None = None
+    repo: str = ""
+    record: Record = Record()
+    bot_tags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    """Calibrated probabilities: of each tag, best first, and that a review will draw feedback.
+
+    An answer that is switched off is empty, or None.
+    """
+
+    tags: tuple[tuple[str, float], ...] = ()
+    necessity: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

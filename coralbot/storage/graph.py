@@ -9,7 +9,7 @@ from typing import Self
 import msgspec
 from sqlite_utils import Database
 
-from coralbot.domain import LATEST_TIME, Change, Repo, Timestamp, WorkItem
+from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkItem
 from coralbot.domain.relations import Kind, Relation
 from coralbot.domain.requests import Term
 from coralbot.storage.database import open_database, transaction
@@ -71,6 +71,17 @@ class Graph:
         sql = "SELECT record FROM changes WHERE created_at < ? ORDER BY created_at DESC, node DESC LIMIT ?"
         decode = msgspec.json.Decoder(Change).decode
         return [decode(record) for (record,) in self.db.execute(sql, (before, limit))][::-1]
+
+    def changes_by(self, author: Person, before: Timestamp, limit: int) -> list[Change]:
+        """The author's newest `limit` changes created before the time, oldest first."""
+        sql = """SELECT record FROM edges CROSS JOIN changes ON node = source
+                 WHERE target = ? AND relation = ? AND at < ? ORDER BY at DESC LIMIT ?"""
+        rows = self.db.execute(sql, (self.nodes.find_identity(author), Relation.CREATES, before, limit))
+        return [msgspec.json.decode(record, type=Change) for (record,) in rows][::-1]
+
+    def label_names(self, repo: Repo) -> list[str]:
+        sql = "SELECT name FROM label_descriptions WHERE repo = ? ORDER BY name"
+        return [name for (name,) in self.db.execute(sql, (self.nodes.find_identity(repo),))]
 
     def put_label_descriptions(self, repo: Repo, labels: Iterable[Term]) -> None:
         """All the labels that the repository has now."""

@@ -10,7 +10,7 @@ from secrets import token_hex
 
 from coralbot.domain import Timestamp, UserError
 from coralbot.storage.graph import Graph
-from coralbot.storage.registry import live_bundle_name, record_promotion
+from coralbot.storage.registry import ModelKind, live_bundle_name, record_promotion
 
 LOCAL_TENANT = "local"
 
@@ -33,16 +33,16 @@ class Tenant:
     def bundles(self) -> Path:
         return self.folder / "models"
 
-    def new_bundle_path(self, now: Timestamp) -> Path:
-        return self.bundles / f"reviewers-{datetime.fromtimestamp(now, UTC):%Y%m%d-%H%M%S}-{token_hex(3)}.npz"
+    def new_bundle_path(self, now: Timestamp, kind: ModelKind = ModelKind.REVIEWERS) -> Path:
+        return self.bundles / f"{kind}-{datetime.fromtimestamp(now, UTC):%Y%m%d-%H%M%S}-{token_hex(3)}.npz"
 
-    def live_bundle(self) -> Path | None:
-        name = live_bundle_name(self.graph.db)
+    def live_bundle(self, kind: ModelKind = ModelKind.REVIEWERS) -> Path | None:
+        name = live_bundle_name(self.graph.db, kind)
         return self.bundles / name if name else None
 
-    def promote(self, bundle: Path, now: Timestamp) -> None:
+    def promote(self, bundle: Path, now: Timestamp, kind: ModelKind = ModelKind.REVIEWERS) -> None:
         """Make a bundle in this tenant's folder the one that serves."""
-        record_promotion(self.graph.db, bundle.name, now)
+        record_promotion(self.graph.db, kind, bundle.name, now)
 
 
 @dataclass(frozen=True)
