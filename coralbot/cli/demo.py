@@ -63,7 +63,7 @@ def _report(result: dict[str, Any]) -> str:
         [
             "",
             f"History:       {result['changes']:,} changes from {source}",
-            f"Model:         {result['model'] or 'default weights'}",
+            f"Model:         {result['model']}",
             f"Pull request:  {pull['repo']}#{pull['number']} {pull['title']}".rstrip(),
             f"Author:        {pull['author'] or 'not recorded'}",
             f"Files:         {files}",

@@ -46,7 +46,7 @@ def run_demo(history: list[Change], progress: Progress) -> Outcome:
         progress("Training.")
         with _coralbot(["train", f"--tenant={TENANT}"], data, {}) as training:
             if training.wait() != 0:
-                progress("Training gave no model, so the bot will rank with its default weights.")
+                raise UserError("Training failed. Its reason is above.")
         pull = _open_with_the_bot_running(rehearsal, data, progress)
         bundle = tenant.live_bundle()
     comment = pull.comments[0].body if pull.comments else None
