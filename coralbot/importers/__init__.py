@@ -1,1 +1,1 @@
-"""History files and git clones, read into values."""
+"""History files, git clones, questions and glossaries, read into values."""

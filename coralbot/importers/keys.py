@@ -1,4 +1,4 @@
-"""The keys of a history file: other spellings are accepted, and no key is dropped in silence."""
+"""The keys of a JSON Lines file: other spellings are accepted, and no key is dropped in silence."""
 
 import re
 from dataclasses import dataclass, field
@@ -26,9 +26,16 @@ _OTHER_NAMES = {
     "date": "at",
     "time": "at",
     "timestamp": "at",
+    "name": "term",
+    "description": "definition",
+    "alias": "aliases",
+    "synonyms": "aliases",
+    "body": "body_html",
+    "labels": "tags",
+    "tag": "tags",
 }
-# Most files lack these, and harmless keys such as `oid`, `hosts` and `merged_by` resemble them.
-_RARELY_MEANT = {"id", "host", "merged_at", "merged"}
+# Most files lack these, and harmless keys such as `oid`, `diffs` and `merged_by` resemble them.
+_RARELY_MEANT = {"id", "host", "merged_at", "merged", "diff", "source", "licence"}
 
 
 @dataclass(frozen=True)

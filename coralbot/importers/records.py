@@ -74,6 +74,7 @@ class ChangeRecord(Struct):
     comments: tuple[CommentRecord | None, ...] = ()
     labels: tuple[str | LabelRecord | None, ...] = ()
     work_items: tuple[str | WorkItemRecord | None, ...] = ()
+    diff: str = ""
 
 
 # The record under each key that can hold an object, wherever that key appears.
@@ -120,6 +121,7 @@ def to_change(record: ChangeRecord) -> Change:
         ),
         labels=tuple(_label(label, repo.host) for label in record.labels if label),
         work_items=tuple(_work_item(item, repo, created_at) for item in record.work_items if item),
+        diff=record.diff.replace("\0", ""),
     )
 
 

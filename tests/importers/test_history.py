@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coralbot.domain import LATEST_TIME, Change, Comment, Label, Person, Repo, Review, UserError, WorkItem
-from coralbot.importers import history
+from coralbot.importers import json_lines
 from coralbot.importers.history import read_history
 from coralbot.importers.records import NESTED_RECORDS, ChangeRecord
 from coralbot.importers.times import parse_time
@@ -36,6 +36,7 @@ def test_every_field_is_read(history_file):
         "merged_at": LATER,
         "updated_at": LATER,
         "draft": True,
+        "diff": "@@ -0,0 +1 @@\n+cache = {}\n",
         "files": ["./auth/tokens.py", None],
         "reviews": [{"user": "@dev-9", "state": "APPROVED"}],
         "comments": [{"user": "dev-9", "at": LATER, "inline": True}],
@@ -55,6 +56,7 @@ def test_every_field_is_read(history_file):
             updated_at=OPENED + 60,
             is_merged=True,
             is_draft=True,
+            diff="@@ -0,0 +1 @@\n+cache = {}\n",
             files=("auth/tokens.py",),
             reviews=(Review(peer, OPENED + 60, "approved"),),
             comments=(Comment(peer, OPENED + 60, inline=True),),
@@ -229,7 +231,7 @@ def test_a_file_saved_on_windows_reads_the_same(history_file):
     ],
 )
 def test_a_bad_file_is_named_with_its_cause(history_file, monkeypatch, name, damage, cause):
-    monkeypatch.setattr(history, "MAX_LINE_CHARACTERS", 1_000)
+    monkeypatch.setattr(json_lines, "MAX_LINE_CHARACTERS", 1_000)
     sound = history_file({})
     path = sound.with_name(name)
     path.write_bytes(damage(sound.read_bytes()))

@@ -1,0 +1,87 @@
+"""JSON Lines files, gzipped or not, with each fault named by its file, line and cause."""
+
+import gzip
+import logging
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from coralbot.domain import UserError
+from coralbot.importers.keys import Keys
+
+MAX_LINE_CHARACTERS = 16_000_000
+MAX_FAULTS_SHOWN = 10
+MAX_KEYS_SHOWN = 30
+
+Record = TypeVar("Record", bound=msgspec.Struct)
+Value = TypeVar("Value")
+
+logger = logging.getLogger(__name__)
+
+
+def read_json_lines(path: Path, record: type[Record], convert: Callable[[Record], Value]) -> list[Value]:
+    """One value a line. Any fault, a ValueError from `convert` too, is a UserError that names the line."""
+    keys = Keys()
+    values: list[Value] = []
+    faults: list[str] = []
+    for number, line in _lines(path):
+        if not values and not faults and line.lstrip().startswith("["):
+            raise UserError(f"{path} is a JSON array, not one object a line. Convert it with `jq -c '.[]'`.")
+        try:
+            values.append(convert(_parse(line, number, record, keys)))
+        except ValueError as error:
+            faults.append(f"{path}, line {number}: {error}.")
+            if len(faults) == MAX_FAULTS_SHOWN:
+                faults.append(f"Stopped after {MAX_FAULTS_SHOWN} bad lines.")
+                break
+    ignored = keys.ignored()
+    faults += [
+        f"{path}, line {key.first_line}: unknown key {key.name!r}. Rename it to `{key.meant}`, or remove it."
+        for key in ignored
+        if key.meant
+    ]
+    if faults:
+        raise UserError("\n".join(faults))
+    if ignored:
+        names = ", ".join(f"{key.name[:50]!r} (line {key.first_line})" for key in ignored[:MAX_KEYS_SHOWN])
+        more = " and more" if len(ignored) > MAX_KEYS_SHOWN else ""
+        logger.warning("%s: ignoring unknown keys: %s%s.", path, names, more)
+    return values
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Bytes that are not UTF-8 are kept as escapes, so that the parser can name their line."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    number = 0
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
+            while line := file.readline(MAX_LINE_CHARACTERS + 1):
+                number += 1
+                if len(line.removesuffix("\n")) > MAX_LINE_CHARACTERS:
+                    raise UserError(f"{path}, line {number}: over {MAX_LINE_CHARACTERS:,} characters long.")
+                if line.strip():
+                    yield number, line
+    except EOFError as error:
+        raise UserError(f"{path} is cut short after line {number}. Copy or export it again.") from error
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise UserError(f"{path} is not a sound gzip file: {error}.") from error
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _parse(line: str, number: int, record: type[Record], keys: Keys) -> Record:
+    try:
+        fields = msgspec.json.decode(line.encode())
+    except UnicodeError as error:
+        raise ValueError(
+            "not UTF-8 text; save the file as UTF-8, and name it .gz if it is gzipped"
+        ) from error
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(f"not one whole JSON object ({error})") from error
+    try:
+        return msgspec.convert(keys.tidy(fields, record, number), record, strict=False)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error).replace(" - at `$.", " at `")) from error

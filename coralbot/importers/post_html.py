@@ -1,0 +1,75 @@
+"""The HTML of a Stack Exchange post as Markdown, so that a question reads like a pull request."""
+
+import re
+from html.parser import HTMLParser
+
+_BLOCKS = {"blockquote", "br", "div", "hr", "li", "p", "tr", "h1", "h2", "h3", "h4", "h5", "h6"}
+_URL = re.compile(r"\b(?:https?|ftp)://\S+")
+_GARBLE = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff\ufffd]")
+_MARKUP = re.compile(r"[\\`<]|~(?=~~)")
+_PARAGRAPH = re.compile(r"<p>(.*?)</p>", re.DOTALL)
+_LANGUAGE = re.compile(r"\blang(?:uage)?-([\w+#-]+)")
+
+
+def to_markdown(html: str) -> str:
+    """Paragraphs of prose without markup, addresses or garbled characters, and code in fences."""
+    return "\n\n".join(_Post(html).blocks)
+
+
+def first_paragraph(html: str) -> str:
+    """As plain text. A heading or a block of code is not a paragraph."""
+    found = _PARAGRAPH.search(html)
+    return " ".join(_Post(found[1] if found else html).prose)
+
+
+def clean_prose(text: str) -> str:
+    return " ".join(_URL.sub(" ", _GARBLE.sub("", text)).split())
+
+
+class _Post(HTMLParser):
+    def __init__(self, html: str) -> None:
+        super().__init__()
+        self.blocks: list[str] = []
+        self.prose: list[str] = []
+        self._text: list[str] = []
+        self._fence_language: str | None = None
+        self.feed(html)
+        self.close()
+        self._end_block()
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag == "pre":
+            self._end_block()
+            self._fence_language = ""
+        if self._fence_language is None:
+            self._separate(tag)
+        elif tag == "br":
+            self._text.append("\n")
+        elif named := _LANGUAGE.search(dict(attrs).get("class") or ""):
+            self._fence_language = named[1]
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag == "pre":
+            self._end_block()
+        elif self._fence_language is None:
+            self._separate(tag)
+
+    def handle_data(self, data: str) -> None:
+        self._text.append(data)
+
+    def _separate(self, tag: str) -> None:
+        if tag in _BLOCKS:
+            self._end_block()
+        elif tag in ("td", "th"):
+            self._text.append(" ")
+
+    def _end_block(self) -> None:
+        text, language = "".join(self._text), self._fence_language
+        self._text, self._fence_language = [], None
+        if language is None:
+            if prose := clean_prose(text):
+                self.prose.append(prose)
+                self.blocks.append(_MARKUP.sub(r"\\\g<0>", prose))
+        elif code := _GARBLE.sub("", text).strip("\r\n").rstrip():
+            fence = max(re.findall("`{2,}", code), key=len, default="``") + "`"
+            self.blocks.append(f"{fence}{language}\n{code}\n{fence}")

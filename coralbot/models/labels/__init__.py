@@ -1,0 +1,1 @@
+"""KP-PCR: the tags and the necessity of a request."""

@@ -1,0 +1,104 @@
+"""A description's Markdown, taken apart into prose, code and the lines of a template."""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+# Anyone can write a description, and the model reads only a few hundred words of it.
+MOST_CHARACTERS = 30_000
+MOST_LINES = 500
+MOST_PROSE_CHARACTERS = 6_000
+
+FEWEST_TEMPLATE_USES = 5
+LEAST_TEMPLATE_SHARE = 0.01
+
+_CODE = ("fence", "code_block")
+_NEWLINE = re.compile(r"\r\n?|\n")
+_HTML_MARKUP = re.compile(r"<!--.*?(?:-->|\Z)|<(pre|script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.S | re.I)
+_URL = re.compile(r"\bhttps?://\S+")
+_CHECKBOX = re.compile(r"^\[[ xX]?\]\s*")
+_LINE_MARKERS = re.compile(r"^(?:[\s>#*+-]|\d+[.)]\s)*(?:\[\s*[x✓✔]?\s*\])?")
+_LETTER = re.compile(r"[^\W\d_]")
+
+
+def split_prose(body: str) -> str:
+    """The words, one block a line: no code blocks, HTML, images or link targets. Inline code stays."""
+    references: dict[str, object] = {}
+    paragraphs = []
+    room = MOST_PROSE_CHARACTERS
+    for block in _blocks(body, references):
+        if block.type == "inline":
+            source = block.content[:room]
+            spans = _parser(inline=True).parseInline(source, references)[0].children or []
+            text = _CHECKBOX.sub("", "".join(map(_words, spans)))
+        elif block.type == "html_block":
+            text = source = html.unescape(_HTML_MARKUP.sub(" ", block.content)).strip()[:room]
+        else:
+            continue
+        paragraphs.append(" ".join(_URL.sub(" ", text).split()))
+        if (room := room - len(source)) <= 0:
+            break
+    return "\n".join(filter(None, paragraphs))
+
+
+def code_blocks(body: str) -> list[tuple[str, str]]:
+    """Each fenced or indented block, as what its fence says and its code."""
+    if not any(sign in body[:MOST_CHARACTERS] for sign in ("```", "~~~", "    ", "\t")):
+        return []
+    return [(block.info.strip(), block.content) for block in _blocks(body) if block.type in _CODE]
+
+
+def boilerplate_lines(bodies: Iterable[str]) -> frozenset[str]:
+    """The lines that recur across descriptions, in the form that `strip_boilerplate` takes."""
+    uses: Counter[str] = Counter()
+    described = 0
+    for body in bodies:
+        described += bool(body.strip())
+        uses.update({key for _, key in _keyed_lines(body) if key})
+    least = max(FEWEST_TEMPLATE_USES, LEAST_TEMPLATE_SHARE * described)
+    return frozenset(key for key, count in uses.items() if count >= least)
+
+
+def strip_boilerplate(body: str, lines: frozenset[str]) -> str:
+    """Still Markdown, with its code blocks whole."""
+    if not lines:
+        return body
+    return "\n".join(line for line, key in _keyed_lines(body) if key not in lines).strip("\n")
+
+
+def _keyed_lines(body: str) -> Iterator[tuple[str, str | None]]:
+    """A line has no key if removing it would change how its neighbours are read."""
+    code = {
+        number for block in _blocks(body) if block.type in _CODE and block.map for number in range(*block.map)
+    }
+    for number, line in enumerate(_first_lines(body)):
+        if number in code or line.count("<!--") != line.count("-->") or not _LETTER.search(line):
+            yield line, None
+        else:
+            yield line, " ".join(_LINE_MARKERS.sub("", line.casefold()).split()) or None
+
+
+def _words(span: Token) -> str:
+    if span.type in ("text", "code_inline"):
+        return span.content
+    return " " if span.type in ("softbreak", "hardbreak", "html_inline", "image") else ""
+
+
+def _first_lines(body: str) -> list[str]:
+    return _NEWLINE.split(body[:MOST_CHARACTERS], MOST_LINES)[:MOST_LINES]
+
+
+def _blocks(body: str, references: dict[str, object] | None = None) -> list[Token]:
+    return _parser(inline=False).parse("\n".join(_first_lines(body)), references)
+
+
+@cache
+def _parser(inline: bool) -> MarkdownIt:
+    """Blocks parse several times as fast without their spans, and most callers need no more."""
+    parser = MarkdownIt("commonmark", {"maxNesting": 10})
+    return parser if inline else parser.disable("inline")
