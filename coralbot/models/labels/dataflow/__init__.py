@@ -1,0 +1,43 @@
+"""Where each value in a request's code comes from, for KP-PCR's code prefix. See docs/knowledge.md."""
+
+from dataclasses import dataclass
+
+from coralbot.models.labels.dataflow.snippets import find_snippets
+from coralbot.models.labels.dataflow.syntax import parse
+from coralbot.models.labels.dataflow.walker import trace
+
+MOST_TOKENS = 256
+
+
+@dataclass(frozen=True, slots=True)
+class DataFlow:
+    tokens: tuple[str, ...] = ()
+    variables: tuple[int, ...] = ()
+    """The index in `tokens` of each node, ascending. A node is one mention of a variable."""
+    edges: tuple[tuple[int, int], ...] = ()
+    """A node and the node that its value comes from, both as indices into `variables`."""
+
+
+def read_data_flow(body: str, diff: str, most_variables: int = 64) -> DataFlow:
+    """The diff's hunks, then the body's code blocks. No value flows from one of them to another."""
+    tokens: list[str] = []
+    flows: list[tuple[int, int]] = []
+    for grammar, code in find_snippets(body, diff):
+        root, words = parse(code, grammar, MOST_TOKENS - len(tokens))
+        flows += [(len(tokens) + to, len(tokens) + source) for to, source in trace(root, words, grammar)]
+        tokens += words
+        if len(tokens) >= MOST_TOKENS:
+            break
+    variables = _first_connected(flows, most_variables)
+    node = {token: index for index, token in enumerate(variables)}
+    edges = sorted((node[to], node[source]) for to, source in flows if to in node and source in node)
+    return DataFlow(tuple(tokens), tuple(variables), tuple(edges))
+
+
+def _first_connected(flows: list[tuple[int, int]], most: int) -> list[int]:
+    """Whole edges are taken, so that no place goes to a node that is joined to nothing."""
+    kept: set[int] = set()
+    for flow in sorted(flows, key=lambda flow: (max(flow), flow)):
+        if len(kept) + len(set(flow) - kept) <= most:
+            kept.update(flow)
+    return sorted(kept)

@@ -1,0 +1,126 @@
+"""A snippet as tokens and a tree of bounded size and depth, however broken it is."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+
+import tree_sitter
+
+from coralbot.models.labels.dataflow.rules import Grammar, Roles
+
+MOST_DEPTH = 48
+MOST_TOKEN_CHARACTERS = 40
+
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_BRACKET_OR_TEXT = re.compile(r"""[][(){}]|"(?:[^"\\\n]|\\.)*"|'.'|//.*""")
+_STRINGS = frozenset(
+    ["string", "string_literal", "interpreted_string_literal", "raw_string_literal", "character_literal"]
+    + ["char_literal", "encapsed_string", "template_string", "regex"]
+)
+_TYPES = frozenset(["type", "return_type", "returns"])
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    kind: str
+    field: str
+    parent_kind: str
+    first: int
+    """The index of its first token."""
+    children: list["Node"]
+    """Named nodes only, without those in which no name is a variable."""
+    operator: str = ""
+    """Its own `=`, `+=`, `++` or the like."""
+    is_variable: bool = False
+
+    def has_role(self, roles: Roles) -> bool:
+        return self.field in roles or self.kind in roles
+
+    def split(self, roles: Roles) -> tuple[list["Node"], list["Node"]]:
+        """The children with one of these roles, and the others."""
+        chosen = [child for child in self.children if child.has_role(roles)]
+        return chosen, [child for child in self.children if not child.has_role(roles)]
+
+
+def parse(code: str, grammar: Grammar, most_tokens: int) -> tuple[Node, list[str]]:
+    source = code.encode(errors="replace")
+    tree = tree_sitter.Parser(_language(grammar)).parse(source + _missing_closers(code).encode())
+    reader = _Reader(source, grammar, most_tokens)
+    root = Node("", "", "", 0, [])
+    reader.read_children(tree.walk(), root, MOST_DEPTH)
+    return root, reader.tokens
+
+
+@cache
+def _language(grammar: Grammar) -> tree_sitter.Language:
+    return tree_sitter.Language(getattr(import_module(grammar.module), grammar.entry)())
+
+
+def _missing_closers(code: str) -> str:
+    """A hunk often stops inside a function, which the parser would then not see as one."""
+    awaited: list[str] = []
+    for found in _BRACKET_OR_TEXT.findall(code):
+        if found in _CLOSERS:
+            awaited.append(_CLOSERS[found])
+        elif awaited and found == awaited[-1]:
+            awaited.pop()
+    return "\n" + "".join(reversed(awaited[-MOST_DEPTH:]))
+
+
+class _Reader:
+    def __init__(self, source: bytes, grammar: Grammar, most_tokens: int) -> None:
+        self.tokens: list[str] = []
+        self._source = source
+        self._grammar = grammar
+        self._most_tokens = most_tokens
+
+    def read_children(self, cursor: tree_sitter.TreeCursor, parent: Node, depth: int) -> None:
+        if not cursor.goto_first_child():
+            return
+        keyword = ""
+        while (found := cursor.node) is not None and len(self.tokens) < self._most_tokens:
+            kind = found.type
+            if found.is_named or kind in self._grammar.variables:
+                if not kind.endswith("comment"):
+                    self._read_named(cursor, found, cursor.field_name or f"after:{keyword}", parent, depth)
+                keyword = ""
+            else:
+                keyword = kind
+                self._add_token(found)
+                if kind.endswith(("=", "++", "--")):
+                    parent.operator = kind
+            if not cursor.goto_next_sibling():
+                break
+        cursor.goto_parent()
+
+    def _read_named(
+        self, cursor: tree_sitter.TreeCursor, found: tree_sitter.Node, field: str, parent: Node, depth: int
+    ) -> None:
+        grammar, kind = self._grammar, found.type
+        places = (kind, f"{parent.kind}.{field}", f"{parent.kind}.{kind}")
+        node = Node(kind, field, parent.kind, len(self.tokens), [])
+        if kind in grammar.variables:
+            node.is_variable = self._add_token(found) and self.tokens[-1] != "_"
+        elif not depth or not found.child_count or (kind in _STRINGS and self._is_plain_string(found)):
+            self._add_token(found)
+        else:
+            self.read_children(cursor, node, depth - 1)
+        if field in _TYPES or not grammar.ignored.isdisjoint(places):
+            return
+        if grammar.spliced.isdisjoint(places):
+            parent.children.append(node)
+        else:
+            parent.children += node.children
+            parent.operator = parent.operator or node.operator
+
+    def _is_plain_string(self, string: tree_sitter.Node) -> bool:
+        """Without interpolation, whose variables need tokens of their own."""
+        return not any(part.named_child_count and "content" not in part.type for part in string.children)
+
+    def _add_token(self, found: tree_sitter.Node) -> bool:
+        """False for white space, and for what the parser or `_missing_closers` supplied."""
+        text = self._source[found.start_byte : found.end_byte].decode(errors="replace").strip()
+        if text:
+            self.tokens.append(text[:MOST_TOKEN_CHARACTERS])
+        return bool(text)
