@@ -7,11 +7,13 @@ import click
 from coralbot.cli.demo import demo
 from coralbot.cli.evaluate import evaluate
 from coralbot.cli.importing import import_history
+from coralbot.cli.label import label
 from coralbot.cli.options import data_option, tenant_option
 from coralbot.cli.serve import serve, web, worker
 from coralbot.cli.status import status
 from coralbot.cli.suggest import suggest
 from coralbot.cli.train import fit_defaults, train
+from coralbot.cli.train_labels import train_labels
 from coralbot.domain import UserError
 
 
@@ -38,6 +40,8 @@ main.add_command(evaluate)
 main.add_command(suggest)
 main.add_command(train)
 main.add_command(fit_defaults)
+main.add_command(label)
+main.add_command(train_labels)
 main.add_command(serve)
 main.add_command(web)
 main.add_command(worker)

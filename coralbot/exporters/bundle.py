@@ -14,15 +14,19 @@ from coralbot.models.reviewers.ranker import Ranker
 
 
 def write_bundle(ranker: Ranker, path: Path) -> None:
-    """On disk for certain by the time it returns, since the registry will point to it."""
     arrays: dict[str, Any] = {f"head.{name}": array for name, array in vars(ranker.head).items()}
     if ranker.coral:
         arrays |= {f"coral.{name}": array for name, array in vars(ranker.coral).items()}
+    write_arrays({"format": FORMAT, **arrays}, path)
+
+
+def write_arrays(arrays: dict[str, Any], path: Path) -> None:
+    """On disk for certain by the time it returns, since the registry will point to it."""
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise UserError("Training gave weights that are not numbers, so the model was not saved.")
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("xb") as file:
-        np.savez(file, allow_pickle=False, format=FORMAT, **arrays)
+        np.savez(file, allow_pickle=False, **arrays)
         file.flush()
         os.fsync(file.fileno())
 

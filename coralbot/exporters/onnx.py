@@ -1,0 +1,71 @@
+"""Networks to ONNX, checked against the torch that they came from."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+from onnxruntime.quantization import quantize_dynamic
+
+from coralbot.domain import UserError
+from coralbot.models.labels.predictor import Onnx
+
+TOLERANCE = 2e-3
+
+Arrays = dict[str, np.ndarray]
+
+
+def export(module: torch.nn.Module, samples: Sequence[Arrays]) -> Onnx:
+    """For one input at a time, of any length. It must then answer every sample as the module does."""
+    module.cpu().eval()
+    # The tracer takes a size of 1 to be fixed, so it is given the longest.
+    example = max(samples, key=lambda arrays: arrays["ids"].size)
+    length = torch.export.Dim.DYNAMIC
+    shapes = {name: {1: length, 2: length} if name == "attends" else {1: length} for name in example}
+    with _quiet():
+        program = torch.onnx.export(
+            module, kwargs=_tensors(example), dynamic_shapes=shapes, dynamo=True, verbose=False
+        )
+    assert program is not None
+    exported = Onnx(program.model_proto.SerializeToString())
+    check_parity(module, exported, samples)
+    return exported
+
+
+@torch.no_grad()
+def check_parity(module: torch.nn.Module, exported: Onnx, samples: Sequence[Arrays]) -> None:
+    for arrays in samples:
+        gap = np.abs(exported(arrays) - module(**_tensors(arrays)).numpy()).max()
+        if not gap <= TOLERANCE:
+            raise UserError(
+                f"The exported network differs from the trained one by {gap:.2g}, so it is not used."
+            )
+
+
+def quantise(network: Onnx) -> Onnx:
+    """With 8-bit matrix products. The caller must check that its answers still agree."""
+    with TemporaryDirectory() as folder, _quiet():
+        full, small = Path(folder, "full.onnx"), Path(folder, "small.onnx")
+        full.write_bytes(network.data)
+        # Seven bits, since processors without VNNI overflow on eight and may be the ones that serve.
+        quantize_dynamic(full, small, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+        return Onnx(small.read_bytes())
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Both libraries give pages of advice that the user cannot act on."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _tensors(arrays: Arrays) -> dict[str, torch.Tensor]:
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}

@@ -1,0 +1,58 @@
+"""Answer engineering: from the words at the masks to the labels that a repository really has."""
+
+import re
+from collections.abc import Sequence
+
+from rapidfuzz import process
+from rapidfuzz.distance import Levenshtein
+
+TAG_MASKS = 3
+
+NEAR_ENOUGH = 0.9
+"""One edit in ten letters: a plural or a mended typo, but not `area/app` for `area/api`."""
+
+_SEPARATORS = re.compile(r"[\s/:_-]+")
+_NUMBERS = re.compile(r"\d+")
+
+
+def name_words(tag: str) -> list[str]:
+    return [word for word in _SEPARATORS.split(tag.lower()) if word] or [tag]
+
+
+def spell(tags: Sequence[str]) -> tuple[list[str], list[list[int]]]:
+    """The answer vocabulary, and for each tag the entry that it puts at each mask.
+
+    The first masks take the tag's first words, which related tags share. Those left over take an entry for
+    the whole tag, so that no two tags are spelt alike. These entries come first, in the order of `tags`.
+    """
+    shared: dict[str, int] = {}
+    spellings = []
+    for whole, tag in enumerate(tags):
+        words = name_words(tag)[: TAG_MASKS - 1]
+        entries = [len(tags) + shared.setdefault(word, len(shared)) for word in words]
+        spellings.append(entries + [whole] * (TAG_MASKS - len(entries)))
+    return [*tags, *shared], spellings
+
+
+def nearest_label(tag: str, labels: Sequence[str]) -> str:
+    """How this repository writes the tag: `Area: Billing` for `area/billing`. Else the tag itself."""
+    if tag in labels:
+        return tag
+    # Labels that differ in a number, such as two releases, are never the same label.
+    alike = [label for label in labels if _NUMBERS.findall(label) == _NUMBERS.findall(tag)]
+    match = process.extractOne(
+        tag,
+        alike,
+        scorer=Levenshtein.normalized_similarity,
+        processor=lambda name: " ".join(name_words(name)),
+        score_cutoff=NEAR_ENOUGH,
+    )
+    return match[0] if match else tag
+
+
+def as_labels(tags: Sequence[tuple[str, float]], labels: Sequence[str]) -> tuple[tuple[str, float], ...]:
+    """Ranked tags under the repository's names. Where two become one, the likelier stays."""
+    named: dict[str, float] = {}
+    for tag, probability in tags:
+        named.setdefault(nearest_label(tag, labels), probability)
+    return tuple(named.items())

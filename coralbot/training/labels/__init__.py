@@ -1,0 +1,1 @@
+"""Training KP-PCR, and the blend around it."""

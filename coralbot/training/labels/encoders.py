@@ -1,0 +1,85 @@
+"""Pretrained encoders, from the hub or a folder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModelForMaskedLM, AutoTokenizer
+from transformers.utils import logging
+
+from coralbot.domain import UserError
+from coralbot.models.labels.inputs import Vocabulary
+from coralbot.training.device import mixed_precision
+from coralbot.training.labels.presets import MASK
+
+DEFINITION_TOKENS = 50
+BATCH_SIZE = 32
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """`head` is `body` with its pretrained masked-language head, short of the vocabulary, if it has one."""
+
+    body: Any
+    head: Any | None
+    vocabulary: Vocabulary
+    mask: int
+
+    @property
+    def word_vectors(self) -> nn.Embedding:
+        embedding: nn.Embedding = self.body.get_input_embeddings()
+        return embedding
+
+    def template(self, prompt: str) -> list[int]:
+        first, *others = (self.vocabulary.encode(part.rstrip(), len(part)) for part in prompt.split(MASK))
+        return [self.vocabulary.start, *first, *(token for part in others for token in (self.mask, *part))]
+
+    @torch.no_grad()
+    def meanings(self, texts: Sequence[str]) -> Tensor:
+        """Each text's mean state."""
+        vocabulary, device = self.vocabulary, self.body.device
+        rows = [
+            torch.tensor([vocabulary.start, *vocabulary.encode(text, DEFINITION_TOKENS), vocabulary.end])
+            for text in texts
+        ]
+        means = torch.zeros(len(rows), self.body.config.hidden_size, device=device)
+        order = sorted(range(len(rows)), key=lambda row: len(rows[row]))
+        for start in range(0, len(order), BATCH_SIZE):
+            batch = order[start : start + BATCH_SIZE]
+            ids = pad_sequence([rows[row] for row in batch], batch_first=True, padding_value=-1).to(device)
+            real = ids >= 0
+            with mixed_precision(device):
+                states = self.body(input_ids=ids * real, attention_mask=real)[0].float()
+            means[batch] = (states * real[..., None]).sum(1) / real.sum(1, keepdim=True)
+        return means
+
+
+def load_encoder(name: str, longest: int) -> Encoder:
+    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    try:
+        tokenizer: Any = AutoTokenizer.from_pretrained(name)
+        model, loading = AutoModelForMaskedLM.from_pretrained(
+            name, output_loading_info=True, dtype=torch.float32
+        )
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"Cannot load the encoder {name!r}: {str(error).splitlines()[0]} "
+            "Name a BERT-like model on the hub, or a folder that holds one."
+        ) from error
+    if None in (tokenizer.mask_token_id, tokenizer.cls_token_id, tokenizer.sep_token_id):
+        raise UserError(f"The encoder {name!r} lacks a mask, start or end token. Name a BERT-like model.")
+    if (positions := model.config.max_position_embeddings) < longest:
+        raise UserError(f"The encoder {name!r} reads {positions} tokens, and this preset needs {longest}.")
+
+    # Sentence encoders are saved without the head, and would be given a random one.
+    has_head = not loading["missing_keys"]
+    decoder = next(path for path, part in model.named_modules() if part is model.get_output_embeddings())
+    model.set_submodule(decoder, nn.Identity())
+    vocabulary = Vocabulary(
+        tokenizer.backend_tokenizer.to_str(), tokenizer.cls_token_id, tokenizer.sep_token_id
+    )
+    return Encoder(model.eval().base_model, model if has_head else None, vocabulary, tokenizer.mask_token_id)

@@ -1,0 +1,194 @@
+"""From requests to a model that can serve: tune, export, blend and judge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import torch
+
+from coralbot.domain import UserError
+from coralbot.domain.requests import Request, Term
+from coralbot.exporters.onnx import export, quantise
+from coralbot.models.labels.blend import Scores, signals
+from coralbot.models.labels.inputs import Floats, Prompt, Reader, Reading, code_arrays, prompt_arrays
+from coralbot.models.labels.manifest import ANSWERS, Manifest
+from coralbot.models.labels.predictor import Networks, Predictor
+from coralbot.models.labels.text import boilerplate_lines
+from coralbot.training.device import from_leader, mixed_precision, rank_and_count, training_device
+from coralbot.training.labels.blend_fit import beats_guessing, fit_lexicon, fit_plain, fit_weights
+from coralbot.training.labels.encoders import load_encoder
+from coralbot.training.labels.lessons import base_rates, common_tags, targets_of
+from coralbot.training.labels.loop import Checkpoint, Progress, as_tensors, tune
+from coralbot.training.labels.network import CodeEncoder, Network
+from coralbot.training.labels.presets import Preset
+
+HELD_OUT_SHARE = 0.15
+MOST_HELD_OUT = 2_000
+FEWEST_REQUESTS = 100
+FEWEST_TAG_USES = 10
+FEWEST_OF_EACH_OUTCOME = 20
+FEWEST_WITH_CODE = 20
+PARITY_SAMPLES = 8
+LEAST_AGREEMENT = 0.99
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`agreement` is the share of held-out answers that 8-bit networks left as they were."""
+
+    manifest: Manifest
+    predictor: Predictor | None = None
+    agreement: float | None = None
+
+    @property
+    def is_quantised(self) -> bool:
+        return self.agreement is not None and self.agreement >= LEAST_AGREEMENT
+
+
+@dataclass(frozen=True)
+class Eager:
+    """The networks in torch, with every request as they read it."""
+
+    reader: Reader
+    network: Network
+    code_encoder: CodeEncoder | None
+    readings: list[Reading]
+    prompts: list[Prompt]
+
+
+def fit_labels(
+    requests: Sequence[Request],
+    terms: Sequence[Term],
+    preset: Preset,
+    progress: Progress,
+    checkpoint_path: Path | None = None,
+) -> Trained | None:
+    """The requests are oldest first. Of several processes, only the leader gets the model."""
+    tags = common_tags(requests, FEWEST_TAG_USES)
+    targets, off = targets_of(requests, tags), _too_little_data(requests, tags)
+    is_leader = rank_and_count()[0] == 0
+    if len(off) == len(ANSWERS):
+        return Trained(Manifest([], off)) if is_leader else None
+    run = sha256(msgspec.json.encode([requests, terms, preset, rank_and_count()[1]])).hexdigest()
+    if run != from_leader(run):
+        raise UserError("The processes were given different data or settings. Train on one copy of the data.")
+
+    cut = len(requests) - min(round(HELD_OUT_SHARE * len(requests)), MOST_HELD_OUT)
+    progress(f"Learning {len(tags)} tags from {cut:,} requests, with {len(requests) - cut:,} held out")
+    eager = untrained(requests, cut, tags, terms, preset)
+    checkpoint = Checkpoint(checkpoint_path, run) if checkpoint_path else None
+    tune(eager.network, eager.prompts[:cut], targets[:cut], preset, checkpoint, progress)
+    if not is_leader:
+        return None
+
+    progress("Exporting to ONNX")
+    networks, held_out, agreement = _smallest_that_agrees(exported(eager), eager.readings[cut:])
+    progress("Fitting the blend")
+    predictor = _blended(Manifest(tags, off), networks, eager.readings, targets, held_out)
+    return Trained(predictor.manifest, predictor, agreement)
+
+
+def _too_little_data(requests: Sequence[Request], tags: Sequence[str]) -> dict[str, str]:
+    if len(requests) < FEWEST_REQUESTS:
+        reason = f"too little data: training needs {FEWEST_REQUESTS} requests, and found {len(requests)}"
+        return dict.fromkeys(ANSWERS, reason)
+    off = {}
+    if not tags:
+        off["tags"] = f"too little data: people have applied no topical label {FEWEST_TAG_USES} times"
+    yes, no = (sum(request.necessary is outcome for request in requests) for outcome in (True, False))
+    if min(yes, no) < FEWEST_OF_EACH_OUTCOME:
+        off["necessity"] = (
+            f"too little data: training needs {FEWEST_OF_EACH_OUTCOME} closed requests that drew feedback "
+            f"and as many that did not, and found {yes} and {no}"
+        )
+    return off
+
+
+def untrained(
+    requests: Sequence[Request], cut: int, tags: Sequence[str], terms: Sequence[Term], preset: Preset
+) -> Eager:
+    """Ready to learn from the requests before `cut`."""
+    torch.manual_seed(preset.seed)
+    lengths, device = preset.lengths, training_device()
+    encoder = load_encoder(preset.encoder, lengths.text + lengths.terms + lengths.variables + 1)
+    for_code = load_encoder(preset.code_encoder or preset.encoder, lengths.code)
+    reader = Reader(
+        vocabulary=encoder.vocabulary,
+        code_vocabulary=for_code.vocabulary,
+        template=encoder.template(preset.prompt),
+        lengths=lengths,
+        terms=list(terms) if preset.has_knowledge else [],
+        boilerplate=boilerplate_lines(request.body for request in requests[:cut]),
+        irrelevant_code=preset.irrelevant_code,
+    )
+    readings = [reader.read(request) for request in requests]
+    code_encoder = CodeEncoder(for_code).to(device)
+    prefixes = [code_prefix(code_encoder, reader, reading) for reading in readings]
+    # A prefix that was never trained would be noise, once the bot is given diffs.
+    has_code = sum(prefix is not None for prefix in prefixes[:cut]) >= FEWEST_WITH_CODE
+    prompts = [
+        reader.prompt(each, code if has_code else None) for each, code in zip(readings, prefixes, strict=True)
+    ]
+
+    (encoder.head or encoder.body).to(device)
+    rates = torch.from_numpy(base_rates(targets_of(requests[:cut], tags)))
+    network = Network(encoder, reader, tags, code_encoder.width, rates)
+    return Eager(reader, network, code_encoder if has_code else None, readings, prompts)
+
+
+@torch.no_grad()
+def code_prefix(code_encoder: CodeEncoder, reader: Reader, reading: Reading) -> Floats | None:
+    if (code := reader.code_input(reading)) is None:
+        return None
+    device = code_encoder.body.device
+    with mixed_precision(device):
+        states = code_encoder(**as_tensors(code_arrays(code), device))
+    prefix: Floats = code.pooling @ states[0].float().cpu().numpy()
+    return prefix
+
+
+def exported(eager: Eager) -> Networks:
+    """Checked for parity on the newest requests."""
+    samples = [prompt_arrays([each], eager.network.code_width) for each in eager.prompts[-PARITY_SAMPLES:]]
+    network = export(eager.network, samples)
+    if eager.code_encoder is None:
+        return Networks(eager.reader, network, None)
+    codes = islice(filter(None, map(eager.reader.code_input, reversed(eager.readings))), PARITY_SAMPLES)
+    return Networks(eager.reader, network, export(eager.code_encoder, [code_arrays(code) for code in codes]))
+
+
+def _smallest_that_agrees(full: Networks, held_out: Sequence[Reading]) -> tuple[Networks, Scores, float]:
+    """The networks to serve, their held-out scores, and how often 8 bits gave the same two answers."""
+    small = replace(
+        full, network=quantise(full.network), code_encoder=full.code_encoder and quantise(full.code_encoder)
+    )
+    exact, rough = full.scores(held_out), small.scores(held_out)
+    agrees = (exact.necessity > 0) == (rough.necessity > 0)
+    if exact.tags.size:
+        agrees &= exact.tags.argmax(axis=1) == rough.tags.argmax(axis=1)
+    agreement = float(np.mean(agrees))
+    return (small, rough, agreement) if agreement >= LEAST_AGREEMENT else (full, exact, agreement)
+
+
+def _blended(
+    manifest: Manifest, networks: Networks, readings: Sequence[Reading], targets: Floats, held_out: Scores
+) -> Predictor:
+    cut = len(readings) - len(held_out.necessity)
+    lexicon = fit_lexicon(readings[:cut])
+    plain = fit_plain(lexicon, readings[:cut], targets[:cut])
+    opinions = signals(readings[cut:], held_out, manifest.tags, lexicon, plain)
+    reason = f"it did not beat guessing on the {len(readings) - cut} newest requests, which were held out"
+    failed = {answer: reason for answer, won in beats_guessing(opinions, targets[cut:]).items() if not won}
+    # The plain features are cheap, so they go on to learn from the newest requests as well.
+    lexicon = fit_lexicon(readings)
+    return Predictor(
+        replace(manifest, off=failed | manifest.off),
+        networks,
+        lexicon,
+        fit_plain(lexicon, readings, targets),
+        fit_weights(opinions, targets[cut:]),
+    )

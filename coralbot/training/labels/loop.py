@@ -1,0 +1,140 @@
+"""The network's training steps: in one process or several, from the start or from a checkpoint."""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.parallel import DistributedDataParallel
+
+from coralbot.domain import UserError
+from coralbot.models.labels.inputs import Floats, Prompt, prompt_arrays
+from coralbot.training.device import from_leader, mixed_precision, rank_and_count, training_device
+from coralbot.training.labels.network import Network
+from coralbot.training.labels.presets import Preset
+
+WARM_UP_SHARE = 0.1
+BATCHES_SORTED_TOGETHER = 8
+SECONDS_BETWEEN_CHECKPOINTS = 300
+PRESENCE_WEIGHT = 0.3
+
+Progress = Callable[[str], object]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`run` is a digest of the data and settings. A checkpoint of any other run is ignored."""
+
+    path: Path
+    run: str
+
+    def load(self) -> dict[str, Any] | None:
+        if not self.path.exists():
+            return None
+        state: dict[str, Any] = torch.load(self.path, map_location="cpu", weights_only=True)
+        return state if state["run"] == self.run else None
+
+    def save(self, **state: object) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        partial = self.path.with_suffix(".partial")
+        torch.save({"run": self.run, **state}, partial)
+        partial.replace(self.path)
+
+
+def tune(
+    network: Network,
+    prompts: Sequence[Prompt],
+    targets: Floats,
+    preset: Preset,
+    checkpoint: Checkpoint | None,
+    progress: Progress,
+) -> None:
+    """`targets` has a column for each tag and one for necessity, with NaN where the answer is unknown."""
+    device, (rank, processes) = training_device(), rank_and_count()
+    optimizer = _optimizer(network.to(device).train(), preset)
+    batches = _batches(prompts, preset, preset.batch_size * processes)
+    done = _resume(network, optimizer, checkpoint)
+    if done:
+        progress(f"Resuming from step {done:,} of {len(batches):,}")
+    model = DistributedDataParallel(network, find_unused_parameters=True) if processes > 1 else network
+    saved_at, losses = time.monotonic(), []
+    for step, batch in enumerate(batches[done:], start=done + 1):
+        # Seeded by the step, so that a resumed run drops out what an unbroken one would.
+        torch.manual_seed(hash((preset.seed, step, rank)))
+        rows = batch[rank::processes] or batch[:1]
+        with mixed_precision(device):
+            logits = model(
+                **as_tensors(prompt_arrays([prompts[row] for row in rows], network.code_width), device)
+            )
+        loss = _loss(logits, torch.from_numpy(targets[rows]).to(device), preset.necessity_weight)
+        _descend(network, optimizer, loss, step / (len(batches) + 1))
+        losses.append(loss.item())
+        ends_epoch = step % (len(batches) // preset.epochs) == 0
+        if rank == 0 and (ends_epoch or time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS):
+            if checkpoint:
+                checkpoint.save(step=step, network=network.state_dict(), optimizer=optimizer.state_dict())
+            progress(f"Step {step:,} of {len(batches):,}: loss {sum(losses) / len(losses):.3f}")
+            saved_at, losses = time.monotonic(), []
+    network.eval()
+
+
+def as_tensors(arrays: dict[str, Any], device: torch.device) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
+
+
+def _optimizer(network: Network, preset: Preset) -> torch.optim.AdamW:
+    for part in network.modules():
+        if isinstance(part, nn.Dropout):
+            part.p = preset.dropout
+    network.encoder.get_input_embeddings().requires_grad_(preset.tunes_embeddings)
+    pretrained = list(network.encoder.parameters())
+    new = [weight for name, weight in network.named_parameters() if not name.startswith("encoder.")]
+    groups = [{"params": pretrained, "peak": preset.learning_rate}, {"params": new, "peak": preset.new_rate}]
+    return torch.optim.AdamW(groups, weight_decay=0, fused=True)
+
+
+def _resume(network: Network, optimizer: torch.optim.AdamW, checkpoint: Checkpoint | None) -> int:
+    """The steps already taken. Only the leader's host holds the file."""
+    state = from_leader(checkpoint.load() if checkpoint and rank_and_count()[0] == 0 else None)
+    if state is None:
+        return 0
+    network.load_state_dict(state["network"])
+    optimizer.load_state_dict(state["optimizer"])
+    return int(state["step"])
+
+
+def _batches(prompts: Sequence[Prompt], preset: Preset, size: int) -> list[list[int]]:
+    """Every epoch's batches. Prompts of like length go together, since padding costs as much as text."""
+    rng, batches = random.Random(preset.seed), []
+    for _ in range(preset.epochs):
+        shuffled, pool = rng.sample(range(len(prompts)), len(prompts)), size * BATCHES_SORTED_TOGETHER
+        pools = [shuffled[start : start + pool] for start in range(0, len(shuffled), pool)]
+        order = [row for rows in pools for row in sorted(rows, key=lambda row: len(prompts[row]))]
+        epoch = [order[start : start + size] for start in range(0, len(order), size)]
+        batches += rng.sample(epoch, len(epoch))
+    return batches
+
+
+def _loss(logits: Tensor, targets: Tensor, necessity_weight: float) -> Tensor:
+    """The masks' cross-entropy, and whether each tag is there at all, which a softmax cannot say."""
+    known, truth = ~targets.isnan(), targets.nan_to_num()
+    presence = binary_cross_entropy_with_logits(logits, truth, reduction="none") * known
+    among_tags = logits[:, :-1].masked_fill(~known[:, :-1], -1e4).log_softmax(1)
+    choice = -(among_tags * truth[:, :-1]).sum(1) / truth[:, :-1].sum(1).clamp(min=1)
+    return (choice + PRESENCE_WEIGHT * presence[:, :-1].sum(1) + necessity_weight * presence[:, -1]).mean()
+
+
+def _descend(network: Network, optimizer: torch.optim.AdamW, loss: Tensor, share_done: float) -> None:
+    if not loss.isfinite():
+        raise UserError("Training gave a loss that is not a number, so the model was not saved.")
+    for group in optimizer.param_groups:
+        group["lr"] = group["peak"] * min(share_done / WARM_UP_SHARE, (1 - share_done) / (1 - WARM_UP_SHARE))
+    optimizer.zero_grad()
+    loss.backward()  # type: ignore[no-untyped-call]
+    nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+    optimizer.step()

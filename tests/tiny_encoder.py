@@ -1,0 +1,31 @@
+"""A tiny random encoder in a folder, so that tests of the label model download nothing."""
+
+import string
+
+from coralbot.sandbox.sample import AREAS
+
+SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+PROMPT = "the requested label is this request necessary for review yes no"
+
+
+def write_tiny_encoder(folder, *, with_head=False):
+    """It knows the generated sample's topics, and spells out other words. Returns the name to pass on."""
+    import torch
+    from transformers import BertConfig, BertForMaskedLM, BertModel, BertTokenizer
+
+    characters = string.ascii_lowercase + string.digits
+    words = [*PROMPT.split(), *AREAS, *(topic for topics in AREAS.values() for topic in topics)]
+    tokens = dict.fromkeys(
+        [*SPECIAL, *characters, *string.punctuation, *(f"##{c}" for c in characters), *words]
+    )
+    BertTokenizer(vocab={token: place for place, token in enumerate(tokens)}).save_pretrained(folder)
+    config = BertConfig(
+        vocab_size=len(tokens),
+        hidden_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        intermediate_size=32,
+    )
+    torch.manual_seed(0)
+    (BertForMaskedLM if with_head else BertModel)(config).save_pretrained(folder)
+    return str(folder)
