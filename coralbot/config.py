@@ -9,10 +9,11 @@ import yaml
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
-from pydantic import BaseModel, HttpUrl, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic import BaseModel, Field, HttpUrl, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from coralbot.domain import UserError
+from coralbot.domain.balance import DEFAULT_STRENGTH
 
 SETTINGS_FILE = Path("coralbot.yaml")
 ENV_PREFIX = "CORALBOT_"
@@ -46,12 +47,17 @@ class GitHubSettings(BaseModel, extra="forbid", frozen=True):
         return path
 
 
+class ReviewerSettings(BaseModel, extra="forbid", frozen=True):
+    load_balancing: float = Field(default=DEFAULT_STRENGTH, ge=0, allow_inf_nan=False)
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix=ENV_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
     )
 
     github: GitHubSettings
+    reviewers: ReviewerSettings = ReviewerSettings()
 
     @classmethod
     def settings_customise_sources(
@@ -68,14 +74,15 @@ class Settings(BaseSettings):
 def load_settings(path: Path = SETTINGS_FILE) -> Settings:
     written = _read_file(path) if path.exists() else {}
     # An empty section lets each missing setting be named.
-    written["github"] = written.get("github") or {}
+    written |= {section: written.get(section) or {} for section in Settings.model_fields}
     try:
         return Settings(**written)
     except ValidationError as error:
         problems = "".join(f"\n  {_describe(problem)}" for problem in error.errors())
         raise UserError(f"Fix these settings, in {path} or the environment:{problems}") from None
     except SettingsError:
-        raise UserError(f"Unset {ENV_PREFIX}GITHUB. Each setting has a variable of its own.") from None
+        sections = " and ".join(ENV_PREFIX + section.upper() for section in Settings.model_fields)
+        raise UserError(f"Unset {sections}. Each setting has a variable of its own.") from None
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -102,8 +109,8 @@ def _describe(problem: Mapping[str, Any]) -> str:
         case "missing":
             return f"{name} is missing. Set it in the file, or as {ENV_PREFIX}{'__'.join(parts).upper()}."
         case "extra_forbidden":
-            known = Settings.model_fields if len(parts) == 1 else GitHubSettings.model_fields
-            return f"{name} is not a setting. The names here are: {', '.join(known)}."
+            section: Any = Settings if len(parts) == 1 else Settings.model_fields[parts[0]].annotation
+            return f"{name} is not a setting. The names here are: {', '.join(section.model_fields)}."
         case "model_type":
             return f"{name} must hold indented `name: value` lines."
         case _:

@@ -59,7 +59,12 @@ class Stage:
         self.worker = self.new_worker(self.data)
 
     def new_worker(self, data):
-        return Worker(data, GitHubApp(self.settings.github).forge, lambda: time.time() + self.seconds_ahead)
+        return Worker(
+            data,
+            self.settings,
+            GitHubApp(self.settings.github).forge,
+            lambda: time.time() + self.seconds_ahead,
+        )
 
     def load_history(self):
         self.graph.put_changes(generate_history(count=120, end=int(time.time())))

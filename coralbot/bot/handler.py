@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from itertools import islice
 
 from coralbot.bot.decisions import Facts, decide, reason_for_quiet
+from coralbot.config import Settings
 from coralbot.domain import Event, Nominee, Plan, PullRequest, SubjectKind, Timestamp
+from coralbot.domain.balance import RECENT, balance
 from coralbot.forges.protocol import Forge
 from coralbot.models.reviewers.recommender import Recommender
-from coralbot.storage.posted import PostedComments
+from coralbot.storage.instance import Instance
 from coralbot.storage.tenants import Tenant
 
 MAX_NAMES = 3
@@ -18,11 +20,14 @@ MAX_CANDIDATES = 15
 class Handler:
     """Handles one tenant's events."""
 
-    def __init__(self, tenant: Tenant, forge: Forge, comments: PostedComments) -> None:
+    def __init__(self, tenant: Tenant, forge: Forge, instance: Instance, settings: Settings) -> None:
+        self._tenant = tenant.name
         self._graph = tenant.graph
         self._recommender = Recommender(tenant)
         self._forge = forge
-        self._comments = comments
+        self._comments = instance.comments
+        self._named = instance.named
+        self._settings = settings
 
     def handle(self, event: Event, now: Timestamp) -> str:
         """Returns what was done, for the log."""
@@ -46,15 +51,20 @@ class Handler:
         if facts.comment and facts.comment.id != facts.posted_id:
             # An earlier attempt posted it, and died or lost the reply.
             self._comments.put(pull.change, facts.comment.id)
-        nominees = [] if reason_for_quiet(facts) else list(islice(self._nominees(pull, now), MAX_NAMES))
-        return self._apply(pull, decide(facts, nominees))
+        nominees = {} if reason_for_quiet(facts) else dict(islice(self._nominees(pull, now), MAX_NAMES))
+        if nominees:
+            self._named.put(self._tenant, pull.change, list(nominees), now)
+        return self._apply(pull, decide(facts, list(nominees.values())))
 
-    def _nominees(self, pull: PullRequest, now: Timestamp) -> Iterator[Nominee]:
-        for suggestion in self._recommender.suggest(pull.change, now, MAX_CANDIDATES):
+    def _nominees(self, pull: PullRequest, now: Timestamp) -> Iterator[tuple[str, Nominee]]:
+        """Best first, each with the key by which the graph knows them."""
+        ranked = self._recommender.suggest(pull.change, now, MAX_CANDIDATES)
+        times_named = self._named.elsewhere(self._tenant, pull.change, since=now - RECENT)
+        for suggestion in balance(ranked, times_named, self._settings.reviewers.load_balancing):
             account = self._forge.reader(pull, suggestion.person)
             # Imported history may not have known that this login is a bot's, or the author's.
             if account and pull.change.is_peer(account.person):
-                yield Nominee(account, suggestion.probability, suggestion.reason)
+                yield suggestion.person.key, Nominee(account, suggestion.probability, suggestion.reason)
 
     def _apply(self, pull: PullRequest, plan: Plan) -> str:
         if plan.comment is None:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from coralbot.bot.handler import Handler
+from coralbot.config import Settings
 from coralbot.domain import UserError
 from coralbot.forges.protocol import Forge, ForgeError, RateLimited, Refused
 from coralbot.storage.database import StorageError
@@ -26,9 +27,14 @@ STORAGE_RETRY_SECONDS = 2
 
 class Worker:
     def __init__(
-        self, data: DataFolder, forge_for: Callable[[str], Forge], clock: Callable[[], float] = time.time
+        self,
+        data: DataFolder,
+        settings: Settings,
+        forge_for: Callable[[str], Forge],
+        clock: Callable[[], float] = time.time,
     ) -> None:
         self._data = data
+        self._settings = settings
         self._forge_for = forge_for
         self._clock = clock
         self._instance = Instance.open(data)
@@ -78,7 +84,7 @@ class Worker:
     def _handler(self, tenant: str) -> Handler:
         if tenant not in self._handlers:
             forge = self._forge_for(tenant)
-            self._handlers[tenant] = Handler(self._data.tenant(tenant), forge, self._instance.comments)
+            self._handlers[tenant] = Handler(self._data.tenant(tenant), forge, self._instance, self._settings)
         return self._handlers[tenant]
 
     def _fail(self, job: Job, cause: str, max_attempts: int) -> None:

@@ -7,7 +7,7 @@ import click
 
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import Change, UserError
-from coralbot.models.reviewers.balance import DEFAULT_STRENGTH
+from coralbot.domain.balance import DEFAULT_STRENGTH
 
 if TYPE_CHECKING:
     from coralbot.evaluation.predictions import Prediction

@@ -82,9 +82,9 @@ def worker(data: Path) -> None:
     from coralbot.forges.github.client import GitHubApp
     from coralbot.storage.tenants import DataFolder
 
-    app = GitHubApp(load_settings().github)
+    settings = load_settings()
     _log_to_stderr()
-    Worker(DataFolder(data), app.forge).run(should_stop)
+    Worker(DataFolder(data), settings, GitHubApp(settings.github).forge).run(should_stop)
 
 
 def _log_to_stderr() -> None:

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from coralbot.domain.balance import DEFAULT_STRENGTH, RECENT, balance
 from coralbot.evaluation.metrics import FIGURES, busiest_share, outcomes
 from coralbot.evaluation.predictions import NAMED, Prediction
-from coralbot.models.reviewers.balance import DEFAULT_STRENGTH, RECENT, balance
 
 STRENGTHS = (0.0, 0.1, 0.2, 0.5, 0.75, 1.0, 1.5)
 

@@ -1,4 +1,4 @@
-"""coralbot.db, which all tenants share: the job queue and the ids of the bot's comments."""
+"""coralbot.db, which all tenants share: the job queue, and what the bot has said."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +8,7 @@ from sqlite_utils import Database, Migrations
 
 from coralbot.storage.database import open_database
 from coralbot.storage.jobs import JobQueue
+from coralbot.storage.named import NamedPeople
 from coralbot.storage.posted import PostedComments
 from coralbot.storage.tenants import DataFolder
 
@@ -40,6 +41,16 @@ def create_queue_and_comments(db: Database) -> None:
             comment_id INTEGER NOT NULL,
             PRIMARY KEY (repo, number)
         )""")
+    db.execute("""
+        CREATE TABLE named (  -- who is in the bot's comment on each pull request, and since when
+            tenant TEXT NOT NULL,
+            repo TEXT NOT NULL,
+            number INTEGER NOT NULL,
+            person TEXT NOT NULL,
+            at INTEGER NOT NULL,
+            PRIMARY KEY (repo, number, person)
+        )""")
+    db.execute("CREATE INDEX named_by_time ON named (tenant, at)")
 
 
 @dataclass(frozen=True)
@@ -48,6 +59,7 @@ class Instance:
 
     jobs: JobQueue
     comments: PostedComments
+    named: NamedPeople
 
     @classmethod
     def open(cls, data: DataFolder) -> Self:
@@ -62,7 +74,7 @@ class Instance:
     @classmethod
     def _at(cls, path: Path | None) -> Self:
         db = open_database(path, migrations)
-        return cls(JobQueue(db), PostedComments(db))
+        return cls(JobQueue(db), PostedComments(db), NamedPeople(db))
 
 
 def _path(data: DataFolder) -> Path:

@@ -43,7 +43,12 @@ def add_expert(stage, person, pull):
     at = pull.created_at - DAY
     stage.graph.put_changes(
         Change(
-            Repo(stage.repo.full_name), 500 + n, at, files=tuple(AUTH_FILES), reviews=(Review(person, at),)
+            Repo(stage.repo.full_name),
+            500 + n,
+            at,
+            closed_at=at,
+            files=tuple(AUTH_FILES),
+            reviews=(Review(person, at),),
         )
         for n in range(30)
     )

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coralbot.domain import Suggestion
+from coralbot.domain.balance import DEFAULT_STRENGTH, LIFTED, balance
 from coralbot.evaluation.load import balanced, load_curve
-from coralbot.models.reviewers.balance import DEFAULT_STRENGTH, LIFTED, balance
 from tests.evaluation.histories import change, dev, prediction
 
 CLOSE = prediction(change(0), {1: 0.5, 2: 0.48, 3: 0.05}).suggestions

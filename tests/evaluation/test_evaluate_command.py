@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from coralbot.cli import main
-from coralbot.models.reviewers.balance import DEFAULT_STRENGTH
+from coralbot.domain.balance import DEFAULT_STRENGTH
 from coralbot.sandbox.sample import generate_history
 
 MARKUP = "<script>alert(1)</script>"

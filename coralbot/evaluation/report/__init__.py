@@ -2,10 +2,10 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from coralbot.domain.balance import DEFAULT_STRENGTH
 from coralbot.evaluation.baselines import BASELINES
 from coralbot.evaluation.report import plots
 from coralbot.evaluation.results import Results
-from coralbot.models.reviewers.balance import DEFAULT_STRENGTH
 
 # Below this, a 95% interval can be wider than 10 points either way.
 FEW_CHANGES = 100

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from math import exp
 
-from coralbot.domain import DAY, Suggestion
+from coralbot.domain.values import DAY, Suggestion
 
 DEFAULT_STRENGTH = 0.35
 RECENT = 7 * DAY
