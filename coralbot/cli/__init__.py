@@ -6,6 +6,8 @@ import click
 
 from coralbot.cli.demo import demo
 from coralbot.cli.evaluate import evaluate
+from coralbot.cli.glossary import glossary
+from coralbot.cli.evaluate_labels import evaluate_labels
 from coralbot.cli.importing import import_history
 from coralbot.cli.label import label
 from coralbot.cli.options import data_option, tenant_option
@@ -40,8 +42,10 @@ main.add_command(evaluate)
 main.add_command(suggest)
 main.add_command(train)
 main.add_command(fit_defaults)
+main.add_command(glossary)
 main.add_command(label)
 main.add_command(train_labels)
+main.add_command(evaluate_labels)
 main.add_command(serve)
 main.add_command(web)
 main.add_command(worker)

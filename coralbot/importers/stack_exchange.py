@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import quote
 from xml.parsers import expat
 
 from coralbot.domain import UserError
 from coralbot.domain.requests import Request, Term
+from coralbot.importers.glossary import TermRecord
 from coralbot.importers.post_html import clean_prose, first_paragraph, to_markdown
 from coralbot.importers.questions import clean_tags
 from coralbot.importers.times import parse_time
@@ -67,6 +69,15 @@ def read_tag_wikis(path: Path) -> list[Term]:
         return Term(name, definition, tuple(synonyms.get(name, ()))) if definition else None
 
     return _read_rows(tags, term)
+
+
+def credit(term: Term, site: str) -> TermRecord:
+    """A tag wiki as a glossary's row. The licence has no version, which depends on each edit's date."""
+    host = site.removeprefix("https://").strip("/")
+    source = (
+        f"https://{host}/tags/{quote(term.name, safe='')}/info" if "." in host else f"Stack Exchange, {host}"
+    )
+    return TermRecord(term.name, term.definition, term.aliases, source, "CC-BY-SA")
 
 
 def _posts_file(path: Path) -> Path:
