@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from coralbot.domain.requests import Term
 from coralbot.importers.json_lines import read_json_lines
+from coralbot.importers.post_html import clean_line
 
 
 class TermRecord(Struct):
@@ -22,13 +23,11 @@ def read_glossary(path: Path) -> list[Term]:
 
 
 def _to_term(record: TermRecord) -> Term:
-    name, definition = _tidy(record.term), _tidy(record.definition)
+    name, definition = clean_line(record.term), clean_line(record.definition)
     if not name:
         raise ValueError("`term` is empty")
     if not definition:
         raise ValueError(f"the `definition` of {name[:50]!r} is empty")
-    return Term(name, definition, tuple(alias for given in record.aliases if (alias := _tidy(given or ""))))
-
-
-def _tidy(text: str) -> str:
-    return " ".join(text.split())
+    return Term(
+        name, definition, tuple(alias for given in record.aliases if (alias := clean_line(given or "")))
+    )

@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 _BLOCKS = {"blockquote", "br", "div", "hr", "li", "p", "tr", "h1", "h2", "h3", "h4", "h5", "h6"}
 _URL = re.compile(r"\b(?:https?|ftp)://\S+")
-_GARBLE = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff\ufffd]")
+_GARBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff\ufffd]")
 _MARKUP = re.compile(r"[\\`<]|~(?=~~)")
 _PARAGRAPH = re.compile(r"<p>(.*?)</p>", re.DOTALL)
 _LANGUAGE = re.compile(r"\blang(?:uage)?-([\w+#-]+)")
@@ -23,7 +23,12 @@ def first_paragraph(html: str) -> str:
 
 
 def clean_prose(text: str) -> str:
-    return " ".join(_URL.sub(" ", _GARBLE.sub("", text)).split())
+    return clean_line(_URL.sub(" ", text))
+
+
+def clean_line(text: str) -> str:
+    """One line, without control characters and a terminal's colour codes."""
+    return " ".join(_GARBLE.sub("", text).split())
 
 
 class _Post(HTMLParser):

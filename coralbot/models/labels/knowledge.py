@@ -18,13 +18,14 @@ EVERYDAY_WORDS = STOP_WORDS | frozenset(
     action add alias anchor app apple application arch argument art article aspire awesome bit branch brew
     call case casual catch change check checked chef child clash class code coding command comment data date
     demo dev double dry edge element error example export express fail false feature field file filter first
-    fish fix flight fluent folder forge function get go group growth handle help image import include index issue
-    job key label lean less letter lift line link list load log main make matter mean medium method mint
-    mode model motion move name need nest new next none note object open outlier paper parent pass path pop post
-    primer problem process project put quality query question rail raise reason record red replace request
-    reset rest result review root run salt scope script seed select service set sketch slack solution spring
-    stale start state steam stem step support swift swing system table tag task text throw time ton tool
-    tree true try type undo update use user value version view walk want way window work wow yield
+    fish fix flight fluent folder forge function get go group growth handle help image import include index
+    issue job key label lean less letter lift line link list load log main make matter mean medium method
+    mint mode model motion move name need nest new next none note object open outlier paper parent pass path
+    pop post primer problem process project put quality query question rail raise reason record red replace
+    request reset resource rest result review root run salt scope script seed select service set sketch
+    slack solution spring stale start state steam stem step support swift swing system table tag task text
+    throw time ton tool tree true try type undo update use user value version view walk want way window work
+    wow yield
     """.split()  # noqa: SIM905
 )
 

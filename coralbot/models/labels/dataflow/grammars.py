@@ -58,7 +58,7 @@ PYTHON = Grammar(
         "attribute.attribute keyword_argument.name class_pattern.dotted_name keyword_pattern.identifier "
         "import_statement import_from_statement function_definition.name class_definition.name"
     ),
-    spliced=names("match_statement.body"),
+    spliced=names("match_statement.body except_clause.value"),
     has_block_scope=False,
     rules=_rules(
         {

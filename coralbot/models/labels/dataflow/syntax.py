@@ -7,18 +7,18 @@ from importlib import import_module
 
 import tree_sitter
 
-from coralbot.models.labels.dataflow.rules import Grammar, Roles
+from coralbot.models.labels.dataflow.rules import Grammar, Roles, names
 
 MOST_DEPTH = 48
 MOST_TOKEN_CHARACTERS = 40
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _BRACKET_OR_TEXT = re.compile(r"""[][(){}]|"(?:[^"\\\n]|\\.)*"|'.'|//.*""")
-_STRINGS = frozenset(
-    ["string", "string_literal", "interpreted_string_literal", "raw_string_literal", "character_literal"]
-    + ["char_literal", "encapsed_string", "template_string", "regex"]
+_STRINGS = names(
+    "string string_literal interpreted_string_literal raw_string_literal character_literal char_literal "
+    "encapsed_string template_string regex"
 )
-_TYPES = frozenset(["type", "return_type", "returns"])
+_TYPES = names("type return_type returns")
 
 
 @dataclass(slots=True, eq=False)

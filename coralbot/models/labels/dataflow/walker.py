@@ -29,7 +29,7 @@ _BEFORE_A_LOOP = names("init initializer initialize")
 _AFTER_A_ROUND = names("update increment")
 _BODY = names("body")
 _OTHERWISE = names("alternative")
-_CAUGHT = names("parameter name")
+_CAUGHT = names("parameter name alias")
 
 _OPENS_A_DEFAULT_ARM = names("else elsif default _")
 _PLAIN_ASSIGNMENT = ("", "=", ":=")
