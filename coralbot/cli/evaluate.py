@@ -134,16 +134,16 @@ def _read(
     from coralbot.storage.tenants import DataFolder
 
     if history:
-        _check_outputs(outputs, [history])
+        check_outputs(outputs, [history])
         echo_progress(f"Reading {click.format_filename(history)}")
         return click.format_filename(history.resolve().name), read_changes(history)
     imported = DataFolder(data).existing_tenant(tenant)
-    _check_outputs(outputs, list(imported.folder.glob("graph.db*")))
+    check_outputs(outputs, list(imported.folder.glob("graph.db*")))
     echo_progress(f"Reading the tenant {imported.name}")
     return f"the tenant {imported.name}", imported.graph.changes()
 
 
-def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
     for path in outputs:
         is_new = not os.path.lexists(path)
         try:

@@ -8,9 +8,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from coralbot.domain.requests import Term
+    from coralbot.storage.graph import Graph
+    from coralbot.training.labels.lessons import Source
     from coralbot.training.labels.presets import Preset
     from coralbot.training.labels.workflow import Overrides
 
+MOST_CHANGES = 10_000
 SOURCE = click.Path(exists=True, path_type=Path)
 
 _OPTIONS = (
@@ -79,6 +83,15 @@ class Choices:
     workflow_labels: tuple[str, ...]
     topic_labels: tuple[str, ...]
     rare_below: int
+
+    def read(self, source: Path | None, graph: "Graph | None") -> tuple["Source", list["Term"]]:
+        """The file's requests, or else the graph's newest, and the terms that are known for them."""
+        from coralbot.training.labels.lessons import gather_terms, read_source
+
+        terms = gather_terms(graph.label_descriptions() if graph else [], source, self.glossaries)
+        if source:
+            return read_source(source, self.rare_below), terms
+        return graph.changes(limit=MOST_CHANGES) if graph else [], terms
 
     @property
     def preset(self) -> "Preset":

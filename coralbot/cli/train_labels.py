@@ -11,8 +11,6 @@ if TYPE_CHECKING:
     from coralbot.storage.tenants import Tenant
     from coralbot.training.labels.fit import Trained
 
-MOST_CHANGES = 10_000
-
 
 @click.command("train-labels", epilog="Example: coralbot train-labels --workflow-label easy")
 @click.argument("source", metavar="[DATA]", required=False, type=SOURCE)
@@ -51,15 +49,14 @@ def _train(tenant: "Tenant", source: Path | None, choices: Choices, checkpoint: 
     from coralbot.domain import LATEST_TIME
     from coralbot.training.device import process_group
     from coralbot.training.labels.fit import fit_labels
-    from coralbot.training.labels.lessons import gather_terms, read_source, requests_from
+    from coralbot.training.labels.lessons import requests_from
     from coralbot.training.labels.workflow import workflow_labels
 
-    items = read_source(source, choices.rare_below) if source else tenant.graph.changes(limit=MOST_CHANGES)
+    items, terms = choices.read(source, tenant.graph)
     workflow = workflow_labels(items, LATEST_TIME, choices.overrides)
     if workflow:
         echo_progress(f"Leaving out workflow labels: {', '.join(sorted(workflow))}")
     requests = requests_from(items, LATEST_TIME, workflow)
-    terms = gather_terms(tenant.graph.label_descriptions(), source, choices.glossaries)
     with process_group():
         return fit_labels(requests, terms, choices.preset, echo_progress, checkpoint)
 

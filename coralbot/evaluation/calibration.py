@@ -51,8 +51,8 @@ def calibration(predictions: list[Prediction]) -> Calibration | None:
     if not any(named):
         return None
     return Calibration(
-        top3=_reliability([forecast for forecasts in named for forecast in forecasts]),
-        first=_reliability([forecasts[0] for forecasts in named if forecasts]),
+        top3=reliability([forecast for forecasts in named for forecast in forecasts]),
+        first=reliability([forecasts[0] for forecasts in named if forecasts]),
         cutoffs=[_cutoff(named, least) for least in CUTOFFS],
     )
 
@@ -62,7 +62,7 @@ def _forecasts(prediction: Prediction) -> list[Forecast]:
     return list(zip(probabilities, hits(prediction)[:NAMED], strict=True))
 
 
-def _reliability(forecasts: list[Forecast]) -> Reliability:
+def reliability(forecasts: list[Forecast]) -> Reliability:
     probability, reviewed = np.array(forecasts).T
     place = np.minimum((probability * BINS).astype(int), BINS - 1)
     bins = [

@@ -50,6 +50,11 @@ def signals(
     )
 
 
+def plain_opinion(opinions: Scores) -> Scores:
+    """The logits of the plain features, without the network."""
+    return Scores(opinions.tags[..., 2], opinions.necessity[:, 1:].mean(axis=1))
+
+
 def linear(values: Floats, weights: Floats) -> Floats:
     result: Floats = values @ weights[:-1] + weights[-1]
     return result

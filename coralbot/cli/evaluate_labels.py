@@ -1,0 +1,107 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from coralbot.cli.evaluate import OUTPUT, check_outputs
+from coralbot.cli.label_options import SOURCE, Choices, training_options
+from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+
+if TYPE_CHECKING:
+    from coralbot.evaluation.labels.trial import Results
+
+DESIGNS = ("a", "b", "c", "d")
+
+
+@click.command("evaluate-labels", epilog="Example: coralbot evaluate-labels history.jsonl --tags 'area/*'")
+@click.argument("source", metavar="[DATA]", required=False, type=SOURCE)
+@click.option("--predictions", metavar="OUT.jsonl", type=OUTPUT, help="Write the blend's answers.")
+@click.option(
+    "--validation", is_flag=True, help="Cut the test set off, and test the newest fifth of what is left."
+)
+@click.option(
+    "--tags", "patterns", metavar="PATTERN", multiple=True, help="Score only these tags. Repeatable."
+)
+@click.option(
+    "--random-folds",
+    metavar="N",
+    type=click.IntRange(1, 10),
+    help="Average over N of the paper's ten random folds, which show the future.",
+)
+@click.option(
+    "--ablation",
+    "designs",
+    type=click.Choice([*DESIGNS, "all"]),
+    multiple=True,
+    default=["a"],
+    help="The paper's prompt designs: (a) whole, (b) no knowledge, (c) b with an irrelevant prompt, "
+    "(d) b with irrelevant words for code. Repeatable.",
+)
+@training_options
+@data_option
+@tenant_option
+@json_option
+def evaluate_labels(
+    source: Path | None,
+    predictions: Path | None,
+    validation: bool,
+    patterns: tuple[str, ...],
+    random_folds: int | None,
+    designs: tuple[str, ...],
+    data: Path,
+    tenant: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Train the label model on the older four fifths of DATA, and score it on the rest.
+
+    DATA is a history, a question file or a Posts.xml. Without it, the tenant's pull requests are used.
+    """
+    from coralbot.storage.tenants import DataFolder
+    from coralbot.training import require_torch
+
+    graph = None if source else DataFolder(data).existing_tenant(tenant).graph
+    check_outputs([predictions] if predictions else [], [source] if source else list(data.rglob("graph.db*")))
+    require_torch("Evaluating labels")
+    from coralbot.evaluation.labels import folds
+    from coralbot.evaluation.labels.trial import run_trial
+    from coralbot.training.device import process_group
+
+    choices = Choices(**options)
+    items, terms = choices.read(source, graph)
+    items = folds.older(items) if validation else items
+    if random_folds:
+        chosen = folds.random_folds(items, choices.overrides, patterns)[:random_folds]
+    else:
+        chosen = [folds.time_fold(items, choices.overrides, patterns)]
+    designs = DESIGNS if "all" in designs else tuple(dict.fromkeys(designs))
+    with process_group():
+        outcome = run_trial(chosen, terms, choices.preset, designs, echo_progress)
+    if outcome is None:
+        return
+    results, lines = outcome
+    if predictions:
+        predictions.write_text("".join(lines))
+        echo_progress(f"Wrote {click.format_filename(predictions)}")
+    if as_json:
+        echo_json(asdict(results))
+    else:
+        _show(results, validation, bool(random_folds))
+
+
+def _show(results: "Results", is_validation: bool, is_random: bool) -> None:
+    from coralbot.evaluation.labels.figures import as_tables
+
+    click.echo(
+        f"{'Validated on' if is_validation else 'Tested'} {results.tested:,} requests: {results.tagged:,} "
+        f"have one of the {results.tags} scored tags, and {results.settled:,} have a known necessity."
+    )
+    if is_random:
+        click.echo("The folds are random, so the models saw the future. Expect less in real use.")
+    if results.workflow_labels:
+        click.echo(f"Left out as workflow labels: {', '.join(results.workflow_labels)}.")
+    for answer, reason in dict.fromkeys(item for run in results.runs for item in run.off.items()):
+        click.echo(f"The bot would switch its forecast of {answer} off: {reason}.")
+    click.echo(f"Training took {sum(run.seconds for run in results.runs):,.0f} s.\n")
+    click.echo(as_tables(results.methods))

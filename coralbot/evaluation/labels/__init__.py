@@ -1,0 +1,1 @@
+"""Measuring the label model, beside guessing and TF-IDF."""

@@ -1,0 +1,105 @@
+"""Scoring answers, and showing the scores."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+import numpy as np
+from sklearn.metrics import brier_score_loss, f1_score, roc_auc_score
+from tabulate import tabulate
+
+from coralbot.evaluation.calibration import reliability
+from coralbot.evaluation.labels.folds import Fold
+from coralbot.evaluation.labels.methods import Answers
+from coralbot.training.labels.lessons import targets_of
+
+DEPTHS = (1, 3, 5, 10)
+SURE_OF_A_TAG = 0.8
+SURE_OF_NECESSITY = 0.7
+
+Figures = dict[str, float]
+"""A figure that the tested requests cannot give is left out."""
+
+_TABLES = {
+    "tags": {
+        f"{key}{depth}": f"{name}@{depth}"
+        for depth in DEPTHS
+        for key, name in (("p", "P"), ("r", "R"), ("f", "F1"))
+    },
+    f"tags at {SURE_OF_A_TAG} or more": {"sure_tag_share": "requests", "sure_tag_precision": "right"},
+    "necessity": {
+        "necessity_accuracy": "accuracy",
+        "necessity_f1_yes": "F1 yes",
+        "necessity_f1_no": "F1 no",
+        "necessity_auc": "AUC",
+        "necessity_brier": "Brier",
+        "necessity_calibration_error": "calibration error",
+        "sure_necessity_share": f"at {SURE_OF_NECESSITY}",
+        "sure_necessity_precision": "right",
+    },
+}
+
+
+def measure(answers: Answers, fold: Fold) -> Figures:
+    return _ranking(answers, fold) | _sure_tags(answers, fold) | _necessity(answers, fold)
+
+
+def _ranking(answers: Answers, fold: Fold) -> Figures:
+    """Means over the requests that have a scored tag."""
+    scored = set(fold.tags)
+    cases = [
+        (truth, [tag for tag in ranking if tag in scored])
+        for request, ranking in zip(fold.tested, answers.rankings(), strict=True)
+        if (truth := scored.intersection(request.tags))
+    ]
+    figures = {}
+    for depth in DEPTHS if cases else ():
+        hits = [(len(truth.intersection(ranking[:depth])), len(truth)) for truth, ranking in cases]
+        figures[f"p{depth}"] = fmean(hit / depth for hit, _ in hits)
+        figures[f"r{depth}"] = fmean(hit / true for hit, true in hits)
+        figures[f"f{depth}"] = fmean(2 * hit / (depth + true) for hit, true in hits)
+    return figures
+
+
+def _sure_tags(answers: Answers, fold: Fold) -> Figures:
+    """What applying tags would do, to untagged requests too."""
+    truth = targets_of(fold.tested, answers.tags)[:, :-1]
+    applied = (answers.scores.tags >= SURE_OF_A_TAG) & np.isin(answers.tags, fold.tags) & np.isfinite(truth)
+    if not applied.any():
+        return {"sure_tag_share": 0.0}
+    return {
+        "sure_tag_share": applied.any(axis=1).mean().item(),
+        "sure_tag_precision": truth[applied].mean().item(),
+    }
+
+
+def _necessity(answers: Answers, fold: Fold) -> Figures:
+    outcomes = targets_of(fold.tested, [])[:, -1]
+    truth, chances = outcomes[np.isfinite(outcomes)] == 1, answers.scores.necessity[np.isfinite(outcomes)]
+    if len(set(truth)) < 2:
+        return {}
+    said, sure = chances >= 0.5, chances >= SURE_OF_NECESSITY
+    figures = {
+        "necessity_accuracy": np.mean(said == truth),
+        "necessity_f1_yes": f1_score(truth, said),
+        "necessity_f1_no": f1_score(~truth, ~said),
+        "necessity_auc": roc_auc_score(truth, chances),
+        "necessity_brier": brier_score_loss(truth, chances),
+        "necessity_calibration_error": reliability(list(zip(chances, truth, strict=True))).error,
+        "sure_necessity_share": sure.mean(),
+    }
+    if sure.any():
+        figures["sure_necessity_precision"] = truth[sure].mean()
+    return {name: float(value) for name, value in figures.items()}
+
+
+def mean_of(folds: Sequence[Figures]) -> Figures:
+    names = dict.fromkeys(name for figures in folds for name in figures)
+    return {name: round(fmean(each[name] for each in folds if name in each), 4) for name in names}
+
+
+def as_tables(methods: Mapping[str, Figures]) -> str:
+    tables = []
+    for title, columns in _TABLES.items():
+        rows = [[method, *map(figures.get, columns)] for method, figures in methods.items()]
+        tables.append(tabulate(rows, [title, *columns.values()], floatfmt=".3f", missingval="-"))
+    return "\n\n".join(tables)

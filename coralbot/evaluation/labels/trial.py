@@ -1,0 +1,88 @@
+"""Training on each fold's past, and scoring every method on its tested requests."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from coralbot.domain import UserError
+from coralbot.domain.requests import Term
+from coralbot.evaluation.labels.figures import Figures, mean_of, measure
+from coralbot.evaluation.labels.folds import Fold
+from coralbot.evaluation.labels.methods import BLEND, Answers, from_model, majority, prediction_lines, tf_idf
+from coralbot.training.labels.fit import fit_labels
+from coralbot.training.labels.loop import Progress
+from coralbot.training.labels.presets import Preset, ablate
+
+
+@dataclass(frozen=True)
+class Run:
+    """One training. `off` is what the bot would have switched off, and why."""
+
+    design: str
+    seconds: float
+    off: dict[str, str]
+    quantised: bool
+    int8_agreement: float | None
+
+
+@dataclass(frozen=True)
+class Results:
+    """Figures are means over the folds. Counts are sums, except `tags`, which is the first fold's."""
+
+    tested: int
+    tagged: int
+    settled: int
+    tags: int
+    workflow_labels: list[str]
+    methods: dict[str, Figures]
+    runs: list[Run]
+
+
+def run_trial(
+    folds: Sequence[Fold], terms: Sequence[Term], preset: Preset, designs: Sequence[str], progress: Progress
+) -> tuple[Results, list[str]] | None:
+    """With the first design's predictions, as JSON lines. Of several processes, only the leader gets them."""
+    figures: dict[str, list[Figures]] = defaultdict(list)
+    runs: list[Run] = []
+    lines: list[str] = []
+    for fold in folds:
+        answers: dict[str, Answers] = {}
+        for design in designs:
+            if (outcome := _try_design(fold, terms, preset, design, progress)) is None:
+                continue
+            run, modelled = outcome
+            runs.append(run)
+            if not answers:
+                answers = {"majority guess": majority(fold), "TF-IDF": tf_idf(fold)}
+                lines += prediction_lines(modelled[BLEND], fold.tested)
+            suffix = f" ({design})" if list(designs) != ["a"] else ""
+            answers |= {name + suffix: each for name, each in modelled.items()}
+        for name, each in answers.items():
+            figures[name].append(measure(each, fold))
+    if not runs:
+        return None
+    return Results(
+        tested=sum(len(fold.tested) for fold in folds),
+        tagged=sum(not set(fold.tags).isdisjoint(each.tags) for fold in folds for each in fold.tested),
+        settled=sum(each.necessary is not None for fold in folds for each in fold.tested),
+        tags=len(folds[0].tags),
+        workflow_labels=sorted(folds[0].workflow),
+        methods={name: mean_of(each) for name, each in figures.items()},
+        runs=runs,
+    ), lines
+
+
+def _try_design(
+    fold: Fold, terms: Sequence[Term], preset: Preset, design: str, progress: Progress
+) -> tuple[Run, dict[str, Answers]] | None:
+    started = time.monotonic()
+    trained = fit_labels(fold.past, terms, ablate(preset, design), progress)
+    if trained is None:
+        return None
+    off, seconds = trained.manifest.off, round(time.monotonic() - started, 1)
+    if trained.predictor is None:
+        raise UserError(f"Cannot evaluate: {'; '.join(dict.fromkeys(off.values()))}.")
+    progress(f"Testing {len(fold.tested):,} requests")
+    run = Run(design, seconds, off, trained.is_quantised, trained.agreement)
+    return run, from_model(trained.predictor, fold.tested)
