@@ -39,9 +39,11 @@ def sentences(text: str) -> list[list[str]]:
 
 @lru_cache(maxsize=200_000)
 def _split(token: str) -> tuple[str, ...]:
+    if _NUMBER_OR_HASH.fullmatch(token.lower()):
+        return ()
     parts = (part.lower() for part in _CAMEL_HUMP.split(token))
     return tuple(
         part
         for part in parts
-        if 2 <= len(part) <= 40 and part not in STOP_WORDS and not _NUMBER_OR_HASH.fullmatch(part)
+        if 2 <= len(part) <= 40 and part not in STOP_WORDS and not part.isdigit()
     )
