@@ -107,6 +107,10 @@ class Choices:
 
     @property
     def overrides(self) -> "Overrides":
+        """From the options and from coralbot.yaml. Where they differ, the options win."""
+        from coralbot.config import load_label_settings
         from coralbot.training.labels.workflow import Overrides
 
-        return Overrides(self.workflow_labels, self.topic_labels)
+        settings, asked_for = load_label_settings(), {name.casefold() for name in self.topic_labels}
+        workflow = [name for name in settings.not_tags if name.casefold() not in asked_for]
+        return Overrides((*self.workflow_labels, *workflow), (*self.topic_labels, *settings.topic_labels))

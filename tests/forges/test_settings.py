@@ -1,6 +1,9 @@
+from dataclasses import fields
+
 import pytest
 
-from coralbot.config import SETTINGS_FILE, load_settings
+from coralbot.cli.label_options import Choices
+from coralbot.config import SETTINGS_FILE, load_label_settings, load_settings
 from coralbot.domain import UserError
 from coralbot.sandbox.github.sandbox import GitHubSandbox
 
@@ -58,6 +61,12 @@ def test_a_secret_stays_as_typed(secret):
         (f"github: {{webhook_secret:{SECRET}}}", "is not a setting"),
         (f"github: {SECRET}", "github must hold"),
         (SECRET, "must hold"),
+        (VALID + "labels:\n  tag_threshold: 80\n", "labels.tag_threshold: .* less than or equal to 1"),
+        (VALID + "labels:\n  allow: bug, docs\n", "labels.allow must be a list"),
+        (VALID + "labels:\n  allowlist: []\n", "labels.allowlist is not a setting"),
+        (VALID + "labels:\n  light_labels: light\n", "labels.light_labels must hold"),
+        (VALID + "labels:\n  light_labels: {shop: light}\n", "owner/repository"),
+        (VALID + "labels:\n  light_labels: {a/b: light}\n  light_threshold: 0.7\n", "must be below"),
     ],
 )
 def test_a_fault_is_named_and_no_value_is_repeated(text, message):
@@ -73,3 +82,26 @@ def test_a_key_pasted_in_place_of_its_path_is_not_printed(monkeypatch, pem):
     with pytest.raises(UserError, match="private_key_file") as caught:
         load_settings()
     assert pem.splitlines()[1] not in str(caught.value)
+
+
+@pytest.mark.parametrize("spelling", ["", "''", "null", "~", "false", "Off"])
+def test_no_way_of_saying_none_becomes_a_labels_name(spelling):
+    SETTINGS_FILE.write_text(f"labels:\n  in_depth_label: {spelling}\n")
+    assert load_label_settings().in_depth_label == ""
+
+
+def test_a_variable_can_switch_labelling_off_or_hold_a_list(monkeypatch):
+    monkeypatch.setenv("CORALBOT_LABELS__ENABLED", "false")
+    monkeypatch.setenv("CORALBOT_LABELS__ALLOW", '["area/*"]')
+    assert (load_label_settings().enabled, load_label_settings().allow) == (False, ("area/*",))
+    monkeypatch.setenv("CORALBOT_LABELS__ALLOW", "area/*")
+    with pytest.raises(UserError, match="list"):
+        load_label_settings()
+
+
+def test_training_reads_its_overrides_where_the_apps_key_is_absent():
+    labels = "labels:\n  workflow_labels: [easy, Hard]\n  topic_labels: [size/xl]\n  in_depth_label: deep\n"
+    SETTINGS_FILE.write_text(VALID.replace("sandbox-app.pem", "absent.pem") + labels)
+    options = dict.fromkeys(field.name for field in fields(Choices))
+    overrides = Choices(**options | {"workflow_labels": ("next",), "topic_labels": ("hard",)}).overrides
+    assert (overrides.workflow, overrides.topics) == (("next", "easy", "deep"), ("hard", "size/xl"))
