@@ -1,6 +1,6 @@
 # The GitHub App manifest. docs/github.md says why each permission is needed.
 name: coralbot
-description: Suggests reviewers for pull requests.
+description: Suggests reviewers and labels for pull requests.
 url: https://coralbot.example.com
 hook_attributes:
   url: https://coralbot.example.com/webhooks/github

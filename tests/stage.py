@@ -6,12 +6,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import pytest
+from click.testing import CliRunner
 from flask import request
 
 from coralbot.bot import processes
 from coralbot.bot.worker import Worker
+from coralbot.cli import main
 from coralbot.config import ENV_PREFIX, load_settings
+from coralbot.domain.requests import Forecast
 from coralbot.forges.github.client import GitHubApp
+from coralbot.models.labels.labeller import Labeller
 from coralbot.sandbox.demo import TENANT
 from coralbot.sandbox.github.sandbox import GitHubSandbox
 from coralbot.sandbox.github.shapes import API_PATH
@@ -87,6 +91,11 @@ class Stage:
     def bot_comments(self, pull):
         return [comment for comment in pull.comments if comment.user is self.github.state.bot]
 
+    def status(self, *arguments):
+        result = CliRunner().invoke(main, ["status", f"--data={self.data.root}", *arguments])
+        assert result.exit_code == 0, result.output
+        return result.output
+
     @property
     def writes(self):
         return [seen.method for seen in self.exchanges if seen.method != "GET" and "/repos/" in seen.path]
@@ -125,6 +134,31 @@ def stage(clean_settings, tmp_path, monkeypatch):
             monkeypatch.setenv(name, value)
         stage.start_in_process(stack)
         yield stage
+
+
+class SetModel:
+    """Gives the answer that a test sets, or raises it."""
+
+    def __init__(self):
+        self.answer = Forecast((("area/auth", 0.95), ("bug", 0.6), ("area/search", 0.02)), 0.75)
+
+    def forecast(self, change):
+        if isinstance(self.answer, Exception):
+            raise self.answer
+        return self.answer
+
+
+@pytest.fixture
+def model(stage, monkeypatch):
+    """A label model whose tags the repository has. Its many writes skip PyGithub's pause of a second."""
+    model, tags = SetModel(), ["area/auth", "bug", "area/search"]
+    for name in tags:
+        stage.github.create_label(stage.repo, name)
+    monkeypatch.setattr(Labeller, "forecast", model.forecast)
+    monkeypatch.setattr(Labeller, "tags", lambda self: tags)
+    monkeypatch.setattr(Labeller, "why_off", lambda self: {})
+    monkeypatch.setattr("github.Requester.Requester._Requester__deferRequest", lambda self, verb: None)
+    return model
 
 
 def eventually(condition):

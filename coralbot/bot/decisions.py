@@ -1,10 +1,19 @@
 """Whether to comment, and with what: values in, a plan out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from coralbot.bot.messages import MARKER, percents_shown, suggestions_comment
+from coralbot.bot.messages import (
+    MARKER,
+    as_code,
+    effort_shown,
+    percents_shown,
+    suggestions_comment,
+    tags_shown,
+)
+from coralbot.config import LabelSettings
 from coralbot.domain import Intent, Nominee, Note, Plan, PullRequest, Quiet
+from coralbot.domain.requests import Forecast
 
 # Probabilities move a little with every review in the tenant. Less than this is not worth an edit.
 NOTABLE_PERCENT_POINTS = 10
@@ -43,19 +52,43 @@ def reason_for_quiet(facts: Facts) -> Quiet | None:
     return None
 
 
-def decide(facts: Facts, nominees: Sequence[Nominee]) -> Plan:
+def decide(facts: Facts, nominees: Sequence[Nominee], forecast: Forecast, settings: LabelSettings) -> Plan:
     if quiet := reason_for_quiet(facts):
         return Plan(quiet=quiet)
-    if not nominees:
-        return Plan(quiet=Quiet.NOBODY)
-    comment = suggestions_comment(nominees)
+    least = min(settings.show_threshold, settings.tag_threshold)
+    shown = replace(forecast, tags=tuple(tag for tag in forecast.tags if tag[1] >= least))
+    comment = suggestions_comment(nominees, shown)
     if facts.comment is None:
-        return Plan(comment)
-    if _say_the_same(facts.comment.body, comment):
+        return Plan(comment) if nominees or _is_confident(shown, settings) else Plan(quiet=Quiet.NOBODY)
+    if not nominees and shown == Forecast():
+        return Plan(quiet=Quiet.NOBODY)
+    if _name_the_same(facts.comment.body, comment) and not _is_news(forecast, facts.comment.body, least):
         return Plan(quiet=Quiet.UNCHANGED)
     return Plan(comment, replaces=facts.comment.id)
 
 
-def _say_the_same(old_comment: str, new_comment: str) -> bool:
+def _is_confident(forecast: Forecast, settings: LabelSettings) -> bool:
+    """Whether it is worth a comment by itself. A forecast of little effort never is."""
+    is_in_depth = forecast.necessity is not None and forecast.necessity >= settings.in_depth_threshold
+    return is_in_depth or any(chance >= settings.tag_threshold for _, chance in forecast.tags)
+
+
+def _name_the_same(old_comment: str, new_comment: str) -> bool:
     old, new = percents_shown(old_comment), percents_shown(new_comment)
-    return old.keys() == new.keys() and all(abs(old[url] - new[url]) < NOTABLE_PERCENT_POINTS for url in new)
+    return old.keys() == new.keys() and not any(_is_notable(old[url], new[url]) for url in new)
+
+
+def _is_news(forecast: Forecast, comment: str, least: float) -> bool:
+    """A tag that drifts across the threshold is no news, and neither is a model that has fallen silent."""
+    shown, effort = tags_shown(comment), effort_shown(comment)
+    for name, chance in forecast.tags:
+        # A tag that is not shown stood at the threshold at most.
+        if _is_notable(shown.get(as_code(name), 100 * min(chance, least)), 100 * chance):
+            return True
+    if forecast.necessity is None:
+        return False
+    return effort is None or _is_notable(effort, 100 * forecast.necessity)
+
+
+def _is_notable(old_percent: float, new_percent: float) -> bool:
+    return abs(old_percent - new_percent) >= NOTABLE_PERCENT_POINTS

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 MAX_ATTEMPTS = 12
 # A forge can answer 404 for a moment after it announces a pull request, so a refusal gets a few tries too.
 MAX_REFUSED_ATTEMPTS = 3
+# The label model runs native code on an author's text, so a job that kills the worker goes without it.
+MAX_DEATHS_WITH_FORECAST = 2
 
 IDLE_SECONDS = 0.05
 STORAGE_RETRY_SECONDS = 2
@@ -64,8 +66,10 @@ class Worker:
         if job.attempts > MAX_ATTEMPTS:
             self._fail(job, "the worker died while running it", MAX_ATTEMPTS)
             return True
+        # An attempt that fails leaves a cause. One that dies leaves none.
+        may_forecast = job.cause is not None or job.attempts <= MAX_DEATHS_WITH_FORECAST
         try:
-            outcome = self._handler(job.event.tenant).handle(job.event, int(self._clock()))
+            outcome = self._handler(job.event.tenant).handle(job.event, int(self._clock()), may_forecast)
         except RateLimited as limit:
             log.warning("%s waits %.0f s: %s", job.event.tenant, limit.seconds, limit)
             jobs.postpone(job, str(limit), self._clock() + limit.seconds)

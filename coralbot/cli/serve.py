@@ -32,7 +32,7 @@ child_option = click.option(
 def serve(host: str, port: int, data: Path) -> None:
     """Run the bot: the web server and the worker.
 
-    Settings come from coralbot.yaml in the current folder, and from CORALBOT_GITHUB__* variables.
+    Settings come from coralbot.yaml in the current folder, and from CORALBOT_* variables.
     """
     from coralbot.bot.processes import catch_stop_signals, supervise
     from coralbot.config import load_settings

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 
-from coralbot.domain.values import Change, Person
+from coralbot.domain.values import Change, Person, Timestamp
 
 
 class SubjectKind(StrEnum):
@@ -41,6 +41,16 @@ class Note:
     id: int
     body: str
     is_ours: bool
+
+
+@dataclass(frozen=True, slots=True)
+class LabelEdit:
+    """A label put on a pull request or taken off it. A user of None is a deleted account."""
+
+    name: str
+    at: Timestamp
+    user: Person | None
+    is_removal: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,8 +92,13 @@ class Quiet(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """A comment to write, over the one that it `replaces` if any, or else the reason to stay quiet."""
+    """A comment to write, over the one that it `replaces` if any, or else the reason to stay quiet.
+
+    `labels` are to be added. `new_label` is to be created, and then added.
+    """
 
     comment: str | None = None
     replaces: int | None = None
     quiet: Quiet | None = None
+    labels: tuple[str, ...] = ()
+    new_label: str | None = None

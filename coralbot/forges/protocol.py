@@ -1,8 +1,10 @@
 """What the bot needs of a forge, and the ways in which a forge fails it."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
-from coralbot.domain import Account, Person, PullRequest, WorkItem
+from coralbot.domain import Account, LabelEdit, Person, PullRequest, Repo, WorkItem
+from coralbot.domain.requests import Term
 
 
 class MalformedWebhook(Exception):
@@ -31,7 +33,7 @@ class Forge(Protocol):
     """One tenant's view of its forge. No call retries: that is the queue's job."""
 
     def pull_request(self, repo: str, number: int) -> PullRequest:
-        """Its current state. Its work items are bare references."""
+        """Its current state. Its work items are bare references, and its labels bare names."""
 
     def work_items(self, key: str) -> list[WorkItem]:
         """The item and its ancestors as they are now, or nothing where the bot cannot see it."""
@@ -43,3 +45,15 @@ class Forge(Protocol):
         """Returns the new comment's id."""
 
     def edit_comment(self, pull: PullRequest, comment_id: int, body: str) -> None: ...
+
+    def label_edits(self, pull: PullRequest) -> list[LabelEdit]:
+        """Every adding and removing of a label on it, oldest first."""
+
+    def repo_labels(self, repo: Repo) -> list[Term]:
+        """The labels that can be applied now, with their descriptions."""
+
+    def create_label(self, repo: Repo, label: Term) -> bool:
+        """False where the name is taken, as by an archived label."""
+
+    def add_labels(self, pull: PullRequest, names: Sequence[str]) -> None:
+        """Leaves its other labels as they are."""

@@ -8,6 +8,7 @@ from sqlite_utils import Database, Migrations
 
 from coralbot.storage.database import open_database
 from coralbot.storage.jobs import JobQueue
+from coralbot.storage.labelling import ForecastFailures, OwnLabels
 from coralbot.storage.named import NamedPeople
 from coralbot.storage.posted import PostedComments
 from coralbot.storage.tenants import DataFolder
@@ -51,6 +52,8 @@ def create_queue_and_comments(db: Database) -> None:
             PRIMARY KEY (repo, number, person)
         )""")
     db.execute("CREATE INDEX named_by_time ON named (tenant, at)")
+    db.execute("CREATE TABLE own_labels (repo TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (repo, name))")
+    db.execute("CREATE TABLE forecast_failures (tenant TEXT PRIMARY KEY, cause TEXT NOT NULL)")
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ class Instance:
     jobs: JobQueue
     comments: PostedComments
     named: NamedPeople
+    own_labels: OwnLabels
+    forecast_failures: ForecastFailures
 
     @classmethod
     def open(cls, data: DataFolder) -> Self:
@@ -74,7 +79,7 @@ class Instance:
     @classmethod
     def _at(cls, path: Path | None) -> Self:
         db = open_database(path, migrations)
-        return cls(JobQueue(db), PostedComments(db), NamedPeople(db))
+        return cls(JobQueue(db), PostedComments(db), NamedPeople(db), OwnLabels(db), ForecastFailures(db))
 
 
 def _path(data: DataFolder) -> Path:

@@ -1,1 +1,1 @@
-from tests.stage import clean_settings, stage  # noqa: F401
+from tests.stage import clean_settings, model, stage  # noqa: F401

@@ -23,12 +23,6 @@ def attempts(stage):
     return sum(seen.path.endswith("/pulls/1000") for seen in stage.exchanges)
 
 
-def status(stage, *arguments):
-    result = CliRunner().invoke(main, ["status", f"--data={stage.data.root}", *arguments])
-    assert result.exit_code == 0, result.output
-    return result.output
-
-
 @pytest.mark.parametrize(("code", "allowed"), [(503, MAX_ATTEMPTS), (404, MAX_REFUSED_ATTEMPTS)])
 def test_a_job_that_keeps_failing_is_set_aside_until_its_event_is_redelivered(stage, code, allowed):
     answer_pulls_with(stage, code, "No luck")
@@ -37,8 +31,8 @@ def test_a_job_that_keeps_failing_is_set_aside_until_its_event_is_redelivered(st
         stage.wait_out(DAY)
 
     assert (attempts(stage), stage.jobs.counts()) == (allowed, FAILED)
-    assert f"example/shop#1000: GET /repos/example/shop/pulls/1000 got {code}" in status(stage)
-    assert "No luck" in json.loads(status(stage, "--json"))["failed_jobs"][0]["cause"]
+    assert f"example/shop#1000: GET /repos/example/shop/pulls/1000 got {code}" in stage.status()
+    assert "No luck" in json.loads(stage.status("--json"))["failed_jobs"][0]["cause"]
 
     stage.tamper = lambda reply: None
     stage.github.outbox += stage.sent
@@ -64,7 +58,7 @@ def test_a_rate_limit_postpones_without_using_up_attempts(stage, code, message, 
     assert attempts(stage) == 1
     for _ in range(MAX_ATTEMPTS + 1):
         stage.wait_out(DAY)
-    assert stage.jobs.counts() == PENDING and "delayed" in status(stage)
+    assert stage.jobs.counts() == PENDING and "delayed" in stage.status()
 
     stage.tamper = lambda reply: None
     stage.wait_out(DAY)
@@ -96,11 +90,13 @@ def test_status_sums_the_tenants_unless_one_is_named(stage):
     stage.open_pull(is_draft=True)
     stage.settle()
 
-    everything = json.loads(status(stage, "--json"))
-    local = json.loads(status(stage, "--json", "--tenant=local"))
+    everything = json.loads(stage.status("--json"))
+    local = json.loads(stage.status("--json", "--tenant=local"))
     assert (everything["changes"], everything["jobs"]["done"]) == (126, 1)
     assert (local["changes"], local["jobs"]["done"]) == (5, 0)
-    assert local["tenants"] == [{"name": "local", "changes": 5, "model": None}]
+    assert [(each["name"], each["changes"], each["model"]) for each in local["tenants"]] == [
+        ("local", 5, None)
+    ]
 
 
 def test_status_of_an_absent_folder_is_empty_and_creates_nothing(tmp_path):

@@ -5,8 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from coralbot.bot.messages import as_text, percents_shown, suggestions_comment
+from coralbot.bot.messages import (
+    as_code,
+    as_text,
+    effort_shown,
+    percents_shown,
+    suggestions_comment,
+    tags_shown,
+)
 from coralbot.domain import Account, Nominee, Person
+from coralbot.domain.requests import Forecast
 
 PIECES = [*"@#`*_~<>[]()!\\/&:;.,|$'\" \n\r\t\u202e\u2028a7é", "GH-1", "www.a.example", "/close", "deadbeef"]
 awkward_text = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
@@ -14,7 +22,7 @@ awkward_text = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
 
 def comment_for(reason, probability=0.5):
     account = Account(Person("dev-1"), "https://forge.example/dev-1")
-    return suggestions_comment([Nominee(account, probability, reason)])
+    return suggestions_comment([Nominee(account, probability, reason)], Forecast())
 
 
 @pytest.mark.parametrize(
@@ -53,3 +61,19 @@ def test_no_reason_adds_a_line_or_a_name(text):
 def test_a_long_reason_is_cut_and_a_figure_is_never_certain():
     assert len(comment_for("a/" * 40_000)) < 1_000
     assert "(99%)" in comment_for("plain", 1.0) and "(under 1%)" in comment_for("plain", 0.0)
+
+
+@given(awkward_text)
+def test_a_labels_name_is_one_code_span_and_can_be_read_back(text):
+    name = text + "` (1%)\n**Review effort:** 2%"
+    comment = suggestions_comment([], Forecast(((name, 0.9),), 0.7))
+    item = [token for token in MarkdownIt().parse(comment) if token.type == "inline"][1]
+    assert [token.type for token in item.children] == ["code_inline", "text"]
+    assert item.children[0].content.split() == name.replace("\u202e", " ").split()
+    assert (tags_shown(comment), effort_shown(comment)) == ({as_code(name): 90}, 70)
+
+
+def test_little_effort_is_worded_as_a_chance_of_feedback_and_never_as_none():
+    assert suggestions_comment([], Forecast(necessity=0.0)).splitlines()[1:] == [
+        "**Review effort:** under 1% chance that the review draws inline comments or a change request."
+    ]

@@ -87,7 +87,7 @@ def test_serve_comments_restarts_a_killed_worker_and_never_imports_torch(stage):
     assert len(pull.comments) == 1 and serve.returncode == 0
     imported = set(re.findall(r"\| +(\w+)", log.read_text()))
     assert {"gunicorn", "github", "numpy"} <= imported
-    assert not imported & {"torch", "torch_geometric", "transformers"}
+    assert not imported & {"onnxruntime", "torch", "torch_geometric", "transformers"}
     secrets = [stage.github.webhook_secret, *stage.github.state.token_expiries]
     assert not any(secret in log.read_text() for secret in secrets)
 

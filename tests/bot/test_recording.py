@@ -3,7 +3,8 @@ import time
 
 import pytest
 
-from coralbot.domain import Comment, Event, SubjectKind
+from coralbot.domain import DAY, Comment, Event, SubjectKind
+from coralbot.domain.requests import Term
 from coralbot.sandbox.demo import TENANT
 from coralbot.storage.instance import Instance
 from coralbot.storage.tenants import DataFolder
@@ -113,3 +114,43 @@ def test_late_shuffled_and_repeated_events_give_the_graph_of_a_fresh_import(stag
         pass
     assert stage.graph.count_changes() == 3
     assert stage.graph.describe() == fresh.tenant(TENANT).graph.describe()
+
+
+def test_patches_become_the_diff_and_a_binary_file_has_none(stage):
+    pull = stage.open_pull(files=["logo.png", "src/a.py"], is_draft=True)
+    pull.patches["src/a.py"] = "@@ -1 +1 @@\n-old\n+new"
+    stage.settle()
+    headers = "diff --git a/src/a.py b/src/a.py\n--- a/src/a.py\n+++ b/src/a.py\n"
+    assert stage.graph.changes()[0].diff == headers + "@@ -1 +1 @@\n-old\n+new\n"
+
+
+def test_each_label_is_recorded_with_who_last_applied_it(stage):
+    github, pull = stage.github, stage.open_pull(is_draft=True)
+    for name in ("bug", "docs", "renamed since"):
+        github.label(pull, "coralbot[bot]", name)
+    github.unlabel(pull, "dev-3", "bug")
+    github.label(pull, "dev-4", "bug")
+    pull.labels[1].name = "another name"
+    stage.settle()
+
+    labels = stage.graph.changes()[0].labels
+    assert [(label.name, label.user.login, label.user.is_bot, label.at) for label in labels] == [
+        ("docs", "coralbot[bot]", True, pull.events[1].created_at),
+        ("bug", "dev-4", False, pull.events[-1].created_at),
+    ]
+
+
+def test_label_descriptions_cost_one_request_a_day_and_a_bare_pull_request_none(stage):
+    label = stage.github.create_label(stage.repo, "bug", "A fault")
+    pull = stage.open_pull(is_draft=True)
+    stage.settle()
+    label.description = "Something is broken"
+    stage.github.review(pull, "dev-3")
+    stage.settle()
+    assert stage.graph.label_descriptions() == [Term("bug", "A fault")]
+
+    stage.github.review(pull, "dev-4")
+    stage.wait_out(DAY)
+    assert stage.graph.label_descriptions() == [Term("bug", "Something is broken")]
+    asked = [seen.path.rpartition("/")[2] for seen in stage.exchanges]
+    assert (asked.count("labels"), asked.count("events")) == (2, 0)

@@ -10,7 +10,9 @@ from coralbot.forges.github import replies
 from coralbot.forges.github.client import PERMISSIONS, GitHubApp
 from coralbot.forges.github.events import INTENTS, is_authentic
 from coralbot.forges.github.names import MAX_LINKED_ISSUES, closed_issues
+from coralbot.forges.github.patches import MAX_DIFF_CHARACTERS, bounded_diff
 from coralbot.forges.protocol import ForgeError
+from coralbot.models.labels.changes import paths_in
 from coralbot.sandbox.demo import TENANT
 
 
@@ -52,6 +54,31 @@ def test_a_rename_counts_both_paths(stage):
     pull = msgspec.convert(stage.github.shapes.pull(stage.open_pull()), replies.Pull)
     change = replies.to_change(pull, [replies.File("new/a.py", "old/a.py")], [], [], [])
     assert change.files == ("new/a.py", "old/a.py")
+
+
+def test_a_diff_is_bounded_in_whole_lines_and_one_long_file_leaves_room_for_others():
+    long = "@@ -0,0 +1,500000 @@" + "\n+total += 1" * 500_000
+    unusable = [("logo.png", None), ("app.min.js", "@@ -0,0 +1 @@\n+" + "x" * 9_000), ("a\n+++ b/c", long)]
+    diff = bounded_diff([*unusable, *((f"{number}.py", long) for number in range(20))])
+    assert len(diff) <= MAX_DIFF_CHARACTERS and paths_in(diff) == ["0.py", "1.py", "2.py", "3.py"]
+    assert {line for line in diff.splitlines() if line[:2] not in ("di", "--", "++", "@@")} == {"+total += 1"}
+
+
+def test_only_label_events_become_edits():
+    at, label = "2026-01-01T00:00:00Z", {"name": "bug", "color": "ededed"}
+    events = [
+        {"event": "closed"},
+        {"event": "labeled", "label": label},
+        {"event": "unlabeled", "label": label},
+    ]
+    given = [
+        msgspec.convert({**each, "actor": None, "created_at": at}, replies.IssueEvent) for each in events
+    ]
+    edits = replies.to_label_edits(given, "forge.example")
+    assert [(edit.name, edit.user, edit.is_removal) for edit in edits] == [
+        ("bug", None, False),
+        ("bug", None, True),
+    ]
 
 
 def test_a_link_to_a_pull_request_is_no_work_item(stage):

@@ -75,8 +75,11 @@ def do_everything(stage):
     github.edit(issue, "Sessions", "")
     github.delete_issue(gone)
     pull = stage.open_pull(body="Fixes #1, fixes #3, fixes #4, fixes #1000", is_draft=True)
+    pull.patches[pull.files[0]] = "@@ -0,0 +1 @@\n+cached = token"
     github.set_draft(pull, False)
     stage.settle()
+    github.label(pull, "dev-3", "bug")
+    github.unlabel(pull, "dev-3", "area/auth")
     github.push(pull, SEARCH_FILES)
     github.edit(pull, "Rank synonyms", "")
     github.review(pull, "dev-3").user = None
@@ -89,7 +92,7 @@ def do_everything(stage):
     stage.settle()
 
 
-def test_every_payload_request_and_reply_fits_githubs_schemas(stage, schemas):
+def test_every_payload_request_and_reply_fits_githubs_schemas(stage, model, schemas):
     do_everything(stage)
 
     assert [fault for delivery in stage.sent for fault in schemas.delivery_faults(delivery)] == []

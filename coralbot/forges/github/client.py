@@ -1,13 +1,15 @@
 """A GitHub App, and each of its installations as a Forge."""
 
 import time
+from collections.abc import Sequence
 from functools import cached_property
 from urllib.parse import quote, urljoin
 
 from github import Auth, GithubIntegration
 
 from coralbot.config import GitHubSettings
-from coralbot.domain import Account, Note, Person, PullRequest, WorkItem
+from coralbot.domain import Account, LabelEdit, Note, Person, PullRequest, Repo, WorkItem
+from coralbot.domain.requests import Term
 from coralbot.forges.github import replies
 from coralbot.forges.github.names import installation_of
 from coralbot.forges.github.rest import Rest
@@ -16,6 +18,7 @@ from coralbot.forges.protocol import Forge, Refused
 PERMISSIONS = {"issues": "read", "metadata": "read", "pull_requests": "write"}
 
 MAX_ISSUE_DEPTH = 8
+LABEL_COLOUR = "ff7f50"
 
 
 class GitHubApp:
@@ -100,6 +103,29 @@ class Installation:
     def edit_comment(self, pull: PullRequest, comment_id: int, body: str) -> None:
         path = f"/repos/{pull.change.repo.name}/issues/comments/{comment_id}"
         self._rest.write("PATCH", path, {"body": body}, replies.Created)
+
+    def label_edits(self, pull: PullRequest) -> list[LabelEdit]:
+        repo = pull.change.repo
+        path = f"/repos/{repo.name}/issues/{pull.change.number}/events"
+        return replies.to_label_edits(self._rest.get_all(path, list[replies.IssueEvent]), repo.host)
+
+    def repo_labels(self, repo: Repo) -> list[Term]:
+        labels = self._rest.get_all(f"/repos/{repo.name}/labels", list[replies.Label])
+        return [Term(label.name, label.description or "") for label in labels if not label.archived_at]
+
+    def create_label(self, repo: Repo, label: Term) -> bool:
+        body = {"name": label.name, "description": label.definition, "color": LABEL_COLOUR}
+        try:
+            self._rest.write("POST", f"/repos/{repo.name}/labels", body, replies.Label)
+        except Refused as refusal:
+            if refusal.status == 422:
+                return False
+            raise
+        return True
+
+    def add_labels(self, pull: PullRequest, names: Sequence[str]) -> None:
+        path = f"/repos/{pull.change.repo.name}/issues/{pull.change.number}/labels"
+        self._rest.write("POST", path, {"labels": list(names)}, list[replies.Label])
 
     def _is_us(self, user: replies.User | None) -> bool:
         return user is not None and user.is_bot and user.login.lower() == self._app.login.lower()

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from coralbot import domain
 from coralbot.forges.github.names import closed_issues, issue_key, repo_of
+from coralbot.forges.github.patches import bounded_diff
 
 # GitHub shows every deleted account as this one user.
 _GHOST = "ghost"
@@ -47,6 +48,15 @@ class Base(Struct):
 
 class Label(Struct):
     name: str
+    description: str | None = None
+    archived_at: str | None = None
+
+
+class IssueEvent(Struct):
+    event: str
+    created_at: datetime
+    actor: User | None = None
+    label: Label | None = None
 
 
 class Pull(Struct):
@@ -68,6 +78,7 @@ class Pull(Struct):
 class File(Struct):
     filename: str
     previous_filename: str | None = None
+    patch: str | None = None
 
 
 class Review(Struct):
@@ -129,7 +140,18 @@ def to_change(
         comments=(*_comments(inline, host, inline=True), *_comments(conversation, host, inline=False)),
         labels=tuple(domain.Label(label.name) for label in pull.labels),
         work_items=tuple(domain.WorkItem(key) for key in closed_issues(body, repo.full_name, host)),
+        diff=bounded_diff((file.filename, file.patch) for file in files),
     )
+
+
+def to_label_edits(events: list[IssueEvent], host: str) -> list[domain.LabelEdit]:
+    return [
+        domain.LabelEdit(
+            each.label.name, _seconds(each.created_at), to_person(each.actor, host), each.event == "unlabeled"
+        )
+        for each in sorted(events, key=lambda each: each.created_at)
+        if each.label and each.event in ("labeled", "unlabeled")
+    ]
 
 
 def to_work_item(key: str, issue: Issue, parent: Issue | None) -> domain.WorkItem:

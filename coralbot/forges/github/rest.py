@@ -1,7 +1,7 @@
 """Every request to GitHub: PyGithub for authentication and transport, and named errors."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -38,11 +38,11 @@ class Rest:
             url = next((link["url"] for link in links if link.get("rel") == "next"), None)
         return items
 
-    def write(self, verb: str, path: str, body: dict[str, str], shape: type[Shape]) -> Shape:
+    def write(self, verb: str, path: str, body: Mapping[str, object], shape: type[Shape]) -> Shape:
         return self._request(verb, path, shape, body)[0]
 
     def _request(
-        self, verb: str, url: str, shape: type[Shape], body: dict[str, str] | None = None
+        self, verb: str, url: str, shape: type[Shape], body: Mapping[str, object] | None = None
     ) -> tuple[Shape, dict[str, Any]]:
         request = f"{verb} {urlsplit(url).path}"
         try:

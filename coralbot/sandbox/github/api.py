@@ -23,6 +23,8 @@ Item = TypeVar("Item")
 MAX_JWT_SECONDS = 600
 TOKEN_SECONDS = 3_600
 MAX_COMMENT_CHARACTERS = 65_536
+MAX_LABEL_NAME = 50
+MAX_LABEL_DESCRIPTION = 100
 
 
 def add_routes(app: Flask, github: "GitHubSandbox") -> None:
@@ -41,6 +43,10 @@ def add_routes(app: Flask, github: "GitHubSandbox") -> None:
         ("GET", f"{repo}/issues/<int:number>/comments", api.list_comments),
         ("POST", f"{repo}/issues/<int:number>/comments", api.create_comment),
         ("PATCH", f"{repo}/issues/comments/<int:comment_id>", api.edit_comment),
+        ("GET", f"{repo}/issues/<int:number>/events", api.list_events),
+        ("POST", f"{repo}/issues/<int:number>/labels", api.add_labels),
+        ("GET", f"{repo}/labels", api.list_labels),
+        ("POST", f"{repo}/labels", api.create_label),
     ]
     for method, path, view in routes:
         app.add_url_rule(API_PATH + path, view_func=view, methods=[method])
@@ -117,6 +123,28 @@ class _Api:
         issue, comment = comments.get(comment_id) or abort(404, "Not Found")
         self._github.edit_comment(issue, comment, self._state.bot.login, _comment_body())
         return self._shapes.comment(issue, comment)
+
+    def list_events(self, owner: str, name: str, number: int) -> Response:
+        issue = self._issue(owner, name, number)
+        return _page(issue.events, lambda event: self._shapes.issue_event(issue, event))
+
+    def add_labels(self, owner: str, name: str, number: int) -> list[Json]:
+        issue = self._issue(owner, name, number)
+        for label in request.get_json().get("labels") or abort(422, "Validation Failed"):
+            self._github.label(issue, self._state.bot.login, label)
+        return [self._shapes.label(issue.repo, label) for label in issue.labels]
+
+    def list_labels(self, owner: str, name: str) -> Response:
+        repo = self._repo(owner, name)
+        return _page(repo.labels, lambda label: self._shapes.label(repo, label))
+
+    def create_label(self, owner: str, name: str) -> ResponseReturnValue:
+        repo, body = self._repo(owner, name), request.get_json()
+        label, description = body.get("name", ""), body.get("description", "")
+        fits = 0 < len(label) <= MAX_LABEL_NAME and len(description) <= MAX_LABEL_DESCRIPTION
+        if not fits or repo.find_label(label):
+            abort(422, "Validation Failed")
+        return self._shapes.label(repo, self._github.create_label(repo, label, description)), 201
 
     def _is_the_apps_jwt(self, token: str) -> bool:
         key = self._github.private_key.public_key()

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -12,7 +12,18 @@ from flask import Flask
 from coralbot.sandbox.github.api import add_routes
 from coralbot.sandbox.github.deliveries import Delivery
 from coralbot.sandbox.github.shapes import API_PATH, Json, Shapes, head_sha
-from coralbot.sandbox.github.state import APP_ID, INSTALLATION_ID, Comment, Issue, Pull, Repo, Review, State
+from coralbot.sandbox.github.state import (
+    APP_ID,
+    INSTALLATION_ID,
+    Comment,
+    Issue,
+    IssueEvent,
+    Label,
+    Pull,
+    Repo,
+    Review,
+    State,
+)
 from coralbot.sandbox.loopback import LoopbackServer
 
 
@@ -64,9 +75,10 @@ class GitHubSandbox(LoopbackServer):
         body: str,
         files: Iterable[str],
         is_draft: bool = False,
+        patches: Mapping[str, str] | None = None,
     ) -> Pull:
         pull = Pull(self.state.new_id(), repo, number, self.state.user(author), title, body, _now(), _now())
-        pull.files, pull.is_draft = list(files), is_draft
+        pull.files, pull.is_draft, pull.patches = list(files), is_draft, dict(patches or {})
         repo.issues[number] = pull
         self._announce(pull, "opened")
         return pull
@@ -148,13 +160,42 @@ class GitHubSandbox(LoopbackServer):
         issue.comments.remove(comment)
         self._announce_comment(issue, comment, "deleted", login)
 
-    def _announce(self, issue: Issue, action: str, **fields: object) -> None:
+    def create_label(self, repo: Repo, name: str, description: str | None = None) -> Label:
+        """The App does not subscribe to the webhooks of a repository's labels."""
+        label = Label(self.state.new_id(), name, description)
+        repo.labels.append(label)
+        return label
+
+    def delete_label(self, repo: Repo, name: str) -> None:
+        label = repo.find_label(name)
+        for labels in [repo.labels, *(issue.labels for issue in repo.issues.values())]:
+            labels[:] = [each for each in labels if each is not label]
+
+    def label(self, issue: Issue, login: str, name: str) -> None:
+        """An unknown name becomes a new label, so that a test can see the bot make that mistake."""
+        label = issue.repo.find_label(name) or self.create_label(issue.repo, name)
+        if label not in issue.labels:
+            issue.labels.append(label)
+            self._announce_label(issue, label, "labeled", login)
+
+    def unlabel(self, issue: Issue, login: str, name: str) -> None:
+        label = next(label for label in issue.labels if label.name == name)
+        issue.labels.remove(label)
+        self._announce_label(issue, label, "unlabeled", login)
+
+    def _announce_label(self, issue: Issue, label: Label, action: str, login: str) -> None:
+        issue.events.append(
+            IssueEvent(self.state.new_id(), self.state.user(login), action, label.name, _now())
+        )
+        self._announce(issue, action, login, label=self.shapes.label(issue.repo, label))
+
+    def _announce(self, issue: Issue, action: str, login: str | None = None, **fields: object) -> None:
         issue.updated_at = _now()
         if isinstance(issue, Pull):
             event, subject = "pull_request", {"number": issue.number, "pull_request": self.shapes.pull(issue)}
         else:
             event, subject = "issues", {"issue": self.shapes.issue(issue)}
-        self._emit(event, action, issue.repo, issue.user.login, {**subject, **fields})
+        self._emit(event, action, issue.repo, login or issue.user.login, {**subject, **fields})
 
     def _announce_comment(
         self, issue: Issue, comment: Comment, action: str, login: str, **fields: object

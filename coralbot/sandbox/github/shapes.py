@@ -7,7 +7,18 @@ from typing import Any
 from urllib.parse import quote
 
 from coralbot.domain import Timestamp
-from coralbot.sandbox.github.state import APP_ID, APP_SLUG, Comment, Issue, Pull, Repo, Review, User
+from coralbot.sandbox.github.state import (
+    APP_ID,
+    APP_SLUG,
+    Comment,
+    Issue,
+    IssueEvent,
+    Label,
+    Pull,
+    Repo,
+    Review,
+    User,
+)
 
 Json = dict[str, Any]
 
@@ -24,6 +35,7 @@ _REPO_LINKS = """
 _REPO_COUNTS = "forks forks_count open_issues open_issues_count size stargazers_count watchers watchers_count"
 _REPO_FLAGS = "archived disabled fork has_discussions has_downloads has_pages has_projects has_wiki"
 _PULL_LINKS = "comments commits diff issue patch review_comment review_comments statuses"
+_LABEL_COLOUR = "ededed"
 _REACTIONS = "total_count +1 -1 laugh confused heart hooray eyes rocket"
 
 
@@ -130,10 +142,35 @@ class Shapes:
         return {
             **dict.fromkeys(["blob_url", "contents_url", "raw_url"], url),
             **dict.fromkeys(["additions", "changes"], 1),
+            **({"patch": pull.patches[path]} if path in pull.patches else {}),
             "deletions": 0,
             "filename": path,
             "sha": head_sha(pull),
             "status": "modified",
+        }
+
+    def label(self, repo: Repo, label: Label) -> Json:
+        path = f"{repo.full_name}/labels/{quote(label.name)}"
+        return {
+            **self._identity(label.id, f"repos/{path}", path),
+            "name": label.name,
+            "description": label.description,
+            "color": _LABEL_COLOUR,
+            "default": False,
+            "archived_at": iso(label.archived_at),
+            "archived_by": None,
+        }
+
+    def issue_event(self, issue: Issue, event: IssueEvent) -> Json:
+        name = issue.repo.full_name
+        page = f"{name}/issues/{issue.number}#event-{event.id}"
+        return {
+            **self._identity(event.id, f"repos/{name}/issues/events/{event.id}", page),
+            **dict.fromkeys(["commit_id", "commit_url", "performed_via_github_app"]),
+            "actor": self.user(event.user),
+            "event": event.event,
+            "created_at": iso(event.created_at),
+            "label": {"name": event.label_name, "color": _LABEL_COLOUR},
         }
 
     def review(self, pull: Pull, review: Review) -> Json:
@@ -211,7 +248,7 @@ class Shapes:
             "comments": len(issue.comments),
             "author_association": "MEMBER",
             "assignees": [],
-            "labels": [],
+            "labels": [self.label(issue.repo, label) for label in issue.labels],
             "locked": False,
         }
 

@@ -36,12 +36,35 @@ class Review:
 
 
 @dataclass(eq=False)
+class Label:
+    id: int
+    name: str
+    description: str | None = None
+    archived_at: Timestamp | None = None
+
+
+@dataclass(eq=False)
+class IssueEvent:
+    """It keeps the name that its label had at the time."""
+
+    id: int
+    user: User | None
+    event: str
+    label_name: str
+    created_at: Timestamp
+
+
+@dataclass(eq=False)
 class Repo:
     id: int
     full_name: str
     owner: User
     collaborators: set[User] = field(default_factory=set)
     issues: dict[int, "Issue"] = field(default_factory=dict)
+    labels: list[Label] = field(default_factory=list)
+
+    def find_label(self, name: str) -> Label | None:
+        return next((label for label in self.labels if label.name.lower() == name.lower()), None)
 
 
 @dataclass(eq=False)
@@ -56,15 +79,18 @@ class Issue:
     updated_at: Timestamp
     closed_at: Timestamp | None = None
     comments: list[Comment] = field(default_factory=list)
+    labels: list[Label] = field(default_factory=list)
+    events: list[IssueEvent] = field(default_factory=list)
     parent: "Issue | None" = None
     is_deleted: bool = False
 
 
 @dataclass(eq=False)
 class Pull(Issue):
-    """As on GitHub, a pull request is also an issue."""
+    """As on GitHub, a pull request is also an issue. A file with no patch is binary or huge."""
 
     files: list[str] = field(default_factory=list)
+    patches: dict[str, str] = field(default_factory=dict)
     is_draft: bool = False
     is_merged: bool = False
     reviews: list[Review] = field(default_factory=list)

@@ -1,0 +1,66 @@
+"""Which labels to add, and which to learn from: values in, values out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from coralbot.bot.decisions import Facts, reason_for_quiet
+from coralbot.config import LabelSettings
+from coralbot.domain import DAY, Intent, Label, LabelEdit, Plan, Timestamp
+from coralbot.domain.requests import Forecast
+
+# Pushes and edits reach pull requests of any age, from before the bot was installed too.
+NEW_FOR = 7 * DAY
+
+
+@dataclass(frozen=True)
+class LabelFacts:
+    """`existing` is the repository's labels as they are now, and `edits` the pull request's."""
+
+    existing: Sequence[str]
+    edits: Sequence[LabelEdit]
+    has_had_in_depth: bool
+
+
+def wanted_labels(facts: Facts, forecast: Forecast, settings: LabelSettings, now: Timestamp) -> list[str]:
+    """What the forecast and the settings call for. While this is empty, nothing more need be fetched."""
+    change = facts.pull.change
+    is_new = now - change.created_at < NEW_FOR and not change.reviewers
+    if reason_for_quiet(facts) or not (facts.intent is Intent.SUGGEST or is_new):
+        return []
+    present = {label.name.casefold() for label in change.labels}
+    wanted = [
+        name
+        for name, chance in forecast.tags
+        if chance >= settings.tag_threshold and settings.allows(name) and name.casefold() not in present
+    ]
+    in_depth, light = settings.in_depth_label, settings.light_label(change.repo.name)
+    # The bot removes nothing, so it must not add the opposite of what is there.
+    if forecast.necessity is not None and not present & {in_depth.casefold(), light.casefold()}:
+        if in_depth and forecast.necessity >= settings.in_depth_threshold:
+            wanted.append(in_depth)
+        elif light and forecast.necessity <= settings.light_threshold:
+            wanted.append(light)
+    return wanted
+
+
+def decide_labels(wanted: Sequence[str], facts: LabelFacts, settings: LabelSettings) -> Plan:
+    """A label that the pull request has ever had is left as it now stands, whoever changed it."""
+    touched = {edit.name.casefold() for edit in facts.edits}
+    untouched = dict.fromkeys(name.casefold() for name in wanted if name.casefold() not in touched)
+    spellings = {name.casefold(): name for name in facts.existing}
+    in_depth = settings.in_depth_label.casefold()
+    is_missing = in_depth in untouched and in_depth not in spellings and not facts.has_had_in_depth
+    return Plan(
+        labels=tuple(spellings[name] for name in untouched if name in spellings),
+        new_label=settings.in_depth_label if is_missing else None,
+    )
+
+
+def attributed(labels: Sequence[Label], edits: Sequence[LabelEdit]) -> tuple[Label, ...]:
+    """Each label with who last applied it. One with no such record may be the bot's, so it is left out."""
+    latest = {edit.name.casefold(): edit for edit in edits}
+    return tuple(
+        Label(label.name, edit.at, edit.user)
+        for label in labels
+        if (edit := latest.get(label.name.casefold())) and not edit.is_removal
+    )
