@@ -1,11 +1,14 @@
 import signal
 import textwrap
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from coralbot.cli.options import echo_json, echo_progress, json_option
+
+if TYPE_CHECKING:
+    from coralbot.sandbox.demo import Outcome
 
 
 @click.command()
@@ -14,27 +17,46 @@ from coralbot.cli.options import echo_json, echo_progress, json_option
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A history file (.jsonl, .jsonl.gz) to use in place of the generated sample.",
 )
+@click.option("--no-labels", is_flag=True, help="Skip the label model, and so its download and training.")
+@click.option(
+    "--encoder", metavar="NAME_OR_FOLDER", help="The label model's encoder, in place of the default."
+)
 @json_option
-def demo(history: Path | None, as_json: bool) -> None:
-    """Watch the bot comment on a pull request, on a local stand-in for GitHub.
+def demo(history: Path | None, no_labels: bool, encoder: str | None, as_json: bool) -> None:
+    """Watch the bot comment on a pull request and label it, on a local stand-in for GitHub.
 
-    The newest reviewed change is held back and opened as a new pull request. The demo needs no account
-    or network, and leaves your data and settings alone.
+    The newest reviewed change is held back and opened as a new pull request. The demo needs no account,
+    and leaves your data and settings alone. Labels need an encoder from huggingface.co; where that cannot
+    be had, it shows reviewers alone.
     """
+    from coralbot.domain.requests import Term
     from coralbot.importers.sources import read_all
-    from coralbot.sandbox.demo import run_demo
-    from coralbot.sandbox.sample import generate_history
+    from coralbot.sandbox.demo import LabelTraining, run_demo
+    from coralbot.sandbox.sample import LABEL_DESCRIPTIONS, generate_history
 
     # So that being terminated cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     echo_progress(f"Reading {click.format_filename(history)}." if history else "Generating a sample history.")
-    outcome = run_demo(read_all([history]) if history else generate_history(), echo_progress)
+    changes = read_all([history]) if history else generate_history()
+    descriptions = [] if history else [Term(*label) for label in LABEL_DESCRIPTIONS.items()]
+    # Training runs in another folder.
+    encoder = str(Path(encoder).resolve()) if encoder and Path(encoder).is_dir() else encoder
+    labels = None if no_labels else LabelTraining(encoder, descriptions)
+    result = _result(run_demo(changes, labels, echo_progress), history)
+    if as_json:
+        echo_json(result)
+    else:
+        click.echo(_report(result))
+
+
+def _result(outcome: "Outcome", history: Path | None) -> dict[str, Any]:
     change = outcome.change
-    result = {
+    return {
         "history": click.format_filename(history) if history else None,
         "is_generated": history is None,
         "changes": outcome.past_changes,
         "model": outcome.model,
+        "label_model": outcome.label_model,
         "pull_request": {
             "repo": change.repo.name,
             "number": change.number,
@@ -44,11 +66,9 @@ def demo(history: Path | None, as_json: bool) -> None:
         },
         "comment": outcome.comment,
         "reviewers": [person.login for person in change.reviewers],
+        "applied_labels": outcome.labels,
+        "labels": [label.name for label in change.labels],
     }
-    if as_json:
-        echo_json(result)
-    else:
-        click.echo(_report(result))
 
 
 def _report(result: dict[str, Any]) -> str:
@@ -58,12 +78,15 @@ def _report(result: dict[str, Any]) -> str:
     )
     source = result["history"] or "a generated sample (no real project or people)"
     comment = textwrap.indent(result["comment"] or "", "    ")
-    reviewers = "Its reviewers in the sample" if result["is_generated"] else "Its real reviewers"
+    its = "Its {} in the sample" if result["is_generated"] else "Its real {}"
+    applied, given = (", ".join(result[key]) or "none" for key in ("applied_labels", "labels"))
+    has_labels = result["label_model"] is not None
     return "\n".join(
         [
             "",
             f"History:       {result['changes']:,} changes from {source}",
             f"Model:         {result['model']}",
+            f"Label model:   {result['label_model'] or 'none'}",
             f"Pull request:  {pull['repo']}#{pull['number']} {pull['title']}".rstrip(),
             f"Author:        {pull['author'] or 'not recorded'}",
             f"Files:         {files}",
@@ -72,6 +95,8 @@ def _report(result: dict[str, Any]) -> str:
             if comment
             else "The bot had nobody to name, so it stayed quiet.",
             "",
-            f"{reviewers}, which the bot never saw: {', '.join(result['reviewers'])}",
+            *([f"Labels that it applied: {applied}", ""] if has_labels else []),
+            f"{its.format('reviewers')}, which the bot never saw: {', '.join(result['reviewers'])}",
+            *([f"{its.format('labels')}, which it never saw either: {given}"] if has_labels else []),
         ]
     )

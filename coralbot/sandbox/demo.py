@@ -1,10 +1,11 @@
-"""The whole bot on one machine: history in, a pull request opened on the sandbox, a comment out."""
+"""The whole bot on one machine: history in, a pull request opened on the sandbox, the bot's answer out."""
 
 import os
+import re
 import socket
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,20 +13,34 @@ from pathlib import Path
 from coralbot.bot import processes
 from coralbot.config import ENV_PREFIX
 from coralbot.domain import Change, UserError
+from coralbot.domain.requests import Term
 from coralbot.forges.github.names import tenant_name
 from coralbot.sandbox.github.sandbox import GitHubSandbox
 from coralbot.sandbox.github.state import INSTALLATION_ID, Pull
 from coralbot.sandbox.loopback import LOOPBACK, free_port
 from coralbot.sandbox.rehearsal import Rehearsal, hold_back_newest
 from coralbot.storage.instance import Instance
+from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder
 
 TENANT = tenant_name(INSTALLATION_ID)
 UNKNOWN_AUTHOR = "unknown-author"
 PATIENCE_SECONDS = 120
 STDERR = 2
+# Tuning an encoder on a whole history would take the demo from minutes to half an hour.
+MOST_LABEL_LESSONS = 1_000
+
+_PATCH = re.compile(r"^\+\+\+ b/([^\t\n]+).*\n(@@.*(?:\n[-+ @\\].*)*)", re.MULTILINE)
 
 Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class LabelTraining:
+    """With no encoder, the default preset's is downloaded."""
+
+    encoder: str | None = None
+    descriptions: Sequence[Term] = ()
 
 
 @dataclass(frozen=True)
@@ -33,10 +48,12 @@ class Outcome:
     change: Change
     past_changes: int
     model: str | None
+    label_model: str | None
     comment: str | None
+    labels: list[str]
 
 
-def run_demo(history: list[Change], progress: Progress) -> Outcome:
+def run_demo(history: list[Change], labels: LabelTraining | None, progress: Progress) -> Outcome:
     rehearsal = hold_back_newest(history, int(time.time()))
     with tempfile.TemporaryDirectory(prefix="coralbot-demo-") as folder:
         data = DataFolder(Path(folder) / "data")
@@ -47,10 +64,46 @@ def run_demo(history: list[Change], progress: Progress) -> Outcome:
         with _coralbot(["train", f"--tenant={TENANT}"], data, {}) as training:
             if training.wait() != 0:
                 raise UserError("Training failed. Its reason is above.")
+        label_bundle = labels and train_label_model(rehearsal.past, labels, data, progress)
         pull = _open_with_the_bot_running(rehearsal, data, progress)
         bundle = tenant.live_bundle()
-    comment = pull.comments[0].body if pull.comments else None
-    return Outcome(rehearsal.held_back, len(rehearsal.past), bundle.name if bundle else None, comment)
+    return Outcome(
+        change=rehearsal.held_back,
+        past_changes=len(rehearsal.past),
+        model=bundle.name if bundle else None,
+        label_model=label_bundle.name if label_bundle else None,
+        comment=pull.comments[0].body if pull.comments else None,
+        labels=[label.name for label in pull.labels],
+    )
+
+
+def train_label_model(
+    past: list[Change], labels: LabelTraining, data: DataFolder, progress: Progress
+) -> Path | None:
+    """Train on the newest changes, in a data folder of their own, and make the result live in `data`."""
+    lessons = sorted(past, key=lambda change: change.created_at)[-MOST_LABEL_LESSONS:]
+    if not any(change.labels for change in lessons):
+        progress("The history has no labels to learn from, so the demo goes on with reviewers alone.")
+        return None
+    progress(f"Training the label model on {len(lessons):,} changes. --no-labels skips this.")
+    scratch = DataFolder(data.root.parent / "label-lessons")
+    pupil, tenant = scratch.tenant(TENANT), data.tenant(TENANT)
+    pupil.graph.put_changes(lessons)
+    pupil.graph.put_label_descriptions(lessons[-1].repo, labels.descriptions)
+    encoder = [f"--encoder={labels.encoder}"] if labels.encoder else []
+    # With no network, the hub's client would log each of its retries.
+    with _coralbot(["train-labels", *encoder], scratch, {"HF_HUB_VERBOSITY": "error"}) as training:
+        training.wait()
+    if (trained := pupil.live_bundle(ModelKind.LABELS)) is None:
+        progress(
+            "No label model was trained (it needs an encoder from huggingface.co or --encoder), "
+            "so the demo goes on with reviewers alone."
+        )
+        return None
+    tenant.bundles.mkdir(exist_ok=True)
+    bundle = trained.rename(tenant.bundles / trained.name)
+    tenant.promote(bundle, int(time.time()), ModelKind.LABELS)
+    return bundle
 
 
 def _open_with_the_bot_running(rehearsal: Rehearsal, data: DataFolder, progress: Progress) -> Pull:
@@ -59,19 +112,29 @@ def _open_with_the_bot_running(rehearsal: Rehearsal, data: DataFolder, progress:
     progress("Starting a local GitHub and `coralbot serve`.")
     with (
         GitHubSandbox() as github,
-        _coralbot(serve, data, github.environment(data.root.parent)) as server,
+        _coralbot(serve, data, {**github.environment(data.root.parent), "no_proxy": LOOPBACK}) as server,
     ):
         _wait_for(lambda: _is_listening(port), server)
         progress(f"Opening {change.repo.name}#{change.number}.")
-        repo = github.add_repo(change.repo.name, _logins(rehearsal.past))
-        author = change.author.login if change.author else UNKNOWN_AUTHOR
-        pull = github.open_pull(repo, change.number, author, change.title, change.body, change.files)
+        pull = _open(github, change, rehearsal.past)
         if (statuses := github.deliver(f"http://{LOOPBACK}:{port}/webhooks/github"))[0] != 202:
             raise UserError(f"The bot answered the webhook with {statuses[0]}.")
         _wait_for(lambda: jobs.counts().pending == 0 or bool(jobs.delayed()), server)
         if troubled := jobs.failed() + jobs.delayed():
             raise UserError(f"The bot's job failed: {troubled[0].cause}")
     return pull
+
+
+def _open(github: GitHubSandbox, change: Change, past: list[Change]) -> Pull:
+    repo = github.add_repo(change.repo.name, _logins(past))
+    used = {label.name for earlier in past if earlier.repo == change.repo for label in earlier.labels}
+    for name in sorted(used):
+        github.create_label(repo, name)
+    author = change.author.login if change.author else UNKNOWN_AUTHOR
+    patches = dict(_PATCH.findall(change.diff))
+    return github.open_pull(
+        repo, change.number, author, change.title, change.body, change.files, patches=patches
+    )
 
 
 @contextmanager
@@ -83,7 +146,7 @@ def _coralbot(
     process = processes.start(
         [*arguments, f"--data={data.root}"],
         cwd=data.root.parent,
-        env={**inherited, **settings, "no_proxy": LOOPBACK},
+        env={**inherited, **settings},
         stdout=STDERR,
     )
     try:

@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass, replace
 
-from coralbot.domain import Change, Comment, Person, Repo, Review, Timestamp, UserError, WorkItem
+from coralbot.domain import Change, Comment, Label, Person, Repo, Review, Timestamp, UserError, WorkItem
 
 
 @dataclass(frozen=True)
 class Rehearsal:
-    """`past` holds nothing that happened once `held_back` was open. `held_back` keeps its real reviews."""
+    """`past` holds nothing that happened once `held_back` was open. That one is kept whole."""
 
     past: list[Change]
     held_back: Change
@@ -47,7 +47,13 @@ def _as_known_at(change: Change, cut: Timestamp, shift: int) -> Change:
             for comment in change.comments
             if comment.at < cut
         ),
+        labels=tuple(
+            Label(label.name, label.at and label.at + shift, label.user and _by_login(label.user))
+            for label in change.labels
+            if (label.at or 0) < cut
+        ),
         work_items=tuple(_item_as_known_at(item, cut, shift) for item in change.work_items),
+        diff=change.diff,
     )
 
 

@@ -1,8 +1,9 @@
 """A generated history, for the demo and the tests. It describes no real project and no real people."""
 
 import random
+from dataclasses import replace
 
-from coralbot.domain import DAY, Change, Comment, Person, Repo, Review, Timestamp, WorkItem
+from coralbot.domain import DAY, Change, Comment, Label, Person, Repo, Review, Timestamp, WorkItem
 
 REPO = Repo("example/shop")
 
@@ -15,13 +16,34 @@ AREAS = {
     "storefront": ("cart", "checkout", "banner", "theme", "locale"),
 }
 VERBS = ("Cache", "Validate", "Retry", "Simplify", "Log", "Speed up", "Document")
+KINDS = {
+    "Cache": "kind/performance",
+    "Speed up": "kind/performance",
+    "Validate": "bug",
+    "Retry": "bug",
+    "Simplify": "kind/cleanup",
+    "Log": "observability",
+    "Document": "documentation",
+}
+LABEL_DESCRIPTIONS = {
+    **{f"area/{area}": f"The code for {', '.join(topics)}" for area, topics in AREAS.items()},
+    "kind/performance": "Makes something faster, as by a cache",
+    "bug": "Mends a fault, or guards against one",
+    "kind/cleanup": "Makes the code simpler and changes no behaviour",
+    "observability": "Logs and metrics",
+    "documentation": "Explains how something works",
+    "lgtm": "A reviewer has approved",
+    "needs-rebase": "Conflicts with the main branch",
+}
+FEEDBACK_BY_FILE_COUNT = {1: 0.1, 2: 0.45, 3: 0.9}
 TEAM_SIZE = 4
 HOUR = 3_600
 
 
 def generate_history(count: int = 600, seed: int = 0, end: Timestamp = 1_800_000_000) -> list[Change]:
     """Closed changes, oldest first and all over by `end`. Each area has a team that mostly reviews it."""
-    rng = random.Random(seed)
+    # Two generators, so that a change to the labels leaves who reviews what as it is.
+    rng, label_rng = random.Random(seed), random.Random(f"labels {seed}")
     people = [Person(f"dev-{number}") for number in range(1, TEAM_SIZE * len(AREAS) + 1)]
     teams = {area: people[place :: len(AREAS)] for place, area in enumerate(AREAS)}
     changes = []
@@ -30,7 +52,8 @@ def generate_history(count: int = 600, seed: int = 0, end: Timestamp = 1_800_000
         author = rng.choice(teams[area] if rng.random() < 0.7 else people)
         created_at = end - DAY - (count - number) * 8 * HOUR - rng.randrange(4 * HOUR)
         reviewers = _pick_reviewers(rng, author, teams[area], people)
-        changes.append(_change(rng, number, created_at, area, author, reviewers))
+        change = _change(rng, number, created_at, area, author, reviewers)
+        changes.append(_with_labels_and_code(label_rng, change, area))
     return changes
 
 
@@ -54,20 +77,52 @@ def _change(
     ]
     issue = 10_000 + 10 * list(AREAS).index(area) + rng.randrange(10)
     is_linked = rng.random() < 0.3
+    title = f"{rng.choice(VERBS)} {topic} look-ups"
+    file_count = rng.randint(1, 3)
+    rng.randint(0, 1)  # Tests rely on each seed's sequence of draws, this spare one included.
     return Change(
         repo=REPO,
         number=number,
         created_at=created_at,
-        title=f"{rng.choice(VERBS)} {topic} look-ups",
+        title=title,
         body=f"Generated sample. Each {topic} waited for its {other}."
         + (f"\n\nFixes #{issue}" if is_linked else ""),
         author=author,
         closed_at=created_at + 21 * HOUR,
         is_merged=True,
-        files=tuple(files[: rng.randint(1, 3)]),
+        files=tuple(files[:file_count]),
         reviews=tuple(reviews),
-        comments=tuple(
-            Comment(review.user, review.at - 60, inline=True) for review in reviews[: rng.randint(0, 1)]
-        ),
         work_items=(WorkItem(f"{REPO.name}#{issue}"),) if is_linked else (),
     )
+
+
+def _with_labels_and_code(rng: random.Random, change: Change, area: str) -> Change:
+    """People forget a label now and then. Larger changes draw more feedback, and documentation less."""
+    verb = next(verb for verb in VERBS if change.title.startswith(verb))
+    review, opened = change.reviews[0], change.created_at
+    chances = {
+        Label(f"area/{area}", opened + 60, change.author): 0.96,
+        Label(KINDS[verb], opened + 60, change.author): 0.93,
+        Label("needs-rebase", opened + HOUR, review.user): 0.05,
+        Label("lgtm", review.at + 60, review.user): 0.8,
+    }
+    feedback = FEEDBACK_BY_FILE_COUNT[len(change.files)] * (0.3 if verb == "Document" else 1)
+    return replace(
+        change,
+        labels=tuple(label for label, chance in chances.items() if rng.random() < chance),
+        comments=(Comment(review.user, review.at - 60, inline=True),) if rng.random() < feedback else (),
+        diff="".join(_diff(path, *rng.sample(AREAS[area], 2)) for path in change.files),
+    )
+
+
+def _diff(path: str, topic: str, other: str) -> str:
+    return f"""\
+diff --git a/{path} b/{path}
+--- a/{path}
++++ b/{path}
+@@ -1,2 +1,3 @@
+ def find_{topic}(key):
+-    return load_{topic}(key)
++    {other} = load_{other}(key)
++    return {other}.{topic}
+"""

@@ -8,8 +8,12 @@ from pathlib import Path
 import pytest
 
 from coralbot.bot import processes
-from coralbot.domain import Change, Comment, Person, Repo, Review, UserError, WorkItem
+from coralbot.domain import Change, Comment, Label, Person, Repo, Review, UserError, WorkItem
+from coralbot.sandbox.demo import LabelTraining, train_label_model
 from coralbot.sandbox.rehearsal import hold_back_newest
+from coralbot.sandbox.sample import generate_history
+from coralbot.storage.tenants import DataFolder
+from tests.tiny_encoder import write_tiny_encoder
 
 REPO = Repo("platform/frameworks/base", "forge.example", 9)
 REVIEWER = Person("dev-2", "forge.example", 2)
@@ -24,6 +28,7 @@ def test_the_newest_reviewed_change_opens_now_and_nothing_later_is_known():
         is_merged=True,
         reviews=(Review(REVIEWER, 20), Review(REVIEWER, 100)),
         comments=(Comment(REVIEWER, 30), Comment(REVIEWER, 120)),
+        labels=(Label("bug", 40, REVIEWER), Label("lgtm", 100, REVIEWER), Label("undated")),
         work_items=(WorkItem("A-1", "Known", updated_at=5), WorkItem("A-2", "Edited later", updated_at=130)),
     )
     newest_reviewed = Change(REPO, 2, created_at=100, reviews=(Review(REVIEWER, 110),))
@@ -37,6 +42,7 @@ def test_the_newest_reviewed_change_opens_now_and_nothing_later_is_known():
             created_at=1_010,
             reviews=(Review(Person("dev-2"), 1_020),),
             comments=(Comment(Person("dev-2"), 1_030),),
+            labels=(Label("bug", 1_040, Person("dev-2")), Label("undated")),
             work_items=(WorkItem("A-1", "Known", updated_at=1_005), WorkItem("A-2")),
         )
     ]
@@ -56,19 +62,33 @@ def start_demo(tmp_path, *arguments):
     return processes.start(["demo", *arguments], env={**os.environ, **mine}, **pipes)
 
 
-def test_the_demo_shows_the_comment_that_the_trained_bot_posted(clean_settings, tmp_path):
-    with start_demo(tmp_path, "--json") as demo:
+def test_the_demo_shows_the_comment_and_the_labels_of_the_trained_bot(clean_settings, tmp_path):
+    write_tiny_encoder(tmp_path / "encoder")
+    with start_demo(tmp_path, "--json", "--encoder=encoder") as demo:
         output, log = demo.communicate(timeout=600)
     assert demo.returncode == 0, log.decode()
 
     result = json.loads(output)
     assert result["is_generated"] and result["model"]
     assert len(set(re.findall(r"\[(dev-\d+)\]", result["comment"])) - {result["pull_request"]["author"]}) == 3
+    assert result["label_model"] and "- `area/search` (" in result["comment"]
+    assert {"area/search", "review/in-depth"} <= set(result["applied_labels"])
     assert not Path("mine").exists() and not list(tmp_path.glob("tmp/coralbot-*"))
 
 
+@pytest.mark.parametrize(
+    ("history", "cause"),
+    [([Change(REPO, 1, created_at=10)], "has no labels"), (generate_history(120), "needs an encoder")],
+)
+def test_without_labels_or_an_encoder_the_demo_says_so_and_goes_on(tmp_path, history, cause):
+    (tmp_path / "empty").mkdir()
+    training, said = LabelTraining(str(tmp_path / "empty")), []
+    assert train_label_model(history, training, DataFolder(tmp_path / "data"), said.append) is None
+    assert cause in said[-1] and "reviewers alone" in said[-1]
+
+
 def test_an_interrupted_demo_stops_its_children_and_cleans_up(clean_settings, tmp_path):
-    with start_demo(tmp_path) as demo:
+    with start_demo(tmp_path, "--no-labels") as demo:
         next(line for line in demo.stderr if line.startswith(b"Training"))
         demo.send_signal(signal.SIGTERM)
         # Its children hold these pipes too, so they end only when all have.
