@@ -10,12 +10,12 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from pydantic import (
+    AfterValidator,
     BaseModel,
     Field,
     HttpUrl,
     PositiveInt,
     SecretStr,
-    StringConstraints,
     ValidationError,
     field_validator,
     model_validator,
@@ -34,7 +34,9 @@ TOPICAL_LABELS = (
     *("t-*", "bug", "docs", "documentation", "enhancement", "feature", "performance", "refactoring"),
 )
 
-_Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+# A name copied from a web page may hold no-break spaces.
+_PLAIN_SPACES = AfterValidator(lambda text: " ".join(text.split()))
+_Name = Annotated[str, Field(min_length=1), _PLAIN_SPACES]
 _Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 
 
@@ -78,7 +80,7 @@ class LabelSettings(BaseModel, extra="forbid", frozen=True):
     tag_threshold: _Probability = 0.8
     allow: tuple[_Name, ...] = TOPICAL_LABELS
     also_allow: tuple[_Name, ...] = ()
-    in_depth_label: Annotated[str, StringConstraints(max_length=50)] = "review/in-depth"
+    in_depth_label: Annotated[str, Field(max_length=50), _PLAIN_SPACES] = "review/in-depth"
     in_depth_threshold: _Probability = 0.7
     light_labels: dict[_Name, _Name] = {}
     light_threshold: _Probability = 0.3
@@ -89,7 +91,7 @@ class LabelSettings(BaseModel, extra="forbid", frozen=True):
     @classmethod
     def _is_a_name_or_off(cls, name: str) -> str:
         # The file is read as text, and nobody means to create a label called "null".
-        return "" if name.strip().lower() in ("~", "null", "none", "false", "no", "off") else name.strip()
+        return "" if name.lower() in ("~", "null", "none", "false", "no", "off") else name
 
     @field_validator("light_labels")
     @classmethod

@@ -90,6 +90,11 @@ def test_no_way_of_saying_none_becomes_a_labels_name(spelling):
     assert load_label_settings().in_depth_label == ""
 
 
+def test_a_name_copied_from_a_web_page_still_matches():
+    SETTINGS_FILE.write_text('labels:\n  allow: ["good\u00a0first issue "]\n', "utf-8")
+    assert load_label_settings().allows("Good first issue")
+
+
 def test_a_variable_can_switch_labelling_off_or_hold_a_list(monkeypatch):
     monkeypatch.setenv("CORALBOT_LABELS__ENABLED", "false")
     monkeypatch.setenv("CORALBOT_LABELS__ALLOW", '["area/*"]')
