@@ -6,8 +6,8 @@ import click
 
 from coralbot.cli.demo import demo
 from coralbot.cli.evaluate import evaluate
-from coralbot.cli.glossary import glossary
 from coralbot.cli.evaluate_labels import evaluate_labels
+from coralbot.cli.glossary import glossary
 from coralbot.cli.importing import import_history
 from coralbot.cli.label import label
 from coralbot.cli.options import data_option, tenant_option

@@ -81,13 +81,18 @@ def link_loss(network: CoralNetwork, graph: CoralGraph) -> Tensor:
     for bond, links in graph.links.items():
         if len(links.source):
             chosen = torch.randperm(len(links.source))[:LINKS_PER_BOND]
-            sources = embedded[bond.source][torch.from_numpy(links.source)[chosen]]
+            sources = _rows(embedded[bond.source], torch.from_numpy(links.source)[chosen])
             targets = embedded[bond.target]
-            real.append((sources * targets[torch.from_numpy(links.target)[chosen]]).sum(1))
-            false.append((sources * targets[torch.randint(len(targets), (len(chosen),))]).sum(1))
+            real.append((sources * _rows(targets, torch.from_numpy(links.target)[chosen])).sum(1))
+            false.append((sources * _rows(targets, torch.randint(len(targets), (len(chosen),)))).sum(1))
     scores = torch.cat(real + false)
     is_real = torch.arange(len(scores), device=scores.device) < len(scores) // 2
     return binary_cross_entropy_with_logits(scores, is_real.float())
+
+
+def _rows(table: Tensor, rows: Tensor) -> Tensor:
+    """Plain indexing would sum its gradients in an order that varies from run to run."""
+    return table.index_select(0, rows.to(table.device))
 
 
 def reviewer_loss(network: CoralNetwork, graph: CoralGraph) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 from coralbot.domain import DAY, Timestamp
 from coralbot.domain.relations import Kind, Relation
 from coralbot.domain.timeline import Edges, Floats, Ints
-from coralbot.domain.word_pairs import WordPairs
+from coralbot.domain.word_pairs import word_pairs
 from coralbot.training.recipes import WORD_WORD, Bond, Recipe
 
 
@@ -50,7 +50,7 @@ class CoralGraph:
         return scale.astype(np.float32), (scale * weight).astype(np.float32)
 
 
-def build_coral_graph(edges: Edges, pairs: WordPairs, recipe: Recipe, before: Timestamp) -> CoralGraph:
+def build_coral_graph(edges: Edges, text: Ints, recipe: Recipe, before: Timestamp) -> CoralGraph:
     """From the changes created within the recipe's horizon, and what had happened to them by `before`."""
     edges = edges.select(edges.at < before)
     opened = edges.select((edges.relation == Relation.CONTAINS) & (edges.at >= recipe.since(before)))
@@ -59,13 +59,14 @@ def build_coral_graph(edges: Edges, pairs: WordPairs, recipe: Recipe, before: Ti
     # Bonds come in order: one from files or work items follows the bond that brings those nodes in.
     for bond in recipe.bonds:
         if bond is WORD_WORD:
+            pairs = word_pairs(text)
             both_ways = np.append(pairs.first, pairs.second), np.append(pairs.second, pairs.first)
             source, target, weight = *both_ways, np.tile(pairs.pmi, 2)
         else:
             source, target = _distinct(edges, bond.relations, nodes[bond.source])
             weight = np.ones(len(source), np.float32)
         if bond.source is Kind.CHANGE:
-            weight = _freshness(opened, source, before, recipe.half_life_days)
+            weight = _freshness(opened, source, before, recipe.edge_half_life_days)
         found[bond] = source, target, weight
         nodes[bond.target] = np.union1d(nodes.get(bond.target, target), target)
 
@@ -79,7 +80,7 @@ def build_coral_graph(edges: Edges, pairs: WordPairs, recipe: Recipe, before: Ti
     reviews = Links(
         np.searchsorted(opened.source, change),
         np.searchsorted(nodes[Kind.PERSON], reviewer),
-        _freshness(opened, change, before, recipe.target_half_life_days),
+        _freshness(opened, change, before, recipe.lesson_half_life_days),
     )
     return CoralGraph(nodes, links, reviews)
 

@@ -81,8 +81,13 @@ class CoralNetwork(nn.Module):
         self.length = recipe.embedding_length
         # One-hot features times a weight matrix are a table of embeddings.
         self.features = nn.ParameterDict(
-            {kind.name: recipe.init * torch.randn(graph.size(kind), recipe.dimensions) for kind in self.kinds}
+            {
+                kind.name: recipe.feature_size * torch.randn(graph.size(kind), recipe.dimensions)
+                for kind in self.kinds
+            }
         )
+        for kind in self.kinds:
+            self.features[kind.name].requires_grad_(kind not in recipe.fixed_kinds)
         self.prominence = {
             kind: torch.from_numpy(graph.activity(kind) ** recipe.activity_power).to(routes[0].weight.device)
             for kind in self.kinds

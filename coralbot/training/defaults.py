@@ -15,7 +15,7 @@ from coralbot.training.head_fit import Example, Schedule, example_of, fit_head, 
 from coralbot.training.past import Lesson, Past
 from coralbot.training.ranker_fit import FEWEST_LESSONS
 
-SCHEDULE = Schedule(steps=4_000, learning_rate=0.004, weight_decay=0.3)
+SCHEDULE = Schedule(steps=4_000, learning_rate=0.006, weight_decay=0.05)
 MOST_PER_HISTORY = 30_000
 # A history ten times the size counts about four times as much.
 SIZE_DAMPING = -0.4

@@ -13,9 +13,18 @@ from torch.nn.utils.rnn import pad_sequence
 from coralbot.domain.timeline import Flags, Floats
 from coralbot.models.reviewers.coral import Coral
 from coralbot.models.reviewers.evidence import Evidence
-from coralbot.models.reviewers.head import CORAL_INPUTS, Head, calibration_inputs, coral_inputs
+from coralbot.models.reviewers.head import (
+    BLEND_GAIN,
+    CORAL_INPUTS,
+    LEAST_BLEND,
+    UNUSUAL,
+    Head,
+    calibration_inputs,
+    coral_inputs,
+)
 
-HIDDEN = 48
+BLENDS = 32
+HIDDEN = 24
 BATCH = 128
 ABSENT = -1e4
 # Mostly learn every reviewer, and partly learn to name any one of them, which is what top-k rewards.
@@ -52,14 +61,17 @@ class Schedule:
 
 def random_head(examples: Sequence[Example], seed: int = 0) -> Head:
     features = np.concatenate([example.features for example in examples[:: len(examples) // 5_000 + 1]])
-    rng, width = np.random.default_rng(seed), features.shape[1]
+    share_count = sum("/" in name for name in examples[0].feature_names)
+    habits = features[:, share_count:]
+    rng, width = np.random.default_rng(seed), BLENDS + habits.shape[1]
 
     def noise(*shape: int) -> Floats:
         return rng.standard_normal(shape, np.float32) / np.float32(np.sqrt(3 * shape[0]))
 
     return Head(
-        centre=features.mean(0),
-        scale=features.std(0) + 0.2,
+        blends=0.3 * rng.standard_normal((share_count, BLENDS), np.float32),
+        centre=np.append(np.full(BLENDS, -4.5, np.float32), habits.mean(0)),
+        scale=np.append(np.full(BLENDS, 1.5, np.float32), habits.std(0) + 0.2),
         direct=np.zeros(width, np.float32),
         first=noise(width, HIDDEN),
         first_bias=noise(HIDDEN),
@@ -102,11 +114,13 @@ def fit_head(
 def batch_scores(weights: Weights, batch: Sequence[Example], dropout: float = 0) -> Tensor:
     """`Head.scores` for many changes at once, with gradients. Short lists are padded."""
     is_absent = _stack([np.ones(len(example.features), bool) for example in batch]).logical_not()
-    x = (_stack([example.features for example in batch]) - weights["centre"].detach()) / weights[
-        "scale"
-    ].detach()
+    features = _stack([example.features for example in batch])
+    shares, habits = features.tensor_split([len(weights["blends"])], dim=2)
     # One mask for all of a change's candidates, so that they stay comparable.
-    x = x * torch.dropout(torch.ones(len(batch), 1, x.shape[2]), dropout, train=True)
+    shares = shares * torch.dropout(torch.ones_like(shares[:, :1]), dropout, train=True)
+    blended = torch.log(shares @ (BLEND_GAIN * weights["blends"]).softmax(0) + LEAST_BLEND)
+    x = (torch.cat([blended, habits], 2) - weights["centre"].detach()) / weights["scale"].detach()
+    x = x.clamp(-UNUSUAL, UNUSUAL)
     direct = (x @ weights["direct"]).masked_fill(is_absent, ABSENT)
     hidden = silu(x @ weights["first"] + weights["first_bias"])
     rivals = direct.softmax(1).unsqueeze(1) @ hidden

@@ -9,7 +9,6 @@ import numpy as np
 from coralbot.domain import Change, Person, Timestamp
 from coralbot.domain.relations import Relation
 from coralbot.domain.timeline import Ints, Query
-from coralbot.domain.word_pairs import word_pairs
 from coralbot.models.reviewers.evidence import Evidence, gather_evidence
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph_arrays import find_query, read_edges, read_sentences, read_timeline
@@ -61,5 +60,5 @@ class Past:
         return lessons[::-1]
 
     def coral_graph(self, recipe: Recipe, before: Timestamp) -> CoralGraph:
-        pairs = word_pairs(read_sentences(self.graph, recipe.since(before), before))
-        return build_coral_graph(self.edges, pairs, recipe, before)
+        text = read_sentences(self.graph, recipe.since(before), before)
+        return build_coral_graph(self.edges, text, recipe, before)

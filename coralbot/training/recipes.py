@@ -1,6 +1,7 @@
 """The ways to train Coral. Importing this needs no torch."""
 
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Literal, Self
 
 from coralbot.domain import DAY, Timestamp
@@ -36,20 +37,25 @@ WORD_WORD = Bond("word_word", Kind.WORD, Kind.WORD, ())
 
 @dataclass(frozen=True)
 class Recipe:
+    """The defaults are the paper's choices, or plain ones where it is silent."""
+
     name: str
     objective: Literal["links", "reviewers"]
     bonds: tuple[Bond, ...]
-    horizon_days: int
-    half_life_days: float = float("inf")
+    horizon_days: int = 36_500
+    edge_half_life_days: float = inf
+    lesson_half_life_days: float = inf
     dimensions: int = 64
-    dropout: float = 0.0
-    learning_rate: float = 0.01
+    # Each node's features start as random numbers of this size, times its number of changes to this power.
+    feature_size: float = 0.1
     activity_power: float = 0
+    # These keep their random features. They are so many that learning them would memorise the past.
+    fixed_kinds: tuple[Kind, ...] = ()
     embedding_length: float | None = None
+    dropout: float = 0
+    learning_rate: float = 0.01
     most_epochs: int = 150
     patience: int = 10
-    init: float = 0.1
-    target_half_life_days: float = 180
 
     def since(self, now: Timestamp) -> Timestamp:
         return now - self.horizon_days * DAY
@@ -58,15 +64,20 @@ class Recipe:
         return replace(self, bonds=tuple(b for b in self.bonds if not {b.source, b.target} & set(kinds)))
 
 
-PUBLISHED = Recipe("published", "links", (USER, FILE, WORD, FILE_WORD, WORD_WORD), horizon_days=36_500)
+PUBLISHED = Recipe("published", "links", (USER, FILE, WORD, FILE_WORD, WORD_WORD))
 DEFAULT = Recipe(
     "default",
     "reviewers",
-    (AUTHOR, REVIEWER, REPO, FILE, FOLDER, WORD, ITEM, FILE_WORD, ITEM_WORD, ITEM_PARENT, WORD_WORD),
-    horizon_days=900,
-    half_life_days=180,
-    dropout=0.3,
-    activity_power=0.5,
+    (AUTHOR, REVIEWER, REPO, FILE, FOLDER, TITLE, BODY, PATH, ITEM, ITEM_WORD, ITEM_PARENT),
+    horizon_days=600,
+    edge_half_life_days=90,
+    lesson_half_life_days=120,
+    feature_size=0.04,
+    activity_power=0.75,
+    fixed_kinds=(Kind.FILE, Kind.WORD, Kind.WORK_ITEM),
     embedding_length=3,
+    dropout=0.3,
+    learning_rate=0.006,
+    most_epochs=60,
 )
 RECIPES = {recipe.name: recipe for recipe in (DEFAULT, PUBLISHED)}

@@ -39,13 +39,14 @@ def best_reviewer(stage, pull):
 
 
 def add_expert(stage, person, pull):
-    """Someone who has just reviewed these very files many times."""
+    """Someone who has just reviewed these very files for this author many times."""
     at = pull.created_at - DAY
     stage.graph.put_changes(
         Change(
             Repo(stage.repo.full_name),
             500 + n,
             at,
+            author=Person(pull.user.login),
             closed_at=at,
             files=tuple(AUTH_FILES),
             reviews=(Review(person, at),),

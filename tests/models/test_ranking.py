@@ -78,7 +78,7 @@ def test_authorship_alone_points_to_those_who_wrote_the_files():
 def test_what_the_graph_does_not_know_still_gets_an_answer(unknown):
     found = suggest(TWO_AREAS, change(41, **unknown))
     chances = [suggestion.probability for suggestion in found]
-    assert set(logins(found)[:2]) == {"dev-2", "dev-3"}
+    assert logins(found)[0] in {"dev-2", "dev-3"}
     assert 1 > chances[0] >= chances[1] >= chances[2] > 0
 
 

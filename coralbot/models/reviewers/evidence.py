@@ -27,11 +27,13 @@ _SHORTLIST_WEIGHT = np.array([0.2, 1, 1, 1, 0.5, 0.5, 0.3, 0.3], np.float32)
 
 # Added to each total, so that a share of very little evidence is a small share.
 _DOUBT = 0.1
+# Lifts small shares, so that some evidence is clearly more than none.
+_SHARE_POWER = 0.7
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """A row for each person on the shortlist."""
+    """A row for each person on the shortlist. `features` holds their shares, and then their habits."""
 
     query: Query
     people: Ints
@@ -56,7 +58,7 @@ def gather_evidence(near: Neighbourhood) -> Evidence | None:
     table = np.empty((len(personal), len(near.people)), np.float32)
     for row, values in enumerate(personal.values()):
         table[row] = values
-    features = np.hstack([np.log1p(300 * shares[best]).reshape(len(best), -1), table[:, candidates].T])
+    features = np.hstack([(shares[best] ** _SHARE_POWER).reshape(len(best), -1), table[:, candidates].T])
     return Evidence(
         query=near.query,
         people=near.people[candidates],

@@ -1,7 +1,8 @@
 """The head: a softmax over the shortlist, from the evidence and Coral's score.
 
-It is a linear term plus a small network, which also sees a summary of the other candidates. The softmax has
-one more outcome, with a score of 0, for "someone who is not on the shortlist".
+It first blends each person's many shares into a few weighted means. Their logarithms and the habits go
+through a linear term and a small network, which also sees a summary of the other candidates. The softmax
+has one more outcome, with a score of 0, for "someone who is not on the shortlist".
 """
 
 from dataclasses import dataclass
@@ -19,10 +20,16 @@ DEFAULT_WEIGHTS = "default_head.json"
 CORAL_INPUTS = 2
 CORAL_FLOOR = -8
 SURE = 0.999
+# The blends' weights must move further than the others in a fit, so they are stored scaled down.
+BLEND_GAIN = 6
+LEAST_BLEND = 0.004
+# Inputs are cut off at this many deviations, so that an odd history is not extrapolated from.
+UNUSUAL = 4
 
 
 @dataclass(frozen=True)
 class Head:
+    blends: Floats
     centre: Floats
     scale: Floats
     direct: Floats
@@ -36,7 +43,10 @@ class Head:
     calibration: Floats
 
     def scores(self, features: Floats, coral: Floats) -> Floats:
-        x = (features - self.centre) / self.scale
+        shares, habits = np.hsplit(features, [len(self.blends)])
+        mix = np.exp(BLEND_GAIN * self.blends)
+        blended = np.log(shares @ (mix / mix.sum(0)) + LEAST_BLEND)
+        x = np.clip((np.hstack([blended, habits]) - self.centre) / self.scale, -UNUSUAL, UNUSUAL)
         direct = x @ self.direct
         hidden = _silu(x @ self.first + self.first_bias)
         rivals = np.exp(log_softmax(direct)) @ hidden
