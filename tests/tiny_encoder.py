@@ -29,3 +29,24 @@ def write_tiny_encoder(folder, *, with_head=False):
     torch.manual_seed(0)
     (BertForMaskedLM if with_head else BertModel)(config).save_pretrained(folder)
     return str(folder)
+
+
+def write_tiny_roberta(folder):
+    """GraphCodeBERT's architecture, which counts positions and spells words in its own way."""
+    import torch
+    from transformers import RobertaConfig, RobertaForMaskedLM, RobertaTokenizer
+
+    tokens = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "\u0120", *string.ascii_letters, *string.punctuation]
+    RobertaTokenizer(vocab={token: place for place, token in enumerate(tokens)}, merges=[]).save_pretrained(
+        folder
+    )
+    config = RobertaConfig(
+        vocab_size=len(tokens),
+        hidden_size=8,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        intermediate_size=16,
+    )
+    torch.manual_seed(0)
+    RobertaForMaskedLM(config).save_pretrained(folder)
+    return str(folder)

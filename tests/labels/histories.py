@@ -2,10 +2,19 @@
 
 from dataclasses import replace
 
+from click.testing import CliRunner
+
+from coralbot.cli import main
 from coralbot.domain import Comment, Label, Person
 from coralbot.sandbox.sample import generate_history
 
 MAINTAINER = Person("maintainer")
+
+
+def run(*arguments, **options):
+    return CliRunner().invoke(
+        main, [str(argument) for argument in arguments], catch_exceptions=False, **options
+    )
 
 
 def labelled_history(count=200, *, with_code=False):

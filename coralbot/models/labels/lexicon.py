@@ -17,8 +17,10 @@ from coralbot.models.labels.answers import name_words
 from coralbot.models.labels.inputs import Floats, Reading
 
 MOST_DIFF_CHARACTERS = 200_000
+MOST_WORDING_CHARACTERS = 6_000
 
-_NAME_PART = re.compile(r"[^\W_][^\W_]*[+#]*")
+_WORD = re.compile(r"\w+|[?!]")
+_NAME_PART = re.compile(r"[^\W_]+[+#]*")
 
 
 def content_features(reading: Reading) -> dict[str, list[str]]:
@@ -27,7 +29,7 @@ def content_features(reading: Reading) -> dict[str, list[str]]:
     folders = [folder for path in reading.files for folder in ancestors(folder_of(path))]
     endings = [f"*.{path.rpartition('.')[2]}" for path in reading.files]
     return {
-        "title": title + [" ".join(pair) for pair in pairwise(title)],
+        "title": _with_pairs(title),
         "text": title + words(reading.prose) + words(reading.code),
         "path": [*folders, *reading.files, *endings, *words(" ".join(reading.files))],
     }
@@ -35,7 +37,18 @@ def content_features(reading: Reading) -> dict[str, list[str]]:
 
 def features(reading: Reading) -> dict[str, list[str]]:
     request = reading.request
-    return content_features(reading) | {"origin": [f"in {request.repo}", f"by {request.author}"]}
+    # Small words and their pairs are kept here: they tell a fix from a proposal.
+    wording = _WORD.findall(
+        f"{reading.title} {reading.prose} {reading.code}"[:MOST_WORDING_CHARACTERS].lower()
+    )
+    return content_features(reading) | {
+        "wording": _with_pairs(wording),
+        "origin": [f"in {request.repo}", f"by {request.author}"],
+    }
+
+
+def _with_pairs(found: list[str]) -> list[str]:
+    return found + [" ".join(pair) for pair in pairwise(found)]
 
 
 @dataclass(frozen=True)

@@ -18,14 +18,17 @@ from coralbot.training.labels.lessons import base_rates
 
 MOST_FEATURES = 60_000
 TAG_FREEDOM = 10.0
-NECESSITY_FREEDOM = 0.1
+NECESSITY_FREEDOM = 0.3
+NEWEST_OVER_OLDEST = 4.0
+LEAST_SPREAD = 0.2
 SIGNIFICANCE = 0.05
 
 # What the blend starts from, and stays near while little is held out. The order is that of `signals`.
 TAG_PRIOR = np.array([0.5, 0, 0.5, 0, 0, 0, 0])
-NECESSITY_PRIOR = np.array([1 / 3, 1 / 3, 1 / 3, 0])
-TAG_PULL = 5.0
-NECESSITY_PULL = 20.0
+PULL = 5.0
+
+NECESSITY_MIX = np.array([0.15, 0.55, 0.3])
+"""Fixed, since a few hundred outcomes are too noisy to weigh three opinions. Only its scale is fitted."""
 
 
 def fit_lexicon(readings: Sequence[Reading]) -> Lexicon:
@@ -41,40 +44,51 @@ def fit_lexicon(readings: Sequence[Reading]) -> Lexicon:
 
 def fit_plain(lexicon: Lexicon, readings: Sequence[Reading], targets: Floats) -> Plain:
     matrix = lexicon.matrix(readings)
-    tags = [regression(matrix, column, TAG_FREEDOM) for column in targets.T[:-1]]
+    recency = np.geomspace(1, NEWEST_OVER_OLDEST, len(readings))
+    recency /= recency.mean()
+    tags = [regression(matrix, column, TAG_FREEDOM, recency) for column in targets.T[:-1]]
     return Plain(
         tags=np.array(tags, np.float32).reshape(len(tags), len(lexicon.names) + 1).T,
-        necessity=regression(matrix, targets[:, -1], NECESSITY_FREEDOM),
-        facts=regression(np.array([facts(reading) for reading in readings]), targets[:, -1], 1.0),
+        necessity=regression(matrix, targets[:, -1], NECESSITY_FREEDOM, recency),
+        facts=_fit_facts(np.array([facts(reading) for reading in readings]), targets[:, -1], recency),
     )
 
 
-def regression(matrix: Any, truth: Floats, freedom: float) -> Floats:
+def _fit_facts(values: np.ndarray, truth: Floats, worth: np.ndarray) -> Floats:
+    """Standardised for the fit, so that the penalty falls on each fact alike."""
+    mean, spread = values.mean(axis=0), np.maximum(values.std(axis=0), LEAST_SPREAD)
+    fitted = regression((values - mean) / spread, truth, 1.0, worth)
+    weights = fitted[:-1] / spread
+    return np.append(weights, fitted[-1] - weights @ mean)
+
+
+def regression(matrix: Any, truth: Floats, freedom: float, worth: np.ndarray | None = None) -> Floats:
     """Logistic weights and then the bias, from the rows whose truth is known."""
     known = np.flatnonzero(np.isfinite(truth))
     if len(np.unique(truth[known])) < 2:
         return np.append(np.zeros(matrix.shape[1], np.float32), logit(base_rates(truth)))
     model = LogisticRegression(C=freedom, solver="liblinear", intercept_scaling=10, random_state=0)
-    model.fit(matrix[known], truth[known])
+    model.fit(matrix[known], truth[known], sample_weight=None if worth is None else worth[known])
     return np.append(model.coef_, model.intercept_).astype(np.float32)
 
 
 def fit_weights(opinions: Scores, targets: Floats) -> Weights:
+    mixed = (opinions.necessity @ NECESSITY_MIX)[:, None]
+    scale, bias = _calibrate(mixed, targets[:, -1], np.array([1.0, 0.0]))
     return Weights(
-        _calibrate(opinions.tags, targets[:, :-1], TAG_PRIOR, TAG_PULL),
-        _calibrate(opinions.necessity, targets[:, -1], NECESSITY_PRIOR, NECESSITY_PULL),
+        _calibrate(opinions.tags, targets[:, :-1], TAG_PRIOR), np.append(scale * NECESSITY_MIX, bias)
     )
 
 
-def _calibrate(opinions: Floats, truth: Floats, prior: np.ndarray, pull: float) -> Floats:
+def _calibrate(opinions: Floats, truth: Floats, prior: np.ndarray) -> Floats:
     """A logistic regression that is drawn towards `prior`, where a library's would be drawn to zero."""
     known = np.isfinite(truth)
     values, answers = np.column_stack([opinions[known], np.ones(known.sum())]), truth[known]
 
     def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits, drift = values @ weights, weights - prior
-        gradient = (expit(logits) - answers) @ values + pull * drift
-        return _log_loss(logits, answers).sum() + pull * drift @ drift / 2, gradient
+        gradient = (expit(logits) - answers) @ values + PULL * drift
+        return _log_loss(logits, answers).sum() + PULL * drift @ drift / 2, gradient
 
     return minimize(cost, prior, jac=True, method="L-BFGS-B").x.astype(np.float32)
 
@@ -85,23 +99,24 @@ def _log_loss(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def beats_guessing(opinions: Scores, targets: Floats) -> dict[str, bool]:
-    """On held-out requests, each half scored by weights fitted on the other.
-
-    The guess is the other half's rate of each tag. Necessity must rank better than chance.
-    """
-    gains, necessity = np.zeros(len(targets)), np.zeros(len(targets))
-    for scored, fitted in ((np.s_[::2], np.s_[1::2]), (np.s_[1::2], np.s_[::2])):
-        weights = fit_weights(Scores(opinions.tags[fitted], opinions.necessity[fitted]), targets[fitted])
-        truth = targets[scored, :-1]
-        guess = _log_loss(logit(base_rates(targets[fitted, :-1])), truth)
-        gains[scored] = np.nansum(
-            guess - _log_loss(linear(opinions.tags[scored], weights.tags), truth), axis=1
-        )
-        necessity[scored] = linear(opinions.necessity[scored], weights.necessity)
-    yes, no = necessity[targets[:, -1] == 1], necessity[targets[:, -1] == 0]
+    """On held-out requests, by more than luck would."""
+    gains = _gains_over_rates(opinions.tags, targets[:, :-1])
+    yes, no = (opinions.necessity[targets[:, -1] == outcome] @ NECESSITY_MIX for outcome in (1, 0))
     return {
         "tags": bool(gains.any() and ttest_1samp(gains, 0, alternative="greater").pvalue < SIGNIFICANCE),
         "necessity": bool(
             len(yes) and len(no) and mannwhitneyu(yes, no, alternative="greater").pvalue < SIGNIFICANCE
         ),
     }
+
+
+def _gains_over_rates(opinions: Floats, truth: Floats) -> np.ndarray:
+    """The log loss that each request saves over each tag's rate. Each half is scored by the other's fit."""
+    gains = np.zeros(len(truth))
+    for scored, fitted in ((np.s_[::2], np.s_[1::2]), (np.s_[1::2], np.s_[::2])):
+        blended = linear(opinions[scored], _calibrate(opinions[fitted], truth[fitted], TAG_PRIOR))
+        guessed = logit(base_rates(truth[fitted]))
+        gains[scored] = np.nansum(
+            _log_loss(guessed, truth[scored]) - _log_loss(blended, truth[scored]), axis=1
+        )
+    return gains

@@ -162,16 +162,21 @@ def exported(eager: Eager) -> Networks:
 
 
 def _smallest_that_agrees(full: Networks, held_out: Sequence[Reading]) -> tuple[Networks, Scores, float]:
-    """The networks to serve, their held-out scores, and how often 8 bits gave the same two answers."""
+    """The networks to serve, their held-out scores, and how often 8 bits agreed."""
     small = replace(
         full, network=quantise(full.network), code_encoder=full.code_encoder and quantise(full.code_encoder)
     )
     exact, rough = full.scores(held_out), small.scores(held_out)
+    agreement = agreement_of(exact, rough)
+    return (small, rough, agreement) if agreement >= LEAST_AGREEMENT else (full, exact, agreement)
+
+
+def agreement_of(exact: Scores, rough: Scores) -> float:
+    """The share of requests with the same first tag, and the same yes or no."""
     agrees = (exact.necessity > 0) == (rough.necessity > 0)
     if exact.tags.size:
         agrees &= exact.tags.argmax(axis=1) == rough.tags.argmax(axis=1)
-    agreement = float(np.mean(agrees))
-    return (small, rough, agreement) if agreement >= LEAST_AGREEMENT else (full, exact, agreement)
+    return float(np.mean(agrees))
 
 
 def _blended(

@@ -36,7 +36,10 @@ class Checkpoint:
     def load(self) -> dict[str, Any] | None:
         if not self.path.exists():
             return None
-        state: dict[str, Any] = torch.load(self.path, map_location="cpu", weights_only=True)
+        try:
+            state: dict[str, Any] = torch.load(self.path, map_location="cpu", weights_only=True)
+        except Exception as error:  # What torch raises depends on where the damage is.
+            raise UserError(f"The checkpoint {self.path} is damaged. Delete it to start again.") from error
         return state if state["run"] == self.run else None
 
     def save(self, **state: object) -> None:
