@@ -9,7 +9,7 @@ from coralbot.bot.handler import Handler
 from coralbot.config import Settings
 from coralbot.domain import UserError
 from coralbot.forges.protocol import Forge, ForgeError, RateLimited, Refused
-from coralbot.storage.database import StorageError
+from coralbot.storage import StorageError
 from coralbot.storage.instance import Instance
 from coralbot.storage.jobs import Job
 from coralbot.storage.tenants import DataFolder

@@ -17,6 +17,7 @@ from coralbot.cli.suggest import suggest
 from coralbot.cli.train import fit_defaults, train
 from coralbot.cli.train_labels import train_labels
 from coralbot.domain import UserError
+from coralbot.storage import StorageError
 
 
 class Commands(click.Group):
@@ -27,6 +28,10 @@ class Commands(click.Group):
             raise
         except (UserError, OSError) as error:
             raise click.ClickException(str(error)) from error
+        except UnicodeEncodeError as error:
+            raise click.ClickException(f"{error.object!r} cannot be written as {error.encoding}.") from error
+        except StorageError as error:
+            raise click.ClickException(f"The database is unavailable: {error}.") from error
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -130,6 +130,7 @@ def _read(
     history: Path | None, data: Path, tenant: str | None, outputs: list[Path]
 ) -> tuple[str, list[Change]]:
     """The history's name and its changes, once the outputs are known to be sound."""
+    from coralbot.importers.identities import reconcile
     from coralbot.importers.sources import read_changes
     from coralbot.storage.tenants import DataFolder
 
@@ -140,7 +141,7 @@ def _read(
     imported = DataFolder(data).existing_tenant(tenant)
     check_outputs(outputs, list(imported.folder.glob("graph.db*")))
     echo_progress(f"Reading the tenant {imported.name}")
-    return f"the tenant {imported.name}", imported.graph.changes()
+    return f"the tenant {imported.name}", reconcile(imported.graph.changes())
 
 
 def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:

@@ -1,9 +1,12 @@
+import time
 from pathlib import Path
 
 import click
 
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import Change, UserError
+from coralbot.domain.relations import participation
+from coralbot.domain.values import CLOCK_SKEW
 
 
 @click.command("import")
@@ -22,10 +25,11 @@ def import_history(paths: tuple[Path, ...], data: Path, tenant: str | None, as_j
     from tqdm import tqdm
 
     from coralbot.importers.sources import read_all
-    from coralbot.storage.database import StorageError
+    from coralbot.storage import StorageError
     from coralbot.storage.tenants import LOCAL_TENANT, DataFolder
 
     changes = read_all(paths, announce=lambda path: echo_progress(f"Reading {click.format_filename(path)}"))
+    _warn_of_future_dates(changes)
     target = DataFolder(data).tenant(LOCAL_TENANT if tenant is None else tenant)
     try:
         before = target.graph.count_changes()
@@ -39,6 +43,16 @@ def import_history(paths: tuple[Path, ...], data: Path, tenant: str | None, as_j
         echo_json({"tenant": target.name, **counts})
     else:
         click.echo(_summary(counts, target.name))
+
+
+def _warn_of_future_dates(changes: list[Change]) -> None:
+    end = time.time() + CLOCK_SKEW
+    late = [change for change in changes if any(at > end for _, _, at in participation(change))]
+    if late:
+        echo_progress(
+            f"Dates in the future, which count for nothing until then, are in {len(late):,} of the changes. "
+            f"The first is {late[0].repo.name}#{late[0].number}."
+        )
 
 
 def _count(changes: list[Change]) -> dict[str, int]:

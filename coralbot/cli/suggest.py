@@ -61,15 +61,16 @@ def suggest(
         return
     chosen = folder.existing_tenant(tenant)
     now = newest_event(chosen.graph) + 1
+    where = _repo(chosen.graph, repo)
     change = Change(
-        repo=_repo(chosen.graph, repo),
+        repo=where,
         number=-1,
         created_at=now,
         title=title,
         body=body,
         author=_author(chosen.graph, author) if author else None,
-        files=tuple(Path(path).as_posix() for path in files),
-        work_items=tuple(WorkItem(key) for key in items),
+        files=tuple(map(_repo_path, files)),
+        work_items=tuple(WorkItem(where.qualified(key)) for key in items),
     )
     _print(Recommender(chosen).suggest(change, now, count), as_json)
 
@@ -79,12 +80,11 @@ def _for_branch(base: str | None, count: int) -> list[Suggestion]:
     from coralbot.models.reviewers.ranker import Ranker
     from coralbot.models.reviewers.recommender import suggest_from
     from coralbot.storage.graph import Graph
-    from coralbot.storage.graph_arrays import newest_event
 
     change, history = read_branch(Path.cwd(), CLONE_CHANGES, base)
     graph = Graph.open()
     graph.put_changes(history)
-    return suggest_from(graph, Ranker(), change, max(change.created_at, newest_event(graph)) + 1, count)
+    return suggest_from(graph, Ranker(), change, change.created_at + 1, count)
 
 
 def _repo(graph: Graph, name: str | None) -> Repo:
@@ -98,6 +98,12 @@ def _repo(graph: Graph, name: str | None) -> Repo:
     if not found:
         echo_progress(f"{name} has no history here, so this comes from the other repositories: {names}.")
     return found[0] if found else Repo(name)
+
+
+def _repo_path(text: str) -> str:
+    if Path(text).is_absolute():
+        raise UserError(f"Give --file from the repository's root, not as the absolute path {text}.")
+    return Path(text).as_posix()
 
 
 def _author(graph: Graph, name: str) -> Person:

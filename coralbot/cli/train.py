@@ -45,13 +45,13 @@ def train(recipe: str, data: Path, tenant: str | None, as_json: bool) -> None:
     seconds = round(time.monotonic() - started, 1)
     if as_json:
         echo_json({"bundle": str(bundle), "coral_epochs": trained.coral_epochs, "seconds": seconds})
-    elif trained.coral_epochs:
-        click.echo(f"Trained Coral for {trained.coral_epochs} epochs in {seconds} s. {bundle} is live.")
-    else:
+    elif trained.lessons < FEWEST_LESSONS:
         click.echo(
             f"Training needs {FEWEST_LESSONS} reviewed changes and found {trained.lessons}, "
             f"so {bundle} holds the shipped weights."
         )
+    else:
+        click.echo(f"Trained in {seconds} s, Coral for {trained.coral_epochs} epochs. {bundle} is live.")
 
 
 @click.command(

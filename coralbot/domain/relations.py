@@ -1,5 +1,6 @@
 """The kinds of node and edge in the socio-technical graph, and the nodes that a change touches."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 from itertools import chain
 
@@ -90,6 +91,12 @@ def participation(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
     ]
     # Clocks and rebases can date a review before its change.
     return [(relation, person, max(at, change.created_at)) for relation, person, at in acts]
+
+
+def even_sample(names: Sequence[str], most: int) -> list[str]:
+    """Evenly spaced, so that a huge change is not judged by the start of the alphabet."""
+    count = min(len(names), most)
+    return [names[place * len(names) // count] for place in range(count)]
 
 
 def folder_of(path: str) -> str:

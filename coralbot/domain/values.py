@@ -6,14 +6,17 @@ Timestamp = int
 """Whole seconds since 1970, UTC."""
 
 DAY = 86_400
+CLOCK_SKEW = DAY
+"""A time up to this far ahead may be a wrong zone or clock. A later one is a mistake."""
 LATEST_TIME: Timestamp = 2**32 - 1
+GIT_HOST = "git"
 
 
 @dataclass(frozen=True, slots=True)
 class Person:
     """Known by host and id where there is an id, else by host and login.
 
-    People from a git clone have the host "git" and their email address as their login.
+    People from a git clone have `GIT_HOST` as their host and their email address as their login.
     """
 
     login: str
@@ -37,6 +40,10 @@ class Repo:
     @property
     def key(self) -> str:
         return identity_key(self.host, self.id, self.name)
+
+    def qualified(self, work_item_key: str) -> str:
+        """A bare "#7" is this repository's issue."""
+        return self.name + work_item_key if work_item_key.startswith("#") else work_item_key
 
 
 def identity_key(host: str, number: int | None, name: str) -> str:
@@ -103,6 +110,12 @@ class Change:
     @property
     def is_by_bot(self) -> bool:
         return self.author is not None and self.author.is_bot
+
+    @property
+    def people(self) -> list[Person]:
+        """Everyone who is mentioned, bots included."""
+        acts: list[Review | Comment | Label] = [*self.reviews, *self.comments, *self.labels]
+        return [person for person in (self.author, *(act.user for act in acts)) if person]
 
     def is_peer(self, person: Person) -> bool:
         """Whether this person's review counts: a human who is not the author."""

@@ -7,8 +7,9 @@ from itertools import islice
 
 import numpy as np
 
-from coralbot.domain import DAY, LATEST_TIME, Change, Suggestion, Timestamp, UserError
+from coralbot.domain import LATEST_TIME, Change, Suggestion, Timestamp
 from coralbot.domain.relations import Kind
+from coralbot.evaluation.baselines import IDLE_AFTER
 from coralbot.evaluation.predictions import RANKED, Prediction
 from coralbot.models.reviewers.coral import Coral
 from coralbot.models.reviewers.ranker import Ranker, may_review
@@ -40,7 +41,6 @@ CORAL_ALONE = {
 # Models are refitted when the history has grown by this share, and by at least this many changes.
 REFIT_GROWTH = 0.06
 REFIT_CHANGES = 150
-IDLE_DAYS = 90
 
 Rank = Callable[[Change], list[Suggestion]]
 
@@ -61,8 +61,6 @@ class Replay:
         return Past(graph, self._history)
 
     def predict(self, name: str, progress: Callable[[int], object] = lambda _: None) -> list[Prediction]:
-        if self._random_split and name not in CORAL_ALONE:
-            raise UserError(f"A random split is only for Coral alone: {', '.join(CORAL_ALONE)}.")
         if name != "untrained":
             require_torch(f"The ranker {name}", "Without it, use `--ranker untrained`.")
         predictions = []
@@ -105,13 +103,11 @@ class Replay:
         return [suggestion for _, suggestion in islice(ranked, RANKED)]
 
     def _rank_by_coral(self, coral: Coral | None, change: Change) -> list[Suggestion]:
-        """Equation 7, without those who have not reviewed lately, as for the other baselines."""
+        """Equation 7, without those who have not reviewed lately."""
         if coral is None:
             return []
         query = self._past.at_opening(change)
-        active = np.intersect1d(
-            coral.people, self._past.reviewers_between(query.now - IDLE_DAYS * DAY, query.now)
-        )
+        active = np.intersect1d(coral.people, self._past.reviewers_between(query.now - IDLE_AFTER, query.now))
         best = active[np.argsort(-coral.score(query, active), kind="stable")]
         people = (self._past.person_of(node) for node in best.tolist())
         return [Suggestion(person, 0, "") for person in people if may_review(person, change.author)][:RANKED]

@@ -1,11 +1,12 @@
 """Who is a bot, and which mentions in one history are of the same person, repository or change."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
 from dataclasses import replace
 from typing import TypeVar
 
 from coralbot.domain import Change, Person, Repo
+from coralbot.domain.values import GIT_HOST
 
 _RESERVED_FOR_BOTS = re.compile(r".+\[bot\]|(?:project|group)_\d+_bot(?:\d*|_\w+)", re.IGNORECASE)
 
@@ -30,7 +31,7 @@ def reconcile(changes: list[Change]) -> list[Change]:
 def _unify(changes: list[Change]) -> list[Change]:
     """Spread each id and bot flag that is given anywhere in a history to the mentions that lack it."""
     repos = _with_known_ids({change.repo for change in changes})
-    people = _with_known_ids({person for change in changes for person in _people(change)})
+    people = _with_known_ids({person for change in changes for person in change.people})
     bots = {person.key for person in people.values() if person.is_bot}
     people = {old: replace(new, is_bot=new.key in bots) for old, new in people.items()}
     if all(old == new for old, new in [*repos.items(), *people.items()]):
@@ -38,25 +39,21 @@ def _unify(changes: list[Change]) -> list[Change]:
     return [_renamed(change, repos[change.repo], people) for change in changes]
 
 
-def _with_known_ids(mentions: Iterable[Named]) -> dict[Named, Named]:
+def _with_known_ids(mentions: set[Named]) -> dict[Named, Named]:
     """A name that has had two ids has changed hands, so a mention of the name alone gets neither."""
-    names = {mention: replace(mention, id=None).key for mention in mentions}
-    ids: dict[str, set[int]] = {name: set() for name in names.values()}
-    for mention, name in names.items():
-        if mention.id is not None:
-            ids[name].add(mention.id)
-    return {
-        mention: replace(mention, id=min(ids[name])) if len(ids[name]) == 1 else mention
-        for mention, name in names.items()
-    }
+    accounts: dict[str, set[tuple[str, int]]] = defaultdict(set)
+    for mention in mentions:
+        if mention.id is not None and mention.host != GIT_HOST:
+            for host in (mention.host, ""):
+                accounts[replace(mention, host=host, id=None).key].add((mention.host, mention.id))
 
+    def known(mention: Named) -> Named:
+        if len(holders := accounts[mention.key]) != 1:
+            return mention
+        ((host, number),) = holders
+        return replace(mention, host=host, id=number)
 
-def _people(change: Change) -> Iterator[Person]:
-    if change.author:
-        yield change.author
-    yield from (review.user for review in change.reviews)
-    yield from (comment.user for comment in change.comments)
-    yield from (label.user for label in change.labels if label.user)
+    return {mention: known(mention) for mention in mentions}
 
 
 def _renamed(change: Change, repo: Repo, people: dict[Person, Person]) -> Change:

@@ -164,8 +164,7 @@ def _work_item(given: str | WorkItemRecord, repo: Repo, linked_at: Timestamp) ->
 
 
 def _item_key(text: str, repo: Repo) -> str:
-    key = _name(text, "a work item's key")
-    return repo.name + key if key.startswith("#") else key
+    return repo.qualified(_name(text, "a work item's key"))
 
 
 def _name(text: str, what: str) -> str:

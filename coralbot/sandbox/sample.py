@@ -40,7 +40,7 @@ TEAM_SIZE = 4
 HOUR = 3_600
 
 
-def generate_history(count: int = 600, seed: int = 0, end: Timestamp = 1_800_000_000) -> list[Change]:
+def generate_history(count: int = 600, seed: int = 0, end: Timestamp = 1_700_000_000) -> list[Change]:
     """Closed changes, oldest first and all over by `end`. Each area has a team that mostly reviews it."""
     # Two generators, so that a change to the labels leaves who reviews what as it is.
     rng, label_rng = random.Random(seed), random.Random(f"labels {seed}")

@@ -9,8 +9,6 @@ from sqlite_utils import Database, Migrations
 
 from coralbot.domain import UserError
 
-StorageError = sqlite3.Error
-
 BUSY_SECONDS = 60
 
 

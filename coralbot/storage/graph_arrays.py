@@ -1,5 +1,6 @@
 """Reading the graph into arrays, for ranking and training."""
 
+import time
 from collections.abc import Iterable
 from itertools import chain
 
@@ -7,8 +8,17 @@ import msgspec
 import numpy as np
 
 from coralbot.domain import LATEST_TIME, Change, Timestamp
-from coralbot.domain.relations import PERSON_RELATIONS, TARGET_KIND, Kind, Relation, scope_of, touched_names
+from coralbot.domain.relations import (
+    PERSON_RELATIONS,
+    TARGET_KIND,
+    Kind,
+    Relation,
+    even_sample,
+    scope_of,
+    touched_names,
+)
 from coralbot.domain.timeline import REACH, ChangeFacts, Edges, Ints, Query, Timeline
+from coralbot.domain.values import CLOCK_SKEW
 from coralbot.storage.graph import Graph
 from coralbot.storage.nodes import UNKNOWN
 
@@ -27,7 +37,9 @@ def find_query(graph: Graph, change: Change, now: Timestamp) -> Query:
         trails += [(how, author, change.author.login) for how in (Relation.CREATES, Relation.REVIEWS)]
     for how, names in touched_names(change).items():
         kind, scope = TARGET_KIND[how], scope_of(how, repo)
-        trails += [(how, nodes.find(kind, scope, name), name) for name in _spread(names, REACH[how].nodes)]
+        trails += [
+            (how, nodes.find(kind, scope, name), name) for name in even_sample(names, REACH[how].nodes)
+        ]
     relations, found, trail_names = zip(*trails, strict=True)
     node = nodes.find(Kind.CHANGE, repo, str(change.number))
     return Query(change, now, node, repo, author, np.array(relations), np.array(found), list(trail_names))
@@ -70,15 +82,14 @@ def read_sentences(graph: Graph, since: Timestamp, before: Timestamp) -> Ints:
 
 
 def newest_event(graph: Graph) -> Timestamp:
-    """The time of the last thing that happened to any of the newest changes; 0 in an empty graph."""
-    newest = "SELECT node FROM changes ORDER BY created_at DESC LIMIT 10000"
-    sql = f"SELECT max(at) FROM edges WHERE source IN ({newest}) AND relation <= {Relation.CONTAINS}"
-    return int(graph.db.execute(sql).fetchone()[0] or 0)
+    """When something last happened to one of the newest changes; 0 in an empty graph.
 
-
-def _spread(names: list[str], most: int) -> list[str]:
-    """An even sample, so that a huge change is not judged by the start of the alphabet."""
-    return names if len(names) <= most else [names[place * len(names) // most] for place in range(most)]
+    Ages count from here, so one mistyped date in the future must not be believed.
+    """
+    newest = "SELECT node FROM changes WHERE created_at < :end ORDER BY created_at DESC LIMIT 10000"
+    sql = f"""SELECT max(at) FROM edges
+              WHERE source IN ({newest}) AND relation <= {Relation.CONTAINS} AND at < :end"""
+    return int(graph.db.execute(sql, {"end": time.time() + CLOCK_SKEW}).fetchone()[0] or 0)
 
 
 def _columns(rows: Iterable[tuple[int, ...]], width: int) -> Ints:

@@ -28,11 +28,17 @@ def create_graph(db: Database) -> None:
     db.execute("""
         CREATE TABLE identities (  -- people and repositories, as last seen
             node INTEGER PRIMARY KEY,
-            name TEXT NOT NULL,  -- the login or the repository's name, in lower case
             seen_at INTEGER NOT NULL,
             record TEXT NOT NULL
         )""")
-    db.execute("CREATE INDEX identities_by_name ON identities (name)")
+    db.execute("""
+        CREATE TABLE known_as (  -- every name that an account or repository with an id has had
+            node INTEGER NOT NULL,
+            host TEXT NOT NULL,
+            name TEXT NOT NULL,
+            PRIMARY KEY (node, name)
+        )""")
+    db.execute("CREATE INDEX known_as_by_name ON known_as (name)")
     db.execute("""
         CREATE TABLE changes (
             node INTEGER PRIMARY KEY,

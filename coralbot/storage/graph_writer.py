@@ -31,7 +31,7 @@ class GraphWriter:
         self._nodes = Nodes(db)
         self._node = cache(self._find_or_add)
         self._files: set[int] = set()
-        self._lost_an_edge: set[int] = set()
+        self._maybe_orphans: set[int] = set()
 
     def put_changes(self, changes: Iterable[Change], progress: Callable[[int], object]) -> None:
         # Ids follow time, so that nothing computed from the past depends on what came later.
@@ -49,7 +49,8 @@ class GraphWriter:
         if not self._is_news("work_items", node, item.updated_at, record):
             return
         self._db.execute("REPLACE INTO work_items VALUES (?, ?, ?)", (node, item.updated_at, record))
-        at = item.created_at or item.updated_at
+        # Only from its last edit on is this text known to have stood.
+        at = item.updated_at
         edges: set[Edge] = {
             (node, Relation.ITEM_WORD, self._node(Kind.WORD, 0, word), at)
             for sentence in _sentences_of(item)
@@ -78,14 +79,20 @@ class GraphWriter:
         }
         keys = dict.fromkeys(key for _, key in sorted((at, person.key) for at, person, _ in acts))
         people = {key: self._nodes.put_identity(*last_seen[key]) for key in keys}
+        for bot in {person for change in changes for person in change.people if person.is_bot}:
+            self._nodes.mark_as_bot(bot)
         # A stale state may name someone whom the current one does not.
-        self._lost_an_edge.update(people.values())
+        self._maybe_orphans.update(people.values())
         return people
 
     def _put_change(self, change: Change, people: dict[str, int]) -> None:
         repo = self._nodes.put_identity(change.repo, _seen_at(change))
         node = self._node(Kind.CHANGE, repo, str(change.number))
         record = msgspec.json.encode(change).decode()
+        # Work items have their own times, so even a stale state may bring news of one.
+        for item in change.work_items:
+            self.put_work_item(item)
+            self._maybe_orphans.add(self._node(Kind.WORK_ITEM, 0, item.key.lower()))
         if not self._is_news("changes", node, change.updated_at, record):
             return
         edges, text = set(), []
@@ -93,8 +100,6 @@ class GraphWriter:
             edges = self._edges_of(change, node, repo, people)
             for sentence in _sentences_of(change):
                 text += [*(self._node(Kind.WORD, 0, word) for word in sentence), 0]
-            for item in change.work_items:
-                self.put_work_item(item)
         times = change.created_at, change.closed_at, change.updated_at
         sizes = len(set(change.files)), len(set(words(change.title)))
         row = node, repo, *times, *sizes, struct.pack(f"<{len(text)}i", *text), record
@@ -130,22 +135,22 @@ class GraphWriter:
             self._db.executemany(
                 "DELETE FROM edges WHERE (source, relation, target, at) = (?, ?, ?, ?)", gone
             )
-            self._lost_an_edge.update(target for _, _, target, _ in gone)
+            self._maybe_orphans.update(target for _, _, target, _ in gone)
             self._files.update(target for _, relation, target, _ in gone if relation == Relation.CHANGES)
         self._db.executemany("INSERT INTO edges VALUES (?, ?, ?, ?)", sorted(edges - stored))
 
     def _drop_orphans(self) -> None:
         """Remove what no edge points to any more. A repository stays: it may hold only bots' changes."""
-        while self._lost_an_edge:
-            node = self._lost_an_edge.pop()
+        while self._maybe_orphans:
+            node = self._maybe_orphans.pop()
             dropped = self._db.execute(
                 """DELETE FROM nodes WHERE id = ?1 AND kind != ?2
                    AND NOT EXISTS (SELECT 1 FROM edges WHERE target = ?1)""",
                 (node, Kind.REPO),
             )
             if dropped.rowcount:
-                self._db.execute("DELETE FROM identities WHERE node = ?", (node,))
-                self._db.execute("DELETE FROM work_items WHERE node = ?", (node,))
+                for table in ("identities", "known_as", "work_items"):
+                    self._db.execute(f"DELETE FROM {table} WHERE node = ?", (node,))
                 self._replace_edges(node, set())
 
 

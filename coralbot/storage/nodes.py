@@ -7,7 +7,7 @@ from sqlite_utils import Database
 
 from coralbot.domain import Person, Repo, Timestamp
 from coralbot.domain.relations import Kind
-from coralbot.domain.values import identity_key
+from coralbot.domain.values import GIT_HOST, identity_key
 
 UNKNOWN = 0
 """Stands for a node that the graph does not hold. It has no edges."""
@@ -33,17 +33,20 @@ class Nodes:
         kind, name = _kind_and_name(identity)
         if node := self.find(kind, 0, identity.key):
             return node
+        host = identity.host.lower()
         if identity.id is not None:
-            return self.find(kind, 0, identity_key("", None, name))
-        if identity.host:
-            return UNKNOWN
-        row = self._execute(
-            """SELECT node FROM identities CROSS JOIN nodes ON id = node
-               WHERE identities.name = ? AND kind = ? AND json_extract(record, '$.id') IS NOT NULL
-               ORDER BY seen_at DESC""",
-            (name, kind),
-        ).fetchone()
-        return int(row[0]) if row else UNKNOWN
+            # A clone's names are no forge's names.
+            hosts = [] if host == GIT_HOST else [host, ""]
+            return max(
+                (self.find(kind, 0, identity_key(each, None, name)) for each in hosts), default=UNKNOWN
+            )
+        holders = self._execute(
+            """SELECT node FROM known_as CROSS JOIN nodes ON id = node
+               WHERE known_as.name = ? AND kind = ? AND ? IN (host, '') AND host != ?""",
+            (name, kind, host, GIT_HOST),
+        ).fetchall()
+        # A name that has changed hands could mean either holder.
+        return int(holders[0][0]) if len(holders) == 1 else UNKNOWN
 
     def put_identity(self, identity: Person | Repo, seen_at: Timestamp) -> int:
         """The identity's node. A record with an id beats one without, and then the later sighting wins."""
@@ -51,14 +54,23 @@ class Nodes:
         node = self.find_identity(identity) or self.add(kind, 0, identity.key)
         if identity.id is not None:
             self._execute("UPDATE nodes SET name = ?1 WHERE id = ?2 AND name != ?1", (identity.key, node))
+            self._execute(
+                "INSERT OR IGNORE INTO known_as VALUES (?, ?, ?)", (node, identity.host.lower(), name)
+            )
         self._execute(
-            """INSERT INTO identities VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
-               SET name = excluded.name, seen_at = excluded.seen_at, record = excluded.record
-               WHERE (json_extract(excluded.record, '$.id') IS NOT NULL, excluded.seen_at)
+            """INSERT INTO identities VALUES (?, ?, ?) ON CONFLICT DO UPDATE
+               SET seen_at = excluded.seen_at, record = excluded.record
+               WHERE json_extract(record, '$.is_bot') IS NOT 1
+                 AND (json_extract(excluded.record, '$.id') IS NOT NULL, excluded.seen_at)
                   >= (json_extract(record, '$.id') IS NOT NULL, seen_at)""",
-            (node, name, seen_at, msgspec.json.encode(identity).decode()),
+            (node, seen_at, msgspec.json.encode(identity).decode()),
         )
         return node
+
+    def mark_as_bot(self, person: Person) -> None:
+        """For good, and for the history that took this account for a human's too."""
+        sql = "UPDATE identities SET record = json_set(record, '$.is_bot', json('true')) WHERE node = ?"
+        self._execute(sql, (self.find_identity(person),))
 
     def identity(self, node: int, shape: type[Identity]) -> Identity:
         (record,) = self._execute("SELECT record FROM identities WHERE node = ?", (node,)).fetchone()

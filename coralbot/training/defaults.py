@@ -26,15 +26,16 @@ OWN_TO_A_REPOSITORY = (Relation.CONTAINS, Relation.CHANGES, Relation.IN_FOLDER, 
 def examples_from(history: list[Change], share: float) -> list[Example]:
     """From the older share of the reviewed changes, with no review that is dated after them."""
     opened = sorted(change.created_at for change in history if change.reviewers and not change.is_by_bot)
-    if len(opened) < FEWEST_LESSONS:
-        raise UserError(f"Each history needs {FEWEST_LESSONS} reviewed changes, and one has {len(opened)}.")
-    before = opened[int(len(opened) * share)]
+    before = opened[int(len(opened) * share)] if opened else 0
     graph = Graph.open()
     older = [change for change in history if change.created_at < before]
     graph.put_changes(older)
     past = Past(graph, older)
+    known = past.lessons(before, MOST_PER_HISTORY)
+    if len(known) < FEWEST_LESSONS:
+        raise UserError(f"Each history needs {FEWEST_LESSONS} reviewed changes in its older share.")
     examples = []
-    for is_visible, lessons in _circumstances(past.edges, past.lessons(before, MOST_PER_HISTORY)):
+    for is_visible, lessons in _circumstances(past.edges, known):
         timeline = read_timeline(graph, past.edges.select(is_visible))
         for lesson in lessons:
             if evidence := gather_evidence(timeline.around(lesson.query)):

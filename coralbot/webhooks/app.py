@@ -12,7 +12,7 @@ from coralbot.config import Settings
 from coralbot.domain import UserError
 from coralbot.forges.github.events import MAX_BODY_BYTES, is_authentic, read_event
 from coralbot.forges.protocol import MalformedWebhook
-from coralbot.storage.database import StorageError
+from coralbot.storage import StorageError
 from coralbot.storage.instance import Instance
 from coralbot.storage.tenants import DataFolder
 

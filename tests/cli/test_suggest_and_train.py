@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from coralbot.cli import main
 from coralbot.domain import Repo
-from coralbot.sandbox.sample import generate_history
+from coralbot.sandbox.sample import REPO, generate_history
 from coralbot.storage.tenants import DataFolder
 from tests.changes import change
 
@@ -49,6 +49,14 @@ def test_training_changes_what_is_served_and_serving_needs_no_torch(data, recipe
     assert trained != untrained
 
 
+def test_one_date_in_the_future_changes_nothing(data):
+    before = reviewers("--data", data, *ASK)
+    DataFolder(data).tenant("local").graph.put_changes(
+        [change(999, on=25_000, repo=REPO, reviewers=["dev-9"])]
+    )
+    assert reviewers("--data", data, *ASK) == before
+
+
 def test_an_empty_graph_trains_and_names_nobody(tmp_path):
     assert reviewers(*ASK, "--data", tmp_path) == []
     DataFolder(tmp_path).tenant("local").graph.put_changes([])
@@ -84,6 +92,7 @@ def test_in_a_clone_it_ranks_for_the_current_branch(tmp_path, monkeypatch):
     git("switch", "-c", "topic")
     commit("search/index.py", "Rank facets", "dev-1")
 
+    git("config", "user.email", "dev-5@example.com")  # Someone else has checked the branch out.
     found = reviewers("suggest")
     assert found[0]["login"] == "dev-3@example.com"
     assert "dev-1@example.com" not in [row["login"] for row in found]

@@ -1,15 +1,19 @@
+import json
 import random
 from dataclasses import replace
 
 import pytest
+from click.testing import CliRunner
 
-from coralbot.domain import DAY, Comment, Person, Review, UserError
+from coralbot.cli import main
+from coralbot.domain import DAY, Comment, Person, Review
 from coralbot.evaluation import replay
 from coralbot.evaluation.replay import Replay
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.models.reviewers.recommender import suggest_from
 from coralbot.sandbox.sample import generate_history
-from tests.changes import graph_of
+from coralbot.storage.tenants import DataFolder
+from tests.changes import change, graph_of
 
 
 def slowed(change):
@@ -79,5 +83,11 @@ def test_a_random_split_hides_the_tested_changes_themselves():
     (prediction,) = Replay(history, tested, random_split=True).predict("coral")
     assert prediction.suggestions
     assert "dev-99" not in {suggestion.person.login for suggestion in prediction.suggestions}
-    with pytest.raises(UserError, match="only for Coral alone"):
-        Replay(history, tested, random_split=True).predict("coralbot")
+
+
+def test_someone_known_first_by_login_and_then_by_id_is_one_answer(tmp_path):
+    graph, account = DataFolder(tmp_path).tenant("local").graph, Person("dev-2", "github.com", 2)
+    graph.put_changes([change(number, reviewers=["dev-2"]) for number in range(10)])
+    graph.put_changes([change(number, reviewers=[account]) for number in range(10, 15)])
+    arguments = ["evaluate", f"--data={tmp_path}", "--ranker=untrained", "--test-share=0.8", "--json"]
+    assert json.loads(CliRunner().invoke(main, arguments).stdout)["top1"] == 1

@@ -3,7 +3,9 @@ import os
 import pytest
 
 from coralbot.domain import Change, Person, Repo, Review, UserError, WorkItem
-from coralbot.importers.git import read_clone
+from coralbot.importers.git import read_branch, read_clone
+from coralbot.importers.git.changes import changes_up_to
+from coralbot.importers.git.clone import Clone
 
 
 def person(name):
@@ -29,7 +31,7 @@ def test_a_commit_is_a_change(tree):
     landed = tree.commit(message, "auth/tokens.py", options=["--date=1600000000 +0000"])
     [change] = read_clone(tree.path)
     assert change == Change(
-        repo=Repo("api", "git"),
+        repo=Repo("api", "git", int(tree.git("rev-parse", "HEAD")[:12], 16)),
         number=2**52 + int(tree.git("rev-parse", "HEAD")[:13], 16),
         created_at=1_600_000_000,
         title="Cache tokens",
@@ -147,9 +149,9 @@ def test_a_limit_keeps_the_newest_changes(tree):
     tree.git("merge", "--ff-only", empty)
     everything = read_clone(tree.path)
     assert len(everything) == 5
+    clone = Clone.containing(tree.path)
     for limit in (1, 2, 4, 5, 99):
-        assert read_clone(tree.path, limit) == everything[-limit:]
-    assert read_clone(tree.path, 0) == []
+        assert changes_up_to(clone, empty, limit) == everything[-limit:]
 
 
 def test_numbers_are_unique_and_stay_as_history_grows(tree):
@@ -217,10 +219,11 @@ def test_the_repository_is_named_by_its_origin(tree, origin, name):
 def test_a_revision_is_never_an_option(tree, tmp_path):
     tree.commit("One")
     tree.commit("Two")
-    assert titles(read_clone(tree.path, revision="main~1")) == ["One"]
+    (tree.path / "new.py").touch()
+    assert titles(read_branch(tree.path, 9, base="main~1")[1]) == ["One"]
     for revision in ("--all", f"--output={tmp_path}/written", "absent", "^main"):
         with pytest.raises(UserError, match="names no commit"):
-            read_clone(tree.path, revision=revision)
+            read_branch(tree.path, 9, base=revision)
 
 
 def test_no_clone_and_no_git_are_explained(tree, tmp_path, monkeypatch):

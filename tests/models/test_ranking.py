@@ -57,6 +57,18 @@ def test_the_author_and_bots_are_never_named():
     assert logins(suggest(history, change(21, author="DEV-2"))) == ["dev-1"]
 
 
+def test_an_account_that_later_turns_out_to_be_a_bot_is_never_named():
+    graph = graph_of([change(n, reviewers=["ci"]) for n in range(10)])
+    graph.put_changes([change(10, reviewers=[Person("ci", is_bot=True), "dev-2"])])
+    graph.put_changes([change(11, reviewers=["ci"])])
+    assert logins(suggest_from(graph, Ranker(), change(12), day(12), 3)) == ["dev-2"]
+
+
+def test_the_author_is_not_named_under_their_other_address():
+    home, work = (Person(f"dev-2@{place}.example", "git", name="dev-2") for place in ("home", "work"))
+    assert logins(suggest([change(1, reviewers=[work])], change(2, author=home))) == ["dev-1"]
+
+
 def test_authorship_alone_points_to_those_who_wrote_the_files():
     history = [change(n, author="dev-2") if n % 2 else change(n, author="dev-3", **SEARCH) for n in range(30)]
     first = suggest(history, change(30, **SEARCH))[0]

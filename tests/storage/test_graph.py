@@ -64,6 +64,15 @@ def test_a_bare_reference_keeps_what_is_known_of_a_work_item():
     assert targets(graph, "ITEM_WORD") == set()
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_late_state_still_brings_its_work_items_text(order):
+    told = change(1, updated_at=day(2), work_items=(WorkItem("PROJ-1", "Slow", updated_at=day(0)),))
+    graph = Graph.open()
+    for state in [told, change(1, updated_at=day(3), work_items=(WorkItem("PROJ-1"),))][::order]:
+        graph.put_changes([state])
+    assert targets(graph, "ITEM_WORD") == {"slow"}
+
+
 def test_bots_and_self_reviews_leave_no_edges():
     bot = Person("helper[bot]", is_bot=True)
     graph = graph_of([change(1, reviewers=[bot, "DEV-1"]), change(2, author=bot, reviewers=["dev-2"])])
@@ -89,6 +98,18 @@ def test_history_without_ids_joins_the_forges_accounts_and_repositories(order):
         graph.put_changes([one])
     assert targets(graph, "REVIEWS") == {"github.com#20"}
     assert graph.nodes.identities(Repo) == [repo]
+
+
+@pytest.mark.parametrize("host", ["", "github.com"])
+def test_older_history_finds_an_account_under_its_former_login(host):
+    graph = graph_of([change(1, reviewers=[Person("dev-2", "github.com", 20)])])
+    graph.put_changes([change(2, reviewers=[Person("dev-9", "github.com", 20)])])
+    graph.put_changes([change(0, reviewers=[Person("dev-2", host)])])
+    assert targets(graph, "REVIEWS") == {"github.com#20"}
+
+
+def test_repositories_of_one_name_from_different_clones_stay_apart():
+    assert graph_of([change(1, repo=Repo("app", "git", first)) for first in (1, 2)]).count_changes() == 2
 
 
 def test_label_descriptions_are_those_that_the_repository_has_now():
@@ -124,7 +145,8 @@ def some(*options):
 
 
 texts = some("cache", "token", "parseURL", "the", "login.").map(" ".join)
-logins = some("dev-1", "dev-2", "DEV-2", "dev-3", Person("helper[bot]", is_bot=True))
+renamed = Person("dev-3", "github.com", 3), Person("dev-33", "github.com", 3)
+logins = some("dev-1", "dev-2", "DEV-2", *renamed, Person("helper[bot]", is_bot=True))
 items = (WorkItem("a#1"), WorkItem("a#2", "Slow search", parent="a#9", updated_at=day(0)))
 states = st.builds(
     change,

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
 from coralbot.domain import Timestamp
+from coralbot.domain.relations import even_sample
 from coralbot.evaluation.acts import Act
 
 # Both bound the work, since some changes touch thousands of files.
@@ -85,7 +86,7 @@ class ReviewedPaths:
         self._at, self._person, self._path, self._weight = array("q"), array("i"), array("i"), array("d")
 
     def add_review(self, act: Act) -> None:
-        files = _sample(act.change.files)
+        files = even_sample(act.change.files, MAX_FILES)
         for path in files:
             self._at.append(act.at)
             self._person.append(self._people.setdefault(act.person.key, len(self._people)))
@@ -103,7 +104,7 @@ class ReviewedPaths:
         columns: slice | NDArray[np.int32] = slice(len(self._paths))
         if first:
             columns, path = np.unique(path, return_inverse=True)
-        by_path = self._compare(_sample(files), columns, measures)
+        by_path = self._compare(even_sample(files, MAX_FILES), columns, measures)
         nobody = len(self._people)
         reviews = coo_array((weight, (person, path)), shape=(nobody + 1, len(by_path)))
         by_person = (reviews @ by_path).reshape(nobody + 1, len(measures))
@@ -138,9 +139,3 @@ class ReviewedPaths:
 
 def _parts(path: str) -> list[str]:
     return path.split("/")[-MAX_DEPTH:]
-
-
-def _sample(files: Sequence[str]) -> Sequence[str]:
-    """Evenly spaced, so that a mean over them stands for the mean over all."""
-    count = min(len(files), MAX_FILES)
-    return [files[place * len(files) // count] for place in range(count)]

@@ -72,7 +72,7 @@ def _default_branch(clone: Clone) -> str:
 
 
 def _author(clone: Clone, work: tuple[Commit, ...]) -> Person | None:
+    if work:
+        return to_person(main_author(work))
     user = (clone.setting("user.name"), clone.setting("user.email").strip("<>"))
-    if user[1]:
-        return to_person(clone.mailmap([user])[user])
-    return to_person(main_author(work)) if work else None
+    return to_person(clone.mailmap([user])[user]) if user[1] else None

@@ -14,15 +14,13 @@ from coralbot.importers.identities import reconcile
 FIRST_HASH_NUMBER = 2**52
 
 
-def read_clone(path: Path, limit: int | None = None, revision: str = "HEAD") -> list[Change]:
-    """The changes that landed on `revision`, oldest first, or the newest `limit` of them."""
+def read_clone(path: Path) -> list[Change]:
+    """The changes that landed on the branch that is checked out, oldest first."""
     clone = Clone.containing(path)
-    tip = clone.resolve(revision)
-    if tip is None and revision == "HEAD" and not clone.local_branches():
-        return []
-    if tip is None:
-        raise UserError(f"{revision!r} names no commit in {clone.root}.")
-    return changes_up_to(clone, tip, limit)
+    tip = clone.resolve("HEAD")
+    if tip is None and clone.local_branches():
+        raise UserError(f"'HEAD' names no commit in {clone.root}.")
+    return changes_up_to(clone, tip, None) if tip else []
 
 
 def changes_up_to(clone: Clone, tip: str, limit: int | None) -> list[Change]:

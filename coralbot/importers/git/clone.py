@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coralbot.domain import LATEST_TIME, Repo, Timestamp, UserError
-
-HOST = "git"
+from coralbot.domain.values import GIT_HOST
 
 Contact = tuple[str, str]
 """A name and an email address. Either may be empty."""
@@ -54,7 +53,16 @@ class Clone:
         else:
             folder = origin or os.fsencode(self.root).decode(errors="backslashreplace")
             name = folder.removesuffix(".git").rstrip("/.").rpartition("/")[2]
-        return Repo(name.strip("/").removesuffix(".git") or self.root.name, HOST)
+        return Repo(
+            name.strip("/").removesuffix(".git") or self.root.name,
+            GIT_HOST,
+            None if origin else self._first_id(),
+        )
+
+    def _first_id(self) -> int | None:
+        """Tells apart two repositories that have no origin and lie in folders of the same name."""
+        first = self._run("rev-list", "--first-parent", "--max-parents=0", "HEAD", "--").stdout
+        return int(first[:12], 16) if first else None
 
     def setting(self, name: str) -> str:
         return self._output("config", "--default=", "--get", name).strip()

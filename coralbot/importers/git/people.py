@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from coralbot.domain import Person
-from coralbot.importers.git.clone import HOST, Contact
+from coralbot.domain.values import GIT_HOST
+from coralbot.importers.git.clone import Contact
 from coralbot.importers.identities import is_bot_login
 
 _PRIVATE_ADDRESS = re.compile(r"(?:\d+[+-])?(?P<login>[^@]+)@users\.noreply\..+")
@@ -17,7 +18,7 @@ def to_person(contact: Contact) -> Person | None:
     if not name and not email:
         return None
     is_bot = is_bot_login(name) or is_bot_login(_account(email)) or bool(_SERVICE_ADDRESS.fullmatch(email))
-    return Person(email or name, HOST, name=name, is_bot=is_bot)
+    return Person(email or name, GIT_HOST, name=name, is_bot=is_bot)
 
 
 def addresses_by_name(contacts: Iterable[Contact]) -> dict[str, Contact]:

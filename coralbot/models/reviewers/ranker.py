@@ -30,5 +30,9 @@ class Ranker:
 
 
 def may_review(person: Person, author: Person | None) -> bool:
-    """Also passes over the author's namesake, in case one person came into the graph from two sources."""
-    return not person.is_bot and (author is None or person.login.lower() != author.login.lower())
+    """Also passes over the author's namesake: one person may have two addresses, or come from two sources."""
+    return not person.is_bot and (author is None or _names(person).isdisjoint(_names(author)))
+
+
+def _names(person: Person) -> set[str]:
+    return {name.lower() for name in (person.login, person.name) if name}

@@ -11,7 +11,7 @@ import numpy as np
 from coralbot.domain.relations import Relation
 from coralbot.domain.timeline import DEPTH, Events, Neighbourhood
 
-ELSEWHERE = "is active in related repositories"
+ELSEWHERE = "has worked on changes in other repositories"
 WINDOWS_DAYS = (30, 90, 365)
 HALF_LIFE_DAYS = 90
 
@@ -43,7 +43,10 @@ def reason_for(near: Neighbourhood, node: int) -> str:
     options = [(*_best_trail(near, events, person, worth), verb, events) for verb, events, worth in deeds]
     strength, trail, verb, events = max(options, key=lambda option: option[0])
     if not strength:
-        return ELSEWHERE
+        ages = np.concatenate(
+            [e.age[(e.person == person) & near.is_same_repo[e.change]] for _, e, _ in deeds]
+        )
+        return f"worked on a change in this repository {ages.min():,.0f} days ago" if len(ages) else ELSEWHERE
 
     relation = Relation(near.query.trail_relation[trail])
     subject = SUBJECTS[relation].phrase.format(near.query.trail_name[trail])
