@@ -37,7 +37,7 @@ WORD_WORD = Bond("word_word", Kind.WORD, Kind.WORD, ())
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are the paper's choices, or plain ones where it is silent."""
+    """The defaults are the paper's choices, or where it is silent those that did best on validation."""
 
     name: str
     objective: Literal["links", "reviewers"]
@@ -47,15 +47,16 @@ class Recipe:
     lesson_half_life_days: float = inf
     dimensions: int = 64
     # Each node's features start as random numbers of this size, times its number of changes to this power.
-    feature_size: float = 0.1
+    feature_size: float = 0.01
     activity_power: float = 0
     # These keep their random features. They are so many that learning them would memorise the past.
     fixed_kinds: tuple[Kind, ...] = ()
     embedding_length: float | None = None
     dropout: float = 0
-    learning_rate: float = 0.01
+    learning_rate: float = 0.003
     most_epochs: int = 150
-    patience: int = 10
+    # The link loss rests on a plateau for a while before it falls again.
+    patience: int = 40
 
     def since(self, now: Timestamp) -> Timestamp:
         return now - self.horizon_days * DAY
@@ -79,5 +80,6 @@ DEFAULT = Recipe(
     dropout=0.3,
     learning_rate=0.006,
     most_epochs=60,
+    patience=10,
 )
 RECIPES = {recipe.name: recipe for recipe in (DEFAULT, PUBLISHED)}

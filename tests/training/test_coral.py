@@ -29,7 +29,7 @@ def past():
 
 def network_on(graph, recipe):
     torch.manual_seed(0)
-    return CoralNetwork(graph, build_routes(graph, CPU), recipe).eval()
+    return CoralNetwork(graph, build_routes(graph, CPU), replace(recipe, feature_size=0.1)).eval()
 
 
 def dense_layer(graph, layer, x):
