@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 from scipy.stats import mannwhitneyu, ttest_1samp
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from coralbot.models.labels.blend import Plain, Scores, Weights, linear
 from coralbot.models.labels.inputs import Floats, Reading
@@ -68,7 +69,9 @@ def regression(matrix: Any, truth: Floats, freedom: float, worth: np.ndarray | N
     if len(np.unique(truth[known])) < 2:
         return np.append(np.zeros(matrix.shape[1], np.float32), logit(base_rates(truth)))
     model = LogisticRegression(C=freedom, solver="liblinear", intercept_scaling=10, random_state=0)
-    model.fit(matrix[known], truth[known], sample_weight=None if worth is None else worth[known])
+    # Its products are short, and on a busy machine BLAS threads spend far longer waiting for each other.
+    with threadpool_limits(1):
+        model.fit(matrix[known], truth[known], sample_weight=None if worth is None else worth[known])
     return np.append(model.coef_, model.intercept_).astype(np.float32)
 
 

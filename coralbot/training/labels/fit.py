@@ -86,7 +86,7 @@ def fit_labels(
         return None
 
     progress("Exporting to ONNX")
-    networks, held_out, agreement = _smallest_that_agrees(exported(eager), eager.readings[cut:])
+    networks, held_out, agreement = _to_serve(exported(eager), eager.readings[cut:], preset.may_quantise)
     progress("Fitting the blend")
     predictor = _blended(Manifest(tags, off), networks, eager.readings, targets, held_out)
     return Trained(predictor.manifest, predictor, agreement)
@@ -161,12 +161,17 @@ def exported(eager: Eager) -> Networks:
     return Networks(eager.reader, network, export(eager.code_encoder, [code_arrays(code) for code in codes]))
 
 
-def _smallest_that_agrees(full: Networks, held_out: Sequence[Reading]) -> tuple[Networks, Scores, float]:
+def _to_serve(
+    full: Networks, held_out: Sequence[Reading], may_quantise: bool
+) -> tuple[Networks, Scores, float | None]:
     """The networks to serve, their held-out scores, and how often 8 bits agreed."""
+    exact = full.scores(held_out)
+    if not may_quantise:
+        return full, exact, None
     small = replace(
         full, network=quantise(full.network), code_encoder=full.code_encoder and quantise(full.code_encoder)
     )
-    exact, rough = full.scores(held_out), small.scores(held_out)
+    rough = small.scores(held_out)
     agreement = agreement_of(exact, rough)
     return (small, rough, agreement) if agreement >= LEAST_AGREEMENT else (full, exact, agreement)
 

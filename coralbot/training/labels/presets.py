@@ -31,6 +31,7 @@ class Preset:
     prompt: str = TASK_PROMPT
     has_knowledge: bool = True
     irrelevant_code: bool = False
+    may_quantise: bool = True
     seed: int = 0
 
 

@@ -1,0 +1,138 @@
+"""Time the label model: the default preset from ONNX against the paper's in eager PyTorch, in one run.
+
+Both are trained here, briefly, so this also shows the paper preset taking steps and exporting.
+"""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+import torch
+
+from coralbot.domain import LATEST_TIME, Change, Label
+from coralbot.domain.requests import Request
+from coralbot.exporters.label_bundle import write_label_bundle
+from coralbot.models.labels.changes import request_for
+from coralbot.models.labels.inputs import code_arrays, prompt_arrays
+from coralbot.models.labels.knowledge import builtin_terms
+from coralbot.models.labels.labeller import Labeller
+from coralbot.sandbox.sample import generate_history
+from coralbot.storage.registry import ModelKind
+from coralbot.storage.tenants import DataFolder
+from coralbot.training.labels.fit import Eager, exported, fit_labels, untrained
+from coralbot.training.labels.lessons import common_tags, requests_from, targets_of
+from coralbot.training.labels.loop import as_tensors, tune
+from coralbot.training.labels.presets import PRESETS
+
+ROOT = Path(__file__).parents[1]
+ROUNDS = 3
+CPU = torch.device("cpu")
+
+
+def diff_of(path: str, code: str) -> str:
+    lines = code.splitlines()
+    added = "".join(f"+{line}\n" for line in lines)
+    return f"diff --git a/{path} b/{path}\n--- a/{path}\n+++ b/{path}\n@@ -0,0 +1,{len(lines)} @@\n{added}"
+
+
+def lessons() -> list[Change]:
+    return [
+        replace(
+            change,
+            labels=(Label(change.files[0].split("/")[1]),),
+            diff=diff_of(change.files[0], "value = load(key)\ncached = value"),
+        )
+        for change in generate_history(120)
+    ]
+
+
+def full_requests(base: Change) -> list[Change]:
+    """Pages of these docs and modules of this package, long enough to fill both presets' inputs."""
+    pages, modules = sorted(ROOT.glob("docs/*.md")), sorted(ROOT.glob("coralbot/storage/[a-z]*.py"))
+    return [
+        replace(base, body=page.read_text()[:2_500], diff=diff_of(base.files[0], module.read_text()))
+        for page, module in zip(pages, modules, strict=False)
+    ]
+
+
+def odd_requests(base: Change) -> dict[str, Change]:
+    return {
+        "5 MB diff": replace(base, diff=diff_of(base.files[0], "total = total + price * count\n" * 170_000)),
+        "binary file": replace(base, diff=diff_of("logo.png", bytes(range(256)).decode("latin-1") * 4_000)),
+        "empty description": replace(base, body=""),
+        "Chinese": replace(base, title="缓存发票查询", body="每张发票都在等待退款。" * 2_000),
+    }
+
+
+def served(requests: Sequence[Request], folder: Path) -> Callable[[], Labeller]:
+    # Generated requests are easy enough to pass the check for 8-bit weights, which real ones seldom do.
+    preset = replace(PRESETS["default"], epochs=1, may_quantise=False)
+    trained = fit_labels(requests, builtin_terms(), preset, click.echo)
+    assert trained is not None
+    tenant = DataFolder(folder).tenant("local")
+    path = tenant.new_bundle_path(0, ModelKind.LABELS)
+    write_label_bundle(trained.manifest, trained.predictor, path)
+    tenant.promote(path, 0, ModelKind.LABELS)
+    return lambda: Labeller(tenant)
+
+
+def paper_model(requests: Sequence[Request], code_encoder: str | None) -> Eager:
+    paper = PRESETS["paper"]
+    preset = replace(paper, code_encoder=code_encoder or paper.code_encoder, epochs=1)
+    tags = common_tags(requests, 1)
+    eager = untrained(requests, len(requests), tags, builtin_terms()[:60], preset)
+    tune(eager.network, eager.prompts, targets_of(requests, tags), preset, None, click.echo)
+    exported(eager)
+    click.echo(f"Paper preset: {preset.encoder} and {preset.code_encoder} exported, with parity")
+    return eager
+
+
+@torch.inference_mode()
+def answer_eagerly(eager: Eager, change: Change) -> None:
+    reading = eager.reader.read(request_for(change, []))
+    code = eager.reader.code_input(reading)
+    assert code is not None and eager.code_encoder is not None
+    states = eager.code_encoder(**as_tensors(code_arrays(code), CPU))
+    prompt = eager.reader.prompt(reading, code.pooling @ states[0].numpy())
+    eager.network(**as_tensors(prompt_arrays([prompt], eager.network.code_width), CPU))
+
+
+def milliseconds(answer: Callable[[Change], object], change: Change) -> float:
+    started = time.perf_counter()
+    answer(change)
+    return 1_000 * (time.perf_counter() - started)
+
+
+@click.command(help=__doc__)
+@click.option("--code-encoder", metavar="NAME_OR_FOLDER", help="In place of GraphCodeBERT.")
+def main(code_encoder: str | None) -> None:
+    history = lessons()
+    requests = requests_from(history, LATEST_TIME, frozenset())
+    with TemporaryDirectory() as folder:
+        new_labeller = served(requests, Path(folder))
+        eager, labeller = paper_model(requests[:24], code_encoder), new_labeller()
+        for name, change in odd_requests(history[-1]).items():
+            cold = milliseconds(new_labeller().forecast, change)
+            outcome = "answered" if labeller.forecast(change) else "abstained"
+            warm = milliseconds(labeller.forecast, change)
+            click.echo(f"{name}: {outcome} in {warm:.0f} ms, or {cold:.0f} ms with loading the bundle")
+        pairs = [
+            (
+                milliseconds(labeller.forecast, change),
+                milliseconds(lambda c: answer_eagerly(eager, c), change),
+            )
+            for change in full_requests(history[-1]) * ROUNDS
+        ]
+    onnx, torch_time = map(statistics.median, zip(*pairs, strict=True))
+    click.echo(
+        f"Median of {len(pairs)} requests, parsing included: ONNX {onnx:.1f} ms, "
+        f"eager PyTorch {torch_time:.0f} ms, {torch_time / onnx:.1f} times as fast"
+    )
+
+
+if __name__ == "__main__":
+    main()
