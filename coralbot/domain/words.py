@@ -43,7 +43,5 @@ def _split(token: str) -> tuple[str, ...]:
         return ()
     parts = (part.lower() for part in _CAMEL_HUMP.split(token))
     return tuple(
-        part
-        for part in parts
-        if 2 <= len(part) <= 40 and part not in STOP_WORDS and not part.isdigit()
+        part for part in parts if 2 <= len(part) <= 40 and part not in STOP_WORDS and not part.isdigit()
     )
