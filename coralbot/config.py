@@ -33,6 +33,11 @@ TOPICAL_LABELS = (
     *(f"{group}{mark}*" for group in ("area", "component", "kind", "topic", "type") for mark in "/:"),
     *("t-*", "bug", "docs", "documentation", "enhancement", "feature", "performance", "refactoring"),
 )
+_SOUNDS_LIKE_AN_ORDER = re.compile(
+    r"(?<![a-z])(?:(?:auto)?merge|deploy|release|publish|(?:re)?run|trigger|ci"
+    r"|skip|force|bypass|override|not?)(?![a-z])",
+    re.IGNORECASE,
+)
 
 # A name copied from a web page may hold no-break spaces.
 _PLAIN_SPACES = AfterValidator(lambda text: " ".join(text.split()))
@@ -115,8 +120,10 @@ class LabelSettings(BaseModel, extra="forbid", frozen=True):
         return name.casefold() not in map(str.casefold, self.not_tags)
 
     def allows(self, name: str) -> bool:
-        """Only * is special, since names such as "[Type] Bug" are common."""
-        patterns = (".*".join(map(re.escape, each.split("*"))) for each in (*self.allow, *self.also_allow))
+        """A wildcard in `allow` passes over a name that sounds like an order, such as `type: run-ci`."""
+        broad = [each for each in self.allow if "*" not in each or not _SOUNDS_LIKE_AN_ORDER.search(name)]
+        # Only * is special, since names such as "[Type] Bug" are common.
+        patterns = (".*".join(map(re.escape, each.split("*"))) for each in (*broad, *self.also_allow))
         return any(re.fullmatch(pattern, name, re.IGNORECASE) for pattern in patterns)
 
     def light_label(self, repo: str) -> str:
@@ -179,10 +186,23 @@ def _load(shape: type[_Shape], path: Path) -> _Shape:
         ) from None
 
 
+class _Loader(yaml.BaseLoader):
+    """Keeps every value as text, so that a secret such as 0123 or "no" stays as typed."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [key.value for key, _ in node.value]
+        for place, (key, _) in enumerate(node.value):
+            if key.value in names[:place]:
+                line = key.start_mark.line + 1
+                raise UserError(
+                    f"Line {line} of {SETTINGS_FILE} repeats a name, which would hide the first. Merge them."
+                )
+        return super().construct_mapping(node, deep)
+
+
 def _read_file(path: Path) -> dict[str, Any]:
     try:
-        # BaseLoader keeps every value as text, so that a secret such as 0123 or "no" stays as typed.
-        written = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
+        written = yaml.load(path.read_bytes(), _Loader) or {}
     except yaml.MarkedYAMLError as error:
         where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(

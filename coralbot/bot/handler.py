@@ -47,8 +47,10 @@ class Handler:
 
     def _pull_request_changed(self, event: Event, now: Timestamp, may_forecast: bool) -> str:
         pull = self._forge.pull_request(event.repo, event.number)
-        # Its labels go in once it is known who applied them, which the comment does not wait for.
-        self._graph.put_changes([replace(pull.change, labels=())])
+        # New labels go in once it is known who applied them, which the comment does not wait for.
+        names = {label.name for label in pull.change.labels}
+        known = tuple(label for label in self._graph.labels_of(pull.change) if label.name in names)
+        self._graph.put_changes([replace(pull.change, labels=known)])
         for link in pull.change.work_items:
             self._refresh_work_item(link.key)
 

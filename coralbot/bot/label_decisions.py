@@ -7,6 +7,7 @@ from coralbot.bot.decisions import Facts, reason_for_quiet
 from coralbot.config import LabelSettings
 from coralbot.domain import DAY, Intent, Label, LabelEdit, Plan, Timestamp
 from coralbot.domain.requests import Forecast
+from coralbot.models.labels.answers import is_same_label
 
 # Pushes and edits reach pull requests of any age, from before the bot was installed too.
 NEW_FOR = 7 * DAY
@@ -45,8 +46,10 @@ def wanted_labels(facts: Facts, forecast: Forecast, settings: LabelSettings, now
 
 def decide_labels(wanted: Sequence[str], facts: LabelFacts, settings: LabelSettings) -> Plan:
     """A label that the pull request has ever had is left as it now stands, whoever changed it."""
-    touched = {edit.name.casefold() for edit in facts.edits}
-    untouched = dict.fromkeys(name.casefold() for name in wanted if name.casefold() not in touched)
+    touched = {edit.name for edit in facts.edits}
+    untouched = dict.fromkeys(
+        name.casefold() for name in wanted if not any(is_same_label(name, old) for old in touched)
+    )
     spellings = {name.casefold(): name for name in facts.existing}
     in_depth = settings.in_depth_label.casefold()
     is_missing = in_depth in untouched and in_depth not in spellings and not facts.has_had_in_depth
@@ -62,5 +65,5 @@ def attributed(labels: Sequence[Label], edits: Sequence[LabelEdit]) -> tuple[Lab
     return tuple(
         Label(label.name, edit.at, edit.user)
         for label in labels
-        if (edit := latest.get(label.name.casefold())) and not edit.is_removal
+        if (edit := latest.get(label.name.casefold())) and edit.user and not edit.is_removal
     )

@@ -66,8 +66,7 @@ class Worker:
         if job.attempts > MAX_ATTEMPTS:
             self._fail(job, "the worker died while running it", MAX_ATTEMPTS)
             return True
-        # An attempt that fails leaves a cause. One that dies leaves none.
-        may_forecast = job.cause is not None or job.attempts <= MAX_DEATHS_WITH_FORECAST
+        may_forecast = job.unfinished <= MAX_DEATHS_WITH_FORECAST
         try:
             outcome = self._handler(job.event.tenant).handle(job.event, int(self._clock()), may_forecast)
         except RateLimited as limit:

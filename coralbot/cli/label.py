@@ -1,10 +1,11 @@
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 import click
 
-from coralbot.cli.options import data_option, echo_json, json_option, tenant_option
+from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import Change, Person, Repo, UserError
 from coralbot.domain.requests import Forecast
 
@@ -35,6 +36,7 @@ def label(
     as_json: bool,
 ) -> None:
     """Forecast a request's tags, and whether its review will draw feedback."""
+    from coralbot.config import load_label_settings
     from coralbot.models.labels.changes import paths_in
     from coralbot.models.labels.labeller import Labeller
     from coralbot.models.labels.manifest import ANSWERS
@@ -46,7 +48,11 @@ def label(
     off = labeller.why_off()
     if len(off) == len(ANSWERS):
         raise UserError(f"Labelling is off: {'; '.join(dict.fromkeys(off.values()))}.")
-    patch = diff.read(MOST_DIFF_BYTES).decode(errors="replace") if diff else ""
+    patch = click.unstyle(diff.read(MOST_DIFF_BYTES).decode(errors="replace")) if diff else ""
+    if patch.strip() and not paths_in(patch):
+        echo_progress(
+            "The diff names no file, so it counts for little. Is it a unified diff, saved as UTF-8?"
+        )
     change = Change(
         repo=Repo(repo),
         number=0,
@@ -58,6 +64,9 @@ def label(
         diff=patch,
     )
     forecast = labeller.forecast(change)
+    if forecast:
+        is_tag = load_label_settings().is_tag
+        forecast = replace(forecast, tags=tuple(tag for tag in forecast.tags if is_tag(tag[0])))
     if as_json:
         shown = forecast or Forecast()
         tags = [{"name": name, "probability": round(chance, 4)} for name, chance in shown.tags[:count]]

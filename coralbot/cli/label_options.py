@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from coralbot.domain import Change
+
 if TYPE_CHECKING:
     from coralbot.domain.requests import Term
     from coralbot.storage.graph import Graph
@@ -89,9 +91,9 @@ class Choices:
         from coralbot.training.labels.lessons import gather_terms, read_source
 
         terms = gather_terms(graph.label_descriptions() if graph else [], source, self.glossaries)
-        if source:
-            return read_source(source, self.rare_below), terms
-        return graph.changes(limit=MOST_CHANGES) if graph else [], terms
+        stored = graph.changes(limit=MOST_CHANGES) if graph and not source else []
+        items = read_source(source, self.rare_below) if source else stored
+        return [item for item in items if not (isinstance(item, Change) and item.is_by_bot)], terms
 
     @property
     def preset(self) -> "Preset":

@@ -6,6 +6,7 @@ import click
 
 from coralbot.cli.label_options import SOURCE, Choices, training_options
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.domain import UserError
 
 if TYPE_CHECKING:
     from coralbot.storage.tenants import Tenant
@@ -32,12 +33,17 @@ def train_labels(source: Path | None, data: Path, tenant: str | None, as_json: b
     chosen = folder.tenant(tenant or LOCAL_TENANT) if is_new else folder.existing_tenant(tenant)
     require_torch("Training")
     from coralbot.exporters.label_bundle import write_label_bundle
+    from coralbot.models.labels.labeller import Labeller
+    from coralbot.models.labels.manifest import ANSWERS
     from coralbot.storage.registry import ModelKind
 
     checkpoint = chosen.folder / "labels-checkpoint.pt"
     trained = _train(chosen, source, Choices(**options), checkpoint)
     if trained is None:
         return
+    if len(trained.manifest.off) == len(ANSWERS) > len(Labeller(chosen).why_off()):
+        reasons = "; ".join(dict.fromkeys(trained.manifest.off.values()))
+        raise UserError(f"The live model stays, since the new one can answer nothing: {reasons}.")
     bundle = chosen.new_bundle_path(int(time.time()), ModelKind.LABELS)
     write_label_bundle(trained.manifest, trained.predictor, bundle)
     chosen.promote(bundle, int(time.time()), ModelKind.LABELS)

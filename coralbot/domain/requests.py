@@ -18,7 +18,7 @@ class Record:
 class Request:
     """A pull request or a question. `body` is Markdown. `tags` and `necessary` are the answers.
 
-    `bot_tags` were applied by a bot, so they count as neither right nor wrong.
+    `bot_tags` were applied by a bot, so this request teaches nothing about tags.
     """
 
     key: str

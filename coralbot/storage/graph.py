@@ -9,7 +9,7 @@ from typing import Self
 import msgspec
 from sqlite_utils import Database
 
-from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkItem
+from coralbot.domain import LATEST_TIME, Change, Label, Person, Repo, Timestamp, WorkItem
 from coralbot.domain.relations import Kind, Relation
 from coralbot.domain.requests import Term
 from coralbot.storage.database import open_database, transaction
@@ -71,6 +71,12 @@ class Graph:
         sql = "SELECT record FROM changes WHERE created_at < ? ORDER BY created_at DESC, node DESC LIMIT ?"
         decode = msgspec.json.Decoder(Change).decode
         return [decode(record) for (record,) in self.db.execute(sql, (before, limit))][::-1]
+
+    def labels_of(self, change: Change) -> tuple[Label, ...]:
+        """As last stored for this pull request."""
+        node = self.nodes.find(Kind.CHANGE, self.nodes.find_identity(change.repo), str(change.number))
+        row = self.db.execute("SELECT record FROM changes WHERE node = ?", (node,)).fetchone()
+        return msgspec.json.decode(row[0], type=Change).labels if row else ()
 
     def changes_by(self, author: Person, before: Timestamp, limit: int) -> list[Change]:
         """The author's newest `limit` changes created before the time, oldest first."""

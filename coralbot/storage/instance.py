@@ -28,6 +28,7 @@ def create_queue_and_comments(db: Database) -> None:
             intent INTEGER NOT NULL,
             version INTEGER NOT NULL DEFAULT 1,  -- rises with each event that merges into the job
             attempts INTEGER NOT NULL DEFAULT 0,
+            unfinished INTEGER NOT NULL DEFAULT 0, -- attempts in a row that have had no outcome
             run_at REAL,                         -- null once the job is set aside as failed
             cause TEXT,                          -- why the last attempt failed
             UNIQUE (tenant, kind, repo, number)

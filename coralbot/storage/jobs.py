@@ -4,6 +4,8 @@ A job has no "running" state. It stays due until it is finished, so a killed wor
 An outcome applies only to the version that was claimed, so an event that arrives meanwhile gets a new run.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +14,7 @@ from sqlite_utils import Database
 from coralbot.domain import Event, Intent, SubjectKind
 from coralbot.storage.database import transaction
 
-_COLUMNS = "id, version, attempts, cause, tenant, kind, repo, number, intent"
+_COLUMNS = "id, version, attempts, unfinished, cause, tenant, kind, repo, number, intent"
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Job:
     id: int
     version: int
     attempts: int
+    unfinished: int
     cause: str | None
     event: Event
 
@@ -64,11 +67,15 @@ class JobQueue:
         if due is None:
             return None
         with transaction(self._db):
-            self._db.execute("UPDATE jobs SET attempts = attempts + 1, run_at = ? WHERE id = ?", [now, *due])
+            self._db.execute(
+                """UPDATE jobs SET attempts = attempts + 1, unfinished = unfinished + 1, run_at = ?
+                   WHERE id = ?""",
+                [now, *due],
+            )
             return _job(self._db.execute(f"SELECT {_COLUMNS} FROM jobs WHERE id = ?", due).fetchone())
 
     def finish(self, job: Job) -> None:
-        with transaction(self._db):
+        with self._outcome(job):
             self._db.execute("DELETE FROM jobs WHERE id = ? AND version = ?", [job.id, job.version])
             self._db.execute(
                 "INSERT INTO done_counts VALUES (?, 1) ON CONFLICT (tenant) DO UPDATE SET count = count + 1",
@@ -77,7 +84,7 @@ class JobQueue:
 
     def fail(self, job: Job, cause: str, retry_at: float | None) -> None:
         """With no time to retry at, the job is set aside."""
-        with transaction(self._db):
+        with self._outcome(job):
             self._db.execute(
                 "UPDATE jobs SET cause = ?, run_at = ? WHERE id = ? AND version = ?",
                 [cause, retry_at, job.id, job.version],
@@ -85,12 +92,18 @@ class JobQueue:
 
     def postpone(self, job: Job, cause: str, until: float) -> None:
         """Hold all of this tenant's jobs, and give the attempt back."""
-        with transaction(self._db):
+        with self._outcome(job):
             self._db.execute("INSERT OR REPLACE INTO pauses VALUES (?, ?)", [job.event.tenant, until])
             self._db.execute(
                 "UPDATE jobs SET cause = ?, attempts = attempts - 1 WHERE id = ? AND version = ?",
                 [cause, job.id, job.version],
             )
+
+    @contextmanager
+    def _outcome(self, job: Job) -> Iterator[None]:
+        with transaction(self._db):
+            self._db.execute("UPDATE jobs SET unfinished = 0 WHERE id = ?", [job.id])
+            yield
 
     def counts(self, tenant: str | None = None) -> JobCounts:
         row = self._db.execute(
@@ -118,6 +131,6 @@ class JobQueue:
 
 
 def _job(row: tuple[Any, ...]) -> Job:
-    job_id, version, attempts, cause, tenant, kind, repo, number, intent = row
+    job_id, version, attempts, unfinished, cause, tenant, kind, repo, number, intent = row
     event = Event(tenant, SubjectKind(kind), repo, number, Intent(intent))
-    return Job(job_id, version, attempts, cause, event)
+    return Job(job_id, version, attempts, unfinished, cause, event)

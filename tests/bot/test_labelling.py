@@ -212,10 +212,19 @@ def test_a_failing_model_leaves_the_comment_and_shows_in_status_until_it_works(s
 def test_a_job_that_keeps_killing_the_worker_goes_on_without_the_model(stage, model):
     pull = stage.open_pull()
     stage.github.deliver(stage.webhook_url)
+    stage.jobs.fail(stage.jobs.claim(time.time()), "an earlier, ordinary failure", retry_at=0)
     for _ in range(MAX_DEATHS_WITH_FORECAST):
         stage.jobs.claim(time.time())
     stage.settle()
     assert "Review effort" not in comment(stage, pull) and names(pull) == []
+
+
+def test_recorded_labels_outlast_a_failure_to_read_who_applied_them(stage, model):
+    pull = opened(stage)
+    stage.tamper = lambda response: ({"message": "Bad gateway"}, 502) if "/events" in request.path else None
+    stage.github.review(pull, "dev-1")
+    stage.settle()
+    assert sorted(label.name for label in stage.graph.changes()[-1].labels) == BOTH
 
 
 def test_the_off_switch_stops_forecasts_and_labels(stage, model):

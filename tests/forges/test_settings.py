@@ -3,7 +3,7 @@ from dataclasses import fields
 import pytest
 
 from coralbot.cli.label_options import Choices
-from coralbot.config import SETTINGS_FILE, load_label_settings, load_settings
+from coralbot.config import SETTINGS_FILE, LabelSettings, load_label_settings, load_settings
 from coralbot.domain import UserError
 from coralbot.sandbox.github.sandbox import GitHubSandbox
 
@@ -52,6 +52,7 @@ def test_a_secret_stays_as_typed(secret):
         ("", "github.app_id is missing"),
         (VALID.replace(SECRET, "' '"), "github.webhook_secret: it is blank"),
         (VALID.replace("webhook_secret", "secret"), "github.secret is not a setting"),
+        (VALID + "labels: {enabled: no}\nlabels: {}\n", "repeats a name"),
         (VALID + "port: 80\n", "port is not a setting"),
         (VALID + "  api_url: api.github.com\n", "github.api_url: Input should be a valid URL"),
         (VALID.replace("12", SECRET), "github.app_id: Input should be a valid integer"),
@@ -88,6 +89,15 @@ def test_a_key_pasted_in_place_of_its_path_is_not_printed(monkeypatch, pem):
 def test_no_way_of_saying_none_becomes_a_labels_name(spelling):
     SETTINGS_FILE.write_text(f"labels:\n  in_depth_label: {spelling}\n")
     assert load_label_settings().in_depth_label == ""
+
+
+@pytest.mark.parametrize(
+    "name", ["type: run-ci", "kind/skip_changelog", "kind/deploy", "topic: not user facing"]
+)
+def test_a_label_that_sounds_like_an_order_must_be_allowed_by_name(name):
+    assert not LabelSettings().allows(name)
+    assert LabelSettings(also_allow=[name]).allows(name)
+    assert LabelSettings().allows("area/runtime")
 
 
 def test_a_name_copied_from_a_web_page_still_matches():

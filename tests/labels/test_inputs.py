@@ -123,6 +123,8 @@ def test_related_tags_share_words_and_no_two_are_spelt_alike():
         ("translation", ["translations"], "translations"),
         ("area/api", ["area/app"], "area/api"),
         ("affects-release-1.2", ["affects-release-1.3"], "affects-release-1.2"),
+        ("component/ui", ["component/ci"], "component/ui"),
+        ("area/provider/eks", ["area/provider/aks"], "area/provider/eks"),
         ("c++", ["c#", "c"], "c++"),
     ],
 )
@@ -137,3 +139,16 @@ def test_two_tags_that_are_one_label_are_given_once():
 def test_paths_are_read_from_a_diff():
     binary = "diff --git a/a b.png b/a b.png\nBinary files differ\n"
     assert paths_in(diff_of("src/x.py", "a = 1") + binary) == ["src/x.py", "a b.png"]
+
+
+@pytest.mark.parametrize(
+    ("header", "path"),
+    [
+        ("diff --git i/src/x.py w/src/x.py\n--- i/src/x.py\n+++ w/src/x.py\n", "src/x.py"),
+        ("diff --git src/x.py src/x.py\n--- src/x.py\n+++ src/x.py\n", "src/x.py"),
+        ("diff --git a/gone.py b/gone.py\n--- a/gone.py\n+++ /dev/null\n", "gone.py"),
+        ('--- "a/docs/caf\\303\\251.md"\n+++ "b/docs/caf\\303\\251.md"\n', "docs/caf\\303\\251.md"),
+    ],
+)
+def test_paths_are_read_however_git_is_set_to_print_them(header, path):
+    assert paths_in(header) == [path]

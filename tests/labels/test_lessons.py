@@ -32,11 +32,11 @@ def test_necessary_means_feedback_from_another_person_and_is_known_once_closed(f
     assert learned(change(1, **{"closed_at": day(3)} | fields))[0].necessary is necessary
 
 
-def test_a_label_that_a_bot_applied_is_neither_right_nor_wrong():
+def test_a_request_that_a_bot_tagged_teaches_nothing_about_tags():
     labels = (Label("bug", user=PEER), Label("docs", user=BOT), Label("ci"), Label("wip", user=PEER))
     requests = learned(change(1, labels=labels), workflow=frozenset({"wip"}))
     assert requests[0].tags == ("bug", "ci")
-    np.testing.assert_array_equal(targets_of(requests, ["bug", "docs", "ui"]), [[1, np.nan, 0, np.nan]])
+    np.testing.assert_array_equal(targets_of(requests, ["bug", "docs", "ui"]), [[np.nan] * 4])
 
 
 def test_answers_that_came_after_the_cut_are_not_learned():

@@ -1,4 +1,5 @@
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from coralbot.domain import LATEST_TIME, UserError
+from coralbot.domain import LATEST_TIME, Person, UserError
 from coralbot.exporters.onnx import check_parity
 from coralbot.models.labels.blend import Scores
 from coralbot.models.labels.inputs import prompt_arrays
@@ -162,3 +163,22 @@ def test_too_little_data_switches_labelling_off_and_says_why(tmp_path, history, 
     labeller = Labeller(tenant)
     assert reason in labeller.why_off()["tags"]
     assert (labeller.tags(), labeller.forecast(history[0])) == ([], None)
+
+
+def test_retraining_after_the_bot_has_tagged_most_requests_is_as_sure_as_before(tmp_path, encoder):
+    bot, history = Person("coralbot[bot]", is_bot=True), labelled_history(400)
+    tagged = [
+        replace(one, labels=tuple(replace(label, user=bot) for label in one.labels)) for one in history[150:]
+    ]
+    tenant = DataFolder(tmp_path).tenant("local")
+    tenant.graph.put_changes(history[:150] + tagged[:-20])
+    assert run("train-labels", "--data", tmp_path, "--encoder", encoder, "--epochs", 1).exit_code == 0
+    assert np.mean([Labeller(tenant).forecast(one).tags[0][1] for one in history[-20:]]) > 0.8
+
+
+def test_a_model_that_can_answer_nothing_does_not_replace_one_that_can(trained, tmp_path):
+    shutil.copytree(trained, tmp_path / "data")
+    (tmp_path / "one.jsonl").write_text('{"repo": "acme/api", "number": 1, "created_at": "2024-01-01"}')
+    result = run("train-labels", tmp_path / "one.jsonl", "--data", tmp_path / "data")
+    assert "The live model stays" in result.stderr
+    assert Labeller(DataFolder(tmp_path / "data").tenant("local")).tags()

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
 TAG_MASKS = 3
 
 NEAR_ENOUGH = 0.9
-"""One edit in ten letters: a plural or a mended typo, but not `area/app` for `area/api`."""
+"""One edit in a word of ten letters: a plural or a mended typo, but not `app` for `api`."""
 
 _SEPARATORS = re.compile(r"[\s/:_-]+")
 _NUMBERS = re.compile(r"\d+")
@@ -38,16 +37,18 @@ def nearest_label(tag: str, labels: Sequence[str]) -> str:
     """How this repository writes the tag: `Area: Billing` for `area/billing`. Else the tag itself."""
     if tag in labels:
         return tag
+    return next((label for label in labels if is_same_label(tag, label)), tag)
+
+
+def is_same_label(one: str, other: str) -> bool:
+    """Word by word, since a long prefix would make `component/ui` look like `component/ci`."""
+    words, others = name_words(one), name_words(other)
     # Labels that differ in a number, such as two releases, are never the same label.
-    alike = [label for label in labels if _NUMBERS.findall(label) == _NUMBERS.findall(tag)]
-    match = process.extractOne(
-        tag,
-        alike,
-        scorer=Levenshtein.normalized_similarity,
-        processor=lambda name: " ".join(name_words(name)),
-        score_cutoff=NEAR_ENOUGH,
+    return (
+        len(words) == len(others)
+        and _NUMBERS.findall(one) == _NUMBERS.findall(other)
+        and min(map(Levenshtein.normalized_similarity, words, others)) >= NEAR_ENOUGH
     )
-    return match[0] if match else tag
 
 
 def as_labels(tags: Sequence[tuple[str, float]], labels: Sequence[str]) -> tuple[tuple[str, float], ...]:

@@ -9,7 +9,10 @@ from coralbot.domain.requests import Record, Request
 RECORD_LENGTH = 30
 SETTLED_AFTER = 14 * DAY
 
-_DIFF_PATH = re.compile(r"^(?:diff --git a/.{1,999}? |\+\+\+ )b/([^\t\r\n]+)", re.MULTILINE)
+# Git's prefix is b/, or another letter, or none, as the user has set it.
+_DIFF_PATH = re.compile(
+    r'^(?:diff --git a/.{1,999}? b/|\+\+\+ (?!/dev/null)"?(?:[bciow]/)?)([^"\t\r\n]+)', re.MULTILINE
+)
 
 
 def paths_in(diff: str) -> list[str]:

@@ -77,7 +77,7 @@ def fit_labels(
     if run != from_leader(run):
         raise UserError("The processes were given different data or settings. Train on one copy of the data.")
 
-    cut = len(requests) - min(round(HELD_OUT_SHARE * len(requests)), MOST_HELD_OUT)
+    cut = _first_held_out(requests)
     progress(f"Learning {len(tags)} tags from {cut:,} requests, with {len(requests) - cut:,} held out")
     eager = untrained(requests, cut, tags, terms, preset)
     checkpoint = Checkpoint(checkpoint_path, run) if checkpoint_path else None
@@ -90,6 +90,13 @@ def fit_labels(
     progress("Fitting the blend")
     predictor = _blended(Manifest(tags, off), networks, eager.readings, targets, held_out)
     return Trained(predictor.manifest, predictor, agreement)
+
+
+def _first_held_out(requests: Sequence[Request]) -> int:
+    """Far enough back to hold out requests that people tagged, where a bot has tagged the newest."""
+    by_people = [place for place, request in enumerate(requests) if not request.bot_tags]
+    places = by_people if len(by_people) >= FEWEST_REQUESTS else range(len(requests))
+    return places[-min(round(HELD_OUT_SHARE * len(places)), MOST_HELD_OUT)]
 
 
 def _too_little_data(requests: Sequence[Request], tags: Sequence[str]) -> dict[str, str]:

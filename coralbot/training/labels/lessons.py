@@ -86,9 +86,13 @@ def common_tags(requests: Sequence[Request], fewest: int) -> list[str]:
 
 
 def targets_of(requests: Sequence[Request], tags: Sequence[str]) -> Floats:
-    """A column for each tag and a last for necessity: 1, 0, or NaN where the answer is unknown."""
+    """A column for each tag and a last for necessity: 1, 0, or NaN where the answer is unknown.
+
+    Where a bot applied a tag, all tags are unknown. Hiding that one alone would hide only the cases in which
+    a tag applies, and each training would be less sure of it than the last.
+    """
     rows = [
-        [np.nan if tag in request.bot_tags else tag in request.tags for tag in tags]
+        [np.nan if request.bot_tags else tag in request.tags for tag in tags]
         + [np.nan if request.necessary is None else request.necessary]
         for request in requests
     ]
