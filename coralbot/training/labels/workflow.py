@@ -10,7 +10,8 @@ from coralbot.models.labels.changes import is_closed
 from coralbot.training.labels.lessons import Source
 
 FEWEST_USES = 5
-SHARE_AFTER_APPROVAL = 0.7
+# Nearly all, since some projects add a topic as they merge.
+SHARE_AFTER_APPROVAL = 0.95
 SHARE_KEPT_ON_CLOSING = 0.1
 
 _WORKFLOW_NAME = re.compile(
