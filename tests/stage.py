@@ -5,23 +5,22 @@ import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+import flask
 import pytest
 from click.testing import CliRunner
-from flask import request
+from coralbot.storage.queue import Queue
 
 from coralbot.bot import processes
 from coralbot.bot.worker import Worker
 from coralbot.cli import main
 from coralbot.config import ENV_PREFIX, load_settings
+from coralbot.domain import ForgeKind
 from coralbot.domain.requests import Forecast
-from coralbot.forges.github.client import GitHubApp
+from coralbot.forges.hosts import connect
 from coralbot.models.labels.labeller import Labeller
-from coralbot.sandbox.demo import TENANT
-from coralbot.sandbox.github.sandbox import GitHubSandbox
-from coralbot.sandbox.github.shapes import API_PATH
+from coralbot.sandbox.forges import sandbox_for
 from coralbot.sandbox.loopback import LoopbackServer
 from coralbot.sandbox.sample import REPO, generate_history
-from coralbot.storage.instance import Instance
 from coralbot.storage.tenants import DataFolder
 from coralbot.webhooks.app import create_app
 
@@ -43,30 +42,32 @@ class Exchange:
 class Stage:
     """`tamper(response)` may replace any of the sandbox's replies, after the request has taken effect."""
 
-    def __init__(self, folder, stack):
+    def __init__(self, kind, folder, stack):
         self.folder = folder
         self.data = DataFolder(folder / "data")
-        self.github = stack.enter_context(GitHubSandbox())
-        self.github.app.after_request(self._after_request)
-        self.repo = self.github.add_repo(REPO.name, PEOPLE)
-        self.jobs = Instance.open(self.data).jobs
-        self.graph = self.data.tenant(TENANT).graph
+        self.forge = stack.enter_context(sandbox_for(kind))
+        self.forge.app.after_request(self._after_request)
+        self.repo = self.forge.add_repo(REPO.name, PEOPLE)
+        self.tenant = self.forge.tenant_of(self.repo)
+        self.jobs = Queue.open(self.data).jobs
+        self.graph = self.data.tenant(self.tenant).graph
         self.exchanges = []
         self.sent = []
         self.tamper = lambda response: None
         self.seconds_ahead = 0
+        self.forge.clock = lambda: time.time() + self.seconds_ahead
 
     def start_in_process(self, stack):
         self.settings = load_settings()
         web = stack.enter_context(LoopbackServer(create_app(self.settings, self.data)))
-        self.webhook_url = f"{web.url}/webhooks/github"
+        self.webhook_url = f"{web.url}/webhooks/{self.forge.kind}"
         self.worker = self.new_worker(self.data)
 
     def new_worker(self, data):
         return Worker(
             data,
             self.settings,
-            GitHubApp(self.settings.github).forge,
+            connect(self.settings),
             lambda: time.time() + self.seconds_ahead,
         )
 
@@ -74,13 +75,13 @@ class Stage:
         self.graph.put_changes(generate_history(count=120, end=int(time.time())))
 
     def open_pull(self, number=1000, author="dev-2", body="", files=AUTH_FILES, is_draft=False):
-        return self.github.open_pull(self.repo, number, author, "Tidy look-ups", body, files, is_draft)
+        return self.forge.open_pull(self.repo, number, author, "Tidy look-ups", body, files, is_draft)
 
     def settle(self):
         """Deliver and work until nothing is left to do for now."""
         while True:
-            self.sent += self.github.outbox
-            assert set(self.github.deliver(self.webhook_url)) <= {200, 202}
+            self.sent += self.forge.outbox
+            assert set(self.forge.deliver(self.webhook_url)) <= {200, 202}
             if not self.worker.run_next():
                 return
 
@@ -89,7 +90,7 @@ class Stage:
         self.settle()
 
     def bot_comments(self, pull):
-        return [comment for comment in pull.comments if comment.user is self.github.state.bot]
+        return [comment for comment in pull.comments if comment.user is self.forge.state.bot]
 
     def status(self, *arguments):
         result = CliRunner().invoke(main, ["status", f"--data={self.data.root}", *arguments])
@@ -98,7 +99,10 @@ class Stage:
 
     @property
     def writes(self):
-        return [seen.method for seen in self.exchanges if seen.method != "GET" and "/repos/" in seen.path]
+        about_a_repository = (
+            seen for seen in self.exchanges if seen.path.startswith(("/repos/", "/projects/"))
+        )
+        return [seen.method for seen in about_a_repository if seen.method != "GET"]
 
     @contextmanager
     def running(self, *arguments, **options):
@@ -109,12 +113,17 @@ class Stage:
             processes.stop([process])
 
     def _after_request(self, response):
-        path, body = request.path.removeprefix(API_PATH), request.get_json(silent=True)
+        path, body = flask.request.path.removeprefix(self.forge.api_path), flask.request.get_json(silent=True)
         seen = Exchange(
-            request.method, path, request.args.to_dict(), body, response.status_code, response.json
+            flask.request.method,
+            path,
+            flask.request.args.to_dict(),
+            body,
+            response.status_code,
+            response.json,
         )
         self.exchanges.append(seen)
-        return self.github.app.make_response(self.tamper(response) or response)
+        return self.forge.app.make_response(self.tamper(response) or response)
 
 
 @pytest.fixture
@@ -126,12 +135,13 @@ def clean_settings(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
 
 
-@pytest.fixture
-def stage(clean_settings, tmp_path, monkeypatch):
+@pytest.fixture(params=list(ForgeKind), ids=str)
+def stage(request, clean_settings, tmp_path, monkeypatch):
     with ExitStack() as stack:
-        stage = Stage(tmp_path, stack)
-        for name, value in stage.github.environment(tmp_path).items():
+        stage = Stage(request.param, tmp_path, stack)
+        for name, value in stage.forge.environment(tmp_path).items():
             monkeypatch.setenv(name, value)
+        monkeypatch.setenv(f"CORALBOT_{request.param.upper()}__THROTTLE_WRITES", "false")
         stage.start_in_process(stack)
         yield stage
 
@@ -150,14 +160,13 @@ class SetModel:
 
 @pytest.fixture
 def model(stage, monkeypatch):
-    """A label model whose tags the repository has. Its many writes skip PyGithub's pause of a second."""
+    """A label model whose tags the repository has."""
     model, tags = SetModel(), ["area/auth", "bug", "area/search"]
     for name in tags:
-        stage.github.create_label(stage.repo, name)
+        stage.forge.create_label(stage.repo, name)
     monkeypatch.setattr(Labeller, "forecast", model.forecast)
     monkeypatch.setattr(Labeller, "tags", lambda self: tags)
     monkeypatch.setattr(Labeller, "why_off", lambda self: {})
-    monkeypatch.setattr("github.Requester.Requester._Requester__deferRequest", lambda self, verb: None)
     return model
 
 

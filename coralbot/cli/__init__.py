@@ -4,14 +4,19 @@ from typing import Any
 
 import click
 
+from coralbot.cli.backfill import backfill
 from coralbot.cli.demo import demo
 from coralbot.cli.evaluate import evaluate
 from coralbot.cli.evaluate_labels import evaluate_labels
+from coralbot.cli.explain import explain
 from coralbot.cli.glossary import glossary
 from coralbot.cli.importing import import_history
+from coralbot.cli.jobs import jobs
 from coralbot.cli.label import label
+from coralbot.cli.models import models, snapshot
 from coralbot.cli.options import data_option, tenant_option
 from coralbot.cli.serve import serve, web, worker
+from coralbot.cli.settings import settings
 from coralbot.cli.status import status
 from coralbot.cli.suggest import suggest
 from coralbot.cli.train import fit_defaults, train
@@ -56,3 +61,9 @@ main.add_command(web)
 main.add_command(worker)
 main.add_command(status)
 main.add_command(demo)
+main.add_command(backfill)
+main.add_command(explain)
+main.add_command(jobs)
+main.add_command(settings)
+main.add_command(models)
+main.add_command(snapshot)

@@ -1,18 +1,9 @@
 """The project's vocabulary: frozen values, and the rules that turn them into a graph."""
 
 from coralbot.domain.errors import UserError
-from coralbot.domain.events import (
-    Account,
-    Event,
-    Intent,
-    LabelEdit,
-    Nominee,
-    Note,
-    Plan,
-    PullRequest,
-    Quiet,
-    SubjectKind,
-)
+from coralbot.domain.events import Delivery, Event, ForgeKind, Intent, SubjectKind
+from coralbot.domain.plans import Nominee, Plan, Quiet
+from coralbot.domain.pulls import Access, Account, LabelEdit, Note, PullRequest
 from coralbot.domain.values import (
     DAY,
     LATEST_TIME,
@@ -30,10 +21,13 @@ from coralbot.domain.values import (
 __all__ = [
     "DAY",
     "LATEST_TIME",
+    "Access",
     "Account",
     "Change",
     "Comment",
+    "Delivery",
     "Event",
+    "ForgeKind",
     "Intent",
     "Label",
     "LabelEdit",

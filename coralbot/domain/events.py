@@ -1,14 +1,32 @@
-"""What the bot hears from a forge, what it reads there, and what it resolves to do."""
+"""What the bot hears from a forge."""
 
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 
-from coralbot.domain.values import Change, Person, Timestamp
+from coralbot.domain.values import Repo
+
+NO_REPO = Repo("")
+
+
+class ForgeKind(StrEnum):
+    GITHUB = "github"
+    GITLAB = "gitlab"
+
+    def tenant(self, number: int) -> str:
+        """Named after the id of a GitHub installation, or of a top-level GitLab namespace."""
+        return f"{self}-{number}"
+
+    @property
+    def unplaced(self) -> str:
+        """Stands for the tenant of an event whose webhook does not say, until the worker has asked."""
+        return self.value
 
 
 class SubjectKind(StrEnum):
     CHANGE = "change"
     WORK_ITEM = "work item"
+    REPO = "repository"
+    TENANT = "tenant"
 
 
 class Intent(IntEnum):
@@ -21,84 +39,26 @@ class Intent(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """Says that a pull request or an issue changed, and never how: the worker reads its current state."""
+    """Says that something changed, and never how: the worker reads its current state.
+
+    A repository's event has no number, and a tenant's has no repository either.
+    """
 
     tenant: str
     kind: SubjectKind
-    repo: str
-    number: int
+    repo: Repo = NO_REPO
+    number: int = 0
     intent: Intent = Intent.RECORD
 
     @property
     def subject(self) -> str:
-        return f"{self.repo}#{self.number}"
+        return f"{self.repo.name}#{self.number}" if self.number else self.repo.name or self.tenant
 
 
 @dataclass(frozen=True, slots=True)
-class Note:
-    """A comment in a pull request's conversation. `is_ours` says that the bot's account wrote it."""
+class Delivery:
+    """One authentic webhook. `name` is for people to read, as in "pull_request.opened"."""
 
-    id: int
-    body: str
-    is_ours: bool
-
-
-@dataclass(frozen=True, slots=True)
-class LabelEdit:
-    """A label put on a pull request or taken off it. A user of None is a deleted account."""
-
+    id: str
     name: str
-    at: Timestamp
-    user: Person | None
-    is_removal: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class PullRequest:
-    change: Change
-    url: str
-    notes: tuple[Note, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class Account:
-    """A person as the forge knows them today."""
-
-    person: Person
-    profile_url: str
-
-
-@dataclass(frozen=True, slots=True)
-class Nominee:
-    """A suggested reviewer whose account has been checked. `reason` is plain text."""
-
-    account: Account
-    probability: float
-    reason: str
-
-
-class Quiet(StrEnum):
-    """Why the bot writes nothing."""
-
-    NOT_ASKED = "the event calls for no suggestions"
-    CLOSED = "it is closed"
-    DRAFT = "it is a draft"
-    BY_BOT = "a bot opened it"
-    DELETED = "the comment was deleted"
-    UNDER_REVIEW = "its review has begun"
-    NOBODY = "there is nobody to name"
-    UNCHANGED = "the comment still holds"
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    """A comment to write, over the one that it `replaces` if any, or else the reason to stay quiet.
-
-    `labels` are to be added. `new_label` is to be created, and then added.
-    """
-
-    comment: str | None = None
-    replaces: int | None = None
-    quiet: Quiet | None = None
-    labels: tuple[str, ...] = ()
-    new_label: str | None = None
+    events: tuple[Event, ...] = ()

@@ -88,7 +88,10 @@ class WorkItem:
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """The whole state of one pull request. Of two states, the one with the later `updated_at` wins."""
+    """The whole state of one pull request. Of two states, the one with the later `updated_at` wins.
+
+    Each of `renames` is an old path and a new one, and `files` holds both.
+    """
 
     repo: Repo
     number: int
@@ -106,6 +109,7 @@ class Change:
     labels: tuple[Label, ...] = ()
     work_items: tuple[WorkItem, ...] = ()
     diff: str = ""
+    renames: tuple[tuple[str, str], ...] = ()
 
     @property
     def is_by_bot(self) -> bool:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from coralbot.domain import Account, LabelEdit, Person, PullRequest, Repo, WorkItem
+from coralbot.domain import Account, ForgeKind, Person, PullRequest, Repo, Timestamp, WorkItem
 from coralbot.domain.requests import Term
+from coralbot.domain.watching import HistoryPage, Listing, Standing, Touched
 
 
 class MalformedWebhook(Exception):
@@ -29,25 +30,65 @@ class RateLimited(ForgeError):
         self.seconds = seconds
 
 
-class Forge(Protocol):
+class QuotaReserved(RateLimited):
+    """The rest of the quota is kept for live events, so only backfill and sweeps must wait."""
+
+
+class Archive(Protocol):
+    """One tenant's repositories and their past. A read-only token is enough."""
+
+    def repositories(self) -> list[Listing]: ...
+
+    def repository(self, repo: Repo) -> Listing | None:
+        """Found by id, or by name where it has none. None where it is deleted or out of reach."""
+
+    def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
+        """A few seconds' work. Gives the same changes as `pull_request` does, but for diffs."""
+
+    def touched_since(self, repo: Repo, since: Timestamp) -> list[Touched]: ...
+
+
+class Forge(Archive, Protocol):
     """One tenant's view of its forge. No call retries: that is the queue's job."""
 
-    def pull_request(self, repo: str, number: int) -> PullRequest:
-        """Its current state. Its work items are bare references, and its labels bare names."""
+    @property
+    def kind(self) -> ForgeKind: ...
+
+    def standing(self) -> Standing: ...
+
+    def pull_request(self, repo: Repo, number: int) -> PullRequest:
+        """Its current state. Its work items are bare references, and each label says who last applied it."""
 
     def work_items(self, key: str) -> list[WorkItem]:
         """The item and its ancestors as they are now, or nothing where the bot cannot see it."""
 
-    def reader(self, pull: PullRequest, person: Person) -> Account | None:
-        """This person's account, if it is still theirs and can read the pull request."""
+    def read_file(
+        self, repo: Repo, paths: Sequence[str], branch: str | None = None
+    ) -> tuple[str, bytes] | None:
+        """The first of the paths that exists, with its content. With no branch, on the default one."""
+
+    def account(self, repo: Repo, person: Person) -> Account | None:
+        """Found by id, under today's login, or by login where there is no id.
+
+        None where the account is gone, or belongs to another host. Unknown access is no access.
+        """
+
+    def busy(self, people: Sequence[Person]) -> set[str]:
+        """The keys of those whose status says that they are busy. Empty where the forge will not tell."""
+
+    def members(self, repo: Repo, owner: str) -> list[Person]:
+        """Those whom "@user", "@org/team", "@group", "@@maintainer" or an email address stands for."""
 
     def post_comment(self, pull: PullRequest, body: str) -> int:
         """Returns the new comment's id."""
 
     def edit_comment(self, pull: PullRequest, comment_id: int, body: str) -> None: ...
 
-    def label_edits(self, pull: PullRequest) -> list[LabelEdit]:
-        """Every adding and removing of a label on it, oldest first."""
+    def react(self, pull: PullRequest, comment_id: int, is_understood: bool) -> None:
+        """A thumb up, or a confused face. Safe to repeat."""
+
+    def request_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> list[Person]:
+        """Keeps the present reviewers. Returns those whom the forge did add."""
 
     def repo_labels(self, repo: Repo) -> list[Term]:
         """The labels that can be applied now, with their descriptions."""
@@ -57,3 +98,15 @@ class Forge(Protocol):
 
     def add_labels(self, pull: PullRequest, names: Sequence[str]) -> None:
         """Leaves its other labels as they are."""
+
+
+class Host(Protocol):
+    """One GitHub App or one GitLab account, across its tenants."""
+
+    def tenants(self) -> list[str]: ...
+
+    def tenant_of(self, repo: Repo) -> str | None:
+        """None where the repository is out of reach."""
+
+    def forge(self, tenant: str) -> Forge:
+        """Keep it: it holds the tenant's token and the times of its writes."""

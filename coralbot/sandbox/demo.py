@@ -16,9 +16,9 @@ from coralbot.domain import Change, UserError
 from coralbot.domain.requests import Term
 from coralbot.forges.github.names import tenant_name
 from coralbot.sandbox.github.sandbox import GitHubSandbox
-from coralbot.sandbox.github.state import INSTALLATION_ID, Pull
 from coralbot.sandbox.loopback import LOOPBACK, free_port
 from coralbot.sandbox.rehearsal import Rehearsal, hold_back_newest
+from coralbot.sandbox.state import INSTALLATION_ID, Pull
 from coralbot.storage.instance import Instance
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder

@@ -32,10 +32,10 @@ def ranking(stage):
 
 def best_reviewer(stage, pull):
     """Leaves the pull request ready, with its webhook unsent."""
-    stage.github.set_draft(pull, True)
+    stage.forge.set_draft(pull, True)
     stage.settle()
-    stage.github.set_draft(pull, False)
-    return stage.github.state.user(ranking(stage)[0])
+    stage.forge.set_draft(pull, False)
+    return stage.forge.state.user(ranking(stage)[0])
 
 
 def add_expert(stage, person, pull):
@@ -61,7 +61,7 @@ def test_a_new_pull_request_gets_the_three_best_names_as_links(stage):
 
     names = named(stage, pull)
     assert names == ranking(stage)[:3] and "dev-2" not in names
-    assert f"[{names[0]}]({stage.github.url}/{names[0]})" in pull.comments[0].body
+    assert f"[{names[0]}]({stage.forge.url}/{names[0]})" in pull.comments[0].body
     assert "@" not in pull.comments[0].body
     assert stage.jobs.counts() == JobCounts(pending=0, done=1, failed=0)
 
@@ -69,9 +69,9 @@ def test_a_new_pull_request_gets_the_three_best_names_as_links(stage):
 def test_redelivery_and_a_push_that_changes_no_name_write_nothing(stage):
     pull = stage.open_pull()
     stage.settle()
-    stage.github.outbox += stage.sent
+    stage.forge.outbox += stage.sent
     stage.settle()
-    stage.github.push(pull, AUTH_FILES)
+    stage.forge.push(pull, AUTH_FILES)
     stage.settle()
 
     assert stage.jobs.counts().done == 3
@@ -81,7 +81,7 @@ def test_redelivery_and_a_push_that_changes_no_name_write_nothing(stage):
 def test_a_push_to_other_files_edits_the_comment_in_place(stage):
     pull = stage.open_pull()
     stage.settle()
-    stage.github.push(pull, SEARCH_FILES)
+    stage.forge.push(pull, SEARCH_FILES)
     stage.settle()
 
     assert named(stage, pull) == ranking(stage)[:3]
@@ -94,17 +94,17 @@ def test_a_draft_gets_its_comment_once_it_is_ready(stage):
     assert pull.comments == []
 
     for is_draft in (False, True, False):
-        stage.github.set_draft(pull, is_draft)
+        stage.forge.set_draft(pull, is_draft)
         stage.settle()
     assert stage.writes == ["POST"]
 
 
 def test_a_late_opened_event_for_a_closed_pull_request_writes_nothing(stage):
     pull = stage.open_pull()
-    late = stage.github.outbox.pop()
-    stage.github.close(pull, is_merged=True)
+    late = stage.forge.outbox.pop()
+    stage.forge.close(pull, is_merged=True)
     stage.settle()
-    stage.github.outbox.append(late)
+    stage.forge.outbox.append(late)
     stage.settle()
 
     assert stage.writes == []
@@ -120,8 +120,8 @@ def test_a_bots_pull_request_gets_nothing(stage):
 def test_a_deleted_comment_is_not_posted_again(stage):
     pull = stage.open_pull()
     stage.settle()
-    stage.github.delete_comment(pull, pull.comments[0], "dev-2")
-    stage.github.set_draft(pull, False)
+    stage.forge.delete_comment(pull, pull.comments[0], "dev-2")
+    stage.forge.set_draft(pull, False)
     stage.worker = stage.new_worker(stage.data)
     stage.settle()
     assert pull.comments == []
@@ -129,10 +129,10 @@ def test_a_deleted_comment_is_not_posted_again(stage):
 
 def test_a_review_on_an_old_pull_request_is_recorded_without_a_comment(stage):
     pull = stage.open_pull()
-    stage.github.outbox.clear()
-    stage.github.review(pull, "dev-7")
+    stage.forge.outbox.clear()
+    stage.forge.review(pull, "dev-7")
     stage.settle()
-    stage.github.push(pull, SEARCH_FILES)
+    stage.forge.push(pull, SEARCH_FILES)
     stage.settle()
 
     assert [person.login for person in stage.graph.changes()[-1].reviewers] == ["dev-7"]
@@ -142,7 +142,7 @@ def test_a_review_on_an_old_pull_request_is_recorded_without_a_comment(stage):
 @pytest.mark.parametrize("login", ["dev-3", "another-app[bot]"])
 def test_someone_elses_copy_of_the_marker_is_left_alone(stage, login):
     pull = stage.open_pull()
-    copy = stage.github.comment(pull, login, MARKER)
+    copy = stage.forge.comment(pull, login, MARKER)
     stage.settle()
     assert copy.body == MARKER and len(stage.bot_comments(pull)) == 1
 
@@ -150,8 +150,8 @@ def test_someone_elses_copy_of_the_marker_is_left_alone(stage, login):
 def test_a_post_that_fails_after_succeeding_is_found_on_the_second_page(stage):
     pull = stage.open_pull()
     for _ in range(130):
-        stage.github.comment(pull, "dev-3", "A remark")
-    del stage.github.outbox[1:]
+        stage.forge.comment(pull, "dev-3", "A remark")
+    del stage.forge.outbox[1:]
     stage.tamper = lambda reply: request.method == "POST" and "comments" in request.path and ("", 502)
     stage.settle()
     assert stage.jobs.counts().pending == 1
@@ -160,8 +160,8 @@ def test_a_post_that_fails_after_succeeding_is_found_on_the_second_page(stage):
     assert stage.writes == ["POST"]
     assert stage.jobs.counts() == JobCounts(pending=0, done=1, failed=0)
 
-    stage.github.delete_comment(pull, stage.bot_comments(pull)[0], "dev-2")
-    stage.github.set_draft(pull, False)
+    stage.forge.delete_comment(pull, stage.bot_comments(pull)[0], "dev-2")
+    stage.forge.set_draft(pull, False)
     stage.settle()
     assert stage.bot_comments(pull) == []
 

@@ -35,7 +35,7 @@ def test_a_job_that_keeps_failing_is_set_aside_until_its_event_is_redelivered(st
     assert "No luck" in json.loads(stage.status("--json"))["failed_jobs"][0]["cause"]
 
     stage.tamper = lambda reply: None
-    stage.github.outbox += stage.sent
+    stage.forge.outbox += stage.sent
     stage.settle()
     assert stage.jobs.counts() == DONE
 
@@ -68,8 +68,8 @@ def test_a_rate_limit_postpones_without_using_up_attempts(stage, code, message, 
 def test_a_revoked_token_is_replaced(stage):
     pull = stage.open_pull()
     stage.settle()
-    stage.github.state.token_expiries.clear()
-    stage.github.close(pull, is_merged=True)
+    stage.forge.state.token_expiries.clear()
+    stage.forge.close(pull, is_merged=True)
     stage.settle()
     stage.wait_out(10)
     assert stage.graph.changes()[0].is_merged
@@ -77,7 +77,7 @@ def test_a_revoked_token_is_replaced(stage):
 
 def test_a_job_that_keeps_killing_the_worker_is_set_aside(stage):
     stage.open_pull()
-    stage.github.deliver(stage.webhook_url)
+    stage.forge.deliver(stage.webhook_url)
     for _ in range(MAX_ATTEMPTS):
         stage.jobs.claim(time.time())
     stage.settle()

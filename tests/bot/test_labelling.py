@@ -68,7 +68,7 @@ def test_a_new_pull_request_gets_a_forecast_and_labels_that_are_never_learned_fr
     assert "**Suggested reviewers**" in comment(stage, pull)
     assert "- `area/auth` (95%)\n- `bug` (60%)\n\n**Review effort:** 75% chance" in comment(stage, pull)
 
-    stage.github.label(pull, "dev-3", "bug")
+    stage.forge.label(pull, "dev-3", "bug")
     stage.settle()
     (lesson,) = requests_from(stage.graph.changes()[-1:], LATEST_TIME, frozenset())
     assert (lesson.tags, list(lesson.bot_tags)) == (("bug",), BOTH)
@@ -78,8 +78,8 @@ def test_redelivery_and_drifting_figures_write_nothing(stage, model):
     pull = opened(stage)
     writes = stage.writes
     model.answer = Forecast((("area/auth", 0.91), ("bug", 0.64)), 0.72)
-    stage.github.outbox += stage.sent
-    stage.github.push(pull, pull.files)
+    stage.forge.outbox += stage.sent
+    stage.forge.push(pull, pull.files)
     stage.settle()
     assert stage.writes == writes
 
@@ -92,9 +92,7 @@ def test_a_forecast_is_posted_with_nobody_to_name(stage, model):
 
 def test_a_label_that_a_person_adds_between_the_read_and_the_write_stays(stage, model):
     pull = stage.open_pull()
-    stage.tamper = lambda reply: (
-        request.path.endswith("/events") and stage.github.label(pull, "dev-3", "hold")
-    )
+    stage.tamper = lambda reply: request.path.endswith("/events") and stage.forge.label(pull, "dev-3", "hold")
     stage.settle()
     assert names(pull) == ["hold", *BOTH]
 
@@ -102,14 +100,14 @@ def test_a_label_that_a_person_adds_between_the_read_and_the_write_stays(stage, 
 def test_a_removed_label_stays_off_across_pushes_restarts_and_retraining(stage, model):
     pull = opened(stage)
     for name in BOTH:
-        stage.github.unlabel(pull, "dev-3", name)
-    stage.github.push(pull, SEARCH_FILES)
+        stage.forge.unlabel(pull, "dev-3", name)
+    stage.forge.push(pull, SEARCH_FILES)
     stage.settle()
     assert names(pull) == []
 
     restart(stage)
     model.answer = Forecast((("area/auth", 1.0), ("area/search", 0.9)), 1.0)
-    stage.github.set_draft(pull, False)
+    stage.forge.set_draft(pull, False)
     stage.settle()
     assert names(pull) == ["area/search"]
 
@@ -119,7 +117,7 @@ def test_a_label_removed_while_the_worker_lay_dead_stays_off(stage, model, monke
     pull = stage.open_pull()
     with pytest.raises(SystemExit):
         stage.settle()
-    stage.github.unlabel(pull, "dev-3", "area/auth")
+    stage.forge.unlabel(pull, "dev-3", "area/auth")
     restart(stage)
     stage.settle()
     assert names(pull) == [IN_DEPTH] and len(stage.bot_comments(pull)) == 1
@@ -128,7 +126,7 @@ def test_a_label_removed_while_the_worker_lay_dead_stays_off(stage, model, monke
 def test_a_label_that_was_deleted_is_not_applied_or_created_again(stage, model):
     assert names(opened(stage)) == BOTH
     for name in BOTH:
-        stage.github.delete_label(stage.repo, name)
+        stage.forge.delete_label(stage.repo, name)
     assert names(opened(stage, 1001)) == []
 
     restart(stage)
@@ -146,12 +144,12 @@ def test_a_worker_that_dies_after_creating_its_label_still_creates_it_once(stage
     stage.settle()
     assert names(pull) == BOTH
 
-    stage.github.delete_label(stage.repo, IN_DEPTH)
+    stage.forge.delete_label(stage.repo, IN_DEPTH)
     assert names(opened(stage, 1001)) == ["area/auth"]
 
 
 def test_an_archived_label_is_not_applied(stage, model):
-    stage.github.create_label(stage.repo, IN_DEPTH)
+    stage.forge.create_label(stage.repo, IN_DEPTH)
     for name in BOTH:
         stage.repo.find_label(name).archived_at = 1
     assert names(opened(stage)) == [] and stage.jobs.counts().pending == 0
@@ -160,7 +158,7 @@ def test_an_archived_label_is_not_applied(stage, model):
 def test_a_label_is_found_on_a_later_page_and_in_other_letter_case(stage, model):
     stage.repo.labels.clear()
     for name in [*(f"release {number}" for number in range(120)), "Area/Auth"]:
-        stage.github.create_label(stage.repo, name)
+        stage.forge.create_label(stage.repo, name)
     pull = opened(stage)
     assert names(pull) == ["Area/Auth", IN_DEPTH] and "`bug`" not in comment(stage, pull)
 
@@ -168,10 +166,10 @@ def test_a_label_is_found_on_a_later_page_and_in_other_letter_case(stage, model)
 def test_stray_events_do_not_label_an_old_pull_request(stage, model):
     pull = stage.open_pull()
     pull.created_at -= 30 * DAY
-    stage.github.outbox.clear()
-    stage.github.label(pull, "dev-3", "hold")
+    stage.forge.outbox.clear()
+    stage.forge.label(pull, "dev-3", "hold")
     stage.settle()
-    stage.github.push(pull, SEARCH_FILES)
+    stage.forge.push(pull, SEARCH_FILES)
     stage.settle()
     assert names(pull) == ["hold"]
 
@@ -211,7 +209,7 @@ def test_a_failing_model_leaves_the_comment_and_shows_in_status_until_it_works(s
 
 def test_a_job_that_keeps_killing_the_worker_goes_on_without_the_model(stage, model):
     pull = stage.open_pull()
-    stage.github.deliver(stage.webhook_url)
+    stage.forge.deliver(stage.webhook_url)
     stage.jobs.fail(stage.jobs.claim(time.time()), "an earlier, ordinary failure", retry_at=0)
     for _ in range(MAX_DEATHS_WITH_FORECAST):
         stage.jobs.claim(time.time())
@@ -222,7 +220,7 @@ def test_a_job_that_keeps_killing_the_worker_goes_on_without_the_model(stage, mo
 def test_recorded_labels_outlast_a_failure_to_read_who_applied_them(stage, model):
     pull = opened(stage)
     stage.tamper = lambda response: ({"message": "Bad gateway"}, 502) if "/events" in request.path else None
-    stage.github.review(pull, "dev-1")
+    stage.forge.review(pull, "dev-1")
     stage.settle()
     assert sorted(label.name for label in stage.graph.changes()[-1].labels) == BOTH
 
@@ -256,7 +254,7 @@ def write_beaten_bundle(path):
     ],
 )
 def test_with_no_usable_model_there_are_reviewers_alone_and_status_says_why(stage, write_bundle, reason):
-    stage.github.create_label(stage.repo, "bug")
+    stage.forge.create_label(stage.repo, "bug")
     if write_bundle:
         tenant = stage.data.tenant(TENANT)
         tenant.bundles.mkdir()

@@ -37,7 +37,7 @@ def test_a_worker_killed_between_posting_and_finishing_leaves_exactly_one_commen
     pull = stage.open_pull()
     with stage.running("worker") as worker:
         signal_while_posting(stage, worker, signal.SIGKILL)
-        stage.github.deliver(stage.webhook_url)
+        stage.forge.deliver(stage.webhook_url)
         assert worker.wait(120) == -signal.SIGKILL
     assert len(pull.comments) == 1 and stage.jobs.counts().pending == 1
 
@@ -51,7 +51,7 @@ def test_sigterm_finishes_the_job_in_hand_and_takes_no_other(stage):
     stage.load_history()
     stage.open_pull(1000)
     stage.open_pull(1001)
-    stage.github.deliver(stage.webhook_url)
+    stage.forge.deliver(stage.webhook_url)
     with stage.running("worker") as worker:
         signal_while_posting(stage, worker, signal.SIGTERM)
         assert worker.wait(120) == 0
@@ -81,14 +81,14 @@ def test_serve_comments_restarts_a_killed_worker_and_never_imports_torch(stage):
         chunked = requests.post(url, iter([b" " * MAX_BODY_BYTES, b"{}"]), timeout=60)
         assert chunked.status_code == 413
         pull = stage.open_pull()
-        assert stage.github.deliver(url)[0] == 202
+        assert stage.forge.deliver(url)[0] == 202
         eventually(lambda: stage.jobs.counts().done)
 
     assert len(pull.comments) == 1 and serve.returncode == 0
     imported = set(re.findall(r"\| +(\w+)", log.read_text()))
     assert {"gunicorn", "github", "numpy"} <= imported
     assert not imported & {"onnxruntime", "torch", "torch_geometric", "transformers"}
-    secrets = [stage.github.webhook_secret, *stage.github.state.token_expiries]
+    secrets = [stage.forge.webhook_secret, *stage.forge.state.token_expiries]
     assert not any(secret in log.read_text() for secret in secrets)
 
 

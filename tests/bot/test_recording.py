@@ -16,7 +16,7 @@ def item_edges(graph, relation):
 
 
 def test_reviews_comments_and_the_merge_are_recorded(stage):
-    github, pull = stage.github, stage.open_pull(is_draft=True)
+    github, pull = stage.forge, stage.open_pull(is_draft=True)
     github.review(pull, "dev-3", "CHANGES_REQUESTED")
     github.review(pull, "dev-4", "PENDING")
     github.review(pull, "linter[bot]")
@@ -42,8 +42,8 @@ def test_reviews_comments_and_the_merge_are_recorded(stage):
 def test_every_page_of_files_and_reviews_is_read(stage):
     pull = stage.open_pull(files=[f"src/file_{number}.py" for number in range(450)], is_draft=True)
     for _ in range(101):
-        stage.github.review(pull, "dev-3", "COMMENTED")
-    del stage.github.outbox[1:]
+        stage.forge.review(pull, "dev-3", "COMMENTED")
+    del stage.forge.outbox[1:]
     stage.settle()
 
     (change,) = stage.graph.changes()
@@ -51,7 +51,7 @@ def test_every_page_of_files_and_reviews_is_read(stage):
 
 
 def test_linked_issues_follow_their_edits_parents_and_deletion(stage):
-    github = stage.github
+    github = stage.forge
     issue = github.open_issue(stage.repo, 7, "dev-3", "Tokens", "")
     epic = github.open_issue(github.add_repo("example/Plans", []), 1, "dev-3", "Security", "")
     stage.open_pull(body="Fixes #7, and closes example/unseen#3")
@@ -71,14 +71,14 @@ def test_linked_issues_follow_their_edits_parents_and_deletion(stage):
 
 
 def test_an_issue_that_nothing_links_to_costs_no_request(stage):
-    stage.github.open_issue(stage.repo, 7, "dev-3", "Tokens", "")
+    stage.forge.open_issue(stage.repo, 7, "dev-3", "Tokens", "")
     stage.settle()
     assert stage.jobs.counts().done == 1 and stage.exchanges == []
 
 
 def busy_day(stage):
     """Yields after each thing that someone does."""
-    github = stage.github
+    github = stage.forge
     issues = [
         github.open_issue(stage.repo, n, "dev-3", f"Broken {word}", "") for n, word in enumerate("xyz", 1)
     ]
@@ -100,10 +100,10 @@ def busy_day(stage):
 def test_late_shuffled_and_repeated_events_give_the_graph_of_a_fresh_import(stage, seed):
     rng, late = random.Random(seed), []
     for _ in busy_day(stage):
-        late += stage.github.outbox
-        stage.github.outbox = rng.choices(late, k=2)
+        late += stage.forge.outbox
+        stage.forge.outbox = rng.choices(late, k=2)
         stage.settle()
-    stage.github.outbox = rng.sample(late, len(late))
+    stage.forge.outbox = rng.sample(late, len(late))
     stage.settle()
 
     fresh = DataFolder(stage.folder / "fresh")
@@ -125,7 +125,7 @@ def test_patches_become_the_diff_and_a_binary_file_has_none(stage):
 
 
 def test_each_label_is_recorded_with_who_last_applied_it(stage):
-    github, pull = stage.github, stage.open_pull(is_draft=True)
+    github, pull = stage.forge, stage.open_pull(is_draft=True)
     for name in ("bug", "docs", "renamed since"):
         github.label(pull, "coralbot[bot]", name)
     github.unlabel(pull, "dev-3", "bug")
@@ -141,15 +141,15 @@ def test_each_label_is_recorded_with_who_last_applied_it(stage):
 
 
 def test_label_descriptions_cost_one_request_a_day_and_a_bare_pull_request_none(stage):
-    label = stage.github.create_label(stage.repo, "bug", "A fault")
+    label = stage.forge.create_label(stage.repo, "bug", "A fault")
     pull = stage.open_pull(is_draft=True)
     stage.settle()
     label.description = "Something is broken"
-    stage.github.review(pull, "dev-3")
+    stage.forge.review(pull, "dev-3")
     stage.settle()
     assert stage.graph.label_descriptions() == [Term("bug", "A fault")]
 
-    stage.github.review(pull, "dev-4")
+    stage.forge.review(pull, "dev-4")
     stage.wait_out(DAY)
     assert stage.graph.label_descriptions() == [Term("bug", "Something is broken")]
     asked = [seen.path.rpartition("/")[2] for seen in stage.exchanges]

@@ -10,7 +10,7 @@ from coralbot.forges.github import replies
 from coralbot.forges.github.client import PERMISSIONS, GitHubApp
 from coralbot.forges.github.events import INTENTS, is_authentic
 from coralbot.forges.github.names import MAX_LINKED_ISSUES, closed_issues
-from coralbot.forges.github.patches import MAX_DIFF_CHARACTERS, bounded_diff
+from coralbot.forges.patches import MAX_DIFF_CHARACTERS, bounded_diff
 from coralbot.forges.protocol import ForgeError
 from coralbot.models.labels.changes import paths_in
 from coralbot.sandbox.demo import TENANT
@@ -51,7 +51,7 @@ def test_linked_issues_are_bounded():
 
 
 def test_a_rename_counts_both_paths(stage):
-    pull = msgspec.convert(stage.github.shapes.pull(stage.open_pull()), replies.Pull)
+    pull = msgspec.convert(stage.forge.shapes.pull(stage.open_pull()), replies.Pull)
     change = replies.to_change(pull, [replies.File("new/a.py", "old/a.py")], [], [], [])
     assert change.files == ("new/a.py", "old/a.py")
 

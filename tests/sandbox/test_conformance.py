@@ -66,7 +66,7 @@ def schemas(shared):
 
 
 def do_everything(stage):
-    github = stage.github
+    github = stage.forge
     stage.load_history()
     issue, epic, gone = (
         github.open_issue(stage.repo, number, "dev-3", "Tokens", "Slow") for number in (1, 2, 3)
@@ -97,9 +97,9 @@ def test_every_payload_request_and_reply_fits_githubs_schemas(stage, model, sche
 
     assert [fault for delivery in stage.sent for fault in schemas.delivery_faults(delivery)] == []
     assert [fault for seen in stage.exchanges for fault in schemas.exchange_faults(seen)] == []
-    routes = stage.github.app.url_map.bind("")
+    routes = stage.forge.app.url_map.bind("")
     used = {routes.match("/api/v3" + seen.path, seen.method)[0] for seen in stage.exchanges}
-    assert used == set(stage.github.app.view_functions) - {"static"}
+    assert used == set(stage.forge.app.view_functions) - {"static"}
 
 
 def test_the_check_can_fail(stage, schemas):

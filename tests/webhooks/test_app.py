@@ -25,7 +25,7 @@ def post(stage):
     def post(payload, event="pull_request", signature=None):
         body = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
         if signature is None:
-            signature = "sha256=" + hmac.digest(stage.github.webhook_secret.encode(), body, "sha256").hex()
+            signature = "sha256=" + hmac.digest(stage.forge.webhook_secret.encode(), body, "sha256").hex()
         headers = {"X-GitHub-Event": event, "X-Hub-Signature-256": signature}
         given = {name: value for name, value in headers.items() if value}
         return client.post("/webhooks/github", data=body, headers=given).status_code
@@ -96,8 +96,8 @@ def test_deliveries_at_the_same_moment_are_all_stored(stage):
     for number in range(1, 41):
         stage.open_pull(number)
     with ThreadPoolExecutor(8) as pool:
-        secret = stage.github.webhook_secret
-        replies = list(pool.map(lambda each: each.send(stage.webhook_url, secret), stage.github.outbox))
+        secret = stage.forge.webhook_secret
+        replies = list(pool.map(lambda each: each.send(stage.webhook_url, secret), stage.forge.outbox))
     assert {reply.status_code for reply in replies} == {202}
     assert stage.jobs.counts().pending == 40
 

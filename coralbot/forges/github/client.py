@@ -7,7 +7,7 @@ from urllib.parse import quote, urljoin
 
 from github import Auth, GithubIntegration
 
-from coralbot.config import GitHubSettings
+from coralbot.config.github import GitHubSettings
 from coralbot.domain import Account, LabelEdit, Note, Person, PullRequest, Repo, WorkItem
 from coralbot.domain.requests import Term
 from coralbot.forges.github import replies

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from coralbot import domain
 from coralbot.forges.github.names import closed_issues, issue_key, repo_of
-from coralbot.forges.github.patches import bounded_diff
+from coralbot.forges.patches import bounded_diff
 
 # GitHub shows every deleted account as this one user.
 _GHOST = "ghost"

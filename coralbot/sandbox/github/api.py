@@ -13,7 +13,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
 from coralbot.sandbox.github.shapes import API_PATH, Json, iso
-from coralbot.sandbox.github.state import APP_ID, INSTALLATION_ID, Issue, Pull, Repo
+from coralbot.sandbox.state import APP_ID, INSTALLATION_ID, Issue, Pull, Repo
 
 if TYPE_CHECKING:
     from coralbot.sandbox.github.sandbox import GitHubSandbox

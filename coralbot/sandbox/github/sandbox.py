@@ -12,7 +12,7 @@ from flask import Flask
 from coralbot.sandbox.github.api import add_routes
 from coralbot.sandbox.github.deliveries import Delivery
 from coralbot.sandbox.github.shapes import API_PATH, Json, Shapes, head_sha
-from coralbot.sandbox.github.state import (
+from coralbot.sandbox.state import (
     APP_ID,
     INSTALLATION_ID,
     Comment,

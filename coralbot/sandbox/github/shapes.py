@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from coralbot.domain import Timestamp
-from coralbot.sandbox.github.state import (
+from coralbot.sandbox.state import (
     APP_ID,
     APP_SLUG,
     Comment,

@@ -1,0 +1,7 @@
+"""Scheduled training."""
+
+from pydantic import BaseModel
+
+
+class TrainingSettings(BaseModel, extra="forbid", frozen=True):
+    pass

@@ -1,0 +1,63 @@
+"""What the bot reads on a forge about one pull request, and about the people whom it might name."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from coralbot.domain.values import Change, Person, Timestamp
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """A public comment in a pull request's conversation. `is_ours` says that the bot's account wrote it."""
+
+    id: int
+    body: str
+    is_ours: bool
+    author: Person | None = None
+    at: Timestamp = 0
+    is_edited: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class LabelEdit:
+    """A label put on a pull request or taken off it. A user of None is a deleted account."""
+
+    name: str
+    at: Timestamp
+    user: Person | None
+    is_removal: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class PullRequest:
+    """`requested` are asked to review it now. `withdrawn` once were, and declined or were removed.
+
+    `is_partial` says that the forge cut the list of files short, and `is_locked` that nothing can be
+    written, as in an archived repository.
+    """
+
+    change: Change
+    url: str
+    notes: tuple[Note, ...] = ()
+    label_edits: tuple[LabelEdit, ...] = ()
+    requested: tuple[Person, ...] = ()
+    withdrawn: tuple[Person, ...] = ()
+    base_branch: str = ""
+    is_partial: bool = False
+    is_locked: bool = False
+
+
+class Access(IntEnum):
+    NONE = 0
+    READ = 1
+    WRITE = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    """A person as the forge knows them today, with what they may do in one repository."""
+
+    person: Person
+    profile_url: str
+    access: Access = Access.WRITE
+    is_active: bool = True

@@ -1,0 +1,46 @@
+"""What a forge says of a tenant and its repositories, and of their past."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from coralbot.domain.values import Change, Repo, Timestamp, WorkItem
+
+
+class Standing(StrEnum):
+    ACTIVE = "active"
+    SUSPENDED = "suspended"
+    REMOVED = "removed"
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """A repository as it is now, and the tenant that it now belongs to."""
+
+    repo: Repo
+    tenant: str
+    is_archived: bool = False
+    last_activity: Timestamp | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryPage:
+    """Some pull requests, newest first, each label with who applied it.
+
+    `work_items` are their linked issues and those issues' ancestors. `cursor` leads to the next page,
+    also after a restart, and is None on the last. `total` counts the repository's pull requests, if known.
+    """
+
+    changes: tuple[Change, ...]
+    work_items: tuple[WorkItem, ...] = ()
+    cursor: str | None = None
+    total: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Touched:
+    """A pull request or an issue that changed lately."""
+
+    number: int
+    is_change: bool
+    created_at: Timestamp
+    updated_at: Timestamp

@@ -1,0 +1,169 @@
+"""What a sandbox holds, whichever forge it plays."""
+
+from dataclasses import dataclass, field
+from itertools import count
+
+from coralbot.domain import Timestamp
+from coralbot.domain.watching import Standing
+
+DEFAULT_BRANCH = "main"
+
+
+@dataclass(eq=False)
+class User:
+    id: int
+    login: str
+    is_bot: bool = False
+    is_blocked: bool = False
+    is_busy: bool = False
+
+
+@dataclass(eq=False)
+class Owner:
+    """An organisation with the App installed, or a top-level group that the bot's account has joined.
+
+    Until `limited_until`, every request about it meets a rate limit.
+    """
+
+    id: int
+    account: User
+    standing: Standing = Standing.ACTIVE
+    teams: dict[str, set[User]] = field(default_factory=dict)
+    limited_until: float = 0
+
+
+@dataclass(eq=False)
+class Comment:
+    """A user of None, here and below, is a deleted account."""
+
+    id: int
+    user: User | None
+    body: str
+    created_at: Timestamp
+    edited_at: Timestamp | None = None
+    reactions: list[tuple[User, str]] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Review:
+    id: int
+    user: User | None
+    state: str
+    submitted_at: Timestamp | None
+
+
+@dataclass(eq=False)
+class Label:
+    id: int
+    name: str
+    description: str | None = None
+    archived_at: Timestamp | None = None
+
+
+@dataclass(eq=False)
+class IssueEvent:
+    """It keeps the name that its label had at the time."""
+
+    id: int
+    user: User | None
+    event: str
+    label_name: str
+    created_at: Timestamp
+
+
+@dataclass(eq=False)
+class ReviewRequest:
+    id: int
+    user: User
+    reviewer: User
+    is_removal: bool
+    created_at: Timestamp
+
+
+@dataclass(eq=False)
+class Repo:
+    """`collaborators` may write, and `readers` only read. `files` are by branch and then by path."""
+
+    id: int
+    full_name: str
+    owner: Owner
+    collaborators: set[User] = field(default_factory=set)
+    readers: set[User] = field(default_factory=set)
+    is_private: bool = True
+    is_archived: bool = False
+    former_names: list[str] = field(default_factory=list)
+    files: dict[str, dict[str, bytes]] = field(default_factory=dict)
+    issues: dict[int, "Issue"] = field(default_factory=dict)
+    labels: list[Label] = field(default_factory=list)
+
+    def find_label(self, name: str) -> Label | None:
+        return next((label for label in self.labels if label.name.lower() == name.lower()), None)
+
+
+@dataclass(eq=False)
+class Issue:
+    id: int
+    repo: Repo
+    number: int
+    user: User | None
+    title: str
+    body: str
+    created_at: Timestamp
+    updated_at: Timestamp
+    closed_at: Timestamp | None = None
+    comments: list[Comment] = field(default_factory=list)
+    labels: list[Label] = field(default_factory=list)
+    events: list[IssueEvent] = field(default_factory=list)
+    parent: "Issue | None" = None
+    is_deleted: bool = False
+
+
+@dataclass(eq=False)
+class Pull(Issue):
+    """As on GitHub, a pull request is also an issue. A file with no patch is binary or huge.
+
+    `renamed_from` gives the old path of each moved file. `fork_files` are what the change itself would write.
+    """
+
+    files: list[str] = field(default_factory=list)
+    patches: dict[str, str] = field(default_factory=dict)
+    renamed_from: dict[str, str] = field(default_factory=dict)
+    fork_files: dict[str, bytes] = field(default_factory=dict)
+    base_branch: str = DEFAULT_BRANCH
+    is_diff_ready: bool = True
+    is_draft: bool = False
+    is_merged: bool = False
+    reviews: list[Review] = field(default_factory=list)
+    review_comments: list[Comment] = field(default_factory=list)
+    requested: list[User] = field(default_factory=list)
+    review_requests: list[ReviewRequest] = field(default_factory=list)
+
+
+class State:
+    """Users, owners and repositories are each kept by their name in lower case."""
+
+    def __init__(self, bot_login: str) -> None:
+        self._ids = count(1001)
+        self.users: dict[str, User] = {}
+        self.owners: dict[str, Owner] = {}
+        self.repos: dict[str, Repo] = {}
+        self.bot = self.user(bot_login)
+
+    def new_id(self) -> int:
+        return next(self._ids)
+
+    def find_user(self, login: str) -> User | None:
+        return self.users.get(login.lower())
+
+    def user(self, login: str) -> User:
+        """The account with this login, created on first use."""
+        if login.lower() not in self.users:
+            self.users[login.lower()] = User(self.new_id(), login, is_bot=login.endswith("[bot]"))
+        return self.users[login.lower()]
+
+    def owner(self, repo_name: str) -> Owner:
+        """The owner at the top of this path, created on first use. The first has id 1."""
+        login = repo_name.partition("/")[0]
+        if login.lower() not in self.owners:
+            self.owners[login.lower()] = Owner(len(self.owners) + 1, User(self.new_id(), login))
+        return self.owners[login.lower()]
