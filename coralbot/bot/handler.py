@@ -1,13 +1,12 @@
 """One event, start to end: fetch, update the graph, decide, apply. Every step is safe to repeat."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 
 from coralbot.bot.decisions import Facts, decide, reason_for_quiet
 from coralbot.bot.labelling import Labelling
 from coralbot.config import Settings
-from coralbot.domain import Event, Nominee, Plan, PullRequest, SubjectKind, Timestamp
+from coralbot.domain import Event, Nominee, Plan, PullRequest, Repo, SubjectKind, Timestamp
 from coralbot.domain.balance import RECENT, balance
 from coralbot.domain.requests import Forecast
 from coralbot.forges.protocol import Forge
@@ -39,6 +38,9 @@ class Handler:
             return self._refresh_work_item(event.subject.lower())
         return self._pull_request_changed(event, now, may_forecast)
 
+    def forget(self, repo: Repo | None) -> None:
+        """Drop what is cached of one repository, or of all."""
+
     def _refresh_work_item(self, key: str) -> str:
         if not self._graph.has_work_item(key):
             return "skipped, as no pull request leads to it"
@@ -47,10 +49,7 @@ class Handler:
 
     def _pull_request_changed(self, event: Event, now: Timestamp, may_forecast: bool) -> str:
         pull = self._forge.pull_request(event.repo, event.number)
-        # New labels go in once it is known who applied them, which the comment does not wait for.
-        names = {label.name for label in pull.change.labels}
-        known = tuple(label for label in self._graph.labels_of(pull.change) if label.name in names)
-        self._graph.put_changes([replace(pull.change, labels=known)])
+        self._graph.put_changes([pull.change])
         for link in pull.change.work_items:
             self._refresh_work_item(link.key)
 
@@ -76,9 +75,9 @@ class Handler:
         ranked = self._recommender.suggest(pull.change, now, MAX_CANDIDATES)
         times_named = self._named.elsewhere(self._tenant, pull.change, since=now - RECENT)
         for suggestion in balance(ranked, times_named, self._settings.reviewers.load_balancing):
-            account = self._forge.reader(pull, suggestion.person)
+            account = self._forge.account(pull.change.repo, suggestion.person)
             # Imported history may not have known that this login is a bot's, or the author's.
-            if account and pull.change.is_peer(account.person):
+            if account and account.access and pull.change.is_peer(account.person):
                 yield suggestion.person.key, Nominee(account, suggestion.probability, suggestion.reason)
 
     def _apply(self, pull: PullRequest, plan: Plan) -> str:

@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 
 from coralbot.bot.decisions import Facts
-from coralbot.bot.label_decisions import LabelFacts, attributed, decide_labels, wanted_labels
+from coralbot.bot.label_decisions import LabelFacts, decide_labels, wanted_labels
 from coralbot.bot.messages import IN_DEPTH_DESCRIPTION
 from coralbot.config import LabelSettings
 from coralbot.domain import DAY, Change, Plan, PullRequest, Repo, Timestamp
@@ -54,9 +54,7 @@ class Labelling:
         """Record who applied the pull request's labels, and add those that are due. Returns them."""
         pull, change = facts.pull, facts.pull.change
         wanted = wanted_labels(facts, forecast, self._settings, now)
-        edits = self._forge.label_edits(pull) if wanted or change.labels else []
-        if labels := attributed(change.labels, edits):
-            self._graph.put_changes([replace(change, labels=labels)])
+        edits = pull.label_edits
         if not wanted and not self._is_stale(change.repo, now):
             return []
         existing = self._read_labels(change.repo, now)

@@ -1,4 +1,4 @@
-"""coralbot.db, which all tenants share: the job queue, and what the bot has said."""
+"""coralbot.db, which all tenants share: what the bot has said."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,8 +6,8 @@ from typing import Self
 
 from sqlite_utils import Database, Migrations
 
-from coralbot.storage.database import open_database
-from coralbot.storage.jobs import JobQueue
+from coralbot.domain import Repo
+from coralbot.storage.database import open_database, transaction
 from coralbot.storage.labelling import ForecastFailures, OwnLabels
 from coralbot.storage.named import NamedPeople
 from coralbot.storage.posted import PostedComments
@@ -17,25 +17,7 @@ migrations = Migrations("instance")
 
 
 @migrations()
-def create_queue_and_comments(db: Database) -> None:
-    db.execute("""
-        CREATE TABLE jobs (
-            id INTEGER PRIMARY KEY,
-            tenant TEXT NOT NULL,
-            kind TEXT NOT NULL,
-            repo TEXT NOT NULL COLLATE NOCASE,
-            number INTEGER NOT NULL,
-            intent INTEGER NOT NULL,
-            version INTEGER NOT NULL DEFAULT 1,  -- rises with each event that merges into the job
-            attempts INTEGER NOT NULL DEFAULT 0,
-            unfinished INTEGER NOT NULL DEFAULT 0, -- attempts in a row that have had no outcome
-            run_at REAL,                         -- null once the job is set aside as failed
-            cause TEXT,                          -- why the last attempt failed
-            UNIQUE (tenant, kind, repo, number)
-        )""")
-    db.execute("CREATE INDEX jobs_by_time ON jobs (run_at)")
-    db.execute("CREATE TABLE done_counts (tenant TEXT PRIMARY KEY, count INTEGER NOT NULL)")
-    db.execute("CREATE TABLE pauses (tenant TEXT PRIMARY KEY, until REAL NOT NULL)")
+def create_tables(db: Database) -> None:
     db.execute("""
         CREATE TABLE posted_comments (
             repo TEXT NOT NULL,
@@ -61,7 +43,7 @@ def create_queue_and_comments(db: Database) -> None:
 class Instance:
     """One connection, for one thread."""
 
-    jobs: JobQueue
+    db: Database
     comments: PostedComments
     named: NamedPeople
     own_labels: OwnLabels
@@ -80,7 +62,19 @@ class Instance:
     @classmethod
     def _at(cls, path: Path | None) -> Self:
         db = open_database(path, migrations)
-        return cls(JobQueue(db), PostedComments(db), NamedPeople(db), OwnLabels(db), ForecastFailures(db))
+        return cls(db, PostedComments(db), NamedPeople(db), OwnLabels(db), ForecastFailures(db))
+
+    def forget_repo(self, repo: Repo) -> None:
+        with transaction(self.db):
+            for table in ("posted_comments", "named", "own_labels"):
+                self.db.execute(f"DELETE FROM {table} WHERE repo = ?", [repo.key])
+
+    def forget_tenant(self, name: str) -> None:
+        with transaction(self.db):
+            for table in ("posted_comments", "own_labels", "named"):
+                sql = f"DELETE FROM {table} WHERE repo IN (SELECT repo FROM named WHERE tenant = ?)"
+                self.db.execute(sql, [name])
+            self.db.execute("DELETE FROM forecast_failures WHERE tenant = ?", [name])
 
 
 def _path(data: DataFolder) -> Path:
