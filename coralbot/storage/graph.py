@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Change, Label, Person, Repo, Timestamp, WorkItem
-from coralbot.domain.relations import Kind, Relation
+from coralbot.domain.relations import PERSON_RELATIONS, Kind, Relation
 from coralbot.domain.requests import Term
 from coralbot.storage.database import open_database, transaction
 from coralbot.storage.graph_schema import migrations
@@ -18,6 +18,15 @@ from coralbot.storage.graph_writer import GraphWriter
 from coralbot.storage.nodes import Nodes
 
 PAGE_CACHE_KIB = 131_072
+COUNTED = 1_000
+
+
+class Activity(NamedTuple):
+    """Changes reviewed, and changes and comments written. Each count stops at `COUNTED`."""
+
+    reviews: int
+    other_acts: int
+    last_review_at: Timestamp | None
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,16 @@ class Graph:
             for item in items:
                 writer.put_work_item(item)
 
+    def put_repo(self, repo: Repo, seen_at: Timestamp) -> None:
+        """A new name or visibility. An older sighting than the stored one is ignored."""
+        with transaction(self.db):
+            self.nodes.put_identity(repo, seen_at)
+
+    def remove_repo(self, repo: Repo) -> None:
+        """With its changes, and all that only they brought into the graph."""
+        with self._writer() as writer:
+            writer.remove_repo(repo)
+
     @contextmanager
     def _writer(self) -> Iterator[GraphWriter]:
         with transaction(self.db):
@@ -63,6 +82,21 @@ class Graph:
     def count_changes(self) -> int:
         return self.db.table("changes").count
 
+    def count_reviews(self) -> int:
+        """It stops counting at `COUNTED`."""
+        sql = """SELECT count(*) FROM (SELECT 1 FROM nodes CROSS JOIN edges ON target = id
+                                       WHERE kind = ? AND relation = ? LIMIT ?)"""
+        return int(self.db.execute(sql, (Kind.PERSON, Relation.REVIEWS, COUNTED)).fetchone()[0])
+
+    def activity(self, person: Person, before: Timestamp) -> Activity:
+        sql = """SELECT count(*), max(at) FROM (
+                 SELECT at FROM edges WHERE target = ? AND relation = ? AND at < ? ORDER BY at DESC LIMIT ?)"""
+        node = self.nodes.find_identity(person)
+        (writes, _), (reviews, last_review_at), (comments, _) = (
+            self.db.execute(sql, (node, how, before, COUNTED)).fetchone() for how in PERSON_RELATIONS
+        )
+        return Activity(reviews, min(writes + comments, COUNTED), last_review_at)
+
     def has_work_item(self, key: str) -> bool:
         return bool(self.nodes.find(Kind.WORK_ITEM, 0, key.lower()))
 
@@ -72,11 +106,20 @@ class Graph:
         decode = msgspec.json.Decoder(Change).decode
         return [decode(record) for (record,) in self.db.execute(sql, (before, limit))][::-1]
 
-    def labels_of(self, change: Change) -> tuple[Label, ...]:
-        """As last stored for this pull request."""
-        node = self.nodes.find(Kind.CHANGE, self.nodes.find_identity(change.repo), str(change.number))
+    def iter_changes(self) -> Iterator[Change]:
+        """Every change, oldest first, one at a time."""
+        rows = self.db.execute("SELECT record FROM changes ORDER BY created_at, node")
+        return (msgspec.json.decode(record, type=Change) for (record,) in rows)
+
+    def change(self, repo: Repo, number: int) -> Change | None:
+        """As last stored."""
+        node = self.nodes.find(Kind.CHANGE, self.nodes.find_identity(repo), str(number))
         row = self.db.execute("SELECT record FROM changes WHERE node = ?", (node,)).fetchone()
-        return msgspec.json.decode(row[0], type=Change).labels if row else ()
+        return msgspec.json.decode(row[0], type=Change) if row else None
+
+    def labels_of(self, change: Change) -> tuple[Label, ...]:
+        stored = self.change(change.repo, change.number)
+        return stored.labels if stored else ()
 
     def changes_by(self, author: Person, before: Timestamp, limit: int) -> list[Change]:
         """The author's newest `limit` changes created before the time, oldest first."""

@@ -2,12 +2,13 @@
 
 import struct
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cache
 
 import msgspec
 from sqlite_utils import Database
 
-from coralbot.domain import Change, Timestamp, WorkItem
+from coralbot.domain import Change, Repo, Timestamp, WorkItem
 from coralbot.domain.relations import (
     TARGET_KIND,
     Kind,
@@ -60,6 +61,20 @@ class GraphWriter:
             edges.add((node, Relation.PARENT_OF, self._node(Kind.WORK_ITEM, 0, item.parent.lower()), at))
         self._replace_edges(node, edges)
 
+    def remove_repo(self, repo: Repo) -> None:
+        node = self._nodes.find_identity(repo)
+        sql = "DELETE FROM nodes WHERE kind = ? AND scope = ? RETURNING id"
+        for (change,) in self._db.execute(sql, (Kind.CHANGE, node)).fetchall():
+            self._db.execute("DELETE FROM changes WHERE node = ?", (change,))
+            self._replace_edges(change, set())
+        for table, column in (
+            ("nodes", "id"),
+            ("identities", "node"),
+            ("known_as", "node"),
+            ("label_descriptions", "repo"),
+        ):
+            self._db.execute(f"DELETE FROM {table} WHERE {column} = ?", (node,))
+
     def finish(self) -> None:
         self._drop_orphans()
         # A file's words date from its first change.
@@ -88,6 +103,7 @@ class GraphWriter:
     def _put_change(self, change: Change, people: dict[str, int]) -> None:
         repo = self._nodes.put_identity(change.repo, _seen_at(change))
         node = self._node(Kind.CHANGE, repo, str(change.number))
+        change = self._with_stored_diff(change, node)
         record = msgspec.json.encode(change).decode()
         # Work items have their own times, so even a stale state may bring news of one.
         for item in change.work_items:
@@ -105,6 +121,20 @@ class GraphWriter:
         row = node, repo, *times, *sizes, struct.pack(f"<{len(text)}i", *text), record
         self._db.execute("REPLACE INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         self._replace_edges(node, edges)
+
+    def _with_stored_diff(self, change: Change, node: int) -> Change:
+        """A backfill reads neither diffs nor renames, and must not wipe those of the same state."""
+        if change.diff or change.renames:
+            return change
+        sql = "SELECT record FROM changes WHERE node = ? AND updated_at = ?"
+        if not (row := self._db.execute(sql, (node, change.updated_at)).fetchone()):
+            return change
+        stored = msgspec.json.decode(row[0], type=Change)
+        old_paths = {old for old, _ in stored.renames}
+        if set(change.files) | old_paths != set(stored.files):
+            return change
+        files = stored.files if old_paths else change.files
+        return replace(change, diff=stored.diff, renames=stored.renames, files=files)
 
     def _edges_of(self, change: Change, node: int, repo: int, people: dict[str, int]) -> set[Edge]:
         edges: set[Edge] = {(node, Relation.CONTAINS.value, repo, change.created_at)}

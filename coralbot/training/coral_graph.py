@@ -1,5 +1,6 @@
 """The graph as Coral sees it at one moment: numbered nodes and normalised edges for each relation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
@@ -50,8 +51,13 @@ class CoralGraph:
         return scale.astype(np.float32), (scale * weight).astype(np.float32)
 
 
-def build_coral_graph(edges: Edges, text: Ints, recipe: Recipe, before: Timestamp) -> CoralGraph:
-    """From the changes created within the recipe's horizon, and what had happened to them by `before`."""
+def build_coral_graph(
+    edges: Edges, text: Ints, recipe: Recipe, before: Timestamp, prompted: Sequence[int] = ()
+) -> CoralGraph:
+    """From the changes created within the recipe's horizon, and what had happened to them by `before`.
+
+    The `prompted` changes pass messages like any other, but their reviewers are not answers to learn.
+    """
     edges = edges.select(edges.at < before)
     opened = edges.select((edges.relation == Relation.CONTAINS) & (edges.at >= recipe.since(before)))
     nodes = {Kind.CHANGE: opened.source}
@@ -76,7 +82,7 @@ def build_coral_graph(edges: Edges, text: Ints, recipe: Recipe, before: Timestam
         )
         for bond, (source, target, weight) in found.items()
     }
-    change, reviewer = _distinct(edges, (Relation.REVIEWS,), opened.source)
+    change, reviewer = _distinct(edges, (Relation.REVIEWS,), np.setdiff1d(opened.source, prompted))
     reviews = Links(
         np.searchsorted(opened.source, change),
         np.searchsorted(nodes[Kind.PERSON], reviewer),

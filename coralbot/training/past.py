@@ -1,6 +1,6 @@
 """A graph held in memory, so that it can be asked about any moment."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
@@ -47,18 +47,23 @@ class Past:
     def reviewers_between(self, since: Timestamp, before: Timestamp) -> Ints:
         return self._reviews.target[slice(*np.searchsorted(self._reviews.at, (since, before)))]
 
-    def lessons(self, before: Timestamp, most: int) -> list[Lesson]:
+    def lessons(
+        self, before: Timestamp, most: int, unprompted: Callable[[Change], bool] = lambda _: True
+    ) -> list[Lesson]:
         """The newest changes that had a review before this time, oldest first."""
         lessons: list[Lesson] = []
         for change in reversed(self._changes):
             if len(lessons) == most:
                 break
-            if change.created_at < before:
+            if change.created_at < before and unprompted(change):
                 reviewers = [self._node_of(person) for person, at in change.reviewers.items() if at < before]
                 if reviewers:
                     lessons.append(Lesson(self.at_opening(change), reviewers))
         return lessons[::-1]
 
-    def coral_graph(self, recipe: Recipe, before: Timestamp) -> CoralGraph:
+    def coral_graph(
+        self, recipe: Recipe, before: Timestamp, unprompted: Callable[[Change], bool] = lambda _: True
+    ) -> CoralGraph:
         text = read_sentences(self.graph, recipe.since(before), before)
-        return build_coral_graph(self.edges, text, recipe, before)
+        prompted = [self.at_opening(change).node for change in self._changes if not unprompted(change)]
+        return build_coral_graph(self.edges, text, recipe, before, prompted)

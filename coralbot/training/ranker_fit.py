@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from coralbot.domain import Timestamp
+from coralbot.domain import Change, Timestamp
 from coralbot.models.reviewers.coral import Coral
 from coralbot.models.reviewers.head import Head, default_head
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.training.coral_fit import CoralFit, fit_coral
+from coralbot.training.coral_graph import CoralGraph
 from coralbot.training.head_fit import BATCH, Schedule, example_of, fit_head
 from coralbot.training.past import Lesson, Past
 from coralbot.training.recipes import Recipe
@@ -30,10 +32,18 @@ class Trained:
 
 
 def fit_ranker(
-    past: Past, before: Timestamp, recipe: Recipe | None, report: Callable[[str], object] = lambda _: None
+    past: Past,
+    before: Timestamp,
+    recipe: Recipe | None,
+    report: Callable[[str], object] = lambda _: None,
+    *,
+    unprompted: Callable[[Change], bool] = lambda _: True,
 ) -> Trained:
-    """With no recipe, only the head is fitted. With too little to learn from, the shipped weights stay."""
-    lessons = past.lessons(before, MOST_LESSONS)
+    """With no recipe, only the head is fitted. With too little to learn from, the shipped weights stay.
+
+    Only `unprompted` changes are lessons: where the bot named the reviewers, it would learn from itself.
+    """
+    lessons = past.lessons(before, MOST_LESSONS, unprompted)
     if len(lessons) < FEWEST_LESSONS:
         return Trained(Ranker(), len(lessons))
     if recipe is None:
@@ -41,32 +51,37 @@ def fit_ranker(
 
     # The head would trust too much a Coral that had seen the answers, so it learns from one that has not.
     report("Training Coral without the newest changes")
-    rehearsal, cut = _rehearse(past, lessons, recipe)
+    graph_before = partial(past.coral_graph, recipe, unprompted=unprompted)
+    rehearsal, cut = _rehearse(graph_before, lessons, recipe)
     report("Fitting the head")
     head = _tune_head(past, lessons, rehearsal.coral if rehearsal else None, cut)
     report("Training Coral on everything")
-    final = _fit_final(past, before, recipe, rehearsal)
+    final = _fit_final(graph_before(before), recipe, rehearsal)
     return Trained(Ranker(head, final.coral if final else None), len(lessons), final.epochs if final else 0)
 
 
 def fit_coral_alone(past: Past, before: Timestamp, recipe: Recipe) -> Coral | None:
     lessons = past.lessons(before, MOST_LESSONS)
-    rehearsal = _rehearse(past, lessons, recipe)[0] if lessons and recipe.objective == "reviewers" else None
-    final = _fit_final(past, before, recipe, rehearsal)
+    graph_before = partial(past.coral_graph, recipe)
+    is_rehearsed = lessons and recipe.objective == "reviewers"
+    rehearsal = _rehearse(graph_before, lessons, recipe)[0] if is_rehearsed else None
+    final = _fit_final(graph_before(before), recipe, rehearsal)
     return final.coral if final else None
 
 
-def _rehearse(past: Past, lessons: list[Lesson], recipe: Recipe) -> tuple[CoralFit | None, Timestamp]:
+def _rehearse(
+    graph_before: Callable[[Timestamp], CoralGraph], lessons: list[Lesson], recipe: Recipe
+) -> tuple[CoralFit | None, Timestamp]:
     """Coral as trained before the newest lessons, stopped where it predicts them best; and that moment."""
     held_out = lessons[-max(1, int(len(lessons) * HELD_OUT_SHARE)) :]
     cut = held_out[0].query.now
-    return fit_coral(past.coral_graph(recipe, cut), recipe, held_out), cut
+    return fit_coral(graph_before(cut), recipe, held_out), cut
 
 
-def _fit_final(past: Past, before: Timestamp, recipe: Recipe, rehearsal: CoralFit | None) -> CoralFit | None:
+def _fit_final(graph: CoralGraph, recipe: Recipe, rehearsal: CoralFit | None) -> CoralFit | None:
     if rehearsal and recipe.objective == "reviewers":
         recipe = replace(recipe, most_epochs=rehearsal.epochs)
-    return fit_coral(past.coral_graph(recipe, before), recipe)
+    return fit_coral(graph, recipe)
 
 
 def _tune_head(past: Past, lessons: list[Lesson], coral: Coral | None, coral_since: Timestamp) -> Head:

@@ -119,6 +119,49 @@ def test_label_descriptions_are_those_that_the_repository_has_now():
     assert graph.label_descriptions() == [Term("bug", "Something is broken")]
 
 
+def test_activity_counts_what_a_person_had_done_by_then():
+    graph = graph_of(
+        [change(1, reviewers=["dev-2"], commenters=["dev-2", "dev-3"]), change(5, reviewers=["dev-2"])]
+    )
+    assert graph.activity(Person("DEV-2"), day(3)) == (1, 1, day(1) + 3_600)
+    assert graph.activity(Person("dev-1"), day(9)) == (0, 2, None)
+    assert graph.activity(Person("dev-99"), day(9)) == (0, 0, None)
+    assert graph.count_reviews() == 2
+
+
+def test_a_renamed_repository_keeps_its_changes():
+    old, new = Repo("acme/api", "github.com", 5), Repo("acme/core", "github.com", 5, is_private=False)
+    graph = graph_of([change(1, repo=old)])
+    graph.put_repo(new, day(2))
+    graph.put_repo(old, day(0))
+    assert graph.nodes.identities(Repo) == [new]
+    assert graph.change(new, 1) == change(1, repo=old)
+    assert graph.change(new, 2) is None
+
+
+def test_a_removed_repository_leaves_nothing_behind():
+    kept, gone = change(1, reviewers=["dev-2"]), Repo("acme/gone")
+    item = WorkItem("acme/gone#7", "Secret plan", updated_at=day(0))
+    graph = graph_of([kept, change(2, repo=gone, title="Zeppelin", reviewers=["dev-3"], work_items=(item,))])
+    graph.put_label_descriptions(gone, [Term("bug", "Broken")])
+    graph.remove_repo(gone)
+    graph.remove_repo(Repo("acme/never"))
+    assert graph.describe() == graph_of([kept]).describe()
+    assert (list(graph.iter_changes()), graph.label_descriptions()) == ([kept], [])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_backfill_of_the_same_state_keeps_the_diff_and_renames(order):
+    bare = change(1, updated_at=day(2), files=("b.py",))
+    full = replace(bare, files=("a.py", "b.py"), renames=(("a.py", "b.py"),), diff="+x")
+    graph = Graph.open()
+    for state in [full, bare][::order]:
+        graph.put_changes([state])
+    assert graph.changes() == [full]
+    graph.put_changes([replace(bare, updated_at=day(3))])
+    assert graph.change(API, 1).diff == ""
+
+
 def test_a_failed_write_leaves_nothing():
     def fail_on_second(_, seen=[]):  # noqa: B006
         seen.append(1)
