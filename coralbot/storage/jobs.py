@@ -4,83 +4,152 @@ A job has no "running" state. It stays due until it is finished, so a killed wor
 An outcome applies only to the version that was claimed, so an event that arrives meanwhile gets a new run.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any
 
+import msgspec
 from sqlite_utils import Database
 
-from coralbot.domain import Event, Intent, SubjectKind
+from coralbot.domain import Event, Intent, Repo, SubjectKind
+from coralbot.domain.watching import Standing
 from coralbot.storage.database import transaction
 
-_COLUMNS = "id, version, attempts, unfinished, cause, tenant, kind, repo, number, intent"
+
+class Task(IntEnum):
+    """Most urgent first. A check is an event about a tenant or a repository, which may stop other work."""
+
+    CHECK = 0
+    EVENT = 1
+    SWEEP = 2
+    BACKFILL = 3
+
+    @property
+    def is_background(self) -> bool:
+        return self >= Task.SWEEP
+
+
+# The jobs of a tenant that is not active are held, but for those that would find it active again.
+_IS_SERVED = f"""(kind = '{SubjectKind.TENANT}'
+    OR jobs.tenant NOT IN (SELECT tenant FROM tenants WHERE standing != '{Standing.ACTIVE}'))"""
+_SELECT = """
+    SELECT id, version, attempts, unfinished, cause, delivery, queued_at, max(run_at, paused_until),
+           task, tenant, kind, repo_record, number, intent
+    FROM jobs JOIN lanes USING (task, tenant)"""
 
 
 @dataclass(frozen=True)
 class Job:
+    """`due_at` is None once it is set aside."""
+
     id: int
     version: int
     attempts: int
     unfinished: int
     cause: str | None
+    delivery: str
+    queued_at: float
+    due_at: float | None
+    task: Task
     event: Event
 
 
 @dataclass(frozen=True)
 class JobCounts:
+    """Sweeps recur, so they are in none. `done` counts the events of pull requests and issues."""
+
     pending: int
     done: int
     failed: int
+
+
+def atomically(db: Database) -> AbstractContextManager[None]:
+    """A transaction, or part of the one that is open."""
+    return nullcontext() if db.conn.in_transaction else transaction(db)
 
 
 class JobQueue:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def add(self, event: Event, now: float) -> None:
+    def add(self, event: Event, now: float, delivery: str = "") -> None:
         """Commit a job. It merges with a pending job for the same subject, and replaces a failed one."""
-        with transaction(self._db):
+        task = Task.EVENT if event.kind in (SubjectKind.CHANGE, SubjectKind.WORK_ITEM) else Task.CHECK
+        merge = """UPDATE SET
+            intent = max(excluded.intent, CASE WHEN run_at IS NULL THEN 0 ELSE intent END),
+            run_at = min(excluded.run_at, coalesce(run_at, excluded.run_at)),
+            repo_record = excluded.repo_record,
+            delivery = excluded.delivery,
+            version = version + 1,
+            attempts = 0,
+            cause = NULL"""
+        self._insert(task, event, now, delivery, merge)
+
+    def ensure(self, task: Task, event: Event, now: float) -> None:
+        """Commit a background job, unless it is there already, even if set aside."""
+        self._insert(task, event, now, "", "UPDATE SET repo_record = excluded.repo_record")
+
+    def _insert(self, task: Task, event: Event, now: float, delivery: str, on_conflict: str) -> None:
+        subject = task, event.tenant, event.kind, event.repo.key, event.number
+        with atomically(self._db):
+            self._add_lane(task, event.tenant)
             self._db.execute(
-                """
-                INSERT INTO jobs (tenant, kind, repo, number, intent, run_at) VALUES (?, ?, ?, ?, ?, ?)
-                ON CONFLICT (tenant, kind, repo, number) DO UPDATE SET
-                    intent = max(excluded.intent, CASE WHEN run_at IS NULL THEN 0 ELSE intent END),
-                    run_at = min(excluded.run_at, coalesce(run_at, excluded.run_at)),
-                    version = version + 1,
-                    attempts = 0,
-                    cause = NULL
-                """,
-                [event.tenant, event.kind, event.repo, event.number, event.intent, now],
+                f"""INSERT INTO jobs
+                    (task, tenant, kind, repo, number, repo_record, intent, delivery, queued_at, run_at)
+                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO {on_conflict}""",
+                [*subject, msgspec.json.encode(event.repo).decode(), event.intent, delivery, now, now],
             )
 
+    def _add_lane(self, task: Task, tenant: str) -> None:
+        self._db.execute("INSERT OR IGNORE INTO lanes (task, tenant) VALUES (?, ?)", [task, tenant])
+
     def claim(self, now: float) -> Job | None:
-        """The job that has been due longest. Its attempt counts from here, in case it kills the worker."""
+        """Of the most urgent task, the oldest job of the tenant whose turn it is.
+
+        Its attempt counts from here, in case it kills the worker.
+        """
         due = self._db.execute(
-            """
-            SELECT id FROM jobs
-            WHERE run_at <= :now AND tenant NOT IN (SELECT tenant FROM pauses WHERE until > :now)
-            ORDER BY run_at, id LIMIT 1
+            f"""
+            SELECT (SELECT id FROM jobs
+                    WHERE (task, tenant) = (lanes.task, lanes.tenant) AND run_at <= :now AND {_IS_SERVED}
+                    ORDER BY run_at, id LIMIT 1) AS job, task, tenant
+            FROM lanes WHERE paused_until <= :now AND job IS NOT NULL ORDER BY task, turn, job LIMIT 1
             """,
             {"now": now},
         ).fetchone()
         if due is None:
             return None
-        with transaction(self._db):
+        job_id, *lane = due
+        with atomically(self._db):
             self._db.execute(
-                """UPDATE jobs SET attempts = attempts + 1, unfinished = unfinished + 1, run_at = ?
-                   WHERE id = ?""",
-                [now, *due],
+                "UPDATE lanes SET turn = (SELECT max(turn) + 1 FROM lanes) WHERE task = ? AND tenant = ?",
+                lane,
             )
-            return _job(self._db.execute(f"SELECT {_COLUMNS} FROM jobs WHERE id = ?", due).fetchone())
+            self._db.execute(
+                "UPDATE jobs SET attempts = attempts + 1, unfinished = unfinished + 1, run_at = ? WHERE id = ?",
+                [now, job_id],
+            )
+            return _job(self._db.execute(f"{_SELECT} WHERE id = ?", [job_id]).fetchone())
 
     def finish(self, job: Job) -> None:
         with self._outcome(job):
-            self._db.execute("DELETE FROM jobs WHERE id = ? AND version = ?", [job.id, job.version])
+            self._delete(job)
             self._db.execute(
-                "INSERT INTO done_counts VALUES (?, 1) ON CONFLICT (tenant) DO UPDATE SET count = count + 1",
-                [job.event.tenant],
+                "UPDATE lanes SET done = done + 1 WHERE task = ? AND tenant = ?", [job.task, job.event.tenant]
             )
+
+    def repeat(self, job: Job) -> None:
+        """A step went well, and the next waits its turn."""
+        with self._outcome(job):
+            self._db.execute("UPDATE jobs SET attempts = 0, cause = NULL WHERE id = ?", [job.id])
+
+    def move(self, job: Job, tenant: str) -> None:
+        """Hand an event to the tenant that its repository belongs to."""
+        with self._outcome(job):
+            self._delete(job)
+            self.add(replace(job.event, tenant=tenant), job.queued_at, job.delivery)
 
     def fail(self, job: Job, cause: str, retry_at: float | None) -> None:
         """With no time to retry at, the job is set aside."""
@@ -90,29 +159,54 @@ class JobQueue:
                 [cause, retry_at, job.id, job.version],
             )
 
-    def postpone(self, job: Job, cause: str, until: float) -> None:
-        """Hold all of this tenant's jobs, and give the attempt back."""
+    def postpone(self, job: Job, cause: str, until: float, tasks: Iterable[Task] = Task) -> None:
+        """Hold this job and its tenant's jobs of these tasks, and give the attempt back."""
         with self._outcome(job):
-            self._db.execute("INSERT OR REPLACE INTO pauses VALUES (?, ?)", [job.event.tenant, until])
+            for task in tasks:
+                self._add_lane(task, job.event.tenant)
+                self._db.execute(
+                    "UPDATE lanes SET paused_until = max(paused_until, ?) WHERE task = ? AND tenant = ?",
+                    [until, task, job.event.tenant],
+                )
             self._db.execute(
-                "UPDATE jobs SET cause = ?, attempts = attempts - 1 WHERE id = ? AND version = ?",
-                [cause, job.id, job.version],
+                "UPDATE jobs SET cause = ?, run_at = ?, attempts = attempts - 1 WHERE id = ? AND version = ?",
+                [cause, until, job.id, job.version],
             )
+
+    def retry(self, jobs: Iterable[Job], now: float) -> None:
+        """Give jobs that were set aside a full set of attempts."""
+        with atomically(self._db):
+            self._db.conn.executemany(
+                "UPDATE jobs SET run_at = ?, attempts = 0, cause = NULL WHERE id = ? AND run_at IS NULL",
+                [(now, job.id) for job in jobs],
+            )
+
+    def drop(self, tenant: str, repo: Repo | None = None) -> None:
+        """The work on one repository, or on all. Checks stay: they may bring news of its return."""
+        self._db.execute(
+            f"""DELETE FROM jobs WHERE tenant = ? AND repo = coalesce(?, repo)
+                AND task != {Task.CHECK} AND kind != '{SubjectKind.TENANT}'""",
+            [tenant, repo and repo.key],
+        )
+
+    def _delete(self, job: Job) -> None:
+        self._db.execute("DELETE FROM jobs WHERE id = ? AND version = ?", [job.id, job.version])
 
     @contextmanager
     def _outcome(self, job: Job) -> Iterator[None]:
-        with transaction(self._db):
+        with atomically(self._db):
             self._db.execute("UPDATE jobs SET unfinished = 0 WHERE id = ?", [job.id])
             yield
 
     def counts(self, tenant: str | None = None) -> JobCounts:
         row = self._db.execute(
-            """
+            f"""
             SELECT
                 count(run_at),
-                (SELECT coalesce(sum(count), 0) FROM done_counts WHERE tenant = coalesce(:tenant, tenant)),
+                (SELECT coalesce(sum(done), 0) FROM lanes
+                 WHERE task = {Task.EVENT} AND tenant = coalesce(:tenant, tenant)),
                 count(*) - count(run_at)
-            FROM jobs WHERE tenant = coalesce(:tenant, tenant)
+            FROM jobs WHERE task != {Task.SWEEP} AND tenant = coalesce(:tenant, tenant) AND {_IS_SERVED}
             """,
             {"tenant": tenant},
         ).fetchone()
@@ -125,12 +219,16 @@ class JobQueue:
         """Pending jobs whose last attempt failed or met a rate limit."""
         return self._jobs("run_at IS NOT NULL AND cause IS NOT NULL", tenant)
 
+    def pending(self, tenant: str | None = None) -> list[Job]:
+        return self._jobs("run_at IS NOT NULL", tenant)
+
     def _jobs(self, condition: str, tenant: str | None) -> list[Job]:
-        query = f"SELECT {_COLUMNS} FROM jobs WHERE {condition} AND tenant = coalesce(?, tenant) ORDER BY id"
+        query = f"{_SELECT} WHERE {condition} AND {_IS_SERVED} AND tenant = coalesce(?, tenant) ORDER BY id"
         return [_job(row) for row in self._db.execute(query, [tenant])]
 
 
 def _job(row: tuple[Any, ...]) -> Job:
-    job_id, version, attempts, unfinished, cause, tenant, kind, repo, number, intent = row
-    event = Event(tenant, SubjectKind(kind), repo, number, Intent(intent))
-    return Job(job_id, version, attempts, unfinished, cause, event)
+    job_id, version, attempts, unfinished, cause, delivery, queued_at, due_at, task, *subject = row
+    tenant, kind, repo, number, intent = subject
+    event = Event(tenant, SubjectKind(kind), msgspec.json.decode(repo, type=Repo), number, Intent(intent))
+    return Job(job_id, version, attempts, unfinished, cause, delivery, queued_at, due_at, Task(task), event)

@@ -1,0 +1,95 @@
+"""queue.db: what arrived, what is left to do, and what is watched.
+
+It is a file of its own, so that no other write keeps a webhook waiting.
+"""
+
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from coralbot.domain import Delivery, Event, ForgeKind, Repo, SubjectKind
+from coralbot.domain.watching import Standing
+from coralbot.storage.database import open_database
+from coralbot.storage.jobs import JobQueue, atomically
+from coralbot.storage.queue.backfills import Backfills
+from coralbot.storage.queue.deliveries import Deliveries, Received
+from coralbot.storage.queue.marks import Marks
+from coralbot.storage.queue.schema import migrations
+from coralbot.storage.queue.watched import WatchedRepos, WatchedTenants
+from coralbot.storage.tenants import DataFolder
+
+__all__ = ["UNPLACED", "Queue", "Received"]
+
+UNPLACED = frozenset(kind.unplaced for kind in ForgeKind)
+
+_BY_REPO = ("jobs", "deliveries", "marks", "backfills", "repos")
+
+
+class Queue:
+    """One connection, for one thread."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._db = db = open_database(path, migrations)
+        self.jobs = JobQueue(db)
+        self.deliveries = Deliveries(db)
+        self.tenants = WatchedTenants(db)
+        self.repos = WatchedRepos(db)
+        self.backfills = Backfills(db)
+        self.marks = Marks(db)
+
+    @classmethod
+    def open(cls, data: DataFolder) -> Self:
+        data.create()
+        return cls(_path(data))
+
+    @classmethod
+    def inspect(cls, data: DataFolder) -> Self:
+        """Creates nothing: where the bot has never run, the queue is empty."""
+        return cls(_path(data) if _path(data).exists() else None)
+
+    def atomically(self) -> AbstractContextManager[None]:
+        """Webhooks wait for the block, so it must not call a forge."""
+        return atomically(self._db)
+
+    def receive(self, delivery: Delivery, now: float) -> None:
+        """Commit a delivery's record and its jobs together."""
+        with self.atomically():
+            for event in map(self._placed, delivery.events):
+                self.deliveries.put(Received(delivery.id, delivery.name, int(now)), event)
+                self.jobs.add(event, now, delivery.id)
+                tenant = self.tenants.get(event.tenant)
+                if tenant and tenant.standing is not Standing.ACTIVE:
+                    # Its jobs are held, but the event suggests that it is back.
+                    self.jobs.add(Event(event.tenant, SubjectKind.TENANT), now, delivery.id)
+
+    def _placed(self, event: Event) -> Event:
+        watched = self.repos.latest(event.repo) if event.tenant in UNPLACED else None
+        if watched is None or watched.removed_at is not None:
+            return event
+        tenant = self.tenants.get(watched.listing.tenant)
+        # A project may have left a tenant whose jobs are held, so the worker asks.
+        return (
+            event
+            if tenant and tenant.standing is not Standing.ACTIVE
+            else replace(event, tenant=watched.listing.tenant)
+        )
+
+    def forget_repo(self, tenant: str, repo: Repo) -> None:
+        with self.atomically():
+            for table in _BY_REPO:
+                self._db.execute(f"DELETE FROM {table} WHERE tenant = ? AND repo = ?", [tenant, repo.key])
+            self._forget_names()
+
+    def forget_tenant(self, tenant: str) -> None:
+        with self.atomically():
+            for table in (*_BY_REPO, "lanes", "tenants"):
+                self._db.execute(f"DELETE FROM {table} WHERE tenant = ?", [tenant])
+            self._forget_names()
+
+    def _forget_names(self) -> None:
+        self._db.execute("DELETE FROM repo_names WHERE repo NOT IN (SELECT repo FROM repos)")
+
+
+def _path(data: DataFolder) -> Path:
+    return data.root / "queue.db"

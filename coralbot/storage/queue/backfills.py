@@ -1,0 +1,42 @@
+"""How far the import of each repository's history has come."""
+
+from dataclasses import dataclass
+
+import msgspec
+from sqlite_utils import Database
+
+from coralbot.domain import Repo, Timestamp
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Once it is done, the graph has all that happened before `started_at`."""
+
+    repo: Repo
+    started_at: Timestamp
+    cursor: str | None = None
+    imported: int = 0
+    total: int | None = None
+    is_done: bool = False
+
+    @property
+    def has_begun(self) -> bool:
+        return self.is_done or self.cursor is not None
+
+
+class Backfills:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def put(self, tenant: str, progress: Progress) -> None:
+        record = msgspec.json.encode(progress).decode()
+        self._db.execute("REPLACE INTO backfills VALUES (?, ?, ?)", [tenant, progress.repo.key, record])
+
+    def get(self, tenant: str, repo: Repo) -> Progress | None:
+        query = "SELECT record FROM backfills WHERE tenant = ? AND repo = ?"
+        row = self._db.execute(query, [tenant, repo.key]).fetchone()
+        return msgspec.json.decode(row[0], type=Progress) if row else None
+
+    def of(self, tenant: str) -> list[Progress]:
+        rows = self._db.execute("SELECT record FROM backfills WHERE tenant = ?", [tenant])
+        return [msgspec.json.decode(record, type=Progress) for (record,) in rows]
