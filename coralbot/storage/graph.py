@@ -89,8 +89,8 @@ class Graph:
         return int(self.db.execute(sql, (Kind.PERSON, Relation.REVIEWS, COUNTED)).fetchone()[0])
 
     def activity(self, person: Person, before: Timestamp) -> Activity:
-        sql = """SELECT count(*), max(at) FROM (
-                 SELECT at FROM edges WHERE target = ? AND relation = ? AND at < ? ORDER BY at DESC LIMIT ?)"""
+        sql = """SELECT count(*), max(at) FROM (SELECT at FROM edges
+                 WHERE target = ? AND relation = ? AND at < ? ORDER BY at DESC LIMIT ?)"""
         node = self.nodes.find_identity(person)
         (writes, _), (reviews, last_review_at), (comments, _) = (
             self.db.execute(sql, (node, how, before, COUNTED)).fetchone() for how in PERSON_RELATIONS

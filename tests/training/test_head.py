@@ -55,7 +55,7 @@ def test_the_head_learns_only_from_scores_of_a_coral_that_had_not_seen_the_chang
     trained_until, scored = [], []
     coral_graph = past.coral_graph
     monkeypatch.setattr(
-        past, "coral_graph", lambda r, before: trained_until.append(before) or coral_graph(r, before)
+        past, "coral_graph", lambda r, before, **_: trained_until.append(before) or coral_graph(r, before)
     )
 
     def spy(evidence, reviewers, coral):
