@@ -3,16 +3,18 @@
 from coralbot.config.labels import LabelSettings
 from coralbot.config.policy import Policy
 from coralbot.config.settings import (
-    ENV_PREFIX,
+    SETTINGS_FILE,
     LocalSettings,
     Settings,
     load_label_settings,
     load_local_settings,
     load_settings,
 )
+from coralbot.config.wording import ENV_PREFIX
 
 __all__ = [
     "ENV_PREFIX",
+    "SETTINGS_FILE",
     "LabelSettings",
     "LocalSettings",
     "Policy",

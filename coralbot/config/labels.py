@@ -3,13 +3,10 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import BaseModel, Field, WithJsonSchema, field_validator, model_validator
+
+from coralbot.config.globs import name_matches
+from coralbot.config.texts import PLAIN_SPACES, Name
 
 # Authors write the text that the model reads, and other labels may start a merge or a build.
 TOPICAL_LABELS = (
@@ -22,26 +19,38 @@ _SOUNDS_LIKE_AN_ORDER = re.compile(
     re.IGNORECASE,
 )
 
-# A name copied from a web page may hold no-break spaces.
-_PLAIN_SPACES = AfterValidator(lambda text: " ".join(text.split()))
-_Name = Annotated[str, Field(min_length=1), _PLAIN_SPACES]
+_NameOrOff = Annotated[
+    str,
+    Field(max_length=50),
+    PLAIN_SPACES,
+    WithJsonSchema({"anyOf": [{"type": "string", "maxLength": 50}, {"enum": [False, None]}]}),
+]
 _Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 
 
 class LabelSettings(BaseModel, extra="forbid", frozen=True):
-    """Names ignore letter case. An empty label name switches that label off."""
-
     enabled: bool = True
+    """`false` stops forecasts and labels. People's labels are still recorded, for training."""
     show_threshold: _Probability = 0.5
+    """The least probability of a tag in the comment. A lower `tag_threshold` lowers it too."""
     tag_threshold: _Probability = 0.8
-    allow: tuple[_Name, ...] = TOPICAL_LABELS
-    also_allow: tuple[_Name, ...] = ()
-    in_depth_label: Annotated[str, Field(max_length=50), _PLAIN_SPACES] = "review/in-depth"
+    """The least probability of a tag that is applied."""
+    allow: tuple[Name, ...] = TOPICAL_LABELS
+    """The [tags that may be applied](labelling.md#the-allowlist). `*` stands for any text."""
+    also_allow: tuple[Name, ...] = ()
+    """Additions to `allow`."""
+    in_depth_label: _NameOrOff = "review/in-depth"
+    """The label for a change that is likely to draw discussion. `off` applies none."""
     in_depth_threshold: _Probability = 0.7
-    light_labels: dict[_Name, _Name] = {}
+    """The least effort for that label."""
+    light_labels: dict[Name, Name] = {}
+    """For each `owner/repository`, the name of the opposite label."""
     light_threshold: _Probability = 0.3
-    workflow_labels: tuple[_Name, ...] = ()
-    topic_labels: tuple[_Name, ...] = ()
+    """The most effort for that label. It must be below `in_depth_threshold`."""
+    workflow_labels: tuple[Name, ...] = ()
+    """Labels never to learn, show or apply as tags. The two effort labels always count among them."""
+    topic_labels: tuple[Name, ...] = ()
+    """Labels to learn, though they look like workflow labels."""
 
     @field_validator("in_depth_label")
     @classmethod
@@ -53,7 +62,7 @@ class LabelSettings(BaseModel, extra="forbid", frozen=True):
     @classmethod
     def _is_keyed_by_repository(cls, labels: dict[str, str]) -> dict[str, str]:
         if not all("/" in repo for repo in labels):
-            raise ValueError("each line must be `owner/repository: label`")
+            raise ValueError('each line must be "owner/repository: label"')
         return {repo.casefold(): name for repo, name in labels.items()}
 
     @model_validator(mode="after")
@@ -73,9 +82,7 @@ class LabelSettings(BaseModel, extra="forbid", frozen=True):
     def allows(self, name: str) -> bool:
         """A wildcard in `allow` passes over a name that sounds like an order, such as `type: run-ci`."""
         broad = [each for each in self.allow if "*" not in each or not _SOUNDS_LIKE_AN_ORDER.search(name)]
-        # Only * is special, since names such as "[Type] Bug" are common.
-        patterns = (".*".join(map(re.escape, each.split("*"))) for each in (*broad, *self.also_allow))
-        return any(re.fullmatch(pattern, name, re.IGNORECASE) for pattern in patterns)
+        return any(name_matches(name, pattern) for pattern in (*broad, *self.also_allow))
 
     def light_label(self, repo: str) -> str:
         return self.light_labels.get(repo.casefold(), "")

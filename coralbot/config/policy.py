@@ -8,7 +8,13 @@ from coralbot.config.reviewers import CommandSettings, Ignored, Mode, ReviewerSe
 
 class Policy(BaseModel, extra="forbid", frozen=True):
     mode: Mode = Mode.COMMENT
+    """`shadow` decides and writes nothing, `command` speaks only when asked, `comment` posts suggestions,
+    and `request` also requests the reviews."""
     ignore: Ignored = Ignored()
+    """What the bot passes over."""
     reviewers: ReviewerSettings = ReviewerSettings()
+    """Who is named."""
     commands: CommandSettings = CommandSettings()
+    """Commands in comments."""
     labels: LabelSettings = LabelSettings()
+    """Which labels are shown and [applied](labelling.md). Their names ignore letter case."""

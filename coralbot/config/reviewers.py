@@ -1,10 +1,15 @@
 """When the bot names reviewers, and whom."""
 
+import re
 from enum import StrEnum
 
 from pydantic import BaseModel, Field
 
+from coralbot.config.globs import covers, name_matches
+from coralbot.config.texts import Login, Member, Name, PathPattern
 from coralbot.domain.balance import DEFAULT_STRENGTH
+
+MOST_REVIEWERS = 10
 
 
 class Mode(StrEnum):
@@ -13,32 +18,71 @@ class Mode(StrEnum):
     COMMENT = "comment"
     REQUEST = "request"
 
+    @classmethod
+    def _missing_(cls, value: object) -> "Mode | None":
+        return cls.__members__.get(str(value).strip().upper())
+
 
 class Ignored(BaseModel, extra="forbid", frozen=True):
-    paths: tuple[str, ...] = ()
-    authors: tuple[str, ...] = ()
-    titles: tuple[str, ...] = ()
+    paths: tuple[PathPattern, ...] = ()
+    """Files that do not count when reviewers are chosen."""
+    authors: tuple[Login, ...] = ()
+    """Logins whose pull requests get nothing unasked. `*` stands for any text."""
+    titles: tuple[Name, ...] = ()
+    """Titles that get nothing unasked: words found anywhere, or a pattern with `*` for the whole title."""
+
+    def covers_path(self, path: str) -> bool:
+        return covers(self.paths, path)
+
+    def covers_author(self, login: str) -> bool:
+        return any(name_matches(login, pattern) for pattern in self.authors)
+
+    def covers_title(self, title: str) -> bool:
+        title = " ".join(title.split())
+        return any(
+            name_matches(title, each) if "*" in each else _has_words(title, each) for each in self.titles
+        )
+
+
+def _has_words(text: str, words: str) -> bool:
+    """ "wip" is in "[WIP] Cart", and is not in "Swipe to pay"."""
+    before, after = (r"\b" if edge.isascii() and edge.isalnum() else "" for edge in (words[0], words[-1]))
+    return bool(re.search(before + re.escape(words) + after, text, re.IGNORECASE))
 
 
 class Pool(BaseModel, extra="forbid", frozen=True):
-    """Only these people and teams are named for changes to these paths."""
+    paths: tuple[PathPattern, ...] = ("*",)
+    """The files that this pool is for."""
+    members: tuple[Member, ...] = Field(min_length=1, max_length=200)
+    """Logins, teams (`org/team`) or GitLab groups."""
 
-    paths: tuple[str, ...] = ("*",)
-    members: tuple[str, ...]
+    def covers(self, path: str) -> bool:
+        return covers(self.paths, path)
 
 
 class ReviewerSettings(BaseModel, extra="forbid", frozen=True):
     enabled: bool = True
-    count: int = Field(default=3, ge=1, le=10)
+    """Whether reviewers are suggested."""
+    count: int = Field(default=3, ge=1, le=MOST_REVIEWERS)
+    """The most people to name."""
     pings: bool = False
+    """Whether the comment mentions the people, which notifies them."""
     codeowners: bool = True
+    """Whether [CODEOWNERS](codeowners.md) is read."""
     respect_busy: bool = True
+    """Whether to pass over people whose status on the forge says that they are busy."""
     least_probability: float = Field(default=0.1, ge=0, le=1)
+    """The confidence that history must reach for the bot to name someone."""
     most_files: int = Field(default=1_000, ge=1)
-    pools: tuple[Pool, ...] = ()
-    load_balancing: float = Field(default=DEFAULT_STRENGTH, ge=0, allow_inf_nan=False)
+    """A pull request with more files than this gets no suggestion unasked."""
+    pools: tuple[Pool, ...] = Field(default=(), max_length=100)
+    """For changes to a pool's paths, only its members are named."""
+    load_balancing: float = Field(default=DEFAULT_STRENGTH, ge=0, le=100)
+    """How strongly to [spare those who have much to review](evaluate.md#load-balancing). 0 is off."""
 
 
 class CommandSettings(BaseModel, extra="forbid", frozen=True):
     enabled: bool = True
-    cooldown_seconds: int = Field(default=30, ge=0)
+    """Whether [commands](commands.md) are answered."""
+    cooldown_seconds: int = Field(default=30, ge=0, le=86_400)
+    """The least time between commands about one pull request."""

@@ -1,0 +1,111 @@
+"""The last day of an absence, as people type it."""
+
+import calendar
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+
+LONGEST_ABSENCE = timedelta(days=731)
+# Without a year, a day that has only just gone by is a slip, and not a wish to be away for a year.
+_JUST_GONE = timedelta(days=31)
+
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_NAMED_MONTH = ("%d %b", "%d %B", "%b %d", "%B %d")
+
+
+class UnclearDate(Exception):
+    """Its text is a question or a message for the writer, and repeats none of theirs."""
+
+
+def last_day(text: str, today: date) -> date:
+    """Takes text in lower case."""
+    readings = _readings(text, today)
+    possible = sorted({day for day in readings if today <= day <= today + LONGEST_ABSENCE})
+    if len(possible) == 1:
+        return possible[0]
+    if possible:
+        offers = (f"{in_words(day)} (`/suggest-reviewers away until {day}`)" for day in possible)
+        raise UnclearDate(f"Do you mean {' or '.join(offers)}?")
+    if not readings:
+        example = today + timedelta(days=14)
+        raise UnclearDate(f"Name your last day away, as in `/suggest-reviewers away until {example}`.")
+    if max(readings) < today:
+        raise UnclearDate(f"That day has passed: today is {in_words(today)} in UTC.")
+    raise UnclearDate("That is more than two years away. To stop for good, use `/suggest-reviewers opt-out`.")
+
+
+def in_words(day: date) -> str:
+    return f"{day:%A} {day.day} {day:%B %Y}"
+
+
+def _readings(text: str, today: date) -> list[date]:
+    text = re.sub(r"(?<=\d)(st|nd|rd|th)\b|\b(the|of|on)\b", " ", text).replace("sept ", "sep ")
+    words = re.findall(r"\d+|[^\W\d]+", text)
+    return _by_span(words, today) or _by_weekday(words, today) or _by_calendar(words, today, "." in text)
+
+
+def _by_span(words: list[str], today: date) -> list[date]:
+    sunday = today + timedelta(days=6 - today.weekday())
+    match words:
+        case ["today" | "tonight"]:
+            return [today]
+        case ["tomorrow"]:
+            return [today + timedelta(days=1)]
+        case ["next", "week"] | ["end", "week"] | ["end", "this", "week"] | ["this", "week"]:
+            return [sunday]
+        case ["end", "next", "week"]:
+            return [sunday + timedelta(weeks=1)]
+        case ["next", "month"] | ["end", "month"] | ["end", "this", "month"]:
+            return [today.replace(day=calendar.monthrange(today.year, today.month)[1])]
+        case [*lead, count, unit] if lead in ([], ["in"], ["for"]):
+            days = {"day": 1, "week": 7, "month": 30}.get(unit.removesuffix("s"), 0) * _number(count)
+            return [today + timedelta(days=min(days, LONGEST_ABSENCE.days + 1))] if days else []
+    return []
+
+
+def _number(word: str) -> int:
+    if word in _NUMBERS:
+        return _NUMBERS.index(word) + 1
+    return int(word) if word.isdecimal() else int(word == "a")
+
+
+def _weekday(word: str) -> int | None:
+    return next((at for at, name in enumerate(_WEEKDAYS) if len(word) > 2 and name.startswith(word)), None)
+
+
+def _by_weekday(words: list[str], today: date) -> list[date]:
+    weekdays = [weekday for weekday in map(_weekday, words) if weekday is not None]
+    if len(weekdays) != 1:
+        return []
+    ahead = weekdays[0] - today.weekday()
+    coming, in_next_week = today + timedelta(days=ahead % 7), today + timedelta(days=ahead + 7)
+    match [word for word in words if _weekday(word) is None]:
+        case []:
+            return [coming] if ahead else [today, in_next_week]
+        case ["this"]:
+            return [coming]
+        case ["next"]:
+            return [coming, in_next_week] if ahead else [in_next_week]
+        case ["next", "week"]:
+            return [in_next_week]
+    return []
+
+
+def _by_calendar(words: list[str], today: date, is_dotted: bool) -> list[date]:
+    weekday = _weekday(words[0]) if words else None
+    text = " ".join(words if weekday is None else words[1:])
+    # Those who write 3.4. put the day first.
+    orders = (*_NAMED_MONTH, "%d %m", *(() if is_dotted else ("%m %d",)))
+    with_year = ("%Y %m %d", "%Y %b %d", "%Y %B %d", *(f"{order} %{y}" for order in orders for y in "Yy"))
+    days = [day for form in with_year for day in _parsed(text, form)]
+    for order in orders:
+        yearly = (day for step in (-1, 0, 1) for day in _parsed(f"{text} {today.year + step}", f"{order} %Y"))
+        days += [day for day in yearly if day >= today - _JUST_GONE][:1]
+    return [day for day in days if weekday in (None, day.weekday())]
+
+
+def _parsed(text: str, form: str) -> list[date]:
+    with suppress(ValueError):
+        return [datetime.strptime(text, form).replace(tzinfo=UTC).date()]
+    return []

@@ -1,0 +1,203 @@
+"""Reads the commands in a comment."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from datetime import UTC, datetime, time
+
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from coralbot.bot.commands.dates import UnclearDate, in_words, last_day
+from coralbot.bot.commands.prose import in_prose
+from coralbot.config.reviewers import MOST_REVIEWERS
+from coralbot.domain import DAY, Timestamp
+
+NAME = "/suggest-reviewers"
+MOST_COMMANDS = 5
+LONGEST_COMMAND = 300
+LONGEST_COMMENT = 20_000
+HIGHEST_LIMIT = 999
+
+HELP = f"""\
+Start a line of a new comment with one of these.
+
+| Command | What it does |
+|---|---|
+| `{NAME}` | Suggests reviewers. Add a number for more or fewer |
+| `{NAME} next` | Suggests other people |
+| `{NAME} why @login` | Says why someone is suggested, or is not |
+| `{NAME} assign` | Requests reviews from those suggested |
+| `{NAME} help` | Shows this list |
+
+Those are for the author and people with write access. These are for anyone, and hold in every repository.
+
+| Command | What it does |
+|---|---|
+| `{NAME} opt-out` | Stops suggesting you, until `opt-in` |
+| `{NAME} away until DATE` | Stops suggesting you to the end of that day in UTC, or until `back` |
+| `{NAME} limit N` | Passes over you while N reviews wait for you, until `limit off` |"""
+
+
+@dataclass(frozen=True, slots=True)
+class Suggest:
+    count: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Next:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Why:
+    login: str
+
+
+@dataclass(frozen=True, slots=True)
+class Assign:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Help:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class OptOut:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class OptIn:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Away:
+    """`until` is the first moment back. `wording` names the last day away: "Friday 8 January 2027"."""
+
+    until: Timestamp
+    wording: str
+
+
+@dataclass(frozen=True, slots=True)
+class Back:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    most: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Unclear:
+    """`hint` is one line of Markdown, which repeats none of the writer's text."""
+
+    hint: str
+
+
+Command = Suggest | Next | Why | Assign | Help | OptOut | OptIn | Away | Back | Limit | Unclear
+
+_BARE: dict[str, Command] = {
+    "next": Next(),
+    "assign": Assign(),
+    "help": Help(),
+    "opt-out": OptOut(),
+    "opt-in": OptIn(),
+    "back": Back(),
+}
+_FORMS = {verb: verb for verb in _BARE} | {"why": "why @login", "away": "away until DATE", "limit": "limit N"}
+_CALL = re.compile(r" {0,3}/((?:suggest )?[a-z_-]{6,24})[.,:;!?]*(?:\s+(.*)|$)", re.IGNORECASE)
+_AS_TYPED = str.maketrans(
+    dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212", "-")
+    | dict.fromkeys("\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff", "")
+)
+
+
+def read_commands(body: str, written_at: Timestamp) -> list[Command]:
+    """In the order written, each once, and with at most one hint."""
+    lines = re.split(r"\r\n?|\n", body[:LONGEST_COMMENT].removeprefix("\ufeff"))
+    calls = {number: call for number, line in enumerate(lines) if (call := _call_in(line))}
+    meant = [calls[number] for number in in_prose(lines, set(calls))] if calls else []
+    if meant and len(body) > LONGEST_COMMENT:
+        return [Unclear("That comment is too long to read. Put the command in a comment of its own.")]
+    if len(meant) > MOST_COMMANDS:
+        return [Unclear(f"A comment may hold at most {MOST_COMMANDS} commands, so none of these was run.")]
+    commands = list(dict.fromkeys(_read(call, written_at) for call in meant))
+    further_hints = [command for command in commands if isinstance(command, Unclear)][1:]
+    return [command for command in commands if command not in further_hints]
+
+
+@dataclass(frozen=True, slots=True)
+class _Call:
+    slips: int
+    rest: str
+
+
+def _call_in(line: str) -> _Call | None:
+    """None unless the line starts with the command's name, or with something very like it."""
+    found = _CALL.match(unicodedata.normalize("NFKC", line).translate(_AS_TYPED))
+    if not found:
+        return None
+    slips = OSA.distance(re.sub("[ _-]", "", found[1].lower()), "suggestreviewers")
+    return _Call(slips, found[2] or "") if slips <= 3 else None
+
+
+def _read(call: _Call, written_at: Timestamp) -> Command:
+    if call.slips > 1:
+        return Unclear(f"Did you mean `{NAME}`?")
+    if len(call.rest) > LONGEST_COMMAND:
+        return Unclear(f"That line is too long for a command. `{NAME} help` lists them.")
+    words = _words(call.rest)
+    verb, arguments = (words[0].lower().removeprefix("--"), words[1:]) if words else ("", [])
+    match verb, arguments:
+        case "", []:
+            return Suggest()
+        case _, [] if verb in _BARE:
+            return _BARE[verb]
+        case _, [] if re.fullmatch(r"-?\d+", verb):
+            is_in_range = 1 <= int(verb) <= MOST_REVIEWERS
+            return Suggest(int(verb)) if is_in_range else Unclear(f"Ask for 1 to {MOST_REVIEWERS} reviewers.")
+        case "why", ([login] | ["not", login]) if re.fullmatch(r"@?\w[\w.-]*(\[bot\])?", login, re.ASCII):
+            return Why(login.removeprefix("@"))
+        case "limit", _:
+            return _limit(" ".join(arguments).lower())
+        case "away", _:
+            return _away(" ".join(arguments).lower(), written_at)
+    return _hint(verb)
+
+
+def _words(text: str) -> list[str]:
+    # Rich-text editors put backslashes before punctuation.
+    text = re.sub(r"<!--.*?-->|[\\`\"\u201c\u201d]", "", text)
+    text = re.sub(r"(?i)^opt[\s_-]*(in|out)\b", r"opt-\1", text.strip())
+    words = [word.rstrip(",:;") for word in text.rstrip(" .!?").split()]
+    return [word for word in words if word and word.lower() not in ("please", "pls", "thanks")]
+
+
+def _limit(text: str) -> Command:
+    if text in ("off", "none", "unlimited"):
+        return Limit(None)
+    # 0 is refused, since some mean by it "no limit" and others "no reviews".
+    if text.isdecimal() and 1 <= int(text) <= HIGHEST_LIMIT:
+        return Limit(int(text))
+    return Unclear(f"Give a number from 1 to {HIGHEST_LIMIT}, as in `{NAME} limit 5`, or `{NAME} limit off`.")
+
+
+def _away(text: str, written_at: Timestamp) -> Command:
+    text = re.sub(r"^(untill?|'?till?|through|thru|to)\b", "", text)
+    try:
+        day = last_day(text, datetime.fromtimestamp(written_at, UTC).date())
+    except UnclearDate as unclear:
+        return Unclear(str(unclear))
+    return Away(int(datetime.combine(day, time(), UTC).timestamp()) + DAY, in_words(day))
+
+
+def _hint(verb: str) -> Unclear:
+    nearest = process.extractOne(verb, list(_FORMS), scorer=OSA.normalized_similarity, score_cutoff=0.6)
+    if nearest:
+        return Unclear(f"Did you mean `{NAME} {_FORMS[nearest[0]]}`?")
+    return Unclear(f"That is not a command. `{NAME} help` lists them.")

@@ -1,0 +1,130 @@
+"""Reads a settings file, which may be a stranger's, into plain values and the line of each."""
+
+import re
+from typing import Any
+
+import yaml
+
+LARGEST_FILE = 64 * 1024
+DEEPEST_NESTING = 10
+MOST_VALUES = 5_000
+
+Place = tuple[str | int, ...]
+_QUOTE = "Put quotes round a value that starts with punctuation, as patterns often do."
+
+
+class Problem(Exception):
+    """A fault in settings. Its text is one plain line that repeats no value, so it is safe to show."""
+
+    def __init__(self, problem: str, line: int | None = None) -> None:
+        super().__init__(f"Line {line}: {problem}" if line else problem)
+        self.problem = problem
+        self.line = line
+
+
+class _Loader(yaml.BaseLoader):
+    """Keeps every value as text, so that a secret such as 0123 or "no" stays as typed."""
+
+    depth = 0
+
+    def check_plain(self) -> bool:
+        # YAML reserves a leading @, and people write logins with one.
+        return bool(self.peek() == "@" or super().check_plain())  # type: ignore[no-untyped-call]
+
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        self.depth += 1
+        _check_depth(self.depth, self.line + 1)
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
+def _check_depth(depth: int, line: int) -> None:
+    if depth > DEEPEST_NESTING:
+        raise Problem(f"Values are nested more than {DEEPEST_NESTING} deep.", line)
+
+
+class Document:
+    def __init__(self, content: bytes) -> None:
+        self._lines: dict[Place, int] = {}
+        root = _compose(content)
+        written = self._read(root, ()) if root else ""
+        if not isinstance(written, dict) and not _is_nothing(written):
+            raise Problem('The file must hold "name: value" lines.', root.start_mark.line + 1 if root else 1)
+        self.values: dict[str, Any] = written if isinstance(written, dict) else {}
+
+    def without_empty(self, sections: list[str]) -> dict[str, Any]:
+        """A section whose lines are all commented out is as good as absent."""
+        return {
+            name: each for name, each in self.values.items() if not (name in sections and _is_nothing(each))
+        }
+
+    def holds(self, place: Place) -> bool:
+        return place in self._lines
+
+    def line_of(self, place: Place) -> int | None:
+        """For something that is missing, the line of the section that lacks it."""
+        return (self._lines.get(place) or self.line_of(place[:-1])) if place else None
+
+    def _read(self, node: yaml.Node, place: Place) -> Any:
+        # Aliases are expanded here, so this is where a small file could grow without end.
+        line = node.start_mark.line + 1
+        self._lines.setdefault(place, line)
+        _check_depth(len(place), line)
+        if len(self._lines) > MOST_VALUES:
+            raise Problem(f"The file holds more than {MOST_VALUES:,} values, counting its aliases.", line)
+        if not node.tag.startswith("tag:yaml.org"):
+            raise Problem(f"YAML reads a leading ! as a tag. {_QUOTE}", line)
+        if isinstance(node, yaml.SequenceNode):
+            return [self._read(item, (*place, index)) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            entries = ((self._enter(key, place), value) for key, value in node.value)
+            return {inner[-1]: self._read(value, inner) for inner, value in entries}
+        return node.value
+
+    def _enter(self, key: yaml.Node, parent: Place) -> Place:
+        place, line = (*parent, key.value), key.start_mark.line + 1
+        if not isinstance(key, yaml.ScalarNode):
+            raise Problem(f"A list or mapping stands where a name should. {_QUOTE}", line)
+        if place in self._lines:
+            raise Problem(f"This repeats a name from line {self._lines[place]}. Merge the two.", line)
+        self._lines[place] = line
+        return place
+
+
+def _is_nothing(value: object) -> bool:
+    return value in ("", "~", "null", {})
+
+
+def _compose(content: bytes) -> yaml.Node | None:
+    if len(content) > LARGEST_FILE:
+        raise Problem(f"The file is larger than {LARGEST_FILE // 1024} KiB.")
+    try:
+        root: yaml.Node | None = yaml.compose(content, _Loader)
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_problem(error) from None
+    except yaml.YAMLError:
+        raise Problem("The file is not plain text. Save it as UTF-8.") from None
+    except (ValueError, OverflowError):
+        raise Problem("A backslash in double quotes names no character. Use single quotes.") from None
+    return root
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError) -> Problem:
+    """PyYAML's own words are not shown, since they quote the file."""
+    said = f"{error.context} {error.problem}"
+    # These are noticed only further down, where the next token fails to fit.
+    is_noticed_late = re.search("simple key|quoted scalar|flow (sequence|mapping)", said)
+    mark = (is_noticed_late and error.context_mark) or error.problem_mark
+    advice = {
+        r"'\\t'": "Indent with spaces, not tabs.",
+        "alias|anchor|tag": _QUOTE,
+        "single document": "Keep to one document, with no --- between its parts.",
+        "escape": "Put a value with backslashes in single quotes.",
+        "quoted scalar": "A quote is not closed.",
+        "flow": "Look for a stray or missing comma or bracket.",
+        "simple key": "A colon and a space must follow each name.",
+        "": "Check the indentation, look for a stray comma, and quote values that hold punctuation.",
+    }
+    fix = next(text for sign, text in advice.items() if re.search(sign, said))
+    return Problem(f"This is not valid YAML. {fix}", mark.line + 1 if mark else None)

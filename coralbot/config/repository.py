@@ -1,0 +1,77 @@
+"""A repository's own settings file, laid over the instance's defaults."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from coralbot.config.document import Document, Problem
+from coralbot.config.fields import section_names
+from coralbot.config.policy import Policy
+from coralbot.config.reviewers import Mode
+from coralbot.config.settings import Settings
+from coralbot.config.wording import problems_in
+from coralbot.domain import ForgeKind
+
+SETTINGS_PATHS = {kind: (f".{kind}/coralbot.yml", f".{kind}/coralbot.yaml") for kind in ForgeKind}
+
+# Credentials, and whatever shapes the models that a tenant's repositories share.
+OPERATOR_ONLY: tuple[tuple[str, ...], ...] = (
+    *((name,) for name in Settings.model_fields if name not in Policy.model_fields),
+    ("labels", "workflow_labels"),
+    ("labels", "topic_labels"),
+)
+
+
+class InvalidPolicy(Problem):
+    """The first fault in a repository's file. `problems` has all that were found."""
+
+    def __init__(self, problems: list[Problem]) -> None:
+        super().__init__(problems[0].problem, problems[0].line)
+        self.problems = problems
+
+
+def read_policy(content: bytes, defaults: Policy) -> Policy:
+    wished = read_wishes(content, defaults)
+    return Policy.model_validate(_merged(wished.model_dump(), _kept_by_operator(wished, defaults)))
+
+
+def read_wishes(content: bytes, defaults: Policy) -> Policy:
+    """What the file asks for, before the operator's switches have their say."""
+    try:
+        document = Document(content)
+    except Problem as problem:
+        raise InvalidPolicy([problem]) from None
+    if reserved := [place for place in OPERATOR_ONLY if document.holds(place)]:
+        problem_text = "{} can be set only by the bot's operator."
+        raise InvalidPolicy(
+            [Problem(problem_text.format(".".join(at)), document.line_of(at)) for at in reserved]
+        )
+    inherited = defaults.model_dump(include=set(Policy.model_fields))
+    try:
+        return Policy.model_validate(_merged(inherited, document.without_empty(section_names(Policy))))
+    except ValidationError as error:
+        raise InvalidPolicy(problems_in(error, Policy, document)) from None
+
+
+def _kept_by_operator(wished: Policy, defaults: Policy) -> dict[str, Any]:
+    """Overruled and not refused, so that a file stays valid while the operator tries things out."""
+    kept: dict[str, Any] = {
+        name: {"enabled": getattr(wished, name).enabled and getattr(defaults, name).enabled}
+        for name in ("reviewers", "commands", "labels")
+    }
+    # Commands spend a quota that the tenant's repositories share.
+    kept["commands"]["cooldown_seconds"] = max(each.commands.cooldown_seconds for each in (wished, defaults))
+    if defaults.mode is Mode.SHADOW:
+        kept["mode"] = Mode.SHADOW
+    if not defaults.labels.in_depth_label:
+        kept["labels"]["in_depth_label"] = ""
+    if not defaults.labels.allow and not defaults.labels.also_allow:
+        kept["labels"] |= {"allow": (), "also_allow": ()}
+    return kept
+
+
+def _merged(below: Any, above: Any) -> Any:
+    """Mappings merge key by key. Anything else, a list included, replaces what was there."""
+    if isinstance(below, dict) and isinstance(above, dict):
+        return below | {name: _merged(below.get(name), value) for name, value in above.items()}
+    return above

@@ -1,0 +1,149 @@
+"""CODEOWNERS, in GitHub's dialect and in GitLab's."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from coralbot.config.globs import PathPatterns
+from coralbot.domain import ForgeKind
+
+PATHS = {
+    ForgeKind.GITHUB: (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS"),
+    ForgeKind.GITLAB: ("CODEOWNERS", "docs/CODEOWNERS", ".gitlab/CODEOWNERS"),
+}
+LARGEST_FILE = 3 * 1024 * 1024
+MOST_RULES = 20_000
+
+_ENTRY = re.compile(r"((?:\\.|[^\s\\])++)(\s.*|)")
+_HEADER = re.compile(r"(\^?)\[([^\]]+)\](?:\[([^\]]*)\])?(.*)")
+_EMAIL = r"[\w.+-]++@[\w-]++(?:\.[\w-]++)+"
+_GITHUB_OWNER = re.compile(rf"@\w[\w-]*(?:/[\w.-]+)?|{_EMAIL}")
+_GITLAB_OWNER = re.compile(
+    rf"(?<![\w@.+-])(?:@@(?i:developer|maintainer|owner)s?\b|@\w(?:[\w./-]*[\w-])?|{_EMAIL})"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class OwnerGroup:
+    """Paths that the same owners must approve. `section` is empty outside GitLab's sections."""
+
+    owners: tuple[str, ...]
+    paths: tuple[str, ...]
+    section: str = ""
+    approvals: int = 1
+    is_optional: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class _Section:
+    name: str = ""
+    approvals: int = 1
+    is_optional: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class _Rule:
+    """`pattern` is in gitignore's syntax."""
+
+    pattern: str
+    covers_below: bool
+    owners: tuple[str, ...]
+    section: _Section
+    excludes: bool = False
+
+
+class CodeOwners:
+    """`problem` says why a whole file was left unread, and is empty otherwise."""
+
+    def __init__(self, rules: Iterable[_Rule] = (), problem: str = "") -> None:
+        self.problem = problem
+        self._patterns = PathPatterns()
+        self._rules: list[_Rule] = []
+        for rule in rules:
+            with suppress(ValueError):
+                self._patterns.add(rule.pattern, rule.covers_below)
+                self._rules.append(rule)
+
+    def groups_for(self, paths: Iterable[str]) -> list[OwnerGroup]:
+        """Those with most paths first."""
+        owned: dict[tuple[_Section, frozenset[str]], list[str]] = defaultdict(list)
+        as_written: dict[frozenset[str], tuple[str, ...]] = {}
+        for path in dict.fromkeys(paths):
+            for rule in self._winners(path):
+                owners = frozenset(map(str.casefold, rule.owners))
+                as_written.setdefault(owners, rule.owners)
+                owned[rule.section, owners].append(path)
+        groups = (
+            OwnerGroup(as_written[owners], tuple(files), section.name, section.approvals, section.is_optional)
+            for (section, owners), files in owned.items()
+        )
+        return sorted(groups, key=lambda group: -len(group.paths))
+
+    def _winners(self, path: str) -> list[_Rule]:
+        """The last match in each section. An exclusion holds for its section wherever it stands."""
+        matches = [self._rules[place] for place in self._patterns.matching(path)]
+        excluded = {rule.section for rule in matches if rule.excludes}
+        last = {rule.section: rule for rule in matches}
+        return [rule for section, rule in last.items() if rule.owners and section not in excluded]
+
+
+def read_codeowners(content: bytes, kind: ForgeKind) -> CodeOwners:
+    """Skips bad lines. A file past the limits names no owners, since a part of it could name wrong ones."""
+    if len(content) > LARGEST_FILE:
+        return CodeOwners(problem=f"CODEOWNERS is larger than {LARGEST_FILE // 1024**2} MiB")
+    text = content.decode("utf-8-sig", errors="replace")
+    if "\0" in text:
+        return CodeOwners(problem="CODEOWNERS is not saved as UTF-8")
+    lines = (line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#"))
+    entries = list(islice(lines, MOST_RULES + 1))
+    if len(entries) > MOST_RULES:
+        return CodeOwners(problem=f"CODEOWNERS has more than {MOST_RULES:,} rules")
+    return CodeOwners(_github_rules(entries) if kind is ForgeKind.GITHUB else _gitlab_rules(entries))
+
+
+def _github_rules(lines: list[str]) -> Iterator[_Rule]:
+    whole_file = _Section()
+    for entry in filter(None, map(_ENTRY.fullmatch, lines)):
+        pattern, words = entry[1], entry[2].partition("#")[0].replace(",", " ").split()
+        owners = _distinct(filter(_GITHUB_OWNER.fullmatch, words))
+        is_unsupported = re.search(r"^!|^\\#|(?<!\\)\[", pattern)
+        # No owner clears ownership, which a line whose owners are all mistyped must not do.
+        if not is_unsupported and (owners or not words):
+            yield _Rule(pattern, not pattern.endswith("/*"), owners, whole_file)
+
+
+def _gitlab_rules(lines: list[str]) -> Iterator[_Rule]:
+    sections: dict[str, _Section] = {}
+    section = _Section()
+    default_owners: tuple[str, ...] = ()
+    for line in lines:
+        if header := _HEADER.fullmatch(line):
+            section, default_owners = _section(header, sections), _distinct(_GITLAB_OWNER.findall(header[4]))
+        elif entry := _ENTRY.fullmatch(line):
+            pattern = entry[1].removeprefix("!")
+            owners = _distinct(_GITLAB_OWNER.findall(entry[2])) if entry[2] else default_owners
+            if pattern:
+                yield _Rule(_as_gitignore(pattern), pattern.endswith("/"), owners, section, line[0] == "!")
+
+
+def _as_gitignore(pattern: str) -> str:
+    """GitLab matches with Ruby's fnmatch, in which a final ** is no more than *."""
+    rooted = pattern if pattern.startswith("/") else f"/**/{pattern}"
+    return f"{rooted}**" if rooted.endswith("/") else re.sub(r"/\*\*$", "/*", rooted)
+
+
+def _section(header: re.Match[str], known: dict[str, _Section]) -> _Section:
+    """Headers of the same name make one section, which is as strict as the strictest of them."""
+    name, count = header[2].strip(), (header[3] or "").strip()
+    section = known.setdefault(name.casefold(), _Section(name, approvals=0, is_optional=True))
+    if not header[1]:
+        section.is_optional = False
+        section.approvals = max(section.approvals, int(count) if re.fullmatch("[0-9]{1,4}", count) else 0, 1)
+    return section
+
+
+def _distinct(owners: Iterable[str]) -> tuple[str, ...]:
+    return tuple({owner.casefold(): owner for owner in owners}.values())
