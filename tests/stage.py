@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import flask
 import pytest
 from click.testing import CliRunner
-from coralbot.storage.queue import Queue
 
 from coralbot.bot import processes
 from coralbot.bot.worker import Worker
@@ -21,6 +20,7 @@ from coralbot.models.labels.labeller import Labeller
 from coralbot.sandbox.forges import sandbox_for
 from coralbot.sandbox.loopback import LoopbackServer
 from coralbot.sandbox.sample import REPO, generate_history
+from coralbot.storage.queue import Queue
 from coralbot.storage.tenants import DataFolder
 from coralbot.webhooks.app import create_app
 
@@ -49,7 +49,8 @@ class Stage:
         self.forge.app.after_request(self._after_request)
         self.repo = self.forge.add_repo(REPO.name, PEOPLE)
         self.tenant = self.forge.tenant_of(self.repo)
-        self.jobs = Queue.open(self.data).jobs
+        self.queue = Queue.open(self.data)
+        self.jobs = self.queue.jobs
         self.graph = self.data.tenant(self.tenant).graph
         self.exchanges = []
         self.sent = []
@@ -62,6 +63,10 @@ class Stage:
         web = stack.enter_context(LoopbackServer(create_app(self.settings, self.data)))
         self.webhook_url = f"{web.url}/webhooks/{self.forge.kind}"
         self.worker = self.new_worker(self.data)
+        # The first sweep finds the repository, whose history is empty. Only `sweep` starts another.
+        self.worker.sweep_if_due()
+        self.settle()
+        self.exchanges.clear()
 
     def new_worker(self, data):
         return Worker(
@@ -87,6 +92,12 @@ class Stage:
 
     def wait_out(self, seconds):
         self.seconds_ahead += seconds
+        self.settle()
+
+    def sweep(self):
+        """Wait for the next sweep, and work through all that it finds."""
+        self.seconds_ahead += self.settings.watching.sweep_seconds
+        self.worker.sweep_if_due()
         self.settle()
 
     def bot_comments(self, pull):

@@ -2,16 +2,20 @@
 
 import fcntl
 import logging
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from coralbot.bot.handler import Handler
+from coralbot.bot.retraining import Retraining
+from coralbot.bot.watching.clients import Clients, kind_of
+from coralbot.bot.watching.dispatch import Dispatch, Outcome
 from coralbot.config import Settings
-from coralbot.domain import UserError
-from coralbot.forges.protocol import Forge, ForgeError, RateLimited, Refused
+from coralbot.domain import ForgeKind, UserError
+from coralbot.domain.watching import Standing
+from coralbot.forges.protocol import ForgeError, Host, QuotaReserved, RateLimited, Refused
 from coralbot.storage import StorageError
-from coralbot.storage.instance import Instance
-from coralbot.storage.jobs import Job
+from coralbot.storage.jobs import Job, Task
+from coralbot.storage.queue import UNPLACED, Queue
 from coralbot.storage.tenants import DataFolder
 
 log = logging.getLogger(__name__)
@@ -20,11 +24,10 @@ log = logging.getLogger(__name__)
 MAX_ATTEMPTS = 12
 # A forge can answer 404 for a moment after it announces a pull request, so a refusal gets a few tries too.
 MAX_REFUSED_ATTEMPTS = 3
-# The label model runs native code on an author's text, so a job that kills the worker goes without it.
-MAX_DEATHS_WITH_FORECAST = 2
 
 IDLE_SECONDS = 0.05
 STORAGE_RETRY_SECONDS = 2
+RETRAINING_POLL_SECONDS = 1
 
 
 class Worker:
@@ -32,15 +35,19 @@ class Worker:
         self,
         data: DataFolder,
         settings: Settings,
-        forge_for: Callable[[str], Forge],
+        hosts: Mapping[ForgeKind, Host],
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._data = data
-        self._settings = settings
-        self._forge_for = forge_for
+        self._hosts = hosts
         self._clock = clock
-        self._instance = Instance.open(data)
-        self._handlers: dict[str, Handler] = {}
+        self._sweep_seconds = settings.watching.sweep_seconds
+        self._queue = Queue.open(data)
+        self.retraining = Retraining(data, settings, clock)
+        self._dispatch = Dispatch(
+            self._queue, Clients(data, settings, hosts), self.retraining, settings.watching
+        )
+        self._swept_at = self._polled_at = -math.inf
 
     def run(self, should_stop: Callable[[], bool]) -> None:
         """Work until told to stop, which is asked only between jobs."""
@@ -49,52 +56,101 @@ class Worker:
             if not _take_lock(lock.fileno(), should_stop):
                 return
             log.info("The worker is ready.")
-            while not should_stop():
-                try:
-                    if not self.run_next():
-                        time.sleep(IDLE_SECONDS)
-                except StorageError as error:
-                    log.error("The job queue is unavailable: %s", error)
-                    time.sleep(STORAGE_RETRY_SECONDS)
+            try:
+                while not should_stop():
+                    self._turn()
+            finally:
+                self.retraining.stop()
+
+    def _turn(self) -> None:
+        try:
+            self.sweep_if_due()
+            self.poll_retraining()
+            if not self.run_next():
+                time.sleep(IDLE_SECONDS)
+        except StorageError as error:
+            log.error("The job queue is unavailable: %s", error)
+            time.sleep(STORAGE_RETRY_SECONDS)
+
+    def sweep_if_due(self) -> None:
+        """Only queues it. The first is due at once."""
+        now = self._clock()
+        if abs(now - self._swept_at) >= self._sweep_seconds:
+            self._dispatch.sweep.begin(int(now))
+            self._swept_at = now
+
+    def poll_retraining(self) -> None:
+        now = self._clock()
+        if abs(now - self._polled_at) < RETRAINING_POLL_SECONDS:
+            return
+        self._polled_at = now
+        try:
+            self.retraining.poll(self._served)
+        except Exception:
+            log.exception("Retraining failed. The live models go on serving.")
+
+    def _served(self) -> list[str]:
+        active = (each.name for each in self._queue.tenants.all() if each.standing is Standing.ACTIVE)
+        with_history = self._data.tenant_names()
+        return [name for name in active if kind_of(name) in self._hosts and name in with_history]
 
     def run_next(self) -> bool:
         """Run one job, and say whether any was due."""
-        jobs = self._instance.jobs
-        job = jobs.claim(self._clock())
+        job = self._queue.jobs.claim(self._clock())
         if job is None:
             return False
-        if job.attempts > MAX_ATTEMPTS:
+        if job.attempts > MAX_ATTEMPTS and job.unfinished > 1:
             self._fail(job, "the worker died while running it", MAX_ATTEMPTS)
             return True
-        may_forecast = job.unfinished <= MAX_DEATHS_WITH_FORECAST
         try:
-            outcome = self._handler(job.event.tenant).handle(job.event, int(self._clock()), may_forecast)
+            outcome = self._dispatch.run(job, int(self._clock()))
         except RateLimited as limit:
-            log.warning("%s waits %.0f s: %s", job.event.tenant, limit.seconds, limit)
-            jobs.postpone(job, str(limit), self._clock() + limit.seconds)
+            log.warning("%s waits %.0f s: %s", _title(job), limit.seconds, limit)
+            self._queue.jobs.postpone(job, str(limit), self._clock() + limit.seconds, _held_by(limit, job))
         except Refused as refusal:
             self._fail(job, str(refusal), MAX_REFUSED_ATTEMPTS)
         except (ForgeError, UserError) as error:
             self._fail(job, str(error), MAX_ATTEMPTS)
         except Exception as error:
-            log.exception("%s: unexpected error", job.event.subject)
+            log.exception("%s: unexpected error", _title(job))
             self._fail(job, f"{type(error).__name__}: {error}", MAX_ATTEMPTS)
         else:
-            jobs.finish(job)
-            log.info("%s %s: %s.", job.event.tenant, job.event.subject, outcome)
+            self._succeed(job, outcome)
         return True
 
-    def _handler(self, tenant: str) -> Handler:
-        if tenant not in self._handlers:
-            forge = self._forge_for(tenant)
-            self._handlers[tenant] = Handler(self._data.tenant(tenant), forge, self._instance, self._settings)
-        return self._handlers[tenant]
+    def _succeed(self, job: Job, outcome: Outcome) -> None:
+        if outcome.moves_to:
+            self._queue.jobs.move(job, outcome.moves_to)
+        elif outcome.has_more:
+            self._queue.jobs.repeat(job)
+        else:
+            self._queue.jobs.finish(job)
+        if outcome.summary:
+            log.info("%s: %s.", _title(job), outcome.summary)
 
     def _fail(self, job: Job, cause: str, max_attempts: int) -> None:
-        retry_at = self._clock() + 2**job.attempts if job.attempts < max_attempts else None
-        self._instance.jobs.fail(job, cause, retry_at)
-        fate = "set aside" if retry_at is None else "will be retried"
-        log.warning("%s %s: %s: %s", job.event.tenant, job.event.subject, fate, cause)
+        wait: float | None = 2**job.attempts if job.attempts < max_attempts else None
+        if job.task is Task.SWEEP:
+            # It is what recovers from an outage, so it never gives up.
+            wait = min(wait or math.inf, self._sweep_seconds)
+        self._queue.jobs.fail(job, cause, None if wait is None else self._clock() + wait)
+        log.warning("%s: %s: %s", _title(job), "set aside" if wait is None else "will be retried", cause)
+
+
+def _held_by(limit: RateLimited, job: Job) -> list[Task]:
+    """The tasks of the job's tenant that must wait with it."""
+    if job.event.tenant in UNPLACED:
+        return []
+    if isinstance(limit, QuotaReserved):
+        # Backfill and sweeps may draw on different quotas, so each finds out for itself.
+        return [job.task] if job.task.is_background else []
+    return list(Task)
+
+
+def _title(job: Job) -> str:
+    event = job.event
+    subject = f"{event.tenant} {event.subject}" if event.repo.name else event.tenant
+    return f"[{job.delivery or job.task.name.lower()}] {subject}"
 
 
 def _take_lock(descriptor: int, should_stop: Callable[[], bool]) -> bool:

@@ -2,10 +2,15 @@
 
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from coralbot.cli.options import data_option
+from coralbot.domain import UserError
+
+if TYPE_CHECKING:
+    from coralbot.config import Settings
 
 
 def _stop_with_parent(context: click.Context, option: click.Parameter, is_set: bool) -> None:
@@ -35,13 +40,14 @@ def serve(host: str, port: int, data: Path) -> None:
     Settings come from coralbot.yaml in the current folder, and from CORALBOT_* variables.
     """
     from coralbot.bot.processes import catch_stop_signals, supervise
-    from coralbot.config import load_settings
     from coralbot.storage.instance import Instance
+    from coralbot.storage.queue import Queue
     from coralbot.storage.tenants import DataFolder
 
     # Bad settings or an unusable data folder are reported once, here, before anything starts.
-    load_settings()
+    _settings_with_a_forge()
     Instance.open(DataFolder(data))
+    Queue.open(DataFolder(data))
     _log_to_stderr()
     shared = [f"--data={data}", "--as-child"]
     commands = {
@@ -58,11 +64,10 @@ def serve(host: str, port: int, data: Path) -> None:
 @child_option
 def web(host: str, port: int, data: Path) -> None:
     """Run only the web server, which queues webhooks."""
-    from coralbot.config import load_settings
     from coralbot.storage.tenants import DataFolder
     from coralbot.webhooks.server import Server
 
-    server = Server(load_settings(), DataFolder(data), host, port)
+    server = Server(_settings_with_a_forge(), DataFolder(data), host, port)
     DataFolder(data).create()
     _log_to_stderr()
     server.run()
@@ -72,19 +77,33 @@ def web(host: str, port: int, data: Path) -> None:
 @data_option
 @child_option
 def worker(data: Path) -> None:
-    """Run only the worker, which handles queued webhooks."""
+    """Run only the worker, which handles queued webhooks, backfills and sweeps."""
     from coralbot.bot.processes import catch_stop_signals
 
     should_stop = catch_stop_signals()
 
     from coralbot.bot.worker import Worker
-    from coralbot.config import load_settings
-    from coralbot.forges.github.client import GitHubApp
+    from coralbot.forges.hosts import connect
     from coralbot.storage.tenants import DataFolder
 
-    settings = load_settings()
+    settings = _settings_with_a_forge()
     _log_to_stderr()
-    Worker(DataFolder(data), settings, GitHubApp(settings.github).forge).run(should_stop)
+    Worker(DataFolder(data), settings, connect(settings)).run(should_stop)
+
+
+def _settings_with_a_forge() -> "Settings":
+    from coralbot.config import load_settings
+
+    settings = load_settings()
+    if not (settings.github or settings.gitlab):
+        raise UserError(
+            "No forge is set up. Add a `github:` or `gitlab:` section to coralbot.yaml, or set these:\n"
+            "  GitHub: CORALBOT_GITHUB__APP_ID, CORALBOT_GITHUB__PRIVATE_KEY_FILE, "
+            "CORALBOT_GITHUB__WEBHOOK_SECRET\n"
+            "  GitLab: CORALBOT_GITLAB__URL, CORALBOT_GITLAB__TOKEN, CORALBOT_GITLAB__WEBHOOK_SECRET\n"
+            "`coralbot demo` needs neither."
+        )
+    return settings
 
 
 def _log_to_stderr() -> None:

@@ -1,0 +1,66 @@
+"""What the worker keeps for each tenant between jobs."""
+
+from collections.abc import Mapping
+from hashlib import sha256
+
+from coralbot.bot.handler import Handler
+from coralbot.config import Settings
+from coralbot.domain import ForgeKind, Repo, UserError
+from coralbot.forges.protocol import Forge, Host
+from coralbot.storage.instance import Instance
+from coralbot.storage.tenants import DataFolder, Tenant
+
+
+def kind_of(tenant: str) -> ForgeKind:
+    return ForgeKind(tenant.partition("-")[0])
+
+
+class Clients:
+    def __init__(self, data: DataFolder, settings: Settings, hosts: Mapping[ForgeKind, Host]) -> None:
+        self.data = data
+        self.instance = Instance.open(data)
+        self.hosts = hosts
+        self._settings = settings
+        self._forges: dict[str, Forge] = {}
+        self._tenants: dict[str, Tenant] = {}
+        self._handlers: dict[str, Handler] = {}
+
+    def host(self, tenant: str) -> Host:
+        if (kind := kind_of(tenant)) not in self.hosts:
+            raise UserError(f"The settings no longer have a {kind} section")
+        return self.hosts[kind]
+
+    def credentials(self, tenant: str) -> str:
+        """Differs once the bot has become someone else, to whom all that it served looks removed."""
+        github, gitlab = self._settings.github, self._settings.gitlab
+        identities = {
+            ForgeKind.GITHUB: github and f"{github.api_url} {github.app_id}",
+            ForgeKind.GITLAB: gitlab and f"{gitlab.url} {gitlab.token.get_secret_value()}",
+        }
+        return sha256(ascii(identities[kind_of(tenant)]).encode()).hexdigest()[:12]
+
+    def forge(self, tenant: str) -> Forge:
+        if tenant not in self._forges:
+            self._forges[tenant] = self.host(tenant).forge(tenant)
+        return self._forges[tenant]
+
+    def tenant(self, name: str) -> Tenant:
+        if name not in self._tenants:
+            self._tenants[name] = self.data.tenant(name)
+        return self._tenants[name]
+
+    def handler(self, tenant: str) -> Handler:
+        if tenant not in self._handlers:
+            self._handlers[tenant] = Handler(
+                self.tenant(tenant), self.forge(tenant), self.instance, self._settings
+            )
+        return self._handlers[tenant]
+
+    def forget(self, tenant: str, repo: Repo | None) -> None:
+        """Drop what is cached of a repository's settings, owners and people, or of them all."""
+        if tenant in self._handlers:
+            self._handlers[tenant].forget(repo)
+
+    def close(self, tenant: str) -> None:
+        for kept in (self._handlers, self._forges, self._tenants):
+            kept.pop(tenant, None)

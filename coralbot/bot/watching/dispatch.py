@@ -1,0 +1,157 @@
+"""What each kind of job does. Every step is safe to repeat."""
+
+import logging
+from dataclasses import dataclass, replace
+
+from coralbot.bot.retraining import Retraining
+from coralbot.bot.watching.backfill import Backfill
+from coralbot.bot.watching.clients import Clients, kind_of
+from coralbot.bot.watching.roster import Roster
+from coralbot.bot.watching.rules import marked
+from coralbot.bot.watching.sweep import SWEEP, Sweep
+from coralbot.config.watching import WatchingSettings
+from coralbot.domain import Event, Intent, SubjectKind, Timestamp
+from coralbot.domain.watching import Listing, Standing
+from coralbot.forges.protocol import ForgeError, QuotaReserved, RateLimited
+from coralbot.storage.jobs import Job, Task
+from coralbot.storage.queue import UNPLACED, Queue
+from coralbot.storage.queue.watched import WatchedRepo
+
+log = logging.getLogger(__name__)
+
+# The label model runs native code on an author's text, so a job that kills the worker goes without it.
+MAX_DEATHS_WITH_FORECAST = 2
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`summary` is for the log, and empty where nothing happened."""
+
+    summary: str
+    has_more: bool = False
+    moves_to: str | None = None
+
+
+class Dispatch:
+    def __init__(
+        self, queue: Queue, clients: Clients, retraining: Retraining, settings: WatchingSettings
+    ) -> None:
+        self._queue = queue
+        self._clients = clients
+        self._retraining = retraining
+        self._roster = Roster(queue, clients, settings)
+        self.sweep = Sweep(queue, clients, self._roster, settings)
+        self._first_pages_tried: set[tuple[str, str]] = set()
+
+    def run(self, job: Job, now: Timestamp) -> Outcome:
+        event = job.event
+        if job.task is Task.SWEEP and kind_of(event.tenant) not in self._clients.hosts:
+            return Outcome("")
+        if event.kind is SubjectKind.TENANT:
+            return Outcome(self._tenant(job, now))
+        if event.tenant in UNPLACED:
+            return _elsewhere(self._clients.host(event.tenant).tenant_of(event.repo))
+        if self._queue.tenants.get(event.tenant) is None:
+            if self.sweep.check_tenant(event.tenant, now) is Standing.REMOVED:
+                return _elsewhere(None)
+            self.sweep.request(event.tenant, now)
+            return Outcome("", has_more=True)
+        if job.task.is_background:
+            return self._background(job, now)
+        return self._live(job, now)
+
+    def _tenant(self, job: Job, now: Timestamp) -> str:
+        name = job.event.tenant
+        if job.task is Task.SWEEP:
+            return self.sweep.host(name, now) if name in UNPLACED else self.sweep.tenant(name, now)
+        if name in UNPLACED:
+            for known in self.sweep.known_tenants():
+                if kind_of(known) is kind_of(name):
+                    self._queue.jobs.add(replace(job.event, tenant=known), now, job.delivery)
+            self.sweep.request(name, now)
+            return "checking each tenant"
+        self._clients.forget(name, None)
+        standing = self.sweep.check_tenant(name, now)
+        self.sweep.request(name, now)
+        return standing
+
+    def _live(self, job: Job, now: Timestamp) -> Outcome:
+        tenant, repo = job.event.tenant, job.event.repo
+        watched = self._queue.repos.get(tenant, repo)
+        is_as_known = watched and watched.removed_at is None and watched.listing.repo.name == repo.name
+        if job.task is Task.CHECK or not is_as_known:
+            self._clients.forget(tenant, repo)
+            if (owner := self._roster.check_repo(tenant, repo, now)) != tenant:
+                return _elsewhere(owner)
+            watched = self._queue.repos.get(tenant, repo)
+        if job.task is Task.CHECK or watched is None:
+            return Outcome("checked")
+        event = replace(job.event, repo=watched.listing.repo)
+        if event.kind is SubjectKind.WORK_ITEM:
+            return Outcome(self._clients.handler(tenant).handle(event, now, False))
+        self._import_first_page(watched.listing, now)
+        summary, owed = self._handle(job, event, watched, now)
+        if job.delivery == SWEEP and owed > event.intent:
+            summary, _ = self._handle(job, replace(event, intent=owed), watched, now)
+        return Outcome(summary)
+
+    def _handle(self, job: Job, event: Event, watched: WatchedRepo, now: Timestamp) -> tuple[str, Intent]:
+        """Returns what was done, and what is still owed."""
+        may_forecast = job.unfinished <= MAX_DEATHS_WITH_FORECAST
+        summary = self._clients.handler(event.tenant).handle(event, now, may_forecast)
+        change = self._clients.tenant(event.tenant).graph.change(event.repo, event.number)
+        if change is None:
+            return summary, Intent.RECORD
+        mark = marked(self._queue.marks.get(event), change, event.intent, watched.since, now)
+        self._queue.marks.put(event, mark)
+        return summary, mark.owed
+
+    def _import_first_page(self, listing: Listing, now: Timestamp) -> None:
+        """So that a new repository's first pull request is not answered from an empty graph."""
+        progress, key = (
+            self._queue.backfills.get(listing.tenant, listing.repo),
+            (listing.tenant, listing.repo.key),
+        )
+        if progress is None or progress.has_begun or key in self._first_pages_tried:
+            return
+        try:
+            self._backfill(listing).step(now)
+        except ForgeError as error:
+            if isinstance(error, RateLimited) and not isinstance(error, QuotaReserved):
+                raise
+            self._first_pages_tried.add(key)
+            log.warning("%s goes ahead without its history: %s", listing.repo.name, error)
+
+    def _background(self, job: Job, now: Timestamp) -> Outcome:
+        watched = self._queue.repos.get(job.event.tenant, job.event.repo)
+        if watched is None or watched.removed_at is not None:
+            return _elsewhere(None)
+        if job.task is Task.SWEEP:
+            return Outcome(self.sweep.repo(watched, now))
+        progress = self._backfill(watched.listing).step(now)
+        if not progress.is_done:
+            return Outcome(f"backfill has read {progress.imported:,} pull requests", has_more=True)
+        self._train_after_first_backfill(job)
+        return Outcome(f"backfill ended with {progress.imported:,} pull requests")
+
+    def _backfill(self, listing: Listing) -> Backfill:
+        name, clients = listing.tenant, self._clients
+        return Backfill(clients.forge(name), listing.repo, clients.tenant(name), self._queue.backfills)
+
+    def _train_after_first_backfill(self, last: Job) -> None:
+        tenant = self._queue.tenants.get(last.event.tenant)
+        if tenant is None or tenant.is_backfilled:
+            return
+        if any(
+            job.task is Task.BACKFILL and job.id != last.id for job in self._queue.jobs.pending(tenant.name)
+        ):
+            return
+        if self._clients.tenant(tenant.name).graph.count_changes():
+            self._retraining.request(tenant.name, "the first backfill ended")
+            self._queue.tenants.put(replace(tenant, is_backfilled=True))
+
+
+def _elsewhere(tenant: str | None) -> Outcome:
+    if tenant is None:
+        return Outcome("skipped, as the repository is out of the bot's reach")
+    return Outcome(f"handed to {tenant}", moves_to=tenant)

@@ -1,0 +1,127 @@
+"""Following tenants and repositories as they come, change and go."""
+
+import logging
+import shutil
+from dataclasses import replace
+
+from coralbot.bot.watching.clients import Clients
+from coralbot.config.watching import WatchingSettings
+from coralbot.domain import DAY, Event, Repo, SubjectKind, Timestamp
+from coralbot.domain.watching import Listing, Standing
+from coralbot.storage.jobs import Task
+from coralbot.storage.queue import Queue
+from coralbot.storage.queue.backfills import Progress
+from coralbot.storage.queue.watched import WatchedRepo, WatchedTenant
+
+log = logging.getLogger(__name__)
+
+
+class Roster:
+    def __init__(self, queue: Queue, clients: Clients, settings: WatchingSettings) -> None:
+        self._queue = queue
+        self._clients = clients
+        self._purge_delay = settings.purge_after_days * DAY
+
+    def check_tenant(self, name: str, now: Timestamp) -> Standing:
+        """Ask the forge. A tenant that is not active has its jobs held."""
+        standing, credentials = self._clients.forge(name).standing(), self._clients.credentials(name)
+        known = self._queue.tenants.get(name)
+        if known is None and standing is Standing.REMOVED:
+            return standing
+        tenant = replace(known or WatchedTenant(name, standing), standing=standing)
+        if standing is not Standing.REMOVED:
+            tenant = replace(tenant, credentials=credentials, removed_at=None)
+        elif tenant.credentials != credentials:
+            tenant = replace(tenant, removed_at=None)
+        elif tenant.removed_at is None:
+            tenant = replace(tenant, removed_at=now)
+            for watched in self._queue.repos.of(name):
+                self.lose(name, watched.listing.repo, now)
+        if tenant != known:
+            self._queue.tenants.put(tenant)
+            log.info("The tenant %s is %s.", name, standing)
+        return standing
+
+    def check_repo(self, tenant: str, repo: Repo, now: Timestamp) -> str | None:
+        """Ask the forge, and return the tenant that has the repository now."""
+        listing = self._clients.forge(tenant).repository(repo)
+        if listing and listing.tenant == tenant:
+            self.watch(listing, now)
+            return tenant
+        self.lose(tenant, repo, now)
+        owner = listing.tenant if listing else self._clients.host(tenant).tenant_of(repo)
+        return None if owner == tenant else owner
+
+    def watch(self, listing: Listing, now: Timestamp) -> WatchedRepo:
+        """Serve a repository as it is now. One that is new, or back, has its history imported."""
+        tenant, repo, queue = listing.tenant, listing.repo, self._queue
+        if (latest := queue.repos.latest(repo)) and latest.listing.tenant != tenant:
+            self.lose(latest.listing.tenant, repo, now)
+        known = queue.repos.get(tenant, repo)
+        if known and (known.listing.repo != repo or known.removed_at is not None):
+            self._clients.tenant(tenant).graph.put_repo(repo, now)
+            self._clients.forget(tenant, repo)
+        served = known if known and known.removed_at is None else None
+        watched = replace(
+            served or WatchedRepo(listing, since=now, swept_at=now),
+            listing=listing,
+            credentials=self._clients.credentials(tenant),
+        )
+        if watched == known:
+            return watched
+        subject = Event(tenant, SubjectKind.REPO, repo)
+        with queue.atomically():
+            queue.repos.put(watched)
+            if served is None:
+                queue.backfills.put(tenant, Progress(repo, now))
+                queue.jobs.ensure(Task.BACKFILL, subject, now)
+            elif served.listing.is_archived != listing.is_archived:
+                queue.jobs.ensure(Task.SWEEP, subject, now)
+        return watched
+
+    def lose(self, tenant: str, repo: Repo, now: Timestamp) -> None:
+        """Stop serving a repository. Its data stays until the purge."""
+        known = self._queue.repos.get(tenant, repo)
+        if known is None or known.removed_at is not None:
+            return
+        # It may no longer be public, so reasons must stop quoting it.
+        self._clients.tenant(tenant).graph.put_repo(replace(known.listing.repo, is_private=True), now)
+        self._clients.forget(tenant, repo)
+        with self._queue.atomically():
+            self._queue.repos.put(replace(known, removed_at=now))
+            self._queue.jobs.drop(tenant, repo)
+        log.info("%s has left the tenant %s.", known.listing.repo.name, tenant)
+
+    def purge_tenant(self, name: str, now: Timestamp) -> bool:
+        """If it is due. Call it only just after the forge has said once more that the tenant is removed."""
+        tenant = self._queue.tenants.get(name)
+        if tenant is None or not self._is_due(name, tenant, now):
+            return False
+        for watched in self._queue.repos.of(name):
+            self._forget_unless_moved(watched)
+        self._clients.instance.forget_tenant(name)
+        self._clients.close(name)
+        shutil.rmtree(self._clients.data.tenant(name).folder)
+        # Last, so that a purge that is cut short is still due.
+        self._queue.forget_tenant(name)
+        return True
+
+    def purge_repos(self, tenant: str, now: Timestamp) -> None:
+        """Those that are due. Call it only just after the forge has listed the tenant's repositories."""
+        for watched in self._queue.repos.of(tenant):
+            repo = watched.listing.repo
+            if self._is_due(tenant, watched, now) and self.check_repo(tenant, repo, now) != tenant:
+                self._clients.tenant(tenant).graph.remove_repo(repo)
+                self._forget_unless_moved(watched)
+                self._queue.forget_repo(tenant, repo)
+                log.info("Purged %s from the tenant %s.", repo.name, tenant)
+
+    def _is_due(self, tenant: str, subject: WatchedTenant | WatchedRepo, now: Timestamp) -> bool:
+        if subject.removed_at is None or subject.credentials != self._clients.credentials(tenant):
+            return False
+        return now >= subject.removed_at + self._purge_delay
+
+    def _forget_unless_moved(self, watched: WatchedRepo) -> None:
+        """What the bot has said in a repository follows it to its next tenant."""
+        if self._queue.repos.latest(watched.listing.repo) == watched:
+            self._clients.instance.forget_repo(watched.listing.repo)

@@ -1,0 +1,46 @@
+"""What a sweep looks at, and what it makes of it: values in, values out."""
+
+from dataclasses import replace
+from hashlib import sha256
+
+from coralbot.domain import DAY, Change, Intent, Timestamp
+from coralbot.domain.watching import Touched
+from coralbot.storage.queue.marks import Mark
+from coralbot.storage.queue.watched import WatchedRepo
+
+# Each look starts this long before the last, since a forge's clock and its lists can lag.
+OVERLAP_SECONDS = 600
+# Forges give whole seconds, so a state that was read sooner than this may have changed under the same time.
+SETTLE_SECONDS = 2
+IDLE_AFTER = DAY
+IDLE_INTERVALS = 12
+
+
+def is_worth_sweeping(watched: WatchedRepo, now: Timestamp, interval: int) -> bool:
+    """A forge's time of last activity overlooks some events, so an idle repository is still swept, seldom."""
+    active_at = max(watched.active_at, watched.listing.last_activity or 0)
+    intervals = IDLE_INTERVALS if watched.swept_at - active_at > IDLE_AFTER else 1
+    return now - watched.swept_at >= (intervals - 0.5) * interval
+
+
+def is_news(touched: Touched, mark: Mark) -> bool:
+    return touched.updated_at > mark.updated_at or mark.read_at < touched.updated_at + SETTLE_SECONDS
+
+
+def first_intent(touched: Touched, mark: Mark, since: Timestamp) -> Intent:
+    """Of a pull request that was seen before, only a reading can tell what is owed."""
+    is_new = touched.is_change and mark == Mark() and touched.created_at >= since
+    return Intent.SUGGEST if is_new else Intent.RECORD
+
+
+def marked(mark: Mark, change: Change, intent: Intent, since: Timestamp, read_at: Timestamp) -> Mark:
+    """After the bot has handled this state with this intent, in a repository watched from `since`."""
+    seen = Mark(change.updated_at or change.created_at, read_at)
+    if change.is_draft or change.closed_at is not None:
+        return seen
+    if not (mark.is_answered or intent is Intent.SUGGEST):
+        return replace(seen, owed=Intent.SUGGEST) if change.created_at >= since else seen
+    digest = sha256(ascii((change.title, change.body, change.files, change.diff)).encode()).hexdigest()[:16]
+    if intent is Intent.RECORD and digest != mark.digest:
+        return replace(seen, is_answered=True, digest=mark.digest, owed=Intent.REFRESH)
+    return replace(seen, is_answered=True, digest=digest)

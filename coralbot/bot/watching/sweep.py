@@ -1,0 +1,93 @@
+"""Finding what webhooks missed: a forge's tenants, then their repositories, then what changed in each."""
+
+from dataclasses import replace
+
+from coralbot.bot.watching.clients import Clients, kind_of
+from coralbot.bot.watching.roster import Roster
+from coralbot.bot.watching.rules import OVERLAP_SECONDS, first_intent, is_news, is_worth_sweeping
+from coralbot.config.watching import WatchingSettings
+from coralbot.domain import DAY, Delivery, Event, Intent, SubjectKind, Timestamp
+from coralbot.domain.watching import Standing
+from coralbot.storage.jobs import Task
+from coralbot.storage.queue import Queue
+from coralbot.storage.queue.watched import WatchedRepo
+
+SWEEP = "sweep"
+"""Stands for a delivery's id in what a sweep has found."""
+
+
+class Sweep:
+    def __init__(self, queue: Queue, clients: Clients, roster: Roster, settings: WatchingSettings) -> None:
+        self._queue = queue
+        self._clients = clients
+        self._roster = roster
+        self._settings = settings
+        # Those that were swept in full since the start, or since they were last inactive.
+        self._caught_up: set[str] = set()
+
+    def begin(self, now: Timestamp) -> None:
+        with self._queue.atomically():
+            for name in [*(kind.unplaced for kind in self._clients.hosts), *self.known_tenants()]:
+                self.request(name, now)
+            self._queue.deliveries.prune(now - self._settings.keep_deliveries_days * DAY)
+            self._queue.marks.prune(now - self._settings.keep_deliveries_days * DAY)
+
+    def known_tenants(self) -> list[str]:
+        return [each.name for each in self._queue.tenants.all() if kind_of(each.name) in self._clients.hosts]
+
+    def request(self, tenant: str, now: Timestamp) -> None:
+        self._queue.jobs.ensure(Task.SWEEP, Event(tenant, SubjectKind.TENANT), now)
+
+    def check_tenant(self, name: str, now: Timestamp) -> Standing:
+        standing = self._roster.check_tenant(name, now)
+        if standing is not Standing.ACTIVE:
+            self._caught_up.discard(name)
+        return standing
+
+    def host(self, unplaced: str, now: Timestamp) -> str:
+        new = set(self._clients.host(unplaced).tenants()) - set(self.known_tenants())
+        for name in sorted(new):
+            self.request(name, now)
+        return f"found {len(new):,} new tenants" if new else ""
+
+    def tenant(self, name: str, now: Timestamp) -> str:
+        if self.check_tenant(name, now) is not Standing.ACTIVE:
+            return "purged" if self._roster.purge_tenant(name, now) else ""
+        listings = [each for each in self._clients.forge(name).repositories() if each.tenant == name]
+        jobs, interval = self._queue.jobs, self._settings.sweep_seconds
+        is_full = name not in self._caught_up
+        for listing in listings:
+            watched = self._roster.watch(listing, now)
+            is_due = (is_full and watched.since < now) or is_worth_sweeping(watched, now, interval)
+            if is_due and not listing.is_archived:
+                jobs.ensure(Task.SWEEP, Event(name, SubjectKind.REPO, listing.repo), now)
+        listed = {listing.repo.key for listing in listings}
+        for watched in self._queue.repos.of(name):
+            # A list that shifts between its pages can leave one out, so absence is only a reason to ask.
+            if watched.removed_at is None and watched.listing.repo.key not in listed:
+                jobs.add(Event(name, SubjectKind.REPO, watched.listing.repo), now, SWEEP)
+        if is_full:
+            jobs.retry([job for job in jobs.failed(name) if job.task is Task.BACKFILL], now)
+        self._caught_up.add(name)
+        self._roster.purge_repos(name, now)
+        return f"listed {len(listings):,} repositories" if is_full else ""
+
+    def repo(self, watched: WatchedRepo, now: Timestamp) -> str:
+        tenant, repo, marks = watched.listing.tenant, watched.listing.repo, self._queue.marks
+        # What came before the repository was watched is the backfill's.
+        since = max(watched.swept_at - OVERLAP_SECONDS, watched.since)
+        found = self._clients.forge(tenant).touched_since(repo, since)
+        missed = {event: marks.get(event) for event in marks.owed(tenant, repo)}
+        for touched in found:
+            kind = SubjectKind.CHANGE if touched.is_change else SubjectKind.WORK_ITEM
+            event = Event(tenant, kind, repo, touched.number)
+            if is_news(touched, mark := marks.get(event)):
+                event = replace(event, intent=first_intent(touched, mark, watched.since))
+                missed[event] = replace(mark, updated_at=touched.updated_at, read_at=now)
+        for event, mark in missed.items():
+            with self._queue.atomically():
+                self._queue.receive(Delivery(SWEEP, "found by a sweep", (event,)), now)
+                marks.put(event, replace(mark, owed=Intent.RECORD))
+        active_at = max([watched.active_at, *(touched.updated_at for touched in found)])
+        self._queue.repos.put(replace(watched, swept_at=now, active_at=active_at))
+        return f"found {len(missed):,} to catch up with" if missed else ""
