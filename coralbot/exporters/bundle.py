@@ -1,34 +1,32 @@
 """Writing a trained ranker: as a tenant's bundle, or as the head's shipped weights."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from coralbot.domain import UserError
-from coralbot.models.reviewers.bundle import FORMAT
+from coralbot.models.bundles import FORMAT, Origin
 from coralbot.models.reviewers.head import Head
 from coralbot.models.reviewers.ranker import Ranker
+from coralbot.storage.files import whole_file
 
 
-def write_bundle(ranker: Ranker, path: Path) -> None:
+def write_bundle(ranker: Ranker, path: Path, origin: Origin | None = None) -> None:
     arrays: dict[str, Any] = {f"head.{name}": array for name, array in vars(ranker.head).items()}
     if ranker.coral:
         arrays |= {f"coral.{name}": array for name, array in vars(ranker.coral).items()}
-    write_arrays({"format": FORMAT, **arrays}, path)
+    write_arrays(arrays, path, origin)
 
 
-def write_arrays(arrays: dict[str, Any], path: Path) -> None:
-    """On disk for certain by the time it returns, since the registry will point to it."""
+def write_arrays(arrays: dict[str, Any], path: Path, origin: Origin | None) -> None:
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise UserError("Training gave weights that are not numbers, so the model was not saved.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("xb") as file:
-        np.savez(file, allow_pickle=False, **arrays)
-        file.flush()
-        os.fsync(file.fileno())
+    about: dict[str, Any] = {"origin": np.frombuffer(msgspec.json.encode(origin), np.uint8)} if origin else {}
+    with whole_file(path) as partial, partial.open("wb") as file:
+        np.savez(file, allow_pickle=False, format=FORMAT, **about, **arrays)
 
 
 def write_default_head(head: Head, features: tuple[str, ...], fitted_on: list[str], path: Path) -> None:

@@ -6,11 +6,14 @@ import msgspec
 import numpy as np
 
 from coralbot.exporters.bundle import write_arrays
-from coralbot.models.labels.manifest import FORMAT, Manifest
+from coralbot.models.bundles import Origin
+from coralbot.models.labels.manifest import Manifest
 from coralbot.models.labels.predictor import Predictor
 
 
-def write_label_bundle(manifest: Manifest, predictor: Predictor | None, path: Path) -> None:
+def write_label_bundle(
+    manifest: Manifest, predictor: Predictor | None, path: Path, origin: Origin | None = None
+) -> None:
     """With no predictor, the bundle only says why its answers are off."""
     files = {"manifest": msgspec.json.encode(manifest)}
     arrays: dict[str, np.ndarray] = {}
@@ -24,4 +27,4 @@ def write_label_bundle(manifest: Manifest, predictor: Predictor | None, path: Pa
         arrays |= {f"plain.{name}": array for name, array in vars(predictor.plain).items()}
         arrays |= {f"weights.{name}": array for name, array in vars(predictor.weights).items()}
     arrays |= {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
-    write_arrays({"format": FORMAT, **arrays}, path)
+    write_arrays(arrays, path, origin)

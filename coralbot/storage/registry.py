@@ -1,10 +1,51 @@
-"""Which bundles serve a tenant: one of each kind."""
+"""One tenant's models: every candidate with its figures, and which of each kind is live."""
 
+from dataclasses import dataclass, field
 from enum import StrEnum
+from secrets import token_hex
 
-from sqlite_utils import Database
+import msgspec
+from sqlite_utils import Database, Migrations
 
-from coralbot.domain import Timestamp
+from coralbot.domain import Timestamp, UserError
+from coralbot.storage.database import transaction
+
+migrations = Migrations("models")
+
+
+@migrations()
+def create_registry(db: Database) -> None:
+    db.execute("""
+        CREATE TABLE models (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            kind TEXT NOT NULL,
+            bundle TEXT NOT NULL UNIQUE,
+            created_at INTEGER NOT NULL,
+            learned_before INTEGER NOT NULL,
+            device TEXT NOT NULL,
+            state TEXT NOT NULL,
+            note TEXT NOT NULL,
+            figures TEXT NOT NULL,
+            promotion INTEGER,  -- rises with each promotion
+            is_pruned INTEGER NOT NULL DEFAULT 0
+        )""")
+    db.execute("CREATE UNIQUE INDEX one_live_model ON models (kind) WHERE state = 'live'")
+    db.execute("CREATE TABLE lineage (token TEXT NOT NULL)")
+    db.execute("INSERT INTO lineage VALUES (?)", (token_hex(16),))
+    db.execute("""
+        CREATE TABLE trainings (
+            kind TEXT PRIMARY KEY,
+            clock_seen_at INTEGER,              -- times in the schedule up to here have been queued
+            reason TEXT,                        -- null while nothing is queued
+            is_requested INTEGER NOT NULL DEFAULT 0,
+            version INTEGER NOT NULL DEFAULT 0, -- rises with each request
+            attempts INTEGER NOT NULL DEFAULT 0,
+            run_at INTEGER NOT NULL DEFAULT 0,
+            started_at INTEGER,                 -- null once the attempt has an outcome
+            ended_at INTEGER,
+            outcome TEXT,
+            has_failed INTEGER NOT NULL DEFAULT 0
+        )""")
 
 
 class ModelKind(StrEnum):
@@ -12,10 +53,134 @@ class ModelKind(StrEnum):
     LABELS = "labels"
 
 
-def live_bundle_name(db: Database, kind: ModelKind) -> str | None:
-    row = db.execute("SELECT bundle FROM models WHERE kind = ? ORDER BY id DESC LIMIT 1", (kind,)).fetchone()
-    return str(row[0]) if row else None
+class State(StrEnum):
+    LIVE = "live"
+    REPLACED = "replaced"
+    ROLLED_BACK = "rolled back"
+    REFUSED = "refused"
+    UNJUDGED = "unjudged"
+    DISCARDED = "discarded"
 
 
-def record_promotion(db: Database, kind: ModelKind, bundle_name: str, now: Timestamp) -> None:
-    db.table("models").insert({"kind": kind.value, "bundle": bundle_name, "promoted_at": now})
+@dataclass(frozen=True)
+class Figure:
+    """One measure's means over `changes` changes. `current` is None where no trained model served."""
+
+    changes: int
+    candidate: float
+    current: float | None
+    default: float
+
+
+@dataclass(frozen=True)
+class Model:
+    """It knows nothing that happened from `learned_before` on. `note` gives the gate's verdict."""
+
+    kind: ModelKind
+    bundle: str
+    created_at: Timestamp
+    learned_before: Timestamp
+    device: str = ""
+    state: State = State.LIVE
+    note: str = ""
+    figures: dict[str, Figure] = field(default_factory=dict)
+    id: int = 0
+    is_pruned: bool = False
+
+
+class Overtaken(UserError):
+    """The live model changed while a candidate was being judged against it."""
+
+
+_MODELS = """SELECT json_object(
+    'kind', kind, 'bundle', bundle, 'created_at', created_at, 'learned_before', learned_before,
+    'device', device, 'state', state, 'note', note, 'figures', json(figures), 'id', id,
+    'is_pruned', json(iif(is_pruned, 'true', 'false'))) FROM models"""
+
+
+class Registry:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def lineage(self) -> str:
+        """Snapshots and their bundles carry it, since a bundle knows people by this graph's own numbers."""
+        return str(self._db.execute("SELECT token FROM lineage").fetchone()[0])
+
+    def check_lineage(self, lineage: str) -> None:
+        if lineage != self.lineage():
+            raise UserError(
+                "The bundle was trained on another tenant's graph, or on a snapshot from before this "
+                "tenant's models were discarded. Take a new snapshot of this tenant, and train on that."
+            )
+
+    def models(self, kind: ModelKind) -> list[Model]:
+        """Every candidate there has been, oldest first."""
+        return self._select("WHERE kind = ? ORDER BY id", kind)
+
+    def find(self, number_or_bundle: str) -> Model | None:
+        return next(iter(self._select("WHERE ?1 IN (CAST(id AS TEXT), bundle)", number_or_bundle)), None)
+
+    def succession(self, kind: ModelKind) -> list[Model]:
+        """The live model, and then those that it and its forerunners replaced, as far as they are kept."""
+        return self._select(
+            "WHERE kind = ? AND state IN ('live', 'replaced') AND NOT is_pruned ORDER BY promotion DESC", kind
+        )
+
+    def add(self, model: Model, lineage: str, judged_against: list[Model] | None = None) -> Model:
+        """If its state is live, it serves from this write on. `judged_against` is a `succession`."""
+        with transaction(self._db):
+            self.check_lineage(lineage)
+            if judged_against not in (None, self.succession(model.kind)):
+                raise Overtaken("The live model changed while this one was judged. Try again.")
+            row = msgspec.to_builtins(model) | {"figures": msgspec.json.encode(model.figures).decode()}
+            self._db.execute(
+                """INSERT INTO models VALUES (NULL, :kind, :bundle, :created_at, :learned_before, :device,
+                   iif(:state = 'live', 'unjudged', :state), :note, :figures, NULL, 0)""",
+                row,
+            )
+            if model.state is State.LIVE:
+                self._make_live(model)
+            return self._select("WHERE bundle = ?", model.bundle)[0]
+
+    def promote(self, model: Model) -> None:
+        with transaction(self._db):
+            if self._select("WHERE id = ? AND (state = 'discarded' OR is_pruned)", model.id):
+                raise UserError(f"The bundle of model {model.id} is no longer kept, so it cannot serve.")
+            self._make_live(model)
+
+    def roll_back(self, live: Model, to: Model | None) -> None:
+        """To an earlier model in the succession, or to none. Those after it leave the succession."""
+        with transaction(self._db):
+            succession = self.succession(live.kind)
+            if succession[:1] != [live] or to not in (None, *succession):
+                raise Overtaken("The live model has just changed. Look at `coralbot models list` again.")
+            for model in succession[: succession.index(to) if to else None]:
+                self._db.execute("UPDATE models SET state = 'rolled back' WHERE id = ?", (model.id,))
+            if to:
+                self._make_live(to)
+
+    def mark_pruned(self, model: Model) -> bool:
+        """Says whether its bundle may go: it may have been promoted since it was read."""
+        sql = "UPDATE models SET is_pruned = 1 WHERE id = ? AND state != 'live'"
+        return self._db.execute(sql, (model.id,)).rowcount == 1
+
+    def discard(self, *kinds: ModelKind) -> None:
+        """Their figures stay. No bundle from an earlier snapshot can be added afterwards."""
+        with transaction(self._db):
+            self._db.execute("UPDATE lineage SET token = ?", (token_hex(16),))
+            for kind in kinds:
+                self._db.execute("UPDATE models SET state = 'discarded' WHERE kind = ?", (kind,))
+
+    def _make_live(self, model: Model) -> None:
+        self._db.execute(
+            "UPDATE models SET state = 'replaced' WHERE kind = ? AND state = 'live'", (model.kind,)
+        )
+        self._db.execute(
+            """UPDATE models SET state = 'live', promotion = (SELECT ifnull(max(promotion), 0) + 1 FROM models)
+               WHERE bundle = ?""",
+            (model.bundle,),
+        )
+
+    def _select(self, clauses: str, value: object) -> list[Model]:
+        rows = self._db.execute(f"{_MODELS} {clauses}", (value,))
+        return [msgspec.json.decode(row, type=Model) for (row,) in rows]

@@ -1,6 +1,7 @@
 """The data folder: one queue for the instance, and a graph and models for each tenant."""
 
 import re
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,11 +9,16 @@ from functools import cached_property
 from pathlib import Path
 from secrets import token_hex
 
-from coralbot.domain import Timestamp, UserError
+from sqlite_utils import Database
+
+from coralbot.domain import DAY, Timestamp, UserError
+from coralbot.storage.database import open_database
 from coralbot.storage.graph import Graph
-from coralbot.storage.registry import ModelKind, live_bundle_name, record_promotion
+from coralbot.storage.registry import Model, ModelKind, Registry, State, migrations
+from coralbot.storage.trainings import Trainings
 
 LOCAL_TENANT = "local"
+LEFTOVERS_STAY = 7 * DAY
 
 _TENANT_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,99}")
 
@@ -25,24 +31,85 @@ class Tenant:
     def name(self) -> str:
         return self.folder.name
 
+    @property
+    def has_graph(self) -> bool:
+        return (self.folder / "graph.db").exists()
+
     @cached_property
     def graph(self) -> Graph:
+        if not self.has_graph and (self.folder / "models.db").exists():
+            # Coral knows people by their numbers in a graph, and a new graph numbers them anew.
+            self.registry.discard(ModelKind.REVIEWERS)
         return Graph.open(self.folder / "graph.db")
+
+    @property
+    def registry(self) -> Registry:
+        return Registry(self._models_db)
+
+    @property
+    def trainings(self) -> Trainings:
+        return Trainings(self._models_db)
+
+    @cached_property
+    def _models_db(self) -> Database:
+        """Apart from the graph, whose write lock a long import holds."""
+        return open_database(self.folder / "models.db", migrations)
 
     @property
     def bundles(self) -> Path:
         return self.folder / "models"
 
+    @property
+    def snapshots(self) -> Path:
+        """Snapshots, and all else that a training writes on its way."""
+        return self.folder / "snapshots"
+
     def new_bundle_path(self, now: Timestamp, kind: ModelKind = ModelKind.REVIEWERS) -> Path:
-        return self.bundles / f"{kind}-{datetime.fromtimestamp(now, UTC):%Y%m%d-%H%M%S}-{token_hex(3)}.npz"
+        return _new_path(self.bundles, kind, now, ".npz")
+
+    def new_snapshot_path(self, now: Timestamp) -> Path:
+        return _new_path(self.snapshots, "snapshot", now, ".db")
 
     def live_bundle(self, kind: ModelKind = ModelKind.REVIEWERS) -> Path | None:
-        name = live_bundle_name(self.graph.db, kind)
-        return self.bundles / name if name else None
+        return next((self.bundles / model.bundle for model in self.registry.succession(kind)), None)
 
     def promote(self, bundle: Path, now: Timestamp, kind: ModelKind = ModelKind.REVIEWERS) -> None:
-        """Make a bundle in this tenant's folder the one that serves."""
-        record_promotion(self.graph.db, kind, bundle.name, now)
+        """Make a new bundle in this tenant's folder the one that serves, unjudged."""
+        self.registry.add(Model(kind, bundle.name, now, learned_before=now), self.registry.lineage())
+
+    def prune(self, keep: int, now: Timestamp) -> None:
+        """Of each kind, the live bundle stays, with `keep` before it and the newest `keep` that are out."""
+        listed = set()
+        for kind in ModelKind:
+            models = [model for model in self.registry.models(kind) if not model.is_pruned]
+            out = [
+                each for each in models if each.state in (State.REFUSED, State.UNJUDGED, State.ROLLED_BACK)
+            ]
+            kept = {each.id for each in (*self.registry.succession(kind)[: keep + 1], *out[-keep:])}
+            listed |= {self.bundles / model.bundle for model in models}
+            for model in models:
+                if model.id not in kept and self.registry.mark_pruned(model):
+                    (self.bundles / model.bundle).unlink(missing_ok=True)
+        # A younger file may belong to a training or an import that is under way.
+        for path in {*self.bundles.glob("*"), *self.snapshots.glob("*")} - listed:
+            with suppress(FileNotFoundError):
+                if path.is_file() and path.stat().st_mtime < now - LEFTOVERS_STAY:
+                    path.unlink()
+
+    def discard_models(self) -> None:
+        """Delete every bundle and snapshot. The shipped weights serve, and no training in flight can go live.
+
+        A training that starts afterwards reads the graph as it is then, so change the graph first.
+        """
+        self.registry.discard(*ModelKind)
+        for folder in (self.bundles, self.snapshots):
+            with suppress(FileNotFoundError):
+                shutil.rmtree(folder)
+
+
+def _new_path(folder: Path, prefix: str, now: Timestamp, suffix: str) -> Path:
+    folder.mkdir(exist_ok=True)
+    return folder / f"{prefix}-{datetime.fromtimestamp(now, UTC):%Y%m%d-%H%M%S}-{token_hex(3)}{suffix}"
 
 
 @dataclass(frozen=True)
@@ -54,6 +121,11 @@ class DataFolder:
         with suppress(FileExistsError):
             self.root.mkdir(mode=0o700, parents=True)
             (self.root / ".gitignore").write_text("*\n")
+
+    @property
+    def training_lock(self) -> Path:
+        """Whoever trains in this data folder holds it."""
+        return self.root / "training.lock"
 
     def tenant_names(self) -> list[str]:
         return sorted(path.parent.name for path in self.root.glob("tenants/*/graph.db"))

@@ -18,6 +18,11 @@ def training_device() -> torch.device:
     return torch.device("cpu")
 
 
+def device_name() -> str:
+    device = training_device()
+    return f"CUDA ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else "CPU"
+
+
 def mixed_precision(device: torch.device) -> torch.autocast:
     """bf16 where the hardware has it. Emulated, it is slower than 32 bits."""
     if device.type == "cuda":

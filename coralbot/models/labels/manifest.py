@@ -1,17 +1,14 @@
-"""What a label bundle can answer. A bundle is one .npz file of plain arrays, with no pickle in it."""
+"""What a label bundle can answer."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from zipfile import BadZipFile
 
 import msgspec
-import numpy as np
 
-from coralbot.domain import UserError
+from coralbot.models.bundles import FORMAT, open_bundle
 
-FORMAT = 1
+__all__ = ["ANSWERS", "FORMAT", "Manifest", "open_bundle", "read_manifest"]
+
 ANSWERS = ("tags", "necessity")
 
 
@@ -22,16 +19,9 @@ class Manifest:
     tags: list[str]
     off: dict[str, str]
 
-
-@contextmanager
-def open_bundle(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            if archive["format"] != FORMAT:
-                raise UserError(f"{path} is from another version of coralbot. Run `coralbot train-labels`.")
-            yield archive
-    except (OSError, BadZipFile, KeyError, ValueError, msgspec.DecodeError) as error:
-        raise UserError(f"Cannot read the model {path}: {error}. Run `coralbot train-labels`.") from error
+    @property
+    def answers_nothing(self) -> bool:
+        return len(self.off) == len(ANSWERS)
 
 
 def read_manifest(path: Path) -> Manifest:

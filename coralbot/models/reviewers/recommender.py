@@ -2,29 +2,27 @@
 
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 from coralbot.domain import Change, Person, Suggestion, Timestamp
+from coralbot.domain.timeline import Neighbourhood
+from coralbot.models.live import LiveModel
 from coralbot.models.reviewers.bundle import read_bundle
 from coralbot.models.reviewers.evidence import gather_evidence
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.models.reviewers.reasons import reason_for
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph_arrays import find_query, read_timeline_near
+from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import Tenant
 
 
 class Recommender:
     def __init__(self, tenant: Tenant) -> None:
         self._tenant = tenant
-        self._bundle: Path | None = None
-        self._ranker = Ranker()
+        self._live = LiveModel(tenant, ModelKind.REVIEWERS, read_bundle)
 
     def suggest(self, change: Change, now: Timestamp, count: int) -> list[Suggestion]:
-        bundle = self._tenant.live_bundle()
-        if bundle is not None and bundle != self._bundle:
-            self._ranker, self._bundle = read_bundle(bundle), bundle
-        return suggest_from(self._tenant.graph, self._ranker, change, now, count)
+        return suggest_from(self._tenant.graph, self._live.serving().content or Ranker(), change, now, count)
 
 
 def suggest_from(
@@ -32,10 +30,14 @@ def suggest_from(
 ) -> list[Suggestion]:
     """Best first, from all that happened before `now`."""
     with graph.snapshot():
-        query = find_query(graph, change, now)
-        near = read_timeline_near(graph, query).around(query)
+        near = neighbourhood_of(graph, change, now)
         evidence = gather_evidence(near)
         if evidence is None:
             return []
         ranked = islice(ranker.rank(evidence, lambda node: graph.nodes.identity(node, Person)), count)
         return [replace(suggestion, reason=reason_for(near, node)) for node, suggestion in ranked]
+
+
+def neighbourhood_of(graph: Graph, change: Change, now: Timestamp) -> Neighbourhood:
+    query = find_query(graph, change, now)
+    return read_timeline_near(graph, query).around(query)

@@ -1,0 +1,53 @@
+"""What all bundles share. Each is one .npz file of plain arrays, with no pickle in it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from coralbot.domain import Timestamp, UserError
+from coralbot.storage.registry import ModelKind
+
+FORMAT = 1
+REMEDY = {ModelKind.REVIEWERS: "coralbot train", ModelKind.LABELS: "coralbot train-labels"}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a bundle was trained. `probe` is what its network answered there, to inputs that never change."""
+
+    kind: ModelKind
+    lineage: str
+    learned_before: Timestamp
+    device: str
+    probe: list[float]
+
+
+@contextmanager
+def open_bundle(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            if (found := int(archive["format"])) != FORMAT:
+                age = "a newer" if found > FORMAT else "an older"
+                raise UserError(f"{path} was written by {age} coralbot. Train and serve with one version.")
+            yield archive
+    except UserError:
+        raise
+    except Exception as error:  # What is raised depends on where the damage is.
+        raise UserError(f"Cannot read the model {path}: it is damaged or missing ({error}).") from error
+
+
+def check_bundle(path: Path) -> None:
+    """Reading an array checks it against its checksum."""
+    with open_bundle(path) as archive:
+        for name, array in archive.items():
+            if array.dtype.kind == "f" and not np.isfinite(array).all():
+                raise UserError(f"Cannot use the model {path}: {name} holds weights that are not numbers.")
+
+
+def read_origin(path: Path) -> Origin:
+    with open_bundle(path) as archive:
+        return msgspec.json.decode(archive["origin"].tobytes(), type=Origin)

@@ -1,0 +1,73 @@
+"""The model that serves: the live one, or while its file is damaged, the latest sound one before it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from coralbot.domain import UserError
+from coralbot.models.bundles import REMEDY, check_bundle
+from coralbot.models.labels.manifest import read_manifest
+from coralbot.models.reviewers.bundle import read_bundle
+from coralbot.storage.registry import Model, ModelKind
+from coralbot.storage.tenants import Tenant
+
+Content = TypeVar("Content")
+
+READERS: dict[ModelKind, Callable[[Path], object]] = {
+    ModelKind.REVIEWERS: read_bundle,
+    ModelKind.LABELS: read_manifest,
+}
+
+
+@dataclass(frozen=True)
+class Serving(Generic[Content]):
+    """With no model, nothing trained serves. `damage` says why the live one does not."""
+
+    model: Model | None
+    content: Content | None
+    damage: str | None
+
+
+class LiveModel(Generic[Content]):
+    """Reads a bundle again only when the registry or a file has changed."""
+
+    def __init__(self, tenant: Tenant, kind: ModelKind, read: Callable[[Path], Content]) -> None:
+        self._tenant = tenant
+        self._kind = kind
+        self._read = read
+        self._seen: object = []
+        self._serving: Serving[Content] = Serving(None, None, None)
+
+    def serving(self) -> Serving[Content]:
+        succession = self._tenant.registry.succession(self._kind)
+        seen = [(model.id, _stamp(self._tenant.bundles / model.bundle)) for model in succession]
+        if seen != self._seen:
+            self._serving, self._seen = _first_sound(self._tenant, succession, self._read), seen
+        return self._serving
+
+
+def sound_model(tenant: Tenant, kind: ModelKind) -> Serving[object]:
+    """What a worker would serve now."""
+    return _first_sound(tenant, tenant.registry.succession(kind), READERS[kind])
+
+
+def _first_sound(
+    tenant: Tenant, succession: list[Model], read: Callable[[Path], Content]
+) -> Serving[Content]:
+    damage = None
+    for model in succession:
+        try:
+            check_bundle(tenant.bundles / model.bundle)
+            return Serving(model, read(tenant.bundles / model.bundle), damage)
+        except UserError as error:
+            damage = damage or f"{error} Restore it, or run `{REMEDY[model.kind]}`."
+    return Serving(None, None, damage)
+
+
+def _stamp(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_ctime_ns

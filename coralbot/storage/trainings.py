@@ -1,0 +1,78 @@
+"""One tenant's queue of trainings: for each model, what is due and how the last run ended."""
+
+from dataclasses import dataclass
+
+from sqlite_utils import Database
+
+from coralbot.domain import Timestamp
+from coralbot.storage.registry import ModelKind
+
+
+@dataclass(frozen=True)
+class Training:
+    """It is queued while it has a `reason`. One that `is_requested` runs even if little is new."""
+
+    kind: ModelKind
+    clock_seen_at: Timestamp | None = None
+    reason: str | None = None
+    is_requested: bool = False
+    version: int = 0
+    attempts: int = 0
+    run_at: Timestamp = 0
+    started_at: Timestamp | None = None
+    ended_at: Timestamp | None = None
+    outcome: str | None = None
+    has_failed: bool = False
+
+
+class Trainings:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def of(self, kind: ModelKind) -> Training:
+        row = self._db.execute("SELECT * FROM trainings WHERE kind = ?", (kind,)).fetchone()
+        return Training(kind, *row[1:]) if row else Training(kind)
+
+    def request(self, kind: ModelKind, reason: str, now: Timestamp) -> None:
+        """It merges with one that waits, and follows one that runs."""
+        self._set(
+            kind,
+            "reason = :reason, is_requested = 1, version = version + 1, attempts = 0, run_at = :now",
+            reason=reason,
+            now=now,
+        )
+
+    def see_clock(self, kind: ModelKind, now: Timestamp, is_due: bool) -> None:
+        """However many times in the schedule have passed, they queue one run."""
+        queue = ", reason = ifnull(reason, 'the schedule'), run_at = min(run_at, :now)" if is_due else ""
+        self._set(kind, f"clock_seen_at = :now{queue}", now=now)
+
+    def start(self, kind: ModelKind, now: Timestamp) -> Training:
+        self._set(kind, "started_at = :now, attempts = attempts + 1", now=now)
+        return self.of(kind)
+
+    def put_back(self, kind: ModelKind) -> None:
+        """As if it had not started."""
+        self._set(kind, "started_at = NULL, attempts = max(attempts - 1, 0)")
+
+    def end(
+        self, run: Training, now: Timestamp, outcome: str, has_failed: bool, retry_at: Timestamp | None = None
+    ) -> None:
+        """Unless it is to be retried, or was requested again meanwhile, it leaves the queue."""
+        self._set(
+            run.kind,
+            """started_at = NULL, ended_at = :now, outcome = :outcome, has_failed = :has_failed,
+               run_at = iif(version = :version, ifnull(:retry_at, :now), run_at),
+               reason = iif(version = :version AND :retry_at IS NULL, NULL, reason),
+               is_requested = iif(version = :version AND :retry_at IS NULL, 0, is_requested),
+               attempts = iif(:retry_at IS NULL, 0, attempts)""",
+            now=now,
+            outcome=outcome,
+            has_failed=has_failed,
+            version=run.version,
+            retry_at=retry_at,
+        )
+
+    def _set(self, kind: ModelKind, assignments: str, **values: object) -> None:
+        self._db.execute("INSERT OR IGNORE INTO trainings (kind) VALUES (?)", (kind,))
+        self._db.execute(f"UPDATE trainings SET {assignments} WHERE kind = :kind", {"kind": kind, **values})
