@@ -48,6 +48,7 @@ class Worker:
             self._queue, Clients(data, settings, hosts), self.retraining, settings.watching
         )
         self._swept_at = self._polled_at = -math.inf
+        self._is_sweep_through = True
 
     def run(self, should_stop: Callable[[], bool]) -> None:
         """Work until told to stop, which is asked only between jobs."""
@@ -73,11 +74,11 @@ class Worker:
             time.sleep(STORAGE_RETRY_SECONDS)
 
     def sweep_if_due(self) -> None:
-        """Only queues it. The first is due at once."""
+        """Only queues it. The first is due at once, and the next lets a page of backfill go before it."""
         now = self._clock()
-        if abs(now - self._swept_at) >= self._sweep_seconds:
+        if self._is_sweep_through and abs(now - self._swept_at) >= self._sweep_seconds:
             self._dispatch.sweep.begin(int(now))
-            self._swept_at = now
+            self._swept_at, self._is_sweep_through = now, False
 
     def poll_retraining(self) -> None:
         now = self._clock()
@@ -97,6 +98,7 @@ class Worker:
     def run_next(self) -> bool:
         """Run one job, and say whether any was due."""
         job = self._queue.jobs.claim(self._clock())
+        self._is_sweep_through |= job is None or job.task is Task.BACKFILL
         if job is None:
             return False
         if job.attempts > MAX_ATTEMPTS and job.unfinished > 1:

@@ -1,6 +1,149 @@
+import os
+import re
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
+
+from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.domain import ForgeKind, Repo, UserError
+
+if TYPE_CHECKING:
+    from coralbot.bot.watching.addresses import Site
+    from coralbot.bot.watching.backfill import Backfill
+    from coralbot.forges.protocol import Archive
+
+TOKEN_VARIABLE = "CORALBOT_BACKFILL_TOKEN"
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
-def backfill() -> None:
-    pass
+@click.argument("urls", metavar="URL...", nargs=-1, required=True)
+@click.option("--token-file", type=FILE, help=f"A file that holds the token, in place of {TOKEN_VARIABLE}.")
+@click.option(
+    "--forge",
+    type=click.Choice(ForgeKind, case_sensitive=False),
+    help="Needed where the host's name does not say.",
+)
+@click.option("--base-url", metavar="URL", help="The address of a GitLab that is served under a sub-path.")
+@click.option("--ca-file", type=FILE, help="The certificate of a GitLab's private authority.")
+@data_option
+@tenant_option
+@json_option
+def backfill(
+    urls: tuple[str, ...],
+    token_file: Path | None,
+    forge: ForgeKind | None,
+    base_url: str | None,
+    ca_file: Path | None,
+    data: Path,
+    tenant: str | None,
+    as_json: bool,
+) -> None:
+    """Import pull requests from GitHub or GitLab with a read-only token.
+
+    Each URL is a repository's, or an owner's or group's. It resumes where it stopped, and a later run
+    fetches only what has changed. History goes to the tenant "local" unless another is named.
+
+    The token is read from CORALBOT_BACKFILL_TOKEN or --token-file. GITHUB_TOKEN serves for github.com
+    alone, and GITLAB_TOKEN for gitlab.com.
+
+    \b
+    Examples:
+      coralbot backfill https://github.com/example/shop && coralbot evaluate
+      coralbot backfill https://git.example.com/platform --forge gitlab --token-file token.txt
+    """
+    from coralbot.bot.watching.addresses import read_site
+    from coralbot.bot.watching.backfill import Backfill
+    from coralbot.bot.watching.patience import patiently
+    from coralbot.forges.protocol import ForgeError
+    from coralbot.storage.queue import Queue
+    from coralbot.storage.tenants import LOCAL_TENANT, DataFolder
+
+    site = read_site(urls, forge, base_url)
+    archive = _archive(site, _token(site, token_file), ca_file)
+    try:
+        repos = patiently(lambda: _repositories(archive, site), echo_progress)
+    except ForgeError as error:
+        raise UserError(f"Cannot read from {site.host}: {error}. Check the URL and the token.") from error
+    target = DataFolder(data).tenant(LOCAL_TENANT if tenant is None else tenant)
+    backfills = Queue.open(DataFolder(data)).backfills
+    results = [_import(Backfill(archive, repo, target, backfills)) for repo in repos]
+    total = target.graph.count_changes()
+    if as_json:
+        echo_json({"tenant": target.name, "repositories": results, "total": total})
+    else:
+        click.echo(f"Fetched {sum(each['fetched'] for each in results):,} pull requests.")
+        click.echo(
+            f"The tenant {target.name} now holds {total:,}. `coralbot evaluate` scores the bot on them."
+        )
+    if failures := [f"\n  {each['name']}: {each['error']}" for each in results if each["error"]]:
+        raise UserError(f"These are incomplete. Run this again to resume them.{''.join(failures)}")
+
+
+def _token(site: "Site", file: Path | None) -> str:
+    # The usual variables are for the public services, so no other host may be sent them.
+    variables = [TOKEN_VARIABLE, *([f"{site.kind.upper()}_TOKEN"] if site.is_public_service else [])]
+    if file:
+        token = file.read_text("utf-8-sig", errors="replace").strip()
+    elif not (token := next(filter(None, map(os.environ.get, variables)), "").strip()):
+        raise UserError(
+            f"Put a read-only token for {site.host} in {' or '.join(variables)}, or use --token-file."
+        )
+    if not re.fullmatch(r"[!-~]+", token):
+        raise UserError(f"{file or 'The variable'} must hold the token alone, on one line of UTF-8 text.")
+    return token
+
+
+def _archive(site: "Site", token: str, ca_file: Path | None) -> "Archive":
+    if site.kind is ForgeKind.GITLAB:
+        from coralbot.forges.gitlab import server
+
+        return server.archive_for(site.url, token, ca_file)
+    if ca_file:
+        raise UserError("--ca-file is for GitLab. For GitHub, name the certificate in REQUESTS_CA_BUNDLE.")
+    from coralbot.forges.github import app
+
+    return app.archive_for(site.github_api_url, token)
+
+
+def _repositories(archive: "Archive", site: "Site") -> list[Repo]:
+    found: dict[str, Repo] = {}
+    for path in site.paths:
+        if "/" in path and (listing := archive.repository(Repo(path, site.host))):
+            listings = [listing]
+        else:
+            below = f"{path.lower()}/"
+            listings = [each for each in archive.repositories() if each.repo.name.lower().startswith(below)]
+        if not listings:
+            raise UserError(f"The token can read no repository at {site.url}/{path}.")
+        found.update((each.repo.key, each.repo) for each in listings)
+    return list(found.values())
+
+
+def _import(backfill: "Backfill") -> dict[str, Any]:
+    from tqdm import tqdm
+
+    from coralbot.bot.watching.patience import patiently
+    from coralbot.forges.protocol import ForgeError
+
+    def say(message: str) -> None:
+        tqdm.write(message, file=sys.stderr)
+
+    name, error, changed = backfill.repo.name, None, 0
+    progress = before = backfill.progress(int(time.time()))
+    try:
+        if not progress.is_done:
+            with tqdm(desc=name, initial=progress.imported, total=progress.total, unit=" changes") as bar:
+                while not progress.is_done:
+                    progress = patiently(lambda: backfill.step(before.started_at), say)
+                    bar.total = progress.total and max(progress.total, progress.imported)
+                    bar.update(progress.imported - bar.n)
+        if before.has_begun:
+            changed = patiently(lambda: backfill.catch_up(int(time.time())), say)
+            say(f"{name}: {changed:,} changed since the last run.")
+    except ForgeError as failure:
+        error = str(failure)
+    return {"name": name, "fetched": progress.imported - before.imported + changed, "error": error}

@@ -1,6 +1,101 @@
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
+
+from coralbot.cli.options import data_option, echo_json, json_option, tenant_option
+from coralbot.domain import UserError
+
+if TYPE_CHECKING:
+    from coralbot.storage.jobs import Job
 
 
 @click.group()
-def jobs() -> None:
-    pass
+@data_option
+@tenant_option
+def jobs(**shared_options: object) -> None:
+    """List and retry the jobs that were set aside after failing.
+
+    \b
+    Examples:
+      coralbot jobs list
+      coralbot jobs list --all --tenant github-12
+      coralbot jobs retry 41 42
+      coralbot jobs retry --all
+    """
+
+
+@jobs.command("list")
+@click.option("--all", "with_pending", is_flag=True, help="List the pending jobs too.")
+@data_option
+@tenant_option
+@json_option
+def list_jobs(with_pending: bool, data: Path, tenant: str | None, as_json: bool) -> None:
+    """Show the jobs that were set aside, and why.
+
+    Example: coralbot jobs list --all
+    """
+    from tabulate import tabulate
+
+    from coralbot.storage.queue import Queue
+    from coralbot.storage.tenants import DataFolder
+
+    queue = Queue.inspect(DataFolder(data)).jobs
+    rows = [
+        describe_job(job) for job in queue.failed(tenant) + (queue.pending(tenant) if with_pending else [])
+    ]
+    if as_json:
+        echo_json({"jobs": rows})
+    elif rows:
+        columns = ["id", "tenant", "task", "subject", "attempts", "due_at", "cause"]
+        table = [[{**row, "due_at": row["due_at"] or "set aside"}[name] for name in columns] for row in rows]
+        click.echo(tabulate(table, [name.removesuffix("_at") for name in columns], disable_numparse=True))
+    else:
+        click.echo("There are no jobs." if with_pending else "No job is set aside.")
+
+
+@jobs.command()
+@click.argument("ids", metavar="[ID]...", nargs=-1, type=int)
+@click.option("--all", "is_all", is_flag=True, help="Retry every job that is set aside.")
+@data_option
+@tenant_option
+@json_option
+def retry(ids: tuple[int, ...], is_all: bool, data: Path, tenant: str | None, as_json: bool) -> None:
+    """Queue jobs that were set aside again.
+
+    Example: coralbot jobs retry 41 42
+    """
+    from coralbot.storage.queue import Queue
+    from coralbot.storage.tenants import DataFolder
+
+    if bool(ids) == is_all:
+        raise click.UsageError("Give either the ids that `coralbot jobs list` shows, or --all.")
+    queue = Queue.inspect(DataFolder(data)).jobs
+    chosen = [job for job in queue.failed(tenant) if is_all or job.id in ids]
+    if unknown := sorted(set(ids) - {job.id for job in chosen}):
+        listed = ", ".join(map(str, unknown))
+        raise UserError(f"Not set aside: {listed}. Nothing was retried. See `coralbot jobs list`.")
+    queue.retry(chosen, time.time())
+    if as_json:
+        echo_json({"retried": [job.id for job in chosen]})
+    else:
+        click.echo(f"Queued {len(chosen):,} {'job' if len(chosen) == 1 else 'jobs'} again.")
+
+
+def describe_job(job: "Job") -> dict[str, Any]:
+    return {
+        "id": job.id,
+        "tenant": job.event.tenant,
+        "task": job.task.name.lower(),
+        "subject": job.event.subject,
+        "delivery": job.delivery or None,
+        "attempts": job.attempts,
+        "due_at": as_time(job.due_at),
+        "cause": job.cause,
+    }
+
+
+def as_time(at: float | None) -> str | None:
+    return None if at is None else f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from coralbot.cli.jobs import describe_job
 from coralbot.cli.options import data_option, echo_json, json_option, tenant_option
+from coralbot.cli.status_watching import watching, watching_lines
 from coralbot.domain import UserError
 
 if TYPE_CHECKING:
-    from coralbot.config import LabelSettings
+    from coralbot.config import LabelSettings, LocalSettings
     from coralbot.storage.instance import Instance
-    from coralbot.storage.jobs import Job
-    from coralbot.storage.tenants import Tenant
+    from coralbot.storage.tenants import DataFolder, Tenant
 
 MAX_JOBS_SHOWN = 10
 MAX_PROPOSALS_SHOWN = 15
@@ -23,22 +24,27 @@ MAX_PROPOSALS_SHOWN = 15
 @tenant_option
 @json_option
 def status(data: Path, tenant: str | None, as_json: bool) -> None:
-    """Show each tenant's history, models and labelling, and the job queue."""
-    from coralbot.config import load_label_settings
+    """Show each tenant's repositories, backfill, models and labelling, and the job queue."""
+    from coralbot.config import load_local_settings
     from coralbot.storage.instance import Instance
+    from coralbot.storage.queue import Queue
     from coralbot.storage.tenants import DataFolder
 
-    folder = DataFolder(data)
-    names = folder.tenant_names() if tenant is None else [tenant]
-    instance, settings = Instance.inspect(folder), load_label_settings()
-    tenants = [_tenant(folder.existing_tenant(name), instance, settings) for name in names]
-    jobs = instance.jobs
+    folder, settings = DataFolder(data), load_local_settings()
+    instance, queue = Instance.inspect(folder), Queue.inspect(folder)
+    names = sorted({*folder.tenant_names(), *(each.name for each in queue.tenants.all())})
+    if tenant is not None:
+        names = [tenant if tenant in names else folder.existing_tenant(tenant).name]
+    tenants = [
+        {**_tenant(folder, name, instance, settings), **watching(queue, name, settings.watching)}
+        for name in names
+    ]
     result = {
         "changes": sum(each["changes"] for each in tenants),
         "tenants": tenants,
-        "jobs": asdict(jobs.counts(tenant)),
-        "delayed_jobs": [_job(job) for job in jobs.delayed(tenant)],
-        "failed_jobs": [_job(job) for job in jobs.failed(tenant)],
+        "jobs": asdict(queue.jobs.counts(tenant)),
+        "delayed_jobs": [describe_job(job) for job in queue.jobs.delayed(tenant)],
+        "failed_jobs": [describe_job(job) for job in queue.jobs.failed(tenant)],
     }
     if as_json:
         echo_json(result)
@@ -46,13 +52,19 @@ def status(data: Path, tenant: str | None, as_json: bool) -> None:
         click.echo("\n".join(_lines(result)))
 
 
-def _tenant(tenant: "Tenant", instance: "Instance", settings: "LabelSettings") -> dict[str, Any]:
+def _tenant(data: "DataFolder", name: str, instance: "Instance", settings: "LocalSettings") -> dict[str, Any]:
+    from coralbot.bot.retraining import overview
+
+    if name not in data.tenant_names():
+        return {"name": name, "changes": 0, "model": None, "labels": None, "training": None}
+    tenant = data.tenant(name)
     bundle = tenant.live_bundle()
     return {
-        "name": tenant.name,
+        "name": name,
         "changes": tenant.graph.count_changes(),
         "model": bundle and bundle.name,
-        "labels": {**_labels(tenant, settings), "last_failure": instance.forecast_failures.get(tenant.name)},
+        "labels": {**_labels(tenant, settings.labels), "last_failure": instance.forecast_failures.get(name)},
+        "training": overview(data, tenant, settings),
     }
 
 
@@ -76,26 +88,32 @@ def _labels(tenant: "Tenant", settings: "LabelSettings") -> dict[str, Any]:
     }
 
 
-def _job(job: "Job") -> dict[str, Any]:
-    event = job.event
-    return {"tenant": event.tenant, "subject": event.subject, "attempts": job.attempts, "cause": job.cause}
-
-
 def _lines(result: dict[str, Any]) -> list[str]:
+    from coralbot.bot.retraining import overview_lines
+
     lines = [f"Changes: {result['changes']:,}"]
     for tenant in result["tenants"]:
         model = f"model {tenant['model']}" if tenant["model"] else "default weights, not yet trained"
         lines.append(f"  {tenant['name']}: {tenant['changes']:,} ({model})")
-        lines += [f"    {line}" for line in _label_lines(tenant["labels"])]
+        details = watching_lines(tenant)
+        if tenant["labels"]:
+            details += [*_label_lines(tenant["labels"]), *overview_lines(tenant["training"])]
+        lines += [f"    {line}" for line in details]
     lines.append("Jobs: {pending:,} pending, {done:,} done, {failed:,} failed".format(**result["jobs"]))
     for state in ("delayed", "failed"):
         jobs = result[f"{state}_jobs"]
-        lines += [
-            f"  {state}: {job['tenant']} {job['subject']}: {job['cause']}" for job in jobs[:MAX_JOBS_SHOWN]
-        ]
+        lines += [f"  {state}: {_job_line(job)}" for job in jobs[:MAX_JOBS_SHOWN]]
         if len(jobs) > MAX_JOBS_SHOWN:
             lines.append(f"  and {len(jobs) - MAX_JOBS_SHOWN:,} more {state}; --json lists them all")
+    if result["failed_jobs"]:
+        lines.append("  `coralbot jobs retry --all` runs the failed ones again.")
     return lines
+
+
+def _job_line(job: dict[str, Any]) -> str:
+    subject = job["tenant"] if job["subject"] == job["tenant"] else f"{job['tenant']} {job['subject']}"
+    task = "" if job["task"] == "event" else f"{job['task']} of "
+    return f"{task}{subject}: {job['cause']}" + (f" (next try {job['due_at']})" if job["due_at"] else "")
 
 
 def _label_lines(labels: dict[str, Any]) -> list[str]:

@@ -8,7 +8,7 @@ class WatchingSettings(BaseModel, extra="forbid", frozen=True):
         600,
         ge=1,
         le=86_400,
-        description="Seconds between two looks for what webhooks missed. Where none can arrive, use 30 or 60.",
+        description="Seconds between two looks for what webhooks missed. Where none can arrive, use 60.",
     )
     purge_after_days: int = Field(
         30,

@@ -128,7 +128,8 @@ class JobQueue:
                 lane,
             )
             self._db.execute(
-                "UPDATE jobs SET attempts = attempts + 1, unfinished = unfinished + 1, run_at = ? WHERE id = ?",
+                """UPDATE jobs SET attempts = attempts + 1, unfinished = unfinished + 1, run_at = ?
+                   WHERE id = ?""",
                 [now, job_id],
             )
             return _job(self._db.execute(f"{_SELECT} WHERE id = ?", [job_id]).fetchone())

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from coralbot.bot.watching.rules import OVERLAP_SECONDS
 from coralbot.domain import Repo, Timestamp
 from coralbot.domain.watching import HistoryPage
 from coralbot.forges.protocol import Archive, ForgeError
@@ -27,7 +28,7 @@ class Backfill:
         progress = self.progress(now)
         if progress.is_done:
             return progress
-        page = self.import_page(progress.cursor)
+        page = self._import_page(progress.cursor)
         progress = replace(
             progress,
             cursor=page.cursor,
@@ -38,7 +39,30 @@ class Backfill:
         self.backfills.put(self.tenant.name, progress)
         return progress
 
-    def import_page(self, cursor: str | None) -> HistoryPage:
+    def catch_up(self, now: Timestamp) -> int:
+        """After a whole import, fetch what has changed since it began, and say how many changes that was."""
+        progress = self.progress(now)
+        stored = {
+            touched: self.tenant.graph.change(self.repo, touched.number)
+            for touched in self.archive.touched_since(self.repo, progress.started_at - OVERLAP_SECONDS)
+            if touched.is_change
+        }
+        changed = {
+            touched.number
+            for touched, change in stored.items()
+            if change is None or touched.updated_at > min(change.updated_at or 0, progress.started_at - 1)
+        }
+        wanted, cursor = set(changed), None
+        while wanted:
+            page = self._import_page(cursor)
+            wanted -= {change.number for change in page.changes}
+            if (cursor := page.cursor) is None:
+                break
+        imported = progress.imported + sum(change is None for change in stored.values())
+        self.backfills.put(self.tenant.name, replace(progress, started_at=now, imported=imported))
+        return len(changed)
+
+    def _import_page(self, cursor: str | None) -> HistoryPage:
         page = self.archive.history(self.repo, cursor)
         if cursor is not None and page.cursor == cursor:
             raise ForgeError(f"The history of {self.repo.name} leads back to the same page")
