@@ -1,0 +1,1 @@
+"""GitLab: its webhooks into events, and its API as a Forge."""

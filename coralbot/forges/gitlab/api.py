@@ -1,0 +1,178 @@
+"""Every request to GitLab: python-gitlab for authentication and transport, and named errors."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+from urllib.parse import parse_qsl, urlsplit
+
+import gitlab
+import msgspec
+import requests
+
+from coralbot.config.gitlab import GitLabAccess
+from coralbot.forges.protocol import ForgeError, QuotaReserved, RateLimited, Refused
+from coralbot.forges.throttle import Throttle
+
+Shape = TypeVar("Shape")
+
+PAGE_SIZE = 100
+TIMEOUT_SECONDS = 30
+DEFAULT_WAIT_SECONDS = 60
+LONGEST_WAIT_SECONDS = 3_600
+RESERVED_SHARE = 0.2
+MAX_DETAIL_CHARACTERS = 200
+OUT_OF_REACH = (403, 404)
+
+
+@dataclass(frozen=True)
+class Page(Generic[Shape]):
+    items: list[Shape]
+    next_query: dict[str, str] | None
+    total: int | None
+
+
+class _Problem(msgspec.Struct):
+    message: str = ""
+
+
+class _Answer(msgspec.Struct):
+    data: dict[str, Any] | None = None
+    errors: tuple[_Problem, ...] = ()
+
+
+class Api:
+    """Goes through python-gitlab's requests, since its objects lack some endpoints and keep every field."""
+
+    def __init__(self, access: GitLabAccess, throttle: Throttle) -> None:
+        self._throttle = throttle
+        self._headers: Mapping[str, str] = {}
+        self._gitlab = gitlab.Gitlab(
+            access.base_url,
+            private_token=access.token.get_secret_value(),
+            ssl_verify=str(access.ca_file) if access.ca_file else True,
+            timeout=TIMEOUT_SECONDS,
+            user_agent="coralbot",
+        )
+        # Its errors carry no headers, and those say how long a limit lasts.
+        self._gitlab.session.hooks["response"].append(self._keep_headers)
+
+    def get(self, path: str, shape: type[Shape], **query: object) -> Shape:
+        return _decode(self._send("GET", path, query), shape)
+
+    def find(self, path: str, shape: type[Shape], **query: object) -> Shape | None:
+        """None where it does not exist or may not be seen."""
+        try:
+            return self.get(path, shape, **query)
+        except Refused as refusal:
+            if refusal.status in OUT_OF_REACH:
+                return None
+            raise
+
+    def get_bytes(self, path: str, **query: object) -> bytes:
+        return self._send("GET", path, query).content
+
+    def get_page(self, path: str, shape: type[list[Shape]], **query: object) -> Page[Shape]:
+        response = self._send("GET", path, query)
+        # Behind a proxy the link can name another host, so only its query is followed.
+        link = response.links.get("next", {}).get("url")
+        next_query = dict(parse_qsl(urlsplit(link).query)) if link else None
+        return Page(_decode(response, shape), next_query, self._number("X-Total"))
+
+    def get_all(
+        self, path: str, shape: type[list[Shape]], most: int | None = None, **query: object
+    ) -> list[Shape]:
+        query = {**query, "per_page": PAGE_SIZE}
+        items: list[Shape] = []
+        while True:
+            page = self.get_page(path, shape, **query)
+            items += page.items
+            if not page.next_query or (most is not None and len(items) >= most):
+                return items
+            query |= page.next_query
+
+    def find_all(self, path: str, shape: type[list[Shape]], **query: object) -> list[Shape]:
+        """Empty where the list does not exist or may not be seen."""
+        try:
+            return self.get_all(path, shape, None, **query)
+        except Refused as refusal:
+            if refusal.status in OUT_OF_REACH:
+                return []
+            raise
+
+    def write(self, verb: str, path: str, body: dict[str, object], shape: type[Shape]) -> Shape:
+        self._throttle.before_write()
+        return _decode(self._send(verb, path, {}, body), shape)
+
+    def ask(self, query: str, shape: type[Shape], **variables: object) -> Shape | None:
+        """A GraphQL query. None where this server does not have what it asks for."""
+        body: dict[str, object] = {"query": query, "variables": variables}
+        try:
+            response = self._send("POST", f"{self._gitlab.url}/api/graphql", {}, body)
+        except Refused:
+            return None
+        answer = _decode(response, _Answer)
+        # A query that does not fit the schema gets no data. One that broke down halfway gets some.
+        if answer.data is None:
+            return None
+        if answer.errors and any("timeout" in error.message.lower() for error in answer.errors):
+            raise ForgeError("A GraphQL query timed out on GitLab")
+        try:
+            return msgspec.convert(answer.data, shape)
+        except msgspec.ValidationError as error:
+            raise ForgeError(f"A GraphQL query got a reply that is not GitLab's: {error}") from error
+
+    def keep_reserve(self, cost: int) -> None:
+        """Refuses work of this many requests where, by the last reply, live events need what is left."""
+        limit, left = self._number("RateLimit-Limit"), self._number("RateLimit-Remaining")
+        # Under a very low limit the work is still let through at the start of each period.
+        if limit and left is not None and left < min(limit * RESERVED_SHARE + cost, limit * 0.75):
+            raise QuotaReserved("The rest of GitLab's quota is kept for live events", self._wait())
+
+    def _send(
+        self, verb: str, path: str, query: dict[str, Any], body: dict[str, object] | None = None
+    ) -> requests.Response:
+        request = f"{verb} {urlsplit(path).path}"
+        try:
+            # Its waits would stall every tenant, and its retries repeat a POST that may have worked.
+            return self._gitlab.http_request(verb, path, query, body, obey_rate_limit=False)
+        except gitlab.exceptions.RedirectError as error:
+            raise Refused(f"{request} was redirected. Set gitlab.url to GitLab's own address", 301) from error
+        except gitlab.GitlabError as error:
+            raise self._named(request, error) from error
+        except requests.exceptions.SSLError as error:
+            raise ForgeError(
+                f"{request} could not verify GitLab's certificate. For a private authority, name its CA file"
+            ) from error
+        except requests.RequestException as error:
+            raise ForgeError(f"{request} got no answer from GitLab ({type(error).__name__})") from error
+
+    def _named(self, request: str, error: gitlab.GitlabError) -> ForgeError:
+        status, detail = error.response_code or 500, " ".join(str(error.error_message).split())
+        message = f"{request} got {status} from GitLab: {detail[:MAX_DETAIL_CHARACTERS]}".removesuffix(": ")
+        if status == 429:
+            return RateLimited(message, self._wait())
+        # A token that is expired or too narrow says nothing of whether a project is still there.
+        if status == 401 or b"insufficient_" in (error.response_body or b"") or "Your account" in detail:
+            return ForgeError(f"{message}. Check the token's expiry, its scope and its account")
+        return Refused(message, status) if status < 500 and status != 408 else ForgeError(message)
+
+    def _wait(self) -> float:
+        reset = self._number("RateLimit-Reset")
+        seconds = self._number("Retry-After") or (reset - time.time() if reset else DEFAULT_WAIT_SECONDS)
+        return min(max(seconds, 1), LONGEST_WAIT_SECONDS)
+
+    def _number(self, header: str) -> int | None:
+        value = self._headers.get(header, "")
+        return int(value) if value.isdecimal() else None
+
+    def _keep_headers(self, response: requests.Response, **options: object) -> None:
+        self._headers = response.headers
+
+
+def _decode(response: requests.Response, shape: type[Shape]) -> Shape:
+    try:
+        return msgspec.json.decode(response.content, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        request = f"{response.request.method} {urlsplit(response.url).path}"
+        raise ForgeError(f"{request} got a reply that is not GitLab's: {error}") from error

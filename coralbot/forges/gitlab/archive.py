@@ -1,0 +1,132 @@
+"""Reading projects, their merge requests and their past. A read-only token is enough."""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+
+from coralbot.domain import Repo, Timestamp, WorkItem
+from coralbot.domain.watching import HistoryPage, Listing, Touched
+from coralbot.forges.gitlab import issues, replies
+from coralbot.forges.gitlab.api import Api
+from coralbot.forges.gitlab.changes import Record, to_change
+from coralbot.forges.gitlab.people import People
+from coralbot.forges.gitlab.projects import Projects
+from coralbot.forges.gitlab.replies import seconds
+from coralbot.forges.protocol import Refused
+
+HISTORY_PAGE_SIZE = 10
+REQUESTS_PER_CHANGE = 4
+MAX_FILES = 3_000
+DIFF_PATIENCE_SECONDS = 600
+JUST_OPENED = timedelta(minutes=1)
+# The API shows times to the millisecond, and compares them to the microsecond.
+_REST_OF_A_MILLISECOND = timedelta(microseconds=999)
+
+
+class _Cursor(msgspec.Struct):
+    """The creation time reached, and how many merge requests of that very time have been read."""
+
+    reached: datetime | None = None
+    ties: int = 0
+    total: int | None = None
+
+
+class GitLabArchive:
+    """With no tenant, it spans all that the token can read."""
+
+    def __init__(self, api: Api, people: People, projects: Projects, tenant: str | None) -> None:
+        self._api = api
+        self._people = people
+        self._projects = projects
+        self._tenant = tenant
+
+    def repositories(self) -> list[Listing]:
+        return [each.listing for each in self._projects.joined() if self._tenant in (None, each.tenant)]
+
+    def repository(self, repo: Repo) -> Listing | None:
+        placed = self._projects.fetch(repo)
+        return placed.listing if placed else None
+
+    def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
+        project = self._project(repo)
+        if project.merge_requests_access_level == "disabled":
+            return HistoryPage((), total=0)
+        merges, after = self._window(project, msgspec.json.decode(cursor or "{}", type=_Cursor))
+        self._api.keep_reserve(len(merges) * REQUESTS_PER_CHANGE)
+        records = [self._record(project, merge) for merge in merges]
+        # One whose diff is still being made is left to its webhook, or to the next sweep.
+        changes = tuple(to_change(each) for each in records if each.diffs or not may_get_a_diff(each.merge))
+        keys = dict.fromkeys(item.key for change in changes for item in change.work_items)
+        items = {item.key: item for key in keys for item in self.work_items(key)}
+        next_cursor = msgspec.json.encode(after).decode() if after.reached else None
+        return HistoryPage(changes, tuple(items.values()), next_cursor, after.total)
+
+    def touched_since(self, repo: Repo, since: Timestamp) -> list[Touched]:
+        root, after = f"/projects/{self._project(repo).id}", datetime.fromtimestamp(since, UTC).isoformat()
+        touched = []
+        for kind in ("merge_requests", "issues"):
+            # Either can be switched off in a project. By creation, an update cannot move one between pages.
+            query = {"updated_after": after, "order_by": "created_at", "sort": "asc"}
+            touched += [
+                Touched(each.iid, kind != "issues", seconds(each.created_at), seconds(each.updated_at))
+                for each in self._api.find_all(f"{root}/{kind}", list[replies.Dated], **query)
+            ]
+            if kind != "issues":
+                self._api.keep_reserve(1)
+        return touched
+
+    def work_items(self, key: str) -> list[WorkItem]:
+        """One token serves every tenant, so what is private to another must not be read into this one."""
+        placed = self._projects.recall(Repo(key.rpartition("#")[0])) if "#" in key[1:] else None
+        if placed is None or (self._tenant not in (None, placed.tenant) and placed.project.repo.is_private):
+            return []
+        return issues.with_ancestors(self._api, placed.project.id, key)
+
+    def _project(self, repo: Repo) -> replies.Project:
+        placed = self._projects.recall(repo)
+        if placed is None or self._tenant not in (None, placed.tenant):
+            raise Refused(f"{repo.name} is gone, or out of the bot's reach on GitLab", 404)
+        return placed.project
+
+    def _window(self, project: replies.Project, at: _Cursor) -> tuple[list[replies.MergeRequest], _Cursor]:
+        """Merge requests have no keyset paging and offsets are capped, so pages go by creation time."""
+        pages_read, already_read = divmod(at.ties, HISTORY_PAGE_SIZE)
+        query = {"order_by": "created_at", "sort": "desc", "per_page": HISTORY_PAGE_SIZE}
+        if at.reached:
+            query |= {"created_before": (at.reached + _REST_OF_A_MILLISECOND).isoformat()}
+        path = f"/projects/{project.id}/merge_requests"
+        page = self._api.get_page(path, list[replies.MergeRequest], state="all", page=pages_read + 1, **query)
+        merges, total = page.items[already_read:], at.total if at.reached else page.total
+        if not page.next_query or not merges:
+            return merges, _Cursor(total=total)
+        reached = merges[-1].created_at
+        ties = sum(merge.created_at == reached for merge in merges) + (
+            at.ties if reached == at.reached else 0
+        )
+        return merges, _Cursor(reached, ties, total)
+
+    def _record(self, project: replies.Project, merge: replies.MergeRequest) -> Record:
+        root = f"/projects/{project.id}/merge_requests/{merge.iid}"
+        diffs = self._api.get_all(f"{root}/diffs", list[replies.Diff], MAX_FILES)
+        notes = self._api.get_all(f"{root}/notes", list[replies.Note], order_by="created_at", sort="asc")
+        events = self._api.get_all(f"{root}/resource_label_events", list[replies.LabelEvent])
+        # The notes will tell of any approval that comes this early, which saves a request on every opening.
+        is_just_opened = merge.is_open and merge.updated_at - merge.created_at < JUST_OPENED
+        standing = None if is_just_opened else self._api.find(f"{root}/approvals", replies.Approvals)
+        approvals = (standing and standing.approved_by) or []
+        users = [merge.author, *(merge.reviewers or ()), *(note.author for note in notes)]
+        users += [*(event.user for event in events), *(approval.user for approval in approvals)]
+        people = self._people.identify(users, project.repo.host)
+        return Record(project, merge, diffs, notes, events, approvals, people)
+
+
+def may_get_a_diff(merge: replies.MergeRequest) -> bool:
+    """GitLab makes the diff a while after an opening or a push."""
+    is_recent = time.time() - seconds(merge.updated_at) < DIFF_PATIENCE_SECONDS
+    return merge.is_open and is_recent and not has_no_commits(merge)
+
+
+def has_no_commits(merge: replies.MergeRequest) -> bool:
+    refs = merge.diff_refs
+    return refs is not None and refs.head_sha is not None and refs.head_sha == refs.base_sha

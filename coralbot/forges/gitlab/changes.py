@@ -1,0 +1,138 @@
+"""All that was read of one merge request, and its translation into values."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from coralbot import domain
+from coralbot.forges.gitlab import replies
+from coralbot.forges.gitlab.names import closed_issues
+from coralbot.forges.gitlab.replies import seconds
+from coralbot.forges.patches import bounded_diff
+
+# A push can wipe approvals, but never the system notes that recorded them. The states are GitHub's.
+_VERDICTS = {
+    "approved this merge request": "approved",
+    "requested changes": "changes_requested",
+    "left review comments": "commented",
+}
+_REVOCATION = "unapproved this merge request"
+_REMOVAL = "removed review request for "
+_MENTION = re.compile(r"@([\w.-]*[\w-])")
+# A submitted review publishes its inline comments just before its verdict.
+_SUBMISSION_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Record:
+    """`notes` are oldest first. `people` holds everyone but deleted accounts, by id."""
+
+    project: replies.Project
+    merge: replies.MergeRequest
+    diffs: list[replies.Diff]
+    notes: list[replies.Note]
+    label_events: list[replies.LabelEvent]
+    approvals: list[replies.Approval]
+    people: Mapping[int, domain.Person]
+
+    def person(self, user: replies.User | None) -> domain.Person | None:
+        return self.people.get(user.id) if user else None
+
+
+def to_change(record: Record) -> domain.Change:
+    merge, diffs, repo = record.merge, record.diffs, record.project.repo
+    body, comments = merge.description or "", _comments(record)
+    ended_at = merge.merged_at or merge.closed_at or merge.updated_at
+    applied = {edit.name: edit for edit in to_label_edits(record) if not edit.is_removal}
+    return domain.Change(
+        repo=repo,
+        number=merge.iid,
+        title=merge.title,
+        body=body,
+        author=record.person(merge.author),
+        created_at=seconds(merge.created_at),
+        updated_at=seconds(merge.updated_at),
+        closed_at=None if merge.is_open else seconds(ended_at),
+        is_merged=merge.state == "merged",
+        is_draft=merge.draft or merge.work_in_progress,
+        files=tuple(dict.fromkeys(path for diff in diffs for path in (diff.new_path, diff.old_path))),
+        reviews=_reviews(record, comments),
+        comments=comments,
+        labels=tuple(
+            domain.Label(name, edit.at, edit.user) if (edit := applied.get(name)) else domain.Label(name)
+            for name in merge.labels
+        ),
+        work_items=tuple(map(domain.WorkItem, closed_issues(body, repo.name, record.project.site_url))),
+        diff=bounded_diff((diff.new_path, (diff.diff or "").removesuffix("\n")) for diff in diffs),
+        renames=tuple((diff.old_path, diff.new_path) for diff in diffs if diff.old_path != diff.new_path),
+    )
+
+
+def to_label_edits(record: Record) -> tuple[domain.LabelEdit, ...]:
+    return tuple(
+        domain.LabelEdit(
+            event.label.name, seconds(event.created_at), record.person(event.user), event.action == "remove"
+        )
+        for event in sorted(record.label_events, key=lambda event: event.created_at)
+        if event.label
+    )
+
+
+def to_notes(record: Record, own_id: int) -> tuple[domain.Note, ...]:
+    return tuple(
+        domain.Note(
+            note.id,
+            note.body or "",
+            is_ours=note.author is not None and note.author.id == own_id,
+            author=record.person(note.author),
+            at=seconds(note.created_at),
+            is_edited=(note.updated_at - note.created_at).total_seconds() >= 1,
+        )
+        for note in record.notes
+        if note.is_talk and not note.is_inline
+    )
+
+
+def removed_reviewers(notes: list[replies.Note]) -> list[str]:
+    """The logins in notes such as "requested review from @a and removed review request for @b and @c"."""
+    lists = ((note.body or "").partition(_REMOVAL)[2] for note in notes if note.system)
+    return list(dict.fromkeys(login.lower() for text in lists for login in _MENTION.findall(text)))
+
+
+def _comments(record: Record) -> tuple[domain.Comment, ...]:
+    return tuple(
+        domain.Comment(person, seconds(note.created_at), note.is_inline)
+        for note in sorted(record.notes, key=lambda note: not note.is_inline)
+        if note.is_talk and (person := record.person(note.author)) and not person.is_bot
+    )
+
+
+def _reviews(record: Record, comments: tuple[domain.Comment, ...]) -> tuple[domain.Review, ...]:
+    reviews = _verdicts(record)
+    # An approval's note is written a moment later, and an imported approval may have none.
+    for approval in record.approvals:
+        person = record.person(approval.user)
+        if person and not any(each.user == person and each.state == "approved" for each in reviews):
+            at = seconds(approval.approved_at or record.merge.updated_at)
+            reviews.append(domain.Review(person, at, "approved"))
+    # On GitHub an inline comment is always part of a review, so here a peer's first one stands for it.
+    author = record.person(record.merge.author)
+    for comment in comments:
+        earlier = (each.user for each in reviews if each.at <= comment.at + _SUBMISSION_SECONDS)
+        if comment.inline and comment.user != author and comment.user not in earlier:
+            reviews.append(domain.Review(comment.user, comment.at, "commented"))
+    return tuple(sorted(reviews, key=lambda review: review.at))
+
+
+def _verdicts(record: Record) -> list[domain.Review]:
+    reviews: list[domain.Review] = []
+    for note in record.notes:
+        if not note.system or (person := record.person(note.author)) is None:
+            continue
+        if note.body in _VERDICTS:
+            reviews.append(domain.Review(person, seconds(note.created_at), _VERDICTS[note.body]))
+        elif note.body == _REVOCATION:
+            theirs = [n for n, each in enumerate(reviews) if each.user == person and each.state == "approved"]
+            if theirs:
+                reviews[theirs[-1]] = replace(reviews[theirs[-1]], state="dismissed")
+    return reviews

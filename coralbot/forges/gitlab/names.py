@@ -1,0 +1,54 @@
+"""How projects, issues and bots are named, and the issues that a description closes."""
+
+import re
+from urllib.parse import quote, urlsplit
+
+MAX_LINKED_ISSUES = 20
+
+# A name goes into request paths, so no part of it may be "." or "..".
+_SEGMENT = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,254}"
+FULL_PATH = rf"{_SEGMENT}(?:/{_SEGMENT}){{0,21}}"
+
+# The logins that GitLab gives to access tokens, to service accounts and to its own bots.
+_BOT_LOGIN = re.compile(
+    r"(?:project|group|gitlab_security_policy_project)_\d+_bot(?:\d*|_[0-9a-f]+)"
+    r"|service_account_(?:(?:group|project)_\d+_)?[0-9a-f]{4,}"
+    r"|(?:alert|automation|migration|support|gitlab-admin|gitlab-security)-bot|gitlabduo",
+    re.IGNORECASE,
+)
+_NOT_PROSE = re.compile(r"<!--.*?(?:-->|\Z)|```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
+_KEYWORD = r"\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|implement(?:s|ed|ing)?):? +"
+
+
+def is_reserved_for_bots(login: str) -> bool:
+    return _BOT_LOGIN.fullmatch(login) is not None
+
+
+def host_of(url: str) -> str:
+    return urlsplit(url).hostname or ""
+
+
+def escaped(path: str) -> str:
+    """A project's, group's or file's path as one part of a URL."""
+    return quote(path, safe="")
+
+
+def closed_issues(description: str, project: str, site_url: str) -> list[str]:
+    """The keys of the issues that follow a closing keyword, as "#7", "api#7", "acme/api#7" or a link."""
+    link = rf"{re.escape(site_url)}/({FULL_PATH})(?:/-)?/(?:issues|work_items)/"
+    reference = rf"(?:({FULL_PATH})?#|{link})([1-9][0-9]{{0,9}})\b"
+    one = rf"(?:issues? +)?{reference}"
+    flags = re.IGNORECASE | re.ASCII
+    lists = re.finditer(
+        rf"{_KEYWORD}{one}(?:[ ,]+(?:and +)?{one})*", _NOT_PROSE.sub(" . ", description), flags
+    )
+    found = (each for match in lists for each in re.findall(reference, match[0], flags))
+    keys = (f"{_beside(project, named or linked)}#{number}".lower() for named, linked, number in found)
+    return list(dict.fromkeys(keys))[:MAX_LINKED_ISSUES]
+
+
+def _beside(project: str, name: str) -> str:
+    """A name with no slash is a project in the same group."""
+    if not name:
+        return project
+    return name if "/" in name else f"{project.rpartition('/')[0]}/{name}"

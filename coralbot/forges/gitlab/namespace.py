@@ -1,0 +1,142 @@
+"""One top-level namespace as a Forge."""
+
+from collections.abc import Sequence
+
+from coralbot.domain import Account, ForgeKind, Person, PullRequest, Repo
+from coralbot.domain.requests import Term
+from coralbot.domain.watching import Standing
+from coralbot.forges.gitlab import changes, replies
+from coralbot.forges.gitlab.archive import MAX_FILES, GitLabArchive, has_no_commits, may_get_a_diff
+from coralbot.forges.gitlab.names import escaped
+from coralbot.forges.protocol import ForgeError, Refused
+
+LABEL_COLOUR = "#ff7f50"
+
+
+class Namespace(GitLabArchive):
+    kind = ForgeKind.GITLAB
+
+    def standing(self) -> Standing:
+        """GitLab suspends nothing. The nearest thing is an account left as a guest, who cannot read code."""
+        if self.repositories():
+            return Standing.ACTIVE
+        group = f"/groups/{str(self._tenant).rpartition('-')[2]}"
+        level = self._people.access_level(group, self._people.me.id)
+        if level >= replies.REPORTER:
+            return Standing.ACTIVE
+        is_guest = level or any(each.tenant == self._tenant for each in self._projects.joined(replies.GUEST))
+        return Standing.SUSPENDED if is_guest else Standing.REMOVED
+
+    def pull_request(self, repo: Repo, number: int) -> PullRequest:
+        project = self._project(repo)
+        merge = self._api.get(f"/projects/{project.id}/merge_requests/{number}", replies.MergeRequest)
+        if merge.references and (name := merge.references.full.rpartition("!")[0]) != project.repo.name:
+            project = self._project(Repo(name, repo.host, project.id))
+        record = self._record(project, merge)
+        if not record.diffs and may_get_a_diff(merge):
+            raise ForgeError(f"GitLab has not yet made the diff of {project.repo.name}!{number}")
+        requested = tuple(filter(None, map(record.person, merge.reviewers or ())))
+        is_cut = (merge.changes_count or "").endswith("+") or len(record.diffs) >= MAX_FILES
+        return PullRequest(
+            change=changes.to_change(record),
+            url=merge.web_url,
+            notes=changes.to_notes(record, self._people.me.id),
+            label_edits=changes.to_label_edits(record),
+            requested=requested,
+            withdrawn=tuple(person for person in self._once_removed(record) if person not in requested),
+            base_branch=merge.target_branch,
+            is_partial=is_cut or not (record.diffs or has_no_commits(merge)),
+            is_locked=project.archived,
+        )
+
+    def read_file(
+        self, repo: Repo, paths: Sequence[str], branch: str | None = None
+    ) -> tuple[str, bytes] | None:
+        root = f"/projects/{self._project(repo).id}/repository/files"
+        for path in paths:
+            try:
+                return path, self._api.get_bytes(f"{root}/{escaped(path)}/raw", ref=branch or "HEAD")
+            except Refused as refusal:
+                if refusal.status != 404:
+                    raise
+        return None
+
+    def account(self, repo: Repo, person: Person) -> Account | None:
+        return self._people.account(self._project(repo).repo, person)
+
+    def busy(self, people: Sequence[Person]) -> set[str]:
+        return self._people.busy(people)
+
+    def members(self, repo: Repo, owner: str) -> list[Person]:
+        return self._people.members(self._project(repo).repo, owner)
+
+    def post_comment(self, pull: PullRequest, body: str) -> int:
+        return self._api.write("POST", f"{_path(pull)}/notes", {"body": body}, replies.Created).id
+
+    def edit_comment(self, pull: PullRequest, comment_id: int, body: str) -> None:
+        self._api.write("PUT", f"{_path(pull)}/notes/{comment_id}", {"body": body}, replies.Created)
+
+    def react(self, pull: PullRequest, comment_id: int, is_understood: bool) -> None:
+        path = f"{_path(pull)}/notes/{comment_id}/award_emoji"
+        try:
+            self._api.write(
+                "POST", path, {"name": "thumbsup" if is_understood else "confused"}, replies.Created
+            )
+        except Refused as refusal:
+            # GitLab's answer to a repeat, and to a note that has since been deleted.
+            if refusal.status != 404:
+                raise
+
+    def request_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> list[Person]:
+        """A write replaces the set, so it is read just before. The free tier keeps only the first."""
+        present = _reviewer_ids(self._api.get(_path(pull), replies.MergeRequest))
+        new = {person.id: person for person in people if person.id and person.id not in present}
+        if not new:
+            return []
+        merge = self._api.write("PUT", _path(pull), {"reviewer_ids": [*present, *new]}, replies.MergeRequest)
+        return [person for id, person in new.items() if id in _reviewer_ids(merge)]
+
+    def repo_labels(self, repo: Repo) -> list[Term]:
+        labels = self._api.get_all(f"/projects/{self._project(repo).id}/labels", list[replies.Label])
+        return [Term(label.name, label.description or "") for label in labels if not label.archived]
+
+    def create_label(self, repo: Repo, label: Term) -> bool:
+        body: dict[str, object] = {"name": label.name, "description": label.definition, "color": LABEL_COLOUR}
+        try:
+            self._api.write("POST", f"/projects/{self._project(repo).id}/labels", body, replies.Label)
+        except Refused as refusal:
+            if refusal.status == 409:
+                return False
+            raise
+        return True
+
+    def add_labels(self, pull: PullRequest, names: Sequence[str]) -> None:
+        """A scoped label, such as "priority::high", would push out the one of its scope that is there."""
+        scopes, kept = {_scope(label.name) for label in pull.change.labels}, []
+        for name in names:
+            if not _scope(name) or _scope(name) not in scopes:
+                kept.append(name)
+                scopes.add(_scope(name))
+        if kept:
+            self._api.write("PUT", _path(pull), {"add_labels": ",".join(kept)}, replies.MergeRequest)
+
+    def _once_removed(self, record: changes.Record) -> list[Person]:
+        """The notes give only logins."""
+        seen = {person.login.lower(): person for person in record.people.values()}
+        logins = changes.removed_reviewers(record.notes)
+        users = [self._people.by_login(login) for login in logins if login not in seen]
+        looked_up = self._people.identify(users, record.project.repo.host).values()
+        return [*(seen[login] for login in logins if login in seen), *looked_up]
+
+
+def _path(pull: PullRequest) -> str:
+    """By id: a write to a project's former path is refused."""
+    return f"/projects/{pull.change.repo.id}/merge_requests/{pull.change.number}"
+
+
+def _reviewer_ids(merge: replies.MergeRequest) -> list[int]:
+    return [user.id for user in merge.reviewers or ()]
+
+
+def _scope(label: str) -> str:
+    return label.rpartition("::")[0].lower()

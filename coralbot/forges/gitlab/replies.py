@@ -1,0 +1,177 @@
+"""The fields that the bot reads from GitLab's replies."""
+
+import re
+from datetime import datetime
+
+from msgspec import Struct
+
+from coralbot.domain import Repo, Timestamp
+from coralbot.forges.gitlab.names import host_of
+
+# Access levels. A guest cannot read a private project's merge requests.
+GUEST, REPORTER, DEVELOPER, MAINTAINER, OWNER = 10, 20, 30, 40, 50
+
+
+def seconds(moment: datetime) -> Timestamp:
+    return int(moment.timestamp())
+
+
+class Created(Struct):
+    id: int
+
+
+class User(Struct):
+    """Only the reply about one user has `bot`, and only a list of members has `access_level`."""
+
+    id: int
+    username: str
+    name: str | None = None
+    state: str = "active"
+    web_url: str = ""
+    bot: bool = False
+    access_level: int = 0
+    membership_state: str = "active"
+
+    @property
+    def is_ghost(self) -> bool:
+        """The one account that inherits the work of all deleted ones. A person may hold "ghost"."""
+        return self.name == "Ghost User" and re.fullmatch(r"ghost\d*", self.username) is not None
+
+
+class Namespace(Struct):
+    id: int
+    full_path: str
+
+
+class Membership(Struct):
+    access_level: int
+
+
+class Permissions(Struct):
+    project_access: Membership | None = None
+    group_access: Membership | None = None
+
+
+class Project(Struct):
+    id: int
+    path_with_namespace: str
+    web_url: str
+    namespace: Namespace
+    visibility: str = "private"
+    archived: bool = False
+    merge_requests_access_level: str = "enabled"
+    last_activity_at: datetime | None = None
+    permissions: Permissions | None = None
+
+    @property
+    def repo(self) -> Repo:
+        return Repo(self.path_with_namespace, host_of(self.web_url), self.id, self.visibility != "public")
+
+    @property
+    def site_url(self) -> str:
+        return self.web_url.removesuffix(f"/{self.path_with_namespace}")
+
+    @property
+    def stated_access(self) -> int:
+        """The token's access level, but for any that comes through an invited group."""
+        held = (self.permissions.project_access, self.permissions.group_access) if self.permissions else ()
+        return max((each.access_level for each in held if each), default=0)
+
+
+class References(Struct):
+    full: str
+
+
+class DiffRefs(Struct):
+    base_sha: str | None = None
+    head_sha: str | None = None
+
+
+class Dated(Struct):
+    iid: int
+    created_at: datetime
+    updated_at: datetime
+
+
+class MergeRequest(Dated):
+    """In a list it has neither `diff_refs` nor `changes_count`."""
+
+    title: str
+    state: str
+    target_branch: str
+    web_url: str = ""
+    references: References | None = None
+    description: str | None = None
+    author: User | None = None
+    reviewers: list[User] | None = None
+    labels: tuple[str, ...] = ()
+    draft: bool = False
+    work_in_progress: bool = False
+    discussion_locked: bool | None = None
+    merged_at: datetime | None = None
+    closed_at: datetime | None = None
+    changes_count: str | None = None
+    diff_refs: DiffRefs | None = None
+
+    @property
+    def is_open(self) -> bool:
+        """It is "locked" for the moment that a merge takes."""
+        return self.state in ("opened", "locked")
+
+
+class Diff(Struct):
+    old_path: str
+    new_path: str
+    diff: str | None = None
+
+
+class Note(Struct):
+    id: int
+    created_at: datetime
+    updated_at: datetime
+    body: str | None = None
+    type: str | None = None
+    author: User | None = None
+    system: bool = False
+    internal: bool | None = None
+    confidential: bool | None = None
+
+    @property
+    def is_talk(self) -> bool:
+        """Written by someone, for all who can see the merge request."""
+        return not (self.system or self.internal or self.confidential)
+
+    @property
+    def is_inline(self) -> bool:
+        return self.type in ("DiffNote", "LegacyDiffNote")
+
+
+class Approval(Struct):
+    user: User | None = None
+    approved_at: datetime | None = None
+
+
+class Approvals(Struct):
+    approved_by: list[Approval] | None = None
+
+
+class Label(Struct):
+    name: str
+    description: str | None = None
+    archived: bool = False
+
+
+class LabelEvent(Struct):
+    """A label of None has been deleted."""
+
+    action: str
+    created_at: datetime
+    user: User | None = None
+    label: Label | None = None
+
+
+class Issue(Dated):
+    id: int
+    title: str
+    description: str | None = None
+    confidential: bool = False

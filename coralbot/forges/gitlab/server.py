@@ -1,0 +1,50 @@
+"""One account on one GitLab server, across the top-level namespaces in which it has joined projects."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from coralbot.config.gitlab import GitLabAccess, GitLabSettings
+from coralbot.domain import Repo, UserError
+from coralbot.forges.gitlab.api import Api
+from coralbot.forges.gitlab.archive import GitLabArchive
+from coralbot.forges.gitlab.namespace import Namespace
+from coralbot.forges.gitlab.people import People
+from coralbot.forges.gitlab.projects import Projects
+from coralbot.forges.protocol import Archive, Forge
+from coralbot.forges.throttle import Limit, Throttle
+
+# GitLab.com's limit on notes, which is its tightest on anything that the bot writes.
+WRITE_LIMITS = (Limit(60, 60),)
+
+
+class GitLabServer:
+    """Limits are per account, so all tenants share one connection and one throttle."""
+
+    def __init__(self, settings: GitLabSettings) -> None:
+        self._api = Api(settings, Throttle(WRITE_LIMITS if settings.throttle_writes else ()))
+        self._people = People(self._api, is_the_bot=True)
+        self._projects = Projects(self._api, self._people, is_members_only=True)
+
+    def tenants(self) -> list[str]:
+        return sorted({each.tenant for each in self._projects.joined()})
+
+    def tenant_of(self, repo: Repo) -> str | None:
+        placed = self._projects.recall(repo)
+        return placed.tenant if placed else None
+
+    def forge(self, tenant: str) -> Forge:
+        return Namespace(self._api, self._people, self._projects, tenant)
+
+
+def archive_for(url: str, token: str, ca_file: Path | None = None) -> Archive:
+    """It lists the projects that the token's account has joined, and reads any that it can see."""
+    try:
+        access = GitLabAccess.model_validate({"url": url, "token": token, "ca_file": ca_file})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = problem["msg"].removeprefix("Value error, ")
+        raise UserError(f"GitLab's {str(problem['loc'][0]).replace('_', ' ')}: {cause}.") from None
+    api = Api(access, Throttle(()))
+    people = People(api, is_the_bot=False)
+    return GitLabArchive(api, people, Projects(api, people, is_members_only=False), tenant=None)

@@ -1,0 +1,1 @@
+"""A GitLab that holds state, served under a sub-path."""

@@ -1,0 +1,144 @@
+"""The REST endpoints that read."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import unquote
+
+from flask import Response, request
+
+from coralbot.sandbox.gitlab.gate import Gate, page, refuse
+from coralbot.sandbox.gitlab.shapes import DEVELOPER, GHOST, GUEST, MAX_FILES, Json
+from coralbot.sandbox.state import DEFAULT_BRANCH, Issue, Owner, Pull, Repo, User
+
+if TYPE_CHECKING:
+    from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
+
+Listed = TypeVar("Listed", bound=Issue)
+
+
+class Reads:
+    def __init__(self, gitlab: "GitLabSandbox", gate: Gate) -> None:
+        self._gitlab = gitlab
+        self._gate = gate
+        self._state = gitlab.state
+        self._shapes = gitlab.shapes
+
+    def get_own_user(self) -> Json:
+        return self.get_user(self._state.bot.id)
+
+    def get_user(self, user_id: int) -> Json:
+        user = None if user_id == GHOST.id else self._user(user_id)
+        return {**self._shapes.user(user), "bot": user is not None and user.is_bot}
+
+    def list_users(self) -> Response:
+        """Everyone's public address is their login at example.com."""
+        login = request.args.get("username") or request.args["search"].lower().removesuffix("@example.com")
+        user = self._state.find_user(login)
+        return page([user] if user else [], self._shapes.user)
+
+    def get_group(self, id: str) -> Json:
+        return self._shapes.group(self._owner(id).account.login)
+
+    def list_group_members(self, id: str) -> Response:
+        top, _, slug = unquote(id).lower().partition("/")
+        members = self._owner(top).teams.get(slug, None if slug else {self._state.bot})
+        if members is None:
+            refuse(404, "404 Group Not Found")
+        return page(_by_id(members), lambda user: self._shapes.member(user, DEVELOPER))
+
+    def get_group_member(self, id: str, user_id: int) -> Json:
+        user = self._user(user_id)
+        return self._member(user, self._gitlab.level_in_group(self._owner(id), user))
+
+    def list_projects(self) -> Response:
+        least = request.args.get("min_access_level", GUEST, type=int)
+        is_narrowed = "min_access_level" in request.args or request.args.get("membership") == "true"
+        repos = [
+            repo
+            for repo in sorted(self._state.repos.values(), key=lambda repo: repo.id)
+            if self._own_level(repo) >= least or not (repo.is_private or is_narrowed)
+        ]
+        return page(repos, lambda repo: self._shapes.project(repo, self._own_level(repo)))
+
+    def get_project(self, id: str) -> Json:
+        repo = self._gate.project(id, GUEST)
+        return self._shapes.project(repo, self._own_level(repo))
+
+    def list_members(self, id: str) -> Response:
+        repo = self._gate.project(id, GUEST)
+        members = _by_id(repo.collaborators | repo.readers)
+        return page(members, lambda user: self._shapes.member(user, self._gitlab.level(repo, user)))
+
+    def get_member(self, id: str, user_id: int) -> Json:
+        repo, user = self._gate.project(id, GUEST), self._user(user_id)
+        return self._member(user, self._gitlab.level(repo, user))
+
+    def get_file(self, id: str, file_path: str) -> Response:
+        ref = request.args.get("ref", "HEAD")
+        files = self._gate.project(id).files.get(DEFAULT_BRANCH if ref == "HEAD" else ref, {})
+        if unquote(file_path) not in files:
+            refuse(404, "404 File Not Found")
+        return Response(files[unquote(file_path)], mimetype="text/plain")
+
+    def list_labels(self, id: str) -> Response:
+        return page(self._gate.project(id).labels, self._shapes.label)
+
+    def list_issues(self, id: str) -> Response:
+        issues = [each for each in self._gate.project(id).issues.values() if not isinstance(each, Pull)]
+        return page(_as_asked(issues), self._shapes.issue)
+
+    def get_issue(self, id: str, iid: int) -> Json:
+        issue = self._gitlab.find(self._gate.project(id), iid, is_pull=False)
+        return self._shapes.issue(issue or refuse(404, "404 Not found"))
+
+    def list_pulls(self, id: str) -> Response:
+        pulls = [each for each in self._gate.project(id).issues.values() if isinstance(each, Pull)]
+        return page(_as_asked(pulls), self._shapes.listed_pull)
+
+    def get_pull(self, id: str, iid: int) -> Json:
+        return self._shapes.pull(self._gate.pull(id, iid))
+
+    def list_diffs(self, id: str, iid: int) -> Response:
+        pull = self._gate.pull(id, iid)
+        paths = pull.files[:MAX_FILES] if pull.is_diff_ready else []
+        return page(paths, lambda path: self._shapes.diff(pull, path))
+
+    def list_notes(self, id: str, iid: int) -> Response:
+        notes = self._shapes.notes(self._gate.pull(id, iid))
+        return page(notes if request.args.get("sort") == "asc" else notes[::-1], dict)
+
+    def get_approvals(self, id: str, iid: int) -> Json:
+        return self._shapes.approvals(self._gate.pull(id, iid))
+
+    def list_label_events(self, id: str, iid: int) -> Response:
+        pull = self._gate.pull(id, iid)
+        return page(pull.events, lambda event: self._shapes.label_event(pull, event))
+
+    def _own_level(self, repo: Repo) -> int:
+        return self._gitlab.level(repo, self._state.bot)
+
+    def _member(self, user: User, level: int) -> Json:
+        return self._shapes.member(user, level) if level else refuse(404, "404 Not found")
+
+    def _user(self, user_id: int) -> User:
+        users = (user for user in self._state.users.values() if user.id == user_id)
+        return next(users, None) or refuse(404, "404 User Not Found")
+
+    def _owner(self, id: str) -> Owner:
+        owners = (each for name, each in self._state.owners.items() if id.lower() in (name, str(each.id)))
+        return next(owners, None) or refuse(404, "404 Group Not Found")
+
+
+def _by_id(users: set[User]) -> list[User]:
+    return sorted(users, key=lambda user: user.id)
+
+
+def _as_asked(issues: list[Listed]) -> list[Listed]:
+    """Both bounds are inclusive."""
+    after, before = (
+        datetime.fromisoformat(request.args.get(name, default)).timestamp()
+        for name, default in (("updated_after", "1970-01-01T00:00Z"), ("created_before", "9999-01-01T00:00Z"))
+    )
+    kept = [x for x in issues if not x.is_deleted and x.updated_at >= after and x.created_at <= before]
+    order = request.args.get("order_by", "created_at")
+    return sorted(kept, key=lambda x: (getattr(x, order), x.id), reverse=request.args.get("sort") != "asc")
