@@ -7,13 +7,22 @@ hook_attributes:
   active: true
 public: false
 default_permissions:
+  contents: read
   issues: read
+  members: read
   metadata: read
   pull_requests: write
 default_events:
+  - installation_target
   - issue_comment
   - issues
+  - member
+  - membership
+  - organization
   - pull_request
   - pull_request_review
   - pull_request_review_comment
+  - push
+  - repository
   - sub_issues
+  - team

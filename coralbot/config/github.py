@@ -1,5 +1,6 @@
 """How to reach GitHub."""
 
+import ssl
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -19,6 +20,7 @@ class GitHubSettings(BaseModel, extra="forbid", frozen=True):
     private_key_file: Path
     webhook_secret: SecretStr
     api_url: HttpUrl = HttpUrl("https://api.github.com")
+    ca_file: Path | None = None
     throttle_writes: bool = True
 
     @field_validator("webhook_secret")
@@ -41,3 +43,14 @@ class GitHubSettings(BaseModel, extra="forbid", frozen=True):
         if not isinstance(key, RSAPrivateKey):
             raise ValueError("it must name the App's private key, a .pem file with no passphrase")
         return path
+
+    @field_validator("ca_file")
+    @classmethod
+    def _holds_certificates(cls, path: Path | None) -> Path | None:
+        if path is None:
+            return None
+        try:
+            ssl.create_default_context(cafile=path.expanduser())
+        except (OSError, RuntimeError):
+            raise ValueError("it must name a readable file of PEM certificates") from None
+        return path.expanduser()

@@ -16,6 +16,7 @@ class User:
     is_bot: bool = False
     is_blocked: bool = False
     is_busy: bool = False
+    is_mannequin: bool = False
 
 
 @dataclass(eq=False)
@@ -116,6 +117,7 @@ class Issue:
     events: list[IssueEvent] = field(default_factory=list)
     parent: "Issue | None" = None
     is_deleted: bool = False
+    is_locked: bool = False
 
 
 @dataclass(eq=False)
@@ -137,6 +139,7 @@ class Pull(Issue):
     review_comments: list[Comment] = field(default_factory=list)
     requested: list[User] = field(default_factory=list)
     review_requests: list[ReviewRequest] = field(default_factory=list)
+    linked_by_hand: list[Issue] = field(default_factory=list)
 
 
 class State:

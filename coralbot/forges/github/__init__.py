@@ -1,1 +1,1 @@
-"""GitHub: its webhooks into events, and its REST API as a Forge."""
+"""GitHub: its webhooks into events, its REST API as a Forge, and its GraphQL API for history."""

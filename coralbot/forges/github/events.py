@@ -1,33 +1,58 @@
-"""A delivery's headers and bytes into an event. Only the fields in use are modelled."""
+"""A delivery's headers and bytes into events. Only the fields in use are modelled."""
 
 import hashlib
 import hmac
+from collections.abc import Mapping
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
+from requests.structures import CaseInsensitiveDict
 
-from coralbot.domain import Event, Intent, SubjectKind
-from coralbot.forges.github.names import REPO_NAME, repo_of, tenant_name
+from coralbot.config.github import GitHubSettings
+from coralbot.config.repository import SETTINGS_PATHS
+from coralbot.domain import Delivery, Event, ForgeKind, Intent, Repo, SubjectKind
+from coralbot.forges import codeowners
+from coralbot.forges.github.names import REPO_NAME, host_of, repo_of
 from coralbot.forges.protocol import MalformedWebhook
 
 MAX_BODY_BYTES = 25 * 2**20
+# Older Enterprise Servers list no more than this of a push's commits.
+SURELY_LISTED_COMMITS = 20
 
-# The events and actions that can change the graph or the comment. Everything else is ignored.
+
+def _recorded(actions: str) -> dict[str, Intent]:
+    return dict.fromkeys(actions.split(), Intent.RECORD)
+
+
+# The events and actions that can change the graph, the comment or a cache. Everything else is ignored.
 INTENTS: dict[str, dict[str, Intent]] = {
     "pull_request": {
         **dict.fromkeys(["opened", "reopened", "ready_for_review"], Intent.SUGGEST),
         **dict.fromkeys(["synchronize", "edited"], Intent.REFRESH),
-        **dict.fromkeys(["closed", "converted_to_draft", "labeled", "unlabeled"], Intent.RECORD),
+        **_recorded("closed converted_to_draft labeled unlabeled review_requested review_request_removed"),
     },
-    "pull_request_review": dict.fromkeys(["submitted", "dismissed"], Intent.RECORD),
-    "pull_request_review_comment": dict.fromkeys(["created", "deleted"], Intent.RECORD),
-    "issue_comment": dict.fromkeys(["created", "deleted"], Intent.RECORD),
-    "issues": dict.fromkeys(["opened", "edited", "deleted", "transferred"], Intent.RECORD),
-    "sub_issues": dict.fromkeys(
-        ["parent_issue_added", "parent_issue_removed", "sub_issue_added", "sub_issue_removed"], Intent.RECORD
+    "pull_request_review": _recorded("submitted dismissed"),
+    "pull_request_review_comment": _recorded("created deleted"),
+    "issue_comment": _recorded("created deleted"),
+    "issues": _recorded("opened edited deleted transferred"),
+    "sub_issues": _recorded("parent_issue_added parent_issue_removed sub_issue_added sub_issue_removed"),
+    "push": {"": Intent.RECORD},
+    "repository": _recorded(
+        "created edited renamed transferred archived unarchived privatized publicized deleted"
     ),
+    "member": _recorded("added edited removed"),
+    "membership": _recorded("added removed"),
+    "organization": _recorded("member_added member_removed"),
+    "team": _recorded("edited deleted added_to_repository removed_from_repository"),
+    "installation": _recorded("created deleted suspend unsuspend new_permissions_accepted"),
+    "installation_repositories": _recorded("added removed"),
+    "installation_target": _recorded("renamed"),
 }
+_ABOUT_A_REPO = {"push", "repository", "member"}
+_ABOUT_A_TENANT = {"membership", "organization", "team", "installation", "installation_target"}
+# All that the bot does itself. A payload does not say which App is ours, so every bot's are dropped.
+_OUR_ACTS = {"issue_comment.created", "pull_request.labeled", "pull_request.review_requested"}
 
 _Number = Annotated[int, Meta(gt=0, le=2**53)]
 
@@ -36,8 +61,13 @@ class _Anything(Struct):
     pass
 
 
+class _Action(Struct):
+    action: object = None
+
+
 class _Installation(Struct):
     id: _Number
+    html_url: str = ""
 
 
 class _Sender(Struct):
@@ -46,6 +76,13 @@ class _Sender(Struct):
 
 class _Repository(Struct):
     full_name: Annotated[str, Meta(pattern=rf"\A{REPO_NAME}\Z")]
+    id: _Number | None = None
+    html_url: str = ""
+    private: bool = True
+    default_branch: str = ""
+
+    def to_repo(self, page_url: str = "") -> Repo:
+        return Repo(self.full_name, host_of(self.html_url or page_url), self.id, self.private)
 
 
 class _Numbered(Struct):
@@ -58,49 +95,96 @@ class _SubIssue(Struct):
     repository_url: Annotated[str, Meta(pattern=rf"/{REPO_NAME}\Z")]
 
 
+class _Commit(Struct):
+    added: tuple[str, ...] = ()
+    modified: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+
+
 class _Payload(Struct):
-    action: str
+    action: str = ""
     installation: _Installation | None = None
     sender: _Sender | None = None
     repository: _Repository | None = None
     pull_request: _Numbered | None = None
     issue: _Numbered | None = None
     sub_issue: _SubIssue | None = None
+    sub_issue_repo: _Repository | None = None
+    repositories_added: tuple[_Repository, ...] = ()
+    repositories_removed: tuple[_Repository, ...] = ()
+    ref: str = ""
+    forced: bool = False
+    commits: tuple[_Commit, ...] = ()
 
 
-def is_authentic(body: bytes, signature: str, secret: str) -> bool:
+def is_authentic(headers: Mapping[str, str], body: bytes, settings: GitHubSettings) -> bool:
+    secret = settings.webhook_secret.get_secret_value()
     expected = "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
-    return hmac.compare_digest(expected.encode(), signature.encode())
+    return hmac.compare_digest(expected.encode(), _header(headers, "X-Hub-Signature-256").encode())
 
 
-def read_event(name: str, body: bytes) -> Event | None:
-    """The event that this delivery reports, or None where the bot has no use for it."""
-    if not name:
+def read_delivery(headers: Mapping[str, str], body: bytes) -> Delivery:
+    event = _header(headers, "X-GitHub-Event")
+    if not event:
         raise MalformedWebhook("The X-GitHub-Event header is missing.")
     try:
-        payload = msgspec.json.decode(body, type=_Payload if name in INTENTS else _Anything)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        action = msgspec.json.decode(body, type=_Action).action
+        name = f"{event}.{action}" if isinstance(action, str) else event
+        events = _events(event, name, msgspec.json.decode(body, type=_Payload)) if event in INTENTS else ()
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise MalformedWebhook(f"The body is not a webhook's JSON: {error}.") from error
-    if not isinstance(payload, _Payload):
-        return None
-    kind, repo, number = _subject(name, payload)
-    intent = INTENTS[name].get(payload.action)
-    if intent is None or payload.installation is None:
-        return None
-    if name == "issue_comment":
-        # Bots' comments, ours included, are no part of the graph, and neither is talk on an issue.
-        is_by_bot = payload.sender is not None and payload.sender.type == "Bot"
-        if (is_by_bot and payload.action == "created") or kind is SubjectKind.WORK_ITEM:
-            return None
-    return Event(tenant_name(payload.installation.id), kind, repo, number, intent)
+    return Delivery(_header(headers, "X-GitHub-Delivery") or hashlib.sha256(body).hexdigest(), name, events)
 
 
-def _subject(name: str, payload: _Payload) -> tuple[SubjectKind, str, int]:
-    if name == "sub_issues" and (child := payload.sub_issue):
-        return SubjectKind.WORK_ITEM, repo_of(child.repository_url), child.number
-    if payload.repository and name.startswith("pull_request") and payload.pull_request:
-        return SubjectKind.CHANGE, payload.repository.full_name, payload.pull_request.number
-    if payload.repository and name.startswith("issue") and payload.issue:
-        kind = SubjectKind.WORK_ITEM if payload.issue.pull_request is None else SubjectKind.CHANGE
-        return kind, payload.repository.full_name, payload.issue.number
-    raise MalformedWebhook(f"The {name} payload does not name its repository and its subject.")
+def _header(headers: Mapping[str, str], name: str) -> str:
+    return CaseInsensitiveDict(headers.items()).get(name, "")
+
+
+def _events(event: str, name: str, payload: _Payload) -> tuple[Event, ...]:
+    if not payload.action and event != "push":
+        raise MalformedWebhook(f"The {event} payload has no action.")
+    subjects = _subjects(event, payload)
+    intent = INTENTS[event].get(payload.action)
+    is_by_bot = payload.sender is not None and payload.sender.type == "Bot"
+    if intent is None or payload.installation is None or (is_by_bot and name in _OUR_ACTS):
+        return ()
+    tenant = ForgeKind.GITHUB.tenant(payload.installation.id)
+    return tuple(Event(tenant, kind, repo, number, intent) for kind, repo, number in subjects)
+
+
+def _subjects(event: str, payload: _Payload) -> list[tuple[SubjectKind, Repo, int]]:
+    if event in _ABOUT_A_TENANT:
+        return [(SubjectKind.TENANT, Repo(""), 0)]
+    if event == "installation_repositories":
+        page_url = payload.installation.html_url if payload.installation else ""
+        repos = [each.to_repo(page_url) for each in payload.repositories_added + payload.repositories_removed]
+        # A switch from all repositories to some lists none as removed.
+        return [(SubjectKind.REPO, repo, 0) for repo in repos] + [(SubjectKind.TENANT, Repo(""), 0)]
+    if payload.repository is None:
+        raise MalformedWebhook(f"The {event} payload does not name its repository.")
+    repo = payload.repository.to_repo()
+    if event in _ABOUT_A_REPO:
+        matters = event != "push" or _may_change_rules(payload, payload.repository.default_branch)
+        return [(SubjectKind.REPO, repo, 0)] if matters else []
+    if event == "sub_issues" and payload.sub_issue:
+        home = payload.sub_issue_repo.to_repo() if payload.sub_issue_repo else repo
+        name = repo_of(payload.sub_issue.repository_url)
+        home = home if home.name == name else Repo(name, repo.host)
+        return [(SubjectKind.WORK_ITEM, home, payload.sub_issue.number)]
+    if event.startswith("pull_request") and payload.pull_request:
+        return [(SubjectKind.CHANGE, repo, payload.pull_request.number)]
+    if event.startswith("issue") and payload.issue:
+        if payload.issue.pull_request is not None:
+            return [(SubjectKind.CHANGE, repo, payload.issue.number)]
+        # Talk on an issue is no part of the graph.
+        return [(SubjectKind.WORK_ITEM, repo, payload.issue.number)] if event == "issues" else []
+    raise MalformedWebhook(f"The {event} payload does not name its subject.")
+
+
+def _may_change_rules(push: _Payload, default_branch: str) -> bool:
+    if push.ref != f"refs/heads/{default_branch}":
+        return False
+    watched = {*SETTINGS_PATHS[ForgeKind.GITHUB], *codeowners.PATHS[ForgeKind.GITHUB]}
+    paths = (path for commit in push.commits for path in commit.added + commit.modified + commit.removed)
+    # A forced push does not list what it undoes.
+    return push.forced or len(push.commits) >= SURELY_LISTED_COMMITS or not watched.isdisjoint(paths)

@@ -1,24 +1,21 @@
-"""How tenants, repositories and issues are named, and the issues that a description closes."""
+"""How repositories and issues are named, and the issues that a description closes."""
 
 import re
+from urllib.parse import urlsplit
 
 # A name goes into request paths, so neither half may be "." or "..".
 _SEGMENT = r"(?!\.\.?(?![\w.-]))[A-Za-z0-9_.-]{1,100}"
 REPO_NAME = rf"{_SEGMENT}/{_SEGMENT}"
 
 MAX_LINKED_ISSUES = 20
+MAX_ISSUE_DEPTH = 8
 
-_TENANT_PREFIX = "github-"
 _NOT_PROSE = re.compile(r"<!--.*?(?:-->|\Z)|```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 _KEYWORD = r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)(?::\s*|\s+)"
 
 
-def tenant_name(installation_id: int) -> str:
-    return f"{_TENANT_PREFIX}{installation_id}"
-
-
-def installation_of(tenant: str) -> int:
-    return int(tenant.removeprefix(_TENANT_PREFIX))
+def host_of(page_url: str) -> str:
+    return urlsplit(page_url).hostname or ""
 
 
 def repo_of(repository_url: str) -> str:

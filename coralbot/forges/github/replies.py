@@ -1,34 +1,57 @@
-"""The fields that the bot reads from GitHub's replies, and their translation into values."""
+"""The fields that the bot reads from GitHub's replies. Its GraphQL queries use the same names."""
 
 from datetime import datetime
-from urllib.parse import urlsplit
+from typing import Any
 
 from msgspec import Struct
 
-from coralbot import domain
-from coralbot.forges.github.names import closed_issues, issue_key, repo_of
-from coralbot.forges.patches import bounded_diff
-
-# GitHub shows every deleted account as this one user.
-_GHOST = "ghost"
+from coralbot.forges.github.names import issue_key, repo_of
 
 
 class App(Struct):
     slug: str
 
 
+class Installation(Struct):
+    id: int
+    suspended_at: str | None = None
+
+
 class Created(Struct):
     id: int
 
 
-class User(Struct):
-    login: str
-    id: int
-    type: str = "User"
+class Quota(Struct):
+    limit: int
+    remaining: int
+    reset: int
 
-    @property
-    def is_bot(self) -> bool:
-        return self.type == "Bot"
+
+class Quotas(Struct):
+    resources: dict[str, Quota]
+
+
+class Fault(Struct):
+    message: str = ""
+    type: str = ""
+    path: list[str | int] | None = None
+
+
+class Answer(Struct):
+    """To a GraphQL query. It may hold both data and errors."""
+
+    data: dict[str, Any] | None = None
+    errors: tuple[Fault, ...] = ()
+
+
+class User(Struct):
+    """GraphQL gives no id for an author that is neither a user nor a bot."""
+
+    login: str
+    id: int | None = None
+    type: str = "User"
+    html_url: str = ""
+    suspended_at: str | None = None
 
 
 class Permission(Struct):
@@ -36,14 +59,33 @@ class Permission(Struct):
     user: User | None = None
 
 
+class Commit(Struct):
+    author: dict[str, Any] | None = None
+
+
+class Content(Struct):
+    type: str = "file"
+    sha: str = ""
+    encoding: str = "base64"
+    content: str = ""
+
+
 class Repository(Struct):
     id: int
     full_name: str
+    html_url: str = ""
     private: bool = True
+    archived: bool = False
+    pushed_at: datetime | None = None
+
+
+class Repositories(Struct):
+    repositories: list[Repository]
 
 
 class Base(Struct):
     repo: Repository
+    ref: str = ""
 
 
 class Label(Struct):
@@ -53,18 +95,19 @@ class Label(Struct):
 
 
 class IssueEvent(Struct):
-    event: str
     created_at: datetime
+    event: str = "labeled"
     actor: User | None = None
     label: Label | None = None
+    requested_reviewer: User | None = None
 
 
-class Pull(Struct):
+class Summary(Struct, kw_only=True):
+    """What both APIs say of a pull request itself."""
+
     number: int
-    html_url: str
     state: str
     title: str
-    base: Base
     created_at: datetime
     updated_at: datetime
     body: str | None = None
@@ -72,11 +115,21 @@ class Pull(Struct):
     draft: bool = False
     closed_at: datetime | None = None
     merged_at: datetime | None = None
+
+
+class Pull(Summary, kw_only=True):
+    html_url: str
+    base: Base
+    locked: bool = False
     labels: tuple[Label, ...] = ()
+    requested_reviewers: tuple[User | None, ...] | None = None
+    changed_files: int = 0
+    review_comments: int | None = None
 
 
 class File(Struct):
     filename: str
+    status: str = ""
     previous_filename: str | None = None
     patch: str | None = None
 
@@ -88,10 +141,12 @@ class Review(Struct):
 
 
 class Comment(Struct):
-    id: int
     created_at: datetime
+    id: int = 0
+    updated_at: datetime | None = None
     body: str | None = None
     user: User | None = None
+    state: str = ""
 
 
 class Issue(Struct):
@@ -106,72 +161,3 @@ class Issue(Struct):
     @property
     def key(self) -> str:
         return issue_key(repo_of(self.repository_url), self.number)
-
-
-def to_person(user: User | None, host: str) -> domain.Person | None:
-    if user is None or user.login == _GHOST:
-        return None
-    return domain.Person(user.login, host, user.id, is_bot=user.is_bot)
-
-
-def to_change(
-    pull: Pull, files: list[File], reviews: list[Review], inline: list[Comment], conversation: list[Comment]
-) -> domain.Change:
-    host = urlsplit(pull.html_url).hostname or ""
-    repo, body = pull.base.repo, pull.body or ""
-    paths = (path for file in files for path in (file.filename, file.previous_filename) if path)
-    return domain.Change(
-        repo=domain.Repo(repo.full_name, host, repo.id, repo.private),
-        number=pull.number,
-        title=pull.title,
-        body=body,
-        author=to_person(pull.user, host),
-        created_at=_seconds(pull.created_at),
-        updated_at=_seconds(pull.updated_at),
-        closed_at=None if pull.state == "open" else _seconds(pull.closed_at or pull.updated_at),
-        is_merged=pull.merged_at is not None,
-        is_draft=pull.draft,
-        files=tuple(dict.fromkeys(paths)),
-        reviews=tuple(
-            domain.Review(person, _seconds(review.submitted_at), review.state.lower())
-            for review in reviews
-            if review.submitted_at and review.state != "PENDING" and (person := to_person(review.user, host))
-        ),
-        comments=(*_comments(inline, host, inline=True), *_comments(conversation, host, inline=False)),
-        labels=tuple(domain.Label(label.name) for label in pull.labels),
-        work_items=tuple(domain.WorkItem(key) for key in closed_issues(body, repo.full_name, host)),
-        diff=bounded_diff((file.filename, file.patch) for file in files),
-    )
-
-
-def to_label_edits(events: list[IssueEvent], host: str) -> list[domain.LabelEdit]:
-    return [
-        domain.LabelEdit(
-            each.label.name, _seconds(each.created_at), to_person(each.actor, host), each.event == "unlabeled"
-        )
-        for each in sorted(events, key=lambda each: each.created_at)
-        if each.label and each.event in ("labeled", "unlabeled")
-    ]
-
-
-def to_work_item(key: str, issue: Issue, parent: Issue | None) -> domain.WorkItem:
-    return domain.WorkItem(
-        key=key,
-        title=issue.title,
-        body=issue.body or "",
-        parent=parent.key if parent else None,
-        created_at=_seconds(issue.created_at),
-        updated_at=_seconds(issue.updated_at),
-    )
-
-
-def _comments(comments: list[Comment], host: str, inline: bool) -> list[domain.Comment]:
-    return [
-        domain.Comment(person, _seconds(comment.created_at), inline)
-        for comment in comments
-        if (person := to_person(comment.user, host)) and not person.is_bot
-    ]
-
-
-def _seconds(moment: datetime) -> domain.Timestamp:
-    return int(moment.timestamp())

@@ -1,52 +1,109 @@
 """Every request to GitHub: PyGithub for authentication and transport, and named errors."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import msgspec
 import requests
-from github import GithubException, RateLimitExceededException
+from github import Auth, Github, GithubException, RateLimitExceededException
 from github.Requester import Requester
 
-from coralbot.forges.protocol import ForgeError, RateLimited, Refused
+from coralbot.forges.github import replies
+from coralbot.forges.protocol import ForgeError, QuotaReserved, RateLimited, Refused
 
 Shape = TypeVar("Shape")
+Query = Mapping[str, str | int]
 
 PAGE_SIZE = 100
 DEFAULT_WAIT_SECONDS = 60
+RESERVED_SHARE = 0.2
+
+
+class TimedOut(ForgeError):
+    """GitHub gave up on a request, which may have asked for too much."""
 
 
 class Rest:
     """Goes through PyGithub's requester, since its objects make hidden requests for absent fields."""
 
-    def __init__(self, connect: Callable[[], Requester]) -> None:
-        self._connect = connect
-        self._requester = connect()
+    def __init__(self, api_url: str, new_auth: Callable[[], Auth.Auth], ca_file: Path | None) -> None:
+        self._api_url = api_url.rstrip("/")
+        self._new_auth = new_auth
+        self._verify = str(ca_file) if ca_file else True
+        self._requester = self._connect()
+        self._low_quotas: set[str] = set()
+        self.is_enterprise_server = False
 
-    def get(self, path: str, shape: type[Shape]) -> Shape:
-        return self._request("GET", path, shape)[0]
+    def get(self, path: str, shape: type[Shape], query: Query | None = None) -> Shape:
+        return self._request("GET", f"{path}?{urlencode(query)}" if query else path, shape)[0]
 
-    def get_all(self, path: str, shape: type[list[Shape]]) -> list[Shape]:
-        items: list[Shape] = []
-        url: str | None = f"{path}?per_page={PAGE_SIZE}"
+    def find(self, path: str, shape: type[Shape], query: Query | None = None) -> Shape | None:
+        """None where there is no such thing, or the token may not know of it."""
+        try:
+            return self.get(path, shape, query)
+        except Refused as refusal:
+            if refusal.status == 404:
+                return None
+            raise
+
+    def pages(self, path: str, shape: type[Shape], query: Query | None = None) -> Iterator[Shape]:
+        url: str | None = f"{path}?{urlencode({**(query or {}), 'per_page': PAGE_SIZE})}"
         while url:
             page, headers = self._request("GET", url, shape)
-            items += page
+            yield page
             links = requests.utils.parse_header_links(headers.get("link", ""))
             url = next((link["url"] for link in links if link.get("rel") == "next"), None)
-        return items
+
+    def get_all(self, path: str, shape: type[list[Shape]], query: Query | None = None) -> list[Shape]:
+        return [item for page in self.pages(path, shape, query) for item in page]
 
     def write(self, verb: str, path: str, body: Mapping[str, object], shape: type[Shape]) -> Shape:
         return self._request(verb, path, shape, body)[0]
+
+    def graphql(self, query: str, variables: Mapping[str, object]) -> replies.Answer:
+        """Its errors are left to the caller, but for a rate limit, which comes with status 200."""
+        body = {"query": query, "variables": variables}
+        answer, headers = self._request("POST", self._requester.graphql_url, replies.Answer, body)
+        for fault in answer.errors:
+            if fault.type.startswith("RATE_LIMIT"):
+                message = f"GitHub's GraphQL quota is spent: {fault.message}"
+                raise RateLimited(message, _stated_wait(headers) or DEFAULT_WAIT_SECONDS)
+        return answer
+
+    def keep_reserve(self, resource: str) -> None:
+        """Raises where little is left of the "core" or "graphql" quota. Asking GitHub costs none of it."""
+        if resource not in self._low_quotas:
+            return
+        quotas = self.find("/rate_limit", replies.Quotas)
+        quota = quotas.resources.get(resource) if quotas else None
+        if quota and _is_low(quota.remaining, quota.limit):
+            message = f"The last {quota.remaining:,} of GitHub's hourly quota are kept for live events"
+            raise QuotaReserved(message, _seconds_until(quota.reset))
+        self._low_quotas.discard(resource)
+
+    def _connect(self) -> Requester:
+        return Github(
+            auth=self._new_auth(),
+            base_url=self._api_url,
+            user_agent="coralbot",
+            verify=self._verify,
+            # PyGithub's retries repeat a POST that may have worked. The queue looks before it retries.
+            retry=None,
+            seconds_between_requests=None,
+            seconds_between_writes=None,
+        ).requester
 
     def _request(
         self, verb: str, url: str, shape: type[Shape], body: Mapping[str, object] | None = None
     ) -> tuple[Shape, dict[str, Any]]:
         request = f"{verb} {urlsplit(url).path}"
         try:
+            self._renew_token()
             headers, data = self._requester.requestJsonAndCheck(verb, url, input=body)
+            self._take_note(headers)
             return msgspec.convert(data, shape), headers
         except GithubException as error:
             if error.status == 401:
@@ -54,22 +111,61 @@ class Rest:
                 self._requester = self._connect()
             raise _named(request, error) from error
         except requests.RequestException as error:
-            raise ForgeError(f"{request} got no answer from GitHub ({type(error).__name__})") from error
-        except msgspec.ValidationError as error:
+            # Its text may quote the token's header.
+            raise _unanswered(request, error) from None
+        # The last two are how PyGithub refuses a redirect or a link to another host.
+        except (msgspec.ValidationError, ValueError, RuntimeError, AssertionError) as error:
             raise ForgeError(f"{request} got a reply that is not GitHub's: {error}") from error
+
+    def _renew_token(self) -> None:
+        """Apart from the request, so that a missing installation never passes for a missing file."""
+        auth = self._requester.auth
+        try:
+            _ = isinstance(auth, Auth.AppInstallationAuth) and auth.token
+        except GithubException as error:
+            if error.status == 404:
+                raise Refused("GitHub gave no token: the App is not installed there", 403) from error
+            raise
+
+    def _take_note(self, headers: Mapping[str, str]) -> None:
+        self.is_enterprise_server |= "x-github-enterprise-version" in headers
+        if _is_low(int(headers.get("x-ratelimit-remaining", 0)), int(headers.get("x-ratelimit-limit", 0))):
+            self._low_quotas.add(headers.get("x-ratelimit-resource", "core"))
+
+
+def _is_low(remaining: int, limit: int) -> bool:
+    return remaining < RESERVED_SHARE * limit
+
+
+def _seconds_until(moment: float) -> float:
+    return max(moment - time.time(), 1)
+
+
+def _stated_wait(headers: Mapping[str, str]) -> float | None:
+    if headers.get("retry-after", "").isdecimal():
+        return max(float(headers["retry-after"]), 1)
+    if headers.get("x-ratelimit-remaining") == "0" and "x-ratelimit-reset" in headers:
+        return _seconds_until(float(headers["x-ratelimit-reset"]))
+    return None
+
+
+def _unanswered(request: str, error: requests.RequestException) -> ForgeError:
+    message = f"{request} got no answer from GitHub ({type(error).__name__})"
+    if isinstance(error, requests.exceptions.SSLError):
+        return ForgeError(f"{message}. If a private CA signed its certificate, set ca_file")
+    return TimedOut(message) if isinstance(error, requests.ReadTimeout) else ForgeError(message)
 
 
 def _named(request: str, error: GithubException) -> ForgeError:
     detail = error.data.get("message", "") if isinstance(error.data, dict) else ""
     message = f"{request} got {error.status} from GitHub: {detail}".removesuffix(": ")
     if error.status in (403, 429):
-        headers = error.headers or {}
-        if "retry-after" in headers:
-            return RateLimited(message, max(float(headers["retry-after"]), 1))
-        if headers.get("x-ratelimit-remaining") == "0" and "x-ratelimit-reset" in headers:
-            return RateLimited(message, max(float(headers["x-ratelimit-reset"]) - time.time(), 1))
-        if error.status == 429 or isinstance(error, RateLimitExceededException):
-            return RateLimited(message, DEFAULT_WAIT_SECONDS)
+        wait = _stated_wait(error.headers or {})
+        if wait or error.status == 429 or isinstance(error, RateLimitExceededException):
+            return RateLimited(message, wait or DEFAULT_WAIT_SECONDS)
     if error.status == 401:
-        return ForgeError(f"{message}. If this lasts, check the App's id and key, and this machine's clock")
+        advice = "check the token, or the App's id and key, and this machine's clock"
+        return ForgeError(f"{message}. If this lasts, {advice}")
+    if error.status in (502, 504):
+        return TimedOut(message)
     return Refused(message, error.status) if error.status < 500 else ForgeError(message)

@@ -1,28 +1,25 @@
-"""The sandbox's objects as GitHub's JSON, with every field that GitHub's schemas require."""
+"""The sandbox's accounts and repositories as GitHub's JSON, with every field that its schemas require."""
 
+import base64
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
 from coralbot.domain import Timestamp
-from coralbot.sandbox.state import (
-    APP_ID,
-    APP_SLUG,
-    Comment,
-    Issue,
-    IssueEvent,
-    Label,
-    Pull,
-    Repo,
-    Review,
-    User,
-)
+from coralbot.domain.watching import Standing
+from coralbot.sandbox.state import DEFAULT_BRANCH, Issue, Owner, Pull, Repo, User
 
 Json = dict[str, Any]
 
 API_PATH = "/api/v3"
+APP_ID = 1
+APP_SLUG = "coralbot"
+MAX_FILES = 3_000
+MAX_CONTENT_BYTES = 2**20
+NO_SHA = "0" * 40
 
 _USER_LINKS = (
     "avatar events followers following gists organizations received_events repos starred subscriptions"
@@ -33,22 +30,41 @@ _REPO_LINKS = """
     issues keys labels languages merges milestones notifications pulls releases ssh stargazers statuses
     subscribers subscription svn tags teams trees"""
 _REPO_COUNTS = "forks forks_count open_issues open_issues_count size stargazers_count watchers watchers_count"
-_REPO_FLAGS = "archived disabled fork has_discussions has_downloads has_pages has_projects has_wiki"
-_PULL_LINKS = "comments commits diff issue patch review_comment review_comments statuses"
-_LABEL_COLOUR = "ededed"
-_REACTIONS = "total_count +1 -1 laugh confused heart hooray eyes rocket"
+_REPO_FLAGS = "disabled fork has_discussions has_downloads has_pages has_projects has_wiki"
 
 
 def iso(moment: Timestamp | None) -> str | None:
     return None if moment is None else datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def head_sha(pull: Pull) -> str:
-    return hashlib.sha1("\n".join([str(pull.id), *pull.files]).encode()).hexdigest()
+def blob_sha(content: bytes) -> str:
+    return hashlib.sha1(content).hexdigest()
+
+
+def head_sha(pull: Issue, files: Sequence[str] | None = None) -> str:
+    """It changes with the list of files. Hashing all of a long list for each of its files would be slow."""
+    paths = files or (pull.files if isinstance(pull, Pull) else [])
+    return blob_sha(f"{pull.id} {len(paths)} {paths[:10]}".encode())
+
+
+def email_of(user: User) -> str:
+    return f"{user.login.lower()}@example.com"
+
+
+def type_of(user: User) -> str:
+    return "Bot" if user.is_bot else "Mannequin" if user.is_mannequin else "User"
+
+
+def updated_at(issue: Issue) -> Timestamp:
+    """A script can open a pull request and undo something on it within one second. No person can."""
+    is_undone = any(event.event != "labeled" for event in issue.events) or (
+        isinstance(issue, Pull) and any(request.is_removal for request in issue.review_requests)
+    )
+    return max(issue.updated_at, issue.created_at + 1) if is_undone else issue.updated_at
 
 
 @dataclass(frozen=True)
-class Shapes:
+class AccountShapes:
     """Laid out as Enterprise Server is: pages at the root and the API under /api/v3."""
 
     origin: str
@@ -72,9 +88,9 @@ class Shapes:
         identity = self._identity(user.id, f"users/{quote(user.login)}", quote(user.login))
         return {
             **identity,
-            **_links(identity, _USER_LINKS),
+            **links(identity, _USER_LINKS),
             "login": user.login,
-            "type": "Bot" if user.is_bot else "User",
+            "type": type_of(user),
             "gravatar_id": "",
             "site_admin": False,
         }
@@ -83,127 +99,75 @@ class Shapes:
         identity = self._identity(repo.id, f"repos/{repo.full_name}", repo.full_name)
         return {
             **identity,
-            **_links(identity, _REPO_LINKS),
+            **links(identity, _REPO_LINKS),
             **dict.fromkeys(_REPO_COUNTS.split(), 0),
             **dict.fromkeys(_REPO_FLAGS.split(), False),
             **dict.fromkeys(["description", "homepage", "language", "license", "mirror_url"]),
-            **dict.fromkeys(["created_at", "updated_at", "pushed_at"], iso(0)),
+            **dict.fromkeys(["created_at", "updated_at"], iso(0)),
+            "pushed_at": iso(next(reversed(repo.issues.values())).created_at if repo.issues else 0),
             "name": repo.full_name.partition("/")[2],
             "full_name": repo.full_name,
-            "owner": self.user(repo.owner),
-            "private": True,
-            "visibility": "private",
+            "owner": self.user(repo.owner.account),
+            "archived": repo.is_archived,
+            "private": repo.is_private,
+            "visibility": "private" if repo.is_private else "public",
             "has_issues": True,
-            "default_branch": "main",
+            "default_branch": DEFAULT_BRANCH,
             "topics": [],
         }
 
-    def issue(self, issue: Issue) -> Json:
-        identity = self._numbered(issue, "issues", "pull" if isinstance(issue, Pull) else "issues")
-        shape = {
-            **identity,
-            **_links(identity, "comments events labels"),
-            **self._issue_fields(issue),
-            "repository_url": self.repo(issue.repo)["url"],
-            "reactions": _reactions(identity),
+    def profile(self, user: User) -> Json:
+        return {
+            **(self.user(user) or {}),
+            **dict.fromkeys(["bio", "blog", "company", "email", "hireable", "location", "name"]),
+            **dict.fromkeys(["followers", "following", "public_gists", "public_repos"], 0),
+            **dict.fromkeys(["created_at", "updated_at"], iso(0)),
+            **({"suspended_at": iso(0)} if user.is_blocked else {}),
         }
-        if isinstance(issue, Pull):
-            pull = self.pull(issue)
-            shape["pull_request"] = {key: pull[key] for key in ("url", "html_url", "diff_url", "patch_url")}
-        return shape
 
-    def pull(self, pull: Pull) -> Json:
-        identity = self._numbered(pull, "pulls", "pull")
-        links = _links(identity, _PULL_LINKS)
-        hrefs = {"self": identity["url"], "html": identity["html_url"], **links}
+    def installation(self, owner: Owner) -> Json:
+        identity = self._identity(owner.id, f"app/installations/{owner.id}", f"installations/{owner.id}")
         return {
             **identity,
-            **links,
-            **self._issue_fields(pull),
-            **dict.fromkeys(["auto_merge", "merge_commit_sha", "mergeable", "merged_by"]),
-            **dict.fromkeys(["additions", "changed_files"], len(pull.files)),
-            "_links": {name.removesuffix("_url"): {"href": url} for name, url in hrefs.items()},
-            "base": self._branch(pull.repo, "main", "0" * 40),
-            "head": self._branch(pull.repo, f"change-{pull.number}", head_sha(pull)),
-            "draft": pull.is_draft,
-            "merged": pull.is_merged,
-            "merged_at": iso(pull.closed_at) if pull.is_merged else None,
-            "mergeable_state": "unknown",
-            "maintainer_can_modify": False,
-            "commits": 1,
-            "deletions": 0,
-            "review_comments": len(pull.review_comments),
-            "requested_reviewers": [],
-            "requested_teams": [],
+            **links(identity, "access_tokens repositories"),
+            **dict.fromkeys(["created_at", "updated_at"], iso(0)),
+            **dict.fromkeys(["single_file_name", "suspended_by"]),
+            "account": self.user(owner.account),
+            "app_id": APP_ID,
+            "app_slug": APP_SLUG,
+            "target_id": owner.account.id,
+            "target_type": "Organization",
+            "repository_selection": "selected",
+            "permissions": {},
+            "events": [],
+            "suspended_at": iso(0) if owner.standing is Standing.SUSPENDED else None,
         }
 
-    def file(self, pull: Pull, path: str) -> Json:
-        url = f"{self.origin}/{pull.repo.full_name}/blob/{head_sha(pull)}/{quote(path)}"
+    def content(self, repo: Repo, path: str, content: bytes) -> Json:
+        url = f"{self.origin}{API_PATH}/repos/{repo.full_name}/contents/{quote(path)}"
+        fits = len(content) <= MAX_CONTENT_BYTES
         return {
-            **dict.fromkeys(["blob_url", "contents_url", "raw_url"], url),
-            **dict.fromkeys(["additions", "changes"], 1),
-            **({"patch": pull.patches[path]} if path in pull.patches else {}),
-            "deletions": 0,
-            "filename": path,
-            "sha": head_sha(pull),
-            "status": "modified",
+            **dict.fromkeys(["url", "git_url", "html_url", "download_url"], url),
+            "_links": dict.fromkeys(["git", "html", "self"], url),
+            "type": "file",
+            "name": path.rpartition("/")[2],
+            "path": path,
+            "sha": blob_sha(content),
+            "size": len(content),
+            "encoding": "base64" if fits else "none",
+            "content": base64.encodebytes(content).decode() if fits else "",
         }
 
-    def label(self, repo: Repo, label: Label) -> Json:
-        path = f"{repo.full_name}/labels/{quote(label.name)}"
+    def commit(self, repo: Repo, author: User) -> Json:
+        sha = blob_sha(author.login.encode())
+        url = f"{self.origin}{API_PATH}/repos/{repo.full_name}/commits/{sha}"
+        details = {"url": url, "message": "Start", "comment_count": 0, "tree": {"sha": sha, "url": url}}
         return {
-            **self._identity(label.id, f"repos/{path}", path),
-            "name": label.name,
-            "description": label.description,
-            "color": _LABEL_COLOUR,
-            "default": False,
-            "archived_at": iso(label.archived_at),
-            "archived_by": None,
-        }
-
-    def issue_event(self, issue: Issue, event: IssueEvent) -> Json:
-        name = issue.repo.full_name
-        page = f"{name}/issues/{issue.number}#event-{event.id}"
-        return {
-            **self._identity(event.id, f"repos/{name}/issues/events/{event.id}", page),
-            **dict.fromkeys(["commit_id", "commit_url", "performed_via_github_app"]),
-            "actor": self.user(event.user),
-            "event": event.event,
-            "created_at": iso(event.created_at),
-            "label": {"name": event.label_name, "color": _LABEL_COLOUR},
-        }
-
-    def review(self, pull: Pull, review: Review) -> Json:
-        return {
-            **self._on_pull(pull, review.id, f"{pull.number}/reviews"),
-            **({"submitted_at": iso(review.submitted_at)} if review.submitted_at else {}),
-            "user": self.user(review.user),
-            "state": review.state,
-            "body": "",
-        }
-
-    def review_comment(self, pull: Pull, comment: Comment) -> Json:
-        identity = self._on_pull(pull, comment.id, "comments")
-        return {
-            **identity,
-            **self._comment_fields(identity, comment),
-            **dict.fromkeys(["line", "original_line", "position", "original_position"], 1),
-            **dict.fromkeys(["pull_request_review_id", "start_line", "original_start_line", "start_side"]),
-            "original_commit_id": head_sha(pull),
-            "diff_hunk": "@@ -0,0 +1 @@",
-            "path": pull.files[0],
-            "side": "RIGHT",
-        }
-
-    def comment(self, issue: Issue, comment: Comment) -> Json:
-        name = issue.repo.full_name
-        page = f"{name}/issues/{issue.number}#issuecomment-{comment.id}"
-        identity = self._identity(comment.id, f"repos/{name}/issues/comments/{comment.id}", page)
-        return {
-            **identity,
-            **self._comment_fields(identity, comment),
-            "issue_url": self._numbered(issue, "issues", "issues")["url"],
-            "performed_via_github_app": None,
+            **dict.fromkeys(["sha", "node_id"], sha),
+            **dict.fromkeys(["url", "html_url", "comments_url"], url),
+            **dict.fromkeys(["author", "committer"], self.user(author)),
+            "commit": {**details, "author": None, "committer": None},
+            "parents": [],
         }
 
     def _identity(self, number: int, api_path: str, page_path: str) -> Json:
@@ -214,68 +178,7 @@ class Shapes:
             "html_url": f"{self.origin}/{page_path}",
         }
 
-    def _numbered(self, issue: Issue, api_folder: str, page_folder: str) -> Json:
-        name, number = issue.repo.full_name, issue.number
-        return self._identity(
-            issue.id, f"repos/{name}/{api_folder}/{number}", f"{name}/{page_folder}/{number}"
-        )
 
-    def _on_pull(self, pull: Pull, number: int, api_folder: str) -> Json:
-        name = pull.repo.full_name
-        page = f"{name}/pull/{pull.number}#{number}"
-        identity = self._identity(number, f"repos/{name}/pulls/{api_folder}/{number}", page)
-        pull_url = self._numbered(pull, "pulls", "pull")["url"]
-        hrefs = {"self": identity["url"], "html": identity["html_url"], "pull_request": pull_url}
-        return {
-            **identity,
-            "_links": {name: {"href": url} for name, url in hrefs.items()},
-            "pull_request_url": pull_url,
-            "commit_id": head_sha(pull),
-            "author_association": "MEMBER",
-        }
-
-    def _issue_fields(self, issue: Issue) -> Json:
-        return {
-            **dict.fromkeys(["active_lock_reason", "assignee", "milestone"]),
-            "number": issue.number,
-            "title": issue.title,
-            "body": issue.body or None,
-            "user": self.user(issue.user),
-            "state": "open" if issue.closed_at is None else "closed",
-            "created_at": iso(issue.created_at),
-            "updated_at": iso(issue.updated_at),
-            "closed_at": iso(issue.closed_at),
-            "comments": len(issue.comments),
-            "author_association": "MEMBER",
-            "assignees": [],
-            "labels": [self.label(issue.repo, label) for label in issue.labels],
-            "locked": False,
-        }
-
-    def _comment_fields(self, identity: Json, comment: Comment) -> Json:
-        return {
-            **dict.fromkeys(["created_at", "updated_at"], iso(comment.created_at)),
-            "user": self.user(comment.user),
-            "body": comment.body,
-            "author_association": "MEMBER",
-            "reactions": _reactions(identity),
-        }
-
-    def _branch(self, repo: Repo, name: str, sha: str) -> Json:
-        label = f"{repo.owner.login}:{name}"
-        return {
-            "label": label,
-            "ref": name,
-            "sha": sha,
-            "repo": self.repo(repo),
-            "user": self.user(repo.owner),
-        }
-
-
-def _links(identity: Json, names: str) -> Json:
+def links(identity: Json, names: str) -> Json:
     """Links that the schemas require and nobody follows."""
     return {f"{name}_url": f"{identity['url']}/{name}" for name in names.split()}
-
-
-def _reactions(identity: Json) -> Json:
-    return {"url": f"{identity['url']}/reactions", **dict.fromkeys(_REACTIONS.split(), 0)}

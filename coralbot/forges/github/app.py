@@ -1,0 +1,62 @@
+"""The two ways in to GitHub: an App, and a personal token."""
+
+from functools import cached_property
+from pathlib import Path
+
+from github import Auth
+
+from coralbot.config.github import GitHubSettings
+from coralbot.domain import ForgeKind, Repo
+from coralbot.domain.watching import Standing
+from coralbot.forges.github import replies
+from coralbot.forges.github.archive import GitHubArchive
+from coralbot.forges.github.changes import BOT_SUFFIX
+from coralbot.forges.github.installation import Installation
+from coralbot.forges.github.rest import Rest
+from coralbot.forges.protocol import Archive
+from coralbot.forges.throttle import Limit, Throttle
+
+# GitHub asks for a second between writes, and publishes the other two as its limits on creating content.
+WRITE_LIMITS = (Limit(1, 1), Limit(80, 60), Limit(500, 3_600))
+
+
+def archive_for(api_url: str, token: str, ca_file: Path | None = None) -> Archive:
+    return GitHubArchive(Rest(api_url, lambda: Auth.Token(token.strip()), ca_file), ForgeKind.GITHUB.unplaced)
+
+
+class GitHubApp:
+    def __init__(self, settings: GitHubSettings) -> None:
+        self._settings = settings
+        self._auth = Auth.AppAuth(settings.app_id, settings.private_key_file.read_text())
+        self._rest = Rest(str(settings.api_url), lambda: self._auth, settings.ca_file)
+        self._forges: dict[str, Installation] = {}
+
+    @cached_property
+    def login(self) -> str:
+        """The account under which the App's comments appear."""
+        return self._rest.get("/app", replies.App).slug + BOT_SUFFIX
+
+    def standings(self) -> dict[str, Standing]:
+        """From the whole list, so that a stray 404 can never pass for the App's removal."""
+        return {
+            ForgeKind.GITHUB.tenant(each.id): Standing.SUSPENDED if each.suspended_at else Standing.ACTIVE
+            for each in self._rest.get_all("/app/installations", list[replies.Installation])
+        }
+
+    def tenants(self) -> list[str]:
+        return list(self.standings())
+
+    def tenant_of(self, repo: Repo) -> str | None:
+        found = self._rest.find(f"/repos/{repo.name}/installation", replies.Installation)
+        return ForgeKind.GITHUB.tenant(found.id) if found else None
+
+    def forge(self, tenant: str) -> Installation:
+        if tenant not in self._forges:
+            settings, number = self._settings, int(tenant.rpartition("-")[2])
+            # A token that names no permissions gets all that were granted. Naming one that was not fails.
+            rest = Rest(
+                str(settings.api_url), lambda: self._auth.get_installation_auth(number), settings.ca_file
+            )
+            throttle = Throttle(WRITE_LIMITS if settings.throttle_writes else ())
+            self._forges[tenant] = Installation(self, rest, tenant, throttle)
+        return self._forges[tenant]

@@ -1,0 +1,71 @@
+"""The repositories that one token can read, and their past."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from coralbot.domain import Repo, Timestamp
+from coralbot.domain.watching import HistoryPage, Listing, Touched
+from coralbot.forges.github import replies
+from coralbot.forges.github.changes import seconds, to_repo
+from coralbot.forges.github.history import History
+from coralbot.forges.github.names import host_of
+from coralbot.forges.github.rest import Rest
+from coralbot.forges.protocol import Refused
+
+Result = TypeVar("Result")
+
+
+class GitHubArchive:
+    """As it stands, a personal token's. That has no live events, so it may spend all of its quota."""
+
+    def __init__(self, rest: Rest, tenant: str) -> None:
+        self._rest = rest
+        self._tenant = tenant
+        self._history = History(rest)
+
+    def repositories(self) -> list[Listing]:
+        return [
+            self._to_listing(each) for each in self._rest.get_all("/user/repos", list[replies.Repository])
+        ]
+
+    def repository(self, repo: Repo) -> Listing | None:
+        return self.by_name(repo) or self._by_id(repo)
+
+    def by_name(self, repo: Repo) -> Listing | None:
+        """Follows a rename, unless another repository has taken the old name."""
+        found = self._rest.find(f"/repos/{repo.name}", replies.Repository)
+        return self._to_listing(found) if found and repo.id in (None, found.id) else None
+
+    def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
+        return self._wherever(repo, lambda repo: self._history.page(repo, cursor))
+
+    def touched_since(self, repo: Repo, since: Timestamp) -> list[Touched]:
+        """One list has both issues and pull requests, so a quiet repository costs one request."""
+        moment = datetime.fromtimestamp(since, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        query = {"since": moment, "state": "all", "sort": "updated"}
+        issues = self._wherever(
+            repo, lambda repo: self._rest.get_all(f"/repos/{repo.name}/issues", list[replies.Issue], query)
+        )
+        return [
+            Touched(number, each.pull_request is not None, seconds(each.created_at), seconds(each.updated_at))
+            for number, each in {each.number: each for each in issues}.items()
+        ]
+
+    def _by_id(self, repo: Repo) -> Listing | None:
+        listings = self.repositories() if repo.id is not None else []
+        return next((listing for listing in listings if listing.repo.id == repo.id), None)
+
+    def _wherever(self, repo: Repo, read: Callable[[Repo], Result]) -> Result:
+        """GitHub redirects from a former name only until another repository takes it."""
+        try:
+            return read(repo)
+        except Refused as refusal:
+            moved = self._by_id(repo) if refusal.status == 404 else None
+            if moved is None or moved.repo.name == repo.name:
+                raise
+            return read(moved.repo)
+
+    def _to_listing(self, found: replies.Repository) -> Listing:
+        pushed_at = seconds(found.pushed_at) if found.pushed_at else None
+        return Listing(to_repo(found, host_of(found.html_url)), self._tenant, found.archived, pushed_at)

@@ -1,0 +1,123 @@
+"""GitHub's replies as values. Both APIs end here, so that they give the same change."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from coralbot.domain import Change, Comment, Label, LabelEdit, Person, Repo, Review, Timestamp, WorkItem
+from coralbot.forges.github import replies
+from coralbot.forges.github.names import MAX_LINKED_ISSUES, closed_issues
+from coralbot.forges.patches import bounded_diff
+
+BOT_SUFFIX = "[bot]"
+# GitHub shows every deleted account as this one user.
+_GHOST = "ghost"
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The lists that hang from a pull request. `linked` are the keys of issues linked in the sidebar."""
+
+    files: Sequence[replies.File] = ()
+    reviews: Sequence[replies.Review] = ()
+    inline: Sequence[replies.Comment] = ()
+    conversation: Sequence[replies.Comment] = ()
+    labels: Sequence[replies.Label] = ()
+    events: Sequence[replies.IssueEvent] = ()
+    linked: Sequence[str] = ()
+
+
+def seconds(moment: datetime) -> Timestamp:
+    return int(moment.timestamp())
+
+
+def to_person(user: replies.User | None, host: str) -> Person | None:
+    """None for a deleted account, an organisation, or a mannequin, which stands in for an imported one."""
+    if user is None or user.id is None or user.login == _GHOST or user.type in ("Mannequin", "Organization"):
+        return None
+    if user.type == "Bot":
+        # GraphQL leaves the suffix off.
+        return Person(user.login.removesuffix(BOT_SUFFIX) + BOT_SUFFIX, host, user.id, is_bot=True)
+    return Person(user.login, host, user.id)
+
+
+def to_people(users: Iterable[replies.User | None], host: str) -> tuple[Person, ...]:
+    return tuple(dict.fromkeys(person for user in users if (person := to_person(user, host))))
+
+
+def to_repo(repository: replies.Repository, host: str) -> Repo:
+    return Repo(repository.full_name, host, repository.id, repository.private)
+
+
+def to_change(repo: Repo, pull: replies.Summary, parts: Parts) -> Change:
+    body = pull.body or ""
+    renames = tuple(
+        (file.previous_filename, file.filename)
+        for file in parts.files
+        if file.previous_filename and file.status != "copied"
+    )
+    old_paths = {new: old for old, new in renames}
+    paths = (path for file in parts.files for path in (file.filename, old_paths.get(file.filename)) if path)
+    keys = dict.fromkeys([*closed_issues(body, repo.name, repo.host), *parts.linked])
+    return Change(
+        repo=repo,
+        number=pull.number,
+        title=pull.title,
+        body=body,
+        author=to_person(pull.user, repo.host),
+        created_at=seconds(pull.created_at),
+        updated_at=seconds(pull.updated_at),
+        closed_at=None if pull.state.lower() == "open" else seconds(pull.closed_at or pull.updated_at),
+        is_merged=pull.merged_at is not None,
+        is_draft=pull.draft,
+        files=tuple(dict.fromkeys(paths)),
+        reviews=_reviews(parts.reviews, repo.host),
+        comments=_comments(parts.inline, repo.host, True) + _comments(parts.conversation, repo.host, False),
+        labels=_labels(parts, repo.host),
+        work_items=tuple(map(WorkItem, keys))[:MAX_LINKED_ISSUES],
+        diff=bounded_diff((file.filename, file.patch) for file in parts.files),
+        renames=renames,
+    )
+
+
+def to_label_edits(events: Sequence[replies.IssueEvent], host: str) -> tuple[LabelEdit, ...]:
+    return tuple(
+        LabelEdit(
+            each.label.name, seconds(each.created_at), to_person(each.actor, host), each.event == "unlabeled"
+        )
+        for each in sorted(events, key=lambda each: each.created_at)
+        if each.label and each.event in ("labeled", "unlabeled")
+    )
+
+
+def to_work_items(lineage: Mapping[str, replies.Issue]) -> list[WorkItem]:
+    """From an issue and its ancestors, by key and in that order."""
+    parents = [*list(lineage)[1:], None]
+    return [
+        WorkItem(key, each.title, each.body or "", parent, seconds(each.created_at), seconds(each.updated_at))
+        for (key, each), parent in zip(lineage.items(), parents, strict=False)
+    ]
+
+
+def _reviews(reviews: Sequence[replies.Review], host: str) -> tuple[Review, ...]:
+    return tuple(
+        Review(person, seconds(review.submitted_at), review.state.lower())
+        for review in reviews
+        if review.submitted_at and review.state != "PENDING" and (person := to_person(review.user, host))
+    )
+
+
+def _comments(comments: Sequence[replies.Comment], host: str, inline: bool) -> tuple[Comment, ...]:
+    found = (
+        Comment(person, seconds(comment.created_at), inline)
+        for comment in comments
+        if comment.state != "PENDING" and (person := to_person(comment.user, host)) and not person.is_bot
+    )
+    # GraphQL gives inline comments by thread, and REST by time.
+    return tuple(sorted(found, key=lambda comment: (comment.at, comment.user.id)))
+
+
+def _labels(parts: Parts, host: str) -> tuple[Label, ...]:
+    last = {edit.name.lower(): edit for edit in to_label_edits(parts.events, host) if not edit.is_removal}
+    edits = ((label.name, last.get(label.name.lower())) for label in parts.labels)
+    return tuple(Label(name, edit.at, edit.user) if edit else Label(name) for name, edit in edits)

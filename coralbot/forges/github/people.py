@@ -1,0 +1,105 @@
+"""Who a person is on GitHub today, what they may do, and whom an owner's name stands for."""
+
+import re
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from urllib.parse import quote
+
+import msgspec
+
+from coralbot.domain import Access, Account, Person, Repo
+from coralbot.forges.github import queries, replies
+from coralbot.forges.github.changes import to_people, to_person
+from coralbot.forges.github.rest import Rest
+from coralbot.forges.protocol import ForgeError, Refused
+
+MAX_STATUSES = 100
+
+# GitHub reports maintain as write, and triage as read.
+_ACCESS = {"admin": Access.WRITE, "write": Access.WRITE, "read": Access.READ}
+# These go into request paths, so nothing else may pass.
+_LOGIN = r"\w[\w.-]*(?:\[bot\])?"
+_TEAM = r"@(\w[\w-]*)/(\w[\w.-]*)"
+
+
+class _Status(msgspec.Struct, rename="camel"):
+    indicates_limited_availability: bool
+    expires_at: datetime | None = None
+
+
+class _Holder(msgspec.Struct):
+    id: int | None = None
+    status: _Status | None = None
+
+
+def find_account(rest: Rest, repo: Repo, person: Person) -> Account | None:
+    # A name from a git clone or another forge says nothing about who holds that login here.
+    if person.host.lower() not in ("", repo.host.lower()):
+        return None
+    grant = _grant(rest, repo, person.login)
+    user = grant.user if grant.user and person.id in (None, grant.user.id) else None
+    if user is None:
+        user = _profile(rest, person)
+        grant = _grant(rest, repo, user.login) if user else grant
+    elif rest.is_enterprise_server:
+        # There, a suspended account keeps its permissions, and only its profile tells.
+        user = _profile(rest, Person(user.login))
+    holder = to_person(user, repo.host)
+    if user is None or holder is None:
+        return None
+    return Account(holder, user.html_url, _ACCESS.get(grant.permission, Access.NONE), not user.suspended_at)
+
+
+def find_busy(rest: Rest, people: Sequence[Person]) -> set[str]:
+    busy = set()
+    for start in range(0, len(people), MAX_STATUSES):
+        batch = people[start : start + MAX_STATUSES]
+        logins = {f"login{n}": person.login for n, person in enumerate(batch)}
+        try:
+            answer = rest.graphql(queries.statuses(len(batch)), logins)
+            holders = msgspec.convert(answer.data, dict[str, _Holder | None])
+        except (ForgeError, msgspec.ValidationError):
+            break
+        busy |= {person.key for n, person in enumerate(batch) if _is_busy(person, holders.get(f"user{n}"))}
+    return busy
+
+
+def find_members(rest: Rest, repo: Repo, owner: str) -> list[Person]:
+    try:
+        return list(to_people(_users_behind(rest, repo, owner), repo.host))
+    except Refused:
+        # No such team, no permission to read teams, or no commit yet.
+        return []
+
+
+def _users_behind(rest: Rest, repo: Repo, owner: str) -> Sequence[replies.User | None]:
+    if team := re.fullmatch(_TEAM, owner, re.ASCII):
+        return rest.get_all(f"/orgs/{team[1]}/teams/{team[2].lower()}/members", list[replies.User])
+    if owner.startswith("@") or "@" not in owner:
+        return [_profile(rest, Person(owner.removeprefix("@")))]
+    # Searching users finds only public addresses, but GitHub ties a commit to its author by any of theirs.
+    commits = rest.get(f"/repos/{repo.name}/commits", list[replies.Commit], {"author": owner, "per_page": 1})
+    return [msgspec.convert(commit.author, replies.User) for commit in commits if commit.author]
+
+
+def _profile(rest: Rest, person: Person) -> replies.User | None:
+    if person.id is not None:
+        return rest.find(f"/user/{person.id}", replies.User)
+    return rest.find(f"/users/{quote(person.login)}", replies.User) if _is_login(person.login) else None
+
+
+def _grant(rest: Rest, repo: Repo, login: str) -> replies.Permission:
+    path = f"/repos/{repo.name}/collaborators/{quote(login)}/permission"
+    return (_is_login(login) and rest.find(path, replies.Permission)) or replies.Permission("none")
+
+
+def _is_login(text: str) -> bool:
+    return re.fullmatch(_LOGIN, text, re.ASCII) is not None
+
+
+def _is_busy(person: Person, holder: _Holder | None) -> bool:
+    if holder is None or holder.status is None or person.id not in (None, holder.id):
+        return False
+    expiry = holder.status.expires_at
+    return holder.status.indicates_limited_availability and (not expiry or expiry.timestamp() > time.time())

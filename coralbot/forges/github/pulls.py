@@ -1,0 +1,104 @@
+"""One pull request's current state, in as few REST requests as will do."""
+
+from typing import Any
+
+from coralbot.domain import Note, PullRequest, Repo
+from coralbot.forges.github import queries, replies
+from coralbot.forges.github.changes import (
+    Parts,
+    seconds,
+    to_change,
+    to_label_edits,
+    to_people,
+    to_person,
+    to_repo,
+)
+from coralbot.forges.github.names import host_of, issue_key
+from coralbot.forges.github.rest import Rest
+from coralbot.forges.protocol import Refused
+
+MAX_FILES = 3_000
+
+
+def get_pull(rest: Rest, repo: Repo, number: int) -> replies.Pull:
+    pull = rest.get(f"/repos/{repo.name}/pulls/{number}", replies.Pull)
+    check_identity(repo, pull.base.repo)
+    return pull
+
+
+def check_identity(repo: Repo, found: replies.Repository) -> None:
+    if repo.id not in (None, found.id):
+        raise Refused(f"{repo.name} is now the name of another repository", 404)
+
+
+def get_files(rest: Rest, repo_name: str, number: int) -> list[replies.File]:
+    return rest.get_all(f"/repos/{repo_name}/pulls/{number}/files", list[replies.File])
+
+
+def get_parts(rest: Rest, pull: replies.Pull) -> Parts:
+    name = pull.base.repo.full_name
+    as_pull, as_issue = (f"/repos/{name}/{folder}/{pull.number}" for folder in ("pulls", "issues"))
+    # Nobody takes back a label or a review request within the second in which a pull request opens.
+    has_past = pull.labels or pull.updated_at > pull.created_at
+    events = rest.get_all(f"{as_issue}/events", list[replies.IssueEvent]) if has_past else []
+    has_inline = pull.review_comments != 0
+    return Parts(
+        files=get_files(rest, name, pull.number),
+        reviews=rest.get_all(f"{as_pull}/reviews", list[replies.Review]),
+        inline=rest.get_all(f"{as_pull}/comments", list[replies.Comment]) if has_inline else [],
+        # Whatever the count says: were it stale after a POST that timed out, the bot would post twice.
+        conversation=rest.get_all(f"{as_issue}/comments", list[replies.Comment]),
+        labels=pull.labels,
+        events=events,
+        linked=_get_links(rest, pull) if any(each.event == "connected" for each in events) else [],
+    )
+
+
+def to_pull_request(pull: replies.Pull, parts: Parts, our_login: str) -> PullRequest:
+    host = host_of(pull.html_url)
+    requested = to_people(pull.requested_reviewers or (), host)
+    removed = (each.requested_reviewer for each in parts.events if each.event == "review_request_removed")
+    return PullRequest(
+        change=to_change(to_repo(pull.base.repo, host), pull, parts),
+        url=pull.html_url,
+        notes=tuple(_to_note(comment, host, our_login) for comment in parts.conversation),
+        label_edits=to_label_edits(parts.events, host),
+        requested=requested,
+        withdrawn=tuple(person for person in to_people(removed, host) if person not in requested),
+        base_branch=pull.base.ref,
+        is_partial=pull.changed_files > len(parts.files) >= MAX_FILES,
+        is_locked=pull.locked or pull.base.repo.archived,
+    )
+
+
+def key_of(issue: dict[str, Any]) -> str:
+    return issue_key(issue["repository"]["nameWithOwner"], issue["number"])
+
+
+def linked_keys(pull: dict[str, Any]) -> list[str]:
+    """An issue that the token may not see is null."""
+    return [
+        key_of(issue) for issue in (pull.get("closingIssuesReferences") or {}).get("nodes") or [] if issue
+    ]
+
+
+def _get_links(rest: Rest, pull: replies.Pull) -> list[str]:
+    """REST says that an issue was linked in the sidebar, and only GraphQL says which."""
+    owner, name = pull.base.repo.full_name.split("/")
+    try:
+        answer = rest.graphql(queries.LINKS, {"owner": owner, "name": name, "number": pull.number})
+    except Refused:
+        return []
+    return linked_keys(((answer.data or {}).get("repository") or {}).get("pullRequest") or {})
+
+
+def _to_note(comment: replies.Comment, host: str, our_login: str) -> Note:
+    author = to_person(comment.user, host)
+    return Note(
+        id=comment.id,
+        body=comment.body or "",
+        is_ours=author is not None and author.is_bot and author.login.lower() == our_login.lower(),
+        author=author,
+        at=seconds(comment.created_at),
+        is_edited=comment.updated_at not in (None, comment.created_at),
+    )

@@ -1,0 +1,84 @@
+"""Every GraphQL query. Aliases give fields their REST names, and users' text goes only in variables."""
+
+from coralbot.forges.github.names import MAX_ISSUE_DEPTH, MAX_LINKED_ISSUES
+
+_ACTOR = "{ login type: __typename ... on User { id: databaseId } ... on Bot { id: databaseId } }"
+_PAGE_INFO = "pageInfo { hasNextPage endCursor }"
+_REPOSITORY = "id: databaseId full_name: nameWithOwner html_url: url private: isPrivate"
+_COMMENT = f"created_at: createdAt user: author {_ACTOR}"
+_LINKS = f"""closingIssuesReferences(first: {MAX_LINKED_ISSUES}, userLinkedOnly: true) {{
+  nodes {{ number repository {{ nameWithOwner }} }}
+}}"""
+_ISSUE = "number title body created_at: createdAt updated_at: updatedAt repository { nameWithOwner }"
+
+# Each list that may run past one page: the type that has it, its field and filter, and what its items give.
+_LISTS = {
+    "files": ("PullRequest", "files(", "filename: path status: changeType"),
+    "reviews": ("PullRequest", "reviews(", f"state submitted_at: submittedAt user: author {_ACTOR}"),
+    "conversation": ("PullRequest", "comments(", _COMMENT),
+    "labels": ("PullRequest", "labels(", "name"),
+    "events": (
+        "PullRequest",
+        "timelineItems(itemTypes: [LABELED_EVENT], ",
+        f"... on LabeledEvent {{ created_at: createdAt label {{ name }} actor {_ACTOR} }}",
+    ),
+    # GitHub charges for every thread that a query might meet, so their comments are asked for afterwards.
+    "threads": ("PullRequest", "reviewThreads(", "id"),
+    "inline": ("PullRequestReviewThread", "comments(", f"state {_COMMENT}"),
+}
+PULL_LISTS = [name for name, (parent, _, _) in _LISTS.items() if parent == "PullRequest"]
+
+
+def _list(name: str, after: str = "null") -> str:
+    _, field, item = _LISTS[name]
+    return f"{name}: {field}first: 100, after: {after}) {{ {_PAGE_INFO} nodes {{ {item} }} }}"
+
+
+def _newest_first(pull: str) -> str:
+    return f"""query ($owner: String!, $name: String!, $size: Int!, $after: String) {{
+  repository(owner: $owner, name: $name) {{
+    {_REPOSITORY}
+    pullRequests(first: $size, after: $after, orderBy: {{field: CREATED_AT, direction: DESC}}) {{
+      totalCount {_PAGE_INFO} nodes {{ {pull} }}
+    }}
+  }}
+}}"""
+
+
+NUMBERS = _newest_first("number")
+PULLS = _newest_first(f"""
+  id number state title body draft: isDraft user: author {_ACTOR}
+  created_at: createdAt updated_at: updatedAt closed_at: closedAt merged_at: mergedAt
+  {" ".join(map(_list, PULL_LISTS))} {_LINKS}
+""")
+THREADS = f"""query ($ids: [ID!]!) {{
+  nodes(ids: $ids) {{ id ... on PullRequestReviewThread {{ {_list("inline")} }} }}
+}}"""
+NEXT_PAGE = {
+    name: f"""query ($id: ID!, $after: String!) {{
+  node(id: $id) {{ ... on {parent} {{ {_list(name, "$after")} }} }}
+}}"""
+    for name, (parent, _, _) in _LISTS.items()
+}
+LINKS = f"""query ($owner: String!, $name: String!, $number: Int!) {{
+  repository(owner: $owner, name: $name) {{ pullRequest(number: $number) {{ {_LINKS} }} }}
+}}"""
+
+
+def issues(count: int, has_parents: bool) -> str:
+    lineage = _ISSUE
+    for _ in range(MAX_ISSUE_DEPTH - 1 if has_parents else 0):
+        lineage = f"{_ISSUE} parent {{ {lineage} }}"
+    variables = (f"$owner{n}: String!, $name{n}: String!, $number{n}: Int!" for n in range(count))
+    fields = (
+        f"item{n}: repository(owner: $owner{n}, name: $name{n}) {{ issue(number: $number{n}) {{ ...it }} }}"
+        for n in range(count)
+    )
+    return f"query ({', '.join(variables)}) {{ {' '.join(fields)} }} fragment it on Issue {{ {lineage} }}"
+
+
+def statuses(count: int) -> str:
+    variables = (f"$login{n}: String!" for n in range(count))
+    status = "id: databaseId status { indicatesLimitedAvailability expiresAt }"
+    fields = (f"user{n}: user(login: $login{n}) {{ {status} }}" for n in range(count))
+    return f"query ({', '.join(variables)}) {{ {' '.join(fields)} }}"

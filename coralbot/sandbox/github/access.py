@@ -1,0 +1,146 @@
+"""Who is calling, what they may see, and how much of their quota is left."""
+
+import math
+import secrets
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import jwt
+from flask import Response, abort, g, make_response, request
+
+from coralbot.domain.watching import Standing
+from coralbot.sandbox.github.shapes import API_PATH, APP_ID, Json, iso
+from coralbot.sandbox.state import Owner, Repo
+
+if TYPE_CHECKING:
+    from coralbot.sandbox.github.sandbox import GitHubSandbox
+
+HOUR = 3_600
+MAX_JWT_SECONDS = 600
+PERMISSIONS = {
+    "contents": "read",
+    "issues": "read",
+    "members": "read",
+    "metadata": "read",
+    "pull_requests": "write",
+}
+_APP_ENDPOINTS = {"get_app", "list_installations", "get_repo_installation", "create_token"}
+
+
+@dataclass
+class Quota:
+    limit: int
+    ends_at: float
+    used: int = 0
+
+    @property
+    def remaining(self) -> int:
+        return max(self.limit - self.used, 0)
+
+
+class Access:
+    """An installation's token has an owner. The personal token has none, reads all and writes nothing.
+
+    REST's quota is out of reach until `hourly_limits` lowers it, so that a replay need not wait.
+    """
+
+    def __init__(self, github: "GitHubSandbox") -> None:
+        self._github = github
+        self._owners: dict[str, Owner] = {}
+        self._quotas: dict[tuple[Owner | None, str], Quota] = {}
+        self.token_expiries: dict[str, float] = {}
+        self.permissions = dict(PERMISSIONS)
+        self.hourly_limits = {"core": 10**9, "graphql": 5_000}
+
+    @property
+    def caller(self) -> Owner | None:
+        owner: Owner | None = g.get("owner")
+        return owner
+
+    def quota(self, owner: Owner | None, resource: str) -> Quota:
+        quota, now = self._quotas.get((owner, resource)), self._github.clock()
+        if quota is None or quota.ends_at <= now:
+            quota = self._quotas[owner, resource] = Quota(0, now + HOUR)
+        quota.limit = self.hourly_limits[resource]
+        return quota
+
+    def describe_quota(self, resource: str) -> Json:
+        quota = self.quota(self.caller, resource)
+        # The sandbox's clock may be set to any time, and the caller has the real one.
+        reset = math.ceil(time.time() + quota.ends_at - self._github.clock())
+        return {"limit": quota.limit, "remaining": quota.remaining, "used": quota.used, "reset": reset}
+
+    def mint(self, owner: Owner) -> Json:
+        self._check_standing(owner)
+        wanted = (request.get_json(silent=True) or {}).get("permissions", {})
+        if not wanted.keys() <= self.permissions.keys():
+            abort(422, "The permissions requested are not granted to this installation.")
+        token, expiry = f"ghs_{secrets.token_hex(18)}", int(time.time()) + HOUR
+        self._owners[token], self.token_expiries[token] = owner, expiry
+        return {"token": token, "expires_at": iso(expiry)}
+
+    def authenticate(self) -> None:
+        scheme, _, credential = request.headers.get("Authorization", "").partition(" ")
+        if request.endpoint in _APP_ENDPOINTS:
+            if scheme != "Bearer" or not self._is_the_apps_jwt(credential):
+                abort(401, "A JSON web token could not be decoded")
+            return
+        is_rest = request.path.startswith(API_PATH)
+        if credential != self._github.token:
+            g.owner = self._owner_of(credential)
+        elif is_rest and request.method != "GET":
+            abort(403, "Resource not accessible by personal access token")
+        g.resource = "core" if is_rest else "graphql"
+        if is_rest and request.endpoint != "get_rate_limit":
+            quota = self.quota(self.caller, "core")
+            if not quota.remaining:
+                abort(403, "API rate limit exceeded")
+            quota.used += 1
+
+    def add_headers(self, response: Response) -> Response:
+        response.headers["X-GitHub-Enterprise-Version"] = "3.18.0"
+        if resource := g.get("resource"):
+            for name, value in {**self.describe_quota(resource), "resource": resource}.items():
+                response.headers[f"X-RateLimit-{name}"] = str(value)
+        return response
+
+    def need(self, permission: str) -> None:
+        if self.caller and permission not in self.permissions:
+            abort(403, "Resource not accessible by integration")
+
+    def can_see(self, repo: Repo) -> bool:
+        is_there = self._github.state.repos.get(repo.full_name.lower()) is repo
+        return is_there and (self.caller in (None, repo.owner) or not repo.is_private)
+
+    def named(self, full_name: str) -> Repo | None:
+        """By its name, or by a former one that no other has taken."""
+        repos, name = self._github.state.repos, full_name.lower()
+        renamed = (repo for repo in repos.values() if name in map(str.lower, repo.former_names))
+        return repos.get(name) or next(renamed, None)
+
+    def check_limit(self, owner: Owner) -> None:
+        wait = owner.limited_until - self._github.clock()
+        if wait > 0:
+            body = {"message": "You have exceeded a secondary rate limit."}
+            abort(make_response(body, 403, {"Retry-After": str(math.ceil(wait))}))
+
+    def _owner_of(self, token: str) -> Owner:
+        owner = self._owners.get(token)
+        if owner is None or self.token_expiries[token] <= time.time() or owner.standing is Standing.REMOVED:
+            abort(401, "Bad credentials")
+        self._check_standing(owner)
+        self.check_limit(owner)
+        return owner
+
+    def _check_standing(self, owner: Owner) -> None:
+        if owner.standing is Standing.SUSPENDED:
+            abort(403, "This installation has been suspended")
+
+    def _is_the_apps_jwt(self, token: str) -> bool:
+        key = self._github.private_key.public_key()
+        try:
+            claims = jwt.decode(token, key, ["RS256"], {"require": ["iat", "exp"]}, issuer=str(APP_ID))
+        except jwt.InvalidTokenError:
+            return False
+        return bool(claims["exp"] <= time.time() + MAX_JWT_SECONDS)
