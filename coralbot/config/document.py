@@ -10,6 +10,7 @@ DEEPEST_NESTING = 10
 MOST_VALUES = 5_000
 
 Place = tuple[str | int, ...]
+_BAD_ESCAPE = "Put a value with a backslash in single quotes."
 _QUOTE = "Put quotes round a value that starts with punctuation, as patterns often do."
 
 
@@ -80,16 +81,26 @@ class Document:
         if isinstance(node, yaml.MappingNode):
             entries = ((self._enter(key, place), value) for key, value in node.value)
             return {inner[-1]: self._read(value, inner) for inner, value in entries}
-        return node.value
+        return _text(node, line)
 
     def _enter(self, key: yaml.Node, parent: Place) -> Place:
-        place, line = (*parent, key.value), key.start_mark.line + 1
+        line = key.start_mark.line + 1
         if not isinstance(key, yaml.ScalarNode):
             raise Problem(f"A list or mapping stands where a name should. {_QUOTE}", line)
+        place = (*parent, _text(key, line))
         if place in self._lines:
             raise Problem(f"This repeats a name from line {self._lines[place]}. Merge the two.", line)
         self._lines[place] = line
         return place
+
+
+def _text(node: yaml.Node, line: int) -> str:
+    text: str = node.value
+    if re.search("[\ud800-\udfff]", text):
+        raise Problem(_BAD_ESCAPE, line)
+    if not getattr(node, "style", None) and text.startswith(("\u201c", "\u2018")):
+        raise Problem("YAML does not know curly quotes. Use straight ones.", line)
+    return text
 
 
 def _is_nothing(value: object) -> bool:
@@ -106,7 +117,7 @@ def _compose(content: bytes) -> yaml.Node | None:
     except yaml.YAMLError:
         raise Problem("The file is not plain text. Save it as UTF-8.") from None
     except (ValueError, OverflowError):
-        raise Problem("A backslash in double quotes names no character. Use single quotes.") from None
+        raise Problem(_BAD_ESCAPE) from None
     return root
 
 
@@ -120,7 +131,7 @@ def _syntax_problem(error: yaml.MarkedYAMLError) -> Problem:
         r"'\\t'": "Indent with spaces, not tabs.",
         "alias|anchor|tag": _QUOTE,
         "single document": "Keep to one document, with no --- between its parts.",
-        "escape": "Put a value with backslashes in single quotes.",
+        "escape": _BAD_ESCAPE,
         "quoted scalar": "A quote is not closed.",
         "flow": "Look for a stray or missing comma or bracket.",
         "simple key": "A colon and a space must follow each name.",

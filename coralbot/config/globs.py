@@ -9,6 +9,12 @@ import re2
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 LONGEST_PATTERN = 500
+# Each ? or range after a star doubles the states that a match may need.
+ONE_CHARACTER = re.compile(r"(?<!\\)[?\[]")
+_MOST_SINGLE_CHARACTERS = 16
+# One RE2 filter has fixed memory for the literal text of its patterns, so a long list takes several.
+_BYTES_PER_FILTER = 10_000
+_MEMORY_PER_PATTERN = 256 * 1024
 
 
 def name_matches(name: str, pattern: str) -> bool:
@@ -17,34 +23,48 @@ def name_matches(name: str, pattern: str) -> bool:
 
 
 class PathPatterns:
-    """Patterns in gitignore's syntax, which pathspec translates and RE2 matches in linear time."""
+    """Patterns in gitignore's syntax, which pathspec translates and RE2 matches in linear time.
 
-    def __init__(self) -> None:
-        self._filter = re2.Filter()
-        self._count = 0
-        self._is_compiled = False
-        self._options = re2.Options()
-        self._options.dot_nl, self._options.log_errors = True, False
+    Each comes with whether a folder that it matches brings in all below it. A bad one matches nothing.
+    """
 
-    def add(self, pattern: str, covers_below: bool = True) -> None:
-        """Raises ValueError for a bad pattern. Without `covers_below`, it must match a path to its end."""
-        try:
-            regex, _ = GitIgnoreSpecPattern.pattern_to_regex(pattern)
-            if regex is None or len(pattern) > LONGEST_PATTERN:
-                raise ValueError
-            self._filter.Add(regex if covers_below else f"{regex}$", self._options)
-        except (ValueError, re2.error):
-            raise ValueError("it is not a path pattern, such as docs/ or src/*.py") from None
-        self._count += 1
+    def __init__(self, patterns: Iterable[tuple[str, bool]]) -> None:
+        self.bad_places: list[int] = []
+        self._filters: list[tuple[re2.Filter, list[int]]] = []
+        options = re2.Options()
+        options.dot_nl, options.log_errors, options.max_mem = True, False, _MEMORY_PER_PATTERN
+        room = 0
+        for place, (pattern, covers_below) in enumerate(patterns):
+            if room <= 0:
+                self._filters.append((re2.Filter(), []))
+                room = _BYTES_PER_FILTER
+            newest, places = self._filters[-1]
+            try:
+                regex = _as_regex(pattern, covers_below)
+                newest.Add(regex, options)
+            except (ValueError, re2.error):
+                self.bad_places.append(place)
+            else:
+                places.append(place)
+                # The filter spells out short ranges, in up to 16 ways.
+                room -= len(regex) * (16 if ONE_CHARACTER.search(pattern) else 1)
+        self._filters = [(each, places) for each, places in self._filters if places]
+        for each, _ in self._filters:
+            each.Compile()
 
     def matching(self, path: str) -> list[int]:
-        """The places of the patterns that match, in the order of adding. None can be added afterwards."""
-        if not self._count:
-            return []
-        if not self._is_compiled:
-            self._filter.Compile()
-            self._is_compiled = True
-        return sorted(self._filter.Match(path.encode(errors="replace")) or ())
+        """The places of the patterns that match, in order."""
+        text = path.encode(errors="replace")
+        return sorted(places[hit] for each, places in self._filters for hit in each.Match(text) or ())
+
+
+def _as_regex(pattern: str, covers_below: bool) -> bytes:
+    if len(pattern) > LONGEST_PATTERN or len(ONE_CHARACTER.findall(pattern)) > _MOST_SINGLE_CHARACTERS:
+        raise ValueError("too large")
+    regex, _ = GitIgnoreSpecPattern.pattern_to_regex(pattern)
+    if regex is None:
+        raise ValueError("not a pattern")
+    return (regex if covers_below else f"{regex}$").encode()
 
 
 def covers(patterns: tuple[str, ...], path: str) -> bool:
@@ -54,8 +74,5 @@ def covers(patterns: tuple[str, ...], path: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _compiled(patterns: Iterable[str]) -> PathPatterns:
-    compiled = PathPatterns()
-    for pattern in patterns:
-        compiled.add(pattern)
-    return compiled
+def _compiled(patterns: tuple[str, ...]) -> PathPatterns:
+    return PathPatterns((pattern, True) for pattern in patterns)

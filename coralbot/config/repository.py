@@ -1,11 +1,12 @@
 """A repository's own settings file, laid over the instance's defaults."""
 
+from functools import reduce
 from typing import Any
 
 from pydantic import ValidationError
 
 from coralbot.config.document import Document, Problem
-from coralbot.config.fields import section_names
+from coralbot.config.fields import section_names, walk
 from coralbot.config.policy import Policy
 from coralbot.config.reviewers import Mode
 from coralbot.config.settings import Settings
@@ -31,11 +32,21 @@ class InvalidPolicy(Problem):
 
 
 def read_policy(content: bytes, defaults: Policy) -> Policy:
-    wished = read_wishes(content, defaults)
+    wished = _read_wishes(content, defaults)
     return Policy.model_validate(_merged(wished.model_dump(), _kept_by_operator(wished, defaults)))
 
 
-def read_wishes(content: bytes, defaults: Policy) -> Policy:
+def overruled(content: bytes, defaults: Policy) -> list[str]:
+    """The names of the file's settings that the operator's switches keep from taking effect."""
+    policies = _read_wishes(content, defaults), read_policy(content, defaults)
+    places = (
+        place for place, _ in walk(Policy) if len(place) <= 2 and place[-1] not in section_names(Policy)
+    )
+    values = {".".join(place): [reduce(getattr, place, each) for each in policies] for place in places}
+    return [name for name, (wished, granted) in values.items() if wished != granted]
+
+
+def _read_wishes(content: bytes, defaults: Policy) -> Policy:
     """What the file asks for, before the operator's switches have their say."""
     try:
         document = Document(content)

@@ -21,7 +21,10 @@ def _not_blank(text: str) -> str:
 
 def _path_pattern(text: str) -> str:
     pattern = re.sub(r"^(!?)\./", r"\1/", text.strip())
-    PathPatterns().add(pattern)
+    if re.search(r"\\\w", pattern):
+        raise ValueError("folders are separated by forward slashes")
+    if PathPatterns([(pattern, True)]).bad_places:
+        raise ValueError("it is not a path pattern, such as docs/ or src/*.py")
     return pattern
 
 

@@ -3,11 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from coralbot.config.globs import PathPatterns
+from coralbot.config.globs import ONE_CHARACTER, PathPatterns
 from coralbot.domain import ForgeKind
 
 PATHS = {
@@ -16,6 +15,9 @@ PATHS = {
 }
 LARGEST_FILE = 3 * 1024 * 1024
 MOST_RULES = 20_000
+MOST_STARS = 50_000
+MOST_SINGLE_CHARACTERS = 1_000
+MOST_SECTIONS = 1_000
 
 _ENTRY = re.compile(r"((?:\\.|[^\s\\])++)(\s.*|)")
 _HEADER = re.compile(r"(\^?)\[([^\]]+)\](?:\[([^\]]*)\])?(.*)")
@@ -60,12 +62,8 @@ class CodeOwners:
 
     def __init__(self, rules: Iterable[_Rule] = (), problem: str = "") -> None:
         self.problem = problem
-        self._patterns = PathPatterns()
-        self._rules: list[_Rule] = []
-        for rule in rules:
-            with suppress(ValueError):
-                self._patterns.add(rule.pattern, rule.covers_below)
-                self._rules.append(rule)
+        self._rules = list(rules)
+        self._patterns = PathPatterns((rule.pattern, rule.covers_below) for rule in self._rules)
 
     def groups_for(self, paths: Iterable[str]) -> list[OwnerGroup]:
         """Those with most paths first."""
@@ -101,7 +99,16 @@ def read_codeowners(content: bytes, kind: ForgeKind) -> CodeOwners:
     entries = list(islice(lines, MOST_RULES + 1))
     if len(entries) > MOST_RULES:
         return CodeOwners(problem=f"CODEOWNERS has more than {MOST_RULES:,} rules")
-    return CodeOwners(_github_rules(entries) if kind is ForgeKind.GITHUB else _gitlab_rules(entries))
+    rules = list(_github_rules(entries) if kind is ForgeKind.GITHUB else _gitlab_rules(entries))
+    patterns = "\n".join(rule.pattern for rule in rules)
+    for things, count, most in (
+        ("stars", len(re.findall(r"\*+", patterns)), MOST_STARS),
+        ("question marks and ranges", len(ONE_CHARACTER.findall(patterns)), MOST_SINGLE_CHARACTERS),
+        ("sections", len({rule.section for rule in rules}), MOST_SECTIONS),
+    ):
+        if count > most:
+            return CodeOwners(problem=f"CODEOWNERS has more than {most:,} {things}")
+    return CodeOwners(rules)
 
 
 def _github_rules(lines: list[str]) -> Iterator[_Rule]:

@@ -40,9 +40,20 @@ def in_words(day: date) -> str:
 
 
 def _readings(text: str, today: date) -> list[date]:
-    text = re.sub(r"(?<=\d)(st|nd|rd|th)\b|\b(the|of|on)\b", " ", text).replace("sept ", "sep ")
-    words = re.findall(r"\d+|[^\W\d]+", text)
+    # "Until next week" ends where that week starts, and "next week" alone takes all of it.
+    text = re.sub(r"^(untill?|'?till?|to)\b", "until", text)
+    text = re.sub(r"^(until(?! next (week|month)$)|through|thru)\b", "", text)
+    if re.fullmatch(r"\s*(the )?\d\d?(st|nd|rd|th)", text):
+        return _by_day_of_month(int(re.sub(r"\D", "", text)), today)
+    text = re.sub(r"(?<=\d)(st|nd|rd|th)\b|\b(the|of|on)\b|(?<=\bsep)t\b", " ", text)
+    # A time keeps its colon, so that 10:12 is not taken for a day and a month.
+    words = re.findall(r"[\d:]+|[^\W\d]+", text)
     return _by_span(words, today) or _by_weekday(words, today) or _by_calendar(words, today, "." in text)
+
+
+def _by_day_of_month(number: int, today: date) -> list[date]:
+    coming = (today + timedelta(days=ahead) for ahead in range(62))
+    return [day for day in coming if day.day == number][:1]
 
 
 def _by_span(words: list[str], today: date) -> list[date]:
@@ -52,11 +63,11 @@ def _by_span(words: list[str], today: date) -> list[date]:
             return [today]
         case ["tomorrow"]:
             return [today + timedelta(days=1)]
-        case ["next", "week"] | ["end", "week"] | ["end", "this", "week"] | ["this", "week"]:
+        case ["until", "next", "week"] | ["end", "week"] | ["end", "this", "week"] | ["this", "week"]:
             return [sunday]
-        case ["end", "next", "week"]:
+        case ["next", "week"] | ["end", "next", "week"]:
             return [sunday + timedelta(weeks=1)]
-        case ["next", "month"] | ["end", "month"] | ["end", "this", "month"]:
+        case ["until", "next", "month"] | ["end", "month"] | ["end", "this", "month"]:
             return [today.replace(day=calendar.monthrange(today.year, today.month)[1])]
         case [*lead, count, unit] if lead in ([], ["in"], ["for"]):
             days = {"day": 1, "week": 7, "month": 30}.get(unit.removesuffix("s"), 0) * _number(count)

@@ -113,17 +113,19 @@ _FORMS = {verb: verb for verb in _BARE} | {"why": "why @login", "away": "away un
 _CALL = re.compile(r" {0,3}/((?:suggest )?[a-z_-]{6,24})[.,:;!?]*(?:\s+(.*)|$)", re.IGNORECASE)
 _AS_TYPED = str.maketrans(
     dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212", "-")
-    | dict.fromkeys("\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff", "")
+    # Rich-text editors put backslashes before punctuation.
+    | dict.fromkeys("\\\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff", "")
 )
 
 
 def read_commands(body: str, written_at: Timestamp) -> list[Command]:
     """In the order written, each once, and with at most one hint."""
-    lines = re.split(r"\r\n?|\n", body[:LONGEST_COMMENT].removeprefix("\ufeff"))
+    if len(body) > LONGEST_COMMENT:
+        too_long = Unclear("That comment is too long to read. Put the command in a comment of its own.")
+        return [too_long] if re.search(f"(?im)^{NAME}", body) else []
+    lines = re.split(r"\r\n?|\n", body.removeprefix("\ufeff"))
     calls = {number: call for number, line in enumerate(lines) if (call := _call_in(line))}
     meant = [calls[number] for number in in_prose(lines, set(calls))] if calls else []
-    if meant and len(body) > LONGEST_COMMENT:
-        return [Unclear("That comment is too long to read. Put the command in a comment of its own.")]
     if len(meant) > MOST_COMMANDS:
         return [Unclear(f"A comment may hold at most {MOST_COMMANDS} commands, so none of these was run.")]
     commands = list(dict.fromkeys(_read(call, written_at) for call in meant))
@@ -139,6 +141,8 @@ class _Call:
 
 def _call_in(line: str) -> _Call | None:
     """None unless the line starts with the command's name, or with something very like it."""
+    if "/" not in line or "\\/" in line[:5]:
+        return None
     found = _CALL.match(unicodedata.normalize("NFKC", line).translate(_AS_TYPED))
     if not found:
         return None
@@ -171,8 +175,7 @@ def _read(call: _Call, written_at: Timestamp) -> Command:
 
 
 def _words(text: str) -> list[str]:
-    # Rich-text editors put backslashes before punctuation.
-    text = re.sub(r"<!--.*?-->|[\\`\"\u201c\u201d]", "", text)
+    text = re.sub(r"<!--.*?-->|[`\"\u201c\u201d]", "", text)
     text = re.sub(r"(?i)^opt[\s_-]*(in|out)\b", r"opt-\1", text.strip())
     words = [word.rstrip(",:;") for word in text.rstrip(" .!?").split()]
     return [word for word in words if word and word.lower() not in ("please", "pls", "thanks")]
@@ -188,7 +191,6 @@ def _limit(text: str) -> Command:
 
 
 def _away(text: str, written_at: Timestamp) -> Command:
-    text = re.sub(r"^(untill?|'?till?|through|thru|to)\b", "", text)
     try:
         day = last_day(text, datetime.fromtimestamp(written_at, UTC).date())
     except UnclearDate as unclear:
@@ -197,6 +199,8 @@ def _away(text: str, written_at: Timestamp) -> Command:
 
 
 def _hint(verb: str) -> Unclear:
+    if verb in _BARE:
+        return Unclear(f"`{NAME} {verb}` takes nothing more on its line.")
     nearest = process.extractOne(verb, list(_FORMS), scorer=OSA.normalized_similarity, score_cutoff=0.6)
     if nearest:
         return Unclear(f"Did you mean `{NAME} {_FORMS[nearest[0]]}`?")

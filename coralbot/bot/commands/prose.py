@@ -12,13 +12,13 @@ _NOT_PROSE = ("blockquote", "q", "pre", "code", "kbd", "samp", "tt", "script", "
 
 
 def in_prose(lines: list[str], numbers: set[int]) -> list[int]:
-    """Marks the start of each numbered line, renders the comment, and sees where the marks came out."""
+    """Marks the slash on each numbered line, renders the comment, and sees where the marks came out."""
     marked = []
     for number, line in enumerate(lines):
         line = line.replace(_MARK, "")
         if re.fullmatch(r" {0,3}>{3,}\s*", line):
             line = f"\n<{_QUOTE_FENCE}>\n"
-        marked.append(f"{_MARK}{number}{_MARK}{line}" if number in numbers else line)
+        marked.append(line.replace("/", f"{_MARK}{number}{_MARK}/", 1) if number in numbers else line)
     reader = _Reader()
     # No browser shows these, and HTMLParser gives up on some of them.
     reader.feed(MarkdownIt("commonmark").render("\n".join(marked)).replace("<![", "<!"))

@@ -3,25 +3,11 @@ from dataclasses import fields
 import pytest
 
 from coralbot.cli.label_options import Choices
-from coralbot.config import SETTINGS_FILE, LabelSettings, load_label_settings, load_settings
+from coralbot.config import SETTINGS_FILE, LabelSettings, Policy, load_label_settings, load_settings
 from coralbot.domain import UserError
-from coralbot.sandbox.github.sandbox import GitHubSandbox
 
 SECRET = "hunter2hunter2"
-VALID = f"github:\n  app_id: 12\n  private_key_file: sandbox-app.pem\n  webhook_secret: {SECRET}\n"
-
-
-@pytest.fixture(scope="module")
-def pem(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("key")
-    with GitHubSandbox() as github:
-        github.environment(folder)
-    return (folder / "sandbox-app.pem").read_text()
-
-
-@pytest.fixture(autouse=True)
-def key_file(clean_settings, tmp_path, pem):
-    (tmp_path / "sandbox-app.pem").write_text(pem)
+VALID = f"github:\n  app_id: 12\n  private_key_file: app.pem\n  webhook_secret: {SECRET}\n"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -49,16 +35,23 @@ def test_a_secret_stays_as_typed(secret):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "github.app_id is missing"),
+        (
+            "github:\n  app_id: 12\n",
+            "Line 1: github.webhook_secret is missing.* CORALBOT_GITHUB__WEBHOOK_SECRET",
+        ),
+        (f"gitlab:\n  webhook_secret: {SECRET}\n", "gitlab.token is missing"),
+        (VALID + "  api_ulr: x\n", r"Line 5: github.api_ulr is not a setting. Did you mean api_url\?"),
+        (VALID + "_env_prefix: X\n", "_env_prefix is not a setting"),
+        (VALID + "count: 2\n", "Did you mean reviewers.count"),
         (VALID.replace(SECRET, "' '"), "github.webhook_secret: it is blank"),
         (VALID.replace("webhook_secret", "secret"), "github.secret is not a setting"),
         (VALID + "labels: {enabled: no}\nlabels: {}\n", "repeats a name"),
         (VALID + "port: 80\n", "port is not a setting"),
-        (VALID + "  api_url: api.github.com\n", "github.api_url: Input should be a valid URL"),
-        (VALID.replace("12", SECRET), "github.app_id: Input should be a valid integer"),
-        (VALID.replace("sandbox-app.pem", "absent.pem"), "cannot be read"),
-        (VALID.replace("sandbox-app.pem", "coralbot.yaml"), "must name the App's private key"),
-        (VALID.replace(SECRET, f"*{SECRET}"), "not valid YAML at line 4"),
+        (VALID + "  api_url: api.github.com\n", "github.api_url: it must be a valid URL"),
+        (VALID.replace("12", SECRET), "github.app_id: it must be a valid integer"),
+        (VALID.replace("app.pem", "absent.pem"), "cannot be read"),
+        (VALID.replace("app.pem", "coralbot.yaml"), "must name the App's private key"),
+        (VALID.replace(SECRET, f"*{SECRET}"), "Line 4: This is not valid YAML"),
         (f"github: {{webhook_secret:{SECRET}}}", "is not a setting"),
         (f"github: {SECRET}", "github must hold"),
         (SECRET, "must hold"),
@@ -75,6 +68,21 @@ def test_a_fault_is_named_and_no_value_is_repeated(text, message):
     with pytest.raises(UserError, match=message) as caught:
         load_settings()
     assert SECRET not in str(caught.value)
+
+
+@pytest.mark.parametrize("text", ["", "# nothing yet\n", "github:\ngitlab:\nreviewers:\n  # count: 2\n"])
+def test_an_empty_file_or_section_leaves_the_defaults_and_no_forge(text):
+    SETTINGS_FILE.write_text(text)
+    settings = load_settings()
+    assert (settings.github, settings.gitlab, settings.policy) == (None, None, Policy())
+
+
+def test_gitlab_alone_can_be_set_by_variables(monkeypatch):
+    for name, value in {"URL": "http://127.0.0.1:1", "TOKEN": SECRET, "WEBHOOK_SECRET": SECRET}.items():
+        monkeypatch.setenv(f"CORALBOT_GITLAB__{name}", value)
+    monkeypatch.setenv("CORALBOT_MODE", "Shadow")
+    settings = load_settings()
+    assert (settings.github, settings.gitlab.url.port, settings.policy.mode) == (None, 1, "shadow")
 
 
 def test_a_key_pasted_in_place_of_its_path_is_not_printed(monkeypatch, pem):
@@ -116,7 +124,7 @@ def test_a_variable_can_switch_labelling_off_or_hold_a_list(monkeypatch):
 
 def test_training_reads_its_overrides_where_the_apps_key_is_absent():
     labels = "labels:\n  workflow_labels: [easy, Hard]\n  topic_labels: [size/xl]\n  in_depth_label: deep\n"
-    SETTINGS_FILE.write_text(VALID.replace("sandbox-app.pem", "absent.pem") + labels)
+    SETTINGS_FILE.write_text(VALID.replace("app.pem", "absent.pem") + labels)
     options = dict.fromkeys(field.name for field in fields(Choices))
     overrides = Choices(**options | {"workflow_labels": ("next",), "topic_labels": ("hard",)}).overrides
     assert (overrides.workflow, overrides.topics) == (("next", "easy", "deep"), ("hard", "size/xl"))

@@ -1,0 +1,96 @@
+from pathlib import Path
+
+import click
+
+from coralbot.cli.options import echo_json, json_option
+from coralbot.domain import ForgeKind, UserError
+
+
+@click.group()
+def settings() -> None:
+    """Check settings files, and describe what they may hold."""
+
+
+@settings.command(epilog="Example: coralbot settings check .github/coralbot.yml")
+@click.argument("file", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option(
+    "--repository", is_flag=True, help="FILE is a repository's. One in .github/ or .gitlab/ always is."
+)
+@json_option
+def check(file: Path | None, repository: bool, as_json: bool) -> None:
+    """Check a settings file. No forge is called.
+
+    With no FILE, checks coralbot.yaml with the variables, and any repository's file below this folder.
+    """
+    from coralbot.config import SETTINGS_FILE
+    from coralbot.config.repository import SETTINGS_PATHS
+
+    if file:
+        is_repositorys = repository or file.absolute().parent.name in [f".{kind}" for kind in ForgeKind]
+        results = [_check_repository(file) if is_repositorys else _check_instance(file)]
+    else:
+        files = [Path(path) for paths in SETTINGS_PATHS.values() for path in paths if Path(path).is_file()]
+        if repository and not files:
+            raise UserError("There is no coralbot.yml in .github/ or .gitlab/ here. Name the file.")
+        is_checkout = repository or (files and not SETTINGS_FILE.exists())
+        results = [*([] if is_checkout else [_check_instance(SETTINGS_FILE)]), *map(_check_repository, files)]
+    if as_json:
+        echo_json({"files": [facts for _, facts in results]})
+    else:
+        click.echo("\n".join(verdict for verdict, _ in results))
+
+
+def _check_instance(file: Path) -> tuple[str, dict[str, object]]:
+    from coralbot.config import load_settings
+
+    loaded = load_settings(file)
+    forges = [kind.value for kind in ForgeKind if getattr(loaded, kind)]
+    verdict = f"{file} is valid." if file.exists() else f"There is no {file}. The variables are valid."
+    return (
+        f"{verdict} Mode: {loaded.mode}. Forges: {', '.join(forges) or 'none, so the bot cannot serve'}.",
+        {"file": str(file), "forges": forges, "policy": loaded.policy.model_dump(mode="json")},
+    )
+
+
+def _check_repository(file: Path) -> tuple[str, dict[str, object]]:
+    from coralbot.config import load_local_settings
+    from coralbot.config.repository import InvalidPolicy, overruled, read_policy
+    from coralbot.config.wording import listed
+
+    content, defaults = file.read_bytes(), load_local_settings().policy
+    try:
+        policy, names = read_policy(content, defaults), overruled(content, defaults)
+    except InvalidPolicy as invalid:
+        raise UserError(listed(f"Fix {file}", invalid.problems)) from None
+    note = f" The instance's settings overrule {', '.join(names)}." if names else ""
+    return (
+        f"{file} is valid. Mode: {policy.mode}.{note}",
+        {"file": str(file), "overruled": names, "policy": policy.model_dump(mode="json")},
+    )
+
+
+@settings.command(epilog="Example: coralbot settings schema --repository > coralbot.schema.json")
+@click.option("--repository", is_flag=True, help="Of a repository's file, in place of coralbot.yaml.")
+def schema(repository: bool) -> None:
+    """Print the JSON Schema of coralbot.yaml."""
+    from coralbot.config.schema import instance_schema, repository_schema
+
+    echo_json(repository_schema() if repository else instance_schema())
+
+
+@settings.command(epilog="Example: coralbot settings reference")
+@click.option(
+    "--update",
+    "docs",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="For developers: rewrite the reference and both schemas in this docs folder.",
+)
+def reference(docs: Path | None) -> None:
+    """Print every setting, with its default and its meaning, in Markdown."""
+    from coralbot.config.reference import generated_docs, reference_text
+
+    if not docs:
+        click.echo(reference_text())
+        return
+    for path, text in generated_docs(docs).items():
+        path.write_text(text, "utf-8")

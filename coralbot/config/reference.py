@@ -1,0 +1,72 @@
+"""The reference of all settings, in Markdown, from the models themselves."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
+
+from coralbot.config.fields import descriptions, section_in, section_names
+from coralbot.config.repository import OPERATOR_ONLY
+from coralbot.config.schema import instance_schema, repository_schema
+from coralbot.config.settings import Settings
+
+_HEADING = "## Reference"
+_HEADER = ("| Name | Default | Meaning |", "|---|---|---|")
+_BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
+
+
+def generated_docs(folder: Path) -> dict[Path, str]:
+    """What each generated file in the docs folder should hold."""
+    page = folder / "settings.md"
+    written_by_hand = page.read_text("utf-8").partition(_HEADING)[0]
+    return {
+        page: f"{written_by_hand}{reference_text()}\n",
+        folder / "coralbot.schema.json": f"{json.dumps(instance_schema(), indent=2)}\n",
+        folder / "repository.schema.json": f"{json.dumps(repository_schema(), indent=2)}\n",
+    }
+
+
+def reference_text() -> str:
+    sections = section_names(Settings)
+    top_level = [name for name in Settings.model_fields if name not in sections]
+    lines = [_HEADING, "", "This part is the output of `coralbot settings reference`.", ""]
+    lines += [*_HEADER, *_rows(Settings, (), top_level)]
+    for name, field in Settings.model_fields.items():
+        if section := section_in(field.annotation):
+            lines += ["", f"### `{name}`", "", _meaning(Settings, (name,)), ""]
+            lines += [*_HEADER, *_rows(section, (name,), list(section.model_fields))]
+    return "\n".join(lines)
+
+
+def _rows(model: type[BaseModel], parents: tuple[str, ...], names: list[str]) -> Iterator[str]:
+    for name in names:
+        field, place = model.model_fields[name], (*parents, name)
+        cells = (f"`{'.'.join(place[1:] or place)}`", _default(field), _meaning(model, place))
+        yield "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+        if inner := section_in(field.annotation):
+            yield from _rows(inner, place, list(inner.model_fields))
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "Required"
+    value = to_jsonable_python(field.get_default(call_default_factory=True))
+    return "None" if value in (None, "") else f"`{value if isinstance(value, str) else json.dumps(value)}`"
+
+
+def _meaning(model: type[BaseModel], place: tuple[str, ...]) -> str:
+    bounds = ", ".join(
+        f"{words} {getattr(rule, bound):,}"
+        for rule in model.model_fields[place[-1]].metadata
+        for bound, words in _BOUNDS.items()
+        if hasattr(rule, bound)
+    )
+    sentences = (
+        descriptions(model)[place[-1]],
+        bounds and f"{bounds.capitalize()}.",
+        "Operator only." if place in OPERATOR_ONLY else "",
+    )
+    return " ".join(filter(None, sentences))
