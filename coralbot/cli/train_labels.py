@@ -1,87 +1,93 @@
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from coralbot.cli.candidates import FORCED, echo_outcome, force_option, gate_for, turn_to_train
 from coralbot.cli.label_options import SOURCE, Choices, training_options
-from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.cli.options import data_option, echo_progress, json_option, tenant_option
 from coralbot.domain import UserError
 
 if TYPE_CHECKING:
-    from coralbot.storage.tenants import Tenant
+    from coralbot.domain import Timestamp
+    from coralbot.evaluation.gate import Gate
+    from coralbot.storage.registry import Model
     from coralbot.training.labels.fit import Trained
+
+FIRST = "it is the first, and each answer that is on beat guessing on held-out requests"
 
 
 @click.command("train-labels", epilog="Example: coralbot train-labels --workflow-label easy")
 @click.argument("source", metavar="[DATA]", required=False, type=SOURCE)
+@force_option
 @training_options
 @data_option
 @tenant_option
 @json_option
-def train_labels(source: Path | None, data: Path, tenant: str | None, as_json: bool, **options: Any) -> None:
-    """Train the label model, and serve the result.
+def train_labels(
+    source: Path | None, force: bool, data: Path, tenant: str | None, as_json: bool, **options: Any
+) -> None:
+    """Train the label model, and serve it if it passes the gate.
 
     It learns from the tenant's pull requests, or from DATA: a history, a question file or a Posts.xml.
     A run that was cut short resumes when the same command is given again.
     """
+    from coralbot.storage.registry import ModelKind
     from coralbot.storage.tenants import LOCAL_TENANT, DataFolder
     from coralbot.training import require_torch
 
-    folder, started = DataFolder(data), time.monotonic()
+    folder, started, choices = DataFolder(data), time.monotonic(), Choices(**options)
     is_new = source is not None and (tenant is not None or not folder.tenant_names())
     chosen = folder.tenant(tenant or LOCAL_TENANT) if is_new else folder.existing_tenant(tenant)
     require_torch("Training")
-    from coralbot.exporters.label_bundle import write_label_bundle
-    from coralbot.models.labels.labeller import Labeller
-    from coralbot.models.labels.manifest import ANSWERS
+    from coralbot.training.label_candidate import train_label_model
+
+    with turn_to_train(folder, chosen, ModelKind.LABELS) as bundle:
+        graph = chosen.graph
+        gate = gate_for(folder, chosen, choices.overrides)
+        items, terms = choices.read(source, graph)
+        gate = replace(gate, source=items)
+        before, waiver = _terms_of_entry(gate, force)
+        briefing = gate.brief({ModelKind.LABELS: before})
+        trained = train_label_model(items, terms, briefing, choices.preset, bundle, echo_progress)
+        if trained is None:
+            return
+        model = gate.admit(bundle, int(time.time()), waiver)
+    _report(gate, model, trained, round(time.monotonic() - started, 1), as_json)
+
+
+def _terms_of_entry(gate: "Gate", force: bool) -> tuple["Timestamp", str | None]:
+    """How far it may learn, and why it need not be judged, if so.
+
+    A first model has no rival but guessing, which training itself tests it against.
+    """
     from coralbot.storage.registry import ModelKind
 
-    checkpoint = chosen.folder / "labels-checkpoint.pt"
-    trained = _train(chosen, source, Choices(**options), checkpoint)
-    if trained is None:
-        return
-    if len(trained.manifest.off) == len(ANSWERS) > len(Labeller(chosen).why_off()):
-        reasons = "; ".join(dict.fromkeys(trained.manifest.off.values()))
-        raise UserError(f"The live model stays, since the new one can answer nothing: {reasons}.")
-    bundle = chosen.new_bundle_path(int(time.time()), ModelKind.LABELS)
-    write_label_bundle(trained.manifest, trained.predictor, bundle)
-    chosen.promote(bundle, int(time.time()), ModelKind.LABELS)
-    checkpoint.unlink(missing_ok=True)
-    _report(trained, bundle, round(time.monotonic() - started, 1), as_json)
+    if force or not gate.current(ModelKind.LABELS):
+        return int(time.time()) + 1, FORCED if force else FIRST
+    split = gate.split(ModelKind.LABELS)
+    if split.lack:
+        raise UserError(f"The live model stays, since {split.lack}. --force needs none to judge it.")
+    return split.learn_before, None
 
 
-def _train(tenant: "Tenant", source: Path | None, choices: Choices, checkpoint: Path) -> "Trained | None":
-    from coralbot.domain import LATEST_TIME
-    from coralbot.training.device import process_group
-    from coralbot.training.labels.fit import fit_labels
-    from coralbot.training.labels.lessons import requests_from
-    from coralbot.training.labels.workflow import workflow_labels
-
-    items, terms = choices.read(source, tenant.graph)
-    workflow = workflow_labels(items, LATEST_TIME, choices.overrides)
-    if workflow:
-        echo_progress(f"Leaving out workflow labels: {', '.join(sorted(workflow))}")
-    requests = requests_from(items, LATEST_TIME, workflow)
-    with process_group():
-        return fit_labels(requests, terms, choices.preset, echo_progress, checkpoint)
-
-
-def _report(trained: "Trained", bundle: Path, seconds: float, as_json: bool) -> None:
+def _report(gate: "Gate", model: "Model", trained: "Trained", seconds: float, as_json: bool) -> None:
     manifest = trained.manifest
-    if as_json:
-        echo_json(
-            {
-                "bundle": str(bundle),
-                "tags": manifest.tags,
-                "off": manifest.off,
-                "quantised": trained.is_quantised,
-                "int8_agreement": trained.agreement,
-                "seconds": seconds,
-            }
-        )
-        return
     if trained.predictor:
-        click.echo(f"Trained on {len(manifest.tags)} tags in {seconds} s. {bundle} is live.")
-    for answer, reason in manifest.off.items():
-        click.echo(f"The forecast of {answer} is off: {reason}.")
+        echo_progress(f"Trained on {len(manifest.tags)} tags in {seconds} s.")
+    if as_json or trained.predictor:
+        echo_outcome(
+            gate,
+            model,
+            as_json,
+            tags=manifest.tags,
+            off=manifest.off,
+            quantised=trained.is_quantised,
+            int8_agreement=trained.agreement,
+            seconds=seconds,
+        )
+    if not as_json:
+        for answer, reason in manifest.off.items():
+            click.echo(f"The forecast of {answer} is off: {reason}.")

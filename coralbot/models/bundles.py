@@ -51,3 +51,10 @@ def check_bundle(path: Path) -> None:
 def read_origin(path: Path) -> Origin:
     with open_bundle(path) as archive:
         return msgspec.json.decode(archive["origin"].tobytes(), type=Origin)
+
+
+def is_bundle(path: Path) -> bool:
+    try:
+        return bool(read_origin(path))
+    except UserError:
+        return False

@@ -43,18 +43,16 @@ class LiveModel(Generic[Content]):
         succession = self._tenant.registry.succession(self._kind)
         seen = [(model.id, _stamp(self._tenant.bundles / model.bundle)) for model in succession]
         if seen != self._seen:
-            self._serving, self._seen = _first_sound(self._tenant, succession, self._read), seen
+            self._serving, self._seen = first_sound(self._tenant, succession, self._read), seen
         return self._serving
 
 
 def sound_model(tenant: Tenant, kind: ModelKind) -> Serving[object]:
     """What a worker would serve now."""
-    return _first_sound(tenant, tenant.registry.succession(kind), READERS[kind])
+    return first_sound(tenant, tenant.registry.succession(kind), READERS[kind])
 
 
-def _first_sound(
-    tenant: Tenant, succession: list[Model], read: Callable[[Path], Content]
-) -> Serving[Content]:
+def first_sound(tenant: Tenant, succession: list[Model], read: Callable[[Path], Content]) -> Serving[Content]:
     damage = None
     for model in succession:
         try:
@@ -63,6 +61,11 @@ def _first_sound(
         except UserError as error:
             damage = damage or f"{error} Restore it, or run `{REMEDY[model.kind]}`."
     return Serving(None, None, damage)
+
+
+def check_model(tenant: Tenant, model: Model) -> None:
+    check_bundle(tenant.bundles / model.bundle)
+    READERS[model.kind](tenant.bundles / model.bundle)
 
 
 def _stamp(path: Path) -> object:

@@ -9,7 +9,7 @@ from secrets import token_hex
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """Yields an empty file that only its owner can read. Once written, it becomes `path`, on disk for certain."""
+    """Yields an empty file that only its owner can read. Written and flushed, it becomes `path`."""
     partial = path.with_name(f"{path.name}.{token_hex(3)}.partial")
     try:
         partial.touch(0o600, exist_ok=False)

@@ -87,6 +87,10 @@ class Model:
     id: int = 0
     is_pruned: bool = False
 
+    @property
+    def is_kept(self) -> bool:
+        return not self.is_pruned and self.state is not State.DISCARDED
+
 
 class Overtaken(UserError):
     """The live model changed while a candidate was being judged against it."""
@@ -144,7 +148,7 @@ class Registry:
 
     def promote(self, model: Model) -> None:
         with transaction(self._db):
-            if self._select("WHERE id = ? AND (state = 'discarded' OR is_pruned)", model.id):
+            if not self._select("WHERE id = ?", model.id)[0].is_kept:
                 raise UserError(f"The bundle of model {model.id} is no longer kept, so it cannot serve.")
             self._make_live(model)
 
@@ -176,8 +180,8 @@ class Registry:
             "UPDATE models SET state = 'replaced' WHERE kind = ? AND state = 'live'", (model.kind,)
         )
         self._db.execute(
-            """UPDATE models SET state = 'live', promotion = (SELECT ifnull(max(promotion), 0) + 1 FROM models)
-               WHERE bundle = ?""",
+            """UPDATE models SET state = 'live',
+               promotion = (SELECT ifnull(max(promotion), 0) + 1 FROM models) WHERE bundle = ?""",
             (model.bundle,),
         )
 

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -77,7 +78,7 @@ class Tenant:
         """Make a new bundle in this tenant's folder the one that serves, unjudged."""
         self.registry.add(Model(kind, bundle.name, now, learned_before=now), self.registry.lineage())
 
-    def prune(self, keep: int, now: Timestamp) -> None:
+    def prune(self, keep: int) -> None:
         """Of each kind, the live bundle stays, with `keep` before it and the newest `keep` that are out."""
         listed = set()
         for kind in ModelKind:
@@ -93,8 +94,8 @@ class Tenant:
         # A younger file may belong to a training or an import that is under way.
         for path in {*self.bundles.glob("*"), *self.snapshots.glob("*")} - listed:
             with suppress(FileNotFoundError):
-                if path.is_file() and path.stat().st_mtime < now - LEFTOVERS_STAY:
-                    path.unlink()
+                if path.stat().st_mtime < time.time() - LEFTOVERS_STAY:
+                    _delete(path)
 
     def discard_models(self) -> None:
         """Delete every bundle and snapshot. The shipped weights serve, and no training in flight can go live.
@@ -104,7 +105,14 @@ class Tenant:
         self.registry.discard(*ModelKind)
         for folder in (self.bundles, self.snapshots):
             with suppress(FileNotFoundError):
-                shutil.rmtree(folder)
+                _delete(folder)
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink()
 
 
 def _new_path(folder: Path, prefix: str, now: Timestamp, suffix: str) -> Path:

@@ -44,7 +44,7 @@ class Trainings:
 
     def see_clock(self, kind: ModelKind, now: Timestamp, is_due: bool) -> None:
         """However many times in the schedule have passed, they queue one run."""
-        queue = ", reason = ifnull(reason, 'the schedule'), run_at = min(run_at, :now)" if is_due else ""
+        queue = ", reason = ifnull(reason, 'it is due'), run_at = min(run_at, :now)" if is_due else ""
         self._set(kind, f"clock_seen_at = :now{queue}", now=now)
 
     def start(self, kind: ModelKind, now: Timestamp) -> Training:

@@ -1,0 +1,75 @@
+"""How often the gate passes good and bad rankers on real histories, and what holding changes out costs.
+
+Usage: python benchmarks/gate.py HISTORY...
+
+It reads only the older four fifths of each history.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from tabulate import tabulate
+
+from coralbot.evaluation.gate.reviewers import mark_rankers
+from coralbot.evaluation.gate.verdict import Marks, verdict_on
+from coralbot.importers.sources import read_changes
+from coralbot.models.reviewers.ranker import Ranker
+from coralbot.storage.graph import Graph
+from coralbot.storage.registry import State
+from coralbot.training.holdout import FEWEST_JUDGES, MOST_JUDGES, reviewer_split
+from coralbot.training.past import Past
+from coralbot.training.prompts import Prompts
+from coralbot.training.ranker_fit import fit_ranker
+from coralbot.training.recipes import DEFAULT
+
+MOST_CHANGES = 2_500
+SIZES = (FEWEST_JUDGES, 100, MOST_JUDGES)
+NOISES = (0.15, 0.3, 0.6)
+DRAWS = 500
+
+
+def rows_for(path: Path) -> list[list[object]]:
+    """The current model is one that the gate would have held changes back from. The candidate saw them."""
+    history = [each for each in read_changes(path) if each.reviewers and not each.is_by_bot]
+    history = sorted(history, key=lambda each: each.created_at)[: len(history) * 4 // 5][-MOST_CHANGES:]
+    earlier, later = history[:-MOST_JUDGES], history[-MOST_JUDGES:]
+    graph, prompts = Graph.open(), Prompts({})
+    graph.put_changes(history)
+    past, split = Past(graph, history), reviewer_split(earlier, prompts, 0)
+    current = fit_ranker(past, split.learn_before, DEFAULT).ranker
+    fresh = fit_ranker(past, later[0].created_at, DEFAULT).ranker
+    candidates = {f"{split.judges} changes fresher": fresh}
+    candidates |= {f"noise {noise}": spoilt(fresh, noise) for noise in NOISES}
+    rows: list[list[object]] = []
+    for name, candidate in candidates.items():
+        marks = mark_rankers(graph, later, prompts, candidate, current)
+        mrr = verdict_on(marks).figures["MRR"]
+        passes = [f"{pass_rate(marks, size):.0%}" for size in SIZES]
+        rows.append([path.name.partition(".")[0], name, mrr.candidate, mrr.current, mrr.default, *passes])
+    return rows
+
+
+def spoilt(ranker: Ranker, noise: float) -> Ranker:
+    direct = ranker.head.direct
+    shaken = direct + noise * np.random.default_rng(0).standard_normal(direct.shape, np.float32)
+    return replace(ranker, head=replace(ranker.head, direct=shaken))
+
+
+def pass_rate(marks: dict[str, Marks], size: int) -> float:
+    """Over panels of judges drawn with replacement."""
+    panels = np.random.default_rng(0).integers(len(marks["MRR"].candidate), size=(DRAWS, size))
+
+    def on(each: Marks, panel: np.ndarray) -> Marks:
+        drawn = (np.take(column, panel).tolist() for column in (each.candidate, each.current, each.default))
+        return Marks(next(drawn), next(drawn), next(drawn), each.is_error)
+
+    verdicts = (verdict_on({name: on(each, panel) for name, each in marks.items()}) for panel in panels)
+    return sum(verdict.state is State.LIVE for verdict in verdicts) / DRAWS
+
+
+if __name__ == "__main__":
+    table = [row for name in sys.argv[1:] for row in rows_for(Path(name))]
+    headers = ["History", "Candidate", "MRR", "Current", "Default", *(f"Passes on {size}" for size in SIZES)]
+    print(tabulate(table, headers, "github", floatfmt=".3f"))

@@ -1,0 +1,105 @@
+"""One training, as a process of its own that the worker starts and watches."""
+
+import fcntl
+import os
+import shutil
+import signal
+import subprocess
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from pydantic import BaseModel
+
+from coralbot.bot import processes
+from coralbot.config import ENV_PREFIX
+from coralbot.config.training import TrainingSettings
+from coralbot.domain import Timestamp
+from coralbot.storage.registry import ModelKind
+from coralbot.storage.tenants import DataFolder
+
+ORDER_FILE = "order.json"
+NICENESS = 10
+# What the process prints must fit a pipe that is read only once it has ended.
+LONGEST_OUTCOME = 1_000
+
+_FORGE_VARIABLES = (ENV_PREFIX, "GITHUB_", "GH_", "GITLAB_", "GLAB_", "CI_JOB_")
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
+
+
+class Order(BaseModel, frozen=True):
+    """All that the process is told. It never reads coralbot.yaml."""
+
+    data: Path
+    tenant: str
+    kind: ModelKind
+    is_requested: bool
+    now: Timestamp
+    settings: TrainingSettings
+    workflow_labels: tuple[str, ...]
+    topic_labels: tuple[str, ...]
+
+
+class Run:
+    """It works in an empty folder, and in a process group of its own, so that all it starts ends with it."""
+
+    def __init__(self, order: Order, folder: Path, lock: IO[str]) -> None:
+        self._folder = folder
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.parent.mkdir(exist_ok=True)
+        folder.mkdir(mode=0o700)
+        (folder / ORDER_FILE).write_text(order.model_dump_json(), "utf-8")
+        self._process = processes.start(
+            ["models", "run-scheduled"],
+            cwd=folder,
+            env=_environment(os.environ, order.settings.threads),
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+            pass_fds=[lock.fileno()],
+        )
+
+    @property
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+
+    def finish(self) -> tuple[int, str]:
+        """Ends what is left of it, and gives its exit status and last words."""
+        self.kill()
+        said, _ = self._process.communicate()
+        shutil.rmtree(self._folder, ignore_errors=True)
+        return self._process.returncode, said.decode(errors="replace").strip()
+
+
+def try_training_lock(data: DataFolder) -> IO[str] | None:
+    """Held until every process that has the file has closed it. None while another training has it."""
+    lock = data.training_lock.open("w")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.close()
+        return None
+    return lock
+
+
+def become_run() -> Order:
+    """In the process itself: give way to serving, and die with the worker, however that dies."""
+
+    def watch() -> None:
+        os.read(0, 1)
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+    order = Order.model_validate_json(Path(ORDER_FILE).read_bytes())
+    os.nice(NICENESS)
+    threading.Thread(target=watch, daemon=True).start()
+    return order
+
+
+def _environment(own: Mapping[str, str], threads: int) -> dict[str, str]:
+    kept = {name: value for name, value in own.items() if not name.upper().startswith(_FORGE_VARIABLES)}
+    return kept | dict.fromkeys(_THREAD_VARIABLES, str(threads))

@@ -1,0 +1,81 @@
+"""What the commands that train and judge candidates share."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from coralbot.cli.options import echo_json, echo_progress
+from coralbot.domain import UserError
+
+if TYPE_CHECKING:
+    from coralbot.evaluation.gate import Gate
+    from coralbot.storage.registry import Model, ModelKind
+    from coralbot.storage.tenants import DataFolder, Tenant
+    from coralbot.training.labels.workflow import Overrides
+
+FORCED = "it was not judged, because of --force"
+KINDS = click.Choice(["reviewers", "labels"], case_sensitive=False)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+force_option = click.option(
+    "--force", is_flag=True, help="Learn from the newest changes too, and go live without being judged."
+)
+
+
+def check_out(path: Path, is_replaceable: Callable[[Path], bool], what: str) -> None:
+    """Before any long work."""
+    if not path.parent.is_dir():
+        raise UserError(f"There is no folder {path.parent}.")
+    if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or is_replaceable(path))):
+        raise UserError(f"{path} exists and is no {what}, so it is left as it is. Choose another --out.")
+
+
+def gate_for(data: "DataFolder", tenant: "Tenant", labels: "Overrides | None" = None) -> "Gate":
+    from coralbot.config import load_local_settings
+    from coralbot.evaluation.gate import Gate
+    from coralbot.training.labels.workflow import Overrides
+
+    settings = load_local_settings()
+    labels = labels or Overrides(settings.labels.not_tags, settings.labels.topic_labels)
+    return Gate.of(data, tenant, labels, settings.training.keep_bundles)
+
+
+def echo_outcome(gate: "Gate", model: "Model", as_json: bool, **more: object) -> None:
+    import msgspec
+
+    from coralbot.evaluation.gate import outcome_of
+    from coralbot.storage.registry import State
+
+    if as_json:
+        echo_json(msgspec.to_builtins(model) | {"bundle": str(gate.tenant.bundles / model.bundle)} | more)
+        return
+    click.echo(f"M{outcome_of(model)[1:]}.")
+    if model.state is not State.LIVE:
+        click.echo(f"What served before still does. `coralbot models promote {model.id}` overrules that.")
+
+
+@contextmanager
+def turn_to_train(data: "DataFolder", tenant: "Tenant", kind: "ModelKind") -> Iterator[Path]:
+    """Waits for any other training in the data folder, and yields a path for the bundle."""
+    from coralbot.bot.retraining.run import try_training_lock
+
+    tenant.snapshots.mkdir(exist_ok=True)
+    bundle = tenant.snapshots / f"{kind}.npz"
+    if os.environ.get("RANK", "0") != "0":  # Under torchrun, the leader holds the lock for all.
+        yield bundle
+        return
+    if (lock := try_training_lock(data)) is None:
+        echo_progress("Another training is running in this data folder. Waiting for it to end.")
+    while lock is None:
+        time.sleep(1)
+        lock = try_training_lock(data)
+    with lock:
+        try:
+            yield bundle
+        finally:
+            bundle.unlink(missing_ok=True)

@@ -1,0 +1,174 @@
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from coralbot.cli.candidates import FILE, KINDS, check_out, echo_outcome, gate_for
+from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.domain import UserError
+
+if TYPE_CHECKING:
+    from coralbot.storage.registry import Model
+    from coralbot.storage.tenants import Tenant
+
+
+@click.group()
+@data_option
+@tenant_option
+def models(**shared_options: object) -> None:
+    """Show trained models, and choose which serve."""
+
+
+@models.command("list")
+@data_option
+@tenant_option
+@json_option
+def list_models(data: Path, tenant: str | None, as_json: bool) -> None:
+    """Show the candidates and the gate's verdicts. --json adds the pruned ones, and all figures."""
+    import msgspec
+    from tabulate import tabulate
+
+    from coralbot.bot.retraining.status import when
+    from coralbot.models.live import sound_model
+    from coralbot.storage.registry import ModelKind
+
+    chosen = _tenant(data, tenant)
+    found = [model for kind in ModelKind for model in chosen.registry.models(kind)]
+    for damage in filter(None, (sound_model(chosen, kind).damage for kind in ModelKind)):
+        echo_progress(damage)
+    if as_json:
+        echo_json({"models": msgspec.to_builtins(found)})
+        return
+    rows = [
+        (model.id, model.kind, model.state, when(model.created_at), model.device, _figures(model), model.note)
+        for model in found
+        if model.is_kept
+    ]
+    headers = "Number", "Model", "State", "Trained", "On", "Candidate / current / default", "Verdict"
+    click.echo(tabulate(rows, headers, "plain") if rows else "No trained model is kept.")
+
+
+def _figures(model: "Model") -> str:
+    return "\n".join(
+        f"{name} {each.candidate:.3f} / {'-' if each.current is None else f'{each.current:.3f}'} / "
+        f"{each.default:.3f}"
+        for name, each in model.figures.items()
+    )
+
+
+@models.command(epilog="Example: coralbot models promote 7")
+@click.argument("number")
+@data_option
+@tenant_option
+@json_option
+def promote(number: str, data: Path, tenant: str | None, as_json: bool) -> None:
+    """Serve a model from the list, whatever the gate said of it."""
+    from coralbot.models.live import check_model
+
+    chosen = _tenant(data, tenant)
+    if (model := chosen.registry.find(number)) is None:
+        raise UserError(f"There is no model {number!r}. `coralbot models list` gives their numbers.")
+    if model.is_kept:
+        check_model(chosen, model)
+    chosen.registry.promote(model)
+    _echo_live(model.kind, model, as_json)
+
+
+@models.command(epilog="Example: coralbot models rollback --model labels")
+@click.option("--model", "kind_name", type=KINDS, default="reviewers", show_default=True, help="Which one.")
+@data_option
+@tenant_option
+@json_option
+def rollback(kind_name: str, data: Path, tenant: str | None, as_json: bool) -> None:
+    """Go back to the model before the live one, or from the first to the untrained default."""
+    from coralbot.models.live import READERS, first_sound
+    from coralbot.storage.registry import ModelKind
+
+    chosen, kind = _tenant(data, tenant), ModelKind(kind_name)
+    succession = chosen.registry.succession(kind)
+    if not succession:
+        raise UserError(f"No trained {kind} model is live, so there is nothing to roll back.")
+    earlier = first_sound(chosen, succession[1:], READERS[kind]).model
+    chosen.registry.roll_back(succession[0], to=earlier)
+    _echo_live(kind, earlier, as_json)
+
+
+def _echo_live(kind: str, model: "Model | None", as_json: bool) -> None:
+    if as_json:
+        echo_json({"kind": kind, "live": model and model.id})
+    elif model:
+        click.echo(f"Model {model.id} is the live {kind} model.")
+    else:
+        click.echo("The shipped weights serve." if kind == "reviewers" else "No label model serves.")
+
+
+@models.command("import", epilog="Example: coralbot models import reviewers.npz")
+@click.argument("bundle", type=FILE)
+@data_option
+@tenant_option
+@json_option
+def import_bundle(bundle: Path, data: Path, tenant: str | None, as_json: bool) -> None:
+    """Judge a bundle that was trained on a snapshot, and serve it if it passes."""
+    from coralbot.storage.registry import State
+    from coralbot.storage.tenants import DataFolder
+
+    gate = gate_for(DataFolder(data), _tenant(data, tenant))
+    model = gate.admit(bundle, int(time.time()))
+    echo_outcome(gate, model, as_json)
+    if model.state is not State.LIVE:
+        raise click.exceptions.Exit(1)
+
+
+@models.command("run-scheduled", hidden=True)
+def run_scheduled() -> None:
+    """What the worker starts. Its one line of output goes into `status`."""
+    from coralbot.bot.retraining.run import LONGEST_OUTCOME, become_run
+
+    order = become_run()
+    from coralbot.evaluation.gate.scheduled import carry_out
+
+    try:
+        click.echo(carry_out(order)[:LONGEST_OUTCOME])
+    except Exception as error:
+        cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+        click.echo(" ".join(cause.split())[:LONGEST_OUTCOME])
+        raise
+
+
+@click.command(epilog="Example: coralbot snapshot --out snapshot.db")
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Where to write it. By default it goes in the tenant's folder, and is deleted after a week.",
+)
+@click.option("--model", "kind_name", type=KINDS, help="For this model alone. Only `labels` needs diffs.")
+@data_option
+@tenant_option
+@json_option
+def snapshot(out: Path | None, kind_name: str | None, data: Path, tenant: str | None, as_json: bool) -> None:
+    """Write all that training needs to one file, for `coralbot train` on another host."""
+    from coralbot.storage.registry import ModelKind
+    from coralbot.storage.snapshots import is_snapshot
+    from coralbot.storage.tenants import DataFolder
+
+    gate, now = gate_for(DataFolder(data), _tenant(data, tenant)), int(time.time())
+    if out:
+        check_out(out, is_snapshot, "snapshot")
+    splits = {kind: gate.split(kind) for kind in ModelKind if kind_name in (None, kind)}
+    for kind, split in splits.items():
+        if split.lack:
+            echo_progress(f"It is too early for the {kind} model: {split.lack}.")
+    gate.tenant.prune(gate.keep_bundles)
+    path = out or gate.tenant.new_snapshot_path(now)
+    gate.snapshot(splits, path)
+    if as_json:
+        echo_json({"snapshot": str(path), "learn_before": {k: s.learn_before for k, s in splits.items()}})
+    else:
+        click.echo(path)
+
+
+def _tenant(data: Path, name: str | None) -> "Tenant":
+    from coralbot.storage.tenants import DataFolder
+
+    return DataFolder(data).existing_tenant(name)

@@ -1,0 +1,151 @@
+"""The gate that every candidate passes on its way to serving. It needs no torch."""
+
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from coralbot.domain import Change, Timestamp, UserError
+from coralbot.domain.requests import Request
+from coralbot.evaluation.gate.labels import mark_predictors
+from coralbot.evaluation.gate.reviewers import mark_rankers
+from coralbot.evaluation.gate.verdict import Verdict, verdict_on
+from coralbot.models.bundles import Origin, check_bundle, read_origin
+from coralbot.models.labels.manifest import read_manifest
+from coralbot.models.labels.predictor import read_predictor
+from coralbot.models.live import sound_model
+from coralbot.models.reviewers.bundle import read_bundle
+from coralbot.storage.files import whole_file
+from coralbot.storage.prompted import read_named
+from coralbot.storage.registry import Model, ModelKind, Overtaken, State
+from coralbot.storage.snapshots import Briefing, write_snapshot
+from coralbot.storage.tenants import DataFolder, Tenant
+from coralbot.training.holdout import (
+    MOST_CHANGES,
+    Split,
+    label_requests,
+    label_split,
+    recent_changes,
+    reviewer_split,
+)
+from coralbot.training.labels.lessons import Source
+from coralbot.training.labels.workflow import Overrides
+from coralbot.training.probes import label_answers, shortlist_for
+from coralbot.training.prompts import Prompts
+
+# Eight-bit networks round differently from one processor to the next.
+PROBE_TOLERANCE = {ModelKind.REVIEWERS: 2e-3, ModelKind.LABELS: 0.1}
+
+
+@dataclass(frozen=True)
+class Gate:
+    """`source` stands in for the tenant's own changes, where a label model learns from a file."""
+
+    data: DataFolder
+    tenant: Tenant
+    briefing: Briefing
+    keep_bundles: int
+    source: Source | None = None
+
+    @classmethod
+    def of(cls, data: DataFolder, tenant: Tenant, labels: Overrides, keep_bundles: int) -> Self:
+        lineage, named = tenant.registry.lineage(), read_named(data, tenant.name)
+        return cls(
+            data, tenant, Briefing(lineage, named, (*labels.workflow,), (*labels.topics,)), keep_bundles
+        )
+
+    def current(self, kind: ModelKind) -> Model | None:
+        """The trained model that serves. A label bundle that answers nothing is none."""
+        model = sound_model(self.tenant, kind).model
+        if model and kind is ModelKind.LABELS and read_manifest(self._path(model)).answers_nothing:
+            return None
+        return model
+
+    def split(self, kind: ModelKind) -> Split:
+        current = self.current(kind)
+        live_before = current.learned_before if current else 0
+        if kind is ModelKind.LABELS:
+            return label_split(self._requests(), live_before)
+        # However many changes the bot has spoken on, the lessons before them still count.
+        most = MOST_CHANGES + sum(map(len, self.briefing.named.values()))
+        changes = recent_changes(self.tenant.graph, most=most)
+        return reviewer_split(changes, Prompts(self.briefing.named), live_before)
+
+    def brief(self, learn_before: dict[ModelKind, Timestamp]) -> Briefing:
+        return replace(self.briefing, learn_before=learn_before)
+
+    def snapshot(self, splits: dict[ModelKind, Split], path: Path) -> None:
+        briefing = self.brief({kind: split.learn_before for kind, split in splits.items()})
+        write_snapshot(self.tenant.graph, briefing, MOST_CHANGES if ModelKind.LABELS in splits else 0, path)
+
+    def admit(self, bundle: Path, now: Timestamp, waiver: str | None = None) -> Model:
+        """Keep a copy, and serve it if it passes. A `waiver` says why a sound bundle may serve unjudged."""
+        check_bundle(bundle)
+        origin = read_origin(bundle)
+        self.tenant.registry.check_lineage(origin.lineage)
+        _check_export(bundle, origin)
+        kept = self.tenant.new_bundle_path(now, origin.kind)
+        try:
+            with whole_file(kept) as partial:
+                shutil.copyfile(bundle, partial)
+            model = self._record(kept, origin, now, waiver)
+        except BaseException:
+            kept.unlink(missing_ok=True)
+            raise
+        self.tenant.prune(self.keep_bundles)
+        return model
+
+    def _record(self, bundle: Path, origin: Origin, now: Timestamp, waiver: str | None) -> Model:
+        while True:
+            succession = self.tenant.registry.succession(origin.kind)
+            verdict = self._verdict(bundle, origin, waiver)
+            model = Model(
+                origin.kind, bundle.name, now, origin.learned_before, origin.device, **vars(verdict)
+            )
+            with suppress(Overtaken):
+                return self.tenant.registry.add(model, origin.lineage, judged_against=succession)
+
+    def _verdict(self, bundle: Path, origin: Origin, waiver: str | None) -> Verdict:
+        current = self.current(origin.kind)
+        if origin.kind is ModelKind.LABELS and (manifest := read_manifest(bundle)).answers_nothing:
+            reasons = "; ".join(dict.fromkeys(manifest.off.values()))
+            return Verdict(State.REFUSED if current else State.LIVE, f"it can answer nothing: {reasons}")
+        if waiver:
+            return Verdict(State.LIVE, waiver)
+        since = max(origin.learned_before, current.learned_before if current else 0)
+        if origin.kind is ModelKind.LABELS:
+            rival = read_predictor(self._path(current)) if current else None
+            return verdict_on(mark_predictors(self._requests(), since, read_predictor(bundle), rival))
+        unseen = [change for change in recent_changes(self.tenant.graph) if change.created_at >= since]
+        # Read again, since the bot has gone on naming people while the candidate trained.
+        prompts = Prompts(read_named(self.data, self.tenant.name))
+        ranker = read_bundle(self._path(current)) if current else None
+        return verdict_on(mark_rankers(self.tenant.graph, unseen, prompts, read_bundle(bundle), ranker))
+
+    def _requests(self) -> list[Request]:
+        source = recent_changes(self.tenant.graph) if self.source is None else self.source
+        return label_requests(source, self.briefing)
+
+    def _path(self, model: Model) -> Path:
+        return self.tenant.bundles / model.bundle
+
+
+def _check_export(bundle: Path, origin: Origin) -> None:
+    if origin.kind is ModelKind.REVIEWERS:
+        head = read_bundle(bundle).head
+        answers = head.scores(*shortlist_for(head)).tolist()
+    else:
+        answers = [] if read_manifest(bundle).answers_nothing else label_answers(read_predictor(bundle))
+    if answers and not (
+        len(answers) == len(origin.probe)
+        and np.allclose(answers, origin.probe, rtol=0, atol=PROBE_TOLERANCE[origin.kind])
+    ):
+        raise UserError(f"{bundle} does not answer as the network did that it was exported from.")
+
+
+def outcome_of(model: Model) -> str:
+    fate = {State.LIVE: "is live", State.REFUSED: "was refused", State.UNJUDGED: "was not promoted"}
+    return f"model {model.id}, trained on the {model.device}, {fate[model.state]}: {model.note}"

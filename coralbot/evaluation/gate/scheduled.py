@@ -1,0 +1,86 @@
+"""A scheduled training from end to end: snapshot, command, gate. It runs in its own process and folder."""
+
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from coralbot.bot.retraining.run import Order
+from coralbot.bot.retraining.scheduler import how_it_ended
+from coralbot.config.training import PLACEHOLDER
+from coralbot.domain import UserError
+from coralbot.evaluation.gate import Gate, outcome_of
+from coralbot.models.bundles import read_origin
+from coralbot.models.live import sound_model
+from coralbot.storage.registry import ModelKind, State
+from coralbot.storage.tenants import DataFolder, Tenant
+from coralbot.training.holdout import Split
+from coralbot.training.labels.workflow import Overrides
+
+LAST_WORDS_SECONDS = 2
+
+
+def carry_out(order: Order) -> str:
+    """Says what came of it. A failure is raised."""
+    data = DataFolder(order.data)
+    tenant, labels = data.existing_tenant(order.tenant), Overrides(order.workflow_labels, order.topic_labels)
+    gate = Gate.of(data, tenant, labels, order.settings.keep_bundles)
+    tenant.prune(order.settings.keep_bundles)
+    split = gate.split(order.kind)
+    if reason := split.lack or _too_little_new(tenant, split, order):
+        return f"skipped, since {reason}"
+    snapshot, bundle = Path("snapshot.db").absolute(), Path("bundle.npz").absolute()
+    gate.snapshot({order.kind: split}, snapshot)
+    values = {"snapshot": str(snapshot), "bundle": str(bundle), "model": order.kind, "tenant": tenant.name}
+    _run([PLACEHOLDER.sub(lambda found: values[found[1]], each) for each in _command(order)])
+    if not bundle.exists():
+        raise UserError("The training command ended well, but wrote nothing to {bundle}.")
+    if (kind := read_origin(bundle).kind) is not order.kind:
+        raise UserError(f"The training command trained the {kind} model. Give it `--model {{model}}`.")
+    return outcome_of(gate.admit(bundle, order.now))
+
+
+def _too_little_new(tenant: Tenant, split: Split, order: Order) -> str | None:
+    """Even a requested training must not bring back a rolled-back model, by learning the same again."""
+    is_needed = order.is_requested or sound_model(tenant, order.kind).damage
+    forerunners = [
+        model.learned_before
+        for model in tenant.registry.models(order.kind)
+        if model.state is State.ROLLED_BACK or not (is_needed or model.state is State.DISCARDED)
+    ]
+    if not forerunners:
+        return None
+    new, fewest = split.new_since(max(forerunners)), max(order.settings.min_new_changes, 1)
+    return f"there are {new} new changes to learn from, and a run needs {fewest}" if new < fewest else None
+
+
+def _command(order: Order) -> Sequence[str]:
+    settings = order.settings
+    own = [sys.executable, "-P", "-m", "coralbot", "train", "{snapshot}", "--out={bundle}", "--model={model}"]
+    if order.kind is ModelKind.LABELS:
+        own += [f"--preset={settings.label_preset}"]
+        own += [f"--encoder={settings.label_encoder}"] if settings.label_encoder else []
+    return settings.command or own
+
+
+def _run(command: list[str]) -> None:
+    """Its output goes on to the worker's log. If it fails, its last line is taken for the cause."""
+    process = subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+    )
+    last = ""
+
+    def pass_on() -> None:
+        nonlocal last
+        for line in process.stdout or ():
+            last = line.strip() or last
+            print(line, end="", file=sys.stderr, flush=True)
+
+    # In a thread, since something that the command left running may hold the pipe open for ever.
+    (reader := threading.Thread(target=pass_on, daemon=True)).start()
+    status = process.wait()
+    reader.join(LAST_WORDS_SECONDS)
+    if status:
+        ended = f"The training command {how_it_ended(status)}"
+        raise UserError(f"{ended}. Its last line: {last}" if last else f"{ended}.")

@@ -1,0 +1,78 @@
+"""A snapshot: one file with a tenant's graph, and all else that training needs on another host."""
+
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+from sqlite_utils import Database
+
+from coralbot.domain import LATEST_TIME, Timestamp, UserError
+from coralbot.storage.files import whole_file
+from coralbot.storage.graph import Graph
+from coralbot.storage.graph_schema import migrations
+from coralbot.storage.registry import ModelKind
+
+FORMAT = 1
+
+Named = dict[str, dict[int, dict[str, Timestamp]]]
+"""When the bot first named each person, by the repository's key, the number and the person's key."""
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What training must know besides the graph.
+
+    `learn_before` is, for each model, where the changes that will judge it begin.
+    """
+
+    lineage: str
+    named: Named = field(default_factory=dict)
+    workflow_labels: tuple[str, ...] = ()
+    topic_labels: tuple[str, ...] = ()
+    learn_before: dict[ModelKind, Timestamp] = field(default_factory=dict)
+
+
+def write_snapshot(graph: Graph, briefing: Briefing, diffs: int, path: Path) -> None:
+    """One state of the graph, whatever is written meanwhile. Only the newest `diffs` changes keep a diff."""
+    with whole_file(path) as partial:
+        graph.db.execute("VACUUM INTO ?", (str(partial.absolute()),))
+        with closing(sqlite3.connect(partial, isolation_level=None)) as copy:
+            # What is deleted must not linger in free pages, or in a journal.
+            copy.execute("PRAGMA journal_mode = OFF")
+            copy.execute("PRAGMA secure_delete = ON")
+            copy.execute("DELETE FROM work_items")  # Their words and parents are among the edges.
+            copy.execute(
+                """UPDATE changes SET record = json_remove(record, '$.diff')
+                   WHERE record ->> 'diff' != '' AND node NOT IN
+                       (SELECT node FROM changes WHERE created_at < ? ORDER BY created_at DESC LIMIT ?)""",
+                (briefing.learn_before.get(ModelKind.LABELS, LATEST_TIME), diffs),
+            )
+            copy.execute("CREATE TABLE briefing (format INTEGER NOT NULL, record BLOB NOT NULL)")
+            copy.execute("INSERT INTO briefing VALUES (?, ?)", (FORMAT, msgspec.json.encode(briefing)))
+            copy.execute("VACUUM")
+
+
+def read_snapshot(path: Path) -> tuple[Graph, Briefing]:
+    """Writes nothing, to the file or beside it."""
+    try:
+        connection = sqlite3.connect(
+            f"{path.absolute().as_uri()}?immutable=1", uri=True, isolation_level=None
+        )
+        db = Database(connection, execute_plugins=False)
+        found, record = db.execute("SELECT * FROM briefing").fetchone()
+        if found != FORMAT or migrations.pending(db):
+            raise UserError(f"{path} is from another version of coralbot. Train and serve with one version.")
+        if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+            raise sqlite3.DatabaseError("some of its pages are damaged")
+        return Graph(db), msgspec.json.decode(record, type=Briefing)
+    except (sqlite3.Error, msgspec.DecodeError) as error:
+        raise UserError(f"{path} is not a whole file from `coralbot snapshot`: {error}.") from error
+
+
+def is_snapshot(path: Path) -> bool:
+    try:
+        return bool(read_snapshot(path))
+    except UserError:
+        return False

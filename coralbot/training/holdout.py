@@ -1,0 +1,102 @@
+"""Parting the changes that a candidate learns from and those that judge it. Importing this needs no torch."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from coralbot.domain import DAY, LATEST_TIME, Change, Timestamp
+from coralbot.domain.requests import Request
+from coralbot.storage.graph import Graph
+from coralbot.storage.graph_arrays import newest_event
+from coralbot.storage.registry import ModelKind
+from coralbot.storage.snapshots import Briefing
+from coralbot.training.labels.lessons import Source, requests_from
+from coralbot.training.labels.workflow import Overrides, workflow_labels
+from coralbot.training.prompts import Prompts
+
+MOST_CHANGES = 10_000
+FEWEST_JUDGES = 30
+MOST_JUDGES = 200
+# More judges give a surer verdict, but the live model is older by as much.
+JUDGED_PERIOD = 30 * DAY
+JUDGED_SHARE = 0.15
+# As the fits need. They cannot be asked without importing torch.
+FEWEST_LESSONS = {ModelKind.REVIEWERS: 50, ModelKind.LABELS: 100}
+_LESSONS = {ModelKind.REVIEWERS: "changes reviewed with no prompt", ModelKind.LABELS: "changes"}
+
+
+@dataclass(frozen=True)
+class Split:
+    """`earlier` is when each change before the cut was opened. Only `lessons` of them can be learned from."""
+
+    kind: ModelKind
+    learn_before: Timestamp
+    earlier: list[Timestamp]
+    lessons: int
+    judges: int
+
+    @property
+    def lack(self) -> str | None:
+        """Why a training would be in vain."""
+        if self.lessons < (fewest := FEWEST_LESSONS[self.kind]):
+            return (
+                f"training needs {fewest} {_LESSONS[self.kind]} and {FEWEST_JUDGES} newer ones to judge it, "
+                f"and there are {self.lessons} and {self.judges}"
+            )
+        if self.judges < FEWEST_JUDGES:
+            return (
+                f"a verdict needs {FEWEST_JUDGES} changes newer than the live model, "
+                f"with an outcome that the bot did not prompt, and there are {self.judges}"
+            )
+        return None
+
+    def new_since(self, since: Timestamp) -> int:
+        return len(self.earlier) - bisect_left(self.earlier, since)
+
+
+def recent_changes(graph: Graph, before: Timestamp = LATEST_TIME, most: int = MOST_CHANGES) -> list[Change]:
+    """People's, oldest first, without any whose date is a mistake."""
+    changes = graph.changes(min(before, newest_event(graph) + 1), most)
+    return [change for change in changes if not change.is_by_bot]
+
+
+def label_requests(source: Source, briefing: Briefing, before: Timestamp = LATEST_TIME) -> list[Request]:
+    """Those opened before the time, with the answers that were known by then."""
+    opened = [each for each in source if each.created_at < before]
+    return requests_from(opened, before, left_out_labels(opened, briefing, before))
+
+
+def left_out_labels(source: Source, briefing: Briefing, before: Timestamp) -> frozenset[str]:
+    return workflow_labels(source, before, Overrides(briefing.workflow_labels, briefing.topic_labels))
+
+
+def reviewer_split(changes: Sequence[Change], prompts: Prompts, live_before: Timestamp) -> Split:
+    """`live_before` is where the live model's knowledge ends. No judge is older than that."""
+    reviewed = [change for change in changes if change.reviewers]
+    times = [change.created_at for change in reviewed]
+    panel = [change.created_at for change in reviewed if prompts.own_accord(change)]
+    cut = max(_first_judge(times, [panel]), live_before)
+    lessons = sum(prompts.is_unprompted(each) and min(each.reviewers.values()) < cut for each in reviewed)
+    earlier = times[: bisect_left(times, cut)]
+    return Split(ModelKind.REVIEWERS, cut, earlier, lessons, len(panel) - bisect_left(panel, cut))
+
+
+def label_split(requests: Sequence[Request], live_before: Timestamp) -> Split:
+    times, newer = [request.created_at for request in requests], requests[len(requests) // 2 :]
+    panels = [
+        [request.created_at for request in newer if not request.bot_tags],
+        [request.created_at for request in newer if request.necessary is not None],
+    ]
+    cut = max(_first_judge(times, panels), live_before)
+    earlier = times[: bisect_left(times, cut)]
+    judges = max(len(panel) - bisect_left(panel, cut) for panel in panels)
+    return Split(ModelKind.LABELS, cut, earlier, len(earlier), judges)
+
+
+def _first_judge(times: Sequence[Timestamp], panels: Sequence[Sequence[Timestamp]]) -> Timestamp:
+    """Each panel holds the changes that can judge one answer. The cut goes back until each has enough."""
+    if not times:
+        return 0
+    lately = len(times) - bisect_left(times, times[-1] - JUDGED_PERIOD)
+    usual = max(1, min(lately, round(JUDGED_SHARE * len(times)), MOST_JUDGES))
+    return min([times[-usual], *(panel[-FEWEST_JUDGES] for panel in panels if len(panel) >= FEWEST_JUDGES)])
