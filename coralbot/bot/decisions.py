@@ -1,70 +1,54 @@
-"""Whether to comment, and with what: values in, a plan out."""
+"""Whether to comment, with what, and whose review to request: values in, a plan out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from coralbot.bot.messages import (
-    MARKER,
-    as_code,
+from coralbot.bot.facts import Facts
+from coralbot.bot.messages.comment import (
     effort_shown,
-    percents_shown,
+    remarks_on,
+    remarks_shown,
     suggestions_comment,
     tags_shown,
 )
+from coralbot.bot.messages.text import as_code
+from coralbot.bot.naming.candidates import Lineup
 from coralbot.config import LabelSettings
-from coralbot.domain import Intent, Nominee, Note, Plan, PullRequest, Quiet
+from coralbot.config.reviewers import Mode
+from coralbot.domain import Nominee, Plan, Quiet
 from coralbot.domain.requests import Forecast
 
 # Probabilities move a little with every review in the tenant. Less than this is not worth an edit.
 NOTABLE_PERCENT_POINTS = 10
 
 
-@dataclass(frozen=True)
-class Facts:
-    pull: PullRequest
-    intent: Intent
-    posted_id: int | None
-
-    @property
-    def comment(self) -> Note | None:
-        """The bot's comment. Anyone can paste the marker, so the author must match too."""
-        notes = self.pull.notes
-        stored = (note for note in notes if note.id == self.posted_id)
-        marked = (note for note in notes if note.is_ours and MARKER in note.body)
-        return next(stored, None) or next(marked, None)
-
-
-def reason_for_quiet(facts: Facts) -> Quiet | None:
-    """The rules that hold whoever would be named, so that ranking can be skipped."""
-    change = facts.pull.change
-    if facts.intent is Intent.RECORD:
-        return Quiet.NOT_ASKED
-    if change.closed_at is not None:
-        return Quiet.CLOSED
-    if change.is_draft:
-        return Quiet.DRAFT
-    if change.is_by_bot:
-        return Quiet.BY_BOT
-    if facts.comment is None and facts.posted_id is not None:
-        return Quiet.DELETED
-    if facts.comment is None and facts.intent is Intent.REFRESH and change.reviewers:
-        return Quiet.UNDER_REVIEW
-    return None
-
-
-def decide(facts: Facts, nominees: Sequence[Nominee], forecast: Forecast, settings: LabelSettings) -> Plan:
-    if quiet := reason_for_quiet(facts):
-        return Plan(quiet=quiet)
-    least = min(settings.show_threshold, settings.tag_threshold)
+def decide(facts: Facts, lineup: Lineup, forecast: Forecast, ever_named: set[str]) -> Plan:
+    """For a pull request on which no rule keeps the bot quiet."""
+    policy, old = facts.policy, facts.comment
+    least = min(policy.labels.show_threshold, policy.labels.tag_threshold)
     shown = replace(forecast, tags=tuple(tag for tag in forecast.tags if tag[1] >= least))
-    comment = suggestions_comment(nominees, shown)
-    if facts.comment is None:
-        return Plan(comment) if nominees or _is_confident(shown, settings) else Plan(quiet=Quiet.NOBODY)
-    if not nominees and shown == Forecast():
-        return Plan(quiet=Quiet.NOBODY)
-    if _name_the_same(facts.comment.body, comment) and not _is_news(forecast, facts.comment.body, least):
-        return Plan(quiet=Quiet.UNCHANGED)
-    return Plan(comment, replaces=facts.comment.id)
+    remarks = remarks_on(lineup.owners, facts.pull.is_partial)
+    # Forges may notify again of a mention that an edit keeps, so each person is mentioned once.
+    pinged = [each for each in lineup.nominees if policy.reviewers.pings and each.key not in ever_named]
+    comment = suggestions_comment(lineup.nominees, shown, remarks, pinged, policy.commands.enabled)
+    if old is None:
+        is_worth_it = lineup.nominees or _is_confident(shown, policy.labels)
+        return Plan(comment) if is_worth_it else Plan(quiet=lineup.why_empty)
+    has_news = (
+        _names_are_news(facts, lineup)
+        or remarks != remarks_shown(old.body)
+        or _forecast_is_news(forecast, old.body, least)
+    )
+    if has_news and comment.split() != old.body.split():
+        return Plan(comment, replaces=old.id)
+    return Plan(quiet=Quiet.UNCHANGED)
+
+
+def unasked_requests(facts: Facts, lineup: Lineup) -> list[Nominee]:
+    """Request mode asks once. After that, the list of reviewers is people's to change."""
+    if facts.policy.mode is not Mode.REQUEST or facts.thread.has_requested or not facts.is_starting:
+        return []
+    room = max(facts.policy.reviewers.count - len(facts.engaged), 0)
+    return [nominee for nominee in lineup.nominees if nominee.key not in facts.engaged][:room]
 
 
 def _is_confident(forecast: Forecast, settings: LabelSettings) -> bool:
@@ -73,12 +57,20 @@ def _is_confident(forecast: Forecast, settings: LabelSettings) -> bool:
     return is_in_depth or any(chance >= settings.tag_threshold for _, chance in forecast.tags)
 
 
-def _name_the_same(old_comment: str, new_comment: str) -> bool:
-    old, new = percents_shown(old_comment), percents_shown(new_comment)
-    return old.keys() == new.keys() and not any(_is_notable(old[url], new[url]) for url in new)
+def _names_are_news(facts: Facts, lineup: Lineup) -> bool:
+    """That a named person was then requested, or reviewed, is no news."""
+    showing = facts.thread.showing
+    old = {each.key: each.probability for each in showing.listed if each.key not in facts.engaged}
+    new = {each.key: each.probability for each in lineup.nominees if each.key not in facts.engaged}
+    if old.keys() != new.keys():
+        return True
+    # A review of this very change moves everyone's figure.
+    if showing.basis == facts.basis or facts.pull.change.reviewers:
+        return False
+    return any(_is_notable(100 * (old[key] or 0), 100 * (new[key] or 0)) for key in new)
 
 
-def _is_news(forecast: Forecast, comment: str, least: float) -> bool:
+def _forecast_is_news(forecast: Forecast, comment: str, least: float) -> bool:
     """A tag that drifts across the threshold is no news, and neither is a model that has fallen silent."""
     shown, effort = tags_shown(comment), effort_shown(comment)
     for name, chance in forecast.tags:

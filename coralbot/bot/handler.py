@@ -1,45 +1,73 @@
 """One event, start to end: fetch, update the graph, decide, apply. Every step is safe to repeat."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Sequence
 
-from coralbot.bot.decisions import Facts, decide, reason_for_quiet
+from coralbot.bot.commands.rules import Order, orders_in
+from coralbot.bot.commands.running import Commands
+from coralbot.bot.conversation import Conversation
+from coralbot.bot.facts import engaged_in, reason_for_quiet
 from coralbot.bot.labelling import Labelling
+from coralbot.bot.lookups import Lookups
+from coralbot.bot.naming.search import Sources
+from coralbot.bot.policies import InForce, Policies
+from coralbot.bot.visit import Visit
 from coralbot.config import Settings
-from coralbot.domain import Event, Nominee, Plan, PullRequest, Repo, SubjectKind, Timestamp
-from coralbot.domain.balance import RECENT, balance
-from coralbot.domain.requests import Forecast
-from coralbot.forges.protocol import Forge
+from coralbot.config.reviewers import Mode
+from coralbot.domain import Event, Intent, PullRequest, Quiet, Repo, SubjectKind, Timestamp
+from coralbot.domain.records import Decision
+from coralbot.forges.protocol import Forge, ForgeError
 from coralbot.models.reviewers.recommender import Recommender
 from coralbot.storage.instance import Instance
+from coralbot.storage.instance_schema import PullKey
+from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import Tenant
-
-MAX_NAMES = 3
-# Each candidate costs one request to the forge.
-MAX_CANDIDATES = 15
 
 
 class Handler:
     """Handles one tenant's events."""
 
     def __init__(self, tenant: Tenant, forge: Forge, instance: Instance, settings: Settings) -> None:
-        self._tenant = tenant.name
+        self._tenant = tenant
         self._graph = tenant.graph
-        self._recommender = Recommender(tenant)
-        self._labelling = Labelling(tenant, forge, instance, settings.labels)
         self._forge = forge
-        self._comments = instance.comments
-        self._named = instance.named
-        self._settings = settings
+        self._instance = instance
+        self._lookups = lookups = Lookups(forge)
+        self._policies = Policies(tenant.name, forge, lookups, instance.settings_files, settings.policy)
+        self._commands = Commands(instance, lookups)
+        self._sources = Sources(tenant.graph, Recommender(tenant), lookups, instance)
+        self._labelling = Labelling(tenant, forge, instance)
+        self._repos_seen: set[str] = set()
 
     def handle(self, event: Event, now: Timestamp, may_forecast: bool = True) -> str:
         """Returns what was done, for the log."""
+        self._lookups.now = now
         if event.kind is SubjectKind.WORK_ITEM:
             return self._refresh_work_item(event.subject.lower())
-        return self._pull_request_changed(event, now, may_forecast)
+        pull = self._forge.pull_request(event.repo, event.number)
+        key = PullKey.of(self._tenant.name, pull.change)
+        orders = orders_in(pull.notes, self._instance.handled_notes.ids(key), now)
+        self._commands.store_preferences(orders)
+        self._record(key, pull, now)
+
+        intent = max(event.intent, self._intent_of_preferences(key, pull, now))
+        if intent is Intent.RECORD and not orders:
+            return _summary(self._only_watch(key, pull, now))
+        settings = self._policies.in_force(pull.change.repo)
+        talk = Conversation(self._forge, self._instance, key, pull, settings.policy.mode is Mode.SHADOW, now)
+        self._describe(talk.decision, settings)
+        try:
+            self._act(Visit(talk, settings, intent, self._sources, self._labelling, may_forecast), orders)
+        except ForgeError as error:
+            talk.decision.failure = str(error)
+            raise
+        finally:
+            self._instance.decisions.put(key, talk.decision)
+        return _summary(talk.decision)
 
     def forget(self, repo: Repo | None) -> None:
         """Drop what is cached of one repository, or of all."""
+        self._lookups.forget(repo)
+        self._repos_seen.clear()
 
     def _refresh_work_item(self, key: str) -> str:
         if not self._graph.has_work_item(key):
@@ -47,44 +75,51 @@ class Handler:
         self._graph.put_work_items(self._forge.work_items(key))
         return "recorded"
 
-    def _pull_request_changed(self, event: Event, now: Timestamp, may_forecast: bool) -> str:
-        pull = self._forge.pull_request(event.repo, event.number)
+    def _record(self, key: PullKey, pull: PullRequest, now: Timestamp) -> None:
+        if key.repo not in self._repos_seen:
+            self._instance.move_repo(pull.change.repo, key.tenant)
+            self._repos_seen.add(key.repo)
         self._graph.put_changes([pull.change])
+        self._instance.open_reviews.put(key, engaged_in(pull) if pull.change.closed_at is None else (), now)
+        self._instance.added_labels.follow(key, pull.label_edits)
         for link in pull.change.work_items:
             self._refresh_work_item(link.key)
 
-        facts = Facts(pull, event.intent, self._comments.get(pull.change))
-        if facts.comment and facts.comment.id != facts.posted_id:
-            # An earlier attempt posted it, and died or lost the reply.
-            self._comments.put(pull.change, facts.comment.id)
-        is_due = may_forecast and not reason_for_quiet(facts)
-        forecast = self._labelling.forecast(pull.change, now) if is_due else Forecast()
-        outcome = self._comment(facts, self._labelling.showable(forecast, pull.change.repo), now)
-        added = self._labelling.update(facts, forecast, now)
-        return f"{outcome}; added {', '.join(added)}" if added else outcome
+    def _intent_of_preferences(self, key: PullKey, pull: PullRequest, now: Timestamp) -> Intent:
+        """Someone who is named here and then bows out should not have to wait for a push."""
+        engaged = engaged_in(pull)
+        listed = self._instance.threads.get(key, is_shadow=False).showing.listed
+        wishes = (self._instance.preferences.get(each.key) for each in listed if each.key not in engaged)
+        has_left = any(each.is_opted_out or each.is_away(now) for each in wishes)
+        return Intent.REFRESH if has_left and pull.change.closed_at is None else Intent.RECORD
 
-    def _comment(self, facts: Facts, forecast: Forecast, now: Timestamp) -> str:
-        pull = facts.pull
-        nominees = {} if reason_for_quiet(facts) else dict(islice(self._nominees(pull, now), MAX_NAMES))
-        if nominees:
-            self._named.put(self._tenant, pull.change, list(nominees), now)
-        return self._apply(pull, decide(facts, list(nominees.values()), forecast, self._settings.labels))
+    def _only_watch(self, key: PullKey, pull: PullRequest, now: Timestamp) -> Decision:
+        """Most events are of this kind. They read no settings, and push no decision off the record."""
+        decision = Conversation(self._forge, self._instance, key, pull, False, now).decision
+        decision.quiet = Quiet.NOT_ASKED
+        if decision.comment or not self._instance.decisions.about(key.repo, key.number):
+            self._instance.decisions.put(key, decision)
+        return decision
 
-    def _nominees(self, pull: PullRequest, now: Timestamp) -> Iterator[tuple[str, Nominee]]:
-        """Best first, each with the key by which the graph knows them."""
-        ranked = self._recommender.suggest(pull.change, now, MAX_CANDIDATES)
-        times_named = self._named.elsewhere(self._tenant, pull.change, since=now - RECENT)
-        for suggestion in balance(ranked, times_named, self._settings.reviewers.load_balancing):
-            account = self._forge.account(pull.change.repo, suggestion.person)
-            # Imported history may not have known that this login is a bot's, or the author's.
-            if account and account.access and pull.change.is_peer(account.person):
-                yield suggestion.person.key, Nominee(account, suggestion.probability, suggestion.reason)
+    def _describe(self, decision: Decision, settings: InForce) -> None:
+        decision.settings, decision.settings_source = settings.policy.model_dump(mode="json"), settings.source
+        decision.settings_problem = str(settings.fault) if settings.fault else None
+        reviewers, labels = (
+            self._tenant.live_bundle(kind) for kind in (ModelKind.REVIEWERS, ModelKind.LABELS)
+        )
+        decision.model = reviewers.name if reviewers else "the default weights"
+        decision.label_model = labels.name if labels else None
 
-    def _apply(self, pull: PullRequest, plan: Plan) -> str:
-        if plan.comment is None:
-            return f"recorded; wrote no comment, as {plan.quiet}"
-        if plan.replaces is not None:
-            self._forge.edit_comment(pull, plan.replaces, plan.comment)
-            return "recorded; edited the comment"
-        self._comments.put(pull.change, self._forge.post_comment(pull, plan.comment))
-        return "recorded; posted a comment"
+    def _act(self, visit: Visit, orders: Sequence[Order]) -> None:
+        is_asked = self._commands.run(orders, visit)
+        quiet = reason_for_quiet(visit.facts(is_asked=False))
+        if quiet is not Quiet.NOT_ASKED:
+            visit.act_unasked()
+        if is_asked or quiet in (None, Quiet.BAD_SETTINGS):
+            self._policies.report(visit.settings, visit.conversation)
+
+
+def _summary(decision: Decision) -> str:
+    done = [f"command {run.name}: {run.outcome}" for run in decision.commands] + decision.actions
+    quiet = [f"wrote no comment, as {decision.quiet}"] if decision.quiet and not decision.comment else []
+    return "; ".join(["recorded", *quiet, *done])

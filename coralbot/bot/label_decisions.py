@@ -1,16 +1,13 @@
-"""Which labels to add, and which to learn from: values in, values out."""
+"""Which labels to add: values in, values out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from coralbot.bot.decisions import Facts, reason_for_quiet
+from coralbot.bot.facts import Facts, reason_for_quiet
 from coralbot.config import LabelSettings
-from coralbot.domain import DAY, Intent, Label, LabelEdit, Plan, Timestamp
+from coralbot.domain import LabelEdit, Plan
 from coralbot.domain.requests import Forecast
 from coralbot.models.labels.answers import is_same_label
-
-# Pushes and edits reach pull requests of any age, from before the bot was installed too.
-NEW_FOR = 7 * DAY
 
 
 @dataclass(frozen=True)
@@ -22,11 +19,10 @@ class LabelFacts:
     has_had_in_depth: bool
 
 
-def wanted_labels(facts: Facts, forecast: Forecast, settings: LabelSettings, now: Timestamp) -> list[str]:
+def wanted_labels(facts: Facts, forecast: Forecast) -> list[str]:
     """What the forecast and the settings call for. While this is empty, nothing more need be fetched."""
-    change = facts.pull.change
-    is_new = now - change.created_at < NEW_FOR and not change.reviewers
-    if reason_for_quiet(facts) or not (facts.intent is Intent.SUGGEST or is_new):
+    change, settings = facts.pull.change, facts.policy.labels
+    if reason_for_quiet(facts) or not facts.is_starting:
         return []
     present = {label.name.casefold() for label in change.labels}
     wanted = [
@@ -56,14 +52,4 @@ def decide_labels(wanted: Sequence[str], facts: LabelFacts, settings: LabelSetti
     return Plan(
         labels=tuple(spellings[name] for name in untouched if name in spellings),
         new_label=settings.in_depth_label if is_missing else None,
-    )
-
-
-def attributed(labels: Sequence[Label], edits: Sequence[LabelEdit]) -> tuple[Label, ...]:
-    """Each label with who last applied it. One with no such record may be the bot's, so it is left out."""
-    latest = {edit.name.casefold(): edit for edit in edits}
-    return tuple(
-        Label(label.name, edit.at, edit.user)
-        for label in labels
-        if (edit := latest.get(label.name.casefold())) and edit.user and not edit.is_removal
     )

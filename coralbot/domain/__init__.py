@@ -2,7 +2,7 @@
 
 from coralbot.domain.errors import UserError
 from coralbot.domain.events import Delivery, Event, ForgeKind, Intent, SubjectKind
-from coralbot.domain.plans import Nominee, Plan, Quiet
+from coralbot.domain.plans import Exclusion, Nominee, Plan, Quiet
 from coralbot.domain.pulls import Access, Account, LabelEdit, Note, PullRequest
 from coralbot.domain.values import (
     DAY,
@@ -27,6 +27,7 @@ __all__ = [
     "Comment",
     "Delivery",
     "Event",
+    "Exclusion",
     "ForgeKind",
     "Intent",
     "Label",

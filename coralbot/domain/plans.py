@@ -1,4 +1,4 @@
-"""What the bot resolves to do."""
+"""What the bot resolves to do, and why it may do nothing."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,24 +8,74 @@ from coralbot.domain.pulls import Account
 
 @dataclass(frozen=True, slots=True)
 class Nominee:
-    """A suggested reviewer whose account has been checked. `reason` is plain text."""
+    """A suggested reviewer whose account has been checked. `reason` is plain text.
+
+    One whom history does not suggest has no probability. `graph_key` is the key by which the graph knows
+    them, which in imported history is not their account's.
+    """
 
     account: Account
-    probability: float
+    probability: float | None
     reason: str
+    graph_key: str = ""
+
+    @property
+    def key(self) -> str:
+        return self.account.person.key
+
+
+class Exclusion(StrEnum):
+    """Why a candidate is not named. This wording is for the operator, never for the public."""
+
+    AUTHOR = "is the author"
+    BOT = "is a bot"
+    GONE = "has no account on this forge"
+    INACTIVE = "has a blocked or deactivated account"
+    NO_ACCESS = "cannot read the repository"
+    CANNOT_APPROVE = "is a code owner without write access"
+    REVIEWED = "has already reviewed"
+    REQUESTED = "is already requested"
+    WITHDRAWN = "declined or was removed as a reviewer"
+    PASSED = "was passed over by the command next"
+    OUTSIDE_POOL = "is outside the pool for these paths"
+    OPTED_OUT = "opted out"
+    AWAY = "is away"
+    AT_LIMIT = "is at their limit of open reviews"
+    BUSY = "has a busy status"
+    NEVER_REVIEWS = "is often active, but never reviews"
+    DUPLICATE = "is another record of a candidate"
+    UNCHECKED = "was not checked, as too many others had been"
 
 
 class Quiet(StrEnum):
     """Why the bot writes nothing."""
 
     NOT_ASKED = "the event calls for no suggestions"
+    LOCKED = "it is locked or its repository is archived"
     CLOSED = "it is closed"
+    BAD_SETTINGS = "the repository's settings file is invalid, and no valid one is known"
+    COMMAND_MODE = "the mode is command, and nobody asked"
     DRAFT = "it is a draft"
     BY_BOT = "a bot opened it"
+    IGNORED_AUTHOR = "its author is ignored"
+    IGNORED_TITLE = "its title is ignored"
     DELETED = "the comment was deleted"
     UNDER_REVIEW = "its review has begun"
+    OLD = "it is an old pull request that the bot never spoke on"
+    NO_FILES = "it changes no files"
+    IGNORED_PATHS = "all of its paths are ignored"
+    TOO_MANY_FILES = "it changes too many files"
+    CAPPED = "the bot has written too often on it"
+    SWITCHED_OFF = "suggesting reviewers is switched off"
+    ENOUGH = "it has enough reviewers"
     NOBODY = "there is nobody to name"
+    UNSURE = "no candidate is likely enough"
     UNCHANGED = "the comment still holds"
+
+    @property
+    def is_abstention(self) -> bool:
+        """Whether names were due, and the bot had none that it would stand by."""
+        return self in (Quiet.TOO_MANY_FILES, Quiet.NOBODY, Quiet.UNSURE)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,80 +1,67 @@
-"""coralbot.db, which all tenants share: what the bot has said."""
+"""coralbot.db, which all tenants share: what people have asked of the bot, and what it has said."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from sqlite_utils import Database, Migrations
+from sqlite_utils import Database
 
 from coralbot.domain import Repo
 from coralbot.storage.database import open_database, transaction
-from coralbot.storage.labelling import ForecastFailures, OwnLabels
-from coralbot.storage.named import NamedPeople
-from coralbot.storage.posted import PostedComments
+from coralbot.storage.decisions import Decisions, HandledNotes
+from coralbot.storage.instance_schema import REPO_TABLES, migrations
+from coralbot.storage.labelling import AddedLabels, ForecastFailures, OwnLabels
+from coralbot.storage.named import Abstentions, NamedPeople
+from coralbot.storage.people import OpenReviews, PeoplesPreferences
+from coralbot.storage.settings_files import SettingsFiles
 from coralbot.storage.tenants import DataFolder
-
-migrations = Migrations("instance")
-
-
-@migrations()
-def create_tables(db: Database) -> None:
-    db.execute("""
-        CREATE TABLE posted_comments (
-            repo TEXT NOT NULL,
-            number INTEGER NOT NULL,
-            comment_id INTEGER NOT NULL,
-            PRIMARY KEY (repo, number)
-        )""")
-    db.execute("""
-        CREATE TABLE named (  -- who is in the bot's comment on each pull request, and since when
-            tenant TEXT NOT NULL,
-            repo TEXT NOT NULL,
-            number INTEGER NOT NULL,
-            person TEXT NOT NULL,
-            at INTEGER NOT NULL,
-            PRIMARY KEY (repo, number, person)
-        )""")
-    db.execute("CREATE INDEX named_by_time ON named (tenant, at)")
-    db.execute("CREATE TABLE own_labels (repo TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (repo, name))")
-    db.execute("CREATE TABLE forecast_failures (tenant TEXT PRIMARY KEY, cause TEXT NOT NULL)")
+from coralbot.storage.threads import Threads
 
 
-@dataclass(frozen=True)
 class Instance:
     """One connection, for one thread."""
 
-    db: Database
-    comments: PostedComments
-    named: NamedPeople
-    own_labels: OwnLabels
-    forecast_failures: ForecastFailures
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self.threads = Threads(db)
+        self.named = NamedPeople(db)
+        self.abstentions = Abstentions(db)
+        self.decisions = Decisions(db)
+        self.handled_notes = HandledNotes(db)
+        self.preferences = PeoplesPreferences(db)
+        self.open_reviews = OpenReviews(db)
+        self.settings_files = SettingsFiles(db)
+        self.own_labels = OwnLabels(db)
+        self.added_labels = AddedLabels(db)
+        self.forecast_failures = ForecastFailures(db)
 
     @classmethod
     def open(cls, data: DataFolder) -> Self:
         data.create()
-        return cls._at(_path(data))
+        return cls(open_database(_path(data), migrations))
 
     @classmethod
     def inspect(cls, data: DataFolder) -> Self:
         """Creates nothing: where the bot has never run, the instance is empty."""
-        return cls._at(_path(data) if _path(data).exists() else None)
-
-    @classmethod
-    def _at(cls, path: Path | None) -> Self:
-        db = open_database(path, migrations)
-        return cls(db, PostedComments(db), NamedPeople(db), OwnLabels(db), ForecastFailures(db))
+        return cls(open_database(_path(data) if _path(data).exists() else None, migrations))
 
     def forget_repo(self, repo: Repo) -> None:
-        with transaction(self.db):
-            for table in ("posted_comments", "named", "own_labels"):
-                self.db.execute(f"DELETE FROM {table} WHERE repo = ?", [repo.key])
+        """People's own preferences stay, here and in `forget_tenant`."""
+        self._delete(REPO_TABLES, "repo", repo.key)
 
     def forget_tenant(self, name: str) -> None:
-        with transaction(self.db):
-            for table in ("posted_comments", "own_labels", "named"):
-                sql = f"DELETE FROM {table} WHERE repo IN (SELECT repo FROM named WHERE tenant = ?)"
-                self.db.execute(sql, [name])
-            self.db.execute("DELETE FROM forecast_failures WHERE tenant = ?", [name])
+        self._delete((*REPO_TABLES, "forecast_failures"), "tenant", name)
+
+    def move_repo(self, repo: Repo, tenant: str) -> None:
+        """After a transfer, so that the rows outlive the former tenant."""
+        with transaction(self._db):
+            for table in REPO_TABLES:
+                sql = f"UPDATE {table} SET tenant = ?1 WHERE repo = ?2 AND tenant != ?1"
+                self._db.execute(sql, [tenant, repo.key])
+
+    def _delete(self, tables: tuple[str, ...], column: str, value: str) -> None:
+        with transaction(self._db):
+            for table in tables:
+                self._db.execute(f"DELETE FROM {table} WHERE {column} = ?", [value])
 
 
 def _path(data: DataFolder) -> Path:

@@ -1,27 +1,90 @@
-"""Whom the bot has named, so that it can spread the load."""
+"""The lasting record of whom the bot named, and of where it would name nobody."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from sqlite_utils import Database
 
-from coralbot.domain import Change, Timestamp
+from coralbot.domain import Quiet, Timestamp
+from coralbot.domain.records import Listed
 from coralbot.storage.database import transaction
+from coralbot.storage.instance_schema import PullKey
+
+
+class Naming(NamedTuple):
+    """`at` and `probability` are those of the first time. A shadow naming was seen by nobody."""
+
+    repo: str
+    number: int
+    is_shadow: bool
+    person: str
+    at: Timestamp
+    probability: float | None
+    requested_at: Timestamp | None
+
+
+class Abstention(NamedTuple):
+    """`reason` is the name of a `Quiet`."""
+
+    repo: str
+    number: int
+    is_shadow: bool
+    reason: str
+    at: Timestamp
 
 
 class NamedPeople:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def put(self, tenant: str, change: Change, keys: list[str], now: Timestamp) -> None:
-        """Those who stay in the comment keep the time at which they were first named."""
-        pull = [change.repo.key, change.number]
+    def put(self, pull: PullKey, is_shadow: bool, listed: Iterable[Listed], now: Timestamp) -> None:
+        """These are in the comment now. Those who have left it stay on record."""
+        rows = [(*pull, is_shadow, each.key, each.graph_key, now, each.probability) for each in listed]
         with transaction(self._db):
-            since = dict(
-                self._db.execute("DELETE FROM named WHERE repo = ? AND number = ? RETURNING person, at", pull)
+            sql = "UPDATE named SET is_listed = 0 WHERE repo = ? AND number = ? AND is_shadow = ?"
+            self._db.execute(sql, [pull.repo, pull.number, is_shadow])
+            self._db.conn.executemany(
+                """INSERT INTO named VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1, NULL)
+                   ON CONFLICT DO UPDATE SET is_listed = 1""",
+                rows,
             )
-            rows = [(tenant, *pull, key, since.get(key, now)) for key in keys]
-            self._db.conn.executemany("INSERT INTO named VALUES (?, ?, ?, ?, ?)", rows)
 
-    def elsewhere(self, tenant: str, change: Change, since: Timestamp) -> dict[str, int]:
-        """By `Person.key`, on how many other pull requests they were named."""
-        sql = """SELECT person, count(*) FROM named
-                 WHERE tenant = ? AND at >= ? AND (repo, number) != (?, ?) GROUP BY person"""
-        return dict(self._db.execute(sql, [tenant, since, change.repo.key, change.number]))
+    def put_requested(self, pull: PullKey, is_shadow: bool, keys: Iterable[str], now: Timestamp) -> None:
+        sql = """UPDATE named SET requested_at = coalesce(requested_at, ?)
+                 WHERE repo = ? AND number = ? AND is_shadow = ? AND person = ?"""
+        with transaction(self._db):
+            self._db.conn.executemany(sql, [(now, pull.repo, pull.number, is_shadow, key) for key in keys])
+
+    def ever_on(self, pull: PullKey, is_shadow: bool) -> set[str]:
+        sql = "SELECT person FROM named WHERE repo = ? AND number = ? AND is_shadow = ?"
+        return {key for (key,) in self._db.execute(sql, [pull.repo, pull.number, is_shadow])}
+
+    def elsewhere(self, pull: PullKey, is_shadow: bool, since: Timestamp) -> dict[str, int]:
+        """On how many of the tenant's other pull requests each is listed, by both of their keys."""
+        sql = """WITH lately AS (
+                     SELECT * FROM named WHERE tenant = ? AND (repo, number) != (?, ?)
+                                           AND at >= ? AND is_listed AND is_shadow <= ?)
+                 SELECT person, count(*) FROM (
+                     SELECT person, repo, number FROM lately UNION SELECT graph_key, repo, number FROM lately
+                 ) GROUP BY person"""
+        return dict(self._db.execute(sql, [*pull, since, is_shadow]))
+
+    def of_tenant(self, tenant: str) -> list[Naming]:
+        sql = f"SELECT {', '.join(Naming._fields)} FROM named WHERE tenant = ? ORDER BY at, rowid"
+        rows = self._db.execute(sql, [tenant])
+        return [Naming(repo, number, bool(is_shadow), *rest) for repo, number, is_shadow, *rest in rows]
+
+
+class Abstentions:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def put(self, pull: PullKey, is_shadow: bool, reason: Quiet, now: Timestamp) -> None:
+        sql = "INSERT OR IGNORE INTO abstentions VALUES (?, ?, ?, ?, ?, ?)"
+        with transaction(self._db):
+            self._db.execute(sql, [*pull, is_shadow, reason.name, now])
+
+    def of_tenant(self, tenant: str) -> list[Abstention]:
+        sql = f"SELECT {', '.join(Abstention._fields)} FROM abstentions WHERE tenant = ? ORDER BY at, rowid"
+        rows = self._db.execute(sql, [tenant])
+        return [Abstention(repo, number, bool(is_shadow), *rest) for repo, number, is_shadow, *rest in rows]

@@ -1,0 +1,105 @@
+"""What each command does.
+
+To add one: read it in `parsing`, list it in `rules.FOR_MEMBERS` unless it is anyone's, and give it a case
+in `answer`. A note that fails halfway is run again, so whatever it does must be safe to repeat.
+"""
+
+from dataclasses import dataclass, replace
+from typing import assert_never
+
+from coralbot.bot.commands import parsing
+from coralbot.bot.commands.rules import Order
+from coralbot.bot.facts import reason_for_quiet
+from coralbot.bot.messages import replies
+from coralbot.bot.naming.candidates import Lineup
+from coralbot.bot.visit import Visit
+from coralbot.domain import Quiet
+from coralbot.domain.records import Wishes
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`outcome` is for the operator."""
+
+    reply: str | None = None
+    outcome: str = "ran"
+    is_understood: bool = True
+
+
+def answer(command: parsing.Command, order: Order, visit: Visit) -> Answer:
+    match command:
+        case parsing.Suggest(count):
+            return _suggest(visit, replace(visit.wishes, count=count or visit.wishes.count))
+        case parsing.Next():
+            return _next(visit, order.note.id)
+        case parsing.Why(login):
+            return Answer(_why(visit, login))
+        case parsing.Assign():
+            return _assign(visit)
+        case parsing.Help():
+            return Answer(parsing.HELP)
+        case parsing.Away(wording=wording):
+            return Answer(outcome=f"stored, until the end of {wording}")
+        case parsing.OptOut() | parsing.OptIn() | parsing.Back() | parsing.Limit():
+            return Answer(outcome="stored")
+        case parsing.Unclear(hint):
+            is_repeat = visit.conversation.has_said(hint)
+            return Answer(None if is_repeat else hint, "not understood", is_understood=False)
+    assert_never(command)
+
+
+def _suggest(visit: Visit, wishes: Wishes) -> Answer:
+    return _present(visit, visit.look(visit.facts(is_asked=True), wishes), wishes)
+
+
+def _present(visit: Visit, lineup: Lineup, wishes: Wishes) -> Answer:
+    """A new comment is its own answer. An edit notifies nobody, and may be far up the page."""
+    facts = visit.facts(is_asked=True)
+    is_news = visit.show(facts, lineup, wishes)
+    if lineup.why_empty:
+        return _no_names(lineup.why_empty)
+    return Answer(replies.suggested(lineup.nominees, is_news) if facts.comment else None)
+
+
+def _next(visit: Visit, note_id: int) -> Answer:
+    wishes, facts = visit.wishes, visit.facts(is_asked=True)
+    shown = tuple(each.key for each in facts.thread.showing.listed)
+    if wishes.moved_by != note_id:
+        wishes = replace(wishes, passed=wishes.passed + shown, moved_by=note_id)
+    lineup = visit.look(facts, wishes)
+    if shown and lineup.why_empty is Quiet.NOBODY:
+        return Answer(replies.NONE_REMAIN, "ran, and found nobody else")
+    return _present(visit, lineup, wishes)
+
+
+def _assign(visit: Visit) -> Answer:
+    facts, talk = visit.facts(is_asked=True), visit.conversation
+    lineup = visit.look(facts, visit.wishes)
+    visit.show(facts, lineup, visit.wishes)
+    if lineup.why_empty:
+        return _no_names(lineup.why_empty)
+    if unasked := [nominee for nominee in lineup.nominees if nominee.key not in facts.engaged]:
+        talk.request(unasked)
+    keys = {person.key for person in talk.pull.requested}
+    requested = [nominee for nominee in lineup.nominees if nominee.key in keys]
+    return Answer(replies.assigned(requested, [nominee for nominee in unasked if nominee.key not in keys]))
+
+
+def _why(visit: Visit, login: str) -> str:
+    facts = visit.facts(is_asked=True)
+    if quiet := reason_for_quiet(facts):
+        return replies.no_names(quiet)
+    if not facts.policy.reviewers.enabled:
+        return replies.no_names(Quiet.SWITCHED_OFF)
+    candidate = visit.inquire(login)
+    if candidate.exclusion:
+        return replies.why_excluded(login, candidate.exclusion)
+    if not candidate.reason:
+        return replies.why_unknown(login)
+    nominee = candidate.as_nominee()
+    is_listed = any(each.key == nominee.key for each in facts.thread.showing.listed)
+    return replies.why_named(nominee) if is_listed else replies.why_not_picked(nominee)
+
+
+def _no_names(reason: Quiet) -> Answer:
+    return Answer(replies.no_names(reason), f"ran, and named nobody, as {reason}")

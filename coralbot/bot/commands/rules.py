@@ -1,0 +1,102 @@
+"""Which notes are obeyed, and who may give which command when: values in, values out."""
+
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from coralbot.bot.commands.parsing import (
+    Assign,
+    Away,
+    Back,
+    Command,
+    Help,
+    Limit,
+    Next,
+    OptIn,
+    OptOut,
+    Suggest,
+    Why,
+    read_commands,
+)
+from coralbot.config.reviewers import CommandSettings
+from coralbot.domain import DAY, Note, Person, Timestamp
+
+OBEYED_FOR = 3 * DAY
+
+FOR_MEMBERS = (Suggest, Next, Why, Assign, Help)
+"""For the author and those with write access. All other commands are anyone's, and cannot be switched off."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """A note that holds commands."""
+
+    note: Note
+    author: Person
+    commands: tuple[Command, ...]
+
+
+class Refusal(StrEnum):
+    NOT_ALLOWED = "refused: neither the author nor someone with write access"
+    BAD_SETTINGS = "refused: the repository's settings file is invalid"
+    SWITCHED_OFF = "refused: commands are switched off"
+    CAPPED = "refused: the bot has written too often here"
+    COOLDOWN = "refused: the same command ran just before"
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """`settings` is None where they are not known. `last_runs` is by `name_of`."""
+
+    is_member: bool
+    settings: CommandSettings | None
+    is_capped: bool
+    last_runs: Mapping[str, Timestamp]
+
+
+def orders_in(notes: Iterable[Note], handled: Container[int], now: Timestamp) -> list[Order]:
+    """Oldest first. An edited note may not be its author's words, since maintainers can edit any note."""
+    orders = []
+    for note in sorted(notes, key=lambda note: (note.at, note.id)):
+        if note.id in handled or note.is_edited or now - note.at >= OBEYED_FOR:
+            continue
+        if note.is_ours or note.author is None or note.author.is_bot:
+            continue
+        if commands := read_commands(note.body, note.at):
+            orders.append(Order(note, note.author, tuple(commands)))
+    return orders
+
+
+def name_of(command: Command) -> str:
+    return type(command).__name__
+
+
+def preference_in(command: Command) -> tuple[str, int | None] | None:
+    """The field of `Preferences` that it sets, and the value."""
+    match command:
+        case OptOut() | OptIn():
+            return "is_opted_out", isinstance(command, OptOut)
+        case Away(until):
+            return "away_until", until
+        case Back():
+            return "away_until", None
+        case Limit(most):
+            return "most_open_reviews", most
+    return None
+
+
+def refusal_of(command: Command, written_at: Timestamp, given: Circumstances) -> Refusal | None:
+    if not isinstance(command, FOR_MEMBERS):
+        return None
+    if not given.is_member:
+        return Refusal.NOT_ALLOWED
+    if given.settings is None:
+        return Refusal.BAD_SETTINGS
+    if not given.settings.enabled:
+        return Refusal.SWITCHED_OFF
+    if given.is_capped:
+        return Refusal.CAPPED
+    # By when they were written, so that two commands that waited out a downtime together both run.
+    last = given.last_runs.get(name_of(command))
+    is_too_soon = last is not None and abs(written_at - last) < given.settings.cooldown_seconds
+    return Refusal.COOLDOWN if is_too_soon else None

@@ -1,0 +1,82 @@
+"""Runs each note's commands once: act, reply, react, and only then record the note."""
+
+from collections.abc import Sequence
+
+from coralbot.bot.commands.answers import Answer, answer
+from coralbot.bot.commands.parsing import Command
+from coralbot.bot.commands.rules import Circumstances, Order, name_of, preference_in, refusal_of
+from coralbot.bot.lookups import Lookups
+from coralbot.bot.messages import replies
+from coralbot.bot.visit import Visit
+from coralbot.domain import Access
+from coralbot.domain.records import CommandRun
+from coralbot.forges.protocol import Refused
+from coralbot.storage.instance import Instance
+
+# Each costs requests to the forge. Other people's notes wait for the next event.
+MAX_AUTHORS = 20
+MAX_RUNS_KEPT = 50
+
+
+class Commands:
+    def __init__(self, instance: Instance, lookups: Lookups) -> None:
+        self._preferences = instance.preferences
+        self._handled = instance.handled_notes
+        self._lookups = lookups
+
+    def store_preferences(self, orders: Sequence[Order]) -> None:
+        """They depend on nothing else, so no failure and no setting can hold them up."""
+        for order in orders:
+            for name, value in filter(None, map(preference_in, order.commands)):
+                self._preferences.put(order.author.key, name, value, order.note)
+
+    def run(self, orders: Sequence[Order], visit: Visit) -> bool:
+        """Returns whether any came from the author or someone with write access."""
+        authors = list(dict.fromkeys(order.author.key for order in orders))[:MAX_AUTHORS]
+        due = [(order, self._is_member(order, visit)) for order in orders if order.author.key in authors]
+        for order, is_member in due:
+            self._run_note(order, is_member, visit)
+        return any(is_member for _, is_member in due)
+
+    def _is_member(self, order: Order, visit: Visit) -> bool:
+        change = visit.conversation.pull.change
+        if not change.is_peer(order.author):
+            return True
+        account = self._lookups.account(change.repo, order.author)
+        return account is not None and account.is_active and account.access is Access.WRITE
+
+    def _run_note(self, order: Order, is_member: bool, visit: Visit) -> None:
+        talk, note = visit.conversation, order.note
+        settings = visit.settings.policy.commands if visit.settings.is_known else None
+        given = Circumstances(is_member, settings, talk.is_capped, self._handled.last_runs(talk.key))
+        try:
+            answers = [_obey(command, order, given, visit) for command in order.commands]
+            if reply := "\n\n".join(dict.fromkeys(each.reply for each in answers if each.reply)):
+                talk.say_once(replies.reply_marker(note.id), reply, is_for_guest=not is_member)
+        except Refused as refusal:
+            # Left unrecorded, it would fail every event on this pull request for days.
+            answers = [Answer(outcome=f"failed: {refusal}", is_understood=False) for _ in order.commands]
+        talk.react(note, all(each.is_understood for each in answers), is_for_guest=not is_member)
+        runs = [_record(order, command, each) for command, each in zip(order.commands, answers, strict=True)]
+        self._handled.put(talk.key, note, [run.name for run in runs if run.was_run])
+        talk.decision.commands = [*talk.decision.commands, *runs][-MAX_RUNS_KEPT:]
+
+
+def _obey(command: Command, order: Order, given: Circumstances, visit: Visit) -> Answer:
+    if refusal := refusal_of(command, order.note.at, given):
+        return Answer(outcome=refusal, is_understood=False)
+    return answer(command, order, visit)
+
+
+def _record(order: Order, command: Command, given: Answer) -> CommandRun:
+    note, author = order.note, order.author
+    return CommandRun(
+        note.id,
+        author.key,
+        author.login,
+        name_of(command),
+        note.at,
+        given.outcome,
+        given.is_understood,
+        given.reply,
+    )

@@ -1,0 +1,157 @@
+"""One pull request during one event. Every write to it goes through here, and is safe to repeat.
+
+Shadow mode, a lock and the caps on writes are therefore kept in one place.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from coralbot.bot.messages import MARKER
+from coralbot.domain import Nominee, Note, Person, PullRequest, Quiet, Timestamp
+from coralbot.domain.records import Attempt, Decision, Showing
+from coralbot.forges.protocol import Forge, Refused
+from coralbot.storage.instance import Instance
+from coralbot.storage.instance_schema import PullKey
+
+MAX_WRITES = 60
+# Guests have allowances of their own, so they can neither flood a thread nor use up its members' writes.
+MAX_GUEST_REACTIONS = 20
+MAX_GUEST_REPLIES = 2
+
+
+class Conversation:
+    """`pull` and `thread` follow each write, so a later step of the same event sees the earlier ones."""
+
+    def __init__(
+        self,
+        forge: Forge,
+        instance: Instance,
+        key: PullKey,
+        pull: PullRequest,
+        is_shadow: bool,
+        now: Timestamp,
+    ) -> None:
+        self.key = key
+        self.pull = pull
+        self.is_shadow = is_shadow
+        self.now = now
+        self.thread = instance.threads.get(key, is_shadow)
+        self.decision = Decision(now, pull.url, is_shadow)
+        self._forge = forge
+        self._instance = instance
+        self._catch_up()
+
+    @property
+    def comment(self) -> Note | None:
+        """The bot's comment. Anyone can paste the marker, so the author must match too."""
+        stored = (note for note in self.pull.notes if note.id == self.thread.comment_id)
+        return None if self.is_shadow else next(stored, None) or self._marked(MARKER)
+
+    @property
+    def is_capped(self) -> bool:
+        return self.thread.writes >= MAX_WRITES
+
+    @property
+    def may_write(self) -> bool:
+        return not (self.is_shadow or self.pull.is_locked)
+
+    def remember(self, **fields: Any) -> None:
+        if (thread := replace(self.thread, **fields)) != self.thread:
+            self._instance.threads.put(self.key, self.is_shadow, thread)
+            self.thread = thread
+
+    def ever_named(self) -> set[str]:
+        return self._instance.named.ever_on(self.key, self.is_shadow)
+
+    def abstain(self, reason: Quiet) -> None:
+        self._instance.abstentions.put(self.key, self.is_shadow, reason, self.now)
+        self.remember(has_abstained=True)
+
+    def show(self, text: str, replaces: int | None, showing: Showing) -> None:
+        """Post or edit the bot's comment."""
+        attempt = Attempt(text, showing, self.now)
+        self.decision.comment = text
+        if self.may_write:
+            self.remember(attempt=attempt)
+            if replaces is None:
+                replaces = self._forge.post_comment(self.pull, text)
+                self.decision.actions.append("posted a comment")
+            else:
+                self._forge.edit_comment(self.pull, replaces, text)
+                self.decision.actions.append("edited the comment")
+            self._see(Note(replaces, text, is_ours=True))
+        else:
+            self.decision.actions.append("would have commented")
+        self._settle(attempt, replaces)
+
+    def say_once(self, marker: str, text: str, is_for_guest: bool = False) -> bool:
+        """Post a further comment, unless an earlier attempt did. Returns whether it is there."""
+        if self._marked(marker):
+            return True
+        is_spent = self.thread.guest_replies >= MAX_GUEST_REPLIES if is_for_guest else self.is_capped
+        if is_spent or not self.may_write:
+            return False
+        body = f"{marker}\n{text}"
+        self._see(Note(self._forge.post_comment(self.pull, body), body, is_ours=True))
+        self._count("guest_replies" if is_for_guest else "writes")
+        return True
+
+    def has_said(self, text: str) -> bool:
+        return any(note.is_ours and text in note.body for note in self.pull.notes)
+
+    def react(self, note: Note, is_understood: bool, is_for_guest: bool) -> None:
+        is_spent = self.thread.guest_reactions >= MAX_GUEST_REACTIONS if is_for_guest else self.is_capped
+        if self.may_write and not is_spent:
+            # The note may have been deleted since.
+            with suppress(Refused):
+                self._forge.react(self.pull, note.id, is_understood)
+            self._count("guest_reactions" if is_for_guest else "writes")
+
+    def request(self, nominees: Sequence[Nominee]) -> None:
+        """Afterwards `pull.requested` holds those whom the forge did add."""
+        added = people = [nominee.account.person for nominee in nominees]
+        self.remember(requesting=tuple(person.key for person in people))
+        if self.may_write:
+            try:
+                added = self._forge.request_reviewers(self.pull, people)
+            except Refused:
+                added = []
+            self._count("writes")
+        self.pull = replace(self.pull, requested=(*self.pull.requested, *added))
+        verb = "requested" if self.may_write else "would have requested"
+        self.decision.actions.append(f"{verb} {len(added)} of {len(people)} reviewers")
+        self._settle_requests(added)
+
+    def _catch_up(self) -> None:
+        """An earlier attempt may have written, and then died or lost the reply."""
+        comment, attempt = self.comment, self.thread.attempt
+        if comment and attempt and comment.body.split() == attempt.text.split():
+            self.decision.comment = attempt.text
+            self.decision.actions.append("found the comment that an earlier attempt wrote")
+            self._settle(attempt, comment.id)
+        elif comment:
+            self.remember(comment_id=comment.id, attempt=None)
+        asked = (*self.pull.requested, *self.pull.withdrawn, *self.pull.change.reviewers)
+        if added := [person for person in asked if person.key in self.thread.requesting]:
+            self._settle_requests(added)
+
+    def _settle(self, attempt: Attempt, comment_id: int | None) -> None:
+        self._instance.named.put(self.key, self.is_shadow, attempt.showing.listed, attempt.at)
+        writes = self.thread.writes + (not self.is_shadow)
+        self.remember(comment_id=comment_id, showing=attempt.showing, attempt=None, writes=writes)
+
+    def _settle_requests(self, added: Sequence[Person]) -> None:
+        self._instance.named.put_requested(self.key, self.is_shadow, [each.key for each in added], self.now)
+        self.remember(requesting=(), has_requested=True)
+
+    def _marked(self, marker: str) -> Note | None:
+        return next((note for note in self.pull.notes if note.is_ours and note.body.startswith(marker)), None)
+
+    def _see(self, note: Note) -> None:
+        others = (each for each in self.pull.notes if each.id != note.id)
+        self.pull = replace(self.pull, notes=(*others, note))
+
+    def _count(self, counter: str) -> None:
+        self.remember(**{counter: getattr(self.thread, counter) + 1})

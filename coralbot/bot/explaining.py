@@ -1,0 +1,155 @@
+"""What happened on one pull request, from the data folder alone."""
+
+import re
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from coralbot.bot.messages.text import as_percent, one_line
+from coralbot.domain import Repo, SubjectKind, UserError
+from coralbot.domain.records import Considered, Decision
+from coralbot.storage.instance import Instance
+from coralbot.storage.jobs import Job
+from coralbot.storage.queue import Queue, Received
+from coralbot.storage.tenants import DataFolder
+
+_GITLAB_PATH = re.compile(r"/(.+?)(?:/-)?/merge_requests/(\d{1,10})(?:[/.].*)?", re.IGNORECASE)
+_GITHUB_PATH = re.compile(r"/([^/]+/[^/]+)/pull/(\d{1,10})(?:[/.].*)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    tenant: str
+    repo: Repo
+    number: int
+    events: list[Received]
+    jobs: list[Job]
+    decisions: list[Decision]
+
+    @property
+    def latest_comment(self) -> Decision | None:
+        return next((each for each in reversed(self.decisions) if each.comment), None)
+
+
+def explain(url: str, data: DataFolder) -> Explanation:
+    host, path, number = _read_url(url)
+    queue, instance = Queue.inspect(data), Instance.inspect(data)
+    parts = path.split("/")
+    # GitLab may be served under a sub-path, which a URL does not tell from a group.
+    for start in range(len(parts) - 1):
+        listing = queue.repos.find(host, "/".join(parts[start:]))
+        decisions = instance.decisions.about(listing.repo.key, number) if listing else []
+        if listing and (not start or _is_served_under(parts[:start], decisions)):
+            repo, jobs = listing.repo, [*queue.jobs.pending(), *queue.jobs.failed()]
+            subject = SubjectKind.CHANGE, repo.key, number
+            own = [job for job in jobs if (job.event.kind, job.event.repo.key, job.event.number) == subject]
+            return Explanation(
+                listing.tenant, repo, number, queue.deliveries.about(repo.key, number), own, decisions
+            )
+    raise UserError(
+        f"{data.root} knows no repository {one_line(path)} on {host}. "
+        "Check --data, and that the bot is installed there and its webhooks arrive."
+    )
+
+
+def _read_url(url: str) -> tuple[str, str, int]:
+    pasted = url.strip().strip("<>").rstrip(".,;)")
+    try:
+        parts = urlsplit(pasted if "://" in pasted else f"//{pasted}")
+    except ValueError:
+        parts = urlsplit("")
+    found = _GITLAB_PATH.fullmatch(unquote(parts.path)) or _GITHUB_PATH.fullmatch(unquote(parts.path))
+    if not found or not parts.hostname:
+        raise UserError(
+            "Give the URL of a pull request or a merge request, such as "
+            "https://github.com/example/shop/pull/7 or https://gitlab.com/example/shop/-/merge_requests/7."
+        )
+    return re.sub(r"^www\.(?=git(hub|lab)\.com$)", "", parts.hostname), found[1], int(found[2])
+
+
+def _is_served_under(prefix: list[str], decisions: list[Decision]) -> bool:
+    start = f"/{'/'.join(prefix)}/".lower()
+    return not decisions or urlsplit(decisions[-1].url).path.lower().startswith(start)
+
+
+def as_json(told: Explanation) -> dict[str, Any]:
+    return {
+        "tenant": told.tenant,
+        "repository": told.repo.name,
+        "number": told.number,
+        "events": [asdict(event) for event in told.events],
+        "jobs": [
+            {"is_failed": job.due_at is None, "attempts": job.attempts, "cause": job.cause}
+            for job in told.jobs
+        ],
+        "decisions": [asdict(decision) for decision in told.decisions],
+        "comment": told.latest_comment and told.latest_comment.comment,
+    }
+
+
+def as_lines(told: Explanation) -> list[str]:
+    lines = [f"{told.repo.name}#{told.number}, in the tenant {told.tenant}", "", "Events received:"]
+    lines += [f"  {_time(event.at)}  {event.name}  {event.id}" for event in told.events] or [
+        "  none on record"
+    ]
+    for job in told.jobs:
+        state = "was set aside" if job.due_at is None else "is waiting"
+        lines.append(f"  A job {state}: {job.cause}" if job.cause else f"  A job {state}.")
+    lines += ["", "Decisions:"]
+    for earlier, decision in zip([None, *told.decisions], told.decisions, strict=False):
+        lines.append(f"  {_time(decision.at)}{' (shadow mode: nothing was written)' * decision.is_shadow}")
+        lines += [f"    {line}" for line in (*_outcome(decision), *_set_up(decision, earlier))]
+    if not told.decisions:
+        lines.append("  none on record")
+    # Names and causes come from the forge, and must not steer a terminal.
+    lines = [line[: len(line) - len(line.lstrip(" "))] + one_line(line) for line in lines]
+    if (latest := told.latest_comment) and latest.comment:
+        verb = "would have been written" if latest.is_shadow else "last written"
+        lines += ["", f"The comment, as {verb} at {_time(latest.at)}:", latest.comment]
+    return lines
+
+
+def _outcome(decision: Decision) -> list[str]:
+    return [
+        *(f"command: {run.name} by {run.login}: {run.outcome}" for run in decision.commands),
+        *([f"quiet: {decision.quiet}"] if decision.quiet else []),
+        *(f"did: {action}" for action in decision.actions),
+        *([f"failed: {decision.failure}"] if decision.failure else []),
+        *(f"named: {_person(each)}" for each in decision.named),
+        *(f"dropped: {_person(each)}" for each in decision.dropped),
+    ]
+
+
+def _set_up(decision: Decision, earlier: Decision | None) -> list[str]:
+    """Only what differs from the decision before."""
+    before = _set_up(earlier, None) if earlier else []
+    if decision.settings is None:
+        return []
+    sections = {name: value for name, value in decision.settings.items() if isinstance(value, dict)}
+    lines = [
+        f"model: {decision.model}; for labels: {decision.label_model or 'none'}",
+        f"settings: mode {decision.settings['mode']}, from {decision.settings_source}",
+        *([f"settings are invalid: {decision.settings_problem}"] if decision.settings_problem else []),
+        *(f"{name}: {_values(values)}" for name, values in sections.items() if _values(values)),
+    ]
+    return [line for line in lines if line not in before]
+
+
+def _values(section: dict[str, Any]) -> str:
+    """Lists can be long, and --json has them whole."""
+    shown = {
+        name: f"[{len(value)} listed]" if isinstance(value, list | dict) else value
+        for name, value in section.items()
+        if value not in ([], {})
+    }
+    return ", ".join(f"{name}={value}" for name, value in shown.items())
+
+
+def _person(each: Considered) -> str:
+    figure = "" if each.probability is None else f" ({as_percent(each.probability)})"
+    return f"{each.login}{figure} {each.why}"
+
+
+def _time(at: int) -> str:
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -1,0 +1,98 @@
+"""What is known of a pull request before anyone is ranked, and the rules that keep the bot quiet."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from coralbot.bot.digests import digest
+from coralbot.config import Policy
+from coralbot.config.reviewers import Mode
+from coralbot.domain import DAY, Intent, Note, PullRequest, Quiet, Timestamp
+from coralbot.domain.records import Thread
+
+# Pushes and edits reach pull requests of any age, from before the bot was installed too.
+NEW_FOR = 7 * DAY
+# Well under the cap on all writes, so that commands still work afterwards.
+MAX_UNASKED_WRITES = 30
+
+
+@dataclass(frozen=True)
+class Facts:
+    """`comment` is the bot's. `is_asked` says that a command, and not the event, calls for suggestions."""
+
+    pull: PullRequest
+    intent: Intent
+    now: Timestamp
+    policy: Policy = field(default_factory=Policy)
+    thread: Thread = field(default_factory=Thread)
+    comment: Note | None = None
+    is_asked: bool = False
+    is_policy_known: bool = True
+
+    @cached_property
+    def files(self) -> tuple[str, ...]:
+        """Those that count."""
+        return tuple(path for path in self.pull.change.files if not self.policy.ignore.covers_path(path))
+
+    @cached_property
+    def engaged(self) -> set[str]:
+        return engaged_in(self.pull)
+
+    @cached_property
+    def basis(self) -> str:
+        """While this stays the same, those who are named keep their places."""
+        title, count = self.pull.change.title.split(), self.policy.reviewers.count
+        return digest(sorted(self.files), self.pull.base_branch, title, count)
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether its review is only now getting under way."""
+        change = self.pull.change
+        return self.intent is Intent.SUGGEST or (
+            self.now - change.created_at < NEW_FOR and not change.reviewers
+        )
+
+    @property
+    def has_too_many_files(self) -> bool:
+        """A moved file is listed twice, and a list that the forge cut short lacks at least one."""
+        files = set(self.files)
+        moved = sum(old in files and new in files for old, new in self.pull.change.renames)
+        return len(files) - moved + self.pull.is_partial > self.policy.reviewers.most_files
+
+
+def engaged_in(pull: PullRequest) -> set[str]:
+    """The keys of its reviewers so far: those who are requested, and those who have reviewed."""
+    return {person.key for person in (*pull.requested, *pull.change.reviewers) if pull.change.is_peer(person)}
+
+
+def reason_for_quiet(facts: Facts) -> Quiet | None:
+    """The rules that hold whoever would be named, so that ranking can be skipped."""
+    if facts.intent is Intent.RECORD and not facts.is_asked:
+        return Quiet.NOT_ASKED
+    if facts.pull.is_locked:
+        return Quiet.LOCKED
+    if facts.pull.change.closed_at is not None:
+        return Quiet.CLOSED
+    if not facts.is_asked and (quiet := _reason_to_wait_to_be_asked(facts)):
+        return quiet
+    if not facts.is_policy_known:
+        return Quiet.BAD_SETTINGS
+    if not facts.files:
+        return Quiet.IGNORED_PATHS if facts.pull.change.files else Quiet.NO_FILES
+    return Quiet.TOO_MANY_FILES if facts.has_too_many_files else None
+
+
+def _reason_to_wait_to_be_asked(facts: Facts) -> Quiet | None:
+    change, thread, ignored = facts.pull.change, facts.thread, facts.policy.ignore
+    is_first_by_a_push = facts.comment is None and facts.intent is Intent.REFRESH
+    rules = {
+        Quiet.COMMAND_MODE: facts.policy.mode is Mode.COMMAND,
+        Quiet.DRAFT: change.is_draft,
+        Quiet.BY_BOT: change.is_by_bot,
+        Quiet.IGNORED_AUTHOR: change.author is not None and ignored.covers_author(change.author.login),
+        Quiet.IGNORED_TITLE: ignored.covers_title(change.title),
+        Quiet.DELETED: facts.comment is None and thread.comment_id is not None,
+        Quiet.UNDER_REVIEW: is_first_by_a_push and bool(change.reviewers),
+        Quiet.OLD: is_first_by_a_push and not facts.is_starting and not thread.has_abstained,
+        Quiet.CAPPED: thread.writes >= MAX_UNASKED_WRITES,
+    }
+    return next((quiet for quiet, applies in rules.items() if applies), None)

@@ -1,0 +1,89 @@
+"""The bot's one standing comment on a pull request, and how to read it back."""
+
+import re
+from collections.abc import Sequence
+
+from coralbot.bot.messages.text import as_code, as_link, as_percent, as_text, shortened
+from coralbot.domain import Nominee
+from coralbot.domain.requests import Forecast
+from coralbot.forges.codeowners import OwnerGroup
+
+MARKER = "<!-- coralbot:reviewers -->"
+
+IN_DEPTH_DESCRIPTION = "Forecast by coralbot: the review is likely to draw comments or change requests"
+POOL_REASON = "is in the pool of reviewers for these paths"
+OWNER_REASON = "is a code owner of these files"
+
+MAX_OWNERS_SHOWN = 10
+
+_OWNERS = "**Code owners who must approve:**"
+_PARTIAL = "The forge listed only some of the changed files, so this rests on a partial list."
+_NOTHING = "There are no reviewers to suggest for this change now."
+_FIGURES = "Each figure is the estimated chance that this person reviews the change. "
+_COMMANDS = "For other names, or to be left out, see `/suggest-reviewers help`."
+_EFFORT = "**Review effort:** {} chance that the review draws inline comments or a change request."
+_EFFORT_LINE = re.compile(r"^\*\*Review effort:\*\* \D*(\d+)%", re.MULTILINE)
+_TAG_LINE = re.compile(r"^- (`.*`) \(\D*(\d+)%\)", re.MULTILINE)
+
+
+def suggestions_comment(
+    nominees: Sequence[Nominee],
+    forecast: Forecast,
+    remarks: Sequence[str] = (),
+    pinged: Sequence[Nominee] = (),
+    has_commands: bool = True,
+) -> str:
+    paragraphs = []
+    if nominees:
+        lines = [f"{place}. {described(nominee)}" for place, nominee in enumerate(nominees, 1)]
+        paragraphs += ["**Suggested reviewers**", "\n".join(lines)]
+    if pinged:
+        paragraphs.append("cc " + " ".join(f"@{nominee.account.person.login}" for nominee in pinged))
+    paragraphs += remarks
+    has_figures = any(nominee.probability is not None for nominee in nominees)
+    if nominees and (footer := _FIGURES * has_figures + _COMMANDS * has_commands):
+        paragraphs.append(f"<sub>{footer.strip()}</sub>")
+    if forecast.tags:
+        lines = [f"- {as_code(name)} ({as_percent(chance)})" for name, chance in forecast.tags]
+        paragraphs += ["**Likely tags**", "\n".join(lines)]
+    if forecast.necessity is not None:
+        paragraphs.append(_EFFORT.format(as_percent(forecast.necessity)))
+    return MARKER + "\n" + "\n\n".join(paragraphs or [_NOTHING])
+
+
+def described(nominee: Nominee) -> str:
+    figure = "" if nominee.probability is None else f" ({as_percent(nominee.probability)})"
+    return f"{as_link(nominee.account)}{figure}: {as_text(shortened(nominee.reason))}"
+
+
+def remarks_on(owners: Sequence[OwnerGroup], is_partial: bool) -> list[str]:
+    """No path is named and the order is fixed, so that they change only when the owners do."""
+    required = sorted({_approvers(group) for group in owners if not group.is_optional})
+    remarks = [f"{_OWNERS} {_some(required, '; ')}."] if required else []
+    return [*remarks, _PARTIAL] if is_partial else remarks
+
+
+def remarks_shown(comment: str) -> list[str]:
+    return [line for line in comment.splitlines() if line.startswith((_OWNERS, _PARTIAL))]
+
+
+def tags_shown(comment: str) -> dict[str, int]:
+    """The figure beside each tag, by `as_code` of its name."""
+    return {code: int(percent) for code, percent in _TAG_LINE.findall(comment)}
+
+
+def effort_shown(comment: str) -> int | None:
+    found = _EFFORT_LINE.search(comment)
+    return int(found[1]) if found else None
+
+
+def _approvers(group: OwnerGroup) -> str:
+    owners = _some([as_code(shortened(owner)) for owner in group.owners], " or ")
+    if group.approvals > 1:
+        owners = f"{group.approvals} approvals from {owners}"
+    return f"{owners} (section {as_code(shortened(group.section))})" if group.section else owners
+
+
+def _some(items: Sequence[str], separator: str) -> str:
+    rest = len(items) - MAX_OWNERS_SHOWN
+    return separator.join([*items[:MAX_OWNERS_SHOWN], *([f"{rest:,} more"] if rest > 0 else [])])

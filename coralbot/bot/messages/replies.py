@@ -1,0 +1,89 @@
+"""Answers to commands, and the report of a broken settings file."""
+
+from collections.abc import Sequence
+
+from coralbot.bot.messages.comment import described
+from coralbot.bot.messages.text import as_code, as_link, as_text, shortened
+from coralbot.domain import Exclusion, Nominee, Quiet
+
+NONE_REMAIN = "No other candidates remain, so the suggestions stay as they are."
+
+_NO_NAMES = {
+    Quiet.CLOSED: "This change is closed, so there are no reviewers to suggest.",
+    Quiet.NO_FILES: "This change has no files yet, so there is nothing to go by.",
+    Quiet.IGNORED_PATHS: "This repository's settings ignore all the paths in this change.",
+    Quiet.TOO_MANY_FILES: "This change has too many files to suggest reviewers. Is its base branch right?",
+    Quiet.SWITCHED_OFF: "Suggesting reviewers is switched off in this repository.",
+    Quiet.ENOUGH: "This change has enough reviewers. For another name, use `/suggest-reviewers next`.",
+    Quiet.UNSURE: "Nobody is a confident match. For weaker matches, use `/suggest-reviewers next`.",
+}
+
+_CANNOT_REVIEW = "cannot be asked to review in this repository"
+# All others read "unavailable", so a new exclusion is private until someone decides otherwise.
+_IN_PUBLIC = {
+    Exclusion.AUTHOR: "is the author",
+    Exclusion.BOT: "is a bot",
+    Exclusion.GONE: _CANNOT_REVIEW,
+    Exclusion.INACTIVE: _CANNOT_REVIEW,
+    Exclusion.NO_ACCESS: _CANNOT_REVIEW,
+    Exclusion.CANNOT_APPROVE: _CANNOT_REVIEW,
+    Exclusion.REVIEWED: "has already reviewed",
+    Exclusion.REQUESTED: "is already requested",
+    Exclusion.WITHDRAWN: "was asked before",
+    Exclusion.PASSED: "was passed over by `/suggest-reviewers next`",
+    Exclusion.OUTSIDE_POOL: "is not in the pool of reviewers for these paths",
+    Exclusion.NEVER_REVIEWS: "has no record of reviewing",
+}
+
+
+def reply_marker(note_id: int) -> str:
+    return f"<!-- coralbot:reply {note_id} -->"
+
+
+def settings_marker(digest: str) -> str:
+    return f"<!-- coralbot:settings {digest} -->"
+
+
+def no_names(reason: Quiet) -> str:
+    return _NO_NAMES.get(reason, "There is nobody to suggest for this change.")
+
+
+def suggested(nominees: Sequence[Nominee], is_news: bool) -> str:
+    opening = "The suggestions above now name" if is_news else "The suggestions above still hold:"
+    return f"{opening} {_links(nominees)}."
+
+
+def assigned(requested: Sequence[Nominee], refused: Sequence[Nominee]) -> str:
+    sentences = [f"A review is requested from {_links(requested)}."] if requested else []
+    if refused:
+        sentences.append(
+            f"The forge did not add {_links(refused)}. It may limit who, or how many, can review."
+        )
+    return " ".join(sentences) or "Everyone who is suggested has already reviewed."
+
+
+def why_named(nominee: Nominee) -> str:
+    return f"Suggested: {described(nominee)}."
+
+
+def why_not_picked(nominee: Nominee) -> str:
+    return f"Not among the suggestions, but a candidate: {described(nominee)}."
+
+
+def why_unknown(login: str) -> str:
+    return f"{as_code(login)} is not suggested, as neither history nor ownership points to them here."
+
+
+def why_excluded(login: str, exclusion: Exclusion) -> str:
+    return f"{as_code(login)} {_IN_PUBLIC.get(exclusion, 'is unavailable')}."
+
+
+def broken_settings(path: str, line: int | None, problem: str, has_fallback: bool) -> str:
+    where = f"Line {line} of {as_code(path)}" if line else f"The file {as_code(path)}"
+    meanwhile = "its last valid version applies" if has_fallback else "coralbot suggests nothing here"
+    what = as_text(shortened(problem)).rstrip(".")
+    return f"{where} on the default branch is invalid: {what}.\n\nUntil it is fixed, {meanwhile}."
+
+
+def _links(nominees: Sequence[Nominee]) -> str:
+    return ", ".join(as_link(nominee.account) for nominee in nominees)

@@ -1,0 +1,51 @@
+"""Users' text, made safe to show: it adds no line, and mentions, links and formats nothing."""
+
+import re
+
+from coralbot.domain import Account
+
+MAX_CHARACTERS = 300
+
+# Seven hex digits would link to a commit.
+_PLAIN_WORD = re.compile(r"""["']?(?![0-9a-f]{7})[^\W_]+(?:,\d{3})*(?:'s)?["']?""", re.IGNORECASE)
+
+
+def as_code(text: str) -> str:
+    """One code span, on one line."""
+    line = one_line(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    padding = " " if "`" in line or not line else ""
+    return f"{fence}{padding}{line}{padding}{fence}"
+
+
+def as_text(text: str) -> str:
+    """One line of Markdown that shows this text.
+
+    Forges look for mentions and references after undoing backslash escapes. Only code spans are safe.
+    """
+    return " ".join(_inert(word) for word in one_line(text).split())
+
+
+def as_link(account: Account) -> str:
+    """Unlike a mention, it notifies nobody."""
+    login = re.sub(r"[^A-Za-z0-9-]", r"\\\g<0>", account.person.login)
+    return f"[{login}]({account.profile_url})"
+
+
+def as_percent(probability: float) -> str:
+    return "under 1%" if probability < 0.005 else f"{min(round(100 * probability), 99)}%"
+
+
+def one_line(text: str) -> str:
+    return " ".join("".join(character if character.isprintable() else " " for character in text).split())
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= MAX_CHARACTERS else text[:MAX_CHARACTERS] + "…"
+
+
+def _inert(word: str) -> str:
+    core = word.rstrip(".,;:")
+    if not core or _PLAIN_WORD.fullmatch(core):
+        return word
+    return as_code(core) + word[len(core) :]

@@ -1,0 +1,1 @@
+"""Who is named. `search` fetches; `candidates`, `exclusions` and `choosing` are pure."""

@@ -1,0 +1,68 @@
+"""The one last filter, which every candidate meets, whatever their source."""
+
+from dataclasses import dataclass
+
+from coralbot.bot.facts import Facts
+from coralbot.bot.naming.candidates import Candidate, People
+from coralbot.domain import Access, Exclusion
+from coralbot.domain.records import Preferences, Wishes
+
+# So many changes and comments, in a tenant with so many reviews, show that someone does not review.
+OFTEN_SEEN = 10
+REVIEWS_TO_JUDGE_BY = 50
+
+
+@dataclass(frozen=True)
+class Background:
+    """What is known of a person apart from this pull request and their account."""
+
+    preferences: Preferences
+    open_reviews: int
+    reviews: int
+    other_acts: int
+    tenant_reviews: int
+    is_busy: bool = False
+
+
+def exclusion_of(
+    candidate: Candidate, background: Background, facts: Facts, wishes: Wishes, pool: People | None
+) -> Exclusion | None:
+    """Before the candidate's account is read, it gives the reasons that need none."""
+    person, pull, preferences = candidate.today, facts.pull, background.preferences
+    if barred := _barred(candidate, facts):
+        return barred
+    if person.key in facts.engaged and any(person.key == each.key for each in facts.thread.showing.listed):
+        # The bot's advice was taken, and the comment goes on saying what it was.
+        return Exclusion.PASSED if person.key in wishes.passed else None
+    limit = preferences.most_open_reviews
+    is_seen_often = background.other_acts >= OFTEN_SEEN and background.tenant_reviews >= REVIEWS_TO_JUDGE_BY
+    # The private reasons come last and together, so that no public one can tell them apart.
+    rules = {
+        Exclusion.REVIEWED: person in People(pull.change.reviewers),
+        Exclusion.REQUESTED: person in People(pull.requested),
+        Exclusion.WITHDRAWN: person in People(pull.withdrawn),
+        Exclusion.PASSED: person.key in wishes.passed,
+        Exclusion.OUTSIDE_POOL: pool is not None and person not in pool,
+        Exclusion.NEVER_REVIEWS: is_seen_often and not background.reviews,
+        Exclusion.OPTED_OUT: preferences.is_opted_out,
+        Exclusion.AWAY: preferences.is_away(facts.now),
+        Exclusion.AT_LIMIT: limit is not None and background.open_reviews >= limit,
+        Exclusion.BUSY: background.is_busy,
+    }
+    return next((exclusion for exclusion, applies in rules.items() if applies), None)
+
+
+def _barred(candidate: Candidate, facts: Facts) -> Exclusion | None:
+    person, account, author = candidate.today, candidate.account, facts.pull.change.author
+    if person.is_bot:
+        return Exclusion.BOT
+    if author and person in People([author]):
+        return Exclusion.AUTHOR
+    if account is None:
+        return None
+    if not account.is_active:
+        return Exclusion.INACTIVE
+    if account.access is Access.NONE:
+        return Exclusion.NO_ACCESS
+    is_only_an_owner = candidate.is_owner and candidate.probability is None
+    return Exclusion.CANNOT_APPROVE if is_only_an_owner and account.access < Access.WRITE else None

@@ -1,0 +1,162 @@
+"""Fetches what the choice of names needs, and checks no more accounts than it must."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from coralbot.bot.facts import Facts
+from coralbot.bot.lookups import Lookups
+from coralbot.bot.naming.candidates import Candidate, Lineup, Owners, People, gather
+from coralbot.bot.naming.choosing import choose, why_nobody
+from coralbot.bot.naming.exclusions import Background, exclusion_of
+from coralbot.domain import Exclusion, Person, Quiet, Suggestion
+from coralbot.domain.balance import RECENT, balance
+from coralbot.domain.records import Wishes
+from coralbot.forges.codeowners import OwnerGroup
+from coralbot.models.reviewers.recommender import Recommender
+from coralbot.storage.graph import Graph
+from coralbot.storage.instance import Instance
+from coralbot.storage.instance_schema import PullKey
+
+MAX_RANKED = 40
+# Each of these costs requests to the forge while the cache is cold.
+MAX_ACCOUNTS = 20
+MAX_OWNERS = 20
+
+
+@dataclass(frozen=True)
+class Sources:
+    graph: Graph
+    recommender: Recommender
+    lookups: Lookups
+    instance: Instance
+
+
+class Search:
+    """For one pull request, at one moment."""
+
+    def __init__(self, sources: Sources, key: PullKey, facts: Facts, wishes: Wishes, is_shadow: bool) -> None:
+        self._sources = sources
+        self._key = key
+        self._facts = facts
+        self._wishes = wishes
+        self._is_shadow = is_shadow
+        self._repo = facts.pull.change.repo
+        self._settings = facts.policy.reviewers
+        self._accounts_left = MAX_ACCOUNTS
+
+    def lineup(self) -> Lineup:
+        if not self._settings.enabled:
+            return Lineup(why_empty=Quiet.SWITCHED_OFF)
+        candidates = self._candidates()
+        while True:
+            chosen = choose(candidates, self._owners, self._pool, self._facts, self._wishes)
+            unchecked = [candidate for candidate in chosen if not candidate.is_checked]
+            if not unchecked:
+                break
+            checked = dict(zip(unchecked, self._check(unchecked), strict=True))
+            candidates = _without_duplicates([checked.get(each, each) for each in candidates])
+        why_empty = None if chosen else why_nobody(candidates, self._facts, self._wishes)
+        nominees = tuple(candidate.as_nominee() for candidate in chosen)
+        return Lineup(nominees, tuple(self._groups), tuple(candidates), why_empty)
+
+    def inquire(self, login: str) -> Candidate:
+        """One person, checked whether or not they are a candidate. One who is not has no reason."""
+        person = Person(login, self._repo.host)
+        account = self._sources.lookups.account(self._repo, person)
+        if account is None:
+            return Candidate(person, exclusion=Exclusion.GONE)
+        same = People([account.person])
+        found = next((each for each in self._candidates() if each.person in same), Candidate(account.person))
+        return self._with_status([self._judged(replace(found, account=account))])[0]
+
+    def _candidates(self) -> list[Candidate]:
+        named = self._sources.instance.named.elsewhere(self._key, self._is_shadow, self._facts.now - RECENT)
+        ranked = balance(self._ranking(), named, self._settings.load_balancing)
+        load = Counter(named) + Counter(self._open_reviews)
+        return gather(ranked, self._owners, self._pool, load, seed=self._key.number)
+
+    def _ranking(self) -> list[Suggestion]:
+        change = replace(self._facts.pull.change, files=self._facts.files)
+        return [
+            replace(each, open_reviews=max(each.open_reviews, self._open_reviews.get(each.person.key, 0)))
+            for each in self._sources.recommender.suggest(change, self._facts.now, MAX_RANKED)
+        ]
+
+    @cached_property
+    def _open_reviews(self) -> dict[str, int]:
+        return self._sources.instance.open_reviews.elsewhere(self._key)
+
+    @cached_property
+    def _groups(self) -> list[OwnerGroup]:
+        """An ignored file still needs its owner's approval."""
+        if not self._settings.codeowners:
+            return []
+        pull = self._facts.pull
+        return self._sources.lookups.code_owners(self._repo, pull.base_branch).groups_for(pull.change.files)
+
+    @cached_property
+    def _owners(self) -> list[Owners]:
+        expanded = list(dict.fromkeys(name for group in self._groups for name in group.owners))[:MAX_OWNERS]
+        return [
+            Owners(group, self._members(name for name in group.owners if name in expanded))
+            for group in self._groups
+            if any(name in expanded for name in group.owners)
+        ]
+
+    @cached_property
+    def _pool(self) -> People | None:
+        """The members of every pool that covers one of the files. None where no pool does."""
+        pools = [pool for pool in self._settings.pools if any(map(pool.covers, self._facts.files))]
+        return self._members(name for pool in pools for name in pool.members) if pools else None
+
+    def _members(self, names: Iterable[str]) -> People:
+        return People(person for name in names for person in self._sources.lookups.members(self._repo, name))
+
+    def _check(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        return self._with_status([self._with_account(self._judged(each)) for each in candidates])
+
+    def _with_account(self, candidate: Candidate) -> Candidate:
+        if candidate.exclusion:
+            return candidate
+        if not self._accounts_left:
+            return replace(candidate, exclusion=Exclusion.UNCHECKED)
+        self._accounts_left -= 1
+        account = self._sources.lookups.account(self._repo, candidate.person)
+        if account is None:
+            return replace(candidate, exclusion=Exclusion.GONE)
+        return self._judged(replace(candidate, account=account))
+
+    def _with_status(self, candidates: list[Candidate]) -> list[Candidate]:
+        """One request can ask about several people."""
+        people = [each.today for each in candidates if each.exclusion is None and self._settings.respect_busy]
+        busy = self._sources.lookups.busy(people)
+        return [self._judged(each, is_busy=True) if each.today.key in busy else each for each in candidates]
+
+    def _judged(self, candidate: Candidate, is_busy: bool = False) -> Candidate:
+        person = candidate.today
+        activity = self._sources.graph.activity(person, self._facts.now)
+        background = Background(
+            preferences=self._sources.instance.preferences.get(person.key),
+            open_reviews=max(candidate.open_reviews, self._open_reviews.get(person.key, 0)),
+            reviews=activity.reviews,
+            other_acts=activity.other_acts,
+            tenant_reviews=self._tenant_reviews,
+            is_busy=is_busy,
+        )
+        exclusion = exclusion_of(candidate, background, self._facts, self._wishes, self._pool)
+        return replace(candidate, exclusion=exclusion)
+
+    @cached_property
+    def _tenant_reviews(self) -> int:
+        return self._sources.graph.count_reviews()
+
+
+def _without_duplicates(candidates: list[Candidate]) -> list[Candidate]:
+    """Two records in the graph can turn out to be one account."""
+    first = {each.today.key: each for each in reversed(candidates) if each.account}
+    return [
+        each if first.get(each.today.key, each) is each else replace(each, exclusion=Exclusion.DUPLICATE)
+        for each in candidates
+    ]

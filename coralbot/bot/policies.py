@@ -1,0 +1,87 @@
+"""The settings in force in each repository: its own file, or the last valid one, over the instance's."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+
+from coralbot.bot.conversation import Conversation
+from coralbot.bot.digests import digest
+from coralbot.bot.lookups import Lookups
+from coralbot.bot.messages import replies
+from coralbot.config import Policy
+from coralbot.config.repository import SETTINGS_PATHS, InvalidPolicy, read_policy
+from coralbot.domain import Repo
+from coralbot.forges.protocol import Forge
+from coralbot.storage.settings_files import SettingsFiles
+
+log = logging.getLogger(__name__)
+
+DEFAULTS = "the instance's defaults"
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What is wrong with a settings file. `digest` tells this broken version from the next."""
+
+    path: str
+    line: int | None
+    problem: str
+    digest: str
+
+    def __str__(self) -> str:
+        return f"{self.path}{f', line {self.line}' if self.line else ''}: {self.problem}"
+
+
+@dataclass(frozen=True)
+class InForce:
+    """Unless `is_known`, the repository's wishes cannot be told, and `policy` holds only the defaults."""
+
+    policy: Policy
+    source: str
+    fault: Fault | None = None
+    is_known: bool = True
+
+
+class Policies:
+    def __init__(
+        self, tenant: str, forge: Forge, lookups: Lookups, files: SettingsFiles, defaults: Policy
+    ) -> None:
+        self._tenant = tenant
+        self._forge = forge
+        self._lookups = lookups
+        self._files = files
+        self._defaults = defaults
+
+    def in_force(self, repo: Repo) -> InForce:
+        return self._lookups.cached(repo, "policy", lambda: self._read(repo))
+
+    def report(self, settings: InForce, conversation: Conversation) -> None:
+        """Each broken version of the file is reported once in its repository."""
+        fault, repo = settings.fault, conversation.pull.change.repo
+        if fault is None or conversation.is_shadow or self._files.is_reported(repo, fault.digest):
+            return
+        text = replies.broken_settings(fault.path, fault.line, fault.problem, settings.is_known)
+        if conversation.say_once(replies.settings_marker(fault.digest), text):
+            conversation.decision.actions.append("reported the settings file")
+            self._files.put_reported(self._tenant, repo, fault.digest)
+
+    def _read(self, repo: Repo) -> InForce:
+        found = self._forge.read_file(repo, SETTINGS_PATHS[self._forge.kind])
+        if found is None:
+            self._files.put_valid(self._tenant, repo, None)
+            return InForce(self._defaults, DEFAULTS)
+        path, content = found
+        try:
+            policy = read_policy(content, self._defaults)
+        except InvalidPolicy as invalid:
+            return self._fall_back(repo, Fault(path, invalid.line, invalid.problem, digest(content)))
+        self._files.put_valid(self._tenant, repo, content)
+        return InForce(policy, path)
+
+    def _fall_back(self, repo: Repo, fault: Fault) -> InForce:
+        log.warning("%s has invalid settings: %r", repo.name, str(fault))
+        if (content := self._files.last_valid(repo)) is not None:
+            # It may not fit defaults that have changed since.
+            with suppress(InvalidPolicy):
+                return InForce(read_policy(content, self._defaults), f"the last valid {fault.path}", fault)
+        return InForce(self._defaults, DEFAULTS, fault, is_known=False)

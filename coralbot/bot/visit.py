@@ -1,0 +1,110 @@
+"""Suggesting on one pull request, for an event or for a command: fetch, decide, apply."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from coralbot.bot.conversation import Conversation
+from coralbot.bot.decisions import decide, unasked_requests
+from coralbot.bot.facts import Facts, reason_for_quiet
+from coralbot.bot.labelling import Labelling
+from coralbot.bot.naming.candidates import Candidate, Lineup
+from coralbot.bot.naming.search import Search, Sources
+from coralbot.bot.policies import InForce
+from coralbot.domain import Intent
+from coralbot.domain.records import Considered, Listed, Showing, Wishes
+from coralbot.domain.requests import Forecast
+
+MAX_DROPPED_KEPT = 30
+
+
+class Visit:
+    def __init__(
+        self,
+        conversation: Conversation,
+        settings: InForce,
+        intent: Intent,
+        sources: Sources,
+        labelling: Labelling,
+        may_forecast: bool,
+    ) -> None:
+        self.conversation = conversation
+        self.settings = settings
+        self._intent = intent
+        self._sources = sources
+        self._labelling = labelling
+        self._may_forecast = may_forecast
+
+    def facts(self, is_asked: bool) -> Facts:
+        talk, settings = self.conversation, self.settings
+        return Facts(
+            talk.pull,
+            self._intent,
+            talk.now,
+            settings.policy,
+            talk.thread,
+            talk.comment,
+            is_asked,
+            settings.is_known,
+        )
+
+    @property
+    def wishes(self) -> Wishes:
+        return self.conversation.thread.showing.wishes
+
+    def act_unasked(self) -> None:
+        """The comment first, so that it waits for nothing else."""
+        facts = self.facts(is_asked=False)
+        lineup = self.look(facts, self.wishes)
+        self.show(facts, lineup, self.wishes)
+        if nominees := unasked_requests(facts, lineup):
+            self.conversation.request(nominees)
+        if not reason_for_quiet(facts):
+            self._labelling.update(self.conversation, facts, self._forecast)
+
+    def look(self, facts: Facts, wishes: Wishes) -> Lineup:
+        """Whom it would name. Nothing is written."""
+        if quiet := reason_for_quiet(facts):
+            return Lineup(why_empty=quiet)
+        lineup = self._search(facts, wishes).lineup()
+        decision = self.conversation.decision
+        decision.named = [
+            Considered(each.key, each.account.person.login, each.probability, each.reason)
+            for each in lineup.nominees
+        ]
+        decision.dropped = [
+            Considered(each.today.key, each.today.login, each.probability, each.exclusion)
+            for each in lineup.candidates
+            if each.exclusion
+        ][:MAX_DROPPED_KEPT]
+        return lineup
+
+    def inquire(self, login: str) -> Candidate:
+        return self._search(self.facts(is_asked=True), self.wishes).inquire(login)
+
+    def show(self, facts: Facts, lineup: Lineup, wishes: Wishes) -> bool:
+        """Bring the comment up to date. Returns whether that took a write."""
+        talk = self.conversation
+        if lineup.why_empty and lineup.why_empty.is_abstention:
+            talk.abstain(lineup.why_empty)
+        if quiet := reason_for_quiet(facts):
+            talk.decision.quiet = quiet
+            return False
+        forecast = self._labelling.showable(self._forecast, facts.pull.change.repo)
+        plan = decide(facts, lineup, forecast, talk.ever_named())
+        talk.decision.quiet = plan.quiet
+        if plan.comment is not None:
+            listed = tuple(Listed(each.key, each.graph_key, each.probability) for each in lineup.nominees)
+            talk.show(plan.comment, plan.replaces, Showing(listed, facts.basis, wishes))
+        elif facts.comment:
+            talk.remember(showing=replace(talk.thread.showing, basis=facts.basis, wishes=wishes))
+        return plan.comment is not None
+
+    def _search(self, facts: Facts, wishes: Wishes) -> Search:
+        return Search(self._sources, self.conversation.key, facts, wishes, self.conversation.is_shadow)
+
+    @cached_property
+    def _forecast(self) -> Forecast:
+        if not self._may_forecast:
+            return Forecast()
+        talk = self.conversation
+        return self._labelling.forecast(talk.pull.change, self.settings.policy.labels, talk.now)

@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import click
+
+from coralbot.cli.options import data_option, echo_json, json_option
+
+
+@click.command()
+@click.argument("url")
+@data_option
+@json_option
+def explain(url: str, data: Path, as_json: bool) -> None:
+    """Tell what the bot did on one pull request, and why.
+
+    URL is that of a pull request or a merge request. It reads only the data folder, and needs no credentials.
+    """
+    from coralbot.bot import explaining
+    from coralbot.storage.tenants import DataFolder
+
+    told = explaining.explain(url, DataFolder(data))
+    if as_json:
+        echo_json(explaining.as_json(told))
+    else:
+        click.echo("\n".join(explaining.as_lines(told)))

@@ -1,0 +1,60 @@
+"""The short-lived record of each pull request: what was decided, and which notes' commands have run."""
+
+from collections.abc import Sequence
+
+import msgspec
+from sqlite_utils import Database
+
+from coralbot.domain import DAY, Note, Timestamp
+from coralbot.domain.records import Decision
+from coralbot.storage.database import transaction
+from coralbot.storage.instance_schema import PullKey
+
+KEPT_FOR = 90 * DAY
+KEPT_FOR_EACH_PULL = 20
+
+
+class Decisions:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def put(self, pull: PullKey, decision: Decision) -> None:
+        """Older ones make way, but for the latest that holds the comment."""
+        row = [*pull, decision.at, decision.comment is not None, msgspec.json.encode(decision).decode()]
+        with transaction(self._db):
+            self._db.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, NULL)", row)
+            self._db.execute("DELETE FROM decisions WHERE at < ?", [decision.at - KEPT_FOR])
+            self._db.execute(
+                """WITH own AS (SELECT id, has_comment FROM decisions WHERE repo = ? AND number = ?)
+                   DELETE FROM decisions
+                   WHERE id IN (SELECT id FROM own ORDER BY id DESC LIMIT -1 OFFSET ?)
+                     AND id IS NOT (SELECT max(id) FROM own WHERE has_comment)""",
+                [pull.repo, pull.number, KEPT_FOR_EACH_PULL],
+            )
+
+    def about(self, repo_key: str, number: int) -> list[Decision]:
+        """Oldest first."""
+        sql = "SELECT record FROM decisions WHERE repo = ? AND number = ? ORDER BY id"
+        rows = self._db.execute(sql, [repo_key, number])
+        return [msgspec.json.decode(record, type=Decision) for (record,) in rows]
+
+
+class HandledNotes:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def put(self, pull: PullKey, note: Note, commands_run: Sequence[str]) -> None:
+        row = [*pull, note.id, note.at, " ".join(commands_run)]
+        with transaction(self._db):
+            self._db.execute("REPLACE INTO handled_notes VALUES (?, ?, ?, ?, ?, ?)", row)
+            self._db.execute("DELETE FROM handled_notes WHERE written_at < ?", [note.at - KEPT_FOR])
+
+    def ids(self, pull: PullKey) -> set[int]:
+        sql = "SELECT note_id FROM handled_notes WHERE repo = ? AND number = ?"
+        return {note_id for (note_id,) in self._db.execute(sql, [pull.repo, pull.number])}
+
+    def last_runs(self, pull: PullKey) -> dict[str, Timestamp]:
+        """For each command that has run here, when it was last written."""
+        sql = "SELECT commands_run, written_at FROM handled_notes WHERE repo = ? AND number = ? ORDER BY 2"
+        rows = self._db.execute(sql, [pull.repo, pull.number])
+        return {name: written_at for names, written_at in rows for name in names.split()}

@@ -1,0 +1,53 @@
+"""What holds for a person across the whole instance: their preferences, and their open reviews."""
+
+from collections.abc import Iterable
+
+from sqlite_utils import Database
+
+from coralbot.domain import DAY, Note, Timestamp
+from coralbot.domain.records import Preferences
+from coralbot.storage.database import transaction
+from coralbot.storage.instance_schema import PullKey
+
+# An abandoned pull request is nobody's load.
+OPEN_WITHOUT_NEWS_FOR = 30 * DAY
+
+
+class PeoplesPreferences:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def get(self, key: str) -> Preferences:
+        values = dict(self._db.execute("SELECT name, value FROM preferences WHERE person = ?", [key]))
+        return Preferences(bool(values.pop("is_opted_out", False)), **values)
+
+    def put(self, key: str, name: str, value: int | None, note: Note) -> None:
+        """Set one field of `Preferences`. The later-written note wins, in whatever order they come."""
+        with transaction(self._db):
+            self._db.execute(
+                """INSERT INTO preferences VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+                   SET value = excluded.value, written_at = excluded.written_at, note_id = excluded.note_id
+                   WHERE (excluded.written_at, excluded.note_id) >= (written_at, note_id)""",
+                [key, name, value, note.at, note.id],
+            )
+
+
+class OpenReviews:
+    """The graph knows who has reviewed, but not who is being waited for."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def put(self, pull: PullKey, keys: Iterable[str], now: Timestamp) -> None:
+        with transaction(self._db):
+            self._db.execute(
+                "DELETE FROM open_reviews WHERE (repo = ? AND number = ?) OR seen_at < ?",
+                [pull.repo, pull.number, now - OPEN_WITHOUT_NEWS_FOR],
+            )
+            rows = [(*pull, key, now) for key in keys]
+            self._db.conn.executemany("INSERT INTO open_reviews VALUES (?, ?, ?, ?, ?)", rows)
+
+    def elsewhere(self, pull: PullKey) -> dict[str, int]:
+        """By `Person.key`, on all other pull requests."""
+        sql = "SELECT person, count(*) FROM open_reviews WHERE (repo, number) != (?, ?) GROUP BY person"
+        return dict(self._db.execute(sql, [pull.repo, pull.number]))

@@ -1,0 +1,31 @@
+"""Each repository's last valid settings file, and which broken one has been reported since."""
+
+from sqlite_utils import Database
+
+from coralbot.domain import Repo
+from coralbot.storage.database import transaction
+
+
+class SettingsFiles:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def last_valid(self, repo: Repo) -> bytes | None:
+        row = self._db.execute("SELECT last_valid FROM settings_files WHERE repo = ?", [repo.key]).fetchone()
+        return row[0] if row else None
+
+    def put_valid(self, tenant: str, repo: Repo, content: bytes | None) -> None:
+        """None where the repository has no file."""
+        with transaction(self._db):
+            self._db.execute(
+                "REPLACE INTO settings_files VALUES (?, ?, ?, NULL)", [tenant, repo.key, content]
+            )
+
+    def is_reported(self, repo: Repo, digest: str) -> bool:
+        sql = "SELECT 1 FROM settings_files WHERE repo = ? AND reported = ?"
+        return self._db.execute(sql, [repo.key, digest]).fetchone() is not None
+
+    def put_reported(self, tenant: str, repo: Repo, digest: str) -> None:
+        sql = "INSERT INTO settings_files VALUES (?1, ?2, NULL, ?3) ON CONFLICT DO UPDATE SET reported = ?3"
+        with transaction(self._db):
+            self._db.execute(sql, [tenant, repo.key, digest])
