@@ -10,6 +10,7 @@ DEEPEST_NESTING = 10
 MOST_VALUES = 5_000
 
 Place = tuple[str | int, ...]
+_TOO_LARGE = f"The file is larger than {LARGEST_FILE // 1024} KiB"
 _BAD_ESCAPE = "Put a value with a backslash in single quotes."
 _QUOTE = "Put quotes round a value that starts with punctuation, as patterns often do."
 
@@ -30,9 +31,9 @@ class _Loader(yaml.BaseLoader):
 
     def check_plain(self) -> bool:
         # YAML reserves a leading @, and people write logins with one.
-        return bool(self.peek() == "@" or super().check_plain())  # type: ignore[no-untyped-call]
+        return self.peek() == "@" or super().check_plain()
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         self.depth += 1
         _check_depth(self.depth, self.line + 1)
         node = super().compose_node(parent, index)
@@ -48,6 +49,7 @@ def _check_depth(depth: int, line: int) -> None:
 class Document:
     def __init__(self, content: bytes) -> None:
         self._lines: dict[Place, int] = {}
+        self._characters = 0
         root = _compose(content)
         written = self._read(root, ()) if root else ""
         if not isinstance(written, dict) and not _is_nothing(written):
@@ -81,6 +83,9 @@ class Document:
         if isinstance(node, yaml.MappingNode):
             entries = ((self._enter(key, place), value) for key, value in node.value)
             return {inner[-1]: self._read(value, inner) for inner, value in entries}
+        self._characters += len(node.value)
+        if self._characters > LARGEST_FILE:
+            raise Problem(f"{_TOO_LARGE}, counting its aliases.", line)
         return _text(node, line)
 
     def _enter(self, key: yaml.Node, parent: Place) -> Place:
@@ -109,7 +114,7 @@ def _is_nothing(value: object) -> bool:
 
 def _compose(content: bytes) -> yaml.Node | None:
     if len(content) > LARGEST_FILE:
-        raise Problem(f"The file is larger than {LARGEST_FILE // 1024} KiB.")
+        raise Problem(f"{_TOO_LARGE}.")
     try:
         root: yaml.Node | None = yaml.compose(content, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -127,7 +132,10 @@ def _syntax_problem(error: yaml.MarkedYAMLError) -> Problem:
     # These are noticed only further down, where the next token fails to fit.
     is_noticed_late = re.search("simple key|quoted scalar|flow (sequence|mapping)", said)
     mark = (is_noticed_late and error.context_mark) or error.problem_mark
+    if mark and "\u00a0" in "".join(str(mark.buffer).splitlines()[max(mark.line - 1, 0) : mark.line + 1]):
+        return Problem("Here or just above, a no-break space stands for a plain one.", mark.line + 1)
     advice = {
+        "character '`'": "Remove the backticks that came with a pasted example.",
         r"'\\t'": "Indent with spaces, not tabs.",
         "alias|anchor|tag": _QUOTE,
         "single document": "Keep to one document, with no --- between its parts.",

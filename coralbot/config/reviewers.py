@@ -72,7 +72,7 @@ class ReviewerSettings(BaseModel, extra="forbid", frozen=True):
     respect_busy: bool = True
     """Whether to pass over people whose status on the forge says that they are busy."""
     least_probability: float = Field(default=0.1, ge=0, le=1)
-    """The confidence that history must reach for the bot to name someone."""
+    """The confidence that history must reach before the bot names anyone from it."""
     most_files: int = Field(default=1_000, ge=1)
     """A pull request with more files than this gets no suggestion unasked."""
     pools: tuple[Pool, ...] = Field(default=(), max_length=100)
@@ -83,6 +83,6 @@ class ReviewerSettings(BaseModel, extra="forbid", frozen=True):
 
 class CommandSettings(BaseModel, extra="forbid", frozen=True):
     enabled: bool = True
-    """Whether [commands](commands.md) are answered."""
+    """Whether [commands](commands.md) about a pull request are answered. Those about oneself always are."""
     cooldown_seconds: int = Field(default=30, ge=0, le=86_400)
-    """The least time between commands about one pull request."""
+    """The least time between two runs of one command on a pull request."""

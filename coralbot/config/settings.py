@@ -20,16 +20,16 @@ from coralbot.domain import UserError
 SETTINGS_FILE = Path("coralbot.yaml")
 
 
-class LocalSettings(BaseSettings, Policy):
+class LocalSettings(BaseSettings, Policy, frozen=True):  # type: ignore[misc]
     """The sections that need no credentials."""
 
     model_config = SettingsConfigDict(
-        env_prefix=ENV_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
+        env_prefix=ENV_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, extra="forbid"
     )
 
-    watching: WatchingSettings = WatchingSettings()
-    """Backfill, and the sweep for missed events."""
-    training: TrainingSettings = TrainingSettings()
+    watching: WatchingSettings = WatchingSettings.model_validate({})
+    """The sweep for missed events, and how long things are kept."""
+    training: TrainingSettings = TrainingSettings.model_validate({})
     """Scheduled [training](training.md)."""
 
     @property
@@ -49,7 +49,7 @@ class LocalSettings(BaseSettings, Policy):
         return env_settings, init_settings
 
 
-class Settings(LocalSettings):
+class Settings(LocalSettings, frozen=True):  # type: ignore[misc]
     github: GitHubSettings | None = None
     """The [GitHub App](github.md). Leave it out to serve GitLab alone."""
     gitlab: GitLabSettings | None = None

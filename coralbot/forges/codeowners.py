@@ -18,6 +18,7 @@ MOST_RULES = 20_000
 MOST_STARS = 50_000
 MOST_SINGLE_CHARACTERS = 1_000
 MOST_SECTIONS = 1_000
+MOST_OWNERS = 100
 
 _ENTRY = re.compile(r"((?:\\.|[^\s\\])++)(\s.*|)")
 _HEADER = re.compile(r"(\^?)\[([^\]]+)\](?:\[([^\]]*)\])?(.*)")
@@ -153,4 +154,4 @@ def _section(header: re.Match[str], known: dict[str, _Section]) -> _Section:
 
 
 def _distinct(owners: Iterable[str]) -> tuple[str, ...]:
-    return tuple({owner.casefold(): owner for owner in owners}.values())
+    return tuple({owner.casefold(): owner for owner in owners}.values())[:MOST_OWNERS]

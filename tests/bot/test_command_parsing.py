@@ -62,6 +62,7 @@ def away(text, today=MONDAY):
         ("> /suggest-reviewers\n\n/suggest-reviewers next", Next()),
         (">>>\n/suggest-reviewers\n>>>\n/suggest-reviewers next", Next()),
         ("```\n>>>\n```\n/suggest-reviewers next", Next()),
+        ("/suggest-reviewers next\n<div><![[DATA[", Next()),
         ("<!-- x -->\n/suggest-reviewers next", Next()),
         ("- a list\n/suggest-reviewers next\n---", Next()),
         ("Mind `<code>` and a stray `\n\n/suggest-reviewers next", Next()),
@@ -224,20 +225,7 @@ def test_a_written_day_is_taken_or_offered_and_never_misread(today, ahead, form)
         assert result == away(f"until {day}", today)
 
 
-PIECES = [
-    *[
-        "/suggest-reviewers",
-        "away until ",
-        "why ",
-        "limit ",
-        "next",
-        "@zzz",
-        "7",
-        "jan",
-        "\n/suggest-reviewers ",
-    ],
-    *"\n `><!-/.",
-]
+PIECES = ["\n/suggest-reviewers ", "away until ", "why ", "limit ", "next", "@zzz", "7", "jan", *"\n `><!-/."]
 BODIES = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=15).map("".join)
 
 

@@ -79,6 +79,8 @@ def test_a_file_as_people_save_and_type_it_is_read_as_a_clean_one(content):
         ("reviewers:\n  count: 11", 2, "less than or equal to 10"),
         ("reviewers:\n  load_balancing: nan", 2, "load_balancing"),
         ("reviewers:\n  pings: maybe", 2, "must be true or false"),
+        ("mode:\u00a0shadow\nreviewers:\n  count: 2", 2, "no-break space"),
+        ("```yaml\nmode: shadow\n```", 1, "backticks"),
         ("reviewers:\n\tcount: 2", 2, "not tabs"),
         ("reviewers:\n\u00a0\u00a0count: 2", 2, "no-break space"),
         ("ignore:\n  paths:\n  - *.md", 3, "Put quotes"),
@@ -111,6 +113,7 @@ ALIASES_OF_ALIASES = "a0: &a0 [x, x]\n" + "".join(
     ("content", "problem"),
     [
         (b"#" * 70_000, "larger than 64 KiB"),
+        (b"ignore: {paths: [&a %s%s]}" % (b"a" * 400, b", *a" * 400), "64 KiB, counting its aliases"),
         (b"[" * 60_000, "nested"),
         (b"a: &a [*a]", "nested"),
         (ALIASES_OF_ALIASES.encode(), "more than 5,000 values"),
@@ -118,7 +121,16 @@ ALIASES_OF_ALIASES = "a0: &a0 [x, x]\n" + "".join(
         (b'mode: "\\UFFFFFFFF"', "backslash"),
         (b'mode: "\\ud800"', "backslash"),
     ],
-    ids=["size", "nesting", "cycle", "aliases", "code page", "no character", "half a character"],
+    ids=[
+        "size",
+        "repeated text",
+        "nesting",
+        "cycle",
+        "aliases",
+        "code page",
+        "no character",
+        "half a character",
+    ],
 )
 def test_a_file_past_a_limit_is_refused(content, problem):
     with pytest.raises(InvalidPolicy, match=problem):

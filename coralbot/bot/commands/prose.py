@@ -20,8 +20,8 @@ def in_prose(lines: list[str], numbers: set[int]) -> list[int]:
             line = f"\n<{_QUOTE_FENCE}>\n"
         marked.append(line.replace("/", f"{_MARK}{number}{_MARK}/", 1) if number in numbers else line)
     reader = _Reader()
-    # No browser shows these, and HTMLParser gives up on some of them.
-    reader.feed(MarkdownIt("commonmark").render("\n".join(marked)).replace("<![", "<!"))
+    # A browser takes these for comments, and HTMLParser raises an error on some.
+    reader.feed(MarkdownIt("commonmark").render("\n".join(marked)).replace("<![", "<!x"))
     return sorted(number for number in numbers if f"{_MARK}{number}{_MARK}" in reader.prose)
 
 
