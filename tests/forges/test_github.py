@@ -1,32 +1,23 @@
+"""Reading and writing one pull request."""
+
 import gzip
 import json
-from pathlib import Path
 
 import msgspec
 import pytest
-import yaml
 
+from coralbot.config.github import GitHubSettings
+from coralbot.domain import Label, Person
+from coralbot.domain.requests import Term
+from coralbot.forges import throttle
 from coralbot.forges.github import replies
-from coralbot.forges.github.client import PERMISSIONS, GitHubApp
-from coralbot.forges.github.events import INTENTS, is_authentic
+from coralbot.forges.github.app import WRITE_LIMITS, GitHubApp
+from coralbot.forges.github.changes import Parts
 from coralbot.forges.github.names import MAX_LINKED_ISSUES, closed_issues
+from coralbot.forges.github.pulls import to_pull_request
 from coralbot.forges.patches import MAX_DIFF_CHARACTERS, bounded_diff
-from coralbot.forges.protocol import ForgeError
+from coralbot.forges.protocol import RateLimited, Refused
 from coralbot.models.labels.changes import paths_in
-from coralbot.sandbox.demo import TENANT
-
-
-def test_githubs_published_signature_is_accepted():
-    signature = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"
-    assert is_authentic(b"Hello, World!", signature, "It's a Secret to Everybody")
-    assert not is_authentic(b"Hello, World?", signature, "It's a Secret to Everybody")
-
-
-def test_the_manifest_asks_for_exactly_what_the_bot_uses():
-    manifest = yaml.safe_load((Path(__file__).parents[2] / "app.yaml").read_text())
-    assert manifest["default_permissions"] == PERMISSIONS
-    assert set(manifest["default_events"]) == set(INTENTS)
-    assert manifest["public"] is False
 
 
 @pytest.mark.parametrize(
@@ -50,12 +41,6 @@ def test_linked_issues_are_bounded():
     assert len(closed_issues(body, "acme/api", "forge.example")) == MAX_LINKED_ISSUES
 
 
-def test_a_rename_counts_both_paths(stage):
-    pull = msgspec.convert(stage.forge.shapes.pull(stage.open_pull()), replies.Pull)
-    change = replies.to_change(pull, [replies.File("new/a.py", "old/a.py")], [], [], [])
-    assert change.files == ("new/a.py", "old/a.py")
-
-
 def test_a_diff_is_bounded_in_whole_lines_and_one_long_file_leaves_room_for_others():
     long = "@@ -0,0 +1,500000 @@" + "\n+total += 1" * 500_000
     unusable = [("logo.png", None), ("app.min.js", "@@ -0,0 +1 @@\n+" + "x" * 9_000), ("a\n+++ b/c", long)]
@@ -64,37 +49,185 @@ def test_a_diff_is_bounded_in_whole_lines_and_one_long_file_leaves_room_for_othe
     assert {line for line in diff.splitlines() if line[:2] not in ("di", "--", "++", "@@")} == {"+total += 1"}
 
 
-def test_only_label_events_become_edits():
-    at, label = "2026-01-01T00:00:00Z", {"name": "bug", "color": "ededed"}
-    events = [
-        {"event": "closed"},
-        {"event": "labeled", "label": label},
-        {"event": "unlabeled", "label": label},
+def test_a_fresh_pull_request_costs_four_requests(rig):
+    rig.read(rig.open_pull(1))
+    assert rig.cost(lambda: rig.read(rig.open_pull(2))) == 4
+
+
+def test_our_comment_is_found_though_the_count_is_stale(rig):
+    pull = rig.open_pull()
+    for _ in range(129):
+        rig.github.comment(pull, "other-app[bot]", "Built")
+    posted = rig.forge.post_comment(rig.read(pull), "Hello")
+    rig.tamper = lambda reply: "changed_files" in reply.json and {**reply.json, "comments": 0}
+    assert [note.id for note in rig.read(pull).notes if note.is_ours] == [posted]
+
+
+def test_notes_say_who_wrote_them_and_whether_they_were_edited(rig):
+    pull = rig.open_pull()
+    rig.github.edit_comment(pull, rig.github.comment(pull, "dev-2", "a"), "dev-2", "b")
+    rig.github.comment(pull, "coralbot", "A person with the App's name")
+    rig.github.comment(pull, "dev-3", "Gone").user = None
+    assert [(note.author, note.is_edited, note.is_ours) for note in rig.read(pull).notes] == [
+        (rig.person("dev-2"), True, False),
+        (rig.person("coralbot"), False, False),
+        (None, False, False),
     ]
-    given = [
-        msgspec.convert({**each, "actor": None, "created_at": at}, replies.IssueEvent) for each in events
+
+
+def test_a_removed_reviewer_is_withdrawn_until_asked_again(rig):
+    pull = rig.open_pull()
+    for login in ("dev-2", "dev-3", "dev-4"):
+        rig.github.request_review(pull, "dev-1", login)
+    for login in ("dev-2", "dev-3"):
+        rig.github.request_review(pull, "dev-1", login, is_removal=True)
+    rig.github.request_review(pull, "dev-1", "dev-3")
+    rig.github.review(pull, "dev-4")
+    found = rig.read(pull)
+    assert (found.requested, found.withdrawn) == ((rig.person("dev-3"),), (rig.person("dev-2"),))
+
+
+def test_a_label_says_who_last_applied_it_and_a_removal_is_seen_with_none_left(rig):
+    pull = rig.open_pull()
+    rig.github.label(pull, "dev-2", "bug")
+    rig.github.unlabel(pull, "dev-3", "bug")
+    assert [(edit.user.login, edit.is_removal) for edit in rig.read(pull).label_edits] == [
+        ("dev-2", False),
+        ("dev-3", True),
     ]
-    edits = replies.to_label_edits(given, "forge.example")
-    assert [(edit.name, edit.user, edit.is_removal) for edit in edits] == [
-        ("bug", None, False),
-        ("bug", None, True),
+    rig.github.label(pull, "dev-4", "bug")
+    assert rig.read(pull).change.labels == (Label("bug", pull.events[-1].created_at, rig.person("dev-4")),)
+
+
+def test_a_rename_counts_both_paths_and_a_copy_does_not(rig):
+    pull = rig.open_pull(files=["new/a.py"])
+    pull.renamed_from["new/a.py"] = "old/a.py"
+    change = rig.read(pull).change
+    assert (change.files, change.renames) == (("new/a.py", "old/a.py"), (("old/a.py", "new/a.py"),))
+    rig.tamper = lambda reply: b"filename" in reply.data and [{**reply.json[0], "status": "copied"}]
+    change = rig.read(pull).change
+    assert (change.files, change.renames) == (("new/a.py",), ())
+
+
+@pytest.mark.parametrize(("count", "is_partial"), [(0, False), (3_000, False), (3_001, True)])
+def test_a_list_of_files_is_partial_only_past_githubs_cap(rig, count, is_partial):
+    found = rig.read(rig.open_pull(files=[f"{number}.py" for number in range(count)]))
+    assert (len(found.change.files), found.is_partial) == (min(count, 3_000), is_partial)
+
+
+def test_a_diff_that_github_will_not_make_is_partial(rig):
+    rig.intercept = lambda request: ({"message": "Too large"}, 422) if "files" in request.path else None
+    assert rig.read(rig.open_pull()).is_partial
+
+
+def test_a_locked_conversation_or_an_archived_repository_is_locked(rig):
+    locked, other = rig.open_pull(1), rig.open_pull(2)
+    locked.is_locked = True
+    assert (rig.read(locked).is_locked, rig.read(other).is_locked) == (True, False)
+    rig.github.set_archived(rig.shop, True)
+    assert rig.read(other).is_locked
+
+
+def test_deleted_accounts_and_mannequins_are_nobody(rig):
+    pull = rig.open_pull(author="ghost")
+    rig.github.review(pull, "dev-2").user = None
+    rig.github.review(pull, "imported").user.is_mannequin = True
+    rig.github.review(pull, "ghost")
+    rig.github.review(pull, "dev-3", "PENDING")
+    assert rig.read(pull).change.people == []
+
+
+def test_a_pull_request_is_found_by_its_repositorys_id_when_another_has_the_name(rig):
+    pull = rig.open_pull()
+    rig.github.move_repo(rig.shop, "example/store")
+    assert rig.read(pull).change.repo.name == "example/store"
+    rig.github.open_pull(rig.github.add_repo("example/shop", []), 1, "dev-2", "Another", "", [])
+    assert rig.read(pull).change.title == pull.title
+    rig.github.remove_repo(rig.shop)
+    with pytest.raises(Refused) as refusal:
+        rig.read(pull)
+    assert refusal.value.status == 404
+
+
+def test_work_items_come_with_their_ancestors(rig):
+    task, epic, gone = (rig.github.open_issue(rig.shop, number, "dev-1", "Slow", "") for number in (1, 2, 3))
+    rig.github.set_parent(task, epic)
+    rig.github.delete_issue(gone)
+    rig.open_pull(4)
+    found = [rig.forge.work_items(f"example/shop#{number}") for number in (1, 3, 4, 5)]
+    assert [[(item.key[-2:], item.title, item.parent) for item in items] for items in found] == [
+        [("#1", "Slow", "example/shop#2"), ("#2", "Slow", None)],
+        [("#3", "", None)],
+        [],
+        [],
     ]
 
 
-def test_a_link_to_a_pull_request_is_no_work_item(stage):
-    stage.open_pull(7)
-    assert GitHubApp(stage.settings.github).forge(TENANT).work_items("example/shop#7") == []
+def test_the_first_file_that_exists_is_read_whatever_its_size(rig):
+    large = b"\xef\xbb\xbf* @dev-2\r\n" * 100_000
+    rig.github.commit(rig.shop, "docs/CODEOWNERS", large)
+    rig.shop.files["release/1 #2"] = {"CODEOWNERS": b""}
+    paths = ["CODEOWNERS", "docs/CODEOWNERS"]
+    assert rig.forge.read_file(rig.repo, paths) == ("docs/CODEOWNERS", large)
+    assert rig.forge.read_file(rig.repo, paths, "release/1 #2") == ("CODEOWNERS", b"")
+    assert rig.forge.read_file(rig.repo, paths, "gone") is None
 
 
-def test_a_reply_that_is_not_githubs_is_named(stage):
-    stage.tamper = lambda reply: reply.status_code != 201 and "<html>Sign in</html>"
-    with pytest.raises(ForgeError, match="not GitHub's"):
-        GitHubApp(stage.settings.github).forge(TENANT).pull_request("example/shop", 1)
+def test_one_bad_name_does_not_keep_the_others_from_being_asked(rig):
+    pull = rig.open_pull()
+    rig.github.request_review(pull, "dev-1", "dev-5")
+    people = [Person("DEV-2"), Person("outsider"), Person("dev-1"), Person("dev-3")]
+    assert rig.forge.request_reviewers(rig.read(pull), people) == [people[0], people[3]]
+    assert [user.login for user in pull.requested] == ["dev-5", "dev-2", "dev-3"]
+
+
+def test_a_reaction_is_safe_to_repeat(rig):
+    pull = rig.open_pull()
+    comment = rig.github.comment(pull, "dev-1", "/suggest-reviewers")
+    for is_understood in (True, True, False):
+        rig.forge.react(rig.read(pull), comment.id, is_understood)
+    assert [content for _, content in comment.reactions] == ["+1", "confused"]
+
+
+def test_an_archived_label_is_neither_offered_nor_created_again(rig):
+    rig.github.create_label(rig.shop, "old").archived_at = 1
+    assert [rig.forge.create_label(rig.repo, Term(name, "Why")) for name in ("Old", "new")] == [False, True]
+    assert rig.forge.repo_labels(rig.repo) == [Term("new", "Why")]
+
+
+class Clock:
+    now = 0.0
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+
+def test_writes_are_a_second_apart_unless_that_is_turned_off(rig, monkeypatch):
+    monkeypatch.setattr(throttle, "time", clock := Clock())
+    found = rig.read(rig.open_pull())
+    for forge, seconds in [(rig.forge, 0), (GitHubApp(GitHubSettings(**rig.options)).forge("github-1"), 2)]:
+        forge.edit_comment(found, forge.post_comment(found, "Hello"), "Hi")
+        forge.add_labels(found, ["bug"])
+        assert clock.now == seconds
+
+
+def test_the_write_after_five_hundred_goes_back_to_the_queue_for_the_rest_of_the_hour(monkeypatch):
+    monkeypatch.setattr(throttle, "time", Clock())
+    writes = throttle.Throttle(WRITE_LIMITS)
+    for _ in range(500):
+        writes.before_write()
+    with pytest.raises(RateLimited) as limited:
+        writes.before_write()
+    assert limited.value.seconds == 3_600 - 499
 
 
 def test_githubs_example_pull_requests_become_changes(shared):
     with gzip.open(shared / "forges/github/webhook-examples.json.gz") as file:
         (examples,) = (event["examples"] for event in json.load(file) if event["name"] == "pull_request")
     for example in examples:
-        change = replies.to_change(msgspec.convert(example["pull_request"], replies.Pull), [], [], [], [])
+        pull = msgspec.convert(example["pull_request"], replies.Pull)
+        change = to_pull_request(pull, Parts(), "coralbot[bot]").change
         assert (change.repo.host, change.number) == ("github.com", example["number"])

@@ -8,7 +8,8 @@ from dataclasses import replace
 import pytest
 from jsonschema import Draft202012Validator
 
-from tests.stage import SEARCH_FILES
+from coralbot.domain.requests import Term
+from coralbot.sandbox.happenings import Action
 
 
 def allow_null(node):
@@ -22,12 +23,15 @@ class Schemas:
     def __init__(self, folder):
         with gzip.open(folder / "rest-openapi.json.gz") as rest:
             self.rest = json.load(rest, object_hook=allow_null)
+        # Enterprise Server has this field, which the schema leaves out.
+        self.rest["components"]["schemas"]["public-user"]["properties"]["suspended_at"] = {"type": "string"}
         with gzip.open(folder / "webhooks-openapi.json.gz") as webhooks:
             self.webhooks = json.load(webhooks)
 
-    def delivery_faults(self, delivery):
-        name = f"{delivery.event}-{delivery.payload['action']}".replace("_", "-")
-        return faults(self.webhooks, self.webhooks["webhooks"][name]["post"]["requestBody"], delivery.payload)
+    def webhook_faults(self, webhook):
+        payload = json.loads(webhook.body)
+        name = f"{webhook.headers['X-GitHub-Event']}-{payload.get('action', '')}".replace("_", "-").strip("-")
+        return faults(self.webhooks, self.webhooks["webhooks"][name]["post"]["requestBody"], payload)
 
     def exchange_faults(self, seen):
         operation = self.operation(seen)
@@ -41,7 +45,8 @@ class Schemas:
 
     def operation(self, seen):
         for template, operations in self.rest["paths"].items():
-            pattern = re.sub(r"\{\w+\}", "[^/]+", re.sub(r"\{\w+_(id|number)\}", "[0-9]+", template))
+            pattern = re.sub(r"\{\w+_(id|number)\}", "[0-9]+", template.replace("{path}", ".+"))
+            pattern = re.sub(r"\{\w+\}", "[^/]+", pattern)
             if re.fullmatch(pattern, seen.path):
                 return operations.get(seen.method.lower())
         return None
@@ -65,53 +70,103 @@ def schemas(shared):
     return Schemas(shared / "forges/github")
 
 
-def do_everything(stage):
-    github = stage.forge
-    stage.load_history()
+def act_on_issues(rig):
+    github = rig.github
     issue, epic, gone = (
-        github.open_issue(stage.repo, number, "dev-3", "Tokens", "Slow") for number in (1, 2, 3)
+        github.open_issue(rig.shop, number, "dev-3", "Tokens", "Slow") for number in (1, 2, 3)
     )
     github.set_parent(issue, epic)
     github.edit(issue, "Sessions", "")
     github.delete_issue(gone)
-    pull = stage.open_pull(body="Fixes #1, fixes #3, fixes #4, fixes #1000", is_draft=True)
-    pull.patches[pull.files[0]] = "@@ -0,0 +1 @@\n+cached = token"
+    pull = rig.open_pull(4, "Fixes #1", ["a.py", "b.py"])
+    pull.patches["a.py"], pull.renamed_from["b.py"] = "@@ -0,0 +1 @@\n+cached = token", "old.py"
+    github.set_draft(pull, True)
     github.set_draft(pull, False)
-    stage.settle()
     github.label(pull, "dev-3", "bug")
-    github.unlabel(pull, "dev-3", "area/auth")
-    github.push(pull, SEARCH_FILES)
+    github.unlabel(pull, "dev-3", "bug")
+    github.push(pull, ["a.py", "b.py", "c.py"])
+    github.retarget(pull, "release", pull.files)
     github.edit(pull, "Rank synonyms", "")
+    github.request_review(pull, "dev-1", "dev-2")
+    github.request_review(pull, "dev-1", "dev-2", is_removal=True)
     github.review(pull, "dev-3").user = None
     github.review(pull, "dev-4", "PENDING")
     github.comment_inline(pull, "dev-3", "Why?")
     github.delete_comment(pull, github.comment(pull, "dev-3", "Thanks"), "dev-3")
-    stage.settle()
-    github.set_draft(pull, True)
-    github.close(pull, is_merged=True)
-    stage.settle()
+    github.close(pull, is_merged=False)
+    github.reopen(pull)
+    return pull
 
 
-def test_every_payload_request_and_reply_fits_githubs_schemas(stage, model, schemas):
-    do_everything(stage)
+def read_everything(rig):
+    github, forge, repo = rig.github, rig.forge, rig.repo
+    github.commit(rig.shop, "docs/CODEOWNERS", "* @dev-2\n" * 200_000)
+    github.add_team(rig.shop.owner, "auth", ["dev-2"])
+    github.state.user("dev-2").is_blocked = True
+    person = rig.person("dev-2")
+    github.rename_user("dev-2", "dev-20")
+    forge.account(repo, person)
+    for owner in ("@dev-3", "@example/auth", "dev-3@example.com"):
+        forge.members(repo, owner)
+    for number in (1, 3, 4, 5):
+        forge.work_items(f"example/shop#{number}")
+    forge.read_file(repo, ["CODEOWNERS", "docs/CODEOWNERS"])
+    forge.standing()
+    forge.repository(repo)
+    forge.repositories()
+    rig.archive.repositories()
+    forge.touched_since(repo, 0)
+    github.access.quota(rig.shop.owner, "graphql").used = 4_500
+    forge.busy([person])
+    github.access.quota(rig.shop.owner, "graphql").used = 0
+    forge.history(repo, None)
 
-    assert [fault for delivery in stage.sent for fault in schemas.delivery_faults(delivery)] == []
-    assert [fault for seen in stage.exchanges for fault in schemas.exchange_faults(seen)] == []
-    routes = stage.forge.app.url_map.bind("")
-    used = {routes.match("/api/v3" + seen.path, seen.method)[0] for seen in stage.exchanges}
-    assert used == set(stage.forge.app.view_functions) - {"static"}
+
+def write_everything(rig, pull):
+    forge, found = rig.forge, rig.read(pull)
+    comment_id = forge.post_comment(found, "Hello")
+    forge.edit_comment(found, comment_id, "Hi")
+    forge.react(found, comment_id, True)
+    forge.request_reviewers(found, [rig.person("dev-5")])
+    forge.create_label(rig.repo, Term("area/auth", "Logging in"))
+    forge.add_labels(found, [term.name for term in forge.repo_labels(rig.repo)])
 
 
-def test_the_check_can_fail(stage, schemas):
-    stage.load_history()
-    stage.open_pull()
-    stage.settle()
-    opened = stage.sent[0]
-    post = next(seen for seen in stage.exchanges if seen.status == 201 and "comments" in seen.path)
-    assert schemas.delivery_faults(opened) == schemas.exchange_faults(post) == []
+def act_on_repositories(github, repo):
+    github.announce_repo(repo)
+    github.remove_member(repo, "dev-6")
+    github.set_archived(repo, True)
+    github.set_archived(repo, False)
+    github.move_repo(repo, "example/store")
+    github.move_repo(repo, "other/store")
+    github.remove_repo(repo)
+    for change in (github.install, github.suspend, github.install, github.uninstall):
+        change(repo.owner)
 
-    del opened.payload["pull_request"]["base"]["repo"]["id"]
-    assert schemas.delivery_faults(opened)
+
+def test_every_payload_request_and_reply_fits_githubs_schemas(rig, schemas):
+    github, actions, word = rig.github, set(), rig.github.webhooks_for
+    github.webhooks_for = lambda happening: actions.add(happening.action) or word(happening)
+    pull = act_on_issues(rig)
+    read_everything(rig)
+    write_everything(rig, pull)
+    act_on_repositories(github, rig.shop)
+
+    assert [fault for webhook in github.outbox for fault in schemas.webhook_faults(webhook)] == []
+    rest = [seen for seen in rig.exchanges if seen.path != "/api/graphql"]
+    assert [(seen.path, fault) for seen in rest for fault in schemas.exchange_faults(seen)] == []
+    routes = github.app.url_map.bind("")
+    used = {routes.match(github.api_path + seen.path, seen.method)[0] for seen in rest}
+    assert used == set(github.app.view_functions) - {"static", "run_query"}
+    assert actions == set(Action)
+
+
+def test_the_check_can_fail(rig, schemas):
+    rig.forge.post_comment(rig.read(rig.open_pull(1000)), "Hello")
+    opened, post = rig.github.outbox[0], rig.exchanges[-1]
+    assert schemas.webhook_faults(opened) == schemas.exchange_faults(post) == []
+
+    assert schemas.webhook_faults(replace(opened, body=opened.body.replace(b'"sha"', b'"hash"')))
     for mistake in (
         {"path": "/repos/example/shop/pulls/1000/notes"},
         {"method": "PUT"},

@@ -3,11 +3,12 @@
 from functools import cached_property
 from pathlib import Path
 
+import jwt
 from github import Auth
 
 from coralbot.config.github import GitHubSettings
 from coralbot.domain import ForgeKind, Repo
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import Listing, Standing
 from coralbot.forges.github import replies
 from coralbot.forges.github.archive import GitHubArchive
 from coralbot.forges.github.changes import BOT_SUFFIX
@@ -27,7 +28,9 @@ def archive_for(api_url: str, token: str, ca_file: Path | None = None) -> Archiv
 class GitHubApp:
     def __init__(self, settings: GitHubSettings) -> None:
         self._settings = settings
-        self._auth = Auth.AppAuth(settings.app_id, settings.private_key_file.read_text())
+        # Loaded once: PyGithub would parse and check it again for every request.
+        key = jwt.Key.load(settings.private_key_file.read_bytes(), "RS256")
+        self._auth = Auth.AppAuth(settings.app_id, sign_func=lambda claims: jwt.encode(claims, key, "RS256"))
         self._rest = Rest(str(settings.api_url), lambda: self._auth, settings.ca_file)
         self._forges: dict[str, Installation] = {}
 
@@ -47,8 +50,15 @@ class GitHubApp:
         return list(self.standings())
 
     def tenant_of(self, repo: Repo) -> str | None:
-        found = self._rest.find(f"/repos/{repo.name}/installation", replies.Installation)
-        return ForgeKind.GITHUB.tenant(found.id) if found else None
+        listing = self.listing_of(repo)
+        return listing.tenant if listing else None
+
+    def listing_of(self, repo: Repo) -> Listing | None:
+        """The App is asked first: any token reads a public repository, and none another's private one."""
+        holder = self._rest.find(f"/repos/{repo.name}/installation", replies.Installation)
+        if holder is None or holder.suspended_at:
+            return None
+        return self.forge(ForgeKind.GITHUB.tenant(holder.id)).by_name(repo)
 
     def forge(self, tenant: str) -> Installation:
         if tenant not in self._forges:

@@ -81,7 +81,7 @@ class History:
         files = msgspec.convert(self._all(pull, "files"), list[replies.File])
         if any(file.status == "RENAMED" for file in files):
             # Only REST gives the old path.
-            files = get_files(self._rest, repo.name, pull["number"])
+            files = get_files(self._rest, repo.name, pull["number"]) or files
         parts = Parts(
             files=files,
             reviews=msgspec.convert(self._all(pull, "reviews"), list[replies.Review]),

@@ -43,9 +43,7 @@ class Installation(GitHubArchive):
         return [self._to_listing(each) for page in pages for each in page.repositories]
 
     def repository(self, repo: Repo) -> Listing | None:
-        """The App is asked first: any token reads a public repository, and none another's private one."""
-        tenant = self._app.tenant_of(repo)
-        return (self._app.forge(tenant).by_name(repo) if tenant else None) or self._by_id(repo)
+        return self._app.listing_of(repo) or self._by_id(repo)
 
     def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
         self._rest.keep_reserve("graphql")

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from urllib.parse import quote
 
@@ -90,8 +91,10 @@ def _profile(rest: Rest, person: Person) -> replies.User | None:
 
 
 def _grant(rest: Rest, repo: Repo, login: str) -> replies.Permission:
-    path = f"/repos/{repo.name}/collaborators/{quote(login)}/permission"
-    return (_is_login(login) and rest.find(path, replies.Permission)) or replies.Permission("none")
+    if _is_login(login):
+        with suppress(Refused):
+            return rest.get(f"/repos/{repo.name}/collaborators/{quote(login)}/permission", replies.Permission)
+    return replies.Permission("none")
 
 
 def _is_login(text: str) -> bool:

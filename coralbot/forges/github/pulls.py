@@ -32,7 +32,13 @@ def check_identity(repo: Repo, found: replies.Repository) -> None:
 
 
 def get_files(rest: Rest, repo_name: str, number: int) -> list[replies.File]:
-    return rest.get_all(f"/repos/{repo_name}/pulls/{number}/files", list[replies.File])
+    """Empty where GitHub finds the diff too large to make."""
+    try:
+        return rest.get_all(f"/repos/{repo_name}/pulls/{number}/files", list[replies.File])
+    except Refused as refusal:
+        if refusal.status == 422:
+            return []
+        raise
 
 
 def get_parts(rest: Rest, pull: replies.Pull) -> Parts:
@@ -66,7 +72,7 @@ def to_pull_request(pull: replies.Pull, parts: Parts, our_login: str) -> PullReq
         requested=requested,
         withdrawn=tuple(person for person in to_people(removed, host) if person not in requested),
         base_branch=pull.base.ref,
-        is_partial=pull.changed_files > len(parts.files) >= MAX_FILES,
+        is_partial=len(parts.files) in (0, MAX_FILES) and pull.changed_files > len(parts.files),
         is_locked=pull.locked or pull.base.repo.archived,
     )
 

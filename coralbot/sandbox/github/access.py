@@ -52,6 +52,7 @@ class Access:
         self.token_expiries: dict[str, float] = {}
         self.permissions = dict(PERMISSIONS)
         self.hourly_limits = {"core": 10**9, "graphql": 5_000}
+        self.enterprise_version: str | None = "3.18.0"
 
     @property
     def caller(self) -> Owner | None:
@@ -99,7 +100,8 @@ class Access:
             quota.used += 1
 
     def add_headers(self, response: Response) -> Response:
-        response.headers["X-GitHub-Enterprise-Version"] = "3.18.0"
+        if self.enterprise_version:
+            response.headers["X-GitHub-Enterprise-Version"] = self.enterprise_version
         if resource := g.get("resource"):
             for name, value in {**self.describe_quota(resource), "resource": resource}.items():
                 response.headers[f"X-RateLimit-{name}"] = str(value)
@@ -127,7 +129,11 @@ class Access:
 
     def _owner_of(self, token: str) -> Owner:
         owner = self._owners.get(token)
-        if owner is None or self.token_expiries[token] <= time.time() or owner.standing is Standing.REMOVED:
+        if (
+            owner is None
+            or self.token_expiries.get(token, 0) <= time.time()
+            or owner.standing is Standing.REMOVED
+        ):
             abort(401, "Bad credentials")
         self._check_standing(owner)
         self.check_limit(owner)
@@ -138,7 +144,7 @@ class Access:
             abort(403, "This installation has been suspended")
 
     def _is_the_apps_jwt(self, token: str) -> bool:
-        key = self._github.private_key.public_key()
+        key = jwt.Key.load(self._github.private_key.public_key(), "RS256")
         try:
             claims = jwt.decode(token, key, ["RS256"], {"require": ["iat", "exp"]}, issuer=str(APP_ID))
         except jwt.InvalidTokenError:

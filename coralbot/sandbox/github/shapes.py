@@ -127,12 +127,19 @@ class AccountShapes:
 
     def installation(self, owner: Owner) -> Json:
         identity = self._identity(owner.id, f"app/installations/{owner.id}", f"installations/{owner.id}")
+        # GitHub's schema wants an enterprise's fields of every account.
+        enterprise = {
+            "name": owner.account.login,
+            "slug": owner.account.login,
+            "created_at": None,
+            "updated_at": None,
+        }
         return {
             **identity,
             **links(identity, "access_tokens repositories"),
             **dict.fromkeys(["created_at", "updated_at"], iso(0)),
             **dict.fromkeys(["single_file_name", "suspended_by"]),
-            "account": self.user(owner.account),
+            "account": {**(self.user(owner.account) or {}), **enterprise},
             "app_id": APP_ID,
             "app_slug": APP_SLUG,
             "target_id": owner.account.id,

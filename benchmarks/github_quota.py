@@ -1,0 +1,54 @@
+"""What importing real histories from the GitHub sandbox costs, by GitHub's formula for GraphQL points.
+
+Usage: python benchmarks/github_quota.py HISTORY...
+
+It also reads every hundredth pull request through REST, and counts those on which the two APIs differ.
+"""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tabulate import tabulate
+
+from coralbot.config.github import GitHubSettings
+from coralbot.domain import Change, Repo
+from coralbot.forges.github.app import GitHubApp
+from coralbot.forges.protocol import Forge
+from coralbot.importers.history import read_history
+from coralbot.sandbox.github.sandbox import GitHubSandbox
+from coralbot.sandbox.playback import put_history
+
+HEADERS = ["History", "Pull requests", "Points", "Per 4,000 points", "Compared", "Differ"]
+
+
+def imported(forge: Forge, repo: Repo) -> Iterator[Change]:
+    page = forge.history(repo, None)
+    yield from page.changes
+    while page.cursor:
+        page = forge.history(repo, page.cursor)
+        yield from page.changes
+
+
+def measure(path: Path) -> list[object]:
+    with GitHubSandbox() as github, TemporaryDirectory() as folder:
+        put_history(github, read_history(path))
+        variables = github.environment(Path(folder))
+        options = {name.partition("__")[2].lower(): value for name, value in variables.items()}
+        app = GitHubApp(GitHubSettings.model_validate(options))
+        changes, differences = [], []
+        for forge in map(app.forge, app.tenants()):
+            found = [change for each in forge.repositories() for change in imported(forge, each.repo)]
+            changes += found
+            for change in found[::100]:
+                live = forge.pull_request(change.repo, change.number).change
+                differences.append(replace(live, diff="") != change)
+        points = sum(github.access.quota(owner, "graphql").used for owner in github.state.owners.values())
+    name = path.name.partition(".")[0]
+    return [name, len(changes), points, 4_000 * len(changes) // points, len(differences), sum(differences)]
+
+
+if __name__ == "__main__":
+    print(tabulate([measure(Path(name)) for name in sys.argv[1:]], HEADERS, "github", intfmt=","))

@@ -1,0 +1,94 @@
+import pytest
+
+from coralbot.domain import Access, Person
+
+
+def test_an_account_has_its_access_and_its_logins_own_case(rig):
+    rig.shop.readers.add(rig.github.state.user("Reader"))
+    rig.github.state.user("outsider")
+    found = [rig.forge.account(rig.repo, Person(login)) for login in ("DEV-1", "reader", "outsider")]
+    assert [(each.person, each.access) for each in found] == [
+        (rig.person("dev-1"), Access.WRITE),
+        (rig.person("Reader"), Access.READ),
+        (rig.person("outsider"), Access.NONE),
+    ]
+    assert found[0].profile_url == f"{rig.github.url}/dev-1"
+
+
+def test_an_account_follows_its_id_when_another_takes_the_login(rig):
+    person = rig.person("dev-2")
+    rig.github.rename_user("dev-2", "dev-20")
+    rig.github.state.user("dev-2")
+    account = rig.forge.account(rig.repo, person)
+    assert (account.person.login, account.person.id, account.access) == ("dev-20", person.id, Access.WRITE)
+    del rig.github.state.users["dev-20"]
+    assert rig.forge.account(rig.repo, person) is None
+
+
+def test_a_suspended_account_is_not_active(rig):
+    rig.github.state.user("dev-2").is_blocked = True
+    accounts = [rig.forge.account(rig.repo, rig.person(login)) for login in ("dev-1", "dev-2")]
+    assert [account.is_active for account in accounts] == [True, False]
+
+
+def test_off_enterprise_server_an_account_costs_one_request(rig):
+    rig.github.access.enterprise_version = None
+    rig.forge.repositories()
+    assert rig.cost(lambda: rig.forge.account(rig.repo, rig.person("dev-1"))) == 1
+
+
+def test_unknown_access_is_no_access(rig):
+    rig.intercept = lambda request: ({"message": "No"}, 403) if "permission" in request.path else None
+    assert rig.forge.account(rig.repo, rig.person("dev-1")).access is Access.NONE
+
+
+@pytest.mark.parametrize("person", [Person("dev-1", "git"), Person(".."), Person("a/b"), Person("Dev One")])
+def test_what_is_no_login_here_costs_no_request(rig, person):
+    assert rig.forge.account(rig.repo, person) is None
+    assert rig.exchanges == []
+
+
+def test_busy_people_are_found_in_one_request(rig):
+    for login in ("dev-2", "dev-3"):
+        rig.github.state.user(login).is_busy = True
+    former_holder = Person("dev-3", rig.repo.host, 7)
+    people = [rig.person("dev-1"), Person('no"body'), rig.person("dev-2"), former_holder]
+    assert rig.forge.busy(people) == {people[2].key}
+    assert (rig.cost(lambda: rig.forge.busy(people)), rig.cost(lambda: rig.forge.busy([]))) == (1, 0)
+
+
+def test_a_status_that_has_expired_is_not_busy(rig):
+    person = rig.person("dev-2")
+    for year, busy in [(2001, set()), (2999, {person.key})]:
+        status = {"indicatesLimitedAvailability": True, "expiresAt": f"{year}-01-01T00:00:00Z"}
+        reply = {"data": {"user0": {"id": person.id, "status": status}}}
+        rig.intercept = lambda request, reply=reply: reply if "graphql" in request.path else None
+        assert rig.forge.busy([person]) == busy
+
+
+@pytest.mark.parametrize("reply", [("", 404), ("", 502), "<html>", {"errors": [{"type": "RATE_LIMITED"}]}])
+def test_without_graphql_nobody_is_known_to_be_busy(rig, reply):
+    rig.github.state.user("dev-2").is_busy = True
+    rig.intercept = lambda request: reply if "graphql" in request.path else None
+    assert rig.forge.busy([rig.person("dev-2")]) == set()
+
+
+@pytest.mark.parametrize(
+    ("owner", "logins"),
+    [
+        ("@Example/Auth", ["dev-2", "dev-3"]),
+        ("@DEV-4", ["dev-4"]),
+        ("dev-5@example.com", ["dev-5"]),
+        *((owner, []) for owner in ("@example/none", "@nobody", "x@example.com", "@@owner", "@example/..")),
+    ],
+)
+def test_an_owner_stands_for_its_members(rig, owner, logins):
+    rig.github.add_team(rig.shop.owner, "auth", ["dev-2", "dev-3"])
+    assert rig.forge.members(rig.repo, owner) == [rig.person(login) for login in logins]
+
+
+def test_without_the_members_permission_teams_are_empty_and_all_else_works(rig):
+    rig.github.add_team(rig.shop.owner, "auth", ["dev-2"])
+    del rig.github.access.permissions["members"]
+    assert rig.forge.members(rig.repo, "@example/auth") == []
+    assert rig.forge.members(rig.repo, "@dev-2") == [rig.person("dev-2")]
