@@ -28,7 +28,7 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     help="Needed where the host's name does not say.",
 )
 @click.option("--base-url", metavar="URL", help="The address of a GitLab that is served under a sub-path.")
-@click.option("--ca-file", type=FILE, help="The certificate of a GitLab's private authority.")
+@click.option("--ca-file", type=FILE, help="The certificate of the host's private authority.")
 @data_option
 @tenant_option
 @json_option
@@ -102,11 +102,9 @@ def _archive(site: "Site", token: str, ca_file: Path | None) -> "Archive":
         from coralbot.forges.gitlab import server
 
         return server.archive_for(site.url, token, ca_file)
-    if ca_file:
-        raise UserError("--ca-file is for GitLab. For GitHub, name the certificate in REQUESTS_CA_BUNDLE.")
     from coralbot.forges.github import app
 
-    return app.archive_for(site.github_api_url, token)
+    return app.archive_for(site.github_api_url, token, ca_file)
 
 
 def _repositories(archive: "Archive", site: "Site") -> list[Repo]:
@@ -118,7 +116,10 @@ def _repositories(archive: "Archive", site: "Site") -> list[Repo]:
             below = f"{path.lower()}/"
             listings = [each for each in archive.repositories() if each.repo.name.lower().startswith(below)]
         if not listings:
-            raise UserError(f"The token can read no repository at {site.url}/{path}.")
+            raise UserError(
+                f"The token can read no repository at {site.url}/{path}. An owner's or group's URL covers "
+                "only those that the token's account is a member of; name any other by its own URL."
+            )
         found.update((each.repo.key, each.repo) for each in listings)
     return list(found.values())
 

@@ -38,7 +38,7 @@ def watching(queue: "Queue", name: str, settings: "WatchingSettings") -> dict[st
 
 
 def _purge_at(subject: "WatchedTenant | WatchedRepo | None", settings: "WatchingSettings") -> str | None:
-    if subject is None or subject.removed_at is None:
+    if subject is None or subject.removed_at is None or subject.credentials is None:
         return None
     return as_time(subject.removed_at + settings.purge_after_days * DAY)
 
@@ -104,8 +104,10 @@ def _is_settled(repo: dict[str, Any]) -> bool:
 
 def _repo_line(repo: dict[str, Any]) -> str:
     if repo["state"] == "removed":
-        return f"removed; its data will be purged after {repo['purge_at']}"
+        fate = f"will be purged after {repo['purge_at']}" if repo["purge_at"] else "is kept"
+        return f"out of reach; its data {fate}"
     backfill = repo["backfill"]
     of_total = f" of {backfill['total']:,}" if backfill["total"] and backfill["state"] != "done" else ""
     until = f" until {backfill['resumes_at']}" if backfill["resumes_at"] else ""
-    return f"{repo['state']}; backfill {backfill['state']}{until}, {backfill['imported']:,}{of_total} pull requests"
+    count = f"{backfill['imported']:,}{of_total} pull requests"
+    return f"{repo['state']}; backfill {backfill['state']}{until}, {count}"

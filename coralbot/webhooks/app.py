@@ -21,8 +21,8 @@ from coralbot.storage.tenants import DataFolder
 
 log = logging.getLogger(__name__)
 
-# Neither forge sends more than 25 MB.
-MAX_BODY_BYTES = 25 * 2**20
+# GitLab sends no more than GitHub does.
+MAX_BODY_BYTES = github_events.MAX_BODY_BYTES
 MAX_NAME_LENGTH = 100
 
 

@@ -2,18 +2,26 @@ import json
 import time
 from dataclasses import replace
 
-from coralbot.domain import DAY, Repo
+from coralbot.domain import DAY, ForgeKind, Repo
+from coralbot.forges.github.history import LARGEST_PAGE
+from coralbot.forges.gitlab.archive import HISTORY_PAGE_SIZE
 from coralbot.sandbox.playback import put_history
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.jobs import Task
 from tests.stage import AUTH_FILES
 
+PAST = 5
 
-def repo_with_a_past(stage, name, count=30):
+
+def repo_with_a_past(stage, name, count=PAST):
     """The bot has not heard of it yet."""
     changes = generate_history(count=count, end=int(time.time()) - DAY)
     put_history(stage.forge, [replace(change, repo=Repo(name)) for change in changes])
     return stage.forge.state.repos[name]
+
+
+def over_two_pages(stage):
+    return 1 + 2 * (HISTORY_PAGE_SIZE if stage.forge.kind is ForgeKind.GITLAB else LARGEST_PAGE)
 
 
 def open_pull(stage, repo, number=1000, **options):
@@ -32,8 +40,8 @@ def status_of(stage, repo):
 
 def work_until_backfill(stage):
     """Does all that is more urgent."""
+    stage.seconds_ahead += stage.settings.watching.sweep_seconds
     stage.worker.sweep_if_due()
-    stage.forge.deliver(stage.webhook_url)
     while any(job.task is not Task.BACKFILL for job in stage.jobs.pending()):
         assert stage.worker.run_next()
 

@@ -48,19 +48,27 @@ class Backfill:
             if touched.is_change
         }
         changed = {
-            touched.number
+            touched.number: touched.created_at
             for touched, change in stored.items()
             if change is None or touched.updated_at > min(change.updated_at or 0, progress.started_at - 1)
         }
-        wanted, cursor = set(changed), None
-        while wanted:
-            page = self._import_page(cursor)
-            wanted -= {change.number for change in page.changes}
-            if (cursor := page.cursor) is None:
-                break
+        read: set[int] = set()
+        for number in sorted(changed, key=changed.__getitem__, reverse=True):
+            if number not in read:
+                read |= self._import_around(number, changed[number])
         imported = progress.imported + sum(change is None for change in stored.values())
         self.backfills.put(self.tenant.name, replace(progress, started_at=now, imported=imported))
         return len(changed)
+
+    def _import_around(self, number: int, created_at: Timestamp) -> set[int]:
+        """An archive gives only pages, so this reads the one that holds a pull request. Returns all it read."""
+        cursor, read = self.backfills.cursor_for(self.tenant.name, self.repo, created_at), set()
+        while True:
+            page = self._import_page(cursor)
+            read |= {change.number for change in page.changes}
+            is_past_it = any(change.created_at < created_at for change in page.changes)
+            if number in read or is_past_it or (cursor := page.cursor) is None:
+                return read
 
     def _import_page(self, cursor: str | None) -> HistoryPage:
         page = self.archive.history(self.repo, cursor)
@@ -68,4 +76,7 @@ class Backfill:
             raise ForgeError(f"The history of {self.repo.name} leads back to the same page")
         self.tenant.graph.put_changes(page.changes)
         self.tenant.graph.put_work_items(page.work_items)
+        if page.cursor and page.changes:
+            oldest = min(change.created_at for change in page.changes)
+            self.backfills.put_bookmark(self.tenant.name, self.repo, oldest, page.cursor)
         return page

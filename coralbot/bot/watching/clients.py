@@ -1,8 +1,8 @@
 """What the worker keeps for each tenant between jobs."""
 
 from collections.abc import Mapping
-from hashlib import sha256
 
+from coralbot.bot.digests import digest
 from coralbot.bot.handler import Handler
 from coralbot.config import Settings
 from coralbot.domain import ForgeKind, Repo, UserError
@@ -37,7 +37,7 @@ class Clients:
             ForgeKind.GITHUB: github and f"{github.api_url} {github.app_id}",
             ForgeKind.GITLAB: gitlab and f"{gitlab.url} {gitlab.token.get_secret_value()}",
         }
-        return sha256(ascii(identities[kind_of(tenant)]).encode()).hexdigest()[:12]
+        return digest(identities[kind_of(tenant)])
 
     def forge(self, tenant: str) -> Forge:
         if tenant not in self._forges:

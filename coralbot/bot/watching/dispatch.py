@@ -78,13 +78,14 @@ class Dispatch:
     def _live(self, job: Job, now: Timestamp) -> Outcome:
         tenant, repo = job.event.tenant, job.event.repo
         watched = self._queue.repos.get(tenant, repo)
-        is_as_known = watched and watched.removed_at is None and watched.listing.repo.name == repo.name
-        if job.task is Task.CHECK or not is_as_known:
+        is_served = watched and watched.removed_at is None and watched.listing.repo.name == repo.name
+        if watched is None or not is_served or job.task is Task.CHECK:
             self._clients.forget(tenant, repo)
-            if (owner := self._roster.check_repo(tenant, repo, now)) != tenant:
-                return _elsewhere(owner)
-            watched = self._queue.repos.get(tenant, repo)
-        if job.task is Task.CHECK or watched is None:
+            found = self._roster.check_repo(tenant, repo, now)
+            if not isinstance(found, WatchedRepo):
+                return _elsewhere(found)
+            watched = found
+        if job.task is Task.CHECK:
             return Outcome("checked")
         event = replace(job.event, repo=watched.listing.repo)
         if event.kind is SubjectKind.WORK_ITEM:

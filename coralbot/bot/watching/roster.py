@@ -42,15 +42,13 @@ class Roster:
             log.info("The tenant %s is %s.", name, standing)
         return standing
 
-    def check_repo(self, tenant: str, repo: Repo, now: Timestamp) -> str | None:
-        """Ask the forge, and return the tenant that has the repository now."""
+    def check_repo(self, tenant: str, repo: Repo, now: Timestamp) -> WatchedRepo | str | None:
+        """Ask the forge. Where the tenant no longer has the repository, name the one that does, if any."""
         listing = self._clients.forge(tenant).repository(repo)
         if listing and listing.tenant == tenant:
-            self.watch(listing, now)
-            return tenant
+            return self.watch(listing, now)
         self.lose(tenant, repo, now)
-        owner = listing.tenant if listing else self._clients.host(tenant).tenant_of(repo)
-        return None if owner == tenant else owner
+        return listing.tenant if listing else None
 
     def watch(self, listing: Listing, now: Timestamp) -> WatchedRepo:
         """Serve a repository as it is now. One that is new, or back, has its history imported."""
@@ -87,8 +85,10 @@ class Roster:
         # It may no longer be public, so reasons must stop quoting it.
         self._clients.tenant(tenant).graph.put_repo(replace(known.listing.repo, is_private=True), now)
         self._clients.forget(tenant, repo)
+        # Other credentials may just not see it, and then it is never purged.
+        credentials = known.credentials if known.credentials == self._clients.credentials(tenant) else None
         with self._queue.atomically():
-            self._queue.repos.put(replace(known, removed_at=now))
+            self._queue.repos.put(replace(known, credentials=credentials, removed_at=now))
             self._queue.jobs.drop(tenant, repo)
         log.info("%s has left the tenant %s.", known.listing.repo.name, tenant)
 
@@ -110,7 +110,9 @@ class Roster:
         """Those that are due. Call it only just after the forge has listed the tenant's repositories."""
         for watched in self._queue.repos.of(tenant):
             repo = watched.listing.repo
-            if self._is_due(tenant, watched, now) and self.check_repo(tenant, repo, now) != tenant:
+            if self._is_due(tenant, watched, now) and not isinstance(
+                self.check_repo(tenant, repo, now), WatchedRepo
+            ):
                 self._clients.tenant(tenant).graph.remove_repo(repo)
                 self._forget_unless_moved(watched)
                 self._queue.forget_repo(tenant, repo)

@@ -1,8 +1,8 @@
 """What a sweep looks at, and what it makes of it: values in, values out."""
 
 from dataclasses import replace
-from hashlib import sha256
 
+from coralbot.bot.digests import digest
 from coralbot.domain import DAY, Change, Intent, Timestamp
 from coralbot.domain.watching import Touched
 from coralbot.storage.queue.marks import Mark
@@ -40,7 +40,7 @@ def marked(mark: Mark, change: Change, intent: Intent, since: Timestamp, read_at
         return seen
     if not (mark.is_answered or intent is Intent.SUGGEST):
         return replace(seen, owed=Intent.SUGGEST) if change.created_at >= since else seen
-    digest = sha256(ascii((change.title, change.body, change.files, change.diff)).encode()).hexdigest()[:16]
-    if intent is Intent.RECORD and digest != mark.digest:
+    content = digest(change.title, change.body, change.files, change.diff)
+    if intent is Intent.RECORD and content != mark.digest:
         return replace(seen, is_answered=True, digest=mark.digest, owed=Intent.REFRESH)
-    return replace(seen, is_answered=True, digest=digest)
+    return replace(seen, is_answered=True, digest=content)

@@ -23,7 +23,7 @@ __all__ = ["UNPLACED", "Queue", "Received"]
 
 UNPLACED = frozenset(kind.unplaced for kind in ForgeKind)
 
-_BY_REPO = ("jobs", "deliveries", "marks", "backfills", "repos")
+_BY_REPO = ("jobs", "deliveries", "marks", "backfills", "bookmarks", "repos")
 
 
 class Queue:

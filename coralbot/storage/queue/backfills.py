@@ -40,3 +40,15 @@ class Backfills:
     def of(self, tenant: str) -> list[Progress]:
         rows = self._db.execute("SELECT record FROM backfills WHERE tenant = ?", [tenant])
         return [msgspec.json.decode(record, type=Progress) for (record,) in rows]
+
+    def put_bookmark(self, tenant: str, repo: Repo, created_before: Timestamp, cursor: str) -> None:
+        self._db.execute(
+            "REPLACE INTO bookmarks VALUES (?, ?, ?, ?)", [tenant, repo.key, created_before, cursor]
+        )
+
+    def cursor_for(self, tenant: str, repo: Repo, created_at: Timestamp) -> str | None:
+        """The nearest that leads to a pull request of this age. None is the first page's."""
+        query = """SELECT cursor FROM bookmarks WHERE tenant = ? AND repo = ? AND created_before > ?
+                   ORDER BY created_before LIMIT 1"""
+        row = self._db.execute(query, [tenant, repo.key, created_at]).fetchone()
+        return row[0] if row else None

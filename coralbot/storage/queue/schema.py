@@ -87,6 +87,14 @@ def create_watching(db: Database) -> None:
             PRIMARY KEY (tenant, repo)
         )""")
     db.execute("""
+        CREATE TABLE bookmarks (  -- each cursor leads to the pull requests created before its time
+            tenant TEXT NOT NULL,
+            repo TEXT NOT NULL,
+            created_before INTEGER NOT NULL,
+            cursor TEXT NOT NULL,
+            PRIMARY KEY (tenant, repo, created_before)
+        )""")
+    db.execute("""
         CREATE TABLE marks (
             tenant TEXT NOT NULL,
             repo TEXT NOT NULL,
