@@ -131,7 +131,7 @@ def _print(suggestions: list[Suggestion], as_json: bool) -> None:
         echo_json({"reviewers": rows})
         return
     if not suggestions:
-        click.echo("Nobody to suggest: the history holds no one but the author.")
+        click.echo("Nobody to suggest: the history holds no one but the author in its last year.")
     names = [f"{s.person.name} <{s.person.login}>" if s.person.name else s.person.login for s in suggestions]
     for name, suggestion in zip(names, suggestions, strict=True):
         line = f"{name:<{max(map(len, names))}}  {suggestion.probability:4.0%}  {suggestion.reason}"

@@ -1,9 +1,11 @@
 """The kinds of node and edge in the socio-technical graph, and the nodes that a change touches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from enum import IntEnum
+from functools import lru_cache
 from itertools import chain
 
+from coralbot.domain.generated import is_generated
 from coralbot.domain.values import Change, Person, Timestamp
 from coralbot.domain.words import sentences, words
 
@@ -22,7 +24,7 @@ class Kind(IntEnum):
 
 
 class Relation(IntEnum):
-    """Stored by number. An edge starts at the change, except where noted."""
+    """Stored by number, in four bits. An edge starts at the change, except where noted."""
 
     CREATES = 1
     REVIEWS = 2
@@ -59,20 +61,27 @@ TARGET_KIND = {
 
 
 def touched_names(change: Change) -> dict[Relation, list[str]]:
-    """The names of the nodes that a change's own text and files tie it to, each once."""
-    files = sorted(set(change.files))
-    folders = dict.fromkeys(folder_of(path) for path in files)
-    names = {
+    """The names of the nodes that a change's own text and files tie it to, each once.
+
+    Lock files and generated files count only in a change that has no others.
+    """
+    paths = sorted(set(change.files))
+    files = [path for path in paths if not is_generated(path)] or paths
+    folders = dict.fromkeys(map(folder_of, files))
+    names: dict[Relation, Iterable[str]] = {
         Relation.IN_TENANT: [""],
         Relation.CHANGES: files,
-        Relation.IN_FOLDER: list(folders),
-        Relation.UNDER_FOLDER: [ancestor for folder in folders for ancestor in ancestors(folder)],
-        Relation.PATH_WORD: [word for path in files for word in words(path)],
+        Relation.IN_FOLDER: folders,
+        Relation.UNDER_FOLDER: chain.from_iterable(map(ancestors, folders)),
+        Relation.PATH_WORD: chain.from_iterable(map(_segment_words, "/".join(files).split("/"))),
         Relation.TITLE_WORD: words(change.title),
-        Relation.BODY_WORD: list(chain.from_iterable(sentences(change.body))),
+        Relation.BODY_WORD: chain.from_iterable(sentences(change.body)),
         Relation.LINKED_TO: sorted(item.key.lower() for item in change.work_items),
     }
     return {relation: list(dict.fromkeys(found)) for relation, found in names.items()}
+
+
+_segment_words = lru_cache(maxsize=50_000)(words)
 
 
 def scope_of(relation: Relation, repo: int) -> int:
@@ -93,10 +102,9 @@ def participation(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
     return [(relation, person, max(at, change.created_at)) for relation, person, at in acts]
 
 
-def even_sample(names: Sequence[str], most: int) -> list[str]:
+def even_sample(names: list[str], most: int) -> list[str]:
     """Evenly spaced, so that a huge change is not judged by the start of the alphabet."""
-    count = min(len(names), most)
-    return [names[place * len(names) // count] for place in range(count)]
+    return names if len(names) <= most else [names[place * len(names) // most] for place in range(most)]
 
 
 def folder_of(path: str) -> str:

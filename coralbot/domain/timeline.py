@@ -1,7 +1,4 @@
-"""The graph as arrays, and the part of it that a new change could see at one moment.
-
-Serving and replay both rank from `Timeline.around`, the one place that hides the future.
-"""
+"""The part of the graph that a new change could see at one moment, as arrays."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from coralbot.domain.relations import PERSON_RELATIONS, Relation
-from coralbot.domain.values import DAY, Change, Timestamp
+from coralbot.domain.relations import Relation
+from coralbot.domain.values import Change, Timestamp
 
-Ints = NDArray[np.int64]
+Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
 
@@ -52,15 +49,6 @@ class Edges(NamedTuple):
         return Edges(*(column[rows] for column in self))
 
 
-class ChangeFacts(NamedTuple):
-    node: Ints
-    repo: Ints
-    created_at: Ints
-    closed_at: Ints
-    file_count: Ints
-    title_length: Ints
-
-
 @dataclass(frozen=True, eq=False)
 class Query:
     """A change to rank. Each trail is one of its nodes, with the relation that leads there."""
@@ -70,6 +58,7 @@ class Query:
     node: int
     repo: int
     author: int
+    file_count: int
     trail_relation: Ints
     trail_node: Ints
     trail_name: list[str]
@@ -87,7 +76,8 @@ class Events(NamedTuple):
 class Neighbourhood:
     """The past changes on a query's trails, and what people had done on them by then.
 
-    Changes and people are numbered from 0 here. A link puts a change on a trail, oldest first.
+    Changes and people are numbered from 0 here. A link puts a change on a trail. The links come trail by
+    trail, oldest first, and `trail_length` counts them.
     """
 
     query: Query
@@ -95,9 +85,9 @@ class Neighbourhood:
     change_age: Floats
     is_open: Flags
     is_same_repo: Flags
-    file_count: Ints
-    title_length: Ints
-    link_trail: Ints
+    file_count: Floats
+    title_length: Floats
+    trail_length: Ints
     link_change: Ints
     writes: Events
     reviews: Events
@@ -106,7 +96,8 @@ class Neighbourhood:
     @cached_property
     def author(self) -> int:
         """The new change's author. One past the last person stands for anyone unknown."""
-        return [*self.people.tolist(), self.query.author].index(self.query.author)
+        (found,) = (self.people == self.query.author).nonzero()
+        return int(found[0]) if len(found) else len(self.people)
 
     @cached_property
     def change_author(self) -> Ints:
@@ -114,77 +105,34 @@ class Neighbourhood:
         authors[self.writes.change] = self.writes.person
         return authors
 
+    @cached_property
+    def trail_start(self) -> Ints:
+        return self.trail_length.cumsum() - self.trail_length
 
-class Timeline:
-    def __init__(self, links: Edges, events: Edges, changes: ChangeFacts) -> None:
-        """`changes` are in order of node, and `events` in order of source."""
-        self._changes = changes
-        keys = _link_key(links.target, links.relation) + links.at
-        order = np.lexsort((links.source, keys))
-        self._link_keys = keys[order]
-        self._link_change = np.searchsorted(changes.node, links.source)[order]
-        self._events = events
-        self._event_starts = np.append(np.searchsorted(events.source, changes.node), len(events.source))
-        self._people, self._event_person = np.unique(events.target, return_inverse=True)
+    @cached_property
+    def review_counts(self) -> Ints:
+        """For each person, and for anyone unknown."""
+        return np.bincount(self.reviews.person, minlength=len(self.people) + 1)
 
-    def around(self, query: Query) -> Neighbourhood:
-        link_trail, linked = self._follow_trails(query)
-        rows, link_change = _renumber(linked, len(self._changes.node))
-        change, events = _ranges(self._event_starts[rows], self._event_starts[rows + 1])
-        is_past = self._events.at[events] < query.now
-        change, events = change[is_past], events[is_past]
-        people, person = _renumber(self._event_person[events], len(self._people))
-        age, relation = _days(query.now - self._events.at[events]), self._events.relation[events]
-        by_relation = (np.flatnonzero(relation == how) for how in PERSON_RELATIONS)
-        writes, reviews, comments = (Events(change[some], person[some], age[some]) for some in by_relation)
-        return Neighbourhood(
-            query=query,
-            people=self._people[people],
-            change_age=_days(query.now - self._changes.created_at[rows]),
-            is_open=self._changes.closed_at[rows] >= query.now,
-            is_same_repo=self._changes.repo[rows] == query.repo,
-            file_count=self._changes.file_count[rows],
-            title_length=self._changes.title_length[rows],
-            link_trail=link_trail,
-            link_change=link_change,
-            writes=writes,
-            reviews=reviews,
-            comments=comments,
-        )
+    @cached_property
+    def write_counts(self) -> Ints:
+        return np.bincount(self.writes.person, minlength=len(self.people) + 1)
 
-    def _follow_trails(self, query: Query) -> tuple[Ints, Ints]:
-        """Each trail's latest changes. The query's own is left out: the bot stores it before ranking it."""
-        keys, depth = _link_key(query.trail_node, query.trail_relation), DEPTH[query.trail_relation]
-        ends = np.searchsorted(self._link_keys, keys + query.now)
-        trail, links = _ranges(np.maximum(np.searchsorted(self._link_keys, keys), ends - depth - 1), ends)
-        linked = self._link_change[links]
-        is_kept = self._changes.node[linked] != query.node
-        is_overlong = np.bincount(trail[is_kept], minlength=len(keys)) > depth
-        is_kept[np.searchsorted(trail, np.flatnonzero(is_overlong))] = False
-        return trail[is_kept], linked[is_kept]
+    @cached_property
+    def reviewed_author(self) -> Ints:
+        """For each review, who wrote the change."""
+        return self.change_author[self.reviews.change]
 
+    @cached_property
+    def days_since(self) -> Floats:
+        """For each person, since they last wrote, reviewed and commented: three rows, infinite for never."""
+        days = np.full((3, len(self.people)), np.inf, np.float32)
+        for row, events in zip(days, (self.writes, self.reviews, self.comments), strict=True):
+            np.minimum.at(row, events.person, events.age)
+        return days
 
-def _days(seconds: Ints) -> Floats:
-    return (seconds / DAY).astype(np.float32)
-
-
-def _link_key(node: Ints, relation: Ints) -> Ints:
-    """Leaves the low 32 bits for a time, so that one binary search finds a trail and a moment on it."""
-    return (node * len(DEPTH) + relation) << 32
-
-
-def _ranges(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
-    """All positions from each start to its end: which range each is in, and the position."""
-    lengths = ends - starts
-    owner = np.repeat(np.arange(len(starts)), lengths)
-    return owner, np.arange(len(owner)) + (ends - np.cumsum(lengths))[owner]
-
-
-def _renumber(values: Ints, bound: int) -> tuple[Ints, Ints]:
-    """np.unique with its inverse, without the sort."""
-    is_used = np.zeros(bound, bool)
-    is_used[values] = True
-    used = np.flatnonzero(is_used)
-    place = np.empty(bound, np.int64)
-    place[used] = np.arange(len(used))
-    return used, place[values]
+    def sum_by_trail(self, by_change: Floats) -> Floats:
+        sums = np.zeros(len(self.trail_length), np.float32)
+        (used,) = self.trail_length.nonzero()
+        sums[used] = np.add.reduceat(by_change[self.link_change], self.trail_start[used])
+        return sums

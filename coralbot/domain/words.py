@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import chain
 
 MAX_TEXT_CHARACTERS = 4_000
 
@@ -28,13 +29,15 @@ _NUMBER_OR_HASH = re.compile(r"\d+|0x[0-9a-f]+|(?=.*\d)[0-9a-f]{7,}")
 
 def words(text: str) -> list[str]:
     """Lower-case words in order, with identifiers split and stop words, numbers and hashes left out."""
-    return [word for token in _TOKEN.findall(text[:MAX_TEXT_CHARACTERS]) for word in _split(token)]
+    return list(chain.from_iterable(map(_split, _TOKEN.findall(text[:MAX_TEXT_CHARACTERS]))))
 
 
-def sentences(text: str) -> list[list[str]]:
+# Storing a change and ranking it ask for the same text in turn.
+@lru_cache(maxsize=1)
+def sentences(text: str) -> tuple[tuple[str, ...], ...]:
     """The words of each sentence, without links and HTML comments."""
     prose = _NOT_PROSE.sub(" ", text[:MAX_TEXT_CHARACTERS])
-    return [found for sentence in _SENTENCE_END.split(prose) if (found := words(sentence))]
+    return tuple(tuple(found) for sentence in _SENTENCE_END.split(prose) if (found := words(sentence)))
 
 
 @lru_cache(maxsize=200_000)

@@ -16,6 +16,8 @@ _OTHER_NAMES = {
     "reviewedby": "reviews",
     "paths": "files",
     "filenames": "files",
+    "from": "old",
+    "to": "new",
     "user": "author",
     "author": "user",
     "reviewer": "user",
@@ -35,7 +37,7 @@ _OTHER_NAMES = {
     "tag": "tags",
 }
 # Most files lack these, and harmless keys such as `oid`, `diffs` and `merged_by` resemble them.
-_RARELY_MEANT = {"id", "host", "merged_at", "merged", "diff", "source", "licence"}
+_RARELY_MEANT = {"id", "host", "merged_at", "merged", "diff", "renames", "source", "licence"}
 
 
 @dataclass(frozen=True)

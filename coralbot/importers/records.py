@@ -1,5 +1,7 @@
 """The shape of one line of a history file, and its meaning as a Change. See docs/history.md."""
 
+from functools import lru_cache
+from itertools import chain
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -14,14 +16,14 @@ Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 DELETED_ACCOUNT = "ghost"
 
 
-class RepoRecord(Struct):
+class RepoRecord(Struct, frozen=True):
     name: str
     host: str = ""
     id: Number | None = None
     private: bool = True
 
 
-class PersonRecord(Struct):
+class PersonRecord(Struct, frozen=True):
     login: str = ""
     host: str = ""
     id: Number | None = None
@@ -56,6 +58,11 @@ class WorkItemRecord(Struct):
     updated_at: str = ""
 
 
+class RenameRecord(Struct):
+    old: str
+    new: str
+
+
 class ChangeRecord(Struct):
     repo: str | RepoRecord
     number: Number
@@ -70,6 +77,7 @@ class ChangeRecord(Struct):
     merged: bool = False
     draft: bool = False
     files: tuple[str | None, ...] = ()
+    renames: tuple[RenameRecord | None, ...] = ()
     reviews: tuple[ReviewRecord | None, ...] = ()
     comments: tuple[CommentRecord | None, ...] = ()
     labels: tuple[str | LabelRecord | None, ...] = ()
@@ -82,6 +90,7 @@ NESTED_RECORDS: dict[str, type[Struct]] = {
     "repo": RepoRecord,
     "author": PersonRecord,
     "user": PersonRecord,
+    "renames": RenameRecord,
     "reviews": ReviewRecord,
     "comments": CommentRecord,
     "labels": LabelRecord,
@@ -97,6 +106,10 @@ def to_change(record: ChangeRecord) -> Change:
         raise ValueError("`created_at` is empty")
     merged_at = _time(record.merged_at, "`merged_at`")
     closed_at = _time(record.closed_at, "`closed_at`", merged_at)
+    files = tuple(_path(path) for path in record.files if path)
+    renames = tuple(_rename(rename) for rename in record.renames if rename)
+    if renames:
+        files = tuple(dict.fromkeys(chain(files, *renames)))
     return Change(
         repo=repo,
         number=record.number,
@@ -108,7 +121,8 @@ def to_change(record: ChangeRecord) -> Change:
         updated_at=_time(record.updated_at, "`updated_at`"),
         is_merged=record.merged or merged_at is not None,
         is_draft=record.draft,
-        files=tuple(_without_nul(path, "a file's path").removeprefix("./") for path in record.files if path),
+        files=files,
+        renames=renames,
         reviews=tuple(
             Review(user, _event_time(review.at, "review", closed_at), review.state.strip().lower())
             for review in record.reviews
@@ -125,12 +139,25 @@ def to_change(record: ChangeRecord) -> Change:
     )
 
 
+def _path(text: str) -> str:
+    return _without_nul(text, "a file's path").removeprefix("./")
+
+
+def _rename(record: RenameRecord) -> tuple[str, str]:
+    if not (record.old and record.new):
+        raise ValueError("a rename has an empty path")
+    return _path(record.old), _path(record.new)
+
+
+# A history names the same few again and again, and one value for each saves time and memory.
+@lru_cache(maxsize=10_000)
 def _repo(given: str | RepoRecord, host: str) -> Repo:
     record = RepoRecord(given) if isinstance(given, str) else given
     host = _without_nul(record.host or host, "`host`").strip()
     return Repo(_name(record.name, "`repo`"), host, record.id, record.private)
 
 
+@lru_cache(maxsize=100_000)
 def _person(given: str | PersonRecord, host: str) -> Person | None:
     record = PersonRecord(given) if isinstance(given, str) else given
     login = _without_nul(record.login, "a login").strip().removeprefix("@")

@@ -1,15 +1,18 @@
 """Opening and writing to a SQLite file that several processes share."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
 from sqlite_utils import Database, Migrations
 
 from coralbot.domain import UserError
 
 BUSY_SECONDS = 60
+AMONG = "IN (SELECT value FROM json_each(?))"
+"""Takes a `json_list`."""
 
 
 def open_database(path: Path | None, migrations: Migrations) -> Database:
@@ -40,3 +43,7 @@ def transaction(db: Database) -> Iterator[None]:
     except BaseException:
         db.rollback()
         raise
+
+
+def json_list(values: Sequence[int] | Sequence[str]) -> str:
+    return msgspec.json.encode(values).decode()

@@ -1,21 +1,28 @@
 """One tenant's socio-technical graph: values in, values out."""
 
+from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Change, Label, Person, Repo, Timestamp, WorkItem
-from coralbot.domain.relations import PERSON_RELATIONS, Kind, Relation
+from coralbot.domain.relations import PERSON_RELATIONS, Kind, Relation, file_name_words
 from coralbot.domain.requests import Term
-from coralbot.storage.database import open_database, transaction
+from coralbot.storage.database import AMONG, json_list, open_database, transaction
 from coralbot.storage.graph_schema import migrations
 from coralbot.storage.graph_writer import GraphWriter
 from coralbot.storage.nodes import Nodes
+from coralbot.storage.packing import source_of, time_of, trail_of, unpack_edge
+from coralbot.storage.trails import Trails
+
+if TYPE_CHECKING:
+    from coralbot.storage.digests import Digests
 
 PAGE_CACHE_KIB = 131_072
 COUNTED = 1_000
@@ -40,9 +47,20 @@ class Graph:
         db.execute(f"PRAGMA cache_size = -{PAGE_CACHE_KIB}")
         return cls(db)
 
-    @property
+    @cached_property
     def nodes(self) -> Nodes:
         return Nodes(self.db)
+
+    @cached_property
+    def trails(self) -> Trails:
+        return Trails(self.db)
+
+    @cached_property
+    def digests(self) -> "Digests":
+        # Only ranking pays for importing NumPy.
+        from coralbot.storage.digests import Digests
+
+        return Digests(self.db)
 
     def put_changes(
         self, changes: Iterable[Change], progress: Callable[[int], object] = lambda _: None
@@ -84,18 +102,20 @@ class Graph:
 
     def count_reviews(self) -> int:
         """It stops counting at `COUNTED`."""
-        sql = """SELECT count(*) FROM (SELECT 1 FROM nodes CROSS JOIN edges ON target = id
-                                       WHERE kind = ? AND relation = ? LIMIT ?)"""
-        return int(self.db.execute(sql, (Kind.PERSON, Relation.REVIEWS, COUNTED)).fetchone()[0])
+        count = 0
+        for (person,) in self.db.execute("SELECT id FROM nodes WHERE kind = ?", (Kind.PERSON,)):
+            count += len(self.trails.latest(trail_of(person, Relation.REVIEWS), LATEST_TIME, COUNTED))
+            if count >= COUNTED:
+                return COUNTED
+        return count
 
     def activity(self, person: Person, before: Timestamp) -> Activity:
-        sql = """SELECT count(*), max(at) FROM (SELECT at FROM edges
-                 WHERE target = ? AND relation = ? AND at < ? ORDER BY at DESC LIMIT ?)"""
         node = self.nodes.find_identity(person)
-        (writes, _), (reviews, last_review_at), (comments, _) = (
-            self.db.execute(sql, (node, how, before, COUNTED)).fetchone() for how in PERSON_RELATIONS
+        writes, reviews, comments = (
+            self.trails.latest(trail_of(node, how), before, COUNTED) for how in PERSON_RELATIONS
         )
-        return Activity(reviews, min(writes + comments, COUNTED), last_review_at)
+        last_review_at = time_of(reviews[-1]) if reviews else None
+        return Activity(len(reviews), min(len(writes) + len(comments), COUNTED), last_review_at)
 
     def has_work_item(self, key: str) -> bool:
         return bool(self.nodes.find(Kind.WORK_ITEM, 0, key.lower()))
@@ -113,7 +133,9 @@ class Graph:
 
     def change(self, repo: Repo, number: int) -> Change | None:
         """As last stored."""
-        node = self.nodes.find(Kind.CHANGE, self.nodes.find_identity(repo), str(number))
+        return self.change_at(self.nodes.find(Kind.CHANGE, self.nodes.find_identity(repo), str(number)))
+
+    def change_at(self, node: int) -> Change | None:
         row = self.db.execute("SELECT record FROM changes WHERE node = ?", (node,)).fetchone()
         return msgspec.json.decode(row[0], type=Change) if row else None
 
@@ -123,10 +145,12 @@ class Graph:
 
     def changes_by(self, author: Person, before: Timestamp, limit: int) -> list[Change]:
         """The author's newest `limit` changes created before the time, oldest first."""
-        sql = """SELECT record FROM edges CROSS JOIN changes ON node = source
-                 WHERE target = ? AND relation = ? AND at < ? ORDER BY at DESC LIMIT ?"""
-        rows = self.db.execute(sql, (self.nodes.find_identity(author), Relation.CREATES, before, limit))
-        return [msgspec.json.decode(record, type=Change) for (record,) in rows][::-1]
+        written = self.trails.latest(
+            trail_of(self.nodes.find_identity(author), Relation.CREATES), before, limit
+        )
+        sql = f"SELECT record FROM changes WHERE node {AMONG} ORDER BY created_at, node"
+        rows = self.db.execute(sql, (json_list([source_of(entry) for entry in written]),))
+        return [msgspec.json.decode(record, type=Change) for (record,) in rows]
 
     def label_names(self, repo: Repo) -> list[str]:
         sql = "SELECT name FROM label_descriptions WHERE repo = ? ORDER BY name"
@@ -146,13 +170,25 @@ class Graph:
         )
         return [Term(name, description) for name, description in self.db.execute(sql)]
 
+    def file_words(self) -> Iterator[tuple[int, int, int, Timestamp]]:
+        """The edges from files to the words of their names, worked out when read. Each dates from the
+        file's first change."""
+        for file, path in self.db.execute("SELECT id, name FROM nodes WHERE kind = ?", (Kind.FILE,)):
+            at = self.trails.first_time(trail_of(file, Relation.CHANGES))
+            words = self.nodes.find_each(Kind.WORD, 0, file_name_words(path))
+            yield from ((file, Relation.FILE_WORD, word, at) for word in words if word)
+
     def describe(self) -> set[tuple[object, ...]]:
         """Every node and edge by name and not by id, so that two graphs can be compared."""
         rows = self.db.execute("SELECT id, kind, scope, name FROM nodes").fetchall()
         names = {node: name for node, _, _, name in rows}
         labels = {node: (Kind(kind).name, names.get(scope, ""), name) for node, kind, scope, name in rows}
-        edges = self.db.execute("SELECT * FROM edges")
+        stored = self.db.execute("SELECT source, packed FROM edges")
+        edges = [(source, *unpack_edge(edge)) for source, packed in stored for edge in array("q", packed)]
+        edges += self.file_words()
+        renames = self.db.execute("SELECT old, new, opened_at FROM renames")
         return {
             *labels.values(),
             *((labels[source], Relation(how).name, labels[target], at) for source, how, target, at in edges),
+            *((labels[old], "RENAMED_TO", labels[new], at) for old, new, at in renames),
         }

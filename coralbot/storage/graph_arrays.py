@@ -1,84 +1,59 @@
-"""Reading the graph into arrays, for ranking and training."""
+"""Reading the graph into arrays, for training."""
 
 import time
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Collection, Iterator
+from functools import partial
+from types import SimpleNamespace
 
-import msgspec
 import numpy as np
 
-from coralbot.domain import LATEST_TIME, Change, Timestamp
-from coralbot.domain.relations import (
-    PERSON_RELATIONS,
-    TARGET_KIND,
-    Kind,
-    Relation,
-    even_sample,
-    scope_of,
-    touched_names,
-)
-from coralbot.domain.timeline import REACH, ChangeFacts, Edges, Ints, Query, Timeline
+from coralbot.domain import LATEST_TIME, Timestamp
+from coralbot.domain.relations import Kind, Relation
+from coralbot.domain.timeline import Edges, Ints, Query
 from coralbot.domain.values import CLOCK_SKEW
+from coralbot.storage.digests import Facts
 from coralbot.storage.graph import Graph
-from coralbot.storage.nodes import UNKNOWN
+from coralbot.storage.neighbourhoods import find_query as find_query
+from coralbot.storage.neighbourhoods import read_neighbourhood
+from coralbot.storage.packing import unpack_edge
 
-_FACTS = f"""SELECT node, repo, created_at, coalesce(closed_at, {LATEST_TIME}), file_count, title_length
-             FROM changes"""
-_IS_EVENT = f"relation <= {max(PERSON_RELATIONS)}"
-
-
-def find_query(graph: Graph, change: Change, now: Timestamp) -> Query:
-    """Looks up the change's repository, author, text, files and work items, and nothing else of it."""
-    nodes = graph.nodes
-    repo = nodes.find_identity(change.repo)
-    author = nodes.find_identity(change.author) if change.author else UNKNOWN
-    trails = [(Relation.CONTAINS, repo, change.repo.name)]
-    if change.author:
-        trails += [(how, author, change.author.login) for how in (Relation.CREATES, Relation.REVIEWS)]
-    for how, names in touched_names(change).items():
-        kind, scope = TARGET_KIND[how], scope_of(how, repo)
-        trails += [
-            (how, nodes.find(kind, scope, name), name) for name in even_sample(names, REACH[how].nodes)
-        ]
-    relations, found, trail_names = zip(*trails, strict=True)
-    node = nodes.find(Kind.CHANGE, repo, str(change.number))
-    return Query(change, now, node, repo, author, np.array(relations), np.array(found), list(trail_names))
+SOURCES_AT_ONCE = 20_000
+_COLUMN_TYPES = np.int32, np.int8, np.int32, np.uint32
 
 
-def read_timeline_near(graph: Graph, query: Query) -> Timeline:
-    """Only as much of the graph as this query reaches."""
-    sql = """SELECT * FROM edges WHERE target = ? AND relation = ? AND at < ?
-             ORDER BY at DESC, source DESC LIMIT ?"""
-    trails = zip(query.trail_node.tolist(), query.trail_relation.tolist(), strict=True)
-    rows = (
-        graph.db.execute(sql, (node, how, query.now, REACH[how].changes + 1)) for node, how in set(trails)
-    )
-    links = Edges(*_columns(chain.from_iterable(rows), 4))
-    near = [msgspec.json.encode(np.unique(links.source).tolist()).decode()]
-    among = "IN (SELECT value FROM json_each(?))"
-    events = graph.db.execute(
-        f"SELECT * FROM edges WHERE source {among} AND {_IS_EVENT} ORDER BY 1, 2, 3, 4", near
-    )
-    facts = graph.db.execute(f"{_FACTS} WHERE node {among} ORDER BY node", near)
-    return Timeline(links, Edges(*_columns(events, 4)), ChangeFacts(*_columns(facts, 6)))
+def read_edges(
+    graph: Graph,
+    since: Timestamp = 0,
+    before: Timestamp = LATEST_TIME,
+    relations: Collection[Relation] = tuple(Relation),
+) -> Edges:
+    """Of changes created in the period, work items and files: the edges that stood at its end, in order."""
+    sql = """SELECT source, packed FROM edges WHERE source IN (
+             SELECT node FROM changes WHERE created_at >= ? AND created_at < ?
+             UNION ALL SELECT id FROM nodes WHERE kind = ?) ORDER BY source"""
+    rows = graph.db.execute(sql, (since, before, Kind.WORK_ITEM))
 
+    def parts() -> Iterator[tuple[Ints, ...]]:
+        while some := rows.fetchmany(SOURCES_AT_ONCE):
+            source = np.repeat([row[0] for row in some], [len(row[1]) // 8 for row in some])
+            yield source, *unpack_edge(np.frombuffer(b"".join(row[1] for row in some), np.int64))
+        file_words = graph.file_words() if Relation.FILE_WORD in relations else ()
+        yield tuple(np.array(list(file_words), np.int64).reshape(-1, 4).T)
 
-def read_edges(graph: Graph) -> Edges:
-    return Edges(*_columns(graph.db.execute("SELECT * FROM edges ORDER BY 1, 2, 3, 4"), 4))
-
-
-def read_timeline(graph: Graph, edges: Edges) -> Timeline:
-    """The whole graph, for ranking many changes."""
-    links = edges.select(np.isin(edges.relation, list(REACH)))
-    events = edges.select(np.isin(edges.relation, PERSON_RELATIONS))
-    return Timeline(links, events, ChangeFacts(*_columns(graph.db.execute(f"{_FACTS} ORDER BY node"), 6)))
+    is_wanted = np.isin(np.arange(max(Relation) + 1), list(relations))
+    columns: list[list[Ints]] = [[] for _ in _COLUMN_TYPES]
+    for part in parts():
+        is_kept = is_wanted[part[1]] & (part[3] < before)
+        for column, values, narrow in zip(columns, part, _COLUMN_TYPES, strict=True):
+            column.append(values.astype(narrow)[is_kept])
+    return Edges(*map(np.concatenate, columns))
 
 
 def read_sentences(graph: Graph, since: Timestamp, before: Timestamp) -> Ints:
     """The words of all changes created in the period, in order, with 0 after each sentence."""
     sql = "SELECT sentences FROM changes WHERE created_at >= ? AND created_at < ? ORDER BY created_at, node"
     blobs = (blob for (blob,) in graph.db.execute(sql, (since, before)))
-    return np.frombuffer(b"".join(blobs), "<i4").astype(np.int64)
+    return np.frombuffer(b"".join(blobs), np.int32).astype(np.int64)
 
 
 def newest_event(graph: Graph) -> Timestamp:
@@ -86,11 +61,15 @@ def newest_event(graph: Graph) -> Timestamp:
 
     Ages count from here, so one mistyped date in the future must not be believed.
     """
-    newest = "SELECT node FROM changes WHERE created_at < :end ORDER BY created_at DESC LIMIT 10000"
-    sql = f"""SELECT max(at) FROM edges
-              WHERE source IN ({newest}) AND relation <= {Relation.CONTAINS} AND at < :end"""
-    return int(graph.db.execute(sql, {"end": time.time() + CLOCK_SKEW}).fetchone()[0] or 0)
+    end = int(time.time()) + CLOCK_SKEW
+    sql = """SELECT facts, acts FROM digests WHERE node IN (
+             SELECT node FROM changes WHERE created_at < ? ORDER BY created_at DESC LIMIT 10000)"""
+    rows = graph.db.execute(sql, (end,)).fetchall()
+    facts = np.frombuffer(b"".join(row[0] for row in rows), np.uint32).reshape(-1, len(Facts._fields) - 1)
+    acts = np.frombuffer(b"".join(row[1] for row in rows), np.int64)
+    times = np.append(facts[:, Facts._fields.index("created_at")], unpack_edge(acts)[2])
+    return int(times[times < end].max(initial=0))
 
 
-def _columns(rows: Iterable[tuple[int, ...]], width: int) -> Ints:
-    return np.ascontiguousarray(np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, width).T)
+def read_timeline_near(graph: Graph, query: Query) -> SimpleNamespace:
+    return SimpleNamespace(around=partial(read_neighbourhood, graph))

@@ -17,14 +17,34 @@ def create_graph(db: Database) -> None:
             UNIQUE (kind, scope, name)
         )""")
     db.execute("""
-        CREATE TABLE edges (
-            source INTEGER NOT NULL,
-            relation INTEGER NOT NULL,
-            target INTEGER NOT NULL,
-            at INTEGER NOT NULL,
-            PRIMARY KEY (source, relation, target, at)
+        CREATE TABLE edges (  -- see packing.py
+            source INTEGER PRIMARY KEY,
+            packed BLOB NOT NULL
+        )""")
+    db.execute("""
+        CREATE TABLE trails (  -- the same edges, by target
+            trail INTEGER NOT NULL,
+            start INTEGER NOT NULL,  -- the least entry that belongs in this page
+            entries BLOB NOT NULL,
+            PRIMARY KEY (trail, start)
+        )""")
+    db.execute("""
+        CREATE TABLE digests (  -- see digests.py
+            revision INTEGER PRIMARY KEY AUTOINCREMENT,
+            node INTEGER NOT NULL UNIQUE,
+            facts BLOB NOT NULL,
+            acts BLOB NOT NULL  -- the change's edges to people
+        )""")
+    db.execute("""
+        CREATE TABLE renames (
+            change INTEGER NOT NULL,
+            old INTEGER NOT NULL,
+            new INTEGER NOT NULL,
+            opened_at INTEGER NOT NULL,
+            closed_at INTEGER NOT NULL,
+            PRIMARY KEY (change, old, new)
         ) WITHOUT ROWID""")
-    db.execute("CREATE INDEX edges_by_target ON edges (target, relation, at)")
+    db.execute("CREATE INDEX renames_by_new ON renames (new, opened_at)")
     db.execute("""
         CREATE TABLE identities (  -- people and repositories, as last seen
             node INTEGER PRIMARY KEY,
@@ -42,13 +62,9 @@ def create_graph(db: Database) -> None:
     db.execute("""
         CREATE TABLE changes (
             node INTEGER PRIMARY KEY,
-            repo INTEGER NOT NULL,
             created_at INTEGER NOT NULL,
-            closed_at INTEGER,
             updated_at INTEGER,
-            file_count INTEGER NOT NULL,
-            title_length INTEGER NOT NULL,  -- in distinct words
-            sentences BLOB NOT NULL,  -- word ids as little-endian 32-bit integers; 0 ends a sentence
+            sentences BLOB NOT NULL,  -- word ids as 32-bit integers; 0 ends a sentence
             record TEXT NOT NULL
         )""")
     db.execute("CREATE INDEX changes_by_time ON changes (created_at)")

@@ -1,27 +1,21 @@
 """Bringing nodes and edges in line with the latest state of changes and work items."""
 
-import struct
+from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache
 
 import msgspec
 from sqlite_utils import Database
 
-from coralbot.domain import Change, Repo, Timestamp, WorkItem
-from coralbot.domain.relations import (
-    TARGET_KIND,
-    Kind,
-    Relation,
-    file_name_words,
-    participation,
-    scope_of,
-    touched_names,
-)
+from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkItem
+from coralbot.domain.relations import TARGET_KIND, Kind, Relation, participation, scope_of, touched_names
 from coralbot.domain.words import sentences, words
 from coralbot.storage.nodes import Nodes
+from coralbot.storage.packing import RELATION_BITS, TIME_BITS, edge_of, unpack_edge
+from coralbot.storage.trails import Trails
 
-Edge = tuple[int, int, int, Timestamp]
+_encode = msgspec.json.Encoder().encode
 
 
 class GraphWriter:
@@ -30,35 +24,31 @@ class GraphWriter:
     def __init__(self, db: Database) -> None:
         self._db = db.conn
         self._nodes = Nodes(db)
-        self._node = cache(self._find_or_add)
-        self._files: set[int] = set()
+        self._trails = Trails(db)
+        self._known: defaultdict[tuple[Kind, int], dict[str, int]] = defaultdict(dict)
         self._maybe_orphans: set[int] = set()
 
     def put_changes(self, changes: Iterable[Change], progress: Callable[[int], object]) -> None:
         # Ids follow time, so that nothing computed from the past depends on what came later.
         ordered = sorted(changes, key=lambda change: (change.created_at, change.repo.key, change.number))
-        people = self._put_people(ordered)
+        people, repos = self._put_people(ordered), self._put_repos(ordered)
         for change in ordered:
-            self._put_change(change, people)
+            self._put_change(change, repos[change.repo], people)
             progress(1)
 
     def put_work_item(self, item: WorkItem) -> None:
         if item.updated_at is None:
             return
         node = self._node(Kind.WORK_ITEM, 0, item.key.lower())
-        record = msgspec.json.encode(item).decode()
+        record = _encode(item).decode()
         if not self._is_news("work_items", node, item.updated_at, record):
             return
         self._db.execute("REPLACE INTO work_items VALUES (?, ?, ?)", (node, item.updated_at, record))
         # Only from its last edit on is this text known to have stood.
         at = item.updated_at
-        edges: set[Edge] = {
-            (node, Relation.ITEM_WORD, self._node(Kind.WORD, 0, word), at)
-            for sentence in _sentences_of(item)
-            for word in sentence
-        }
+        edges = {edge_of(word, Relation.ITEM_WORD, at) for word in self._text_of(item) if word}
         if item.parent:
-            edges.add((node, Relation.PARENT_OF, self._node(Kind.WORK_ITEM, 0, item.parent.lower()), at))
+            edges.add(edge_of(self._node(Kind.WORK_ITEM, 0, item.parent.lower()), Relation.PARENT_OF, at))
         self._replace_edges(node, edges)
 
     def remove_repo(self, repo: Repo) -> None:
@@ -66,33 +56,33 @@ class GraphWriter:
         sql = "DELETE FROM nodes WHERE kind = ? AND scope = ? RETURNING id"
         for (change,) in self._db.execute(sql, (Kind.CHANGE, node)).fetchall():
             self._db.execute("DELETE FROM changes WHERE node = ?", (change,))
-            self._replace_edges(change, set())
-        for table, column in (
-            ("nodes", "id"),
-            ("identities", "node"),
-            ("known_as", "node"),
-            ("label_descriptions", "repo"),
-        ):
-            self._db.execute(f"DELETE FROM {table} WHERE {column} = ?", (node,))
+            self._unlink(change)
+        self._db.execute("DELETE FROM nodes WHERE id = ?", (node,))
+        self._db.execute("DELETE FROM label_descriptions WHERE repo = ?", (node,))
+        self._forget(node)
 
     def finish(self) -> None:
-        self._drop_orphans()
-        # A file's words date from its first change.
-        self._db.executemany(
-            f"""UPDATE edges SET at = first
-                FROM (SELECT min(at) AS first FROM edges WHERE target = ?1 AND relation = {Relation.CHANGES})
-                WHERE source = ?1 AND at != first""",
-            [(file,) for file in self._files],
-        )
+        """Removes what no edge points to any more. A repository stays: it may hold only bots' changes."""
+        self._trails.flush()
+        while self._maybe_orphans:
+            nodes, self._maybe_orphans = self._maybe_orphans, set()
+            sql = f"DELETE FROM nodes WHERE id = ? AND kind != {Kind.REPO}"
+            for node in nodes:
+                if not self._trails.lead_to(node) and self._db.execute(sql, (node,)).rowcount:
+                    self._forget(node)
+            self._trails.flush()
 
     def _put_people(self, changes: list[Change]) -> dict[str, int]:
-        acts = [
-            (at, person, _seen_at(change)) for change in changes for _, person, at in participation(change)
-        ]
-        last_seen = {
-            person.key: (person, seen_at) for _, person, seen_at in sorted(acts, key=lambda act: act[2])
-        }
-        keys = dict.fromkeys(key for _, key in sorted((at, person.key) for at, person, _ in acts))
+        first_act: dict[str, Timestamp] = {}
+        last_seen: dict[str, tuple[Person, Timestamp]] = {}
+        for change in changes:
+            seen_at = _seen_at(change)
+            for _, person, at in participation(change):
+                key = person.key
+                first_act[key] = min(at, first_act.get(key, at))
+                if key not in last_seen or seen_at >= last_seen[key][1]:
+                    last_seen[key] = person, seen_at
+        keys = sorted(first_act, key=lambda key: (first_act[key], key))
         people = {key: self._nodes.put_identity(*last_seen[key]) for key in keys}
         for bot in {person for change in changes for person in change.people if person.is_bot}:
             self._nodes.mark_as_bot(bot)
@@ -100,27 +90,30 @@ class GraphWriter:
         self._maybe_orphans.update(people.values())
         return people
 
-    def _put_change(self, change: Change, people: dict[str, int]) -> None:
-        repo = self._nodes.put_identity(change.repo, _seen_at(change))
-        node = self._node(Kind.CHANGE, repo, str(change.number))
-        change = self._with_stored_diff(change, node)
-        record = msgspec.json.encode(change).decode()
+    def _put_repos(self, changes: list[Change]) -> dict[Repo, int]:
+        last_seen: dict[Repo, Timestamp] = {}
+        for change in changes:
+            last_seen[change.repo] = max(_seen_at(change), last_seen.get(change.repo, 0))
+        return {repo: self._nodes.put_identity(repo, seen_at) for repo, seen_at in last_seen.items()}
+
+    def _put_change(self, change: Change, repo: int, people: dict[str, int]) -> None:
         # Work items have their own times, so even a stale state may bring news of one.
         for item in change.work_items:
             self.put_work_item(item)
             self._maybe_orphans.add(self._node(Kind.WORK_ITEM, 0, item.key.lower()))
-        if not self._is_news("changes", node, change.updated_at, record):
+        node = self._nodes.find(Kind.CHANGE, repo, str(change.number))
+        change = self._with_stored_diff(change, node) if node else change
+        record = _encode(change).decode()
+        if node and not self._is_news("changes", node, change.updated_at, record):
             return
-        edges, text = set(), []
-        if not change.is_by_bot:
-            edges = self._edges_of(change, node, repo, people)
-            for sentence in _sentences_of(change):
-                text += [*(self._node(Kind.WORD, 0, word) for word in sentence), 0]
-        times = change.created_at, change.closed_at, change.updated_at
-        sizes = len(set(change.files)), len(set(words(change.title)))
-        row = node, repo, *times, *sizes, struct.pack(f"<{len(text)}i", *text), record
-        self._db.execute("REPLACE INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-        self._replace_edges(node, edges)
+        node = node or self._nodes.add(Kind.CHANGE, repo, str(change.number))
+        text = array("i", () if change.is_by_bot else self._text_of(change))
+        row = node, change.created_at, change.updated_at, text.tobytes(), record
+        self._db.execute("REPLACE INTO changes VALUES (?, ?, ?, ?, ?)", row)
+        if change.is_by_bot:
+            self._unlink(node)
+        else:
+            self._link(change, node, repo, people)
 
     def _with_stored_diff(self, change: Change, node: int) -> Change:
         """A backfill reads neither diffs nor renames, and must not wipe those of the same state."""
@@ -136,57 +129,70 @@ class GraphWriter:
         files = stored.files if old_paths else change.files
         return replace(change, diff=stored.diff, renames=stored.renames, files=files)
 
-    def _edges_of(self, change: Change, node: int, repo: int, people: dict[str, int]) -> set[Edge]:
-        edges: set[Edge] = {(node, Relation.CONTAINS.value, repo, change.created_at)}
-        edges.update((node, how.value, people[person.key], at) for how, person, at in participation(change))
-        for relation, names in touched_names(change).items():
-            kind, scope, number = TARGET_KIND[relation], scope_of(relation, repo), relation.value
-            edges.update([(node, number, self._node(kind, scope, name), change.created_at) for name in names])
-        return edges
+    def _link(self, change: Change, node: int, repo: int, people: dict[str, int]) -> None:
+        opened, closed = change.created_at, LATEST_TIME if change.closed_at is None else change.closed_at
+        acts = {edge_of(people[person.key], how, at) for how, person, at in participation(change)}
+        edges, touched = {edge_of(repo, Relation.CONTAINS, opened), *acts}, touched_names(change)
+        for how, names in touched.items():
+            rest, targets = edge_of(0, how, opened), self._each(TARGET_KIND[how], scope_of(how, repo), names)
+            edges.update([target << (RELATION_BITS + TIME_BITS) | rest for target in targets])
+        self._replace_edges(node, edges)
+
+        sizes = len(touched[Relation.CHANGES]), len(touched[Relation.TITLE_WORD]), len(acts)
+        digest = array("I", (repo, opened, closed, *sizes)).tobytes(), array("q", sorted(acts)).tobytes()
+        self._db.execute("REPLACE INTO digests (node, facts, acts) VALUES (?, ?, ?)", (node, *digest))
+
+        self._db.execute("DELETE FROM renames WHERE change = ?", (node,))
+        files = set(touched[Relation.CHANGES])
+        for paths in set(change.renames):
+            if files.issuperset(paths):
+                row = node, *self._each(Kind.FILE, repo, paths), opened, closed
+                self._db.execute("INSERT INTO renames VALUES (?, ?, ?, ?, ?)", row)
+
+    def _unlink(self, change: int) -> None:
+        self._db.execute("DELETE FROM digests WHERE node = ?", (change,))
+        self._db.execute("DELETE FROM renames WHERE change = ?", (change,))
+        self._replace_edges(change, set())
+
+    def _forget(self, node: int) -> None:
+        for table in ("identities", "known_as", "work_items"):
+            self._db.execute(f"DELETE FROM {table} WHERE node = ?", (node,))
+        self._replace_edges(node, set())
 
     def _is_news(self, table: str, node: int, updated_at: Timestamp | None, record: str) -> bool:
         row = self._db.execute(f"SELECT updated_at, record FROM {table} WHERE node = ?", (node,)).fetchone()
         return row is None or ((updated_at or 0) >= (row[0] or 0) and record != row[1])
 
-    def _find_or_add(self, kind: Kind, scope: int, name: str) -> int:
-        node = self._nodes.find(kind, scope, name)
-        if not node:
-            node = self._nodes.add(kind, scope, name)
-            if kind is Kind.FILE:
-                named = [self._node(Kind.WORD, 0, word) for word in file_name_words(name)]
-                self._replace_edges(node, {(node, Relation.FILE_WORD.value, word, 0) for word in named})
-        if kind is Kind.FILE:
-            self._files.add(node)
-        return node
+    def _text_of(self, written: Change | WorkItem) -> list[int]:
+        text = []
+        for sentence in (words(written.title), *sentences(written.body)):
+            text += [*self._each(Kind.WORD, 0, sentence), 0]
+        return text
 
-    def _replace_edges(self, source: int, edges: set[Edge]) -> None:
-        stored = set(self._db.execute("SELECT * FROM edges WHERE source = ?", (source,)))
-        if gone := stored - edges:
-            self._db.executemany(
-                "DELETE FROM edges WHERE (source, relation, target, at) = (?, ?, ?, ?)", gone
-            )
-            self._maybe_orphans.update(target for _, _, target, _ in gone)
-            self._files.update(target for _, relation, target, _ in gone if relation == Relation.CHANGES)
-        self._db.executemany("INSERT INTO edges VALUES (?, ?, ?, ?)", sorted(edges - stored))
+    def _each(self, kind: Kind, scope: int, names: Iterable[str]) -> list[int]:
+        known = self._known[kind, scope].get
+        return [known(name) or self._node(kind, scope, name) for name in names]
 
-    def _drop_orphans(self) -> None:
-        """Remove what no edge points to any more. A repository stays: it may hold only bots' changes."""
-        while self._maybe_orphans:
-            node = self._maybe_orphans.pop()
-            dropped = self._db.execute(
-                """DELETE FROM nodes WHERE id = ?1 AND kind != ?2
-                   AND NOT EXISTS (SELECT 1 FROM edges WHERE target = ?1)""",
-                (node, Kind.REPO),
+    def _node(self, kind: Kind, scope: int, name: str) -> int:
+        known = self._known[kind, scope]
+        if name not in known:
+            known[name] = self._nodes.find(kind, scope, name) or self._nodes.add(kind, scope, name)
+        return known[name]
+
+    def _replace_edges(self, source: int, edges: set[int]) -> None:
+        row = self._db.execute("SELECT packed FROM edges WHERE source = ?", (source,)).fetchone()
+        stored = set(array("q", row[0])) if row else set()
+        if edges == stored:
+            return
+        self._trails.toggle(source, edges ^ stored)
+        self._maybe_orphans.update(unpack_edge(edge)[1] for edge in stored - edges)
+        if edges:
+            self._db.execute(
+                "REPLACE INTO edges VALUES (?, ?)", (source, array("q", sorted(edges)).tobytes())
             )
-            if dropped.rowcount:
-                for table in ("identities", "known_as", "work_items"):
-                    self._db.execute(f"DELETE FROM {table} WHERE node = ?", (node,))
-                self._replace_edges(node, set())
+        else:
+            self._db.execute("DELETE FROM edges WHERE source = ?", (source,))
 
 
 def _seen_at(change: Change) -> Timestamp:
     return change.updated_at or change.created_at
-
-
-def _sentences_of(written: Change | WorkItem) -> list[list[str]]:
-    return [words(written.title), *sentences(written.body)]

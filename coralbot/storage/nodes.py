@@ -8,6 +8,7 @@ from sqlite_utils import Database
 from coralbot.domain import Person, Repo, Timestamp
 from coralbot.domain.relations import Kind
 from coralbot.domain.values import GIT_HOST, identity_key
+from coralbot.storage.database import json_list
 
 UNKNOWN = 0
 """Stands for a node that the graph does not hold. It has no edges."""
@@ -21,12 +22,17 @@ class Nodes:
 
     def find(self, kind: Kind, scope: int, name: str) -> int:
         sql = "SELECT id FROM nodes WHERE kind = ? AND scope = ? AND name = ?"
-        row = self._execute(sql, (kind, scope, name)).fetchone()
+        row = self._execute(sql, (int(kind), scope, name)).fetchone()
         return int(row[0]) if row else UNKNOWN
+
+    def find_each(self, kind: Kind, scope: int, names: list[str]) -> list[int]:
+        sql = """SELECT (SELECT id FROM nodes WHERE kind = ? AND scope = ? AND name = value)
+                 FROM json_each(?)"""
+        return [node or UNKNOWN for (node,) in self._execute(sql, (int(kind), scope, json_list(names)))]
 
     def add(self, kind: Kind, scope: int, name: str) -> int:
         sql = "INSERT INTO nodes (kind, scope, name) VALUES (?, ?, ?)"
-        return int(self._execute(sql, (kind, scope, name)).lastrowid or UNKNOWN)
+        return int(self._execute(sql, (int(kind), scope, name)).lastrowid or UNKNOWN)
 
     def find_identity(self, identity: Person | Repo) -> int:
         """History that has only names is the same as the tenant's forge accounts of those names."""

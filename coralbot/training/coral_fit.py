@@ -21,6 +21,8 @@ from coralbot.training.past import Lesson
 from coralbot.training.recipes import Bond, Recipe
 
 LINKS_PER_BOND = 20_000
+# Past this many pairs of change and reviewer, each epoch draws its own sample of the reviews.
+MOST_SCORES = 150_000_000
 EPOCHS_PER_CHECK = 5
 NEGLIGIBLE = 0.002
 
@@ -98,13 +100,16 @@ def _rows(table: Tensor, rows: Tensor) -> Tensor:
 def reviewer_loss(network: CoralNetwork, graph: CoralGraph) -> Tensor:
     """Embed each change as if it were new, and take a softmax over people. Recent changes weigh more."""
     hidden = network.hidden()
-    routes = serving_routes(network, graph)
-    changes = network.embed_as_new({kind: network.dropout(h) for kind, h in hidden.items()}, routes)
+    changes = network.embed_as_new(hidden, serving_routes(network, graph))
     people = network.embed(hidden, Kind.PERSON)
     change, person, weight = (torch.from_numpy(column).to(people.device) for column in graph.reviews)
     reviewers, reviewer = torch.unique(person, return_inverse=True)
-    chances = (changes @ people[reviewers].T).log_softmax(1)
-    return -(chances[change, reviewer] @ weight) / weight.sum()
+    if len(changes) * len(reviewers) > MOST_SCORES:
+        drawn = torch.multinomial(weight, MOST_SCORES // len(reviewers), replacement=True)
+        change, reviewer, weight = change[drawn], reviewer[drawn], torch.ones_like(weight[drawn])
+    taught, lesson = torch.unique(change, return_inverse=True)
+    chances = (_rows(changes, taught) @ _rows(people, reviewers).T).log_softmax(1)
+    return -(chances[lesson, reviewer] @ weight) / weight.sum()
 
 
 def serving_bonds(graph: CoralGraph) -> list[Bond]:
@@ -129,7 +134,7 @@ def export_coral(network: CoralNetwork, graph: CoralGraph) -> Coral:
     for number, bond in enumerate(serving_bonds(graph)):
         # A query's REVIEWS trail holds the changes that its author reviewed, which is no edge of its own.
         bond_of_relation[[how for how in bond.relations if how is not Relation.REVIEWS]] = number
-        targets = np.unique(graph.links[bond].target)
+        targets = np.flatnonzero(np.bincount(graph.links[bond].target))
         linear = network.second.weights[route_to_source(bond)]
         scale = np.maximum(graph.target_degrees(bond)[targets, None], 1) ** -0.5
         keys.append(message_key(graph.nodes[bond.target][targets], number))

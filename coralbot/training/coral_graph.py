@@ -54,12 +54,11 @@ class CoralGraph:
 def build_coral_graph(
     edges: Edges, text: Ints, recipe: Recipe, before: Timestamp, prompted: Sequence[int] = ()
 ) -> CoralGraph:
-    """From the changes created within the recipe's horizon, and what had happened to them by `before`.
+    """`edges` are those of the changes within the recipe's horizon, as they stood at `before`.
 
     The `prompted` changes pass messages like any other, but their reviewers are not answers to learn.
     """
-    edges = edges.select(edges.at < before)
-    opened = edges.select((edges.relation == Relation.CONTAINS) & (edges.at >= recipe.since(before)))
+    opened = edges.select(edges.relation == Relation.CONTAINS)
     nodes = {Kind.CHANGE: opened.source}
     found: dict[Bond, tuple[Ints, Ints, Floats]] = {}
     # Bonds come in order: one from files or work items follows the bond that brings those nodes in.
@@ -74,29 +73,38 @@ def build_coral_graph(
         if bond.source is Kind.CHANGE:
             weight = _freshness(opened, source, before, recipe.edge_half_life_days)
         found[bond] = source, target, weight
-        nodes[bond.target] = np.union1d(nodes.get(bond.target, target), target)
+        nodes[bond.target] = np.flatnonzero(
+            np.bincount(np.append(nodes.get(bond.target, target[:0]), target))
+        )
 
     links = {
-        bond: Links(
-            np.searchsorted(nodes[bond.source], source), np.searchsorted(nodes[bond.target], target), weight
-        )
+        bond: Links(_places(nodes[bond.source], source), _places(nodes[bond.target], target), weight)
         for bond, (source, target, weight) in found.items()
     }
     change, reviewer = _distinct(edges, (Relation.REVIEWS,), np.setdiff1d(opened.source, prompted))
     reviews = Links(
-        np.searchsorted(opened.source, change),
-        np.searchsorted(nodes[Kind.PERSON], reviewer),
+        _places(opened.source, change),
+        _places(nodes[Kind.PERSON], reviewer),
         _freshness(opened, change, before, recipe.lesson_half_life_days),
     )
     return CoralGraph(nodes, links, reviews)
 
 
 def _distinct(edges: Edges, relations: tuple[Relation, ...], sources: Ints) -> tuple[Ints, Ints]:
-    chosen = edges.select(np.isin(edges.relation, relations))
-    chosen = chosen.select(np.isin(chosen.source, sources))
-    return np.divmod(np.unique(chosen.source << 32 | chosen.target), 1 << 32)
+    rows = np.flatnonzero(np.isin(edges.relation, relations, kind="sort"))
+    rows = rows[np.isin(edges.source[rows], sources)]
+    pairs = np.sort(edges.source[rows].astype(np.int64) << 32 | edges.target[rows])
+    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
+    return (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
+
+
+def _places(ascending: Ints, nodes: Ints) -> Ints:
+    """As np.searchsorted, which is slow on tens of millions."""
+    place = np.zeros(ascending.max(initial=0) + 1, np.int32)
+    place[ascending] = np.arange(len(ascending))
+    return place[nodes]
 
 
 def _freshness(opened: Edges, changes: Ints, now: Timestamp, half_life_days: float) -> Floats:
-    ages = (now - opened.at[np.searchsorted(opened.source, changes)]) / DAY
-    return np.exp2(-ages / half_life_days).astype(np.float32)
+    ages = (now - opened.at.astype(np.int64)) / DAY
+    return np.exp2(-ages / half_life_days).astype(np.float32)[_places(opened.source, changes)]

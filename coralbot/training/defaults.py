@@ -1,18 +1,17 @@
 """Fitting the head's shipped weights on several histories."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from coralbot.domain import Change, UserError
-from coralbot.domain.relations import Relation
-from coralbot.domain.timeline import Edges, Flags
+from coralbot.domain import Change, Repo, UserError
 from coralbot.models.reviewers.evidence import gather_evidence
 from coralbot.models.reviewers.head import Head
 from coralbot.storage.graph import Graph
-from coralbot.storage.graph_arrays import read_timeline
+from coralbot.storage.neighbourhoods import find_query, read_neighbourhood
 from coralbot.training.head_fit import Example, Schedule, example_of, fit_head, random_head
-from coralbot.training.past import Lesson, Past
+from coralbot.training.past import Past
 from coralbot.training.ranker_fit import FEWEST_LESSONS
 
 SCHEDULE = Schedule(steps=4_000, learning_rate=0.006, weight_decay=0.05)
@@ -20,39 +19,61 @@ MOST_PER_HISTORY = 30_000
 # A history ten times the size counts about four times as much.
 SIZE_DAMPING = -0.4
 NEW_INSTALLATIONS = 8
-OWN_TO_A_REPOSITORY = (Relation.CONTAINS, Relation.CHANGES, Relation.IN_FOLDER, Relation.UNDER_FOLDER)
+UNHEARD_OF = Repo("")
 
 
 def examples_from(history: list[Change], share: float) -> list[Example]:
     """From the older share of the reviewed changes, with no review that is dated after them."""
     opened = sorted(change.created_at for change in history if change.reviewers and not change.is_by_bot)
     before = opened[int(len(opened) * share)] if opened else 0
-    graph = Graph.open()
-    older = [change for change in history if change.created_at < before]
-    graph.put_changes(older)
-    past = Past(graph, older)
-    known = past.lessons(before, MOST_PER_HISTORY)
+    older = sorted((each for each in history if each.created_at < before), key=lambda each: each.created_at)
+    graph = _graph_of(older)
+    known = [lesson.query.change for lesson in Past(graph, older).lessons(before, MOST_PER_HISTORY)]
     if len(known) < FEWEST_LESSONS:
         raise UserError(f"Each history needs {FEWEST_LESSONS} reviewed changes in its older share.")
     examples = []
-    for is_visible, lessons in _circumstances(past.edges, known):
-        timeline = read_timeline(graph, past.edges.select(is_visible))
-        for lesson in lessons:
-            if evidence := gather_evidence(timeline.around(lesson.query)):
-                examples.append(example_of(evidence, lesson.reviewers))
+    for seen, lessons in _circumstances(graph, older, known):
+        for change in lessons:
+            if evidence := gather_evidence(
+                read_neighbourhood(seen, find_query(seen, change, change.created_at))
+            ):
+                reviewers = [
+                    seen.nodes.find_identity(who) for who, at in change.reviewers.items() if at < before
+                ]
+                examples.append(example_of(evidence, reviewers))
     return examples
 
 
-def _circumstances(edges: Edges, lessons: list[Lesson]) -> Iterator[tuple[Flags, list[Lesson]]]:
+def _circumstances(
+    graph: Graph, history: list[Change], lessons: list[Change]
+) -> Iterator[tuple[Graph, list[Change]]]:
     """The history as it is, and samples of it as the poorer histories that users also bring."""
-    yield np.ones(len(edges.at), bool), lessons
+    yield graph, lessons
     # A clone without trailers, an export without authors, and a repository's first change.
-    yield ~np.isin(edges.relation, (Relation.REVIEWS, Relation.COMMENTS_ON)), lessons[::25]
-    yield edges.relation != Relation.CREATES, lessons[12::25]
-    yield ~np.isin(edges.relation, OWN_TO_A_REPOSITORY), lessons[6::25]
+    yield _graph_of([replace(each, reviews=(), comments=()) for each in history]), lessons[::25]
+    yield _graph_of(list(map(_without_author, history))), lessons[12::25]
+    yield graph, [replace(each, repo=UNHEARD_OF) for each in lessons[6::25]]
     for start in range(0, len(lessons), len(lessons) // NEW_INSTALLATIONS + 1):
         young = lessons[start : start + 10 + len(lessons) // 200]
-        yield (edges.source >= young[0].query.node) & (edges.source <= young[-1].query.node), young
+        first, last = young[0].created_at, young[-1].created_at
+        yield _graph_of([each for each in history if first <= each.created_at <= last]), young
+
+
+def _without_author(change: Change) -> Change:
+    if change.is_by_bot:
+        return change
+    return replace(
+        change,
+        author=None,
+        reviews=tuple(review for review in change.reviews if change.is_peer(review.user)),
+        comments=tuple(comment for comment in change.comments if change.is_peer(comment.user)),
+    )
+
+
+def _graph_of(changes: list[Change]) -> Graph:
+    graph = Graph.open()
+    graph.put_changes(changes)
+    return graph
 
 
 def fit_default_head(histories: list[list[Example]], seed: int = 0) -> Head:

@@ -1,19 +1,23 @@
-"""A graph held in memory, so that it can be asked about any moment."""
+"""A graph that is asked about past moments."""
 
-from collections.abc import Callable, Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
 from coralbot.domain import Change, Person, Timestamp
-from coralbot.domain.relations import Relation
-from coralbot.domain.timeline import Ints, Query
+from coralbot.domain.relations import Kind, Relation
+from coralbot.domain.timeline import Edges, Ints, Query
 from coralbot.models.reviewers.evidence import Evidence, gather_evidence
 from coralbot.storage.graph import Graph
-from coralbot.storage.graph_arrays import find_query, read_edges, read_sentences, read_timeline
+from coralbot.storage.graph_arrays import read_edges, read_sentences
+from coralbot.storage.neighbourhoods import find_query, read_neighbourhood
 from coralbot.training.coral_graph import CoralGraph, build_coral_graph
-from coralbot.training.recipes import Recipe
+from coralbot.training.recipes import WORD_WORD, Recipe
+
+Unprompted = Callable[[Change], bool] | None
 
 REMEMBERED = 10_000
 
@@ -28,42 +32,52 @@ class Lesson:
 
 class Past:
     def __init__(self, graph: Graph, changes: Iterable[Change]) -> None:
-        """`changes` are those of the graph that it may learn from."""
+        """`changes` are those of the graph that it may learn from. It keeps only their times and nodes."""
         self.graph = graph
-        self._changes = sorted((c for c in changes if not c.is_by_bot), key=lambda change: change.created_at)
-        self.edges = read_edges(graph)
-        self._timeline = read_timeline(graph, self.edges)
-        reviews = self.edges.select(self.edges.relation == Relation.REVIEWS)
-        self._reviews = reviews.select(np.argsort(reviews.at))
         self._node_of = cache(graph.nodes.find_identity)
+        self._reviewed = sorted(
+            (change.created_at, graph.nodes.find(Kind.CHANGE, self._node_of(change.repo), str(change.number)))
+            for change in changes
+            if change.reviews and not change.is_by_bot
+        )
         # One training after another asks about mostly the same changes.
+        self._change_at = lru_cache(REMEMBERED)(graph.change_at)
         self.at_opening = lru_cache(REMEMBERED)(lambda change: find_query(graph, change, change.created_at))
         self.evidence = lru_cache(REMEMBERED)(self._evidence)
         self.person_of = cache(lambda node: graph.nodes.identity(node, Person))
 
     def _evidence(self, query: Query) -> Evidence | None:
-        return gather_evidence(self._timeline.around(query))
+        return gather_evidence(read_neighbourhood(self.graph, query))
+
+    @cached_property
+    def _reviews(self) -> Edges:
+        reviews = read_edges(self.graph, relations=[Relation.REVIEWS])
+        return reviews.select(np.argsort(reviews.at))
 
     def reviewers_between(self, since: Timestamp, before: Timestamp) -> Ints:
         return self._reviews.target[slice(*np.searchsorted(self._reviews.at, (since, before)))]
 
-    def lessons(
-        self, before: Timestamp, most: int, unprompted: Callable[[Change], bool] = lambda _: True
-    ) -> list[Lesson]:
+    def lessons(self, before: Timestamp, most: int, unprompted: Unprompted = None) -> list[Lesson]:
         """The newest changes that had a review before this time, oldest first."""
         lessons: list[Lesson] = []
-        for change in reversed(self._changes):
+        for _, change in self._newest_first(0, before):
             if len(lessons) == most:
                 break
-            if change.created_at < before and unprompted(change):
-                reviewers = [self._node_of(person) for person, at in change.reviewers.items() if at < before]
-                if reviewers:
-                    lessons.append(Lesson(self.at_opening(change), reviewers))
+            reviewers = [self._node_of(person) for person, at in change.reviewers.items() if at < before]
+            if reviewers and (unprompted is None or unprompted(change)):
+                lessons.append(Lesson(self.at_opening(change), reviewers))
         return lessons[::-1]
 
-    def coral_graph(
-        self, recipe: Recipe, before: Timestamp, unprompted: Callable[[Change], bool] = lambda _: True
-    ) -> CoralGraph:
-        text = read_sentences(self.graph, recipe.since(before), before)
-        prompted = [self.at_opening(change).node for change in self._changes if not unprompted(change)]
-        return build_coral_graph(self.edges, text, recipe, before, prompted)
+    def coral_graph(self, recipe: Recipe, before: Timestamp, unprompted: Unprompted = None) -> CoralGraph:
+        since = recipe.since(before)
+        edges = read_edges(self.graph, since, before, recipe.relations)
+        text = read_sentences(self.graph, since, before) if WORD_WORD in recipe.bonds else np.zeros(0, int)
+        changes = self._newest_first(since, before)
+        prompted = [node for node, change in changes if not unprompted(change)] if unprompted else []
+        return build_coral_graph(edges, text, recipe, before, prompted)
+
+    def _newest_first(self, since: Timestamp, before: Timestamp) -> Iterator[tuple[int, Change]]:
+        start, end = bisect_left(self._reviewed, (since,)), bisect_left(self._reviewed, (before,))
+        for _, node in reversed(self._reviewed[start:end]):
+            if change := self._change_at(node):
+                yield node, change

@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from coralbot.domain import Change, Timestamp
+from coralbot.domain import Timestamp
 from coralbot.models.reviewers.coral import Coral
 from coralbot.models.reviewers.head import Head, default_head
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.training.coral_fit import CoralFit, fit_coral
 from coralbot.training.coral_graph import CoralGraph
 from coralbot.training.head_fit import BATCH, Schedule, example_of, fit_head
-from coralbot.training.past import Lesson, Past
+from coralbot.training.past import Lesson, Past, Unprompted
 from coralbot.training.recipes import Recipe
 
 FEWEST_LESSONS = 50
@@ -37,7 +37,7 @@ def fit_ranker(
     recipe: Recipe | None,
     report: Callable[[str], object] = lambda _: None,
     *,
-    unprompted: Callable[[Change], bool] = lambda _: True,
+    unprompted: Unprompted = None,
 ) -> Trained:
     """With no recipe, only the head is fitted. With too little to learn from, the shipped weights stay.
 

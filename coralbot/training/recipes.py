@@ -58,6 +58,11 @@ class Recipe:
     # The link loss rests on a plateau for a while before it falls again.
     patience: int = 40
 
+    @property
+    def relations(self) -> set[Relation]:
+        """Those of the graph that training reads."""
+        return {Relation.CONTAINS, Relation.REVIEWS, *(how for bond in self.bonds for how in bond.relations)}
+
     def since(self, now: Timestamp) -> Timestamp:
         return now - self.horizon_days * DAY
 

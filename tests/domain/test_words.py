@@ -23,7 +23,7 @@ def test_identifiers_are_split_and_stop_words_dropped(text, expected):
 
 def test_links_and_template_comments_are_not_prose():
     text = "<!-- Describe your change -->Cache tokens. See https://example.com/secret/plan\n\nFaster login"
-    assert sentences(text) == [["cache", "tokens"], ["see"], ["faster", "login"]]
+    assert sentences(text) == (("cache", "tokens"), ("see",), ("faster", "login"))
 
 
 def pmi_of(text):

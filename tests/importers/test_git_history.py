@@ -171,6 +171,22 @@ def test_renames_and_odd_names(tree):
     first, second = read_clone(tree.path)
     assert set(first.files) == {*names, "caf\\xe9"}
     assert second.files == ("a b.py", "moved.py")
+    assert second.renames == (("a b.py", "moved.py"),)
+
+
+def test_a_move_with_edits_is_a_rename_unless_the_files_would_have_to_be_downloaded(tree):
+    text = "".join(f"line {number}\n" for number in range(50))
+    tree.write("old.py", text)
+    tree.commit("Start")
+    tree.git("rm", "old.py")
+    tree.write("new.py", text + "one more\n")
+    tree.commit("Move")
+    tree.git("config", "uploadpack.allowFilter", "true")
+    partial = tree.clone("partial", "--filter=blob:none", "--no-checkout")
+    partial.git("remote", "set-url", "origin", str(tree.path / "gone"))
+    whole, without_files = read_clone(tree.path)[1], read_clone(partial.path)[1]
+    assert (whole.files, whole.renames) == (("new.py", "old.py"), (("old.py", "new.py"),))
+    assert (without_files.files, without_files.renames) == (whole.files, ())
 
 
 def test_the_users_settings_and_a_hooks_variables_change_nothing(tree, tmp_path, monkeypatch):

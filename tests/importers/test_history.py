@@ -25,6 +25,13 @@ def test_three_fields_are_enough_and_nulls_are_absent(history_file):
     assert read_history(path) == [Change(Repo("acme/api"), number, OPENED) for number in (1, 2)]
 
 
+def test_a_rename_adds_both_of_its_paths_to_the_files(history_file):
+    (moved,) = read_history(history_file({"files": ["b.py"], "renames": [{"Old": "./a.py", "new": "b.py"}]}))
+    assert (moved.files, moved.renames) == (("b.py", "a.py"), (("a.py", "b.py"),))
+    with pytest.raises(UserError, match="line 1: a rename has an empty path"):
+        read_history(history_file({"renames": [{"old": "", "new": "b.py"}]}))
+
+
 def test_every_field_is_read(history_file):
     host = "forge.example"
     line = {

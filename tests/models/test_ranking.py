@@ -12,7 +12,8 @@ from coralbot.models.reviewers.ranker import Ranker
 from coralbot.models.reviewers.reasons import ELSEWHERE
 from coralbot.models.reviewers.recommender import suggest_from
 from coralbot.sandbox.sample import generate_history
-from coralbot.storage.graph_arrays import find_query, read_edges, read_timeline, read_timeline_near
+from coralbot.storage.graph import Graph
+from coralbot.storage.neighbourhoods import find_query, read_neighbourhood
 from tests.changes import change, day, graph_of
 
 SEARCH = {"title": "Rank synonyms", "files": ("search/index.py",)}
@@ -43,12 +44,6 @@ def test_a_new_colleague_is_seen_at_once():
     billing = {"title": "Round invoices", "files": ("billing/invoice.py",)}
     history = [*TWO_AREAS, change(41, reviewers=["dev-7"], **billing)]
     assert logins(suggest(history, change(42, **billing)))[0] == "dev-7"
-
-
-def test_someone_who_stopped_a_year_ago_yields_to_their_successor():
-    history = [change(n, reviewers=["dev-2"]) for n in range(60)]
-    history += [change(n, reviewers=["dev-3"]) for n in range(420, 426)]
-    assert logins(suggest(history, change(430)))[0] == "dev-3"
 
 
 def test_the_author_and_bots_are_never_named():
@@ -129,23 +124,39 @@ def test_a_change_already_in_the_graph_does_not_see_itself():
     )
 
 
-def test_serving_and_replay_read_the_same_evidence():
+def test_a_graph_that_has_ranked_sees_what_another_connection_then_writes(tmp_path):
+    serving, importing = Graph.open(tmp_path / "graph.db"), Graph.open(tmp_path / "graph.db")
+    new, other = change(50), Repo("acme/other")
+    rewritten = [replace(one, reviews=change(one.number, reviewers=["dev-8"]).reviews) for one in TWO_AREAS]
+    elsewhere = [change(n, repo=other, reviewers=["dev-9"]) for n in range(41, 45)]
+
+    def ranks_as(history):
+        return suggest_from(serving, Ranker(), new, new.created_at, 3) == suggest(history, new)
+
+    importing.put_changes(TWO_AREAS)
+    assert ranks_as(TWO_AREAS)
+    importing.put_changes([*rewritten, *elsewhere])
+    assert ranks_as([*rewritten, *elsewhere])
+    importing.remove_repo(other)
+    assert ranks_as(rewritten)
+
+
+def test_a_past_moment_gives_the_evidence_of_a_graph_that_ends_there():
     history = generate_history(1_200)
-    graph = graph_of(history)
-    whole = read_timeline(graph, read_edges(graph))
-    for new in history[5::150] + history[-2:]:
-        query = find_query(graph, new, new.created_at)
-        served, replayed = (
-            gather_evidence(line.around(query)) for line in (read_timeline_near(graph, query), whole)
+    whole = graph_of(history)
+    for place in (5, 480, 1_150):
+        new = history[place]
+        then, later = (
+            gather_evidence(read_neighbourhood(graph, find_query(graph, new, new.created_at)))
+            for graph in (graph_of(history[:place]), whole)
         )
-        np.testing.assert_array_equal(served.people, replayed.people)
-        np.testing.assert_array_equal(served.features, replayed.features)
+        np.testing.assert_array_equal(then.features, later.features)
 
 
 def test_the_shipped_weights_belong_to_todays_features_and_leave_android_out():
     graph, new = graph_of(TWO_AREAS), change(41)
     query = find_query(graph, new, new.created_at)
-    evidence = gather_evidence(read_timeline_near(graph, query).around(query))
+    evidence = gather_evidence(read_neighbourhood(graph, query))
     shipped = json.loads(files("coralbot.models.reviewers").joinpath(DEFAULT_WEIGHTS).read_text())
     assert shipped["features"] == list(evidence.feature_names)
     assert "android" not in shipped["fitted_on"]

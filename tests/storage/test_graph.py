@@ -6,10 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coralbot.domain import LATEST_TIME, Person, Repo, UserError, WorkItem
+from coralbot.domain.relations import Relation
 from coralbot.domain.requests import Term
 from coralbot.domain.word_pairs import word_pairs
 from coralbot.storage.graph import Graph
-from coralbot.storage.graph_arrays import read_sentences
+from coralbot.storage.graph_arrays import read_edges, read_sentences
+from coralbot.storage.packing import source_of, time_of, trail_of
 from tests.changes import API, change, day, graph_of
 
 
@@ -19,6 +21,18 @@ def edges(graph):
 
 def targets(graph, relation):
     return {target for _, how, target, _ in edges(graph) if how == relation}
+
+
+STORED = [how for how in Relation if how is not Relation.FILE_WORD]
+
+
+def edges_by_trail(graph):
+    return {
+        (source_of(entry), how, node, time_of(entry))
+        for (node,) in graph.db.execute("SELECT id FROM nodes")
+        for how in STORED
+        for entry in graph.trails.latest(trail_of(node, how), LATEST_TIME, 1_000)
+    }
 
 
 def word_edges(graph):
@@ -201,6 +215,7 @@ states = st.builds(
     reviewers=logins,
     commenters=logins,
     work_items=some(*items),
+    renames=some(("auth/tokens.py", "auth/login.py"), ("README.md", "auth/tokens.py")),
 )
 
 
@@ -215,4 +230,5 @@ def test_any_order_or_repetition_of_events_gives_the_graph_of_a_fresh_import(edi
     fresh = graph_of({event.number: event for event in events}.values())
     assert graph.describe() == fresh.describe()
     assert graph.changes() == fresh.changes()
+    assert edges_by_trail(graph) == set(zip(*read_edges(graph, relations=STORED), strict=True))
     assert word_edges(graph) == word_edges(fresh)

@@ -7,7 +7,8 @@ import torch
 from coralbot.domain import LATEST_TIME, WorkItem
 from coralbot.domain.relations import Kind
 from coralbot.sandbox.sample import generate_history
-from coralbot.storage.graph_arrays import find_query, newest_event
+from coralbot.storage.graph_arrays import newest_event
+from coralbot.storage.neighbourhoods import find_query
 from coralbot.training import coral_fit
 from coralbot.training.coral_fit import export_coral, fit_coral, serving_routes
 from coralbot.training.coral_network import CoralNetwork, build_routes
@@ -94,6 +95,12 @@ def test_it_learns_who_reviews_later_changes(past, recipe, at_least):
     lessons = past.lessons(LATEST_TIME, 100)
     fit = fit_coral(past.coral_graph(recipe, CUT), recipe, lessons[:40])
     assert top3(fit.coral, lessons[40:]) > at_least  # Three of 24 people at random give about 0.17.
+
+
+def test_it_also_learns_from_samples_where_there_are_too_many_reviews_to_score(past, monkeypatch):
+    monkeypatch.setattr(coral_fit, "MOST_SCORES", 24 * 150)
+    lessons = past.lessons(LATEST_TIME, 100)
+    assert top3(fit_coral(past.coral_graph(DEFAULT, CUT), DEFAULT, lessons[:40]).coral, lessons[40:]) > 0.75
 
 
 def test_training_stops_early_and_keeps_the_best_epoch(past, monkeypatch):

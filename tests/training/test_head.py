@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from coralbot.domain import LATEST_TIME, Person, Review, UserError
+from coralbot.domain.relations import Kind
 from coralbot.exporters.bundle import write_bundle
 from coralbot.models.reviewers.bundle import read_bundle
 from coralbot.models.reviewers.head import default_head
@@ -13,7 +14,7 @@ from coralbot.sandbox.sample import generate_history
 from coralbot.training import ranker_fit
 from coralbot.training.head_fit import Schedule, batch_scores, example_of, fit_head, random_head
 from coralbot.training.past import Past
-from coralbot.training.recipes import DEFAULT
+from coralbot.training.recipes import DEFAULT, REVIEWER
 from tests.changes import graph_of
 
 HISTORY = generate_history(300)
@@ -76,6 +77,17 @@ def test_a_review_that_comes_after_the_training_is_no_lesson():
     past = Past(graph_of([*HISTORY[:20], late]), [*HISTORY[:20], late])
     assert past.lessons(last.created_at + 1_000, 1)[0].query.change != late
     assert past.lessons(last.created_at + 1_001, 1)[0].query.change == late
+
+
+def test_changes_that_the_bot_prompted_are_no_lessons_but_stay_in_the_graph(past):
+    def is_odd(change):
+        return change.number % 2
+
+    everything, odd = (past.coral_graph(DEFAULT, HISTORY[-1].closed_at, keep) for keep in (None, is_odd))
+    taught = {past.graph.change_at(int(node)).number for node in odd.nodes[Kind.CHANGE][odd.reviews.source]}
+    assert taught == set(range(1, 301, 2))
+    np.testing.assert_array_equal(odd.links[REVIEWER], everything.links[REVIEWER])
+    assert ranker_fit.fit_ranker(past, LATEST_TIME, None, unprompted=is_odd).lessons == 150
 
 
 def test_a_bundle_holds_the_ranker_and_a_broken_one_is_named(tmp_path):

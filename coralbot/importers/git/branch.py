@@ -33,7 +33,7 @@ def read_branch(path: Path, limit: int, base: str | None = None) -> tuple[Change
         raise UserError(
             f"No history is shared with {base_name}. In a shallow clone, run `git fetch --unshallow`."
         )
-    files = sorted({*clone.changed_files({head: fork})[head], *clone.uncommitted_files()})
+    files = sorted({*clone.differences({head: fork})[head].files, *clone.uncommitted_files()})
     if not files:
         raise UserError(
             f"Nothing has changed since {base_name}. Edit a file, or check out a branch with work."

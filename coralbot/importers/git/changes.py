@@ -5,7 +5,7 @@ from pathlib import Path
 
 from coralbot.domain import Change, Person, Repo, Review, UserError, WorkItem
 from coralbot.importers.git import messages
-from coralbot.importers.git.clone import Clone, Commit, Contact
+from coralbot.importers.git.clone import Clone, Commit, Contact, Difference
 from coralbot.importers.git.landings import Landing, find_landings, main_author
 from coralbot.importers.git.people import addresses_by_name, to_person
 from coralbot.importers.identities import reconcile
@@ -27,9 +27,9 @@ def changes_up_to(clone: Clone, tip: str, limit: int | None) -> list[Change]:
     landings = _newest_landings(clone, tip, limit)
     repo = clone.repo()
     commits = [landing.commit for landing in landings]
-    files = clone.changed_files({commit.id: next(iter(commit.parents), None) for commit in commits})
+    differences = clone.differences({commit.id: next(iter(commit.parents), None) for commit in commits})
     changes = [
-        _change(landing, repo, number, files[landing.commit.id], reviewers)
+        _change(landing, repo, number, differences[landing.commit.id], reviewers)
         for landing, number, reviewers in zip(
             landings, _numbers(commits), _reviewers(clone, landings), strict=True
         )
@@ -99,7 +99,7 @@ def _reviewers(clone: Clone, landings: list[Landing]) -> list[list[tuple[Person,
 
 
 def _change(
-    landing: Landing, repo: Repo, number: int, files: tuple[str, ...], reviewers: list[tuple[Person, str]]
+    landing: Landing, repo: Repo, number: int, difference: Difference, reviewers: list[tuple[Person, str]]
 ) -> Change:
     landed_at = landing.commit.committed_at
     author = to_person(main_author(landing.work))
@@ -117,7 +117,8 @@ def _change(
         author=author,
         closed_at=landed_at,
         is_merged=True,
-        files=files,
+        files=tuple(difference.files),
+        renames=tuple(difference.renames),
         reviews=tuple(reviews.values()),
         work_items=work_items(landing.commits, repo),
     )

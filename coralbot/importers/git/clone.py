@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from coralbot.domain import LATEST_TIME, Repo, Timestamp, UserError
 from coralbot.domain.values import GIT_HOST
@@ -13,6 +14,8 @@ from coralbot.domain.values import GIT_HOST
 Contact = tuple[str, str]
 """A name and an email address. Either may be empty."""
 
+# Past this many added or removed files in one change, git finds only exact moves.
+MOST_RENAME_CANDIDATES = 400
 # A hook sets these, and they would point git at the hook's repository in place of the one asked for.
 _LOCATION_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"}
 _COMMIT_FIELDS = ("%H", "%P", "%aN", "%aE", "%at", "%ct", "%B")
@@ -28,6 +31,13 @@ class Commit:
     committed_at: Timestamp
     subject: str
     body: str
+
+
+class Difference(NamedTuple):
+    """`files` holds both paths of each rename."""
+
+    files: list[str]
+    renames: list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -97,19 +107,36 @@ class Clone:
         commits = (_commit(fields[start : start + size - 1]) for start in range(1, len(fields), size))
         return {commit.id: commit for commit in commits}
 
-    def changed_files(self, bases: dict[str, str | None]) -> dict[str, tuple[str, ...]]:
-        """The paths in which each commit differs from its base. A rename gives both of its paths."""
+    def differences(self, bases: dict[str, str | None]) -> dict[str, Difference]:
+        """How each commit differs from its base."""
         pairs = "".join(f"{commit} {base}\n" if base else f"{commit}\n" for commit, base in bases.items())
-        options = ["--stdin", "-r", "-z", "--raw", "--root", "--no-renames", "--ignore-submodules=none"]
+        options = [
+            "--stdin",
+            "-r",
+            "-z",
+            "--raw",
+            "--root",
+            "--ignore-submodules=none",
+            *self._find_renames(),
+        ]
         fields = iter(self._output("diff-tree", *options, stdin=pairs).split("\0"))
-        files: dict[str, list[str]] = {}
+        found = {commit: Difference([], []) for commit in bases}
         commit = ""
         for field in fields:
-            if field.startswith(":"):
-                files.setdefault(commit, []).append(next(fields))
-            else:
+            if not field.startswith(":"):
                 commit = field
-        return {commit: tuple(files.get(commit, ())) for commit in bases}
+            elif field.rpartition(" ")[2].startswith("R"):
+                old, new = next(fields), next(fields)
+                found[commit].files.extend((old, new))
+                found[commit].renames.append((old, new))
+            else:
+                found[commit].files.append(next(fields))
+        return {commit: Difference(sorted(files), renames) for commit, (files, renames) in found.items()}
+
+    def _find_renames(self) -> list[str]:
+        """A partial clone would have to download files to compare them, so there only exact moves count."""
+        is_partial = not self._run("config", "--get-regexp", r"^remote\..*\.promisor$", "true").returncode
+        return ["-M100%" if is_partial else "-M", f"-l{MOST_RENAME_CANDIDATES}"]
 
     def uncommitted_files(self) -> list[str]:
         """Staged, unstaged and untracked. An untracked folder is listed only when it is another clone."""

@@ -11,6 +11,7 @@ from coralbot.models.reviewers.habits import habits, open_reviews, reviewers_per
 from coralbot.models.reviewers.likeness import likeness
 
 SHORTLIST = 40
+GONE_AFTER_DAYS = 330
 
 # Each view is one kind of event, fading with a half-life in days.
 VIEWS = (
@@ -38,27 +39,31 @@ class Evidence:
     query: Query
     people: Ints
     features: Floats
-    open_reviews: Floats
+    open_reviews: Ints
     reviewers_per_change: float
     feature_names: tuple[str, ...]
 
 
 def gather_evidence(near: Neighbourhood) -> Evidence | None:
-    """None where the graph knows nobody but the author."""
-    others = np.flatnonzero(near.people != near.query.author)
+    """None where the graph knows nobody but the author and those who have left."""
+    idle = near.days_since.min(0)
+    # Counted from the latest act, so that nobody has left a project just because all of it lay still.
+    is_present = idle < idle.min(initial=np.inf) + GONE_AFTER_DAYS
+    (others,) = (is_present & (near.people != near.query.author)).nonzero()
     if not len(others):
         return None
     alike = likeness(near)
-    shares = _shares(near, np.stack(list(alike.values()), axis=1))[others]
-    shares /= shares.sum(0) + _DOUBT
-    best = np.argsort(-(shares.sum(2) @ _SHORTLIST_WEIGHT), kind="stable")[:SHORTLIST]
-    candidates = others[best]
+    shares = _shares(near, np.array(list(alike.values())).T)
+    shares[near.author : near.author + 1] = 0
+    scale = 1 / (shares.sum(0) + _DOUBT)
+    merit = shares @ (scale * _SHORTLIST_WEIGHT.repeat(len(alike)))
+    candidates = others[(-merit[others]).argsort(kind="stable")[:SHORTLIST]]
 
     personal = habits(near, alike)
     table = np.empty((len(personal), len(near.people)), np.float32)
     for row, values in enumerate(personal.values()):
         table[row] = values
-    features = np.hstack([(shares[best] ** _SHARE_POWER).reshape(len(best), -1), table[:, candidates].T])
+    features = np.hstack([(shares[candidates] * scale) ** _SHARE_POWER, table[:, candidates].T])
     return Evidence(
         query=near.query,
         people=near.people[candidates],
@@ -75,14 +80,14 @@ def _names(measures: tuple[str, ...], personal: tuple[str, ...]) -> tuple[str, .
 
 
 def _shares(near: Neighbourhood, alike: Floats) -> Floats:
-    """By person, view and measure: their events on past changes, weighted by age and likeness."""
+    """By person, and then view and measure: their events on past changes, weighted by age and likeness."""
     rows, columns, weights = [], [], []
     for view, (name, half_life) in enumerate(VIEWS):
         change, person, age = getattr(near, name)
-        is_felt = age < 20 * half_life
-        rows.append(person[is_felt] * len(VIEWS) + view)
-        columns.append(change[is_felt])
-        weights.append(np.exp2(age[is_felt] / -half_life))
+        (felt,) = (age < 20 * half_life).nonzero()
+        rows.append(person[felt] * len(VIEWS) + view)
+        columns.append(change[felt])
+        weights.append(np.exp2(age[felt] / -half_life))
     places = np.concatenate(rows), np.concatenate(columns)
     events = coo_array((np.concatenate(weights), places), shape=(len(near.people) * len(VIEWS), len(alike)))
-    return np.asarray(events @ alike, np.float32).reshape(len(near.people), len(VIEWS), -1)
+    return np.asarray(events @ alike, np.float32).reshape(len(near.people), -1)

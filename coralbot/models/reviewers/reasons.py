@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from coralbot.domain.relations import Relation
-from coralbot.domain.timeline import DEPTH, Events, Neighbourhood
+from coralbot.domain.timeline import DEPTH, Flags, Floats, Ints, Neighbourhood
 
 ELSEWHERE = "has worked on changes in other repositories"
 WINDOWS_DAYS = (30, 90, 365)
+_WINDOWS = np.array([*WINDOWS_DAYS, np.inf], np.float32)
 HALF_LIFE_DAYS = 90
 
 
@@ -32,52 +33,95 @@ SUBJECTS = {
 _INTEREST = np.array([SUBJECTS[how].interest if how in SUBJECTS else 0 for how in (None, *Relation)])
 
 
-def reason_for(near: Neighbourhood, node: int) -> str:
-    """The trail on which this person stands out most."""
-    person = int(np.searchsorted(near.people, node))
-    deeds = (
-        ("reviewed", near.reviews, 1.0),
-        ("wrote", near.writes, 0.5),
-        ("commented on", near.comments, 0.4),
+VERBS = ("reviewed", "wrote", "commented on")
+_WORTH = np.array([1.0, 0.5, 0.4])
+
+
+class Deeds(NamedTuple):
+    """What the people to explain did. `row` is a person's place among them, times three, plus the verb."""
+
+    row: Ints
+    change: Ints
+    age: Floats
+
+
+def reasons_for(near: Neighbourhood, nodes: list[int]) -> list[str]:
+    """For each of these people, the deed and trail in which they stand out most."""
+    if not nodes:
+        return []
+    deeds, people = _deeds(near, nodes), np.arange(len(nodes))
+    trails, weight = _trail_weights(near)
+    is_done = np.zeros((len(nodes) * len(VERBS), len(near.change_age)), np.float32)
+    is_done[deeds.row, deeds.change] = 1
+    interest = _INTEREST[near.query.trail_relation[trails]] / (weight.sum(1) + 3)
+    strength = (is_done @ weight.T).reshape(len(nodes), len(VERBS), len(trails)) * (
+        _WORTH[:, None] * interest
     )
-    options = [(*_best_trail(near, events, person, worth), verb, events) for verb, events, worth in deeds]
-    strength, trail, verb, events = max(options, key=lambda option: option[0])
-    if not strength:
-        ages = np.concatenate(
-            [e.age[(e.person == person) & near.is_same_repo[e.change]] for _, e, _ in deeds]
-        )
-        return f"worked on a change in this repository {ages.min():,.0f} days ago" if len(ages) else ELSEWHERE
+    verb, best = np.divmod(strength.reshape(len(nodes), -1).argmax(1), len(trails))
 
-    relation = Relation(near.query.trail_relation[trail])
+    person = deeds.row // len(VERBS)
+    is_counted = (deeds.row == (people * len(VERBS) + verb)[person]) & (
+        weight[best[person], deeds.change] > 0
+    )
+    cell = person[is_counted] * len(_WINDOWS) + _WINDOWS.searchsorted(deeds.age[is_counted])
+    counts = np.bincount(cell, minlength=len(nodes) * len(_WINDOWS)).reshape(len(nodes), -1).cumsum(1)
+    here = {place: np.count_nonzero(weight[place] > 0) for place in set(best.tolist())}
+    return [
+        _on_trail(near, VERBS[verb[one]], int(trails[place]), here[place], lately)
+        if lately[-1]
+        else _off_trail(near, deeds, person == one)
+        for one, (place, lately) in enumerate(zip(best.tolist(), counts.tolist(), strict=True))
+    ]
+
+
+def _deeds(near: Neighbourhood, nodes: list[int]) -> Deeds:
+    """Of several comments on one change, only the last."""
+    first_row = np.full(len(near.people), -1)
+    first_row[near.people.searchsorted(nodes)] = np.arange(len(nodes)) * len(VERBS)
+    parts = []
+    for verb, (change, person, age) in enumerate((near.reviews, near.writes, near.comments)):
+        row = first_row[person]
+        (theirs,) = (row >= 0).nonzero()
+        parts.append((row[theirs] + verb, change[theirs], age[theirs]))
+    row, change, age = map(np.concatenate, zip(*parts, strict=True))
+    is_last = np.ones(len(row), bool)
+    is_last[:-1] = (row[:-1] != row[1:]) | (change[:-1] != change[1:])
+    return Deeds(row[is_last], change[is_last], age[is_last])
+
+
+def _trail_weights(near: Neighbourhood) -> tuple[Ints, Floats]:
+    """The trails worth naming, and by trail and change a weight: 0 off the trail or the repository."""
+    # Among equals the first wins, so the deepest folder, which is the last trail, goes first.
+    trails = _INTEREST[near.query.trail_relation].nonzero()[0][::-1]
+    by_change = near.is_same_repo / np.square(1 + near.change_age / HALF_LIFE_DAYS)
+    count, changes = near.trail_length[trails], len(by_change)
+    offsets = near.trail_start[trails] + count - count.cumsum()
+    linked = near.link_change[offsets.repeat(count) + np.arange(count.sum())]
+    weight = np.zeros(len(trails) * changes, np.float32)
+    weight[(np.arange(len(trails)) * changes).repeat(count) + linked] = by_change[linked]
+    return trails, weight.reshape(-1, changes)
+
+
+def _on_trail(near: Neighbourhood, verb: str, trail: int, here: int, lately: list[int]) -> str:
+    """`lately` counts their deeds within each window, and then in all."""
+    relation, count = near.query.trail_relation.item(trail), lately[-1]
     subject = SUBJECTS[relation].phrase.format(near.query.trail_name[trail])
-    on_trail = near.link_change[near.link_trail == trail]
-    here = on_trail[near.is_same_repo[on_trail]]
-    is_theirs = (events.person == person) & np.isin(events.change, here)
-    count = len(np.unique(events.change[is_theirs]))
-    if len(on_trail) == DEPTH[relation] and len(here) > 1:
-        return f"{verb} {count} of the last {len(here):,} changes {subject}"
-
-    for days in WINDOWS_DAYS:
-        lately = len(np.unique(events.change[is_theirs & (events.age <= days)]))
-        if lately >= min(count, 3):
-            return f"{verb} {_changes(lately)} {subject} in the last {days} days"
+    if near.trail_length[trail] == DEPTH[relation] and here > 1:
+        return f"{verb} {count} of the last {here:,} changes {subject}"
+    for days, within in zip(WINDOWS_DAYS, lately, strict=False):
+        if within >= min(count, 3):
+            return f"{verb} {_changes(within)} {subject} in the last {days} days"
     return f"{verb} {_changes(count)} {subject}"
 
 
-def _best_trail(near: Neighbourhood, events: Events, person: int, worth: float) -> tuple[float, int]:
-    trails = len(near.query.trail_relation)
-    weight = near.is_same_repo / (1 + near.change_age / HALF_LIFE_DAYS) ** 2
-    theirs = np.zeros_like(weight)
-    changes = events.change[events.person == person]
-    theirs[changes] = weight[changes]
-    share = np.bincount(near.link_trail, theirs[near.link_change], trails) / (
-        np.bincount(near.link_trail, weight[near.link_change], trails) + 3
-    )
-    strength = worth * share * _INTEREST[near.query.trail_relation]
-    # Among equals take the last, which is the deepest folder.
-    trail = trails - 1 - int(np.argmax(strength[::-1]))
-    return float(strength[trail]), trail
+def _off_trail(near: Neighbourhood, deeds: Deeds, is_theirs: Flags) -> str:
+    ages = deeds.age[is_theirs & near.is_same_repo[deeds.change]]
+    return f"worked on a change in this repository {ages.min():,.0f} days ago" if len(ages) else ELSEWHERE
 
 
 def _changes(count: int) -> str:
     return "1 change" if count == 1 else f"{count} changes"
+
+
+def reason_for(near: Neighbourhood, node: int) -> str:
+    return reasons_for(near, [node])[0]

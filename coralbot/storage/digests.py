@@ -1,0 +1,94 @@
+"""What ranking needs of each past change, read once and then kept in memory. It is numbers alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sqlite_utils import Database
+
+from coralbot.domain.timeline import Ints
+from coralbot.storage.database import AMONG, json_list
+
+# At this many acts, 160 MB, it starts afresh. An updated change leaves its former acts behind.
+MOST_ACTS = 20_000_000
+
+
+class Facts(NamedTuple):
+    """The layout of `digests.facts`, and then where the change's acts lie in memory."""
+
+    repo: Ints
+    created_at: Ints
+    closed_at: Ints
+    file_count: Ints
+    title_length: Ints
+    act_count: Ints
+    first_act: Ints
+
+
+class Digests:
+    def __init__(self, db: Database) -> None:
+        self._execute = db.conn.execute
+        self._place: Ints = np.zeros(0, np.int64)
+        self._forget_all()
+
+    def renumber(self, nodes: Ints) -> tuple[Ints, Ints]:
+        """np.unique with its inverse, several times as fast for keeping its table between calls."""
+        ordered = nodes.astype(np.int32)
+        ordered.sort()
+        is_first = np.ones(len(ordered), bool)
+        is_first[1:] = ordered[1:] != ordered[:-1]
+        used = ordered.compress(is_first).astype(np.int64)
+        self._place = _with_room_for(self._place, used)
+        self._place[used] = np.arange(len(used))
+        return used, self._place[nodes]
+
+    def read(self, changes: Ints) -> tuple[Facts, Ints, Ints]:
+        """Of changes in ascending order: their facts; and their acts, as the change's place and the edge."""
+        self._forget_stale()
+        self._facts = _with_room_for(self._facts, changes)
+        rows = self._facts.take(changes, 0)
+        if not rows[:, 0].all():
+            self._load(changes[rows[:, 0] == 0])
+            rows = self._facts.take(changes, 0)
+        facts = Facts(*rows.T.astype(np.int64, order="C"))
+        owner = np.arange(len(changes)).repeat(facts.act_count)
+        offset = facts.first_act + facts.act_count - facts.act_count.cumsum()
+        return facts, owner, self._acts[np.arange(len(owner)) + offset[owner]]
+
+    def _forget_all(self) -> None:
+        self._facts: Ints = np.zeros((0, len(Facts._fields)), np.uint32)  # By node; zeros until read.
+        self._acts: Ints = np.zeros(0, np.int64)
+        self._used = self._revision = 0
+
+    def _forget_stale(self) -> None:
+        """Any process's write gives a digest a new revision. A removed change is on no trail any more."""
+        (newest,) = self._execute("SELECT coalesce(max(revision), 0) FROM digests").fetchone()
+        if newest < self._revision or self._used > MOST_ACTS:
+            self._forget_all()
+        if newest > self._revision and len(self._facts):
+            sql = "SELECT node FROM digests WHERE revision > ? AND +node < ?"
+            self._facts[[node for (node,) in self._execute(sql, (self._revision, len(self._facts)))]] = 0
+        self._revision = newest
+
+    def _load(self, changes: Ints) -> None:
+        sql = f"SELECT facts, acts FROM digests WHERE node {AMONG} ORDER BY node"
+        rows = self._execute(sql, (json_list(changes.tolist()),)).fetchall()
+        facts = np.frombuffer(b"".join([row[0] for row in rows]), np.uint32).reshape(len(changes), -1)
+        acts = np.frombuffer(b"".join([row[1] for row in rows]), np.int64)
+        self._acts = _with_room(self._acts, self._used + len(acts))
+        self._acts[self._used : self._used + len(acts)] = acts
+        count = facts[:, -1]
+        self._facts[changes, :-1] = facts
+        self._facts[changes, -1] = self._used + count.cumsum() - count
+        self._used += len(acts)
+
+
+def _with_room_for(array: Ints, ascending: Ints) -> Ints:
+    return _with_room(array, int(ascending[-1]) + 1) if len(ascending) else array
+
+
+def _with_room(array: Ints, length: int) -> Ints:
+    if length <= len(array):
+        return array
+    larger = np.zeros((2 * length, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger

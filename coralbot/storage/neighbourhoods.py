@@ -1,0 +1,118 @@
+"""Reading what a new change could see. Serving and replay both rank from here, which hides the future."""
+
+from array import array
+from collections.abc import Iterator
+
+import numpy as np
+
+from coralbot.domain import DAY, Change, Timestamp
+from coralbot.domain.relations import (
+    PERSON_RELATIONS,
+    TARGET_KIND,
+    Kind,
+    Relation,
+    even_sample,
+    folder_of,
+    scope_of,
+    touched_names,
+)
+from coralbot.domain.timeline import DEPTH, REACH, Events, Floats, Ints, Neighbourhood, Query
+from coralbot.storage.graph import Graph
+from coralbot.storage.nodes import UNKNOWN
+from coralbot.storage.packing import source_of, trail_of, unpack_edge
+
+MOST_FORMER_PATHS = 10
+
+
+def find_query(graph: Graph, change: Change, now: Timestamp) -> Query:
+    """Looks up the change's repository, author, text, files and work items, and nothing else of it."""
+    nodes, touched = graph.nodes, touched_names(change)
+    repo = nodes.find_identity(change.repo)
+    relations, found, names = [Relation.CONTAINS.value], [repo], [change.repo.name]
+    author = nodes.find_identity(change.author) if change.author else UNKNOWN
+    if change.author:
+        relations += [Relation.CREATES, Relation.REVIEWS]
+        found += [author] * 2
+        names += [change.author.login] * 2
+    for how, all_names in touched.items():
+        if some := even_sample(all_names, REACH[how].nodes):
+            relations += [how.value] * len(some)
+            found += nodes.find_each(TARGET_KIND[how], scope_of(how, repo), some)
+            names += some
+    node, size = nodes.find(Kind.CHANGE, repo, str(change.number)), len(touched[Relation.CHANGES])
+    return Query(change, now, node, repo, author, size, np.array(relations), np.array(found), names)
+
+
+def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
+    """Call it inside a snapshot where another process may write."""
+    trail_length, linked = _follow_trails(graph, query)
+    changes, link_change = graph.digests.renumber(linked)
+    facts, change, acts = graph.digests.read(changes)
+    relation, person, at = unpack_edge(acts)
+    if not (is_past := at < query.now).all():
+        change, relation, person, at = change[is_past], relation[is_past], person[is_past], at[is_past]
+    people, person = graph.digests.renumber(person)
+    age = _days(query.now - at)
+    by_relation = ((relation == how.value).nonzero()[0] for how in PERSON_RELATIONS)
+    writes, reviews, comments = (Events(change[some], person[some], age[some]) for some in by_relation)
+    return Neighbourhood(
+        query=query,
+        people=people,
+        change_age=_days(query.now - facts.created_at),
+        is_open=facts.closed_at >= query.now,
+        is_same_repo=facts.repo == query.repo,
+        file_count=facts.file_count.astype(np.float32),
+        title_length=facts.title_length.astype(np.float32),
+        trail_length=trail_length,
+        link_change=link_change,
+        writes=writes,
+        reviews=reviews,
+        comments=comments,
+    )
+
+
+def _follow_trails(graph: Graph, query: Query) -> tuple[Ints, Ints]:
+    """Each trail's latest changes. The query's own is left out: the bot stores it before ranking it."""
+    depth = DEPTH[query.trail_relation]
+    keys = trail_of(query.trail_node, query.trail_relation).tolist()
+    latest = graph.trails.latest
+    trails = [latest(key, query.now, most) for key, most in zip(keys, (depth + 1).tolist(), strict=True)]
+    for place, inherited in _from_former_paths(graph, query):
+        trails[place] = array("q", sorted({*trails[place], *inherited})[-depth[place] - 1 :])
+
+    linked = source_of(np.frombuffer(b"".join(trails), np.int64))
+    length = np.array([len(trail) for trail in trails])
+    ends, is_kept = length.cumsum(), linked != query.node
+    starts = ends - length
+    length -= np.bincount(ends.searchsorted((~is_kept).nonzero()[0], "right"), minlength=len(length))
+    is_kept[starts[length > depth]] = False
+    return np.minimum(length, depth), linked[is_kept]
+
+
+def _from_former_paths(graph: Graph, query: Query) -> Iterator[tuple[int, "array[int]"]]:
+    """A moved file brings its earlier changes to its own trail, and to that of its new folder."""
+    for place in (query.trail_relation == Relation.CHANGES.value).nonzero()[0].tolist():
+        for path, until in _former_paths(graph, query.trail_node.item(place), query):
+            earlier = graph.trails.latest(
+                trail_of(path, Relation.CHANGES), until, REACH[Relation.CHANGES].changes
+            )
+            yield place, earlier
+            for other in (query.trail_relation == Relation.IN_FOLDER.value).nonzero()[0].tolist():
+                if query.trail_name[other] == folder_of(query.trail_name[place]):
+                    yield other, earlier
+
+
+def _former_paths(graph: Graph, file: int, query: Query) -> list[tuple[int, Timestamp]]:
+    """The paths that a file had, each with the time until which it was this file."""
+    sql = """SELECT old, min(closed_at, ?2) FROM renames WHERE new = ?1 AND opened_at < ?2 AND change != ?3
+             ORDER BY opened_at DESC LIMIT ?4"""
+    paths = [(file, query.now)]
+    for path, until in paths:
+        for old, moved_at in graph.db.conn.execute(sql, (path, until, query.node, MOST_FORMER_PATHS)):
+            if len(paths) <= MOST_FORMER_PATHS and old not in dict(paths):
+                paths.append((old, moved_at))
+    return paths[1:]
+
+
+def _days(seconds: Ints) -> Floats:
+    return seconds.astype(np.float32) / DAY

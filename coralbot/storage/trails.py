@@ -1,0 +1,80 @@
+"""The edges that lead to each node, in order of time and in pages, so that the latest cost one look-up."""
+
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
+
+from sqlite_utils import Database
+
+from coralbot.domain import LATEST_TIME, Timestamp
+from coralbot.storage.packing import SOURCE_BITS, TIME_BITS, time_of, trail_of
+
+# A page splits at twice this many entries.
+PAGE = 240
+
+
+class Trails:
+    def __init__(self, db: Database) -> None:
+        self._execute = db.conn.execute
+        self._toggled: defaultdict[int, list[int]] = defaultdict(list)
+
+    def latest(self, trail: int, before: Timestamp, most: int) -> "array[int]":
+        """The entries, oldest first."""
+        end = min(before, LATEST_TIME) << SOURCE_BITS
+        sql = "SELECT entries FROM trails WHERE trail = ? AND start < ? ORDER BY start DESC"
+        found = array("q")
+        for (blob,) in self._execute(sql, (trail, end)):
+            page = array("q", blob)
+            found = page + found if found else page[: bisect_left(page, end)]
+            if len(found) >= most:
+                return found[len(found) - most :]
+        return found
+
+    def first_time(self, trail: int) -> Timestamp:
+        sql = "SELECT substr(entries, 1, 8) FROM trails WHERE trail = ? ORDER BY start LIMIT 1"
+        return time_of(array("q", self._execute(sql, (trail,)).fetchone()[0])[0])
+
+    def lead_to(self, node: int) -> bool:
+        sql = "SELECT 1 FROM trails WHERE trail >= ? AND trail < ? LIMIT 1"
+        return self._execute(sql, (trail_of(node, 0), trail_of(node + 1, 0))).fetchone() is not None
+
+    def toggle(self, source: int, edges: Iterable[int]) -> None:
+        """Adds each edge, or removes it if it is there. Nothing is written before `flush`."""
+        # Most of a change's edges have one time. In a large import, sharing their entry saves gigabytes.
+        entries: dict[int, int] = {}
+        for edge in edges:
+            at = edge & LATEST_TIME
+            entry = entries.get(at) or entries.setdefault(at, at << SOURCE_BITS | source)
+            self._toggled[edge >> TIME_BITS].append(entry)
+
+    def flush(self) -> None:
+        sql = "SELECT start, entries FROM trails WHERE trail = ? AND start <= ? ORDER BY start DESC LIMIT 1"
+        for trail in sorted(self._toggled):
+            entries = sorted(self._toggled.pop(trail))
+            while entries:
+                start, blob = self._execute(sql, (trail, entries[-1])).fetchone() or (0, b"")
+                first = bisect_left(entries, start)
+                self._write(trail, start, _toggled(array("q", blob), entries[first:]))
+                del entries[first:]
+
+    def _write(self, trail: int, start: int, page: "array[int]") -> None:
+        if not page:
+            self._execute("DELETE FROM trails WHERE trail = ? AND start = ?", (trail, start))
+            return
+        count = max(len(page) // PAGE, 1)
+        for part in range(count):
+            some = page[part * len(page) // count : (part + 1) * len(page) // count]
+            row = trail, some[0] if part else start, some.tobytes()
+            self._execute("REPLACE INTO trails VALUES (?, ?, ?)", row)
+
+
+def _toggled(page: "array[int]", entries: list[int]) -> "array[int]":
+    for entry in entries:
+        if not page or entry > page[-1]:
+            page.append(entry)
+        elif page[place := bisect_left(page, entry)] == entry:
+            del page[place]
+        else:
+            page.insert(place, entry)
+    return page
