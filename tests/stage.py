@@ -188,3 +188,8 @@ def eventually(condition):
         assert time.monotonic() < deadline, "never came true"
         time.sleep(0.02)
     return result
+
+
+def only_on(kind):
+    """For a test of what one forge alone does."""
+    return pytest.mark.parametrize("stage", [kind], indirect=True, ids=str)

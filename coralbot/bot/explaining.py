@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from coralbot.bot.messages.text import as_percent, one_line
+from coralbot.bot.messages.text import as_percent, one_line, shortened
 from coralbot.domain import Repo, SubjectKind, UserError
 from coralbot.domain.records import Considered, Decision
 from coralbot.storage.instance import Instance
@@ -113,6 +113,7 @@ def as_lines(told: Explanation) -> list[str]:
 def _outcome(decision: Decision) -> list[str]:
     return [
         *(f"command: {run.name} by {run.login}: {run.outcome}" for run in decision.commands),
+        *(f"reply: {shortened(run.reply)}" for run in decision.commands if run.reply),
         *([f"quiet: {decision.quiet}"] if decision.quiet else []),
         *(f"did: {action}" for action in decision.actions),
         *([f"failed: {decision.failure}"] if decision.failure else []),

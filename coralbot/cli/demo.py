@@ -6,12 +6,20 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from coralbot.cli.options import echo_json, echo_progress, json_option
+from coralbot.domain import ForgeKind
 
 if TYPE_CHECKING:
     from coralbot.sandbox.demo import Outcome
 
 
 @click.command()
+@click.option(
+    "--forge",
+    type=click.Choice([kind.value for kind in ForgeKind], case_sensitive=False),
+    default=ForgeKind.GITHUB.value,
+    show_default=True,
+    help="The forge that the sandbox plays.",
+)
 @click.option(
     "--history",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -22,8 +30,8 @@ if TYPE_CHECKING:
     "--encoder", metavar="NAME_OR_FOLDER", help="The label model's encoder, in place of the default."
 )
 @json_option
-def demo(history: Path | None, no_labels: bool, encoder: str | None, as_json: bool) -> None:
-    """Watch the bot comment on a pull request and label it, on a local stand-in for GitHub.
+def demo(forge: str, history: Path | None, no_labels: bool, encoder: str | None, as_json: bool) -> None:
+    """Watch the bot comment on a pull request and label it, on a local stand-in for GitHub or GitLab.
 
     The newest reviewed change is held back and opened as a new pull request. The demo needs no account,
     and leaves your data and settings alone. Labels need an encoder from huggingface.co; where that cannot
@@ -42,7 +50,7 @@ def demo(history: Path | None, no_labels: bool, encoder: str | None, as_json: bo
     # Training runs in another folder.
     encoder = str(Path(encoder).resolve()) if encoder and Path(encoder).is_dir() else encoder
     labels = None if no_labels else LabelTraining(encoder, descriptions)
-    result = _result(run_demo(changes, labels, echo_progress), history)
+    result = {"forge": forge, **_result(run_demo(changes, ForgeKind(forge), labels, echo_progress), history)}
     if as_json:
         echo_json(result)
     else:
@@ -81,13 +89,14 @@ def _report(result: dict[str, Any]) -> str:
     its = "Its {} in the sample" if result["is_generated"] else "Its real {}"
     applied, given = (", ".join(result[key]) or "none" for key in ("applied_labels", "labels"))
     has_labels = result["label_model"] is not None
+    heading, sign = ("Merge request:", "!") if result["forge"] == ForgeKind.GITLAB else ("Pull request:", "#")
     return "\n".join(
         [
             "",
             f"History:       {result['changes']:,} changes from {source}",
             f"Model:         {result['model']}",
             f"Label model:   {result['label_model'] or 'none'}",
-            f"Pull request:  {pull['repo']}#{pull['number']} {pull['title']}".rstrip(),
+            f"{heading:<15}{pull['repo']}{sign}{pull['number']} {pull['title']}".rstrip(),
             f"Author:        {pull['author'] or 'not recorded'}",
             f"Files:         {files}",
             "",

@@ -12,18 +12,20 @@ from pathlib import Path
 
 from coralbot.bot import processes
 from coralbot.config import ENV_PREFIX
-from coralbot.domain import Change, UserError
+from coralbot.domain import Change, ForgeKind, UserError
 from coralbot.domain.requests import Term
-from coralbot.forges.github.names import tenant_name
-from coralbot.sandbox.github.sandbox import GitHubSandbox
+from coralbot.sandbox.forge import Sandbox
+from coralbot.sandbox.forges import sandbox_for
 from coralbot.sandbox.loopback import LOOPBACK, free_port
 from coralbot.sandbox.rehearsal import Rehearsal, hold_back_newest
-from coralbot.sandbox.state import INSTALLATION_ID, Pull
-from coralbot.storage.instance import Instance
+from coralbot.sandbox.state import Pull, Repo
+from coralbot.storage.queue import Queue
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder
 
-TENANT = tenant_name(INSTALLATION_ID)
+FORGE_NAMES = {ForgeKind.GITHUB: "GitHub", ForgeKind.GITLAB: "GitLab"}
+# The models are trained already, and the end of a backfill would start on them again.
+SERVER_SETTINGS = {"no_proxy": LOOPBACK, f"{ENV_PREFIX}TRAINING__ENABLED": "false"}
 UNKNOWN_AUTHOR = "unknown-author"
 PATIENCE_SECONDS = 120
 STDERR = 2
@@ -53,19 +55,22 @@ class Outcome:
     labels: list[str]
 
 
-def run_demo(history: list[Change], labels: LabelTraining | None, progress: Progress) -> Outcome:
-    rehearsal = hold_back_newest(history, int(time.time()))
-    with tempfile.TemporaryDirectory(prefix="coralbot-demo-") as folder:
+def run_demo(
+    history: list[Change], kind: ForgeKind, labels: LabelTraining | None, progress: Progress
+) -> Outcome:
+    rehearsal = hold_back_newest(history, int(time.time()), kind)
+    with tempfile.TemporaryDirectory(prefix="coralbot-demo-") as folder, sandbox_for(kind) as forge:
         data = DataFolder(Path(folder) / "data")
-        tenant = data.tenant(TENANT)
+        repo = _add_repo(forge, rehearsal)
+        tenant = data.tenant(forge.tenant_of(repo))
         progress(f"Loading {len(rehearsal.past):,} earlier changes into the graph.")
         tenant.graph.put_changes(rehearsal.past)
         progress("Training.")
-        with _coralbot(["train", f"--tenant={TENANT}"], data, {}) as training:
+        with _coralbot(["train", f"--tenant={tenant.name}"], data, {}) as training:
             if training.wait() != 0:
                 raise UserError("Training failed. Its reason is above.")
-        label_bundle = labels and train_label_model(rehearsal.past, labels, data, progress)
-        pull = _open_with_the_bot_running(rehearsal, data, progress)
+        label_bundle = labels and train_label_model(rehearsal.past, labels, data, tenant.name, progress)
+        pull = _open_with_the_bot_running(forge, repo, rehearsal.held_back, data, progress)
         bundle = tenant.live_bundle()
     return Outcome(
         change=rehearsal.held_back,
@@ -78,7 +83,7 @@ def run_demo(history: list[Change], labels: LabelTraining | None, progress: Prog
 
 
 def train_label_model(
-    past: list[Change], labels: LabelTraining, data: DataFolder, progress: Progress
+    past: list[Change], labels: LabelTraining, data: DataFolder, tenant_name: str, progress: Progress
 ) -> Path | None:
     """Train on the newest changes, in a data folder of their own, and make the result live in `data`."""
     lessons = sorted(past, key=lambda change: change.created_at)[-MOST_LABEL_LESSONS:]
@@ -87,7 +92,7 @@ def train_label_model(
         return None
     progress(f"Training the label model on {len(lessons):,} changes. --no-labels skips this.")
     scratch = DataFolder(data.root.parent / "label-lessons")
-    pupil, tenant = scratch.tenant(TENANT), data.tenant(TENANT)
+    pupil, tenant = scratch.tenant(tenant_name), data.tenant(tenant_name)
     pupil.graph.put_changes(lessons)
     pupil.graph.put_label_descriptions(lessons[-1].repo, labels.descriptions)
     encoder = [f"--encoder={labels.encoder}"] if labels.encoder else []
@@ -106,35 +111,34 @@ def train_label_model(
     return bundle
 
 
-def _open_with_the_bot_running(rehearsal: Rehearsal, data: DataFolder, progress: Progress) -> Pull:
-    change, port, jobs = rehearsal.held_back, free_port(), Instance.open(data).jobs
-    serve = ["serve", f"--port={port}", "--as-child"]
-    progress("Starting a local GitHub and `coralbot serve`.")
-    with (
-        GitHubSandbox() as github,
-        _coralbot(serve, data, {**github.environment(data.root.parent), "no_proxy": LOOPBACK}) as server,
-    ):
+def _add_repo(forge: Sandbox, rehearsal: Rehearsal) -> Repo:
+    past, home = rehearsal.past, rehearsal.held_back.repo
+    repo = forge.add_repo(home.name, _logins(past))
+    for name in sorted({label.name for earlier in past if earlier.repo == home for label in earlier.labels}):
+        forge.create_label(repo, name)
+    return repo
+
+
+def _open_with_the_bot_running(
+    forge: Sandbox, repo: Repo, change: Change, data: DataFolder, progress: Progress
+) -> Pull:
+    port, jobs = free_port(), Queue.open(data).jobs
+    settings = {**forge.environment(data.root.parent), **SERVER_SETTINGS}
+    progress(f"Starting `coralbot serve` beside a local {FORGE_NAMES[forge.kind]}.")
+    with _coralbot(["serve", f"--port={port}", "--as-child"], data, settings) as server:
         _wait_for(lambda: _is_listening(port), server)
         progress(f"Opening {change.repo.name}#{change.number}.")
-        pull = _open(github, change, rehearsal.past)
-        if (statuses := github.deliver(f"http://{LOOPBACK}:{port}/webhooks/github"))[0] != 202:
+        author = change.author.login if change.author else UNKNOWN_AUTHOR
+        patches = dict(_PATCH.findall(change.diff))
+        pull = forge.open_pull(
+            repo, change.number, author, change.title, change.body, change.files, patches=patches
+        )
+        if (statuses := forge.deliver(f"http://{LOOPBACK}:{port}/webhooks/{forge.kind}"))[0] != 202:
             raise UserError(f"The bot answered the webhook with {statuses[0]}.")
         _wait_for(lambda: jobs.counts().pending == 0 or bool(jobs.delayed()), server)
         if troubled := jobs.failed() + jobs.delayed():
             raise UserError(f"The bot's job failed: {troubled[0].cause}")
     return pull
-
-
-def _open(github: GitHubSandbox, change: Change, past: list[Change]) -> Pull:
-    repo = github.add_repo(change.repo.name, _logins(past))
-    used = {label.name for earlier in past if earlier.repo == change.repo for label in earlier.labels}
-    for name in sorted(used):
-        github.create_label(repo, name)
-    author = change.author.login if change.author else UNKNOWN_AUTHOR
-    patches = dict(_PATCH.findall(change.diff))
-    return github.open_pull(
-        repo, change.number, author, change.title, change.body, change.files, patches=patches
-    )
 
 
 @contextmanager

@@ -3,7 +3,18 @@
 import re
 from dataclasses import dataclass, replace
 
-from coralbot.domain import Change, Comment, Label, Person, Repo, Review, Timestamp, UserError, WorkItem
+from coralbot.domain import (
+    Change,
+    Comment,
+    ForgeKind,
+    Label,
+    Person,
+    Repo,
+    Review,
+    Timestamp,
+    UserError,
+    WorkItem,
+)
 
 
 @dataclass(frozen=True)
@@ -14,21 +25,22 @@ class Rehearsal:
     held_back: Change
 
 
-def hold_back_newest(history: list[Change], now: Timestamp) -> Rehearsal:
+def hold_back_newest(history: list[Change], now: Timestamp, kind: ForgeKind) -> Rehearsal:
     candidates = [change for change in history if change.reviewers and not change.is_by_bot]
     if not candidates:
         raise UserError("No change in this history has a reviewer, so there is nothing to learn from.")
     newest = max(candidates, key=lambda change: (change.created_at, change.number))
     cut = newest.created_at
-    past = [_as_known_at(change, cut, shift=now - cut) for change in history if change.created_at < cut]
-    return Rehearsal(past, replace(newest, repo=_on_github(newest.repo)))
+    earlier = (_moved_to(kind, change) for change in history if change.created_at < cut)
+    past = [_as_known_at(change, cut, shift=now - cut) for change in earlier]
+    return Rehearsal(past, _moved_to(kind, newest))
 
 
 def _as_known_at(change: Change, cut: Timestamp, shift: int) -> Change:
     """Hosts and ids are dropped, so that the sandbox's own accounts match by name."""
     closed_at = change.closed_at + shift if change.closed_at is not None and change.closed_at < cut else None
     return Change(
-        repo=_on_github(change.repo),
+        repo=change.repo,
         number=change.number,
         created_at=change.created_at + shift,
         title=change.title,
@@ -54,6 +66,7 @@ def _as_known_at(change: Change, cut: Timestamp, shift: int) -> Change:
         ),
         work_items=tuple(_item_as_known_at(item, cut, shift) for item in change.work_items),
         diff=change.diff,
+        renames=change.renames,
     )
 
 
@@ -68,7 +81,9 @@ def _by_login(person: Person) -> Person:
     return Person(person.login, is_bot=person.is_bot)
 
 
-def _on_github(repo: Repo) -> Repo:
+def _moved_to(kind: ForgeKind, change: Change) -> Change:
     """GitHub's names have exactly one slash: platform/frameworks/base becomes platform/frameworks-base."""
-    owner, _, name = repo.name.partition("/")
-    return Repo("/".join(re.sub(r"[^A-Za-z0-9_.-]", "-", part) for part in (owner, name or owner)))
+    owner, _, name = change.repo.name.partition("/")
+    parts = [owner, *(name.split("/") if name and kind is ForgeKind.GITLAB else [name or owner])]
+    safe = (re.sub(r"^(?!\w)", "_", re.sub(r"[^A-Za-z0-9_.-]", "-", part)) for part in parts)
+    return replace(change, repo=Repo("/".join(safe)))

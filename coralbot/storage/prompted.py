@@ -6,8 +6,9 @@ from coralbot.storage.tenants import DataFolder
 
 
 def read_named(data: DataFolder, tenant: str) -> Named:
+    """What shadow mode would have said prompted nobody."""
     named: Named = {}
-    sql = "SELECT repo, number, person, min(at) FROM named WHERE tenant = ? GROUP BY 1, 2, 3"
-    for repo, number, person, at in Instance.inspect(data).db.execute(sql, (tenant,)):
-        named.setdefault(repo, {}).setdefault(number, {})[person] = at
+    for naming in Instance.inspect(data).named.of_tenant(tenant):
+        if not naming.is_shadow:
+            named.setdefault(naming.repo, {}).setdefault(naming.number, {})[naming.person] = naming.at
     return named

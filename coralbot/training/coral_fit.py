@@ -46,7 +46,7 @@ def fit_coral(graph: CoralGraph, recipe: Recipe, held_out: Sequence[Lesson] = ()
         network = CoralNetwork(graph, build_routes(graph, device), recipe).to(device)
         optimiser = torch.optim.Adam(network.parameters(), recipe.learning_rate, fused=True)
         for epoch in range(EPOCHS_PER_CHECK, recipe.most_epochs + 1, EPOCHS_PER_CHECK):
-            losses = [_step(optimiser, loss_of(network.train(), graph)) for _ in range(EPOCHS_PER_CHECK)]
+            losses = [step(optimiser, loss_of(network.train(), graph)) for _ in range(EPOCHS_PER_CHECK)]
             coral = export_coral(network, graph)
             # The paper watches the training loss.
             loss = held_out_loss(coral, held_out) if held_out and loss_of is reviewer_loss else mean(losses)
@@ -68,7 +68,7 @@ def held_out_loss(coral: Coral, lessons: Sequence[Lesson]) -> float:
     return total / len(lessons)
 
 
-def _step(optimiser: torch.optim.Optimizer, loss: Tensor) -> float:
+def step(optimiser: torch.optim.Optimizer, loss: Tensor) -> float:
     optimiser.zero_grad()
     torch.autograd.backward(loss)
     optimiser.step()

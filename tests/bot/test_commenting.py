@@ -1,203 +1,164 @@
-import re
 import time
 
 import pytest
-from flask import request
 
-from coralbot.bot.messages import MARKER
-from coralbot.domain import DAY, Change, Person, Repo, Review
+from coralbot.domain import DAY, Exclusion, Person, Quiet
 from coralbot.models.reviewers.recommender import Recommender
-from coralbot.sandbox.demo import TENANT
-from coralbot.storage.jobs import JobCounts
+from tests.bot.scenes import (
+    NEW_FILES,
+    add_reviews,
+    command,
+    comment,
+    commit,
+    configure,
+    decision,
+    dropped,
+    instance,
+    labels,
+    named,
+    opened,
+    person,
+    reply_to,
+    restart,
+    writes,
+)
 from tests.stage import AUTH_FILES, SEARCH_FILES
-
-
-@pytest.fixture(autouse=True)
-def history(stage):
-    stage.load_history()
-
-
-def named(stage, pull):
-    (comment,) = stage.bot_comments(pull)
-    return re.findall(r"^\d\. \[(.+?)\]", comment.body, re.MULTILINE)
 
 
 def ranking(stage):
     """The recommender's own order for the newest change, which is the pull request under test."""
-    suggestions = Recommender(stage.data.tenant(TENANT)).suggest(
-        stage.graph.changes()[-1], int(time.time()), 9
-    )
-    return [suggestion.person.login for suggestion in suggestions]
+    recommender = Recommender(stage.data.tenant(stage.tenant))
+    return [each.person.login for each in recommender.suggest(stage.graph.changes()[-1], int(time.time()), 9)]
 
 
-def best_reviewer(stage, pull):
-    """Leaves the pull request ready, with its webhook unsent."""
-    stage.forge.set_draft(pull, True)
-    stage.settle()
-    stage.forge.set_draft(pull, False)
-    return stage.forge.state.user(ranking(stage)[0])
+def test_the_best_names_are_posted_as_links_and_edited_in_place_after_a_push_to_other_files(shop):
+    pull = opened(shop)
+    first = named(shop, pull)
+    assert first == ranking(shop)[:3] and "@" not in comment(shop, pull)
+    assert f"[{first[0]}]({shop.forge.url}" in comment(shop, pull)
+
+    shop.forge.push(pull, SEARCH_FILES)
+    shop.settle()
+    assert named(shop, pull) == ranking(shop)[:3] != first and len(writes(shop)) == 2
+
+    record = instance(shop).named.of_tenant(shop.tenant)
+    assert {each.person for each in record} == {
+        person(shop, login).key for login in first + named(shop, pull)
+    }
+    assert all(0 < each.probability < 1 and not each.is_shadow for each in record)
 
 
-def add_expert(stage, person, pull):
-    """Someone who has just reviewed these very files for this author many times."""
-    at = pull.created_at - DAY
-    stage.graph.put_changes(
-        Change(
-            Repo(stage.repo.full_name),
-            500 + n,
-            at,
-            author=Person(pull.user.login),
-            closed_at=at,
-            files=tuple(AUTH_FILES),
-            reviews=(Review(person, at),),
-        )
-        for n in range(30)
-    )
+def test_a_new_pull_request_costs_at_most_eight_requests_and_a_push_with_no_news_no_write(shop, model):
+    shop.forge.add_team(shop.repo.owner, "auth", ["dev-1", "dev-13"])
+    commit(shop, "CODEOWNERS", "/src/auth/ @example/auth\n")
+    configure(shop, "reviewers: {load_balancing: 0}")
+    opened(shop, 999)
+    shop.exchanges.clear()
+    pull = opened(shop)
+    assert len(named(shop, pull)) == 3 and len(labels(pull)) == 2 and len(shop.exchanges) <= 8
+
+    shop.exchanges.clear()
+    shop.forge.outbox += shop.sent
+    shop.forge.push(pull, AUTH_FILES)
+    shop.settle()
+    assert shop.exchanges and writes(shop) == []
 
 
-def test_a_new_pull_request_gets_the_three_best_names_as_links(stage):
-    pull = stage.open_pull()
-    stage.settle()
-
-    names = named(stage, pull)
-    assert names == ranking(stage)[:3] and "dev-2" not in names
-    assert f"[{names[0]}]({stage.forge.url}/{names[0]})" in pull.comments[0].body
-    assert "@" not in pull.comments[0].body
-    assert stage.jobs.counts() == JobCounts(pending=0, done=1, failed=0)
-
-
-def test_redelivery_and_a_push_that_changes_no_name_write_nothing(stage):
-    pull = stage.open_pull()
-    stage.settle()
-    stage.forge.outbox += stage.sent
-    stage.settle()
-    stage.forge.push(pull, AUTH_FILES)
-    stage.settle()
-
-    assert stage.jobs.counts().done == 3
-    assert stage.writes == ["POST"]
+def test_the_comment_is_not_churned_as_its_advice_is_taken(shop):
+    pull = opened(shop)
+    first, second, _ = named(shop, pull)
+    for step in (
+        lambda: shop.forge.request_review(pull, "dev-2", first),
+        lambda: shop.forge.review(pull, second),
+        lambda: shop.forge.request_review(pull, "dev-2", "dev-24"),
+    ):
+        step()
+        shop.forge.push(pull, AUTH_FILES)
+        shop.wait_out(60)
+    assert len(writes(shop)) == 1
 
 
-def test_a_push_to_other_files_edits_the_comment_in_place(stage):
-    pull = stage.open_pull()
-    stage.settle()
-    stage.forge.push(pull, SEARCH_FILES)
-    stage.settle()
+def test_accounts_are_cached_for_ten_minutes_or_until_the_repository_changes(shop):
+    configure(shop, "reviewers: {load_balancing: 0}")
+    first, second, _ = named(shop, opened(shop))
+    shop.repo.collaborators.remove(shop.forge.state.user(first))
+    assert first in named(shop, opened(shop, 1001))
+    shop.seconds_ahead += 601
+    assert first not in named(shop, opened(shop, 1002))
 
-    assert named(stage, pull) == ranking(stage)[:3]
-    assert stage.writes == ["POST", "PATCH"]
+    shop.repo.collaborators.remove(shop.forge.state.user(second))
+    shop.forge.move_repo(shop.repo, "example/store")
+    assert second not in named(shop, opened(shop, 1003))
 
 
-def test_a_draft_gets_its_comment_once_it_is_ready(stage):
-    pull = stage.open_pull(is_draft=True)
-    stage.settle()
+def test_the_accounts_checked_for_one_event_are_bounded(stage):
+    stage.forge.add_team(stage.repo.owner, "everyone", [f"former-{number}" for number in range(60)])
+    commit(stage, "CODEOWNERS", "* @example/everyone\n")
+    pull = opened(stage)
+    checks = [seen for seen in stage.exchanges if "/permission" in seen.path or "/members/all/" in seen.path]
+    assert len(checks) == 20 and writes(stage) == [] and Exclusion.UNCHECKED in dropped(stage, pull).values()
+
+
+def test_the_best_member_of_an_owning_team_is_picked_and_an_owner_with_no_history_has_no_figure(shop):
+    shop.repo.collaborators.add(shop.forge.state.user("dev-30"))
+    shop.forge.add_team(shop.repo.owner, "security", ["dev-19", "dev-22", "dev-30"])
+    commit(shop, "CODEOWNERS", "/src/auth/ @example/security\n/src/ledger/ @dev-30\n")
+    configure(shop, "reviewers: {count: 1}")
+    pull = opened(shop)
+    assert named(shop, pull) == ["dev-19"] and "must approve:** `@example/security`" in comment(shop, pull)
+
+    unranked = opened(shop, 1001, files=NEW_FILES)
+    assert named(shop, unranked) == ["dev-30"] and "%" not in comment(shop, unranked)
+
+
+def test_with_no_confident_match_it_is_quiet_and_says_so_if_asked(shop):
+    configure(shop, "reviewers: {least_probability: 0.95}")
+    pull = opened(shop)
+    assert writes(shop) == [] and decision(shop, pull)["quiet"] == Quiet.UNSURE
+    assert reply_to(shop, pull, "dev-2").startswith("Nobody is a confident match")
+    assert [each.reason for each in instance(shop).abstentions.of_tenant(shop.tenant)] == ["UNSURE"]
+
+    command(shop, pull, "dev-2", "next")
+    assert len(named(shop, pull)) == 3
+
+
+def test_a_push_to_an_old_pull_request_gets_no_comment_or_label_but_a_command_is_answered(shop, model):
+    pull = shop.open_pull()
+    pull.created_at -= 30 * DAY
+    shop.forge.outbox.clear()
+    shop.forge.push(pull, SEARCH_FILES)
+    shop.settle()
+    assert writes(shop) == [] and decision(shop, pull)["quiet"] == Quiet.OLD
+
+    command(shop, pull, "dev-2")
+    assert named(shop, pull) and labels(pull) == []
+
+
+def test_a_late_opened_event_for_a_closed_pull_request_writes_nothing(shop):
+    pull = shop.open_pull()
+    late = shop.forge.outbox.pop()
+    shop.forge.close(pull, is_merged=True)
+    shop.settle()
+    shop.forge.outbox.append(late)
+    shop.settle()
+    assert writes(shop) == [] and shop.graph.changes()[-1].is_merged
+
+
+def test_a_deleted_comment_comes_back_only_when_asked_for(shop):
+    pull = opened(shop)
+    shop.forge.delete_comment(pull, pull.comments[0], "dev-2")
+    shop.forge.push(pull, SEARCH_FILES)
+    restart(shop)
+    shop.settle()
     assert pull.comments == []
-
-    for is_draft in (False, True, False):
-        stage.forge.set_draft(pull, is_draft)
-        stage.settle()
-    assert stage.writes == ["POST"]
-
-
-def test_a_late_opened_event_for_a_closed_pull_request_writes_nothing(stage):
-    pull = stage.open_pull()
-    late = stage.forge.outbox.pop()
-    stage.forge.close(pull, is_merged=True)
-    stage.settle()
-    stage.forge.outbox.append(late)
-    stage.settle()
-
-    assert stage.writes == []
-    assert stage.graph.changes()[-1].is_merged
-
-
-def test_a_bots_pull_request_gets_nothing(stage):
-    stage.open_pull(author="updater[bot]")
-    stage.settle()
-    assert stage.writes == [] and stage.jobs.counts().done == 1
-
-
-def test_a_deleted_comment_is_not_posted_again(stage):
-    pull = stage.open_pull()
-    stage.settle()
-    stage.forge.delete_comment(pull, pull.comments[0], "dev-2")
-    stage.forge.set_draft(pull, False)
-    stage.worker = stage.new_worker(stage.data)
-    stage.settle()
-    assert pull.comments == []
-
-
-def test_a_review_on_an_old_pull_request_is_recorded_without_a_comment(stage):
-    pull = stage.open_pull()
-    stage.forge.outbox.clear()
-    stage.forge.review(pull, "dev-7")
-    stage.settle()
-    stage.forge.push(pull, SEARCH_FILES)
-    stage.settle()
-
-    assert [person.login for person in stage.graph.changes()[-1].reviewers] == ["dev-7"]
-    assert stage.writes == []
-
-
-@pytest.mark.parametrize("login", ["dev-3", "another-app[bot]"])
-def test_someone_elses_copy_of_the_marker_is_left_alone(stage, login):
-    pull = stage.open_pull()
-    copy = stage.forge.comment(pull, login, MARKER)
-    stage.settle()
-    assert copy.body == MARKER and len(stage.bot_comments(pull)) == 1
-
-
-def test_a_post_that_fails_after_succeeding_is_found_on_the_second_page(stage):
-    pull = stage.open_pull()
-    for _ in range(130):
-        stage.forge.comment(pull, "dev-3", "A remark")
-    del stage.forge.outbox[1:]
-    stage.tamper = lambda reply: request.method == "POST" and "comments" in request.path and ("", 502)
-    stage.settle()
-    assert stage.jobs.counts().pending == 1
-
-    stage.wait_out(10)
-    assert stage.writes == ["POST"]
-    assert stage.jobs.counts() == JobCounts(pending=0, done=1, failed=0)
-
-    stage.forge.delete_comment(pull, stage.bot_comments(pull)[0], "dev-2")
-    stage.forge.set_draft(pull, False)
-    stage.settle()
-    assert stage.bot_comments(pull) == []
-
-
-def test_someone_who_cannot_read_the_repository_gives_way_to_the_next(stage):
-    pull = stage.open_pull()
-    stage.repo.collaborators.remove(best_reviewer(stage, pull))
-    stage.settle()
-    assert named(stage, pull) == ranking(stage)[1:4]
+    command(shop, pull, "dev-2")
+    assert named(shop, pull)
 
 
 @pytest.mark.parametrize(
-    ("expert", "is_named"),
-    [
-        pytest.param(Person("DEV-24"), True, id="a login in other letter case"),
-        pytest.param(Person("dev-24", "127.0.0.1", 5), False, id="a login that passed to another account"),
-        pytest.param(Person("dev-24", "git"), False, id="an identity from a git clone"),
-        pytest.param(Person("dev-99"), False, id="an account that is gone"),
-    ],
+    "expert", [Person("dev-24", "127.0.0.1", 5), Person("dev-24", "git")], ids=["id", "git"]
 )
-def test_only_the_same_account_on_this_forge_is_named(stage, expert, is_named):
-    pull = stage.open_pull()
-    add_expert(stage, expert, pull)
-    stage.settle()
-    assert (expert.login.lower() in named(stage, pull)) is is_named
-
-
-def test_a_login_that_the_forge_says_is_a_bot_is_not_named(stage):
-    pull = stage.open_pull()
-    best_reviewer(stage, pull).is_bot = True
-    stage.settle()
-    assert named(stage, pull) == ranking(stage)[1:4]
-
-
-def test_with_nobody_to_name_there_is_no_comment(stage):
-    stage.repo.collaborators.clear()
-    stage.open_pull()
-    stage.settle()
-    assert stage.writes == [] and stage.jobs.counts().done == 1
+def test_a_namesake_with_another_id_or_from_a_git_clone_is_not_named(stage, expert):
+    add_reviews(stage, expert)
+    pull = opened(stage)
+    assert writes(stage) == [] and dropped(stage, pull) == {"dev-24": Exclusion.GONE}

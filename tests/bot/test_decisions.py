@@ -2,9 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from coralbot.bot.decisions import Facts, decide
-from coralbot.bot.messages import suggestions_comment
-from coralbot.config import LabelSettings
+from coralbot.bot.decisions import decide
+from coralbot.bot.facts import MAX_UNASKED_WRITES, NEW_FOR, Facts, reason_for_quiet
+from coralbot.bot.messages.comment import suggestions_comment
+from coralbot.bot.naming.candidates import Lineup
+from coralbot.config import Policy
 from coralbot.domain import (
     Account,
     Change,
@@ -18,63 +20,76 @@ from coralbot.domain import (
     Repo,
     Review,
 )
+from coralbot.domain.records import Listed, Showing, Thread
 from coralbot.domain.requests import Forecast
 
-CHANGE = Change(Repo("example/shop"), 1, created_at=100, author=Person("dev-1"))
+CHANGE = Change(Repo("example/shop"), 1, created_at=0, author=Person("dev-1"), files=("a.py",))
 REVIEWED = replace(CHANGE, reviews=(Review(Person("dev-9"), 200),))
+ONE_FILE = Policy(reviewers={"most_files": 1})
 
 
-def nominees(**probabilities):
-    return [
+def lineup(**probabilities):
+    nominees = tuple(
         Nominee(Account(Person(login), f"https://forge.example/{login}"), probability, "reviewed 3 changes")
         for login, probability in probabilities.items()
-    ]
+    )
+    return Lineup(nominees, why_empty=None if nominees else Quiet.NOBODY)
 
 
-NOMINEES = nominees(dev_2=0.6, dev_3=0.58, dev_4=0.001)
-COMMENT = suggestions_comment(NOMINEES, Forecast())
-OURS = Note(5, COMMENT, is_ours=True)
+LINEUP = lineup(dev_2=0.6, dev_3=0.58, dev_4=0.001)
+OURS = Note(5, suggestions_comment(LINEUP.nominees, Forecast()), is_ours=True)
+SHOWING = Showing(
+    tuple(Listed(each.key, each.key, each.probability) for each in LINEUP.nominees), "other files"
+)
 
 
-def facts(change=CHANGE, intent=Intent.SUGGEST, notes=(), posted_id=None):
-    return Facts(PullRequest(change, "https://forge.example/pull/1", notes), intent, posted_id)
+def facts(change=CHANGE, intent=Intent.SUGGEST, now=60, is_partial=False, is_locked=False, **fields):
+    pull = PullRequest(change, "https://forge.example/pull/1", is_partial=is_partial, is_locked=is_locked)
+    return Facts(pull, intent, now, **fields)
 
 
 @pytest.mark.parametrize(
-    ("given", "plan"),
+    ("given", "unasked", "asked"),
     [
-        (facts(), Plan(COMMENT)),
-        (facts(REVIEWED), Plan(COMMENT)),
-        (facts(intent=Intent.REFRESH), Plan(COMMENT)),
-        (facts(notes=(replace(OURS, is_ours=False),)), Plan(COMMENT)),
-        (facts(notes=(Note(5, "Rewritten by a maintainer", False),), posted_id=5), Plan(COMMENT, replaces=5)),
-        (facts(notes=(OURS,)), Plan(quiet=Quiet.UNCHANGED)),
-        (facts(notes=(replace(OURS, body=COMMENT.replace("\n", "\r\n")),)), Plan(quiet=Quiet.UNCHANGED)),
-        (facts(intent=Intent.RECORD), Plan(quiet=Quiet.NOT_ASKED)),
-        (facts(REVIEWED, Intent.REFRESH), Plan(quiet=Quiet.UNDER_REVIEW)),
-        (facts(replace(CHANGE, closed_at=200)), Plan(quiet=Quiet.CLOSED)),
-        (facts(replace(CHANGE, is_draft=True)), Plan(quiet=Quiet.DRAFT)),
-        (facts(replace(CHANGE, author=Person("updater", is_bot=True))), Plan(quiet=Quiet.BY_BOT)),
-        (facts(posted_id=5), Plan(quiet=Quiet.DELETED)),
+        (facts(), None, None),
+        (facts(REVIEWED), None, None),
+        (facts(intent=Intent.REFRESH), None, None),
+        (facts(now=NEW_FOR), None, None),
+        (facts(intent=Intent.RECORD), Quiet.NOT_ASKED, None),
+        (facts(REVIEWED, Intent.REFRESH), Quiet.UNDER_REVIEW, None),
+        (facts(REVIEWED, Intent.REFRESH, comment=OURS), None, None),
+        (facts(intent=Intent.REFRESH, now=NEW_FOR), Quiet.OLD, None),
+        (facts(intent=Intent.REFRESH, now=NEW_FOR, thread=Thread(has_abstained=True)), None, None),
+        (facts(replace(CHANGE, closed_at=200)), Quiet.CLOSED, Quiet.CLOSED),
+        (facts(is_locked=True), Quiet.LOCKED, Quiet.LOCKED),
+        (facts(replace(CHANGE, is_draft=True)), Quiet.DRAFT, None),
+        (facts(replace(CHANGE, author=Person("updater", is_bot=True))), Quiet.BY_BOT, None),
+        (facts(thread=Thread(comment_id=5)), Quiet.DELETED, None),
+        (facts(thread=Thread(writes=MAX_UNASKED_WRITES)), Quiet.CAPPED, None),
+        (facts(policy=ONE_FILE, is_partial=True), Quiet.TOO_MANY_FILES, Quiet.TOO_MANY_FILES),
+        (facts(replace(CHANGE, files=("a", "b"), renames=(("a", "b"),)), policy=ONE_FILE), None, None),
     ],
 )
-def test_the_facts_decide_the_plan(given, plan):
-    assert decide(given, NOMINEES, Forecast(), LabelSettings()) == plan
+def test_the_rules_for_quiet_and_which_of_them_a_command_overrides(given, unasked, asked):
+    assert (reason_for_quiet(given), reason_for_quiet(replace(given, is_asked=True))) == (unasked, asked)
 
 
 @pytest.mark.parametrize(
     ("now", "replaces"),
     [
-        pytest.param(nominees(dev_3=0.61, dev_2=0.57, dev_4=0.02), None, id="drift that swaps two places"),
-        pytest.param(nominees(dev_2=0.9, dev_3=0.58, dev_4=0.001), 5, id="a large move"),
-        pytest.param(nominees(dev_2=0.6, dev_3=0.58, dev_5=0.001), 5, id="another name"),
-        pytest.param(nominees(dev_2=0.6, dev_3=0.58), 5, id="a name fewer"),
-        pytest.param([], None, id="nobody"),
+        pytest.param(lineup(dev_3=0.61, dev_2=0.57, dev_4=0.02), None, id="drift that swaps two places"),
+        pytest.param(lineup(dev_2=0.9, dev_3=0.58, dev_4=0.001), 5, id="a large move"),
+        pytest.param(lineup(dev_2=0.6, dev_3=0.58, dev_5=0.001), 5, id="another name"),
+        pytest.param(lineup(dev_2=0.6, dev_3=0.58), 5, id="a name fewer"),
+        pytest.param(lineup(), 5, id="nobody"),
     ],
 )
 def test_only_news_is_worth_an_edit(now, replaces):
-    plan = decide(facts(REVIEWED, Intent.REFRESH, (OURS,), posted_id=5), now, Forecast(), LabelSettings())
-    assert (plan.replaces, plan.comment) == (replaces, replaces and suggestions_comment(now, Forecast()))
+    plan = decide(facts(comment=OURS, thread=Thread(5, SHOWING)), now, Forecast(), set())
+    assert (plan.replaces, plan.comment) == (
+        replaces,
+        replaces and suggestions_comment(now.nominees, Forecast()),
+    )
 
 
 def forecast(necessity=None, **tags):
@@ -92,7 +107,7 @@ def forecast(necessity=None, **tags):
 )
 def test_with_nobody_to_name_only_a_confident_forecast_is_worth_a_comment(given, shown):
     expected = Plan(suggestions_comment([], shown)) if shown else Plan(quiet=Quiet.NOBODY)
-    assert decide(facts(), [], given, LabelSettings()) == expected
+    assert decide(facts(), lineup(), given, set()) == expected
 
 
 @pytest.mark.parametrize(
@@ -107,6 +122,6 @@ def test_with_nobody_to_name_only_a_confident_forecast_is_worth_a_comment(given,
     ],
 )
 def test_only_news_in_the_forecast_is_worth_an_edit(now, is_news):
-    ours = replace(OURS, body=suggestions_comment(NOMINEES, forecast(0.6, bug=0.9, docs=0.52)))
-    plan = decide(facts(intent=Intent.REFRESH, notes=(ours,)), NOMINEES, now, LabelSettings())
+    ours = replace(OURS, body=suggestions_comment(LINEUP.nominees, forecast(0.6, bug=0.9, docs=0.52)))
+    plan = decide(facts(comment=ours, thread=Thread(5, SHOWING)), LINEUP, now, set())
     assert plan.replaces == (5 if is_news else None)

@@ -1,4 +1,5 @@
 import json
+import re
 import time
 
 import pytest
@@ -7,8 +8,9 @@ from flask import request
 
 from coralbot.bot.worker import MAX_ATTEMPTS, MAX_REFUSED_ATTEMPTS
 from coralbot.cli import main
-from coralbot.domain import DAY
+from coralbot.domain import DAY, ForgeKind
 from coralbot.storage.jobs import JobCounts
+from tests.stage import only_on
 
 DONE = JobCounts(pending=0, done=1, failed=0)
 PENDING = JobCounts(pending=1, done=0, failed=0)
@@ -16,11 +18,13 @@ FAILED = JobCounts(pending=0, done=0, failed=1)
 
 
 def answer_pulls_with(stage, status, message, headers=None):
-    stage.tamper = lambda reply: "/pulls/" in request.path and ({"message": message}, status, headers or {})
+    stage.tamper = lambda reply: (
+        request.path.endswith("/1000") and ({"message": message}, status, headers or {})
+    )
 
 
 def attempts(stage):
-    return sum(seen.path.endswith("/pulls/1000") for seen in stage.exchanges)
+    return sum(seen.path.endswith("/1000") for seen in stage.exchanges)
 
 
 @pytest.mark.parametrize(("code", "allowed"), [(503, MAX_ATTEMPTS), (404, MAX_REFUSED_ATTEMPTS)])
@@ -31,7 +35,7 @@ def test_a_job_that_keeps_failing_is_set_aside_until_its_event_is_redelivered(st
         stage.wait_out(DAY)
 
     assert (attempts(stage), stage.jobs.counts()) == (allowed, FAILED)
-    assert f"example/shop#1000: GET /repos/example/shop/pulls/1000 got {code}" in stage.status()
+    assert re.search(f"failed: {stage.tenant} example/shop#1000: GET /.*/1000 got {code}", stage.status())
     assert "No luck" in json.loads(stage.status("--json"))["failed_jobs"][0]["cause"]
 
     stage.tamper = lambda reply: None
@@ -40,13 +44,43 @@ def test_a_job_that_keeps_failing_is_set_aside_until_its_event_is_redelivered(st
     assert stage.jobs.counts() == DONE
 
 
+def jobs_command(stage, *arguments):
+    return CliRunner().invoke(main, [f"--data={stage.data.root}", "jobs", *arguments])
+
+
+def test_an_operator_lists_and_retries_what_was_set_aside(stage):
+    assert "No job is set aside" in jobs_command(stage, "list").stdout
+    answer_pulls_with(stage, 404, "No luck")
+    stage.open_pull()
+    for _ in range(MAX_REFUSED_ATTEMPTS):
+        stage.wait_out(DAY)
+    assert re.search(r"example/shop#1000 +3 +set aside +GET", jobs_command(stage, "list").stdout)
+    (job,) = json.loads(jobs_command(stage, "list", "--json").stdout)["jobs"]
+
+    assert jobs_command(stage, "retry").exit_code == 2
+    assert "Not set aside: 999" in jobs_command(stage, "retry", str(job["id"]), "999").stderr
+    assert "Queued 0 jobs" in jobs_command(stage, "retry", "--all", "--tenant=local").stdout
+    assert stage.jobs.counts() == FAILED
+
+    stage.tamper = lambda reply: None
+    assert "Queued 1 job again" in jobs_command(stage, "retry", str(job["id"])).stdout
+    stage.settle()
+    assert stage.jobs.counts() == DONE
+
+
 @pytest.mark.parametrize(
-    ("code", "message", "headers"),
+    ("stage", "code", "message", "headers"),
     [
-        (429, "Too many requests", {"Retry-After": "600"}),
-        (403, "API rate limit exceeded", {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "in an hour"}),
-        (403, "You have exceeded a secondary rate limit", {}),
+        *((kind, 429, "Too many requests", {"Retry-After": "600"}) for kind in ForgeKind),
+        (
+            ForgeKind.GITHUB,
+            403,
+            "API rate limit exceeded",
+            {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "in an hour"},
+        ),
+        (ForgeKind.GITHUB, 403, "You have exceeded a secondary rate limit", {}),
     ],
+    indirect=["stage"],
 )
 def test_a_rate_limit_postpones_without_using_up_attempts(stage, code, message, headers):
     if "X-RateLimit-Reset" in headers:
@@ -65,10 +99,11 @@ def test_a_rate_limit_postpones_without_using_up_attempts(stage, code, message, 
     assert stage.jobs.counts() == DONE
 
 
+@only_on(ForgeKind.GITHUB)
 def test_a_revoked_token_is_replaced(stage):
     pull = stage.open_pull()
     stage.settle()
-    stage.forge.state.token_expiries.clear()
+    stage.forge.access.token_expiries.update(dict.fromkeys(stage.forge.access.token_expiries, 0))
     stage.forge.close(pull, is_merged=True)
     stage.settle()
     stage.wait_out(10)
@@ -84,6 +119,7 @@ def test_a_job_that_keeps_killing_the_worker_is_set_aside(stage):
     assert stage.jobs.counts() == FAILED and stage.exchanges == []
 
 
+@only_on(ForgeKind.GITHUB)
 def test_status_sums_the_tenants_unless_one_is_named(stage):
     stage.load_history()
     stage.data.tenant("local").graph.put_changes(stage.graph.changes()[:5])

@@ -2,21 +2,21 @@ from dataclasses import replace
 
 import pytest
 
-from coralbot.bot.decisions import Facts
-from coralbot.bot.label_decisions import NEW_FOR, LabelFacts, decide_labels, wanted_labels
-from coralbot.config import LabelSettings
+from coralbot.bot.facts import NEW_FOR, Facts
+from coralbot.bot.label_decisions import LabelFacts, decide_labels, wanted_labels
+from coralbot.config import LabelSettings, Policy
 from coralbot.domain import Change, Intent, Label, LabelEdit, Person, Plan, PullRequest, Repo, Review
 from coralbot.domain.requests import Forecast
 
-CHANGE = Change(Repo("example/shop"), 1, created_at=0, author=Person("dev-1"))
+CHANGE = Change(Repo("example/shop"), 1, created_at=0, author=Person("dev-1"), files=("a.py",))
 SURE = Forecast((("bug", 0.99),), 0.99)
 IN_DEPTH = "review/in-depth"
 LIGHT = {"light_labels": {"Example/Shop": "light"}}
 
 
 def wanted(forecast=SURE, change=CHANGE, intent=Intent.SUGGEST, now=60, **settings):
-    facts = Facts(PullRequest(change, "https://forge.example/pull/1"), intent, None)
-    return wanted_labels(facts, forecast, LabelSettings(**settings), now)
+    facts = Facts(PullRequest(change, "https://forge.example/pull/1"), intent, now, Policy(labels=settings))
+    return wanted_labels(facts, forecast)
 
 
 @pytest.mark.parametrize(

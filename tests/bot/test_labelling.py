@@ -6,15 +6,13 @@ import pytest
 from flask import request
 
 from coralbot.bot.worker import MAX_DEATHS_WITH_FORECAST
-from coralbot.config import SETTINGS_FILE, load_settings
-from coralbot.domain import DAY, LATEST_TIME
+from coralbot.domain import LATEST_TIME
 from coralbot.domain.requests import Forecast
-from coralbot.forges.github.client import Installation
+from coralbot.forges.hosts import connect
 from coralbot.models.labels.manifest import FORMAT
-from coralbot.sandbox.demo import TENANT
 from coralbot.storage.registry import ModelKind
 from coralbot.training.labels.lessons import requests_from
-from tests.stage import SEARCH_FILES
+from tests.bot.scenes import comment, instance, labels, opened, restart, writes
 
 IN_DEPTH = "review/in-depth"
 BOTH = ["area/auth", IN_DEPTH]
@@ -25,46 +23,26 @@ def history(stage):
     stage.load_history()
 
 
-def names(holder):
-    return [label.name for label in holder.labels]
-
-
-def comment(stage, pull):
-    (only,) = stage.bot_comments(pull)
-    return only.body
-
-
-def opened(stage, number=1000):
-    pull = stage.open_pull(number)
-    stage.settle()
-    return pull
-
-
-def restart(stage, settings=""):
-    SETTINGS_FILE.write_text(f"labels: {{{settings}}}")
-    stage.settings = load_settings()
-    stage.worker = stage.new_worker(stage.data)
-
-
 def labelling(stage):
     return json.loads(stage.status("--json"))["tenants"][0]["labels"]
 
 
-def die_after(monkeypatch, write):
+def die_after(stage, monkeypatch, write):
     """The worker ends as soon as this write has reached the forge."""
-    real = getattr(Installation, write)
+    forge = type(connect(stage.settings)[stage.forge.kind].forge(stage.tenant))
+    real = getattr(forge, write)
 
     def write_and_die(*arguments):
-        monkeypatch.setattr(Installation, write, real)
+        monkeypatch.setattr(forge, write, real)
         real(*arguments)
         raise SystemExit
 
-    monkeypatch.setattr(Installation, write, write_and_die)
+    monkeypatch.setattr(forge, write, write_and_die)
 
 
 def test_a_new_pull_request_gets_a_forecast_and_labels_that_are_never_learned_from(stage, model):
     pull = opened(stage)
-    assert names(pull) == BOTH
+    assert labels(pull) == BOTH
     assert "**Suggested reviewers**" in comment(stage, pull)
     assert "- `area/auth` (95%)\n- `bug` (60%)\n\n**Review effort:** 75% chance" in comment(stage, pull)
 
@@ -76,12 +54,12 @@ def test_a_new_pull_request_gets_a_forecast_and_labels_that_are_never_learned_fr
 
 def test_redelivery_and_drifting_figures_write_nothing(stage, model):
     pull = opened(stage)
-    writes = stage.writes
+    before = writes(stage)
     model.answer = Forecast((("area/auth", 0.91), ("bug", 0.64)), 0.72)
     stage.forge.outbox += stage.sent
     stage.forge.push(pull, pull.files)
     stage.settle()
-    assert stage.writes == writes
+    assert writes(stage) == before
 
 
 def test_a_forecast_is_posted_with_nobody_to_name(stage, model):
@@ -90,69 +68,35 @@ def test_a_forecast_is_posted_with_nobody_to_name(stage, model):
     assert "`area/auth`" in body and "reviewers**" not in body
 
 
-def test_a_label_that_a_person_adds_between_the_read_and_the_write_stays(stage, model):
-    pull = stage.open_pull()
-    stage.tamper = lambda reply: request.path.endswith("/events") and stage.forge.label(pull, "dev-3", "hold")
-    stage.settle()
-    assert names(pull) == ["hold", *BOTH]
-
-
-def test_a_removed_label_stays_off_across_pushes_restarts_and_retraining(stage, model):
-    pull = opened(stage)
-    for name in BOTH:
-        stage.forge.unlabel(pull, "dev-3", name)
-    stage.forge.push(pull, SEARCH_FILES)
-    stage.settle()
-    assert names(pull) == []
-
-    restart(stage)
-    model.answer = Forecast((("area/auth", 1.0), ("area/search", 0.9)), 1.0)
-    stage.forge.set_draft(pull, False)
-    stage.settle()
-    assert names(pull) == ["area/search"]
-
-
 def test_a_label_removed_while_the_worker_lay_dead_stays_off(stage, model, monkeypatch):
-    die_after(monkeypatch, "add_labels")
+    die_after(stage, monkeypatch, "add_labels")
     pull = stage.open_pull()
     with pytest.raises(SystemExit):
         stage.settle()
     stage.forge.unlabel(pull, "dev-3", "area/auth")
     restart(stage)
     stage.settle()
-    assert names(pull) == [IN_DEPTH] and len(stage.bot_comments(pull)) == 1
-
-
-def test_a_label_that_was_deleted_is_not_applied_or_created_again(stage, model):
-    assert names(opened(stage)) == BOTH
-    for name in BOTH:
-        stage.forge.delete_label(stage.repo, name)
-    assert names(opened(stage, 1001)) == []
-
-    restart(stage)
-    pull = opened(stage, 1002)
-    assert names(pull) == [] and "area/auth" not in comment(stage, pull)
-    assert names(stage.repo) == ["bug", "area/search"]
+    assert labels(pull) == [IN_DEPTH] and len(stage.bot_comments(pull)) == 1
 
 
 def test_a_worker_that_dies_after_creating_its_label_still_creates_it_once(stage, model, monkeypatch):
-    die_after(monkeypatch, "create_label")
+    die_after(stage, monkeypatch, "create_label")
     pull = stage.open_pull()
     with pytest.raises(SystemExit):
         stage.settle()
     restart(stage)
     stage.settle()
-    assert names(pull) == BOTH
+    assert labels(pull) == BOTH
 
     stage.forge.delete_label(stage.repo, IN_DEPTH)
-    assert names(opened(stage, 1001)) == ["area/auth"]
+    assert labels(opened(stage, 1001)) == ["area/auth"]
 
 
 def test_an_archived_label_is_not_applied(stage, model):
     stage.forge.create_label(stage.repo, IN_DEPTH)
     for name in BOTH:
         stage.repo.find_label(name).archived_at = 1
-    assert names(opened(stage)) == [] and stage.jobs.counts().pending == 0
+    assert labels(opened(stage)) == [] and stage.jobs.counts().pending == 0
 
 
 def test_a_label_is_found_on_a_later_page_and_in_other_letter_case(stage, model):
@@ -160,46 +104,28 @@ def test_a_label_is_found_on_a_later_page_and_in_other_letter_case(stage, model)
     for name in [*(f"release {number}" for number in range(120)), "Area/Auth"]:
         stage.forge.create_label(stage.repo, name)
     pull = opened(stage)
-    assert names(pull) == ["Area/Auth", IN_DEPTH] and "`bug`" not in comment(stage, pull)
+    assert labels(pull) == ["Area/Auth", IN_DEPTH] and "`bug`" not in comment(stage, pull)
 
 
-def test_stray_events_do_not_label_an_old_pull_request(stage, model):
+@pytest.mark.parametrize("is_reading", [True, False], ids=["reading", "writing"])
+def test_a_forge_error_on_labels_leaves_the_comment_and_is_retried(stage, model, is_reading):
     pull = stage.open_pull()
-    pull.created_at -= 30 * DAY
-    stage.forge.outbox.clear()
-    stage.forge.label(pull, "dev-3", "hold")
+    stage.tamper = lambda reply: (
+        (request.path.endswith("/labels") if is_reading else pull.labels) and ({}, 502)
+    )
     stage.settle()
-    stage.forge.push(pull, SEARCH_FILES)
-    stage.settle()
-    assert names(pull) == ["hold"]
-
-
-@pytest.mark.parametrize(
-    ("method", "path", "status"),
-    [
-        ("GET", "shop/labels", 502),
-        ("GET", "/events", 403),
-        ("POST", "0/labels", 429),
-        ("POST", "shop/labels", 502),
-    ],
-)
-def test_a_forge_error_on_labels_leaves_the_comment_and_is_retried(
-    stage, model, caplog, method, path, status
-):
-    stage.tamper = lambda reply: request.method == method and request.path.endswith(path) and ({}, status)
-    pull = opened(stage)
-    assert "**Suggested reviewers**" in comment(stage, pull) and f"{path} got {status}" in caplog.text
+    assert "**Suggested reviewers**" in comment(stage, pull) and stage.jobs.counts().pending == 1
 
     stage.tamper = lambda reply: None
     stage.wait_out(120)
-    assert names(pull) == BOTH and "`area/auth`" in comment(stage, pull)
-    assert stage.jobs.counts().pending == 0
+    assert labels(pull) == BOTH and "`area/auth`" in comment(stage, pull)
+    assert [each.name for each in instance(stage).added_labels.of_tenant(stage.tenant)] == BOTH
 
 
 def test_a_failing_model_leaves_the_comment_and_shows_in_status_until_it_works(stage, model):
     model.answer = RuntimeError("bad input shape")
     pull = opened(stage)
-    assert "**Suggested reviewers**" in comment(stage, pull) and names(pull) == []
+    assert "**Suggested reviewers**" in comment(stage, pull) and labels(pull) == []
     assert "the latest forecast failed: RuntimeError: bad input shape" in stage.status()
 
     model.answer = None
@@ -214,28 +140,20 @@ def test_a_job_that_keeps_killing_the_worker_goes_on_without_the_model(stage, mo
     for _ in range(MAX_DEATHS_WITH_FORECAST):
         stage.jobs.claim(time.time())
     stage.settle()
-    assert "Review effort" not in comment(stage, pull) and names(pull) == []
-
-
-def test_recorded_labels_outlast_a_failure_to_read_who_applied_them(stage, model):
-    pull = opened(stage)
-    stage.tamper = lambda response: ({"message": "Bad gateway"}, 502) if "/events" in request.path else None
-    stage.forge.review(pull, "dev-1")
-    stage.settle()
-    assert sorted(label.name for label in stage.graph.changes()[-1].labels) == BOTH
+    assert "Review effort" not in comment(stage, pull) and labels(pull) == []
 
 
 def test_the_off_switch_stops_forecasts_and_labels(stage, model):
-    restart(stage, "enabled: false")
+    restart(stage, "labels: {enabled: false}")
     pull = opened(stage)
-    assert "Review effort" not in comment(stage, pull) and names(pull) == []
+    assert "Review effort" not in comment(stage, pull) and labels(pull) == []
     assert "labelling is off: the setting labels.enabled is false" in stage.status()
 
 
 def test_status_proposes_the_tags_that_the_allowlist_lacks_and_no_workflow_label(stage, model):
-    restart(stage, "allow: [area/search], workflow_labels: [BUG]")
+    restart(stage, "labels: {allow: [area/search], workflow_labels: [BUG]}")
     pull = opened(stage)
-    assert names(pull) == [IN_DEPTH] and "`bug`" not in comment(stage, pull)
+    assert labels(pull) == [IN_DEPTH] and "`bug`" not in comment(stage, pull)
     assert (labelling(stage)["allowed"], labelling(stage)["proposed"]) == (["area/search"], ["area/auth"])
     assert "1 of 2 on the allowlist" in stage.status() and '["area/auth"]' in stage.status()
 
@@ -256,12 +174,12 @@ def write_beaten_bundle(path):
 def test_with_no_usable_model_there_are_reviewers_alone_and_status_says_why(stage, write_bundle, reason):
     stage.forge.create_label(stage.repo, "bug")
     if write_bundle:
-        tenant = stage.data.tenant(TENANT)
-        tenant.bundles.mkdir()
+        tenant = stage.data.tenant(stage.tenant)
+        tenant.bundles.mkdir(exist_ok=True)
         write_bundle(tenant.bundles / "labels.npz")
         tenant.promote(tenant.bundles / "labels.npz", 0, ModelKind.LABELS)
     pull = opened(stage)
 
-    assert stage.writes == ["POST"] and comment(stage, pull).endswith("</sub>")
+    assert len(writes(stage)) == 1 and comment(stage, pull).endswith("</sub>")
     assert f"labelling is off: {reason}" in stage.status()
     assert reason in labelling(stage)["off"]["necessity"]

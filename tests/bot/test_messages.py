@@ -5,16 +5,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from coralbot.bot.messages import (
-    as_code,
-    as_text,
+from coralbot.bot.messages.comment import (
     effort_shown,
-    percents_shown,
+    remarks_on,
+    remarks_shown,
     suggestions_comment,
     tags_shown,
 )
+from coralbot.bot.messages.replies import broken_settings
+from coralbot.bot.messages.text import as_code, as_text
 from coralbot.domain import Account, Nominee, Person
 from coralbot.domain.requests import Forecast
+from coralbot.forges.codeowners import OwnerGroup
+from tests.bot.scenes import names_in
 
 PIECES = [*"@#`*_~<>[]()!\\/&:;.,|$'\" \n\r\t\u202e\u2028a7é", "GH-1", "www.a.example", "/close", "deadbeef"]
 awkward_text = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
@@ -55,7 +58,7 @@ def test_any_text_renders_as_itself_and_mentions_nothing(text):
 def test_no_reason_adds_a_line_or_a_name(text):
     comment = comment_for(text + "\n2. [dev-9](https://forge.example/dev-9) (99%)")
     assert len(comment.splitlines()) == len(comment_for("plain").splitlines())
-    assert percents_shown(comment) == {"https://forge.example/dev-1": 50}
+    assert names_in(comment) == ["dev-1"]
 
 
 def test_a_long_reason_is_cut_and_a_figure_is_never_certain():
@@ -77,3 +80,13 @@ def test_little_effort_is_worded_as_a_chance_of_feedback_and_never_as_none():
     assert suggestions_comment([], Forecast(necessity=0.0)).splitlines()[1:] == [
         "**Review effort:** under 1% chance that the review draws inline comments or a change request."
     ]
+
+
+@given(awkward_text)
+def test_no_owner_section_or_settings_problem_adds_a_line_or_a_mention(text):
+    remarks = remarks_on([OwnerGroup(("@example/auth", text), ("a.py",), text, 2)], is_partial=True)
+    assert remarks_shown(suggestions_comment([], Forecast(), remarks)) == remarks
+    for said, lines in [(remarks[0], 1), (broken_settings("coralbot.yml", 3, text, True), 3)]:
+        tokens = [child for token in MarkdownIt().parse(said) for child in token.children or ()]
+        assert len(said.splitlines()) == lines
+        assert not any(re.search("[@#]", token.content) for token in tokens if token.type != "code_inline")

@@ -9,19 +9,27 @@ from contextlib import suppress
 
 import pytest
 import requests
+from click.testing import CliRunner
 from flask import request
 
-from coralbot.forges.github.events import MAX_BODY_BYTES
+from coralbot.cli import main
+from coralbot.domain import ForgeKind
 from coralbot.sandbox.loopback import free_port
 from coralbot.storage.jobs import JobCounts
-from tests.stage import eventually
+from coralbot.webhooks.app import MAX_BODY_BYTES
+from tests.stage import eventually, only_on
+
+
+@pytest.fixture(autouse=True)
+def no_training(stage, monkeypatch):
+    monkeypatch.setenv("CORALBOT_TRAINING__ENABLED", "false")
 
 
 def signal_while_posting(stage, process, number):
     """The comment exists by now, and the worker has not yet heard so."""
 
     def tamper(reply):
-        if request.method == "POST" and request.path.endswith("/comments"):
+        if request.method == "POST" and request.path.endswith(("/comments", "/notes")):
             process.send_signal(number)
 
     stage.tamper = tamper
@@ -43,10 +51,10 @@ def test_a_worker_killed_between_posting_and_finishing_leaves_exactly_one_commen
 
     with stage.running("worker"):
         eventually(lambda: stage.jobs.counts().done)
-    assert len(pull.comments) == 1 and stage.writes == ["POST"]
-    assert stage.jobs.counts() == JobCounts(pending=0, done=1, failed=0)
+    assert len(pull.comments) == 1 and stage.writes == ["POST"] and stage.jobs.failed() == []
 
 
+@only_on(ForgeKind.GITHUB)
 def test_sigterm_finishes_the_job_in_hand_and_takes_no_other(stage):
     stage.load_history()
     stage.open_pull(1000)
@@ -58,6 +66,7 @@ def test_sigterm_finishes_the_job_in_hand_and_takes_no_other(stage):
     assert stage.jobs.counts() == JobCounts(pending=1, done=1, failed=0)
 
 
+@only_on(ForgeKind.GITHUB)
 def test_a_second_worker_waits_for_the_first_to_die(stage):
     with stage.running("worker", stderr=subprocess.PIPE) as first:
         assert b"ready" in first.stderr.readline()
@@ -70,7 +79,7 @@ def test_a_second_worker_waits_for_the_first_to_die(stage):
 def test_serve_comments_restarts_a_killed_worker_and_never_imports_torch(stage):
     stage.load_history()
     port, log = free_port(), stage.folder / "log"
-    url = f"http://127.0.0.1:{port}/webhooks/github"
+    url = f"http://127.0.0.1:{port}/webhooks/{stage.forge.kind}"
     environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
     with (
         log.open("a") as stderr,
@@ -85,13 +94,18 @@ def test_serve_comments_restarts_a_killed_worker_and_never_imports_torch(stage):
         eventually(lambda: stage.jobs.counts().done)
 
     assert len(pull.comments) == 1 and serve.returncode == 0
+    (delivery,) = {each.id for each in stage.queue.deliveries.about(f"127.0.0.1#{stage.repo.id}", 1000)} - {
+        "sweep"
+    }
+    assert f"[{delivery}] Queued" in log.read_text() and f"[{delivery}] {stage.tenant}" in log.read_text()
     imported = set(re.findall(r"\| +(\w+)", log.read_text()))
-    assert {"gunicorn", "github", "numpy"} <= imported
+    assert {"gunicorn", stage.forge.kind, "numpy"} <= imported
     assert not imported & {"onnxruntime", "torch", "torch_geometric", "transformers"}
-    secrets = [stage.forge.webhook_secret, *stage.forge.state.token_expiries]
+    secrets = [stage.forge.webhook_secret, "ghs_", "glpat-", "whsec_"]
     assert not any(secret in log.read_text() for secret in secrets)
 
 
+@only_on(ForgeKind.GITHUB)
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_serve_leaves_no_orphans(stage, number):
     port = free_port()
@@ -103,6 +117,7 @@ def test_serve_leaves_no_orphans(stage, number):
     assert not is_healthy(port)
 
 
+@only_on(ForgeKind.GITHUB)
 def test_serve_gives_up_when_its_port_is_taken(stage):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
@@ -112,9 +127,19 @@ def test_serve_gives_up_when_its_port_is_taken(stage):
     assert "in use" in log and "Traceback" not in log
 
 
+@only_on(ForgeKind.GITHUB)
 @pytest.mark.parametrize("command", ["serve", "web"])
 def test_the_server_refuses_to_start_without_a_secret(stage, monkeypatch, command):
     monkeypatch.setenv("CORALBOT_GITHUB__WEBHOOK_SECRET", "")
     with stage.running(command, f"--port={free_port()}", stderr=subprocess.PIPE) as server:
         assert server.wait(120) == 1
         assert b"CORALBOT_GITHUB__WEBHOOK_SECRET" in server.stderr.read()
+
+
+@only_on(ForgeKind.GITLAB)
+@pytest.mark.parametrize("command", ["serve", "web"])
+def test_with_no_forge_it_says_how_to_set_one_up(stage, monkeypatch, command):
+    for name in [name for name in os.environ if name.startswith("CORALBOT_GITLAB")]:
+        monkeypatch.delenv(name)
+    result = CliRunner().invoke(main, [command])
+    assert result.exit_code == 1 and "No forge is set up" in result.stderr

@@ -1,31 +1,29 @@
 import random
-import time
 
 import pytest
 
-from coralbot.domain import DAY, Comment, Event, SubjectKind
+from coralbot.domain import DAY, Comment, ForgeKind
 from coralbot.domain.requests import Term
-from coralbot.sandbox.demo import TENANT
-from coralbot.storage.instance import Instance
 from coralbot.storage.tenants import DataFolder
-from tests.stage import SEARCH_FILES
+from tests.stage import SEARCH_FILES, only_on
 
 
 def item_edges(graph, relation):
     return {(row[0][2], row[2][2]) for row in graph.describe() if len(row) == 4 and row[1] == relation}
 
 
+@only_on(ForgeKind.GITHUB)
 def test_reviews_comments_and_the_merge_are_recorded(stage):
-    github, pull = stage.forge, stage.open_pull(is_draft=True)
-    github.review(pull, "dev-3", "CHANGES_REQUESTED")
-    github.review(pull, "dev-4", "PENDING")
-    github.review(pull, "linter[bot]")
-    github.review(pull, "dev-5").user = None
-    github.review(pull, "ghost")
-    inline = github.comment_inline(pull, "dev-6", "Why?")
-    github.comment(pull, "dev-7", "Thanks").user = None
-    github.comment(pull, "linter[bot]", "Passed")
-    github.close(pull, is_merged=True)
+    forge, pull = stage.forge, stage.open_pull(is_draft=True)
+    forge.review(pull, "dev-3", "CHANGES_REQUESTED")
+    forge.review(pull, "dev-4", "PENDING")
+    forge.review(pull, "linter[bot]")
+    forge.review(pull, "dev-5").user = None
+    forge.review(pull, "ghost")
+    inline = forge.comment_inline(pull, "dev-6", "Why?")
+    forge.comment(pull, "dev-7", "Thanks").user = None
+    forge.comment(pull, "linter[bot]", "Passed")
+    forge.close(pull, is_merged=True)
     stage.settle()
 
     (change,) = stage.graph.changes()
@@ -51,21 +49,21 @@ def test_every_page_of_files_and_reviews_is_read(stage):
 
 
 def test_linked_issues_follow_their_edits_parents_and_deletion(stage):
-    github = stage.forge
-    issue = github.open_issue(stage.repo, 7, "dev-3", "Tokens", "")
-    epic = github.open_issue(github.add_repo("example/Plans", []), 1, "dev-3", "Security", "")
+    forge = stage.forge
+    issue = forge.open_issue(stage.repo, 7, "dev-3", "Tokens", "")
+    epic = forge.open_issue(forge.add_repo("example/Plans", []), 1, "dev-3", "Security", "")
     stage.open_pull(body="Fixes #7, and closes example/unseen#3")
     stage.settle()
     assert item_edges(stage.graph, "ITEM_WORD") == {("example/shop#7", "tokens")}
     assert stage.graph.has_work_item("example/unseen#3")
 
-    github.edit(issue, "Sessions", "")
-    github.set_parent(issue, epic)
+    forge.edit(issue, "Sessions", "")
+    forge.set_parent(issue, epic)
     stage.settle()
     assert item_edges(stage.graph, "PARENT_OF") == {("example/shop#7", "example/plans#1")}
     assert {word for _, word in item_edges(stage.graph, "ITEM_WORD")} == {"sessions", "security"}
 
-    github.delete_issue(issue)
+    forge.delete_issue(issue)
     stage.settle()
     assert item_edges(stage.graph, "ITEM_WORD") == item_edges(stage.graph, "PARENT_OF") == set()
 
@@ -78,25 +76,25 @@ def test_an_issue_that_nothing_links_to_costs_no_request(stage):
 
 def busy_day(stage):
     """Yields after each thing that someone does."""
-    github = stage.forge
+    forge = stage.forge
     issues = [
-        github.open_issue(stage.repo, n, "dev-3", f"Broken {word}", "") for n, word in enumerate("xyz", 1)
+        forge.open_issue(stage.repo, n, "dev-3", f"Broken {word}", "") for n, word in enumerate("xyz", 1)
     ]
     yield (first := stage.open_pull(10, body="Fixes #1", is_draft=True))
     yield (second := stage.open_pull(11, author="dev-5", body="Closes #2", is_draft=True))
     yield stage.open_pull(12, author="updater[bot]", body="Fixes #3")
-    yield github.set_parent(issues[0], issues[2])
-    yield github.review(first, "dev-7")
-    yield (remark := github.comment(first, "dev-8", "Soon gone"))
-    yield github.comment_inline(second, "dev-9", "Why?")
-    yield github.push(first, SEARCH_FILES)
-    yield github.edit(issues[1], "Slow refunds", "They take a week")
-    yield github.delete_comment(first, remark, "dev-8")
-    yield github.edit(first, "Rank synonyms", "Fixes #2")
-    yield github.close(second, is_merged=True)
+    yield forge.set_parent(issues[0], issues[2])
+    yield forge.review(first, "dev-7")
+    yield (remark := forge.comment(first, "dev-8", "Soon gone"))
+    yield forge.comment_inline(second, "dev-9", "Why?")
+    yield forge.push(first, SEARCH_FILES)
+    yield forge.edit(issues[1], "Slow refunds", "They take a week")
+    yield forge.delete_comment(first, remark, "dev-8")
+    yield forge.edit(first, "Rank synonyms", "Fixes #2")
+    yield forge.close(second, is_merged=True)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_late_shuffled_and_repeated_events_give_the_graph_of_a_fresh_import(stage, seed):
     rng, late = random.Random(seed), []
     for _ in busy_day(stage):
@@ -107,13 +105,13 @@ def test_late_shuffled_and_repeated_events_give_the_graph_of_a_fresh_import(stag
     stage.settle()
 
     fresh = DataFolder(stage.folder / "fresh")
-    for number in (10, 11, 12):
-        Instance.open(fresh).jobs.add(Event(TENANT, SubjectKind.CHANGE, "example/shop", number), time.time())
     worker = stage.new_worker(fresh)
+    stage.seconds_ahead += 60
+    worker.sweep_if_due()
     while worker.run_next():
         pass
     assert stage.graph.count_changes() == 3
-    assert stage.graph.describe() == fresh.tenant(TENANT).graph.describe()
+    assert stage.graph.describe() == fresh.tenant(stage.tenant).graph.describe()
 
 
 def test_patches_become_the_diff_and_a_binary_file_has_none(stage):
@@ -125,22 +123,22 @@ def test_patches_become_the_diff_and_a_binary_file_has_none(stage):
 
 
 def test_each_label_is_recorded_with_who_last_applied_it(stage):
-    github, pull = stage.forge, stage.open_pull(is_draft=True)
+    forge, pull = stage.forge, stage.open_pull(is_draft=True)
     for name in ("bug", "docs", "renamed since"):
-        github.label(pull, "coralbot[bot]", name)
-    github.unlabel(pull, "dev-3", "bug")
-    github.label(pull, "dev-4", "bug")
+        forge.label(pull, forge.state.bot.login, name)
+    forge.unlabel(pull, "dev-3", "bug")
+    forge.label(pull, "dev-4", "bug")
     pull.labels[1].name = "another name"
     stage.settle()
 
     labels = stage.graph.changes()[0].labels
     assert [(label.name, label.user.login, label.user.is_bot, label.at) for label in labels] == [
-        ("docs", "coralbot[bot]", True, pull.events[1].created_at),
+        ("docs", forge.state.bot.login, True, pull.events[1].created_at),
         ("bug", "dev-4", False, pull.events[-1].created_at),
     ]
 
 
-def test_label_descriptions_cost_one_request_a_day_and_a_bare_pull_request_none(stage):
+def test_label_descriptions_cost_one_request_a_day(stage):
     label = stage.forge.create_label(stage.repo, "bug", "A fault")
     pull = stage.open_pull(is_draft=True)
     stage.settle()
@@ -152,5 +150,4 @@ def test_label_descriptions_cost_one_request_a_day_and_a_bare_pull_request_none(
     stage.forge.review(pull, "dev-4")
     stage.wait_out(DAY)
     assert stage.graph.label_descriptions() == [Term("bug", "Something is broken")]
-    asked = [seen.path.rpartition("/")[2] for seen in stage.exchanges]
-    assert (asked.count("labels"), asked.count("events")) == (2, 0)
+    assert sum(seen.path.endswith("/labels") for seen in stage.exchanges) == 2

@@ -40,7 +40,12 @@ def test_an_old_export_still_gives_recent_reasons(data):
 @pytest.mark.parametrize("recipe", ["default", "published"])
 def test_training_changes_what_is_served_and_serving_needs_no_torch(data, recipe):
     untrained = reviewers(*ASK, "--data", data)
-    assert json.loads(run("train", "--data", data, "--recipe", recipe, "--json").stdout)["coral_epochs"] > 0
+    assert (
+        json.loads(run("train", "--data", data, "--recipe", recipe, "--force", "--json").stdout)[
+            "coral_epochs"
+        ]
+        > 0
+    )
 
     without_torch = "import sys; sys.modules['torch'] = None; from coralbot.cli import main; main()"
     served = subprocess.check_output([sys.executable, "-c", without_torch, *ASK, "--data", data, "--json"])
@@ -60,7 +65,7 @@ def test_one_date_in_the_future_changes_nothing(data):
 def test_an_empty_graph_trains_and_names_nobody(tmp_path):
     assert reviewers(*ASK, "--data", tmp_path) == []
     DataFolder(tmp_path).tenant("local").graph.put_changes([])
-    assert "holds the shipped weights" in run("train", "--data", tmp_path).stdout
+    assert "The shipped weights serve" in run("train", "--data", tmp_path).stdout
     assert reviewers(*ASK, "--data", tmp_path) == []
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from coralbot.bot import processes
-from coralbot.domain import Change, Comment, Label, Person, Repo, Review, UserError, WorkItem
+from coralbot.domain import Change, Comment, ForgeKind, Label, Person, Repo, Review, UserError, WorkItem
 from coralbot.sandbox.demo import LabelTraining, train_label_model
 from coralbot.sandbox.rehearsal import hold_back_newest
 from coralbot.sandbox.sample import generate_history
@@ -32,7 +32,8 @@ def test_the_newest_reviewed_change_opens_now_and_nothing_later_is_known():
         work_items=(WorkItem("A-1", "Known", updated_at=5), WorkItem("A-2", "Edited later", updated_at=130)),
     )
     newest_reviewed = Change(REPO, 2, created_at=100, reviews=(Review(REVIEWER, 110),))
-    rehearsal = hold_back_newest([Change(REPO, 3, created_at=200), newest_reviewed, earlier], now=1_100)
+    history = [Change(REPO, 3, created_at=200), newest_reviewed, earlier]
+    rehearsal = hold_back_newest(history, 1_100, ForgeKind.GITHUB)
 
     assert (rehearsal.held_back.number, rehearsal.held_back.repo) == (2, Repo("platform/frameworks-base"))
     assert rehearsal.past == [
@@ -48,9 +49,17 @@ def test_the_newest_reviewed_change_opens_now_and_nothing_later_is_known():
     ]
 
 
+@pytest.mark.parametrize(
+    ("name", "on_gitlab"), [(REPO.name, REPO.name), ("shop", "shop/shop"), ("a b/.hidden", "a-b/_.hidden")]
+)
+def test_on_gitlab_a_repository_keeps_its_nested_groups(name, on_gitlab):
+    change = Change(Repo(name), 1, created_at=100, reviews=(Review(REVIEWER, 110),))
+    assert hold_back_newest([change], 200, ForgeKind.GITLAB).held_back.repo == Repo(on_gitlab)
+
+
 def test_a_history_with_no_reviews_is_refused():
     with pytest.raises(UserError, match="has a reviewer"):
-        hold_back_newest([Change(REPO, 1, created_at=10)], now=100)
+        hold_back_newest([Change(REPO, 1, created_at=10)], 100, ForgeKind.GITHUB)
 
 
 def start_demo(tmp_path, *arguments):
@@ -77,6 +86,14 @@ def test_the_demo_shows_the_comment_and_the_labels_of_the_trained_bot(clean_sett
     assert not Path("mine").exists() and not list(tmp_path.glob("tmp/coralbot-*"))
 
 
+def test_the_demo_comments_on_a_merge_request(clean_settings, tmp_path):
+    with start_demo(tmp_path, "--forge=gitlab", "--no-labels") as demo:
+        output, log = demo.communicate(timeout=600)
+    assert demo.returncode == 0, log.decode()
+    assert re.search(rb"Merge request: example/shop!\d+", output)
+    assert re.search(rb"\[dev-\d+\]\(http://127.0.0.1:\d+/gitlab/dev-\d+\)", output)
+
+
 @pytest.mark.parametrize(
     ("history", "cause"),
     [([Change(REPO, 1, created_at=10)], "has no labels"), (generate_history(120), "needs an encoder")],
@@ -84,7 +101,7 @@ def test_the_demo_shows_the_comment_and_the_labels_of_the_trained_bot(clean_sett
 def test_without_labels_or_an_encoder_the_demo_says_so_and_goes_on(tmp_path, history, cause):
     (tmp_path / "empty").mkdir()
     training, said = LabelTraining(str(tmp_path / "empty")), []
-    assert train_label_model(history, training, DataFolder(tmp_path / "data"), said.append) is None
+    assert train_label_model(history, training, DataFolder(tmp_path / "data"), "local", said.append) is None
     assert cause in said[-1] and "reviewers alone" in said[-1]
 
 

@@ -8,6 +8,7 @@ import pytest
 from coralbot.config import load_settings
 from coralbot.domain import DAY, ForgeKind
 from coralbot.domain.watching import Standing
+from tests.stage import only_on
 from tests.watching.helpers import PAST, fail_with, graph_of, open_pull, repo_with_a_past, status_of
 
 PURGE_DELAY = 30 * DAY
@@ -84,7 +85,7 @@ def test_an_archived_repository_keeps_its_history_and_is_swept_again_once_it_is_
     assert len(pull.comments) == 1 and graph_of(stage, repo).count_changes() == PAST + 1
 
 
-@pytest.mark.parametrize("stage", [ForgeKind.GITHUB], indirect=True, ids=str)
+@only_on(ForgeKind.GITHUB)
 def test_suspension_stops_queued_work_at_once_and_its_end_brings_a_sweep(stage, repo):
     queued = open_pull(stage, repo, 1000)
     stage.forge.suspend(repo.owner)

@@ -1,5 +1,6 @@
 """Which notes are obeyed, and who may give which command when: values in, values out."""
 
+import re
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -68,7 +69,8 @@ def orders_in(notes: Iterable[Note], handled: Container[int], now: Timestamp) ->
 
 
 def name_of(command: Command) -> str:
-    return type(command).__name__
+    """As in "opt-out"."""
+    return re.sub(r"(?<=.)(?=[A-Z])", "-", type(command).__name__).lower()
 
 
 def preference_in(command: Command) -> tuple[str, int | None] | None:

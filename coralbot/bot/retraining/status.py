@@ -14,12 +14,11 @@ from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder, Tenant
 
 
-def overview(data: DataFolder, tenant: Tenant | str, settings: LocalSettings) -> dict[str, Any]:
+def overview(data: DataFolder, tenant: Tenant, settings: LocalSettings) -> dict[str, Any]:
     """Ready for JSON. Times are in seconds since 1970."""
-    chosen = data.tenant(tenant) if isinstance(tenant, str) else tenant
     return {
         "off": why_not_training(settings.training),
-        **{kind.value: _of_one_model(chosen, kind, settings) for kind in ModelKind},
+        **{kind.value: _of_one_model(tenant, kind, settings) for kind in ModelKind},
     }
 
 

@@ -61,7 +61,7 @@ class Backfill:
         return len(changed)
 
     def _import_around(self, number: int, created_at: Timestamp) -> set[int]:
-        """An archive gives only pages, so this reads the one that holds a pull request. Returns all it read."""
+        """An archive gives only pages, so find this pull request's. Returns the numbers read on the way."""
         cursor, read = self.backfills.cursor_for(self.tenant.name, self.repo, created_at), set()
         while True:
             page = self._import_page(cursor)

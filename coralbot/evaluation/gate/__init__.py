@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from coralbot.domain import Change, Timestamp, UserError
+from coralbot.domain import Timestamp, UserError
 from coralbot.domain.requests import Request
 from coralbot.evaluation.gate.labels import mark_predictors
 from coralbot.evaluation.gate.reviewers import mark_rankers

@@ -1,5 +1,6 @@
 """Every request to GitLab: python-gitlab for authentication and transport, and named errors."""
 
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -112,11 +113,11 @@ class Api:
         except Refused:
             return None
         answer = _decode(response, _Answer)
-        # A query that does not fit the schema gets no data. One that broke down halfway gets some.
+        if any(re.search("timed? ?out", error.message, re.IGNORECASE) for error in answer.errors):
+            raise ForgeError("A GraphQL query timed out on GitLab")
+        # A query that does not fit the schema gets no data.
         if answer.data is None:
             return None
-        if answer.errors and any("timeout" in error.message.lower() for error in answer.errors):
-            raise ForgeError("A GraphQL query timed out on GitLab")
         try:
             return msgspec.convert(answer.data, shape)
         except msgspec.ValidationError as error:

@@ -64,17 +64,17 @@ class GitLabArchive:
 
     def touched_since(self, repo: Repo, since: Timestamp) -> list[Touched]:
         root, after = f"/projects/{self._project(repo).id}", datetime.fromtimestamp(since, UTC).isoformat()
-        touched = []
-        for kind in ("merge_requests", "issues"):
-            # Either can be switched off in a project. By creation, an update cannot move one between pages.
-            query = {"updated_after": after, "order_by": "created_at", "sort": "asc"}
-            touched += [
-                Touched(each.iid, kind != "issues", seconds(each.created_at), seconds(each.updated_at))
-                for each in self._api.find_all(f"{root}/{kind}", list[replies.Dated], **query)
-            ]
-            if kind != "issues":
-                self._api.keep_reserve(1)
-        return touched
+        # In order of creation, an update cannot push one onto a page that has been read.
+        query = {"updated_after": after, "order_by": "created_at", "sort": "asc"}
+        # A project can have either switched off, and then refuses the list.
+        merges = self._api.find_all(f"{root}/merge_requests", list[replies.Dated], **query)
+        self._api.keep_reserve(1)
+        tickets = self._api.find_all(f"{root}/issues", list[replies.Dated], **query)
+        return [
+            Touched(each.iid, is_change, seconds(each.created_at), seconds(each.updated_at))
+            for is_change, found in ((True, merges), (False, tickets))
+            for each in found
+        ]
 
     def work_items(self, key: str) -> list[WorkItem]:
         """One token serves every tenant, so what is private to another must not be read into this one."""

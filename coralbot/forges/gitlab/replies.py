@@ -107,7 +107,6 @@ class MergeRequest(Dated):
     labels: tuple[str, ...] = ()
     draft: bool = False
     work_in_progress: bool = False
-    discussion_locked: bool | None = None
     merged_at: datetime | None = None
     closed_at: datetime | None = None
     changes_count: str | None = None

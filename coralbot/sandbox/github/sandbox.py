@@ -4,6 +4,7 @@ import hmac
 import json
 import secrets
 import uuid
+from functools import cache
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -23,6 +24,12 @@ from coralbot.sandbox.happenings import Happening, Webhook
 from coralbot.sandbox.state import Issue, IssueEvent, Pull, Review
 
 
+@cache
+def _private_key() -> rsa.RSAPrivateKey:
+    """One for the whole process, since making it takes longer than most tests do."""
+    return rsa.generate_private_key(public_exponent=65_537, key_size=2_048)
+
+
 class GitHubSandbox(Sandbox):
     """An installation has its owner's id. `token` is a personal one, which can only read."""
 
@@ -33,7 +40,7 @@ class GitHubSandbox(Sandbox):
     def __init__(self) -> None:
         super().__init__(f"{APP_SLUG}[bot]")
         self.shapes = Shapes(self.url)
-        self.private_key = rsa.generate_private_key(public_exponent=65_537, key_size=2_048)
+        self.private_key = _private_key()
         self.webhook_secret = secrets.token_hex(20)
         self.token = f"github_pat_{secrets.token_hex(18)}"
         self.access = Access(self)

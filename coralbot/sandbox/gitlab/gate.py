@@ -66,8 +66,8 @@ class Gate:
             refuse(403, "403 Forbidden")
         return repo
 
-    def pull(self, id: str, iid: int) -> Pull:
-        pull = self._gitlab.find(self.project(id), iid, is_pull=True)
+    def pull(self, id: str, iid: int, level: int = REPORTER) -> Pull:
+        pull = self._gitlab.find(self.project(id, level), iid, is_pull=True)
         return pull if isinstance(pull, Pull) else refuse(404, "404 Not found")
 
 

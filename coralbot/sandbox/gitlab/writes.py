@@ -7,7 +7,7 @@ from flask import request
 from flask.typing import ResponseReturnValue
 
 from coralbot.sandbox.gitlab.gate import Gate, refuse
-from coralbot.sandbox.gitlab.shapes import REPORTER, Json
+from coralbot.sandbox.gitlab.shapes import DEVELOPER, REPORTER, Json
 from coralbot.sandbox.state import Comment, Pull
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Writes:
         return self._shapes.label(self._gitlab.create_label(repo, name, body.get("description"))), 201
 
     def update_pull(self, id: str, iid: int) -> Json:
-        pull, body = self._gate.pull(id, iid), request.get_json()
+        pull, body = self._gate.pull(id, iid, DEVELOPER), request.get_json()
         for name in filter(None, body.get("add_labels", "").split(",")):
             self._add_label(pull, name)
         if "reviewer_ids" in body:

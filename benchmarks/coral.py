@@ -1,0 +1,127 @@
+"""Time an epoch of Coral against the same network on PyG's RGCNConv, and check that their outputs are equal.
+
+With no HISTORY, 13,000 changes are generated.
+"""
+
+import time
+import warnings
+from collections.abc import Iterator
+from copy import deepcopy
+from itertools import accumulate
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import click
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import RGCNConv
+
+from benchmarks.figures import Figure, echo_figures, histories
+from benchmarks.ranking import Clock, clock_option
+from coralbot.domain.relations import Kind
+from coralbot.storage.graph import Graph
+from coralbot.training.coral_fit import link_loss, reviewer_loss, step
+from coralbot.training.coral_graph import CoralGraph
+from coralbot.training.coral_network import CoralNetwork, Embeddings, Layer, Route, build_routes
+from coralbot.training.past import Past
+from coralbot.training.recipes import RECIPES, Recipe
+
+EPOCHS = 3
+
+
+class WeightedConv(RGCNConv):
+    """RGCNConv takes no edge weights, which equation 4 needs. It sends one relation's messages at a time."""
+
+    edge_weights: Iterator[Tensor]
+
+    def message(self, x_j: Tensor, edge_type_ptr: Tensor | None) -> Tensor:
+        return x_j * next(self.edge_weights).unsqueeze(1)
+
+
+class ConvLayer(nn.Module):
+    """A `Layer` as one RGCNConv for each kind of receiver, so that it too computes only what is asked for."""
+
+    def __init__(self, layer: Layer) -> None:
+        super().__init__()
+        self._weights = {name: linear.weight.detach().T for name, linear in layer.weights.items()}
+        self._edges: dict[str, tuple[Tensor, Tensor]] = {}
+        self.convs = nn.ModuleDict()
+
+    def forward(self, x: Embeddings, routes: list[Route], kind: Kind, size: int) -> Tensor:
+        routes = [route for route in routes if route.receiver is kind and route.sender in x]
+        own = x[kind] if kind in x else torch.zeros(size, len(self._weights[kind.name]))
+        senders = list(dict.fromkeys(route.sender for route in routes))
+        name = " ".join([kind.name, str(kind in x), *(route.name for route in routes)])
+        if name not in self.convs:
+            starts = accumulate((len(x[sender]) for sender in senders), initial=0)
+            self._build(name, kind, kind in x, routes, dict(zip(senders, starts, strict=False)))
+        self.convs[name].edge_weights = (route.matrix[1] for route in routes)
+        sent = torch.cat([own[:0], *(x[sender] for sender in senders)])
+        return self.convs[name]((sent, own), *self._edges[name])
+
+    def _build(
+        self, name: str, kind: Kind, has_own: bool, routes: list[Route], starts: dict[Kind, int]
+    ) -> None:
+        root = self._weights[kind.name]
+        conv = self.convs[name] = WeightedConv(
+            *root.shape, len(routes), aggr="add", root_weight=has_own, bias=False
+        )
+        pairs, types = [torch.zeros(2, 0, dtype=torch.long)], [torch.zeros(0, dtype=torch.long)]
+        for number, route in enumerate(routes):
+            conv.weight.data[number] = self._weights[route.name]
+            receiver, sender = route.matrix[0].as_tensor().long()
+            pairs.append(torch.stack([sender + starts[route.sender], receiver]))
+            types.append(torch.full_like(sender, number))
+        if has_own:
+            conv.root.data.copy_(root)
+        self._edges[name] = torch.cat(pairs, 1), torch.cat(types)
+
+
+def measure(graph: CoralGraph, recipe: Recipe, clock: Clock) -> Iterator[Figure]:
+    loss_of = link_loss if recipe.objective == "links" else reviewer_loss
+    torch.manual_seed(0)
+    ours = CoralNetwork(graph, build_routes(graph, torch.device("cpu")), recipe)
+    theirs = deepcopy(ours, {id(ours.routes): ours.routes})
+    theirs.first, theirs.second = ConvLayer(ours.first), ConvLayer(ours.second)
+    with torch.no_grad():
+        outputs = [
+            torch.cat([network.embed(network.hidden(), kind) for kind in (Kind.PERSON, Kind.CHANGE)])
+            for network in (ours, theirs)
+        ]
+        loss_of(theirs, graph)  # Builds its layers, so that the optimiser finds their weights.
+    difference = float((outputs[0] - outputs[1]).abs().max() / outputs[0].abs().max())
+
+    times: dict[CoralNetwork, list[float]] = {ours: [], theirs: []}
+    optimisers = {
+        each: torch.optim.Adam(each.parameters(), recipe.learning_rate, fused=True) for each in times
+    }
+    for _ in range(EPOCHS + 1):
+        for network, seconds in times.items():
+            started = clock()
+            step(optimisers[network], loss_of(network, graph))
+            seconds.append(clock() - started)
+    own, other = (median(seconds[1:]) for seconds in times.values())
+    yield Figure(f"{recipe.name}: an epoch", own, "s")
+    yield Figure(f"{recipe.name}: on RGCNConv", other, "s")
+    yield Figure(f"{recipe.name}: against RGCNConv", other / own, "times", at_least=3)
+    yield Figure(f"{recipe.name}: outputs differ by", difference, "of the largest", at_most=1e-4)
+
+
+@click.command(help=__doc__)
+@click.argument("paths", metavar="[HISTORY]...", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@clock_option
+def main(paths: tuple[Path, ...], cpu_time: bool) -> None:
+    warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+    clock = time.process_time if cpu_time else time.perf_counter
+    with TemporaryDirectory() as folder:
+        for name, history in histories(paths, Path(folder)):
+            graph = Graph.open()
+            graph.put_changes(history)
+            past, end = Past(graph, history), history[-1].created_at
+            figures = (measure(past.coral_graph(recipe, end), recipe, clock) for recipe in RECIPES.values())
+            echo_figures(name, [figure for some in figures for figure in some])
+
+
+if __name__ == "__main__":
+    main()

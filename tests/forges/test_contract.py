@@ -1,0 +1,436 @@
+"""Every method of the protocol against both sandboxes, expecting the same values."""
+
+import time
+from dataclasses import replace
+
+import pytest
+
+from coralbot.config import load_settings
+from coralbot.domain import (
+    DAY,
+    Access,
+    Change,
+    Comment,
+    ForgeKind,
+    Intent,
+    Label,
+    LabelEdit,
+    Note,
+    Person,
+    Repo,
+    Review,
+    SubjectKind,
+    WorkItem,
+)
+from coralbot.domain.requests import Term
+from coralbot.domain.watching import Standing, Touched
+from coralbot.forges.github import events as github_events
+from coralbot.forges.gitlab import events as gitlab_events
+from coralbot.forges.hosts import connect
+from coralbot.forges.protocol import ForgeError, RateLimited, Refused
+from tests.forges.bench import HOST, START, Bench
+
+PATCH = "@@ -0,0 +1 @@\n+cached = token"
+
+
+@pytest.fixture(params=list(ForgeKind), ids=str)
+def bench(request, clean_settings, tmp_path, monkeypatch):
+    with Bench.of(request.param, tmp_path, monkeypatch) as bench:
+        yield bench
+
+
+def busy_pull(bench, number=50):
+    """Each act comes ten minutes after the last."""
+    site, later = bench.site, bench.later
+    site.open_issue(bench.home, number + 1, "dev-3", "Tokens are slow", "Cache them")
+    body, files = f"Fixes #{number + 1}", ["new.py", "b.py"]
+    pull = site.open_pull(bench.home, number, "dev-1", "Cache tokens", body, files, patches={"b.py": PATCH})
+    pull.renamed_from["new.py"] = "old.py"
+    later(site.label, pull, "dev-2", "bug")
+    later(site.label, pull, "dev-2", "wrong")
+    later(site.unlabel, pull, "dev-3", "wrong")
+    later(site.review, pull, "dev-2", "CHANGES_REQUESTED")
+    later(site.comment_inline, pull, "dev-2", "Why?")
+    later(site.comment, pull, "dev-3", "Thanks")
+    later(site.review, pull, "dev-3", "APPROVED")
+    later(site.review, pull, "dev-4", "COMMENTED")
+    later(site.push, pull, files)
+    return pull
+
+
+def test_a_pull_request_reads_the_same(bench):
+    pull = busy_pull(bench)
+    one, two, three, four = (bench.person(f"dev-{number}") for number in (1, 2, 3, 4))
+    read = bench.read(pull)
+
+    assert read.change == Change(
+        bench.repo,
+        50,
+        created_at=START,
+        updated_at=START + 5_400,
+        title="Cache tokens",
+        body="Fixes #51",
+        author=one,
+        files=("new.py", "old.py", "b.py"),
+        renames=(("old.py", "new.py"),),
+        diff=f"diff --git a/b.py b/b.py\n--- a/b.py\n+++ b/b.py\n{PATCH}\n",
+        reviews=(
+            Review(two, START + 2_400, "changes_requested"),
+            Review(three, START + 4_200, "approved"),
+            Review(four, START + 4_800, "commented"),
+        ),
+        comments=(Comment(two, START + 3_000, inline=True), Comment(three, START + 3_600)),
+        labels=(Label("bug", START + 600, two),),
+        work_items=(WorkItem("example/shop#51"),),
+    )
+    assert read.label_edits == (
+        LabelEdit("bug", START + 600, two),
+        LabelEdit("wrong", START + 1_200, two),
+        LabelEdit("wrong", START + 1_800, three, is_removal=True),
+    )
+    assert read.notes == (Note(pull.comments[0].id, "Thanks", False, three, START + 3_600),)
+    assert (read.url, read.base_branch) == (bench.site.url_of(pull), "main")
+    assert not (read.is_partial or read.is_locked or read.requested or read.withdrawn)
+
+
+@pytest.mark.parametrize("is_merged", [False, True])
+def test_drafts_closings_and_merges_are_told_apart(bench, is_merged):
+    pull = bench.open_pull(is_draft=True)
+    assert bench.read(pull).change.is_draft
+    bench.site.set_draft(pull, False)
+    bench.later(bench.site.close, pull, is_merged)
+    change = bench.read(pull).change
+    assert (change.is_draft, change.is_merged, change.closed_at) == (False, is_merged, START + 600)
+
+
+def test_deleted_accounts_are_nobody_and_pending_reviews_are_not_reviews(bench):
+    pull = bench.open_pull()
+    bench.site.review(pull, "dev-2").user = None
+    bench.site.comment(pull, "dev-2", "Gone").user = None
+    bench.site.review(pull, "dev-3", "PENDING")
+    pull.user = None
+    read = bench.read(pull)
+    assert (read.change.people, [note.author for note in read.notes]) == ([], [None])
+
+
+def test_bots_are_known_by_the_forges_flag_and_their_talk_is_left_out(bench):
+    bench.site.state.user("approver").is_bot = True
+    pull = bench.open_pull()
+    for login in ("approver", "abbot"):
+        bench.site.review(pull, login)
+        bench.site.comment(pull, login, "Fine")
+    change = bench.read(pull).change
+    assert [review.user.is_bot for review in change.reviews] == [True, False]
+    assert [comment.user.login for comment in change.comments] == ["abbot"]
+
+
+def test_a_dismissed_approval_is_still_a_review(bench):
+    pull = bench.open_pull()
+    bench.site.review(pull, "dev-2", "DISMISSED")
+    assert bench.read(pull).change.reviews == (Review(bench.person("dev-2"), START, "dismissed"),)
+
+
+def test_long_lists_are_paged(bench):
+    pull = bench.open_pull(files=[f"src/{number}.py" for number in range(450)])
+    for number in range(129):
+        bench.site.comment(pull, "dev-2", f"Remark {number}")
+    ours = bench.forge.post_comment(bench.read(pull), "Ours")
+    read = bench.read(pull)
+    assert (len(read.change.files), read.is_partial) == (450, False)
+    assert [(place, note.id) for place, note in enumerate(read.notes, 1) if note.is_ours] == [(130, ours)]
+
+
+def test_a_list_of_files_that_the_forge_cut_is_partial(bench):
+    assert bench.read(bench.open_pull(files=[f"src/{number}.py" for number in range(3_100)])).is_partial
+
+
+def test_what_is_gone_is_refused(bench):
+    pull = bench.open_pull()
+    bench.read(pull)
+    for vanish in (lambda: None, lambda: bench.site.remove_repo(bench.home)):
+        vanish()
+        with pytest.raises(Refused) as refusal:
+            bench.forge.pull_request(bench.repo, 404)
+        assert refusal.value.status == 404
+    assert bench.forge.repository(bench.repo) is None and bench.host.tenant_of(bench.repo) is None
+
+
+def test_history_gives_what_pull_request_does_newest_first_and_resumes_after_a_restart(bench):
+    pulls = [busy_pull(bench, number) for number in (2, 4)]
+    bench.site.close(pulls[0], is_merged=True)
+    epic = bench.site.open_issue(bench.home, 1, "dev-3", "Speed", "")
+    bench.site.set_parent(bench.home.issues[3], epic)
+    for number in range(10, 70):
+        bench.now += 60 * (number % 13 == 0 or number > 60)
+        bench.open_pull(number)
+
+    pages = [bench.forge.history(bench.repo, None)]
+    while pages[-1].cursor:
+        pages.append(
+            connect(load_settings())[bench.kind].forge(bench.tenant).history(bench.repo, pages[-1].cursor)
+        )
+    changes = [change for page in pages for change in page.changes]
+
+    assert [change.number for change in changes] == [*range(69, 9, -1), 4, 2]
+    assert len(pages) > 1 and pages[0].total == 62
+    live = [bench.read(pull).change for pull in reversed(pulls)]
+    # GitHub's history has neither patches nor the old paths that come with them.
+    without_diffs = [
+        replace(each, diff="", renames=(), files=set(each.files) - {"old.py"}) for each in changes[-2:] + live
+    ]
+    assert without_diffs[:2] == without_diffs[2:]
+    linked = {item for page in pages for item in page.work_items}
+    assert linked == {*bench.forge.work_items("example/shop#3"), *bench.forge.work_items("example/shop#5")}
+    assert len(linked) == 3
+
+
+def test_an_empty_repository_has_one_empty_page(bench):
+    page = bench.forge.history(bench.repo, None)
+    assert (page.changes, page.cursor, page.total) == ((), None, 0)
+
+
+def test_a_read_only_token_gives_the_same_history(bench):
+    busy_pull(bench)
+    archive = bench.archive()
+    assert archive.repository(Repo("Example/Shop", HOST)).repo == bench.repo
+    assert archive.history(bench.repo, None) == bench.forge.history(bench.repo, None)
+
+
+def test_touched_since_finds_pull_requests_and_issues(bench):
+    old, _ = bench.open_pull(1), bench.open_pull(2)
+    bench.later(bench.site.comment, old, "dev-2", "Still wanted")
+    bench.later(bench.site.open_issue, bench.home, 3, "dev-2", "Slow", "")
+    assert set(bench.forge.touched_since(bench.repo, START + 600)) == {
+        Touched(1, True, START, START + 600),
+        Touched(3, False, START + 1_200, START + 1_200),
+    }
+
+
+def test_work_items_come_with_their_ancestors(bench):
+    plans = bench.site.add_repo("example/plans", [])
+    task = bench.site.open_issue(bench.home, 1, "dev-3", "Task", "Do it")
+    story, epic = (
+        bench.site.open_issue(plans, n, "dev-3", title, "") for n, title in ((2, "Story"), (3, "Epic"))
+    )
+    bench.site.set_parent(task, story)
+    bench.site.set_parent(story, epic)
+    assert bench.forge.work_items("example/shop#1") == [
+        WorkItem("example/shop#1", "Task", "Do it", "example/plans#2", START, START),
+        WorkItem("example/plans#2", "Story", "", "example/plans#3", START, START),
+        WorkItem("example/plans#3", "Epic", "", None, START, START),
+    ]
+
+
+def test_another_tenants_private_issues_are_out_of_sight(bench):
+    bench.site.open_issue(bench.site.add_repo("rival/plans", []), 1, "dev-9", "Secret", "")
+    assert bench.forge.work_items("rival/plans#1") == bench.forge.work_items("example/none#1") == []
+
+
+def test_the_first_file_that_exists_is_read_as_it_was_saved(bench):
+    content = "\ufeffcount: 2\r\n".encode()
+    bench.site.commit(bench.home, "docs/My Rules", content)
+    bench.site.commit(bench.home, "last", "never")
+    bench.home.files["release/1.0"] = {"first": b"old"}
+    paths = ["first", "docs/My Rules", "last"]
+    assert bench.forge.read_file(bench.repo, paths) == ("docs/My Rules", content)
+    assert bench.forge.read_file(bench.repo, paths, "release/1.0") == ("first", b"old")
+    assert bench.forge.read_file(bench.repo, ["first"]) is None
+
+
+def test_accounts_have_their_access_and_follow_the_id(bench):
+    site, two = bench.site, bench.person("dev-2")
+    bench.home.readers.add(site.state.user("reader"))
+    site.state.user("outsider")
+    site.rename_user("dev-2", "renamed")
+    site.state.user("dev-2")
+
+    def account(person):
+        return bench.forge.account(bench.repo, person)
+
+    assert (account(two).person, account(two).access) == (replace(two, login="renamed"), Access.WRITE)
+    assert account(two).profile_url.endswith("/renamed") and account(two).is_active
+    assert (account(Person("READER")).person, account(Person("READER")).access) == (
+        bench.person("reader"),
+        Access.READ,
+    )
+    assert account(Person("outsider")).access is Access.NONE
+    for absent in (Person("nobody"), Person("dev-1", "git"), Person("dev-1", HOST, 999_999)):
+        assert account(absent) is None
+
+
+def test_a_blocked_account_cannot_be_named(bench):
+    bench.site.state.user("dev-2").is_blocked = True
+    account = bench.forge.account(bench.repo, bench.person("dev-2"))
+    assert account is None or not account.is_active
+
+
+def test_busy_people_are_found(bench):
+    bench.site.state.user("dev-2").is_busy = True
+    assert bench.forge.busy([bench.person("dev-1"), bench.person("dev-2")]) == {bench.person("dev-2").key}
+
+
+def test_owners_stand_for_their_members(bench):
+    bench.site.add_team(bench.home.owner, "auth", ["dev-2", "dev-3"])
+    assert set(bench.forge.members(bench.repo, "@Example/Auth")) == set(map(bench.person, ["dev-2", "dev-3"]))
+    assert bench.forge.members(bench.repo, "@DEV-1") == [bench.person("dev-1")]
+    for unknown in ("@example/none", "@nobody", "nobody@example.com"):
+        assert bench.forge.members(bench.repo, unknown) == []
+
+
+def test_comments_are_posted_edited_and_reacted_to(bench):
+    pull = bench.open_pull()
+    theirs = bench.site.comment(pull, "dev-2", "/suggest-reviewers")
+    ours = bench.forge.post_comment(bench.read(pull), "First")
+    bench.forge.edit_comment(bench.read(pull), ours, "Second")
+    for is_understood in (True, True, False):
+        bench.forge.react(bench.read(pull), theirs.id, is_understood)
+
+    notes = [(note.id, note.body, note.is_ours, note.is_edited) for note in bench.read(pull).notes]
+    assert notes == [(theirs.id, "/suggest-reviewers", False, False), (ours, "Second", True, True)]
+    assert theirs.reactions == [(bench.site.state.bot, "+1"), (bench.site.state.bot, "confused")]
+
+
+def test_requests_keep_the_present_reviewers_and_skip_those_without_access(bench):
+    pull = bench.open_pull()
+    read = bench.read(pull)
+    bench.site.request_review(pull, "dev-1", "dev-2")
+    added = bench.forge.request_reviewers(read, [bench.person("dev-3"), bench.person("outsider")])
+    assert added == [bench.person("dev-3")]
+    assert bench.read(pull).requested == (bench.person("dev-2"), bench.person("dev-3"))
+
+
+def test_a_removed_reviewer_is_withdrawn_until_asked_again(bench):
+    pull = bench.open_pull()
+    for login in ("dev-2", "dev-3"):
+        bench.site.request_review(pull, "dev-1", login)
+        bench.site.request_review(pull, "dev-1", login, is_removal=True)
+    bench.site.request_review(pull, "dev-1", "dev-3")
+    read = bench.read(pull)
+    assert (read.requested, read.withdrawn) == ((bench.person("dev-3"),), (bench.person("dev-2"),))
+
+
+def test_labels_are_listed_created_and_added_beside_the_others(bench):
+    site, pull = bench.site, bench.open_pull()
+    site.create_label(bench.home, "bug", "It is broken")
+    site.create_label(bench.home, "old").archived_at = START
+    assert bench.forge.create_label(bench.repo, Term("needs care", "By the bot"))
+    assert not bench.forge.create_label(bench.repo, Term("old", ""))
+    assert bench.forge.repo_labels(bench.repo) == [
+        Term("bug", "It is broken"),
+        Term("needs care", "By the bot"),
+    ]
+
+    read = bench.read(pull)
+    site.label(pull, "dev-2", "theirs")
+    bench.forge.add_labels(read, ["bug", "needs care"])
+    labels = [(label.name, label.user.is_bot) for label in bench.read(pull).change.labels]
+    assert labels == [("theirs", False), ("bug", True), ("needs care", True)]
+
+
+def test_each_owner_is_a_tenant_with_its_own_repositories(bench):
+    other = bench.site.add_repo("other/api", [])
+    other.is_private, other.is_archived = False, True
+    tenant, repo = bench.site.tenant_of(other), Repo("other/api", HOST, other.id, is_private=False)
+    assert bench.host.tenants() == [bench.tenant, tenant] and bench.forge.kind is bench.kind
+    assert bench.host.tenant_of(repo) == tenant
+    listed = [(each.repo, each.tenant, each.is_archived) for each in bench.host.forge(tenant).repositories()]
+    assert listed == [(repo, tenant, True)]
+
+
+def test_a_renamed_repository_is_found_and_written_to_by_id(bench):
+    pull = bench.open_pull()
+    before = bench.read(pull)
+    bench.site.move_repo(bench.home, "example/store")
+    assert bench.read(pull).change.repo == replace(bench.repo, name="example/store")
+    assert bench.forge.repository(bench.repo).repo.name == "example/store"
+    bench.forge.post_comment(before, "Still here")
+    assert [comment.body for comment in pull.comments] == ["Still here"]
+
+
+def test_a_transferred_repository_belongs_to_its_new_tenant(bench):
+    assert bench.host.tenant_of(bench.repo) == bench.tenant
+    bench.site.move_repo(bench.home, "other/shop")
+    assert bench.host.tenant_of(replace(bench.repo, name="other/shop")) == bench.site.tenant_of(bench.home)
+    assert bench.forge.repositories() == []
+
+
+def test_an_archived_repository_is_locked(bench):
+    pull = bench.open_pull()
+    bench.site.set_archived(bench.home, True)
+    assert bench.forge.repository(bench.repo).is_archived and bench.read(pull).is_locked
+    with pytest.raises(Refused):
+        bench.forge.post_comment(bench.read(pull), "Hello")
+
+
+def test_standing_follows_suspension_and_removal(bench):
+    site, seen = bench.site, [bench.forge.standing()]
+    for act in (site.suspend, site.install, site.uninstall):
+        act(bench.home.owner)
+        seen.append(bench.forge.standing())
+    assert seen == [Standing.ACTIVE, Standing.SUSPENDED, Standing.ACTIVE, Standing.REMOVED]
+    assert bench.host.tenants() == []
+
+
+def test_a_rate_limit_is_reported_with_its_wait_and_not_slept_through(bench):
+    pull = bench.open_pull()
+    bench.now = int(time.time())
+    bench.home.owner.limited_until = bench.now + 900
+    with pytest.raises(RateLimited) as limit:
+        bench.read(pull)
+    assert 800 < limit.value.seconds <= 901
+
+
+def test_a_post_whose_reply_is_lost_is_sent_once(bench):
+    pull = bench.open_pull()
+    read = bench.read(pull)
+    bench.tamper = lambda response: ({"message": "Bad gateway"}, 502)
+    with pytest.raises(ForgeError) as error:
+        bench.forge.post_comment(read, "Once")
+    assert type(error.value) is ForgeError and len(pull.comments) == 1
+
+
+def test_webhooks_are_authentic_and_give_the_same_events(bench):
+    events = github_events if bench.kind is ForgeKind.GITHUB else gitlab_events
+    site, settings = bench.site, getattr(load_settings(), bench.kind)
+    pull = bench.open_pull(is_draft=True)
+    bench.now += DAY
+
+    def heard(act, *arguments):
+        site.outbox.clear()
+        act(*arguments)
+        assert all(events.is_authentic(hook.headers, hook.body, settings) for hook in site.outbox)
+        assert not any(events.is_authentic({}, hook.body, settings) for hook in site.outbox)
+        found = [
+            event for hook in site.outbox for event in events.read_delivery(hook.headers, hook.body).events
+        ]
+        assert all(
+            event.repo.key == bench.repo.key for event in found if event.kind is not SubjectKind.TENANT
+        )
+        return {(event.kind, event.number, event.intent) for event in found}
+
+    suggest, refresh, record = ({(SubjectKind.CHANGE, pull.number, intent)} for intent in reversed(Intent))
+    assert heard(site.set_draft, pull, False) == heard(site.reopen, pull) == suggest
+    assert heard(site.push, pull, ["b.py"]) == heard(site.edit, pull, "New", "") == refresh
+    assert heard(site.retarget, pull, "next", ["b.py"]) == refresh
+    assert heard(site.review, pull, "dev-2") == heard(site.comment, pull, "dev-2", "Hello") == record
+    assert heard(site.label, pull, "dev-2", "bug") == heard(site.set_draft, pull, True) == record
+    assert heard(site.comment_inline, pull, "dev-2", "Why?") == heard(site.close, pull, True) == record
+    assert heard(site.open_issue, bench.home, 9, "dev-2", "Slow", "") == {
+        (SubjectKind.WORK_ITEM, 9, Intent.RECORD)
+    }
+
+    repo = {(SubjectKind.REPO, 0, Intent.RECORD)}
+    assert (
+        heard(site.commit, bench.home, site.settings_path, "")
+        == heard(site.commit, bench.home, "CODEOWNERS", "")
+        == repo
+    )
+    assert (
+        heard(site.remove_member, bench.home, "dev-4")
+        == heard(site.move_repo, bench.home, "example/store")
+        == repo
+    )
+    assert heard(site.commit, bench.home, "README.md", "") == set()
+    assert heard(site.comment, pull, site.state.bot.login, "Ours") == set()
+    assert heard(site.label, pull, site.state.bot.login, "ours") == set()
+    assert heard(site.suspend, bench.home.owner) == {(SubjectKind.TENANT, 0, Intent.RECORD)}
