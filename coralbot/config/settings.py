@@ -11,7 +11,9 @@ from coralbot.config.fields import section_names
 from coralbot.config.github import GitHubSettings
 from coralbot.config.gitlab import GitLabSettings
 from coralbot.config.labels import LabelSettings
+from coralbot.config.operations import OperationsSettings
 from coralbot.config.policy import Policy
+from coralbot.config.survey import SurveySettings
 from coralbot.config.training import TrainingSettings
 from coralbot.config.watching import WatchingSettings
 from coralbot.config.wording import ENV_PREFIX, listed, problems_in, unknown_name
@@ -31,6 +33,10 @@ class LocalSettings(BaseSettings, Policy, frozen=True):  # type: ignore[misc]
     """The sweep for missed events, and how long things are kept."""
     training: TrainingSettings = TrainingSettings.model_validate({})
     """Scheduled [training](training.md)."""
+    survey: SurveySettings = SurveySettings.model_validate({})
+    """The opt-in [survey](survey.md)."""
+    operations: OperationsSettings = OperationsSettings.model_validate({})
+    """The [status page, metrics and logs](operations.md)."""
 
     @property
     def policy(self) -> Policy:
