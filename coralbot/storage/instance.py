@@ -13,6 +13,7 @@ from coralbot.storage.labelling import AddedLabels, ForecastFailures, OwnLabels
 from coralbot.storage.named import Abstentions, NamedPeople
 from coralbot.storage.people import OpenReviews, PeoplesPreferences
 from coralbot.storage.settings_files import SettingsFiles
+from coralbot.storage.survey import Survey
 from coralbot.storage.tenants import DataFolder
 from coralbot.storage.threads import Threads
 
@@ -33,6 +34,7 @@ class Instance:
         self.own_labels = OwnLabels(db)
         self.added_labels = AddedLabels(db)
         self.forecast_failures = ForecastFailures(db)
+        self.survey = Survey(db)
 
     @classmethod
     def open(cls, data: DataFolder) -> Self:

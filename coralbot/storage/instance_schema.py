@@ -63,6 +63,17 @@ _REPO_TABLES = {
         is_confirmed INTEGER NOT NULL, -- 0 until the write is known to have worked
         removed_at INTEGER,            -- when a person first took it off
         PRIMARY KEY (repo, number, name)""",
+    "survey_questions": f"""{_PULL},
+        person TEXT NOT NULL,
+        asked_at INTEGER NOT NULL,
+        is_posted INTEGER NOT NULL DEFAULT 0, -- 0 until the write is known to have worked
+        answered_at INTEGER,
+        note_id INTEGER,
+        relevance TEXT,
+        stock_reason TEXT,
+        reason TEXT NOT NULL DEFAULT '',
+        area TEXT NOT NULL DEFAULT '[]',      -- the change's folders, where the answer is A
+        PRIMARY KEY (repo, number, person)""",
     "own_labels": f"{_REPO}, name TEXT NOT NULL, PRIMARY KEY (repo, name)",
     "settings_files": f"{_REPO}, last_valid BLOB, reported TEXT, PRIMARY KEY (repo)",
 }
@@ -87,4 +98,12 @@ def create_tables(db: Database) -> None:
             written_at INTEGER NOT NULL,
             note_id INTEGER NOT NULL,
             PRIMARY KEY (person, name)
+        )""")
+    db.execute("""
+        CREATE TABLE survey_consents (
+            person TEXT PRIMARY KEY,
+            wording TEXT,  -- null once withdrawn
+            written_at INTEGER NOT NULL,
+            note_id INTEGER NOT NULL,
+            last_asked_at INTEGER
         )""")

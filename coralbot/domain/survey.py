@@ -1,0 +1,59 @@
+"""The opt-in survey: what is asked, and what is answered."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import PurePosixPath
+
+from coralbot.domain.values import DAY, Timestamp
+
+BETWEEN_QUESTIONS = 7 * DAY
+LOWERED_FOR = 180 * DAY
+MOST_FOLDERS = 200
+
+
+class Relevance(StrEnum):
+    NONE = "A"
+    INFORM = "B"
+    REVIEW = "C"
+
+
+class StockReason(StrEnum):
+    MOVED_ON = "moved on"
+    NEVER_REVIEWS = "never reviews"
+    NEEDS_NO_REVIEWER = "needs no reviewer"
+
+
+@dataclass(frozen=True, slots=True)
+class Consent:
+    wording: str
+    at: Timestamp
+    last_asked_at: Timestamp | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """One person, asked about one pull request. `reason` is in their own words."""
+
+    repo: str
+    number: int
+    person: str
+    asked_at: Timestamp
+    answered_at: Timestamp | None = None
+    relevance: Relevance | None = None
+    stock_reason: StockReason | None = None
+    reason: str = ""
+
+
+def area_of(files: Iterable[str]) -> list[str]:
+    """The folders that hold the files."""
+    folders = Counter(str(PurePosixPath(path).parent) for path in files)
+    return sorted(folder for folder, _ in folders.most_common(MOST_FOLDERS))
+
+
+def lies_in(files: Sequence[str], area: set[str]) -> bool:
+    """Whether half of the files do. The root and a top folder such as `src` stand for no folder below."""
+    parents = ([str(folder) for folder in PurePosixPath(path).parents] for path in files)
+    inside = sum(not area.isdisjoint(folders[:1] + folders[1:-2]) for folders in parents)
+    return 2 * inside >= len(files) > 0

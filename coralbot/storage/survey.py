@@ -1,0 +1,122 @@
+"""The survey's consents, questions and answers. A consent holds across the instance."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import msgspec
+from sqlite_utils import Database
+
+from coralbot.domain import Note, Timestamp
+from coralbot.domain.survey import BETWEEN_QUESTIONS, Consent, Question, Relevance, StockReason
+from coralbot.storage.database import json_list, transaction
+from coralbot.storage.instance_schema import PullKey
+
+_ONE = "repo = ? AND number = ? AND person = ?"
+
+
+class Totals(NamedTuple):
+    """How many take part, and nothing of what they said. `opted_in` counts people in the whole instance."""
+
+    opted_in: int
+    asked: int
+    answered: int
+
+
+class Survey:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def consent(self, key: str) -> Consent | None:
+        sql = """SELECT wording, written_at, last_asked_at FROM survey_consents
+                 WHERE person = ? AND wording IS NOT NULL"""
+        row = self._db.execute(sql, [key]).fetchone()
+        return Consent(*row) if row else None
+
+    def join(self, key: str, wording: str, note: Note) -> None:
+        with transaction(self._db):
+            self._put_consent(key, wording, note)
+
+    def withdraw(self, key: str, note: Note) -> None:
+        """Deletes their questions and answers, but for those under a consent that they gave later."""
+        with transaction(self._db):
+            self._put_consent(key, None, note)
+            sql = "DELETE FROM survey_questions WHERE person = ? AND (asked_at <= ? OR ?)"
+            self._db.execute(sql, [key, note.at, self.consent(key) is None])
+
+    def _put_consent(self, key: str, wording: str | None, note: Note) -> None:
+        """The later-written note wins, in whatever order they come. Within one note, withdrawal wins."""
+        self._db.execute(
+            """INSERT INTO survey_consents VALUES (?, ?, ?, ?, NULL) ON CONFLICT DO UPDATE
+               SET wording = excluded.wording, written_at = excluded.written_at, note_id = excluded.note_id
+               WHERE (excluded.written_at, excluded.note_id, excluded.wording IS NULL)
+                     > (written_at, note_id, wording IS NULL)""",
+            [key, wording, note.at, note.id],
+        )
+
+    def asked_on(self, pull: PullKey) -> dict[str, bool]:
+        """For each person with a question here, whether it is known to have been posted."""
+        sql = "SELECT person, is_posted FROM survey_questions WHERE repo = ? AND number = ?"
+        return {key: bool(is_posted) for key, is_posted in self._db.execute(sql, [pull.repo, pull.number])}
+
+    def put_questions(self, pull: PullKey, keys: Iterable[str], now: Timestamp) -> None:
+        """Before they are posted, so that a lost reply cannot lead to a second question that week."""
+        with transaction(self._db):
+            for key in keys:
+                sql = """INSERT INTO survey_questions (tenant, repo, number, person, asked_at)
+                         VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET asked_at = excluded.asked_at"""
+                self._db.execute(sql, [*pull, key, now])
+                self._db.execute("UPDATE survey_consents SET last_asked_at = ? WHERE person = ?", [now, key])
+
+    def confirm_questions(self, pull: PullKey, keys: Iterable[str]) -> None:
+        rows = [(pull.repo, pull.number, key) for key in keys]
+        with transaction(self._db):
+            self._db.conn.executemany(f"UPDATE survey_questions SET is_posted = 1 WHERE {_ONE}", rows)
+
+    def put_answer(
+        self,
+        pull: PullKey,
+        key: str,
+        note: Note,
+        answer: tuple[Relevance, StockReason | None, str],
+        area: Sequence[str],
+    ) -> None:
+        """It replaces an answer that was written earlier."""
+        with transaction(self._db):
+            self._db.execute(
+                f"""UPDATE survey_questions
+                    SET is_posted = 1, answered_at = ?, note_id = ?, relevance = ?, stock_reason = ?,
+                        reason = ?, area = ?
+                    WHERE {_ONE} AND (answered_at IS NULL OR (answered_at, note_id) <= (?, ?))""",
+                [note.at, note.id, *answer, json_list(area), pull.repo, pull.number, key, note.at, note.id],
+            )
+
+    def declined(self, pull: PullKey) -> set[str]:
+        """Those who answered A here."""
+        sql = "SELECT person FROM survey_questions WHERE repo = ? AND number = ? AND relevance = ?"
+        return {key for (key,) in self._db.execute(sql, [pull.repo, pull.number, Relevance.NONE])}
+
+    def areas_declined(self, repo_key: str, since: Timestamp) -> dict[str, set[str]]:
+        """By person, the folders of the changes on which they answered A."""
+        sql = """SELECT person, value FROM survey_questions, json_each(area)
+                 WHERE repo = ? AND relevance = ? AND answered_at >= ?"""
+        areas = defaultdict(set)
+        for key, folder in self._db.execute(sql, [repo_key, Relevance.NONE, since]):
+            areas[key].add(folder)
+        return dict(areas)
+
+    def of_tenant(self, tenant: str) -> list[Question]:
+        sql = "SELECT * FROM survey_questions WHERE tenant = ? AND is_posted ORDER BY asked_at, rowid"
+        return msgspec.convert(list(self._db.query(sql, [tenant])), list[Question])
+
+    def totals(self, tenant: str) -> Totals:
+        sql = """SELECT (SELECT count(wording) FROM survey_consents), count(*), count(relevance)
+                 FROM survey_questions WHERE tenant = ? AND is_posted"""
+        return Totals(*self._db.execute(sql, [tenant]).fetchone())
+
+    def prune(self, now: Timestamp) -> None:
+        """A withdrawal is remembered for a week, to outlast a late `survey on` and the last question."""
+        with transaction(self._db):
+            since = [now - BETWEEN_QUESTIONS]
+            self._db.execute("DELETE FROM survey_consents WHERE wording IS NULL AND written_at < ?", since)
+            self._db.execute("DELETE FROM survey_questions WHERE NOT is_posted AND asked_at < ?", since)
