@@ -1,6 +1,8 @@
 """CODEOWNERS, in GitHub's dialect and in GitLab's."""
 
+import logging
 import re
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -8,6 +10,8 @@ from itertools import islice
 
 from coralbot.config.globs import ONE_CHARACTER, PathPatterns
 from coralbot.domain import ForgeKind
+
+log = logging.getLogger(__name__)
 
 PATHS = {
     ForgeKind.GITHUB: (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS"),
@@ -19,6 +23,9 @@ MOST_STARS = 50_000
 MOST_SINGLE_CHARACTERS = 1_000
 MOST_SECTIONS = 1_000
 MOST_OWNERS = 100
+LONGEST_PATH = 4_096
+# Of this thread's processor time, which a busy machine does not use up.
+MOST_SECONDS = 5
 
 _ENTRY = re.compile(r"((?:\\.|[^\s\\])++)(\s.*|)")
 _HEADER = re.compile(r"(\^?)\[([^\]]+)\](?:\[([^\]]*)\])?(.*)")
@@ -67,10 +74,14 @@ class CodeOwners:
         self._patterns = PathPatterns((rule.pattern, rule.covers_below) for rule in self._rules)
 
     def groups_for(self, paths: Iterable[str]) -> list[OwnerGroup]:
-        """Those with most paths first."""
+        """Those with most paths first. None where matching takes too long, since a part would mislead."""
+        deadline = time.thread_time() + MOST_SECONDS
         owned: dict[tuple[_Section, frozenset[str]], list[str]] = defaultdict(list)
         as_written: dict[frozenset[str], tuple[str, ...]] = {}
-        for path in dict.fromkeys(paths):
+        for path in dict.fromkeys(path for path in paths if len(path) <= LONGEST_PATH):
+            if time.thread_time() > deadline:
+                log.warning("CODEOWNERS took over %s s to match, so it names no owners here.", MOST_SECONDS)
+                return []
             for rule in self._winners(path):
                 owners = frozenset(map(str.casefold, rule.owners))
                 as_written.setdefault(owners, rule.owners)

@@ -4,6 +4,7 @@ import gzip
 import logging
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +14,9 @@ from coralbot.domain import UserError
 from coralbot.importers.keys import Keys
 
 MAX_LINE_CHARACTERS = 16_000_000
+# Real histories unpack to between 4 and 9 times their size.
+MAX_EXPANSION = 100
+UNPACKED_FREELY = 32 * 2**20
 MAX_FAULTS_SHOWN = 10
 MAX_KEYS_SHOWN = 30
 
@@ -57,6 +61,8 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     number = 0
     try:
+        if opener is gzip.open and path.is_file():
+            _check_expansion(path)
         with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
             while line := file.readline(MAX_LINE_CHARACTERS + 1):
                 number += 1
@@ -70,6 +76,16 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
         raise UserError(f"{path} is not a sound gzip file: {error}.") from error
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _check_expansion(path: Path) -> None:
+    """Before anything is parsed or kept. A damaged file is left to the reader, which can name the line."""
+    most = max(UNPACKED_FREELY, MAX_EXPANSION * path.stat().st_size)
+    with suppress(EOFError), gzip.open(path) as file:
+        if file.seek(most + 1) > most:
+            raise UserError(
+                f"{path} unpacks to over {MAX_EXPANSION} times its size. If that is right, unpack it first."
+            )
 
 
 def _parse(line: str, number: int, record: type[Record], keys: Keys) -> Record:

@@ -9,6 +9,9 @@ from msgspec import Struct
 
 from coralbot.importers.records import NESTED_RECORDS
 
+MAX_LIST_ENTRIES = 100_000
+MAX_UNKNOWN_KEYS = 10_000
+
 # What other tools call our fields. These are pointed out, not accepted, since their meaning can differ.
 _OTHER_NAMES = {
     "approvals": "reviews",
@@ -37,7 +40,7 @@ _OTHER_NAMES = {
     "tag": "tags",
 }
 # Most files lack these, and harmless keys such as `oid`, `diffs` and `merged_by` resemble them.
-_RARELY_MEANT = {"id", "host", "merged_at", "merged", "diff", "renames", "source", "licence"}
+_RARELY_MEANT = {"id", "host", "merged_at", "merged", "diff", "renames", "parent_items", "source", "licence"}
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,8 @@ class Keys:
     def tidy(self, value: object, record: type[Struct], line: int) -> object:
         """The value with its keys spelt as the record spells them, and without nulls and unknown keys."""
         if isinstance(value, list):
+            if len(value) > MAX_LIST_ENTRIES:
+                raise ValueError(f"a list has over {MAX_LIST_ENTRIES:,} entries")
             return [self.tidy(item, record, line) if isinstance(item, dict) else item for item in value]
         if not isinstance(value, dict):
             return value
@@ -65,7 +70,7 @@ class Keys:
         for key, item in value.items():
             name = _spellings(record).get(_plain(key))
             if name is None:
-                self._ignored.setdefault((record, key), line)
+                self._ignore(record, key, line)
                 continue
             self._given.add((record, name))
             if item is None:
@@ -80,6 +85,12 @@ class Keys:
             IgnoredKey(key, line, self._missing_field_like(record, key))
             for (record, key), line in self._ignored.items()
         ]
+
+    def _ignore(self, record: type[Struct], key: str, line: int) -> None:
+        if (record, key) not in self._ignored:
+            if len(self._ignored) == MAX_UNKNOWN_KEYS:
+                raise ValueError(f"the file has over {MAX_UNKNOWN_KEYS:,} different unknown keys")
+            self._ignored[record, key] = line
 
     def _missing_field_like(self, record: type[Struct], key: str) -> str | None:
         missing = {

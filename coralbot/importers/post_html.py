@@ -3,6 +3,9 @@
 import re
 from html.parser import HTMLParser
 
+# Unclosed tags take time by the square of their number. The longest real post seen has 35,000 characters.
+MOST_CHARACTERS = 100_000
+
 _BLOCKS = {"blockquote", "br", "div", "hr", "li", "p", "tr", "h1", "h2", "h3", "h4", "h5", "h6"}
 _URL = re.compile(r"\b(?:https?|ftp)://\S+")
 _GARBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff\ufffd]")
@@ -18,7 +21,7 @@ def to_markdown(html: str) -> str:
 
 def first_paragraph(html: str) -> str:
     """As plain text. A heading or a block of code is not a paragraph."""
-    found = _PARAGRAPH.search(html)
+    found = _PARAGRAPH.search(html[:MOST_CHARACTERS])
     return " ".join(_Post(found[1] if found else html).prose)
 
 
@@ -38,7 +41,7 @@ class _Post(HTMLParser):
         self.prose: list[str] = []
         self._text: list[str] = []
         self._fence_language: str | None = None
-        self.feed(html)
+        self.feed(html[:MOST_CHARACTERS])
         self.close()
         self._end_block()
 

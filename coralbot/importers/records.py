@@ -12,6 +12,9 @@ from coralbot.importers.times import parse_time
 
 Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
+# Linux allows no longer path.
+MAX_NAME_CHARACTERS = 4_096
+
 # Both forges show every deleted account under this one login.
 DELETED_ACCOUNT = "ghost"
 
@@ -67,7 +70,7 @@ class ChangeRecord(Struct):
     repo: str | RepoRecord
     number: Number
     created_at: str
-    host: str = ""
+    host: str | None = None
     title: str = ""
     body: str = ""
     author: str | PersonRecord = ""
@@ -82,6 +85,7 @@ class ChangeRecord(Struct):
     comments: tuple[CommentRecord | None, ...] = ()
     labels: tuple[str | LabelRecord | None, ...] = ()
     work_items: tuple[str | WorkItemRecord | None, ...] = ()
+    parent_items: tuple[str | WorkItemRecord | None, ...] = ()
     diff: str = ""
 
 
@@ -95,12 +99,14 @@ NESTED_RECORDS: dict[str, type[Struct]] = {
     "comments": CommentRecord,
     "labels": LabelRecord,
     "work_items": WorkItemRecord,
+    "parent_items": WorkItemRecord,
 }
 
 
 def to_change(record: ChangeRecord) -> Change:
     """Raises ValueError with the cause."""
-    repo = _repo(record.repo, record.host)
+    repo = _repo(record.repo, record.host or "")
+    host = repo.host if record.host is None else _checked(record.host, "`host`").strip()
     created_at = _time(record.created_at, "`created_at`")
     if created_at is None:
         raise ValueError("`created_at` is empty")
@@ -116,7 +122,7 @@ def to_change(record: ChangeRecord) -> Change:
         created_at=created_at,
         title=record.title.replace("\0", ""),
         body=record.body.replace("\0", ""),
-        author=_person(record.author, repo.host),
+        author=_person(record.author, host),
         closed_at=closed_at,
         updated_at=_time(record.updated_at, "`updated_at`"),
         is_merged=record.merged or merged_at is not None,
@@ -126,21 +132,22 @@ def to_change(record: ChangeRecord) -> Change:
         reviews=tuple(
             Review(user, _event_time(review.at, "review", closed_at), review.state.strip().lower())
             for review in record.reviews
-            if review and (user := _person(review.user, repo.host))
+            if review and (user := _person(review.user, host))
         ),
         comments=tuple(
             Comment(user, _event_time(comment.at, "comment", closed_at), comment.inline)
             for comment in record.comments
-            if comment and (user := _person(comment.user, repo.host))
+            if comment and (user := _person(comment.user, host))
         ),
-        labels=tuple(_label(label, repo.host) for label in record.labels if label),
+        labels=tuple(_label(label, host) for label in record.labels if label),
         work_items=tuple(_work_item(item, repo, created_at) for item in record.work_items if item),
+        parent_items=tuple(_work_item(item, repo, created_at) for item in record.parent_items if item),
         diff=record.diff.replace("\0", ""),
     )
 
 
 def _path(text: str) -> str:
-    return _without_nul(text, "a file's path").removeprefix("./")
+    return _checked(text, "a file's path").removeprefix("./")
 
 
 def _rename(record: RenameRecord) -> tuple[str, str]:
@@ -153,19 +160,19 @@ def _rename(record: RenameRecord) -> tuple[str, str]:
 @lru_cache(maxsize=10_000)
 def _repo(given: str | RepoRecord, host: str) -> Repo:
     record = RepoRecord(given) if isinstance(given, str) else given
-    host = _without_nul(record.host or host, "`host`").strip()
+    host = _checked(record.host or host, "`host`").strip()
     return Repo(_name(record.name, "`repo`"), host, record.id, record.private)
 
 
 @lru_cache(maxsize=100_000)
 def _person(given: str | PersonRecord, host: str) -> Person | None:
     record = PersonRecord(given) if isinstance(given, str) else given
-    login = _without_nul(record.login, "a login").strip().removeprefix("@")
+    login = _checked(record.login, "a login").strip().removeprefix("@")
     if not login and (record.id is not None or record.name):
         raise ValueError("a person has no `login`")
     if not login or login.lower() == DELETED_ACCOUNT:
         return None
-    host = _without_nul(record.host, "`host`").strip() or host
+    host = _checked(record.host, "`host`").strip() or host
     return Person(login, host, record.id, record.name.replace("\0", ""), record.bot or is_bot_login(login))
 
 
@@ -197,12 +204,14 @@ def _item_key(text: str, repo: Repo) -> str:
 def _name(text: str, what: str) -> str:
     if not text.strip():
         raise ValueError(f"{what} is empty")
-    return _without_nul(text, what).strip()
+    return _checked(text, what).strip()
 
 
-def _without_nul(text: str, what: str) -> str:
+def _checked(text: str, what: str) -> str:
     if "\0" in text:
         raise ValueError(f"{what} holds a NUL character")
+    if len(text) > MAX_NAME_CHARACTERS:
+        raise ValueError(f"{what} is over {MAX_NAME_CHARACTERS:,} characters long")
     return text
 
 

@@ -289,3 +289,18 @@ def test_every_real_history_reads_whole(shared, caplog):
         acts = sum(len(change.reviews) + len(change.comments) for change in changes)
         assert acts == lines.count(b'{"user":'), path.name
     assert not caplog.text
+
+
+def test_parent_items_are_read_apart_from_the_linked_ones(history_file):
+    line = {"work_items": ["#7"], "parent_items": [{"key": "#1", "title": "Uploads", "parent": "API-1"}]}
+    [change] = read_history(history_file(line))
+    assert [item.key for item in change.work_items] == ["acme/api#7"]
+    assert [(item.key, item.title, item.parent) for item in change.parent_items] == [
+        ("acme/api#1", "Uploads", "API-1")
+    ]
+
+
+def test_people_take_the_lines_host_even_an_empty_one_and_else_the_repositorys(history_file):
+    line = {"repo": {"name": "acme/api", "host": "forge.example"}, "author": "dev-1"}
+    changes = read_history(history_file(line, line | {"host": ""}, line | {"host": "other.example"}))
+    assert [change.author.host for change in changes] == ["forge.example", "", "other.example"]

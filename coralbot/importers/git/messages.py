@@ -5,7 +5,7 @@ import re
 from coralbot.importers.git.clone import Commit, Contact
 
 _REVIEW_TRAILER = re.compile(r"^[ \t]*(?:reviewed|approved)[- ]by[ \t]*:(.*)", re.IGNORECASE | re.MULTILINE)
-_WRAPPED_ADDRESS = re.compile(r"(?<!>)\n[ \t]*(?=<[^<>\s]+@[^<>\s]+>[ \t]*$)", re.MULTILINE)
+_WRAPPED_ADDRESS = re.compile(r"(?<!>)\n[ \t]*(?=<[^<>\s@]+@[^<>\s]+>[ \t]*$)", re.MULTILINE)
 _NAME_AND_ADDRESS = re.compile(r"([^<>]*)<([^<>]*)>")
 _ADDRESS = re.compile(r"[^\s()<>@]+@[^\s()<>@]+")
 _HANDLE = re.compile(r"(?<![\w.])@[\w.-]*\w(?:\[bot\])?")
