@@ -4,8 +4,12 @@ import fcntl
 import logging
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
+from structlog.contextvars import bound_contextvars
+
+from coralbot.bot.logs import Redactor, one_line
+from coralbot.bot.pulse import Pulse
 from coralbot.bot.retraining import Retraining
 from coralbot.bot.watching.clients import Clients, kind_of
 from coralbot.bot.watching.dispatch import Dispatch, Outcome
@@ -14,6 +18,7 @@ from coralbot.domain import ForgeKind, UserError
 from coralbot.domain.watching import Standing
 from coralbot.forges.protocol import ForgeError, Host, QuotaReserved, RateLimited, Refused
 from coralbot.storage import StorageError
+from coralbot.storage.database import is_disk_trouble
 from coralbot.storage.jobs import Job, Task
 from coralbot.storage.queue import UNPLACED, Queue
 from coralbot.storage.tenants import DataFolder
@@ -27,6 +32,7 @@ MAX_REFUSED_ATTEMPTS = 3
 
 IDLE_SECONDS = 0.05
 STORAGE_RETRY_SECONDS = 2
+LONGEST_CAUSE = 1_000
 RETRAINING_POLL_SECONDS = 1
 
 
@@ -42,7 +48,9 @@ class Worker:
         self._hosts = hosts
         self._clock = clock
         self._sweep_seconds = settings.watching.sweep_seconds
+        self._redact = Redactor(settings)
         self._queue = Queue.open(data)
+        self._pulse = Pulse(data, settings.operations.stuck_after_seconds)
         self.retraining = Retraining(data, settings, clock)
         self._dispatch = Dispatch(
             self._queue, Clients(data, settings, hosts), self.retraining, settings.watching
@@ -58,8 +66,10 @@ class Worker:
                 return
             log.info("The worker is ready.")
             try:
-                while not should_stop():
-                    self._turn()
+                with self._pulse.beating():
+                    while not should_stop():
+                        self._pulse.note_progress()
+                        self._turn()
             finally:
                 self.retraining.stop()
 
@@ -93,7 +103,8 @@ class Worker:
     def _served(self) -> list[str]:
         active = (each.name for each in self._queue.tenants.all() if each.standing is Standing.ACTIVE)
         with_history = self._data.tenant_names()
-        return [name for name in active if kind_of(name) in self._hosts and name in with_history]
+        served = (name for name in active if kind_of(name) in self._hosts and name in with_history)
+        return [name for name in served if not self._queue.is_paused(name)]
 
     def run_next(self) -> bool:
         """Run one job, and say whether any was due."""
@@ -101,24 +112,33 @@ class Worker:
         self._is_sweep_through |= job is None or job.task is Task.BACKFILL
         if job is None:
             return False
+        event, task = job.event, job.task.name.lower()
+        with bound_contextvars(
+            delivery=job.delivery or task, job=job.id, tenant=event.tenant, subject=event.subject
+        ):
+            self._run(job)
+        return True
+
+    def _run(self, job: Job) -> None:
         if job.attempts > MAX_ATTEMPTS and job.unfinished > 1:
             self._fail(job, "the worker died while running it", MAX_ATTEMPTS)
-            return True
+            return
         try:
             outcome = self._dispatch.run(job, int(self._clock()))
         except RateLimited as limit:
-            log.warning("%s waits %.0f s: %s", _title(job), limit.seconds, limit)
-            self._queue.jobs.postpone(job, str(limit), self._clock() + limit.seconds, _held_by(limit, job))
+            self._postpone(job, str(limit), limit.seconds, _held_by(limit, job))
         except Refused as refusal:
             self._fail(job, str(refusal), MAX_REFUSED_ATTEMPTS)
-        except (ForgeError, UserError) as error:
-            self._fail(job, str(error), MAX_ATTEMPTS)
         except Exception as error:
-            log.exception("%s: unexpected error", _title(job))
-            self._fail(job, f"{type(error).__name__}: {error}", MAX_ATTEMPTS)
+            if is_disk_trouble(error):
+                self._postpone(job, f"the disk takes no writes: {error}", STORAGE_RETRY_SECONDS, Task)
+            elif isinstance(error, ForgeError | UserError):
+                self._fail(job, str(error), MAX_ATTEMPTS)
+            else:
+                log.exception("Unexpected error.")
+                self._fail(job, f"{type(error).__name__}: {error}", MAX_ATTEMPTS)
         else:
             self._succeed(job, outcome)
-        return True
 
     def _succeed(self, job: Job, outcome: Outcome) -> None:
         if outcome.moves_to:
@@ -128,15 +148,23 @@ class Worker:
         else:
             self._queue.jobs.finish(job)
         if outcome.summary:
-            log.info("%s: %s.", _title(job), outcome.summary)
+            log.info("Done: %s.", outcome.summary)
+
+    def _postpone(self, job: Job, cause: str, seconds: float, held: Iterable[Task]) -> None:
+        log.warning("Waits %.0f s: %s", seconds, cause)
+        self._queue.jobs.postpone(job, self._showable(cause), self._clock() + seconds, held)
 
     def _fail(self, job: Job, cause: str, max_attempts: int) -> None:
         wait: float | None = 2**job.attempts if job.attempts < max_attempts else None
         if job.task is Task.SWEEP:
             # It is what recovers from an outage, so it never gives up.
             wait = min(wait or math.inf, self._sweep_seconds)
-        self._queue.jobs.fail(job, cause, None if wait is None else self._clock() + wait)
-        log.warning("%s: %s: %s", _title(job), "set aside" if wait is None else "will be retried", cause)
+        log.warning("%s: %s", "Set aside" if wait is None else "Will be retried", cause)
+        self._queue.jobs.fail(job, self._showable(cause), None if wait is None else self._clock() + wait)
+
+    def _showable(self, cause: str) -> str:
+        """It may quote a forge's reply, and `status` prints it."""
+        return one_line(self._redact(cause)[:LONGEST_CAUSE])
 
 
 def _held_by(limit: RateLimited, job: Job) -> list[Task]:
@@ -147,12 +175,6 @@ def _held_by(limit: RateLimited, job: Job) -> list[Task]:
         # Backfill and sweeps may draw on different quotas, so each finds out for itself.
         return [job.task] if job.task.is_background else []
     return list(Task)
-
-
-def _title(job: Job) -> str:
-    event = job.event
-    subject = f"{event.tenant} {event.subject}" if event.repo.name else event.tenant
-    return f"[{job.delivery or job.task.name.lower()}] {subject}"
 
 
 def _take_lock(descriptor: int, should_stop: Callable[[], bool]) -> bool:

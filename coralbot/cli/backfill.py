@@ -19,7 +19,10 @@ TOKEN_VARIABLE = "CORALBOT_BACKFILL_TOKEN"
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-@click.command()
+@click.command(
+    epilog="\b\nExample:\n  coralbot backfill https://github.com/example/shop && coralbot evaluate\n"
+    "  coralbot backfill https://git.example.com/platform --forge gitlab --token-file token.txt"
+)
 @click.argument("urls", metavar="URL...", nargs=-1, required=True)
 @click.option("--token-file", type=FILE, help=f"A file that holds the token, in place of {TOKEN_VARIABLE}.")
 @click.option(
@@ -49,11 +52,6 @@ def backfill(
 
     The token is read from CORALBOT_BACKFILL_TOKEN or --token-file. GITHUB_TOKEN serves for github.com
     alone, and GITLAB_TOKEN for gitlab.com.
-
-    \b
-    Examples:
-      coralbot backfill https://github.com/example/shop && coralbot evaluate
-      coralbot backfill https://git.example.com/platform --forge gitlab --token-file token.txt
     """
     from coralbot.bot.watching.addresses import read_site
     from coralbot.bot.watching.backfill import Backfill

@@ -1,44 +1,29 @@
 import time
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
 from coralbot.cli.options import data_option, echo_json, json_option, tenant_option
 from coralbot.domain import UserError
 
-if TYPE_CHECKING:
-    from coralbot.storage.jobs import Job
 
-
-@click.group()
+@click.group(epilog="\b\nExample:\n  coralbot jobs list\n  coralbot jobs retry --all")
 @data_option
 @tenant_option
 def jobs(**shared_options: object) -> None:
-    """List and retry the jobs that were set aside after failing.
-
-    \b
-    Examples:
-      coralbot jobs list
-      coralbot jobs list --all --tenant github-12
-      coralbot jobs retry 41 42
-      coralbot jobs retry --all
-    """
+    """List and retry the jobs that were set aside after failing."""
 
 
-@jobs.command("list")
+@jobs.command("list", epilog="\b\nExample:\n  coralbot jobs list --all")
 @click.option("--all", "with_pending", is_flag=True, help="List the pending jobs too.")
 @data_option
 @tenant_option
 @json_option
 def list_jobs(with_pending: bool, data: Path, tenant: str | None, as_json: bool) -> None:
-    """Show the jobs that were set aside, and why.
-
-    Example: coralbot jobs list --all
-    """
+    """Show the jobs that were set aside, and why."""
     from tabulate import tabulate
 
+    from coralbot.bot.status import describe_job
     from coralbot.storage.queue import Queue
     from coralbot.storage.tenants import DataFolder
 
@@ -56,17 +41,14 @@ def list_jobs(with_pending: bool, data: Path, tenant: str | None, as_json: bool)
         click.echo("There are no jobs." if with_pending else "No job is set aside.")
 
 
-@jobs.command()
+@jobs.command(epilog="\b\nExample:\n  coralbot jobs retry 41 42")
 @click.argument("ids", metavar="[ID]...", nargs=-1, type=int)
 @click.option("--all", "is_all", is_flag=True, help="Retry every job that is set aside.")
 @data_option
 @tenant_option
 @json_option
 def retry(ids: tuple[int, ...], is_all: bool, data: Path, tenant: str | None, as_json: bool) -> None:
-    """Queue jobs that were set aside again.
-
-    Example: coralbot jobs retry 41 42
-    """
+    """Queue jobs that were set aside again."""
     from coralbot.storage.queue import Queue
     from coralbot.storage.tenants import DataFolder
 
@@ -82,20 +64,3 @@ def retry(ids: tuple[int, ...], is_all: bool, data: Path, tenant: str | None, as
         echo_json({"retried": [job.id for job in chosen]})
     else:
         click.echo(f"Queued {len(chosen):,} {'job' if len(chosen) == 1 else 'jobs'} again.")
-
-
-def describe_job(job: "Job") -> dict[str, Any]:
-    return {
-        "id": job.id,
-        "tenant": job.event.tenant,
-        "task": job.task.name.lower(),
-        "subject": job.event.subject,
-        "delivery": job.delivery or None,
-        "attempts": job.attempts,
-        "due_at": as_time(job.due_at),
-        "cause": job.cause,
-    }
-
-
-def as_time(at: float | None) -> str | None:
-    return None if at is None else f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%SZ}"

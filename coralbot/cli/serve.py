@@ -1,6 +1,5 @@
 """The commands that run the bot: `serve`, and its two halves."""
 
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,7 +28,7 @@ child_option = click.option(
 )
 
 
-@click.command()
+@click.command(epilog="\b\nExample:\n  coralbot serve --host 0.0.0.0 --port 8000")
 @host_option
 @port_option
 @data_option
@@ -40,15 +39,9 @@ def serve(host: str, port: int, data: Path) -> None:
     Settings come from coralbot.yaml in the current folder, and from CORALBOT_* variables.
     """
     from coralbot.bot.processes import catch_stop_signals, supervise
-    from coralbot.storage.instance import Instance
-    from coralbot.storage.queue import Queue
-    from coralbot.storage.tenants import DataFolder
 
     # Bad settings or an unusable data folder are reported once, here, before anything starts.
-    _settings_with_a_forge()
-    Instance.open(DataFolder(data))
-    Queue.open(DataFolder(data))
-    _log_to_stderr()
+    _prepare(data)
     shared = [f"--data={data}", "--as-child"]
     commands = {
         "web server": ["web", f"--host={host}", f"--port={port}", *shared],
@@ -57,7 +50,7 @@ def serve(host: str, port: int, data: Path) -> None:
     supervise(commands, catch_stop_signals())
 
 
-@click.command()
+@click.command(epilog="\b\nExample:\n  coralbot web --port 8000")
 @host_option
 @port_option
 @data_option
@@ -67,13 +60,10 @@ def web(host: str, port: int, data: Path) -> None:
     from coralbot.storage.tenants import DataFolder
     from coralbot.webhooks.server import Server
 
-    server = Server(_settings_with_a_forge(), DataFolder(data), host, port)
-    DataFolder(data).create()
-    _log_to_stderr()
-    server.run()
+    Server(_prepare(data), DataFolder(data), host, port).run()
 
 
-@click.command()
+@click.command(epilog="\b\nExample:\n  coralbot worker --data /var/lib/coralbot")
 @data_option
 @child_option
 def worker(data: Path) -> None:
@@ -82,13 +72,25 @@ def worker(data: Path) -> None:
 
     should_stop = catch_stop_signals()
 
+    from coralbot.bot.backups import refuse_newer_bundles
     from coralbot.bot.worker import Worker
     from coralbot.forges.hosts import connect
     from coralbot.storage.tenants import DataFolder
 
-    settings = _settings_with_a_forge()
-    _log_to_stderr()
+    settings = _prepare(data)
+    refuse_newer_bundles(DataFolder(data))
     Worker(DataFolder(data), settings, connect(settings)).run(should_stop)
+
+
+def _prepare(data: Path) -> "Settings":
+    from coralbot.bot.logs import log_to_stderr
+    from coralbot.storage.databases import prepare
+    from coralbot.storage.tenants import DataFolder
+
+    settings = _settings_with_a_forge()
+    prepare(DataFolder(data))
+    log_to_stderr(settings)
+    return settings
 
 
 def _settings_with_a_forge() -> "Settings":
@@ -97,19 +99,11 @@ def _settings_with_a_forge() -> "Settings":
     settings = load_settings()
     if not (settings.github or settings.gitlab):
         raise UserError(
-            "No forge is set up. Add a `github:` or `gitlab:` section to coralbot.yaml, or set these:\n"
+            "No forge is set up. Run `coralbot setup github` or `coralbot setup gitlab`.\n"
+            "Or add a `github:` or `gitlab:` section to coralbot.yaml, or set these:\n"
             "  GitHub: CORALBOT_GITHUB__APP_ID, CORALBOT_GITHUB__PRIVATE_KEY_FILE, "
             "CORALBOT_GITHUB__WEBHOOK_SECRET\n"
             "  GitLab: CORALBOT_GITLAB__URL, CORALBOT_GITLAB__TOKEN, CORALBOT_GITLAB__WEBHOOK_SECRET\n"
             "`coralbot demo` needs neither."
         )
     return settings
-
-
-def _log_to_stderr() -> None:
-    # In gunicorn's format, since the two share a stream.
-    logging.basicConfig(
-        level=logging.INFO,
-        format="[%(asctime)s] [%(process)d] [%(levelname)s] %(message)s",
-        datefmt="%Y-%m-%d %H:%M:%S %z",
-    )

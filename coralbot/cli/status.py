@@ -1,30 +1,29 @@
 import json
-from dataclasses import asdict
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.jobs import describe_job
 from coralbot.cli.options import data_option, echo_json, json_option, tenant_option
-from coralbot.cli.status_watching import watching, watching_lines
-from coralbot.domain import UserError
+from coralbot.cli.status_watching import watching_lines
 
 if TYPE_CHECKING:
-    from coralbot.config import LabelSettings, LocalSettings
+    from coralbot.config import LocalSettings
     from coralbot.storage.instance import Instance
-    from coralbot.storage.tenants import DataFolder, Tenant
+    from coralbot.storage.tenants import DataFolder
 
 MAX_JOBS_SHOWN = 10
 MAX_PROPOSALS_SHOWN = 15
 
 
-@click.command()
+@click.command(epilog="\b\nExample:\n  coralbot status --json")
 @data_option
 @tenant_option
 @json_option
 def status(data: Path, tenant: str | None, as_json: bool) -> None:
     """Show each tenant's repositories, backfill, models and labelling, and the job queue."""
+    from coralbot.bot.status import queue_status, tenant_names, watching
     from coralbot.config import load_local_settings
     from coralbot.storage.instance import Instance
     from coralbot.storage.queue import Queue
@@ -32,7 +31,7 @@ def status(data: Path, tenant: str | None, as_json: bool) -> None:
 
     folder, settings = DataFolder(data), load_local_settings()
     instance, queue = Instance.inspect(folder), Queue.inspect(folder)
-    names = sorted({*folder.tenant_names(), *(each.name for each in queue.tenants.all())})
+    names = tenant_names(folder, queue)
     if tenant is not None:
         names = [tenant if tenant in names else folder.existing_tenant(tenant).name]
     tenants = [
@@ -42,9 +41,7 @@ def status(data: Path, tenant: str | None, as_json: bool) -> None:
     result = {
         "changes": sum(each["changes"] for each in tenants),
         "tenants": tenants,
-        "jobs": asdict(queue.jobs.counts(tenant)),
-        "delayed_jobs": [describe_job(job) for job in queue.jobs.delayed(tenant)],
-        "failed_jobs": [describe_job(job) for job in queue.jobs.failed(tenant)],
+        **queue_status(queue, tenant, time.time()),
     }
     if as_json:
         echo_json(result)
@@ -54,6 +51,7 @@ def status(data: Path, tenant: str | None, as_json: bool) -> None:
 
 def _tenant(data: "DataFolder", name: str, instance: "Instance", settings: "LocalSettings") -> dict[str, Any]:
     from coralbot.bot.retraining import overview
+    from coralbot.bot.status import labelling
 
     if name not in data.tenant_names():
         return {"name": name, "changes": 0, "model": None, "labels": None, "training": None}
@@ -63,28 +61,11 @@ def _tenant(data: "DataFolder", name: str, instance: "Instance", settings: "Loca
         "name": name,
         "changes": tenant.graph.count_changes(),
         "model": bundle and bundle.name,
-        "labels": {**_labels(tenant, settings.labels), "last_failure": instance.forecast_failures.get(name)},
+        "labels": {
+            **labelling(tenant, settings.labels),
+            "last_failure": instance.forecast_failures.get(name),
+        },
         "training": overview(data, tenant, settings),
-    }
-
-
-def _labels(tenant: "Tenant", settings: "LabelSettings") -> dict[str, Any]:
-    from coralbot.models.labels.labeller import Labeller
-    from coralbot.models.labels.manifest import ANSWERS
-    from coralbot.storage.registry import ModelKind
-
-    labeller, bundle = Labeller(tenant), tenant.live_bundle(ModelKind.LABELS)
-    try:
-        off, tags = labeller.why_off(), list(filter(settings.is_tag, labeller.tags()))
-    except UserError as error:
-        off, tags = dict.fromkeys(ANSWERS, str(error).removesuffix(".")), []
-    if not settings.enabled:
-        off, tags = dict.fromkeys(ANSWERS, "the setting labels.enabled is false"), []
-    return {
-        "model": bundle and bundle.name,
-        "off": off,
-        "allowed": [tag for tag in tags if settings.allows(tag)],
-        "proposed": [tag for tag in tags if not settings.allows(tag)],
     }
 
 
@@ -92,13 +73,20 @@ def _lines(result: dict[str, Any]) -> list[str]:
     from coralbot.bot.retraining import overview_lines
 
     lines = [f"Changes: {result['changes']:,}"]
+    if result["paused_since"]:
+        lines.insert(
+            0, f"Paused since {result['paused_since']}. Webhooks are stored until `coralbot resume`."
+        )
     for tenant in result["tenants"]:
         model = f"model {tenant['model']}" if tenant["model"] else "default weights, not yet trained"
         lines.append(f"  {tenant['name']}: {tenant['changes']:,} ({model})")
         details = watching_lines(tenant)
+        if tenant["paused_since"] and not result["paused_since"]:
+            details.insert(0, f"paused since {tenant['paused_since']}")
         if tenant["labels"]:
             details += [*_label_lines(tenant["labels"]), *overview_lines(tenant["training"])]
         lines += [f"    {line}" for line in details]
+    lines.append(f"Worker: {result['worker']}")
     lines.append("Jobs: {pending:,} pending, {done:,} done, {failed:,} failed".format(**result["jobs"]))
     for state in ("delayed", "failed"):
         jobs = result[f"{state}_jobs"]

@@ -65,6 +65,18 @@ class JobCounts:
     failed: int
 
 
+@dataclass(frozen=True)
+class Tally:
+    """One task's jobs as they stand, and how its attempts have ended so far."""
+
+    pending: int
+    set_aside: int
+    oldest_queued_at: float | None
+    done: float
+    failed: float
+    postponed: float
+
+
 def atomically(db: Database) -> AbstractContextManager[None]:
     """A transaction, or part of the one that is open."""
     return nullcontext() if db.conn.in_transaction else transaction(db)
@@ -115,7 +127,9 @@ class JobQueue:
             SELECT (SELECT id FROM jobs
                     WHERE (task, tenant) = (lanes.task, lanes.tenant) AND run_at <= :now AND {_IS_SERVED}
                     ORDER BY run_at, id LIMIT 1) AS job, task, tenant
-            FROM lanes WHERE paused_until <= :now AND job IS NOT NULL ORDER BY task, turn, job LIMIT 1
+            FROM lanes WHERE paused_until <= :now AND job IS NOT NULL
+                AND NOT EXISTS (SELECT 1 FROM pauses WHERE pauses.tenant IN ('', lanes.tenant))
+            ORDER BY task, turn, job LIMIT 1
             """,
             {"now": now},
         ).fetchone()
@@ -137,9 +151,7 @@ class JobQueue:
     def finish(self, job: Job) -> None:
         with self._outcome(job):
             self._delete(job)
-            self._db.execute(
-                "UPDATE lanes SET done = done + 1 WHERE task = ? AND tenant = ?", [job.task, job.event.tenant]
-            )
+            self._count("done", job)
 
     def repeat(self, job: Job) -> None:
         """A step went well, and the next waits its turn."""
@@ -155,6 +167,7 @@ class JobQueue:
     def fail(self, job: Job, cause: str, retry_at: float | None) -> None:
         """With no time to retry at, the job is set aside."""
         with self._outcome(job):
+            self._count("failures", job)
             self._db.execute(
                 "UPDATE jobs SET cause = ?, run_at = ? WHERE id = ? AND version = ?",
                 [cause, retry_at, job.id, job.version],
@@ -163,6 +176,7 @@ class JobQueue:
     def postpone(self, job: Job, cause: str, until: float, tasks: Iterable[Task] = Task) -> None:
         """Hold this job and its tenant's jobs of these tasks, and give the attempt back."""
         with self._outcome(job):
+            self._count("postponements", job)
             for task in tasks:
                 self._add_lane(task, job.event.tenant)
                 self._db.execute(
@@ -193,6 +207,10 @@ class JobQueue:
     def _delete(self, job: Job) -> None:
         self._db.execute("DELETE FROM jobs WHERE id = ? AND version = ?", [job.id, job.version])
 
+    def _count(self, column: str, job: Job) -> None:
+        query = f"UPDATE lanes SET {column} = {column} + 1 WHERE task = ? AND tenant = ?"
+        self._db.execute(query, [job.task, job.event.tenant])
+
     @contextmanager
     def _outcome(self, job: Job) -> Iterator[None]:
         with atomically(self._db):
@@ -213,19 +231,41 @@ class JobQueue:
         ).fetchone()
         return JobCounts(*row)
 
-    def failed(self, tenant: str | None = None) -> list[Job]:
-        return self._jobs("run_at IS NULL", tenant)
+    def tally(self, task: Task) -> Tally:
+        row = self._db.execute(
+            f"""
+            SELECT * FROM
+                (SELECT count(run_at), count(*) - count(run_at), min(queued_at) FILTER (WHERE run_at NOT NULL)
+                 FROM jobs WHERE task = :task AND {_IS_SERVED}),
+                (SELECT total(done), total(failures), total(postponements) FROM lanes WHERE task = :task)
+            """,
+            {"task": task},
+        ).fetchone()
+        return Tally(*row)
 
-    def delayed(self, tenant: str | None = None) -> list[Job]:
+    def failed(self, tenant: str | None = None, limit: int = -1) -> list[Job]:
+        return self._jobs("run_at IS NULL", tenant, limit)
+
+    def delayed(self, tenant: str | None = None, limit: int = -1) -> list[Job]:
         """Pending jobs whose last attempt failed or met a rate limit."""
-        return self._jobs("run_at IS NOT NULL AND cause IS NOT NULL", tenant)
+        return self._jobs("run_at IS NOT NULL AND cause IS NOT NULL", tenant, limit)
 
-    def pending(self, tenant: str | None = None) -> list[Job]:
-        return self._jobs("run_at IS NOT NULL", tenant)
+    def pending(self, tenant: str | None = None, limit: int = -1) -> list[Job]:
+        return self._jobs("run_at IS NOT NULL", tenant, limit)
 
-    def _jobs(self, condition: str, tenant: str | None) -> list[Job]:
-        query = f"{_SELECT} WHERE {condition} AND {_IS_SERVED} AND tenant = coalesce(?, tenant) ORDER BY id"
-        return [_job(row) for row in self._db.execute(query, [tenant])]
+    def of_task(self, task: Task, tenant: str) -> list[Job]:
+        """Pending or set aside."""
+        return self._jobs(f"task = {task}", tenant, -1)
+
+    def about(self, repo_key: str, number: int) -> list[Job]:
+        """Those of one pull request, whether pending, held or set aside."""
+        query = f"{_SELECT} WHERE repo = ? AND number = ? AND kind = '{SubjectKind.CHANGE}' ORDER BY id"
+        return [_job(row) for row in self._db.execute(query, [repo_key, number])]
+
+    def _jobs(self, condition: str, tenant: str | None, limit: int) -> list[Job]:
+        query = f"""{_SELECT} WHERE {condition} AND {_IS_SERVED} AND tenant = coalesce(?, tenant)
+                    ORDER BY id LIMIT ?"""
+        return [_job(row) for row in self._db.execute(query, [tenant, limit])]
 
 
 def _job(row: tuple[Any, ...]) -> Job:

@@ -5,9 +5,11 @@ import re
 import threading
 import time
 from dataclasses import replace
+from functools import cached_property
 
 from flask import Flask, abort, request
 from flask.typing import ResponseReturnValue
+from structlog.contextvars import bound_contextvars
 from werkzeug.exceptions import HTTPException
 
 from coralbot.config import Settings
@@ -17,7 +19,10 @@ from coralbot.forges.gitlab import events as gitlab_events
 from coralbot.forges.protocol import MalformedWebhook
 from coralbot.storage import StorageError
 from coralbot.storage.queue import Queue
+from coralbot.storage.queue.heartbeat import WorkerState
 from coralbot.storage.tenants import DataFolder
+from coralbot.webhooks import status_page
+from coralbot.webhooks.metrics import add_metrics
 
 log = logging.getLogger(__name__)
 
@@ -27,20 +32,28 @@ MAX_NAME_LENGTH = 100
 
 
 class _Inbox(threading.local):
-    """Each thread runs `__init__` anew, and so gets a connection of its own."""
+    """Each thread has a connection of its own, opened when it first can be."""
 
     def __init__(self, data: DataFolder, turn: "threading.Lock") -> None:
-        self.queue = Queue.open(data)
+        self._data = data
         self._turn = turn
+
+    @cached_property
+    def queue(self) -> Queue:
+        return Queue.open(self._data)
 
     def accept(self, delivery: Delivery) -> ResponseReturnValue:
         if not delivery.events:
             return {"status": "ignored"}
         delivery = replace(delivery, id=_plain(delivery.id), name=_plain(delivery.name))
-        # SQLite waits for its own lock by sleeping, which is far slower than waiting for this one.
-        with self._turn:
-            self.queue.receive(delivery, time.time())
-        log.info("[%s] Queued %s.", delivery.id, delivery.name)
+        with bound_contextvars(delivery=delivery.id):
+            try:
+                # SQLite waits for its own lock by sleeping, which is far slower than waiting for this one.
+                with self._turn:
+                    self.queue.receive(delivery, time.time())
+            except (StorageError, UserError) as error:
+                return _unavailable(error)
+            log.info("Queued %s.", delivery.name)
         return {"status": "queued"}, 202
 
 
@@ -52,10 +65,23 @@ def create_app(settings: Settings, data: DataFolder) -> Flask:
 
     @app.get("/healthz")
     def health() -> ResponseReturnValue:
-        inbox.queue.jobs.counts()
-        return {"status": "ok"}
+        worker = inbox.queue.heartbeat.state(time.time())
+        if worker is not WorkerState.RUNNING:
+            return {"status": "failing", "error": f"The worker is {worker}."}, 503
+        return {"status": "paused" if inbox.queue.is_paused() else "ok"}
 
-    if github := settings.github:
+    _add_webhooks(app, settings, inbox)
+    if token := settings.operations.token:
+        add_metrics(app, token, data, lambda: inbox.queue)
+        app.register_blueprint(status_page.blueprint(settings, data))
+    app.register_error_handler(HTTPException, _refusal)
+    app.register_error_handler(StorageError, _unavailable)
+    app.register_error_handler(UserError, _unavailable)
+    return app
+
+
+def _add_webhooks(app: Flask, settings: Settings, inbox: _Inbox) -> None:
+    if (github := settings.github) and github.takes_webhooks:
 
         @app.post("/webhooks/github")
         def github_webhook() -> ResponseReturnValue:
@@ -66,23 +92,14 @@ def create_app(settings: Settings, data: DataFolder) -> Flask:
             except MalformedWebhook as error:
                 abort(400, str(error))
 
-    if gitlab := settings.gitlab:
+    if (gitlab := settings.gitlab) and gitlab.takes_webhooks:
 
         @app.post("/webhooks/gitlab")
         def gitlab_webhook() -> ResponseReturnValue:
             if not gitlab_events.is_authentic(request.headers, _body(), gitlab):
                 abort(401, "The token or signature does not match the settings.")
-            try:
-                return inbox.accept(gitlab_events.read_delivery(request.headers, _body()))
-            except MalformedWebhook as error:
-                # GitLab disables a hook that answers with errors.
-                log.warning("Ignored a webhook from GitLab: %s", error)
-                return {"status": "ignored", "reason": str(error)}
-
-    app.register_error_handler(HTTPException, _refusal)
-    app.register_error_handler(StorageError, _unavailable)
-    app.register_error_handler(UserError, _unavailable)
-    return app
+            # It never fails, since GitLab disables a hook that answers with errors.
+            return inbox.accept(gitlab_events.read_delivery(request.headers, _body()))
 
 
 def _body() -> bytes:

@@ -2,10 +2,19 @@
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
 
 from coralbot.config import Settings
 from coralbot.storage.tenants import DataFolder
 from coralbot.webhooks.app import create_app
+
+
+class _SharedLog(Logger):  # type: ignore[misc]
+    def setup(self, cfg: object) -> None:
+        """Its records go where all others do."""
+        super().setup(cfg)
+        self.error_log.handlers.clear()
+        self.error_log.propagate = True
 
 
 class Server(BaseApplication):  # type: ignore[misc]
@@ -17,6 +26,7 @@ class Server(BaseApplication):  # type: ignore[misc]
 
     def load_config(self) -> None:
         self.cfg.set("bind", self._address)
+        self.cfg.set("logger_class", _SharedLog)
         # SQLite takes one writer at a time, so more processes would only queue for its lock.
         self.cfg.set("workers", 1)
         self.cfg.set("worker_class", "gthread")

@@ -1,14 +1,17 @@
 """Real history, through webhooks, the queue, the forge's API and the graph."""
 
 import random
+from collections import Counter
 
 import pytest
 
 from coralbot.bot.watching.backfill import Backfill
 from coralbot.config import load_settings
+from coralbot.domain import ForgeKind, Quiet
 from coralbot.forges.hosts import connect
 from coralbot.importers.history import read_history
 from coralbot.sandbox.playback import play, put_history
+from coralbot.storage.instance import Instance
 from coralbot.webhooks.app import create_app
 
 REPO = "bitcoin-core/secp256k1"
@@ -25,13 +28,29 @@ def history(shared):
     return ours[-PAST - REPLAYED :]
 
 
+def excuse_for_silence(stage, pull):
+    """By the manual's rules, in the state in which the bot first hears of it. None where it is eligible."""
+    # GitLab has no review without a verdict, so there an inline comment stands for one.
+    acts = pull.reviews + (pull.review_comments if stage.forge.kind is ForgeKind.GITLAB else [])
+    reviewers = {act.user for act in acts if act.user is not pull.user and not act.user.is_bot}
+    rules = {
+        Quiet.CLOSED: pull.closed_at is not None,
+        Quiet.DRAFT: pull.is_draft,
+        Quiet.BY_BOT: pull.user.is_bot,
+        Quiet.NO_FILES: not pull.files,
+        Quiet.ENOUGH: len(reviewers) >= stage.settings.reviewers.count,
+    }
+    return next((quiet for quiet, applies in rules.items() if applies), None)
+
+
 class Post:
     """Delivers in shuffled batches, with some of each batch twice and some earlier ones again."""
 
     def __init__(self, stage, repo):
         self.stage, self.repo, self.rng = stage, repo, random.Random(0)
         self.client = create_app(stage.settings, stage.data).test_client()
-        self.seen, self.eligible = set(repo.issues), set()
+        self.instance = Instance.open(stage.data)
+        self.seen, self.excuses = set(repo.issues), {}
 
     def deliver(self):
         stage, rng = self.stage, self.rng
@@ -44,13 +63,20 @@ class Post:
                 f"/webhooks/{stage.forge.kind}", data=webhook.body, headers=webhook.headers
             )
             assert reply.status_code in (200, 202)
-        opened = [pull for number, pull in self.repo.issues.items() if number not in self.seen]
-        self.eligible |= {
-            pull for pull in opened if pull.closed_at is None and pull.files and not pull.is_draft
+        # Judged from the forge's state, before the bot has acted.
+        excuses = {
+            pull: excuse_for_silence(stage, pull)
+            for number, pull in self.repo.issues.items()
+            if number not in self.seen
         }
         self.seen = set(self.repo.issues)
+        self.excuses |= excuses
         stage.settle()
         stage.exchanges.clear()
+        # Silence must be a decision on record, since a lost event is silent too.
+        for pull, excuse in excuses.items():
+            decisions = self.instance.decisions.about(f"127.0.0.1#{self.repo.id}", pull.number)
+            assert excuse in [decision.quiet for decision in decisions], pull.number
 
 
 def test_500_changes_end_in_one_comment_each_and_the_graph_of_a_clean_import(stage, history, monkeypatch):
@@ -72,11 +98,12 @@ def test_500_changes_end_in_one_comment_each_and_the_graph_of_a_clean_import(sta
 
     assert stage.jobs.pending() == stage.jobs.failed() == []
     comments = {pull: len(stage.bot_comments(pull)) for pull in repo.issues.values()}
-    print(len(post.eligible), len(stage.sent), stage.jobs.counts())
-    assert len(post.eligible) > 150
+    eligible = [pull for pull, excuse in post.excuses.items() if excuse is None]
+    assert len(post.excuses) == REPLAYED and len(eligible) > 150
     assert {pull.number: count for pull, count in comments.items() if count} == {
-        pull.number: 1 for pull in post.eligible
+        pull.number: 1 for pull in eligible
     }
+    print(Counter(post.excuses.values()))
 
     served, clean = stage.data.tenant(forge.tenant_of(repo)), stage.data.tenant("local")
     archive = connect(stage.settings)[forge.kind].forge(served.name)

@@ -143,9 +143,8 @@ class Dispatch:
         tenant = self._queue.tenants.get(last.event.tenant)
         if tenant is None or tenant.is_backfilled:
             return
-        if any(
-            job.task is Task.BACKFILL and job.id != last.id for job in self._queue.jobs.pending(tenant.name)
-        ):
+        backfills = self._queue.jobs.of_task(Task.BACKFILL, tenant.name)
+        if any(job.due_at is not None and job.id != last.id for job in backfills):
             return
         if self._clients.tenant(tenant.name).graph.count_changes():
             self._retraining.request(tenant.name, "the first backfill ended")

@@ -31,6 +31,7 @@ class Sweep:
                 self.request(name, now)
             self._queue.deliveries.prune(now - self._settings.keep_deliveries_days * DAY)
             self._queue.marks.prune(now - self._settings.keep_deliveries_days * DAY)
+        self._clients.instance.prune(now)
 
     def known_tenants(self) -> list[str]:
         return [each.name for each in self._queue.tenants.all() if kind_of(each.name) in self._clients.hosts]

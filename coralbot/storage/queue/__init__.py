@@ -8,13 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from sqlite_utils import Database
+
 from coralbot.domain import Delivery, Event, ForgeKind, Repo, SubjectKind
 from coralbot.domain.watching import Standing
 from coralbot.storage.database import open_database
 from coralbot.storage.jobs import JobQueue, atomically
 from coralbot.storage.queue.backfills import Backfills
 from coralbot.storage.queue.deliveries import Deliveries, Received
+from coralbot.storage.queue.heartbeat import Heartbeat
 from coralbot.storage.queue.marks import Marks
+from coralbot.storage.queue.pauses import Pauses
 from coralbot.storage.queue.schema import migrations
 from coralbot.storage.queue.watched import WatchedRepos, WatchedTenants
 from coralbot.storage.tenants import DataFolder
@@ -29,24 +33,33 @@ _BY_REPO = ("jobs", "deliveries", "marks", "backfills", "bookmarks", "repos")
 class Queue:
     """One connection, for one thread."""
 
-    def __init__(self, path: Path | None) -> None:
-        self._db = db = open_database(path, migrations)
+    def __init__(self, db: Database) -> None:
+        self._db = db
         self.jobs = JobQueue(db)
         self.deliveries = Deliveries(db)
         self.tenants = WatchedTenants(db)
         self.repos = WatchedRepos(db)
         self.backfills = Backfills(db)
         self.marks = Marks(db)
+        self.pauses = Pauses(db)
+        self.heartbeat = Heartbeat(db)
 
     @classmethod
     def open(cls, data: DataFolder) -> Self:
         data.create()
-        return cls(_path(data))
+        return cls(open_database(_path(data), migrations))
 
     @classmethod
     def inspect(cls, data: DataFolder) -> Self:
         """Creates nothing: where the bot has never run, the queue is empty."""
-        return cls(_path(data) if _path(data).exists() else None)
+        return cls(open_database(_path(data) if _path(data).exists() else None, migrations))
+
+    def close(self) -> None:
+        self._db.close()
+
+    def is_paused(self, tenant: str | None = None) -> bool:
+        """The whole instance, or at least this tenant."""
+        return self.pauses.since(tenant) is not None
 
     def atomically(self) -> AbstractContextManager[None]:
         """Webhooks wait for the block, so it must not call a forge."""
@@ -83,7 +96,7 @@ class Queue:
 
     def forget_tenant(self, tenant: str) -> None:
         with self.atomically():
-            for table in (*_BY_REPO, "lanes", "tenants"):
+            for table in (*_BY_REPO, "lanes", "pauses", "tenants"):
                 self._db.execute(f"DELETE FROM {table} WHERE tenant = ?", [tenant])
             self._forget_names()
 

@@ -107,3 +107,20 @@ def create_watching(db: Database) -> None:
             owed INTEGER NOT NULL,
             PRIMARY KEY (tenant, repo, kind, number)
         )""")
+
+
+@migrations()
+def create_operation(db: Database) -> None:
+    db.execute("ALTER TABLE lanes ADD COLUMN failures INTEGER NOT NULL DEFAULT 0")
+    db.execute("ALTER TABLE lanes ADD COLUMN postponements INTEGER NOT NULL DEFAULT 0")
+    db.execute("""
+        CREATE TABLE pauses (
+            tenant TEXT PRIMARY KEY,  -- empty for the whole instance
+            since INTEGER NOT NULL
+        )""")
+    db.execute("""
+        CREATE TABLE heartbeat (
+            id INTEGER PRIMARY KEY CHECK (id = 1),
+            at REAL NOT NULL,
+            stuck_at REAL NOT NULL
+        )""")

@@ -1,0 +1,156 @@
+"""A backup: one zip file with every database, and the bundles that they name."""
+
+import re
+import shutil
+import zlib
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+
+import msgspec
+
+from coralbot.domain import Timestamp, UserError
+from coralbot.models.bundles import open_bundle
+from coralbot.storage.database import NewerVersion
+from coralbot.storage.databases import (
+    SHARED,
+    copy_database,
+    damage_in,
+    database_files,
+    kept_bundles,
+    refuse_newer_databases,
+)
+from coralbot.storage.files import whole_file
+from coralbot.storage.queue import Queue
+from coralbot.storage.tenants import DataFolder, Tenant
+
+FORMAT = 1
+MANIFEST = "coralbot-backup.json"
+
+_MEMBER = re.compile(r"\w+\.db|tenants/\w[\w.-]*/(\w+\.db|models/\w[\w.-]*)")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`missing` are bundles that a registry names, and that were already gone from the data folder."""
+
+    taken_at: Timestamp
+    files: list[str]
+    missing: list[str]
+    format: int = FORMAT
+
+
+def write_backup(data: DataFolder, path: Path, now: Timestamp) -> Manifest:
+    if not database_files(data):
+        raise UserError(f"There is nothing to back up in {data.root}. Name the data folder with --data.")
+    refuse_newer_databases(data)
+    with whole_file(path) as partial, TemporaryDirectory(".partial", "coralbot-", path.parent) as scratch:
+        copy, missing = DataFolder(Path(scratch)), []
+        for name in SHARED:
+            if (data.root / name).exists():
+                copy_database(data.root / name, copy.root / name)
+        for name in data.tenant_names():
+            missing += _copy_tenant(data.tenant(name), copy)
+        files = [*database_files(copy), *sorted(copy.root.glob("tenants/*/models/*"))]
+        manifest = Manifest(now, [str(each.relative_to(copy.root)) for each in files], missing)
+        with ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+            archive.writestr(MANIFEST, msgspec.json.encode(manifest))
+            for name in manifest.files:
+                archive.write(copy.root / name, name)
+    return manifest
+
+
+def _copy_tenant(tenant: Tenant, into: DataFolder) -> list[str]:
+    """Again, if a bundle was pruned or the models were discarded meanwhile. Returns the missing bundles."""
+    while True:
+        lineage, copy = tenant.registry.lineage(), into.tenant(tenant.name)
+        copy_database(tenant.folder / "models.db", copy.folder / "models.db")
+        named = kept_bundles(copy.folder / "models.db")
+        missing = {name for name in named if not _copy_bundle(name, tenant, copy)}
+        copy_database(tenant.folder / "graph.db", copy.folder / "graph.db")
+        if tenant.registry.lineage() == lineage and missing <= kept_bundles(tenant.folder / "models.db"):
+            return [str(tenant.bundles / name) for name in sorted(missing)]
+        shutil.rmtree(copy.folder)
+
+
+def _copy_bundle(name: str, tenant: Tenant, copy: Tenant) -> bool:
+    copy.bundles.mkdir(exist_ok=True)
+    try:
+        shutil.copyfile(tenant.bundles / name, copy.bundles / name)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def restore_backup(path: Path, data: DataFolder) -> Manifest:
+    """Everything is checked before anything is put in place, and nothing is ever overwritten."""
+    manifest = read_manifest(path)
+    if database_files(data) or any(data.root.glob("tenants/*")):
+        raise UserError(
+            f"{data.root} already holds data. Stop the bot and move that folder aside, "
+            "or restore into a new one with --data."
+        )
+    data.create()
+    data.root.chmod(0o700)
+    with TemporaryDirectory(".partial", "restore-", data.root) as scratch:
+        copy = DataFolder(Path(scratch))
+        _unpack(path, manifest, copy)
+        _check(path, copy)
+        with closing(Queue.open(copy)) as queue:
+            queue.heartbeat.put(None)
+        for name in ("tenants", *reversed(SHARED)):
+            # A log that a deleted database left behind would be played into the restored one.
+            (data.root / f"{name}-wal").unlink(missing_ok=True)
+            if (copy.root / name).exists():
+                (copy.root / name).rename(data.root / name)
+    return manifest
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        with ZipFile(path) as archive:
+            fields = msgspec.json.decode(archive.read(MANIFEST), type=dict[str, object])
+        if msgspec.convert(fields["format"], int) > FORMAT:
+            raise NewerVersion(path)
+        manifest = msgspec.convert(fields, Manifest)
+    except (BadZipFile, KeyError, zlib.error, msgspec.DecodeError) as error:
+        raise UserError(f"{path} is not a whole file from `coralbot backup`.") from error
+    if not all(map(_MEMBER.fullmatch, manifest.files)):
+        raise UserError(f"{path} names a file that belongs in no data folder.")
+    return manifest
+
+
+def _unpack(path: Path, manifest: Manifest, into: DataFolder) -> None:
+    try:
+        with ZipFile(path) as archive:
+            for name in manifest.files:
+                (into.root / name).parent.mkdir(parents=True, exist_ok=True)
+                with whole_file(into.root / name) as partial, partial.open("wb") as file:
+                    shutil.copyfileobj(archive.open(name), file)
+    except (BadZipFile, KeyError, EOFError, zlib.error) as error:
+        raise UserError(f"{path} is damaged: {error}. Nothing was restored.") from error
+
+
+def _check(path: Path, copy: DataFolder) -> None:
+    for each in database_files(copy):
+        if damage := damage_in(each):
+            raise UserError(f"{each.name} in {path} is damaged: {damage}. Nothing was restored.")
+    try:
+        refuse_newer_databases(copy)
+        refuse_newer_bundles(copy)
+    except NewerVersion:
+        raise NewerVersion(path) from None
+
+
+def refuse_newer_bundles(data: DataFolder) -> None:
+    """A worker would pass over such a bundle as if it were damaged, and in time prune it."""
+    for path in data.root.glob("tenants/*/models/*.npz"):
+        try:
+            with open_bundle(path):
+                pass
+        except NewerVersion:
+            raise
+        except UserError:
+            continue

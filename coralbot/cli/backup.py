@@ -1,0 +1,59 @@
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from coralbot.cli.options import data_option, echo_json, echo_progress, json_option
+from coralbot.domain import UserError
+
+
+@click.command(epilog="\b\nExample:\n  coralbot backup /var/backups/coralbot.zip")
+@click.argument("target", metavar="[FILE_OR_FOLDER]", type=click.Path(path_type=Path), default=".")
+@data_option
+@json_option
+def backup(target: Path, data: Path, as_json: bool) -> None:
+    """Write every tenant's databases and models to one file, also while the bot serves.
+
+    In a folder, by default the current one, the file is named after the time. Settings and keys are left out.
+    """
+    from coralbot.bot.backups import read_manifest, write_backup
+    from coralbot.storage.tenants import DataFolder
+
+    now = int(time.time())
+    if target.is_dir():
+        target /= time.strftime("coralbot-backup-%Y%m%d-%H%M%S.zip", time.gmtime(now))
+    if not target.parent.is_dir():
+        raise UserError(f"There is no folder {target.parent}.")
+    if target.exists() and not (target.is_file() and target.stat().st_size == 0):
+        try:
+            read_manifest(target)
+        except UserError as error:
+            raise UserError(f"{error} Choose another name, since it will not be overwritten.") from error
+    echo_progress(f"Copying {data}...")
+    manifest = write_backup(DataFolder(data), target, now)
+    for bundle in manifest.missing:
+        echo_progress(f"The model {bundle} is missing, so the backup lacks it too.")
+    if as_json:
+        echo_json({"path": str(target), **asdict(manifest)})
+    else:
+        click.echo(f"Wrote {target}: {len(manifest.files):,} files, {target.stat().st_size / 1e6:,.1f} MB.")
+
+
+@click.command(epilog="\b\nExample:\n  coralbot restore /var/backups/coralbot.zip --data /var/lib/coralbot")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@data_option
+@json_option
+def restore(file: Path, data: Path, as_json: bool) -> None:
+    """Check a backup, and unpack it into a data folder that holds no data."""
+    from coralbot.bot.backups import restore_backup
+    from coralbot.bot.status import as_time
+    from coralbot.storage.tenants import DataFolder
+
+    echo_progress(f"Checking {file}...")
+    manifest = restore_backup(file, DataFolder(data))
+    if as_json:
+        echo_json({"data": str(data), **asdict(manifest)})
+    else:
+        click.echo(f"Restored {data} as it was at {as_time(manifest.taken_at)}.")
+        click.echo("`coralbot serve` catches up with what has happened since.")

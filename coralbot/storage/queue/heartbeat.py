@@ -1,0 +1,47 @@
+"""The worker's sign of life, which other processes judge."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from sqlite_utils import Database
+
+BEAT_SECONDS = 5
+SILENT_AFTER_SECONDS = 30
+
+
+class WorkerState(StrEnum):
+    RUNNING = "running"
+    STOPPED = "not running"
+    SILENT = "dead or frozen"
+    STUCK = "stuck in one job"
+
+
+@dataclass(frozen=True)
+class Beat:
+    """`stuck_at` is when the job in hand will have taken too long."""
+
+    at: float
+    stuck_at: float
+
+
+class Heartbeat:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def put(self, beat: Beat | None) -> None:
+        """None once the worker has stopped."""
+        if beat:
+            self._db.execute("REPLACE INTO heartbeat VALUES (1, ?, ?)", [beat.at, beat.stuck_at])
+        else:
+            self._db.execute("DELETE FROM heartbeat")
+
+    def get(self) -> Beat | None:
+        row = self._db.execute("SELECT at, stuck_at FROM heartbeat").fetchone()
+        return Beat(*row) if row else None
+
+    def state(self, now: float) -> WorkerState:
+        if (beat := self.get()) is None:
+            return WorkerState.STOPPED
+        if abs(now - beat.at) > SILENT_AFTER_SECONDS:
+            return WorkerState.SILENT
+        return WorkerState.STUCK if beat.at > beat.stuck_at else WorkerState.RUNNING
