@@ -1,0 +1,104 @@
+"""Writing a graph in the history format, from which it can be imported again. See docs/history.md."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import cache
+from typing import TextIO
+
+import msgspec
+
+from coralbot.domain import Change, Person, Timestamp, WorkItem
+from coralbot.importers.records import (
+    ChangeRecord,
+    CommentRecord,
+    LabelRecord,
+    PersonRecord,
+    RenameRecord,
+    RepoRecord,
+    ReviewRecord,
+    WorkItemRecord,
+)
+from coralbot.storage.graph import Graph
+from coralbot.storage.graph_elements import stored_work_item
+from coralbot.storage.nodes import Identity
+
+
+def write_history(graph: Graph, file: TextIO, progress: Callable[[int], object]) -> dict[str, int]:
+    """One line a change, oldest first. Returns how many it wrote."""
+    records, count = _Records(graph), 0
+    with graph.snapshot():
+        for change in graph.iter_changes():
+            file.write(msgspec.json.encode(records.of(change)).decode() + "\n")
+            count += 1
+            progress(1)
+    return {"changes": count}
+
+
+class _Records:
+    """People, repositories and work items are written as the graph knows them now.
+
+    A stored change has them as they were, perhaps before a rename or before the forge gave their ids.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._person = cache(self._person_record)
+
+    def of(self, change: Change) -> ChangeRecord:
+        repo, person = self._today(change.repo), self._person
+        items = [stored_work_item(self._graph, item.key) for item in change.work_items]
+        return ChangeRecord(
+            repo=RepoRecord(repo.name, repo.host, repo.id, repo.is_private),
+            number=change.number,
+            created_at=_time(change.created_at),
+            host="",
+            title=change.title,
+            body=change.body,
+            author=person(change.author),
+            closed_at=_time(change.closed_at),
+            updated_at=_time(change.updated_at),
+            merged=change.is_merged,
+            draft=change.is_draft,
+            files=change.files,
+            renames=tuple(RenameRecord(old, new) for old, new in change.renames),
+            reviews=tuple(ReviewRecord(person(one.user), _time(one.at), one.state) for one in change.reviews),
+            comments=tuple(
+                CommentRecord(person(one.user), _time(one.at), one.inline) for one in change.comments
+            ),
+            labels=tuple(LabelRecord(one.name, _time(one.at), person(one.user)) for one in change.labels),
+            work_items=tuple(map(_item_record, items)),
+            parent_items=tuple(map(_item_record, self._ancestors(items))),
+            diff=change.diff,
+        )
+
+    def _today(self, identity: Identity) -> Identity:
+        node = self._graph.nodes.find_identity(identity)
+        return self._graph.nodes.identity(node, type(identity)) if node else identity
+
+    def _person_record(self, mention: Person | None) -> str | PersonRecord:
+        if mention is None:
+            return ""
+        person = self._today(mention)
+        if person == Person(person.login):
+            return person.login
+        return PersonRecord(person.login, person.host, person.id, person.name, person.is_bot)
+
+    def _ancestors(self, items: list[WorkItem]) -> list[WorkItem]:
+        """Each once, since parents can form a ring."""
+        seen, ancestors = {item.key.lower() for item in items}, []
+        for item in items:
+            while item.parent and item.parent.lower() not in seen:
+                seen.add(item.parent.lower())
+                ancestors.append(item := stored_work_item(self._graph, item.parent))
+        return ancestors
+
+
+def _item_record(item: WorkItem) -> str | WorkItemRecord:
+    if item.updated_at is None:
+        return item.key
+    times = _time(item.created_at), _time(item.updated_at)
+    return WorkItemRecord(item.key, item.title, item.body, item.parent or "", *times)
+
+
+def _time(at: Timestamp | None) -> str:
+    return "" if at is None else f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%SZ}"
