@@ -1,0 +1,1 @@
+from tests.stage import clean_settings, model, stage  # noqa: F401
