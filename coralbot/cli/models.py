@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from coralbot.storage.tenants import Tenant
 
 
-@click.group()
+@click.group(epilog="\b\nExample:\n  coralbot models list")
 @data_option
 @tenant_option
 def models(**shared_options: object) -> None:
     """Show trained models, and choose which serve."""
 
 
-@models.command("list")
+@models.command("list", epilog="\b\nExample:\n  coralbot models list --json")
 @data_option
 @tenant_option
 @json_option
@@ -57,7 +57,7 @@ def _figures(model: "Model") -> str:
     )
 
 
-@models.command(epilog="Example: coralbot models promote 7")
+@models.command(epilog="\b\nExample:\n  coralbot models promote 7")
 @click.argument("number")
 @data_option
 @tenant_option
@@ -75,7 +75,7 @@ def promote(number: str, data: Path, tenant: str | None, as_json: bool) -> None:
     _echo_live(model.kind, model, as_json)
 
 
-@models.command(epilog="Example: coralbot models rollback --model labels")
+@models.command(epilog="\b\nExample:\n  coralbot models rollback --model labels")
 @click.option("--model", "kind_name", type=KINDS, default="reviewers", show_default=True, help="Which one.")
 @data_option
 @tenant_option
@@ -103,7 +103,7 @@ def _echo_live(kind: str, model: "Model | None", as_json: bool) -> None:
         click.echo("The shipped weights serve." if kind == "reviewers" else "No label model serves.")
 
 
-@models.command("import", epilog="Example: coralbot models import reviewers.npz")
+@models.command("import", epilog="\b\nExample:\n  coralbot models import reviewers.npz")
 @click.argument("bundle", type=FILE)
 @data_option
 @tenant_option
@@ -136,7 +136,7 @@ def run_scheduled() -> None:
         raise
 
 
-@click.command(epilog="Example: coralbot snapshot --out snapshot.db")
+@click.command(epilog="\b\nExample:\n  coralbot snapshot --out snapshot.db")
 @click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),

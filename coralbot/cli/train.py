@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from coralbot.storage.snapshots import Briefing
 
 
-@click.command(epilog="Example: coralbot train snapshot.db --out reviewers.npz")
+@click.command(epilog="\b\nExample:\n  coralbot train snapshot.db --out reviewers.npz")
 @click.argument("snapshot", required=False, type=FILE)
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="The bundle, from a SNAPSHOT.")
 @click.option("--model", "kind_name", type=KINDS, default="reviewers", show_default=True, help="Which one.")
@@ -152,7 +152,7 @@ def _train_labels_on(graph: "Graph", briefing: "Briefing", choices: Choices, out
 
 
 @click.command(
-    "fit-defaults", epilog="Example: coralbot fit-defaults one.jsonl two.jsonl --out default_head.json"
+    "fit-defaults", epilog="\b\nExample:\n  coralbot fit-defaults one.jsonl two.jsonl --out default_head.json"
 )
 @click.argument("histories", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--out", required=True, type=click.Path(dir_okay=False, writable=True, path_type=Path))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 FIRST = "it is the first, and each answer that is on beat guessing on held-out requests"
 
 
-@click.command("train-labels", epilog="Example: coralbot train-labels --workflow-label easy")
+@click.command("train-labels", epilog="\b\nExample:\n  coralbot train-labels --workflow-label easy")
 @click.argument("source", metavar="[DATA]", required=False, type=SOURCE)
 @force_option
 @training_options

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from coralbot.domain import Timestamp, UserError
+from coralbot.storage.database import NewerVersion
 from coralbot.storage.registry import ModelKind
 
 FORMAT = 1
@@ -30,9 +31,8 @@ class Origin:
 def open_bundle(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            if (found := int(archive["format"])) != FORMAT:
-                age = "a newer" if found > FORMAT else "an older"
-                raise UserError(f"{path} was written by {age} coralbot. Train and serve with one version.")
+            if int(archive["format"]) > FORMAT:
+                raise NewerVersion(path)
             yield archive
     except UserError:
         raise

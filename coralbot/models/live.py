@@ -41,7 +41,7 @@ class LiveModel(Generic[Content]):
 
     def serving(self) -> Serving[Content]:
         succession = self._tenant.registry.succession(self._kind)
-        seen = [(model.id, _stamp(self._tenant.bundles / model.bundle)) for model in succession]
+        seen = [(model.id, stamp(self._tenant.bundles / model.bundle)) for model in succession]
         if seen != self._seen:
             self._serving, self._seen = first_sound(self._tenant, succession, self._read), seen
         return self._serving
@@ -68,7 +68,7 @@ def check_model(tenant: Tenant, model: Model) -> None:
     READERS[model.kind](tenant.bundles / model.bundle)
 
 
-def _stamp(path: Path) -> object:
+def stamp(path: Path) -> object:
     try:
         status = path.stat()
     except OSError:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from datetime import UTC, datetime
 
+import numpy as np
 import pytest
 
 from coralbot.bot.retraining import Retraining, overview, overview_lines
@@ -15,7 +16,7 @@ from coralbot.domain import DAY
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.registry import ModelKind
 from tests.labels.histories import run
-from tests.retraining.bundles import COMMAND
+from tests.retraining.bundles import COMMAND, write_candidate
 from tests.stage import eventually
 
 MONDAY_NOON = int(datetime(2027, 1, 4, 12, tzinfo=UTC).timestamp())
@@ -98,7 +99,10 @@ def test_the_command_has_no_credentials_and_gives_way_and_its_failure_is_shown(
     for name in ("CORALBOT_GITLAB__TOKEN", "coralbot_github__webhook_secret", "GITHUB_TOKEN"):
         monkeypatch.setenv(name, "hunter2")
     seen = tmp_path / "seen"
-    schedule.start(shell(f"(nice; ls; env) > {seen}; echo 'No space left on device' >&2; exit 3"), threads=5)
+    schedule.start(
+        shell(f"(nice; ls; env; cat order.json) > {seen}; echo 'No space left on device' >&2; exit 3"),
+        threads=5,
+    )
     schedule.train()
     niceness, *lines = seen.read_text().splitlines()
     assert int(niceness) > os.nice(0) and {"OMP_NUM_THREADS=5", "snapshot.db"} <= set(lines)
@@ -106,10 +110,30 @@ def test_the_command_has_no_credentials_and_gives_way_and_its_failure_is_shown(
     assert "failed: The training command ended with status 3. Its last line: No space left" in schedule.status
 
 
-def test_a_truncated_bundle_leaves_the_previous_model_and_status_says_why(schedule):
-    schedule.start(shell('echo PK > "$1"'))
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("kill -9 $$", "was killed by signal 9"),
+        ('LC_ALL=C cat "$0" > /dev/full', "No space left on device"),
+        ('cp "$SPOILT" "$1"', "head.direct holds weights that are not numbers"),
+        ('head -c 2000 "$SPOILT" > "$1"', "it is damaged"),
+    ],
+    ids=["crash", "full disk", "NaN weights", "truncated bundle"],
+)
+def test_a_failed_run_leaves_the_previous_model_and_status_says_why(
+    schedule, data, tmp_path, monkeypatch, script, cause
+):
+    run("snapshot", "--data", data.root, "--out", tmp_path / "snapshot.db")
+    good = write_candidate(tmp_path / "snapshot.db", tmp_path / "good.npz")
+    run("models", "import", good, "--data", data.root)
+    with np.load(good) as arrays:
+        np.savez(tmp_path / "spoilt.npz", **{**arrays, "head.direct": arrays["head.direct"] * np.nan})
+    monkeypatch.setenv("SPOILT", str(tmp_path / "spoilt.npz"))
+    schedule.start(shell(script))
     schedule.train()
-    assert "failed: Cannot read the model" in schedule.status and schedule.tenant.live_bundle() is None
+    status = run("status", "--data", data.root).stdout
+    assert "number 1 serves" in status and cause in status.partition("failed: ")[2]
+    assert list(schedule.tenant.bundles.iterdir()) == [schedule.tenant.live_bundle()]
 
 
 def test_a_killed_run_is_retried_a_few_times_and_then_waits_for_the_schedule(schedule):

@@ -14,6 +14,7 @@ from typing import IO
 from pydantic import BaseModel
 
 from coralbot.bot import processes
+from coralbot.bot.logs import logged_output
 from coralbot.config import ENV_PREFIX
 from coralbot.config.training import TrainingSettings
 from coralbot.domain import Timestamp
@@ -25,7 +26,7 @@ NICENESS = 10
 # What the process prints must fit a pipe that is read only once it has ended.
 LONGEST_OUTCOME = 1_000
 
-_FORGE_VARIABLES = (ENV_PREFIX, "GITHUB_", "GH_", "GITLAB_", "GLAB_", "CI_JOB_")
+_FORGE_VARIABLES = (ENV_PREFIX, "GITHUB_", "GH_", "GITLAB_", "GLAB_", "CI_JOB_", "CREDENTIALS_DIRECTORY")
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -57,14 +58,16 @@ class Run:
         folder.parent.mkdir(exist_ok=True)
         folder.mkdir(mode=0o700)
         (folder / ORDER_FILE).write_text(order.model_dump_json(), "utf-8")
-        self._process = processes.start(
-            ["models", "run-scheduled"],
-            cwd=folder,
-            env=_environment(os.environ, order.settings.threads),
-            stdout=subprocess.PIPE,
-            start_new_session=True,
-            pass_fds=[lock.fileno()],
-        )
+        with logged_output("coralbot.training") as stderr:
+            self._process = processes.start(
+                ["models", "run-scheduled"],
+                cwd=folder,
+                env=_environment(os.environ, order.settings.threads),
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                start_new_session=True,
+                pass_fds=[lock.fileno()],
+            )
 
     @property
     def has_ended(self) -> bool:

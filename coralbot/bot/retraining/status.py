@@ -1,5 +1,6 @@
 """What `status` says of one tenant's models and their training."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,21 +10,28 @@ from coralbot.bot.retraining.scheduler import cron_line, why_not_training
 from coralbot.config import LocalSettings
 from coralbot.config.training import next_time
 from coralbot.domain import Timestamp
-from coralbot.models.live import sound_model
+from coralbot.models.live import Serving, sound_model
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder, Tenant
 
 
-def overview(data: DataFolder, tenant: Tenant, settings: LocalSettings) -> dict[str, Any]:
+def overview(
+    data: DataFolder,
+    tenant: Tenant,
+    settings: LocalSettings,
+    serving: Callable[[Tenant, ModelKind], Serving[object]] = sound_model,
+) -> dict[str, Any]:
     """Ready for JSON. Times are in seconds since 1970."""
     return {
         "off": why_not_training(settings.training),
-        **{kind.value: _of_one_model(tenant, kind, settings) for kind in ModelKind},
+        **{kind.value: _of_one_model(tenant, kind, settings, serving(tenant, kind)) for kind in ModelKind},
     }
 
 
-def _of_one_model(tenant: Tenant, kind: ModelKind, settings: LocalSettings) -> dict[str, Any]:
-    serving, training = sound_model(tenant, kind), tenant.trainings.of(kind)
+def _of_one_model(
+    tenant: Tenant, kind: ModelKind, settings: LocalSettings, serving: Serving[object]
+) -> dict[str, Any]:
+    training = tenant.trainings.of(kind)
     seen_at, zone = training.clock_seen_at, settings.training.timezone
     last_run = {"at": training.ended_at, "outcome": training.outcome, "failed": bool(training.has_failed)}
     return {
