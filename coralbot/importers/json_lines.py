@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -96,8 +97,14 @@ def _parse(line: str, number: int, record: type[Record], keys: Keys) -> Record:
             "not UTF-8 text; save the file as UTF-8, and name it .gz if it is gzipped"
         ) from error
     except (msgspec.DecodeError, RecursionError) as error:
-        raise ValueError(f"not one whole JSON object ({error})") from error
+        raise ValueError(f"not one whole JSON object ({error}){_text_at(error, line)}") from error
     try:
         return msgspec.convert(keys.tidy(fields, record, number), record, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(str(error).replace(" - at `$.", " at `")) from error
+
+
+def _text_at(error: Exception, line: str) -> str:
+    """A NaN or a comment is plain to see, where a byte's number is not."""
+    found = re.search(r"invalid character \(byte (\d+)", str(error))
+    return f", at {line.encode()[int(found[1]) :][:12].decode(errors='ignore').rstrip()!r}" if found else ""

@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from coralbot.domain import Person, UserError, WorkItem
@@ -79,3 +81,22 @@ def test_each_lack_of_a_branch_is_explained(started, tmp_path):
     started.commit("Publish", "index.html")
     with pytest.raises(UserError, match="No history is shared with main"):
         read_branch(started.path, 10)
+
+
+def test_titles_paths_and_names_stay_text_and_none_becomes_an_argument_of_git(started, monkeypatch):
+    texts = ["--output=TEXT", "$(touch TEXT)", ":(glob)TEXT*", "-TEXT %H%x00"]
+    for text in texts:
+        started.commit(f"{text}\n\nReviewed-by: {text} <{text}@example.com>", text, who=f"a {text} b")
+    started.git("update-ref", "refs/heads/--TEXT", "HEAD")
+    started.git("symbolic-ref", "HEAD", "refs/heads/--TEXT")
+    started.write("--exec=TEXT")
+    commands, run = [], subprocess.run
+    monkeypatch.setattr(
+        subprocess, "run", lambda command, **options: commands.append(command) or run(command, **options)
+    )
+
+    change, history = read_branch(started.path, 10)
+    assert change.files == ("--exec=TEXT",)
+    assert [(past.title, past.files) for past in history[1:]] == [(text, (text,)) for text in texts]
+    assert [past.reviews[0].user.name for past in history[1:]] == texts
+    assert commands and not any("TEXT" in argument for command in commands for argument in command)

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from coralbot.importers.git import messages
 from coralbot.importers.git.clone import Commit
@@ -84,3 +86,31 @@ def test_merges_of_the_main_line(subject, expected):
 )
 def test_work_items(message, keys):
     assert messages.work_item_keys(commit(message), "acme/api") == keys
+
+
+PIECES = [
+    "Reviewed-by:",
+    "approved by :",
+    "\n",
+    "\n\n",
+    " ",
+    "<",
+    ">",
+    "@",
+    "a",
+    ",",
+    ADDRESS,
+    "Fixes ",
+    "#7",
+]
+
+
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+def test_any_message_gives_contacts_that_fit_one_line_and_prose_without_its_reviewers(text):
+    found = commit(f"Title\n\n{text}\nReviewed-by: dev-9 <dev-9@example.com>")
+    *others, last = messages.reviewers(found)
+    assert last == ("dev-9", "dev-9@example.com")
+    assert all((name or email) and not set(email) & set("<>\n") for name, email in others)
+    title, body = messages.title_and_body(found)
+    assert title == "Title" and "dev-9" not in body

@@ -304,3 +304,8 @@ def test_people_take_the_lines_host_even_an_empty_one_and_else_the_repositorys(h
     line = {"repo": {"name": "acme/api", "host": "forge.example"}, "author": "dev-1"}
     changes = read_history(history_file(line, line | {"host": ""}, line | {"host": "other.example"}))
     assert [change.author.host for change in changes] == ["forge.example", "", "other.example"]
+
+
+def test_what_is_not_json_is_quoted(history_file):
+    with pytest.raises(UserError, match=r"line 1: not one whole JSON object .*, at 'NaN}'"):
+        read_history(history_file('{"title": "Größe", "number": NaN}'))

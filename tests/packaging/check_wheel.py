@@ -45,7 +45,8 @@ def check_contents(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
     held = {name for name in names if ".dist-info/" not in name}
-    assert not (odd := held ^ (expected | {"coralbot/app.yaml"})), f"missing or stray in the wheel: {odd}"
+    odd = held ^ (expected | {"coralbot/app.yaml"})
+    assert not odd, f"missing or stray in the wheel: {odd}"
     assert any(name.endswith("/LICENSE") for name in names), "the wheel has no licence"
 
 
@@ -83,7 +84,8 @@ def check_webhook(coralbot, kind, encoder, folder):
     assert server.returncode == 0, f"serve ended with {server.returncode}"
     (comment,) = pull.comments
     assert "dev-" in comment.body, comment.body
-    assert "area/auth" in (labels := [label.name for label in pull.labels]), labels
+    labels = [label.name for label in pull.labels]
+    assert "area/auth" in labels, labels
     print(f"{kind}: commented, and applied {', '.join(labels)}.")
 
 
