@@ -1,10 +1,82 @@
-"""The operator's status page."""
+"""The operator's status page. It only reads."""
 
-from flask import Blueprint
+import logging
+from collections.abc import Callable
+from functools import partial
+
+from flask import Blueprint, Response, redirect, request
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import HTTPException
 
 from coralbot.config import Settings
+from coralbot.domain import UserError
+from coralbot.storage import StorageError
+from coralbot.storage.reading import Reading, reading
 from coralbot.storage.tenants import DataFolder
+from coralbot.webhooks.status_page import learning, overview, suggestions, work
+from coralbot.webhooks.status_page.access import Access
+from coralbot.webhooks.status_page.rendering import render
+
+log = logging.getLogger(__name__)
+
+View = Callable[[Reading, Settings], ResponseReturnValue]
+
+VIEWS: dict[str, View] = {
+    "": overview.overview,
+    "repositories": work.repositories,
+    "queue": work.queue,
+    "suggestions": suggestions.suggestions,
+    "pull": suggestions.pull,
+    "models": learning.models,
+    "survey": learning.survey,
+}
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; img-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Robots-Tag": "noindex",
+}
 
 
 def blueprint(settings: Settings, data: DataFolder) -> Blueprint:
-    return Blueprint("status_page", __name__, url_prefix="/status")
+    if settings.operations.token is None:
+        raise UserError("The status page needs the setting operations.token.")
+    access = Access(settings.operations.token)
+
+    def show(view: View) -> ResponseReturnValue:
+        if challenge := access.challenge():
+            return challenge
+        with reading(data) as read:
+            return view(read, settings)
+
+    page = Blueprint("status_page", __name__, url_prefix="/status", static_folder="static")
+    # Flask's own redirect would name the host and path as they are behind the proxy.
+    page.add_url_rule("", "folder", lambda: redirect("./status/"))
+    for name, view in VIEWS.items():
+        page.add_url_rule(f"/{name}", name or "overview", partial(show, view))
+    page.add_url_rule("/sign-in", "sign_in", access.sign_in, methods=["GET", "POST"])
+    page.add_url_rule("/sign-out", "sign_out", access.sign_out, methods=["POST"])
+    page.register_error_handler(HTTPException, _refusal)
+    page.register_error_handler(StorageError, _unreadable)
+    page.register_error_handler(UserError, _unreadable)
+    page.after_request(_with_headers)
+    return page
+
+
+def _with_headers(response: Response) -> Response:
+    response.headers.update(HEADERS)
+    return response
+
+
+def _refusal(error: HTTPException) -> ResponseReturnValue:
+    return render("error", title=error.name.capitalize(), cause=error.description or ""), error.code or 500
+
+
+def _unreadable(error: Exception) -> ResponseReturnValue:
+    log.error("%s cannot read the data folder: %s", request.endpoint, error)
+    cause = f"{str(error).removesuffix('.')}. `coralbot doctor` checks each database."
+    return render("error", title="The data cannot be read", cause=cause), 503

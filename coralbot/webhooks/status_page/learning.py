@@ -1,0 +1,73 @@
+"""The pages of models and of the survey."""
+
+import threading
+from dataclasses import replace
+from typing import Any
+
+from cachetools import LRUCache, cached
+from flask import abort, request
+
+from coralbot.bot import retraining, status
+from coralbot.bot.survey.report import SMALLEST_GROUP
+from coralbot.config import LabelSettings, Settings
+from coralbot.models.live import Serving, sound_model, stamp
+from coralbot.storage.reading import Reading
+from coralbot.storage.registry import ModelKind
+from coralbot.storage.tenants import Tenant
+from coralbot.webhooks.status_page.plots import plots_of
+from coralbot.webhooks.status_page.rendering import render
+
+MOST_MODELS = 30
+CHECKS_KEPT = 1_000
+
+
+def models(read: Reading, settings: Settings) -> str:
+    names = read.data.tenant_names()
+    if (name := request.args.get("tenant") or next(iter(names), None)) is None:
+        return render("models", tenants=[], tenant=None)
+    if name not in status.tenant_names(read.data, read.queue):
+        abort(404, "There is no such tenant.")
+    with read.tenant(name) as tenant:
+        history = {kind: tenant.registry.models(kind)[-MOST_MODELS:] for kind in ModelKind}
+        return render(
+            "models",
+            tenants=sorted({*names, name}),
+            tenant=name,
+            training=retraining.overview(read.data, tenant, settings, _serving),
+            labelling=_labelling(tenant, settings.labels),
+            forecast_failure=read.instance.forecast_failures.get(name),
+            history=history,
+            plots={kind: plots_of(each) for kind, each in history.items()},
+        )
+
+
+def _bundles(tenant: Tenant, kind: ModelKind) -> tuple[object, ...]:
+    """Checking a bundle reads all of it, so that is done again only when this changes."""
+    paths = [tenant.bundles / model.bundle for model in tenant.registry.succession(kind)]
+    return kind, *((path, stamp(path)) for path in paths)
+
+
+@cached(LRUCache(CHECKS_KEPT), key=_bundles, condition=threading.Condition())
+def _serving(tenant: Tenant, kind: ModelKind) -> Serving[object]:
+    return replace(sound_model(tenant, kind), content=None)
+
+
+@cached(
+    LRUCache(CHECKS_KEPT),
+    key=lambda tenant, labels: (_bundles(tenant, ModelKind.LABELS), labels.model_dump_json()),
+    condition=threading.Condition(),
+)
+def _labelling(tenant: Tenant, labels: LabelSettings) -> dict[str, Any]:
+    return status.labelling(tenant, labels)
+
+
+def survey(read: Reading, settings: Settings) -> str:
+    """No count by answer: whoever watched one rise could tell who gave it."""
+    totals = {name: read.instance.survey.totals(name) for name in status.tenant_names(read.data, read.queue)}
+    return render(
+        "survey",
+        is_enabled=settings.survey.enabled,
+        opted_in=read.instance.survey.totals("").opted_in,
+        totals={name: each for name, each in totals.items() if each.asked},
+        smallest=SMALLEST_GROUP,
+    )

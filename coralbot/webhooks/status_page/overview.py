@@ -1,0 +1,33 @@
+"""The first page: whether anything needs the operator. It opens no model bundle."""
+
+from typing import Any
+
+from coralbot.config import Settings
+from coralbot.storage.reading import Reading
+from coralbot.storage.registry import ModelKind
+from coralbot.webhooks.status_page.rendering import render
+from coralbot.webhooks.status_page.suggestions import summaries
+from coralbot.webhooks.status_page.work import backfill_totals, queue_state, watched_tenants
+
+PULLS_SHOWN = 5
+
+
+def overview(read: Reading, settings: Settings) -> str:
+    tenants = [{**each, **_learning(read, each["name"])} for each in watched_tenants(read, settings)]
+    return render(
+        "overview",
+        **queue_state(read.queue),
+        tenants=[{**each, "backfill": backfill_totals([each])} for each in tenants],
+        backfill=backfill_totals(tenants),
+        pulls=summaries(read, read.recent.newest(PULLS_SHOWN)),
+    )
+
+
+def _learning(read: Reading, name: str) -> dict[str, Any]:
+    with read.tenant(name) as tenant:
+        return {
+            "changes": tenant.graph.count_changes(),
+            "live": {kind: next(iter(tenant.registry.succession(kind)), None) for kind in ModelKind},
+            "failed_trainings": [each for each in map(tenant.trainings.of, ModelKind) if each.has_failed],
+            "forecast_failure": read.instance.forecast_failures.get(name),
+        }

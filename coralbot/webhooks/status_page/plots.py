@@ -1,0 +1,72 @@
+"""The gate's figures, laid out for an SVG. Positions are percentages, so text keeps its size on a phone."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from coralbot.storage.registry import Figure, Model, State
+
+MOST_LABELS = 6
+MOST_STEPS = 4
+_STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10)
+
+
+@dataclass(frozen=True)
+class Column:
+    """One candidate and its rivals. The heights count from the top."""
+
+    model: Model
+    figure: Figure
+    x: float
+    candidate: float
+    current: float | None
+    default: float
+    is_labelled: bool
+
+    @property
+    def has_served(self) -> bool:
+        return self.model.state not in (State.REFUSED, State.UNJUDGED)
+
+
+@dataclass(frozen=True)
+class Plot:
+    measure: str
+    ticks: list[tuple[float, float]]
+    columns: list[Column]
+
+
+def plots_of(models: Sequence[Model]) -> list[Plot]:
+    """One for each measure. The models come oldest first."""
+    measures = dict.fromkeys(name for model in models for name in model.figures)
+    return [_plot(name, [model for model in models if name in model.figures]) for name in measures]
+
+
+def _plot(measure: str, models: list[Model]) -> Plot:
+    figures = [model.figures[measure] for model in models]
+    means = [mean for each in figures for mean in (each.candidate, each.current, each.default)]
+    ticks = _ticks([mean for mean in means if mean is not None])
+
+    def height(value: float) -> float:
+        return round(100 * (ticks[-1] - value) / (ticks[-1] - ticks[0]), 2)
+
+    every = math.ceil(len(models) / MOST_LABELS)
+    columns = [
+        Column(
+            model,
+            figure,
+            x=round(100 * (place + 0.5) / len(models), 2),
+            candidate=height(figure.candidate),
+            current=None if figure.current is None else height(figure.current),
+            default=height(figure.default),
+            is_labelled=(len(models) - 1 - place) % every == 0,
+        )
+        for place, (model, figure) in enumerate(zip(models, figures, strict=True))
+    ]
+    return Plot(measure, [(tick, height(tick)) for tick in ticks], columns)
+
+
+def _ticks(values: list[float]) -> list[float]:
+    """Round values that enclose these, with a margin so that noise does not fill the plot."""
+    low, high = max(min(values) - 0.01, 0), max(values) + 0.01
+    step = next((each for each in _STEPS if high - low <= MOST_STEPS * each), high)
+    return [round(step * place, 2) for place in range(math.floor(low / step), math.ceil(high / step) + 1)]

@@ -1,0 +1,84 @@
+"""The pages of recent suggestions, and of all that is known about one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from flask import abort, request
+
+from coralbot.bot.explaining import explain_from, explanation
+from coralbot.config import Settings
+from coralbot.domain import Repo, UserError
+from coralbot.domain.records import Decision
+from coralbot.storage.reading import Reading
+from coralbot.storage.recent import RecentPull
+from coralbot.webhooks.status_page.rendering import render
+
+PULLS_ON_A_PAGE = 25
+LARGEST_NUMBER = 2**63 - 1
+
+_HAS_COMMENT = {"comments": True, "quiet": False}
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`comment` is the decision that wrote the standing comment, or would have in shadow mode."""
+
+    repo: Repo
+    number: int
+    title: str
+    latest: Decision | None
+    comment: Decision | None
+
+    @classmethod
+    def of(cls, read: Reading, tenant: str, repo: Repo, number: int, decisions: list[Decision]) -> Self:
+        with read.tenant(tenant) as home:
+            change = home.graph.change(repo, number)
+        # A write that failed leaves its text on record, but no action.
+        written = [each for each in decisions if each.comment and (each.actions or not each.failure)]
+        latest, comment = (each[-1] if each else None for each in (decisions, written))
+        return cls(repo, number, change.title if change else "", latest, comment)
+
+
+def summaries(read: Reading, pulls: Sequence[RecentPull]) -> list[Summary]:
+    """A repository that was purged since is left out."""
+    return [
+        Summary.of(read, each.tenant, each.repo, number, read.instance.decisions.about(key, number))
+        for _, key, number in pulls
+        if (each := read.listing(key))
+    ]
+
+
+def suggestions(read: Reading, settings: Settings) -> str:
+    key, show, before = request.args.get("repo") or None, request.args.get("show", ""), _number("before")
+    if (listing := key and read.listing(key)) is None and key:
+        abort(404, "The bot knows no such repository.")
+    pulls = read.recent.newest(PULLS_ON_A_PAGE + 1, before, key, _HAS_COMMENT.get(show))
+    return render(
+        "suggestions",
+        pulls=summaries(read, pulls[:PULLS_ON_A_PAGE]),
+        repo=listing.repo if listing else None,
+        show=show if show in _HAS_COMMENT else "",
+        is_first=before is None,
+        older=pulls[-2].place if len(pulls) > PULLS_ON_A_PAGE else None,
+    )
+
+
+def pull(read: Reading, settings: Settings) -> str:
+    if "url" in request.args:
+        try:
+            told = explain_from(request.args["url"], read.queue, read.instance)
+        except UserError as error:
+            abort(404, str(error))
+    elif (listing := read.listing(request.args.get("repo", ""))) and (number := _number("number")):
+        told = explanation(listing, number, read.queue, read.instance)
+    else:
+        abort(404, "The bot knows no such pull request.")
+    return render(
+        "pull", told=told, pull=Summary.of(read, told.tenant, told.repo, told.number, told.decisions)
+    )
+
+
+def _number(name: str) -> int | None:
+    number = request.args.get(name, 0, type=int)
+    return number if 0 < number <= LARGEST_NUMBER else None
