@@ -7,8 +7,9 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from coralbot.bot.messages.text import as_percent, one_line, shortened
-from coralbot.domain import Repo, SubjectKind, UserError
+from coralbot.domain import Repo, UserError
 from coralbot.domain.records import Considered, Decision
+from coralbot.domain.watching import Listing
 from coralbot.storage.instance import Instance
 from coralbot.storage.jobs import Job
 from coralbot.storage.queue import Queue, Received
@@ -33,24 +34,28 @@ class Explanation:
 
 
 def explain(url: str, data: DataFolder) -> Explanation:
+    return explain_from(url, Queue.inspect(data), Instance.inspect(data))
+
+
+def explain_from(url: str, queue: Queue, instance: Instance) -> Explanation:
     host, path, number = _read_url(url)
-    queue, instance = Queue.inspect(data), Instance.inspect(data)
     parts = path.split("/")
     # GitLab may be served under a sub-path, which a URL does not tell from a group.
     for start in range(len(parts) - 1):
         listing = queue.repos.find(host, "/".join(parts[start:]))
         decisions = instance.decisions.about(listing.repo.key, number) if listing else []
         if listing and (not start or _is_served_under(parts[:start], decisions)):
-            repo, jobs = listing.repo, [*queue.jobs.pending(), *queue.jobs.failed()]
-            subject = SubjectKind.CHANGE, repo.key, number
-            own = [job for job in jobs if (job.event.kind, job.event.repo.key, job.event.number) == subject]
-            return Explanation(
-                listing.tenant, repo, number, queue.deliveries.about(repo.key, number), own, decisions
-            )
+            return explanation(listing, number, queue, instance)
     raise UserError(
-        f"{data.root} knows no repository {one_line(path)} on {host}. "
+        f"The data folder knows no repository {one_line(path)} on {host}. "
         "Check --data, and that the bot is installed there and its webhooks arrive."
     )
+
+
+def explanation(listing: Listing, number: int, queue: Queue, instance: Instance) -> Explanation:
+    repo, jobs = listing.repo, queue.jobs.about(listing.repo.key, number)
+    events, decisions = queue.deliveries.about(repo.key, number), instance.decisions.about(repo.key, number)
+    return Explanation(listing.tenant, repo, number, events, jobs, decisions)
 
 
 def _read_url(url: str) -> tuple[str, str, int]:
@@ -99,7 +104,7 @@ def as_lines(told: Explanation) -> list[str]:
     lines += ["", "Decisions:"]
     for earlier, decision in zip([None, *told.decisions], told.decisions, strict=False):
         lines.append(f"  {_time(decision.at)}{' (shadow mode: nothing was written)' * decision.is_shadow}")
-        lines += [f"    {line}" for line in (*_outcome(decision), *_set_up(decision, earlier))]
+        lines += [f"    {line}" for line in (*_outcome(decision), *set_up_lines(decision, earlier))]
     if not told.decisions:
         lines.append("  none on record")
     # Names and causes come from the forge, and must not steer a terminal.
@@ -119,12 +124,13 @@ def _outcome(decision: Decision) -> list[str]:
         *([f"failed: {decision.failure}"] if decision.failure else []),
         *(f"named: {_person(each)}" for each in decision.named),
         *(f"dropped: {_person(each)}" for each in decision.dropped),
+        *(f"next best: {_person(each)}" for each in decision.runners_up),
     ]
 
 
-def _set_up(decision: Decision, earlier: Decision | None) -> list[str]:
+def set_up_lines(decision: Decision, earlier: Decision | None) -> list[str]:
     """Only what differs from the decision before."""
-    before = _set_up(earlier, None) if earlier else []
+    before = set_up_lines(earlier, None) if earlier else []
     if decision.settings is None:
         return []
     sections = {name: value for name, value in decision.settings.items() if isinstance(value, dict)}
@@ -144,7 +150,9 @@ def _values(section: dict[str, Any]) -> str:
         for name, value in section.items()
         if value not in ([], {})
     }
-    return ", ".join(f"{name}={value}" for name, value in shown.items())
+    return ", ".join(
+        f"{name}={str(value).lower() if isinstance(value, bool) else value}" for name, value in shown.items()
+    )
 
 
 def _person(each: Considered) -> str:

@@ -10,13 +10,15 @@ from coralbot.bot.labelling import Labelling
 from coralbot.bot.lookups import Lookups
 from coralbot.bot.naming.search import Sources
 from coralbot.bot.policies import InForce, Policies
+from coralbot.bot.survey.asking import Asking
 from coralbot.bot.visit import Visit
 from coralbot.config import Settings
 from coralbot.config.reviewers import Mode
-from coralbot.domain import Event, Intent, PullRequest, Quiet, Repo, SubjectKind, Timestamp
+from coralbot.domain import DAY, Event, Intent, PullRequest, Quiet, Repo, SubjectKind, Timestamp
 from coralbot.domain.records import Decision
 from coralbot.forges.protocol import Forge, ForgeError
 from coralbot.models.reviewers.recommender import Recommender
+from coralbot.storage.diffs import drop_old_diffs
 from coralbot.storage.instance import Instance
 from coralbot.storage.instance_schema import PullKey
 from coralbot.storage.registry import ModelKind
@@ -37,6 +39,8 @@ class Handler:
         self._sources = Sources(tenant.graph, Recommender(tenant), lookups, instance)
         self._labelling = Labelling(tenant, forge, instance)
         self._repos_seen: set[str] = set()
+        self._has_survey = settings.survey.enabled
+        self._diffs_dropped_at: Timestamp = 0
 
     def handle(self, event: Event, now: Timestamp, may_forecast: bool = True) -> str:
         """Returns what was done, for the log."""
@@ -49,14 +53,15 @@ class Handler:
         self._commands.store_preferences(orders)
         self._record(key, pull, now)
 
-        intent = max(event.intent, self._intent_of_preferences(key, pull, now))
-        if intent is Intent.RECORD and not orders:
+        if event.intent is Intent.RECORD and not orders and not self._names_a_leaver(key, pull, now):
             return _summary(self._only_watch(key, pull, now))
         settings = self._policies.in_force(pull.change.repo)
         talk = Conversation(self._forge, self._instance, key, pull, settings.policy.mode is Mode.SHADOW, now)
         self._describe(talk.decision, settings)
+        survey = Asking(self._instance, talk, self._has_survey)
+        visit = Visit(talk, settings, event.intent, self._sources, self._labelling, survey, may_forecast)
         try:
-            self._act(Visit(talk, settings, intent, self._sources, self._labelling, may_forecast), orders)
+            self._act(visit, orders)
         except ForgeError as error:
             talk.decision.failure = str(error)
             raise
@@ -80,18 +85,22 @@ class Handler:
             self._instance.move_repo(pull.change.repo, key.tenant)
             self._repos_seen.add(key.repo)
         self._graph.put_changes([pull.change])
+        if now - self._diffs_dropped_at >= DAY:
+            drop_old_diffs(self._graph)
+            self._diffs_dropped_at = now
         self._instance.open_reviews.put(key, engaged_in(pull) if pull.change.closed_at is None else (), now)
         self._instance.added_labels.follow(key, pull.label_edits)
         for link in pull.change.work_items:
             self._refresh_work_item(link.key)
 
-    def _intent_of_preferences(self, key: PullKey, pull: PullRequest, now: Timestamp) -> Intent:
+    def _names_a_leaver(self, key: PullKey, pull: PullRequest, now: Timestamp) -> bool:
         """Someone who is named here and then bows out should not have to wait for a push."""
-        engaged = engaged_in(pull)
-        listed = self._instance.threads.get(key, is_shadow=False).showing.listed
-        wishes = (self._instance.preferences.get(each.key) for each in listed if each.key not in engaged)
-        has_left = any(each.is_opted_out or each.is_away(now) for each in wishes)
-        return Intent.REFRESH if has_left and pull.change.closed_at is None else Intent.RECORD
+        listed = self._instance.named.listed_on(key).keys() - engaged_in(pull)
+        if not listed or pull.change.closed_at is not None:
+            return False
+        wishes = map(self._instance.preferences.get, listed)
+        has_declined = not listed.isdisjoint(self._instance.survey.declined(key))
+        return has_declined or any(each.is_opted_out or each.is_away(now) for each in wishes)
 
     def _only_watch(self, key: PullKey, pull: PullRequest, now: Timestamp) -> Decision:
         """Most events are of this kind. They read no settings, and push no decision off the record."""
@@ -111,12 +120,16 @@ class Handler:
         decision.label_model = labels.name if labels else None
 
     def _act(self, visit: Visit, orders: Sequence[Order]) -> None:
+        talk = visit.conversation
         is_asked = self._commands.run(orders, visit)
+        if self._names_a_leaver(talk.key, talk.pull, talk.now):
+            visit.intent = max(visit.intent, Intent.REFRESH)
         quiet = reason_for_quiet(visit.facts(is_asked=False))
         if quiet is not Quiet.NOT_ASKED:
             visit.act_unasked()
         if is_asked or quiet in (None, Quiet.BAD_SETTINGS):
-            self._policies.report(visit.settings, visit.conversation)
+            self._policies.report(visit.settings, talk)
+        visit.survey.ask([*visit.shown, *(order.author for order in orders)])
 
 
 def _summary(decision: Decision) -> str:

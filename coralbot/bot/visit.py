@@ -10,11 +10,13 @@ from coralbot.bot.labelling import Labelling
 from coralbot.bot.naming.candidates import Candidate, Lineup
 from coralbot.bot.naming.search import Search, Sources
 from coralbot.bot.policies import InForce
-from coralbot.domain import Intent
-from coralbot.domain.records import Considered, Listed, Showing, Wishes
+from coralbot.bot.survey.asking import Asking
+from coralbot.domain import Exclusion, Intent, Person
+from coralbot.domain.records import Considered, Decision, Listed, Showing, Wishes
 from coralbot.domain.requests import Forecast
 
 MAX_DROPPED_KEPT = 30
+MAX_RUNNERS_UP_KEPT = 3
 
 
 class Visit:
@@ -25,11 +27,14 @@ class Visit:
         intent: Intent,
         sources: Sources,
         labelling: Labelling,
+        survey: Asking,
         may_forecast: bool,
     ) -> None:
         self.conversation = conversation
         self.settings = settings
-        self._intent = intent
+        self.survey = survey
+        self.shown: list[Person] = []
+        self.intent = intent
         self._sources = sources
         self._labelling = labelling
         self._may_forecast = may_forecast
@@ -38,7 +43,7 @@ class Visit:
         talk, settings = self.conversation, self.settings
         return Facts(
             talk.pull,
-            self._intent,
+            self.intent,
             talk.now,
             settings.policy,
             talk.thread,
@@ -66,16 +71,7 @@ class Visit:
         if quiet := reason_for_quiet(facts):
             return Lineup(why_empty=quiet)
         lineup = self._search(facts, wishes).lineup()
-        decision = self.conversation.decision
-        decision.named = [
-            Considered(each.key, each.account.person.login, each.probability, each.reason)
-            for each in lineup.nominees
-        ]
-        decision.dropped = [
-            Considered(each.today.key, each.today.login, each.probability, each.exclusion)
-            for each in lineup.candidates
-            if each.exclusion
-        ][:MAX_DROPPED_KEPT]
+        _record(lineup, self.conversation.decision)
         return lineup
 
     def inquire(self, login: str) -> Candidate:
@@ -92,6 +88,7 @@ class Visit:
         forecast = self._labelling.showable(self._forecast, facts.pull.change.repo)
         plan = decide(facts, lineup, forecast, talk.ever_named())
         talk.decision.quiet = plan.quiet
+        self.shown = [nominee.account.person for nominee in lineup.nominees]
         if plan.comment is not None:
             listed = tuple(Listed(each.key, each.graph_key, each.probability) for each in lineup.nominees)
             talk.show(plan.comment, plan.replaces, Showing(listed, facts.basis, wishes))
@@ -108,3 +105,22 @@ class Visit:
             return Forecast()
         talk = self.conversation
         return self._labelling.forecast(talk.pull.change, self.settings.policy.labels, talk.now)
+
+
+def _record(lineup: Lineup, decision: Decision) -> None:
+    chosen = {each.key for each in lineup.nominees}
+    others = [each for each in lineup.candidates if each.exclusion or each.today.key not in chosen]
+    decision.named = [
+        Considered(each.key, each.account.person.login, each.probability, each.reason)
+        for each in lineup.nominees
+    ]
+    decision.dropped = [
+        Considered(each.today.key, each.today.login, each.probability, each.exclusion or Exclusion.LOWERED)
+        for each in others
+        if each.exclusion or each.is_lowered
+    ][:MAX_DROPPED_KEPT]
+    decision.runners_up = [
+        Considered(each.today.key, each.today.login, each.probability, each.reason)
+        for each in others
+        if not (each.exclusion or each.is_lowered)
+    ][:MAX_RUNNERS_UP_KEPT]

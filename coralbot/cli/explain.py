@@ -5,7 +5,7 @@ import click
 from coralbot.cli.options import data_option, echo_json, json_option
 
 
-@click.command()
+@click.command(epilog="\b\nExample:\n  coralbot explain https://github.com/example/shop/pull/7")
 @click.argument("url")
 @data_option
 @json_option

@@ -1,15 +1,18 @@
 """When the bot names reviewers, and whom."""
 
 import re
+from collections.abc import Iterable
 from enum import StrEnum
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from coralbot.config.globs import covers, name_matches
 from coralbot.config.texts import Login, Member, Name, PathPattern
 from coralbot.domain.balance import DEFAULT_STRENGTH
 
 MOST_REVIEWERS = 10
+# Each wildcard adds to the cost of matching every path of every pull request.
+MOST_WILDCARDS = 500
 
 
 class Mode(StrEnum):
@@ -31,6 +34,12 @@ class Ignored(BaseModel, extra="forbid", frozen=True):
     titles: tuple[Name, ...] = ()
     """Titles that get nothing unasked: words found anywhere, or a pattern with `*` for the whole title."""
 
+    @field_validator("paths")
+    @classmethod
+    def _is_quick_to_match(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
+        _limit_wildcards(paths)
+        return paths
+
     def covers_path(self, path: str) -> bool:
         return covers(self.paths, path)
 
@@ -41,6 +50,13 @@ class Ignored(BaseModel, extra="forbid", frozen=True):
         title = " ".join(title.split())
         return any(
             name_matches(title, each) if "*" in each else _has_words(title, each) for each in self.titles
+        )
+
+
+def _limit_wildcards(patterns: Iterable[str]) -> None:
+    if sum(len(re.findall(r"\*+|[?\[]", pattern)) for pattern in patterns) > MOST_WILDCARDS:
+        raise ValueError(
+            f"its paths may hold at most {MOST_WILDCARDS} stars, question marks and ranges in all"
         )
 
 
@@ -74,11 +90,17 @@ class ReviewerSettings(BaseModel, extra="forbid", frozen=True):
     least_probability: float = Field(default=0.1, ge=0, le=1)
     """The confidence that history must reach before the bot names anyone from it."""
     most_files: int = Field(default=1_000, ge=1)
-    """A pull request with more files than this gets no suggestion unasked."""
+    """A pull request with more files than this gets no suggestions, as its base branch may be wrong."""
     pools: tuple[Pool, ...] = Field(default=(), max_length=100)
     """For changes to a pool's paths, only its members are named."""
     load_balancing: float = Field(default=DEFAULT_STRENGTH, ge=0, le=100)
     """How strongly to [spare those who have much to review](evaluate.md#load-balancing). 0 is off."""
+
+    @field_validator("pools")
+    @classmethod
+    def _is_quick_to_match(cls, pools: tuple[Pool, ...]) -> tuple[Pool, ...]:
+        _limit_wildcards(pattern for pool in pools for pattern in pool.paths)
+        return pools
 
 
 class CommandSettings(BaseModel, extra="forbid", frozen=True):

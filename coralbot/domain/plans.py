@@ -36,6 +36,8 @@ class Exclusion(StrEnum):
     REVIEWED = "has already reviewed"
     REQUESTED = "is already requested"
     WITHDRAWN = "declined or was removed as a reviewer"
+    NOT_RELEVANT = "said in the survey that this change is not relevant to them"
+    LOWERED = "is lowered for this area by a survey answer"
     PASSED = "was passed over by the command next"
     OUTSIDE_POOL = "is outside the pool for these paths"
     OPTED_OUT = "opted out"

@@ -117,6 +117,7 @@ class Decision:
     quiet: str | None = None
     named: list[Considered] = field(default_factory=list)
     dropped: list[Considered] = field(default_factory=list)
+    runners_up: list[Considered] = field(default_factory=list)
     commands: list[CommandRun] = field(default_factory=list)
     actions: list[str] = field(default_factory=list)
     comment: str | None = None

@@ -1,11 +1,12 @@
 """The opt-in survey: what is asked, and what is answered."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import PurePosixPath
 
+from coralbot.domain.generated import is_generated
 from coralbot.domain.values import DAY, Timestamp
 
 BETWEEN_QUESTIONS = 7 * DAY
@@ -46,14 +47,18 @@ class Question:
     reason: str = ""
 
 
-def area_of(files: Iterable[str]) -> list[str]:
+def area_of(files: Sequence[str]) -> list[str]:
     """The folders that hold the files."""
-    folders = Counter(str(PurePosixPath(path).parent) for path in files)
+    folders = Counter(str(PurePosixPath(path).parent) for path in _telling(files))
     return sorted(folder for folder, _ in folders.most_common(MOST_FOLDERS))
 
 
 def lies_in(files: Sequence[str], area: set[str]) -> bool:
     """Whether half of the files do. The root and a top folder such as `src` stand for no folder below."""
-    parents = ([str(folder) for folder in PurePosixPath(path).parents] for path in files)
+    parents = [[str(folder) for folder in PurePosixPath(path).parents] for path in _telling(files)]
     inside = sum(not area.isdisjoint(folders[:1] + folders[1:-2]) for folders in parents)
-    return 2 * inside >= len(files) > 0
+    return 2 * inside >= len(parents) > 0
+
+
+def _telling(files: Sequence[str]) -> Sequence[str]:
+    return [path for path in files if not is_generated(path)] or files

@@ -1,6 +1,6 @@
 """The short-lived record of each pull request: what was decided, and which notes' commands have run."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import msgspec
 from sqlite_utils import Database
@@ -10,7 +10,7 @@ from coralbot.domain.records import Decision
 from coralbot.storage.database import transaction
 from coralbot.storage.instance_schema import PullKey
 
-KEPT_FOR = 90 * DAY
+KEPT_FOR = 30 * DAY
 KEPT_FOR_EACH_PULL = 20
 
 
@@ -23,7 +23,6 @@ class Decisions:
         row = [*pull, decision.at, decision.comment is not None, msgspec.json.encode(decision).decode()]
         with transaction(self._db):
             self._db.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, NULL)", row)
-            self._db.execute("DELETE FROM decisions WHERE at < ?", [decision.at - KEPT_FOR])
             self._db.execute(
                 """WITH own AS (SELECT id, has_comment FROM decisions WHERE repo = ? AND number = ?)
                    DELETE FROM decisions
@@ -31,6 +30,19 @@ class Decisions:
                      AND id IS NOT (SELECT max(id) FROM own WHERE has_comment)""",
                 [pull.repo, pull.number, KEPT_FOR_EACH_PULL],
             )
+
+    def forget_drops(self, key: str, reasons: Container[str]) -> None:
+        """Leave no trace that this person was dropped for one of these reasons."""
+        with transaction(self._db):
+            sql = "SELECT id, record FROM decisions WHERE instr(record, json_quote(?))"
+            for row, record in self._db.execute(sql, [key]).fetchall():
+                found = msgspec.json.decode(record, type=Decision)
+                found.dropped = [each for each in found.dropped if each.key != key or each.why not in reasons]
+                rewritten = msgspec.json.encode(found).decode()
+                self._db.execute("UPDATE decisions SET record = ? WHERE id = ?", [rewritten, row])
+
+    def prune(self, now: Timestamp) -> None:
+        self._db.execute("DELETE FROM decisions WHERE at < ?", [now - KEPT_FOR])
 
     def about(self, repo_key: str, number: int) -> list[Decision]:
         """Oldest first."""
@@ -47,7 +59,9 @@ class HandledNotes:
         row = [*pull, note.id, note.at, " ".join(commands_run)]
         with transaction(self._db):
             self._db.execute("REPLACE INTO handled_notes VALUES (?, ?, ?, ?, ?, ?)", row)
-            self._db.execute("DELETE FROM handled_notes WHERE written_at < ?", [note.at - KEPT_FOR])
+
+    def prune(self, now: Timestamp) -> None:
+        self._db.execute("DELETE FROM handled_notes WHERE written_at < ?", [now - KEPT_FOR])
 
     def ids(self, pull: PullKey) -> set[int]:
         sql = "SELECT note_id FROM handled_notes WHERE repo = ? AND number = ?"

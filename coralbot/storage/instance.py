@@ -5,7 +5,7 @@ from typing import Self
 
 from sqlite_utils import Database
 
-from coralbot.domain import Repo
+from coralbot.domain import Repo, Timestamp
 from coralbot.storage.database import open_database, transaction
 from coralbot.storage.decisions import Decisions, HandledNotes
 from coralbot.storage.instance_schema import REPO_TABLES, migrations
@@ -45,6 +45,12 @@ class Instance:
     def inspect(cls, data: DataFolder) -> Self:
         """Creates nothing: where the bot has never run, the instance is empty."""
         return cls(open_database(_path(data) if _path(data).exists() else None, migrations))
+
+    def prune(self, now: Timestamp) -> None:
+        """Delete what is too old to be of use."""
+        with transaction(self._db):
+            for part in (self.decisions, self.handled_notes, self.open_reviews, self.survey):
+                part.prune(now)
 
     def forget_repo(self, repo: Repo) -> None:
         """People's own preferences stay, here and in `forget_tenant`."""

@@ -59,6 +59,11 @@ class NamedPeople:
         sql = "SELECT person FROM named WHERE repo = ? AND number = ? AND is_shadow = ?"
         return {key for (key,) in self._db.execute(sql, [pull.repo, pull.number, is_shadow])}
 
+    def listed_on(self, pull: PullKey) -> dict[str, Timestamp]:
+        """Those in the real comment, with when each was first named."""
+        sql = "SELECT person, at FROM named WHERE repo = ? AND number = ? AND is_listed AND NOT is_shadow"
+        return dict(self._db.execute(sql, [pull.repo, pull.number]))
+
     def elsewhere(self, pull: PullKey, is_shadow: bool, since: Timestamp) -> dict[str, int]:
         """On how many of the tenant's other pull requests each is listed, by both of their keys."""
         sql = """WITH lately AS (

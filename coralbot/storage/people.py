@@ -41,11 +41,13 @@ class OpenReviews:
     def put(self, pull: PullKey, keys: Iterable[str], now: Timestamp) -> None:
         with transaction(self._db):
             self._db.execute(
-                "DELETE FROM open_reviews WHERE (repo = ? AND number = ?) OR seen_at < ?",
-                [pull.repo, pull.number, now - OPEN_WITHOUT_NEWS_FOR],
+                "DELETE FROM open_reviews WHERE repo = ? AND number = ?", [pull.repo, pull.number]
             )
             rows = [(*pull, key, now) for key in keys]
             self._db.conn.executemany("INSERT INTO open_reviews VALUES (?, ?, ?, ?, ?)", rows)
+
+    def prune(self, now: Timestamp) -> None:
+        self._db.execute("DELETE FROM open_reviews WHERE seen_at < ?", [now - OPEN_WITHOUT_NEWS_FOR])
 
     def elsewhere(self, pull: PullKey) -> dict[str, int]:
         """By `Person.key`, on all other pull requests."""

@@ -116,7 +116,6 @@ class Survey:
 
     def prune(self, now: Timestamp) -> None:
         """A withdrawal is remembered for a week, to outlast a late `survey on` and the last question."""
-        with transaction(self._db):
-            since = [now - BETWEEN_QUESTIONS]
-            self._db.execute("DELETE FROM survey_consents WHERE wording IS NULL AND written_at < ?", since)
-            self._db.execute("DELETE FROM survey_questions WHERE NOT is_posted AND asked_at < ?", since)
+        since = [now - BETWEEN_QUESTIONS]
+        self._db.execute("DELETE FROM survey_consents WHERE wording IS NULL AND written_at < ?", since)
+        self._db.execute("DELETE FROM survey_questions WHERE NOT is_posted AND asked_at < ?", since)

@@ -107,7 +107,7 @@ def person(stage, login):
 
 
 def add_reviews(stage, reviewer, count=30, files=AUTH_FILES, days_ago=1, first=500, **fields):
-    at = stage.forge.now() - days_ago * DAY
+    at = stage.forge.now() - int(days_ago * DAY)
     given = {"repo": Repo(stage.repo.full_name), "author": Person("dev-2"), "closed_at": at} | fields
     stage.graph.put_changes(
         Change(number=first + n, created_at=at, files=tuple(files), reviews=(Review(reviewer, at),), **given)
@@ -135,3 +135,9 @@ def decision(stage, pull):
 
 def dropped(stage, pull):
     return {each["login"]: each["why"] for each in decision(stage, pull)["dropped"]}
+
+
+def filled_tables(stage):
+    return {
+        table.name for table in instance(stage)._db.tables if table.count and not table.name.startswith("_")
+    }

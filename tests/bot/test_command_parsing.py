@@ -11,16 +11,20 @@ from coralbot.bot.commands.parsing import (
     Assign,
     Away,
     Back,
+    Feedback,
     Help,
     Limit,
     Next,
     OptIn,
     OptOut,
     Suggest,
+    SurveyOff,
+    SurveyOn,
     Unclear,
     Why,
     read_commands,
 )
+from coralbot.domain.survey import StockReason
 
 MONDAY = date(2027, 1, 4)
 MANUAL = (Path(__file__).parents[2] / "docs/commands.md").read_text("utf-8")
@@ -114,6 +118,11 @@ def test_nothing_runs_but_a_line_start_command_in_prose(body):
         ("/suggest-reviewers why", "why @login"),
         ("/suggest-reviewers assign @dev-1", "takes nothing more"),
         ("/suggest-reviewers is a handy command", "help"),
+        ("/suggest-reviewers survey", "survey on` or `survey off"),
+        ("/suggest-reviewers feedback", "feedback A`, `B` or `C`"),
+        ("/suggest-reviewers feedback bad", "feedback A`, `B` or `C`"),
+        ("/suggest-reviewers feedback A|B|C", "feedback A`, `B` or `C`"),
+        pytest.param("/suggest-reviewers feedback A " + "x" * 1_001, "at most 1,000", id="long reason"),
         ("/suggest-reviewers 0", "1 to 10"),
         ("/suggest-reviewers 11", "1 to 10"),
         ("/suggest-reviewers limit 0", "limit off"),
@@ -129,6 +138,27 @@ def test_nothing_runs_but_a_line_start_command_in_prose(body):
 def test_a_mistake_gets_one_hint_and_runs_nothing(body, hint):
     [unclear] = read(body)
     assert hint in unclear.hint
+
+
+@pytest.mark.parametrize(
+    ("words", "command"),
+    [
+        ("Survey ON.", SurveyOn()),
+        ("survey off please", SurveyOff()),
+        ("feedback c", Feedback("C")),
+        ("Feedback: (B) - Please, my team uses it!", Feedback("B", None, "Please, my team uses it!")),
+        (
+            "feedback A, I\u2019ve moved on to billing",
+            Feedback("A", StockReason.MOVED_ON, "I\u2019ve moved on to billing"),
+        ),
+        ("feedback a `never reviews`", Feedback("A", StockReason.NEVER_REVIEWS, "`never reviews`")),
+        ("feedback A Needs no reviewer.", Feedback("A", StockReason.NEEDS_NO_REVIEWER, "Needs no reviewer.")),
+        ("feedback A I have not moved on", Feedback("A", None, "I have not moved on")),
+        ("feedback C moved on, but can help", Feedback("C", None, "moved on, but can help")),
+    ],
+)
+def test_the_surveys_commands_are_understood_and_a_reason_is_kept_as_written(words, command):
+    assert read(f"/suggest-reviewers {words}") == [command]
 
 
 def test_several_commands_run_in_order_and_a_repeat_runs_once():

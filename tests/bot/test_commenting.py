@@ -115,6 +115,7 @@ def test_with_no_confident_match_it_is_quiet_and_says_so_if_asked(shop):
     configure(shop, "reviewers: {least_probability: 0.95}")
     pull = opened(shop)
     assert writes(shop) == [] and decision(shop, pull)["quiet"] == Quiet.UNSURE
+    assert [each["login"] for each in decision(shop, pull)["runners_up"]] == ranking(shop)[:3]
     assert reply_to(shop, pull, "dev-2").startswith("Nobody is a confident match")
     assert [each.reason for each in instance(shop).abstentions.of_tenant(shop.tenant)] == ["UNSURE"]
 

@@ -3,11 +3,7 @@ import os
 import pytest
 
 from coralbot.bot.explaining import explain
-from coralbot.domain import DAY, UserError
-from coralbot.domain.records import Decision
-from coralbot.storage.decisions import KEPT_FOR, KEPT_FOR_EACH_PULL
-from coralbot.storage.instance import Instance
-from coralbot.storage.instance_schema import PullKey
+from coralbot.domain import UserError
 from coralbot.storage.tenants import DataFolder
 from tests.bot.scenes import command, comment, explained, is_comment_post, opened, run_explain
 
@@ -73,15 +69,3 @@ def test_a_url_that_leads_nowhere_gets_a_message_and_creates_nothing(tmp_path, u
     with pytest.raises(UserError, match=message):
         explain(url, DataFolder(tmp_path / "data"))
     assert not (tmp_path / "data").exists()
-
-
-def test_the_record_is_bounded_and_pruned_but_keeps_the_comment(tmp_path):
-    decisions, pull = Instance.inspect(DataFolder(tmp_path)).decisions, PullKey("github-1", "repo", 7)
-    decisions.put(pull, Decision(0, "", comment="The comment"))
-    for at in range(1, 50):
-        decisions.put(pull, Decision(at, ""))
-    kept = decisions.about("repo", 7)
-    assert [each.at for each in kept] == [0, *range(50 - KEPT_FOR_EACH_PULL, 50)]
-
-    decisions.put(pull._replace(number=8), Decision(KEPT_FOR + DAY, ""))
-    assert decisions.about("repo", 7) == []

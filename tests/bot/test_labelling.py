@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from flask import request
 
-from coralbot.bot.worker import MAX_DEATHS_WITH_FORECAST
+from coralbot.bot.watching.dispatch import MAX_DEATHS_WITH_FORECAST
 from coralbot.domain import LATEST_TIME
 from coralbot.domain.requests import Forecast
 from coralbot.forges.hosts import connect

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from coralbot.domain import DAY, Comment, ForgeKind
+from coralbot.domain import DAY, Comment, ForgeKind, Label
 from coralbot.domain.requests import Term
 from coralbot.storage.tenants import DataFolder
 from tests.stage import SEARCH_FILES, only_on
@@ -48,7 +48,7 @@ def test_every_page_of_files_and_reviews_is_read(stage):
     assert (len(change.files), len(change.reviews)) == (450, 101)
 
 
-def test_linked_issues_follow_their_edits_parents_and_deletion(stage):
+def test_linked_issues_follow_their_edits_and_parents(stage):
     forge = stage.forge
     issue = forge.open_issue(stage.repo, 7, "dev-3", "Tokens", "")
     epic = forge.open_issue(forge.add_repo("example/Plans", []), 1, "dev-3", "Security", "")
@@ -63,7 +63,17 @@ def test_linked_issues_follow_their_edits_parents_and_deletion(stage):
     assert item_edges(stage.graph, "PARENT_OF") == {("example/shop#7", "example/plans#1")}
     assert {word for _, word in item_edges(stage.graph, "ITEM_WORD")} == {"sessions", "security"}
 
-    forge.delete_issue(issue)
+
+@only_on(ForgeKind.GITHUB)
+def test_a_deleted_issue_leaves_the_graph(stage):
+    """GitLab announces no deletion, and answers as it does for an issue that is hidden."""
+    issue = stage.forge.open_issue(stage.repo, 7, "dev-3", "Tokens", "")
+    stage.forge.set_parent(issue, stage.forge.open_issue(stage.repo, 8, "dev-3", "Security", ""))
+    stage.open_pull(body="Fixes #7")
+    stage.settle()
+    assert item_edges(stage.graph, "PARENT_OF")
+
+    stage.forge.delete_issue(issue)
     stage.settle()
     assert item_edges(stage.graph, "ITEM_WORD") == item_edges(stage.graph, "PARENT_OF") == set()
 
@@ -131,7 +141,8 @@ def test_each_label_is_recorded_with_who_last_applied_it(stage):
     pull.labels[1].name = "another name"
     stage.settle()
 
-    labels = stage.graph.changes()[0].labels
+    labels = list(stage.graph.changes()[0].labels)
+    assert labels.pop(1) == Label("another name")
     assert [(label.name, label.user.login, label.user.is_bot, label.at) for label in labels] == [
         ("docs", forge.state.bot.login, True, pull.events[1].created_at),
         ("bug", "dev-4", False, pull.events[-1].created_at),
@@ -140,14 +151,14 @@ def test_each_label_is_recorded_with_who_last_applied_it(stage):
 
 def test_label_descriptions_cost_one_request_a_day(stage):
     label = stage.forge.create_label(stage.repo, "bug", "A fault")
-    pull = stage.open_pull(is_draft=True)
+    stage.open_pull(1)
     stage.settle()
     label.description = "Something is broken"
-    stage.forge.review(pull, "dev-3")
+    stage.open_pull(2)
     stage.settle()
     assert stage.graph.label_descriptions() == [Term("bug", "A fault")]
 
-    stage.forge.review(pull, "dev-4")
+    stage.open_pull(3)
     stage.wait_out(DAY)
     assert stage.graph.label_descriptions() == [Term("bug", "Something is broken")]
     assert sum(seen.path.endswith("/labels") for seen in stage.exchanges) == 2

@@ -1,5 +1,9 @@
 import re
 
+import pytest
+
+from coralbot.config import Policy
+from coralbot.config.repository import InvalidPolicy, read_policy
 from coralbot.domain import Quiet, Repo
 from tests.bot.scenes import (
     command,
@@ -8,6 +12,7 @@ from tests.bot.scenes import (
     configure,
     decision,
     explained,
+    filled_tables,
     instance,
     labels,
     named,
@@ -104,14 +109,20 @@ def test_forgetting_deletes_the_rows_of_a_repository_or_a_tenant_but_no_preferen
     configure(shop, "reviewers: {count: 2}")
     stored, repo = instance(shop), Repo(shop.repo.full_name, "127.0.0.1", shop.repo.id)
 
-    def filled():
-        return {table.name for table in stored._db.tables if table.count and not table.name.startswith("_")}
-
     for number, forget in enumerate(
         [lambda: stored.forget_repo(repo), lambda: stored.forget_tenant(shop.tenant)]
     ):
         command(shop, shop.open_pull(1000 + number), "dev-9", "opt-out")
         stored.forget_tenant("github-999")
-        assert filled() >= {"threads", "named", "decisions", "handled_notes", "added_labels"}
+        assert filled_tables(shop) >= {"threads", "named", "decisions", "handled_notes", "added_labels"}
         forget()
-        assert filled() == {"preferences"}
+        assert filled_tables(shop) == {"preferences"}
+
+
+@pytest.mark.parametrize(
+    "form", ["ignore: {paths: [%s]}", "reviewers: {pools: [{members: [dev-1], paths: [%s]}]}"]
+)
+def test_paths_with_too_many_wildcards_to_match_quickly_are_refused(form):
+    assert read_policy((form % ", ".join(["a*b*"] * 250)).encode(), Policy())
+    with pytest.raises(InvalidPolicy, match="at most 500 stars"):
+        read_policy((form % ", ".join(["a*b*"] * 251)).encode(), Policy())

@@ -1,6 +1,6 @@
 """What each command does.
 
-To add one: read it in `parsing`, list it in `rules.FOR_MEMBERS` unless it is anyone's, and give it a case
+To add one: read it in `parsing`, list it in `AboutChange` or `AboutSelf` there, and give it a case
 in `answer`. A note that fails halfway is run again, so whatever it does must be safe to repeat.
 """
 
@@ -10,7 +10,7 @@ from typing import assert_never
 from coralbot.bot.commands import parsing
 from coralbot.bot.commands.rules import Order
 from coralbot.bot.facts import reason_for_quiet
-from coralbot.bot.messages import replies
+from coralbot.bot.messages import replies, survey
 from coralbot.bot.naming.candidates import Lineup
 from coralbot.bot.visit import Visit
 from coralbot.domain import Quiet
@@ -37,15 +37,33 @@ def answer(command: parsing.Command, order: Order, visit: Visit) -> Answer:
         case parsing.Assign():
             return _assign(visit)
         case parsing.Help():
-            return Answer(parsing.HELP)
+            return Answer(parsing.HELP + parsing.SURVEY_HELP * visit.survey.is_enabled)
         case parsing.Away(wording=wording):
             return Answer(outcome=f"stored, until the end of {wording}")
-        case parsing.OptOut() | parsing.OptIn() | parsing.Back() | parsing.Limit():
+        case parsing.OptOut() | parsing.OptIn() | parsing.Back() | parsing.Limit() | parsing.SurveyOff():
             return Answer(outcome="stored")
+        case parsing.SurveyOn() | parsing.Feedback():
+            return _for_survey(command, order, visit)
         case parsing.Unclear(hint):
-            is_repeat = visit.conversation.has_said(hint)
-            return Answer(None if is_repeat else hint, "not understood", is_understood=False)
+            return _declined(visit, hint, "not understood")
     assert_never(command)
+
+
+def _declined(visit: Visit, hint: str, outcome: str) -> Answer:
+    return Answer(None if visit.conversation.has_said(hint) else hint, outcome, is_understood=False)
+
+
+def _for_survey(command: parsing.SurveyOn | parsing.Feedback, order: Order, visit: Visit) -> Answer:
+    """No outcome tells what was answered, since decisions outlive a withdrawal."""
+    if not visit.survey.is_enabled:
+        return _declined(visit, survey.SWITCHED_OFF, "refused: the survey is switched off")
+    if isinstance(command, parsing.Feedback):
+        given = command.relevance, command.stock_reason, command.reason
+        if not visit.survey.answer(order.author, order.note, given, visit.facts(is_asked=True).files):
+            return _declined(visit, survey.NOT_ASKED, "refused: they have no question here")
+    elif not visit.survey.join(order.author, order.note, is_guest=not order.is_by_member):
+        return Answer(outcome="refused: the consent's wording could not be shown", is_understood=False)
+    return Answer(outcome="stored")
 
 
 def _suggest(visit: Visit, wishes: Wishes) -> Answer:

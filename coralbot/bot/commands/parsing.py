@@ -10,12 +10,15 @@ from rapidfuzz.distance import OSA
 
 from coralbot.bot.commands.dates import UnclearDate, in_words, last_day
 from coralbot.bot.commands.prose import in_prose
+from coralbot.bot.messages.text import one_line
 from coralbot.config.reviewers import MOST_REVIEWERS
 from coralbot.domain import DAY, Timestamp
+from coralbot.domain.survey import Relevance, StockReason
 
 NAME = "/suggest-reviewers"
 MOST_COMMANDS = 5
 LONGEST_COMMAND = 300
+LONGEST_REASON = 1_000
 LONGEST_COMMENT = 20_000
 HIGHEST_LIMIT = 999
 
@@ -37,6 +40,9 @@ Those are for the author and people with write access. These are for anyone, and
 | `{NAME} opt-out` | Stops suggesting you, until `opt-in` |
 | `{NAME} away until DATE` | Stops suggesting you to the end of that day in UTC, or until `back` |
 | `{NAME} limit N` | Passes over you while N reviews wait for you, until `limit off` |"""
+SURVEY_HELP = f"""
+| `{NAME} survey on` | Lets the bot ask you, at most weekly, if a suggestion was right, until `survey off` |
+| `{NAME} feedback A` | Answers that question, with A, B or C and any reason |"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,13 +99,34 @@ class Limit:
 
 
 @dataclass(frozen=True, slots=True)
+class SurveyOn:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class SurveyOff:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Feedback:
+    """`reason` is as written, on one line."""
+
+    relevance: Relevance
+    stock_reason: StockReason | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Unclear:
     """`hint` is one line of Markdown, which repeats none of the writer's text."""
 
     hint: str
 
 
-Command = Suggest | Next | Why | Assign | Help | OptOut | OptIn | Away | Back | Limit | Unclear
+AboutChange = Suggest | Next | Why | Assign | Help
+AboutSelf = OptOut | OptIn | Away | Back | Limit | SurveyOn | SurveyOff | Feedback
+Command = AboutChange | AboutSelf | Unclear
 
 _BARE: dict[str, Command] = {
     "next": Next(),
@@ -110,6 +137,15 @@ _BARE: dict[str, Command] = {
     "back": Back(),
 }
 _FORMS = {verb: verb for verb in _BARE} | {"why": "why @login", "away": "away until DATE", "limit": "limit N"}
+_FORMS |= {"survey": "survey on` or `survey off", "feedback": "feedback A`, `B` or `C"}
+_FEEDBACK = re.compile(
+    r"feedback[\s:,]+[`(\"]?([abc])(?!\w|['|/]\S)[`)\"]?(?:[.,:;!]|\s+-+(?=\s))?(.*)", re.IGNORECASE
+)
+_STOCK_REASONS = {
+    StockReason.MOVED_ON: r"(i |i've |i have |has |have )?moved[ -]on",
+    StockReason.NEVER_REVIEWS: r"(i )?never[ -]reviews?",
+    StockReason.NEEDS_NO_REVIEWER: r"(it |this )?needs?[ -]no[ -]review(ers?)?",
+}
 _CALL = re.compile(r" {0,3}/((?:suggest )?[a-z_-]{6,24})[.,:;!?]*(?:\s+(.*)|$)", re.IGNORECASE)
 _AS_TYPED = str.maketrans(
     dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212", "-")
@@ -153,6 +189,8 @@ def _call_in(line: str) -> _Call | None:
 def _read(call: _Call, written_at: Timestamp) -> Command:
     if call.slips > 1:
         return Unclear(f"Did you mean `{NAME}`?")
+    if found := _FEEDBACK.fullmatch(one_line(call.rest)):
+        return _feedback(Relevance(found[1].upper()), found[2].strip())
     if len(call.rest) > LONGEST_COMMAND:
         return Unclear(f"That line is too long for a command. `{NAME} help` lists them.")
     words = _words(call.rest)
@@ -169,6 +207,8 @@ def _read(call: _Call, written_at: Timestamp) -> Command:
             return Why(login.removeprefix("@"))
         case "limit", _:
             return _limit(" ".join(arguments).lower())
+        case "survey", [switch] if switch.lower() in ("on", "off"):
+            return SurveyOn() if switch.lower() == "on" else SurveyOff()
         case "away", _:
             return _away(" ".join(arguments).lower(), written_at)
     return _hint(verb)
@@ -179,6 +219,14 @@ def _words(text: str) -> list[str]:
     text = re.sub(r"(?i)^opt[\s_-]*(in|out)\b", r"opt-\1", text.strip())
     words = [word.rstrip(",:;") for word in text.rstrip(" .!?").split()]
     return [word for word in words if word and word.lower() not in ("please", "pls", "thanks")]
+
+
+def _feedback(relevance: Relevance, reason: str) -> Command:
+    if len(reason) > LONGEST_REASON:
+        return Unclear(f"A reason may have at most {LONGEST_REASON:,} characters, so nothing was stored.")
+    opening = reason.strip('`"(').lower().replace("\u2019", "'")
+    stock = next((each for each, form in _STOCK_REASONS.items() if re.match(rf"{form}\b", opening)), None)
+    return Feedback(relevance, stock if relevance is Relevance.NONE else None, reason)
 
 
 def _limit(text: str) -> Command:

@@ -6,17 +6,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from coralbot.bot.commands.parsing import (
-    Assign,
+    AboutChange,
     Away,
     Back,
     Command,
-    Help,
     Limit,
-    Next,
     OptIn,
     OptOut,
-    Suggest,
-    Why,
     read_commands,
 )
 from coralbot.config.reviewers import CommandSettings
@@ -24,17 +20,15 @@ from coralbot.domain import DAY, Note, Person, Timestamp
 
 OBEYED_FOR = 3 * DAY
 
-FOR_MEMBERS = (Suggest, Next, Why, Assign, Help)
-"""For the author and those with write access. All other commands are anyone's, and cannot be switched off."""
-
 
 @dataclass(frozen=True)
 class Order:
-    """A note that holds commands."""
+    """A note that holds commands. Members are the pull request's author and those with write access."""
 
     note: Note
     author: Person
     commands: tuple[Command, ...]
+    is_by_member: bool = False
 
 
 class Refusal(StrEnum):
@@ -88,7 +82,8 @@ def preference_in(command: Command) -> tuple[str, int | None] | None:
 
 
 def refusal_of(command: Command, written_at: Timestamp, given: Circumstances) -> Refusal | None:
-    if not isinstance(command, FOR_MEMBERS):
+    """Commands about oneself are anyone's, and no repository can switch them off."""
+    if not isinstance(command, AboutChange):
         return None
     if not given.is_member:
         return Refusal.NOT_ALLOWED

@@ -1,14 +1,15 @@
 """Runs each note's commands once: act, reply, react, and only then record the note."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from coralbot.bot.commands.answers import Answer, answer
-from coralbot.bot.commands.parsing import Command
+from coralbot.bot.commands.parsing import Command, SurveyOff
 from coralbot.bot.commands.rules import Circumstances, Order, name_of, preference_in, refusal_of
 from coralbot.bot.lookups import Lookups
 from coralbot.bot.messages import replies
 from coralbot.bot.visit import Visit
-from coralbot.domain import Access
+from coralbot.domain import Access, Exclusion
 from coralbot.domain.records import CommandRun
 from coralbot.forges.protocol import Refused
 from coralbot.storage.instance import Instance
@@ -21,6 +22,8 @@ MAX_RUNS_KEPT = 50
 class Commands:
     def __init__(self, instance: Instance, lookups: Lookups) -> None:
         self._preferences = instance.preferences
+        self._survey = instance.survey
+        self._decisions = instance.decisions
         self._handled = instance.handled_notes
         self._lookups = lookups
 
@@ -29,14 +32,25 @@ class Commands:
         for order in orders:
             for name, value in filter(None, map(preference_in, order.commands)):
                 self._preferences.put(order.author.key, name, value, order.note)
+            if SurveyOff() in order.commands:
+                self._withdraw(order)
+
+    def _withdraw(self, order: Order) -> None:
+        if self._survey.consent(order.author.key):
+            self._decisions.forget_drops(order.author.key, (Exclusion.NOT_RELEVANT, Exclusion.LOWERED))
+        self._survey.withdraw(order.author.key, order.note)
 
     def run(self, orders: Sequence[Order], visit: Visit) -> bool:
         """Returns whether any came from the author or someone with write access."""
         authors = list(dict.fromkeys(order.author.key for order in orders))[:MAX_AUTHORS]
-        due = [(order, self._is_member(order, visit)) for order in orders if order.author.key in authors]
-        for order, is_member in due:
-            self._run_note(order, is_member, visit)
-        return any(is_member for _, is_member in due)
+        due = [
+            replace(order, is_by_member=self._is_member(order, visit))
+            for order in orders
+            if order.author.key in authors
+        ]
+        for order in due:
+            self._run_note(order, visit)
+        return any(order.is_by_member for order in due)
 
     def _is_member(self, order: Order, visit: Visit) -> bool:
         change = visit.conversation.pull.change
@@ -45,8 +59,8 @@ class Commands:
         account = self._lookups.account(change.repo, order.author)
         return account is not None and account.is_active and account.access is Access.WRITE
 
-    def _run_note(self, order: Order, is_member: bool, visit: Visit) -> None:
-        talk, note = visit.conversation, order.note
+    def _run_note(self, order: Order, visit: Visit) -> None:
+        talk, note, is_member = visit.conversation, order.note, order.is_by_member
         settings = visit.settings.policy.commands if visit.settings.is_known else None
         given = Circumstances(is_member, settings, talk.is_capped, self._handled.last_runs(talk.key))
         try:

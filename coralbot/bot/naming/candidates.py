@@ -9,6 +9,8 @@ from coralbot.domain import Account, Exclusion, Nominee, Person, Quiet, Suggesti
 from coralbot.domain.values import GIT_HOST
 from coralbot.forges.codeowners import OwnerGroup
 
+LOWERED_SHARE = 0.1
+
 
 class People:
     """Matches by id, and by login only where one side has no id, as in imported history."""
@@ -32,13 +34,17 @@ class Owners:
 
 @dataclass(frozen=True)
 class Candidate:
-    """`person` is as their source knows them. Once checked they have an `account`, an `exclusion` or both."""
+    """`person` is as their source knows them. Once checked they have an `account`, an `exclusion` or both.
+
+    One who `is_lowered` has said that this area is not relevant to them.
+    """
 
     person: Person
     probability: float | None = None
     reason: str = ""
     open_reviews: int = 0
     is_owner: bool = False
+    is_lowered: bool = False
     account: Account | None = None
     exclusion: Exclusion | None = None
 
@@ -52,7 +58,10 @@ class Candidate:
 
     def as_nominee(self) -> Nominee:
         assert self.account is not None
-        return Nominee(self.account, self.probability, self.reason, self.person.key)
+        share = LOWERED_SHARE if self.is_lowered else 1
+        return Nominee(
+            self.account, self.probability and share * self.probability, self.reason, self.person.key
+        )
 
 
 @dataclass(frozen=True)

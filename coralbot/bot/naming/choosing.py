@@ -20,6 +20,7 @@ def choose(
 ) -> list[Candidate]:
     """Those already named, then an owner for each approval that lacks one, then the rest. Best first."""
     available = [candidate for candidate in candidates if candidate.exclusion is None]
+    available.sort(key=lambda candidate: candidate.is_lowered)
     chosen = _kept(available, facts, wishes)[: wishes.count]
     places = len(chosen) + _room(chosen, facts, wishes)
     for each in owners:
@@ -73,7 +74,11 @@ def _may_approve(candidate: Candidate) -> bool:
 def _share_left(candidates: Sequence[Candidate], facts: Facts) -> float:
     """When the favourite cannot review, someone else will, so the others are judged on what remains."""
     total = sum(each.probability or 0 for each in candidates)
-    gone = (each for each in candidates if each.exclusion and each.today.key not in facts.engaged)
+    gone = (
+        each
+        for each in candidates
+        if (each.exclusion or each.is_lowered) and each.today.key not in facts.engaged
+    )
     return 1 - sum(each.probability or 0 for each in gone) / total if total else 1
 
 
@@ -81,7 +86,9 @@ def _matches(available: Sequence[Candidate], least: float, wishes: Wishes) -> li
     """Those whom history suggests, if it is confident of any. `next` asks for weaker matches too."""
     if wishes.moved_by is not None:
         return list(available)
-    ranked = [(each, each.probability) for each in available if each.probability is not None]
+    ranked = [
+        (each, each.probability) for each in available if each.probability is not None and not each.is_lowered
+    ]
     if all(probability < least for _, probability in ranked):
         return []
     floor = 0 if wishes.count else least * COMPANIONS_SHARE

@@ -22,6 +22,7 @@ class Background:
     other_acts: int
     tenant_reviews: int
     is_busy: bool = False
+    has_declined: bool = False
 
 
 def exclusion_of(
@@ -44,6 +45,7 @@ def exclusion_of(
         Exclusion.PASSED: person.key in wishes.passed,
         Exclusion.OUTSIDE_POOL: pool is not None and person not in pool,
         Exclusion.NEVER_REVIEWS: is_seen_often and not background.reviews,
+        Exclusion.NOT_RELEVANT: background.has_declined,
         Exclusion.OPTED_OUT: preferences.is_opted_out,
         Exclusion.AWAY: preferences.is_away(facts.now),
         Exclusion.AT_LIMIT: limit is not None and background.open_reviews >= limit,

@@ -13,6 +13,7 @@ from coralbot.bot.naming.exclusions import Background, exclusion_of
 from coralbot.domain import Exclusion, Person, Quiet, Suggestion
 from coralbot.domain.balance import RECENT, balance
 from coralbot.domain.records import Wishes
+from coralbot.domain.survey import LOWERED_FOR, lies_in
 from coralbot.forges.codeowners import OwnerGroup
 from coralbot.models.reviewers.recommender import Recommender
 from coralbot.storage.graph import Graph
@@ -75,7 +76,8 @@ class Search:
         named = self._sources.instance.named.elsewhere(self._key, self._is_shadow, self._facts.now - RECENT)
         ranked = balance(self._ranking(), named, self._settings.load_balancing)
         load = Counter(named) + Counter(self._open_reviews)
-        return gather(ranked, self._owners, self._pool, load, seed=self._key.number)
+        gathered = gather(ranked, self._owners, self._pool, load, seed=self._key.number)
+        return [replace(each, is_lowered=each.person.key in self._lowered) for each in gathered]
 
     def _ranking(self) -> list[Suggestion]:
         change = replace(self._facts.pull.change, files=self._facts.files)
@@ -87,6 +89,15 @@ class Search:
     @cached_property
     def _open_reviews(self) -> dict[str, int]:
         return self._sources.instance.open_reviews.elsewhere(self._key)
+
+    @cached_property
+    def _lowered(self) -> set[str]:
+        areas = self._sources.instance.survey.areas_declined(self._key.repo, self._facts.now - LOWERED_FOR)
+        return {key for key, area in areas.items() if lies_in(self._facts.files, area)}
+
+    @cached_property
+    def _declined(self) -> set[str]:
+        return self._sources.instance.survey.declined(self._key)
 
     @cached_property
     def _groups(self) -> list[OwnerGroup]:
@@ -144,9 +155,10 @@ class Search:
             other_acts=activity.other_acts,
             tenant_reviews=self._tenant_reviews,
             is_busy=is_busy,
+            has_declined=person.key in self._declined,
         )
         exclusion = exclusion_of(candidate, background, self._facts, self._wishes, self._pool)
-        return replace(candidate, exclusion=exclusion)
+        return replace(candidate, exclusion=exclusion, is_lowered=person.key in self._lowered)
 
     @cached_property
     def _tenant_reviews(self) -> int:

@@ -84,7 +84,7 @@ def test_only_a_command_that_starts_a_line_of_a_new_comments_prose_runs(shop):
 
 
 def test_a_file_name_with_a_line_break_starts_no_line_with_a_slash(stage):
-    files = ["notes\n/close"]
+    files = ["notes\n/close/a.md"]
     add_reviews(stage, Person("dev-7"), count=5, files=files)
     pull = opened(stage, author="dev-3", files=files)
     said = [comment(stage, pull), reply_to(stage, pull, "dev-3", "why @dev-7")]

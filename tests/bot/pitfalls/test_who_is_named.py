@@ -34,8 +34,9 @@ def test_a_favourite_who_was_blocked_or_has_left_gives_way_to_the_next(shop):
 def test_someone_who_left_the_team_a_year_ago_fades_and_a_pool_shuts_them_out(stage):
     add_reviews(stage, Person("dev-24"), count=40, days_ago=400)
     add_reviews(stage, Person("dev-7"), count=5, first=600)
-    assert named(stage, opened(stage))[0] == "dev-7"
+    assert named(stage, opened(stage)) == ["dev-7"]
 
+    add_reviews(stage, Person("dev-24"), count=10, days_ago=7, first=700)
     stage.forge.add_team(stage.repo.owner, "auth", ["dev-7", "dev-9"])
     configure(
         stage, "reviewers: {least_probability: 0, pools: [{paths: [src/auth/], members: [example/auth]}]}"
@@ -74,7 +75,8 @@ def test_a_bot_is_known_by_the_forges_word_and_never_by_a_part_of_its_login(stag
     add_reviews(stage, Person(robot.login), count=5)
     add_reviews(stage, Person("dev-bot-fan"), count=5, first=600)
     pull = opened(stage)
-    assert named(stage, pull) == ["dev-bot-fan"] and dropped(stage, pull) == {robot.login: Exclusion.BOT}
+    reasons = {login.removesuffix("[bot]"): why for login, why in dropped(stage, pull).items()}
+    assert named(stage, pull) == ["dev-bot-fan"] and reasons == {robot.login: Exclusion.BOT}
 
 
 def test_the_author_is_never_named_as_an_owner_whoever_caused_the_event(stage):

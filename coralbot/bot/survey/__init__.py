@@ -1,0 +1,1 @@
+"""The opt-in survey: `asking` faces people, and `report` faces the operator."""

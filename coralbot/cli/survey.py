@@ -1,0 +1,109 @@
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.domain import UserError
+
+if TYPE_CHECKING:
+    from coralbot.bot.survey.report import Line
+    from coralbot.domain.survey import Question
+    from coralbot.storage.developers import Staffing
+    from coralbot.storage.survey import Survey
+
+
+@click.group(epilog="\b\nExample:\n  coralbot survey report")
+@data_option
+@tenant_option
+def survey(**shared_options: object) -> None:
+    """Report on the opt-in survey, or export its answers."""
+
+
+@survey.command(epilog="\b\nExample:\n  coralbot survey report --tenant github-12")
+@data_option
+@tenant_option
+@json_option
+def report(data: Path, tenant: str | None, as_json: bool) -> None:
+    """Show the answers, the reasons for A, and precision by size of repository.
+
+    Groups of under five people are hidden, as is any line that would give one away.
+    """
+    from coralbot.bot.survey.report import SMALLEST_GROUP, report_on
+
+    _, questions, repos = _read(data, tenant)
+    found = report_on(questions, {key: repo.developers for key, repo in repos.items()})
+    tables = {"answers": found.answers, "reasons": found.reasons, "precision": found.precision}
+    if as_json:
+        lines = {
+            name: [asdict(line) | {"share": line.share} for line in each] for name, each in tables.items()
+        }
+        echo_json({"asked": found.asked, "answered": found.answered, **lines})
+    elif not found.asked:
+        click.echo("Nobody has been asked yet. That takes the setting survey.enabled, and people who opt in.")
+    else:
+        click.echo(f"Questions: {found.asked:,} asked, {found.answered:,} answered")
+        click.echo(_table(found.answers, "Answer", "Answers", "Share"))
+        click.echo(_table(found.reasons, "Reason for A", "Answers", "Share"))
+        click.echo(_table(found.precision, "Size of repository", "Answers of C", "Precision"))
+        if any(line.count is None for each in tables.values() for line in each):
+            click.echo(
+                f"\nHidden: groups of under {SMALLEST_GROUP} people, and lines that would give one away."
+            )
+
+
+@survey.command(epilog="\b\nExample:\n  coralbot survey export --out answers.csv")
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a new file that only you can read, and not to standard output.",
+)
+@data_option
+@tenant_option
+def export(out: Path | None, data: Path, tenant: str | None) -> None:
+    """Write each question, with its answer, as CSV.
+
+    Unlike the report it hides nothing, so treat it as personal data.
+    """
+    from coralbot.exporters.survey import write_answers
+    from coralbot.storage.files import whole_file
+
+    stored, questions, repos = _read(data, tenant)
+    if out is None:
+        write_answers(questions, stored, repos, sys.stdout)
+        return
+    if out.exists():
+        raise UserError(f"{out} exists. Remove it, or choose another name.")
+    if not out.parent.is_dir():
+        raise UserError(f"There is no folder {out.parent}.")
+    with whole_file(out) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        write_answers(questions, stored, repos, file)
+    echo_progress(f"Wrote {out}.")
+
+
+def _read(data: Path, name: str | None) -> tuple["Survey", list["Question"], dict[str, "Staffing"]]:
+    """One tenant at a time: a sum over several, less each one's report, would show what is hidden."""
+    from coralbot.storage.developers import staffing_of
+    from coralbot.storage.instance import Instance
+    from coralbot.storage.tenants import DataFolder
+
+    tenant = DataFolder(data).existing_tenant(name)
+    stored = Instance.inspect(DataFolder(data)).survey
+    questions = stored.of_tenant(tenant.name)
+    return stored, questions, staffing_of(tenant.graph, questions[-1].asked_at) if questions else {}
+
+
+def _table(lines: list["Line"], *headings: str) -> str:
+    from tabulate import tabulate
+
+    rows = [
+        (
+            line.name,
+            "hidden" if line.count is None else f"{line.count:,} of {line.of:,}",
+            "" if line.share is None else f"{line.share:.0%}",
+        )
+        for line in lines
+    ]
+    return "\n" + tabulate(rows, headings, disable_numparse=True, colalign=("left", "right", "right"))

@@ -1,0 +1,44 @@
+"""The survey's questions and answers as CSV that is safe to open in a spreadsheet."""
+
+import csv
+import re
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import TextIO
+
+from coralbot.domain import Timestamp
+from coralbot.domain.survey import Question
+from coralbot.storage.developers import Staffing
+from coralbot.storage.survey import Survey
+
+COLUMNS = (
+    *("person", "repository", "number", "developers", "asked_at", "answered_at"),
+    *("answer", "stock_reason", "reason", "consented_at", "consent"),
+)
+
+# In some locales a spreadsheet splits at semicolons, and then takes no notice of these quotes.
+_FORMULA_START = re.compile(r'(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])')
+
+
+def write_answers(
+    questions: Iterable[Question], survey: Survey, repos: Mapping[str, Staffing], out: TextIO
+) -> None:
+    writer = csv.writer(out, quoting=csv.QUOTE_ALL)
+    writer.writerow(COLUMNS)
+    for each in questions:
+        # They may have withdrawn a moment ago.
+        if consent := survey.consent(each.person):
+            name, developers = repos.get(each.repo, (each.repo, None))
+            cells = (
+                *(each.person, name, each.number, developers, _time(each.asked_at), _time(each.answered_at)),
+                *(each.relevance, each.stock_reason, each.reason, _time(consent.at), consent.wording),
+            )
+            writer.writerow(map(_as_text, cells))
+
+
+def _as_text(cell: object) -> str:
+    return "" if cell is None else _FORMULA_START.sub(r"\1'", " ".join(str(cell).split()))
+
+
+def _time(at: Timestamp | None) -> str | None:
+    return None if at is None else f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -1,0 +1,37 @@
+from coralbot.domain import DAY
+from coralbot.domain.records import Decision
+from coralbot.storage import diffs
+from coralbot.storage.decisions import KEPT_FOR, KEPT_FOR_EACH_PULL
+from coralbot.storage.instance import Instance
+from coralbot.storage.instance_schema import PullKey
+from coralbot.storage.tenants import DataFolder
+from tests.bot.scenes import command, filled_tables, opened
+
+
+def test_one_pull_requests_decisions_are_bounded_but_keep_the_comment(tmp_path):
+    decisions, pull = Instance.inspect(DataFolder(tmp_path)).decisions, PullKey("github-1", "repo", 7)
+    decisions.put(pull, Decision(0, "", comment="The comment"))
+    for at in range(1, 50):
+        decisions.put(pull, Decision(at, ""))
+    assert [each.at for each in decisions.about("repo", 7)] == [0, *range(50 - KEPT_FOR_EACH_PULL, 50)]
+
+
+def test_short_lived_records_expire_though_nothing_happens(shop):
+    short_lived = {"decisions", "handled_notes", "open_reviews", "survey_consents"}
+    pull = opened(shop)
+    shop.forge.request_review(pull, "dev-2", "dev-3")
+    command(shop, pull, "dev-2", "survey off")
+    shop.sweep()
+    assert filled_tables(shop) >= short_lived
+
+    shop.seconds_ahead += KEPT_FOR + DAY
+    shop.sweep()
+    assert filled_tables(shop) & short_lived == set() and "named" in filled_tables(shop)
+
+
+def test_only_the_newest_changes_keep_their_diffs(stage, monkeypatch):
+    monkeypatch.setattr(diffs, "KEPT_FOR_NEWEST", 2)
+    for number in range(1, 4):
+        stage.open_pull(number, files=["a.py"], is_draft=True).patches["a.py"] = "@@ -1 +1 @@\n-old\n+new"
+        stage.wait_out(DAY)
+    assert ["+new" in change.diff for change in stage.graph.changes()] == [False, True, True]
