@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 from onnxruntime.quantization import quantize_dynamic
+from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
 
 from coralbot.domain import UserError
 from coralbot.models.labels.predictor import Onnx
@@ -31,6 +32,8 @@ def export(module: torch.nn.Module, samples: Sequence[Arrays]) -> Onnx:
             module, kwargs=_tensors(example), dynamic_shapes=shapes, dynamo=True, verbose=False
         )
     assert program is not None
+    # Each node carries a stack trace, with this host's paths.
+    ClearMetadataAndDocStringPass()(program.model)
     exported = Onnx(program.model_proto.SerializeToString())
     check_parity(module, exported, samples)
     return exported
