@@ -1,7 +1,12 @@
 """The GitHub client on the GitHub sandbox, with no bot above it."""
 
+import json
+import re
+from urllib.parse import parse_qsl, urljoin, urlsplit
+
 import flask
 import pytest
+import requests
 
 from coralbot.config.github import GitHubSettings
 from coralbot.domain import Person, Repo
@@ -56,6 +61,14 @@ class Rig:
         query, reply = request.args.to_dict(), response.get_json(silent=True)
         self.exchanges.append(Exchange(request.method, path, query, body, response.status_code, reply))
         return self.github.app.make_response(self.tamper(response) or response)
+
+
+def agree_to(form_url, manifest):
+    """Does on the sandbox's pages what an admin would. Returns the query of the redirect."""
+    page = requests.post(form_url, {"manifest": json.dumps(manifest)}, timeout=60)
+    choice = {"choice": re.search('value="(.*?)"', page.text)[1]}
+    reply = requests.post(urljoin(form_url, "/settings/apps"), choice, allow_redirects=False, timeout=60)
+    return dict(parse_qsl(urlsplit(reply.headers["Location"]).query))
 
 
 @pytest.fixture

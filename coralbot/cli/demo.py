@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from coralbot.sandbox.demo import Outcome
 
 
-@click.command()
+@click.command(epilog="\b\nExample:\n  coralbot demo --forge gitlab --no-labels")
 @click.option(
     "--forge",
     type=click.Choice([kind.value for kind in ForgeKind], case_sensitive=False),

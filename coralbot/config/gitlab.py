@@ -1,19 +1,22 @@
 """How to reach GitLab."""
 
 import re
-import ssl
-from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, HttpUrl, SecretStr, field_validator, model_validator
+
+from coralbot.config.certificates import CaFile
 
 
 class GitLabAccess(BaseModel, extra="forbid", frozen=True, hide_input_in_errors=True):
     """`url` has no default, so that a self-managed server's token is never sent to GitLab.com."""
 
     url: HttpUrl
+    """The site's address, with any sub-path: `https://gitlab.com` or `https://example.com/git`."""
     token: SecretStr
-    ca_file: Path | None = None
+    """An access token of the bot's account, with the scope `api`."""
+    ca_file: CaFile | None = None
+    """PEM certificates to trust in place of the public authorities."""
 
     @property
     def base_url(self) -> str:
@@ -35,25 +38,20 @@ class GitLabAccess(BaseModel, extra="forbid", frozen=True, hide_input_in_errors=
             raise ValueError("it must be an access token, with no spaces or line breaks")
         return SecretStr(text)
 
-    @field_validator("ca_file")
-    @classmethod
-    def _holds_certificates(cls, path: Path | None) -> Path | None:
-        if path is None:
-            return None
-        try:
-            path = path.expanduser()
-            ssl.create_default_context(cafile=path)
-        except (ssl.SSLError, RuntimeError):
-            raise ValueError("it must name the certificate authority's certificate, a .pem file") from None
-        except OSError as error:
-            raise ValueError(f"the file cannot be read ({error.strerror})") from None
-        return path
-
 
 class GitLabSettings(GitLabAccess, frozen=True):
     webhook_secret: SecretStr | None = None
+    """The hooks' secret token. This or `signing_token` is required unless `polling` is on."""
     signing_token: SecretStr | None = None
+    """The hooks' signing token (GitLab 19.0 and later), from `whsec_` onwards."""
+    polling: bool = False
+    """Allows a bot that GitLab cannot reach to run with neither token, and so with no webhook route."""
     throttle_writes: bool = True
+    """Keeps writes within GitLab.com's limit on notes. Turn it off only on a server that has none."""
+
+    @property
+    def takes_webhooks(self) -> bool:
+        return bool(self.webhook_secret or self.signing_token)
 
     @field_validator("webhook_secret", "signing_token")
     @classmethod
@@ -74,6 +72,6 @@ class GitLabSettings(GitLabAccess, frozen=True):
 
     @model_validator(mode="after")
     def _can_verify_webhooks(self) -> Self:
-        if not self.webhook_secret and not self.signing_token:
-            raise ValueError("set webhook_secret, signing_token or both, or no webhook can be verified")
+        if not (self.takes_webhooks or self.polling):
+            raise ValueError("set webhook_secret, signing_token or both, or turn polling on to need neither")
         return self

@@ -1,11 +1,17 @@
 """What the bot needs of a forge, and the ways in which a forge fails it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from coralbot.domain import Account, ForgeKind, Person, PullRequest, Repo, Timestamp, WorkItem
 from coralbot.domain.requests import Term
 from coralbot.domain.watching import HistoryPage, Listing, Standing, Touched
+
+
+class Headers(Protocol):
+    """A delivery's headers. Those of a web framework are no Mapping."""
+
+    def items(self) -> Iterable[tuple[str, str]]: ...
 
 
 class MalformedWebhook(Exception):

@@ -66,6 +66,13 @@ class Webhook:
     headers: Mapping[str, str]
     body: bytes
 
+    def status_at(self, url: str) -> int:
+        """0 where no reply came."""
+        try:
+            return self.send(url).status_code
+        except requests.RequestException:
+            return 0
+
     def send(self, url: str) -> requests.Response:
         with requests.Session() as session:
             # A proxy named in the environment cannot reach this machine's loopback.

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from jsonschema import Draft202012Validator
 
 from coralbot.cli import main
-from coralbot.config import SETTINGS_FILE, LocalSettings
+from coralbot.config import SETTINGS_FILE, Settings
 from coralbot.config.fields import descriptions, section_in, walk
 from coralbot.config.reference import generated_docs
 
@@ -69,10 +69,10 @@ def test_the_generated_docs_are_current():
     assert run("schema", "--repository").stdout == (DOCS / "repository.schema.json").read_text("utf-8")
 
 
-def test_every_setting_that_needs_no_credentials_is_described():
+def test_every_setting_is_described():
     models = {
-        LocalSettings,
-        *filter(None, (section_in(field.annotation) for _, field in walk(LocalSettings))),
+        Settings,
+        *filter(None, (section_in(field.annotation) for _, field in walk(Settings))),
     }
     assert not [name for model in models for name, text in descriptions(model).items() if not text]
 

@@ -1,17 +1,12 @@
 """What only GitLab does. All that both forges do is in test_contract.py."""
 
-import ipaddress
 import json
-import ssl
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import flask
 import msgspec
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from coralbot.config import load_settings
 from coralbot.domain import Access, ForgeKind, Person, Repo, Review, UserError, WorkItem
@@ -19,6 +14,7 @@ from coralbot.forges.gitlab import changes, replies
 from coralbot.forges.gitlab.server import GitLabServer, archive_for
 from coralbot.forges.protocol import ForgeError, QuotaReserved, RateLimited, Refused
 from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
+from tests.certificates import private_authority
 from tests.forges.bench import HOST, START, Bench
 
 
@@ -255,31 +251,6 @@ def test_a_token_that_cannot_be_sent_is_refused_without_being_shown(bench):
     with pytest.raises(UserError, match="GitLab's token") as error:
         archive_for(bench.site.site_url, "glpat-one\ntwo")
     assert "glpat" not in str(error.value)
-
-
-def private_authority(folder):
-    """Returns the authority's certificate, and a server's context with a certificate that it signed."""
-    authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-    pem, now = serialization.Encoding.PEM, datetime.now(UTC)
-
-    def certify(name, holder, extension):
-        names = (x509.Name.from_rfc4514_string(f"CN={each}") for each in ("Example CA", name))
-        span = now - timedelta(days=1), now + timedelta(days=1)
-        builder = x509.CertificateBuilder(*names, holder.public_key(), x509.random_serial_number(), *span)
-        builder = builder.add_extension(extension, critical=True)
-        builder = builder.add_extension(x509.SubjectKeyIdentifier.from_public_key(holder.public_key()), False)
-        issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(authority_key.public_key())
-        if holder is authority_key:
-            builder = builder.add_extension(x509.KeyUsage(*[False] * 5, True, *[False] * 3), critical=True)
-        return builder.add_extension(issuer, False).sign(authority_key, hashes.SHA256()).public_bytes(pem)
-
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(HOST))])
-    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    (folder / "ca.pem").write_bytes(certify("Example CA", authority_key, x509.BasicConstraints(True, None)))
-    (folder / "server.pem").write_bytes(certify(HOST, key, address) + secret)
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    context.load_cert_chain(folder / "server.pem")
-    return folder / "ca.pem", context
 
 
 def test_a_private_authority_is_trusted_only_once_it_is_named(clean_settings, tmp_path, monkeypatch):

@@ -9,7 +9,11 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from coralbot.domain.requests import Term
+from coralbot.forges.github.manifest import convert, form_url, manifest_for
+from coralbot.sandbox.github.access import PAGES
 from coralbot.sandbox.happenings import Action
+from coralbot.sandbox.loopback import free_port
+from tests.github_rig import agree_to
 
 
 def allow_null(node):
@@ -39,7 +43,7 @@ class Schemas:
             return [f"no {seen.status} to {seen.method} {seen.path}"]
         known = {resolve(self.rest, parameter)["name"] for parameter in operation.get("parameters", [])}
         found = [f"no parameter {name}" for name in seen.query if name not in known]
-        if seen.body is not None:
+        if seen.body:
             found += faults(self.rest, operation["requestBody"], seen.body)
         return found + faults(self.rest, operation["responses"][str(seen.status)], seen.reply)
 
@@ -132,6 +136,15 @@ def write_everything(rig, pull):
     forge.add_labels(found, [term.name for term in forge.repo_labels(rig.repo)])
 
 
+def register(rig):
+    github, hook_url = rig.github, f"http://127.0.0.1:{free_port()}/webhooks/github"
+    manifest = {**manifest_for("coralbot", github.url, hook_url, True, False), "redirect_url": github.url}
+    convert(rig.options["api_url"], agree_to(form_url(github.url, "example"), manifest)["code"], None)
+    github.install(rig.shop.owner)
+    github.registration.send_webhooks()
+    assert rig.app.hook() and rig.app.recent_attempts()
+
+
 def act_on_repositories(github, repo):
     github.announce_repo(repo)
     github.remove_member(repo, "dev-6")
@@ -147,17 +160,18 @@ def act_on_repositories(github, repo):
 def test_every_payload_request_and_reply_fits_githubs_schemas(rig, schemas):
     github, actions, word = rig.github, set(), rig.github.webhooks_for
     github.webhooks_for = lambda happening: actions.add(happening.action) or word(happening)
+    register(rig)
     pull = act_on_issues(rig)
     read_everything(rig)
     write_everything(rig, pull)
     act_on_repositories(github, rig.shop)
 
     assert [fault for webhook in github.outbox for fault in schemas.webhook_faults(webhook)] == []
-    rest = [seen for seen in rig.exchanges if seen.path != "/api/graphql"]
+    rest = [seen for seen in rig.exchanges if seen.path != "/api/graphql" and "/apps" not in seen.path]
     assert [(seen.path, fault) for seen in rest for fault in schemas.exchange_faults(seen)] == []
     routes = github.app.url_map.bind("")
     used = {routes.match(github.api_path + seen.path, seen.method)[0] for seen in rest}
-    assert used == set(github.app.view_functions) - {"static", "run_query"}
+    assert used == set(github.app.view_functions) - {"static", "run_query", *PAGES}
     assert actions == set(Action)
 
 

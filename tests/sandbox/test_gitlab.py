@@ -11,6 +11,8 @@ from jsonschema import Draft4Validator
 
 from coralbot.domain import ForgeKind, Person, Repo
 from coralbot.domain.requests import Term
+from coralbot.forges.gitlab.admin import Admin
+from coralbot.forges.gitlab.server import checked_access
 from coralbot.forges.hosts import connect
 from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
 from coralbot.sandbox.loopback import LOOPBACK
@@ -20,12 +22,13 @@ on_gitlab = pytest.mark.parametrize("stage", [ForgeKind.GITLAB], indirect=True)
 # The description has no paths for these.
 UNDESCRIBED = {
     *("get_own_user", "list_labels", "create_label", "list_issues", "get_issue"),
-    *("list_notes", "create_note", "edit_note", "list_label_events", "graphql"),
+    *("list_notes", "create_note", "edit_note", "list_label_events", "graphql", "list_epics"),
 }
 # GitLab's documentation has these, and its description does not.
 UNLISTED_PARAMETERS = {"pagination"}
 # The list of projects is described in the short form that it has for anonymous callers.
 UNLISTED_FIELDS = {"archived", "visibility", "permissions", "merge_requests_access_level"}
+UNTYPED = (None, "string", "symbol")
 
 
 @pytest.fixture
@@ -89,7 +92,8 @@ class Description:
 
     def operation(self, seen):
         for template, operations in self._document["paths"].items():
-            pattern = re.sub(r"\{\w+\}", "[^/]+", re.sub(r"\{\w+_i?id\}", "[0-9]+", template))
+            literal = re.sub(r"[()*]", r"\\\g<0>", template)
+            pattern = re.sub(r"\{\w+\}", "[^/]+", re.sub(r"\{\w+_i?id\}", "[0-9]+", literal))
             pattern = pattern.replace("/users/[^/]+", "/users/[0-9]+")
             if re.fullmatch(pattern, f"/api/v4{seen.path}") and seen.method.lower() in operations:
                 return operations[seen.method.lower()]
@@ -98,18 +102,18 @@ class Description:
     def faults(self, seen):
         if (operation := self.operation(seen)) is None:
             return [f"no {seen.method} {seen.path}"]
-        known = {each["name"]: each for each in operation["parameters"]}
+        known = {each["name"]: each for each in operation.get("parameters", [])}
         found = [f"no parameter {name}" for name in seen.query.keys() - known.keys() - UNLISTED_PARAMETERS]
         found += [
             f"no {name}={value}"
             for name, value in seen.query.items()
-            if value not in known.get(name, {}).get("enum", [value])
+            if value not in map(str, known.get(name, {}).get("enum", [value]))
         ]
         if seen.body:
             found += self._misfits(next(x["schema"] for x in known.values() if x["in"] == "body"), seen.body)
         if seen.status < 300 and seen.reply is not None:
-            schema = operation["responses"][str(seen.status)]["schema"]
             for item in seen.reply if isinstance(seen.reply, list) else [seen.reply]:
+                schema = operation["responses"][str(seen.status)]["schema"]
                 found += self._misfits(schema.get("items", schema), item)
         return found
 
@@ -122,7 +126,7 @@ class Description:
                 for item in value[name] if isinstance(value[name], list) else [value[name]]:
                     found += self._misfits(field, item)
             # "string" is also what it says wherever GitLab's source declares no type.
-            elif value[name] is not None and field.get("type", "string") != "string" and name != "add_labels":
+            elif value[name] is not None and field.get("type") not in UNTYPED and name != "add_labels":
                 errors = Draft4Validator({"type": field["type"]}).iter_errors(value[name])
                 found += [f"{name}: {error.message}" for error in errors]
         return found
@@ -158,8 +162,21 @@ def call_everything(stage):
     forge.request_reviewers(pull, [two])
     forge.create_label(repo, Term("bug", ""))
     forge.add_labels(pull, [term.name for term in forge.repo_labels(repo)])
+    manage_hooks(stage)
     site.suspend(stage.repo.owner)
     forge.standing()
+
+
+def manage_hooks(stage):
+    admin = Admin(checked_access(stage.forge.site_url, stage.forge.owner_token, None))
+    group, project = admin.place("example"), admin.place(stage.repo.full_name)
+    admin.token()
+    admin.sends_group_hooks(group)
+    admin.projects_in(group)
+    admin.put_hook(project, None, "coralbot", stage.webhook_url, "secret")
+    [hook] = admin.hooks(project)
+    admin.put_hook(project, hook, "coralbot", stage.webhook_url, "secret")
+    admin.recent_attempts(project, hook)
 
 
 @on_gitlab

@@ -37,13 +37,26 @@ class GitHubApp:
     @cached_property
     def login(self) -> str:
         """The account under which the App's comments appear."""
-        return self._rest.get("/app", replies.App).slug + BOT_SUFFIX
+        return self.describe().slug + BOT_SUFFIX
+
+    def describe(self) -> replies.App:
+        return self._rest.get("/app", replies.App)
+
+    def installations(self) -> list[replies.Installation]:
+        return self._rest.get_all("/app/installations", list[replies.Installation])
+
+    def hook(self) -> replies.Hook | None:
+        hook = self._rest.find("/app/hook/config", replies.Hook)
+        return hook if hook and hook.url else None
+
+    def recent_attempts(self) -> list[replies.Attempt]:
+        return self._rest.get("/app/hook/deliveries", list[replies.Attempt], {"per_page": 20})
 
     def standings(self) -> dict[str, Standing]:
         """From the whole list, so that a stray 404 can never pass for the App's removal."""
         return {
             ForgeKind.GITHUB.tenant(each.id): Standing.SUSPENDED if each.suspended_at else Standing.ACTIVE
-            for each in self._rest.get_all("/app/installations", list[replies.Installation])
+            for each in self.installations()
         }
 
     def tenants(self) -> list[str]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import hmac
-from collections.abc import Mapping
 from typing import Annotated
 
 import msgspec
@@ -14,7 +13,7 @@ from coralbot.config.repository import SETTINGS_PATHS
 from coralbot.domain import Delivery, Event, ForgeKind, Intent, Repo, SubjectKind
 from coralbot.forges import codeowners
 from coralbot.forges.github.names import REPO_NAME, host_of, repo_of
-from coralbot.forges.protocol import MalformedWebhook
+from coralbot.forges.protocol import Headers, MalformedWebhook
 
 MAX_BODY_BYTES = 25 * 2**20
 # Older Enterprise Servers list no more than this of a push's commits.
@@ -117,13 +116,15 @@ class _Payload(Struct):
     commits: tuple[_Commit, ...] = ()
 
 
-def is_authentic(headers: Mapping[str, str], body: bytes, settings: GitHubSettings) -> bool:
+def is_authentic(headers: Headers, body: bytes, settings: GitHubSettings) -> bool:
+    if settings.webhook_secret is None:
+        return False
     secret = settings.webhook_secret.get_secret_value()
     expected = "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
     return hmac.compare_digest(expected.encode(), _header(headers, "X-Hub-Signature-256").encode())
 
 
-def read_delivery(headers: Mapping[str, str], body: bytes) -> Delivery:
+def read_delivery(headers: Headers, body: bytes) -> Delivery:
     event = _header(headers, "X-GitHub-Event")
     if not event:
         raise MalformedWebhook("The X-GitHub-Event header is missing.")
@@ -136,7 +137,7 @@ def read_delivery(headers: Mapping[str, str], body: bytes) -> Delivery:
     return Delivery(_header(headers, "X-GitHub-Delivery") or hashlib.sha256(body).hexdigest(), name, events)
 
 
-def _header(headers: Mapping[str, str], name: str) -> str:
+def _header(headers: Headers, name: str) -> str:
     return CaseInsensitiveDict(headers.items()).get(name, "")
 
 

@@ -8,13 +8,51 @@ from msgspec import Struct
 from coralbot.forges.github.names import issue_key, repo_of
 
 
+class Holder(Struct):
+    """A user or an organisation. An enterprise has no login."""
+
+    login: str = ""
+    type: str = ""
+
+
 class App(Struct):
     slug: str
+    html_url: str = ""
+    permissions: dict[str, str] = {}
+    events: tuple[str, ...] = ()
+
+    @property
+    def install_url(self) -> str:
+        return f"{self.html_url}/installations/new"
+
+
+class NewApp(App, kw_only=True):
+    """GitHub gives these once."""
+
+    id: int
+    pem: str
+    webhook_secret: str | None = None
+
+
+class Hook(Struct):
+    url: str = ""
+    insecure_ssl: str | int = 0
+
+
+class Attempt(Struct):
+    """To deliver a webhook. Where no reply came, `status` says why."""
+
+    delivered_at: datetime
+    status: str
+    status_code: int
 
 
 class Installation(Struct):
     id: int
     suspended_at: str | None = None
+    html_url: str = ""
+    account: Holder | None = None
+    permissions: dict[str, str] = {}
 
 
 class Created(Struct):

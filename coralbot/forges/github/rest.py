@@ -20,6 +20,7 @@ Query = Mapping[str, str | int]
 PAGE_SIZE = 100
 DEFAULT_WAIT_SECONDS = 60
 RESERVED_SHARE = 0.2
+MOVED = "Moved Permanently"
 
 
 class TimedOut(ForgeError):
@@ -29,7 +30,7 @@ class TimedOut(ForgeError):
 class Rest:
     """Goes through PyGithub's requester, since its objects make hidden requests for absent fields."""
 
-    def __init__(self, api_url: str, new_auth: Callable[[], Auth.Auth], ca_file: Path | None) -> None:
+    def __init__(self, api_url: str, new_auth: Callable[[], Auth.Auth | None], ca_file: Path | None) -> None:
         self._api_url = api_url.rstrip("/")
         self._new_auth = new_auth
         self._verify = str(ca_file) if ca_file else True
@@ -103,6 +104,9 @@ class Rest:
         try:
             self._renew_token()
             headers, data = self._requester.requestJsonAndCheck(verb, url, input=body)
+            # PyGithub follows a renamed repository for a read, but not the 307 that a write gets.
+            if "location" in headers and isinstance(data, dict) and data.get("message") == MOVED:
+                headers, data = self._requester.requestJsonAndCheck(verb, headers["location"], input=body)
             self._take_note(headers)
             return msgspec.convert(data, shape), headers
         except GithubException as error:

@@ -2,7 +2,6 @@
 
 import hmac
 import re
-from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -14,6 +13,7 @@ from coralbot.config.repository import SETTINGS_PATHS
 from coralbot.domain import Delivery, Event, ForgeKind, Intent, Repo, SubjectKind
 from coralbot.forges import codeowners
 from coralbot.forges.gitlab.names import FULL_PATH, host_of, is_reserved_for_bots
+from coralbot.forges.protocol import Headers
 
 _TENANT = ForgeKind.GITLAB.unplaced
 _PUBLIC = 20
@@ -87,7 +87,7 @@ class _Payload(Struct):
         return self.user is not None and is_reserved_for_bots(self.user.username)
 
 
-def is_authentic(headers: Mapping[str, str], body: bytes, settings: GitLabSettings) -> bool:
+def is_authentic(headers: Headers, body: bytes, settings: GitLabSettings) -> bool:
     """Either token will do, so that hooks can move from one to the other in turn."""
     sent = _by_lower_name(headers)
     if secret := settings.webhook_secret:
@@ -103,7 +103,7 @@ def is_authentic(headers: Mapping[str, str], body: bytes, settings: GitLabSettin
     return True
 
 
-def read_delivery(headers: Mapping[str, str], body: bytes) -> Delivery:
+def read_delivery(headers: Headers, body: bytes) -> Delivery:
     """Never fails: GitLab disables a hook that answers with errors."""
     sent = _by_lower_name(headers)
     key = sent.get("idempotency-key") or sent.get("webhook-id") or sent.get("x-gitlab-event-uuid", "")
@@ -117,7 +117,7 @@ def read_delivery(headers: Mapping[str, str], body: bytes) -> Delivery:
     return Delivery(key, ".".join(filter(None, parts)), (event,) if event else ())
 
 
-def _by_lower_name(headers: Mapping[str, str]) -> dict[str, str]:
+def _by_lower_name(headers: Headers) -> dict[str, str]:
     return {name.lower(): value for name, value in headers.items()}
 
 

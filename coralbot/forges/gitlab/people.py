@@ -109,7 +109,7 @@ class People:
         return self._api.find_all(f"/groups/{escaped(name)}/members", list[replies.User])
 
     def _profiles(self, ids: list[int]) -> dict[int, _Profile]:
-        profiles = {}
+        profiles: dict[int, _Profile] = {}
         for start in range(0, len(ids), PAGE_SIZE):
             batch = [f"gid://gitlab/User/{id}" for id in ids[start : start + PAGE_SIZE]]
             answer = self._api.ask(USERS_QUERY, _Users, ids=batch)

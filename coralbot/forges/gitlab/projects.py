@@ -23,7 +23,8 @@ class Placed:
     @property
     def listing(self) -> Listing:
         last = self.project.last_activity_at
-        return Listing(self.project.repo, self.tenant, self.project.archived, last and replies.seconds(last))
+        active_at = replies.seconds(last) if last else None
+        return Listing(self.project.repo, self.tenant, self.project.archived, active_at)
 
 
 class Projects:

@@ -1,7 +1,7 @@
 """The fields that the bot reads from GitLab's replies."""
 
 import re
-from datetime import datetime
+from datetime import date, datetime
 
 from msgspec import Struct
 
@@ -174,3 +174,29 @@ class Issue(Dated):
     title: str
     description: str | None = None
     confidential: bool = False
+
+
+class Token(Struct):
+    scopes: tuple[str, ...]
+    expires_at: date | None = None
+
+
+class Hook(Struct):
+    """GitLab never gives its secret back."""
+
+    id: int
+    url: str
+    name: str | None = None
+    alert_status: str = "executable"
+    enable_ssl_verification: bool = True
+    merge_requests_events: bool = False
+    note_events: bool = False
+    issues_events: bool = False
+    push_events: bool = False
+
+
+class Attempt(Struct):
+    """To deliver a webhook. Where no reply came, the status is "internal error"."""
+
+    id: int
+    response_status: str | int

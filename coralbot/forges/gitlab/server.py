@@ -37,14 +37,17 @@ class GitLabServer:
         return Namespace(self._api, self._people, self._projects, tenant)
 
 
-def archive_for(url: str, token: str, ca_file: Path | None = None) -> Archive:
-    """It lists the projects that the token's account has joined, and reads any that it can see."""
+def checked_access(url: str, token: str, ca_file: Path | str | None) -> GitLabAccess:
     try:
-        access = GitLabAccess.model_validate({"url": url, "token": token, "ca_file": ca_file})
+        return GitLabAccess.model_validate({"url": url, "token": token, "ca_file": ca_file})
     except ValidationError as error:
         problem = error.errors()[0]
         cause = problem["msg"].removeprefix("Value error, ")
         raise UserError(f"GitLab's {str(problem['loc'][0]).replace('_', ' ')}: {cause}.") from None
-    api = Api(access, Throttle(()))
+
+
+def archive_for(url: str, token: str, ca_file: Path | None = None) -> Archive:
+    """It lists the projects that the token's account has joined, and reads any that it can see."""
+    api = Api(checked_access(url, token, ca_file), Throttle(()))
     people = People(api, is_the_bot=False)
     return GitLabArchive(api, people, Projects(api, people, is_members_only=False), tenant=None)

@@ -25,7 +25,11 @@ PERMISSIONS = {
     "metadata": "read",
     "pull_requests": "write",
 }
-_APP_ENDPOINTS = {"get_app", "list_installations", "get_repo_installation", "create_token"}
+_APP_ENDPOINTS = {
+    *("get_app", "list_installations", "get_repo_installation", "create_token"),
+    *("get_hook", "list_deliveries"),
+}
+PAGES = {"manifest_page", "create_page", "install_page", "pull_page"}
 
 
 @dataclass
@@ -82,6 +86,8 @@ class Access:
         return {"token": token, "expires_at": iso(expiry)}
 
     def authenticate(self) -> None:
+        if request.endpoint in (*PAGES, "convert_code"):
+            return
         scheme, _, credential = request.headers.get("Authorization", "").partition(" ")
         if request.endpoint in _APP_ENDPOINTS:
             if scheme != "Bearer" or not self._is_the_apps_jwt(credential):

@@ -32,10 +32,11 @@ class AccountsApi(Endpoints):
     }
 
     def get_app(self) -> Json:
-        return self._shapes.app(owner=self._state.bot)
+        return self._github.registration.describe()
 
     def list_installations(self) -> Response:
-        return page(self._installed(), self._shapes.installation)
+        granted = {"permissions": self._access.permissions}
+        return page(self._installed(), lambda owner: {**self._shapes.installation(owner), **granted})
 
     def create_token(self, installation: int) -> ResponseReturnValue:
         owner = next((owner for owner in self._installed() if owner.id == installation), None)

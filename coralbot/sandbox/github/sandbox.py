@@ -19,6 +19,7 @@ from coralbot.sandbox.github.api import IssuesApi
 from coralbot.sandbox.github.graphql_api import GraphQLApi
 from coralbot.sandbox.github.issue_shapes import Shapes
 from coralbot.sandbox.github.payloads import Payloads
+from coralbot.sandbox.github.registration import Registration
 from coralbot.sandbox.github.shapes import API_PATH, APP_ID, APP_SLUG, Json
 from coralbot.sandbox.happenings import Happening, Webhook
 from coralbot.sandbox.state import Issue, IssueEvent, Pull, Review
@@ -45,6 +46,8 @@ class GitHubSandbox(Sandbox):
         self.token = f"github_pat_{secrets.token_hex(18)}"
         self.access = Access(self)
         self.graphql = GraphQLApi(self)
+        self.registration = Registration(self)
+        self.registration.add_routes()
         AccountsApi(self).add_routes()
         IssuesApi(self).add_routes()
         self.app.add_url_rule("/api/graphql", view_func=self.graphql.run_query, methods=["POST"])
@@ -54,10 +57,13 @@ class GitHubSandbox(Sandbox):
             HTTPException, lambda error: ({"message": error.description}, error.code)
         )
 
+    @property
+    def pem(self) -> bytes:
+        return self.private_key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
+
     def environment(self, folder: Path) -> dict[str, str]:
         key_file = folder / "sandbox-app.pem"
-        pem = self.private_key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
-        key_file.write_bytes(pem)
+        key_file.write_bytes(self.pem)
         return {
             "CORALBOT_GITHUB__APP_ID": str(APP_ID),
             "CORALBOT_GITHUB__PRIVATE_KEY_FILE": str(key_file),

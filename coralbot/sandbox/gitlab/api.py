@@ -9,6 +9,7 @@ from werkzeug.exceptions import MethodNotAllowed, NotFound
 
 from coralbot.sandbox.gitlab.gate import Gate
 from coralbot.sandbox.gitlab.graphql import GraphQL
+from coralbot.sandbox.gitlab.hooks_api import HooksApi
 from coralbot.sandbox.gitlab.reads import Reads
 from coralbot.sandbox.gitlab.writes import Writes
 
@@ -17,11 +18,12 @@ if TYPE_CHECKING:
 
 _PROJECT = "/projects/<id>"
 _MERGE = f"{_PROJECT}/merge_requests/<int:iid>"
+_HOOKS = "/<any(projects, groups):kind>/<id>/hooks"
 
 
 def add_routes(gitlab: "GitLabSandbox") -> None:
     app, gate = gitlab.app, Gate(gitlab)
-    for method, path, view in _routes(Reads(gitlab, gate), Writes(gitlab, gate)):
+    for method, path, view in _routes(Reads(gitlab, gate), Writes(gitlab, gate), gitlab.hooks):
         app.add_url_rule(gitlab.api_path + path, view_func=view, methods=[method])
     graphql_path = gitlab.api_path.replace("/v4", "/graphql")
     app.add_url_rule(graphql_path, "graphql", GraphQL(gitlab).answer, methods=["POST"])
@@ -38,7 +40,9 @@ def add_routes(gitlab: "GitLabSandbox") -> None:
     app.wsgi_app = keeping_escapes  # type: ignore[method-assign]
 
 
-def _routes(reads: Reads, writes: Writes) -> list[tuple[str, str, Callable[..., ResponseReturnValue]]]:
+def _routes(
+    reads: Reads, writes: Writes, hooks: HooksApi
+) -> list[tuple[str, str, Callable[..., ResponseReturnValue]]]:
     return [
         ("GET", "/user", reads.get_own_user),
         ("GET", "/users", reads.list_users),
@@ -65,4 +69,11 @@ def _routes(reads: Reads, writes: Writes) -> list[tuple[str, str, Callable[..., 
         ("POST", f"{_MERGE}/notes", writes.create_note),
         ("PUT", f"{_MERGE}/notes/<int:note_id>", writes.edit_note),
         ("POST", f"{_MERGE}/notes/<int:note_id>/award_emoji", writes.award_emoji),
+        ("GET", "/personal_access_tokens/self", hooks.get_token),
+        ("GET", "/groups/<id>/projects", reads.list_group_projects),
+        ("GET", "/groups/<id>/epics", hooks.list_epics),
+        ("GET", _HOOKS, hooks.list_hooks),
+        ("POST", _HOOKS, hooks.create_hook),
+        ("PUT", f"{_HOOKS}/<int:hook_id>", hooks.edit_hook),
+        ("GET", f"{_HOOKS}/<int:hook_id>/events", hooks.list_hook_events),
     ]

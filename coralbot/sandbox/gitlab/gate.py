@@ -25,7 +25,7 @@ def refuse(status: int, message: str, headers: dict[str, str] | None = None) -> 
 
 
 class Gate:
-    """Both tokens are the bot's account's. The read-only one has the scope read_api."""
+    """Every token reads as the bot's account. `token` has the scope read_api; `owner_token` manages hooks."""
 
     def __init__(self, gitlab: "GitLabSandbox") -> None:
         self._gitlab = gitlab
@@ -33,7 +33,7 @@ class Gate:
 
     def authenticate(self) -> None:
         token = request.headers.get("PRIVATE-TOKEN")
-        if token not in (self._gitlab.token, self._gitlab.bot_token):
+        if token not in (self._gitlab.token, self._gitlab.bot_token, self._gitlab.owner_token):
             refuse(401, "401 Unauthorized")
         if token == self._gitlab.token and request.method != "GET" and request.endpoint != "graphql":
             abort(make_response({"error": "insufficient_scope"}, 403))

@@ -37,7 +37,14 @@ class Reads:
         return page([user] if user else [], self._shapes.user)
 
     def get_group(self, id: str) -> Json:
-        return self._shapes.group(self._owner(id).account.login)
+        if "/" not in (path := unquote(id)):
+            return self._shapes.group(self._owner(id).account.login)
+        return self._shapes.group(path) if self._under(path) else refuse(404, "404 Group Not Found")
+
+    def list_group_projects(self, id: str) -> Response:
+        path, is_deep = unquote(id), request.args.get("include_subgroups") == "true"
+        repos = [x for x in self._under(path) if is_deep or x.full_name.count("/") == path.count("/") + 1]
+        return page(repos, lambda repo: self._shapes.project(repo, self._own_level(repo)))
 
     def list_group_members(self, id: str) -> Response:
         top, _, slug = unquote(id).lower().partition("/")
@@ -113,6 +120,9 @@ class Reads:
     def list_label_events(self, id: str, iid: int) -> Response:
         pull = self._gate.pull(id, iid)
         return page(pull.events, lambda event: self._shapes.label_event(pull, event))
+
+    def _under(self, group: str) -> list[Repo]:
+        return [repo for name, repo in self._state.repos.items() if name.startswith(f"{group.lower()}/")]
 
     def _own_level(self, repo: Repo) -> int:
         return self._gitlab.level(repo, self._state.bot)

@@ -11,6 +11,7 @@ from coralbot.domain import ForgeKind
 from coralbot.domain.watching import Standing
 from coralbot.sandbox.forge import Sandbox
 from coralbot.sandbox.gitlab import api, hooks
+from coralbot.sandbox.gitlab.hooks_api import HooksApi
 from coralbot.sandbox.gitlab.shapes import DEVELOPER, GUEST, REPORTER, Shapes
 from coralbot.sandbox.happenings import Action, Happening, Webhook
 from coralbot.sandbox.state import Comment, Issue, Owner, Pull, Repo, Review, User
@@ -42,6 +43,8 @@ class GitLabSandbox(Sandbox):
         self.shapes = Shapes(self)
         self.token = f"glpat-{secrets.token_hex(10)}"
         self.bot_token = f"glpat-{secrets.token_hex(10)}"
+        self.owner_token = f"glpat-{secrets.token_hex(10)}"
+        self.token_expires_at: str | None = None
         self.webhook_secret = secrets.token_hex(20)
         self.signing_token = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
         self.is_free_tier = False
@@ -52,6 +55,7 @@ class GitLabSandbox(Sandbox):
         self.confidential: set[Comment | Issue] = set()
         self.wiped_approvals: set[Review] = set()
         self.group_ids: dict[str, int] = defaultdict(self.state.new_id)
+        self.hooks = HooksApi(self)
         api.add_routes(self)
 
     def environment(self, folder: Path) -> dict[str, str]:

@@ -1,0 +1,58 @@
+"""The checks that both forges share: the way there, the clock, and what a delivery's status means."""
+
+from pathlib import Path
+
+from coralbot.config.watching import WatchingSettings
+from coralbot.doctor.findings import Check, Finding
+from coralbot.domain import ForgeKind
+from coralbot.forges.probe import Untrusted, seconds_ahead_of
+from coralbot.forges.protocol import ForgeError
+from coralbot.setup.addresses import is_loopback
+
+# GitHub refuses a token dated in its future, and the App's are backdated by this much.
+MOST_SKEW_SECONDS = 60
+SLOWEST_POLL_SECONDS = 120
+
+
+def check_connection(kind: ForgeKind, url: str, ca_file: Path | None) -> tuple[list[Finding], bool]:
+    """Also says whether the forge can be asked anything more."""
+    tls, clock = Check(f"{kind} tls"), Check(f"{kind} clock")
+    try:
+        ahead = seconds_ahead_of(url, ca_file)
+    except Untrusted as error:
+        fix = f"If a private authority signed it, set {kind}.ca_file. Else check its expiry, and this clock."
+        return [tls.fail(f"{error}.", fix)], False
+    except ForgeError as error:
+        fix = f"Check the address in the {kind} settings, and this machine's DNS, firewall and proxy."
+        return [Check(f"{kind} connection").fail(f"{error}.", fix)], False
+    if url.startswith("https:"):
+        found = [tls.ok(f"The certificate of {url} is trusted.")]
+    elif is_loopback(url):
+        found = [tls.skip("The forge is on this machine, over plain HTTP.")]
+    else:
+        found = [tls.warn(f"Tokens travel to {url} unencrypted.", "Use its https:// address.")]
+    if ahead is None:
+        return [*found, clock.skip("The forge's reply has no date.")], True
+    if abs(ahead) <= MOST_SKEW_SECONDS:
+        return [*found, clock.ok("It is within a minute of the forge's.")], True
+    skew = f"It is {abs(ahead):,.0f} seconds {'ahead of' if ahead > 0 else 'behind'} the forge's."
+    return [*found, clock.fail(skew, "Synchronise it, as with `timedatectl set-ntp true`.")], True
+
+
+def check_polling(check: Check, watching: WatchingSettings) -> Finding:
+    pace = f"The bot takes no webhooks, and polls every {watching.sweep_seconds:,} seconds."
+    if watching.sweep_seconds > SLOWEST_POLL_SECONDS:
+        return check.warn(pace, "Set watching.sweep_seconds to 60, for comments to come sooner.")
+    return check.ok(pace)
+
+
+def delivery_fix(kind: ForgeKind, status: int) -> str:
+    """A status of 0 stands for no reply."""
+    if status == 401:
+        again = "Run `coralbot setup gitlab` again" if kind is ForgeKind.GITLAB else "Set both to one value"
+        return f"The hook's secret is not the one that the running bot has. {again}, and restart the bot."
+    if status in (404, 405) or 300 <= status < 400:
+        return f"The hook's URL must lead to /webhooks/{kind} with no redirect. Restart a bot that polled."
+    if status == 413:
+        return "Let the reverse proxy pass bodies of 25 MB."
+    return "Start `coralbot serve`, and check DNS, the firewall, the reverse proxy and its certificate."

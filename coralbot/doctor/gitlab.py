@@ -1,0 +1,126 @@
+"""The bot's token, its roles and its hooks."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cache
+
+from coralbot.bot.watching.sweep import SWEEP
+from coralbot.config.gitlab import GitLabAccess, GitLabSettings
+from coralbot.config.watching import WatchingSettings
+from coralbot.doctor.connection import check_connection, check_polling, delivery_fix
+from coralbot.doctor.findings import Check, Finding, some_of
+from coralbot.domain import ForgeKind, UserError
+from coralbot.forges.gitlab import replies
+from coralbot.forges.gitlab.admin import EVENTS, Admin, Place, hook_name
+from coralbot.forges.protocol import ForgeError
+from coralbot.setup.addresses import is_loopback
+from coralbot.storage import StorageError
+from coralbot.storage.arrivals import last_arrival
+from coralbot.storage.tenants import DataFolder
+
+CREDENTIALS, PERMISSIONS, HOOKS = (
+    Check(f"gitlab {name}") for name in ("credentials", "permissions", "hooks")
+)
+EXPIRY_NOTICE_DAYS = 30
+_NEW_TOKEN = "Create a token with the scope api for the bot's account, and put it in gitlab.token."
+_SET_UP = "Run `coralbot setup gitlab --public-url URL`, with --admin-token-file."
+_TEST = "Then press Test on the hook's page."
+
+
+def check_gitlab(
+    settings: GitLabSettings, admin: GitLabAccess, watching: WatchingSettings, data: DataFolder
+) -> Iterator[Finding]:
+    found, is_reachable = check_connection(ForgeKind.GITLAB, settings.base_url, settings.ca_file)
+    yield from found
+    if not is_reachable:
+        return
+    bot = Admin(settings)
+    try:
+        login, token = bot.login(), bot.token()
+    except ForgeError as error:
+        yield CREDENTIALS.fail(f"{error}.", f"Check gitlab.url. {_NEW_TOKEN}")
+        return
+    yield _token(login, token)
+    yield from PERMISSIONS.asking(_permissions(bot))
+    if settings.takes_webhooks:
+        yield from HOOKS.asking(_hooks(bot, Admin(admin), data))
+    else:
+        yield check_polling(HOOKS, watching)
+
+
+def _token(login: str, token: replies.Token | None) -> Finding:
+    if token and "api" not in token.scopes:
+        return CREDENTIALS.fail("The token lacks the scope api, so the bot cannot comment.", _NEW_TOKEN)
+    if token and token.expires_at and (token.expires_at - datetime.now(UTC).date()).days < EXPIRY_NOTICE_DAYS:
+        return CREDENTIALS.warn(f"The token expires on {token.expires_at}.", _NEW_TOKEN)
+    return CREDENTIALS.ok(f"GitLab knows the token as that of {login}.")
+
+
+def _permissions(bot: Admin) -> Iterator[Finding]:
+    writable = set(bot.joined(replies.DEVELOPER))
+    if low := [place.name for place in bot.joined(replies.GUEST) if place not in writable]:
+        report = PERMISSIONS.warn if writable else PERMISSIONS.fail
+        detail = f"The bot cannot add labels or reviewers in {some_of(low)}."
+        yield report(detail, f"Give {bot.login()} the role Developer there.")
+    elif not writable:
+        fix = f"Add {bot.login()} to a group or a project, as a Developer."
+        yield PERMISSIONS.fail("The bot's account has joined no project.", fix)
+    else:
+        yield PERMISSIONS.ok(f"The bot is at least a Developer in all of its projects: {len(writable):,}.")
+
+
+def _hooks(bot: Admin, admin: Admin, data: DataFolder) -> Iterator[Finding]:
+    """Projects with the same finding share a line."""
+    name, sends, hooks_of = hook_name(bot.login()), cache(admin.sends_group_hooks), cache(admin.hooks)
+
+    @cache
+    def verdict(place: Place) -> Finding | None:
+        ours = [x for x in hooks_of(place) or () if x.name == name or x.url.endswith("/webhooks/gitlab")]
+        ours.sort(key=lambda hook: hook.name != name)
+        if not ours or (place.is_group and not sends(place)):
+            return None
+        return _hook(ours[0], admin.recent_attempts(place, ours[0]))
+
+    projects: dict[Finding | None, list[str]] = defaultdict(list)
+    for project in bot.joined():
+        places = [*project.ancestors, project]
+        finding = next(filter(None, map(verdict, places)), None)
+        # A group whose hooks this token cannot read may hold the hook.
+        if not finding and all(hooks_of(x) is not None or (x.is_group and not sends(x)) for x in places):
+            finding = HOOKS.fail("There is no hook", _SET_UP)
+        projects[finding].append(project.name)
+    for finding, names in projects.items():
+        if finding:
+            yield Finding(finding.check, finding.status, f"{finding.detail}: {some_of(names)}.", finding.fix)
+        else:
+            yield _by_arrivals(data, names)
+
+
+def _hook(hook: replies.Hook, attempts: list[replies.Attempt]) -> Finding:
+    reply = str(attempts[0].response_status) if attempts else ""
+    status = int(reply) if reply.isdecimal() else 0
+    fix = f"{delivery_fix(ForgeKind.GITLAB, status)} {_TEST}"
+    if hook.alert_status != "executable":
+        return HOOKS.fail("GitLab has disabled the hook after failures", fix)
+    if not all(getattr(hook, event) for event in EVENTS):
+        return HOOKS.fail("The hook lacks some events", _SET_UP)
+    if attempts and not 200 <= status < 300:
+        return HOOKS.fail(f"The last delivery got {status or 'no reply'}", fix)
+    if not hook.enable_ssl_verification or not (hook.url.startswith("https:") or is_loopback(hook.url)):
+        return HOOKS.warn("The hook's secret travels without verified TLS", f"{_SET_UP} Use an https:// URL.")
+    return HOOKS.ok("The last delivery arrived" if attempts else "The hook is in place, and has been idle")
+
+
+def _by_arrivals(data: DataFolder, names: list[str]) -> Finding:
+    unread = f"This token cannot read the hooks of {some_of(names)}"
+    try:
+        latest = last_arrival(data, ForgeKind.GITLAB, but_for_id=SWEEP)
+    except (StorageError, UserError, OSError):
+        return HOOKS.skip(f"{unread}, and the queue cannot be read.")
+    if latest is None:
+        fix = "Edit a merge request and run this again, or pass --admin-token-file."
+        return HOOKS.warn(f"{unread}, and no webhook has arrived lately.", fix)
+    return HOOKS.ok(
+        f"{unread}. A webhook last arrived at {datetime.fromtimestamp(latest, UTC):%F %H:%M} UTC."
+    )

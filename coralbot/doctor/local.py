@@ -1,0 +1,108 @@
+"""The checks of this machine: settings, disk, databases, models and the worker."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+
+from coralbot.config import SETTINGS_FILE, Settings
+from coralbot.config.document import Document
+from coralbot.doctor.findings import Check, Finding, some_of
+from coralbot.domain import UserError
+from coralbot.models.live import sound_model
+from coralbot.storage import StorageError
+from coralbot.storage.databases import damage_in, database_files, refuse_newer_databases
+from coralbot.storage.queue import Queue
+from coralbot.storage.queue.heartbeat import WorkerState
+from coralbot.storage.reading import Reading, reading
+from coralbot.storage.registry import ModelKind
+from coralbot.storage.tenants import DataFolder
+
+SETTINGS, DISK, DATABASE, MODELS, WORKER = map(Check, ("settings", "disk", "database", "models", "worker"))
+MEGABYTE = 10**6
+LEAST_FREE_BYTES = 100 * MEGABYTE
+ROOMY_BYTES = 1_000 * MEGABYTE
+_SECRETS = {"token", "webhook_secret", "signing_token"}
+
+
+def check_settings(settings: Settings) -> Iterator[Finding]:
+    if not (settings.github or settings.gitlab):
+        yield SETTINGS.fail("No forge is set up.", "Run `coralbot setup github` or `coralbot setup gitlab`.")
+        return
+    private = [settings.github.private_key_file] if settings.github else []
+    sections = Document(SETTINGS_FILE.read_bytes()).values.values() if SETTINGS_FILE.exists() else ()
+    if any(isinstance(section, dict) and _SECRETS & section.keys() for section in sections):
+        private.append(SETTINGS_FILE)
+    if exposed := " ".join(str(path) for path in private if path.stat().st_mode & 0o044):
+        yield SETTINGS.warn(f"Other users can read the secrets in {exposed}.", f"Run `chmod 600 {exposed}`.")
+    else:
+        yield SETTINGS.ok("They are valid, and no other user can read their secrets.")
+
+
+def check_disk(data: DataFolder) -> Finding:
+    root = data.root.absolute()
+    folder = next(each for each in (root, *root.parents) if os.path.exists(each))  # noqa: PTH110
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        fix = "Run as the user who owns it, or name another folder with --data."
+        return DISK.fail(f"This user cannot write in {folder}.", fix)
+    free = shutil.disk_usage(folder).free
+    used = sum(path.stat().st_size for path in database_files(data))
+    detail, fix = f"{free // MEGABYTE:,} MB are free for {root}.", "Free some space, or enlarge the volume."
+    if free < LEAST_FREE_BYTES:
+        return DISK.fail(detail, fix)
+    # A backup or a training's snapshot copies the databases.
+    return DISK.warn(detail, fix) if free < max(ROOMY_BYTES, 2 * used) else DISK.ok(detail)
+
+
+def check_data(data: DataFolder) -> Iterator[Finding]:
+    try:
+        files = database_files(data)
+        damaged = {path: damage for path in files if (damage := damage_in(path))}
+        for path, damage in damaged.items():
+            fix = "Check that this user owns it. If it is damaged, stop the bot and run `coralbot restore`."
+            yield DATABASE.fail(f"{path} cannot be read: {damage}.", fix)
+        if damaged:
+            yield from (check.skip("It needs the databases.") for check in (MODELS, WORKER))
+            return
+        refuse_newer_databases(data)
+        with reading(data) as held:
+            found = [*_models(held), *_worker(held.queue)]
+    except (UserError, StorageError, OSError) as error:
+        yield DATABASE.fail(str(error), "Run the version that wrote this folder, as the user who owns it.")
+        return
+    yield (
+        DATABASE.ok(f"All {len(files):,} files are sound.") if files else DATABASE.skip("There is none yet.")
+    )
+    yield from found
+
+
+def _models(held: Reading) -> Iterator[Finding]:
+    count, is_sound = 0, True
+    for name in held.data.tenant_names():
+        with held.tenant(name) as tenant:
+            for kind in ModelKind:
+                serving = sound_model(tenant, kind)
+                count += serving.model is not None
+                if serving.damage:
+                    is_sound = False
+                    fix = f"Or run `coralbot models rollback --model {kind} --tenant {name}`."
+                    yield MODELS.fail(f"{name}: {serving.damage}", fix)
+    if is_sound:
+        shipped = "None is trained yet, so the shipped weights rank reviewers."
+        yield MODELS.ok(f"Trained models that are live and sound: {count:,}." if count else shipped)
+
+
+def _worker(queue: Queue) -> Iterator[Finding]:
+    state = queue.heartbeat.state(time.time())
+    if state is WorkerState.RUNNING:
+        yield WORKER.ok("It is running.")
+    elif state is WorkerState.STOPPED:
+        yield WORKER.fail(f"It is {state}.", "Start `coralbot serve`, or name its data folder with --data.")
+    else:
+        yield WORKER.fail(f"It is {state}.", "Read its log, and restart `coralbot serve`.")
+    if queue.is_paused():
+        yield WORKER.warn("The bot is paused.", "Run `coralbot resume`.")
+    elif paused := [each.name for each in queue.tenants.all() if queue.is_paused(each.name)]:
+        yield WORKER.warn(f"Paused: {some_of(paused)}.", "Run `coralbot resume --tenant NAME`.")
+    if failed := queue.jobs.counts().failed:
+        yield WORKER.warn(f"Jobs that have failed: {failed:,}.", "See why, and retry, with `coralbot jobs`.")

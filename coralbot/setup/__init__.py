@@ -1,0 +1,1 @@
+"""Connecting a new installation to its forge."""

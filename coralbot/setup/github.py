@@ -1,0 +1,109 @@
+"""A GitHub App about to be registered, and keeping its credentials once it is."""
+
+import re
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from coralbot.bot.watching.addresses import Site
+from coralbot.config import ENV_PREFIX, SETTINGS_FILE
+from coralbot.config.editing import Additions, with_settings
+from coralbot.config.github import PUBLIC_API_URL
+from coralbot.domain import UserError
+from coralbot.forges.github import manifest
+from coralbot.forges.github.replies import NewApp
+from coralbot.forges.probe import Untrusted, seconds_ahead_of
+from coralbot.forges.protocol import ForgeError, Refused
+from coralbot.setup import settings_file
+
+MAX_NAME_LENGTH = 34
+_CREDENTIALS = ("app_id", "private_key_file", "webhook_secret")
+
+
+@dataclass(frozen=True)
+class Registration:
+    """With no `hook_url`, the bot polls."""
+
+    site: Site
+    organisation: str | None
+    hook_url: str | None
+    ca_file: Path | None
+
+    def manifest(self, name: str | None) -> dict[str, Any]:
+        # No two Apps on a host may share a name.
+        default = f"coralbot-{self.organisation or secrets.token_hex(3)}"[:MAX_NAME_LENGTH]
+        homepage = f"{self.site.url}/{self.organisation or ''}"
+        is_server = self.site.github_api_url.endswith("/api/v3")
+        return manifest.manifest_for(
+            name or default, homepage, self.hook_url, self.organisation is not None, is_server
+        )
+
+    @property
+    def form_url(self) -> str:
+        return manifest.form_url(self.site.url, self.organisation)
+
+    def check(self) -> None:
+        """GitHub gives the key once, so all that could keep it from being saved is tried first."""
+        if self.organisation is not None and not re.fullmatch(r"[\w-]{1,100}", self.organisation, re.ASCII):
+            raise UserError("--org must be the organisation's name as it stands in its URL, such as example.")
+        if urlsplit(self.site.url).path:
+            raise UserError("--url must be the site's address with no path. Name an organisation with --org.")
+        held, api_url = settings_file.held("github"), self.site.github_api_url
+        if taken := [name for name in _CREDENTIALS if name in held]:
+            raise UserError(
+                f"github.{taken[0]} is already set, and set-up overwrites nothing. To register another App, "
+                f"remove the github section of {SETTINGS_FILE} and any {ENV_PREFIX}GITHUB__ variables."
+            )
+        if str(held.get("api_url", api_url)).rstrip("/").lower() != api_url:
+            raise UserError(
+                f"github.api_url is set, and is not {api_url}. Pass --url, or remove the setting."
+            )
+        settings_file.check_can_add(self._additions({"app_id": 1}))
+        try:
+            seconds_ahead_of(api_url, self.ca_file)
+        except Untrusted as error:
+            raise UserError(f"{error}. If a private authority signed it, pass --ca-file.") from error
+        except ForgeError as error:
+            raise UserError(f"{error}. Check --url, and this machine's DNS, firewall and proxy.") from error
+
+    def convert(self, code: str) -> NewApp:
+        try:
+            return manifest.convert(self.site.github_api_url, code, self.ca_file)
+        except ForgeError as error:
+            # The request's path holds the code, which may still be good for the key.
+            cause = re.sub(r"^POST \S+", "The request", str(error))
+            advice = "A code works once, within an hour" if isinstance(error, Refused) else "Try again"
+            raise UserError(f"The App's key could not be fetched. {cause.rstrip('.')}. {advice}.") from None
+
+    def save(self, app: NewApp) -> list[Path]:
+        """Returns the files that now hold the credentials."""
+        key_file = Path(f"coralbot-app-{app.id}-{secrets.token_hex(2)}.pem")
+        settings_file.write_private(key_file, app.pem.encode())
+        values: dict[str, str | int | bool] = {"app_id": app.id, "private_key_file": str(key_file)}
+        values |= {"webhook_secret": app.webhook_secret} if app.webhook_secret else {}
+        additions = self._additions(values)
+        try:
+            if any(name in settings_file.held("github") for name in _CREDENTIALS):
+                raise UserError(f"Another App was put in {SETTINGS_FILE} meanwhile.")
+            settings_file.add(additions)
+        except (UserError, OSError) as error:
+            # It ends in .pem too, so that what keeps keys out of git keeps this out.
+            rescue = key_file.with_suffix(".yaml.pem")
+            settings_file.write_private(rescue, with_settings(b"", additions))
+            raise UserError(
+                f"{error}\nThe App is registered. Move its settings from {rescue} into {SETTINGS_FILE}, "
+                f"and install it at {app.install_url}"
+            ) from error
+        return [SETTINGS_FILE, key_file]
+
+    def _additions(self, credentials: dict[str, str | int | bool]) -> Additions:
+        values = dict(credentials)
+        if self.site.github_api_url != PUBLIC_API_URL:
+            values["api_url"] = self.site.github_api_url
+        if self.ca_file:
+            values["ca_file"] = str(self.ca_file.resolve())
+        if self.hook_url and "webhook_secret" in values:
+            return {"github": values}
+        return {"github": {**values, "polling": True}, **settings_file.POLLING}

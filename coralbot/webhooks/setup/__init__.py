@@ -1,0 +1,102 @@
+"""The pages of `coralbot setup github`. `serve` has none of them, and they register one App at most."""
+
+import hmac
+import json
+import secrets
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from flask import Flask, Response, abort, make_response, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import HTTPException
+
+from coralbot.domain import UserError
+from coralbot.forges.github.manifest import PURPOSES
+from coralbot.forges.github.replies import NewApp
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
+    "Referrer-Policy": "strict-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class ManifestFlow:
+    """Only the link in the terminal opens the first page, and only that page tells `state`."""
+
+    def __init__(
+        self,
+        manifest: Mapping[str, Any],
+        form_url: str,
+        convert: Callable[[str], NewApp],
+        save: Callable[[NewApp], list[Path]],
+    ) -> None:
+        self._manifest, self._form_url = manifest, form_url
+        self._convert, self._save = convert, save
+        self._key, self._state = secrets.token_urlsafe(16), secrets.token_urlsafe(32)
+        self._turn, self._has_ended = threading.Lock(), threading.Event()
+        self._outcome: tuple[NewApp, list[Path]] | Exception | None = None
+        self.start_path = f"/start/{self._key}"
+        self.app = Flask(__name__, static_folder=None)
+        self.app.add_url_rule("/start/<key>", "start", self._start)
+        self.app.add_url_rule("/registered", "registered", self._registered)
+        self.app.register_error_handler(HTTPException, _refusal)
+        self.app.after_request(_with_headers)
+
+    def wait(self, seconds: float) -> tuple[NewApp, list[Path]]:
+        """Until the last page has been sent."""
+        self._has_ended.wait(seconds)
+        with self._turn:
+            if self._outcome is None:
+                raise UserError("No App was registered in time. Run this again.")
+            if isinstance(self._outcome, Exception):
+                raise self._outcome
+            return self._outcome
+
+    def _start(self, key: str) -> str:
+        self._admit(key, self._key)
+        manifest = {**self._manifest, "redirect_url": url_for("registered", _external=True)}
+        return render_template(
+            "start.html",
+            manifest=manifest,
+            manifest_json=json.dumps(manifest),
+            action=f"{self._form_url}?state={self._state}",
+            purposes=PURPOSES,
+        )
+
+    def _registered(self) -> Response:
+        with self._turn:
+            self._admit(request.args.get("state", ""), self._state)
+            try:
+                app = self._convert(request.args.get("code") or abort(400, "GitHub sent no code."))
+            except UserError as error:
+                abort(
+                    502, f"{error} Set-up is still waiting: reload this page, or start again from its link."
+                )
+            try:
+                self._outcome = app, (files := self._save(app))
+                hook = self._manifest.get("hook_attributes")
+                response = make_response(render_template("done.html", app=app, files=files, hook=hook))
+            except (UserError, OSError) as error:
+                self._outcome = error
+                response = make_response(render_template("refused.html", message=error), 500)
+        response.call_on_close(self._has_ended.set)
+        return response
+
+    def _admit(self, given: str, expected: str) -> None:
+        if not hmac.compare_digest(given.encode(), expected.encode()):
+            abort(403, "This link is not from the set-up that is running. Open the one in your terminal.")
+        if self._outcome is not None:
+            abort(410, "Set-up has ended. Your terminal says what comes next.")
+
+
+def _refusal(error: HTTPException) -> ResponseReturnValue:
+    message = "Open the link that is shown in your terminal." if error.code == 404 else error.description
+    return render_template("refused.html", message=message), error.code or 500
+
+
+def _with_headers(response: Response) -> Response:
+    response.headers.update(_HEADERS)
+    return response

@@ -1,0 +1,35 @@
+"""Serving a Flask app from a thread, for a short while."""
+
+import socket
+import threading
+from typing import Self
+
+from flask import Flask
+from werkzeug.serving import WSGIRequestHandler, make_server
+
+LOOPBACK = "127.0.0.1"
+
+
+class _QuietHandler(WSGIRequestHandler):
+    def log(self, type: str, message: str, *args: object) -> None:
+        """A request's line can hold a one-time code."""
+
+
+class ThreadedServer:
+    """Answers for the length of a `with` block. `url` is its address on this machine."""
+
+    def __init__(self, app: Flask, host: str = LOOPBACK, port: int = 0) -> None:
+        self.app = app
+        # Left to bind a port that is taken, Werkzeug would exit the process.
+        with socket.create_server((host, port)) as bound:
+            self._server = make_server(
+                host, port, app, threaded=True, request_handler=_QuietHandler, fd=bound.fileno()
+            )
+        self.url = f"http://{LOOPBACK}:{self._server.port}"
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._server.shutdown()

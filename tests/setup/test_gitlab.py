@@ -1,0 +1,127 @@
+"""`coralbot setup gitlab`."""
+
+import json
+import time
+from pathlib import Path
+
+import pytest
+
+from coralbot.bot.worker import Worker
+from coralbot.config import SETTINGS_FILE, load_settings
+from coralbot.forges.hosts import connect
+from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
+from coralbot.sandbox.loopback import LOOPBACK, free_port
+from coralbot.sandbox.playback import put_history
+from coralbot.sandbox.sample import generate_history
+from coralbot.storage.tenants import DataFolder
+from coralbot.webhooks.app import create_app
+from coralbot.webhooks.threaded import ThreadedServer
+from tests.stage import AUTH_FILES
+
+PUBLIC = "--public-url=https://bot.example.com/"
+AS_OWNER = "--admin-token-file=owner.txt"
+PROJECTS = ["example/shop", "example/web/app"]
+
+
+@pytest.fixture
+def gitlab(clean_settings):
+    with GitLabSandbox() as gitlab:
+        for name in PROJECTS:
+            gitlab.add_repo(name, [])
+        gitlab.add_repo("example/old", []).is_archived = True
+        Path("bot.txt").write_text(f"{gitlab.bot_token}\r\n", "utf-8-sig")
+        Path("owner.txt").write_text(gitlab.owner_token)
+        yield gitlab
+
+
+@pytest.fixture
+def set_up(gitlab, run):
+    first = ["setup", "gitlab", f"--url={gitlab.site_url}", "--token-file=bot.txt"]
+    return lambda *options, status=0: run(*first, *options, status=status)
+
+
+def places(gitlab):
+    return [hook.place for hook in gitlab.hooks.all]
+
+
+@pytest.mark.parametrize(
+    ("is_free", "hooked"), [(False, ["example"]), (True, PROJECTS)], ids=["paid", "free"]
+)
+def test_its_hooks_and_settings_lead_to_a_comment(gitlab, set_up, tmp_path, is_free, hooked):
+    gitlab.is_free_tier, port = is_free, free_port()
+    put_history(gitlab, generate_history(count=20, end=int(time.time())))
+    said = set_up("example/shop", "example", f"--public-url=http://{LOOPBACK}:{port}", AS_OWNER).output
+    assert places(gitlab) == hooked and "glpat-" not in said
+    assert (
+        gitlab.owner_token not in SETTINGS_FILE.read_text() and SETTINGS_FILE.stat().st_mode & 0o777 == 0o600
+    )
+
+    settings, data = load_settings(), DataFolder(tmp_path / "data")
+    pull = gitlab.open_pull(gitlab.state.repos["example/shop"], 1000, "dev-2", "Tidy", "", AUTH_FILES)
+    with ThreadedServer(create_app(settings, data), port=port):
+        gitlab.hooks.send_webhooks()
+    worker = Worker(data, settings, connect(settings))
+    while not pull.comments and worker.run_next():
+        pass
+    assert gitlab.hooks.all[0].statuses == [202] and "Suggested reviewers" in pull.comments[0].body
+
+
+def test_running_it_again_repairs_and_moves_the_same_hooks(gitlab, set_up, run):
+    set_up(PUBLIC, AS_OWNER)
+    saved, (first, second) = SETTINGS_FILE.read_bytes(), gitlab.hooks.all
+    first.fields |= {"note_events": False, "token": "stale"}
+    second.fields |= {"name": "coralbot (staging)", "url": "https://staging.example.com/webhooks/gitlab"}
+    theirs = dict(second.fields)
+
+    again = run("setup", "gitlab", "--public-url=new.example.com/webhooks/gitlab", AS_OWNER, "--json")
+    assert [each["outcome"] for each in json.loads(again.stdout)["hooks"]] == ["updated", "created"]
+    assert first.fields["url"] == "https://new.example.com/webhooks/gitlab" and first.fields["note_events"]
+    assert first.fields["token"] == load_settings().gitlab.webhook_secret.get_secret_value()
+    assert SETTINGS_FILE.read_bytes() == saved and second.fields == theirs
+
+
+def test_a_project_that_cannot_be_hooked_does_not_stop_the_others(gitlab, set_up):
+    gitlab.roles[gitlab.state.repos["example/web/app"], gitlab.state.bot] = 40
+    said = set_up(f"{gitlab.site_url}/groups/example/-/issues", PUBLIC, status=1).stderr
+    assert places(gitlab) == ["example/web/app"] and "example/shop: the token is not a Maintainer's" in said
+
+
+def test_a_subgroup_gets_project_hooks_when_asked(gitlab, set_up):
+    set_up("example/web", PUBLIC, AS_OWNER, "--project-hooks")
+    assert places(gitlab) == ["example/web/app"]
+
+
+def test_with_no_public_url_it_polls_until_it_is_given_one(gitlab, set_up, tmp_path):
+    def status_of_a_delivery():
+        app = create_app(load_settings(), DataFolder(tmp_path / "data"))
+        return app.test_client().post("/webhooks/gitlab", headers={"X-Gitlab-Token": ""}).status_code
+
+    set_up()
+    assert (places(gitlab), status_of_a_delivery(), load_settings().watching.sweep_seconds) == ([], 404, 60)
+    set_up(PUBLIC, AS_OWNER)
+    assert (places(gitlab), status_of_a_delivery()) == (PROJECTS, 401)
+
+
+def test_a_token_in_a_variable_is_not_copied_to_the_file(gitlab, run, monkeypatch):
+    monkeypatch.setenv("CORALBOT_GITLAB__TOKEN", gitlab.bot_token)
+    run("setup", "gitlab", f"--url={gitlab.site_url}")
+    assert gitlab.bot_token not in SETTINGS_FILE.read_text() and load_settings().gitlab.polling
+
+
+def test_a_stored_token_never_goes_to_another_address(gitlab, set_up, run):
+    set_up()
+    saved = SETTINGS_FILE.read_bytes()
+    assert "gitlab.url is already set" in run("setup", "gitlab", f"--url={gitlab.url}/other", status=1).output
+    assert "gitlab.token is already set" in set_up("--token-file=owner.txt", status=1).output
+    assert SETTINGS_FILE.read_bytes() == saved
+
+
+def test_what_would_not_work_is_refused_and_not_saved(gitlab, set_up):
+    assert "no group or project called example/shpo" in set_up("example/shpo", PUBLIC, status=1).output
+    assert "by its path" in set_up("../users", PUBLIC, status=1).output
+    assert "need --public-url" in set_up("example", status=1).output
+    for token, complaint in ((gitlab.token, "scope api"), ("glpat-wrong", "401"), ("two words", "no spaces")):
+        Path("bot.txt").write_text(token)
+        said = set_up(status=1).output
+        assert complaint in said and token not in said
+    assert not SETTINGS_FILE.exists()
