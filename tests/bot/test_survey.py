@@ -131,7 +131,7 @@ def test_shadow_mode_asks_nobody_and_takes_no_consent_whose_wording_it_cannot_sh
 
 
 def test_one_comment_asks_all_who_are_due_and_one_who_joins_where_they_are_named_is_asked_there(shop, lobby):
-    command(shop, lobby, "dev-7", "survey on")
+    assert reactions(command(shop, lobby, "dev-7", "survey on")) == ["ok"] and len(replies(shop, lobby)) == 1
     pull = opened(shop)
     assert sorted(asked(shop, pull)) == ["dev-1", "dev-7"] and len(replies(shop, pull)) == 1
 

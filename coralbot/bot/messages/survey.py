@@ -6,7 +6,7 @@ from coralbot.bot.digests import digest
 from coralbot.domain import Person
 
 CONSENT = """\
-You have joined the survey on reviewer suggestions.
+By writing `/suggest-reviewers survey on` you join the survey on reviewer suggestions, and agree to this:
 
 - When you are suggested as a reviewer, you may be mentioned, at most once a week, and asked whether the \
 change is relevant to you. Answering is optional.

@@ -20,8 +20,9 @@ class Asking:
         self._talk = conversation
 
     def join(self, person: Person, note: Note, is_guest: bool) -> bool:
-        """A consent counts only once its wording has been shown."""
-        is_shown = self._talk.say_once(messages.consent_marker(note.id), messages.CONSENT, is_guest)
+        """A consent counts only once its wording is on the page. Many may join under one copy of it."""
+        talk, marker = self._talk, messages.consent_marker(note.id)
+        is_shown = talk.has_said(messages.CONSENT) or talk.say_once(marker, messages.CONSENT, is_guest)
         if is_shown:
             self._survey.join(person.key, messages.CONSENT, note)
         return is_shown
