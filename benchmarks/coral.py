@@ -14,8 +14,10 @@ from tempfile import TemporaryDirectory
 
 import click
 import torch
+import torch_geometric
 from torch import Tensor, nn
 from torch_geometric.nn import RGCNConv
+from torch_geometric.typing import OptTensor
 
 from benchmarks.figures import Figure, echo_figures, histories
 from benchmarks.ranking import Clock, clock_option
@@ -23,7 +25,8 @@ from coralbot.domain.relations import Kind
 from coralbot.storage.graph import Graph
 from coralbot.training.coral_fit import link_loss, reviewer_loss, step
 from coralbot.training.coral_graph import CoralGraph
-from coralbot.training.coral_network import CoralNetwork, Embeddings, Layer, Route, build_routes
+from coralbot.training.coral_network import CoralNetwork, Embeddings, Layer
+from coralbot.training.coral_routes import Route, build_routes
 from coralbot.training.past import Past
 from coralbot.training.recipes import RECIPES, Recipe
 
@@ -35,7 +38,7 @@ class WeightedConv(RGCNConv):
 
     edge_weights: Iterator[Tensor]
 
-    def message(self, x_j: Tensor, edge_type_ptr: Tensor | None) -> Tensor:
+    def message(self, x_j: Tensor, edge_type_ptr: OptTensor) -> Tensor:
         return x_j * next(self.edge_weights).unsqueeze(1)
 
 
@@ -48,7 +51,9 @@ class ConvLayer(nn.Module):
         self._edges: dict[str, tuple[Tensor, Tensor]] = {}
         self.convs = nn.ModuleDict()
 
-    def forward(self, x: Embeddings, routes: list[Route], kind: Kind, size: int) -> Tensor:
+    def forward(self, x: Embeddings, routes: list[Route], kind: Kind, size: int, rows: None = None) -> Tensor:
+        if rows is not None:
+            raise click.ClickException("This history is so large that epochs sample it, and RGCNConv cannot.")
         routes = [route for route in routes if route.receiver is kind and route.sender in x]
         own = x[kind] if kind in x else torch.zeros(size, len(self._weights[kind.name]))
         senders = list(dict.fromkeys(route.sender for route in routes))
@@ -56,7 +61,7 @@ class ConvLayer(nn.Module):
         if name not in self.convs:
             starts = accumulate((len(x[sender]) for sender in senders), initial=0)
             self._build(name, kind, kind in x, routes, dict(zip(senders, starts, strict=False)))
-        self.convs[name].edge_weights = (route.matrix[1] for route in routes)
+        self.convs[name].edge_weights = (route.matrix.weight for route in routes)
         sent = torch.cat([own[:0], *(x[sender] for sender in senders)])
         return self.convs[name]((sent, own), *self._edges[name])
 
@@ -70,7 +75,7 @@ class ConvLayer(nn.Module):
         pairs, types = [torch.zeros(2, 0, dtype=torch.long)], [torch.zeros(0, dtype=torch.long)]
         for number, route in enumerate(routes):
             conv.weight.data[number] = self._weights[route.name]
-            receiver, sender = route.matrix[0].as_tensor().long()
+            receiver, sender = route.matrix.edges.as_tensor().long()
             pairs.append(torch.stack([sender + starts[route.sender], receiver]))
             types.append(torch.full_like(sender, number))
         if has_own:
@@ -113,6 +118,7 @@ def measure(graph: CoralGraph, recipe: Recipe, clock: Clock) -> Iterator[Figure]
 @clock_option
 def main(paths: tuple[Path, ...], cpu_time: bool) -> None:
     warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+    torch_geometric.backend.use_segment_matmul = False  # It needs pyg-lib.
     clock = time.process_time if cpu_time else time.perf_counter
     with TemporaryDirectory() as folder:
         for name, history in histories(paths, Path(folder)):

@@ -19,7 +19,7 @@ FULL_SIZE = 1_300_000
 START = 1_546_300_800
 SPAN = 912 * DAY
 SYLLABLES = [consonant + vowel for consonant in "bcdfghjklmnprstvwxyz" for vowel in "aeiou"]
-NEW_FILE_SHARE = 0.245
+NEW_FILE_SHARE = 0.218
 
 
 @cache
@@ -65,7 +65,7 @@ class Organisation:
     def _record(self, number: int, opened: int) -> dict[str, Any]:
         team = self._teams[bisect(self._busy, self._random.random() * self._busy[-1])]
         closed = opened + 600 + int(self._random.lognormvariate(10.5, 1.2))
-        author, count = self._member(team), min(int(self._random.lognormvariate(1.45, 1.45)) + 1, 2_000)
+        author, count = self._member(team), min(int(self._random.lognormvariate(1.2, 1.45)) + 1, 2_000)
         reviewers = dict.fromkeys(self._member(team) for _ in range(self._random.randint(1, 15)))
         acts = [{"user": who, "at": _time(self._random.randint(opened, closed))} for who in reviewers]
         return {

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
-from coralbot.domain import Change, UserError
+from coralbot.domain import Change, Person, UserError
 from coralbot.domain.relations import participation
 from coralbot.domain.values import CLOCK_SKEW
 
@@ -33,6 +33,7 @@ def import_history(paths: tuple[Path, ...], data: Path, tenant: str | None, as_j
     target = DataFolder(data).tenant(LOCAL_TENANT if tenant is None else tenant)
     try:
         before = target.graph.count_changes()
+        target.graph.prepare_for_import()
         with tqdm(total=len(changes), desc="Importing", unit=" changes", mininterval=0.5) as progress:
             target.graph.put_changes(changes, progress=progress.update)
     except StorageError as error:
@@ -56,12 +57,17 @@ def _warn_of_future_dates(changes: list[Change]) -> None:
 
 
 def _count(changes: list[Change]) -> dict[str, int]:
-    reviewers = [change.reviewers for change in changes]
+    reviewers: set[Person] = set()
+    reviewed = 0
+    for change in changes:
+        people = change.reviewers
+        reviewers.update(people)
+        reviewed += bool(people)
     return {
         "changes": len(changes),
         "repositories": len({change.repo.key for change in changes}),
-        "reviewed": sum(bool(people) for people in reviewers),
-        "reviewers": len({person.key for people in reviewers for person in people}),
+        "reviewed": reviewed,
+        "reviewers": len({person.key for person in reviewers}),
     }
 
 

@@ -1,6 +1,6 @@
 """The kinds of node and edge in the socio-technical graph, and the nodes that a change touches."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from functools import lru_cache
 from itertools import chain
@@ -8,6 +8,9 @@ from itertools import chain
 from coralbot.domain.generated import is_generated
 from coralbot.domain.values import Change, Person, Timestamp
 from coralbot.domain.words import sentences, words
+
+MOST_FOLDER_LEVELS = 32
+MOST_FOLDER_CHARACTERS = 500
 
 
 class Kind(IntEnum):
@@ -102,9 +105,10 @@ def participation(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
     return [(relation, person, max(at, change.created_at)) for relation, person, at in acts]
 
 
-def even_sample(names: list[str], most: int) -> list[str]:
+def even_sample(names: Sequence[str], most: int) -> list[str]:
     """Evenly spaced, so that a huge change is not judged by the start of the alphabet."""
-    return names if len(names) <= most else [names[place * len(names) // most] for place in range(most)]
+    count = min(len(names), most)
+    return [names[place * len(names) // count] for place in range(count)]
 
 
 def folder_of(path: str) -> str:
@@ -112,8 +116,8 @@ def folder_of(path: str) -> str:
 
 
 def ancestors(folder: str) -> list[str]:
-    """The folder itself and those above it, without the root."""
-    parts = folder.split("/") if folder else []
+    """The folder itself and those above it, without the root. Of a very deep one, only the topmost."""
+    parts = f"{folder}/"[: MOST_FOLDER_CHARACTERS + 1].split("/", MOST_FOLDER_LEVELS)[:-1] if folder else []
     return ["/".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
 
 

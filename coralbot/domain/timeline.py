@@ -107,7 +107,7 @@ class Neighbourhood:
 
     @cached_property
     def trail_start(self) -> Ints:
-        return self.trail_length.cumsum() - self.trail_length
+        return np.asarray(self.trail_length.cumsum() - self.trail_length)
 
     @cached_property
     def review_counts(self) -> Ints:

@@ -90,7 +90,8 @@ class WorkItem:
 class Change:
     """The whole state of one pull request. Of two states, the one with the later `updated_at` wins.
 
-    Each of `renames` is an old path and a new one, and `files` holds both.
+    Each of `renames` is an old path and a new one, and `files` holds both. `parent_items` are the parents of
+    its work items, and theirs. The change is not linked to them.
     """
 
     repo: Repo
@@ -110,6 +111,7 @@ class Change:
     work_items: tuple[WorkItem, ...] = ()
     diff: str = ""
     renames: tuple[tuple[str, str], ...] = ()
+    parent_items: tuple[WorkItem, ...] = ()
 
     @property
     def is_by_bot(self) -> bool:

@@ -28,6 +28,8 @@ class Digests:
     def __init__(self, db: Database) -> None:
         self._execute = db.conn.execute
         self._place: Ints = np.zeros(0, np.int64)
+        self._facts: Ints  # By node; zeros until read.
+        self._acts: Ints
         self._forget_all()
 
     def renumber(self, nodes: Ints) -> tuple[Ints, Ints]:
@@ -55,8 +57,8 @@ class Digests:
         return facts, owner, self._acts[np.arange(len(owner)) + offset[owner]]
 
     def _forget_all(self) -> None:
-        self._facts: Ints = np.zeros((0, len(Facts._fields)), np.uint32)  # By node; zeros until read.
-        self._acts: Ints = np.zeros(0, np.int64)
+        self._facts = np.zeros((0, len(Facts._fields)), np.uint32)
+        self._acts = np.zeros(0, np.int64)
         self._used = self._revision = 0
 
     def _forget_stale(self) -> None:

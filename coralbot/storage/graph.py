@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from coralbot.storage.digests import Digests
 
 PAGE_CACHE_KIB = 131_072
+IMPORT_CACHE_KIB = 1_048_576
 COUNTED = 1_000
 
 
@@ -62,6 +63,10 @@ class Graph:
 
         return Digests(self.db)
 
+    def prepare_for_import(self) -> None:
+        """Lets the index of names stay in memory. A page that spills is slow to find in a long log."""
+        self.db.execute(f"PRAGMA cache_size = -{IMPORT_CACHE_KIB}")
+
     def put_changes(
         self, changes: Iterable[Change], progress: Callable[[int], object] = lambda _: None
     ) -> None:
@@ -70,6 +75,7 @@ class Graph:
             writer.put_changes(changes, progress)
 
     def put_work_items(self, items: Iterable[WorkItem]) -> None:
+        """Only those that a stored change leads to are kept, so store the changes first."""
         with self._writer() as writer:
             for item in items:
                 writer.put_work_item(item)

@@ -2,19 +2,15 @@
 
 import time
 from collections.abc import Collection, Iterator
-from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 
 from coralbot.domain import LATEST_TIME, Timestamp
 from coralbot.domain.relations import Kind, Relation
-from coralbot.domain.timeline import Edges, Ints, Query
+from coralbot.domain.timeline import Edges, Ints
 from coralbot.domain.values import CLOCK_SKEW
 from coralbot.storage.digests import Facts
 from coralbot.storage.graph import Graph
-from coralbot.storage.neighbourhoods import find_query as find_query
-from coralbot.storage.neighbourhoods import read_neighbourhood
 from coralbot.storage.packing import unpack_edge
 
 SOURCES_AT_ONCE = 20_000
@@ -69,7 +65,3 @@ def newest_event(graph: Graph) -> Timestamp:
     acts = np.frombuffer(b"".join(row[1] for row in rows), np.int64)
     times = np.append(facts[:, Facts._fields.index("created_at")], unpack_edge(acts)[2])
     return int(times[times < end].max(initial=0))
-
-
-def read_timeline_near(graph: Graph, query: Query) -> SimpleNamespace:
-    return SimpleNamespace(around=partial(read_neighbourhood, graph))

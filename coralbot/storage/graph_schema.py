@@ -81,10 +81,3 @@ def create_graph(db: Database) -> None:
             description TEXT NOT NULL,
             PRIMARY KEY (repo, name)
         )""")
-    db.execute("""
-        CREATE TABLE models (  -- the newest row of each kind is live
-            id INTEGER PRIMARY KEY AUTOINCREMENT,
-            kind TEXT NOT NULL,
-            bundle TEXT NOT NULL,
-            promoted_at INTEGER NOT NULL
-        )""")

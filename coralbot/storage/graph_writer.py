@@ -40,6 +40,7 @@ class GraphWriter:
         if item.updated_at is None:
             return
         node = self._node(Kind.WORK_ITEM, 0, item.key.lower())
+        self._maybe_orphans.add(node)
         record = _encode(item).decode()
         if not self._is_news("work_items", node, item.updated_at, record):
             return
@@ -98,9 +99,8 @@ class GraphWriter:
 
     def _put_change(self, change: Change, repo: int, people: dict[str, int]) -> None:
         # Work items have their own times, so even a stale state may bring news of one.
-        for item in change.work_items:
+        for item in (*change.work_items, *change.parent_items):
             self.put_work_item(item)
-            self._maybe_orphans.add(self._node(Kind.WORK_ITEM, 0, item.key.lower()))
         node = self._nodes.find(Kind.CHANGE, repo, str(change.number))
         change = self._with_stored_diff(change, node) if node else change
         record = _encode(change).decode()

@@ -4,6 +4,7 @@ from array import array
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 
 from sqlite_utils import Database
 
@@ -17,7 +18,7 @@ PAGE = 240
 class Trails:
     def __init__(self, db: Database) -> None:
         self._execute = db.conn.execute
-        self._toggled: defaultdict[int, list[int]] = defaultdict(list)
+        self._toggled: defaultdict[int, array[int]] = defaultdict(partial(array, "q"))
 
     def latest(self, trail: int, before: Timestamp, most: int) -> "array[int]":
         """The entries, oldest first."""
@@ -41,12 +42,8 @@ class Trails:
 
     def toggle(self, source: int, edges: Iterable[int]) -> None:
         """Adds each edge, or removes it if it is there. Nothing is written before `flush`."""
-        # Most of a change's edges have one time. In a large import, sharing their entry saves gigabytes.
-        entries: dict[int, int] = {}
         for edge in edges:
-            at = edge & LATEST_TIME
-            entry = entries.get(at) or entries.setdefault(at, at << SOURCE_BITS | source)
-            self._toggled[edge >> TIME_BITS].append(entry)
+            self._toggled[edge >> TIME_BITS].append((edge & LATEST_TIME) << SOURCE_BITS | source)
 
     def flush(self) -> None:
         sql = "SELECT start, entries FROM trails WHERE trail = ? AND start <= ? ORDER BY start DESC LIMIT 1"

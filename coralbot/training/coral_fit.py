@@ -2,20 +2,26 @@
 
 import warnings
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from statistics import mean
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.utils.checkpoint import checkpoint
 
 from coralbot.domain import UserError
 from coralbot.domain.relations import Kind, Relation
+from coralbot.domain.timeline import Floats, Ints
 from coralbot.models.reviewers.coral import UNUSED, Coral, message_key
 from coralbot.models.reviewers.head import CORAL_FLOOR, log_softmax
 from coralbot.training.coral_graph import CoralGraph
-from coralbot.training.coral_network import CoralNetwork, Route, build_routes, route_to_source
+from coralbot.training.coral_network import CoralNetwork, take
+from coralbot.training.coral_parity import check_export
+from coralbot.training.coral_routes import Matrix, Route, build_routes, narrow, route_to_source
 from coralbot.training.device import training_device
 from coralbot.training.past import Lesson
 from coralbot.training.recipes import Bond, Recipe
@@ -23,6 +29,7 @@ from coralbot.training.recipes import Bond, Recipe
 LINKS_PER_BOND = 20_000
 # Past this many pairs of change and reviewer, each epoch draws its own sample of the reviews.
 MOST_SCORES = 150_000_000
+SCORES_AT_ONCE = 4_000_000
 EPOCHS_PER_CHECK = 5
 NEGLIGIBLE = 0.002
 
@@ -38,25 +45,35 @@ def fit_coral(graph: CoralGraph, recipe: Recipe, held_out: Sequence[Lesson] = ()
     if not len(graph.reviews.source):
         return None
     torch.manual_seed(0)
-    loss_of = link_loss if recipe.objective == "links" else reviewer_loss
-    best, lowest = None, np.inf
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
         device = training_device()
         network = CoralNetwork(graph, build_routes(graph, device), recipe).to(device)
-        optimiser = torch.optim.Adam(network.parameters(), recipe.learning_rate, fused=True)
-        for epoch in range(EPOCHS_PER_CHECK, recipe.most_epochs + 1, EPOCHS_PER_CHECK):
-            losses = [step(optimiser, loss_of(network.train(), graph)) for _ in range(EPOCHS_PER_CHECK)]
-            coral = export_coral(network, graph)
-            # The paper watches the training loss.
-            loss = held_out_loss(coral, held_out) if held_out and loss_of is reviewer_loss else mean(losses)
-            if loss < lowest - NEGLIGIBLE:
-                best, lowest = CoralFit(coral, epoch), loss
-            elif best is None or epoch >= best.epochs + recipe.patience:
-                break
+        epochs = _train(network, graph, recipe, held_out)
+        coral = export_coral(network, graph)
+        check_export(network, graph, serving_routes(network, graph), coral)
+    return CoralFit(coral, epochs)
+
+
+def _train(network: CoralNetwork, graph: CoralGraph, recipe: Recipe, held_out: Sequence[Lesson]) -> int:
+    """Leaves the network as it was at its best epoch, and returns that epoch."""
+    loss_of = link_loss if recipe.objective == "links" else reviewer_loss
+    learned = {name: weights for name, weights in network.named_parameters() if weights.requires_grad}
+    optimiser = torch.optim.Adam(learned.values(), recipe.learning_rate, fused=True)
+    best, best_epoch, lowest = None, 0, np.inf
+    for epoch in range(EPOCHS_PER_CHECK, recipe.most_epochs + 1, EPOCHS_PER_CHECK):
+        # The paper watches the training loss.
+        loss = mean(step(optimiser, loss_of(network.train(), graph)) for _ in range(EPOCHS_PER_CHECK))
+        if held_out and loss_of is reviewer_loss:
+            loss = held_out_loss(export_coral(network, graph), held_out)
+        if loss < lowest - NEGLIGIBLE:
+            best, best_epoch, lowest = deepcopy(learned), epoch, loss
+        elif best is None or epoch >= best_epoch + recipe.patience:
+            break
     if best is None:
         raise UserError("Coral's loss is not a number, so no model was written.")
-    return best
+    network.load_state_dict(best, strict=False)
+    return best_epoch
 
 
 def held_out_loss(coral: Coral, lessons: Sequence[Lesson]) -> float:
@@ -83,33 +100,49 @@ def link_loss(network: CoralNetwork, graph: CoralGraph) -> Tensor:
     for bond, links in graph.links.items():
         if len(links.source):
             chosen = torch.randperm(len(links.source))[:LINKS_PER_BOND]
-            sources = _rows(embedded[bond.source], torch.from_numpy(links.source)[chosen])
+            sources = take(embedded[bond.source], torch.from_numpy(links.source)[chosen])
             targets = embedded[bond.target]
-            real.append((sources * _rows(targets, torch.from_numpy(links.target)[chosen])).sum(1))
-            false.append((sources * _rows(targets, torch.randint(len(targets), (len(chosen),)))).sum(1))
+            real.append((sources * take(targets, torch.from_numpy(links.target)[chosen])).sum(1))
+            false.append((sources * take(targets, torch.randint(len(targets), (len(chosen),)))).sum(1))
     scores = torch.cat(real + false)
     is_real = torch.arange(len(scores), device=scores.device) < len(scores) // 2
     return binary_cross_entropy_with_logits(scores, is_real.float())
 
 
-def _rows(table: Tensor, rows: Tensor) -> Tensor:
-    """Plain indexing would sum its gradients in an order that varies from run to run."""
-    return table.index_select(0, rows.to(table.device))
-
-
 def reviewer_loss(network: CoralNetwork, graph: CoralGraph) -> Tensor:
     """Embed each change as if it were new, and take a softmax over people. Recent changes weigh more."""
-    hidden = network.hidden()
-    changes = network.embed_as_new(hidden, serving_routes(network, graph))
-    people = network.embed(hidden, Kind.PERSON)
-    change, person, weight = (torch.from_numpy(column).to(people.device) for column in graph.reviews)
-    reviewers, reviewer = torch.unique(person, return_inverse=True)
-    if len(changes) * len(reviewers) > MOST_SCORES:
-        drawn = torch.multinomial(weight, MOST_SCORES // len(reviewers), replacement=True)
-        change, reviewer, weight = change[drawn], reviewer[drawn], torch.ones_like(weight[drawn])
-    taught, lesson = torch.unique(change, return_inverse=True)
-    chances = (_rows(changes, taught) @ _rows(people, reviewers).T).log_softmax(1)
-    return -(chances[lesson, reviewer] @ weight) / weight.sum()
+    change, reviewer, weight = graph.reviews
+    is_reviewer = np.bincount(reviewer) > 0
+    reviewers, routes, senders = np.flatnonzero(is_reviewer), serving_routes(network, graph), None
+    if graph.size(Kind.CHANGE) * len(reviewers) > MOST_SCORES:
+        drawn = _draw(weight, MOST_SCORES // len(reviewers))
+        taught, change = np.unique(change[drawn], return_inverse=True)
+        reviewer, weight = reviewer[drawn], np.ones_like(weight[drawn])
+        routes, senders = narrow(routes, taught)
+    hidden = network.hidden(senders)
+    changes = network.embed_as_new(hidden, routes)
+    people = take(network.embed(hidden, Kind.PERSON), torch.from_numpy(reviewers))
+    places = change, (is_reviewer.cumsum() - 1)[reviewer]
+    answers = csr_array((weight / weight.sum(), places), (len(changes), len(people)))
+    return _cross_entropy(changes, people, answers)
+
+
+def _cross_entropy(changes: Tensor, people: Tensor, answers: csr_array) -> Tensor:
+    """A few changes at a time, so that all the scores are never in memory at once."""
+
+    def normaliser(some: Tensor, worth: Tensor) -> Tensor:
+        return (some @ people.T).logsumexp(1) @ worth
+
+    rows, worth = max(SCORES_AT_ONCE // len(people), 1), torch.from_numpy(answers.sum(1)).to(people.device)
+    parts = zip(changes.split(rows), worth.split(rows), strict=True)
+    total = torch.stack([checkpoint(normaliser, *part, use_reentrant=False) for part in parts]).sum()
+    return total - (changes * (Matrix.of(answers, people.device) @ people)).sum()
+
+
+def _draw(weight: Floats, count: int) -> Ints:
+    """As torch.multinomial, which refuses more than 16 million reviews."""
+    ends = weight.cumsum(dtype=np.float64)
+    return ends.searchsorted(torch.rand(count, dtype=torch.float64).numpy() * ends[-1])
 
 
 def serving_bonds(graph: CoralGraph) -> list[Bond]:
@@ -128,23 +161,18 @@ def serving_routes(network: CoralNetwork, graph: CoralGraph) -> list[Route]:
 
 @torch.no_grad()
 def export_coral(network: CoralNetwork, graph: CoralGraph) -> Coral:
-    hidden = network.eval().hidden()
+    hidden, bonds = network.eval().hidden(), serving_bonds(graph)
+    linked = [np.flatnonzero(np.bincount(graph.links[bond].target)) for bond in bonds]
+    keys = [message_key(graph.nodes[bond.target][linked[n]], n) for n, bond in enumerate(bonds)]
+    all_keys = np.sort(np.concatenate(keys))
+    # Half precision, since a large tenant has millions of these and serving holds them all.
+    messages = torch.empty(len(all_keys), hidden[Kind.PERSON].shape[1], dtype=torch.float16)
     bond_of_relation = np.full(max(Relation) + 1, UNUSED)
-    keys, messages = [], []
-    for number, bond in enumerate(serving_bonds(graph)):
+    for number, (bond, targets) in enumerate(zip(bonds, linked, strict=True)):
         # A query's REVIEWS trail holds the changes that its author reviewed, which is no edge of its own.
         bond_of_relation[[how for how in bond.relations if how is not Relation.REVIEWS]] = number
-        targets = np.flatnonzero(np.bincount(graph.links[bond].target))
-        linear = network.second.weights[route_to_source(bond)]
-        scale = np.maximum(graph.target_degrees(bond)[targets, None], 1) ** -0.5
-        keys.append(message_key(graph.nodes[bond.target][targets], number))
-        messages.append(linear(hidden[bond.target][targets]).cpu().numpy() * scale)
-    order = np.argsort(np.concatenate(keys))
+        terms = network.second.weights[route_to_source(bond)](hidden[bond.target][targets]).cpu()
+        scale = torch.from_numpy(np.maximum(graph.target_degrees(bond)[targets, None], 1) ** -0.5)
+        messages[all_keys.searchsorted(keys[number])] = terms.mul_(scale).half()
     people = network.embed(hidden, Kind.PERSON).cpu().numpy()
-    return Coral(
-        bond_of_relation,
-        np.concatenate(keys)[order],
-        np.concatenate(messages)[order],
-        graph.nodes[Kind.PERSON],
-        people,
-    )
+    return Coral(bond_of_relation, all_keys, messages.numpy(), graph.nodes[Kind.PERSON], people)

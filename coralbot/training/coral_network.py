@@ -1,94 +1,73 @@
 """The two-layer relational GCN of the Coral paper, equation 4."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import cast
+from collections.abc import Collection, Mapping
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
-from torch_geometric import EdgeIndex
 from torch_geometric.nn import Linear
 
 from coralbot.domain.relations import Kind
+from coralbot.domain.timeline import Ints
 from coralbot.training.coral_graph import CoralGraph
-from coralbot.training.recipes import WORD_WORD, Bond, Recipe
+from coralbot.training.coral_routes import Matrix, Route
+from coralbot.training.recipes import Recipe
 
 Embeddings = dict[Kind, Tensor]
 
 
-@dataclass(frozen=True, eq=False)
-class Route:
-    """One direction of a bond."""
-
-    graph: CoralGraph
-    bond: Bond
-    is_to_source: bool
-    device: torch.device
-
-    @property
-    def name(self) -> str:
-        return route_to_source(self.bond) if self.is_to_source else f"to_{self.bond.name}"
-
-    @property
-    def sender(self) -> Kind:
-        return self.bond.target if self.is_to_source else self.bond.source
-
-    @property
-    def receiver(self) -> Kind:
-        return self.bond.source if self.is_to_source else self.bond.target
-
-    @cached_property
-    def matrix(self) -> tuple[EdgeIndex, Tensor]:
-        """A row for each receiver, and the weights. Built on first use, as a recipe may need few routes."""
-        source, target, _ = self.graph.links[self.bond]
-        to_sources, to_targets = self.graph.normalised(self.bond)
-        ends, weight = ((source, target), to_sources) if self.is_to_source else ((target, source), to_targets)
-        pairs = torch.stack([torch.from_numpy(end) for end in ends]).to(self.device)
-        size = self.graph.size(self.receiver), self.graph.size(self.sender)
-        edges, order = EdgeIndex(pairs, sparse_size=size).sort_by("row", stable=True)
-        return edges.fill_cache_(), torch.from_numpy(weight).to(self.device)[order]
-
-
-def route_to_source(bond: Bond) -> str:
-    return f"from_{bond.name}"
-
-
-def build_routes(graph: CoralGraph, device: torch.device) -> list[Route]:
-    return [
-        Route(graph, bond, is_to_source, device)
-        for bond, links in graph.links.items()
-        if len(links.source)
-        # Links between words already run both ways.
-        for is_to_source in ((False,) if bond is WORD_WORD else (False, True))
-    ]
-
-
 class Layer(nn.Module):
-    """Each relation's term is one sparse product, so no message is ever built for each edge."""
+    """Each relation's term is one sparse product, so no message is ever built for each edge.
 
-    def __init__(self, kinds: list[Kind], routes: list[Route], dimensions: int) -> None:
+    The weights commute with that product. So it is taken only once where the senders are `constant`,
+    and otherwise the weights go on whichever side has fewer nodes.
+    """
+
+    def __init__(
+        self, kinds: list[Kind], routes: list[Route], dimensions: int, constant: Collection[Kind] = ()
+    ) -> None:
         super().__init__()
         names = [kind.name for kind in kinds] + [route.name for route in routes]
         self.weights = nn.ModuleDict({name: Linear(dimensions, dimensions, bias=False) for name in names})
+        self._dimensions = dimensions
+        self._constant = constant
+        self._sums: dict[Route, Tensor] = {}
 
-    def term(self, x: Embeddings, route: Route) -> Tensor:
-        edges, weight = route.matrix
-        receivers, senders = edges.sparse_size()
-        linear = self.weights[route.name]
-        # The weights commute with the sum, so they go on whichever side has fewer nodes.
-        if senders <= receivers:
-            return cast(Tensor, edges.matmul(linear(x[route.sender]), weight))
-        return cast(Tensor, linear(edges.matmul(x[route.sender], weight)))
+    def forward(
+        self, x: Embeddings, routes: list[Route], kind: Kind, size: int, rows: Ints | None = None
+    ) -> Tensor:
+        """For all `size` nodes of the kind, or only `rows`. A kind that `x` lacks counts as zeros."""
 
-    def forward(self, x: Embeddings, routes: list[Route], kind: Kind, size: int) -> Tensor:
-        """A kind that `x` lacks counts as zeros."""
-        own = self.weights[kind.name]
-        total: Tensor = own(x[kind]) if kind in x else own.weight.new_zeros(size, own.out_channels)
+        def wanted(values: Tensor) -> Tensor:
+            return values if rows is None else take(values, torch.from_numpy(rows))
+
+        def add_weighted(name: str, values: Tensor) -> None:
+            total.addmm_(wanted(values), self.get_parameter(f"weights.{name}.weight").T)
+
+        total = next(self.parameters()).new_zeros(size if rows is None else len(rows), self._dimensions)
+        if kind in x:
+            add_weighted(kind.name, x[kind])
         for route in routes:
-            if route.receiver is kind and route.sender in x:
-                total += self.term(x, route)
+            if route.receiver is not kind or route.sender not in x:
+                continue
+            sent = x[route.sender]
+            if route.sender in self._constant:
+                add_weighted(route.name, self._constant_sum(route, sent))
+            elif len(sent) > size:
+                add_weighted(route.name, route.matrix @ sent)
+            else:
+                total += wanted(route.matrix @ self.weights[route.name](sent))
         return total
+
+    def _constant_sum(self, route: Route, sent: Tensor) -> Tensor:
+        if route not in self._sums:
+            self._sums[route] = Matrix.of(route.adjacency, route.device) @ sent
+        return self._sums[route]
+
+
+def take(table: Tensor, rows: Tensor) -> Tensor:
+    """Plain indexing would sum its gradients in an order that varies from run to run."""
+    return table.index_select(0, rows.to(table.device))
 
 
 class CoralNetwork(nn.Module):
@@ -99,41 +78,53 @@ class CoralNetwork(nn.Module):
         self.routes = routes
         self.sizes = {kind: graph.size(kind) for kind in graph.nodes}
         self.length = recipe.embedding_length
-        prominence = {kind: graph.activity(kind) ** recipe.activity_power for kind in graph.nodes}
-        self.prominence = {
-            kind: torch.from_numpy(values).unsqueeze(1).to(routes[0].device)
-            for kind, values in prominence.items()
-            if values.any()
-        }
+        self.prominence: Embeddings = {}
         # One-hot features times a weight matrix are a table of embeddings.
-        self.features = nn.ParameterDict(
-            {
-                kind.name: recipe.feature_size * torch.randn(graph.size(kind), recipe.dimensions)
-                for kind in self.prominence
-            }
-        )
-        for kind in self.prominence:
-            self.features[kind.name].requires_grad_(kind not in recipe.fixed_kinds)
-        self.first = Layer(list(self.sizes), routes, recipe.dimensions)
+        self.features = nn.ParameterDict()
+        for kind in graph.nodes:
+            # Changes have no prominence where it follows activity, and so no features.
+            if (prominence := graph.activity(kind) ** recipe.activity_power).any():
+                self._add_features(kind, torch.from_numpy(prominence).unsqueeze(1), recipe)
+        self.first = Layer(list(self.sizes), routes, recipe.dimensions, recipe.fixed_kinds)
         self.second = Layer(list(self.sizes), routes, recipe.dimensions)
-        self.dropout = nn.Dropout(recipe.dropout)
+        self.dropped = round(256 * recipe.dropout)
+
+    def _add_features(self, kind: Kind, prominence: Tensor, recipe: Recipe) -> None:
+        features = torch.randn(len(prominence), recipe.dimensions).mul_(recipe.feature_size)
+        if kind in recipe.fixed_kinds:
+            self.features[kind.name] = nn.Parameter(features.mul_(prominence), requires_grad=False)
+        else:
+            self.features[kind.name] = features
+            self.prominence[kind] = prominence.to(self.routes[0].device)
 
     def inputs(self) -> Embeddings:
-        """Without the kinds that have no prominence, as changes have none where it follows activity."""
-        return {kind: self.features[kind.name] * scale for kind, scale in self.prominence.items()}
+        x = {Kind[name]: features for name, features in self.features.items()}
+        return x | {kind: x[kind] * scale for kind, scale in self.prominence.items()}
 
-    def hidden(self) -> Embeddings:
-        x = self.inputs()
-        return {kind: self.first(x, self.routes, kind, size).relu_() for kind, size in self.sizes.items()}
+    def hidden(self, only: Mapping[Kind, Ints] | None = None) -> Embeddings:
+        """Of the kinds in `only`, just those rows."""
+        x, rows = self.inputs(), only or {}
+        return {
+            kind: self.first(x, self.routes, kind, size, rows.get(kind)).relu_()
+            for kind, size in self.sizes.items()
+        }
 
     def embed(self, hidden: Embeddings, kind: Kind) -> Tensor:
         embedded: Tensor = self.second(hidden, self.routes, kind, self.sizes[kind])
         return self.length * normalize(embedded) if self.length else embedded
 
     def embed_as_new(self, hidden: Embeddings, routes: list[Route]) -> Tensor:
-        """Equation 6: a change from its neighbours alone."""
+        """Equation 6: each change that the routes lead to, from its neighbours alone."""
         senders = {
-            kind: self.dropout(hidden[kind]) for kind in dict.fromkeys(route.sender for route in routes)
+            kind: self._dropout(hidden[kind]) for kind in dict.fromkeys(route.sender for route in routes)
         }
-        embedded: Tensor = self.second(senders, routes, Kind.CHANGE, self.sizes[Kind.CHANGE])
+        embedded: Tensor = self.second(senders, routes, Kind.CHANGE, routes[0].adjacency.shape[0])
         return embedded
+
+    def _dropout(self, x: Tensor) -> Tensor:
+        """Decided by one random byte each. On a CPU, torch's own dropout is slow to draw its mask."""
+        if not (self.training and self.dropped):
+            return x
+        noise = x.new_empty(x.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
+        is_kept = noise.view(torch.uint8)[: x.numel()].view_as(x).ge_(self.dropped)
+        return x * is_kept.float().mul_(256 / (256 - self.dropped))

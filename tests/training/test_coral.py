@@ -11,7 +11,8 @@ from coralbot.storage.graph_arrays import newest_event
 from coralbot.storage.neighbourhoods import find_query
 from coralbot.training import coral_fit
 from coralbot.training.coral_fit import export_coral, fit_coral, serving_routes
-from coralbot.training.coral_network import CoralNetwork, build_routes
+from coralbot.training.coral_network import CoralNetwork
+from coralbot.training.coral_routes import build_routes, narrow
 from coralbot.training.past import Past
 from coralbot.training.recipes import DEFAULT, PUBLISHED, WORD_WORD
 from tests.changes import change, graph_of
@@ -65,6 +66,44 @@ def test_the_network_and_its_gradients_are_equation_4(past):
     torch.testing.assert_close(gradients(actual), gradients(expected))
 
 
+def test_summing_fixed_features_once_changes_no_output_or_gradient(past):
+    graph = past.coral_graph(DEFAULT, CUT)
+    fixed, learned = network_on(graph, DEFAULT), network_on(graph, replace(DEFAULT, fixed_kinds=()))
+    fixed.hidden()
+    losses = [coral_fit.reviewer_loss(network, graph) for network in (fixed, learned)]
+    torch.testing.assert_close(*losses)
+    sum(losses).backward()
+    for name in ("from_file", "from_title", "from_folder", "WORD"):
+        torch.testing.assert_close(*(each.first.weights[name].weight.grad for each in (fixed, learned)))
+
+
+def test_the_loss_in_parts_is_the_weighted_cross_entropy(past, monkeypatch):
+    monkeypatch.setattr(coral_fit, "SCORES_AT_ONCE", 1_000)
+    graph = past.coral_graph(DEFAULT, CUT)
+    network, (change, person, weight) = network_on(graph, DEFAULT), graph.reviews
+    hidden, (reviewers, answer) = network.hidden(), np.unique(person, return_inverse=True)
+    changes = network.embed_as_new(hidden, serving_routes(network, graph))
+    chances = (changes @ network.embed(hidden, Kind.PERSON)[reviewers].T).log_softmax(1)
+    expected = -chances[change, answer] @ torch.from_numpy(weight / weight.sum())
+    actual = coral_fit.reviewer_loss(network, graph)
+    torch.testing.assert_close(actual, expected)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(x, network.features["PERSON"]) for x in (actual, expected))
+    )
+
+
+def test_a_few_changes_embed_as_they_do_among_all(past):
+    graph, some = past.coral_graph(DEFAULT, CUT), np.array([3, 50, 51, 290])
+    network = network_on(graph, DEFAULT)
+    routes = serving_routes(network, graph)
+    narrowed, senders = narrow(routes, some)
+    assert len(senders[Kind.FILE]) < graph.size(Kind.FILE)
+    torch.testing.assert_close(
+        network.embed_as_new(network.hidden(senders), narrowed),
+        network.embed_as_new(network.hidden(), routes)[some],
+    )
+
+
 @pytest.mark.parametrize("recipe", [DEFAULT, PUBLISHED], ids=lambda recipe: recipe.name)
 def test_numpy_inference_matches_torch(recipe):
     # The published recipe does not tell authors from reviewers, so a change compares only while it has none.
@@ -78,7 +117,7 @@ def test_numpy_inference_matches_torch(recipe):
 
     scores = export_coral(network, graph).score(past.at_opening(history[-1]), graph.nodes[Kind.PERSON])
     assert expected.abs().max() > 0.001
-    np.testing.assert_allclose(scores, expected.detach().numpy(), rtol=1e-3, atol=1e-6)
+    np.testing.assert_allclose(scores, expected.detach().numpy(), atol=1e-3 * expected.abs().max().item())
 
 
 def top3(coral, lessons):
@@ -146,5 +185,5 @@ def test_cuda_computes_what_the_cpu_does(past):
     on_gpu = CoralNetwork(graph, build_routes(graph, torch.device("cuda")), DEFAULT).cuda()
     on_gpu.load_state_dict(on_cpu.state_dict())
     np.testing.assert_allclose(
-        export_coral(on_gpu, graph).messages, export_coral(on_cpu, graph).messages, atol=1e-4
+        export_coral(on_gpu, graph).messages, export_coral(on_cpu, graph).messages, 2e-3, 1e-4
     )

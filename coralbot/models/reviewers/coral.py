@@ -30,7 +30,7 @@ class Coral:
         rows, is_known = _look_up(self.message_keys, keys)
         bonds = keys[is_known] % len(Relation)
         scale = (np.bincount(bonds)[bonds] ** -0.5).astype(np.float32)
-        return np.asarray(scale @ self.messages[rows])
+        return np.asarray(scale @ self.messages[rows].astype(np.float32))
 
     def score(self, query: Query, people: Ints) -> Floats:
         """Equation 7's dot products; minus infinity for people whom it does not know."""

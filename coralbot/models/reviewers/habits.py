@@ -17,7 +17,7 @@ def habits(near: Neighbourhood, alike: dict[str, Floats]) -> dict[str, ArrayLike
     reviews, writes, people = near.reviews, near.writes, len(near.people)
 
     def total(events: Events, weight: Floats) -> Floats:
-        return np.bincount(events.person, weight, people)
+        return np.asarray(np.bincount(events.person, weight, people), np.float64)
 
     def most(events: Events, value: Floats) -> Floats:
         highest = np.zeros(people, np.float32)
@@ -63,7 +63,7 @@ def habits(near: Neighbourhood, alike: dict[str, Floats]) -> dict[str, ArrayLike
 
 
 def _faded(age: Floats, half_life: float) -> Floats:
-    return np.exp2(np.maximum(age / -half_life, -40))
+    return np.asarray(np.exp2(np.maximum(age / -half_life, -40)))
 
 
 def open_reviews(near: Neighbourhood) -> Ints:

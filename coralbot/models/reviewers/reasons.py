@@ -65,7 +65,7 @@ def reasons_for(near: Neighbourhood, nodes: list[int]) -> list[str]:
     )
     cell = person[is_counted] * len(_WINDOWS) + _WINDOWS.searchsorted(deeds.age[is_counted])
     counts = np.bincount(cell, minlength=len(nodes) * len(_WINDOWS)).reshape(len(nodes), -1).cumsum(1)
-    here = {place: np.count_nonzero(weight[place] > 0) for place in set(best.tolist())}
+    here = {place: int(np.count_nonzero(weight[place] > 0)) for place in set(best.tolist())}
     return [
         _on_trail(near, VERBS[verb[one]], int(trails[place]), here[place], lately)
         if lately[-1]
@@ -104,7 +104,7 @@ def _trail_weights(near: Neighbourhood) -> tuple[Ints, Floats]:
 
 def _on_trail(near: Neighbourhood, verb: str, trail: int, here: int, lately: list[int]) -> str:
     """`lately` counts their deeds within each window, and then in all."""
-    relation, count = near.query.trail_relation.item(trail), lately[-1]
+    relation, count = Relation(near.query.trail_relation.item(trail)), lately[-1]
     subject = SUBJECTS[relation].phrase.format(near.query.trail_name[trail])
     if near.trail_length[trail] == DEPTH[relation] and here > 1:
         return f"{verb} {count} of the last {here:,} changes {subject}"
@@ -121,7 +121,3 @@ def _off_trail(near: Neighbourhood, deeds: Deeds, is_theirs: Flags) -> str:
 
 def _changes(count: int) -> str:
     return "1 change" if count == 1 else f"{count} changes"
-
-
-def reason_for(near: Neighbourhood, node: int) -> str:
-    return reasons_for(near, [node])[0]

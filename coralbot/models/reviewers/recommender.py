@@ -9,9 +9,9 @@ from coralbot.models.live import LiveModel
 from coralbot.models.reviewers.bundle import read_bundle
 from coralbot.models.reviewers.evidence import gather_evidence
 from coralbot.models.reviewers.ranker import Ranker
-from coralbot.models.reviewers.reasons import reason_for
+from coralbot.models.reviewers.reasons import reasons_for
 from coralbot.storage.graph import Graph
-from coralbot.storage.graph_arrays import find_query, read_timeline_near
+from coralbot.storage.neighbourhoods import find_query, read_neighbourhood
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import Tenant
 
@@ -34,10 +34,10 @@ def suggest_from(
         evidence = gather_evidence(near)
         if evidence is None:
             return []
-        ranked = islice(ranker.rank(evidence, lambda node: graph.nodes.identity(node, Person)), count)
-        return [replace(suggestion, reason=reason_for(near, node)) for node, suggestion in ranked]
+        ranked = dict(islice(ranker.rank(evidence, lambda node: graph.nodes.identity(node, Person)), count))
+    reasons = reasons_for(near, list(ranked))
+    return [replace(each, reason=reason) for each, reason in zip(ranked.values(), reasons, strict=True)]
 
 
 def neighbourhood_of(graph: Graph, change: Change, now: Timestamp) -> Neighbourhood:
-    query = find_query(graph, change, now)
-    return read_timeline_near(graph, query).around(query)
+    return read_neighbourhood(graph, find_query(graph, change, now))
