@@ -208,6 +208,14 @@ def test_work_items_come_with_their_ancestors(bench):
     ]
 
 
+def test_an_issue_with_no_parent_costs_one_request(bench):
+    bench.site.open_issue(bench.home, 7, "dev-2", "Slow", "")
+    bench.read(bench.open_pull())
+    bench.requests.clear()
+    assert [item.title for item in bench.forge.work_items("example/shop#7")] == ["Slow"]
+    assert len(bench.requests) == 1
+
+
 def test_another_tenants_private_issues_are_out_of_sight(bench):
     bench.site.open_issue(bench.site.add_repo("rival/plans", []), 1, "dev-9", "Secret", "")
     assert bench.forge.work_items("rival/plans#1") == bench.forge.work_items("example/none#1") == []

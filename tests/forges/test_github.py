@@ -231,3 +231,12 @@ def test_githubs_example_pull_requests_become_changes(shared):
         pull = msgspec.convert(example["pull_request"], replies.Pull)
         change = to_pull_request(pull, Parts(), "coralbot[bot]").change
         assert (change.repo.host, change.number) == ("github.com", example["number"])
+
+
+@pytest.mark.parametrize(("login", "user"), [("coralbot[bot]", "coralbot[bot]"), ("dev-2", None)])
+def test_a_renamed_label_that_a_bot_added_never_passes_for_a_persons(rig, login, user):
+    pull = rig.open_pull()
+    rig.github.label(pull, login, "bug")
+    pull.labels[0].name = "defect"
+    [label] = rig.read(pull).change.labels
+    assert (label.name, label.user and label.user.login) == ("defect", user)

@@ -162,6 +162,7 @@ def call_everything(stage):
     forge.request_reviewers(pull, [two])
     forge.create_label(repo, Term("bug", ""))
     forge.add_labels(pull, [term.name for term in forge.repo_labels(repo)])
+    forge.work_items("example/shop#99")
     manage_hooks(stage)
     site.suspend(stage.repo.owner)
     forge.standing()

@@ -118,6 +118,11 @@ def _comments(comments: Sequence[replies.Comment], host: str, inline: bool) -> t
 
 
 def _labels(parts: Parts, host: str) -> tuple[Label, ...]:
-    last = {edit.name.lower(): edit for edit in to_label_edits(parts.events, host) if not edit.is_removal}
-    edits = ((label.name, last.get(label.name.lower())) for label in parts.labels)
+    """An event keeps the name that its label had. A renamed label that a bot may have added counts as its."""
+    last = {edit.name.lower(): edit for edit in to_label_edits(parts.events, host)}
+    added = {name: edit for name, edit in last.items() if not edit.is_removal}
+    present = {label.name.lower() for label in parts.labels}
+    lost = (edit for name, edit in added.items() if name not in present and edit.user and edit.user.is_bot)
+    by_a_bot = next(lost, None)
+    edits = ((label.name, added.get(label.name.lower(), by_a_bot)) for label in parts.labels)
     return tuple(Label(name, edit.at, edit.user) if edit else Label(name) for name, edit in edits)

@@ -68,6 +68,8 @@ class Installation(GitHubArchive):
             return []
         lineage = {key: issue}
         for _ in range(MAX_ISSUE_DEPTH - 1):
+            if issue.parent_issue_url is None:
+                break
             try:
                 issue = self._rest.get(f"{_issue_path(issue.key)}/parent", replies.Issue)
             except Refused:

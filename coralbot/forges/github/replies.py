@@ -195,6 +195,7 @@ class Issue(Struct):
     updated_at: datetime
     body: str | None = None
     pull_request: dict[str, object] | None = None
+    parent_issue_url: str | None = None
 
     @property
     def key(self) -> str:

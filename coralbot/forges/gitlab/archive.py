@@ -81,7 +81,7 @@ class GitLabArchive:
         placed = self._projects.recall(Repo(key.rpartition("#")[0])) if "#" in key[1:] else None
         if placed is None or (self._tenant not in (None, placed.tenant) and placed.project.repo.is_private):
             return []
-        return issues.with_ancestors(self._api, placed.project.id, key)
+        return issues.with_ancestors(self._api, placed.project, key)
 
     def _project(self, repo: Repo) -> replies.Project:
         placed = self._projects.recall(repo)

@@ -10,16 +10,18 @@ from coralbot.forges.gitlab.api import Api
 
 MAX_DEPTH = 8
 
-PARENT_QUERY = """
-query Parent($id: WorkItemID!) {
-  workItem(id: $id) {
-    widgets {
-      ... on WorkItemWidgetHierarchy {
-        parent { id reference(full: true) title description confidential createdAt updatedAt }
-      }
-    }
-  }
-}"""
+_FRAGMENTS = """
+fragment Text on WorkItem { id reference(full: true) title description confidential createdAt updatedAt }
+fragment Child on WorkItem { ...Text widgets { ... on WorkItemWidgetHierarchy { parent { ...Text } } } }"""
+ISSUE_QUERY = f"""
+query Issue($path: ID!, $iid: String!) {{
+  project(fullPath: $path) {{ workItems(iid: $iid) {{ nodes {{ ...Child }} }} }}
+}}{_FRAGMENTS}"""
+ITEM_QUERY = f"query Item($id: WorkItemID!) {{ workItem(id: $id) {{ ...Child }} }}{_FRAGMENTS}"
+
+
+class _Widget(Struct):
+    parent: "_Item | None" = None
 
 
 class _Item(Struct, rename="camel"):
@@ -30,41 +32,46 @@ class _Item(Struct, rename="camel"):
     confidential: bool
     created_at: datetime
     updated_at: datetime
-
-
-class _Widget(Struct):
-    parent: _Item | None = None
-
-
-class _Child(Struct):
     widgets: list[_Widget] | None = None
 
 
+class _Items(Struct):
+    nodes: tuple[_Item | None, ...] = ()
+
+
+class _Project(Struct, rename="camel"):
+    work_items: _Items | None = None
+
+
 class _Answer(Struct, rename="camel"):
-    work_item: _Child | None = None
+    project: _Project | None = None
+    work_item: _Item | None = None
 
 
-def with_ancestors(api: Api, project_id: int, key: str) -> list[WorkItem]:
+def with_ancestors(api: Api, project: replies.Project, key: str) -> list[WorkItem]:
     """A confidential issue comes back blank, which erases what was known of it, and is nobody's parent."""
-    issue = api.find(f"/projects/{project_id}/issues/{key.rpartition('#')[2]}", replies.Issue)
-    if issue is None:
+    item = _issue(api, project, key.rpartition("#")[2])
+    if item is None:
         return []
-    if issue.confidential:
-        return [WorkItem(key, updated_at=replies.seconds(issue.updated_at))]
-    item: replies.Issue | _Item = issue
-    global_id, items = f"gid://gitlab/WorkItem/{issue.id}", []
+    if item.confidential:
+        return [WorkItem(key, updated_at=replies.seconds(item.updated_at))]
+    items = []
     for _ in range(MAX_DEPTH):
-        parent = _parent(api, global_id)
+        widgets = (item.widgets or []) if isinstance(item, _Item) else []
+        parent = next((each.parent for each in widgets if each.parent and not each.parent.confidential), None)
         times = replies.seconds(item.created_at), replies.seconds(item.updated_at)
         parent_key = parent.reference.lower() if parent else None
         items.append(WorkItem(key, item.title, item.description or "", parent_key, *times))
         if parent is None:
             break
-        key, global_id, item = parent.reference.lower(), parent.id, parent
+        answer = api.ask(ITEM_QUERY, _Answer, id=parent.id)
+        key, item = parent.reference.lower(), (answer.work_item if answer else None) or parent
     return items
 
 
-def _parent(api: Api, global_id: str) -> _Item | None:
-    answer = api.ask(PARENT_QUERY, _Answer, id=global_id)
-    widgets = (answer and answer.work_item and answer.work_item.widgets) or []
-    return next((each.parent for each in widgets if each.parent and not each.parent.confidential), None)
+def _issue(api: Api, project: replies.Project, iid: str) -> _Item | replies.Issue | None:
+    """One request gives it with its parent. REST is asked only where that gives nothing."""
+    answer = api.ask(ISSUE_QUERY, _Answer, path=project.path_with_namespace, iid=iid)
+    found = answer.project.work_items if answer and answer.project else None
+    item = next(filter(None, found.nodes), None) if found else None
+    return item or api.find(f"/projects/{project.id}/issues/{iid}", replies.Issue)

@@ -29,6 +29,8 @@ class Shapes(AccountShapes):
             "repository_url": f"{self.origin}{API_PATH}/repos/{issue.repo.full_name}",
             "reactions": _reactions(identity),
         }
+        if issue.parent:
+            shape["parent_issue_url"] = self._numbered(issue.parent, "issues", "issues")["url"]
         if isinstance(issue, Pull):
             pull = self._numbered(issue, "pulls", "pull")
             shape["pull_request"] = {

@@ -1,9 +1,10 @@
-"""The two GraphQL queries that the bot sends, told apart by their top field."""
+"""The GraphQL queries that the bot sends, told apart by their top field."""
 
 from typing import TYPE_CHECKING
 
 from flask import request
 
+from coralbot.sandbox.gitlab.gate import Gate
 from coralbot.sandbox.gitlab.shapes import Json, iso
 from coralbot.sandbox.state import Issue
 
@@ -21,6 +22,10 @@ class GraphQL:
             return {"data": {"users": {"nodes": self._users(variables["ids"])}}}
         if "workItem(" in query and self._gitlab.has_hierarchy:
             return {"data": {"workItem": self._work_item(variables["id"])}}
+        if "workItems(" in query and self._gitlab.has_hierarchy:
+            repo = Gate(self._gitlab).project(variables["path"])
+            issue = self._gitlab.find(repo, int(variables["iid"]), is_pull=False)
+            return {"data": {"project": {"workItems": {"nodes": [self._child(issue)] if issue else []}}}}
         return {"errors": [{"message": "Field doesn't exist on type 'Query'"}]}
 
     def _users(self, global_ids: list[str]) -> list[Json]:
@@ -34,12 +39,13 @@ class GraphQL:
     def _work_item(self, global_id: str) -> Json | None:
         number = int(global_id.removeprefix("gid://gitlab/WorkItem/"))
         issues = (issue for repo in self._gitlab.state.repos.values() for issue in repo.issues.values())
-        if (issue := next((issue for issue in issues if issue.id == number), None)) is None:
-            return None
-        parent = self._parent(issue.parent) if issue.parent and not issue.parent.is_deleted else None
-        return {"widgets": [{}, {"parent": parent}, {}]}
+        return next((self._child(issue) for issue in issues if issue.id == number), None)
 
-    def _parent(self, issue: Issue) -> Json:
+    def _child(self, issue: Issue) -> Json:
+        parent = self._text(issue.parent) if issue.parent and not issue.parent.is_deleted else None
+        return {**self._text(issue), "widgets": [{}, {"parent": parent}, {}]}
+
+    def _text(self, issue: Issue) -> Json:
         return {
             "id": f"gid://gitlab/WorkItem/{issue.id}",
             "reference": f"{issue.repo.full_name}#{issue.number}",
