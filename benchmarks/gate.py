@@ -42,13 +42,20 @@ def rows_for(path: Path) -> list[list[object]]:
     fresh = fit_ranker(past, later[0].created_at, DEFAULT).ranker
     candidates = {f"{split.judges} changes fresher": fresh}
     candidates |= {f"noise {noise}": spoilt(fresh, noise) for noise in NOISES}
+    marked = {name: mark_rankers(graph, later, prompts, each, current) for name, each in candidates.items()}
+    equal = {measure: levelled(marks) for measure, marks in next(iter(marked.values())).items()}
     rows: list[list[object]] = []
-    for name, candidate in candidates.items():
-        marks = mark_rankers(graph, later, prompts, candidate, current)
+    for name, marks in {"equal": equal, **marked}.items():
         mrr = verdict_on(marks).figures["MRR"]
         passes = [f"{pass_rate(marks, size):.0%}" for size in SIZES]
         rows.append([path.name.partition(".")[0], name, mrr.candidate, mrr.current, mrr.default, *passes])
     return rows
+
+
+def levelled(marks: Marks) -> Marks:
+    """The candidate's own ups and downs, moved so that on average it equals the better of its rivals."""
+    best = (min if marks.is_error else max)(np.mean(marks.current), np.mean(marks.default))
+    return replace(marks, candidate=np.add(marks.candidate, best - np.mean(marks.candidate)).tolist())
 
 
 def spoilt(ranker: Ranker, noise: float) -> Ranker:
