@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TextIO
+from io import TextIOBase
 from xml.sax.saxutils import XMLGenerator
 from xml.sax.xmlreader import AttributesImpl
 
@@ -24,7 +24,7 @@ KEYS = {
 _UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 
-def write_graphml(graph: Graph, file: TextIO, progress: Callable[[int], object]) -> dict[str, int]:
+def write_graphml(graph: Graph, file: TextIOBase, progress: Callable[[int], object]) -> dict[str, int]:
     """Returns how many nodes and edges it wrote."""
     xml, counts = XMLGenerator(file, "utf-8", short_empty_elements=True), {"nodes": 0, "edges": 0}
 

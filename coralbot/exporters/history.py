@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import cache
-from typing import TextIO
+from io import TextIOBase
 
 import msgspec
 
@@ -23,7 +23,7 @@ from coralbot.storage.graph_elements import stored_work_item
 from coralbot.storage.nodes import Identity
 
 
-def write_history(graph: Graph, file: TextIO, progress: Callable[[int], object]) -> dict[str, int]:
+def write_history(graph: Graph, file: TextIOBase, progress: Callable[[int], object]) -> dict[str, int]:
     """One line a change, oldest first. Returns how many it wrote."""
     records, count = _Records(graph), 0
     with graph.snapshot():
@@ -89,7 +89,8 @@ class _Records:
         for item in items:
             while item.parent and item.parent.lower() not in seen:
                 seen.add(item.parent.lower())
-                ancestors.append(item := stored_work_item(self._graph, item.parent))
+                item = stored_work_item(self._graph, item.parent)
+                ancestors.append(item)
         return ancestors
 
 

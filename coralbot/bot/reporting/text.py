@@ -36,7 +36,7 @@ def _sections(figures: Figures) -> dict[str, Rows]:
         "Shadow suggestions, which nobody saw": _suggestions(figures.shadow),
         "Labels that the bot added": _labels(figures),
         "Time to first review": _waits(figures),
-        "Reviews": {"reviewers": f"{figures.review_load.people:,}", **_load(figures.review_load)},
+        "Reviews": _reviews(figures.review_load),
     }
 
 
@@ -89,6 +89,10 @@ def _hours(hours: float | None, waits: Waits) -> str:
     if hours is None:
         return "not yet known" if waits.waiting else NOTHING
     return f"{hours:,.1f} h"
+
+
+def _reviews(load: Concentration) -> Rows:
+    return {"reviewers": f"{load.people:,}", **_load(load)} if load.people else {}
 
 
 def _load(load: Concentration) -> Rows:
