@@ -80,7 +80,7 @@ def _read(path: Path, migrations: Migrations) -> Database:
         return open_database(None, migrations)
     try:
         connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
-        db = Database(connection, execute_plugins=False)
+        db: Database = Database(connection, execute_plugins=False)
         refuse_newer(db, migrations, path)
     except sqlite3.Error as error:
         raise UserError(f"Cannot read {path}: {error}.") from error

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.browser import browser  # noqa: F401
-from tests.stage import clean_settings, stage  # noqa: F401
+from tests.stage import clean_settings, model, stage  # noqa: F401
 from tests.status_page.visits import TOKEN, Visitor
 
 

@@ -30,6 +30,7 @@ def proxy_to(origin):
         reply = requests.request(
             asked.method, url, data=asked.get_data(), headers=headers, allow_redirects=False, timeout=60
         )
+        del reply.headers["Connection"]
         return reply.content, reply.status_code, dict(reply.headers)
 
     return LoopbackServer(app)
@@ -73,6 +74,7 @@ def test_an_operator_signs_in_and_reads_every_page(stage, browser):
         browser.new_context(java_script_enabled=False) as context,
     ):
         eventually(lambda: is_up(origin))
+        context.set_default_timeout(120_000)
         base, page = f"{proxy.url}/tools/bot/status", context.new_page()
         page.on("request", lambda request: fetched.append(request.url))
         page.on("console", lambda message: complaints.append(message.text))

@@ -45,7 +45,7 @@ def test_a_backfill_shows_its_progress_and_comes_first(operator, stage, monkeypa
 
 
 def test_the_overview_is_calm_only_while_nothing_needs_the_operator(operator, stage):
-    calm, now = "no job or training has failed", time.time()
+    calm, now = "no job is delayed or set aside", time.time()
     assert "The worker is not running" in operator.read("")
     stage.queue.heartbeat.put(Beat(now - 300, now))
     assert "dead or frozen" in operator.read("") and "heartbeat 5 minutes ago" in operator.read("queue")
@@ -74,7 +74,8 @@ def test_models_show_the_gates_figures_and_a_damaged_bundle(operator, stage, mon
     assert "Serving Model 2" in page and "#1 refused" in page and refused.note[1:] in page
     assert f"Model 2, live: {live.figures['MRR'].candidate:.3f}" in page
     low, high = map(float, re.findall(r'cy="([\d.]+)%"', markup)[:2])
-    assert 0 <= high < low <= 100 and checks.count(ModelKind.REVIEWERS) == 1
+    assert f"↓{refused.figures['MRR'].candidate:.2f}" in page
+    assert 0 < high < low == 100 and checks.count(ModelKind.REVIEWERS) == 1
 
     (stage.data.tenant(stage.tenant).bundles / live.bundle).write_bytes(b"cut short")
     assert "passed over" in operator.read("models") and "Serving The default weights" in operator.read(
@@ -109,3 +110,8 @@ def test_odd_addresses_get_a_page_that_says_so(operator, stage):
     assert "Give the URL of a pull request" in operator.read("pull", 404, url="http://[")
     assert "no such tenant" in operator.read("models", 404, tenant="../..")
     assert "No repository matches" in operator.read("repositories", q="%", page="x")
+
+
+def test_the_label_model_says_which_answers_are_on(operator, stage, model):
+    page = operator.read("models")
+    assert re.search(r"Tags On, with \d of 3 on the allowlist Review effort On", page)

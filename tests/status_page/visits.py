@@ -20,12 +20,12 @@ class Visitor:
     def __init__(self, data):
         self.client = create_app(load_settings(), data).test_client()
 
-    def get(self, page, **query):
+    def get(self, page, /, **query):
         return self.client.get(
             f"/status/{page}", query_string=query, headers={"Authorization": f"Bearer {TOKEN}"}
         )
 
-    def read(self, page, status=200, **query):
+    def read(self, page, status=200, /, **query):
         reply = self.get(page, **query)
         assert reply.status_code == status, reply.text
         return text_of(reply.text)

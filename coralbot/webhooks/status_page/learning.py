@@ -44,7 +44,7 @@ def models(read: Reading, settings: Settings) -> str:
 def _bundles(tenant: Tenant, kind: ModelKind) -> tuple[object, ...]:
     """Checking a bundle reads all of it, so that is done again only when this changes."""
     paths = [tenant.bundles / model.bundle for model in tenant.registry.succession(kind)]
-    return kind, *((path, stamp(path)) for path in paths)
+    return tenant.folder, kind, *((path, stamp(path)) for path in paths)
 
 
 @cached(LRUCache(CHECKS_KEPT), key=_bundles, condition=threading.Condition())

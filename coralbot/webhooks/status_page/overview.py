@@ -17,10 +17,17 @@ def overview(read: Reading, settings: Settings) -> str:
     return render(
         "overview",
         **queue_state(read.queue),
-        tenants=[{**each, "backfill": backfill_totals([each])} for each in tenants],
+        tenants=[{**each, "backfill": backfill_totals([each]), "owner": _owner(each)} for each in tenants],
         backfill=backfill_totals(tenants),
+        delayed=next(iter(read.queue.jobs.delayed(limit=1)), None),
         pulls=summaries(read, read.recent.newest(PULLS_SHOWN)),
     )
+
+
+def _owner(tenant: dict[str, Any]) -> str:
+    """A tenant's own name is only a number."""
+    present = (repo["name"] for repo in tenant["repositories"] if repo["state"] != "removed")
+    return str(next(present, "").partition("/")[0])
 
 
 def _learning(read: Reading, name: str) -> dict[str, Any]:

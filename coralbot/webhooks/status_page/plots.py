@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from coralbot.storage.registry import Figure, Model, State
 
-MOST_LABELS = 6
+FAR = 0.15
+MOST_LABELS = 8
 MOST_STEPS = 4
 _STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10)
 
@@ -21,11 +22,9 @@ class Column:
     candidate: float
     current: float | None
     default: float
+    has_served: bool
+    is_off_scale: bool
     is_labelled: bool
-
-    @property
-    def has_served(self) -> bool:
-        return self.model.state not in (State.REFUSED, State.UNJUDGED)
 
 
 @dataclass(frozen=True)
@@ -43,11 +42,17 @@ def plots_of(models: Sequence[Model]) -> list[Plot]:
 
 def _plot(measure: str, models: list[Model]) -> Plot:
     figures = [model.figures[measure] for model in models]
-    means = [mean for each in figures for mean in (each.candidate, each.current, each.default)]
-    ticks = _ticks([mean for mean in means if mean is not None])
+    means = [mean for each in figures for mean in (each.current, each.default) if mean is not None]
+    # One broken candidate would flatten all the others, so it goes on the edge.
+    means += [
+        each.candidate
+        for model, each in zip(models, figures, strict=True)
+        if _has_served(model) or abs(each.candidate - each.default) <= FAR
+    ]
+    ticks = _ticks(means)
 
     def height(value: float) -> float:
-        return round(100 * (ticks[-1] - value) / (ticks[-1] - ticks[0]), 2)
+        return round(100 * min(max((ticks[-1] - value) / (ticks[-1] - ticks[0]), 0), 1), 2)
 
     every = math.ceil(len(models) / MOST_LABELS)
     columns = [
@@ -58,11 +63,17 @@ def _plot(measure: str, models: list[Model]) -> Plot:
             candidate=height(figure.candidate),
             current=None if figure.current is None else height(figure.current),
             default=height(figure.default),
+            has_served=_has_served(model),
+            is_off_scale=not ticks[0] <= figure.candidate <= ticks[-1],
             is_labelled=(len(models) - 1 - place) % every == 0,
         )
         for place, (model, figure) in enumerate(zip(models, figures, strict=True))
     ]
     return Plot(measure, [(tick, height(tick)) for tick in ticks], columns)
+
+
+def _has_served(model: Model) -> bool:
+    return model.state not in (State.REFUSED, State.UNJUDGED)
 
 
 def _ticks(values: list[float]) -> list[float]:

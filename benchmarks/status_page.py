@@ -1,0 +1,107 @@
+"""How long each page of the status page takes on a large, generated instance.
+
+    python benchmarks/status_page.py
+
+Most changes are filler rows with no edges: the page only counts changes and looks up their titles.
+"""
+
+import statistics
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+from pydantic import SecretStr
+
+from coralbot.config import Settings
+from coralbot.config.operations import OperationsSettings
+from coralbot.domain import Event, Repo, SubjectKind
+from coralbot.domain.records import Considered, Decision
+from coralbot.domain.watching import Listing, Standing
+from coralbot.sandbox.sample import generate_history
+from coralbot.storage.database import connect, transaction
+from coralbot.storage.instance import Instance
+from coralbot.storage.queue import Queue
+from coralbot.storage.queue.backfills import Progress
+from coralbot.storage.queue.watched import WatchedRepo, WatchedTenant
+from coralbot.storage.tenants import DataFolder
+from coralbot.webhooks.app import create_app
+
+TENANT, TOKEN = "github-1", "a-token-for-the-benchmark"
+REPOS = [Repo(f"example/service-{number}", "forge.example", number) for number in range(332)]
+CHANGES, DECISIONS, JOBS = 1_000_000, 100_000, 20_000
+PAGES = [
+    "",
+    "repositories",
+    "queue",
+    "suggestions",
+    "suggestions?show=quiet",
+    "pull?repo=forge.example%231&number=1",
+    "models",
+    "survey",
+]
+
+
+def fill_queue(data, now):
+    queue = Queue.open(data)
+    with queue.atomically():
+        queue.tenants.put(WatchedTenant(TENANT, Standing.ACTIVE))
+        for repo in REPOS:
+            queue.repos.put(WatchedRepo(Listing(repo, TENANT), now, now))
+            queue.backfills.put(TENANT, Progress(repo, now, imported=CHANGES // len(REPOS), is_done=True))
+        for number in range(JOBS):
+            queue.jobs.add(Event(TENANT, SubjectKind.CHANGE, REPOS[number % len(REPOS)], number), now)
+
+
+def fill_graph(data):
+    graph = data.tenant(TENANT).graph
+    graph.put_changes(replace(change, repo=REPOS[1]) for change in generate_history(100))
+    graph.db.execute(
+        """WITH RECURSIVE filler(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM filler WHERE n < ?)
+           INSERT INTO changes (node, created_at, sentences, record)
+           SELECT n + 1000000, n, x'', '{}' FROM filler""",
+        [CHANGES - graph.count_changes()],
+    )
+
+
+def fill_decisions(data, now):
+    """Every pull request has a comment, so the search for quiet ones finds none and reads the most."""
+    Instance.open(data)
+    people = [Considered(f"#{n}", f"dev-{n}", 0.3, "reviewed 5 changes under src/auth") for n in range(12)]
+    decision = Decision(now, "", named=people[:3], dropped=people[3:], comment="x" * 700)
+    record, db = msgspec.json.encode(decision).decode(), connect(data.root / "coralbot.db")
+    with transaction(db):
+        db.conn.executemany(
+            "INSERT INTO decisions (tenant, repo, number, at, has_comment, record) VALUES (?, ?, ?, ?, ?, ?)",
+            (
+                (TENANT, REPOS[n // 3 % len(REPOS)].key, n // 3, now, n % 3 == 0, record)
+                for n in range(DECISIONS)
+            ),
+        )
+
+
+def time_page(client, page):
+    wall, processor = time.perf_counter(), time.process_time()
+    reply = client.get(f"/status/{page}", headers={"Authorization": f"Bearer {TOKEN}"})
+    assert reply.status_code == 200, reply.text
+    return 1_000 * (time.perf_counter() - wall), 1_000 * (time.process_time() - processor)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        data, now = DataFolder(Path(folder) / "data"), int(time.time())
+        fill_queue(data, now)
+        fill_graph(data)
+        fill_decisions(data, now)
+        settings = Settings(operations=OperationsSettings(token=SecretStr(TOKEN)))
+        client = create_app(settings, data).test_client()
+        for page in PAGES:
+            wall, processor = map(
+                statistics.median, zip(*(time_page(client, page) for _ in range(7)), strict=True)
+            )
+            print(f"/status/{page:<40} {wall:5.0f} ms, of which {processor:4.0f} on the processor")
+
+
+if __name__ == "__main__":
+    main()
