@@ -18,7 +18,7 @@ class Facts(NamedTuple):
     repo: Ints
     created_at: Ints
     closed_at: Ints
-    file_count: Ints
+    file_count: Ints  # 0 where all its files are moves.
     title_length: Ints
     act_count: Ints
     first_act: Ints

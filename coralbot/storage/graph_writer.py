@@ -4,6 +4,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import chain
 
 import msgspec
 from sqlite_utils import Database
@@ -138,12 +139,13 @@ class GraphWriter:
             edges.update([target << (RELATION_BITS + TIME_BITS) | rest for target in targets])
         self._replace_edges(node, edges)
 
-        sizes = len(touched[Relation.CHANGES]), len(touched[Relation.TITLE_WORD]), len(acts)
+        files = set(touched[Relation.CHANGES])
+        is_only_a_move = files.issubset(chain.from_iterable(change.renames))
+        sizes = 0 if is_only_a_move else len(files), len(touched[Relation.TITLE_WORD]), len(acts)
         digest = array("I", (repo, opened, closed, *sizes)).tobytes(), array("q", sorted(acts)).tobytes()
         self._db.execute("REPLACE INTO digests (node, facts, acts) VALUES (?, ?, ?)", (node, *digest))
 
         self._db.execute("DELETE FROM renames WHERE change = ?", (node,))
-        files = set(touched[Relation.CHANGES])
         for paths in set(change.renames):
             if files.issuperset(paths):
                 row = node, *self._each(Kind.FILE, repo, paths), opened, closed

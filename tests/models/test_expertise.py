@@ -93,6 +93,13 @@ def test_history_follows_a_moved_file(moves):
     assert followed["dev-2"] > 1.5 * lost["dev-2"]
 
 
+def test_only_moving_a_file_makes_nobody_its_expert():
+    moved = move(99, OLD, NEW)
+    also_edited = replace(moved, files=(*moved.files, "billing/tax.py"))
+    only, also = (chances([*KNOWS_OLD, one], (NEW,))["dev-19"] for one in (moved, also_edited))
+    assert only < also / 2
+
+
 def test_the_change_that_moves_a_file_goes_to_those_who_knew_it():
     assert first(KNOWS_OLD, (OLD, NEW)) == "dev-2"
 
@@ -113,7 +120,8 @@ def test_a_new_file_at_the_old_path_lends_nothing_to_the_moved_one():
 
 
 def test_a_file_moved_there_and_back_counts_each_change_once():
-    history = [*KNOWS_OLD, move(82, OLD, NEW), move(85, NEW, OLD, closed_at=day(86))]
+    edited = {"files": (OLD, NEW, "billing/tax.py")}
+    history = [*KNOWS_OLD, move(82, OLD, NEW, **edited), move(85, NEW, OLD, closed_at=day(86), **edited)]
     assert chances(history, (OLD,)) == chances(without_renames(history), (OLD,))
 
 

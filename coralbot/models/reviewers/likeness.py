@@ -25,14 +25,16 @@ def likeness(near: Neighbourhood) -> dict[str, Floats]:
     """For each measure, a weight for each of the neighbourhood's changes."""
     share, overlap = _through_trails(near)
     size, own_size = np.maximum(near.file_count, 1), max(near.query.file_count, 1)
-    # A sweeping change teaches its people little about any one file, and a bulk one nothing.
+    # A sweeping change teaches its people little about any one file, and a bulk one or a move nothing.
+    is_edit = near.file_count > 0
     focus = np.sqrt(ORDINARY_FILE_COUNT / np.maximum(size, ORDINARY_FILE_COUNT)) * (size <= BULK_FILE_COUNT)
+    focus *= is_edit
     own_length = max(int(np.count_nonzero(near.query.trail_relation == Relation.TITLE_WORD.value)), 1)
     larger = np.maximum(size, own_size)
 
     repo, author = overlap[Relation.CONTAINS], overlap[Relation.CREATES]
     title = overlap[Relation.TITLE_WORD] * np.sqrt(own_length / np.maximum(near.title_length, own_length))
-    files = overlap[Relation.CHANGES] * np.sqrt(own_size / larger)
+    files = overlap[Relation.CHANGES] * np.sqrt(own_size / larger) * is_edit
     paths = overlap[Relation.IN_FOLDER] + overlap[Relation.UNDER_FOLDER] + overlap[Relation.PATH_WORD]
     paths *= focus / 3
     whole = (files + paths + title + overlap[Relation.BODY_WORD]) / 2
