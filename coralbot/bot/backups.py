@@ -19,8 +19,8 @@ from coralbot.storage.databases import (
     copy_database,
     damage_in,
     database_files,
-    kept_bundles,
     refuse_newer_databases,
+    registry_of,
 )
 from coralbot.storage.files import whole_file
 from coralbot.storage.queue import Queue
@@ -65,12 +65,14 @@ def write_backup(data: DataFolder, path: Path, now: Timestamp) -> Manifest:
 def _copy_tenant(tenant: Tenant, into: DataFolder) -> list[str]:
     """Again, if a bundle was pruned or the models were discarded meanwhile. Returns the missing bundles."""
     while True:
-        lineage, copy = tenant.registry.lineage(), into.tenant(tenant.name)
-        copy_database(tenant.folder / "models.db", copy.folder / "models.db")
-        named = kept_bundles(copy.folder / "models.db")
+        copy = into.tenant(tenant.name)
+        if (tenant.folder / "models.db").exists():
+            copy_database(tenant.folder / "models.db", copy.folder / "models.db")
+        lineage, named = registry_of(copy)
         missing = {name for name in named if not _copy_bundle(name, tenant, copy)}
         copy_database(tenant.folder / "graph.db", copy.folder / "graph.db")
-        if tenant.registry.lineage() == lineage and missing <= kept_bundles(tenant.folder / "models.db"):
+        lineage_now, named_now = registry_of(tenant)
+        if lineage == lineage_now and missing <= named_now:
             return [str(tenant.bundles / name) for name in sorted(missing)]
         shutil.rmtree(copy.folder)
 

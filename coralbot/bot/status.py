@@ -63,6 +63,7 @@ def _repo(progress: Progress, watched: WatchedRepo | None, settings: WatchingSet
     else:
         state = "archived" if watched.listing.is_archived else "watched"
     return {
+        "key": progress.repo.key,
         "name": (watched.listing.repo if watched else progress.repo).name,
         "state": state,
         "swept_at": watched and as_time(watched.swept_at),

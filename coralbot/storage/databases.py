@@ -8,7 +8,7 @@ from coralbot.domain import UserError
 from coralbot.storage import graph_schema, instance_schema, registry
 from coralbot.storage.database import connect, open_database, refuse_newer
 from coralbot.storage.queue import schema as queue_schema
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.tenants import DataFolder, Tenant
 
 # Each may refer to what is in a later one, and never the reverse. So copies taken in this order agree: a job
 # that is missing from the queue's copy has left its results in the others, and a bundle's nodes are all in
@@ -50,10 +50,14 @@ def copy_database(path: Path, target: Path) -> None:
         raise UserError(f"Cannot copy {path}: {error}.") from error
 
 
-def kept_bundles(models_db: Path) -> set[str]:
-    with closing(connect(models_db)) as db:
-        models = [model for kind in registry.ModelKind for model in registry.Registry(db).models(kind)]
-    return {model.bundle for model in models if model.is_kept}
+def registry_of(tenant: Tenant) -> tuple[str | None, set[str]]:
+    """Its lineage and the bundles that it keeps. It migrates nothing: an older version may be serving."""
+    if not (path := tenant.folder / "models.db").exists():
+        return None, set()
+    with closing(connect(path)) as db:
+        models = registry.Registry(db)
+        kept = {each.bundle for kind in registry.ModelKind for each in models.models(kind) if each.is_kept}
+        return models.lineage(), kept
 
 
 def damage_in(path: Path) -> str | None:

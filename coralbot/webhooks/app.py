@@ -21,7 +21,6 @@ from coralbot.storage import StorageError
 from coralbot.storage.queue import Queue
 from coralbot.storage.queue.heartbeat import WorkerState
 from coralbot.storage.tenants import DataFolder
-from coralbot.webhooks import status_page
 from coralbot.webhooks.metrics import add_metrics
 
 log = logging.getLogger(__name__)
@@ -43,10 +42,11 @@ class _Inbox(threading.local):
         return Queue.open(self._data)
 
     def accept(self, delivery: Delivery) -> ResponseReturnValue:
-        if not delivery.events:
-            return {"status": "ignored"}
         delivery = replace(delivery, id=_plain(delivery.id), name=_plain(delivery.name))
         with bound_contextvars(delivery=delivery.id):
+            if not delivery.events:
+                log.info("Ignored %s.", delivery.name)
+                return {"status": "ignored"}
             try:
                 # SQLite waits for its own lock by sleeping, which is far slower than waiting for this one.
                 with self._turn:
@@ -72,6 +72,9 @@ def create_app(settings: Settings, data: DataFolder) -> Flask:
 
     _add_webhooks(app, settings, inbox)
     if token := settings.operations.token:
+        # Imported here, since it loads the models' code, which a server with no token never needs.
+        from coralbot.webhooks import status_page
+
         add_metrics(app, token, data, lambda: inbox.queue)
         app.register_blueprint(status_page.blueprint(settings, data))
     app.register_error_handler(HTTPException, _refusal)

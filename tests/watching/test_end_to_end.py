@@ -1,7 +1,6 @@
 """Real history, through webhooks, the queue, the forge's API and the graph."""
 
 import random
-from collections import Counter
 
 import pytest
 
@@ -103,7 +102,6 @@ def test_500_changes_end_in_one_comment_each_and_the_graph_of_a_clean_import(sta
     assert {pull.number: count for pull, count in comments.items() if count} == {
         pull.number: 1 for pull in eligible
     }
-    print(Counter(post.excuses.values()))
 
     served, clean = stage.data.tenant(forge.tenant_of(repo)), stage.data.tenant("local")
     archive = connect(stage.settings)[forge.kind].forge(served.name)

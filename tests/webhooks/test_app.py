@@ -118,6 +118,15 @@ def test_a_body_over_githubs_own_limit_gets_413(stage, post):
 
 
 @only_on(ForgeKind.GITHUB)
+def test_500_levels_of_json_are_read_and_a_body_of_nothing_but_nesting_is_refused(stage, post):
+    def nested(depth):
+        return b'{"deep": ' + b"[" * depth + b"]" * depth + b", " + json.dumps(OPENED).encode()[1:]
+
+    assert post(nested(MAX_BODY_BYTES // 2 - 1_000)) == 400
+    assert post(nested(500)) == 202
+
+
+@only_on(ForgeKind.GITHUB)
 def test_what_the_bot_has_no_use_for_gets_200(stage, post):
     on_a_pull = {**OPENED, "action": "created", "issue": {"number": 1, "pull_request": {}}}
     assert post({"zen": "Hello"}, event="ping") == 200

@@ -72,7 +72,10 @@ class WatchedRepos:
 
     def latest(self, repo: Repo) -> WatchedRepo | None:
         """In the tenant that serves it, or else in the last that did."""
-        return next(iter(self._where("repo = ?", repo.key)), None)
+        return self.by_key(repo.key)
+
+    def by_key(self, key: str) -> WatchedRepo | None:
+        return next(iter(self._where("repo = ?", key)), None)
 
     def find(self, host: str, name: str) -> Listing | None:
         """By its name or a former one."""

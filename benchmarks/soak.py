@@ -1,0 +1,274 @@
+"""A soak on loopback: one `coralbot serve` for both sandboxes, under kills and faulty replies.
+
+    python -m benchmarks.soak [--deliveries 10000] [--seed 0] [--keep FOLDER]
+
+The seed fixes each stream of choices. Where a kill lands, and which request meets a fault, depends on timing.
+"""
+
+import json
+import os
+import random
+import shutil
+import sys
+import tarfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import click
+import requests
+
+from benchmarks.soak_crowd import Crowd
+from benchmarks.soak_faults import Bot, Weather
+from coralbot.bot.watching.backfill import Backfill
+from coralbot.bot.watching.clients import kind_of
+from coralbot.cli.options import echo_progress
+from coralbot.config import ENV_PREFIX, load_settings
+from coralbot.domain import ForgeKind
+from coralbot.forges.hosts import connect
+from coralbot.models.live import sound_model
+from coralbot.sandbox.forges import sandbox_for
+from coralbot.sandbox.loopback import LOOPBACK, free_port
+from coralbot.storage.database import connect as connect_to_file
+from coralbot.storage.databases import damage_in, database_files
+from coralbot.storage.jobs import Task
+from coralbot.storage.queue import Queue
+from coralbot.storage.registry import ModelKind
+from coralbot.storage.tenants import DataFolder
+
+# Each archive has a tiny label model, which was trained on a generated history.
+SAVED = Path(__file__).parents[1] / "tests/formats/saved"
+BATCH = 25
+REPEATED_SHARE = 0.2
+MOST_PENDING = 40
+KILL_SHARE = 1 / 100
+ROLES = {"worker": 4, "web": 3, "trainer": 3, "everything": 0.5}
+PATIENCE_SECONDS = 600
+SETTINGS = {
+    "GITHUB__THROTTLE_WRITES": "false",
+    "GITLAB__THROTTLE_WRITES": "false",
+    # With no floor on confidence, who is eligible does not depend on the ranker.
+    "REVIEWERS__LEAST_PROBABILITY": "0",
+    "TRAINING__LABELS_CRON": "off",
+}
+
+
+class Soak:
+    """A short one has no request that hangs, waits for no training to end, and kills each process once."""
+
+    def __init__(self, folder, stack, seed, is_short):
+        self.folder, self.rng, self.is_short = folder, random.Random(seed), is_short
+        self.data, port = DataFolder(folder / "data"), free_port()
+        self.url = f"http://{LOOPBACK}:{port}"
+        self.crowds, self.weather = {}, {}
+        self.environment = {
+            **{name: value for name, value in os.environ.items() if not name.upper().startswith(ENV_PREFIX)},
+            **{ENV_PREFIX + name: value for name, value in SETTINGS.items()},
+            "no_proxy": LOOPBACK,
+        }
+        for kind in ForgeKind:
+            forge = stack.enter_context(sandbox_for(kind))
+            # A repository is known by its host and id, and both sandboxes have one host.
+            for _ in range(len(self.crowds) * 100_000):
+                forge.state.new_id()
+            self.crowds[kind] = Crowd(forge, seed, 30 if is_short else 300)
+            self.weather[kind] = Weather(forge, f"{seed} {kind}", hangs=0 if is_short else 2)
+            self.environment |= forge.environment(folder)
+        self.crowds[ForgeKind.GITHUB].forge.access.hourly_limits["graphql"] = 10**9
+        self.tenants = [each.forge.tenant_of(repo) for each in self.crowds.values() for repo in each.repos]
+        self._install_label_model()
+        self.queue = Queue.open(self.data)
+        self.sent, self.acknowledged, self.replies = [], Counter(), Counter()
+        self.bot = Bot(folder, port, self.environment)
+        stack.callback(self.bot.stop)
+
+    def _install_label_model(self):
+        with tarfile.open(max(SAVED.glob("*.tar.xz"))) as archive:
+            archive.extractall(self.folder / "saved", filter="data")
+        bundle, now = next((self.folder / "saved").rglob("labels-*.npz")), int(time.time())
+        for tenant in map(self.data.tenant, self.tenants):
+            tenant.graph.count_changes()
+            path = shutil.copyfile(bundle, tenant.new_bundle_path(now, ModelKind.LABELS))
+            tenant.promote(path, now, ModelKind.LABELS)
+
+    def run(self, deliveries, say):
+        # Until a repository is watched, what happens in it is history, which is never answered.
+        self._wait(lambda: all(self.queue.backfills.of(name) for name in self.tenants))
+        kills = self._plan_kills(deliveries)
+        while len(self.sent) < deliveries:
+            self._deliver(self._batch())
+            while kills and kills[0][0] <= len(self.sent):
+                self._kill(kills.pop(0)[1])
+            self._wait(lambda: self._due_jobs() < MOST_PENDING)
+            say(f"{len(self.sent):,} deliveries, {self.bot.kills.total()} kills")
+        self._wait(lambda: not self._due_jobs())
+        for kind, crowd in self.crowds.items():
+            with self.weather[kind].lock:
+                self.weather[kind].is_calm = True
+                crowd.tempt()
+        self._deliver(self._outboxes())
+        self._wait(lambda: not self.queue.jobs.pending())
+        if not self.is_short:
+            say("Letting a training end")
+            self._train_to_the_end()
+        self.bot.stop()
+
+    def _plan_kills(self, deliveries):
+        extra = 0 if self.is_short else int(deliveries * KILL_SHARE)
+        roles = ["web", "worker", "trainer", *self.rng.choices([*ROLES], [*ROLES.values()], k=extra)]
+        return sorted((self.rng.randrange(deliveries), role) for role in roles)
+
+    def _kill(self, role):
+        if role == "trainer":
+            self._request_training()
+        elif role == "worker":
+            # A worker that is still starting has nothing to lose.
+            done = self.queue.jobs.counts().done
+            self._wait(lambda: self.queue.jobs.counts().done > done or not self._due_jobs())
+            time.sleep(self.rng.random() / 10)
+        if role == "web":
+            self._deliver(self._batch(), kill_web=True)
+        else:
+            self._wait(lambda: self.bot.kill(role, self.rng))
+
+    def _request_training(self):
+        """Otherwise one that was killed would wait ten minutes."""
+        for name in self.tenants:
+            self.data.tenant(name).trainings.request(ModelKind.REVIEWERS, "the soak", int(time.time()))
+
+    def _train_to_the_end(self):
+        self._request_training()
+        registries = [self.data.tenant(name).registry for name in self.tenants]
+        before = self._count_models(registries)
+        self._wait(lambda: self._count_models(registries) > before)
+
+    def _count_models(self, registries):
+        return sum(len(each.models(ModelKind.REVIEWERS)) for each in registries)
+
+    def _batch(self):
+        """Shuffled, with some twice and one from long ago."""
+        for kind in self.rng.choices(list(ForgeKind), k=BATCH):
+            with self.weather[kind].lock:
+                self.crowds[kind].act()
+        new = self._outboxes()
+        late = self.rng.sample(self.sent, min(len(self.sent), 1))
+        batch = new + self.rng.sample(new, int(REPEATED_SHARE * len(new))) + late
+        return self.rng.sample(batch, len(batch))
+
+    def _outboxes(self):
+        webhooks = []
+        for kind, crowd in self.crowds.items():
+            with self.weather[kind].lock:
+                webhooks += [(kind, each) for each in crowd.forge.outbox]
+                crowd.forge.outbox.clear()
+        return webhooks
+
+    def _deliver(self, batch, kill_web=False):
+        """From several threads, so that a kill finds requests in flight."""
+        with ThreadPoolExecutor(4) as pool:
+            statuses = pool.map(self._send_until_answered, batch)
+            if kill_web:
+                time.sleep(self.rng.random() / 20)
+                self._wait(lambda: self.bot.kill("web", self.rng))
+            for (_, webhook), status in zip(batch, statuses, strict=True):
+                self.replies[status] += 1
+                if status == 202:
+                    headers = webhook.headers
+                    self.acknowledged[headers.get("X-GitHub-Delivery") or headers["Idempotency-Key"]] += 1
+        self.sent += batch
+
+    def _send_until_answered(self, delivery):
+        kind, webhook = delivery
+
+        def send():
+            with suppress(requests.RequestException):
+                return webhook.send(f"{self.url}/webhooks/{kind}").status_code
+
+        return self._wait(send)
+
+    def _due_jobs(self):
+        return sum(job.task is Task.EVENT and not job.cause for job in self.queue.jobs.pending())
+
+    def _wait(self, condition):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (result := condition()):
+            self.bot.check()
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"The bot has stalled. See {self.folder / 'log'}.")
+            time.sleep(0.1)
+        return result
+
+    def outcome(self):
+        problems = [*self._queue_problems(), *self._data_problems(), *self._log_problems()]
+        return {
+            "deliveries": len(self.sent),
+            "replies": dict(self.replies),
+            "kills": dict(self.bot.kills),
+            "faults": {kind: dict(each.counts) for kind, each in self.weather.items()},
+            "forges": {kind: each.counts() for kind, each in self.crowds.items()},
+            "problems": problems + [each for crowd in self.crowds.values() for each in crowd.problems()],
+        }
+
+    def _queue_problems(self):
+        yield from (f"a delivery got {status}" for status in self.replies.keys() - {200, 202})
+        rows = connect_to_file(self.data.root / "queue.db").execute("SELECT id FROM deliveries")
+        lost = self.acknowledged - Counter(each for (each,) in rows)
+        yield from (f"delivery {each} was acknowledged and not stored" for each in lost)
+        yield from (f"{job.event.subject} was set aside: {job.cause}" for job in self.queue.jobs.failed())
+
+    def _data_problems(self):
+        yield from (f"{path}: {damage}" for path in database_files(self.data) if (damage := damage_in(path)))
+        clean = DataFolder(self.folder / "clean")
+        with patch.dict(os.environ, self.environment, clear=True):
+            hosts = connect(load_settings(self.folder / "coralbot.yaml"))
+            for name in self.tenants:
+                served, archive = self.data.tenant(name), hosts[kind_of(name)].forge(name)
+                repo = archive.repositories()[0].repo
+                backfill = Backfill(archive, repo, clean.tenant(name), Queue.open(clean).backfills)
+                while not backfill.step(0).is_done:
+                    pass
+                if served.graph.describe() != backfill.tenant.graph.describe():
+                    yield f"the graph of {name} differs from a clean import"
+                yield from filter(None, (sound_model(served, kind).damage for kind in ModelKind))
+
+    def _log_problems(self):
+        secrets = [value for name, value in self.environment.items() if _is_a_secret(name)] + ["ghs_"]
+        for line in (self.folder / "log").read_text().splitlines():
+            if any(secret in line for secret in secrets):
+                yield "the log holds a secret"
+            elif not line.startswith("{") or "exception" in json.loads(line):
+                yield f"the log holds an unexpected error: {line[-300:]}"
+
+
+def _is_a_secret(name):
+    return name.startswith(ENV_PREFIX) and name.endswith(("SECRET", "TOKEN"))
+
+
+def soak(folder, deliveries, seed, is_short=False, say=lambda progress: None):
+    with ExitStack() as stack:
+        run = Soak(folder, stack, seed, is_short)
+        run.run(deliveries, say)
+        return run.outcome()
+
+
+@click.command()
+@click.option("--deliveries", type=click.IntRange(1), default=10_000, show_default=True)
+@click.option("--seed", default=0, show_default=True)
+@click.option("--keep", type=click.Path(path_type=Path), help="A new folder, for the data and the log.")
+def main(deliveries, seed, keep):
+    """Send webhooks under faults, and exit with 1 if anything was lost or done twice."""
+    began = time.monotonic()
+    with TemporaryDirectory() as scratch:
+        if keep:
+            keep.mkdir(parents=True)
+        outcome = soak(Path(keep or scratch).absolute(), deliveries, seed, say=echo_progress)
+    click.echo(json.dumps({**outcome, "seconds": round(time.monotonic() - began)}, indent=2))
+    sys.exit(bool(outcome["problems"]))
+
+
+if __name__ == "__main__":
+    main()

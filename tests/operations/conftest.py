@@ -1,0 +1,1 @@
+from tests.stage import clean_settings, stage  # noqa: F401
