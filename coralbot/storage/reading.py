@@ -2,14 +2,14 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from sqlite_utils import Database, Migrations
 
-from coralbot.domain import Repo, UserError
+from coralbot.domain import UserError
 from coralbot.domain.watching import Listing
 from coralbot.storage import graph_schema, instance_schema, registry
 from coralbot.storage.database import open_database, refuse_newer
@@ -40,33 +40,21 @@ class Reading:
 
     def __init__(self, data: DataFolder, stack: ExitStack) -> None:
         self.data = data
-        self._stack = stack
-        self.queue = Queue(self._open(data.root / "queue.db", schema.migrations))
-        shared = self._open(data.root / "coralbot.db", instance_schema.migrations)
+        open_ = _opener(stack)
+        self.queue = Queue(open_(data.root / "queue.db", schema.migrations))
+        shared = open_(data.root / "coralbot.db", instance_schema.migrations)
         self.instance = Instance(shared)
         self.recent = RecentPulls(shared)
 
     def listing(self, repo_key: str) -> Listing | None:
-        repo = self._repos.get(repo_key)
-        watched = self.queue.repos.latest(repo) if repo else None
+        watched = self.queue.repos.by_key(repo_key)
         return watched.listing if watched else None
-
-    @cached_property
-    def _repos(self) -> dict[str, Repo]:
-        watched = (each for tenant in self.queue.tenants.all() for each in self.queue.repos.of(tenant.name))
-        return {each.listing.repo.key: each.listing.repo for each in watched}
 
     @contextmanager
     def tenant(self, name: str) -> Iterator[Tenant]:
         """Closed after the block, since hundreds of tenants would use up the process's files."""
         with ExitStack() as stack:
-            yield _ReadTenant(
-                self.data.root / "tenants" / name,
-                lambda path, migrations: stack.enter_context(_read(path, migrations)),
-            )
-
-    def _open(self, path: Path, migrations: Migrations) -> Database:
-        return self._stack.enter_context(_read(path, migrations))
+            yield _ReadTenant(self.data.root / "tenants" / name, _opener(stack))
 
 
 @contextmanager
@@ -75,12 +63,16 @@ def reading(data: DataFolder) -> Iterator[Reading]:
         yield Reading(data, stack)
 
 
+def _opener(stack: ExitStack) -> Opener:
+    return lambda path, migrations: stack.enter_context(closing(_read(path, migrations)))
+
+
 def _read(path: Path, migrations: Migrations) -> Database:
     if not path.exists():
         return open_database(None, migrations)
     try:
         connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
-        db: Database = Database(connection, execute_plugins=False)
+        db = Database(connection, execute_plugins=False)
         refuse_newer(db, migrations, path)
     except sqlite3.Error as error:
         raise UserError(f"Cannot read {path}: {error}.") from error

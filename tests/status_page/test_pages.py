@@ -2,6 +2,7 @@
 
 import re
 import time
+from urllib.parse import unquote
 
 from coralbot.domain import Event, ForgeKind, Note, Repo, SubjectKind
 from coralbot.domain.survey import Relevance
@@ -38,6 +39,9 @@ def test_a_backfill_shows_its_progress_and_comes_first(operator, stage, monkeypa
     stage.worker.run_next()
     assert re.search(rf"warehouse running \d+ of {total} .* example/shop done", operator.read("repositories"))
     assert "example/shop" not in operator.read("repositories", q=" WARE ")
+
+    (key,) = re.findall(r"suggestions\?repo=([^\"]+)", operator.get("repositories", q="shop").text)
+    assert "Suggestions in example/shop" in operator.read("suggestions", repo=unquote(key))
 
     monkeypatch.setattr(work, "REPOS_ON_A_PAGE", 1)
     last = operator.read("repositories", page=99)

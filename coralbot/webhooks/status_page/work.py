@@ -33,11 +33,6 @@ def repositories(read: Reading, settings: Settings) -> str:
     return render(
         "repositories",
         repos=found[(number - 1) * REPOS_ON_A_PAGE : number * REPOS_ON_A_PAGE],
-        keys={
-            (tenant["name"], each.listing.repo.name): each.listing.repo.key
-            for tenant in tenants
-            for each in reversed(read.queue.repos.of(tenant["name"]))
-        },
         found=len(found),
         backfill=backfill_totals(tenants),
         has_several_tenants=len(tenants) > 1,
