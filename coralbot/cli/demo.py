@@ -94,7 +94,7 @@ def _report(result: dict[str, Any]) -> str:
         [
             "",
             f"History:       {result['changes']:,} changes from {source}",
-            f"Model:         {result['model']}",
+            f"Model:         {result['model'] or 'the shipped weights'}",
             f"Label model:   {result['label_model'] or 'none'}",
             f"{heading:<15}{pull['repo']}{sign}{pull['number']} {pull['title']}".rstrip(),
             f"Author:        {pull['author'] or 'not recorded'}",

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from coralbot.bot import processes
 from coralbot.config import ENV_PREFIX
+from coralbot.config.training import has_train_extra
 from coralbot.domain import Change, ForgeKind, UserError
 from coralbot.domain.requests import Term
 from coralbot.sandbox.forge import Sandbox
@@ -65,11 +66,7 @@ def run_demo(
         tenant = data.tenant(forge.tenant_of(repo))
         progress(f"Loading {len(rehearsal.past):,} earlier changes into the graph.")
         tenant.graph.put_changes(rehearsal.past)
-        progress("Training.")
-        with _coralbot(["train", f"--tenant={tenant.name}"], data, {}) as training:
-            if training.wait() != 0:
-                raise UserError("Training failed. Its reason is above.")
-        label_bundle = labels and train_label_model(rehearsal.past, labels, data, tenant.name, progress)
+        label_bundle = _train(rehearsal.past, labels, data, tenant.name, progress)
         pull = _open_with_the_bot_running(forge, repo, rehearsal.held_back, data, progress)
         bundle = tenant.live_bundle()
     return Outcome(
@@ -80,6 +77,20 @@ def run_demo(
         comment=pull.comments[0].body if pull.comments else None,
         labels=[label.name for label in pull.labels],
     )
+
+
+def _train(
+    past: list[Change], labels: LabelTraining | None, data: DataFolder, tenant_name: str, progress: Progress
+) -> Path | None:
+    """Returns the label model's bundle."""
+    if not has_train_extra():
+        progress("The train extra is absent, so the shipped weights rank, and there are no labels.")
+        return None
+    progress("Training.")
+    with _coralbot(["train", f"--tenant={tenant_name}"], data, {}) as training:
+        if training.wait() != 0:
+            raise UserError("Training failed. Its reason is above.")
+    return train_label_model(past, labels, data, tenant_name, progress) if labels else None
 
 
 def train_label_model(

@@ -9,7 +9,7 @@ import pytest
 
 from coralbot.bot import processes
 from coralbot.domain import Change, Comment, ForgeKind, Label, Person, Repo, Review, UserError, WorkItem
-from coralbot.sandbox.demo import LabelTraining, train_label_model
+from coralbot.sandbox.demo import LabelTraining, run_demo, train_label_model
 from coralbot.sandbox.rehearsal import hold_back_newest
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.tenants import DataFolder
@@ -113,3 +113,12 @@ def test_an_interrupted_demo_stops_its_children_and_cleans_up(clean_settings, tm
         output, log = demo.communicate(timeout=120)
     assert (demo.returncode, output) == (1, b"") and b"Traceback" not in log
     assert not list(tmp_path.glob("tmp/coralbot-*"))
+
+
+def test_without_the_train_extra_the_shipped_weights_comment(monkeypatch):
+    monkeypatch.setattr("coralbot.sandbox.demo.has_train_extra", lambda: False)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    said = []
+    outcome = run_demo(generate_history(count=60), ForgeKind.GITHUB, LabelTraining(None, []), said.append)
+    assert (outcome.model, outcome.label_model) == (None, None) and "Suggested reviewers" in outcome.comment
+    assert "Training." not in said
