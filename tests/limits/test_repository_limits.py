@@ -13,8 +13,9 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 30}]\
         ("#" * 10_000_000, "larger than 64 KiB"),
         ("mode: " + "[" * 60_000, "nested more than 10 deep"),
         (LAUGHS, "more than 5,000 values"),
+        ("ignore:\n  paths:\n" + f"  - {'a*' * 200}\n" * 130, "500"),
     ],
-    ids=["size", "nesting", "aliases"],
+    ids=["size", "nesting", "aliases", "wildcards"],
 )
 def test_settings_past_a_limit_are_refused(clean_settings, tmp_path, text, cause):
     (tmp_path / "coralbot.yml").write_text(text)
