@@ -3,6 +3,7 @@
 The default is 13000. The targets are for the paper's 1300000, which takes 10 GB of disk.
 """
 
+import json
 import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -14,7 +15,7 @@ from tempfile import TemporaryDirectory
 import click
 import numpy as np
 
-from benchmarks.figures import QUICK_SIZE, Figure, coralbot, echo_figures, write_generated
+from benchmarks.figures import QUICK_SIZE, Cost, Figure, coralbot, echo_figures, write_generated
 from benchmarks.ranking import RANKINGS, WARM_UP, arrivals, clock_option, suggest_seconds
 from coralbot.domain import Person, Repo
 from coralbot.domain.relations import Kind
@@ -58,11 +59,20 @@ def serve(folder: Path, launched: float, cpu_time: bool) -> list[Figure]:
     ]
 
 
+def once(folder: Path, command: str, *arguments: object) -> Cost:
+    """A command that an earlier run finished in this folder is not run again."""
+    path = folder / f"{command}.json"
+    if not path.exists():
+        path.write_text(json.dumps(coralbot(command, *arguments, f"--data={folder / 'data'}")))
+    return Cost(*json.loads(path.read_text()))
+
+
 def measure(folder: Path, size: int, cpu_time: bool) -> list[Figure]:
-    data = f"--data={folder / 'data'}"
+    folder.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as apart:
-        apart.submit(generate, folder, size).result()
-        imported, trained = coralbot("import", folder / "old.jsonl", data), coralbot("train", "--force", data)
+        if not (folder / "new.jsonl").exists():
+            apart.submit(generate, folder, size).result()
+        imported, trained = once(folder, "import", folder / "old.jsonl"), once(folder, "train", "--force")
     with ProcessPoolExecutor(1, get_context("spawn")) as apart:
         served = apart.submit(serve, folder, time.time(), cpu_time).result()
     minutes = [(cost.cpu_seconds if cpu_time else cost.seconds) / 60 for cost in (imported, trained)]
@@ -95,12 +105,13 @@ def draw(results: dict[int, dict[str, float]], path: Path) -> None:
 @click.command(help=__doc__)
 @click.argument("sizes", metavar="[SIZE]...", nargs=-1, type=click.IntRange(3_000))
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw the growth, as a PNG.")
+@click.option("--keep", type=click.Path(file_okay=False, path_type=Path), help="Work here, and resume here.")
 @clock_option
-def main(sizes: tuple[int, ...], plot: Path | None, cpu_time: bool) -> None:
+def main(sizes: tuple[int, ...], plot: Path | None, keep: Path | None, cpu_time: bool) -> None:
     results = {}
     for size in sizes or [QUICK_SIZE]:
         with TemporaryDirectory() as folder:
-            figures = measure(Path(folder), size, cpu_time)
+            figures = measure(Path(keep or folder, str(size)), size, cpu_time)
         echo_figures(f"{size:,} generated changes", figures)
         results[size] = {figure.name: figure.value for figure in figures}
     if plot:

@@ -134,7 +134,7 @@ def _cross_entropy(changes: Tensor, people: Tensor, answers: csr_array) -> Tenso
         return (some @ people.T).logsumexp(1) @ worth
 
     rows, worth = max(SCORES_AT_ONCE // len(people), 1), torch.from_numpy(answers.sum(1)).to(people.device)
-    parts = zip(changes.split(rows), worth.split(rows), strict=True)
+    parts = zip(torch.split(changes, rows), torch.split(worth, rows), strict=True)
     total = torch.stack([checkpoint(normaliser, *part, use_reentrant=False) for part in parts]).sum()
     return total - (changes * (Matrix.of(answers, people.device) @ people)).sum()
 
@@ -142,7 +142,7 @@ def _cross_entropy(changes: Tensor, people: Tensor, answers: csr_array) -> Tenso
 def _draw(weight: Floats, count: int) -> Ints:
     """As torch.multinomial, which refuses more than 16 million reviews."""
     ends = weight.cumsum(dtype=np.float64)
-    return ends.searchsorted(torch.rand(count, dtype=torch.float64).numpy() * ends[-1])
+    return np.asarray(ends.searchsorted(torch.rand(count, dtype=torch.float64).numpy() * ends[-1]))
 
 
 def serving_bonds(graph: CoralGraph) -> list[Bond]:
