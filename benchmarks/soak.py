@@ -118,14 +118,16 @@ class Soak:
         self.bot.stop()
 
     def _plan_kills(self, deliveries):
-        extra = 0 if self.is_short else int(deliveries * KILL_SHARE)
-        roles = ["web", "worker", "trainer", *self.rng.choices([*ROLES], [*ROLES.values()], k=extra)]
+        if self.is_short:
+            # A new worker looks for trainings at once, where one that runs looks every 30 seconds.
+            return [(deliveries // 4, "worker"), (deliveries // 4, "trainer"), (deliveries // 2, "web")]
+        roles = self.rng.choices([*ROLES], [*ROLES.values()], k=int(deliveries * KILL_SHARE))
         return sorted((self.rng.randrange(deliveries), role) for role in roles)
 
     def _kill(self, role):
         if role == "trainer":
             self._request_training()
-        elif role == "worker":
+        if role == "worker":
             # A worker that is still starting has nothing to lose.
             done = self.queue.jobs.counts().done
             self._wait(lambda: self.queue.jobs.counts().done > done or not self._due_jobs())

@@ -26,7 +26,7 @@ def watching_lines(tenant: dict[str, Any]) -> list[str]:
 
 
 def _is_settled(repo: dict[str, Any]) -> bool:
-    return repo["state"] != "removed" and repo["backfill"]["state"] == "done"
+    return bool(repo["state"] != "removed" and repo["backfill"]["state"] == "done")
 
 
 def _repo_line(repo: dict[str, Any]) -> str:

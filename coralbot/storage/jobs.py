@@ -164,6 +164,12 @@ class JobQueue:
             self._delete(job)
             self.add(replace(job.event, tenant=tenant), job.queued_at, job.delivery)
 
+    def hand_over(self, tenant: str, repo: Repo, heir: str) -> None:
+        """All events of a repository that was transferred."""
+        query = f"{_SELECT} WHERE tenant = ? AND repo = ? AND task = {Task.EVENT} ORDER BY id"
+        for row in self._db.execute(query, [tenant, repo.key]).fetchall():
+            self.move(_job(row), heir)
+
     def fail(self, job: Job, cause: str, retry_at: float | None) -> None:
         """With no time to retry at, the job is set aside."""
         with self._outcome(job):

@@ -54,6 +54,8 @@ def test_a_renamed_repository_keeps_its_history_and_its_comment(stage, repo, has
 def test_a_transferred_repository_is_backfilled_and_served_by_its_new_tenant_alone(stage, repo, has_webhook):
     old = graph_of(stage, repo)
     late = open_pull(stage, repo, 1000)
+    # To the new tenant it is now history, which no sweep answers: only its own event can.
+    stage.seconds_ahead += 60
     stage.forge.sends_webhooks = has_webhook
     stage.forge.move_repo(repo, "example/api")
     stage.forge.sends_webhooks = True

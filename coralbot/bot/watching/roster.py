@@ -47,14 +47,15 @@ class Roster:
         listing = self._clients.forge(tenant).repository(repo)
         if listing and listing.tenant == tenant:
             return self.watch(listing, now)
-        self.lose(tenant, repo, now)
-        return listing.tenant if listing else None
+        heir = listing.tenant if listing else None
+        self.lose(tenant, repo, now, heir)
+        return heir
 
     def watch(self, listing: Listing, now: Timestamp) -> WatchedRepo:
         """Serve a repository as it is now. One that is new, or back, has its history imported."""
         tenant, repo, queue = listing.tenant, listing.repo, self._queue
         if (latest := queue.repos.latest(repo)) and latest.listing.tenant != tenant:
-            self.lose(latest.listing.tenant, repo, now)
+            self.lose(latest.listing.tenant, repo, now, heir=tenant)
         known = queue.repos.get(tenant, repo)
         if known and (known.listing.repo != repo or known.removed_at is not None):
             self._clients.tenant(tenant).graph.put_repo(repo, now)
@@ -77,8 +78,8 @@ class Roster:
                 queue.jobs.ensure(Task.SWEEP, subject, now)
         return watched
 
-    def lose(self, tenant: str, repo: Repo, now: Timestamp) -> None:
-        """Stop serving a repository. Its data stays until the purge."""
+    def lose(self, tenant: str, repo: Repo, now: Timestamp, heir: str | None = None) -> None:
+        """Stop serving a repository. Its data stays until the purge, and its events go to its next tenant."""
         known = self._queue.repos.get(tenant, repo)
         if known is None or known.removed_at is not None:
             return
@@ -89,6 +90,8 @@ class Roster:
         credentials = known.credentials if known.credentials == self._clients.credentials(tenant) else None
         with self._queue.atomically():
             self._queue.repos.put(replace(known, credentials=credentials, removed_at=now))
+            if heir:
+                self._queue.jobs.hand_over(tenant, repo, heir)
             self._queue.jobs.drop(tenant, repo)
         log.info("%s has left the tenant %s.", known.listing.repo.name, tenant)
 
