@@ -234,7 +234,7 @@ def test_a_day_that_cannot_be_meant_gets_a_message(text, message):
 
 def test_the_manuals_commands_and_dates_work_as_written():
     commands = re.findall(r"(?m)^\| `(/suggest-reviewers.*?)`", MANUAL)
-    assert len({type(read(command)[0]) for command in commands} - {Unclear}) == 10
+    assert len({type(read(command)[0]) for command in commands} - {Unclear}) == 13
     rows = re.findall(r"(?m)^\| `(.+)` \| (\w+ \d+ January 2027) \|", MANUAL)
     assert len(rows) > 5
     for spellings, wording in rows:

@@ -52,16 +52,15 @@ def test_a_command_runs_once_through_lost_replies_redelivery_and_a_restart(shop)
     assert reactions(note) == ["ok"] and len(replies(shop, pull)) == 1 and len(writes(shop)) == 4
 
 
-def test_a_sweep_finds_a_command_whose_webhook_was_lost_unless_it_is_days_old(shop):
-    pull = opened(shop)
+def test_a_sweep_finds_a_lost_command_for_days_and_a_lost_opt_out_for_a_month(shop):
+    pull, notes = opened(shop), []
     shop.forge.sends_webhooks = False
-    stale = shop.forge.comment(pull, "dev-1", "/suggest-reviewers opt-out")
-    shop.seconds_ahead += 3 * DAY
-    fresh = shop.forge.comment(pull, "dev-2", "/suggest-reviewers help")
+    for words, days in (("limit 4", 2), ("opt-out", 26), ("next", 3), ("help", 0)):
+        notes.append(shop.forge.comment(pull, "dev-9", f"/suggest-reviewers {words}"))
+        shop.seconds_ahead += days * DAY
     shop.sweep()
-    assert (reactions(stale), reactions(fresh)) == ([], ["ok"]) and preferences(
-        shop, "dev-1"
-    ) == Preferences()
+    assert list(map(reactions, notes)) == [[], ["ok"], [], ["ok"]]
+    assert preferences(shop, "dev-9") == Preferences(is_opted_out=True)
 
 
 def test_the_later_written_preference_wins_though_it_is_handled_first(stage):

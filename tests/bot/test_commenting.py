@@ -52,9 +52,10 @@ def test_a_new_pull_request_costs_at_most_eight_requests_and_a_push_with_no_news
     shop.forge.add_team(shop.repo.owner, "auth", ["dev-1", "dev-13"])
     commit(shop, "CODEOWNERS", "/src/auth/ @example/auth\n")
     configure(shop, "reviewers: {load_balancing: 0}")
-    opened(shop, 999)
+    shop.forge.open_issue(shop.repo, 7, "dev-3", "Tokens", "")
+    command(shop, opened(shop, 999), "dev-2", "10")
     shop.exchanges.clear()
-    pull = opened(shop)
+    pull = opened(shop, body="Fixes #7")
     assert len(named(shop, pull)) == 3 and len(labels(pull)) == 2 and len(shop.exchanges) <= 8
 
     shop.exchanges.clear()

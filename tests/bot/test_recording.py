@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from coralbot.domain import DAY, Comment, ForgeKind, Label
+from coralbot.domain import DAY, Comment, ForgeKind
 from coralbot.domain.requests import Term
 from coralbot.storage.tenants import DataFolder
 from tests.stage import SEARCH_FILES, only_on
@@ -139,10 +139,14 @@ def test_each_label_is_recorded_with_who_last_applied_it(stage):
     forge.unlabel(pull, "dev-3", "bug")
     forge.label(pull, "dev-4", "bug")
     pull.labels[1].name = "another name"
+    if forge.kind is ForgeKind.GITLAB:
+        # Its events hold the label itself, where GitHub's hold the name that it had then.
+        pull.events[2].label_name = "another name"
     stage.settle()
 
     labels = list(stage.graph.changes()[0].labels)
-    assert labels.pop(1) == Label("another name")
+    renamed = labels.pop(1)
+    assert renamed.name == "another name" and renamed.user.is_bot
     assert [(label.name, label.user.login, label.user.is_bot, label.at) for label in labels] == [
         ("docs", forge.state.bot.login, True, pull.events[1].created_at),
         ("bug", "dev-4", False, pull.events[-1].created_at),

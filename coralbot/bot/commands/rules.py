@@ -13,10 +13,12 @@ from coralbot.bot.commands.parsing import (
     Limit,
     OptIn,
     OptOut,
+    SurveyOff,
     read_commands,
 )
 from coralbot.config.reviewers import CommandSettings
 from coralbot.domain import DAY, Note, Person, Timestamp
+from coralbot.storage.decisions import KEPT_FOR
 
 OBEYED_FOR = 3 * DAY
 
@@ -53,13 +55,19 @@ def orders_in(notes: Iterable[Note], handled: Container[int], now: Timestamp) ->
     """Oldest first. An edited note may not be its author's words, since maintainers can edit any note."""
     orders = []
     for note in sorted(notes, key=lambda note: (note.at, note.id)):
-        if note.id in handled or note.is_edited or now - note.at >= OBEYED_FOR:
+        if note.id in handled or note.is_edited or now - note.at >= KEPT_FOR:
             continue
         if note.is_ours or note.author is None or note.author.is_bot:
             continue
-        if commands := read_commands(note.body, note.at):
+        is_fresh = now - note.at < OBEYED_FOR
+        if commands := [each for each in read_commands(note.body, note.at) if is_fresh or _is_lasting(each)]:
             orders.append(Order(note, note.author, tuple(commands)))
     return orders
+
+
+def _is_lasting(command: Command) -> bool:
+    """Such a wish still holds after a long downtime, for as long as handled notes can be told apart."""
+    return preference_in(command) is not None or isinstance(command, SurveyOff)
 
 
 def name_of(command: Command) -> str:
