@@ -1,0 +1,51 @@
+"""What all commands share at the top: a help page in sections, and failures that end in one line."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from coralbot.domain import UserError
+from coralbot.storage import StorageError
+
+
+class Commands(click.Group):
+    def __init__(self, sections: Mapping[str, Mapping[click.Command, str]], **attributes: Any) -> None:
+        """`sections` holds each heading's commands, each with a summary that fits on its line."""
+        super().__init__(**attributes)
+        self.sections = sections
+        for section in sections.values():
+            for command, summary in section.items():
+                command.short_help = summary
+                self.add_command(command)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for heading, section in self.sections.items():
+            with formatter.section(heading):
+                formatter.write_dl([(f"{each.name:<{width}}", summary) for each, summary in section.items()])
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """A command that acts on every tenant must not seem to have acted on one."""
+        name, command, rest = super().resolve_command(ctx, args)
+        is_unheard = command and "tenant" not in [option.name for option in command.params]
+        if is_unheard and ctx.params["tenant"] is not None and not ctx.resilient_parsing:
+            ctx.fail(f"`coralbot {name}` takes no --tenant.")
+        return name, command, rest
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except UserError as error:
+            raise click.ClickException(str(error)) from error
+        except OSError as error:
+            cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
+            raise click.ClickException(f"{cause}.") from error
+        except UnicodeEncodeError as error:
+            raise click.ClickException(f"{error.object!r} cannot be written as {error.encoding}.") from error
+        except StorageError as error:
+            raise click.ClickException(f"The database is unavailable: {error}.") from error
