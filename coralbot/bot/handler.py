@@ -9,6 +9,7 @@ from coralbot.bot.facts import engaged_in, reason_for_quiet
 from coralbot.bot.labelling import Labelling
 from coralbot.bot.lookups import Lookups
 from coralbot.bot.naming.search import Sources
+from coralbot.bot.people.orders import heeded
 from coralbot.bot.policies import InForce, Policies
 from coralbot.bot.survey.asking import Asking
 from coralbot.bot.visit import Visit
@@ -50,6 +51,7 @@ class Handler:
         pull = self._forge.pull_request(event.repo, event.number)
         key = PullKey.of(self._tenant.name, pull.change)
         orders = orders_in(pull.notes, self._instance.handled_notes.ids(key), now)
+        orders = heeded(orders, self._instance.register)
         self._commands.store_preferences(orders)
         self._record(key, pull, now)
 

@@ -40,6 +40,7 @@ class Exclusion(StrEnum):
     LOWERED = "is lowered for this area by a survey answer"
     PASSED = "was passed over by the command next"
     OUTSIDE_POOL = "is outside the pool for these paths"
+    ERASED = "was erased"
     OPTED_OUT = "opted out"
     AWAY = "is away"
     AT_LIMIT = "is at their limit of open reviews"

@@ -7,19 +7,24 @@ from sqlite_utils import Database
 
 from coralbot.domain import DAY, Note, Timestamp
 from coralbot.domain.records import Decision
+from coralbot.domain.redaction import redacted_decision
 from coralbot.storage.database import transaction
 from coralbot.storage.instance_schema import PullKey
+from coralbot.storage.register import Register
 
 KEPT_FOR = 30 * DAY
 KEPT_FOR_EACH_PULL = 20
 
 
 class Decisions:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, register: Register) -> None:
         self._db = db
+        self._register = register
 
     def put(self, pull: PullKey, decision: Decision) -> None:
         """Older ones make way, but for the latest that holds the comment."""
+        if erased := self._register.erased:
+            decision = redacted_decision(decision, erased)
         row = [*pull, decision.at, decision.comment is not None, msgspec.json.encode(decision).decode()]
         with transaction(self._db):
             self._db.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, NULL)", row)

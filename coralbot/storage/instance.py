@@ -12,6 +12,7 @@ from coralbot.storage.instance_schema import REPO_TABLES, migrations
 from coralbot.storage.labelling import AddedLabels, ForecastFailures, OwnLabels
 from coralbot.storage.named import Abstentions, NamedPeople
 from coralbot.storage.people import OpenReviews, PeoplesPreferences
+from coralbot.storage.register import NO_REGISTER, Register
 from coralbot.storage.settings_files import SettingsFiles
 from coralbot.storage.survey import Survey
 from coralbot.storage.tenants import DataFolder
@@ -21,30 +22,33 @@ from coralbot.storage.threads import Threads
 class Instance:
     """One connection, for one thread."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, register: Register = NO_REGISTER) -> None:
         self._db = db
-        self.threads = Threads(db)
+        self.register = register
+        self.threads = Threads(db, register)
         self.named = NamedPeople(db)
         self.abstentions = Abstentions(db)
-        self.decisions = Decisions(db)
+        self.decisions = Decisions(db, register)
         self.handled_notes = HandledNotes(db)
-        self.preferences = PeoplesPreferences(db)
-        self.open_reviews = OpenReviews(db)
-        self.settings_files = SettingsFiles(db)
+        self.preferences = PeoplesPreferences(db, register)
+        self.open_reviews = OpenReviews(db, register)
+        self.settings_files = SettingsFiles(db, register)
         self.own_labels = OwnLabels(db)
-        self.added_labels = AddedLabels(db)
-        self.forecast_failures = ForecastFailures(db)
-        self.survey = Survey(db)
+        self.added_labels = AddedLabels(db, register)
+        self.forecast_failures = ForecastFailures(db, register)
+        self.survey = Survey(db, register)
 
     @classmethod
     def open(cls, data: DataFolder) -> Self:
         data.create()
-        return cls(open_database(_path(data), migrations))
+        return cls(open_database(_path(data), migrations), Register(data.root))
 
     @classmethod
     def inspect(cls, data: DataFolder) -> Self:
         """Creates nothing: where the bot has never run, the instance is empty."""
-        return cls(open_database(_path(data) if _path(data).exists() else None, migrations))
+        return cls(
+            open_database(_path(data) if _path(data).exists() else None, migrations), Register(data.root)
+        )
 
     def prune(self, now: Timestamp) -> None:
         """Delete what is too old to be of use."""

@@ -8,6 +8,7 @@ from sqlite_utils import Database
 from coralbot.domain import LabelEdit, Repo, Timestamp
 from coralbot.storage.database import transaction
 from coralbot.storage.instance_schema import PullKey
+from coralbot.storage.register import Register
 
 
 class AddedLabel(NamedTuple):
@@ -21,11 +22,14 @@ class AddedLabel(NamedTuple):
 class AddedLabels:
     """The lasting record of the labels that the bot added, and of those that a person then removed."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, register: Register) -> None:
         self._db = db
+        self._register = register
 
     def put(self, pull: PullKey, names: Iterable[str], now: Timestamp, is_confirmed: bool) -> None:
-        rows = [(*pull, name, now, is_confirmed) for name in names]
+        rows = [
+            (*pull, name, now, is_confirmed) for name in names if not self._register.erased.are_named_in(name)
+        ]
         with transaction(self._db):
             self._db.conn.executemany("REPLACE INTO added_labels VALUES (?, ?, ?, ?, ?, ?, NULL)", rows)
 
@@ -64,8 +68,9 @@ class OwnLabels:
 class ForecastFailures:
     """Why each tenant's latest forecast failed, if it did. It fails no job, so `status` looks here."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, register: Register) -> None:
         self._db = db
+        self._register = register
 
     def get(self, tenant: str) -> str | None:
         row = self._db.execute("SELECT cause FROM forecast_failures WHERE tenant = ?", [tenant]).fetchone()
@@ -73,7 +78,10 @@ class ForecastFailures:
 
     def put(self, tenant: str, cause: str) -> None:
         with transaction(self._db):
-            self._db.execute("INSERT OR REPLACE INTO forecast_failures VALUES (?, ?)", [tenant, cause])
+            self._db.execute(
+                "INSERT OR REPLACE INTO forecast_failures VALUES (?, ?)",
+                [tenant, self._register.erased.blanked(cause)],
+            )
 
     def clear(self, tenant: str) -> None:
         with transaction(self._db):

@@ -1,24 +1,29 @@
 """What holds for a person across the whole instance: their preferences, and their open reviews."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from sqlite_utils import Database
 
 from coralbot.domain import DAY, Note, Timestamp
 from coralbot.domain.records import Preferences
-from coralbot.storage.database import transaction
+from coralbot.storage.database import AMONG, json_list, transaction
 from coralbot.storage.instance_schema import PullKey
+from coralbot.storage.register import Register
 
 # An abandoned pull request is nobody's load.
 OPEN_WITHOUT_NEWS_FOR = 30 * DAY
 
 
 class PeoplesPreferences:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, register: Register) -> None:
         self._db = db
+        self._register = register
 
     def get(self, key: str) -> Preferences:
-        values = dict(self._db.execute("SELECT name, value FROM preferences WHERE person = ?", [key]))
+        """Among linked identities, the later-written note wins."""
+        sql = f"SELECT name, value FROM preferences WHERE person {AMONG} ORDER BY written_at, note_id"
+        values = dict(self._db.execute(sql, [json_list(self._register.links.keys_of(key))]))
         return Preferences(bool(values.pop("is_opted_out", False)), **values)
 
     def put(self, key: str, name: str, value: int | None, note: Note) -> None:
@@ -35,21 +40,25 @@ class PeoplesPreferences:
 class OpenReviews:
     """The graph knows who has reviewed, but not who is being waited for."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, register: Register) -> None:
         self._db = db
+        self._register = register
 
     def put(self, pull: PullKey, keys: Iterable[str], now: Timestamp) -> None:
         with transaction(self._db):
             self._db.execute(
                 "DELETE FROM open_reviews WHERE repo = ? AND number = ?", [pull.repo, pull.number]
             )
-            rows = [(*pull, key, now) for key in keys]
+            rows = [(*pull, key, now) for key in keys if not self._register.erased.covers_key(key)]
             self._db.conn.executemany("INSERT INTO open_reviews VALUES (?, ?, ?, ?, ?)", rows)
 
     def prune(self, now: Timestamp) -> None:
         self._db.execute("DELETE FROM open_reviews WHERE seen_at < ?", [now - OPEN_WITHOUT_NEWS_FOR])
 
     def elsewhere(self, pull: PullKey) -> dict[str, int]:
-        """By `Person.key`, on all other pull requests."""
+        """By `Person.key`, on all other pull requests. Linked identities each have the sum."""
         sql = "SELECT person, count(*) FROM open_reviews WHERE (repo, number) != (?, ?) GROUP BY person"
-        return dict(self._db.execute(sql, [pull.repo, pull.number]))
+        links, counts = self._register.links, Counter[str]()
+        for key, count in self._db.execute(sql, [pull.repo, pull.number]):
+            counts.update(dict.fromkeys(links.keys_of(key), count))
+        return dict(counts)

@@ -3,19 +3,24 @@
 from sqlite_utils import Database
 
 from coralbot.domain import Repo
+from coralbot.domain.redaction import is_named_in_file
 from coralbot.storage.database import transaction
+from coralbot.storage.register import Register
 
 
 class SettingsFiles:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, register: Register) -> None:
         self._db = db
+        self._register = register
 
     def last_valid(self, repo: Repo) -> bytes | None:
         row = self._db.execute("SELECT last_valid FROM settings_files WHERE repo = ?", [repo.key]).fetchone()
         return row[0] if row else None
 
     def put_valid(self, tenant: str, repo: Repo, content: bytes | None) -> None:
-        """None where the repository has no file."""
+        """None where the repository has no file. One that names an erased person is not kept either."""
+        if content and is_named_in_file(content, self._register.erased):
+            content = None
         with transaction(self._db):
             self._db.execute(
                 "REPLACE INTO settings_files VALUES (?, ?, ?, NULL)", [tenant, repo.key, content]

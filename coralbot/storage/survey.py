@@ -11,6 +11,7 @@ from coralbot.domain import Note, Timestamp
 from coralbot.domain.survey import BETWEEN_QUESTIONS, Consent, Question, Relevance, StockReason
 from coralbot.storage.database import json_list, transaction
 from coralbot.storage.instance_schema import PullKey
+from coralbot.storage.register import Register
 
 _ONE = "repo = ? AND number = ? AND person = ?"
 
@@ -24,8 +25,9 @@ class Totals(NamedTuple):
 
 
 class Survey:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, register: Register) -> None:
         self._db = db
+        self._register = register
 
     def consent(self, key: str) -> Consent | None:
         sql = """SELECT wording, written_at, last_asked_at FROM survey_consents
@@ -82,6 +84,8 @@ class Survey:
         area: Sequence[str],
     ) -> None:
         """It replaces an answer that was written earlier."""
+        blanked = self._register.erased.blanked
+        answer, area = (*answer[:2], blanked(answer[2])), [blanked(folder) for folder in area]
         with transaction(self._db):
             self._db.execute(
                 f"""UPDATE survey_questions

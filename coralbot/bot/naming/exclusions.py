@@ -23,6 +23,7 @@ class Background:
     tenant_reviews: int
     is_busy: bool = False
     has_declined: bool = False
+    is_erased: bool = False
 
 
 def exclusion_of(
@@ -30,6 +31,8 @@ def exclusion_of(
 ) -> Exclusion | None:
     """Before the candidate's account is read, it gives the reasons that need none."""
     person, pull, preferences = candidate.today, facts.pull, background.preferences
+    if background.is_erased:
+        return Exclusion.ERASED
     if barred := _barred(candidate, facts):
         return barred
     if person.key in facts.engaged and any(person.key == each.key for each in facts.thread.showing.listed):

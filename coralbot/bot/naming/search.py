@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import filterfalse
 
 from coralbot.bot.facts import Facts
 from coralbot.bot.lookups import Lookups
@@ -60,7 +61,7 @@ class Search:
             candidates = _without_duplicates([checked.get(each, each) for each in candidates])
         why_empty = None if chosen else why_nobody(candidates, self._facts, self._wishes)
         nominees = tuple(candidate.as_nominee() for candidate in chosen)
-        return Lineup(nominees, tuple(self._groups), tuple(candidates), why_empty)
+        return Lineup(nominees, tuple(self._shown_groups()), tuple(candidates), why_empty)
 
     def inquire(self, login: str) -> Candidate:
         """One person, checked whether or not they are a candidate. One who is not has no reason."""
@@ -81,9 +82,14 @@ class Search:
 
     def _ranking(self) -> list[Suggestion]:
         change = replace(self._facts.pull.change, files=self._facts.files)
+        links = self._sources.instance.register.links
+        ranked = (
+            replace(each, person=links.account_on(self._repo.host, each.person))
+            for each in self._sources.recommender.suggest(change, self._facts.now, MAX_RANKED)
+        )
         return [
             replace(each, open_reviews=max(each.open_reviews, self._open_reviews.get(each.person.key, 0)))
-            for each in self._sources.recommender.suggest(change, self._facts.now, MAX_RANKED)
+            for each in ranked
         ]
 
     @cached_property
@@ -107,9 +113,30 @@ class Search:
         pull = self._facts.pull
         return self._sources.lookups.code_owners(self._repo, pull.base_branch).groups_for(pull.change.files)
 
+    def _shown_groups(self) -> list[OwnerGroup]:
+        """The comment lists who must approve, and leaves out those who are erased."""
+        groups = (
+            replace(each, owners=tuple(filterfalse(self._is_erased_owner, each.owners)))
+            for each in self._groups
+        )
+        return [group for group in groups if group.owners]
+
+    def _is_erased_owner(self, owner: str) -> bool:
+        """By a login that has a marker, or by a newer one of an erased account."""
+        erased = self._sources.instance.register.erased
+        if not erased or "/" in owner:
+            return False
+        is_named = erased.are_named_in(owner)
+        members = self._members([owner]).all if is_named or owner in self._expanded else []
+        return all(map(erased.covers, members)) if members else is_named
+
+    @cached_property
+    def _expanded(self) -> list[str]:
+        return list(dict.fromkeys(name for group in self._groups for name in group.owners))[:MAX_OWNERS]
+
     @cached_property
     def _owners(self) -> list[Owners]:
-        expanded = list(dict.fromkeys(name for group in self._groups for name in group.owners))[:MAX_OWNERS]
+        expanded = self._expanded
         return [
             Owners(group, self._members(name for name in group.owners if name in expanded))
             for group in self._groups
@@ -156,6 +183,7 @@ class Search:
             tenant_reviews=self._tenant_reviews,
             is_busy=is_busy,
             has_declined=person.key in self._declined,
+            is_erased=self._sources.instance.register.erased.covers(person, self._key.tenant),
         )
         exclusion = exclusion_of(candidate, background, self._facts, self._wishes, self._pool)
         return replace(candidate, exclusion=exclusion, is_lowered=person.key in self._lowered)

@@ -1,0 +1,1 @@
+"""One person's data, across all tenants: finding, exporting, erasing and linking it."""

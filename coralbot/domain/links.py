@@ -1,0 +1,47 @@
+"""Identities that an operator has declared to be one person's."""
+
+from collections.abc import Container, Iterable
+from functools import cached_property
+from hashlib import sha256
+
+from coralbot.domain.values import GIT_HOST, Person
+
+Group = tuple[Person, ...]
+
+
+class Links:
+    """It is false while nobody is linked."""
+
+    def __init__(self, groups: Iterable[Group] = ()) -> None:
+        self.groups = tuple(groups)
+        self._by_key = {person.key: group for group in self.groups for person in group}
+
+    def __bool__(self) -> bool:
+        return bool(self.groups)
+
+    @cached_property
+    def digest(self) -> str:
+        return sha256(repr(self.groups).encode()).hexdigest() if self else ""
+
+    def group_of(self, key: str) -> Group:
+        return self._by_key.get(key, ())
+
+    def keys_of(self, key: str) -> list[str]:
+        """The key itself, and those that are linked to it."""
+        return [person.key for person in self.group_of(key)] or [key]
+
+    def account_on(self, host: str, person: Person) -> Person:
+        """The identity by which this forge knows them."""
+        group = self.group_of(person.key)
+        is_at_home = person.id is not None and person.host.lower() == host.lower()
+        return person if is_at_home or not group else foremost(group, [host.lower()])
+
+
+def foremost(group: Group, hosts: Container[str]) -> Person:
+    """A forge account before a login, and a login before an address. Then the one that was linked first."""
+
+    def rank(person: Person) -> tuple[bool, ...]:
+        is_at_home = person.host.lower() in hosts and person.host not in ("", GIT_HOST)
+        return not is_at_home, person.host != "", person.id is None, person.host == GIT_HOST
+
+    return min(group, key=rank)

@@ -1,0 +1,128 @@
+"""Each stored value as it may be kept once people are erased. One that is unaffected comes back equal."""
+
+from dataclasses import replace
+from itertools import chain
+from typing import Any, TypeVar
+
+from coralbot.domain.erasures import Erasures
+from coralbot.domain.records import CommandRun, Considered, Decision, Listed, Thread
+from coralbot.domain.values import Change, Person, WorkItem
+
+_Entry = TypeVar("_Entry", Considered, CommandRun)
+
+# It differs from everyone who might be named, so the next look at the pull request rewrites the comment.
+_VACANT = Listed("", "", None)
+
+
+def redacted_change(change: Change, erased: Erasures, tenant: str) -> Change:
+    """Their own changes stay, with no author, so that others' reviews of them still count."""
+    if any(erased.covers(person, tenant) for person in change.people):
+        change = _without_acts(change, erased, tenant)
+    return _without_names(change, erased) if erased.are_named_in(text_of(change)) else change
+
+
+def text_of(change: Change) -> str:
+    items = (*change.work_items, *change.parent_items)
+    texts = [change.title, change.body, change.diff, *change.files, *chain.from_iterable(change.renames)]
+    texts += [label.name for label in change.labels]
+    texts += [text for item in items for text in (item.key, item.title, item.body, item.parent or "")]
+    return "\n".join(texts)
+
+
+def _without_acts(change: Change, erased: Erasures, tenant: str) -> Change:
+    def kept(person: Person | None) -> Person | None:
+        return None if erased.covers(person, tenant) else person
+
+    return replace(
+        change,
+        author=kept(change.author),
+        reviews=tuple(review for review in change.reviews if kept(review.user)),
+        comments=tuple(comment for comment in change.comments if kept(comment.user)),
+        labels=tuple(replace(label, user=kept(label.user)) for label in change.labels),
+    )
+
+
+def _without_names(change: Change, erased: Erasures) -> Change:
+    blanked = erased.blanked
+
+    def items(given: tuple[WorkItem, ...]) -> tuple[WorkItem, ...]:
+        return tuple(
+            redacted_item(item, erased) for item in given if _may_lead(item.key, change.repo.name, erased)
+        )
+
+    return replace(
+        change,
+        title=blanked(change.title),
+        body=blanked(change.body),
+        diff=blanked(change.diff),
+        files=tuple(dict.fromkeys(map(blanked, change.files))),
+        renames=tuple(
+            (blanked(old), blanked(new)) for old, new in change.renames if blanked(old) != blanked(new)
+        ),
+        labels=tuple(label for label in change.labels if not erased.are_named_in(label.name)),
+        work_items=items(change.work_items),
+        parent_items=items(change.parent_items),
+    )
+
+
+def redacted_item(item: WorkItem, erased: Erasures) -> WorkItem:
+    parent = item.parent if item.parent and _may_lead(item.parent, item.key, erased) else None
+    return replace(item, title=erased.blanked(item.title), body=erased.blanked(item.body), parent=parent)
+
+
+def _may_lead(key: str, home: str, erased: Erasures) -> bool:
+    """A repository that bears the name keeps it, and so do its issues."""
+    return not erased.are_named_in(key) or erased.are_named_in(home)
+
+
+def redacted_decision(decision: Decision, erased: Erasures) -> Decision:
+    def others(entries: list[_Entry]) -> list[_Entry]:
+        return [each for each in entries if not erased.covers_key(each.key)]
+
+    def considered(entries: list[Considered]) -> list[Considered]:
+        return [replace(each, why=erased.blanked(each.why)) for each in others(entries)]
+
+    commands = [
+        replace(run, outcome=erased.blanked(run.outcome), reply=_blanked(run.reply, erased))
+        for run in others(decision.commands)
+    ]
+    texts = ("settings", "settings_problem", "actions", "comment", "failure")
+    return replace(
+        decision,
+        named=considered(decision.named),
+        dropped=considered(decision.dropped),
+        runners_up=considered(decision.runners_up),
+        commands=commands,
+        **{name: _blanked(getattr(decision, name), erased) for name in texts},
+    )
+
+
+def redacted_thread(thread: Thread, erased: Erasures) -> Thread:
+    def others(keys: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(key for key in keys if not erased.covers_key(key))
+
+    def kept(listed: Listed) -> Listed:
+        if erased.covers_key(listed.key):
+            return _VACANT
+        return replace(listed, graph_key=listed.key) if erased.covers_key(listed.graph_key) else listed
+
+    showing, attempt = thread.showing, thread.attempt
+    if attempt:
+        keys = (*(each.key for each in attempt.showing.listed), *attempt.showing.wishes.passed)
+        attempt = None if others(keys) != keys or erased.are_named_in(attempt.text) else attempt
+    wishes = replace(showing.wishes, passed=others(showing.wishes.passed))
+    showing = replace(showing, listed=tuple(map(kept, showing.listed)), wishes=wishes)
+    return replace(thread, showing=showing, attempt=attempt, requesting=others(thread.requesting))
+
+
+def is_named_in_file(content: bytes, erased: Erasures) -> bool:
+    """It may be in UTF-16."""
+    return erased.are_named_in(content.replace(b"\0", b"").decode(errors="replace"))
+
+
+def _blanked(value: Any, erased: Erasures) -> Any:
+    if isinstance(value, dict):
+        return {name: _blanked(each, erased) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_blanked(each, erased) for each in value]
+    return erased.blanked(value) if isinstance(value, str) else value
