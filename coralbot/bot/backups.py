@@ -13,6 +13,7 @@ import msgspec
 
 from coralbot.domain import Timestamp, UserError
 from coralbot.models.bundles import open_bundle
+from coralbot.storage import register
 from coralbot.storage.database import NewerVersion
 from coralbot.storage.databases import (
     SHARED,
@@ -29,7 +30,7 @@ from coralbot.storage.tenants import DataFolder, Tenant
 FORMAT = 1
 MANIFEST = "coralbot-backup.json"
 
-_MEMBER = re.compile(r"\w+\.db|tenants/\w[\w.-]*/(\w+\.db|models/\w[\w.-]*)")
+_MEMBER = re.compile(r"\w+\.(db|json)|tenants/\w[\w.-]*/(\w+\.db|models/\w[\w.-]*)")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ def write_backup(data: DataFolder, path: Path, now: Timestamp) -> Manifest:
         for name in data.tenant_names():
             missing += _copy_tenant(data.tenant(name), copy)
         files = [*database_files(copy), *sorted(copy.root.glob("tenants/*/models/*"))]
+        if (data.root / register.FILE_NAME).exists():
+            files.append(shutil.copyfile(data.root / register.FILE_NAME, copy.root / register.FILE_NAME))
         manifest = Manifest(now, [str(each.relative_to(copy.root)) for each in files], missing)
         with ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1) as archive:
             archive.writestr(MANIFEST, msgspec.json.encode(manifest))
@@ -102,10 +105,11 @@ def restore_backup(path: Path, data: DataFolder) -> Manifest:
         _check(path, copy)
         with closing(Queue.open(copy)) as queue:
             queue.heartbeat.put(None)
-        for name in ("tenants", *reversed(SHARED)):
+        for name in (register.FILE_NAME, "tenants", *reversed(SHARED)):
             # A log that a deleted database left behind would be played into the restored one.
             (data.root / f"{name}-wal").unlink(missing_ok=True)
-            if (copy.root / name).exists():
+            # A register that is there already may know of later erasures.
+            if (copy.root / name).exists() and not (data.root / name).is_file():
                 (copy.root / name).rename(data.root / name)
     return manifest
 
@@ -141,6 +145,7 @@ def _check(path: Path, copy: DataFolder) -> None:
             raise UserError(f"{each.name} in {path} is damaged: {damage}. Nothing was restored.")
     try:
         refuse_newer_databases(copy)
+        _ = register.Register(copy.root).entries
         refuse_newer_bundles(copy)
     except NewerVersion:
         raise NewerVersion(path) from None

@@ -20,7 +20,9 @@ from coralbot.forges.protocol import ForgeError, Host, QuotaReserved, RateLimite
 from coralbot.storage import StorageError
 from coralbot.storage.database import is_disk_trouble
 from coralbot.storage.jobs import Job, Task
+from coralbot.storage.locks import turn_for_a_job
 from coralbot.storage.queue import UNPLACED, Queue
+from coralbot.storage.register import Register
 from coralbot.storage.tenants import DataFolder
 
 log = logging.getLogger(__name__)
@@ -50,6 +52,7 @@ class Worker:
         self._sweep_seconds = settings.watching.sweep_seconds
         self._redact = Redactor(settings)
         self._queue = Queue.open(data)
+        self._register = Register(data.root)
         self._pulse = Pulse(data, settings.operations.stuck_after_seconds)
         self.retraining = Retraining(data, settings, clock)
         self._dispatch = Dispatch(
@@ -79,7 +82,7 @@ class Worker:
             self.poll_retraining()
             if not self.run_next():
                 time.sleep(IDLE_SECONDS)
-        except StorageError as error:
+        except (StorageError, OSError, UserError) as error:
             log.error("The job queue is unavailable: %s", error)
             time.sleep(STORAGE_RETRY_SECONDS)
 
@@ -108,6 +111,12 @@ class Worker:
 
     def run_next(self) -> bool:
         """Run one job, and say whether any was due."""
+        # Read first, so that a damaged register holds the jobs and costs them no attempt.
+        _ = self._register.erased
+        with turn_for_a_job(self._data.root) as is_free:
+            return is_free and self._claim_and_run()
+
+    def _claim_and_run(self) -> bool:
         job = self._queue.jobs.claim(self._clock())
         self._is_sweep_through |= job is None or job.task is Task.BACKFILL
         if job is None:
@@ -164,7 +173,7 @@ class Worker:
 
     def _showable(self, cause: str) -> str:
         """It may quote a forge's reply, and `status` prints it."""
-        return one_line(self._redact(cause)[:LONGEST_CAUSE])
+        return one_line(self._register.erased.blanked(self._redact(cause))[:LONGEST_CAUSE])
 
 
 def _held_by(limit: RateLimited, job: Job) -> list[Task]:

@@ -38,9 +38,13 @@ class HistoryPage:
 
 @dataclass(frozen=True, slots=True)
 class Touched:
-    """A pull request or an issue that changed lately."""
+    """A pull request or an issue that changed lately.
+
+    For `blind_seconds` after `updated_at`, a comment leaves that time as it is.
+    """
 
     number: int
     is_change: bool
     created_at: Timestamp
     updated_at: Timestamp
+    blind_seconds: int = 0

@@ -33,6 +33,8 @@ def open_database(path: Path | None, migrations: Migrations) -> Database:
         refuse_newer(db, migrations, path)
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
+        # Only some builds overwrite deleted rows by default.
+        db.execute("PRAGMA secure_delete = ON")
         # Otherwise the log of a large import keeps its size for as long as any process has the file open.
         db.execute(f"PRAGMA journal_size_limit = {64 << 20}")
         pending = migrations.pending(db)

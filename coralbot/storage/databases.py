@@ -8,6 +8,7 @@ from coralbot.domain import UserError
 from coralbot.storage import graph_schema, instance_schema, registry
 from coralbot.storage.database import connect, open_database, refuse_newer
 from coralbot.storage.queue import schema as queue_schema
+from coralbot.storage.register import Register
 from coralbot.storage.tenants import DataFolder, Tenant
 
 # Each may refer to what is in a later one, and never the reverse. So copies taken in this order agree: a job
@@ -36,6 +37,7 @@ def refuse_newer_databases(data: DataFolder) -> None:
 def prepare(data: DataFolder) -> None:
     """Before serving. Nothing is migrated unless this version can open everything."""
     refuse_newer_databases(data)
+    _ = Register(data.root).entries
     data.create()
     for name, migrations in SHARED.items():
         open_database(data.root / name, migrations).close()

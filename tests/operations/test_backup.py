@@ -14,6 +14,7 @@ from coralbot.domain import ForgeKind
 from coralbot.sandbox.loopback import LoopbackServer
 from coralbot.storage.databases import database_files
 from coralbot.storage.queue import Queue
+from coralbot.storage.register import Register
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder
 from coralbot.webhooks.app import create_app
@@ -128,6 +129,18 @@ def test_the_bundles_that_the_registry_names_come_along_and_nothing_else(sample,
     (bundle,) = fresh.root.rglob("*.npz")
     assert bundle.read_bytes() == tenant.live_bundle().read_bytes() and not list(fresh.root.glob("*.pem"))
     assert fresh.root.stat().st_mode & 0o777 == 0o700
+
+
+def test_the_register_of_people_comes_along_and_never_replaces_a_later_one(sample, fresh, tmp_path):
+    later = DataFolder(tmp_path / "later")
+    later.create()
+    for data in (sample, later):
+        with Register(data.root).editing() as entries:
+            entries.salt = data.root.name
+    run(sample, "backup", tmp_path / "backup.zip")
+    for data, salt in ((fresh, sample.root.name), (later, "later")):
+        assert run(data, "restore", tmp_path / "backup.zip").exit_code == 0
+        assert Register(data.root).entries.salt == salt
 
 
 def test_models_that_are_discarded_during_a_backup_are_not_in_it(sample, tmp_path, monkeypatch):

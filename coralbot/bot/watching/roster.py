@@ -8,6 +8,8 @@ from coralbot.bot.watching.clients import Clients
 from coralbot.config.watching import WatchingSettings
 from coralbot.domain import DAY, Event, Repo, SubjectKind, Timestamp
 from coralbot.domain.watching import Listing, Standing
+from coralbot.storage.compaction import compact
+from coralbot.storage.databases import SHARED
 from coralbot.storage.jobs import Task
 from coralbot.storage.queue import Queue
 from coralbot.storage.queue.backfills import Progress
@@ -107,6 +109,9 @@ class Roster:
         shutil.rmtree(self._clients.data.tenant(name).folder)
         # Last, so that a purge that is cut short is still due.
         self._queue.forget_tenant(name)
+        for path in (self._clients.data.root / each for each in SHARED):
+            if not compact(path):
+                log.warning("A reader keeps purged rows in the log of %s until it is next reused.", path.name)
         return True
 
     def purge_repos(self, tenant: str, now: Timestamp) -> None:

@@ -24,7 +24,8 @@ def is_worth_sweeping(watched: WatchedRepo, now: Timestamp, interval: int) -> bo
 
 
 def is_news(touched: Touched, mark: Mark) -> bool:
-    return touched.updated_at > mark.updated_at or mark.read_at < touched.updated_at + SETTLE_SECONDS
+    settled_at = touched.updated_at + touched.blind_seconds + SETTLE_SECONDS
+    return touched.updated_at > mark.updated_at or mark.read_at < settled_at
 
 
 def first_intent(touched: Touched, mark: Mark, since: Timestamp) -> Intent:
