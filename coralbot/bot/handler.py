@@ -90,7 +90,9 @@ class Handler:
         if now - self._diffs_dropped_at >= DAY:
             drop_old_diffs(self._graph)
             self._diffs_dropped_at = now
-        self._instance.open_reviews.put(key, engaged_in(pull) if pull.change.closed_at is None else (), now)
+        erased = {person.key for person in pull.requested if self._instance.register.erased.covers(person)}
+        engaged = engaged_in(pull) - erased if pull.change.closed_at is None else ()
+        self._instance.open_reviews.put(key, engaged, now)
         self._instance.added_labels.follow(key, pull.label_edits)
         for link in pull.change.work_items:
             self._refresh_work_item(link.key)

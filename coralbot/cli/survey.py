@@ -27,7 +27,7 @@ def survey(**shared_options: object) -> None:
 @tenant_option
 @json_option
 def report(data: Path, tenant: str | None, as_json: bool) -> None:
-    """Show the answers, the reasons for A, and precision by size of repository.
+    """Show the answers, reasons for A, and precision.
 
     Groups of under five people are hidden, as is any line that would give one away.
     """

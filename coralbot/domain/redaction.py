@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from coralbot.domain.erasures import Erasures
+from coralbot.domain.plans import Exclusion
 from coralbot.domain.records import CommandRun, Considered, Decision, Listed, Thread
 from coralbot.domain.values import Change, Person, WorkItem
 
@@ -80,7 +81,9 @@ def redacted_decision(decision: Decision, erased: Erasures) -> Decision:
         return [each for each in entries if not erased.covers_key(each.key)]
 
     def considered(entries: list[Considered]) -> list[Considered]:
-        return [replace(each, why=erased.blanked(each.why)) for each in others(entries)]
+        # One who was erased by their login alone may have a key that has no marker yet.
+        kept = (each for each in others(entries) if each.why != Exclusion.ERASED)
+        return [replace(each, why=erased.blanked(each.why)) for each in kept]
 
     commands = [
         replace(run, outcome=erased.blanked(run.outcome), reply=_blanked(run.reply, erased))

@@ -12,13 +12,17 @@ import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Change, Label, Person, Repo, Timestamp, WorkItem
+from coralbot.domain.redaction import redacted_item
 from coralbot.domain.relations import PERSON_RELATIONS, Kind, Relation, file_name_words
 from coralbot.domain.requests import Term
 from coralbot.storage.database import AMONG, json_list, open_database, transaction
+from coralbot.storage.graph_erasure import admitted, redact
+from coralbot.storage.graph_links import follow_links
 from coralbot.storage.graph_schema import migrations
 from coralbot.storage.graph_writer import GraphWriter
 from coralbot.storage.nodes import Nodes
 from coralbot.storage.packing import source_of, time_of, trail_of, unpack_edge
+from coralbot.storage.register import NO_REGISTER, Register
 from coralbot.storage.trails import Trails
 
 if TYPE_CHECKING:
@@ -39,18 +43,22 @@ class Activity(NamedTuple):
 
 @dataclass(frozen=True)
 class Graph:
+    """Every write heeds the `register`: erased people stay out, and linked identities share a node."""
+
     db: Database
+    register: Register = NO_REGISTER
+    tenant: str = ""
 
     @classmethod
-    def open(cls, path: Path | None = None) -> Self:
+    def open(cls, path: Path | None = None, register: Register = NO_REGISTER, tenant: str = "") -> Self:
         """With no path, an empty graph in memory."""
         db = open_database(path, migrations)
         db.execute(f"PRAGMA cache_size = -{PAGE_CACHE_KIB}")
-        return cls(db)
+        return cls(db, register, tenant)
 
     @cached_property
     def nodes(self) -> Nodes:
-        return Nodes(self.db)
+        return Nodes(self.db, self.register)
 
     @cached_property
     def trails(self) -> Trails:
@@ -72,13 +80,25 @@ class Graph:
     ) -> None:
         """Store each change's whole state, all or nothing. A state older than the stored one is ignored."""
         with self._writer() as writer:
-            writer.put_changes(changes, progress)
+            writer.put_changes(admitted(changes, self.db, self.register, self.tenant), progress)
 
     def put_work_items(self, items: Iterable[WorkItem]) -> None:
         """Only those that a stored change leads to are kept, so store the changes first."""
         with self._writer() as writer:
+            erased = self.register.erased
             for item in items:
-                writer.put_work_item(item)
+                if not erased.are_named_in(item.key) or self.has_work_item(item.key):
+                    writer.put_work_item(redacted_item(item, erased))
+
+    def redact(self, before_writing: Callable[[], object]) -> int:
+        """Take out all who are erased. Returns how many changes and work items that rewrote."""
+        with self._writer():
+            return redact(self.db, self.register.erased, self.tenant, before_writing)
+
+    def follow_links(self) -> bool:
+        """Any other write does this too. Returns whether edges moved."""
+        with transaction(self.db):
+            return follow_links(self.db, self.register.links)
 
     def put_repo(self, repo: Repo, seen_at: Timestamp) -> None:
         """A new name or visibility. An older sighting than the stored one is ignored."""
@@ -96,6 +116,7 @@ class Graph:
             writer = GraphWriter(self.db)
             yield writer
             writer.finish()
+            follow_links(self.db, self.register.links)
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -125,6 +146,10 @@ class Graph:
 
     def has_work_item(self, key: str) -> bool:
         return bool(self.nodes.find(Kind.WORK_ITEM, 0, key.lower()))
+
+    def work_items(self) -> Iterator[WorkItem]:
+        rows = self.db.execute("SELECT record FROM work_items ORDER BY node")
+        return (msgspec.json.decode(record, type=WorkItem) for (record,) in rows)
 
     def changes(self, before: Timestamp = LATEST_TIME, limit: int = -1) -> list[Change]:
         """The newest `limit` changes created before the time, oldest first."""
@@ -167,7 +192,9 @@ class Graph:
         with transaction(self.db):
             node = self.nodes.put_identity(repo, seen_at=0)
             self.db.execute("DELETE FROM label_descriptions WHERE repo = ?", (node,))
-            rows = [(node, label.name, label.definition) for label in labels]
+            erased = self.register.erased
+            kept = [label for label in labels if not erased.are_named_in(label.name)]
+            rows = [(node, label.name, erased.blanked(label.definition)) for label in kept]
             self.db.conn.executemany("REPLACE INTO label_descriptions VALUES (?, ?, ?)", rows)
 
     def label_descriptions(self) -> list[Term]:

@@ -81,3 +81,14 @@ def create_graph(db: Database) -> None:
             description TEXT NOT NULL,
             PRIMARY KEY (repo, name)
         )""")
+
+
+@migrations()
+def create_links(db: Database) -> None:
+    db.execute("""
+        CREATE TABLE links (  -- see graph_links.py
+            key TEXT PRIMARY KEY,
+            person TEXT NOT NULL,
+            head TEXT NOT NULL  -- the identity whose node they all share here
+        )""")
+    db.execute("CREATE TABLE links_followed (digest TEXT NOT NULL)")

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
 
@@ -36,6 +36,13 @@ class GraphWriter:
         for change in ordered:
             self._put_change(change, repos[change.repo], people)
             progress(1)
+
+    def rewrite(self, changes: Mapping[int, Change]) -> None:
+        """Store these states at these nodes, and draw their edges anew."""
+        people = self._put_people(list(changes.values()))
+        for node, change in changes.items():
+            (repo,) = self._db.execute("SELECT scope FROM nodes WHERE id = ?", (node,)).fetchone()
+            self._store(change, _encode(change).decode(), node, repo, people)
 
     def put_work_item(self, item: WorkItem) -> None:
         if item.updated_at is None:
@@ -108,6 +115,9 @@ class GraphWriter:
         if node and not self._is_news("changes", node, change.updated_at, record):
             return
         node = node or self._nodes.add(Kind.CHANGE, repo, str(change.number))
+        self._store(change, record, node, repo, people)
+
+    def _store(self, change: Change, record: str, node: int, repo: int, people: dict[str, int]) -> None:
         text = array("i", () if change.is_by_bot else self._text_of(change))
         row = node, change.created_at, change.updated_at, text.tobytes(), record
         self._db.execute("REPLACE INTO changes VALUES (?, ?, ?, ?, ?)", row)
@@ -132,7 +142,7 @@ class GraphWriter:
 
     def _link(self, change: Change, node: int, repo: int, people: dict[str, int]) -> None:
         opened, closed = change.created_at, LATEST_TIME if change.closed_at is None else change.closed_at
-        acts = {edge_of(people[person.key], how, at) for how, person, at in participation(change)}
+        acts = _acts_of(change, people)
         edges, touched = {edge_of(repo, Relation.CONTAINS, opened), *acts}, touched_names(change)
         for how, names in touched.items():
             rest, targets = edge_of(0, how, opened), self._each(TARGET_KIND[how], scope_of(how, repo), names)
@@ -194,6 +204,21 @@ class GraphWriter:
             )
         else:
             self._db.execute("DELETE FROM edges WHERE source = ?", (source,))
+
+
+def _acts_of(change: Change, people: dict[str, int]) -> set[int]:
+    """Two identities that share a node do not review each other, and review a change once."""
+    acts, author, reviewers = set(), None, set()
+    for how, person, at in participation(change):
+        node = people[person.key]
+        if node == author or (how is Relation.REVIEWS and node in reviewers):
+            continue
+        if how is Relation.CREATES:
+            author = node
+        elif how is Relation.REVIEWS:
+            reviewers.add(node)
+        acts.add(edge_of(node, how, at))
+    return acts
 
 
 def _seen_at(change: Change) -> Timestamp:

@@ -9,6 +9,7 @@ from coralbot.domain import Person, Repo, Timestamp
 from coralbot.domain.relations import Kind
 from coralbot.domain.values import GIT_HOST, identity_key
 from coralbot.storage.database import json_list
+from coralbot.storage.register import NO_REGISTER, Register
 
 UNKNOWN = 0
 """Stands for a node that the graph does not hold. It has no edges."""
@@ -17,8 +18,9 @@ Identity = TypeVar("Identity", Person, Repo)
 
 
 class Nodes:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, register: Register = NO_REGISTER) -> None:
         self._execute = db.conn.execute
+        self._register = register
 
     def find(self, kind: Kind, scope: int, name: str) -> int:
         sql = "SELECT id FROM nodes WHERE kind = ? AND scope = ? AND name = ?"
@@ -26,6 +28,10 @@ class Nodes:
         return int(row[0]) if row else UNKNOWN
 
     def find_each(self, kind: Kind, scope: int, names: list[str]) -> list[int]:
+        """A path that holds an erased person's name finds the node that it was stored under."""
+        erased = self._register.erased if kind in (Kind.FILE, Kind.FOLDER) else None
+        if erased and erased.are_named_in("\n".join(names)):
+            names = [erased.blanked(name) for name in names]
         sql = """SELECT (SELECT id FROM nodes WHERE kind = ? AND scope = ? AND name = value)
                  FROM json_each(?)"""
         return [node or UNKNOWN for (node,) in self._execute(sql, (int(kind), scope, json_list(names)))]
@@ -36,6 +42,7 @@ class Nodes:
 
     def find_identity(self, identity: Person | Repo) -> int:
         """History that has only names is the same as the tenant's forge accounts of those names."""
+        identity = self._head(identity)
         kind, name = _kind_and_name(identity)
         if node := self.find(kind, 0, identity.key):
             return node
@@ -56,6 +63,8 @@ class Nodes:
 
     def put_identity(self, identity: Person | Repo, seen_at: Timestamp) -> int:
         """The identity's node. A record with an id beats one without, and then the later sighting wins."""
+        if (head := self._head(identity)).key != identity.key:
+            identity, seen_at = head, 0
         kind, name = _kind_and_name(identity)
         node = self.find_identity(identity) or self.add(kind, 0, identity.key)
         if identity.id is not None:
@@ -72,6 +81,13 @@ class Nodes:
             (node, seen_at, msgspec.json.encode(identity).decode()),
         )
         return node
+
+    def _head(self, identity: Person | Repo) -> Person | Repo:
+        """Linked identities share the node of one of them."""
+        if isinstance(identity, Repo):
+            return identity
+        row = self._execute("SELECT head FROM links WHERE key = ?", (identity.key,)).fetchone()
+        return msgspec.json.decode(row[0], type=Person) if row else identity
 
     def mark_as_bot(self, person: Person) -> None:
         """For good, and for the history that took this account for a human's too."""

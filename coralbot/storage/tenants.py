@@ -15,6 +15,7 @@ from sqlite_utils import Database
 from coralbot.domain import DAY, Timestamp, UserError
 from coralbot.storage.database import open_database
 from coralbot.storage.graph import Graph
+from coralbot.storage.register import Register
 from coralbot.storage.registry import Model, ModelKind, Registry, State, migrations
 from coralbot.storage.trainings import Trainings
 
@@ -41,7 +42,14 @@ class Tenant:
         if not self.has_graph and (self.folder / "models.db").exists():
             # Coral knows people by their numbers in a graph, and a new graph numbers them anew.
             self.registry.discard(ModelKind.REVIEWERS)
-        return Graph.open(self.folder / "graph.db")
+        return Graph.open(self.folder / "graph.db", Register(self.folder.parent.parent), self.name)
+
+    def close(self) -> None:
+        """Whatever it has opened."""
+        if "graph" in vars(self):
+            self.graph.db.close()
+        if "_models_db" in vars(self):
+            self._models_db.close()
 
     @property
     def registry(self) -> Registry:
@@ -106,6 +114,11 @@ class Tenant:
         for folder in (self.bundles, self.snapshots):
             with suppress(FileNotFoundError):
                 _delete(folder)
+
+    def discard_snapshots(self) -> None:
+        """Those of `coralbot snapshot`, whole or not. A training under way goes on."""
+        for path in self.snapshots.glob("*.db*"):
+            path.unlink(missing_ok=True)
 
 
 def _delete(path: Path) -> None:

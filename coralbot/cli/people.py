@@ -1,0 +1,218 @@
+"""One person's data: `people export`, `erase`, `link` and their companions."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from coralbot.cli.options import data_option, echo_json, echo_progress, json_option
+from coralbot.domain import UserError
+
+if TYPE_CHECKING:
+    from coralbot.bot.people.erasing import Plan
+    from coralbot.bot.retraining import Retraining
+    from coralbot.domain.links import Group
+    from coralbot.storage.tenants import DataFolder
+
+MOST_SHOWN = 10
+
+
+@click.group(epilog="\b\nExample:\n  coralbot people export dev-1")
+@data_option
+def people(data: Path) -> None:
+    """Export, erase and link people's data, in all tenants.
+
+    Name a person by any login that they have had, in any letter case, or by a git address. Where that could
+    mean several people, write HOST:LOGIN or HOST#ID.
+    """
+
+
+@people.command(epilog="\b\nExample:\n  coralbot people export dev-1 > dev-1.json")
+@click.argument("login")
+@data_option
+@click.option("--json", is_flag=True, expose_value=False, help="Changes nothing: the result is always JSON.")
+def export(login: str, data: Path) -> None:
+    """Print all that is held on one person, as JSON."""
+    from coralbot.bot.people.directory import Directory, Unknown
+    from coralbot.bot.people.erasing import erasures_of
+    from coralbot.bot.people.exporting import export_of
+    from coralbot.bot.people.subjects import subject_of
+    from coralbot.storage.register import Register
+
+    folder = _existing(data)
+    directory = Directory(folder)
+    try:
+        identities = directory.find(login)
+    except Unknown:
+        entries = Register(data).entries
+        if not erasures_of(login, entries):
+            raise
+        left = "The erasure is unfinished: run `coralbot people reapply`."
+        left = left if entries.is_unfinished else "Only a salted marker is held."
+        raise UserError(f"{login} was erased. {left}") from None
+    echo_json(
+        export_of(subject_of(identities, directory, folder, is_every_use=False), folder, int(time.time()))
+    )
+
+
+@people.command(
+    epilog="\b\nExample:\n  coralbot people erase dev-1\n  coralbot people erase github.com:dev-1 --yes"
+)
+@click.argument("logins", metavar="LOGIN...", nargs=-1, required=True)
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@click.option("--every-use", is_flag=True, help="Blank a login in all texts, even if it is an ordinary word.")
+@click.option("--unseen", is_flag=True, help="Accept a login that has no history here, and keep it out.")
+@data_option
+@json_option
+def erase(
+    logins: tuple[str, ...], yes: bool, every_use: bool, unseen: bool, data: Path, as_json: bool
+) -> None:
+    """Remove all that is held on a person, and keep them out.
+
+    The models that knew them are deleted, and the shipped weights serve until the next training. It can
+    run while the bot does, and again if it was cut short.
+    """
+    from coralbot.bot.people.erasing import mark, plan_erasure
+
+    folder = _existing(data)
+    retraining = _retraining(folder)
+    plan = plan_erasure(folder, logins, every_use, unseen)
+    echo_progress(_described(plan))
+    if not yes:
+        click.confirm("This cannot be undone. Go on?", abort=True, err=True)
+    mark(folder, plan, every_use, int(time.time()))
+    _carry_out(folder, retraining, as_json)
+
+
+@people.command(epilog="\b\nExample:\n  coralbot people reapply")
+@data_option
+@json_option
+def reapply(data: Path, as_json: bool) -> None:
+    """Run every erasure again, as after a restore or a crash."""
+    from coralbot.storage.register import Register
+
+    folder = _existing(data)
+    if not Register(data).erased and not Register(data).entries.is_unfinished:
+        raise UserError("Nobody has been erased here.")
+    _carry_out(folder, _retraining(folder), as_json)
+
+
+@people.command(epilog="\b\nExample:\n  coralbot people allow dev-1")
+@click.argument("login")
+@data_option
+def allow(login: str, data: Path) -> None:
+    """Let an erased person be recorded and named again."""
+    from coralbot.bot.people.erasing import lift
+
+    lift(_existing(data), login)
+    click.echo("The marker is lifted. Their past comes back only with a new backfill or import.")
+
+
+@people.command(epilog="\b\nExample:\n  coralbot people link github.com:dev-1 dev-1@example.com")
+@click.argument("logins", metavar="LOGIN LOGIN...", nargs=-1, required=True)
+@data_option
+@json_option
+def link(logins: tuple[str, ...], data: Path, as_json: bool) -> None:
+    """Join one person's accounts, logins and git addresses."""
+    from coralbot.bot.people import linking
+
+    folder = _existing(data)
+    _echo_redrawn("linked", linking.link(folder, logins), folder, as_json)
+
+
+@people.command(epilog="\b\nExample:\n  coralbot people unlink dev-1@example.com")
+@click.argument("login")
+@data_option
+@json_option
+def unlink(login: str, data: Path, as_json: bool) -> None:
+    """Take one identity out of its link. It gets its own history back."""
+    from coralbot.bot.people import linking
+
+    folder = _existing(data)
+    _echo_redrawn("unlinked", linking.unlink(folder, login), folder, as_json)
+
+
+@people.command("list", epilog="\b\nExample:\n  coralbot people list")
+@data_option
+@json_option
+def list_people(data: Path, as_json: bool) -> None:
+    """Show the links, and how many people have been erased."""
+    from coralbot.bot.people.directory import address_of, label_of
+    from coralbot.storage.register import Register
+
+    entries = Register(_existing(data).root).entries
+    if as_json:
+        links = [[{"address": address_of(one), "login": one.login} for one in each] for each in entries.links]
+        echo_json({"links": links, "erased": len(entries.erasures), "is_unfinished": entries.is_unfinished})
+        return
+    click.echo("\n".join(" = ".join(map(label_of, group)) for group in entries.links) or "Nobody is linked.")
+    click.echo(f"People erased: {len(entries.erasures):,}")
+    if entries.is_unfinished:
+        click.echo("An erasure is under way, or was cut short. `coralbot people reapply` finishes it.")
+
+
+def _existing(data: Path) -> "DataFolder":
+    from coralbot.storage.databases import database_files, refuse_newer_databases
+    from coralbot.storage.tenants import DataFolder
+
+    if not database_files(DataFolder(data)):
+        raise UserError(f"There is no bot's data in {data}. Name its data folder with --data.")
+    refuse_newer_databases(DataFolder(data))
+    return DataFolder(data)
+
+
+def _retraining(folder: "DataFolder") -> "Retraining":
+    from coralbot.bot.retraining import Retraining
+    from coralbot.config import load_local_settings
+
+    return Retraining(folder, load_local_settings(), time.time)
+
+
+def _described(plan: "Plan") -> str:
+    from coralbot.bot.people.directory import listed
+
+    lines = [f"{login} is marked as erased already. The erasure is run again." for login in plan.repeated]
+    for subject in plan.subjects:
+        lines += ["To be erased, as one person:", listed(subject.identities)]
+        lines += [
+            f"{word!r} is an ordinary word here, so only @{word} is blanked in texts. --every-use blanks all."
+            for word in subject.ordinary
+        ]
+    if plan.namesakes:
+        lines += [f"Others that bear the name stay, unless you name them too ({len(plan.namesakes):,}):"]
+        lines += [listed(plan.namesakes[:MOST_SHOWN])]
+    if plan.repositories:
+        lines += [f"These repositories keep their names: {', '.join(plan.repositories[:MOST_SHOWN])}."]
+    return "\n".join(lines)
+
+
+def _carry_out(folder: "DataFolder", retraining: "Retraining", as_json: bool) -> None:
+    from coralbot.bot.people.erasing import carry_out
+
+    outcome = carry_out(folder, retraining.request, echo_progress)
+    if as_json:
+        echo_json(vars(outcome))
+        return
+    click.echo(f"Erased. Records deleted or rewritten: {outcome.records:,}.")
+    if outcome.retraining:
+        click.echo(f"Any models of {', '.join(outcome.retraining)} are deleted, and a training is queued.")
+        click.echo(
+            "Where the bot does not train by itself, run `coralbot train` and `coralbot train-labels`."
+        )
+    if outcome.other_files:
+        click.echo(f"Not the bot's own, and left unread in {folder.root}: {', '.join(outcome.other_files)}.")
+    click.echo("Backups, exports, logs and the comments on the forge stay as they are.")
+
+
+def _echo_redrawn(verb: str, group: "Group", folder: "DataFolder", as_json: bool) -> None:
+    from coralbot.bot.people.directory import address_of, label_of
+    from coralbot.bot.people.linking import redraw
+
+    tenants = redraw(folder)
+    if as_json:
+        echo_json({verb: [address_of(person) for person in group], "tenants": tenants})
+        return
+    click.echo(f"{verb.capitalize()} {', '.join(map(label_of, group))}.")
+    if tenants:
+        click.echo(f"The evidence in {', '.join(tenants)} follows at once, and Coral at its next training.")

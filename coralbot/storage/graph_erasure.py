@@ -1,0 +1,102 @@
+"""Keeping erased people out of a graph, and taking them out of one."""
+
+import re
+from collections.abc import Callable, Iterable
+
+import msgspec
+from sqlite_utils import Database
+
+from coralbot.domain import LATEST_TIME, Change, Person, WorkItem
+from coralbot.domain.erasures import Erasures, Mark, Marked, marks_that_cover, text_marks
+from coralbot.domain.redaction import redacted_change, redacted_item
+from coralbot.domain.relations import Kind, Relation
+from coralbot.domain.values import identity_key
+from coralbot.domain.words import STOP_WORDS
+from coralbot.storage.database import AMONG, json_list
+from coralbot.storage.graph_writer import GraphWriter
+from coralbot.storage.nodes import Nodes
+from coralbot.storage.packing import source_of, trail_of
+from coralbot.storage.register import Register
+from coralbot.storage.trails import Trails
+
+SHORTEST_NAME = 3
+# A word that so many people use in so many titles is part of the project's language.
+ORDINARY_AUTHORS, ORDINARY_TITLES = 5, 10
+TITLES_READ = 1_000
+
+
+def admitted(changes: Iterable[Change], db: Database, register: Register, tenant: str) -> Iterable[Change]:
+    """Inside the write's transaction, so that an erasure either finds these changes or is seen here."""
+    if not (erased := register.erased):
+        return changes
+    changes = list(changes)
+    for person in {person for change in changes for person in change.people}:
+        if person.id is not None and erased.covers(person, tenant):
+            _follow(person, db, register)
+    erased = register.erased
+    return [redacted_change(change, erased, tenant) for change in changes]
+
+
+def _follow(account: Person, db: Database, register: Register) -> None:
+    """An erased account has come with a login, or an erased login with an id, that has no marker yet."""
+    erased = register.erased
+    marks: list[Marked] = [] if erased.covers_key(account.key) else [(Mark.KEY, account.key)]
+    if not erased.are_named_in(f"@{account.login}"):
+        marks += text_marks(account.login, is_ordinary_word(account.login, [db]))
+        marks += [(Mark.KEY, identity_key(account.host, None, account.login))]
+    if any(not erased.find([mark]) for mark in marks):
+        with register.editing() as entries:
+            entries.extend(marks_that_cover(account), marks)
+
+
+def is_ordinary_word(login: str, graphs: Iterable[Database]) -> bool:
+    word = login.lower()
+    if len(word) < SHORTEST_NAME or word.isdigit() or word in STOP_WORDS:
+        return True
+    # Neither a mention nor a possessive, a branch, a path or an address.
+    plain = re.compile(rf"(?<![@\w/.-]){re.escape(word)}(?![\w'/@-])", re.IGNORECASE)
+    authors = [
+        change.author.key
+        for db in graphs
+        for change in _titled_with(word, db)
+        if change.author and change.author.login.lower() != word and plain.search(change.title)
+    ]
+    return len(authors) >= ORDINARY_TITLES and len(set(authors)) >= ORDINARY_AUTHORS
+
+
+def _titled_with(word: str, db: Database) -> list[Change]:
+    trail = trail_of(Nodes(db).find(Kind.WORD, 0, word), Relation.TITLE_WORD)
+    nodes = [source_of(entry) for entry in Trails(db).latest(trail, LATEST_TIME, TITLES_READ)]
+    rows = db.execute(f"SELECT record FROM changes WHERE node {AMONG}", [json_list(nodes)])
+    return [msgspec.json.decode(record, type=Change) for (record,) in rows]
+
+
+def redact(db: Database, erased: Erasures, tenant: str, before_writing: Callable[[], object]) -> int:
+    """Inside a transaction. Returns how many changes and work items it rewrote."""
+    decode_change, decode_item = msgspec.json.Decoder(Change).decode, msgspec.json.Decoder(WorkItem).decode
+    changes = {}
+    for node, record in db.execute("SELECT node, record FROM changes"):
+        stored = decode_change(record)
+        if (change := redacted_change(stored, erased, tenant)) is not stored and change != stored:
+            changes[node] = change
+    stored_items = (decode_item(record) for (record,) in db.execute("SELECT record FROM work_items"))
+    items = [
+        item for stored_item in stored_items if (item := redacted_item(stored_item, erased)) != stored_item
+    ]
+    labels = [
+        (row, name, description)
+        for row, name, description in db.execute("SELECT rowid, name, description FROM label_descriptions")
+        if erased.are_named_in(f"{name}\n{description}")
+    ]
+    if changes or items or labels:
+        before_writing()
+    writer = GraphWriter(db)
+    writer.rewrite(changes)
+    for item in items:
+        writer.put_work_item(item)
+    writer.finish()
+    for row, name, description in labels:
+        sql = "UPDATE label_descriptions SET description = ? WHERE rowid = ?"
+        db.execute(sql, [erased.blanked(description), row])
+        db.execute("DELETE FROM label_descriptions WHERE rowid = ? AND ?", [row, erased.are_named_in(name)])
+    return len(changes) + len(items)
