@@ -34,7 +34,8 @@ def export(module: torch.nn.Module, samples: Sequence[Arrays]) -> Onnx:
     assert program is not None
     # Each node carries a stack trace, with this host's paths.
     ClearMetadataAndDocStringPass()(program.model)
-    exported = Onnx(program.model_proto.SerializeToString())
+    data = program.model_proto.SerializeToString()
+    exported = Onnx(lambda: data)
     check_parity(module, exported, samples)
     return exported
 
@@ -53,10 +54,11 @@ def quantise(network: Onnx) -> Onnx:
     """With 8-bit matrix products. The caller must check that its answers still agree."""
     with TemporaryDirectory() as folder, _quiet():
         full, small = Path(folder, "full.onnx"), Path(folder, "small.onnx")
-        full.write_bytes(network.data)
+        full.write_bytes(network.read())
         # Seven bits, since processors without VNNI overflow on eight and may be the ones that serve.
         quantize_dynamic(full, small, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
-        return Onnx(small.read_bytes())
+        data = small.read_bytes()
+    return Onnx(lambda: data)
 
 
 @contextmanager

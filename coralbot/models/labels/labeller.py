@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cachetools import LRUCache
+
 from coralbot.domain import Change, UserError
 from coralbot.domain.requests import Forecast
 from coralbot.models.labels.answers import as_labels
@@ -18,12 +20,16 @@ if TYPE_CHECKING:
 
 UNTRAINED = Manifest([], dict.fromkeys(ANSWERS, "no model is trained yet; run `coralbot train-labels`"))
 
+# Each takes about 250 MB, and under a second to load again.
+MOST_LOADED = 4
+_loaded: "LRUCache[Path, dict[Path, Predictor]]" = LRUCache(MOST_LOADED)
+"""For each of the tenants that this process served last, its one bundle."""
+
 
 class Labeller:
     def __init__(self, tenant: Tenant) -> None:
         self._tenant = tenant
         self._live = LiveModel(tenant, ModelKind.LABELS, read_manifest)
-        self._loaded: tuple[Path, Predictor] | None = None
 
     def tags(self) -> list[str]:
         """The tags that a forecast ranks."""
@@ -56,6 +62,7 @@ class Labeller:
         # Imported here, so that asking why an answer is off loads neither onnxruntime nor the parsers.
         from coralbot.models.labels.predictor import read_predictor
 
-        if self._loaded is None or self._loaded[0] != bundle:
-            self._loaded = bundle, read_predictor(bundle)
-        return self._loaded[1]
+        folder = self._tenant.folder
+        if bundle not in _loaded.get(folder, {}):
+            _loaded[folder] = {bundle: read_predictor(bundle)}
+        return _loaded[folder][bundle]

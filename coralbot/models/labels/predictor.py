@@ -1,9 +1,10 @@
 """A trained label model, run by onnxruntime."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import msgspec
 import numpy as np
@@ -18,16 +19,20 @@ from coralbot.models.labels.manifest import Manifest, open_bundle, read_manifest
 
 @dataclass(frozen=True)
 class Onnx:
-    """One exported network."""
+    """One exported network. `read` gives its file, which is too large to keep beside it."""
 
-    data: bytes
+    read: Callable[[], bytes | memoryview]
 
     @cached_property
     def _session(self) -> InferenceSession:
         options = SessionOptions()
         # Threads that spin between requests would take cores from the other network, and the web server.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        return InferenceSession(self.data, options, providers=["CPUExecutionProvider"])
+        # Given bytes, a session copies them twice as it loads, and then holds them for good.
+        with TemporaryFile() as file:
+            file.write(self.read())
+            file.seek(0)
+            return InferenceSession(f"/dev/fd/{file.fileno()}", options, providers=["CPUExecutionProvider"])
 
     def __call__(self, arrays: dict[str, np.ndarray]) -> Floats:
         output: Floats = self._session.run(None, arrays)[0]
@@ -93,10 +98,15 @@ def read_predictor(path: Path) -> Predictor:
             manifest=read_manifest(path),
             networks=Networks(
                 msgspec.json.decode(archive["reader"].tobytes(), type=Reader),
-                Onnx(archive["network"].tobytes()),
-                Onnx(archive["code_encoder"].tobytes()) if "code_encoder" in archive else None,
+                Onnx(partial(_read_file, path, "network")),
+                Onnx(partial(_read_file, path, "code_encoder")) if "code_encoder" in archive.files else None,
             ),
             lexicon=msgspec.json.decode(archive["lexicon"].tobytes(), type=Lexicon),
             plain=Plain(archive["plain.tags"], archive["plain.necessity"], archive["plain.facts"]),
             weights=Weights(archive["weights.tags"], archive["weights.necessity"]),
         )
+
+
+def _read_file(bundle: Path, name: str) -> memoryview:
+    with open_bundle(bundle) as archive:
+        return archive[name].data
