@@ -1,12 +1,12 @@
 import math
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
-from coralbot.domain import Change, UserError
+from coralbot.cli.outputs import OUTPUT, check_outputs
+from coralbot.domain import Change
 from coralbot.domain.balance import DEFAULT_STRENGTH
 
 if TYPE_CHECKING:
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 DEFAULT_RANKER = "coralbot"
 SIMPLE_RULES = ("most-active", "whodo")
-OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
 class ListsRankers(click.Command):
@@ -24,6 +23,7 @@ class ListsRankers(click.Command):
 
         with formatter.section("Rankers"):
             formatter.write_dl(list(DESCRIPTIONS.items()))
+        super().format_epilog(ctx, formatter)
 
 
 def _finite(context: click.Context, option: click.Parameter, value: float) -> float:
@@ -32,7 +32,9 @@ def _finite(context: click.Context, option: click.Parameter, value: float) -> fl
     return value
 
 
-@click.command(cls=ListsRankers)
+@click.command(
+    cls=ListsRankers, epilog="\b\nExample:\n  coralbot evaluate history.jsonl --report report.html"
+)
 @click.argument("history", required=False, type=click.Path(exists=True, path_type=Path))
 @click.option(
     "--ranker",
@@ -142,21 +144,6 @@ def _read(
     check_outputs(outputs, list(imported.folder.glob("graph.db*")))
     echo_progress(f"Reading the tenant {imported.name}")
     return f"the tenant {imported.name}", reconcile(imported.graph.changes())
-
-
-def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
-    for path in outputs:
-        is_new = not os.path.lexists(path)
-        try:
-            if path.exists() and any(map(path.samefile, inputs)):
-                raise UserError(f"{path} is the history itself. Name another file to write.")
-            path.open("a").close()
-        except OSError as error:
-            raise UserError(f"Cannot write {path}: {error.strerror}.") from error
-        if is_new:
-            path.unlink()
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise UserError("--predictions and --report name the same file.")
 
 
 def _predict(split: "Split", names: list[str]) -> dict[str, list["Prediction"]]:

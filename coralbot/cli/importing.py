@@ -9,7 +9,7 @@ from coralbot.domain.relations import participation
 from coralbot.domain.values import CLOCK_SKEW
 
 
-@click.command("import")
+@click.command("import", epilog="\b\nExample:\n  coralbot import history.jsonl.gz ../shop")
 @click.argument(
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
 )
@@ -26,6 +26,7 @@ def import_history(paths: tuple[Path, ...], data: Path, tenant: str | None, as_j
 
     from coralbot.importers.sources import read_all
     from coralbot.storage import StorageError
+    from coralbot.storage.diffs import drop_old_diffs
     from coralbot.storage.tenants import LOCAL_TENANT, DataFolder
 
     changes = read_all(paths, announce=lambda path: echo_progress(f"Reading {click.format_filename(path)}"))
@@ -38,6 +39,8 @@ def import_history(paths: tuple[Path, ...], data: Path, tenant: str | None, as_j
             target.graph.put_changes(changes, progress=progress.update)
     except StorageError as error:
         raise UserError(f"Cannot write to {target.folder}: {error}. Nothing was imported.") from error
+    if any(change.diff for change in changes):
+        drop_old_diffs(target.graph)
     total = target.graph.count_changes()
     counts = {**_count(changes), "new": total - before, "total": total}
     if as_json:

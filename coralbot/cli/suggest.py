@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,15 +15,18 @@ if TYPE_CHECKING:
 CLONE_CHANGES = 3_000
 
 
-@click.command(epilog="Example: coralbot suggest --author dev-4 --title 'Cache tokens' --file auth/tokens.py")
+@click.command(
+    epilog="\b\nExample:\n  coralbot suggest\n"
+    "  coralbot suggest --author dev-4 --title 'Cache tokens' --file auth/tokens.py"
+)
 @click.option("--repo", help="The repository. Needed only where there are several.")
 @click.option("--author", help="The author's login, or their email address or name in a git history.")
-@click.option("--title", default="")
-@click.option("--body", default="")
+@click.option("--title", default="", help="The change's title.")
+@click.option("--body", default="", help="Its description.")
 @click.option("--file", "files", multiple=True, metavar="PATH", help="A changed file. May be repeated.")
 @click.option("--work-item", "items", multiple=True, metavar="KEY", help="A linked issue. May be repeated.")
 @click.option("--base", metavar="BRANCH", help="In a git clone, the branch that the work will merge into.")
-@click.option("--count", type=click.IntRange(1, 20), default=3, show_default=True)
+@click.option("--count", type=click.IntRange(1, 20), default=3, show_default=True, help="How many to name.")
 @data_option
 @tenant_option
 @json_option
@@ -108,12 +112,10 @@ def _repo_path(text: str) -> str:
 
 def _author(graph: Graph, name: str) -> Person:
     wanted = name.removeprefix("@").lower()
-    found = [
-        person
-        for person in graph.nodes.identities(Person)
-        if wanted in (person.login.lower(), person.name.lower())
-    ]
-    if len({person.login.lower() for person in found}) > 1:
+    known = chain(graph.nodes.identities(Person), *graph.register.links.groups)
+    found = [person for person in known if wanted in (person.login.lower(), person.name.lower())]
+    logins = {person.login.lower() for person in found}
+    if len(logins) > 1 and len(set(map(graph.nodes.find_identity, found))) > 1:
         raise UserError(
             f"Several people are called {name}. Use one of: {', '.join(person.login for person in found)}."
         )
