@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, HttpUrl, PositiveInt, SecretStr, Validati
 from pydantic_core import PydanticKnownError
 
 from coralbot.config.certificates import CaFile
+from coralbot.config.urls import ForgeUrl
 
 PUBLIC_API_URL = "https://api.github.com"
 
@@ -22,7 +23,7 @@ class GitHubSettings(BaseModel, extra="forbid", frozen=True):
     """Allows a bot that GitHub cannot reach to run with no `webhook_secret`, and so with no webhook route."""
     webhook_secret: SecretStr | None = Field(None, validate_default=True)
     """The secret with which GitHub signs webhooks. Required unless `polling` is on."""
-    api_url: HttpUrl = HttpUrl(PUBLIC_API_URL)
+    api_url: ForgeUrl = HttpUrl(PUBLIC_API_URL)
     """`https://HOST/api/v3` for Enterprise Server, or `https://api.SUBDOMAIN.ghe.com` with data residency."""
     ca_file: CaFile | None = None
     """PEM certificates to trust in place of the public authorities."""

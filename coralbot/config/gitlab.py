@@ -3,15 +3,16 @@
 import re
 from typing import Self
 
-from pydantic import BaseModel, HttpUrl, SecretStr, field_validator, model_validator
+from pydantic import BaseModel, SecretStr, field_validator, model_validator
 
 from coralbot.config.certificates import CaFile
+from coralbot.config.urls import ForgeUrl
 
 
 class GitLabAccess(BaseModel, extra="forbid", frozen=True, hide_input_in_errors=True):
     """`url` has no default, so that a self-managed server's token is never sent to GitLab.com."""
 
-    url: HttpUrl
+    url: ForgeUrl
     """The site's address, with any sub-path: `https://gitlab.com` or `https://example.com/git`."""
     token: SecretStr
     """An access token of the bot's account, with the scope `api`."""
@@ -22,13 +23,6 @@ class GitLabAccess(BaseModel, extra="forbid", frozen=True, hide_input_in_errors=
     def base_url(self) -> str:
         """People give the API's address as often as the site's."""
         return str(self.url).rstrip("/").removesuffix("/api/v4")
-
-    @field_validator("url")
-    @classmethod
-    def _is_only_an_address(cls, url: HttpUrl) -> HttpUrl:
-        if url.username or url.password or url.query or url.fragment:
-            raise ValueError("it must be the site's address alone, such as https://gitlab.example.com")
-        return url
 
     @field_validator("token")
     @classmethod

@@ -7,6 +7,8 @@ from coralbot.domain import Account, ForgeKind, Person, PullRequest, Repo, Times
 from coralbot.domain.requests import Term
 from coralbot.domain.watching import HistoryPage, Listing, Standing, Touched
 
+LABEL_COLOUR = "ff7f50"
+
 
 class Headers(Protocol):
     """A delivery's headers. Those of a web framework are no Mapping."""
@@ -28,6 +30,10 @@ class Refused(ForgeError):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+
+
+class Intercepted(ForgeError):
+    """A refusal or a redirect from something in front of the forge, which says nothing of what is there."""
 
 
 class RateLimited(ForgeError):

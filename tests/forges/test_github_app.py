@@ -16,8 +16,9 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from pydantic import ValidationError
 from werkzeug.serving import make_server
 
+from coralbot.config import load_settings
 from coralbot.config.github import GitHubSettings
-from coralbot.domain import Repo
+from coralbot.domain import Repo, UserError
 from coralbot.domain.watching import Standing
 from coralbot.forges.github.app import GitHubApp, archive_for
 from coralbot.forges.protocol import ForgeError, RateLimited, Refused
@@ -41,9 +42,35 @@ def test_standing_follows_suspension_and_removal(rig):
 
 
 def test_a_stray_404_never_passes_for_removal(rig):
-    rig.intercept = lambda request: ("", 404)
+    rig.intercept = lambda request: ({"message": "Not Found"}, 404)
     with pytest.raises(Refused):
         rig.forge.standing()
+
+
+@pytest.mark.parametrize(
+    "reply", [("404 page not found", 404), ("<html>No</html>", 403), "<html>Sign in</html>"]
+)
+def test_a_proxys_page_never_passes_for_a_missing_or_empty_thing(rig, reply):
+    rig.forge.repositories()
+    rig.intercept = lambda request: reply
+    for ask in (
+        lambda: rig.forge.read_file(rig.repo, [".github/coralbot.yml"]),
+        lambda: rig.forge.account(rig.repo, rig.person("dev-1")),
+        lambda: rig.archive.repository(Repo("example/shop")),
+    ):
+        with pytest.raises(ForgeError) as raised:
+            ask()
+        assert not isinstance(raised.value, Refused)
+
+
+def test_an_address_with_a_password_is_refused_without_being_shown(
+    rig, clean_settings, tmp_path, monkeypatch
+):
+    for name, value in rig.github.environment(tmp_path).items():
+        monkeypatch.setenv(name, value.replace("http://", "http://dev-1:swordfish@"))
+    with pytest.raises(UserError, match="address alone") as refusal:
+        load_settings()
+    assert "swordfish" not in str(refusal.value)
 
 
 def test_a_missing_installation_never_passes_for_a_missing_file(rig):
@@ -166,6 +193,31 @@ def test_a_private_ca_is_trusted_only_when_named(rig, tmp_path):
         forge = GitHubApp(GitHubSettings(**options, ca_file=site.ca_file)).forge("github-1")
         for archive in (forge, archive_for(site.api_url, rig.github.token, site.ca_file)):
             assert archive.history(rig.repo, None).total == 1
+
+
+def test_no_link_and_no_redirect_takes_the_token_off_tls(rig, tmp_path, monkeypatch):
+    """Behind a proxy that ends TLS, a server may give its own address as http://."""
+    urls, send = [], requests.Session.request
+
+    def over_tls_alone(session, method, url, **options):
+        urls.append(url)
+        assert url.startswith("https:")
+        return send(session, method, url, **options)
+
+    def without_tls(reply):
+        for name in {"Link", "Location"} & set(reply.headers.keys()):
+            reply.headers[name] = reply.headers[name].replace("https:", "http:")
+
+    pull = rig.open_pull(files=map(str, range(150)))
+    rig.tamper = without_tls
+    monkeypatch.setattr(requests.Session, "request", over_tls_alone)
+    with over_tls(rig, tmp_path) as site:
+        forge = GitHubApp(GitHubSettings(**rig.options | vars(site))).forge("github-1")
+        found = forge.pull_request(rig.repo, pull.number)
+        rig.github.move_repo(rig.shop, "example/store")
+        with pytest.raises(ForgeError):
+            forge.post_comment(found, "Hello")
+    assert len(found.change.files) == 150 and all(url.startswith("https:") for url in urls)
 
 
 def test_a_ca_file_without_certificates_is_refused_at_start(rig, tmp_path):

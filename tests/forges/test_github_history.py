@@ -2,6 +2,7 @@ import gzip
 import time
 from dataclasses import replace
 
+import flask
 import graphql
 import pytest
 
@@ -239,3 +240,22 @@ def test_the_sweep_leaves_a_reserve_too(rig):
     with pytest.raises(QuotaReserved):
         rig.forge.touched_since(rig.repo, 0)
     assert rig.forge.repositories()
+
+
+@pytest.mark.parametrize(
+    "give_up",
+    [
+        lambda: ("", 500),
+        lambda: flask.Response(iter(['{"data": {']), headers={"Content-Length": "1000"}),
+    ],
+    ids=["status 500", "cut short"],
+)
+def test_other_ways_of_timing_out_also_shrink_the_page(rig, give_up):
+    def too_large(request):
+        if "graphql" in request.path and request.json["variables"].get("size", 0) > 20:
+            return give_up()
+        return None
+
+    open_many(rig, 2)
+    rig.intercept = too_large
+    assert len(rig.archive.history(rig.repo, None).changes) == 2

@@ -12,10 +12,12 @@ from coralbot.config import load_settings
 from coralbot.domain import Access, ForgeKind, Person, Repo, Review, UserError, WorkItem
 from coralbot.forges.gitlab import changes, replies
 from coralbot.forges.gitlab.server import GitLabServer, archive_for
-from coralbot.forges.protocol import ForgeError, QuotaReserved, RateLimited, Refused
+from coralbot.forges.protocol import ForgeError, Intercepted, QuotaReserved, RateLimited, Refused
 from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
+from coralbot.webhooks.threaded import ThreadedServer
 from tests.certificates import private_authority
 from tests.forges.bench import HOST, START, Bench
+from tests.stage import only_on
 
 
 @pytest.fixture
@@ -83,6 +85,32 @@ def test_internal_notes_are_never_read(bench):
     assert read.notes == read.change.comments == ()
 
 
+def test_a_reaction_is_no_edit_though_it_moves_a_commands_time(bench):
+    pull = bench.open_pull()
+    liked, edited = (bench.site.comment(pull, "dev-1", "/suggest-reviewers next") for _ in range(2))
+    liked.reactions.append((bench.site.state.user("dev-2"), "+1"))
+    bench.site.edit_comment(pull, edited, "dev-2", "/suggest-reviewers opt-out")
+    assert [note.is_edited for note in bench.read(pull).notes] == [False, True]
+    bench.tamper = only_at("/graphql", lambda response: {"errors": [{"message": "No such field"}]})
+    assert [note.is_edited for note in bench.read(pull).notes] == [True, True]
+
+
+@only_on(ForgeKind.GITLAB)
+def test_polling_finds_a_command_typed_too_soon_to_move_the_merge_requests_time(stage, monkeypatch):
+    monkeypatch.setenv("CORALBOT_GITLAB__POLLING", "true")
+    stage.forge.sends_webhooks, stage.settings = False, load_settings()
+    stage.worker = stage.new_worker(stage.data)
+    pull = stage.open_pull()
+    stage.seconds_ahead += 10
+    stage.worker.sweep_if_due()
+    stage.settle()
+    assert stage.graph.count_changes() == 1
+    before, command = pull.updated_at, stage.forge.comment(pull, "dev-3", "/suggest-reviewers opt-out")
+    assert pull.updated_at == before
+    stage.sweep()
+    assert command.reactions
+
+
 def test_one_note_can_add_reviewers_and_remove_several():
     body, at = "requested review from @a and removed review request for @B.c, @d-e, and @f", datetime.now(UTC)
     assert changes.removed_reviewers([replies.Note(1, at, at, body, system=True)]) == ["b.c", "d-e", "f"]
@@ -126,6 +154,11 @@ def test_a_server_without_the_hierarchy_gives_the_issue_alone(bench):
     assert bench.forge.work_items("example/shop#1") == [
         WorkItem("example/shop#1", "Slow", "", None, START, START)
     ]
+
+
+def test_a_proxy_that_bars_graphql_stops_nothing(bench):
+    bench.tamper = only_at("/graphql", lambda response: ("<html>No</html>", 403))
+    assert bench.read(bench.open_pull()).change.author == bench.person("dev-1")
 
 
 def test_a_confidential_issue_gives_no_text(bench):
@@ -190,6 +223,19 @@ def test_history_goes_by_time_and_not_by_offset(bench):
     assert numbers == list(range(40, 0, -1)) and set(asked) == {"1"} and page.total == 40
 
 
+def test_a_merge_request_that_gitlab_cannot_give_holds_up_no_other_but_an_outage_does(bench, caplog):
+    for number in range(1, 5):
+        bench.later(bench.open_pull, number)
+    fault = {"message": "500 Internal Server Error"}, 500
+    bench.tamper = only_at("/3/diffs", lambda response: fault)
+    assert [change.number for change in bench.forge.history(bench.repo, None).changes] == [4, 2, 1]
+    assert "example/shop!3" in caplog.text
+    first_works = iter([None])
+    bench.tamper = only_at("/diffs", lambda response: next(first_works, fault))
+    with pytest.raises(ForgeError, match="500"):
+        bench.forge.history(bench.repo, None)
+
+
 def test_background_work_leaves_a_reserve_for_live_events(bench):
     bench.now = int(time.time())
     pull = bench.open_pull()
@@ -225,6 +271,11 @@ def test_all_tenants_share_one_limit_on_writes(bench):
         (({"message": "401 Unauthorized"}, 401), ForgeError),
         (({"error": "insufficient_scope"}, 403), ForgeError),
         (({"message": "403 Forbidden - Your account has been blocked."}, 403), ForgeError),
+        (({"message": "403 Forbidden - You (@bot) must accept the Terms of Service."}, 403), ForgeError),
+        (({"message": "403 Forbidden - Your password expired."}, 403), ForgeError),
+        (({"message": "403 Forbidden - Your primary email address is not confirmed."}, 403), ForgeError),
+        (("Forbidden", 403), Intercepted),
+        (("404 page not found", 404), Intercepted),
         (("<html>Sign in</html>", 200), ForgeError),
         (("<html>Down</html>", 503), ForgeError),
         (("Retry later", 429, {"Retry-After": "tomorrow"}), RateLimited),
@@ -236,6 +287,16 @@ def test_trouble_with_the_token_or_the_server_is_not_taken_for_a_removal(bench, 
         bench.forge.repository(bench.repo)
     assert type(raised.value) is error and len(bench.requests) == 1
     assert bench.site.bot_token not in str(raised.value)
+
+
+def test_a_redirect_to_another_site_is_not_followed_nor_taken_for_a_removal(bench):
+    elsewhere, visits = flask.Flask(__name__), []
+    elsewhere.before_request(lambda: visits.append(flask.request.path) or ({"message": "404 Not Found"}, 404))
+    with ThreadedServer(elsewhere) as other:
+        bench.tamper = lambda response: flask.redirect(other.url + flask.request.path, 301)
+        with pytest.raises(ForgeError, match="own address"):
+            bench.forge.repository(bench.repo)
+    assert visits == []
 
 
 def test_a_link_to_the_next_page_cannot_lead_elsewhere(bench):

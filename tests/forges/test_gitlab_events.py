@@ -288,3 +288,10 @@ def test_bots_are_known_by_whole_patterns():
 )
 def test_a_description_closes_issues_by_gitlabs_pattern(text, keys):
     assert closed_issues(text, SHOP.name, SITE) == keys
+
+
+@pytest.mark.parametrize(("name", "count"), [("example/.dotfiles", 1), ("example/..", 0), ("./shop", 0)])
+def test_a_path_may_start_with_a_dot_but_never_leads_upwards(name, count):
+    project = PROJECT | {"path_with_namespace": name}
+    payload = {"object_kind": "issue", "project": project, "object_attributes": {"iid": 1}}
+    assert len(read_delivery({}, json.dumps(payload).encode()).events) == count

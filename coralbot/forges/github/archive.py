@@ -7,11 +7,11 @@ from typing import TypeVar
 from coralbot.domain import Repo, Timestamp
 from coralbot.domain.watching import HistoryPage, Listing, Touched
 from coralbot.forges.github import replies
-from coralbot.forges.github.changes import seconds, to_repo
+from coralbot.forges.github.changes import to_repo
 from coralbot.forges.github.history import History
-from coralbot.forges.github.names import host_of
 from coralbot.forges.github.rest import Rest
 from coralbot.forges.protocol import Refused
+from coralbot.forges.replies import host_of, seconds
 
 Result = TypeVar("Result")
 

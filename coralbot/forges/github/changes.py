@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
-from coralbot.domain import Change, Comment, Label, LabelEdit, Person, Repo, Review, Timestamp, WorkItem
+from coralbot.domain import Change, Comment, Label, LabelEdit, Person, Repo, Review, WorkItem
 from coralbot.forges.github import replies
-from coralbot.forges.github.names import MAX_LINKED_ISSUES, closed_issues
+from coralbot.forges.github.names import closed_issues
+from coralbot.forges.links import MAX_LINKED_ISSUES
 from coralbot.forges.patches import bounded_diff
+from coralbot.forges.replies import seconds
 
 BOT_SUFFIX = "[bot]"
 # GitHub shows every deleted account as this one user.
@@ -25,10 +26,6 @@ class Parts:
     labels: Sequence[replies.Label] = ()
     events: Sequence[replies.IssueEvent] = ()
     linked: Sequence[str] = ()
-
-
-def seconds(moment: datetime) -> Timestamp:
-    return int(moment.timestamp())
 
 
 def to_person(user: replies.User | None, host: str) -> Person | None:

@@ -6,14 +6,13 @@ from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
-from requests.structures import CaseInsensitiveDict
 
 from coralbot.config.github import GitHubSettings
-from coralbot.config.repository import SETTINGS_PATHS
 from coralbot.domain import Delivery, Event, ForgeKind, Intent, Repo, SubjectKind
-from coralbot.forges import codeowners
-from coralbot.forges.github.names import REPO_NAME, host_of, repo_of
+from coralbot.forges.deliveries import Commit, Number, by_lower_name, touches_rules
+from coralbot.forges.github.names import REPO_NAME, repo_of
 from coralbot.forges.protocol import Headers, MalformedWebhook
+from coralbot.forges.replies import host_of
 
 MAX_BODY_BYTES = 25 * 2**20
 # Older Enterprise Servers list no more than this of a push's commits.
@@ -53,8 +52,6 @@ _ABOUT_A_TENANT = {"membership", "organization", "team", "installation", "instal
 # All that the bot does itself. A payload does not say which App is ours, so every bot's are dropped.
 _OUR_ACTS = {"issue_comment.created", "pull_request.labeled", "pull_request.review_requested"}
 
-_Number = Annotated[int, Meta(gt=0, le=2**53)]
-
 
 class _Anything(Struct):
     pass
@@ -65,7 +62,7 @@ class _Action(Struct):
 
 
 class _Installation(Struct):
-    id: _Number
+    id: Number
     html_url: str = ""
 
 
@@ -75,7 +72,7 @@ class _Sender(Struct):
 
 class _Repository(Struct):
     full_name: Annotated[str, Meta(pattern=rf"\A{REPO_NAME}\Z")]
-    id: _Number | None = None
+    id: Number | None = None
     html_url: str = ""
     private: bool = True
     default_branch: str = ""
@@ -85,19 +82,13 @@ class _Repository(Struct):
 
 
 class _Numbered(Struct):
-    number: _Number
+    number: Number
     pull_request: _Anything | None = None
 
 
 class _SubIssue(Struct):
-    number: _Number
+    number: Number
     repository_url: Annotated[str, Meta(pattern=rf"/{REPO_NAME}\Z")]
-
-
-class _Commit(Struct):
-    added: tuple[str, ...] = ()
-    modified: tuple[str, ...] = ()
-    removed: tuple[str, ...] = ()
 
 
 class _Payload(Struct):
@@ -113,7 +104,7 @@ class _Payload(Struct):
     repositories_removed: tuple[_Repository, ...] = ()
     ref: str = ""
     forced: bool = False
-    commits: tuple[_Commit, ...] = ()
+    commits: tuple[Commit, ...] = ()
 
 
 def is_authentic(headers: Headers, body: bytes, settings: GitHubSettings) -> bool:
@@ -121,12 +112,13 @@ def is_authentic(headers: Headers, body: bytes, settings: GitHubSettings) -> boo
         return False
     secret = settings.webhook_secret.get_secret_value()
     expected = "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
-    return hmac.compare_digest(expected.encode(), _header(headers, "X-Hub-Signature-256").encode())
+    given = by_lower_name(headers).get("x-hub-signature-256", "")
+    return hmac.compare_digest(expected.encode(), given.encode())
 
 
 def read_delivery(headers: Headers, body: bytes) -> Delivery:
-    event = _header(headers, "X-GitHub-Event")
-    if not event:
+    sent = by_lower_name(headers)
+    if not (event := sent.get("x-github-event")):
         raise MalformedWebhook("The X-GitHub-Event header is missing.")
     try:
         action = msgspec.json.decode(body, type=_Action).action
@@ -134,11 +126,7 @@ def read_delivery(headers: Headers, body: bytes) -> Delivery:
         events = _events(event, name, msgspec.json.decode(body, type=_Payload)) if event in INTENTS else ()
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise MalformedWebhook(f"The body is not a webhook's JSON: {error}.") from error
-    return Delivery(_header(headers, "X-GitHub-Delivery") or hashlib.sha256(body).hexdigest(), name, events)
-
-
-def _header(headers: Headers, name: str) -> str:
-    return CaseInsensitiveDict(headers.items()).get(name, "")
+    return Delivery(sent.get("x-github-delivery") or hashlib.sha256(body).hexdigest(), name, events)
 
 
 def _events(event: str, name: str, payload: _Payload) -> tuple[Event, ...]:
@@ -185,7 +173,9 @@ def _subjects(event: str, payload: _Payload) -> list[tuple[SubjectKind, Repo, in
 def _may_change_rules(push: _Payload, default_branch: str) -> bool:
     if push.ref != f"refs/heads/{default_branch}":
         return False
-    watched = {*SETTINGS_PATHS[ForgeKind.GITHUB], *codeowners.PATHS[ForgeKind.GITHUB]}
-    paths = (path for commit in push.commits for path in commit.added + commit.modified + commit.removed)
     # A forced push does not list what it undoes.
-    return push.forced or len(push.commits) >= SURELY_LISTED_COMMITS or not watched.isdisjoint(paths)
+    return (
+        push.forced
+        or len(push.commits) >= SURELY_LISTED_COMMITS
+        or touches_rules(push.commits, ForgeKind.GITHUB)
+    )

@@ -11,10 +11,10 @@ from coralbot.domain import Change, Repo, WorkItem
 from coralbot.domain.watching import HistoryPage
 from coralbot.forges.github import queries, replies
 from coralbot.forges.github.changes import Parts, to_change, to_repo, to_work_items
-from coralbot.forges.github.names import host_of
 from coralbot.forges.github.pulls import check_identity, get_files, get_parts, get_pull, key_of, linked_keys
 from coralbot.forges.github.rest import Rest, TimedOut
 from coralbot.forges.protocol import ForgeError, Refused
+from coralbot.forges.replies import host_of
 
 Node = dict[str, Any]
 

@@ -3,10 +3,8 @@
 import base64
 import time
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
-
-import msgspec
 
 from coralbot.domain import Account, ForgeKind, Person, PullRequest, Repo, Timestamp, WorkItem
 from coralbot.domain.requests import Term
@@ -14,17 +12,17 @@ from coralbot.domain.watching import HistoryPage, Listing, Standing, Touched
 from coralbot.forges.github import replies
 from coralbot.forges.github.archive import GitHubArchive
 from coralbot.forges.github.changes import to_work_items
-from coralbot.forges.github.names import MAX_ISSUE_DEPTH
 from coralbot.forges.github.people import find_account, find_busy, find_members
 from coralbot.forges.github.pulls import get_parts, get_pull, to_pull_request
 from coralbot.forges.github.rest import Rest, Shape
-from coralbot.forges.protocol import Refused
+from coralbot.forges.links import MAX_ISSUE_DEPTH
+from coralbot.forges.protocol import LABEL_COLOUR, Refused
 from coralbot.forges.throttle import Throttle
 
 if TYPE_CHECKING:
     from coralbot.forges.github.app import GitHubApp
 
-LABEL_COLOUR = "ff7f50"
+_FILE_OR_FOLDER: Any = replies.Content | list[object]
 
 
 class Installation(GitHubArchive):
@@ -82,10 +80,8 @@ class Installation(GitHubArchive):
     ) -> tuple[str, bytes] | None:
         query = {"ref": branch} if branch else None
         for path in paths:
-            found = self._rest.find(f"/repos/{repo.name}/contents/{quote(path)}", object, query)
-            # A folder comes as a list.
-            file = msgspec.convert(found, replies.Content) if isinstance(found, dict) else None
-            if file and file.type == "file":
+            file = self._rest.find(f"/repos/{repo.name}/contents/{quote(path)}", _FILE_OR_FOLDER, query)
+            if isinstance(file, replies.Content) and file.type == "file":
                 if file.encoding == "none":
                     # It is over 1 MB.
                     file = self._rest.get(f"/repos/{repo.name}/git/blobs/{file.sha}", replies.Content)

@@ -4,18 +4,11 @@ from typing import Any
 
 from coralbot.domain import Note, PullRequest, Repo
 from coralbot.forges.github import queries, replies
-from coralbot.forges.github.changes import (
-    Parts,
-    seconds,
-    to_change,
-    to_label_edits,
-    to_people,
-    to_person,
-    to_repo,
-)
-from coralbot.forges.github.names import host_of, issue_key
+from coralbot.forges.github.changes import Parts, to_change, to_label_edits, to_people, to_person, to_repo
+from coralbot.forges.github.names import issue_key
 from coralbot.forges.github.rest import Rest
-from coralbot.forges.protocol import Refused
+from coralbot.forges.protocol import Intercepted, Refused
+from coralbot.forges.replies import host_of, seconds
 
 MAX_FILES = 3_000
 
@@ -93,7 +86,7 @@ def _get_links(rest: Rest, pull: replies.Pull) -> list[str]:
     owner, name = pull.base.repo.full_name.split("/")
     try:
         answer = rest.graphql(queries.LINKS, {"owner": owner, "name": name, "number": pull.number})
-    except Refused:
+    except (Refused, Intercepted):
         return []
     return linked_keys(((answer.data or {}).get("repository") or {}).get("pullRequest") or {})
 

@@ -43,6 +43,7 @@ class Attempt(Struct):
     """To deliver a webhook. Where no reply came, `status` says why."""
 
     delivered_at: datetime
+    event: str
     status: str
     status_code: int
 
@@ -102,8 +103,8 @@ class Commit(Struct):
 
 
 class Content(Struct):
+    sha: str
     type: str = "file"
-    sha: str = ""
     encoding: str = "base64"
     content: str = ""
 

@@ -12,15 +12,15 @@ from github import Auth, Github, GithubException, RateLimitExceededException
 from github.Requester import Requester
 
 from coralbot.forges.github import replies
-from coralbot.forges.protocol import ForgeError, QuotaReserved, RateLimited, Refused
+from coralbot.forges.protocol import ForgeError, Intercepted, QuotaReserved, RateLimited, Refused
+from coralbot.forges.replies import DEFAULT_WAIT_SECONDS, OUT_OF_REACH, PAGE_SIZE, RESERVED_SHARE, next_query
 
 Shape = TypeVar("Shape")
 Query = Mapping[str, str | int]
 
-PAGE_SIZE = 100
-DEFAULT_WAIT_SECONDS = 60
-RESERVED_SHARE = 0.2
 MOVED = "Moved Permanently"
+# GitHub ends a query that runs too long with one of these, or breaks off its reply.
+_TIMEOUT_STATUSES = (500, 502, 504)
 
 
 class TimedOut(ForgeError):
@@ -51,12 +51,11 @@ class Rest:
             raise
 
     def pages(self, path: str, shape: type[Shape], query: Query | None = None) -> Iterator[Shape]:
-        url: str | None = f"{path}?{urlencode({**(query or {}), 'per_page': PAGE_SIZE})}"
-        while url:
-            page, headers = self._request("GET", url, shape)
+        query = {**(query or {}), "per_page": PAGE_SIZE}
+        while query:
+            page, headers = self._request("GET", f"{path}?{urlencode(query)}", shape)
             yield page
-            links = requests.utils.parse_header_links(headers.get("link", ""))
-            url = next((link["url"] for link in links if link.get("rel") == "next"), None)
+            query = next_query(headers.get("link", ""))
 
     def get_all(self, path: str, shape: type[list[Shape]], query: Query | None = None) -> list[Shape]:
         return [item for page in self.pages(path, shape, query) for item in page]
@@ -105,7 +104,7 @@ class Rest:
             self._renew_token()
             headers, data = self._requester.requestJsonAndCheck(verb, url, input=body)
             # PyGithub follows a renamed repository for a read, but not the 307 that a write gets.
-            if "location" in headers and isinstance(data, dict) and data.get("message") == MOVED:
+            if headers.get("location", "").startswith(f"{self._api_url}/") and _message_in(data) == MOVED:
                 headers, data = self._requester.requestJsonAndCheck(verb, headers["location"], input=body)
             self._take_note(headers)
             return msgspec.convert(data, shape), headers
@@ -157,11 +156,16 @@ def _unanswered(request: str, error: requests.RequestException) -> ForgeError:
     message = f"{request} got no answer from GitHub ({type(error).__name__})"
     if isinstance(error, requests.exceptions.SSLError):
         return ForgeError(f"{message}. If a private CA signed its certificate, set ca_file")
-    return TimedOut(message) if isinstance(error, requests.ReadTimeout) else ForgeError(message)
+    is_timeout = isinstance(error, requests.ReadTimeout | requests.exceptions.ChunkedEncodingError)
+    return TimedOut(message) if is_timeout else ForgeError(message)
+
+
+def _message_in(data: object) -> str:
+    return str(data.get("message", "")) if isinstance(data, dict) else ""
 
 
 def _named(request: str, error: GithubException) -> ForgeError:
-    detail = error.data.get("message", "") if isinstance(error.data, dict) else ""
+    detail = _message_in(error.data)
     message = f"{request} got {error.status} from GitHub: {detail}".removesuffix(": ")
     if error.status in (403, 429):
         wait = _stated_wait(error.headers or {})
@@ -170,6 +174,8 @@ def _named(request: str, error: GithubException) -> ForgeError:
     if error.status == 401:
         advice = "check the token, or the App's id and key, and this machine's clock"
         return ForgeError(f"{message}. If this lasts, {advice}")
-    if error.status in (502, 504):
+    if error.status in OUT_OF_REACH and not detail:
+        return Intercepted(f"{request} got a {error.status} that is not GitHub's")
+    if error.status in _TIMEOUT_STATUSES:
         return TimedOut(message)
     return Refused(message, error.status) if error.status < 500 else ForgeError(message)

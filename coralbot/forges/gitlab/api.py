@@ -5,25 +5,28 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import gitlab
 import msgspec
 import requests
 
 from coralbot.config.gitlab import GitLabAccess
-from coralbot.forges.protocol import ForgeError, QuotaReserved, RateLimited, Refused
+from coralbot.forges.protocol import ForgeError, Intercepted, QuotaReserved, RateLimited, Refused
+from coralbot.forges.replies import DEFAULT_WAIT_SECONDS, OUT_OF_REACH, PAGE_SIZE, RESERVED_SHARE, next_query
 from coralbot.forges.throttle import Throttle
 
 Shape = TypeVar("Shape")
 
-PAGE_SIZE = 100
 TIMEOUT_SECONDS = 30
-DEFAULT_WAIT_SECONDS = 60
 LONGEST_WAIT_SECONDS = 3_600
-RESERVED_SHARE = 0.2
 MAX_DETAIL_CHARACTERS = 200
-OUT_OF_REACH = (403, 404)
+# With these, GitLab refuses the token or its account, whatever was asked.
+_ABOUT_THE_TOKEN = re.compile("insufficient_|Your (account|password|primary email)|Terms of Service")
+
+
+class ServerFault(ForgeError):
+    """Status 500, which GitLab gives in an outage and for one damaged record alike."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Api:
             user_agent="coralbot",
         )
         # Its errors carry no headers, and those say how long a limit lasts.
-        self._gitlab.session.hooks["response"].append(self._keep_headers)
+        self._gitlab.session.hooks["response"] += [self._keep_headers, self._stay_on_site]
 
     def get(self, path: str, shape: type[Shape], **query: object) -> Shape:
         return _decode(self._send("GET", path, query), shape)
@@ -75,15 +78,14 @@ class Api:
 
     def get_page(self, path: str, shape: type[list[Shape]], **query: object) -> Page[Shape]:
         response = self._send("GET", path, query)
-        # Behind a proxy the link can name another host, so only its query is followed.
-        link = response.links.get("next", {}).get("url")
-        next_query = dict(parse_qsl(urlsplit(link).query)) if link else None
-        return Page(_decode(response, shape), next_query, self._number("X-Total"))
+        return Page(
+            _decode(response, shape), next_query(response.headers.get("Link", "")), self._number("X-Total")
+        )
 
     def get_all(
         self, path: str, shape: type[list[Shape]], most: int | None = None, **query: object
     ) -> list[Shape]:
-        query = {**query, "per_page": PAGE_SIZE}
+        query = {"per_page": PAGE_SIZE, **query}
         items: list[Shape] = []
         while True:
             page = self.get_page(path, shape, **query)
@@ -101,16 +103,16 @@ class Api:
                 return []
             raise
 
-    def write(self, verb: str, path: str, body: dict[str, object], shape: type[Shape]) -> Shape:
+    def write(self, verb: str, path: str, body: Mapping[str, object], shape: type[Shape]) -> Shape:
         self._throttle.before_write()
-        return _decode(self._send(verb, path, {}, body), shape)
+        return _decode(self._send(verb, path, {}, dict(body)), shape)
 
     def ask(self, query: str, shape: type[Shape], **variables: object) -> Shape | None:
         """A GraphQL query. None where this server does not have what it asks for."""
         body: dict[str, object] = {"query": query, "variables": variables}
         try:
             response = self._send("POST", f"{self._gitlab.url}/api/graphql", {}, body)
-        except Refused:
+        except (Refused, Intercepted):
             return None
         answer = _decode(response, _Answer)
         if any(re.search("timed? ?out", error.message, re.IGNORECASE) for error in answer.errors):
@@ -138,7 +140,7 @@ class Api:
             # Its waits would stall every tenant, and its retries repeat a POST that may have worked.
             return self._gitlab.http_request(verb, path, query, body, obey_rate_limit=False)
         except gitlab.exceptions.RedirectError as error:
-            raise Refused(f"{request} was redirected. Set gitlab.url to GitLab's own address", 301) from error
+            raise Intercepted(f"{request} was redirected. Set gitlab.url to GitLab's own address") from error
         except gitlab.GitlabError as error:
             raise self._named(request, error) from error
         except requests.exceptions.SSLError as error:
@@ -153,9 +155,13 @@ class Api:
         message = f"{request} got {status} from GitLab: {detail[:MAX_DETAIL_CHARACTERS]}".removesuffix(": ")
         if status == 429:
             return RateLimited(message, self._wait())
-        # A token that is expired or too narrow says nothing of whether a project is still there.
-        if status == 401 or b"insufficient_" in (error.response_body or b"") or "Your account" in detail:
+        # Neither of these says whether a project is still there.
+        if status == 401 or (status == 403 and _ABOUT_THE_TOKEN.search(detail)):
             return ForgeError(f"{message}. Check the token's expiry, its scope and its account")
+        if status in OUT_OF_REACH and not (error.response_body or b"").startswith(b"{"):
+            return Intercepted(f"{request} got a {status} that is not GitLab's")
+        if status == 500:
+            return ServerFault(message)
         return Refused(message, status) if status < 500 and status != 408 else ForgeError(message)
 
     def _wait(self) -> float:
@@ -169,6 +175,12 @@ class Api:
 
     def _keep_headers(self, response: requests.Response, **options: object) -> None:
         self._headers = response.headers
+
+    def _stay_on_site(self, response: requests.Response, **options: object) -> None:
+        """Another site would be asked without the token, and so say that every private project is gone."""
+        target = urljoin(response.url, response.headers["Location"]) if response.is_redirect else response.url
+        if self._gitlab.session.should_strip_auth(response.url, target):  # type: ignore[no-untyped-call]
+            raise gitlab.exceptions.RedirectError
 
 
 def _decode(response: requests.Response, shape: type[Shape]) -> Shape:

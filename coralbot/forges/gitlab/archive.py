@@ -1,5 +1,6 @@
 """Reading projects, their merge requests and their past. A read-only token is enough."""
 
+import logging
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -8,17 +9,23 @@ import msgspec
 from coralbot.domain import Repo, Timestamp, WorkItem
 from coralbot.domain.watching import HistoryPage, Listing, Touched
 from coralbot.forges.gitlab import issues, replies
-from coralbot.forges.gitlab.api import Api
+from coralbot.forges.gitlab.api import Api, ServerFault
 from coralbot.forges.gitlab.changes import Record, to_change
 from coralbot.forges.gitlab.people import People
 from coralbot.forges.gitlab.projects import Projects
-from coralbot.forges.gitlab.replies import seconds
 from coralbot.forges.protocol import Refused
+from coralbot.forges.replies import seconds
+
+log = logging.getLogger(__name__)
 
 HISTORY_PAGE_SIZE = 10
+# Before 18.0, GitLab answers a larger page of diffs with status 500.
+DIFFS_PAGE_SIZE = 30
 REQUESTS_PER_CHANGE = 4
 MAX_FILES = 3_000
 DIFF_PATIENCE_SECONDS = 600
+# A note or an approval this soon after the last update leaves its time as it is.
+BLIND_SECONDS = 60
 JUST_OPENED = timedelta(minutes=1)
 # The API shows times to the millisecond, and compares them to the microsecond.
 _REST_OF_A_MILLISECOND = timedelta(microseconds=999)
@@ -35,11 +42,15 @@ class _Cursor(msgspec.Struct):
 class GitLabArchive:
     """With no tenant, it spans all that the token can read."""
 
-    def __init__(self, api: Api, people: People, projects: Projects, tenant: str | None) -> None:
+    def __init__(
+        self, api: Api, people: People, projects: Projects, tenant: str | None, polls: bool = False
+    ) -> None:
         self._api = api
         self._people = people
         self._projects = projects
         self._tenant = tenant
+        # Webhooks bring what comes in that time, and save a second reading.
+        self._blind_seconds = BLIND_SECONDS if polls else 0
 
     def repositories(self) -> list[Listing]:
         return [each.listing for each in self._projects.joined() if self._tenant in (None, each.tenant)]
@@ -54,7 +65,7 @@ class GitLabArchive:
             return HistoryPage((), total=0)
         merges, after = self._window(project, msgspec.json.decode(cursor or "{}", type=_Cursor))
         self._api.keep_reserve(len(merges) * REQUESTS_PER_CHANGE)
-        records = [self._record(project, merge) for merge in merges]
+        records = self._records(project, merges)
         # One whose diff is still being made is left to its webhook, or to the next sweep.
         changes = tuple(to_change(each) for each in records if each.diffs or not may_get_a_diff(each.merge))
         keys = dict.fromkeys(item.key for change in changes for item in change.work_items)
@@ -71,8 +82,8 @@ class GitLabArchive:
         self._api.keep_reserve(1)
         tickets = self._api.find_all(f"{root}/issues", list[replies.Dated], **query)
         return [
-            Touched(each.iid, is_change, seconds(each.created_at), seconds(each.updated_at))
-            for is_change, found in ((True, merges), (False, tickets))
+            Touched(each.iid, is_change, seconds(each.created_at), seconds(each.updated_at), blind)
+            for is_change, blind, found in ((True, self._blind_seconds, merges), (False, 0, tickets))
             for each in found
         ]
 
@@ -106,9 +117,28 @@ class GitLabArchive:
         )
         return merges, _Cursor(reached, ties, total)
 
+    def _records(self, project: replies.Project, merges: list[replies.MergeRequest]) -> list[Record]:
+        """One that fails twice while another works is left out, or it would hold up all the older ones."""
+        records, failed = [], []
+        for merge in merges:
+            try:
+                records.append(self._record(project, merge))
+            except ServerFault:
+                failed.append(merge)
+        for merge in failed:
+            try:
+                records.append(self._record(project, merge))
+            except ServerFault as fault:
+                if not records:
+                    raise
+                # In an outage this fails too, and the whole page is tried again later.
+                self._record(project, records[0].merge)
+                log.warning("%s!%s is left out of the import: %s", project.repo.name, merge.iid, fault)
+        return records
+
     def _record(self, project: replies.Project, merge: replies.MergeRequest) -> Record:
         root = f"/projects/{project.id}/merge_requests/{merge.iid}"
-        diffs = self._api.get_all(f"{root}/diffs", list[replies.Diff], MAX_FILES)
+        diffs = self._api.get_all(f"{root}/diffs", list[replies.Diff], MAX_FILES, per_page=DIFFS_PAGE_SIZE)
         notes = self._api.get_all(f"{root}/notes", list[replies.Note], order_by="created_at", sort="asc")
         events = self._api.get_all(f"{root}/resource_label_events", list[replies.LabelEvent])
         # The notes will tell of any approval that comes this early, which saves a request on every opening.

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from coralbot import domain
 from coralbot.forges.gitlab import replies
 from coralbot.forges.gitlab.names import closed_issues
-from coralbot.forges.gitlab.replies import seconds
 from coralbot.forges.patches import bounded_diff
+from coralbot.forges.replies import seconds
 
 # A push can wipe approvals, but never the system notes that recorded them. The states are GitHub's.
 _VERDICTS = {

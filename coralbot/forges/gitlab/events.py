@@ -9,11 +9,11 @@ from msgspec import Meta, Struct
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
 from coralbot.config.gitlab import GitLabSettings
-from coralbot.config.repository import SETTINGS_PATHS
 from coralbot.domain import Delivery, Event, ForgeKind, Intent, Repo, SubjectKind
-from coralbot.forges import codeowners
-from coralbot.forges.gitlab.names import FULL_PATH, host_of, is_reserved_for_bots
+from coralbot.forges.deliveries import Commit, Number, by_lower_name, touches_rules
+from coralbot.forges.gitlab.names import FULL_PATH, is_reserved_for_bots
 from coralbot.forges.protocol import Headers
+from coralbot.forges.replies import host_of
 
 _TENANT = ForgeKind.GITLAB.unplaced
 _PUBLIC = 20
@@ -34,7 +34,6 @@ _TENANT_EVENTS = {
     *("group_destroy", "group_rename", "subgroup_destroy"),
 }
 
-_Number = Annotated[int, Meta(gt=0, le=2**53)]
 _Path = Annotated[str, Meta(pattern=rf"\A{FULL_PATH}\Z")]
 _Word = Annotated[str, Meta(pattern=r"\A\w{1,60}\Z")]
 
@@ -46,24 +45,18 @@ class _Actor(Struct):
 class _Project(Struct):
     path_with_namespace: _Path
     web_url: str
-    id: _Number | None = None
+    id: Number | None = None
     default_branch: str | None = None
     visibility_level: int = 0
 
 
 class _Attributes(Struct):
     action: _Word | None = None
-    iid: _Number | None = None
-    target_project_id: _Number | None = None
+    iid: Number | None = None
+    target_project_id: Number | None = None
     oldrev: str | None = None
     system: bool | None = None
     internal: bool | None = None
-
-
-class _Commit(Struct):
-    added: tuple[str, ...] = ()
-    modified: tuple[str, ...] = ()
-    removed: tuple[str, ...] = ()
 
 
 class _Payload(Struct):
@@ -76,9 +69,9 @@ class _Payload(Struct):
     merge_request: _Attributes | None = None
     changes: dict[str, Any] | None = None
     ref: str | None = None
-    commits: tuple[_Commit, ...] = ()
+    commits: tuple[Commit, ...] = ()
     total_commits_count: int = 0
-    project_id: _Number | None = None
+    project_id: Number | None = None
     path_with_namespace: _Path | None = None
     project_path_with_namespace: _Path | None = None
 
@@ -89,7 +82,7 @@ class _Payload(Struct):
 
 def is_authentic(headers: Headers, body: bytes, settings: GitLabSettings) -> bool:
     """Either token will do, so that hooks can move from one to the other in turn."""
-    sent = _by_lower_name(headers)
+    sent = by_lower_name(headers)
     if secret := settings.webhook_secret:
         given = sent.get("x-gitlab-token", "").encode("latin-1", "replace")
         if hmac.compare_digest(secret.get_secret_value().encode(), given):
@@ -105,7 +98,7 @@ def is_authentic(headers: Headers, body: bytes, settings: GitLabSettings) -> boo
 
 def read_delivery(headers: Headers, body: bytes) -> Delivery:
     """Never fails: GitLab disables a hook that answers with errors."""
-    sent = _by_lower_name(headers)
+    sent = by_lower_name(headers)
     key = sent.get("idempotency-key") or sent.get("webhook-id") or sent.get("x-gitlab-event-uuid", "")
     key = key[:_MAX_HEADER_CHARACTERS]
     try:
@@ -115,10 +108,6 @@ def read_delivery(headers: Headers, body: bytes) -> Delivery:
         return Delivery(key, "unreadable")
     parts = (payload.object_kind or payload.event_name or "unknown", payload.object_attributes.action)
     return Delivery(key, ".".join(filter(None, parts)), (event,) if event else ())
-
-
-def _by_lower_name(headers: Headers) -> dict[str, str]:
-    return {name.lower(): value for name, value in headers.items()}
 
 
 def _event(payload: _Payload, instance_host: str) -> Event | None:
@@ -181,7 +170,5 @@ def _is_new_talk(payload: _Payload) -> bool:
 
 def _may_change_rules(payload: _Payload) -> bool:
     """A hook lists 20 commits at most, and none where a branch was moved back."""
-    if not 0 < payload.total_commits_count <= len(payload.commits):
-        return True
-    rules = {*SETTINGS_PATHS[ForgeKind.GITLAB], *codeowners.PATHS[ForgeKind.GITLAB]}
-    return any(rules.intersection(each.added + each.modified + each.removed) for each in payload.commits)
+    lists_all = 0 < payload.total_commits_count <= len(payload.commits)
+    return not lists_all or touches_rules(payload.commits, ForgeKind.GITLAB)

@@ -7,8 +7,8 @@ from msgspec import Struct
 from coralbot.domain import WorkItem
 from coralbot.forges.gitlab import replies
 from coralbot.forges.gitlab.api import Api
-
-MAX_DEPTH = 8
+from coralbot.forges.links import MAX_ISSUE_DEPTH
+from coralbot.forges.replies import seconds
 
 _FRAGMENTS = """
 fragment Text on WorkItem { id reference(full: true) title description confidential createdAt updatedAt }
@@ -54,12 +54,12 @@ def with_ancestors(api: Api, project: replies.Project, key: str) -> list[WorkIte
     if item is None:
         return []
     if item.confidential:
-        return [WorkItem(key, updated_at=replies.seconds(item.updated_at))]
+        return [WorkItem(key, updated_at=seconds(item.updated_at))]
     items = []
-    for _ in range(MAX_DEPTH):
+    for _ in range(MAX_ISSUE_DEPTH):
         widgets = (item.widgets or []) if isinstance(item, _Item) else []
         parent = next((each.parent for each in widgets if each.parent and not each.parent.confidential), None)
-        times = replies.seconds(item.created_at), replies.seconds(item.updated_at)
+        times = seconds(item.created_at), seconds(item.updated_at)
         parent_key = parent.reference.lower() if parent else None
         items.append(WorkItem(key, item.title, item.description or "", parent_key, *times))
         if parent is None:

@@ -1,12 +1,12 @@
 """How projects, issues and bots are named, and the issues that a description closes."""
 
 import re
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
-MAX_LINKED_ISSUES = 20
+from coralbot.forges.links import MAX_LINKED_ISSUES, prose_of
 
 # A name goes into request paths, so no part of it may be "." or "..".
-_SEGMENT = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,254}"
+_SEGMENT = r"(?!\.\.?(?![\w.-]))[A-Za-z0-9_.][A-Za-z0-9_.-]{0,254}"
 FULL_PATH = rf"{_SEGMENT}(?:/{_SEGMENT}){{0,21}}"
 
 # The logins that GitLab gives to access tokens, to service accounts and to its own bots.
@@ -16,16 +16,11 @@ _BOT_LOGIN = re.compile(
     r"|(?:alert|automation|migration|support|gitlab-admin|gitlab-security)-bot|gitlabduo",
     re.IGNORECASE,
 )
-_NOT_PROSE = re.compile(r"<!--.*?(?:-->|\Z)|```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 _KEYWORD = r"\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|implement(?:s|ed|ing)?):? +"
 
 
 def is_reserved_for_bots(login: str) -> bool:
     return _BOT_LOGIN.fullmatch(login) is not None
-
-
-def host_of(url: str) -> str:
-    return urlsplit(url).hostname or ""
 
 
 def escaped(path: str) -> str:
@@ -39,9 +34,7 @@ def closed_issues(description: str, project: str, site_url: str) -> list[str]:
     reference = rf"(?:({FULL_PATH})?#|{link})([1-9][0-9]{{0,9}})\b"
     one = rf"(?:issues? +)?{reference}"
     flags = re.IGNORECASE | re.ASCII
-    lists = re.finditer(
-        rf"{_KEYWORD}{one}(?:[ ,]+(?:and +)?{one})*", _NOT_PROSE.sub(" . ", description), flags
-    )
+    lists = re.finditer(rf"{_KEYWORD}{one}(?:[ ,]+(?:and +)?{one})*", prose_of(description), flags)
     found = (each for match in lists for each in re.findall(reference, match[0], flags))
     keys = (f"{_beside(project, named or linked)}#{number}".lower() for named, linked, number in found)
     return list(dict.fromkeys(keys))[:MAX_LINKED_ISSUES]

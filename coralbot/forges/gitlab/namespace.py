@@ -7,10 +7,9 @@ from coralbot.domain.requests import Term
 from coralbot.domain.watching import Standing
 from coralbot.forges.gitlab import changes, replies
 from coralbot.forges.gitlab.archive import MAX_FILES, GitLabArchive, has_no_commits, may_get_a_diff
+from coralbot.forges.gitlab.edits import with_true_edits
 from coralbot.forges.gitlab.names import escaped
-from coralbot.forges.protocol import ForgeError, Refused
-
-LABEL_COLOUR = "#ff7f50"
+from coralbot.forges.protocol import LABEL_COLOUR, ForgeError, Refused
 
 
 class Namespace(GitLabArchive):
@@ -40,7 +39,7 @@ class Namespace(GitLabArchive):
         return PullRequest(
             change=changes.to_change(record),
             url=merge.web_url,
-            notes=changes.to_notes(record, self._people.me.id),
+            notes=with_true_edits(self._api, changes.to_notes(record, self._people.me.id)),
             label_edits=changes.to_label_edits(record),
             requested=requested,
             withdrawn=tuple(person for person in self._once_removed(record) if person not in requested),
@@ -101,7 +100,7 @@ class Namespace(GitLabArchive):
         return [Term(label.name, label.description or "") for label in labels if not label.archived]
 
     def create_label(self, repo: Repo, label: Term) -> bool:
-        body: dict[str, object] = {"name": label.name, "description": label.definition, "color": LABEL_COLOUR}
+        body = {"name": label.name, "description": label.definition, "color": f"#{LABEL_COLOUR}"}
         try:
             self._api.write("POST", f"/projects/{self._project(repo).id}/labels", body, replies.Label)
         except Refused as refusal:

@@ -7,8 +7,9 @@ from msgspec import Struct
 
 from coralbot.domain import Access, Account, Person, Repo
 from coralbot.forges.gitlab import replies
-from coralbot.forges.gitlab.api import PAGE_SIZE, Api
+from coralbot.forges.gitlab.api import Api
 from coralbot.forges.gitlab.names import escaped, is_reserved_for_bots
+from coralbot.forges.replies import PAGE_SIZE
 
 # REST tells of one user at a time, and GitLab.com allows only 30 such requests a minute.
 USERS_QUERY = """

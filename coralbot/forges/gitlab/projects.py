@@ -9,6 +9,7 @@ from coralbot.forges.gitlab import replies
 from coralbot.forges.gitlab.api import Api
 from coralbot.forges.gitlab.names import escaped
 from coralbot.forges.gitlab.people import People
+from coralbot.forges.replies import seconds
 
 # No project hook reports archiving or a change of visibility, so what is known must lapse.
 MEMORY_SECONDS = 600
@@ -23,7 +24,7 @@ class Placed:
     @property
     def listing(self) -> Listing:
         last = self.project.last_activity_at
-        active_at = replies.seconds(last) if last else None
+        active_at = seconds(last) if last else None
         return Listing(self.project.repo, self.tenant, self.project.archived, active_at)
 
 

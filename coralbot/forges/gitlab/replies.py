@@ -5,15 +5,11 @@ from datetime import date, datetime
 
 from msgspec import Struct
 
-from coralbot.domain import Repo, Timestamp
-from coralbot.forges.gitlab.names import host_of
+from coralbot.domain import Repo
+from coralbot.forges.replies import host_of
 
 # Access levels. A guest cannot read a private project's merge requests.
 GUEST, REPORTER, DEVELOPER, MAINTAINER, OWNER = 10, 20, 30, 40, 50
-
-
-def seconds(moment: datetime) -> Timestamp:
-    return int(moment.timestamp())
 
 
 class Created(Struct):

@@ -25,6 +25,7 @@ class GitLabServer:
         self._api = Api(settings, Throttle(WRITE_LIMITS if settings.throttle_writes else ()))
         self._people = People(self._api, is_the_bot=True)
         self._projects = Projects(self._api, self._people, is_members_only=True)
+        self._polls = settings.polling
 
     def tenants(self) -> list[str]:
         return sorted({each.tenant for each in self._projects.joined()})
@@ -34,7 +35,7 @@ class GitLabServer:
         return placed.tenant if placed else None
 
     def forge(self, tenant: str) -> Forge:
-        return Namespace(self._api, self._people, self._projects, tenant)
+        return Namespace(self._api, self._people, self._projects, tenant, self._polls)
 
 
 def checked_access(url: str, token: str, ca_file: Path | str | None) -> GitLabAccess:

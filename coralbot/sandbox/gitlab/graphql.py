@@ -20,6 +20,8 @@ class GraphQL:
         query, variables = request.get_json()["query"], request.get_json()["variables"]
         if "users(" in query:
             return {"data": {"users": {"nodes": self._users(variables["ids"])}}}
+        if "note(" in query:
+            return {"data": {alias: self._note(id) for alias, id in variables.items()}}
         if "workItem(" in query and self._gitlab.has_hierarchy:
             return {"data": {"workItem": self._work_item(variables["id"])}}
         if "workItems(" in query and self._gitlab.has_hierarchy:
@@ -36,10 +38,17 @@ class GraphQL:
             if (user := users.get(id))
         ]
 
+    def _note(self, global_id: str) -> Json | None:
+        number = int(global_id.removeprefix("gid://gitlab/Note/"))
+        note = next((each for issue in self._issues() for each in issue.comments if each.id == number), None)
+        return {"lastEditedBy": {"__typename": "UserCore"} if note.edited_at else None} if note else None
+
     def _work_item(self, global_id: str) -> Json | None:
         number = int(global_id.removeprefix("gid://gitlab/WorkItem/"))
-        issues = (issue for repo in self._gitlab.state.repos.values() for issue in repo.issues.values())
-        return next((self._child(issue) for issue in issues if issue.id == number), None)
+        return next((self._child(issue) for issue in self._issues() if issue.id == number), None)
+
+    def _issues(self) -> list[Issue]:
+        return [issue for repo in self._gitlab.state.repos.values() for issue in repo.issues.values()]
 
     def _child(self, issue: Issue) -> Json:
         parent = self._text(issue.parent) if issue.parent and not issue.parent.is_deleted else None

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 Listed = TypeVar("Listed", bound=Issue)
 
+# As before GitLab 18.0.
+LARGEST_PAGE_OF_DIFFS = 30
+
 
 class Reads:
     def __init__(self, gitlab: "GitLabSandbox", gate: Gate) -> None:
@@ -107,6 +110,8 @@ class Reads:
 
     def list_diffs(self, id: str, iid: int) -> Response:
         pull = self._gate.pull(id, iid)
+        if request.args.get("per_page", 0, type=int) > LARGEST_PAGE_OF_DIFFS:
+            refuse(500, "500 Internal Server Error")
         paths = pull.files[:MAX_FILES] if pull.is_diff_ready else []
         return page(paths, lambda path: self._shapes.diff(pull, path))
 

@@ -17,6 +17,8 @@ from coralbot.sandbox.happenings import Action, Happening, Webhook
 from coralbot.sandbox.state import Comment, Issue, Owner, Pull, Repo, Review, User
 
 SUB_PATH = "/gitlab"
+# A note this soon after the last update does not count as another.
+TOUCH_SECONDS = 60
 _LEVEL_OF_THE_BOT = {Standing.ACTIVE: DEVELOPER, Standing.SUSPENDED: GUEST, Standing.REMOVED: 0}
 
 
@@ -109,6 +111,12 @@ class GitLabSandbox(Sandbox):
     def push(self, pull: Pull, files: Iterable[str], login: str | None = None) -> None:
         self.wiped_approvals.update(pull.reviews)
         super().push(pull, files, login)
+
+    def comment(self, issue: Issue, login: str, body: str) -> Comment:
+        before, comment = issue.updated_at, super().comment(issue, login, body)
+        if issue.updated_at - before <= TOUCH_SECONDS:
+            issue.updated_at = before
+        return comment
 
     def comment_internally(self, issue: Issue, login: str, body: str) -> Comment:
         comment = Comment(self.state.new_id(), self.state.user(login), body, self.now())

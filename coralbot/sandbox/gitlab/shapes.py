@@ -149,13 +149,15 @@ class Shapes:
         return {"approved": bool(approvers), "approved_by": [{"user": self.user(user)} for user in approvers]}
 
     def note(self, pull: Issue, comment: Comment, kind: str | None = None, is_system: bool = False) -> Json:
+        # A reaction moves this time, as an edit does.
+        reacted_at = comment.created_at + 1 if comment.reactions else None
         return {
             "id": comment.id,
             "type": kind,
             "body": comment.body,
             "author": self.user(comment.user),
             "created_at": iso(comment.created_at),
-            "updated_at": iso(comment.edited_at or comment.created_at),
+            "updated_at": iso(comment.edited_at or reacted_at or comment.created_at),
             "system": is_system,
             "internal": comment in self._gitlab.confidential,
             "noteable_id": pull.id,
