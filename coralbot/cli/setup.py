@@ -1,5 +1,6 @@
 """The commands that connect the bot to a forge."""
 
+import json
 import os
 import sys
 from dataclasses import asdict
@@ -91,7 +92,7 @@ def github(
         app, files = _register_in_browser(registration, name, host, port, not no_browser)
     click.echo(f"Registered {app.slug}. Its credentials are in {files[0]} and {files[1]}.")
     click.echo(f"Install it on your repositories: {app.install_url}")
-    click.echo(_last_words(hook_url))
+    click.echo(_last_words(site.kind, hook_url))
 
 
 def _register_in_browser(
@@ -190,7 +191,7 @@ def _report_hooks(login: str, joined: int, hooked: list["Hooked"], url: str | No
         if url:
             click.echo(f"Hooks in place: {len(hooked) - len(failures):,}.")
         if not failures:
-            click.echo(_last_words(url))
+            click.echo(_last_words(ForgeKind.GITLAB, url))
     if failures:
         raise UserError(f"These have no hook, so only sweeps find their changes:{''.join(failures)}")
 
@@ -228,9 +229,14 @@ def with_token(access: "GitLabAccess", file: Path | None) -> "GitLabAccess":
 
 
 def _read_token(file: Path) -> str:
-    return file.read_text("utf-8-sig", errors="replace")
+    """PowerShell's `>` writes UTF-16."""
+    content = file.read_bytes()
+    return content.decode(json.detect_encoding(content), errors="replace")
 
 
-def _last_words(hook_url: str | None) -> str:
-    way = f"{hook_url} must lead to it." if hook_url else "Without hooks it polls."
+def _last_words(kind: ForgeKind, hook_url: str | None) -> str:
+    from coralbot.setup.settings_file import takes_webhooks
+
+    way = "Its hooks are as they were." if takes_webhooks(kind) else "Without hooks it polls."
+    way = f"{hook_url} must lead to it." if hook_url else way
     return f"Start the bot with `coralbot serve`. {way} `coralbot doctor` checks the whole."

@@ -23,6 +23,9 @@ CREDENTIALS, PERMISSIONS, HOOKS = (
 )
 _LEVELS = ("read", "write", "admin")
 _APP_SETTINGS = "In the App's settings on GitHub"
+_SEND_ONE = "Open or edit a pull request, and run this again."
+# These usually come before the bot's first start, and its first sweep makes up for them.
+_SENT_DURING_SET_UP = ("ping", "installation", "installation_repositories")
 
 
 def check_github(settings: GitHubSettings, watching: WatchingSettings) -> Iterator[Finding]:
@@ -35,7 +38,7 @@ def check_github(settings: GitHubSettings, watching: WatchingSettings) -> Iterat
         app = github.describe()
     except ForgeError as error:
         fix = f"{_APP_SETTINGS}, compare the App ID with github.app_id, or generate a new private key."
-        yield CREDENTIALS.fail(f"{error}.", fix)
+        yield CREDENTIALS.fail(f"{error}.", f"Check github.api_url, which ends in /api/v3 on a server. {fix}")
         return
     yield CREDENTIALS.ok(f"GitHub knows the key as that of {app.slug}.")
     yield from PERMISSIONS.asking(_permissions(github, app))
@@ -90,18 +93,19 @@ def _hooks(
     if str(hook.insecure_ssl) == "1" or not (hook.url.startswith("https:") or is_loopback(hook.url)):
         fix = f"{_APP_SETTINGS}, use an https:// URL and enable SSL verification."
         yield HOOKS.warn("Webhooks travel without verified TLS.", fix)
-    attempts = github.recent_attempts()
+    yield _last_delivery(github.recent_attempts())
+
+
+def _last_delivery(attempts: list[replies.Attempt]) -> Finding:
     if not attempts:
-        yield HOOKS.warn(
-            "GitHub has sent no webhook lately.", "Open or edit a pull request, and run this again."
-        )
-        return
+        return HOOKS.warn("GitHub has sent no webhook lately.", _SEND_ONE)
     last = max(attempts, key=lambda attempt: attempt.delivered_at)
     when = f"The last delivery, at {last.delivered_at:%Y-%m-%d %H:%M} UTC,"
     if 200 <= last.status_code < 300:
-        yield HOOKS.ok(f"{when} arrived.")
-    else:
-        retry = "Then redeliver it from the App's Advanced page."
-        yield HOOKS.fail(
-            f"{when} failed: {last.status}.", f"{delivery_fix(ForgeKind.GITHUB, last.status_code)} {retry}"
-        )
+        return HOOKS.ok(f"{when} arrived.")
+    if all(attempt.event in _SENT_DURING_SET_UP for attempt in attempts):
+        return HOOKS.warn(f"{when} was sent during set-up, and failed: {last.status}.", _SEND_ONE)
+    fix = (
+        f"{delivery_fix(ForgeKind.GITHUB, last.status_code)} Then redeliver it from the App's Advanced page."
+    )
+    return HOOKS.fail(f"{when} failed: {last.status}.", fix)

@@ -43,7 +43,7 @@ def save(access: GitLabAccess, held: Mapping[str, str], takes_webhooks: bool) ->
         values["ca_file"] = str(access.ca_file.resolve())
     if takes_webhooks:
         values["webhook_secret"] = secrets.token_hex(32)
-    elif not held.keys() & {"webhook_secret", "signing_token"}:
+    elif not settings_file.takes_webhooks("gitlab"):
         values["polling"] = True
     new = {name: value for name, value in values.items() if name not in held}
     if new:

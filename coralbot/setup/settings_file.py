@@ -16,16 +16,25 @@ POLLING: Additions = {"watching": {"sweep_seconds": 60}}
 def held(section: str) -> dict[str, str]:
     """What the file and the environment say of a section, which may be incomplete."""
     try:
-        written = Document(_content()).values.get(section)
+        document = Document(_content())
     except Problem as problem:
         raise _to_fix(problem) from None
+    written = values if isinstance(values := document.values.get(section), dict) else {}
+    for name, value in written.items():
+        if not (isinstance(value, str) and value.strip()):
+            advice = f"{section}.{name} must hold one value. Fill it in, or remove the line."
+            raise _to_fix(Problem(advice, document.line_of((section, name))))
     prefix = f"{ENV_PREFIX}{section.upper()}__"
     variables = {
         name[len(prefix) :].lower(): value
         for name, value in os.environ.items()
         if name.upper().startswith(prefix) and value
     }
-    return (written if isinstance(written, dict) else {}) | variables
+    return written | variables
+
+
+def takes_webhooks(section: str) -> bool:
+    return bool(held(section).keys() & {"webhook_secret", "signing_token"})
 
 
 def check_can_add(additions: Additions) -> None:

@@ -111,6 +111,21 @@ def test_a_certificate_is_trusted_only_once_its_authority_is_named(run, tmp_path
         assert verdict()["status"] == "ok"
 
 
+@on_github
+def test_installing_before_the_first_start_is_no_failure(clinic):
+    clinic.hook["url"] = f"http://127.0.0.1:{free_port()}/webhooks/github"
+    clinic.forge.registration.deliveries.clear()
+    clinic.forge.install(clinic.stage.repo.owner)
+    clinic.forge.registration.send_webhooks()
+    clinic.expect("hooks", "warn", "pull request")
+
+
+@on_github
+def test_an_api_url_without_its_path_is_named(clinic, monkeypatch):
+    monkeypatch.setenv("CORALBOT_GITHUB__API_URL", clinic.forge.url)
+    clinic.expect("credentials", "fail", "github.api_url")
+
+
 def test_deliveries_that_fail(clinic):
     url = clinic.hook["url"]
     clinic.hook["url"] = f"http://127.0.0.1:{free_port()}/webhooks/{clinic.kind}"

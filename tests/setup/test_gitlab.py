@@ -5,8 +5,10 @@ import time
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from coralbot.bot.worker import Worker
+from coralbot.cli import main
 from coralbot.config import SETTINGS_FILE, load_settings
 from coralbot.forges.hosts import connect
 from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
@@ -125,3 +127,25 @@ def test_what_would_not_work_is_refused_and_not_saved(gitlab, set_up):
         said = set_up(status=1).output
         assert complaint in said and token not in said
     assert not SETTINGS_FILE.exists()
+
+
+def test_a_token_file_saved_as_utf_16_works(gitlab, set_up):
+    Path("bot.txt").write_text(f"{gitlab.bot_token}\r\n", "utf-16")
+    set_up()
+    assert load_settings().gitlab.token.get_secret_value() == gitlab.bot_token
+
+
+def test_a_run_with_no_public_url_does_not_say_that_a_hooked_bot_polls(set_up):
+    set_up(PUBLIC, AS_OWNER)
+    assert "polls" not in set_up().stdout
+
+
+@pytest.mark.parametrize("line", ["webhook_secret:", 'webhook_secret: ""', "token:", "url: [a]", "ca_file:"])
+def test_a_blank_or_odd_setting_is_named_or_filled_and_no_hook_lacks_its_secret(gitlab, line):
+    SETTINGS_FILE.write_text(f"gitlab:\n  {line}\n")
+    options = [f"--url={gitlab.site_url}", "--token-file=bot.txt", PUBLIC, AS_OWNER]
+    result = CliRunner().invoke(main, ["setup", "gitlab", *options], catch_exceptions=False)
+    if result.exit_code:
+        assert line.partition(":")[0] in result.stderr and not gitlab.hooks.all
+    else:
+        assert gitlab.hooks.all[0].fields["token"] == load_settings().gitlab.webhook_secret.get_secret_value()

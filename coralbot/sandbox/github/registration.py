@@ -21,6 +21,14 @@ _MANIFEST_KEYS = {
     *("name", "url", "description", "hook_attributes", "redirect_url", "callback_urls", "setup_url"),
     *("public", "default_events", "default_permissions"),
 }
+# The events to which an App may subscribe, by the permission that each needs.
+_EVENTS = {
+    "metadata": ("installation_target", "repository"),
+    "contents": ("push",),
+    "issues": ("issue_comment", "issues", "sub_issues"),
+    "members": ("member", "membership", "organization", "team"),
+    "pull_requests": ("pull_request", "pull_request_review", "pull_request_review_comment"),
+}
 _PAGE = """<!doctype html><title>GitHub sandbox</title><h1>{{ title }}</h1>
 {% if buttons %}<form method="post" action="{{ action }}">
 {% for value, label in buttons.items() %}<button name="choice" value="{{ value }}">{{ label }}</button>
@@ -84,6 +92,9 @@ class Registration(Endpoints):
         lacks_hook = "url" not in hook if hook else "default_events" in manifest
         if "url" not in manifest or lacks_hook or manifest.keys() - _MANIFEST_KEYS:
             abort(422, "Invalid GitHub App configuration")
+        allowed = {event for name in manifest["default_permissions"] for event in _EVENTS.get(name, ())}
+        if not allowed.issuperset(manifest.get("default_events", ())):
+            abort(422, "Default events are not supported by permissions")
         form = secrets.token_hex(8)
         self._forms[form] = manifest, org, request.args.get("state")
         return _page(manifest["name"], {form: f"Create GitHub App for {org or 'admin'}"}, "/settings/apps")
