@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
@@ -14,6 +15,7 @@ from coralbot.exporters.onnx import check_parity
 from coralbot.models.labels.blend import Scores
 from coralbot.models.labels.inputs import prompt_arrays
 from coralbot.models.labels.labeller import Labeller
+from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder
 from coralbot.training.labels.blend_fit import NECESSITY_MIX, TAG_PRIOR, beats_guessing
 from coralbot.training.labels.encoders import load_encoder
@@ -182,3 +184,33 @@ def test_a_model_that_can_answer_nothing_does_not_replace_one_that_can(trained, 
     result = run("train-labels", tmp_path / "one.jsonl", "--data", tmp_path / "data")
     assert "The live model stays" in result.stderr
     assert Labeller(DataFolder(tmp_path / "data").tenant("local")).tags()
+
+
+def test_a_model_from_another_projects_file_is_judged_on_the_tenants_own_changes(encoder, tmp_path):
+    ours, theirs = DataFolder(tmp_path / "ours"), DataFolder(tmp_path / "theirs")
+    history = labelled_history(260)
+    ours.tenant("local").graph.put_changes(history[:200])
+    train = "--encoder", encoder, "--epochs=1"
+    run("snapshot", "--data", ours.root, "--out", tmp_path / "snapshot.db")
+    run("train", tmp_path / "snapshot.db", "--out", tmp_path / "ours.npz", "--model=labels", *train)
+    assert run("models", "import", tmp_path / "ours.npz", "--data", ours.root).exit_code == 0
+
+    theirs.tenant("local").graph.put_changes(
+        replace(one, labels=(replace(one.labels[0], name=f"their {one.labels[0].name}"),)) for one in history
+    )
+    run("export", "--data", theirs.root, "--out", tmp_path / "theirs.jsonl")
+    result = run("train-labels", tmp_path / "theirs.jsonl", "--data", ours.root, *train)
+    assert "was refused: its tags error" in result.stdout
+
+
+def test_a_network_that_this_host_cannot_run_is_refused_with_the_cause(trained, tmp_path):
+    data = DataFolder(shutil.copytree(trained, tmp_path / "data"))
+    with np.load(data.tenant("local").live_bundle(ModelKind.LABELS)) as archive:
+        arrays = dict(archive)
+    network = onnx.load_from_string(arrays["network"].tobytes())
+    network.ir_version = 99
+    np.savez(
+        tmp_path / "new.npz", **arrays | {"network": np.frombuffer(network.SerializeToString(), np.uint8)}
+    )
+    result = run("models", "import", tmp_path / "new.npz", "--data", data.root)
+    assert result.exit_code == 1 and "IR version" in result.stderr

@@ -8,9 +8,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from coralbot.domain import LATEST_TIME
+from coralbot.domain.records import Listed
 from coralbot.evaluation import gate
 from coralbot.models.reviewers.recommender import Recommender
 from coralbot.sandbox.sample import generate_history
+from coralbot.storage.instance import Instance
+from coralbot.storage.instance_schema import PullKey
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.snapshots import read_snapshot
 from tests.labels.histories import run
@@ -220,3 +224,15 @@ def test_a_truncated_snapshot_is_named(operator, tmp_path):
     operator.run("snapshot", "--out", tmp_path / "snapshot.db")
     truncate(tmp_path / "snapshot.db")
     assert "not a whole file" in run("train", tmp_path / "snapshot.db", "--out", "bundle.npz").stderr
+
+
+def test_judges_are_found_however_many_changes_the_bot_has_spoken_on_since(operator, monkeypatch):
+    monkeypatch.setattr(gate, "MOST_CHANGES", 100)
+    monkeypatch.setattr(gate.recent_changes, "__defaults__", (LATEST_TIME, 100))
+    later = [replace(one, number=one.number + 100) for one in generate_history(100, end=1_710_000_000)]
+    operator.tenant.graph.put_changes(later)
+    named = Instance.open(operator.data).named
+    for one in later:
+        listed = [Listed(person.key, person.key, 0.5) for person in one.reviewers]
+        named.put(PullKey.of("local", one), False, listed, one.created_at)
+    assert "no worse on 30 newer changes" in operator.bring().stdout

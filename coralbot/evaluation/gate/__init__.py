@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from coralbot.domain import Timestamp, UserError
+from coralbot.domain import Change, Timestamp, UserError
 from coralbot.domain.requests import Request
 from coralbot.evaluation.gate.labels import mark_predictors
 from coralbot.evaluation.gate.reviewers import mark_rankers
@@ -42,13 +42,13 @@ PROBE_TOLERANCE = {ModelKind.REVIEWERS: 2e-3, ModelKind.LABELS: 0.1}
 
 @dataclass(frozen=True)
 class Gate:
-    """`source` stands in for the tenant's own changes, where a label model learns from a file."""
+    """`source` is the file that a label model learns from. It judges only for a tenant with no changes."""
 
     data: DataFolder
     tenant: Tenant
     briefing: Briefing
     keep_bundles: int
-    source: Source | None = None
+    source: Source = ()
 
     @classmethod
     def of(cls, data: DataFolder, tenant: Tenant, labels: Overrides, keep_bundles: int) -> Self:
@@ -68,11 +68,11 @@ class Gate:
         current = self.current(kind)
         live_before = current.learned_before if current else 0
         if kind is ModelKind.LABELS:
-            return label_split(self._requests(), live_before)
-        # However many changes the bot has spoken on, the lessons before them still count.
-        most = MOST_CHANGES + sum(map(len, self.briefing.named.values()))
-        changes = recent_changes(self.tenant.graph, most=most)
-        return reviewer_split(changes, Prompts(self.briefing.named), live_before)
+            split = label_split(self._requests(), live_before)
+            in_source = sum(each.created_at < split.learn_before for each in self.source)
+            return replace(split, lessons=in_source) if self.source else split
+        prompts = Prompts(self.briefing.named)
+        return reviewer_split(self._changes(prompts), prompts, live_before)
 
     def brief(self, learn_before: dict[ModelKind, Timestamp]) -> Briefing:
         return replace(self.briefing, learn_before=learn_before)
@@ -119,31 +119,42 @@ class Gate:
         if origin.kind is ModelKind.LABELS:
             rival = read_predictor(self._path(current)) if current else None
             return verdict_on(mark_predictors(self._requests(), since, read_predictor(bundle), rival))
-        unseen = [change for change in recent_changes(self.tenant.graph) if change.created_at >= since]
         # Read again, since the bot has gone on naming people while the candidate trained.
         prompts = Prompts(read_named(self.data, self.tenant.name))
+        unseen = [change for change in self._changes(prompts) if change.created_at >= since]
         ranker = read_bundle(self._path(current)) if current else None
         return verdict_on(mark_rankers(self.tenant.graph, unseen, prompts, read_bundle(bundle), ranker))
 
+    def _changes(self, prompts: Prompts) -> list[Change]:
+        """However many the bot has spoken on, the lessons and judges before them still count."""
+        return recent_changes(self.tenant.graph, most=MOST_CHANGES + sum(map(len, prompts.named.values())))
+
     def _requests(self) -> list[Request]:
-        source = recent_changes(self.tenant.graph) if self.source is None else self.source
-        return label_requests(source, self.briefing)
+        return label_requests(recent_changes(self.tenant.graph) or self.source, self.briefing)
 
     def _path(self, model: Model) -> Path:
         return self.tenant.bundles / model.bundle
 
 
 def _check_export(bundle: Path, origin: Origin) -> None:
-    if origin.kind is ModelKind.REVIEWERS:
-        head = read_bundle(bundle).head
-        answers = head.scores(*shortlist_for(head)).tolist()
-    else:
-        answers = [] if read_manifest(bundle).answers_nothing else label_answers(read_predictor(bundle))
+    try:
+        answers = _probe_answers(bundle, origin.kind)
+    except UserError:
+        raise
+    except Exception as error:  # The errors of onnxruntime share no narrower base.
+        raise UserError(f"{bundle} cannot run here. Train and serve with one version. {error}") from error
     if answers and not (
         len(answers) == len(origin.probe)
         and np.allclose(answers, origin.probe, rtol=0, atol=PROBE_TOLERANCE[origin.kind])
     ):
         raise UserError(f"{bundle} does not answer as the network did that it was exported from.")
+
+
+def _probe_answers(bundle: Path, kind: ModelKind) -> list[float]:
+    if kind is ModelKind.LABELS:
+        return [] if read_manifest(bundle).answers_nothing else label_answers(read_predictor(bundle))
+    head = read_bundle(bundle).head
+    return list(head.scores(*shortlist_for(head)).tolist())
 
 
 def outcome_of(model: Model) -> str:
