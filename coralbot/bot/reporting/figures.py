@@ -101,7 +101,8 @@ def _suggestions(record: Record, period: Period, is_shadow: bool) -> Suggestions
         if namings[0].at in period and pull not in spoilt
     }
     came = {pull: _went_on_to_review(record.changes[pull], namings) for pull, namings in named.items()}
-    closed = [pull for pull in named if record.changes[pull].closed_at is not None]
+    tried = [pull for pull in named if came[pull]]
+    closed = [pull for pull in tried if record.changes[pull].closed_at is not None]
     reasons = {
         (each.repo, each.number): each.reason.lower()
         for each in record.abstentions
@@ -112,7 +113,7 @@ def _suggestions(record: Record, period: Period, is_shadow: bool) -> Suggestions
         _share([any(came[pull]) for pull in closed]),
         _share([any(came[pull]) for pull in closed if record.changes[pull].reviewers]),
         _share([has_come for pull in closed for has_come in came[pull]]),
-        _share([any(came[pull]) for pull in named.keys() - closed]),
+        _share([any(came[pull]) for pull in tried if record.changes[pull].closed_at is None]),
         Share(len(reasons), len(named.keys() | reasons.keys())),
         dict(Counter(reasons.values()).most_common()),
         _concentration(naming.person for namings in named.values() for naming in namings),
