@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import click
 
 from coralbot.cli.options import echo_json, echo_progress
-from coralbot.domain import UserError
 
 if TYPE_CHECKING:
     from coralbot.evaluation.gate import Gate
@@ -20,19 +19,13 @@ if TYPE_CHECKING:
 
 FORCED = "it was not judged, because of --force"
 KINDS = click.Choice(["reviewers", "labels"], case_sensitive=False)
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
+model_option = click.option(
+    "--model", "kind_name", type=KINDS, default="reviewers", show_default=True, help="Which of the two."
+)
 force_option = click.option(
     "--force", is_flag=True, help="Learn from the newest changes too, and go live without being judged."
 )
-
-
-def check_out(path: Path, is_replaceable: Callable[[Path], bool], what: str) -> None:
-    """Before any long work."""
-    if not path.parent.is_dir():
-        raise UserError(f"There is no folder {path.parent}.")
-    if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or is_replaceable(path))):
-        raise UserError(f"{path} exists and is no {what}, so it is left as it is. Choose another --out.")
 
 
 def gate_for(data: "DataFolder", tenant: "Tenant", labels: "Overrides | None" = None) -> "Gate":

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.evaluate import OUTPUT, check_outputs
-from coralbot.cli.label_options import SOURCE, Choices, training_options
-from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.cli.label_options import Choices, training_options
+from coralbot.cli.options import SOURCE, data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.cli.outputs import OUTPUT, check_outputs
 
 if TYPE_CHECKING:
     from coralbot.evaluation.labels.trial import Results
@@ -14,8 +14,10 @@ if TYPE_CHECKING:
 DESIGNS = ("a", "b", "c", "d")
 
 
-@click.command("evaluate-labels", epilog="Example: coralbot evaluate-labels history.jsonl --tags 'area/*'")
-@click.argument("source", metavar="[DATA]", required=False, type=SOURCE)
+@click.command(
+    "evaluate-labels", epilog="\b\nExample:\n  coralbot evaluate-labels history.jsonl --tags 'area/*'"
+)
+@click.argument("source", required=False, type=SOURCE)
 @click.option("--predictions", metavar="OUT.jsonl", type=OUTPUT, help="Write the blend's answers.")
 @click.option(
     "--validation", is_flag=True, help="Cut the test set off, and test the newest fifth of what is left."
@@ -54,22 +56,27 @@ def evaluate_labels(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Train the label model on the older four fifths of DATA, and score it on the rest.
+    """Train the label model on the older four fifths of SOURCE, and score it on the rest.
 
-    DATA is a history, a question file or a Posts.xml. Without it, the tenant's pull requests are used.
+    SOURCE is a history, a question file or a Posts.xml. Without it, the tenant's pull requests are used.
     """
     from coralbot.storage.tenants import DataFolder
     from coralbot.training import require_torch
+    from coralbot.training.holdout import recent_changes
 
-    graph = None if source else DataFolder(data).existing_tenant(tenant).graph
-    check_outputs([predictions] if predictions else [], [source] if source else list(data.rglob("graph.db*")))
+    choices, outputs = Choices(**options), [predictions] if predictions else []
+    if source:
+        check_outputs(outputs, [source])
+        items, terms = choices.read(source), choices.terms(source, None)
+    else:
+        graph = DataFolder(data).existing_tenant(tenant).graph
+        check_outputs(outputs, list(data.rglob("graph.db*")))
+        items, terms = recent_changes(graph), choices.terms(None, graph)
     require_torch("Evaluating labels")
     from coralbot.evaluation.labels import folds
     from coralbot.evaluation.labels.trial import run_trial
     from coralbot.training.device import process_group
 
-    choices = Choices(**options)
-    items, terms = choices.read(source, graph)
     items = folds.older(items) if validation else items
     if random_folds:
         chosen = folds.random_folds(items, choices.overrides, patterns)[:random_folds]

@@ -1,10 +1,11 @@
 import gzip
+from io import TextIOWrapper
 from pathlib import Path
 
 import click
 
-from coralbot.cli.candidates import check_out
 from coralbot.cli.options import data_option, echo_json, json_option, tenant_option
+from coralbot.cli.outputs import OUTPUT, check_out
 from coralbot.domain import UserError
 
 
@@ -12,7 +13,7 @@ from coralbot.domain import UserError
 @click.option(
     "--out",
     required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=OUTPUT,
     help="A .jsonl file for the history format, or a .graphml file. Add .gz to compress it.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
@@ -35,10 +36,13 @@ def export(out: Path, overwrite: bool, data: Path, tenant: str | None, as_json: 
         raise UserError(f"{out} exists, so it is left as it is. Choose another --out, or add --overwrite.")
     check_out(out, Path.is_file, "plain file")
     chosen = DataFolder(data).existing_tenant(tenant)
-    opener = gzip.open if name.endswith(".gz") else open
     with (
         whole_file(out) as partial,
-        opener(partial, "wt", encoding="utf-8") as file,
+        partial.open("wb") as raw,
+        # A gzip file holds the name that archivers unpack it under, which must not be the partial one.
+        TextIOWrapper(
+            gzip.GzipFile(out, fileobj=raw, mode="wb") if name.endswith(".gz") else raw, "utf-8"
+        ) as file,
         tqdm(desc="Exporting", unit=" records", delay=1, mininterval=0.5) as progress,
     ):
         counts = write(chosen.graph, file, progress.update)

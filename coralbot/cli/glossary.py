@@ -3,7 +3,8 @@ from typing import TextIO
 
 import click
 
-from coralbot.cli.options import echo_json, echo_progress, json_option
+from coralbot.cli.options import SOURCE, echo_json, echo_progress, json_option
+from coralbot.cli.outputs import check_folder
 from coralbot.domain import UserError
 
 out_option = click.option(
@@ -14,12 +15,12 @@ out_option = click.option(
 )
 
 
-@click.group()
+@click.group(epilog="\b\nExample:\n  coralbot glossary fetch docker --out terms.jsonl")
 def glossary() -> None:
     """Gather definitions for the label model."""
 
 
-@glossary.command(epilog="Example: coralbot glossary fetch docker db=Database --out terms.jsonl")
+@glossary.command(epilog="\b\nExample:\n  coralbot glossary fetch docker db=Database --out terms.jsonl")
 @click.argument("tags", metavar="[TAG[=TITLE]]...", nargs=-1)
 @click.option("--tags-from", type=click.File(encoding="utf-8-sig"), help="A file of more tags, one a line.")
 @out_option
@@ -72,13 +73,18 @@ def fetch(
     _report(out, [record.term for record in records], len(known & wanted.keys()), skipped, as_json)
 
 
-@glossary.command(epilog="Example: coralbot glossary extract codereview.stackexchange.com --out terms.jsonl")
-@click.argument("dump", type=click.Path(exists=True, path_type=Path))
+@glossary.command(
+    epilog="\b\nExample:\n  coralbot glossary extract codereview.stackexchange.com --out terms.jsonl"
+)
+@click.argument("dump", type=SOURCE)
 @out_option
 @click.option("--site", metavar="HOST", help="The dump's site, to credit. [default: its folder's name]")
 @json_option
 def extract(dump: Path, out: Path, site: str | None, as_json: bool) -> None:
-    """Add the tag wikis of a Stack Exchange dump: its folder, or its Posts.xml."""
+    """Add the tag wikis of a Stack Exchange dump.
+
+    DUMP is its folder, or its Posts.xml.
+    """
     from coralbot.exporters.glossary import append_terms
     from coralbot.importers.stack_exchange import credit, read_tag_wikis
 
@@ -108,8 +114,7 @@ def _names_in(path: Path) -> set[str]:
     """Read before the slow work, which a file that cannot be added to would waste."""
     from coralbot.importers.glossary import read_glossary
 
-    if not path.parent.is_dir():
-        raise UserError(f"Cannot write {path}: there is no folder {path.parent}.")
+    check_folder(path)
     return {term.name.casefold() for term in read_glossary(path)} if path.exists() else set()
 
 

@@ -12,7 +12,9 @@ from coralbot.domain.requests import Forecast
 MOST_DIFF_BYTES = 1_000_000
 
 
-@click.command(epilog='Example: git diff main | coralbot label --title "Cache token look-ups" --diff -')
+@click.command(
+    epilog='\b\nExample:\n  git diff main | coralbot label --title "Cache token look-ups" --diff -'
+)
 @click.option("--title", default="", help="The request's title.")
 @click.option("--text", "--body", "text", default="", help="Its description, in Markdown.")
 @click.option("--diff", type=click.File("rb"), help="A file that holds its diff, or - for standard input.")

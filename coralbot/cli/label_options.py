@@ -1,12 +1,13 @@
 """The options that training and evaluating the label model share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from coralbot.cli.options import FILE, echo_progress
 from coralbot.domain import Change
 
 if TYPE_CHECKING:
@@ -15,9 +16,6 @@ if TYPE_CHECKING:
     from coralbot.training.labels.lessons import Source
     from coralbot.training.labels.presets import Preset
     from coralbot.training.labels.workflow import Overrides
-
-MOST_CHANGES = 10_000
-SOURCE = click.Path(exists=True, path_type=Path)
 
 _OPTIONS = (
     click.option(
@@ -39,7 +37,7 @@ _OPTIONS = (
         "--glossary",
         "glossaries",
         multiple=True,
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        type=FILE,
         help="A glossary file, to use before the shipped one. Repeatable.",
     ),
     click.option(
@@ -86,14 +84,18 @@ class Choices:
     topic_labels: tuple[str, ...]
     rare_below: int
 
-    def read(self, source: Path | None, graph: "Graph | None") -> tuple["Source", list["Term"]]:
-        """The file's requests, or else the graph's newest, and the terms that are known for them."""
-        from coralbot.training.labels.lessons import gather_terms, read_source
+    def read(self, source: Path) -> "Source":
+        """People's requests in the file."""
+        from coralbot.training.labels.lessons import read_source
 
-        terms = gather_terms(graph.label_descriptions() if graph else [], source, self.glossaries)
-        stored = graph.changes(limit=MOST_CHANGES) if graph and not source else []
-        items = read_source(source, self.rare_below) if source else stored
-        return [item for item in items if not (isinstance(item, Change) and item.is_by_bot)], terms
+        echo_progress(f"Reading {click.format_filename(source)}")
+        items = read_source(source, self.rare_below)
+        return [item for item in items if not (isinstance(item, Change) and item.is_by_bot)]
+
+    def terms(self, source: Path | None, graph: "Graph | None") -> list["Term"]:
+        from coralbot.training.labels.lessons import gather_terms
+
+        return gather_terms(graph.label_descriptions() if graph else [], source, self.glossaries)
 
     @property
     def preset(self) -> "Preset":
@@ -109,10 +111,16 @@ class Choices:
 
     @property
     def overrides(self) -> "Overrides":
-        """From the options and from coralbot.yaml. Where they differ, the options win."""
+        """From the options and from coralbot.yaml."""
         from coralbot.config import load_label_settings
+
+        settings = load_label_settings()
+        return self.laid_over(settings.not_tags, settings.topic_labels)
+
+    def laid_over(self, workflow: Sequence[str], topics: Sequence[str]) -> "Overrides":
+        """Where the options differ from these, they win."""
         from coralbot.training.labels.workflow import Overrides
 
-        settings, asked_for = load_label_settings(), {name.casefold() for name in self.topic_labels}
-        workflow = [name for name in settings.not_tags if name.casefold() not in asked_for]
-        return Overrides((*self.workflow_labels, *workflow), (*self.topic_labels, *settings.topic_labels))
+        asked_for = {name.casefold() for name in self.topic_labels}
+        kept = [name for name in workflow if name.casefold() not in asked_for]
+        return Overrides((*self.workflow_labels, *kept), (*self.topic_labels, *topics))

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from coralbot.cli.candidates import FILE, KINDS, check_out, echo_outcome, gate_for
-from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.cli.candidates import KINDS, echo_outcome, gate_for, model_option
+from coralbot.cli.options import FILE, data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.cli.outputs import OUTPUT, check_out
 from coralbot.domain import UserError
 
 if TYPE_CHECKING:
@@ -76,12 +77,15 @@ def promote(number: str, data: Path, tenant: str | None, as_json: bool) -> None:
 
 
 @models.command(epilog="\b\nExample:\n  coralbot models rollback --model labels")
-@click.option("--model", "kind_name", type=KINDS, default="reviewers", show_default=True, help="Which one.")
+@model_option
 @data_option
 @tenant_option
 @json_option
 def rollback(kind_name: str, data: Path, tenant: str | None, as_json: bool) -> None:
-    """Go back to the model before the live one, or from the first to the untrained default."""
+    """Go back to the model before the live one.
+
+    From the first, it goes back to the untrained default.
+    """
     from coralbot.models.live import READERS, first_sound
     from coralbot.storage.registry import ModelKind
 
@@ -109,11 +113,15 @@ def _echo_live(kind: str, model: "Model | None", as_json: bool) -> None:
 @tenant_option
 @json_option
 def import_bundle(bundle: Path, data: Path, tenant: str | None, as_json: bool) -> None:
-    """Judge a bundle that was trained on a snapshot, and serve it if it passes."""
+    """Judge a bundle from another host, and serve it if it passes.
+
+    The exit status is 1 unless it goes live.
+    """
     from coralbot.storage.registry import State
     from coralbot.storage.tenants import DataFolder
 
     gate = gate_for(DataFolder(data), _tenant(data, tenant))
+    echo_progress(f"Judging {click.format_filename(bundle)}")
     model = gate.admit(bundle, int(time.time()))
     echo_outcome(gate, model, as_json)
     if model.state is not State.LIVE:
@@ -139,7 +147,7 @@ def run_scheduled() -> None:
 @click.command(epilog="\b\nExample:\n  coralbot snapshot --out snapshot.db")
 @click.option(
     "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=OUTPUT,
     help="Where to write it. By default it goes in the tenant's folder, and is deleted after a week.",
 )
 @click.option("--model", "kind_name", type=KINDS, help="For this model alone. Only `labels` needs diffs.")
@@ -155,6 +163,7 @@ def snapshot(out: Path | None, kind_name: str | None, data: Path, tenant: str | 
     gate, now = gate_for(DataFolder(data), _tenant(data, tenant)), int(time.time())
     if out:
         check_out(out, is_snapshot, "snapshot")
+    echo_progress(f"Reading the tenant {gate.tenant.name}")
     splits = {kind: gate.split(kind) for kind in ModelKind if kind_name in (None, kind)}
     for kind, split in splits.items():
         if split.lack:

@@ -1,29 +1,43 @@
 """Options that many commands share."""
 
 import json
+import os
 from pathlib import Path
 
 import click
 from click.core import ParameterSource
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+SOURCE = click.Path(exists=True, path_type=Path)
+
+
+def is_given(context: click.Context, name: str) -> bool:
+    return context.get_parameter_source(name) is ParameterSource.COMMANDLINE
 
 
 def _given_here_or_before_the_command(
     context: click.Context, option: click.Parameter, value: object
 ) -> object:
     name = str(option.name)
-    if context.parent and context.get_parameter_source(name) is not ParameterSource.COMMANDLINE:
-        return context.parent.params[name]
-    return value
+    return context.parent.params[name] if context.parent and not is_given(context, name) else value
+
+
+def _data_folder(context: click.Context, option: click.Parameter, text: str) -> object:
+    """A shell leaves the ~ of --data=~/bot as it is, and gives nothing for a variable that is unset."""
+    if not text:
+        raise click.BadParameter("It is empty.")
+    folder = os.path.expanduser(text)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    return _given_here_or_before_the_command(context, option, Path(folder))
 
 
 data_option = click.option(
     "--data",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=click.Path(file_okay=False),
     default="coralbot-data",
     envvar="CORALBOT_DATA",
     show_default=True,
     show_envvar=True,
-    callback=_given_here_or_before_the_command,
+    callback=_data_folder,
     help="The data folder.",
 )
 tenant_option = click.option(

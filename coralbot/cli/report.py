@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from coralbot.cli.options import data_option, echo_json, json_option, tenant_option
+from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import DAY, Timestamp, UserError
 
 DEFAULT_DAYS = 30
@@ -56,7 +56,9 @@ def report(
     period = Period(max(0, until - DEFAULT_DAYS * DAY) if since is None else since, until)
     if period.since >= period.until:
         raise UserError("--since must be earlier than --until, which by default is now.")
-    found = report_on(folder.existing_tenant(tenant), Instance.inspect(folder), repo, period, now)
+    chosen = folder.existing_tenant(tenant)
+    echo_progress(f"Reading the tenant {chosen.name}")
+    found = report_on(chosen, Instance.inspect(folder), repo, period, now)
     if as_json:
         echo_json(msgspec.to_builtins(found))
     else:

@@ -2,17 +2,17 @@ from pathlib import Path
 
 import click
 
-from coralbot.cli.options import echo_json, json_option
+from coralbot.cli.options import FILE, echo_json, echo_progress, json_option
 from coralbot.domain import ForgeKind, UserError
 
 
-@click.group()
+@click.group(epilog="\b\nExample:\n  coralbot settings check")
 def settings() -> None:
     """Check settings files, and describe what they may hold."""
 
 
-@settings.command(epilog="Example: coralbot settings check .github/coralbot.yml")
-@click.argument("file", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@settings.command(epilog="\b\nExample:\n  coralbot settings check .github/coralbot.yml")
+@click.argument("file", required=False, type=FILE)
 @click.option(
     "--repository", is_flag=True, help="FILE is a repository's. One in .github/ or .gitlab/ always is."
 )
@@ -69,7 +69,7 @@ def _check_repository(file: Path) -> tuple[str, dict[str, object]]:
     )
 
 
-@settings.command(epilog="Example: coralbot settings schema --repository > coralbot.schema.json")
+@settings.command(epilog="\b\nExample:\n  coralbot settings schema --repository > coralbot.schema.json")
 @click.option("--repository", is_flag=True, help="Of a repository's file, in place of coralbot.yaml.")
 def schema(repository: bool) -> None:
     """Print the JSON Schema of coralbot.yaml."""
@@ -78,7 +78,7 @@ def schema(repository: bool) -> None:
     echo_json(repository_schema() if repository else instance_schema())
 
 
-@settings.command(epilog="Example: coralbot settings reference")
+@settings.command(epilog="\b\nExample:\n  coralbot settings reference")
 @click.option(
     "--update",
     "docs",
@@ -86,7 +86,7 @@ def schema(repository: bool) -> None:
     help="For developers: rewrite the reference and both schemas in this docs folder.",
 )
 def reference(docs: Path | None) -> None:
-    """Print every setting, with its default and its meaning, in Markdown."""
+    """Print every setting, its default and meaning, in Markdown."""
     from coralbot.config.reference import generated_docs, reference_text
 
     if not docs:
@@ -94,3 +94,4 @@ def reference(docs: Path | None) -> None:
         return
     for path, text in generated_docs(docs).items():
         path.write_text(text, "utf-8")
+        echo_progress(f"Wrote {path}")

@@ -4,20 +4,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
-from coralbot.cli.candidates import (
-    FILE,
-    FORCED,
-    KINDS,
-    check_out,
-    echo_outcome,
-    force_option,
-    gate_for,
-    turn_to_train,
-)
+from coralbot.cli.candidates import FORCED, echo_outcome, force_option, gate_for, model_option, turn_to_train
 from coralbot.cli.label_options import Choices, training_options
-from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.cli.options import (
+    FILE,
+    data_option,
+    echo_json,
+    echo_progress,
+    is_given,
+    json_option,
+    tenant_option,
+)
+from coralbot.cli.outputs import OUTPUT, check_out
 from coralbot.cli.train_labels import train_labels
 from coralbot.domain import UserError
 
@@ -26,10 +25,10 @@ if TYPE_CHECKING:
     from coralbot.storage.snapshots import Briefing
 
 
-@click.command(epilog="\b\nExample:\n  coralbot train snapshot.db --out reviewers.npz")
+@click.command(epilog="\b\nExample:\n  coralbot train\n  coralbot train snapshot.db --out reviewers.npz")
 @click.argument("snapshot", required=False, type=FILE)
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="The bundle, from a SNAPSHOT.")
-@click.option("--model", "kind_name", type=KINDS, default="reviewers", show_default=True, help="Which one.")
+@click.option("--out", type=OUTPUT, help="The bundle, from a SNAPSHOT.")
+@model_option
 @click.option(
     "--recipe",
     type=click.Choice(["default", "published"]),
@@ -65,12 +64,14 @@ def train(
         raise click.UsageError("Give SNAPSHOT and --out together, or neither.")
     if snapshot and force:
         raise click.UsageError("A bundle is judged where it is imported, so --force does not apply.")
+    if kind_name == "labels" and is_given(context, "recipe"):
+        raise click.UsageError("--recipe is for the reviewers model. The label model has --preset.")
+    if kind_name != "labels" and any(is_given(context, name) for name in label_options):
+        raise click.UsageError("The options from --preset to --rare-below need `--model labels`.")
     if snapshot and out:
         _train_on_snapshot(snapshot, out, kind_name, recipe, Choices(**label_options), as_json)
     elif kind_name == "labels":
         context.invoke(train_labels, force=force, data=data, tenant=tenant, as_json=as_json, **label_options)
-    elif any(context.get_parameter_source(name) is ParameterSource.COMMANDLINE for name in label_options):
-        raise click.UsageError("The options from --preset to --rare-below need `--model labels`.")
     else:
         _train_here(data, tenant, recipe, force, as_json)
 
@@ -99,6 +100,7 @@ def _train_here(data: Path, tenant: str | None, recipe: str, force: bool, as_jso
 
         briefing = gate.brief({kind: newest_event(chosen.graph) + 1 if force else split.learn_before})
         trained = train_reviewers(chosen.graph, briefing, RECIPES[recipe], bundle, echo_progress)
+        echo_progress("Checking the new model")
         model = gate.admit(bundle, int(time.time()), FORCED if force else None)
     seconds = round(time.monotonic() - started, 1)
     echo_progress(f"Trained in {seconds} s, Coral for {trained.coral_epochs} epochs.")
@@ -137,46 +139,9 @@ def _train_labels_on(graph: "Graph", briefing: "Briefing", choices: Choices, out
     from coralbot.storage.registry import ModelKind
     from coralbot.training.holdout import recent_changes
     from coralbot.training.label_candidate import train_label_model
-    from coralbot.training.labels.lessons import gather_terms
 
-    asked_for = {name.casefold() for name in choices.topic_labels}
-    workflow = [name for name in briefing.workflow_labels if name.casefold() not in asked_for]
-    briefing = replace(
-        briefing,
-        workflow_labels=(*choices.workflow_labels, *workflow),
-        topic_labels=(*choices.topic_labels, *briefing.topic_labels),
-    )
+    labels = choices.laid_over(briefing.workflow_labels, briefing.topic_labels)
+    briefing = replace(briefing, workflow_labels=(*labels.workflow,), topic_labels=(*labels.topics,))
     changes = recent_changes(graph, briefing.learn_before[ModelKind.LABELS])
-    terms = gather_terms(graph.label_descriptions(), None, choices.glossaries)
+    terms = choices.terms(None, graph)
     return train_label_model(changes, terms, briefing, choices.preset, out, echo_progress) is not None
-
-
-@click.command(
-    "fit-defaults", epilog="\b\nExample:\n  coralbot fit-defaults one.jsonl two.jsonl --out default_head.json"
-)
-@click.argument("histories", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--out", required=True, type=click.Path(dir_okay=False, writable=True, path_type=Path))
-@click.option(
-    "--share",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    default=0.8,
-    show_default=True,
-    help="The older share of each history's reviewed changes to learn from.",
-)
-def fit_defaults(histories: tuple[Path, ...], out: Path, share: float) -> None:
-    """Refit the weights that coralbot ships."""
-    from coralbot.exporters.bundle import write_default_head
-    from coralbot.importers.sources import read_changes
-    from coralbot.training import require_torch
-
-    require_torch("Fitting")
-    from coralbot.training.defaults import examples_from, fit_default_head
-
-    examples = []
-    for path in histories:
-        echo_progress(f"Gathering evidence from {path}")
-        examples.append(examples_from(read_changes(path), share))
-    echo_progress(f"Fitting the head on {sum(map(len, examples)):,} examples")
-    names = [path.name.partition(".")[0] for path in histories]
-    write_default_head(fit_default_head(examples), examples[0][0].feature_names, names, out)
-    click.echo(f"Wrote {out}.")

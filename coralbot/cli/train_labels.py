@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from coralbot.cli.candidates import FORCED, echo_outcome, force_option, gate_for, turn_to_train
-from coralbot.cli.label_options import SOURCE, Choices, training_options
-from coralbot.cli.options import data_option, echo_progress, json_option, tenant_option
+from coralbot.cli.label_options import Choices, training_options
+from coralbot.cli.options import SOURCE, data_option, echo_progress, json_option, tenant_option
 from coralbot.domain import UserError
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ FIRST = "it is the first, and each answer that is on beat guessing on held-out r
 
 
 @click.command("train-labels", epilog="\b\nExample:\n  coralbot train-labels --workflow-label easy")
-@click.argument("source", metavar="[DATA]", required=False, type=SOURCE)
+@click.argument("source", required=False, type=SOURCE)
 @force_option
 @training_options
 @data_option
@@ -31,29 +31,32 @@ def train_labels(
 ) -> None:
     """Train the label model, and serve it if it passes the gate.
 
-    It learns from the tenant's pull requests, or from DATA: a history, a question file or a Posts.xml.
+    It learns from the tenant's pull requests, or from SOURCE: a history, a question file or a Posts.xml.
     A run that was cut short resumes when the same command is given again.
     """
     from coralbot.storage.registry import ModelKind
     from coralbot.storage.tenants import LOCAL_TENANT, DataFolder
     from coralbot.training import require_torch
+    from coralbot.training.holdout import recent_changes
 
     folder, started, choices = DataFolder(data), time.monotonic(), Choices(**options)
+    # First, so that a faulty file leaves no empty tenant behind.
+    given = choices.read(source) if source else []
     is_new = source is not None and (tenant is not None or not folder.tenant_names())
     chosen = folder.tenant(tenant or LOCAL_TENANT) if is_new else folder.existing_tenant(tenant)
     require_torch("Training")
     from coralbot.training.label_candidate import train_label_model
 
     with turn_to_train(folder, chosen, ModelKind.LABELS) as bundle:
-        graph = chosen.graph
-        gate = gate_for(folder, chosen, choices.overrides)
-        items, terms = choices.read(source, graph)
-        gate = replace(gate, source=items)
+        terms = choices.terms(source, chosen.graph)
+        gate = replace(gate_for(folder, chosen, choices.overrides), source=given)
+        items = given if source else recent_changes(chosen.graph)
         before, waiver = _terms_of_entry(gate, force)
         briefing = gate.brief({ModelKind.LABELS: before})
         trained = train_label_model(items, terms, briefing, choices.preset, bundle, echo_progress)
         if trained is None:
             return
+        echo_progress("Checking the new model")
         model = gate.admit(bundle, int(time.time()), waiver)
     _report(gate, model, trained, round(time.monotonic() - started, 1), as_json)
 

@@ -33,3 +33,8 @@ def write_default_head(head: Head, features: tuple[str, ...], fitted_on: list[st
     weights = {name: array.astype(float).round(3).tolist() for name, array in vars(head).items()}
     stored = {"fitted_on": fitted_on, "features": features, "weights": weights}
     path.write_text(json.dumps(stored, separators=(",", ":")) + "\n")
+
+
+def is_default_head(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b'"fitted_on"' in file.read(100)

@@ -138,7 +138,7 @@ def test_a_failed_write_leaves_the_file_as_it_was(fetch, out, monkeypatch):
 def test_faults_are_found_before_anything_is_fetched(fetch, out, wiki):
     out.write_text("notes\n")
     assert "terms.jsonl, line 1" in fetch("java").stderr
-    assert "there is no folder" in fetch("java", out=out.parent / "absent" / "terms.jsonl").stderr
+    assert "There is no folder" in fetch("java", out=out.parent / "absent" / "terms.jsonl").stderr
     assert "at least one tag" in fetch().stderr
     assert (out.read_text(), wiki.app.agents) == ("notes\n", [])
 

@@ -154,3 +154,10 @@ def test_a_write_that_fails_leaves_the_old_file_and_no_part_of_the_new(data, tmp
 def test_a_wrong_path_is_named(data, tmp_path, name, cause):
     holding(data, [change(1)])
     assert cause in export(data, tmp_path / name).stderr
+
+
+def test_an_archiver_unpacks_it_under_its_own_name(data, tmp_path):
+    holding(data, [change(1)])
+    export(data, tmp_path / "history.jsonl.gz")
+    subprocess.run(["gzip", "--decompress", "--name", tmp_path / "history.jsonl.gz"], check=True)
+    assert len(read_changes(tmp_path / "history.jsonl")) == 1

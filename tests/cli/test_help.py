@@ -1,0 +1,93 @@
+"""What every command's help must hold, whichever commands there are."""
+
+import re
+import shlex
+from pathlib import Path
+
+import click
+import pytest
+
+from coralbot.cli import main
+from tests.labels.histories import run
+
+ROOT = Path(__file__).parents[2]
+MANUAL = "".join(page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+MANUAL = re.sub(r"\./run (?!test|lint)", "coralbot ", MANUAL)
+# As far as a pipe, a redirection, a comment or the end of a substitution.
+CALL = re.compile(r"""(?m)(?:^ *|[|&] |\$\()coralbot((?: +(?:"[^"]*"|'[^']*'|[^\s|&<>#)]+))*)""")
+
+
+def walk(command, words=()):
+    yield words, command
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for name in command.list_commands(context):
+            if not (inner := command.get_command(context, name)).hidden:
+                yield from walk(inner, (*words, name))
+
+
+COMMANDS = dict(walk(main))
+GROUPS = [words for words, command in COMMANDS.items() if isinstance(command, click.Group)]
+every_command = pytest.mark.parametrize("words", COMMANDS, ids=lambda words: " ".join(words) or "coralbot")
+
+
+def help_of(words):
+    return run(*words, "--help", terminal_width=78).stdout
+
+
+@pytest.fixture
+def parse(monkeypatch):
+    """Gives the command that a line would run. It runs nothing, and the line's files need not exist."""
+    for kind in (click.Path, click.File):
+        monkeypatch.setattr(kind, "convert", lambda self, value, *_: Path(value))
+    monkeypatch.setattr(click.Context, "invoke", lambda context, *_, **__: reached.append(context.command))
+    reached = []
+
+    def parse(line):
+        result = run(*shlex.split(line))
+        assert result.exit_code == 0, f"coralbot{line}: {result.stderr}"
+        return reached[-1]
+
+    return parse
+
+
+@every_command
+def test_help_ends_with_an_example_that_parses(words, parse):
+    last = help_of(words).rpartition("\n\n")[2]
+    assert last.startswith("  Example:\n"), last
+    assert COMMANDS[words] in [parse(line) for line in CALL.findall(last)] or words in GROUPS
+    assert f"coralbot {' '.join(words)}" in last
+
+
+def test_a_line_that_does_not_parse_is_caught(parse):
+    for line in (" report --since yesterday", " models lsit", " export", " status --jsno"):
+        with pytest.raises(AssertionError, match="Error"):
+            parse(line)
+
+
+@pytest.mark.parametrize("group", GROUPS, ids=lambda words: " ".join(words) or "coralbot")
+def test_each_command_is_listed_with_a_whole_sentence_on_one_line(group):
+    names = [words[-1] for words in COMMANDS if words and words[:-1] == group]
+    page = help_of(group)
+    assert not [name for name in names if not re.search(rf"(?m)^  {name}  +\w.*[^.]\.$", page)]
+
+
+@every_command
+def test_every_option_is_explained(words):
+    options = [each for each in COMMANDS[words].params if isinstance(each, click.Option)]
+    assert not [option.opts for option in options if not (option.help or option.hidden)]
+
+
+def test_the_manual_names_every_command():
+    assert not [
+        words for words in COMMANDS if not re.search(" ".join(("coralbot", *words)) + r"(?![\w-])", MANUAL)
+    ]
+
+
+def test_every_command_line_in_the_manual_parses(parse):
+    blocks = re.findall(r"(?ms)^ *```(?:sh|console)\n(.*?)^ *```", MANUAL)
+    lines = [line for block in blocks for line in CALL.findall(block.replace("\\\n", " "))]
+    assert len(lines) > 40
+    for line in lines:
+        if "$" not in line:
+            parse(line)
