@@ -77,17 +77,16 @@ def github(
     """
     from coralbot.bot.watching.addresses import Site
     from coralbot.setup import addresses, settings_file
-    from coralbot.setup.github import Registration
+    from coralbot.setup.github import Registration, checked_ca_file, code_in
 
     site_url = addresses.clean_url(url, "--url", allow_http).removesuffix("/api/v3")
     site = Site(ForgeKind.GITHUB, site_url.replace("//api.", "//").replace("//www.", "//"), ())
     hook_url = addresses.hook_url(site.kind, public_url, site.url, allow_http) if public_url else None
-    held_ca_file = settings_file.held("github").get("ca_file")
-    ca_file = Path(held_ca_file).expanduser() if held_ca_file else ca_file
+    ca_file = checked_ca_file(settings_file.held("github").get("ca_file", ca_file))
     registration = Registration(site, org, hook_url, ca_file)
     registration.check()
     if code:
-        files = registration.save(app := registration.convert(code.strip()))
+        files = registration.save(app := registration.convert(code_in(code)))
     else:
         app, files = _register_in_browser(registration, name, host, port, not no_browser)
     click.echo(f"Registered {app.slug}. Its credentials are in {files[0]} and {files[1]}.")

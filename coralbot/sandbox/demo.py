@@ -18,6 +18,7 @@ from coralbot.domain.requests import Term
 from coralbot.sandbox.forge import Sandbox
 from coralbot.sandbox.forges import sandbox_for
 from coralbot.sandbox.loopback import LOOPBACK, free_port
+from coralbot.sandbox.playback import UNKNOWN
 from coralbot.sandbox.rehearsal import Rehearsal, hold_back_newest
 from coralbot.sandbox.state import Pull, Repo
 from coralbot.storage.queue import Queue
@@ -27,7 +28,6 @@ from coralbot.storage.tenants import DataFolder
 FORGE_NAMES = {ForgeKind.GITHUB: "GitHub", ForgeKind.GITLAB: "GitLab"}
 # The models are trained already, and the end of a backfill would start on them again.
 SERVER_SETTINGS = {"no_proxy": LOOPBACK, f"{ENV_PREFIX}TRAINING__ENABLED": "false"}
-UNKNOWN_AUTHOR = "unknown-author"
 PATIENCE_SECONDS = 120
 STDERR = 2
 # Tuning an encoder on a whole history would take the demo from minutes to half an hour.
@@ -139,7 +139,7 @@ def _open_with_the_bot_running(
     with _coralbot(["serve", f"--port={port}", "--as-child"], data, settings) as server:
         _wait_for(lambda: _is_listening(port), server)
         progress(f"Opening {change.repo.name}#{change.number}.")
-        author = change.author.login if change.author else UNKNOWN_AUTHOR
+        author = (change.author or UNKNOWN).login
         patches = dict(_PATCH.findall(change.diff))
         pull = forge.open_pull(
             repo, change.number, author, change.title, change.body, change.files, patches=patches

@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from pydantic import TypeAdapter, ValidationError
+
 from coralbot.bot.watching.addresses import Site
 from coralbot.config import ENV_PREFIX, SETTINGS_FILE
+from coralbot.config.certificates import CaFile
 from coralbot.config.editing import Additions, with_settings
 from coralbot.config.github import PUBLIC_API_URL
 from coralbot.domain import UserError
@@ -20,6 +23,18 @@ from coralbot.setup import settings_file
 
 MAX_NAME_LENGTH = 34
 _CREDENTIALS = ("app_id", "private_key_file", "webhook_secret")
+
+
+def checked_ca_file(path: Path | str | None) -> Path | None:
+    try:
+        return TypeAdapter[Path | None](CaFile | None).validate_python(path)
+    except ValidationError as error:
+        raise UserError(f"GitHub's CA file: {error.errors()[0]['ctx']['error']}.") from None
+
+
+def code_in(pasted: str) -> str:
+    """People copy more of the address bar than the code."""
+    return pasted.rpartition("code=")[2].partition("&")[0].strip()
 
 
 @dataclass(frozen=True)

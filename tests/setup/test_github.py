@@ -169,3 +169,16 @@ def test_a_taken_port_and_an_absent_forge_are_named(github, run):
         options = ["--no-browser", f"--port={taken.getsockname()[1]}"]
         assert "--port" in run("setup", "github", f"--url={github.url}", *options, status=1).output
     assert "no answer" in run("setup", "github", f"--url=http://127.0.0.1:{free_port()}", status=1).output
+
+
+@pytest.mark.parametrize("ca_file", ["absent.pem", "~nobody-here/ca.pem", "coralbot.yaml"])
+def test_a_ca_file_that_is_none_is_named(github, run, ca_file):
+    SETTINGS_FILE.write_text(f"github:\n  ca_file: {ca_file}\n")
+    assert "PEM certificates" in run("setup", "github", f"--url={github.url}", "--code=1", status=1).stderr
+
+
+@pytest.mark.parametrize("pasted", ["http://127.0.0.1:8765/registered?code={}&state=x", " {}&state=x"])
+def test_the_code_may_be_pasted_with_what_stands_round_it(github, run, pasted):
+    code = Pages(github).agree()["code"]
+    run("setup", "github", f"--url={github.url}", f"--code={pasted.format(code)}")
+    assert load_settings().github.webhook_secret
