@@ -1,20 +1,21 @@
-"""How often the gate passes good and bad rankers on real histories, and what holding changes out costs.
+"""How often the gate passes good and bad rankers, and what holding changes out costs.
 
-Usage: python benchmarks/gate.py HISTORY...
-
-It reads only the older four fifths of each history.
+It reads only the older four fifths of each HISTORY. With none, 13,000 changes are generated.
 """
 
-import sys
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import click
 import numpy as np
 from tabulate import tabulate
 
+from benchmarks.figures import histories
+from benchmarks.inputs import histories_argument
+from coralbot.domain import Change
 from coralbot.evaluation.gate.reviewers import mark_rankers
 from coralbot.evaluation.gate.verdict import Marks, verdict_on
-from coralbot.importers.sources import read_changes
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.storage.graph import Graph
 from coralbot.storage.registry import State
@@ -30,10 +31,10 @@ NOISES = (0.15, 0.3, 0.6)
 DRAWS = 500
 
 
-def rows_for(path: Path) -> list[list[object]]:
+def rows_for(title: str, changes: list[Change]) -> list[list[object]]:
     """The current model is one that the gate would have held changes back from. The candidate saw them."""
-    history = [each for each in read_changes(path) if each.reviewers and not each.is_by_bot]
-    history = sorted(history, key=lambda each: each.created_at)[: len(history) * 4 // 5][-MOST_CHANGES:]
+    history = [each for each in changes if each.reviewers and not each.is_by_bot]
+    history = history[: len(history) * 4 // 5][-MOST_CHANGES:]
     earlier, later = history[:-MOST_JUDGES], history[-MOST_JUDGES:]
     graph, prompts = Graph.open(), Prompts({})
     graph.put_changes(history)
@@ -48,7 +49,7 @@ def rows_for(path: Path) -> list[list[object]]:
     for name, marks in {"equal": equal, **marked}.items():
         mrr = verdict_on(marks).figures["MRR"]
         passes = [f"{pass_rate(marks, size):.0%}" for size in SIZES]
-        rows.append([path.name.partition(".")[0], name, mrr.candidate, mrr.current, mrr.default, *passes])
+        rows.append([title, name, mrr.candidate, mrr.current, mrr.default, *passes])
     return rows
 
 
@@ -76,7 +77,14 @@ def pass_rate(marks: dict[str, Marks], size: int) -> float:
     return sum(verdict.state is State.LIVE for verdict in verdicts) / DRAWS
 
 
-if __name__ == "__main__":
-    table = [row for name in sys.argv[1:] for row in rows_for(Path(name))]
+@click.command(help=__doc__)
+@histories_argument
+def main(paths: tuple[Path, ...]) -> None:
+    with TemporaryDirectory() as folder:
+        table = [row for each in histories(paths, Path(folder)) for row in rows_for(*each)]
     headers = ["History", "Candidate", "MRR", "Current", "Default", *(f"Passes on {size}" for size in SIZES)]
-    print(tabulate(table, headers, "github", floatfmt=".3f"))
+    click.echo(tabulate(table, headers, "github", floatfmt=".3f") + "\n")
+
+
+if __name__ == "__main__":
+    main()

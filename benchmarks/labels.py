@@ -13,6 +13,10 @@ from tempfile import TemporaryDirectory
 import click
 import torch
 
+from benchmarks.figures import Figure, echo_figures
+from benchmarks.inputs import serve_label_bundle
+from benchmarks.organisation import word
+from coralbot.cli.options import echo_progress
 from coralbot.domain import LATEST_TIME, Change, Label
 from coralbot.domain.requests import Request
 from coralbot.exporters.label_bundle import write_label_bundle
@@ -21,8 +25,8 @@ from coralbot.models.labels.inputs import code_arrays, prompt_arrays
 from coralbot.models.labels.knowledge import builtin_terms
 from coralbot.models.labels.labeller import Labeller
 from coralbot.sandbox.sample import generate_history
-from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder
+from coralbot.training.labels.blend_fit import MOST_FEATURES
 from coralbot.training.labels.fit import Eager, exported, fit_labels, untrained
 from coralbot.training.labels.lessons import common_tags, requests_from, targets_of
 from coralbot.training.labels.loop import as_tensors, tune
@@ -40,13 +44,15 @@ def diff_of(path: str, code: str) -> str:
 
 
 def lessons() -> list[Change]:
+    """Each two share words that no others have, which fills the lexicon as a real history does."""
     return [
         replace(
             change,
+            body=" ".join([change.body, *(word(change.number // 2 * 400 + n) for n in range(400))]),
             labels=(Label(change.files[0].split("/")[1]),),
             diff=diff_of(change.files[0], "value = load(key)\ncached = value"),
         )
-        for change in generate_history(120)
+        for change in generate_history(140)
     ]
 
 
@@ -68,16 +74,18 @@ def odd_requests(base: Change) -> dict[str, Change]:
     }
 
 
-def served(requests: Sequence[Request], folder: Path) -> Callable[[], Labeller]:
+def write_briefly_trained(path: Path) -> None:
+    """A bundle of the default preset's size and speed. Its answers are switched on, though worth nothing."""
     # Generated requests are easy enough to pass the check for 8-bit weights, which real ones seldom do.
     preset = replace(PRESETS["default"], epochs=1, may_quantise=False)
-    trained = fit_labels(requests, builtin_terms(), preset, click.echo)
-    assert trained is not None
-    tenant = DataFolder(folder).tenant("local")
-    path = tenant.new_bundle_path(0, ModelKind.LABELS)
-    write_label_bundle(trained.manifest, trained.predictor, path)
-    tenant.promote(path, 0, ModelKind.LABELS)
-    return lambda: Labeller(tenant)
+    trained = fit_labels(requests_in(lessons()), builtin_terms(), preset, echo_progress)
+    assert trained is not None and trained.predictor is not None
+    assert len(trained.predictor.lexicon.names) == MOST_FEATURES
+    write_label_bundle(replace(trained.manifest, off={}), trained.predictor, path)
+
+
+def requests_in(history: Sequence[Change]) -> list[Request]:
+    return requests_from(history, LATEST_TIME, frozenset())
 
 
 def paper_model(requests: Sequence[Request], code_encoder: str | None) -> Eager:
@@ -85,9 +93,9 @@ def paper_model(requests: Sequence[Request], code_encoder: str | None) -> Eager:
     preset = replace(paper, code_encoder=code_encoder or paper.code_encoder, epochs=1)
     tags = common_tags(requests, 1)
     eager = untrained(requests, len(requests), tags, builtin_terms()[:60], preset)
-    tune(eager.network, eager.prompts, targets_of(requests, tags), preset, None, click.echo)
+    tune(eager.network, eager.prompts, targets_of(requests, tags), preset, None, echo_progress)
     exported(eager)
-    click.echo(f"Paper preset: {preset.encoder} and {preset.code_encoder} exported, with parity")
+    echo_progress(f"Paper preset: {preset.encoder} and {preset.code_encoder} exported, with parity")
     return eager
 
 
@@ -110,16 +118,18 @@ def milliseconds(answer: Callable[[Change], object], change: Change) -> float:
 @click.command(help=__doc__)
 @click.option("--code-encoder", metavar="NAME_OR_FOLDER", help="In place of GraphCodeBERT.")
 def main(code_encoder: str | None) -> None:
-    history = lessons()
-    requests = requests_from(history, LATEST_TIME, frozenset())
+    history, figures = lessons(), []
     with TemporaryDirectory() as folder:
-        new_labeller = served(requests, Path(folder))
-        eager, labeller = paper_model(requests[:24], code_encoder), new_labeller()
+        tenant, bundle = DataFolder(Path(folder)).tenant("local"), Path(folder, "labels.npz")
+        write_briefly_trained(bundle)
+        serve_label_bundle(tenant, bundle)
+        eager, labeller = paper_model(requests_in(history)[:24], code_encoder), Labeller(tenant)
         for name, change in odd_requests(history[-1]).items():
-            cold = milliseconds(new_labeller().forecast, change)
+            cold = milliseconds(Labeller(tenant).forecast, change)
             outcome = "answered" if labeller.forecast(change) else "abstained"
             warm = milliseconds(labeller.forecast, change)
-            click.echo(f"{name}: {outcome} in {warm:.0f} ms, or {cold:.0f} ms with loading the bundle")
+            figures.append(Figure(f"{name}: {outcome} in", warm, "ms"))
+            figures.append(Figure(f"{name}: with loading the bundle", cold, "ms"))
         pairs = [
             (
                 milliseconds(labeller.forecast, change),
@@ -128,10 +138,12 @@ def main(code_encoder: str | None) -> None:
             for change in full_requests(history[-1]) * ROUNDS
         ]
     onnx, torch_time = map(statistics.median, zip(*pairs, strict=True))
-    click.echo(
-        f"Median of {len(pairs)} requests, parsing included: ONNX {onnx:.1f} ms, "
-        f"eager PyTorch {torch_time:.0f} ms, {torch_time / onnx:.1f} times as fast"
-    )
+    figures += [
+        Figure(f"Default preset in ONNX, median of {len(pairs)}", onnx, "ms"),
+        Figure("Paper preset in eager PyTorch", torch_time, "ms"),
+        Figure("Against it", torch_time / onnx, "times"),
+    ]
+    echo_figures("One request, parsing included", figures)
 
 
 if __name__ == "__main__":

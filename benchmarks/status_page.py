@@ -1,7 +1,5 @@
 """How long each page of the status page takes on a large, generated instance.
 
-    python benchmarks/status_page.py
-
 Most changes are filler rows with no edges: the page only counts changes and looks up their titles.
 """
 
@@ -11,9 +9,11 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import click
 import msgspec
 from pydantic import SecretStr
 
+from benchmarks.figures import Figure, echo_figures
 from coralbot.config import Settings
 from coralbot.config.operations import OperationsSettings
 from coralbot.domain import Event, Repo, SubjectKind
@@ -82,12 +82,13 @@ def fill_decisions(data, now):
 
 
 def time_page(client, page):
-    wall, processor = time.perf_counter(), time.process_time()
+    started = time.process_time()
     reply = client.get(f"/status/{page}", headers={"Authorization": f"Bearer {TOKEN}"})
     assert reply.status_code == 200, reply.text
-    return 1_000 * (time.perf_counter() - wall), 1_000 * (time.process_time() - processor)
+    return 1_000 * (time.process_time() - started)
 
 
+@click.command(help=__doc__)
 def main():
     with tempfile.TemporaryDirectory() as folder:
         data, now = DataFolder(Path(folder) / "data"), int(time.time())
@@ -96,11 +97,8 @@ def main():
         fill_decisions(data, now)
         settings = Settings(operations=OperationsSettings(token=SecretStr(TOKEN)))
         client = create_app(settings, data).test_client()
-        for page in PAGES:
-            wall, processor = map(
-                statistics.median, zip(*(time_page(client, page) for _ in range(7)), strict=True)
-            )
-            print(f"/status/{page:<40} {wall:5.0f} ms, of which {processor:4.0f} on the processor")
+        medians = {page: statistics.median(time_page(client, page) for _ in range(7)) for page in PAGES}
+    echo_figures("generated, CPU time", (Figure(f"/status/{page}", ms, "ms") for page, ms in medians.items()))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,60 @@
+"""Run the benchmarks with these NAMEs, or all but the long ones, and print each figure beside its target.
+
+With no --history they run on generated changes. `python -m benchmarks.NAME --help` describes one, and gives
+its own options.
+"""
+
+import compileall
+import os
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+import coralbot
+from benchmarks.inputs import keep_option, tiny_option
+from coralbot.cli.options import echo_progress
+
+# These share their trained models, and have a tiny size.
+OF_THE_RUNNING_BOT = ("webhooks", "answers", "burst", "commands")
+USUAL = (*OF_THE_RUNNING_BOT, "status_page", "ranking", "coral", "github_quota")
+LONG = ("scale", "soak", "labels", "gate")
+READING_HISTORIES = (*OF_THE_RUNNING_BOT, "ranking", "coral", "github_quota", "gate")
+
+
+@click.command(help=__doc__, epilog=f"\b\nUsual: {', '.join(USUAL)}\nLong:  {', '.join(LONG)}")
+@click.argument("names", metavar="[NAME]...", nargs=-1, type=click.Choice([*USUAL, *LONG]))
+@click.option(
+    "--history",
+    "histories",
+    multiple=True,
+    type=click.Path(exists=True, resolve_path=True),
+    help="A history file or git clone, in place of the large generated one. Repeatable.",
+)
+@keep_option
+@tiny_option
+def main(names: tuple[str, ...], histories: tuple[str, ...], keep: Path | None, tiny: bool) -> None:
+    if tiny and (histories or not set(names) <= set(OF_THE_RUNNING_BOT)):
+        raise click.UsageError(f"--tiny takes no history, and is for {', '.join(OF_THE_RUNNING_BOT)}.")
+    # As pip does on installing. Otherwise every process that is timed might compile its modules.
+    compileall.compile_dir(Path(coralbot.__file__).parent, quiet=1)
+    tables, failed = [], []
+    with TemporaryDirectory() as scratch:
+        shared = [f"--keep={Path(keep or scratch).absolute()}", *["--tiny"] * tiny]
+        for name in names or (OF_THE_RUNNING_BOT if tiny else USUAL):
+            heading = f"== {name} ({os.cpu_count()} cores, load {os.getloadavg()[0]:.1f} at its start)\n"
+            echo_progress(heading)
+            options = shared * (name in OF_THE_RUNNING_BOT) + [*histories] * (name in READING_HISTORIES)
+            # Each has a process of its own, so that none pays for what another has loaded.
+            command = [sys.executable, "-m", f"benchmarks.{name}", *options]
+            ended = subprocess.run(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, text=True)
+            tables.append(f"{heading}\n{ended.stdout}")
+            failed += [name] * bool(ended.returncode)
+    click.echo("".join(tables), nl=False)
+    if failed:
+        raise click.ClickException(f"These failed: {', '.join(failed)}. Their reasons are above.")
+
+
+main(prog_name="python -m benchmarks")

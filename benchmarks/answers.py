@@ -1,0 +1,76 @@
+"""From a webhook to the comment and labels, and from a slash command to its reply."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from statistics import median
+
+from benchmarks.figures import Figure
+from benchmarks.inputs import Input, on_each_input
+from benchmarks.serving import Stage, staged
+from coralbot.domain import ForgeKind
+from coralbot.sandbox.demo import FORGE_NAMES
+from coralbot.sandbox.state import Pull
+
+SMALL, LARGE = 3, 3_000
+ROUNDS = {SMALL: 41, LARGE: 7}
+COMMAND_ROUNDS = 11
+COMMANDS = ("help", "5", "next", "why @{author}", "assign", "limit 9")
+POLL_SECONDS = 0.003
+
+
+def seconds_until(stage: Stage, is_done: Callable[[], object]) -> float:
+    """From sending what is in the outbox."""
+    # Otherwise each webhook would meet the idle worker at the same point of its polling.
+    time.sleep(random.random() / 10)
+    started = time.perf_counter()
+    stage.deliver()
+    stage.bot.wait(lambda: is_done() or not stage.bot.queue.jobs.pending(limit=1), POLL_SECONDS)
+    seconds = time.perf_counter() - started
+    stage.settle()
+    return seconds
+
+
+def answer(stage: Stage, size: int) -> tuple[float, Pull]:
+    pull = stage.open_pull(size)
+    seconds = seconds_until(stage, lambda: pull.labels)
+    stage.check_answered([pull])
+    return seconds, pull
+
+
+def obey(stage: Stage, pull: Pull, command: str) -> float:
+    """The reaction comes last, after any reply."""
+    author = pull.user.login
+    note = stage.forge.comment(pull, author, f"/suggest-reviewers {command.format(author=author)}")
+    seconds = seconds_until(stage, lambda: note.reactions)
+    if [name for _, name in note.reactions] in ([], ["confused"]):
+        raise stage.bot.failure(f"`{note.body}` was refused.")
+    return seconds
+
+
+def measure(stage: Stage, is_tiny: bool) -> Iterator[Figure]:
+    forge, pulls = FORGE_NAMES[stage.forge.kind], {}
+    yield Figure(f"{forge}: the first answer, with loading the models", answer(stage, SMALL)[0], "s")
+    for size, rounds in ({SMALL: 1} if is_tiny else ROUNDS).items():
+        seconds, pulls[size] = zip(*(answer(stage, size) for _ in range(rounds)), strict=True)
+        yield Figure(
+            f"{forge}: comment and labels, {size:,} files, median", median(seconds), "s", at_most=0.3
+        )
+    for command in COMMANDS[:1] if is_tiny else COMMANDS:
+        seconds = [obey(stage, pull, command) for pull in pulls[SMALL][:COMMAND_ROUNDS]]
+        yield Figure(f"{forge}: command `{command.split()[0]}`, {SMALL} files, median", median(seconds), "s")
+    if not is_tiny:
+        seconds = [obey(stage, pull, "next") for pull in pulls[LARGE]]
+        yield Figure(f"{forge}: command `next`, {LARGE:,} files, median", median(seconds), "s")
+
+
+@on_each_input(has_small=True)
+def main(given: Input) -> Iterator[Figure]:
+    """Time one pull request and one slash command at a time, on both forges."""
+    for kind in ForgeKind:
+        with staged(given, kind) as stage:
+            yield from measure(stage, given.is_tiny)
+
+
+if __name__ == "__main__":
+    main()

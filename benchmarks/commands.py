@@ -1,0 +1,97 @@
+"""Each command as a whole process, beside a bot that is serving."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import chdir
+from pathlib import Path
+from statistics import median
+from unittest.mock import patch
+
+from benchmarks.figures import Figure, coralbot
+from benchmarks.inputs import Input, on_each_input
+from benchmarks.serving import Stage, staged
+from coralbot.domain import Change, ForgeKind, Note
+from coralbot.domain.records import Listed
+from coralbot.domain.survey import Relevance
+from coralbot.sandbox.state import Pull
+from coralbot.storage.instance import Instance
+from coralbot.storage.instance_schema import PullKey
+
+TARGETS = {"--help": 0.15, "suggest": 0.5}
+MOST_ROUNDS = 7
+ENOUGH_SECONDS = 5
+MOST_RECORDED = 2_000
+
+
+def record_use(stage: Stage, changes: Sequence[Change]) -> None:
+    """Generated suggestions and survey answers on past changes, for the reports to read."""
+    instance = Instance.open(stage.bot.data)
+    for place, change in enumerate(changes):
+        key, at = PullKey.of(stage.tenant, change), change.created_at
+        people = [person.key for person in change.reviewers][:3]
+        instance.named.put(key, False, [Listed(person, person, 0.5) for person in people], at)
+        instance.survey.put_questions(key, people[:1], at)
+        for person in people[:1]:
+            answer = list(Relevance)[place % len(Relevance)], None, ""
+            instance.survey.put_answer(key, person, Note(place, "", False, at=at), answer, [])
+
+
+def commands_for(given: Input, stage: Stage, pull: Pull, out: Path) -> dict[str, list[str]]:
+    """The arguments after each command's name. What one writes goes into `out`."""
+    change = [f"--repo={pull.repo.full_name}", f"--title={pull.title}", f"--author={pull.user.login}"]
+    change += [f"--file={path}" for path in pull.files]
+    diff = stage.bot.folder / "change.diff"
+    diff.write_text("".join(f"--- a/{path}\n+++ b/{path}\n{pull.patches[path]}\n" for path in pull.files))
+    backup = stage.bot.folder / "backup.zip"
+    coralbot("backup", backup)
+    return {
+        "--help": [],
+        "suggest": change,
+        "label": [*change, f"--diff={diff}"],
+        "status": [],
+        "explain": [stage.forge.url_of(pull)],
+        "jobs list": [],
+        "models list": [],
+        "settings check": [],
+        "doctor": [],
+        "report": [],
+        "survey report": [],
+        "survey export": [],
+        "people export": [pull.user.login],
+        "import": [str(given.path), f"--data={out}"],
+        "export": [f"--out={out / 'history.jsonl.gz'}"],
+        "snapshot": [f"--out={out / 'snapshot.db'}"],
+        "backup": [str(out)],
+        "restore": [str(backup), f"--data={out}"],
+    }
+
+
+def seconds_for(arguments: Sequence[str], out: Path, most_rounds: int) -> float:
+    seconds: list[float] = []
+    while len(seconds) < most_rounds and sum(seconds) < ENOUGH_SECONDS:
+        out.mkdir()
+        seconds.append(coralbot(*arguments).seconds)
+        shutil.rmtree(out)
+    return median(seconds)
+
+
+@on_each_input(has_small=True)
+def main(given: Input) -> Iterator[Figure]:
+    """Time each command, from starting Python to its exit: the median of up to seven runs."""
+    with staged(given, ForgeKind.GITHUB) as stage:
+        pull, out = stage.open_pull(), stage.bot.folder / "out"
+        stage.settle()
+        # `doctor` fails an App that has no hook.
+        hook = {"url": stage.bot.url(ForgeKind.GITHUB), "content_type": "json", "insecure_ssl": "0"}
+        stage.forge.registration.hook = hook
+        record_use(stage, given.past[-MOST_RECORDED:])
+        environment = {**stage.bot.environment, "CORALBOT_DATA": "data"}
+        with chdir(stage.bot.folder), patch.dict(os.environ, environment, clear=True):
+            for name, arguments in commands_for(given, stage, pull, out).items():
+                seconds = seconds_for([*name.split(), *arguments], out, 1 if given.is_tiny else MOST_ROUNDS)
+                yield Figure(f"coralbot {name}", seconds, "s", at_most=TARGETS.get(name))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,148 @@
+"""What the benchmarks of the running bot start from: a history that ends now, with both models trained."""
+
+import shutil
+import tarfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property, wraps
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+
+from benchmarks.figures import QUICK_SIZE, Figure, coralbot, echo_figures, write_generated
+from coralbot.domain import Change, ForgeKind, Repo
+from coralbot.importers.sources import read_changes
+from coralbot.sandbox.rehearsal import hold_back_newest
+from coralbot.storage.registry import ModelKind
+from coralbot.storage.tenants import LOCAL_TENANT, DataFolder, Tenant
+
+TINY_SIZE, SMALL_SIZE = 60, 500
+MOST_HELD_BACK = 1_000
+OWNER = "example"
+# Each archive has a tiny label model, which was trained on a generated history.
+SAVED = Path(__file__).parents[1] / "tests/formats/saved"
+
+
+@dataclass(frozen=True)
+class Input:
+    """All that is trained stays in `work`, for the next benchmark. A tiny input trains nothing."""
+
+    path: Path
+    work: Path
+    is_tiny: bool
+
+    @property
+    def name(self) -> str:
+        return self.path.name.partition(".")[0]
+
+    @cached_property
+    def history(self) -> list[Change]:
+        """Oldest first, and with one owner, so that it is one tenant."""
+        changes = sorted(read_changes(self.path), key=lambda change: change.created_at)
+        owned = [replace(each, repo=Repo(f"{OWNER}/{each.repo.name}")) for each in changes]
+        return hold_back_newest(owned, int(time.time()), ForgeKind.GITHUB).past
+
+    @property
+    def held_back(self) -> list[Change]:
+        """The newest changes, which neither the graph nor a model has seen."""
+        return [each for each in self.history[self._cut :] if each.files and not each.is_by_bot]
+
+    @cached_property
+    def past(self) -> list[Change]:
+        return hold_back_newest(self.history[: self._cut], int(time.time()), ForgeKind.GITHUB).past
+
+    @property
+    def _cut(self) -> int:
+        return -min(len(self.history) // 5, MOST_HELD_BACK)
+
+    def install(self, data: DataFolder, tenant: str) -> None:
+        """The past and both models."""
+        trained = _kept(self.work / self.name, self._train)
+        shutil.copytree(trained / "tenants" / LOCAL_TENANT, data.tenant(tenant).folder, dirs_exist_ok=True)
+
+    def _train(self, folder: Path) -> None:
+        tenant = DataFolder(folder).tenant(LOCAL_TENANT)
+        tenant.graph.put_changes(self.past)
+        if self.is_tiny:
+            bundle = tiny_label_bundle(self.work)
+        else:
+            coralbot("train", "--force", f"--data={folder}")
+            bundle = _kept(self.work / "labels.npz", lambda path: apart(_train_label_model, path))
+        serve_label_bundle(tenant, bundle)
+
+
+def _kept(path: Path, make: Callable[[Path], object]) -> Path:
+    if not path.exists():
+        with TemporaryDirectory(dir=path.parent) as scratch:
+            make(Path(scratch, path.name))
+            Path(scratch, path.name).rename(path)
+    return path
+
+
+def _train_label_model(path: Path) -> None:
+    from benchmarks.labels import write_briefly_trained
+
+    write_briefly_trained(path)
+
+
+def apart(function: Callable[..., Any], *arguments: object) -> Any:
+    """In a new process, which shares neither this one's memory nor its interpreter lock."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def tiny_label_bundle(folder: Path) -> Path:
+    with tarfile.open(max(SAVED.glob("*.tar.xz"))) as archive:
+        archive.extractall(folder / "saved", filter="data")
+    return next((folder / "saved").rglob("labels-*.npz"))
+
+
+def serve_label_bundle(tenant: Tenant, bundle: Path) -> None:
+    now = int(time.time())
+    path = shutil.copyfile(bundle, tenant.new_bundle_path(now, ModelKind.LABELS))
+    tenant.promote(path, now, ModelKind.LABELS)
+
+
+def _inputs(paths: Iterable[Path], work: Path, is_tiny: bool, has_small: bool) -> Iterator[Input]:
+    sizes = [TINY_SIZE] if is_tiny else [SMALL_SIZE] * has_small + [QUICK_SIZE] * (not paths)
+    for size in sizes:
+        path = _kept(work / f"generated-{size}.jsonl", lambda path, size=size: write_generated(path, size))
+        yield Input(path, work, is_tiny)
+    yield from (Input(path.absolute(), work, is_tiny) for path in paths)
+
+
+def on_each_input(has_small: bool) -> Callable[[Callable[[Input], Iterable[Figure]]], click.Command]:
+    """Makes a benchmark's command from the function that measures one input."""
+
+    def command(measure: Callable[[Input], Iterable[Figure]]) -> click.Command:
+        @click.command()
+        @histories_argument
+        @keep_option
+        @tiny_option
+        @wraps(measure)
+        def main(paths: tuple[Path, ...], keep: Path | None, tiny: bool) -> None:
+            with TemporaryDirectory() as scratch:
+                work = Path(keep or scratch).absolute()
+                work.mkdir(parents=True, exist_ok=True)
+                for each in _inputs(paths, work, tiny, has_small):
+                    echo_figures(each.name, measure(each))
+
+        return main
+
+    return command
+
+
+histories_argument = click.argument(
+    "paths", metavar="[HISTORY]...", nargs=-1, type=click.Path(exists=True, path_type=Path)
+)
+keep_option = click.option(
+    "--keep",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Keep what is trained here, and use it again.",
+)
+tiny_option = click.option("--tiny", is_flag=True, help="Only show that it runs. The figures mean nothing.")
