@@ -20,8 +20,8 @@ from coralbot.cli.options import echo_progress
 # These share their trained models, and have a tiny size.
 OF_THE_RUNNING_BOT = ("webhooks", "answers", "burst", "commands")
 USUAL = (*OF_THE_RUNNING_BOT, "status_page", "ranking", "coral", "github_quota")
-LONG = ("scale", "soak", "labels", "gate")
-READING_HISTORIES = (*OF_THE_RUNNING_BOT, "ranking", "coral", "github_quota", "gate")
+LONG = ("scale", "soak", "labels", "gate", "erasure")
+READING_HISTORIES = (*OF_THE_RUNNING_BOT, "ranking", "coral", "github_quota", "gate", "erasure")
 
 
 @click.command(help=__doc__, epilog=f"\b\nUsual: {', '.join(USUAL)}\nLong:  {', '.join(LONG)}")

@@ -67,7 +67,7 @@ def measure(stage: Stage, is_tiny: bool) -> Iterator[Figure]:
 @on_each_input(has_small=True)
 def main(given: Input) -> Iterator[Figure]:
     """Time one pull request and one slash command at a time, on both forges."""
-    for kind in ForgeKind:
+    for kind in [ForgeKind.GITHUB] if given.is_tiny else ForgeKind:
         with staged(given, kind) as stage:
             yield from measure(stage, given.is_tiny)
 

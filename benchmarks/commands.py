@@ -44,7 +44,8 @@ def commands_for(given: Input, stage: Stage, pull: Pull, out: Path) -> dict[str,
     diff = stage.bot.folder / "change.diff"
     diff.write_text("".join(f"--- a/{path}\n+++ b/{path}\n{pull.patches[path]}\n" for path in pull.files))
     backup = stage.bot.folder / "backup.zip"
-    coralbot("backup", backup)
+    if not given.is_tiny:
+        coralbot("backup", backup)
     return {
         "--help": [],
         "suggest": change,
@@ -88,7 +89,8 @@ def main(given: Input) -> Iterator[Figure]:
         record_use(stage, given.past[-MOST_RECORDED:])
         environment = {**stage.bot.environment, "CORALBOT_DATA": "data"}
         with chdir(stage.bot.folder), patch.dict(os.environ, environment, clear=True):
-            for name, arguments in commands_for(given, stage, pull, out).items():
+            commands = [*commands_for(given, stage, pull, out).items()]
+            for name, arguments in commands[: len(TARGETS)] if given.is_tiny else commands:
                 seconds = seconds_for([*name.split(), *arguments], out, 1 if given.is_tiny else MOST_ROUNDS)
                 yield Figure(f"coralbot {name}", seconds, "s", at_most=TARGETS.get(name))
 

@@ -80,15 +80,15 @@ class Bot:
     def url(self, kind: ForgeKind) -> str:
         return f"http://{LOOPBACK}:{self.port}/webhooks/{kind}"
 
-    def family(self, argument: str = "coralbot") -> list[psutil.Process]:
+    def family(self, argument: str | None = None) -> list[psutil.Process]:
         """It and its descendants, or those that have this argument."""
         serve, found = psutil.Process(self.process.pid), []
         for each in (serve, *serve.children(recursive=True)):
             with suppress(psutil.NoSuchProcess):
-                found += [each] * (argument in each.cmdline())
+                found += [each] * (argument is None or argument in each.cmdline())
         return found
 
-    def wait(self, condition: Callable[[], Any], every: float = 0.05) -> Any:
+    def wait(self, condition: Callable[[], Any], every: float = 0.1) -> Any:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not (result := condition()):
             if self.process.poll() is not None or time.monotonic() > deadline:

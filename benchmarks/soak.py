@@ -8,22 +8,21 @@ The seed fixes each stream of choices. Where a kill lands, and which request mee
 import json
 import os
 import random
-import shutil
 import sys
-import tarfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import click
-import requests
 
+from benchmarks.inputs import serve_label_bundle, tiny_label_bundle
+from benchmarks.serving import environment_for, unlimited_sandbox
 from benchmarks.soak_crowd import Crowd
-from benchmarks.soak_faults import Bot, Weather
+from benchmarks.soak_faults import MortalBot, Weather
 from coralbot.bot.watching.backfill import Backfill
 from coralbot.bot.watching.clients import kind_of
 from coralbot.cli.options import echo_progress
@@ -31,8 +30,6 @@ from coralbot.config import ENV_PREFIX, load_settings
 from coralbot.domain import ForgeKind
 from coralbot.forges.hosts import connect
 from coralbot.models.live import sound_model
-from coralbot.sandbox.forges import sandbox_for
-from coralbot.sandbox.loopback import LOOPBACK, free_port
 from coralbot.storage.database import connect as connect_to_file
 from coralbot.storage.databases import damage_in, database_files
 from coralbot.storage.jobs import Task
@@ -40,21 +37,11 @@ from coralbot.storage.queue import Queue
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder
 
-# Each archive has a tiny label model, which was trained on a generated history.
-SAVED = Path(__file__).parents[1] / "tests/formats/saved"
 BATCH = 25
 REPEATED_SHARE = 0.2
 MOST_PENDING = 40
 KILL_SHARE = 1 / 100
 ROLES = {"worker": 4, "web": 3, "trainer": 3, "everything": 0.5}
-PATIENCE_SECONDS = 600
-SETTINGS = {
-    "GITHUB__THROTTLE_WRITES": "false",
-    "GITLAB__THROTTLE_WRITES": "false",
-    # With no floor on confidence, who is eligible does not depend on the ranker.
-    "REVIEWERS__LEAST_PROBABILITY": "0",
-    "TRAINING__LABELS_CRON": "off",
-}
 
 
 class Soak:
@@ -62,56 +49,43 @@ class Soak:
 
     def __init__(self, folder, stack, seed, is_short):
         self.folder, self.rng, self.is_short = folder, random.Random(seed), is_short
-        self.data, port = DataFolder(folder / "data"), free_port()
-        self.url = f"http://{LOOPBACK}:{port}"
         self.crowds, self.weather = {}, {}
-        self.environment = {
-            **{name: value for name, value in os.environ.items() if not name.upper().startswith(ENV_PREFIX)},
-            **{ENV_PREFIX + name: value for name, value in SETTINGS.items()},
-            "no_proxy": LOOPBACK,
-        }
         for kind in ForgeKind:
-            forge = stack.enter_context(sandbox_for(kind))
+            forge = stack.enter_context(unlimited_sandbox(kind))
             # A repository is known by its host and id, and both sandboxes have one host.
             for _ in range(len(self.crowds) * 100_000):
                 forge.state.new_id()
             self.crowds[kind] = Crowd(forge, seed, 30 if is_short else 300)
             self.weather[kind] = Weather(forge, f"{seed} {kind}", hangs=0 if is_short else 2)
-            self.environment |= forge.environment(folder)
-        self.crowds[ForgeKind.GITHUB].forge.access.hourly_limits["graphql"] = 10**9
         self.tenants = [each.forge.tenant_of(repo) for each in self.crowds.values() for repo in each.repos]
-        self._install_label_model()
-        self.queue = Queue.open(self.data)
-        self.sent, self.acknowledged, self.replies = [], Counter(), Counter()
-        self.bot = Bot(folder, port, self.environment)
-        stack.callback(self.bot.stop)
-
-    def _install_label_model(self):
-        with tarfile.open(max(SAVED.glob("*.tar.xz"))) as archive:
-            archive.extractall(self.folder / "saved", filter="data")
-        bundle, now = next((self.folder / "saved").rglob("labels-*.npz")), int(time.time())
+        self.environment = environment_for([each.forge for each in self.crowds.values()], folder, {})
+        self.bot = MortalBot(folder, self.environment)
+        self.data, self.queue = self.bot.data, self.bot.queue
+        bundle = tiny_label_bundle(folder)
         for tenant in map(self.data.tenant, self.tenants):
             tenant.graph.count_changes()
-            path = shutil.copyfile(bundle, tenant.new_bundle_path(now, ModelKind.LABELS))
-            tenant.promote(path, now, ModelKind.LABELS)
+            serve_label_bundle(tenant, bundle)
+        self.sent, self.acknowledged, self.replies = [], Counter(), Counter()
+        self.bot.start()
+        stack.callback(self.bot.stop)
 
     def run(self, deliveries, say):
         # Until a repository is watched, what happens in it is history, which is never answered.
-        self._wait(lambda: all(self.queue.backfills.of(name) for name in self.tenants))
+        self.bot.wait(lambda: all(self.queue.backfills.of(name) for name in self.tenants))
         kills = self._plan_kills(deliveries)
         while len(self.sent) < deliveries:
             self._deliver(self._batch())
             while kills and kills[0][0] <= len(self.sent):
                 self._kill(kills.pop(0)[1])
-            self._wait(lambda: self._due_jobs() < MOST_PENDING)
+            self.bot.wait(lambda: self._due_jobs() < MOST_PENDING)
             say(f"{len(self.sent):,} deliveries, {self.bot.kills.total()} kills")
-        self._wait(lambda: not self._due_jobs())
+        self.bot.wait(lambda: not self._due_jobs())
         for kind, crowd in self.crowds.items():
             with self.weather[kind].lock:
                 self.weather[kind].is_calm = True
                 crowd.tempt()
         self._deliver(self._outboxes())
-        self._wait(lambda: not self.queue.jobs.pending())
+        self.bot.wait(lambda: not self.queue.jobs.pending())
         if not self.is_short:
             say("Letting a training end")
             self._train_to_the_end()
@@ -130,12 +104,12 @@ class Soak:
         if role == "worker":
             # A worker that is still starting has nothing to lose.
             done = self.queue.jobs.counts().done
-            self._wait(lambda: self.queue.jobs.counts().done > done or not self._due_jobs())
+            self.bot.wait(lambda: self.queue.jobs.counts().done > done or not self._due_jobs())
             time.sleep(self.rng.random() / 10)
         if role == "web":
             self._deliver(self._batch(), kill_web=True)
         else:
-            self._wait(lambda: self.bot.kill(role, self.rng))
+            self.bot.wait(lambda: self.bot.kill(role, self.rng))
 
     def _request_training(self):
         """Otherwise one that was killed would wait ten minutes."""
@@ -146,7 +120,7 @@ class Soak:
         self._request_training()
         registries = [self.data.tenant(name).registry for name in self.tenants]
         before = self._count_models(registries)
-        self._wait(lambda: self._count_models(registries) > before)
+        self.bot.wait(lambda: self._count_models(registries) > before)
 
     def _count_models(self, registries):
         return sum(len(each.models(ModelKind.REVIEWERS)) for each in registries)
@@ -175,7 +149,7 @@ class Soak:
             statuses = pool.map(self._send_until_answered, batch)
             if kill_web:
                 time.sleep(self.rng.random() / 20)
-                self._wait(lambda: self.bot.kill("web", self.rng))
+                self.bot.wait(lambda: self.bot.kill("web", self.rng))
             for (_, webhook), status in zip(batch, statuses, strict=True):
                 self.replies[status] += 1
                 if status == 202:
@@ -185,24 +159,10 @@ class Soak:
 
     def _send_until_answered(self, delivery):
         kind, webhook = delivery
-
-        def send():
-            with suppress(requests.RequestException):
-                return webhook.send(f"{self.url}/webhooks/{kind}").status_code
-
-        return self._wait(send)
+        return self.bot.wait(lambda: webhook.status_at(self.bot.url(kind)))
 
     def _due_jobs(self):
         return sum(job.task is Task.EVENT and not job.cause for job in self.queue.jobs.pending())
-
-    def _wait(self, condition):
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not (result := condition()):
-            self.bot.check()
-            if time.monotonic() > deadline:
-                raise RuntimeError(f"The bot has stalled. See {self.folder / 'log'}.")
-            time.sleep(0.1)
-        return result
 
     def outcome(self):
         problems = [*self._queue_problems(), *self._data_problems(), *self._log_problems()]

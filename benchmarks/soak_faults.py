@@ -7,12 +7,11 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 from werkzeug import Request, Response
 
-from coralbot.bot import processes
+from benchmarks.serving import Bot
 from coralbot.domain import ForgeKind
 
 # Of all requests, for each of five faults.
@@ -82,53 +81,25 @@ def _error(status, message, headers=None):
     return Response(json.dumps({"message": message}), status, headers, mimetype="application/json")
 
 
-class Bot:
-    """`coralbot serve`. It kills only descendants of the process that it started."""
+class MortalBot(Bot):
+    """It kills only the process that it started, and that one's descendants."""
 
-    def __init__(self, folder: Path, port, environment):
+    def __init__(self, folder, environment):
+        super().__init__(folder, environment)
         self.kills = Counter()
-        self._folder, self._port, self._environment = folder, port, environment
-        self._start()
-
-    def _start(self):
-        with (self._folder / "log").open("a") as log:
-            self._serve = processes.start(
-                ["serve", f"--port={self._port}", "--data=data", "--as-child"],
-                cwd=self._folder,
-                env=self._environment,
-                stderr=log,
-            )
-
-    def check(self):
-        if self._serve.poll() is not None:
-            raise RuntimeError(f"`coralbot serve` ended by itself. See {self._folder / 'log'}.")
-
-    def stop(self):
-        processes.stop([self._serve])
 
     def kill(self, role, rng):
         """Says whether there was one. The web server is gunicorn's master or its worker."""
-        self.check()
-        family = psutil.Process(self._serve.pid).children(recursive=True)
-        word = {"web": "web", "worker": "worker", "trainer": "run-scheduled"}.get(role)
         if role == "everything":
-            self._serve.kill()
-            victims = family
+            victims = self.family()
         else:
-            found = [each for each in family if word in _arguments(each)]
+            found = self.family("run-scheduled" if role == "trainer" else role)
             victims = rng.sample(found, min(len(found), 1))
         for victim in victims:
             with suppress(psutil.NoSuchProcess):
                 victim.kill()
         if role == "everything":
             self.stop()
-            self._start()
+            self.start()
         self.kills[role] += bool(victims)
         return bool(victims)
-
-
-def _arguments(process):
-    try:
-        return process.cmdline()
-    except psutil.NoSuchProcess:
-        return []
