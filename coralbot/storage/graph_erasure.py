@@ -21,8 +21,8 @@ from coralbot.storage.trails import Trails
 
 SHORTEST_NAME = 3
 # A word that so many people use in so many titles is part of the project's language.
-ORDINARY_AUTHORS, ORDINARY_TITLES = 5, 10
-TITLES_READ = 1_000
+ORDINARY_AUTHORS, ORDINARY_TITLES, ORDINARY_SHARE = 5, 10, 0.002
+TITLES_READ = 5_000
 
 
 def admitted(changes: Iterable[Change], db: Database, register: Register, tenant: str) -> Iterable[Change]:
@@ -53,15 +53,20 @@ def is_ordinary_word(login: str, graphs: Iterable[Database]) -> bool:
     word = login.lower()
     if len(word) < SHORTEST_NAME or word.isdigit() or word in STOP_WORDS:
         return True
+    return word.isalpha() and any(_is_common_in_titles(word, db) for db in graphs)
+
+
+def _is_common_in_titles(word: str, db: Database) -> bool:
     # Neither a mention nor a possessive, a branch, a path or an address.
-    plain = re.compile(rf"(?<![@\w/.-]){re.escape(word)}(?![\w'/@-])", re.IGNORECASE)
+    plain = re.compile(rf"(?<![@\w/.-]){word}(?![\w'/@-])", re.IGNORECASE)
     authors = [
         change.author.key
-        for db in graphs
         for change in _titled_with(word, db)
         if change.author and change.author.login.lower() != word and plain.search(change.title)
     ]
-    return len(authors) >= ORDINARY_TITLES and len(set(authors)) >= ORDINARY_AUTHORS
+    if len(set(authors)) < ORDINARY_AUTHORS:
+        return False
+    return len(authors) >= max(ORDINARY_TITLES, min(db["changes"].count * ORDINARY_SHARE, TITLES_READ / 2))
 
 
 def _titled_with(word: str, db: Database) -> list[Change]:

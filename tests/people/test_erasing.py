@@ -9,11 +9,15 @@ import pytest
 from click.testing import CliRunner
 
 from coralbot.bot.people import erasing
+from coralbot.bot.retraining import Retraining
+from coralbot.bot.retraining.scheduler import SCAN_SECONDS
 from coralbot.cli import main
+from coralbot.config import SETTINGS_FILE, load_local_settings
 from coralbot.domain import Change, Label, Person, Repo, WorkItem
 from coralbot.domain.requests import Term
 from coralbot.exporters.bundle import write_arrays
 from coralbot.models.reviewers.recommender import Recommender
+from coralbot.sandbox.sample import generate_history
 from coralbot.storage import database, diffs
 from coralbot.storage.graph import Graph
 from coralbot.storage.registry import ModelKind
@@ -33,6 +37,7 @@ from tests.people.operating import (
     run,
 )
 from tests.retraining.bundles import write_candidate
+from tests.stage import eventually
 
 TRACES = ("wombat", str(ON_GITHUB.id))
 
@@ -115,6 +120,29 @@ def test_only_the_models_that_knew_them_go_and_none_can_be_rolled_back_to(data, 
     assert [each.trainings.of(ModelKind.REVIEWERS).is_requested for each in (local, apart)] == [True, False]
     for attempt in (["rollback"], ["promote", "1"]):
         assert command(data, "models", *attempt, "--tenant=local").exit_code == 1
+
+
+def test_a_training_in_flight_loses_its_snapshot_is_ended_and_is_queued_again(data, local, tmp_path):
+    local.graph.put_changes(generate_history(300))
+    started, now = tmp_path / "started", [day(100)]
+    waiting = ["sh", "-c", f"touch {started}; sleep 600", "{snapshot}", "{bundle}"]
+    SETTINGS_FILE.write_text(json.dumps({"training": {"command": waiting, "labels_cron": "off"}}))
+    retraining = Retraining(data, load_local_settings(), lambda: now[0])
+    retraining.request("local", "a test asked")
+    try:
+        retraining.poll(lambda: ["local"])
+        eventually(started.exists)
+        assert "snapshot.db" in files_holding(data, *TRACES)
+        erase(data, LOGIN)
+        assert files_holding(data, *TRACES) == set()
+        now[0] += SCAN_SECONDS
+        run_before = retraining._running.run
+        retraining.poll(lambda: ["local"])
+        assert (
+            run_before.has_ended and local.trainings.of(ModelKind.REVIEWERS).reason == "a person was erased"
+        )
+    finally:
+        retraining.stop()
 
 
 def test_a_bundle_that_was_being_trained_elsewhere_cannot_go_live(data, local, tmp_path):
@@ -203,6 +231,14 @@ def test_erasing_an_ordinary_word_takes_the_person_and_leaves_the_word(data):
 
     erase(data, "test", "--every-use")
     assert not any("test" in repr(each) for each in graph.changes())
+
+
+@pytest.mark.parametrize("title", ["Thank @wombat", "Revert wombat's cache", "Merge wombat/cache"])
+def test_a_login_that_many_people_mention_is_no_ordinary_word(data, title):
+    past = [change(n, author=f"dev-{n}", title=title, reviewers=["wombat"]) for n in range(1, 13)]
+    data.tenant("local").graph.put_changes(past)
+    erase(data, "wombat")
+    assert files_holding(data, "wombat") == set()
 
 
 def test_a_folder_that_bears_the_name_still_leads_to_its_reviewers(data):
