@@ -16,7 +16,10 @@ def test_a_long_list_of_files_is_paged_and_one_that_is_cut_short_is_said_to_be(s
     shop.exchanges.clear()
     cut = opened(shop, 1001, files=[*NEW_FILES, *filler(3_200)])
     assert "dev-20" in named(shop, cut) and "a partial list" in comment(shop, cut)
-    assert sum(seen.path.endswith(("/files", "/diffs")) for seen in shop.exchanges) <= 31
+    # GitLab gives diffs 30 to a page.
+    assert sum(seen.path.endswith(("/files", "/diffs")) for seen in shop.exchanges) <= (
+        34 if shop.forge.kind is ForgeKind.GITLAB else 31
+    )
 
 
 def test_a_diff_that_is_not_there_yet_is_never_read_as_trivial(shop, model):
