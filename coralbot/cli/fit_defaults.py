@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from coralbot.cli.options import SOURCE, echo_progress
+from coralbot.cli.options import SOURCE, echo_progress, finite
 from coralbot.cli.outputs import OUTPUT, check_out
 
 
@@ -16,6 +16,7 @@ from coralbot.cli.outputs import OUTPUT, check_out
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     default=0.8,
     show_default=True,
+    callback=finite,
     help="The older share of each history's reviewed changes to learn from.",
 )
 def fit_defaults(histories: tuple[Path, ...], out: Path, share: float) -> None:

@@ -3,7 +3,7 @@ from typing import TextIO
 
 import click
 
-from coralbot.cli.options import SOURCE, echo_json, echo_progress, json_option
+from coralbot.cli.options import SOURCE, echo_json, echo_progress, finite, json_option
 from coralbot.cli.outputs import check_folder
 from coralbot.domain import UserError
 
@@ -35,6 +35,7 @@ def glossary() -> None:
     "--timeout",
     type=click.FloatRange(0, 600, min_open=True),
     default=10,
+    callback=finite,
     show_default=True,
     help="Seconds to wait for each answer.",
 )

@@ -1,6 +1,7 @@
 """Options that many commands share."""
 
 import json
+import math
 import os
 from pathlib import Path
 
@@ -9,6 +10,13 @@ from click.core import ParameterSource
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 SOURCE = click.Path(exists=True, path_type=Path)
+
+
+def finite(context: click.Context, option: click.Parameter, value: float) -> float:
+    """A callback, since click's ranges let NaN through."""
+    if not math.isfinite(value):
+        raise click.BadParameter(f"{value} is not a finite number.")
+    return value
 
 
 def is_given(context: click.Context, name: str) -> bool:

@@ -1,13 +1,12 @@
 """Writing a graph in the history format, from which it can be imported again. See docs/history.md."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
 from functools import cache
 from io import TextIOBase
 
 import msgspec
 
-from coralbot.domain import Change, Person, Timestamp, WorkItem
+from coralbot.domain import Change, Person, WorkItem
 from coralbot.importers.records import (
     ChangeRecord,
     CommentRecord,
@@ -18,6 +17,7 @@ from coralbot.importers.records import (
     ReviewRecord,
     WorkItemRecord,
 )
+from coralbot.importers.times import format_time
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph_elements import stored_work_item
 from coralbot.storage.nodes import Identity
@@ -50,22 +50,26 @@ class _Records:
         return ChangeRecord(
             repo=RepoRecord(repo.name, repo.host, repo.id, repo.is_private),
             number=change.number,
-            created_at=_time(change.created_at),
+            created_at=format_time(change.created_at),
             host="",
             title=change.title,
             body=change.body,
             author=person(change.author),
-            closed_at=_time(change.closed_at),
-            updated_at=_time(change.updated_at),
+            closed_at=format_time(change.closed_at),
+            updated_at=format_time(change.updated_at),
             merged=change.is_merged,
             draft=change.is_draft,
             files=change.files,
             renames=tuple(RenameRecord(old, new) for old, new in change.renames),
-            reviews=tuple(ReviewRecord(person(one.user), _time(one.at), one.state) for one in change.reviews),
-            comments=tuple(
-                CommentRecord(person(one.user), _time(one.at), one.inline) for one in change.comments
+            reviews=tuple(
+                ReviewRecord(person(one.user), format_time(one.at), one.state) for one in change.reviews
             ),
-            labels=tuple(LabelRecord(one.name, _time(one.at), person(one.user)) for one in change.labels),
+            comments=tuple(
+                CommentRecord(person(one.user), format_time(one.at), one.inline) for one in change.comments
+            ),
+            labels=tuple(
+                LabelRecord(one.name, format_time(one.at), person(one.user)) for one in change.labels
+            ),
             work_items=tuple(map(_item_record, items)),
             parent_items=tuple(map(_item_record, self._ancestors(items))),
             diff=change.diff,
@@ -97,9 +101,5 @@ class _Records:
 def _item_record(item: WorkItem) -> str | WorkItemRecord:
     if item.updated_at is None:
         return item.key
-    times = _time(item.created_at), _time(item.updated_at)
+    times = format_time(item.created_at), format_time(item.updated_at)
     return WorkItemRecord(item.key, item.title, item.body, item.parent or "", *times)
-
-
-def _time(at: Timestamp | None) -> str:
-    return "" if at is None else f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -3,11 +3,10 @@
 import csv
 import re
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
 from typing import TextIO
 
-from coralbot.domain import Timestamp
 from coralbot.domain.survey import Question
+from coralbot.importers.times import format_time
 from coralbot.storage.developers import Staffing
 from coralbot.storage.survey import Survey
 
@@ -30,15 +29,12 @@ def write_answers(
         if consent := survey.consent(each.person):
             name, developers = repos.get(each.repo, (each.repo, None))
             cells = (
-                *(each.person, name, each.number, developers, _time(each.asked_at), _time(each.answered_at)),
-                *(each.relevance, each.stock_reason, each.reason, _time(consent.at), consent.wording),
+                *(each.person, name, each.number, developers),
+                *(format_time(each.asked_at), format_time(each.answered_at)),
+                *(each.relevance, each.stock_reason, each.reason, format_time(consent.at), consent.wording),
             )
             writer.writerow(map(_as_text, cells))
 
 
 def _as_text(cell: object) -> str:
     return "" if cell is None else _FORMULA_START.sub(r"\1'", " ".join(str(cell).split()))
-
-
-def _time(at: Timestamp | None) -> str | None:
-    return None if at is None else f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -26,17 +26,17 @@ Row = dict[str, str]
 Value = TypeVar("Value")
 
 
-def read_posts(path: Path, good_score: int | None = None) -> list[Request]:
+def read_posts(path: Path) -> list[Request]:
     """The questions of a Posts.xml, or of the folder that holds it, oldest first.
 
-    A question is necessary if it is open and scored `good_score` or more. The paper names no score, so the
-    default is the one that comes nearest to the paper's share of necessary questions.
+    A question is necessary if it is open and has a good score. The paper names no score, so the least is
+    the one that comes nearest to the paper's share of necessary questions.
     """
     path = _posts_file(path)
     scored = _read_rows(path, _question)
     if not scored:
         raise UserError(f"{path} holds no questions. Name a dump's Posts.xml.")
-    least = _nearest_to_the_paper([score for _, score in scored]) if good_score is None else good_score
+    least = _nearest_to_the_paper([score for _, score in scored])
     requests = [replace(request, necessary=score is not None and score >= least) for request, score in scored]
     return sorted(requests, key=lambda request: request.created_at)
 

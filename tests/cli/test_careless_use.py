@@ -117,3 +117,7 @@ def test_refitting_the_defaults_overwrites_no_history(data):
 def test_a_failure_of_the_system_is_one_plain_line(tmp_path):
     result = run("settings", "reference", "--update", tmp_path)
     assert result.stderr == f"Error: {tmp_path / 'settings.md'}: No such file or directory.\n"
+
+
+def test_a_number_that_is_none_is_refused(tmp_path):
+    assert "not a finite number" in run("fit-defaults", tmp_path, "--out", "a.json", "--share", "nan").stderr

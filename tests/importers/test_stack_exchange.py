@@ -35,12 +35,11 @@ def test_questions_are_read_and_answers_are_not(posts, tags):
     assert read_posts(posts) == read_posts(posts.parent) == expected
 
 
-def test_the_good_score_comes_nearest_to_the_paper_s_share_unless_given(posts):
+def test_the_good_score_comes_nearest_to_the_paper_s_share(posts):
     write(
         posts, *(question(score, Score=score) for score in range(9)), question(9, Score=9, ClosedDate="2024")
     )
     assert [request.key for request in read_posts(posts) if request.necessary] == ["5", "6", "7", "8"]
-    assert [request.key for request in read_posts(posts, good_score=8) if request.necessary] == ["8"]
 
 
 def test_rare_tags_go_and_so_do_requests_with_no_other():
