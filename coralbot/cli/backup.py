@@ -9,10 +9,10 @@ from coralbot.domain import UserError
 
 
 @click.command(epilog="\b\nExample:\n  coralbot backup /var/backups/coralbot.zip")
-@click.argument("target", metavar="[FILE_OR_FOLDER]", type=click.Path(path_type=Path), default=".")
+@click.argument("name", metavar="[FILE_OR_FOLDER]", type=click.Path(), default=".")
 @data_option
 @json_option
-def backup(target: Path, data: Path, as_json: bool) -> None:
+def backup(name: str, data: Path, as_json: bool) -> None:
     """Write every tenant's databases and models to one file, also while the bot serves.
 
     In a folder, by default the current one, the file is named after the time. Settings and keys are left out.
@@ -20,8 +20,9 @@ def backup(target: Path, data: Path, as_json: bool) -> None:
     from coralbot.bot.backups import read_manifest, write_backup
     from coralbot.storage.tenants import DataFolder
 
-    now = int(time.time())
-    if target.is_dir():
+    target, now = Path(name), int(time.time())
+    # Taken for a file, a folder that is missing would have each backup replace the last.
+    if target.is_dir() or name.endswith("/"):
         target /= time.strftime("coralbot-backup-%Y%m%d-%H%M%S.zip", time.gmtime(now))
     if not target.parent.is_dir():
         raise UserError(f"There is no folder {target.parent}.")

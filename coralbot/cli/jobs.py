@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from coralbot.cli.options import data_option, echo_json, json_option, tenant_option
+from coralbot.cli.queues import open_queue
 from coralbot.domain import UserError
 
 
@@ -24,10 +25,8 @@ def list_jobs(with_pending: bool, data: Path, tenant: str | None, as_json: bool)
     from tabulate import tabulate
 
     from coralbot.bot.status import describe_job
-    from coralbot.storage.queue import Queue
-    from coralbot.storage.tenants import DataFolder
 
-    queue = Queue.inspect(DataFolder(data)).jobs
+    queue = open_queue(data, tenant).jobs
     rows = [
         describe_job(job) for job in queue.failed(tenant) + (queue.pending(tenant) if with_pending else [])
     ]
@@ -49,12 +48,9 @@ def list_jobs(with_pending: bool, data: Path, tenant: str | None, as_json: bool)
 @json_option
 def retry(ids: tuple[int, ...], is_all: bool, data: Path, tenant: str | None, as_json: bool) -> None:
     """Queue jobs that were set aside again."""
-    from coralbot.storage.queue import Queue
-    from coralbot.storage.tenants import DataFolder
-
     if bool(ids) == is_all:
         raise click.UsageError("Give either the ids that `coralbot jobs list` shows, or --all.")
-    queue = Queue.inspect(DataFolder(data)).jobs
+    queue = open_queue(data, tenant).jobs
     chosen = [job for job in queue.failed(tenant) if is_all or job.id in ids]
     if unknown := sorted(set(ids) - {job.id for job in chosen}):
         listed = ", ".join(map(str, unknown))

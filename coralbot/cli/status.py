@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.options import data_option, echo_json, json_option, tenant_option
+from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.cli.status_watching import watching_lines
 
 if TYPE_CHECKING:
@@ -30,6 +30,8 @@ def status(data: Path, tenant: str | None, as_json: bool) -> None:
     from coralbot.storage.tenants import DataFolder
 
     folder, settings = DataFolder(data), load_local_settings()
+    if not data.is_dir():
+        echo_progress(f"There is no folder {data}. If the bot has run, name its data folder with --data.")
     instance, queue = Instance.inspect(folder), Queue.inspect(folder)
     names = tenant_names(folder, queue)
     if tenant is not None:

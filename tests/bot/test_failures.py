@@ -59,6 +59,7 @@ def test_an_operator_lists_and_retries_what_was_set_aside(stage):
 
     assert jobs_command(stage, "retry").exit_code == 2
     assert "Not set aside: 999" in jobs_command(stage, "retry", str(job["id"]), "999").stderr
+    stage.data.tenant("local").graph.put_changes([])
     assert "Queued 0 jobs" in jobs_command(stage, "retry", "--all", "--tenant=local").stdout
     assert stage.jobs.counts() == FAILED
 
@@ -137,7 +138,7 @@ def test_status_sums_the_tenants_unless_one_is_named(stage):
 
 def test_status_of_an_absent_folder_is_empty_and_creates_nothing(tmp_path):
     result = json.loads(
-        CliRunner().invoke(main, ["status", f"--data={tmp_path / 'absent'}", "--json"]).output
+        CliRunner().invoke(main, ["status", f"--data={tmp_path / 'absent'}", "--json"]).stdout
     )
     assert (result["changes"], result["jobs"]) == (0, {"pending": 0, "done": 0, "failed": 0})
     assert list(tmp_path.iterdir()) == []
