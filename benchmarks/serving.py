@@ -25,6 +25,7 @@ from coralbot.sandbox.happenings import Webhook
 from coralbot.sandbox.loopback import LOOPBACK, free_port
 from coralbot.sandbox.state import Pull
 from coralbot.storage.queue import Queue
+from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder
 
 PATIENCE_SECONDS = 600
@@ -157,11 +158,13 @@ class Stage:
 
 @contextmanager
 def staged(given: Input, kind: ForgeKind, is_training: bool = False) -> Iterator[Stage]:
-    """Started, and idle."""
+    """Started, and idle. One that is training starts with no Coral, and so begins on it at once."""
     settings = {**ALWAYS_ANSWERING, "TRAINING__ENABLED": str(is_training)}
     with TemporaryDirectory(dir=given.work) as folder, unlimited_sandbox(kind) as forge:
         bot = Bot(Path(folder), environment_for([forge], Path(folder), settings))
         stage = Stage(given, forge, bot)
+        if is_training:
+            bot.data.tenant(stage.tenant).registry.discard(ModelKind.REVIEWERS)
         bot.start()
         try:
             bot.wait(lambda: bot.queue.backfills.of(stage.tenant))

@@ -13,7 +13,6 @@ from benchmarks.serving import Stage, staged
 from coralbot.domain import ForgeKind, Repo
 from coralbot.sandbox.demo import FORGE_NAMES
 from coralbot.sandbox.playback import put_history
-from coralbot.storage.registry import ModelKind
 
 RATE = 200
 SECONDS, TINY_SECONDS = 15, 0.1
@@ -75,7 +74,6 @@ def during_training(given: Input, kind: ForgeKind) -> list[Figure]:
     """The worker answers meanwhile."""
     with staged(given, kind, is_training=True) as stage:
         flood, bot = Flood(stage, SECONDS), stage.bot
-        bot.data.tenant(stage.tenant).trainings.request(ModelKind.REVIEWERS, "a benchmark", int(time.time()))
         trainer = bot.wait(lambda: bot.family("train"))[0]
         bot.wait(lambda: trainer.cpu_times().user > TORCH_IMPORT_SECONDS)
         figures = flood.measure("while answering and training")
