@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from coralbot.bot.commands.rules import Order, orders_in
+from coralbot.bot.commands.rules import Order, orders_in, without_commands
 from coralbot.bot.commands.running import Commands
 from coralbot.bot.conversation import Conversation
 from coralbot.bot.facts import engaged_in, reason_for_quiet
@@ -55,7 +55,7 @@ class Handler:
         self._commands.store_preferences(orders)
         self._record(key, pull, now)
 
-        if event.intent is Intent.RECORD and not orders and not self._names_a_leaver(key, pull, now):
+        if event.intent is Intent.RECORD and not orders and not self._leavers(key, pull, now):
             return _summary(self._only_watch(key, pull, now))
         settings = self._policies.in_force(pull.change.repo)
         talk = Conversation(self._forge, self._instance, key, pull, settings.policy.mode is Mode.SHADOW, now)
@@ -69,6 +69,9 @@ class Handler:
             raise
         finally:
             self._instance.decisions.put(key, talk.decision)
+            if talk.may_write and talk.pull.requested != pull.requested:
+                # The webhooks of the bot's own requests are ignored.
+                self._record_open_reviews(key, talk.pull, now)
         return _summary(talk.decision)
 
     def forget(self, repo: Repo | None) -> None:
@@ -86,25 +89,28 @@ class Handler:
         if key.repo not in self._repos_seen:
             self._instance.move_repo(pull.change.repo, key.tenant)
             self._repos_seen.add(key.repo)
-        self._graph.put_changes([pull.change])
+        self._graph.put_changes([without_commands(pull)])
         if now - self._diffs_dropped_at >= DAY:
             drop_old_diffs(self._graph)
             self._diffs_dropped_at = now
-        erased = {person.key for person in pull.requested if self._instance.register.erased.covers(person)}
-        engaged = engaged_in(pull) - erased if pull.change.closed_at is None else ()
-        self._instance.open_reviews.put(key, engaged, now)
+        self._record_open_reviews(key, pull, now)
         self._instance.added_labels.follow(key, pull.label_edits)
         for link in pull.change.work_items:
             self._refresh_work_item(link.key)
 
-    def _names_a_leaver(self, key: PullKey, pull: PullRequest, now: Timestamp) -> bool:
-        """Someone who is named here and then bows out should not have to wait for a push."""
+    def _record_open_reviews(self, key: PullKey, pull: PullRequest, now: Timestamp) -> None:
+        erased = {person.key for person in pull.requested if self._instance.register.erased.covers(person)}
+        engaged = engaged_in(pull) - erased if pull.change.closed_at is None else ()
+        self._instance.open_reviews.put(key, engaged, now)
+
+    def _leavers(self, key: PullKey, pull: PullRequest, now: Timestamp) -> set[str]:
+        """Those who are named here and have since bowed out. They should not have to wait for a push."""
         listed = self._instance.named.listed_on(key).keys() - engaged_in(pull)
         if not listed or pull.change.closed_at is not None:
-            return False
-        wishes = map(self._instance.preferences.get, listed)
-        has_declined = not listed.isdisjoint(self._instance.survey.declined(key))
-        return has_declined or any(each.is_opted_out or each.is_away(now) for each in wishes)
+            return set()
+        wishes = {person: self._instance.preferences.get(person) for person in listed}
+        absent = {person for person, each in wishes.items() if each.is_opted_out or each.is_away(now)}
+        return absent | (listed & self._instance.survey.declined(key))
 
     def _only_watch(self, key: PullKey, pull: PullRequest, now: Timestamp) -> Decision:
         """Most events are of this kind. They read no settings, and push no decision off the record."""
@@ -126,10 +132,12 @@ class Handler:
     def _act(self, visit: Visit, orders: Sequence[Order]) -> None:
         talk = visit.conversation
         is_asked = self._commands.run(orders, visit)
-        if self._names_a_leaver(talk.key, talk.pull, talk.now):
+        if leavers := self._leavers(talk.key, talk.pull, talk.now):
             visit.intent = max(visit.intent, Intent.REFRESH)
         quiet = reason_for_quiet(visit.facts(is_asked=False))
-        if quiet is not Quiet.NOT_ASKED:
+        if quiet and any(order.author.key in leavers for order in orders):
+            visit.take_leavers_out()
+        elif quiet is not Quiet.NOT_ASKED:
             visit.act_unasked()
         if is_asked or quiet in (None, Quiet.BAD_SETTINGS):
             self._policies.report(visit.settings, talk)

@@ -66,6 +66,12 @@ class Visit:
         if not reason_for_quiet(facts):
             self._labelling.update(self.conversation, facts, self._forecast)
 
+    def take_leavers_out(self) -> None:
+        """For one who bows out on the page that names them, where the bot writes only when asked."""
+        facts = self.facts(is_asked=True)
+        if facts.comment and not self.conversation.is_capped:
+            self.show(facts, self.look(facts, self.wishes), self.wishes)
+
     def look(self, facts: Facts, wishes: Wishes) -> Lineup:
         """Whom it would name. Nothing is written."""
         if quiet := reason_for_quiet(facts):

@@ -1,3 +1,5 @@
+import re
+
 from coralbot.bot.conversation import MAX_GUEST_REACTIONS, MAX_GUEST_REPLIES
 from coralbot.domain import DAY, Exclusion, ForgeKind, Person, Repo
 from coralbot.domain.records import Preferences
@@ -19,6 +21,7 @@ from tests.bot.scenes import (
     restart,
     writes,
 )
+from tests.stage import AUTH_FILES, SEARCH_FILES
 
 
 def preferences(stage, login):
@@ -50,6 +53,7 @@ def test_a_command_runs_once_through_lost_replies_redelivery_and_a_restart(shop)
 
     assert named(shop, pull) == second and not set(first) & set(second)
     assert reactions(note) == ["ok"] and len(replies(shop, pull)) == 1 and len(writes(shop)) == 4
+    assert "now name" in replies(shop, pull)[0]
 
 
 def test_a_sweep_finds_a_lost_command_for_days_and_a_lost_opt_out_for_a_month(shop):
@@ -119,6 +123,20 @@ def test_a_named_person_who_bows_out_is_replaced_at_once(shop):
     command(shop, pull, leaver, "away until tomorrow")
     assert len(named(shop, pull)) == 3 and set(named(shop, pull)) & {leaver, *others} == set(others)
 
+    shop.forge.set_draft(pull, True)
+    command(shop, pull, others[0], "opt-out")
+    assert others[0] not in named(shop, pull) and others[1] in named(shop, pull)
+
+
+def test_a_named_person_without_write_access_can_leave_by_the_comments_last_command(shop):
+    reader = shop.forge.state.user("dev-1")
+    shop.repo.collaborators.remove(reader)
+    shop.repo.readers.add(reader)
+    pull = opened(shop)
+    assert "dev-1" in named(shop, pull)
+    command(shop, pull, "dev-1", re.findall("`/suggest-reviewers (.+?)`", comment(shop, pull))[-1])
+    assert "dev-1" not in named(shop, pull)
+
 
 def test_why_tells_nothing_of_another_private_repository_and_mentions_nobody(shop):
     secret = {
@@ -153,7 +171,7 @@ def test_assign_keeps_the_present_reviewers_and_reports_what_the_forge_really_di
         shop.forge.is_free_tier = True
     else:
         shop.repo.collaborators -= {shop.forge.state.user(login) for login in names}
-    assert reply_to(shop, pull, "dev-2", "assign").startswith(f"The forge did not add [{names[0]}]")
+    assert reply_to(shop, pull, "dev-2", "assign").startswith(f"Could not add [{names[0]}]")
     assert requested(pull) == ["dev-24"]
 
     shop.forge.is_free_tier = False
@@ -189,3 +207,32 @@ def test_a_reply_that_the_forge_refuses_does_not_block_later_events(shop):
     shop.tamper = lambda reply: is_comment_post() and pull.comments.pop() and ({"message": "Locked"}, 403)
     assert reactions(command(shop, pull, "dev-2", "help")) == ["confused"]
     assert shop.jobs.counts().pending == 0
+
+
+def test_assign_requests_those_who_are_shown_and_no_more_after_a_push_or_when_repeated(shop):
+    pull = opened(shop, is_draft=True)
+    command(shop, pull, "dev-2", "3")
+    shown = sorted(named(shop, pull))
+    shop.forge.push(pull, [*AUTH_FILES[:1], *SEARCH_FILES])
+    for _ in range(2):
+        command(shop, pull, "dev-2", "assign")
+        assert sorted(requested(pull)) == sorted(named(shop, pull)) == shown
+
+    shop.tamper = lambda reply: is_comment_post() and ("", 502)
+    note = command(shop, pull, "dev-2", "assign\n/suggest-reviewers next")
+    shop.wait_out(10)
+    assert reactions(note) == ["ok"] and sorted(requested(pull)) == shown != sorted(named(shop, pull))
+
+
+def test_a_command_is_no_evidence_that_its_writer_knows_the_files(stage):
+    pull = stage.open_pull(is_draft=True)
+    stage.forge.comment(pull, "dev-3", "The look-up in /src can go")
+    command(stage, pull, "dev-4", "limit 5", after=0)
+    assert [each.user.login for each in stage.graph.changes()[-1].comments] == ["dev-3"]
+
+
+def test_the_reviews_that_the_bot_has_just_requested_count_against_a_limit(shop):
+    restart(shop, "mode: request\nreviewers: {load_balancing: 0}")
+    command(shop, shop.open_pull(999, is_draft=True), "dev-1", "limit 1")
+    first, second = opened(shop), opened(shop, 1001)
+    assert "dev-1" in requested(first) and dropped(shop, second)["dev-1"] == Exclusion.AT_LIMIT

@@ -35,7 +35,7 @@ def answer(command: parsing.Command, order: Order, visit: Visit) -> Answer:
         case parsing.Why(login):
             return Answer(_why(visit, login))
         case parsing.Assign():
-            return _assign(visit)
+            return Answer() if _has_moved_on(command, order, visit) else _assign(visit)
         case parsing.Help():
             return Answer(parsing.HELP + parsing.SURVEY_HELP * visit.survey.is_enabled)
         case parsing.Away(wording=wording):
@@ -70,10 +70,10 @@ def _suggest(visit: Visit, wishes: Wishes) -> Answer:
     return _present(visit, visit.look(visit.facts(is_asked=True), wishes), wishes)
 
 
-def _present(visit: Visit, lineup: Lineup, wishes: Wishes) -> Answer:
+def _present(visit: Visit, lineup: Lineup, wishes: Wishes, has_moved: bool = False) -> Answer:
     """A new comment is its own answer. An edit notifies nobody, and may be far up the page."""
     facts = visit.facts(is_asked=True)
-    is_news = visit.show(facts, lineup, wishes)
+    is_news = visit.show(facts, lineup, wishes) or has_moved
     if lineup.why_empty:
         return _no_names(lineup.why_empty)
     return Answer(replies.suggested(lineup.nominees, is_news) if facts.comment else None)
@@ -87,12 +87,20 @@ def _next(visit: Visit, note_id: int) -> Answer:
     lineup = visit.look(facts, wishes)
     if shown and lineup.why_empty is Quiet.NOBODY:
         return Answer(replies.NONE_REMAIN, "ran, and found nobody else")
-    return _present(visit, lineup, wishes)
+    return _present(visit, lineup, wishes, has_moved=True)
+
+
+def _has_moved_on(command: parsing.Command, order: Order, visit: Visit) -> bool:
+    """Whether an earlier attempt at this note got as far as a `next` below this command."""
+    below = order.commands[order.commands.index(command) :]
+    return visit.wishes.moved_by == order.note.id and parsing.Next() in below
 
 
 def _assign(visit: Visit) -> Answer:
+    """Its writer means the names that they have read, which on a draft may be older than the last push."""
     facts, talk = visit.facts(is_asked=True), visit.conversation
-    lineup = visit.look(facts, visit.wishes)
+    as_read = replace(facts.thread, showing=replace(facts.thread.showing, basis=facts.basis))
+    lineup = visit.look(replace(facts, thread=as_read), visit.wishes)
     visit.show(facts, lineup, visit.wishes)
     if lineup.why_empty:
         return _no_names(lineup.why_empty)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from coralbot.bot.commands.parsing import (
@@ -17,7 +17,7 @@ from coralbot.bot.commands.parsing import (
     read_commands,
 )
 from coralbot.config.reviewers import CommandSettings
-from coralbot.domain import DAY, Note, Person, Timestamp
+from coralbot.domain import DAY, Change, Note, Person, PullRequest, Timestamp
 from coralbot.storage.decisions import KEPT_FOR
 
 OBEYED_FOR = 3 * DAY
@@ -63,6 +63,14 @@ def orders_in(notes: Iterable[Note], handled: Container[int], now: Timestamp) ->
         if commands := [each for each in read_commands(note.body, note.at) if is_fresh or _is_lasting(each)]:
             orders.append(Order(note, note.author, tuple(commands)))
     return orders
+
+
+def without_commands(pull: PullRequest) -> Change:
+    """People give commands on whichever page is open, so those show no interest in its files."""
+    notes = (note for note in pull.notes if not note.is_ours and read_commands(note.body, note.at))
+    given = {(note.author.key, note.at) for note in notes if note.author}
+    kept = (each for each in pull.change.comments if each.inline or (each.user.key, each.at) not in given)
+    return replace(pull.change, comments=tuple(kept))
 
 
 def _is_lasting(command: Command) -> bool:

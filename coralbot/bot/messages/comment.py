@@ -17,10 +17,12 @@ OWNER_REASON = "is a code owner of these files"
 MAX_OWNERS_SHOWN = 10
 
 _OWNERS = "**Code owners who must approve:**"
-_PARTIAL = "The forge listed only some of the changed files, so this rests on a partial list."
+_PARTIAL = "Not all of the changed files could be read, so this rests on a partial list."
 _NOTHING = "There are no reviewers to suggest for this change now."
 _FIGURES = "Each figure is the estimated chance that this person reviews the change. "
-_COMMANDS = "For other names, or to be left out, see `/suggest-reviewers help`."
+_COMMANDS = "For other names, see `/suggest-reviewers help`. "
+# Not everyone who is named may use `help`, and no setting switches this command off.
+_OPT_OUT = "To stop being suggested, comment `/suggest-reviewers opt-out`."
 _EFFORT = "**Review effort:** {} chance that the review draws inline comments or a change request."
 _EFFORT_LINE = re.compile(r"^\*\*Review effort:\*\* \D*(\d+)%", re.MULTILINE)
 _TAG_LINE = re.compile(r"^- (`.*`) \(\D*(\d+)%\)", re.MULTILINE)
@@ -41,8 +43,8 @@ def suggestions_comment(
         paragraphs.append("cc " + " ".join(f"@{nominee.account.person.login}" for nominee in pinged))
     paragraphs += remarks
     has_figures = any(nominee.probability is not None for nominee in nominees)
-    if nominees and (footer := _FIGURES * has_figures + _COMMANDS * has_commands):
-        paragraphs.append(f"<sub>{footer.strip()}</sub>")
+    if nominees:
+        paragraphs.append(f"<sub>{_FIGURES * has_figures}{_COMMANDS * has_commands}{_OPT_OUT}</sub>")
     if forecast.tags:
         lines = [f"- {as_code(name)} ({as_percent(chance)})" for name, chance in forecast.tags]
         paragraphs += ["**Likely tags**", "\n".join(lines)]

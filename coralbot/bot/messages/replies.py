@@ -8,6 +8,7 @@ from coralbot.domain import Exclusion, Nominee, Quiet
 
 NONE_REMAIN = "No other candidates remain, so the suggestions stay as they are."
 
+_NOBODY = "There is nobody to suggest: neither history nor ownership points to anyone who can be asked."
 _NO_NAMES = {
     Quiet.CLOSED: "This change is closed, so there are no reviewers to suggest.",
     Quiet.NO_FILES: "This change has no files yet, so there is nothing to go by.",
@@ -45,7 +46,7 @@ def settings_marker(digest: str) -> str:
 
 
 def no_names(reason: Quiet) -> str:
-    return _NO_NAMES.get(reason, "There is nobody to suggest for this change.")
+    return _NO_NAMES.get(reason, _NOBODY)
 
 
 def suggested(nominees: Sequence[Nominee], is_news: bool) -> str:
@@ -57,7 +58,7 @@ def assigned(requested: Sequence[Nominee], refused: Sequence[Nominee]) -> str:
     sentences = [f"A review is requested from {_links(requested)}."] if requested else []
     if refused:
         sentences.append(
-            f"The forge did not add {_links(refused)}. It may limit who, or how many, can review."
+            f"Could not add {_links(refused)}. This repository may limit who, or how many, can review."
         )
     return " ".join(sentences) or "Everyone who is suggested has already reviewed."
 

@@ -35,9 +35,10 @@ def exclusion_of(
         return Exclusion.ERASED
     if barred := _barred(candidate, facts):
         return barred
-    if person.key in facts.engaged and any(person.key == each.key for each in facts.thread.showing.listed):
-        # The bot's advice was taken, and the comment goes on saying what it was.
-        return Exclusion.PASSED if person.key in wishes.passed else None
+    for listed in facts.thread.showing.listed:
+        if person.key in (listed.key, listed.graph_key) and listed.key in facts.engaged:
+            # The bot's advice was taken, and the comment goes on saying what it was.
+            return Exclusion.PASSED if listed.key in wishes.passed else None
     limit = preferences.most_open_reviews
     is_seen_often = background.other_acts >= OFTEN_SEEN and background.tenant_reviews >= REVIEWS_TO_JUDGE_BY
     # The private reasons come last and together, so that no public one can tell them apart.

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import filterfalse
 
 from coralbot.bot.facts import Facts
 from coralbot.bot.lookups import Lookups
@@ -114,12 +113,15 @@ class Search:
         return self._sources.lookups.code_owners(self._repo, pull.base_branch).groups_for(pull.change.files)
 
     def _shown_groups(self) -> list[OwnerGroup]:
-        """The comment lists who must approve, and leaves out those who are erased."""
-        groups = (
-            replace(each, owners=tuple(filterfalse(self._is_erased_owner, each.owners)))
-            for each in self._groups
-        )
+        """The comment lists who must approve, and leaves out the author and those who are erased."""
+        groups = (replace(each, owners=tuple(filter(self._is_shown, each.owners))) for each in self._groups)
         return [group for group in groups if group.owners]
+
+    def _is_shown(self, owner: str) -> bool:
+        members = self._members([owner]).all if owner in self._expanded else []
+        author = self._facts.pull.change.author
+        is_the_author = author is not None and [each.key for each in members] == [author.key]
+        return not is_the_author and not self._is_erased_owner(owner)
 
     def _is_erased_owner(self, owner: str) -> bool:
         """By a login that has a marker, or by a newer one of an erased account."""
