@@ -2,8 +2,9 @@
 
 import re
 import shutil
+import time
 import zlib
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +12,9 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import msgspec
 
+from coralbot.bot.people.erasing import carry_out
+from coralbot.bot.retraining import Retraining
+from coralbot.config import LocalSettings
 from coralbot.domain import Timestamp, UserError
 from coralbot.models.bundles import open_bundle
 from coralbot.storage import register
@@ -24,6 +28,7 @@ from coralbot.storage.databases import (
     registry_of,
 )
 from coralbot.storage.files import whole_file
+from coralbot.storage.locks import between_erasures
 from coralbot.storage.queue import Queue
 from coralbot.storage.tenants import DataFolder, Tenant
 
@@ -49,20 +54,26 @@ def write_backup(data: DataFolder, path: Path, now: Timestamp) -> Manifest:
     refuse_newer_databases(data)
     with whole_file(path) as partial, TemporaryDirectory(".partial", "coralbot-", path.parent) as scratch:
         copy, missing = DataFolder(Path(scratch)), []
-        for name in SHARED:
-            if (data.root / name).exists():
-                copy_database(data.root / name, copy.root / name)
-        for name in data.tenant_names():
-            missing += _copy_tenant(data.tenant(name), copy)
+        with between_erasures(data.root):
+            for name in SHARED:
+                if (data.root / name).exists():
+                    copy_database(data.root / name, copy.root / name)
+            for name in data.tenant_names():
+                missing += _copy_tenant(data.tenant(name), copy)
+            _copy_register(data, copy)
         files = [*database_files(copy), *sorted(copy.root.glob("tenants/*/models/*"))]
-        if (data.root / register.FILE_NAME).exists():
-            files.append(shutil.copyfile(data.root / register.FILE_NAME, copy.root / register.FILE_NAME))
+        files += copy.root.glob(register.FILE_NAME)
         manifest = Manifest(now, [str(each.relative_to(copy.root)) for each in files], missing)
         with ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1) as archive:
             archive.writestr(MANIFEST, msgspec.json.encode(manifest))
             for name in manifest.files:
                 archive.write(copy.root / name, name)
     return manifest
+
+
+def _copy_register(data: DataFolder, into: DataFolder) -> None:
+    with suppress(FileNotFoundError):
+        shutil.copyfile(data.root / register.FILE_NAME, into.root / register.FILE_NAME)
 
 
 def _copy_tenant(tenant: Tenant, into: DataFolder) -> list[str]:
@@ -89,13 +100,13 @@ def _copy_bundle(name: str, tenant: Tenant, copy: Tenant) -> bool:
     return True
 
 
-def restore_backup(path: Path, data: DataFolder) -> Manifest:
+def restore_backup(path: Path, data: DataFolder, settings: LocalSettings) -> Manifest:
     """Everything is checked before anything is put in place, and nothing is ever overwritten."""
     manifest = read_manifest(path)
     if database_files(data) or any(data.root.glob("tenants/*")):
         raise UserError(
-            f"{data.root} already holds data. Stop the bot and move that folder aside, "
-            "or restore into a new one with --data."
+            f"{data.root} already holds data. Stop the bot and move that folder aside, or restore into a new "
+            f"one with --data. Copy its {register.FILE_NAME}, if any, into the empty folder first."
         )
     data.create()
     data.root.chmod(0o700)
@@ -105,10 +116,13 @@ def restore_backup(path: Path, data: DataFolder) -> Manifest:
         _check(path, copy)
         with closing(Queue.open(copy)) as queue:
             queue.heartbeat.put(None)
+        # A register that is there already may know of later erasures.
+        _copy_register(data, copy)
+        if register.Register(copy.root).erased:
+            carry_out(copy, Retraining(copy, settings, time.time).request, announce=lambda step: None)
         for name in (register.FILE_NAME, "tenants", *reversed(SHARED)):
             # A log that a deleted database left behind would be played into the restored one.
             (data.root / f"{name}-wal").unlink(missing_ok=True)
-            # A register that is there already may know of later erasures.
             if (copy.root / name).exists() and not (data.root / name).is_file():
                 (copy.root / name).rename(data.root / name)
     return manifest

@@ -1,10 +1,11 @@
 """The loop that takes jobs from the queue, and what becomes of a job that fails."""
 
-import fcntl
 import logging
 import math
 import time
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import IO
 
 from structlog.contextvars import bound_contextvars
 
@@ -20,7 +21,7 @@ from coralbot.forges.protocol import ForgeError, Host, QuotaReserved, RateLimite
 from coralbot.storage import StorageError
 from coralbot.storage.database import is_disk_trouble
 from coralbot.storage.jobs import Job, Task
-from coralbot.storage.locks import turn_for_a_job
+from coralbot.storage.locks import try_lock, turn_for_a_job
 from coralbot.storage.queue import UNPLACED, Queue
 from coralbot.storage.register import Register
 from coralbot.storage.tenants import DataFolder
@@ -64,15 +65,13 @@ class Worker:
     def run(self, should_stop: Callable[[], bool]) -> None:
         """Work until told to stop, which is asked only between jobs."""
         # The system frees the lock when its holder dies, so a restarted worker has no lease to wait out.
-        with (self._data.root / "worker.lock").open("w") as lock:
-            if not _take_lock(lock.fileno(), should_stop):
-                return
-            log.info("The worker is ready.")
+        if (lock := _wait_for_lock(self._data.root / "worker.lock", should_stop)) is None:
+            return
+        log.info("The worker is ready.")
+        with lock, self._pulse.beating():
             try:
-                with self._pulse.beating():
-                    while not should_stop():
-                        self._pulse.note_progress()
-                        self._turn()
+                while not should_stop():
+                    self._turn()
             finally:
                 self.retraining.stop()
 
@@ -82,6 +81,7 @@ class Worker:
             self.poll_retraining()
             if not self.run_next():
                 time.sleep(IDLE_SECONDS)
+            self._pulse.note_progress()
         except (StorageError, OSError, UserError) as error:
             log.error("The job queue is unavailable: %s", error)
             time.sleep(STORAGE_RETRY_SECONDS)
@@ -186,15 +186,10 @@ def _held_by(limit: RateLimited, job: Job) -> list[Task]:
     return list(Task)
 
 
-def _take_lock(descriptor: int, should_stop: Callable[[], bool]) -> bool:
-    has_waited = False
-    while not should_stop():
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return True
-        except BlockingIOError:
-            if not has_waited:
-                log.warning("Another worker has this data folder. Waiting for it to stop.")
-            has_waited = True
-            time.sleep(IDLE_SECONDS)
-    return False
+def _wait_for_lock(path: Path, should_stop: Callable[[], bool]) -> IO[str] | None:
+    if (lock := try_lock(path)) is None:
+        log.warning("Another worker has this data folder. Waiting for it to stop.")
+    while lock is None and not should_stop():
+        time.sleep(IDLE_SECONDS)
+        lock = try_lock(path)
+    return lock

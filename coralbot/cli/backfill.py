@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.cli.options import FILE, data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import ForgeKind, Repo, UserError
 
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from coralbot.forges.protocol import Archive
 
 TOKEN_VARIABLE = "CORALBOT_BACKFILL_TOKEN"
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from coralbot.cli.options import data_option, echo_json, echo_progress, json_option
+from coralbot.cli.options import FILE, data_option, echo_json, echo_progress, json_option
 from coralbot.domain import UserError
 
 
@@ -42,17 +42,28 @@ def backup(name: str, data: Path, as_json: bool) -> None:
 
 
 @click.command(epilog="\b\nExample:\n  coralbot restore /var/backups/coralbot.zip --data /var/lib/coralbot")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=FILE)
 @data_option
 @json_option
 def restore(file: Path, data: Path, as_json: bool) -> None:
-    """Check a backup, and unpack it into a data folder that holds no data."""
+    """Check a backup, and unpack it into a data folder that holds no data.
+
+    Copy today's people.json into that folder first, and whoever was erased since the backup stays erased.
+    """
     from coralbot.bot.backups import restore_backup
     from coralbot.bot.status import as_time
+    from coralbot.config import load_local_settings
+    from coralbot.storage.register import FILE_NAME
     from coralbot.storage.tenants import DataFolder
 
     echo_progress(f"Checking {file}...")
-    manifest = restore_backup(file, DataFolder(data))
+    has_register = (data / FILE_NAME).exists()
+    manifest = restore_backup(file, DataFolder(data), load_local_settings())
+    if not has_register:
+        echo_progress(
+            f"If anyone was erased after the backup, copy today's {FILE_NAME} into {data} "
+            "and run `coralbot people reapply` before you start the bot."
+        )
     if as_json:
         echo_json({"data": str(data), **asdict(manifest)})
     else:

@@ -55,18 +55,18 @@ def echo_outcome(gate: "Gate", model: "Model", as_json: bool, **more: object) ->
 @contextmanager
 def turn_to_train(data: "DataFolder", tenant: "Tenant", kind: "ModelKind") -> Iterator[Path]:
     """Waits for any other training in the data folder, and yields a path for the bundle."""
-    from coralbot.bot.retraining.run import try_training_lock
+    from coralbot.storage.locks import try_lock
 
     tenant.snapshots.mkdir(exist_ok=True)
     bundle = tenant.snapshots / f"{kind}.npz"
     if os.environ.get("RANK", "0") != "0":  # Under torchrun, the leader holds the lock for all.
         yield bundle
         return
-    if (lock := try_training_lock(data)) is None:
+    if (lock := try_lock(data.training_lock)) is None:
         echo_progress("Another training is running in this data folder. Waiting for it to end.")
     while lock is None:
         time.sleep(1)
-        lock = try_training_lock(data)
+        lock = try_lock(data.training_lock)
     with lock:
         try:
             yield bundle

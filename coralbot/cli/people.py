@@ -1,5 +1,6 @@
 """One person's data: `people export`, `erase`, `link` and their companions."""
 
+import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option
+from coralbot.cli.queues import existing_folder
 from coralbot.domain import UserError
 
 if TYPE_CHECKING:
@@ -154,12 +156,13 @@ def list_people(data: Path, as_json: bool) -> None:
 
 def _existing(data: Path) -> "DataFolder":
     from coralbot.storage.databases import database_files, refuse_newer_databases
-    from coralbot.storage.tenants import DataFolder
 
-    if not database_files(DataFolder(data)):
-        raise UserError(f"There is no bot's data in {data}. Name its data folder with --data.")
-    refuse_newer_databases(DataFolder(data))
-    return DataFolder(data)
+    folder = existing_folder(data)
+    # A people.json that the bot cannot read holds all its jobs.
+    if (owner := database_files(folder)[0].stat().st_uid) != os.geteuid():
+        raise UserError(f"The data in {data} belongs to the user with id {owner}. Run this as that user.")
+    refuse_newer_databases(folder)
+    return folder
 
 
 def _retraining(folder: "DataFolder") -> "Retraining":

@@ -8,7 +8,7 @@ import click
 from coralbot.cli.candidates import FORCED, echo_outcome, force_option, gate_for, turn_to_train
 from coralbot.cli.label_options import Choices, training_options
 from coralbot.cli.options import SOURCE, data_option, echo_progress, json_option, tenant_option
-from coralbot.domain import UserError
+from coralbot.domain import Change, UserError
 
 if TYPE_CHECKING:
     from coralbot.domain import Timestamp
@@ -34,6 +34,7 @@ def train_labels(
     It learns from the tenant's pull requests, or from SOURCE: a history, a question file or a Posts.xml.
     A run that was cut short resumes when the same command is given again.
     """
+    from coralbot.domain.redaction import redacted_change
     from coralbot.storage.registry import ModelKind
     from coralbot.storage.tenants import LOCAL_TENANT, DataFolder
     from coralbot.training import require_torch
@@ -48,6 +49,10 @@ def train_labels(
     from coralbot.training.label_candidate import train_label_model
 
     with turn_to_train(folder, chosen, ModelKind.LABELS) as bundle:
+        erased = chosen.graph.register.erased
+        given = [
+            redacted_change(each, erased, chosen.name) if isinstance(each, Change) else each for each in given
+        ]
         terms = choices.terms(source, chosen.graph)
         gate = replace(gate_for(folder, chosen, choices.overrides), source=given)
         items = given if source else recent_changes(chosen.graph)

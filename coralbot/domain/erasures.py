@@ -152,3 +152,8 @@ class Erasures:
         return self._has(Mark.NAME, name) or (
             text[start - 1 : start] == "@" and self._has(Mark.MENTION, name)
         )
+
+
+def matcher_of(marks: Iterable[Marked]) -> Erasures:
+    """Recognises someone who is not erased, or not yet."""
+    return Erasures("", [Erasure(0).with_marks("", marks)])

@@ -3,7 +3,7 @@
 import errno
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -29,6 +29,11 @@ class NewerVersion(UserError):
 def open_database(path: Path | None, migrations: Migrations) -> Database:
     """Open the file, creating and migrating it as needed. With no path the database is in memory."""
     try:
+        if path:
+            # For its owner alone, and SQLite gives the log the same mode. Opening one that exists, only to
+            # close it again, would drop this process's locks on it.
+            with suppress(FileExistsError):
+                path.touch(0o600, exist_ok=False)
         db = connect(path or ":memory:")
         refuse_newer(db, migrations, path)
         db.execute("PRAGMA journal_mode = WAL")
@@ -38,7 +43,7 @@ def open_database(path: Path | None, migrations: Migrations) -> Database:
         # Otherwise the log of a large import keeps its size for as long as any process has the file open.
         db.execute(f"PRAGMA journal_size_limit = {64 << 20}")
         pending = migrations.pending(db)
-    except sqlite3.Error as error:
+    except (sqlite3.Error, OSError) as error:
         raise UserError(f"Cannot open {path}: {error}.") from error
     if pending:
         with transaction(db):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import msgspec
 from sqlite_utils import Database
 
-from coralbot.domain import LATEST_TIME, Change, Label, Person, Repo, Timestamp, WorkItem
+from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkItem
 from coralbot.domain.redaction import redacted_item
 from coralbot.domain.relations import PERSON_RELATIONS, Kind, Relation, file_name_words
 from coralbot.domain.requests import Term
@@ -169,10 +169,6 @@ class Graph:
     def change_at(self, node: int) -> Change | None:
         row = self.db.execute("SELECT record FROM changes WHERE node = ?", (node,)).fetchone()
         return msgspec.json.decode(row[0], type=Change) if row else None
-
-    def labels_of(self, change: Change) -> tuple[Label, ...]:
-        stored = self.change(change.repo, change.number)
-        return stored.labels if stored else ()
 
     def changes_by(self, author: Person, before: Timestamp, limit: int) -> list[Change]:
         """The author's newest `limit` changes created before the time, oldest first."""

@@ -7,7 +7,7 @@ import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Change, Person, WorkItem
-from coralbot.domain.erasures import Erasures, Mark, Marked, marks_that_cover, text_marks
+from coralbot.domain.erasures import Erasures, Mark, Marked, marks_that_cover, matcher_of, text_marks
 from coralbot.domain.redaction import redacted_change, redacted_item
 from coralbot.domain.relations import Kind, Relation
 from coralbot.domain.values import identity_key
@@ -21,8 +21,10 @@ from coralbot.storage.trails import Trails
 
 SHORTEST_NAME = 3
 # A word that so many people use in so many titles is part of the project's language.
-ORDINARY_AUTHORS, ORDINARY_TITLES, ORDINARY_SHARE = 5, 10, 0.002
+ORDINARY_AUTHORS, ORDINARY_USES, ORDINARY_SHARE = 5, 10, 0.002
 TITLES_READ = 5_000
+# A personal folder or label is seldom in this share of the newest changes, and `src` or `bug` is.
+SHARED_NAME_SHARE, CHANGES_READ = 0.02, 5_000
 
 
 def admitted(changes: Iterable[Change], db: Database, register: Register, tenant: str) -> Iterable[Change]:
@@ -53,20 +55,33 @@ def is_ordinary_word(login: str, graphs: Iterable[Database]) -> bool:
     word = login.lower()
     if len(word) < SHORTEST_NAME or word.isdigit() or word in STOP_WORDS:
         return True
-    return word.isalpha() and any(_is_common_in_titles(word, db) for db in graphs)
+    return any(_is_common_in_titles(word, db) or _is_common_in_paths_or_labels(word, db) for db in graphs)
 
 
 def _is_common_in_titles(word: str, db: Database) -> bool:
     # Neither a mention nor a possessive, a branch, a path or an address.
-    plain = re.compile(rf"(?<![@\w/.-]){word}(?![\w'/@-])", re.IGNORECASE)
-    authors = [
-        change.author.key
-        for change in _titled_with(word, db)
-        if change.author and change.author.login.lower() != word and plain.search(change.title)
+    plain = re.compile(rf"(?<![@\w/.-]){re.escape(word)}(?![\w'/@-])", re.IGNORECASE)
+    uses = [change for change in _titled_with(word, db) if word.isalpha() and plain.search(change.title)]
+    return _are_many(uses, word, least=min(db["changes"].count * ORDINARY_SHARE, TITLES_READ / 2))
+
+
+def _is_common_in_paths_or_labels(word: str, db: Database) -> bool:
+    name = matcher_of(text_marks(word, is_ordinary=False))
+    sql = """SELECT record FROM (SELECT record FROM changes ORDER BY created_at DESC LIMIT ?)
+             WHERE instr(lower(record), ?)"""
+    changes = (msgspec.json.decode(row, type=Change) for (row,) in db.execute(sql, [CHANGES_READ, word]))
+    uses = [
+        change
+        for change in changes
+        if name.are_named_in("\n".join([*change.files, *(label.name for label in change.labels)]))
     ]
-    if len(set(authors)) < ORDINARY_AUTHORS:
-        return False
-    return len(authors) >= max(ORDINARY_TITLES, min(db["changes"].count * ORDINARY_SHARE, TITLES_READ / 2))
+    return _are_many(uses, word, least=min(db["changes"].count, CHANGES_READ) * SHARED_NAME_SHARE)
+
+
+def _are_many(uses: list[Change], login: str, least: float) -> bool:
+    """The person's own do not count."""
+    authors = [each.author.key for each in uses if each.author and each.author.login.lower() != login]
+    return len(set(authors)) >= ORDINARY_AUTHORS and len(authors) >= max(ORDINARY_USES, least)
 
 
 def _titled_with(word: str, db: Database) -> list[Change]:

@@ -17,6 +17,9 @@ from coralbot.domain import Event, Intent, Repo, SubjectKind
 from coralbot.domain.watching import Standing
 from coralbot.storage.database import transaction
 
+# Quotas are renewed within the hour, and a retry waits less.
+LONGEST_WAIT_SECONDS = 3_900
+
 
 class Task(IntEnum):
     """Most urgent first. A check is an event about a tenant or a repository, which may stop other work."""
@@ -201,6 +204,13 @@ class JobQueue:
                 "UPDATE jobs SET run_at = ?, attempts = 0, cause = NULL WHERE id = ? AND run_at IS NULL",
                 [(now, job.id) for job in jobs],
             )
+
+    def pull_forward(self, now: float) -> None:
+        """What was timed by a clock that has since been set back must not wait for it to catch up."""
+        latest = now + LONGEST_WAIT_SECONDS
+        self._db.execute("UPDATE jobs SET run_at = ?1 WHERE run_at > ?1 + 1 AND cause IS NULL", [now])
+        self._db.execute("UPDATE jobs SET run_at = ?1 WHERE run_at > ?1", [latest])
+        self._db.execute("UPDATE lanes SET paused_until = ?1 WHERE paused_until > ?1", [latest])
 
     def drop(self, tenant: str, repo: Repo | None = None) -> None:
         """The work on one repository, or on all. Checks stay: they may bring news of its return."""

@@ -1,16 +1,33 @@
-"""Keeping the worker's jobs and an erasure apart. The system frees a lock when its holder dies."""
+"""Keeping an erasure apart from jobs and backups. The system frees a lock when its holder dies."""
 
 import fcntl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import IO
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
     with path.open("a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        fcntl.flock(file, mode)
         yield
+
+
+def try_lock(path: Path) -> IO[str] | None:
+    """Held until every process that has the file has closed it. None while another has the lock."""
+    file = path.open("a")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        return None
+    return file
+
+
+def between_erasures(folder: Path) -> AbstractContextManager[None]:
+    """Waits for an erasure under way. No other starts before the block ends, and jobs go on."""
+    return locked(folder / "erasure.lock", fcntl.LOCK_SH)
 
 
 @contextmanager

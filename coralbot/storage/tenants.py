@@ -157,7 +157,8 @@ class DataFolder:
             raise UserError(f"{name!r} is no tenant name. Use lower-case letters, digits, '.', '_' and '-'.")
         self.create()
         folder = self.root / "tenants" / name
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir(exist_ok=True)
         return Tenant(folder)
 
     def existing_tenant(self, name: str | None) -> Tenant:

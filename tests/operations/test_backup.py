@@ -217,3 +217,10 @@ def test_a_bundle_from_a_newer_version_stops_the_worker_and_a_restore(stage, sam
     run(sample, "backup", stage.folder / "backup.zip")
     assert "newer coralbot" in run(fresh, "restore", stage.folder / "backup.zip").stderr
     assert bundle.read_bytes() == before and not database_files(fresh)
+
+
+def test_in_a_folder_that_others_can_enter_the_data_is_still_its_owners_alone(fresh):
+    fresh.root.mkdir(0o755)
+    with closing(Queue.open(fresh)), closing(fresh.tenant("local")) as tenant:
+        assert tenant.graph.count_changes() == 0
+        assert [path.name for path in fresh.root.iterdir() if path.stat().st_mode & 0o077] == []

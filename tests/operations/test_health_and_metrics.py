@@ -42,11 +42,20 @@ def test_health_fails_while_a_job_hangs_and_once_the_worker_has_stopped(stage, m
     stage.open_pull()
     stage.forge.deliver(stage.webhook_url)
     with working(stage):
-        eventually(lambda: "stuck in one job" in client.get("/healthz").text)
+        eventually(lambda: "stuck" in client.get("/healthz").text)
         release.set()
         stage.queue.pauses.put(None, 0)
         eventually(lambda: client.get("/healthz").json == {"status": "paused"})
     assert client.get("/healthz").status_code == 503
+
+
+def test_health_fails_while_the_worker_can_take_no_job(stage, monkeypatch):
+    monkeypatch.setenv("CORALBOT_OPERATIONS__STUCK_AFTER_SECONDS", "1")
+    client = client_of(stage)
+    monkeypatch.setattr("coralbot.bot.worker.STORAGE_RETRY_SECONDS", 0.05)
+    (stage.data.root / "people.json").write_text("{")
+    with working(stage):
+        eventually(lambda: "stuck" in client.get("/healthz").text)
 
 
 def test_a_long_job_is_healthy_and_a_worker_that_fell_silent_is_not(stage):

@@ -1,6 +1,8 @@
 """Erasure in a data folder that no bot serves."""
 
+import fcntl
 import json
+import os
 import shutil
 from dataclasses import replace
 
@@ -8,6 +10,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from coralbot.bot import backups
 from coralbot.bot.people import erasing
 from coralbot.bot.retraining import Retraining
 from coralbot.bot.retraining.scheduler import SCAN_SECONDS
@@ -20,6 +23,7 @@ from coralbot.models.reviewers.recommender import Recommender
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage import database, diffs
 from coralbot.storage.graph import Graph
+from coralbot.storage.locks import turn_for_a_job
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import Tenant
 from tests.changes import API, change, day, graph_of
@@ -241,6 +245,15 @@ def test_a_login_that_many_people_mention_is_no_ordinary_word(data, title):
     assert files_holding(data, "wombat") == set()
 
 
+@pytest.mark.parametrize("login", ["src", "i18n", "enhancement"])
+def test_a_login_that_is_a_common_folder_or_label_leaves_other_peoples_changes_whole(data, login):
+    graph, labels = data.tenant("local").graph, (Label("kind/enhancement"),)
+    past = [change(n, author=f"dev-{n}", files=("src/i18n/a.py",), labels=labels) for n in range(1, 11)]
+    graph.put_changes([*past, change(11, reviewers=[login])])
+    assert "ordinary word" in erase(data, login).stderr
+    assert graph.changes()[:10] == past and login not in logins_in(graph)
+
+
 def test_a_folder_that_bears_the_name_still_leads_to_its_reviewers(data):
     tenant, files = data.tenant("local"), ("wombat/a.py",)
     past = [change(n, reviewers=["dev-2"], files=files) for n in range(1, 5)]
@@ -281,15 +294,37 @@ def test_the_operator_can_lift_the_marker(data, local):
 def test_todays_markers_clear_an_older_backup_and_a_backup_in_the_folder_is_pointed_out(
     data, local, tmp_path
 ):
+    add_bundle(local)
     assert command(data, "backup", data.root / "old.zip").exit_code == 0
     assert "old.zip" in erase(data, LOGIN).stdout
     restored = replace(data, root=tmp_path / "restored")
     restored.create()
     shutil.copy(data.root / "people.json", restored.root)
     assert command(restored, "restore", data.root / "old.zip").exit_code == 0
-    assert files_holding(restored, *TRACES)
-    done(restored, "reapply")
     assert files_holding(restored, *TRACES) == set()
+    tenant = restored.tenant("local")
+    assert tenant.graph.changes() == local.graph.changes() and tenant.live_bundle(ModelKind.LABELS) is None
+    assert tenant.trainings.of(ModelKind.LABELS).is_requested
+
+
+def test_an_erasure_waits_for_a_backup_which_would_otherwise_hold_half_of_it(data, local, monkeypatch):
+    copy_database = backups.copy_database
+
+    def copy_while_an_erasure_is_kept_out(source, target):
+        with (data.root / "erasure.lock").open("a") as lock, pytest.raises(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with turn_for_a_job(data.root) as may_work:
+            assert may_work
+        copy_database(source, target)
+
+    monkeypatch.setattr(backups, "copy_database", copy_while_an_erasure_is_kept_out)
+    assert command(data, "backup").exit_code == 0
+
+
+def test_another_user_is_refused_since_the_bot_could_not_read_what_they_write(data, local, monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: data.root.stat().st_uid + 1)
+    assert "as that user" in refusal(data, "erase", LOGIN, "--yes")
+    assert not (data.root / "people.json").exists()
 
 
 def test_a_damaged_register_stops_writes_and_lets_nobody_back_in(data, local, tmp_path):
@@ -322,3 +357,15 @@ def test_an_import_keeps_only_the_diffs_that_training_reads(data, local, tmp_pat
     monkeypatch.setattr(diffs, "KEPT_FOR_NEWEST", 1)
     assert command(data, "import", tmp_path / "all.jsonl", "--tenant=new").exit_code == 0
     assert [each.diff for each in data.tenant("new").graph.changes() if each.diff] == ["+newest\n"]
+
+
+def test_the_label_model_does_not_learn_them_again_from_a_history_file(data, local, tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    assert command(data, "export", "--out", tmp_path / "all.jsonl").exit_code == 0
+    erase(data, LOGIN)
+    lessons = []
+    monkeypatch.setattr(
+        "coralbot.training.label_candidate.train_label_model", lambda items, *rest: lessons.extend(items)
+    )
+    assert command(data, "train-labels", tmp_path / "all.jsonl").exit_code == 0
+    assert len(lessons) == 6 and "wombat" not in repr(lessons).lower()

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from coralbot.bot.retraining import Retraining, overview, overview_lines
-from coralbot.bot.retraining.run import try_training_lock
 from coralbot.bot.retraining.scheduler import MAX_ATTEMPTS, RETRY_SECONDS, SCAN_SECONDS
 from coralbot.config import LocalSettings
 from coralbot.domain import DAY
 from coralbot.sandbox.sample import generate_history
+from coralbot.storage.locks import try_lock
 from coralbot.storage.registry import ModelKind
 from tests.labels.histories import run
 from tests.retraining.bundles import COMMAND, write_candidate
@@ -188,10 +188,10 @@ def test_one_training_runs_at_a_time(schedule, data):
     schedule.start(shell("sleep 600"))
     for name in schedule.served:
         schedule.retraining.request(name, "a test asked")
-    with try_training_lock(data):
+    with try_lock(data.training_lock):
         assert not schedule.poll()
     assert schedule.poll(after=SCAN_SECONDS) and schedule.poll(after=SCAN_SECONDS)
-    assert try_training_lock(data) is None
+    assert try_lock(data.training_lock) is None
     assert data.tenant("other").trainings.of(ModelKind.REVIEWERS).attempts == 0
 
 

@@ -93,8 +93,9 @@ def test_suspension_stops_queued_work_at_once_and_its_end_brings_a_sweep(stage, 
     stage.forge.suspend(repo.owner)
     stage.settle()
     stage.forge.sends_webhooks = False
-    missed = open_pull(stage, repo, 1001)
     sweep_after(stage, 2 * PURGE_DELAY)
+    missed = open_pull(stage, repo, 1001)
+    stage.sweep()
     assert stage.writes == [] and stage.jobs.delayed() == stage.jobs.failed() == []
     assert "suspended" in stage.status() and stage.jobs.counts().pending == 0
 

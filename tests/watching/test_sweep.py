@@ -1,12 +1,13 @@
 """With no webhooks at all, as after downtime or on a host that the forge cannot reach."""
 
 import json
+import time
 
 import pytest
 
 from coralbot.bot.watching.rules import IDLE_INTERVALS
-from coralbot.domain import DAY
-from tests.stage import SEARCH_FILES
+from coralbot.domain import DAY, ForgeKind
+from tests.stage import SEARCH_FILES, only_on
 from tests.watching.helpers import fail_with, open_pull, repo_with_a_past
 
 
@@ -111,6 +112,33 @@ def test_a_restart_finds_what_happened_in_a_week_of_downtime(stage):
     stage.worker = stage.new_worker(stage.data)
     stage.sweep()
     assert len(pull.comments) == 1
+
+
+@only_on(ForgeKind.GITHUB)
+def test_after_a_long_downtime_an_abandoned_pull_request_is_left_alone_until_it_stirs(stage):
+    pull = stage.open_pull()
+    stage.seconds_ahead += 60 * DAY
+    stage.sweep()
+    stage.sweep()
+    assert pull.comments == [] and stage.graph.changes()[-1].number == pull.number
+    stage.forge.push(pull, SEARCH_FILES)
+    stage.seconds_ahead += DAY
+    stage.sweep()
+    assert len(pull.comments) == 1
+
+
+@only_on(ForgeKind.GITHUB)
+def test_a_clock_that_ran_a_year_ahead_and_is_set_right_holds_up_no_job_and_no_sweep(stage):
+    stage.forge.clock = time.time
+    stage.seconds_ahead = 365 * DAY
+    stage.sweep()
+    pull = stage.open_pull()
+    fail_with(stage, 503)
+    stage.sweep()
+    stage.tamper, stage.seconds_ahead = lambda reply: None, 0
+    stage.sweep()
+    stage.wait_out(2 * 3_600)
+    assert len(pull.comments) == 1 and stage.jobs.pending() == []
 
 
 def test_a_failing_sweep_is_shown_loses_nothing_and_counts_as_no_pending_job(stage):

@@ -8,7 +8,7 @@ from pathlib import Path
 from coralbot.bot.people.directory import Directory, Identity, Unknown, Wanted, each_tenant
 from coralbot.bot.people.subjects import Subject, subject_of
 from coralbot.domain import Repo, Timestamp, UserError
-from coralbot.domain.erasures import Erasure, Erasures, Mark, text_marks
+from coralbot.domain.erasures import Erasure, Erasures, Mark, matcher_of, text_marks
 from coralbot.domain.redaction import is_named_in_file
 from coralbot.models.bundles import open_bundle
 from coralbot.storage import personal_rows
@@ -61,7 +61,7 @@ def plan_erasure(data: DataFolder, texts: Sequence[str], is_every_use: bool, is_
             identities = [Identity(person, logins={person.login} - {""})]
         people[identities[0].person.key] = identities
     subjects = [subject_of(identities, directory, data, is_every_use) for identities in people.values()]
-    going = Erasures("", [Erasure(0).with_marks("", subject.marks) for subject in subjects])
+    going = matcher_of(mark for subject in subjects for mark in subject.marks)
     namesakes = [
         each
         for each in directory.identities.values()
@@ -105,6 +105,7 @@ def carry_out(
 ) -> Outcome:
     """Remove all that the markers cover."""
     register, outcome = Register(data.root), Outcome()
+    announce("Waiting for any job or backup in hand")
     with between_jobs(data.root):
         covered = len(register.entries.erasures)
         # Before the graphs, since a snapshot that is taken after a graph's turn reads these rows too.

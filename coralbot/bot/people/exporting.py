@@ -1,12 +1,12 @@
 """All that is held on one person, as plain values. It shows nothing that is only about other people."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 from coralbot.bot.people.directory import Identity, address_of, each_tenant
 from coralbot.bot.people.subjects import Subject
+from coralbot.bot.status import as_time
 from coralbot.domain import Change, Person, Repo, Timestamp
-from coralbot.domain.erasures import Erasures
+from coralbot.domain.erasures import Erasures, matcher_of
 from coralbot.domain.redaction import text_of
 from coralbot.storage.personal_rows import Row, rows_on
 from coralbot.storage.registry import ModelKind
@@ -14,7 +14,7 @@ from coralbot.storage.tenants import DataFolder, Tenant
 
 
 def export_of(subject: Subject, data: DataFolder, now: Timestamp) -> dict[str, Any]:
-    matcher, tenants = subject.matcher(), {}
+    matcher, tenants = matcher_of(subject.marks), {}
     repos: dict[str, str] = {}
     for tenant in each_tenant(data):
         repos |= {repo.key: repo.name for repo in tenant.graph.nodes.identities(Repo)}
@@ -23,7 +23,7 @@ def export_of(subject: Subject, data: DataFolder, now: Timestamp) -> dict[str, A
             tenants[tenant.name] = held | {"models": [model.bundle for model in models]}
     rows = {name: [_readable(row, repos) for row in found] for name, found in rows_on(data, matcher).items()}
     identities = [_identity(each) for each in subject.identities]
-    return {"exported_at": _time(now), "identities": identities, "tenants": tenants, **rows}
+    return {"exported_at": as_time(now), "identities": identities, "tenants": tenants, **rows}
 
 
 def _identity(identity: Identity) -> Row:
@@ -91,13 +91,9 @@ def _lines(text: str, subject: Erasures) -> list[str]:
 
 
 def _readable(row: Row, repos: dict[str, str]) -> Row:
-    readable = {name: _time(value) if f"_{name}".endswith("_at") else value for name, value in row.items()}
+    readable = {name: as_time(value) if f"_{name}".endswith("_at") else value for name, value in row.items()}
     if row.get("name") == "away_until" and "value" in row:
-        readable["value"] = _time(row["value"])
+        readable["value"] = as_time(row["value"])
     if row.get("repo") in repos:
         readable["repo"] = repos[row["repo"]]
     return readable
-
-
-def _time(at: Timestamp | None) -> str | None:
-    return None if at is None else f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%SZ}"

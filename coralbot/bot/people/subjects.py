@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from coralbot.bot.people.directory import Directory, Identity, bare_forms, each_tenant
-from coralbot.domain.erasures import Erasure, Erasures, Mark, Marked, in_tenant, text_marks
+from coralbot.domain.erasures import Mark, Marked, in_tenant, text_marks
 from coralbot.domain.values import GIT_HOST
 from coralbot.storage.graph_erasure import is_ordinary_word
 from coralbot.storage.tenants import DataFolder
@@ -16,9 +16,6 @@ class Subject:
     identities: list[Identity]
     marks: list[Marked]
     ordinary: list[str]
-
-    def matcher(self) -> Erasures:
-        return Erasures("", [Erasure(0).with_marks("", self.marks)])
 
 
 def subject_of(

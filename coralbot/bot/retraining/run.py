@@ -1,6 +1,5 @@
 """One training, as a process of its own that the worker starts and watches."""
 
-import fcntl
 import os
 import shutil
 import signal
@@ -19,7 +18,6 @@ from coralbot.config import ENV_PREFIX
 from coralbot.config.training import TrainingSettings
 from coralbot.domain import Timestamp
 from coralbot.storage.registry import ModelKind
-from coralbot.storage.tenants import DataFolder
 
 ORDER_FILE = "order.json"
 NICENESS = 10
@@ -83,17 +81,6 @@ class Run:
         said, _ = self._process.communicate()
         shutil.rmtree(self._folder, ignore_errors=True)
         return self._process.returncode, said.decode(errors="replace").strip()
-
-
-def try_training_lock(data: DataFolder) -> IO[str] | None:
-    """Held until every process that has the file has closed it. None while another training has it."""
-    lock = data.training_lock.open("w")
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        lock.close()
-        return None
-    return lock
 
 
 def become_run() -> Order:

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from coralbot.bot.retraining.run import Order, Run, try_training_lock
+from coralbot.bot.retraining.run import Order, Run
 from coralbot.config import LocalSettings
 from coralbot.config.training import OFF, TrainingSettings, has_train_extra, next_time
 from coralbot.domain import Timestamp, UserError
 from coralbot.storage import StorageError
+from coralbot.storage.locks import try_lock
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder, Tenant
 from coralbot.storage.trainings import Training
@@ -106,7 +107,7 @@ class Retraining:
         return tenant.trainings.of(kind)
 
     def _start(self, tenant: Tenant, kind: ModelKind, now: Timestamp) -> None:
-        if (lock := try_training_lock(self._data)) is None:
+        if (lock := try_lock(self._data.training_lock)) is None:
             return
         with lock:
             earlier = tenant.trainings.of(kind)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from coralbot.bot.watching.clients import Clients, kind_of
 from coralbot.bot.watching.roster import Roster
-from coralbot.bot.watching.rules import OVERLAP_SECONDS, first_intent, is_news, is_worth_sweeping
+from coralbot.bot.watching.rules import OVERLAP_SECONDS, first_intent, is_news, is_worth_sweeping, rewound
 from coralbot.config.watching import WatchingSettings
 from coralbot.domain import DAY, Delivery, Event, Intent, SubjectKind, Timestamp
 from coralbot.domain.watching import Standing
@@ -29,6 +29,7 @@ class Sweep:
         with self._queue.atomically():
             for name in [*(kind.unplaced for kind in self._clients.hosts), *self.known_tenants()]:
                 self.request(name, now)
+            self._queue.jobs.pull_forward(now)
             self._queue.deliveries.prune(now - self._settings.keep_deliveries_days * DAY)
             self._queue.marks.prune(now - self._settings.keep_deliveries_days * DAY)
         self._clients.instance.prune(now)
@@ -74,6 +75,7 @@ class Sweep:
         return f"listed {len(listings):,} repositories" if is_full else ""
 
     def repo(self, watched: WatchedRepo, now: Timestamp) -> str:
+        watched = rewound(watched, now)
         tenant, repo, marks = watched.listing.tenant, watched.listing.repo, self._queue.marks
         # What came before the repository was watched is the backfill's.
         since = max(watched.swept_at - OVERLAP_SECONDS, watched.since)
@@ -83,7 +85,7 @@ class Sweep:
             kind = SubjectKind.CHANGE if touched.is_change else SubjectKind.WORK_ITEM
             event = Event(tenant, kind, repo, touched.number)
             if is_news(touched, mark := marks.get(event)):
-                event = replace(event, intent=first_intent(touched, mark, watched.since))
+                event = replace(event, intent=first_intent(touched, mark, watched.since, now))
                 missed[event] = replace(mark, updated_at=touched.updated_at, read_at=now)
         for event, mark in missed.items():
             with self._queue.atomically():

@@ -13,12 +13,12 @@ class WorkerState(StrEnum):
     RUNNING = "running"
     STOPPED = "not running"
     SILENT = "dead or frozen"
-    STUCK = "stuck in one job"
+    STUCK = "stuck"
 
 
 @dataclass(frozen=True)
 class Beat:
-    """`stuck_at` is when the job in hand will have taken too long."""
+    """`stuck_at` is when the worker will have gone too long without ending a job or finding none."""
 
     at: float
     stuck_at: float
