@@ -124,6 +124,16 @@ def test_with_no_confident_match_it_is_quiet_and_says_so_if_asked(shop):
     assert len(named(shop, pull)) == 3
 
 
+def test_a_favourite_from_imported_history_who_is_requested_already_lets_no_weak_match_in(stage):
+    restart(stage, "reviewers: {least_probability: 0.3}")
+    add_reviews(stage, Person("dev-5"))
+    add_reviews(stage, Person("dev-6"), count=1, days_ago=60, first=600)
+    pull = stage.open_pull()
+    stage.forge.request_review(pull, "dev-2", "dev-5")
+    stage.settle()
+    assert writes(stage) == [] and decision(stage, pull)["quiet"] == Quiet.UNSURE
+
+
 def test_a_push_to_an_old_pull_request_gets_no_comment_or_label_but_a_command_is_answered(shop, model):
     pull = shop.open_pull()
     pull.created_at -= 30 * DAY

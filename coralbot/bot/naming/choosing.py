@@ -74,11 +74,8 @@ def _may_approve(candidate: Candidate) -> bool:
 def _share_left(candidates: Sequence[Candidate], facts: Facts) -> float:
     """When the favourite cannot review, someone else will, so the others are judged on what remains."""
     total = sum(each.probability or 0 for each in candidates)
-    gone = (
-        each
-        for each in candidates
-        if (each.exclusion or each.is_lowered) and each.today.key not in facts.engaged
-    )
+    engaged = People((*facts.pull.requested, *facts.pull.change.reviewers))
+    gone = (each for each in candidates if (each.exclusion or each.is_lowered) and each.today not in engaged)
     return 1 - sum(each.probability or 0 for each in gone) / total if total else 1
 
 
