@@ -19,11 +19,13 @@ from coralbot.domain.requests import Forecast
 
 # Probabilities move a little with every review in the tenant. Less than this is not worth an edit.
 NOTABLE_PERCENT_POINTS = 10
+MAX_TAGS_SHOWN = 10
 
 
 def decide(facts: Facts, lineup: Lineup, forecast: Forecast, ever_named: set[str]) -> Plan:
     """For a pull request on which no rule keeps the bot quiet."""
     policy, old = facts.policy, facts.comment
+    forecast = replace(forecast, tags=forecast.tags[:MAX_TAGS_SHOWN])
     least = min(policy.labels.show_threshold, policy.labels.tag_threshold)
     shown = replace(forecast, tags=tuple(tag for tag in forecast.tags if tag[1] >= least))
     remarks = remarks_on(lineup.owners, facts.pull.is_partial)

@@ -125,3 +125,9 @@ def test_only_news_in_the_forecast_is_worth_an_edit(now, is_news):
     ours = replace(OURS, body=suggestions_comment(LINEUP.nominees, forecast(0.6, bug=0.9, docs=0.52)))
     plan = decide(facts(comment=ours, thread=Thread(5, SHOWING)), LINEUP, now, set())
     assert plan.replaces == (5 if is_news else None)
+
+
+def test_no_threshold_lets_the_tags_outgrow_a_comment():
+    every_tag = forecast(**{f"{number:050}": 0.01 for number in range(2_000)})
+    plan = decide(facts(policy=Policy(labels={"show_threshold": 0})), LINEUP, every_tag, set())
+    assert "**Likely tags**" in plan.comment and len(plan.comment) < 2_000
