@@ -66,9 +66,12 @@ def orders_in(notes: Iterable[Note], handled: Container[int], now: Timestamp) ->
 
 
 def without_commands(pull: PullRequest) -> Change:
-    """People give commands on whichever page is open, so those show no interest in its files."""
-    notes = (note for note in pull.notes if not note.is_ours and read_commands(note.body, note.at))
-    given = {(note.author.key, note.at) for note in notes if note.author}
+    """Others than its author give commands on whichever page is open, with no interest in its files."""
+    given = {
+        (note.author.key, note.at)
+        for note in pull.notes
+        if note.author and pull.change.is_peer(note.author) and read_commands(note.body, note.at)
+    }
     kept = (each for each in pull.change.comments if each.inline or (each.user.key, each.at) not in given)
     return replace(pull.change, comments=tuple(kept))
 
