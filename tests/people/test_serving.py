@@ -157,6 +157,8 @@ def test_only_an_opt_in_from_after_the_erasure_lifts_it(stage, expert):
     assert reactions(earlier) == [] and traces(stage) == set()
 
     assert reactions(command(stage, pull, LOGIN, "opt-in")) == ["ok"]
+    stage.forge.review(pull, LOGIN)
+    stage.settle()
     assert LOGIN in logins_in(stage.graph) and answer(stage.data, "list")["erased"] == 0
 
 
