@@ -13,6 +13,7 @@ from coralbot.storage.database import NewerVersion
 from coralbot.storage.registry import ModelKind
 
 FORMAT = 1
+ONNX_FILES = ("network", "code_encoder")
 REMEDY = {ModelKind.REVIEWERS: "coralbot train", ModelKind.LABELS: "coralbot train-labels"}
 
 
@@ -43,9 +44,19 @@ def open_bundle(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
 def check_bundle(path: Path) -> None:
     """Reading an array checks it against its checksum."""
     with open_bundle(path) as archive:
-        for name, array in archive.items():
-            if array.dtype.kind == "f" and not np.isfinite(array).all():
+        for name in archive:
+            if name in ONNX_FILES:
+                _read_through(archive, name)
+            elif (array := archive[name]).dtype.kind == "f" and not np.isfinite(array).all():
                 raise UserError(f"Cannot use the model {path}: {name} holds weights that are not numbers.")
+
+
+def _read_through(archive: np.lib.npyio.NpzFile, name: str) -> None:
+    """In pieces, since the model that it is to replace may still be in memory."""
+    assert archive.zip is not None
+    with archive.zip.open(f"{name}.npy") as file:
+        while file.read(1 << 18):
+            pass
 
 
 def read_origin(path: Path) -> Origin:

@@ -26,6 +26,8 @@ class Onnx:
     @cached_property
     def _session(self) -> InferenceSession:
         options = SessionOptions()
+        # An arena keeps what the longest request needed, and saves no measurable time.
+        options.enable_cpu_mem_arena = False
         # Threads that spin between requests would take cores from the other network, and the web server.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # Given bytes, a session copies them twice as it loads, and then holds them for good.
