@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -19,7 +20,7 @@ SAMPLE_SECONDS = 0.02
 
 
 class Memory(NamedTuple):
-    """Resident megabytes. `together` counts the libraries that all the processes map once."""
+    """Resident megabytes. `together` counts the libraries once, and `summed` in each process."""
 
     together: float
     summed: float
@@ -44,6 +45,13 @@ def memory_of(family: Sequence[psutil.Process]) -> Iterator[list[Memory]]:
         has_ended.set()
 
 
+def counted_twice(process: psutil.Process) -> float:
+    """Its half of the megabytes that it has shared since a fork. They only ever get fewer."""
+    lines = Path(f"/proc/{process.pid}/smaps_rollup").read_text().splitlines()
+    kilobytes = dict(line.split()[:2] for line in lines)
+    return (int(kilobytes["Anonymous:"]) - int(kilobytes["Pss_Anon:"])) / 1_024
+
+
 def cpu_seconds(family: Sequence[psutil.Process]) -> float:
     return sum(each.cpu_times().user + each.cpu_times().system for each in family)
 
@@ -60,8 +68,9 @@ def measure(stage: Stage, count: int) -> Iterator[Figure]:
     yield Figure(f"{forge}: {count:,} pull requests drain in", seconds, "s", at_most=180)
     yield Figure(f"{forge}: the bot's CPU time for each", 1_000 * used / count, "ms")
     peak = Memory(*map(max, zip(*samples, strict=True)))
-    yield Figure(f"{forge}: peak memory of the {len(family)} processes", peak.together, "MB", at_most=600)
-    yield Figure(f"{forge}: the same, with libraries counted in each", peak.summed, "MB")
+    together = peak.together - sum(map(counted_twice, family))
+    yield Figure(f"{forge}: peak memory of the {len(family)} processes", together, "MB", at_most=600)
+    yield Figure(f"{forge}: the same, with shared pages counted in each", peak.summed, "MB")
     yield Figure(f"{forge}: the worker alone", peak.largest, "MB")
 
 

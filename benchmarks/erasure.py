@@ -1,35 +1,41 @@
-"""Time the people commands on a HISTORY, and what erased and linked people add to each write."""
+"""Time the people commands on each HISTORY, and what erased and linked people add to each write.
+
+With none, 13,000 changes are generated.
+"""
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
 
+from benchmarks.figures import Figure, echo_figures, histories
+from benchmarks.inputs import histories_argument
 from coralbot.bot.people import erasing, linking
 from coralbot.bot.people.directory import Directory, address_of
 from coralbot.bot.people.exporting import export_of
 from coralbot.bot.people.subjects import subject_of
 from coralbot.domain import Change
-from coralbot.importers.history import read_history
 from coralbot.storage.tenants import DataFolder
 
 EVENTS = 500
 FEW = 5
 
 
-def timed(name: str, work: Callable[[], object]) -> None:
-    wall, processor = time.perf_counter(), time.process_time()
+def timed(name: str, work: Callable[[], object]) -> Figure:
+    started = time.process_time()
     work()
-    click.echo(f"{name}: {time.perf_counter() - wall:.2f} s, {time.process_time() - processor:.2f} s of CPU")
+    return Figure(name, time.process_time() - started, "s of CPU")
 
 
-def write(data: DataFolder, tenant: str, changes: list[Change]) -> None:
+def write(data: DataFolder, tenant: str, changes: list[Change]) -> Iterator[Figure]:
     graph = data.tenant(tenant).graph
-    timed(f"Import, {tenant}", lambda: graph.put_changes(changes[:-EVENTS]))
-    timed(f"{EVENTS} events, {tenant}", lambda: [graph.put_changes([each]) for each in changes[-EVENTS:]])
+    yield timed(f"Import, {tenant}", lambda: graph.put_changes(changes[:-EVENTS]))
+    yield timed(
+        f"{EVENTS} events, {tenant}", lambda: [graph.put_changes([each]) for each in changes[-EVENTS:]]
+    )
 
 
 def export(data: DataFolder, login: str) -> None:
@@ -42,26 +48,32 @@ def erase(data: DataFolder, logins: list[str]) -> None:
     erasing.carry_out(data, retrain=lambda *_: None, announce=lambda _: None)
 
 
-@click.command(help=__doc__)
-@click.argument("history", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-def main(history: Path) -> None:
-    changes = sorted(read_history(history), key=lambda change: change.created_at)
+def measure(changes: list[Change]) -> Iterator[Figure]:
     acts = Counter(address_of(person) for change in changes for person in set(change.people))
     (busiest, most), *others = acts.most_common()
     middling = [login for login, _ in others[50:]]
-    click.echo(f"{len(changes):,} changes. The busiest person is in {most:,}.")
     with TemporaryDirectory() as folder:
         data = DataFolder(Path(folder))
-        write(data, "nobody-erased", changes)
-        timed("Export the busiest", lambda: export(data, busiest))
-        timed(f"Erase one who is in {acts[middling[0]]:,}", lambda: erase(data, middling[:1]))
-        timed("Erase the busiest", lambda: erase(data, [busiest]))
+        yield from write(data, "nobody-erased", changes)
+        yield timed(f"Export the busiest, who is in {most:,}", lambda: export(data, busiest))
+        yield timed(f"Erase one who is in {acts[middling[0]]:,}", lambda: erase(data, middling[:1]))
+        yield timed("Erase the busiest", lambda: erase(data, [busiest]))
     with TemporaryDirectory() as folder:
         data = DataFolder(Path(folder))
         data.tenant("first").graph.put_changes(changes)
         erase(data, middling[:FEW])
-        timed(f"Link {FEW}", lambda: (linking.link(data, middling[FEW : 2 * FEW]), linking.redraw(data)))
-        write(data, f"{FEW}-erased-{FEW}-linked", changes)
+        yield timed(
+            f"Link {FEW}", lambda: (linking.link(data, middling[FEW : 2 * FEW]), linking.redraw(data))
+        )
+        yield from write(data, f"{FEW}-erased-{FEW}-linked", changes)
+
+
+@click.command(help=__doc__)
+@histories_argument
+def main(paths: tuple[Path, ...]) -> None:
+    with TemporaryDirectory() as folder:
+        for name, history in histories(paths, Path(folder)):
+            echo_figures(name, measure(history))
 
 
 if __name__ == "__main__":

@@ -68,6 +68,7 @@ class Input:
     def _train(self, folder: Path) -> None:
         tenant = DataFolder(folder).tenant(LOCAL_TENANT)
         tenant.graph.put_changes(self.past)
+        tenant.graph.db.close()
         if self.is_tiny:
             bundle = tiny_label_bundle(self.work)
         else:
