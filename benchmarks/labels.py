@@ -24,6 +24,7 @@ from coralbot.models.labels.changes import request_for
 from coralbot.models.labels.inputs import code_arrays, prompt_arrays
 from coralbot.models.labels.knowledge import builtin_terms
 from coralbot.models.labels.labeller import Labeller
+from coralbot.models.labels.predictor import read_predictor
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.tenants import DataFolder
 from coralbot.training.labels.blend_fit import MOST_FEATURES
@@ -125,7 +126,7 @@ def main(code_encoder: str | None) -> None:
         serve_label_bundle(tenant, bundle)
         eager, labeller = paper_model(requests_in(history)[:24], code_encoder), Labeller(tenant)
         for name, change in odd_requests(history[-1]).items():
-            cold = milliseconds(Labeller(tenant).forecast, change)
+            cold = milliseconds(lambda c: read_predictor(bundle).forecast(request_for(c, [])), change)
             outcome = "answered" if labeller.forecast(change) else "abstained"
             warm = milliseconds(labeller.forecast, change)
             figures.append(Figure(f"{name}: {outcome} in", warm, "ms"))
