@@ -30,7 +30,7 @@ from coralbot.training.coral_routes import Route, build_routes
 from coralbot.training.past import Past
 from coralbot.training.recipes import RECIPES, Recipe
 
-EPOCHS = 3
+EPOCHS = 7
 
 
 class WeightedConv(RGCNConv):

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import click
 import msgspec
@@ -46,11 +46,11 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def coralbot(*arguments: object, **options: Any) -> Cost:
+def coralbot(*arguments: object) -> Cost:
     """Runs the command as a user would. Its memory is at least what this process had when it started it."""
     started = time.perf_counter()
     command = [sys.executable, "-m", "coralbot", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, **options) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise click.ClickException(f"`coralbot {arguments[0]}` failed.")

@@ -1,12 +1,13 @@
 """Import, train on and serve generated histories of each SIZE, in the proportions of the Coral paper.
 
-The default is 13000. The targets are for the paper's 1300000, which takes 10 GB of disk.
+The default is 13000. The targets are for the paper's 1300000, which takes 16 GB of disk.
 """
 
 import json
 import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
@@ -40,6 +41,8 @@ def generate(folder: Path, size: int) -> None:
 def serve(folder: Path, launched: float, cpu_time: bool) -> list[Figure]:
     """In a new process, so that it starts cold and its memory is its own."""
     tenant, new = DataFolder(folder / "data").tenant("local"), read_history(folder / "new.jsonl")
+    # Under new numbers, since a run that resumes finds the changes of the one before.
+    new = [replace(change, number=change.number + int(launched * 10_000)) for change in new]
     events = arrivals(tenant, new, time.process_time if cpu_time else time.perf_counter)
     next(events)
     ready = time.process_time() if cpu_time else time.time() - launched
@@ -96,6 +99,7 @@ def draw(results: dict[int, dict[str, float]], path: Path) -> None:
         axes.loglog(
             sizes, [start * size / sizes[0] for size in sizes], ":", c="grey", label="In step with the data"
         )
+        axes.minorticks_off()
         axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
         axes.set(title=title, xlabel="Generated changes")
         axes.legend(fontsize="small", frameon=False)

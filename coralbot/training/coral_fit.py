@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from statistics import mean
+from typing import Any
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
-from torch.utils.checkpoint import checkpoint
 
 from coralbot.domain import UserError
 from coralbot.domain.relations import Kind, Relation
@@ -128,15 +128,31 @@ def reviewer_loss(network: CoralNetwork, graph: CoralGraph) -> Tensor:
 
 
 def _cross_entropy(changes: Tensor, people: Tensor, answers: csr_array) -> Tensor:
-    """A few changes at a time, so that all the scores are never in memory at once."""
+    worth = torch.from_numpy(answers.sum(1)).to(people.device)
+    normaliser: Tensor = _Normaliser.apply(changes, people, worth)  # type: ignore[no-untyped-call]
+    return normaliser - (changes * (Matrix.of(answers, people.device) @ people)).sum()
 
-    def normaliser(some: Tensor, worth: Tensor) -> Tensor:
-        return (some @ people.T).logsumexp(1) @ worth
 
-    rows, worth = max(SCORES_AT_ONCE // len(people), 1), torch.from_numpy(answers.sum(1)).to(people.device)
-    parts = zip(torch.split(changes, rows), torch.split(worth, rows), strict=True)
-    total = torch.stack([checkpoint(normaliser, *part, use_reentrant=False) for part in parts]).sum()
-    return total - (changes * (Matrix.of(answers, people.device) @ people)).sum()
+class _Normaliser(torch.autograd.Function):
+    """`(changes @ people.T).logsumexp(1) @ worth`, in parts, so that no score is kept for the gradient."""
+
+    @staticmethod
+    def forward(context: Any, changes: Tensor, people: Tensor, worth: Tensor) -> Tensor:
+        total, to_changes, to_people = worth.new_zeros(()), [], torch.zeros_like(people)
+        rows = max(SCORES_AT_ONCE // len(people), 1)
+        for some, weight in zip(torch.split(changes, rows), torch.split(worth, rows), strict=True):
+            scores = some @ people.T
+            chances = scores.softmax(1)
+            total += (scores.amax(1) - chances.amax(1).log()) @ weight
+            to_changes.append(chances @ people * weight[:, None])
+            to_people.addmm_(chances.T, some * weight[:, None])
+        context.save_for_backward(torch.cat(to_changes), to_people)
+        return total
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        to_changes, to_people = context.saved_tensors
+        return gradient * to_changes, gradient * to_people, None
 
 
 def _draw(weight: Floats, count: int) -> Ints:

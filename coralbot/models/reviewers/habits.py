@@ -30,8 +30,6 @@ def habits(near: Neighbourhood, alike: dict[str, Floats]) -> dict[str, ArrayLike
     review_count, lately = np.log1p(near.review_counts[:-1]), np.exp2(reviews.age / -200)
     opened = near.change_age[reviews.change]
     delay, faded = np.log(opened - reviews.age + 0.01), lately * lately
-    authors_served = np.zeros(people * (people + 1), bool)
-    authors_served[reviews.person * (people + 1) + near.reviewed_author] = True
     since_write, since_review, since_comment = np.log(np.minimum(near.days_since, NEVER_DAYS) + 0.003)
     return {
         "since_review": since_review,
@@ -43,8 +41,7 @@ def habits(near: Neighbourhood, alike: dict[str, Floats]) -> dict[str, ArrayLike
         "writes": np.log1p(near.write_counts[:-1]),
         "open_reviews": np.log1p(open_reviews(near)),
         "open_writes": np.log1p(total(writes, near.is_open[writes.change] * _faded(writes.age, 5))),
-        "breadth": np.log1p(np.bincount(authors_served.nonzero()[0] // (people + 1), None, people))
-        - review_count,
+        "breadth": np.log1p(_authors_served(near)) - review_count,
         "slowness": total(reviews, (delay - delay.sum() / max(len(delay), 1)) * lately)
         / (total(reviews, lately) + 2),
         "devotion": np.log(devotion(near, alike["author"]) + 0.003),
@@ -60,6 +57,15 @@ def habits(near: Neighbourhood, alike: dict[str, Floats]) -> dict[str, ArrayLike
         "history": log1p(len(reviews.age)),
         "reviewers_per_change": log(reviewers_per_change(near)),
     }
+
+
+def _authors_served(near: Neighbourhood) -> Ints:
+    """How many different authors each person has reviewed."""
+    authors = len(near.people) + 1
+    pairs = np.sort(near.reviews.person * authors + near.reviewed_author)
+    is_first = np.ones(len(pairs), bool)
+    is_first[1:] = pairs[1:] != pairs[:-1]
+    return np.bincount(pairs.compress(is_first) // authors, minlength=len(near.people))
 
 
 def _faded(age: Floats, half_life: float) -> Floats:
