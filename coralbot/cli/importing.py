@@ -1,3 +1,4 @@
+import gc
 import time
 from pathlib import Path
 
@@ -29,6 +30,9 @@ def import_history(paths: tuple[Path, ...], data: Path, tenant: str | None, as_j
     from coralbot.storage.diffs import drop_old_diffs
     from coralbot.storage.tenants import LOCAL_TENANT, DataFolder
 
+    # Nearly all that an import builds lives until its end, so looking for cycles only costs time.
+    gc.disable()
+    click.get_current_context().call_on_close(gc.enable)
     changes = read_all(paths, announce=lambda path: echo_progress(f"Reading {click.format_filename(path)}"))
     _warn_of_future_dates(changes)
     target = DataFolder(data).tenant(LOCAL_TENANT if tenant is None else tenant)
