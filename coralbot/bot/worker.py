@@ -53,6 +53,7 @@ class Worker:
         self._sweep_seconds = settings.watching.sweep_seconds
         self._redact = Redactor(settings)
         self._queue = Queue.open(data)
+        self._queue.give_way_to_webhooks()
         self._register = Register(data.root)
         self._pulse = Pulse(data, settings.operations.stuck_after_seconds)
         self.retraining = Retraining(data, settings, clock)

@@ -1,5 +1,6 @@
 """The commands that run the bot: `serve`, and its two halves."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,9 @@ from coralbot.domain import UserError
 
 if TYPE_CHECKING:
     from coralbot.config import Settings
+
+# On busy cores the web server goes first, since a forge waits for it.
+WORKER_NICENESS = 5
 
 
 def _stop_with_parent(context: click.Context, option: click.Parameter, is_set: bool) -> None:
@@ -79,6 +83,7 @@ def worker(data: Path) -> None:
 
     settings = _prepare(data)
     refuse_newer_bundles(DataFolder(data))
+    os.nice(WORKER_NICENESS)
     Worker(DataFolder(data), settings, connect(settings)).run(should_stop)
 
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from coralbot.storage.digests import Digests
 
 PAGE_CACHE_KIB = 131_072
+SERVING_CACHE_KIB = 8_192
 IMPORT_CACHE_KIB = 1_048_576
 COUNTED = 1_000
 
@@ -70,6 +71,10 @@ class Graph:
         from coralbot.storage.digests import Digests
 
         return Digests(self.db)
+
+    def prepare_for_serving(self) -> None:
+        """A worker has a cache for each tenant, and one event is as quick from the system's."""
+        self.db.execute(f"PRAGMA cache_size = -{SERVING_CACHE_KIB}")
 
     def prepare_for_import(self) -> None:
         """Lets the index of names stay in memory. A page that spills is slow to find in a long log."""

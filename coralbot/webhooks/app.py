@@ -33,9 +33,10 @@ MAX_NAME_LENGTH = 100
 class _Inbox(threading.local):
     """Each thread has a connection of its own, opened when it first can be."""
 
-    def __init__(self, data: DataFolder, turn: "threading.Lock") -> None:
+    def __init__(self, data: DataFolder, turn: "threading.Lock", waiting: dict[int, Delivery]) -> None:
         self._data = data
         self._turn = turn
+        self._waiting = waiting
 
     @cached_property
     def queue(self) -> Queue:
@@ -48,20 +49,35 @@ class _Inbox(threading.local):
                 log.info("Ignored %s.", delivery.name)
                 return {"status": "ignored"}
             try:
-                # SQLite waits for its own lock by sleeping, which is far slower than waiting for this one.
-                with self._turn:
-                    self.queue.receive(delivery, time.time())
+                self._commit(delivery)
             except (StorageError, UserError) as error:
                 return _unavailable(error)
             log.info("Queued %s.", delivery.name)
         return {"status": "queued"}, 202
+
+    def _commit(self, delivery: Delivery) -> None:
+        """Whoever has the turn commits all that wait, as a sync for each falls behind on a slow disk."""
+        thread = threading.get_ident()
+        self._waiting[thread] = delivery
+        # SQLite waits for its own lock by sleeping, which is far slower than waiting for this one.
+        with self._turn:
+            if thread not in self._waiting:
+                return
+            batch = self._waiting.copy()
+            # If this fails, each of the others tries in its own turn.
+            del self._waiting[thread]
+            with self.queue.atomically():
+                for each in batch.values():
+                    self.queue.receive(each, time.time())
+            for committed in batch.keys() - {thread}:
+                del self._waiting[committed]
 
 
 def create_app(settings: Settings, data: DataFolder) -> Flask:
     app = Flask(__name__, static_folder=None)
     # Flask cuts a chunked body off at this length without a word; the extra byte gives that away.
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES + 1
-    inbox = _Inbox(data, threading.Lock())
+    inbox = _Inbox(data, threading.Lock(), {})
 
     @app.get("/healthz")
     def health() -> ResponseReturnValue:

@@ -92,6 +92,9 @@ def become_run() -> Order:
 
     order = Order.model_validate_json(Path(ORDER_FILE).read_bytes())
     os.nice(NICENESS)
+    # Linux may share the cores out among sessions first, and this process has one of its own.
+    with suppress(OSError):
+        Path("/proc/self/autogroup").write_text(str(NICENESS))
     threading.Thread(target=watch, daemon=True).start()
     return order
 

@@ -51,6 +51,7 @@ class Clients:
 
     def handler(self, tenant: str) -> Handler:
         if tenant not in self._handlers:
+            self.tenant(tenant).graph.prepare_for_serving()
             self._handlers[tenant] = Handler(
                 self.tenant(tenant), self.forge(tenant), self.instance, self._settings
             )

@@ -57,6 +57,13 @@ class Queue:
     def close(self) -> None:
         self._db.close()
 
+    def give_way_to_webhooks(self) -> None:
+        """Commit without a sync, and so hold the lock only briefly.
+
+        A power cut can then undo this connection's latest commits, which makes their jobs run again.
+        """
+        self._db.execute("PRAGMA synchronous = NORMAL")
+
     def is_paused(self, tenant: str | None = None) -> bool:
         """The whole instance, or at least this tenant."""
         return self.pauses.since(tenant) is not None
