@@ -1,12 +1,12 @@
 """The queue, and each tenant's standing, repositories, backfill and labelling, as plain values to show."""
 
 from dataclasses import asdict
-from datetime import UTC, datetime
 from typing import Any
 
 from coralbot.config import LabelSettings
 from coralbot.config.watching import WatchingSettings
 from coralbot.domain import DAY, UserError
+from coralbot.domain.times import format_time
 from coralbot.storage.jobs import Job, Task
 from coralbot.storage.queue import Queue
 from coralbot.storage.queue.backfills import Progress
@@ -123,4 +123,4 @@ def describe_job(job: Job) -> dict[str, Any]:
 
 
 def as_time(at: float | None) -> str | None:
-    return None if at is None else f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return format_time(at) or None

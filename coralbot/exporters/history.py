@@ -7,6 +7,7 @@ from io import TextIOBase
 import msgspec
 
 from coralbot.domain import Change, Person, WorkItem
+from coralbot.domain.times import format_time
 from coralbot.importers.records import (
     ChangeRecord,
     CommentRecord,
@@ -17,7 +18,6 @@ from coralbot.importers.records import (
     ReviewRecord,
     WorkItemRecord,
 )
-from coralbot.importers.times import format_time
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph_elements import stored_work_item
 from coralbot.storage.nodes import Identity

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TextIO
 
 from coralbot.domain.survey import Question
-from coralbot.importers.times import format_time
+from coralbot.domain.times import format_time
 from coralbot.storage.developers import Staffing
 from coralbot.storage.survey import Survey
 

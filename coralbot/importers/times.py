@@ -1,7 +1,7 @@
-"""Times as people write them in history files, and as exports write them."""
+"""Times as people write them in history files."""
 
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 
 from coralbot.domain import LATEST_TIME, Timestamp
 
@@ -32,7 +32,3 @@ def parse_time(text: str) -> Timestamp:
     if not 0 <= seconds <= LATEST_TIME:
         raise ValueError("is not between 1970 and 2106")
     return seconds
-
-
-def format_time(at: Timestamp | None) -> str:
-    return "" if at is None else f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%SZ}"

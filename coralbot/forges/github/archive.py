@@ -1,10 +1,10 @@
 """The repositories that one token can read, and their past."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import TypeVar
 
 from coralbot.domain import Repo, Timestamp
+from coralbot.domain.times import format_time
 from coralbot.domain.watching import HistoryPage, Listing, Touched
 from coralbot.forges.github import replies
 from coralbot.forges.github.changes import to_repo
@@ -42,8 +42,7 @@ class GitHubArchive:
 
     def touched_since(self, repo: Repo, since: Timestamp) -> list[Touched]:
         """One list has both issues and pull requests, so a quiet repository costs one request."""
-        moment = datetime.fromtimestamp(since, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        query = {"since": moment, "state": "all", "sort": "updated"}
+        query = {"since": format_time(since), "state": "all", "sort": "updated"}
         issues = self._wherever(
             repo, lambda repo: self._rest.get_all(f"/repos/{repo.name}/issues", list[replies.Issue], query)
         )
