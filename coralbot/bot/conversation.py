@@ -106,7 +106,7 @@ class Conversation:
         if self.may_write and not is_spent:
             # The note may have been deleted since.
             with suppress(Refused):
-                self._forge.react(self.pull, note.id, is_understood)
+                self._forge.react(self.pull, note, is_understood)
             self._count("guest_reactions" if is_for_guest else "writes")
 
     def request(self, nominees: Sequence[Nominee]) -> None:

@@ -41,7 +41,7 @@ class Facts:
     def basis(self) -> str:
         """While this stays the same, those who are named keep their places."""
         title, count = self.pull.change.title.split(), self.policy.reviewers.count
-        return digest(sorted(self.files), self.pull.base_branch, title, count)
+        return digest(sorted(self.files), self.pull.change.base_branch, title, count)
 
     @property
     def is_starting(self) -> bool:

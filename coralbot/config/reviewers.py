@@ -33,6 +33,10 @@ class Ignored(BaseModel, extra="forbid", frozen=True):
     """Logins whose pull requests get nothing unasked. `*` stands for any text."""
     titles: tuple[Name, ...] = ()
     """Titles that get nothing unasked: words found anywhere, or a pattern with `*` for the whole title."""
+    base_branches: tuple[Name, ...] = ()
+    """Pull requests into these branches get nothing unasked, and teach nothing. `*` stands for any text."""
+    head_branches: tuple[Name, ...] = ()
+    """The same for pull requests from these branches. Those from the default branch are always ignored."""
 
     @field_validator("paths")
     @classmethod
@@ -83,6 +87,8 @@ class ReviewerSettings(BaseModel, extra="forbid", frozen=True):
     """The most people to name."""
     pings: bool = False
     """Whether the comment mentions the people, which notifies them."""
+    outsiders: bool = False
+    """Whether to name people who are not members of a public repository, and to count their reviews."""
     codeowners: bool = True
     """Whether [CODEOWNERS](codeowners.md) is read."""
     respect_busy: bool = True

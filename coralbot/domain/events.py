@@ -57,8 +57,14 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
-    """One authentic webhook. `name` is for people to read, as in "pull_request.opened"."""
+    """One authentic webhook. `name` is for people to read, as in "pull_request.opened".
+
+    Where it reports a comment or review in a public repository by someone who is not known to be a member,
+    `outsider` identifies them on their forge, and `text` is what they wrote. Neither is stored.
+    """
 
     id: str
     name: str
     events: tuple[Event, ...] = ()
+    outsider: str = ""
+    text: str = ""

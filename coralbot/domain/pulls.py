@@ -6,9 +6,17 @@ from enum import IntEnum
 from coralbot.domain.values import Change, Person, Timestamp
 
 
+class NoteKind(IntEnum):
+    """Where on a pull request a note was written."""
+
+    CONVERSATION = 0
+    DIFF = 1
+    REVIEW_SUMMARY = 2
+
+
 @dataclass(frozen=True, slots=True)
 class Note:
-    """A public comment in a pull request's conversation. `is_ours` says that the bot's account wrote it."""
+    """A published comment on a pull request. `is_ours` says that the bot's account wrote it."""
 
     id: int
     body: str
@@ -16,6 +24,13 @@ class Note:
     author: Person | None = None
     at: Timestamp = 0
     is_edited: bool = False
+    kind: NoteKind = NoteKind.CONVERSATION
+    is_by_outsider: bool = False
+
+    @property
+    def key(self) -> int:
+        """A number that no note of another kind has. GitHub counts the ids of each kind separately."""
+        return self.kind << 56 | self.id
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +57,6 @@ class PullRequest:
     label_edits: tuple[LabelEdit, ...] = ()
     requested: tuple[Person, ...] = ()
     withdrawn: tuple[Person, ...] = ()
-    base_branch: str = ""
     is_partial: bool = False
     is_locked: bool = False
 
@@ -55,9 +69,13 @@ class Access(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Account:
-    """A person as the forge knows them today, with what they may do in one repository."""
+    """A person as the forge knows them today, with what they may do in one repository.
+
+    Anyone can read a public repository. Its members are its collaborators, inherited ones included.
+    """
 
     person: Person
     profile_url: str
     access: Access = Access.WRITE
     is_active: bool = True
+    is_member: bool = True

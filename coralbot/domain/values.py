@@ -52,9 +52,12 @@ def identity_key(host: str, number: int | None, name: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Review:
+    """A submitted review. An outsider is someone who is no member of a public repository."""
+
     user: Person
     at: Timestamp
     state: str = ""
+    is_by_outsider: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +65,7 @@ class Comment:
     user: Person
     at: Timestamp
     inline: bool = False
+    is_by_outsider: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +95,8 @@ class Change:
     """The whole state of one pull request. Of two states, the one with the later `updated_at` wins.
 
     Each of `renames` is an old path and a new one, and `files` holds both. `parent_items` are the parents of
-    its work items, and theirs. The change is not linked to them.
+    its work items, and theirs. The change is not linked to them. `is_from_default_branch` says that its
+    head is this repository's default branch, and not a fork's branch of that name.
     """
 
     repo: Repo
@@ -112,6 +117,11 @@ class Change:
     diff: str = ""
     renames: tuple[tuple[str, str], ...] = ()
     parent_items: tuple[WorkItem, ...] = ()
+    base_branch: str = ""
+    head_branch: str = ""
+    is_from_default_branch: bool = False
+    is_by_outsider: bool = False
+    assignees: tuple[Person, ...] = ()
 
     @property
     def is_by_bot(self) -> bool:

@@ -1,8 +1,10 @@
 """What a forge says of a tenant and its repositories, and of their past."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 
+from coralbot.domain.pulls import Note
 from coralbot.domain.values import Change, Repo, Timestamp, WorkItem
 
 
@@ -28,12 +30,14 @@ class HistoryPage:
 
     `work_items` are their linked issues and those issues' ancestors. `cursor` leads to the next page,
     also after a restart, and is None on the last. `total` counts the repository's pull requests, if known.
+    `notes` are each pull request's, by its number.
     """
 
     changes: tuple[Change, ...]
     work_items: tuple[WorkItem, ...] = ()
     cursor: str | None = None
     total: int | None = None
+    notes: Mapping[int, tuple[Note, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from coralbot.domain import Account, ForgeKind, Person, PullRequest, Repo, Timestamp, WorkItem
+from coralbot.domain import Account, ForgeKind, Note, Person, PullRequest, Repo, Timestamp, WorkItem
 from coralbot.domain.requests import Term
 from coralbot.domain.watching import HistoryPage, Listing, Standing, Touched
 
@@ -46,6 +46,10 @@ class QuotaReserved(RateLimited):
     """The rest of the quota is kept for live events, so only backfill and sweeps must wait."""
 
 
+class TeamHidden(Exception):
+    """A team whose members the bot cannot read, or must not show. The message says why, for the operator."""
+
+
 class Archive(Protocol):
     """One tenant's repositories and their past. A read-only token is enough."""
 
@@ -71,8 +75,21 @@ class Forge(Archive, Protocol):
     def pull_request(self, repo: Repo, number: int) -> PullRequest:
         """Its current state. Its work items are bare references, and each label says who last applied it."""
 
-    def work_items(self, key: str) -> list[WorkItem]:
-        """The item and its ancestors as they are now, or nothing where the bot cannot see it."""
+    def keep_reserve(self, share: float) -> None:
+        """Raise `QuotaReserved` if less than this share of the request quota is left. Sends no request."""
+
+    def work_items(self, *keys: str) -> list[WorkItem]:
+        """The items and their ancestors as they are now, in as few requests as the forge allows.
+
+        One that was deleted or is confidential comes back blank, which erases its stored text. One that the
+        bot cannot see for another reason is left out.
+        """
+
+    def co_authors(self, pull: PullRequest) -> list[Person]:
+        """Those who wrote or pushed its commits, or whom a commit credits. Merge commits do not count."""
+
+    def requires_code_owners(self, pull: PullRequest) -> bool:
+        """Whether the forge enforces code owners' approval on its base branch. False where it is unknown."""
 
     def read_file(
         self, repo: Repo, paths: Sequence[str], branch: str | None = None
@@ -89,14 +106,18 @@ class Forge(Archive, Protocol):
         """The keys of those whose status says that they are busy. Empty where the forge will not tell."""
 
     def members(self, repo: Repo, owner: str) -> list[Person]:
-        """Those whom "@user", "@org/team", "@group", "@@maintainer" or an email address stands for."""
+        """Those whom "@user", "@org/team", "@group", "@@maintainer" or an email address stands for.
+
+        Raises `TeamHidden` for a team of another tenant, one that cannot be read, and, where the repository
+        is public, a secret team or private group.
+        """
 
     def post_comment(self, pull: PullRequest, body: str) -> int:
         """Returns the new comment's id."""
 
     def edit_comment(self, pull: PullRequest, comment_id: int, body: str) -> None: ...
 
-    def react(self, pull: PullRequest, comment_id: int, is_understood: bool) -> None:
+    def react(self, pull: PullRequest, note: Note, is_understood: bool) -> None:
         """A thumb up, or a confused face. Safe to repeat."""
 
     def request_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> list[Person]:
@@ -106,10 +127,10 @@ class Forge(Archive, Protocol):
         """The labels that can be applied now, with their descriptions."""
 
     def create_label(self, repo: Repo, label: Term) -> bool:
-        """False where the name is taken, as by an archived label."""
+        """False where the bot may not create labels, or the name is taken, as by an archived label."""
 
-    def add_labels(self, pull: PullRequest, names: Sequence[str]) -> None:
-        """Leaves its other labels as they are."""
+    def add_labels(self, pull: PullRequest, names: Sequence[str]) -> list[str]:
+        """Add labels, and return those that were added. Its other labels stay as they are."""
 
 
 class Host(Protocol):

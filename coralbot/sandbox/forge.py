@@ -104,6 +104,10 @@ class Sandbox(LoopbackServer, ABC):
         action = Action.REPO_ARCHIVED if is_archived else Action.REPO_UNARCHIVED
         self._change(repo, action, is_archived=is_archived)
 
+    def set_private(self, repo: Repo, is_private: bool) -> None:
+        action = Action.REPO_MADE_PRIVATE if is_private else Action.REPO_MADE_PUBLIC
+        self._change(repo, action, is_private=is_private)
+
     def commit(self, repo: Repo, path: str, content: str | bytes) -> None:
         """To the default branch."""
         branch = repo.files.setdefault(DEFAULT_BRANCH, {})
@@ -122,9 +126,11 @@ class Sandbox(LoopbackServer, ABC):
 
     # People
 
-    def add_team(self, owner: Owner, slug: str, logins: Iterable[str]) -> None:
+    def add_team(self, owner: Owner, slug: str, logins: Iterable[str], is_secret: bool = False) -> None:
         """Written "@owner/slug". On GitLab it is a subgroup."""
         owner.teams[slug.lower()] = {self.state.user(login) for login in logins}
+        if is_secret:
+            owner.secret_teams.add(slug.lower())
 
     def remove_member(self, repo: Repo, login: str) -> None:
         user = self.state.user(login)
@@ -213,10 +219,10 @@ class Sandbox(LoopbackServer, ABC):
         action = Action.REVIEW_REQUEST_REMOVED if is_removal else Action.REVIEW_REQUESTED
         self._change(pull, action, login, asked, requested=others if is_removal else [*others, asked])
 
-    def review(self, pull: Pull, login: str, state: str = "APPROVED") -> Review:
+    def review(self, pull: Pull, login: str, state: str = "APPROVED", body: str = "") -> Review:
         """In GitHub's words. A PENDING review is one still being written, and sends no webhook."""
         submitted_at = None if state == "PENDING" else self.now()
-        review = Review(self.state.new_id(), self.state.user(login), state, submitted_at)
+        review = Review(self.state.new_id(), self.state.user(login), state, submitted_at, body)
         pull.reviews.append(review)
         if submitted_at:
             self._announce(pull, Action.REVIEWED, login, review)

@@ -24,6 +24,8 @@ class Action(Enum):
     REPO_TRANSFERRED = auto()
     REPO_ARCHIVED = auto()
     REPO_UNARCHIVED = auto()
+    REPO_MADE_PRIVATE = auto()
+    REPO_MADE_PUBLIC = auto()
     COMMITTED = auto()
     MEMBER_REMOVED = auto()
 

@@ -23,13 +23,15 @@ class User:
 class Owner:
     """An organisation with the App installed, or a top-level group that the bot's account has joined.
 
-    Until `limited_until`, every request about it meets a rate limit.
+    Until `limited_until`, every request about it meets a rate limit. `secret_teams` are GitHub's secret
+    teams and GitLab's private subgroups.
     """
 
     id: int
     account: User
     standing: Standing = Standing.ACTIVE
     teams: dict[str, set[User]] = field(default_factory=dict)
+    secret_teams: set[str] = field(default_factory=set)
     limited_until: float = 0
 
 
@@ -51,6 +53,18 @@ class Review:
     user: User | None
     state: str
     submitted_at: Timestamp | None
+    body: str = ""
+    edited_at: Timestamp | None = None
+    reactions: list[tuple[User, str]] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Commit:
+    """A commit on a pull request's branch, pushed by its author. `co_authors` are in its trailers."""
+
+    author: User
+    co_authors: list[User] = field(default_factory=list)
+    is_merge: bool = False
 
 
 @dataclass(eq=False)
@@ -83,7 +97,10 @@ class ReviewRequest:
 
 @dataclass(eq=False)
 class Repo:
-    """`collaborators` may write, and `readers` only read. `files` are by branch and then by path."""
+    """`collaborators` may write, and `readers` only read. `files` are by branch and then by path.
+
+    On `code_owner_branches` the forge requires the approval of code owners.
+    """
 
     id: int
     full_name: str
@@ -96,6 +113,7 @@ class Repo:
     files: dict[str, dict[str, bytes]] = field(default_factory=dict)
     issues: dict[int, "Issue"] = field(default_factory=dict)
     labels: list[Label] = field(default_factory=list)
+    code_owner_branches: set[str] = field(default_factory=set)
 
     def find_label(self, name: str) -> Label | None:
         return next((label for label in self.labels if label.name.lower() == name.lower()), None)
@@ -132,6 +150,10 @@ class Pull(Issue):
     renamed_from: dict[str, str] = field(default_factory=dict)
     fork_files: dict[str, bytes] = field(default_factory=dict)
     base_branch: str = DEFAULT_BRANCH
+    head_branch: str = "feature"
+    is_from_fork: bool = False
+    assignees: list[User] = field(default_factory=list)
+    commits: list[Commit] = field(default_factory=list)
     is_diff_ready: bool = True
     is_draft: bool = False
     is_merged: bool = False

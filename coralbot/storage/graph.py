@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkItem
 from coralbot.domain.redaction import redacted_item
-from coralbot.domain.relations import PERSON_RELATIONS, Kind, Relation, file_name_words
+from coralbot.domain.relations import Kind, Relation, file_name_words
 from coralbot.domain.requests import Term
 from coralbot.storage.database import AMONG, json_list, open_database, transaction
 from coralbot.storage.graph_erasure import admitted, redact
@@ -21,7 +21,7 @@ from coralbot.storage.graph_links import follow_links
 from coralbot.storage.graph_schema import migrations
 from coralbot.storage.graph_writer import GraphWriter
 from coralbot.storage.nodes import Nodes
-from coralbot.storage.packing import source_of, time_of, trail_of, unpack_edge
+from coralbot.storage.packing import source_of, trail_of, unpack_edge
 from coralbot.storage.register import NO_REGISTER, Register
 from coralbot.storage.trails import Trails
 
@@ -31,15 +31,6 @@ if TYPE_CHECKING:
 PAGE_CACHE_KIB = 131_072
 SERVING_CACHE_KIB = 8_192
 IMPORT_CACHE_KIB = 1_048_576
-COUNTED = 1_000
-
-
-class Activity(NamedTuple):
-    """Changes reviewed, and changes and comments written. Each count stops at `COUNTED`."""
-
-    reviews: int
-    other_acts: int
-    last_review_at: Timestamp | None
 
 
 @dataclass(frozen=True)
@@ -131,23 +122,6 @@ class Graph:
 
     def count_changes(self) -> int:
         return self.db.table("changes").count
-
-    def count_reviews(self) -> int:
-        """It stops counting at `COUNTED`."""
-        count = 0
-        for (person,) in self.db.execute("SELECT id FROM nodes WHERE kind = ?", (Kind.PERSON,)):
-            count += len(self.trails.latest(trail_of(person, Relation.REVIEWS), LATEST_TIME, COUNTED))
-            if count >= COUNTED:
-                return COUNTED
-        return count
-
-    def activity(self, person: Person, before: Timestamp) -> Activity:
-        node = self.nodes.find_identity(person)
-        writes, reviews, comments = (
-            self.trails.latest(trail_of(node, how), before, COUNTED) for how in PERSON_RELATIONS
-        )
-        last_review_at = time_of(reviews[-1]) if reviews else None
-        return Activity(len(reviews), min(len(writes) + len(comments), COUNTED), last_review_at)
 
     def has_work_item(self, key: str) -> bool:
         return bool(self.nodes.find(Kind.WORK_ITEM, 0, key.lower()))

@@ -76,7 +76,7 @@ def test_a_pull_request_reads_the_same(bench):
         LabelEdit("wrong", START + 1_800, three, is_removal=True),
     )
     assert read.notes == (Note(pull.comments[0].id, "Thanks", False, three, START + 3_600),)
-    assert (read.url, read.base_branch) == (bench.site.url_of(pull), "main")
+    assert (read.url, read.change.base_branch) == (bench.site.url_of(pull), "main")
     assert not (read.is_partial or read.is_locked or read.requested or read.withdrawn)
 
 
@@ -278,7 +278,7 @@ def test_comments_are_posted_edited_and_reacted_to(bench):
     ours = bench.forge.post_comment(bench.read(pull), "First")
     bench.forge.edit_comment(bench.read(pull), ours, "Second")
     for is_understood in (True, True, False):
-        bench.forge.react(bench.read(pull), theirs.id, is_understood)
+        bench.forge.react(bench.read(pull), Note(theirs.id, "", is_ours=False), is_understood)
 
     notes = [(note.id, note.body, note.is_ours, note.is_edited) for note in bench.read(pull).notes]
     assert notes == [(theirs.id, "/suggest-reviewers", False, False), (ours, "Second", True, True)]

@@ -22,6 +22,7 @@ from coralbot.exporters.bundle import write_arrays
 from coralbot.models.reviewers.recommender import Recommender
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage import database, diffs
+from coralbot.storage.activity import activity_of
 from coralbot.storage.graph import Graph
 from coralbot.storage.locks import turn_for_a_job
 from coralbot.storage.registry import ModelKind
@@ -99,7 +100,7 @@ def test_others_keep_their_reviews_and_nobody_inherits_the_erased_peoples_change
     local.graph.put_changes([change(8, author="dev-9", reviewers=["dev-2"])])
     erase(data, LOGIN, "dev-9")
     assert logins_in(local.graph) == {"dev-1", "dev-2", "dev-3"}
-    assert local.graph.activity(Person("dev-2"), day(20)).reviews == 3
+    assert activity_of(local.graph, Person("dev-2"), day(20)).reviews == 3
     assert [each.number for each in local.graph.changes() if each.author is None] == [1, 8]
     assert local.graph.describe() == graph_of(local.graph.changes()).describe()
 
@@ -215,7 +216,7 @@ def test_one_login_on_two_hosts_is_two_people_even_in_history_without_ids(data):
 
     assert "gitlab.com#8765432" in erase(data, f"GitHub.com:{LOGIN}").stderr.partition("stay")[2]
     assert "already" in erase(data, f"github.com:{LOGIN}").stderr
-    assert LOGIN not in logins_in(graphs[0]) and graphs[1].activity(ON_GITLAB, day(9)).reviews == 2
+    assert LOGIN not in logins_in(graphs[0]) and activity_of(graphs[1], ON_GITLAB, day(9)).reviews == 2
 
 
 def test_a_git_identity_goes_with_its_full_name(data):

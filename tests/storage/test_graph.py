@@ -9,6 +9,7 @@ from coralbot.domain import LATEST_TIME, Person, Repo, UserError, WorkItem
 from coralbot.domain.relations import Relation
 from coralbot.domain.requests import Term
 from coralbot.domain.word_pairs import word_pairs
+from coralbot.storage.activity import activity_of, count_reviews
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph_arrays import read_edges, read_sentences
 from coralbot.storage.packing import source_of, time_of, trail_of
@@ -137,10 +138,10 @@ def test_activity_counts_what_a_person_had_done_by_then():
     graph = graph_of(
         [change(1, reviewers=["dev-2"], commenters=["dev-2", "dev-3"]), change(5, reviewers=["dev-2"])]
     )
-    assert graph.activity(Person("DEV-2"), day(3)) == (1, 1, day(1) + 3_600)
-    assert graph.activity(Person("dev-1"), day(9)) == (0, 2, None)
-    assert graph.activity(Person("dev-99"), day(9)) == (0, 0, None)
-    assert graph.count_reviews() == 2
+    assert activity_of(graph, Person("DEV-2"), day(3)) == (1, 1, day(1) + 3_600)
+    assert activity_of(graph, Person("dev-1"), day(9)) == (0, 2, None)
+    assert activity_of(graph, Person("dev-99"), day(9)) == (0, 0, None)
+    assert count_reviews(graph) == 2
 
 
 def test_a_renamed_repository_keeps_its_changes():

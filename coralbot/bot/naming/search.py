@@ -16,6 +16,7 @@ from coralbot.domain.records import Wishes
 from coralbot.domain.survey import LOWERED_FOR, lies_in
 from coralbot.forges.codeowners import OwnerGroup
 from coralbot.models.reviewers.recommender import Recommender
+from coralbot.storage.activity import activity_of, count_reviews
 from coralbot.storage.graph import Graph
 from coralbot.storage.instance import Instance
 from coralbot.storage.instance_schema import PullKey
@@ -110,7 +111,9 @@ class Search:
         if not self._settings.codeowners:
             return []
         pull = self._facts.pull
-        return self._sources.lookups.code_owners(self._repo, pull.base_branch).groups_for(pull.change.files)
+        return self._sources.lookups.code_owners(self._repo, pull.change.base_branch).groups_for(
+            pull.change.files
+        )
 
     def _shown_groups(self) -> list[OwnerGroup]:
         """The comment lists who must approve, and leaves out the author and those who are erased."""
@@ -176,7 +179,7 @@ class Search:
 
     def _judged(self, candidate: Candidate, is_busy: bool = False) -> Candidate:
         person = candidate.today
-        activity = self._sources.graph.activity(person, self._facts.now)
+        activity = activity_of(self._sources.graph, person, self._facts.now)
         background = Background(
             preferences=self._sources.instance.preferences.get(person.key),
             open_reviews=max(candidate.open_reviews, self._open_reviews.get(person.key, 0)),
@@ -192,7 +195,7 @@ class Search:
 
     @cached_property
     def _tenant_reviews(self) -> int:
-        return self._sources.graph.count_reviews()
+        return count_reviews(self._sources.graph)
 
 
 def _without_duplicates(candidates: list[Candidate]) -> list[Candidate]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from coralbot.domain import Account, ForgeKind, Person, PullRequest, Repo, Timestamp, WorkItem
+from coralbot.domain import Account, ForgeKind, Note, Person, PullRequest, Repo, Timestamp, WorkItem
 from coralbot.domain.requests import Term
 from coralbot.domain.watching import HistoryPage, Listing, Standing, Touched
 from coralbot.forges.github import replies
@@ -106,11 +106,9 @@ class Installation(GitHubArchive):
             "PATCH", pull.change.repo, f"issues/comments/{comment_id}", {"body": body}, replies.Created
         )
 
-    def react(self, pull: PullRequest, comment_id: int, is_understood: bool) -> None:
+    def react(self, pull: PullRequest, note: Note, is_understood: bool) -> None:
         body = {"content": "+1" if is_understood else "confused"}
-        self._write(
-            "POST", pull.change.repo, f"issues/comments/{comment_id}/reactions", body, replies.Created
-        )
+        self._write("POST", pull.change.repo, f"issues/comments/{note.id}/reactions", body, replies.Created)
 
     def request_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> list[Person]:
         if not people:
@@ -142,10 +140,11 @@ class Installation(GitHubArchive):
             raise
         return True
 
-    def add_labels(self, pull: PullRequest, names: Sequence[str]) -> None:
+    def add_labels(self, pull: PullRequest, names: Sequence[str]) -> list[str]:
         if names:
             path = f"issues/{pull.change.number}/labels"
             self._write("POST", pull.change.repo, path, {"labels": list(names)}, list[replies.Label])
+        return list(names)
 
     def _write(
         self, verb: str, repo: Repo, path: str, body: Mapping[str, object], shape: type[Shape]

@@ -1,5 +1,6 @@
 """One pull request's current state, in as few REST requests as will do."""
 
+from dataclasses import replace
 from typing import Any
 
 from coralbot.domain import Note, PullRequest, Repo
@@ -58,13 +59,12 @@ def to_pull_request(pull: replies.Pull, parts: Parts, our_login: str) -> PullReq
     requested = to_people(pull.requested_reviewers or (), host)
     removed = (each.requested_reviewer for each in parts.events if each.event == "review_request_removed")
     return PullRequest(
-        change=to_change(to_repo(pull.base.repo, host), pull, parts),
+        change=replace(to_change(to_repo(pull.base.repo, host), pull, parts), base_branch=pull.base.ref),
         url=pull.html_url,
         notes=tuple(_to_note(comment, host, our_login) for comment in parts.conversation),
         label_edits=to_label_edits(parts.events, host),
         requested=requested,
         withdrawn=tuple(person for person in to_people(removed, host) if person not in requested),
-        base_branch=pull.base.ref,
         is_partial=len(parts.files) in (0, MAX_FILES) and pull.changed_files > len(parts.files),
         is_locked=pull.locked or pull.base.repo.archived,
     )

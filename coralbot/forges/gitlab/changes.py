@@ -53,6 +53,7 @@ def to_change(record: Record) -> domain.Change:
         created_at=seconds(merge.created_at),
         updated_at=seconds(merge.updated_at),
         closed_at=None if merge.is_open else seconds(ended_at),
+        base_branch=merge.target_branch,
         is_merged=merge.state == "merged",
         is_draft=merge.draft or merge.work_in_progress,
         files=tuple(dict.fromkeys(path for diff in diffs for path in (diff.new_path, diff.old_path))),

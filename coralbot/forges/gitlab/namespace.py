@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from coralbot.domain import Account, ForgeKind, Person, PullRequest, Repo
+from coralbot.domain import Account, ForgeKind, Note, Person, PullRequest, Repo
 from coralbot.domain.requests import Term
 from coralbot.domain.watching import Standing
 from coralbot.forges.gitlab import changes, replies
@@ -43,7 +43,6 @@ class Namespace(GitLabArchive):
             label_edits=changes.to_label_edits(record),
             requested=requested,
             withdrawn=tuple(person for person in self._once_removed(record) if person not in requested),
-            base_branch=merge.target_branch,
             is_partial=is_cut or not (record.diffs or has_no_commits(merge)),
             is_locked=project.archived,
         )
@@ -75,8 +74,8 @@ class Namespace(GitLabArchive):
     def edit_comment(self, pull: PullRequest, comment_id: int, body: str) -> None:
         self._api.write("PUT", f"{_path(pull)}/notes/{comment_id}", {"body": body}, replies.Created)
 
-    def react(self, pull: PullRequest, comment_id: int, is_understood: bool) -> None:
-        path = f"{_path(pull)}/notes/{comment_id}/award_emoji"
+    def react(self, pull: PullRequest, note: Note, is_understood: bool) -> None:
+        path = f"{_path(pull)}/notes/{note.id}/award_emoji"
         try:
             self._api.write(
                 "POST", path, {"name": "thumbsup" if is_understood else "confused"}, replies.Created
@@ -109,7 +108,7 @@ class Namespace(GitLabArchive):
             raise
         return True
 
-    def add_labels(self, pull: PullRequest, names: Sequence[str]) -> None:
+    def add_labels(self, pull: PullRequest, names: Sequence[str]) -> list[str]:
         """A scoped label, such as "priority::high", would push out the one of its scope that is there."""
         scopes, kept = {_scope(label.name) for label in pull.change.labels}, []
         for name in names:
@@ -118,6 +117,7 @@ class Namespace(GitLabArchive):
                 scopes.add(_scope(name))
         if kept:
             self._api.write("PUT", _path(pull), {"add_labels": ",".join(kept)}, replies.MergeRequest)
+        return kept
 
     def _once_removed(self, record: changes.Record) -> list[Person]:
         """The notes give only logins."""
