@@ -27,7 +27,7 @@ HISTORY = [change(number, reviewers=[who]) for number, who in enumerate(ALL, 1)]
 
 
 def reviews(graph, *people):
-    return activity_of([graph, each, day(99)).reviews for each in people]
+    return [activity_of(graph, each, day(99)).reviews for each in people]
 
 
 @pytest.fixture
