@@ -7,6 +7,7 @@ from click.testing import CliRunner
 from coralbot.cli import main
 from coralbot.domain import Person, Repo
 from coralbot.importers.identities import reconcile
+from coralbot.storage.activity import activity_of
 from tests.bot.scenes import add_reviews, command, named, opened, person
 from tests.changes import change, day, graph_of
 from tests.people.operating import (
