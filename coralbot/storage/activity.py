@@ -1,11 +1,20 @@
-"""How much a person, or a whole tenant, has reviewed and written."""
+"""How much a person, or a whole tenant, has reviewed and written.
 
+`repo` is the repository that the answer is for. For a public one, only public repositories count.
+"""
+
+from array import array
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
-from coralbot.domain import LATEST_TIME, Person, Timestamp
+from coralbot.domain import LATEST_TIME, Person, Repo, Timestamp
 from coralbot.domain.relations import PERSON_RELATIONS, Kind, Relation
+from coralbot.storage.database import AMONG, json_list
 from coralbot.storage.graph import Graph
-from coralbot.storage.packing import time_of, trail_of
+from coralbot.storage.neighbourhoods import trails_for
+from coralbot.storage.packing import time_of, trail_of, unpack_edge
+from coralbot.storage.visibility import VisibleTrails
 
 MAX_COUNTED = 1_000
 
@@ -18,20 +27,35 @@ class Activity(NamedTuple):
     last_review_at: Timestamp | None
 
 
-def count_reviews(graph: Graph) -> int:
+def public_repo_keys(graph: Graph) -> set[str]:
+    return {repo.key for repo in graph.nodes.identities(Repo) if not repo.is_private}
+
+
+def count_reviews(graph: Graph, repo: Repo | None = None) -> int:
     """The tenant's reviews, up to `MAX_COUNTED`."""
-    count = 0
-    for (person,) in graph.db.execute("SELECT id FROM nodes WHERE kind = ?", (Kind.PERSON,)):
-        count += len(graph.trails.latest(trail_of(person, Relation.REVIEWS), LATEST_TIME, MAX_COUNTED))
-        if count >= MAX_COUNTED:
-            return MAX_COUNTED
-    return count
+    with graph.snapshot():
+        trails = trails_for(graph, repo)
+        reviews = _reviews_in(graph, trails.repos) if isinstance(trails, VisibleTrails) else _reviews(graph)
+        return len(list(islice(reviews, MAX_COUNTED)))
 
 
-def activity_of(graph: Graph, person: Person, before: Timestamp) -> Activity:
-    node = graph.nodes.find_identity(person)
-    writes, reviews, comments = (
-        graph.trails.latest(trail_of(node, how), before, MAX_COUNTED) for how in PERSON_RELATIONS
-    )
+def activity_of(graph: Graph, person: Person, before: Timestamp, repo: Repo | None = None) -> Activity:
+    with graph.snapshot():
+        node, trails = graph.nodes.find_identity(person), trails_for(graph, repo)
+        writes, reviews, comments = (
+            trails.latest(trail_of(node, how), before, MAX_COUNTED) for how in PERSON_RELATIONS
+        )
     last_review_at = time_of(reviews[-1]) if reviews else None
     return Activity(len(reviews), min(len(writes) + len(comments), MAX_COUNTED), last_review_at)
+
+
+def _reviews(graph: Graph) -> Iterator[int]:
+    for (person,) in graph.db.execute("SELECT id FROM nodes WHERE kind = ?", (Kind.PERSON,)):
+        yield from graph.trails.latest(trail_of(person, Relation.REVIEWS), LATEST_TIME, MAX_COUNTED)
+
+
+def _reviews_in(graph: Graph, repos: frozenset[int]) -> Iterator[int]:
+    """Read change by change, so that the size of the other repositories does not matter."""
+    sql = f"SELECT acts FROM nodes CROSS JOIN digests ON node = id WHERE kind = ? AND scope {AMONG}"
+    for (acts,) in graph.db.execute(sql, (Kind.CHANGE, json_list(sorted(repos)))):
+        yield from (act for act in array("q", acts) if unpack_edge(act)[0] == Relation.REVIEWS)

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from sqlite_utils import Database
 
+from coralbot.domain.relations import Kind
 from coralbot.domain.timeline import Ints
 from coralbot.storage.database import AMONG, json_list
+from coralbot.storage.visibility import Visibility
 
 # At this many acts, 160 MB, it starts afresh. An updated change leaves its former acts behind.
 MOST_ACTS = 20_000_000
@@ -27,6 +29,8 @@ class Facts(NamedTuple):
 class Digests:
     def __init__(self, db: Database) -> None:
         self._execute = db.conn.execute
+        self.visibility = Visibility(db)
+        self._key_rank: Ints = np.zeros(0, np.int32)  # By node, from 1; zeros until read.
         self._place: Ints = np.zeros(0, np.int64)
         self._facts: Ints  # By node; zeros until read.
         self._acts: Ints
@@ -42,6 +46,16 @@ class Digests:
         self._place = _with_room_for(self._place, used)
         self._place[used] = np.arange(len(used))
         return used, self._place[nodes]
+
+    def order_by_key(self, people: Ints) -> Ints:
+        """The indices that sort people, given in ascending order of node, by their keys."""
+        self._key_rank = _with_room_for(self._key_rank, people)
+        if not self._key_rank[people].all():
+            sql = "SELECT id FROM nodes WHERE kind = ? AND scope = 0 ORDER BY name"
+            everyone = np.array([node for (node,) in self._execute(sql, (Kind.PERSON,))])
+            self._key_rank = _with_room(self._key_rank, int(everyone.max()) + 1)
+            self._key_rank[everyone] = np.arange(1, len(everyone) + 1)
+        return self._key_rank[people].argsort()
 
     def read(self, changes: Ints) -> tuple[Facts, Ints, Ints]:
         """Of changes in ascending order: their facts; and their acts, as the change's place and the edge."""

@@ -1,11 +1,15 @@
-"""Reading what a new change could see. Serving and replay both rank from here, which hides the future."""
+"""Reading what a new change could see.
+
+Serving, training and replay all rank from here, which hides the future, and hides private repositories from
+a change in a public one.
+"""
 
 from array import array
 from collections.abc import Iterator
 
 import numpy as np
 
-from coralbot.domain import DAY, Change, Timestamp
+from coralbot.domain import DAY, Change, Repo, Timestamp
 from coralbot.domain.relations import (
     PERSON_RELATIONS,
     TARGET_KIND,
@@ -20,8 +24,17 @@ from coralbot.domain.timeline import DEPTH, REACH, Events, Floats, Ints, Neighbo
 from coralbot.storage.graph import Graph
 from coralbot.storage.nodes import UNKNOWN
 from coralbot.storage.packing import source_of, trail_of, unpack_edge
+from coralbot.storage.trails import Trails
+from coralbot.storage.visibility import VisibleTrails
 
 MOST_FORMER_PATHS = 10
+
+
+def trails_for(graph: Graph, repo: Repo | None) -> Trails | VisibleTrails:
+    """The trails that an answer in this repository may draw on. Call it inside a snapshot."""
+    if repo is None or repo.is_private:
+        return graph.trails
+    return graph.digests.visibility.public_trails(graph.nodes.find_identity(repo))
 
 
 def find_query(graph: Graph, change: Change, now: Timestamp) -> Query:
@@ -52,6 +65,12 @@ def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
     if not (is_past := at < query.now).all():
         change, relation, person, at = change[is_past], relation[is_past], person[is_past], at[is_past]
     people, person = graph.digests.renumber(person)
+    if not query.change.repo.is_private:
+        # Private history can give someone an earlier node, which would move ties and the order of sums.
+        by_key = graph.digests.order_by_key(people)
+        people, person = people[by_key], by_key.argsort()[person]
+        order = (change * len(people) + person).argsort(kind="stable")
+        change, relation, person, at = change[order], relation[order], person[order], at[order]
     age = _days(query.now - at)
     by_relation = ((relation == how.value).nonzero()[0] for how in PERSON_RELATIONS)
     writes, reviews, comments = (Events(change[some], person[some], age[some]) for some in by_relation)
@@ -75,7 +94,7 @@ def _follow_trails(graph: Graph, query: Query) -> tuple[Ints, Ints]:
     """Each trail's latest changes. The query's own is left out: the bot stores it before ranking it."""
     depth = DEPTH[query.trail_relation]
     keys = trail_of(query.trail_node, query.trail_relation).tolist()
-    latest = graph.trails.latest
+    latest = trails_for(graph, query.change.repo).latest
     trails = [latest(key, query.now, most) for key, most in zip(keys, (depth + 1).tolist(), strict=True)]
     for place, inherited in _from_former_paths(graph, query):
         trails[place] = array("q", sorted({*trails[place], *inherited})[-depth[place] - 1 :])

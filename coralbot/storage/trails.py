@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
+from sqlite3 import Cursor
 
 from sqlite_utils import Database
 
@@ -22,15 +23,18 @@ class Trails:
 
     def latest(self, trail: int, before: Timestamp, most: int) -> "array[int]":
         """The entries, oldest first."""
-        end = min(before, LATEST_TIME) << SOURCE_BITS
-        sql = "SELECT entries FROM trails WHERE trail = ? AND start < ? ORDER BY start DESC"
         found = array("q")
-        for (blob,) in self._execute(sql, (trail, end)):
+        for (blob,) in self.pages(trail, before):
             page = array("q", blob)
-            found = page + found if found else page[: bisect_left(page, end)]
+            found = page + found if found else page[: bisect_left(page, entries_end(before))]
             if len(found) >= most:
                 return found[len(found) - most :]
         return found
+
+    def pages(self, trail: int, before: Timestamp) -> Cursor:
+        """Rows of one page each, newest first. The first may also hold entries that are too new."""
+        sql = "SELECT entries FROM trails WHERE trail = ? AND start < ? ORDER BY start DESC"
+        return self._execute(sql, (trail, entries_end(before)))
 
     def first_time(self, trail: int) -> Timestamp:
         sql = "SELECT substr(entries, 1, 8) FROM trails WHERE trail = ? ORDER BY start LIMIT 1"
@@ -64,6 +68,11 @@ class Trails:
             some = page[part * len(page) // count : (part + 1) * len(page) // count]
             row = trail, some[0] if part else start, some.tobytes()
             self._execute("REPLACE INTO trails VALUES (?, ?, ?)", row)
+
+
+def entries_end(before: Timestamp) -> int:
+    """Entries from before this time are less than this."""
+    return min(before, LATEST_TIME) << SOURCE_BITS
 
 
 def _toggled(page: "array[int]", entries: list[int]) -> "array[int]":

@@ -69,9 +69,12 @@ def calibration_inputs(scores: Floats, reviewers_per_change: float) -> Floats:
 
 
 def coral_inputs(coral: Coral | None, evidence: Evidence) -> Floats:
-    """Coral's log-probability of each candidate, and whether it knows them. Zeros before any training."""
+    """Coral's log-probability of each candidate, and whether it knows them.
+
+    Zeros before any training, and in a public repository, as Coral may have learned from private ones.
+    """
     inputs = np.zeros((len(evidence.people), CORAL_INPUTS), np.float32)
-    if coral is not None:
+    if coral is not None and evidence.query.change.repo.is_private:
         scores = coral.score(evidence.query, evidence.people)
         is_known = np.isfinite(scores)
         inputs[is_known, 0] = np.maximum(log_softmax(scores[is_known]), CORAL_FLOOR) + 3

@@ -77,7 +77,8 @@ def reasons_for(near: Neighbourhood, nodes: list[int]) -> list[str]:
 def _deeds(near: Neighbourhood, nodes: list[int]) -> Deeds:
     """Of several comments on one change, only the last."""
     first_row = np.full(len(near.people), -1)
-    first_row[near.people.searchsorted(nodes)] = np.arange(len(nodes)) * len(VERBS)
+    by_node = near.people.argsort()
+    first_row[by_node[near.people.searchsorted(nodes, sorter=by_node)]] = np.arange(len(nodes)) * len(VERBS)
     parts = []
     for verb, (change, person, age) in enumerate((near.reviews, near.writes, near.comments)):
         row = first_row[person]
