@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from functools import lru_cache
 
 import re2
@@ -15,11 +14,6 @@ _MOST_SINGLE_CHARACTERS = 16
 # One RE2 filter has fixed memory for the literal text of its patterns, so a long list takes several.
 _BYTES_PER_FILTER = 10_000
 _MEMORY_PER_PATTERN = 256 * 1024
-
-
-def name_matches(name: str, pattern: str) -> bool:
-    """Ignores letter case. Only * is special, since names such as "[Type] Bug" are common."""
-    return fnmatchcase(name.casefold(), re.sub(r"[\[?]", r"[\g<0>]", pattern.casefold()))
 
 
 class PathPatterns:

@@ -6,9 +6,11 @@ from enum import StrEnum
 
 from pydantic import BaseModel, Field, field_validator
 
-from coralbot.config.globs import covers, name_matches
+from coralbot.config.globs import covers
 from coralbot.config.texts import Login, Member, Name, PathPattern
+from coralbot.domain import Change
 from coralbot.domain.balance import DEFAULT_STRENGTH
+from coralbot.domain.patterns import IgnoredBranches, name_matches
 
 MOST_REVIEWERS = 10
 # Each wildcard adds to the cost of matching every path of every pull request.
@@ -48,7 +50,10 @@ class Ignored(BaseModel, extra="forbid", frozen=True):
         return covers(self.paths, path)
 
     def covers_author(self, login: str) -> bool:
-        return any(name_matches(login, pattern) for pattern in self.authors)
+        return name_matches(login, *self.authors)
+
+    def covers_branches(self, change: Change) -> bool:
+        return IgnoredBranches(self.base_branches, self.head_branches).covers(change)
 
     def covers_title(self, title: str) -> bool:
         title = " ".join(title.split())

@@ -6,6 +6,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
+from coralbot.config.accounts import AccountSettings
 from coralbot.config.document import Document, Problem
 from coralbot.config.fields import section_names
 from coralbot.config.github import GitHubSettings
@@ -29,6 +30,8 @@ class LocalSettings(BaseSettings, Policy, frozen=True):  # type: ignore[misc]
         env_prefix=ENV_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, extra="forbid"
     )
 
+    accounts: AccountSettings = AccountSettings.model_validate({})
+    """[Robots and coding agents](graph.md#who-counts)."""
     watching: WatchingSettings = WatchingSettings.model_validate({})
     """The sweep for missed events, and how long things are kept."""
     training: TrainingSettings = TrainingSettings.model_validate({})

@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from coralbot.domain.erasures import Erasures
+from coralbot.domain.patterns import IgnoredBranches
 from coralbot.domain.plans import Exclusion
 from coralbot.domain.records import CommandRun, Considered, Decision, Listed, Thread
 from coralbot.domain.values import Change, Person, WorkItem
@@ -25,7 +26,7 @@ def redacted_change(change: Change, erased: Erasures, tenant: str) -> Change:
 def text_of(change: Change) -> str:
     items = (*change.work_items, *change.parent_items)
     texts = [change.title, change.body, change.diff, *change.files, *chain.from_iterable(change.renames)]
-    texts += [label.name for label in change.labels]
+    texts += [change.base_branch, change.head_branch, *(label.name for label in change.labels)]
     texts += [text for item in items for text in (item.key, item.title, item.body, item.parent or "")]
     return "\n".join(texts)
 
@@ -40,6 +41,7 @@ def _without_acts(change: Change, erased: Erasures, tenant: str) -> Change:
         reviews=tuple(review for review in change.reviews if kept(review.user)),
         comments=tuple(comment for comment in change.comments if kept(comment.user)),
         labels=tuple(replace(label, user=kept(label.user)) for label in change.labels),
+        assignees=tuple(filter(kept, change.assignees)),
     )
 
 
@@ -56,6 +58,8 @@ def _without_names(change: Change, erased: Erasures) -> Change:
         title=blanked(change.title),
         body=blanked(change.body),
         diff=blanked(change.diff),
+        base_branch=blanked(change.base_branch),
+        head_branch=blanked(change.head_branch),
         files=tuple(dict.fromkeys(map(blanked, change.files))),
         renames=tuple(
             (blanked(old), blanked(new)) for old, new in change.renames if blanked(old) != blanked(new)
@@ -63,6 +67,13 @@ def _without_names(change: Change, erased: Erasures) -> Change:
         labels=tuple(label for label in change.labels if not erased.are_named_in(label.name)),
         work_items=items(change.work_items),
         parent_items=items(change.parent_items),
+    )
+
+
+def redacted_branches(branches: IgnoredBranches, erased: Erasures) -> IgnoredBranches:
+    """Blanked as stored branch names are, so that the patterns still match them."""
+    return IgnoredBranches(
+        tuple(map(erased.blanked, branches.base)), tuple(map(erased.blanked, branches.head))
     )
 
 

@@ -93,8 +93,8 @@ def scope_of(relation: Relation, repo: int) -> int:
 
 
 def participation(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
-    """Who wrote, reviewed and commented on a change, and when. Bots and their changes count for nothing."""
-    if change.is_by_bot:
+    """Who wrote, reviewed and commented on a change, and when. Bots and ignored changes do not count."""
+    if not change.teaches:
         return []
     acts = [(Relation.CREATES, change.author, change.created_at)] if change.author else []
     acts += [(Relation.REVIEWS, person, at) for person, at in change.reviewers.items()]

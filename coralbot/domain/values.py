@@ -1,6 +1,7 @@
 """Frozen values. The graph stores them as JSON, so renaming a field needs a migration."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 Timestamp = int
 """Whole seconds since 1970, UTC."""
@@ -96,7 +97,8 @@ class Change:
 
     Each of `renames` is an old path and a new one, and `files` holds both. `parent_items` are the parents of
     its work items, and theirs. The change is not linked to them. `is_from_default_branch` says that its
-    head is this repository's default branch, and not a fork's branch of that name.
+    head is this repository's default branch, and not a fork's branch of that name. `is_ignored` is set on
+    a change read from the graph, if the settings for its branches say that it teaches nothing.
     """
 
     repo: Repo
@@ -122,16 +124,35 @@ class Change:
     is_from_default_branch: bool = False
     is_by_outsider: bool = False
     assignees: tuple[Person, ...] = ()
+    is_ignored: bool = False
 
     @property
     def is_by_bot(self) -> bool:
         return self.author is not None and self.author.is_bot
 
     @property
+    def teaches(self) -> bool:
+        """Whether it gets edges, and may be a training or test example."""
+        return not (self.is_by_bot or self.is_ignored or self.is_from_default_branch)
+
+    @property
     def people(self) -> list[Person]:
         """Everyone who is mentioned, bots included."""
         acts: list[Review | Comment | Label] = [*self.reviews, *self.comments, *self.labels]
-        return [person for person in (self.author, *(act.user for act in acts)) if person]
+        return [person for person in (self.author, *(act.user for act in acts), *self.assignees) if person]
+
+    def with_people(self, replacement: Callable[[Person], Person]) -> "Change":
+        """A copy in which everyone who is mentioned is replaced."""
+        return replace(
+            self,
+            author=self.author and replacement(self.author),
+            reviews=tuple(replace(review, user=replacement(review.user)) for review in self.reviews),
+            comments=tuple(replace(comment, user=replacement(comment.user)) for comment in self.comments),
+            labels=tuple(
+                replace(label, user=label.user and replacement(label.user)) for label in self.labels
+            ),
+            assignees=tuple(map(replacement, self.assignees)),
+        )
 
     def is_peer(self, person: Person) -> bool:
         """Whether this person's review counts: a human who is not the author."""

@@ -39,7 +39,7 @@ def split_history(
 
 
 def _tested_places(history: list[Change], share: float, is_random: bool) -> list[int]:
-    reviewed = [place for place, change in enumerate(history) if change.reviewers and not change.is_by_bot]
+    reviewed = [place for place, change in enumerate(history) if change.reviewers and change.teaches]
     if not reviewed:
         raise UserError(
             "There is nothing to test: no change has a reviewer. "

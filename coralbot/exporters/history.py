@@ -27,7 +27,7 @@ def write_history(graph: Graph, file: TextIOBase, progress: Callable[[int], obje
     """One line a change, oldest first. Returns how many it wrote."""
     records, count = _Records(graph), 0
     with graph.snapshot():
-        for change in graph.iter_changes():
+        for change in graph.stored_changes():
             file.write(msgspec.json.encode(records.of(change)).decode() + "\n")
             count += 1
             progress(1)

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -12,15 +12,18 @@ import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkItem
-from coralbot.domain.redaction import redacted_item
+from coralbot.domain.accounts import AccountRules
+from coralbot.domain.patterns import IgnoredBranches
+from coralbot.domain.redaction import redacted_branches, redacted_item
 from coralbot.domain.relations import Kind, Relation, file_name_words
 from coralbot.domain.requests import Term
 from coralbot.storage.database import AMONG, json_list, open_database, transaction
 from coralbot.storage.graph_erasure import admitted, redact
 from coralbot.storage.graph_links import follow_links
+from coralbot.storage.graph_rules import Rules, read_rules, write_rules
 from coralbot.storage.graph_schema import migrations
 from coralbot.storage.graph_writer import GraphWriter
-from coralbot.storage.nodes import Nodes
+from coralbot.storage.nodes import UNKNOWN, Nodes
 from coralbot.storage.packing import source_of, trail_of, unpack_edge
 from coralbot.storage.register import NO_REGISTER, Register
 from coralbot.storage.trails import Trails
@@ -32,10 +35,15 @@ PAGE_CACHE_KIB = 131_072
 SERVING_CACHE_KIB = 8_192
 IMPORT_CACHE_KIB = 1_048_576
 
+_decode_change = msgspec.json.Decoder(Change).decode
+
 
 @dataclass(frozen=True)
 class Graph:
-    """Every write heeds the `register`: erased people stay out, and linked identities share a node."""
+    """Every write heeds the `register`: erased people stay out, and linked identities share a node.
+
+    Give it changes as the forge gave them. They are read back with the account and branch rules applied.
+    """
 
     db: Database
     register: Register = NO_REGISTER
@@ -96,6 +104,48 @@ class Graph:
         with transaction(self.db):
             return follow_links(self.db, self.register.links)
 
+    def use_account_rules(self, rules: AccountRules) -> None:
+        """Apply these rules from now on, and to stored history. It only reads if they are in use already."""
+        if read_rules(self.db).accounts != rules:
+            with transaction(self.db):
+                self._replace_rules(replace(read_rules(self.db), accounts=rules))
+
+    def ignore_branches(
+        self, repo: Repo | None, base_patterns: Iterable[str], head_patterns: Iterable[str]
+    ) -> None:
+        """Ignore the repository's changes on these branches and no others. It only reads if nothing changes.
+
+        With no repository, the patterns are for all that have none of their own.
+        """
+        wanted = redacted_branches(
+            IgnoredBranches(tuple(base_patterns), tuple(head_patterns)), self.register.erased
+        )
+        if read_rules(self.db).branches(self.nodes.find_identity(repo) if repo else UNKNOWN) == wanted:
+            return
+        with transaction(self.db):
+            rules = read_rules(self.db)
+            if repo is None:
+                self._replace_rules(replace(rules, default_branches=wanted))
+            else:
+                node = self.nodes.put_identity(repo, seen_at=0)
+                self._replace_rules(replace(rules, repo_branches={**rules.repo_branches, node: wanted}))
+
+    def _replace_rules(self, new: Rules) -> None:
+        """Inside a transaction. Redraws the changes that count differently under the new rules."""
+        old, affected = read_rules(self.db), {}
+        sql = "SELECT node, record FROM nodes CROSS JOIN changes ON node = id WHERE kind = ? AND scope = ?"
+        for (repo,) in self.db.execute("SELECT id FROM nodes WHERE kind = ?", (Kind.REPO,)).fetchall():
+            if old.accounts == new.accounts and old.branches(repo) == new.branches(repo):
+                continue
+            for node, record in self.db.execute(sql, (Kind.CHANGE, repo)):
+                change = _decode_change(record)
+                if old.applied(change, repo) != new.applied(change, repo):
+                    affected[node] = change
+        write_rules(self.db, new)
+        writer = GraphWriter(self.db)
+        writer.rewrite(affected)
+        writer.finish()
+
     def put_repo(self, repo: Repo, seen_at: Timestamp) -> None:
         """A new name or visibility. An older sighting than the stored one is ignored."""
         with transaction(self.db):
@@ -104,6 +154,7 @@ class Graph:
     def remove_repo(self, repo: Repo) -> None:
         """With its changes, and all that only they brought into the graph."""
         with self._writer() as writer:
+            write_rules(self.db, read_rules(self.db).without_repo(self.nodes.find_identity(repo)))
             writer.remove_repo(repo)
 
     @contextmanager
@@ -132,31 +183,37 @@ class Graph:
 
     def changes(self, before: Timestamp = LATEST_TIME, limit: int = -1) -> list[Change]:
         """The newest `limit` changes created before the time, oldest first."""
-        sql = "SELECT record FROM changes WHERE created_at < ? ORDER BY created_at DESC, node DESC LIMIT ?"
-        decode = msgspec.json.Decoder(Change).decode
-        return [decode(record) for (record,) in self.db.execute(sql, (before, limit))][::-1]
+        newest_first = "WHERE created_at < ? ORDER BY created_at DESC, node DESC LIMIT ?"
+        return list(self._read_changes(newest_first, before, limit))[::-1]
 
     def iter_changes(self) -> Iterator[Change]:
         """Every change, oldest first, one at a time."""
+        return self._read_changes("ORDER BY created_at, node")
+
+    def stored_changes(self) -> Iterator[Change]:
+        """Every change as the forge gave it, with no rule applied, oldest first."""
         rows = self.db.execute("SELECT record FROM changes ORDER BY created_at, node")
-        return (msgspec.json.decode(record, type=Change) for (record,) in rows)
+        return (_decode_change(record) for (record,) in rows)
+
+    def _read_changes(self, clauses: str, *values: object) -> Iterator[Change]:
+        sql = f"SELECT record, scope FROM changes CROSS JOIN nodes ON id = node {clauses}"
+        rules = read_rules(self.db)
+        return (rules.applied(_decode_change(record), repo) for record, repo in self.db.execute(sql, values))
 
     def change(self, repo: Repo, number: int) -> Change | None:
         """As last stored."""
         return self.change_at(self.nodes.find(Kind.CHANGE, self.nodes.find_identity(repo), str(number)))
 
     def change_at(self, node: int) -> Change | None:
-        row = self.db.execute("SELECT record FROM changes WHERE node = ?", (node,)).fetchone()
-        return msgspec.json.decode(row[0], type=Change) if row else None
+        return next(self._read_changes("WHERE node = ?", node), None)
 
     def changes_by(self, author: Person, before: Timestamp, limit: int) -> list[Change]:
         """The author's newest `limit` changes created before the time, oldest first."""
         written = self.trails.latest(
             trail_of(self.nodes.find_identity(author), Relation.CREATES), before, limit
         )
-        sql = f"SELECT record FROM changes WHERE node {AMONG} ORDER BY created_at, node"
-        rows = self.db.execute(sql, (json_list([source_of(entry) for entry in written]),))
-        return [msgspec.json.decode(record, type=Change) for (record,) in rows]
+        nodes = json_list([source_of(entry) for entry in written])
+        return list(self._read_changes(f"WHERE node {AMONG} ORDER BY created_at, node", nodes))
 
     def label_names(self, repo: Repo) -> list[str]:
         sql = "SELECT name FROM label_descriptions WHERE repo = ? ORDER BY name"

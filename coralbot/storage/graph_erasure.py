@@ -8,11 +8,12 @@ from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Change, Person, WorkItem
 from coralbot.domain.erasures import Erasures, Mark, Marked, marks_that_cover, matcher_of, text_marks
-from coralbot.domain.redaction import redacted_change, redacted_item
+from coralbot.domain.redaction import redacted_branches, redacted_change, redacted_item
 from coralbot.domain.relations import Kind, Relation
 from coralbot.domain.values import identity_key
 from coralbot.domain.words import STOP_WORDS
 from coralbot.storage.database import AMONG, json_list
+from coralbot.storage.graph_rules import Rules, read_rules, write_rules
 from coralbot.storage.graph_writer import GraphWriter
 from coralbot.storage.nodes import Nodes
 from coralbot.storage.packing import source_of, trail_of
@@ -110,6 +111,7 @@ def redact(db: Database, erased: Erasures, tenant: str, before_writing: Callable
     ]
     if changes or items or labels:
         before_writing()
+    write_rules(db, _redacted_rules(read_rules(db), erased))
     writer = GraphWriter(db)
     writer.rewrite(changes)
     for item in items:
@@ -120,3 +122,8 @@ def redact(db: Database, erased: Erasures, tenant: str, before_writing: Callable
         db.execute(sql, [erased.blanked(description), row])
         db.execute("DELETE FROM label_descriptions WHERE rowid = ? AND ?", [row, erased.are_named_in(name)])
     return len(changes) + len(items)
+
+
+def _redacted_rules(rules: Rules, erased: Erasures) -> Rules:
+    by_repo = {repo: redacted_branches(branches, erased) for repo, branches in rules.repo_branches.items()}
+    return Rules(rules.accounts, redacted_branches(rules.default_branches, erased), by_repo)

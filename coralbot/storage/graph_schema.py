@@ -92,3 +92,12 @@ def create_links(db: Database) -> None:
             head TEXT NOT NULL  -- the identity whose node they all share here
         )""")
     db.execute("CREATE TABLE links_followed (digest TEXT NOT NULL)")
+
+
+@migrations()
+def create_rules(db: Database) -> None:
+    db.execute("""
+        CREATE TABLE rules (  -- one row; see graph_rules.py
+            record TEXT NOT NULL
+        )""")
+    db.execute("INSERT INTO rules VALUES ('{}')")

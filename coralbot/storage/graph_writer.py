@@ -12,6 +12,7 @@ from sqlite_utils import Database
 from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkItem
 from coralbot.domain.relations import TARGET_KIND, Kind, Relation, participation, scope_of, touched_names
 from coralbot.domain.words import sentences, words
+from coralbot.storage.graph_rules import read_rules
 from coralbot.storage.nodes import Nodes
 from coralbot.storage.packing import RELATION_BITS, TIME_BITS, edge_of, unpack_edge
 from coralbot.storage.trails import Trails
@@ -26,6 +27,7 @@ class GraphWriter:
         self._db = db.conn
         self._nodes = Nodes(db)
         self._trails = Trails(db)
+        self._rules = read_rules(db)
         self._known: defaultdict[tuple[Kind, int], dict[str, int]] = defaultdict(dict)
         self._maybe_orphans: set[int] = set()
 
@@ -86,7 +88,7 @@ class GraphWriter:
         last_seen: dict[str, tuple[Person, Timestamp]] = {}
         for change in changes:
             seen_at = _seen_at(change)
-            for _, person, at in participation(change):
+            for _, person, at in participation(self._rules.accounts.applied(change)):
                 key = person.key
                 first_act[key] = min(at, first_act.get(key, at))
                 if key not in last_seen or seen_at >= last_seen[key][1]:
@@ -118,13 +120,14 @@ class GraphWriter:
         self._store(change, record, node, repo, people)
 
     def _store(self, change: Change, record: str, node: int, repo: int, people: dict[str, int]) -> None:
-        text = array("i", () if change.is_by_bot else self._text_of(change))
+        change = self._rules.applied(change, repo)
+        text = array("i", self._text_of(change) if change.teaches else ())
         row = node, change.created_at, change.updated_at, text.tobytes(), record
         self._db.execute("REPLACE INTO changes VALUES (?, ?, ?, ?, ?)", row)
-        if change.is_by_bot:
-            self._unlink(node)
-        else:
+        if change.teaches:
             self._link(change, node, repo, people)
+        else:
+            self._unlink(node)
 
     def _with_stored_diff(self, change: Change, node: int) -> Change:
         """A backfill reads neither diffs nor renames, and must not wipe those of the same state."""

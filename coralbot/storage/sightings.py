@@ -20,6 +20,7 @@ class _Cast(msgspec.Struct):
     reviews: tuple[_Act, ...] = ()
     comments: tuple[_Act, ...] = ()
     labels: tuple[_Act, ...] = ()
+    assignees: tuple[Person, ...] = ()
 
 
 def last_sightings(graph: Graph) -> dict[Person, Timestamp]:
@@ -32,7 +33,8 @@ def last_sightings(graph: Graph) -> dict[Person, Timestamp]:
     decode = msgspec.json.Decoder(_Cast).decode
     for at, record in graph.db.execute("SELECT coalesce(updated_at, created_at), record FROM changes"):
         cast = decode(record)
-        for person in (cast.author, *(act.user for act in (*cast.reviews, *cast.comments, *cast.labels))):
+        acts = (*cast.reviews, *cast.comments, *cast.labels)
+        for person in (cast.author, *cast.assignees, *(act.user for act in acts)):
             if person and seen.get(person, -1) < at:
                 seen[person] = at
     return seen

@@ -24,7 +24,7 @@ UNHEARD_OF = Repo("")
 
 def examples_from(history: list[Change], share: float) -> list[Example]:
     """From the older share of the reviewed changes, with no review that is dated after them."""
-    opened = sorted(change.created_at for change in history if change.reviewers and not change.is_by_bot)
+    opened = sorted(change.created_at for change in history if change.reviewers and change.teaches)
     before = opened[int(len(opened) * share)] if opened else 0
     older = sorted((each for each in history if each.created_at < before), key=lambda each: each.created_at)
     graph = _graph_of(older)

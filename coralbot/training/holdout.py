@@ -55,9 +55,9 @@ class Split:
 
 
 def recent_changes(graph: Graph, before: Timestamp = LATEST_TIME, most: int = MOST_CHANGES) -> list[Change]:
-    """People's, oldest first, without any whose date is a mistake."""
+    """Those that teach, oldest first, without any whose date is a mistake."""
     changes = graph.changes(min(before, newest_event(graph) + 1), most)
-    return [change for change in changes if not change.is_by_bot]
+    return [change for change in changes if change.teaches]
 
 
 def label_requests(source: Source, briefing: Briefing, before: Timestamp = LATEST_TIME) -> list[Request]:

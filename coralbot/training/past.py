@@ -38,7 +38,7 @@ class Past:
         self._reviewed = sorted(
             (change.created_at, graph.nodes.find(Kind.CHANGE, self._node_of(change.repo), str(change.number)))
             for change in changes
-            if change.reviews and not change.is_by_bot
+            if change.reviews and change.teaches
         )
         # One training after another asks about mostly the same changes.
         self._change_at = lru_cache(REMEMBERED)(graph.change_at)

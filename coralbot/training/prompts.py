@@ -27,6 +27,6 @@ class Prompts:
 
     def own_accord(self, change: Change) -> set[str]:
         """The keys of its reviewers whom the bot did not prompt."""
-        if change.is_by_bot:
+        if not change.teaches:
             return set()
         return {person.key for person in change.reviewers} - self.prompted(change)
