@@ -1,6 +1,11 @@
+import fcntl
 import gc
+import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -8,6 +13,9 @@ from coralbot.cli.options import data_option, echo_json, echo_progress, json_opt
 from coralbot.domain import Change, Person, UserError
 from coralbot.domain.relations import participation
 from coralbot.domain.values import CLOCK_SKEW
+
+if TYPE_CHECKING:
+    from coralbot.storage.tenants import Tenant
 
 
 @click.command("import", epilog="\b\nExample:\n  coralbot import history.jsonl.gz ../shop")
@@ -23,34 +31,66 @@ def import_history(paths: tuple[Path, ...], data: Path, tenant: str | None, as_j
     They go to the tenant "local" unless another is named. Importing again is safe, and a fault in any
     path leaves the graph as it was.
     """
-    from tqdm import tqdm
-
     from coralbot.importers.sources import read_all
-    from coralbot.storage import StorageError
     from coralbot.storage.diffs import drop_old_diffs
     from coralbot.storage.tenants import LOCAL_TENANT, DataFolder
 
     # Nearly all that an import builds lives until its end, so looking for cycles only costs time.
     gc.disable()
     click.get_current_context().call_on_close(gc.enable)
-    changes = read_all(paths, announce=lambda path: echo_progress(f"Reading {click.format_filename(path)}"))
+    folder, name = DataFolder(data), LOCAL_TENANT if tenant is None else tenant
+    existing = folder.tenant(name) if name in folder.tenant_names() else None
+    changes = read_all(
+        paths,
+        announce=lambda path: echo_progress(f"Reading {click.format_filename(path)}"),
+        graph=existing.graph if existing else None,
+    )
     _warn_of_future_dates(changes)
-    target = DataFolder(data).tenant(LOCAL_TENANT if tenant is None else tenant)
-    try:
-        before = target.graph.count_changes()
-        target.graph.prepare_for_import()
-        with tqdm(total=len(changes), desc="Importing", unit=" changes", mininterval=0.5) as progress:
-            target.graph.put_changes(changes, progress=progress.update)
-    except StorageError as error:
-        raise UserError(f"Cannot write to {target.folder}: {error}. Nothing was imported.") from error
+    target = existing or folder.tenant(name)
+    with _removed_on_failure_if_new(target):
+        new = _store(changes, target)
     if any(change.diff for change in changes):
         drop_old_diffs(target.graph)
-    total = target.graph.count_changes()
-    counts = {**_count(changes), "new": total - before, "total": total}
+    counts = {**_count(changes), "new": new, "total": target.graph.count_changes()}
     if as_json:
         echo_json({"tenant": target.name, **counts})
     else:
         click.echo(_summary(counts, target.name))
+
+
+@contextmanager
+def _removed_on_failure_if_new(tenant: "Tenant") -> Iterator[None]:
+    """Imports into one tenant take turns, so that none removes a graph that another is filling."""
+    lock = os.open(tenant.folder, os.O_RDONLY)
+    click.get_current_context().call_on_close(lambda: os.close(lock))
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    is_new = not tenant.has_graph
+    try:
+        yield
+    except BaseException:
+        if is_new:
+            tenant.close()
+            for path in tenant.folder.glob("graph.db*"):
+                path.unlink()
+            with suppress(OSError):
+                tenant.folder.rmdir()
+        raise
+
+
+def _store(changes: list[Change], tenant: "Tenant") -> int:
+    """Returns how many of the changes were new."""
+    from tqdm import tqdm
+
+    from coralbot.storage import StorageError
+
+    try:
+        before = tenant.graph.count_changes()
+        tenant.graph.prepare_for_import()
+        with tqdm(total=len(changes), desc="Importing", unit=" changes", mininterval=0.5) as progress:
+            tenant.graph.put_changes(changes, progress=progress.update)
+    except StorageError as error:
+        raise UserError(f"Cannot write to {tenant.folder}: {error}. Nothing was imported.") from error
+    return tenant.graph.count_changes() - before
 
 
 def _warn_of_future_dates(changes: list[Change]) -> None:

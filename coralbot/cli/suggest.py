@@ -1,15 +1,17 @@
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.cli.options import data_option, echo_json, echo_progress, is_given, json_option, tenant_option
 from coralbot.domain import Change, Person, Repo, Suggestion, UserError, WorkItem
 
 if TYPE_CHECKING:
+    from coralbot.importers.git.clone import Clone
     from coralbot.storage.graph import Graph
 
 CLONE_CHANGES = 3_000
@@ -45,50 +47,93 @@ def suggest(
 ) -> None:
     """Suggest reviewers for a change.
 
-    Describe the change with the options to rank from the imported history. With none of them, in a git
-    clone, it ranks for the current branch from the clone's own history.
+    Describe the change with the options to rank from the imported history. In a git clone, it ranks from the
+    clone's own history if nothing is imported, and for the current branch if no change is described.
     """
     if not (repo or author or title or body or files or items):
         _print(_for_branch(base, count), as_json)
         return
-    if base:
-        raise click.UsageError("--base is for the current branch, so it cannot go with a described change.")
 
+    from coralbot.importers.git.branch import configured_user, read_base
     from coralbot.models.reviewers.recommender import Recommender
     from coralbot.storage.graph_arrays import newest_event
     from coralbot.storage.tenants import DataFolder
 
+    def described(graph: Graph, paths: Iterable[str], default_author: Person | None = None) -> Change:
+        where = _repo(graph, repo)
+        return Change(
+            repo=where,
+            number=-1,
+            created_at=newest_event(graph) + 1,
+            title=title,
+            body=body,
+            author=_author(graph, author) if author else default_author,
+            files=tuple(map(_repo_path, paths)),
+            work_items=tuple(WorkItem(where.qualified(key)) for key in items),
+        )
+
     folder = DataFolder(data)
-    if not tenant and not folder.tenant_names():
+    if tenant or folder.tenant_names():
+        if base:
+            raise click.UsageError(
+                "--base is for a clone's own history, so it cannot go with an imported one."
+            )
+        chosen = folder.existing_tenant(tenant)
+        change = described(chosen.graph, files)
+        _print(Recommender(chosen).suggest(change, change.created_at, count), as_json)
+    elif clone := _clone_to_use():
+        echo_progress(f"There is no history in {data}, so this comes from the clone {clone.root}.")
+        graph = _graph_of(read_base(clone, CLONE_CHANGES, base))
+        change = described(graph, [_from_root(clone, path) for path in files], configured_user(clone))
+        _print(_untrained(graph, change, count), as_json)
+    else:
         echo_progress(f"There is no history in {data}. Add some with `coralbot import PATH`.")
         _print([], as_json)
-        return
-    chosen = folder.existing_tenant(tenant)
-    now = newest_event(chosen.graph) + 1
-    where = _repo(chosen.graph, repo)
-    change = Change(
-        repo=where,
-        number=-1,
-        created_at=now,
-        title=title,
-        body=body,
-        author=_author(chosen.graph, author) if author else None,
-        files=tuple(map(_repo_path, files)),
-        work_items=tuple(WorkItem(where.qualified(key)) for key in items),
-    )
-    _print(Recommender(chosen).suggest(change, now, count), as_json)
 
 
 def _for_branch(base: str | None, count: int) -> list[Suggestion]:
     from coralbot.importers.git import read_branch
-    from coralbot.models.reviewers.ranker import Ranker
-    from coralbot.models.reviewers.recommender import suggest_from
-    from coralbot.storage.graph import Graph
 
     change, history = read_branch(Path.cwd(), CLONE_CHANGES, base)
+    return _untrained(_graph_of(history), change, count)
+
+
+def _graph_of(history: list[Change]) -> Graph:
+    from coralbot.storage.graph import Graph
+
     graph = Graph.open()
     graph.put_changes(history)
+    return graph
+
+
+def _untrained(graph: Graph, change: Change, count: int) -> list[Suggestion]:
+    from coralbot.models.reviewers.ranker import Ranker
+    from coralbot.models.reviewers.recommender import suggest_from
+
     return suggest_from(graph, Ranker(), change, change.created_at + 1, count)
+
+
+def _clone_to_use() -> Clone | None:
+    """The clone around the current folder, unless it has no commits or --data asks for another history."""
+    from coralbot.importers.git.clone import Clone
+
+    context = click.get_current_context()
+    if is_given(context, "data") or is_given(context.find_root(), "data"):
+        return None
+    try:
+        clone = Clone.containing(Path.cwd())
+    except UserError:
+        return None
+    return clone if clone.resolve("HEAD") else None
+
+
+def _from_root(clone: Clone, text: str) -> str:
+    """A path is from the clone's root, unless it is absolute or names a file from the current folder."""
+    path = Path(text).parent.resolve() / Path(text).name
+    is_from_here = Path(text).is_absolute() or path.exists()
+    return (
+        path.relative_to(clone.root).as_posix() if is_from_here and path.is_relative_to(clone.root) else text
+    )
 
 
 def _repo(graph: Graph, name: str | None) -> Repo:

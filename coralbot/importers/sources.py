@@ -5,29 +5,36 @@ from pathlib import Path
 
 from coralbot.domain import Change, UserError
 from coralbot.importers.git import read_clone
+from coralbot.importers.git.clone import Clone
+from coralbot.importers.git.known import KnownClones
 from coralbot.importers.history import read_history
 from coralbot.importers.identities import reconcile
+from coralbot.storage.graph import Graph
 
 
 def read_changes(path: Path) -> list[Change]:
     """A folder is a git clone, and anything else is a history file. One with no changes is a fault."""
-    if path.is_dir():
-        changes, advice = read_clone(path), " If it is a shallow clone, run `git fetch --unshallow`."
-    else:
-        changes, advice = read_history(path), ""
-    if not changes:
-        raise UserError(f"{path} holds no changes.{advice}")
-    return changes
+    if changes := read_clone(path) if path.is_dir() else read_history(path):
+        return changes
+    if not path.is_dir():
+        raise UserError(f"{path} holds no changes.")
+    if Clone.containing(path).shallow_commits():
+        raise UserError(f"{path} holds no changes. It is a shallow clone, so run `git fetch --unshallow`.")
+    raise UserError(f"{path} holds no changes: it has no commits yet. Commit or pull some first.")
 
 
-def read_all(paths: Iterable[Path], announce: Callable[[Path], object] = lambda _: None) -> list[Change]:
-    """Several paths as one history. The error names the faults of them all."""
+def read_all(
+    paths: Iterable[Path], announce: Callable[[Path], object] = lambda _: None, graph: Graph | None = None
+) -> list[Change]:
+    """Several paths as one history, to be added to `graph`. The error names the faults of them all."""
+    clones = KnownClones(graph)
     changes = []
     faults = []
     for path in paths:
         announce(path)
         try:
-            changes += read_changes(path)
+            found = read_changes(path)
+            changes += clones.add(Clone.containing(path), found) if path.is_dir() else found
         except UserError as error:
             faults.append(str(error))
     if faults:

@@ -76,7 +76,7 @@ def test_several_repositories_or_tenants_need_a_choice(data):
     assert "--tenant: local, other" in run(*ASK, "--data", data).stderr
 
 
-def test_in_a_clone_it_ranks_for_the_current_branch(tmp_path, monkeypatch):
+def test_in_a_clone_it_ranks_for_the_current_branch_or_a_described_change(tmp_path, monkeypatch):
     def git(*arguments):
         subprocess.run(["git", *arguments], check=True, capture_output=True)
 
@@ -101,4 +101,12 @@ def test_in_a_clone_it_ranks_for_the_current_branch(tmp_path, monkeypatch):
     found = reviewers("suggest")
     assert found[0]["login"] == "dev-3@example.com"
     assert "dev-1@example.com" not in [row["login"] for row in found]
+
+    assert reviewers("suggest", "--file", "auth/tokens.py")[0]["login"] == "dev-2@example.com"
+    assert reviewers("suggest", "--file", "auth/tokens.py", "--data", "elsewhere") == []
+    monkeypatch.chdir("search")
+    for path in ("search/index.py", "index.py", tmp_path / "search/index.py"):
+        assert reviewers("suggest", "--file", path)[0]["login"] == "dev-3@example.com"
+    git("config", "user.email", "dev-3@example.com")
+    assert "dev-3@example.com" not in [row["login"] for row in reviewers("suggest", "--file", "index.py")]
     assert not (tmp_path / "coralbot-data").exists()

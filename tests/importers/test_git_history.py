@@ -84,7 +84,7 @@ def test_bots(tree, who, email, is_bot):
 
 
 def test_a_merged_pull_request_is_one_change_with_the_branch_author(tree):
-    tree.commit("Start", "README")
+    tree.commit("Start", "README", who="dev-3", email="home@example.com")
     tree.git("switch", "--create", "cache")
     opened = tree.commit("Add a cache\n\nReviewed-by: dev-4 <dev-4@example.com>", "cache.py", who="dev-2")
     tree.git("switch", "main")
@@ -106,6 +106,52 @@ def test_a_merged_pull_request_is_one_change_with_the_branch_author(tree):
     assert change.work_items == (WorkItem("api#3"),)
 
 
+def test_a_merge_robot_is_no_reviewer_and_those_it_names_are(tree):
+    tree.commit("Start", "README", who="Dev One", email="dev-1@example.com")
+    for number, flags in [(1, ", r=dev-1"), (2, "")]:
+        open_branch(tree, f"topic-{number}", f"{number}.py")
+        tree.merge(f"topic-{number}", f"Auto merge of #{number} - dev-2:topic{flags}", "Cache", who="robot")
+    assert [reviewers(change) for change in read_clone(tree.path)] == [[], ["dev-1@example.com"], []]
+    tree.commit("Release", "VERSION", who="robot")
+    assert reviewers(read_clone(tree.path)[1]) == ["dev-1@example.com"]
+
+
+def test_a_rollup_gives_each_pull_request_its_own_reviewer(tree):
+    tree.commit("Start", "README")
+    tree.git("switch", "--create", "rollup")
+    for number in (3, 4):
+        open_branch(tree, f"topic-{number}", f"{number}.py")
+        tree.merge(f"topic-{number}", f"Rollup merge of #{number} - dev-2:topic, r=dev-{number}")
+    tree.git("switch", "main")
+    tree.merge("rollup", "Auto merge of #5 - dev-1:rollup, r=dev-1", who="robot")
+    found = [(change.number, reviewers(change)) for change in read_clone(tree.path)[1:]]
+    assert found == [(3, ["dev-3"]), (4, ["dev-4"])]
+
+
+def test_a_phabricator_handle_is_the_author_who_has_it_and_a_group_is_nobody(tree):
+    for email in ("dev1@old.example", "dev1@example.com", "dev1@example.com"):
+        tree.commit("Work\n\nReviewed By: dev1", who="Dev One", email=email)
+    tree.commit("One", who="Sam A", email="sam@a.example")
+    tree.commit("Two", who="Sam B", email="sam@b.example")
+    tree.commit("Three\n\nReviewed By: dev1, #core_team, sam\nReviewed-by: <dev1@example.com>", who="dev-2")
+    changes = read_clone(tree.path)
+    assert reviewers(changes[-1]) == ["dev1@example.com", "sam"]
+    assert reviewers(changes[1]) == []
+
+
+def test_reading_another_branch_than_the_default_is_pointed_out(tree, caplog):
+    tree.commit("Start")
+    clone = tree.clone("clone")
+    clone.commit("Unpushed")
+    read_clone(clone.path)
+    clone.git("switch", "--detach", "origin/main")
+    read_clone(clone.path)
+    assert not caplog.text
+    clone.git("switch", "--create", "topic", "main")
+    read_clone(clone.path)
+    assert "not the default branch. To read that, check out main." in caplog.text
+
+
 def test_merging_your_own_branch_is_no_review(tree):
     tree.commit("Start", "README")
     open_branch(tree, "cache", "cache.py")
@@ -115,7 +161,7 @@ def test_merging_your_own_branch_is_no_review(tree):
 
 
 def test_a_pull_on_the_main_line_is_no_change_and_hides_none(tree):
-    tree.commit("Start", "README")
+    tree.commit("Start", "README", who="dev-3")
     behind = tree.clone("behind")
     open_branch(tree, "cache", "cache.py")
     tree.merge("cache", "Merge pull request #1 from acme/cache", "Cache", who="dev-3")
@@ -144,7 +190,7 @@ def test_a_limit_keeps_the_newest_changes(tree):
     for number in (1, 2):
         open_branch(tree, f"topic-{number}", f"{number}.py")
         tree.commit(f"Direct {number}", "README")
-        tree.merge(f"topic-{number}")
+        tree.merge(f"topic-{number}", f"Merge pull request #{number} from dev-2/topic, r=dev-3")
     empty = tree.git("commit-tree", "-pHEAD", "-pHEAD~1", "-mMerge branch 'main'", "HEAD^{tree}")
     tree.git("merge", "--ff-only", empty)
     everything = read_clone(tree.path)

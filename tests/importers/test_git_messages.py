@@ -23,6 +23,8 @@ def commit(message, parents=("a",)):
         (f"Reviewed-by: Dev Two ({ADDRESS})", [("Dev Two", ADDRESS)]),
         ("Reviewed By: dev-2, dev-3 and dev-4", [("dev-2", ""), ("dev-3", ""), ("dev-4", "")]),
         ("Reviewed-by: Dev Two (@dev-2)", [("dev-2", "")]),
+        ("Reviewed By: #core_team, dev-2!, O12 Core Owners, #web", [("dev-2", "")]),
+        ("Reviewed-by: @acme/core @dev-2", [("dev-2", "")]),
         ("Reviewed-by:", []),
         ("Reviewed-by: nobody", []),
         (f"Signed-off-by: Dev Two <{ADDRESS}>", []),
@@ -32,6 +34,26 @@ def test_trailers_are_read_in_any_paragraph_and_leave_the_text(trailer, contacts
     found = commit(f"Title\n\nWhy.\n\n{trailer}\n\nMore.")
     assert messages.reviewers(found) == contacts
     assert messages.title_and_body(found) == ("Title", "Why.\n\nMore.")
+
+
+@pytest.mark.parametrize(
+    ("message", "names", "title"),
+    [
+        ("Auto merge of #12 - dev-1:cache, r=dev-2,dev-3\n\nCache", ["dev-2", "dev-3"], "Cache"),
+        ("Merge #12\n\n12: Cache r=dev-2 a=dev-1\n\nWhy.", ["dev-2"], "Cache"),
+        ("Bug 7 - Cache r=dev-2,#core,web-reviewers a=dev-4 DONTBUILD", ["dev-2"], "Bug 7 - Cache DONTBUILD"),
+        ("Cache. r=dev-2, r=dev-3.", ["dev-2", "dev-3"], "Cache"),
+        ("Cache; r=dev-2, dev-3 (#12)", ["dev-2", "dev-3"], "Cache"),
+        ("Cache, r=me", [], "Cache"),
+        ("Draw with r=radius", [], "Draw with r=radius"),
+        ("Hash with n=2, r=8", [], "Hash with n=2, r=8"),
+    ],
+)
+def test_reviewers_after_r_are_read_and_leave_the_text(message, names, title):
+    found = commit(message)
+    assert messages.reviewers(found) == [(name, "") for name in names]
+    assert messages.title_and_body(found)[0] == title
+    assert "dev-2" not in messages.title_and_body(found)[1]
 
 
 def test_prose_that_resembles_a_trailer_stays():

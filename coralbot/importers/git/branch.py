@@ -5,7 +5,7 @@ from pathlib import Path
 
 from coralbot.domain import Change, Person, UserError
 from coralbot.importers.git.changes import changes_up_to, describe, work_items
-from coralbot.importers.git.clone import Clone, Commit
+from coralbot.importers.git.clone import Clone
 from coralbot.importers.git.landings import main_author, own_work
 from coralbot.importers.git.people import to_person
 
@@ -25,9 +25,7 @@ def read_branch(path: Path, limit: int, base: str | None = None) -> tuple[Change
         )
     base = base or _default_branch(clone)
     base_name = base.removeprefix("refs/remotes/").removeprefix("refs/heads/")
-    base_tip = clone.resolve(base)
-    if base_tip is None:
-        raise UserError(f"{base!r} names no commit in {clone.root}.")
+    base_tip = _tip(clone, base)
     fork = clone.merge_base(base_tip, head)
     if fork is None:
         raise UserError(
@@ -47,21 +45,32 @@ def read_branch(path: Path, limit: int, base: str | None = None) -> tuple[Change
         created_at=int(time.time()),
         title=title,
         body=body,
-        author=_author(clone, work),
+        author=to_person(main_author(work)) if work else configured_user(clone),
         files=tuple(files),
         work_items=work_items(work, repo),
     )
     return change, changes_up_to(clone, base_tip, limit)
 
 
+def read_base(clone: Clone, limit: int, base: str | None = None) -> list[Change]:
+    """The newest `limit` changes on `base` or the default branch."""
+    return changes_up_to(clone, _tip(clone, base or _default_branch(clone)), limit)
+
+
+def configured_user(clone: Clone) -> Person | None:
+    user = (clone.setting("user.name"), clone.setting("user.email").strip("<>"))
+    return to_person(clone.mailmap([user])[user]) if user[1] else None
+
+
+def _tip(clone: Clone, revision: str) -> str:
+    if tip := clone.resolve(revision):
+        return tip
+    raise UserError(f"{revision!r} names no commit in {clone.root}.")
+
+
 def _default_branch(clone: Clone) -> str:
-    names = ["main", "master", "trunk", "develop", clone.setting("init.defaultBranch") or "main"]
-    remote = [
-        f"refs/remotes/{remote}/{name}" for remote in ("origin", "upstream") for name in ["HEAD", *names]
-    ]
-    for ref in [*remote, *(f"refs/heads/{name}" for name in names)]:
-        if clone.resolve(ref):
-            return ref
+    if default := clone.default_branch():
+        return default
     others = [ref for ref, is_current in clone.local_branches().items() if not is_current]
     if len(others) > 1:
         raise UserError(
@@ -69,10 +78,3 @@ def _default_branch(clone: Clone) -> str:
             "or name it with `git config init.defaultBranch NAME`."
         )
     return others[0] if others else "HEAD"
-
-
-def _author(clone: Clone, work: tuple[Commit, ...]) -> Person | None:
-    if work:
-        return to_person(main_author(work))
-    user = (clone.setting("user.name"), clone.setting("user.email").strip("<>"))
-    return to_person(clone.mailmap([user])[user]) if user[1] else None

@@ -1,17 +1,22 @@
 """A clone's history as changes."""
 
+import logging
+import re
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from coralbot.domain import Change, Person, Repo, Review, UserError, WorkItem
 from coralbot.importers.git import messages
-from coralbot.importers.git.clone import Clone, Commit, Contact, Difference
+from coralbot.importers.git.clone import Clone, Commit, Difference
 from coralbot.importers.git.landings import Landing, find_landings, main_author
 from coralbot.importers.git.people import addresses_by_name, to_person
 from coralbot.importers.identities import reconcile
 
 # Above every pull request's number, and with 13 hex digits added still exact in any JSON reader.
 FIRST_HASH_NUMBER = 2**52
+
+logger = logging.getLogger(__name__)
 
 
 def read_clone(path: Path) -> list[Change]:
@@ -20,7 +25,23 @@ def read_clone(path: Path) -> list[Change]:
     tip = clone.resolve("HEAD")
     if tip is None and clone.local_branches():
         raise UserError(f"'HEAD' names no commit in {clone.root}.")
-    return changes_up_to(clone, tip, None) if tip else []
+    if tip is None:
+        return []
+    _warn_unless_on_default_branch(clone, tip)
+    return changes_up_to(clone, tip, None)
+
+
+def _warn_unless_on_default_branch(clone: Clone, tip: str) -> None:
+    default = clone.default_branch()
+    if default is None or clone.resolve(default) == tip:
+        return
+    name = re.sub(r"^refs/(?:heads|remotes/[^/]+)/", "", default)
+    if not clone.local_branches().get(f"refs/heads/{name}"):
+        logger.warning(
+            "%s: reading the history of HEAD, which is not the default branch. To read that, check out %s.",
+            clone.root,
+            name,
+        )
 
 
 def changes_up_to(clone: Clone, tip: str, limit: int | None) -> list[Change]:
@@ -57,7 +78,8 @@ def _newest_landings(clone: Clone, tip: str, limit: int | None) -> list[Landing]
     while True:
         after = None if steps is None else clone.first_parent_ancestor(tip, steps)
         found = find_landings(clone.commits(tip, after), tip)
-        landings = [landing for landing in found if landing.commit.id not in cut_off]
+        # A merge whose branch is cut off has an unknown author, start and trailers.
+        landings = [each for each in found if cut_off.isdisjoint(commit.id for commit in each.commits)]
         if limit is None or steps is None:
             return landings
         if after is None or len(landings) >= limit:
@@ -77,7 +99,7 @@ def _numbers(commits: list[Commit]) -> list[int]:
 
 
 def _reviewers(clone: Clone, landings: list[Landing]) -> list[list[tuple[Person, str]]]:
-    """For each landing, the people in its trailers and then its merger, each with the review's state."""
+    """For each landing, the people that its messages name and then its merger, with each review's state."""
     named = [
         [contact for commit in landing.commits for contact in messages.reviewers(commit)]
         for landing in landings
@@ -86,14 +108,20 @@ def _reviewers(clone: Clone, landings: list[Landing]) -> list[list[tuple[Person,
     authors = [commit.author for landing in landings for commit in landing.commits]
     by_name = addresses_by_name([*authors, *mailmap.values()])
 
-    def person(contact: Contact) -> Person | None:
-        return to_person(mailmap.get(contact) or by_name.get(contact[0].lower(), contact))
+    resolved = [
+        [mailmap.get(each) or by_name.get(each[0].lower(), each) for each in found] for found in named
+    ]
+    # An account that neither writes nor is named as a reviewer only merges, as a merge robot does.
+    contributors = chain((commit.author for landing in landings for commit in landing.work), *resolved)
+    names_and_addresses = {text.lower() for contact in contributors for text in contact if text}
 
     reviewers = []
-    for landing, contacts in zip(landings, named, strict=True):
-        found = [(person(contact), "approved") for contact in contacts]
-        if landing.is_merge:
-            found.append((to_person(landing.commit.author), "merged"))
+    for landing, contacts in zip(landings, resolved, strict=True):
+        found = [(to_person(contact), "approved") for contact in contacts]
+        merger = landing.commit.author
+        is_contributor = any(text.lower() in names_and_addresses for text in merger)
+        if landing.is_merge and is_contributor and not messages.flagged_reviewers(landing.commit):
+            found.append((to_person(merger), "merged"))
         reviewers.append([(user, state) for user, state in found if user])
     return reviewers
 

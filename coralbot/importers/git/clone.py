@@ -1,5 +1,6 @@
 """Questions put to git, through the plumbing commands that a user's settings do not reshape."""
 
+import hashlib
 import os
 import re
 import subprocess
@@ -19,7 +20,10 @@ MOST_RENAME_CANDIDATES = 400
 # A hook sets these, and they would point git at the hook's repository in place of the one asked for.
 _LOCATION_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"}
 _COMMIT_FIELDS = ("%H", "%P", "%aN", "%aE", "%at", "%ct", "%B")
-_REMOTE_URL = re.compile(r"(?:(?!file:)[\w+.-]+://(?:.*@)?[^/]*/|(?:.*@)?[^/:]{2,}:(?!//))(?P<path>[^?#]*).*")
+_REMOTE_URL = re.compile(
+    r"(?:(?!file:)[\w+.-]+://(?:.*@)?(?P<host>[^/]*?)(?::\d*)?/|(?:.*@)?(?P<ssh_host>[^/:]{2,}):(?!//))"
+    r"(?P<path>[^?#]*).*"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,11 +67,16 @@ class Clone:
         else:
             folder = origin or os.fsencode(self.root).decode(errors="backslashreplace")
             name = folder.removesuffix(".git").rstrip("/.").rpartition("/")[2]
-        return Repo(
-            name.strip("/").removesuffix(".git") or self.root.name,
-            GIT_HOST,
-            None if origin else self._first_id(),
-        )
+        name = name.strip("/").removesuffix(".git") or self.root.name
+        if not origin:
+            return Repo(name, GIT_HOST, self._first_id())
+        location = f"{self.origin_host()}/{name}".lower() if address else origin
+        return Repo(name, GIT_HOST, int(hashlib.sha256(location.encode()).hexdigest()[:12], 16))
+
+    def origin_host(self) -> str:
+        """Empty where origin is a local path, or there is none."""
+        address = _REMOTE_URL.fullmatch(self.setting("remote.origin.url"))
+        return (address["host"] or address["ssh_host"] or "").lower() if address else ""
 
     def _first_id(self) -> int | None:
         """Tells apart two repositories that have no origin and lie in folders of the same name."""
@@ -94,6 +103,19 @@ class Clone:
         """Where a shallow clone is cut off. These seem to have no parents, and to add every file."""
         file = self.root / os.fsdecode(self._run("rev-parse", "--git-path", "shallow").stdout.rstrip(b"\n"))
         return set(file.read_text().split()) if file.exists() else set()
+
+    def is_partial(self) -> bool:
+        """Whether it was cloned with --filter, and so lacks some files' contents."""
+        return not self._run("config", "--get-regexp", r"^remote\..*\.promisor$", "true").returncode
+
+    def default_branch(self) -> str | None:
+        """The full name of origin's default branch, or else of a branch with one of the usual names."""
+        names = ["main", "master", "trunk", "develop", self.setting("init.defaultBranch") or "main"]
+        remote = [
+            f"refs/remotes/{remote}/{name}" for remote in ("origin", "upstream") for name in ["HEAD", *names]
+        ]
+        found = next(filter(self.resolve, [*remote, *(f"refs/heads/{name}" for name in names)]), None)
+        return found and self._output("rev-parse", "--symbolic-full-name", found).strip()
 
     def first_parent_ancestor(self, tip: str, steps: int) -> str | None:
         return self.resolve(f"{tip}~{steps}")
@@ -135,8 +157,7 @@ class Clone:
 
     def _find_renames(self) -> list[str]:
         """A partial clone would have to download files to compare them, so there only exact moves count."""
-        is_partial = not self._run("config", "--get-regexp", r"^remote\..*\.promisor$", "true").returncode
-        return ["-M100%" if is_partial else "-M", f"-l{MOST_RENAME_CANDIDATES}"]
+        return ["-M100%" if self.is_partial() else "-M", f"-l{MOST_RENAME_CANDIDATES}"]
 
     def uncommitted_files(self) -> list[str]:
         """Staged, unstaged and untracked. An untracked folder is listed only when it is another clone."""

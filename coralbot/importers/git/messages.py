@@ -9,8 +9,29 @@ _WRAPPED_ADDRESS = re.compile(r"(?<!>)\n[ \t]*(?=<[^<>\s@]+@[^<>\s]+>[ \t]*$)", 
 _NAME_AND_ADDRESS = re.compile(r"([^<>]*)<([^<>]*)>")
 _ADDRESS = re.compile(r"[^\s()<>@]+@[^\s()<>@]+")
 _HANDLE = re.compile(r"(?<![\w.])@[\w.-]*\w(?:\[bot\])?")
-_NOBODY = {"n/a", "nobody", "none", "tbd"}
-_LONGEST_TRAILER = 1_000
+_NOBODY = {"me", "n/a", "nobody", "none", "tbd"}
+_MAX_TRAILER_LENGTH = 1_000
+_GROUP = re.compile(
+    r"""
+    (?<![^\s,;]) (?:
+        \#[^\s,;]+                      # a Phabricator project
+        | O\d+\b[^,;<]* (?=[,;]|$)      # a Phabricator package
+        | @[\w.-]+/[\w./-]+             # a forge's team
+        | [\w-]+-reviewers (?=[,;]|$)   # a review group, as Mozilla's Lando names it
+    )
+    """,
+    re.VERBOSE,
+)
+
+# Merge robots end a subject with flags, as in "r=dev-1,dev-2 a=release", where `r` lists the reviewers.
+_FLAG = r"(?:r|sr|rs|a|p)=(?:[@#]?[\w./!\[\]-]+(?:, ?+(?!\w+=))?)++"
+_REVIEW_FLAGS = re.compile(
+    rf"(?P<mark>[,.;]?) (?P<flags>(?=r=[@#]?\d*[^\W\d]){_FLAG}(?:,? {_FLAG})*)"
+    rf"(?P<rest>(?: [A-Z]{{4,}})*(?: \([#!]\d+\))?)$"
+)
+_BUG_SUBJECT = re.compile(r"bug \d|no bug\b", re.IGNORECASE)
+_BATCH_SUBJECT = re.compile(r"Merge(?: #\d+)+")
+_BATCH_LINE = re.compile(r"^\d+: (?P<title>.*) r=(?P<reviewers>\S+) a=\S+$", re.MULTILINE)
 
 _TRAILER = re.compile(
     r"""
@@ -31,7 +52,8 @@ _PULL_REQUEST_SUBJECTS = [
         rf"Merge pull request '(?P<title>.*)' \(#{_NUMBER}\).*",  # Gitea
         rf"Merged in .* \(pull request #{_NUMBER}\)",  # Bitbucket
         rf"Merged PR {_NUMBER}: (?P<title>.*)",  # Azure DevOps
-        rf"(?:Auto merge of|Merge) (?:[\w.-]+/[\w.-]+)?#{_NUMBER}(?:: (?P<title>.*)|\b.*)",  # merge scripts
+        # Merge scripts and robots
+        rf"(?:(?:[Aa]uto|[Rr]ollup) merge of|Merge) (?:[\w.-]+/[\w.-]+)?#{_NUMBER}(?:: (?P<title>.*)|\b.*)",
         rf"(?P<title>.*) \([#!]{_NUMBER}\)",  # squashed
     )
 ]
@@ -60,12 +82,38 @@ _LEADING_TICKET = re.compile(rf"\[?({_TICKET})\b")
 
 
 def reviewers(commit: Commit) -> list[Contact]:
-    """From Reviewed-by and Approved-by lines, in any paragraph: squashing strands them in the middle."""
+    """From `r=`, and from Reviewed-by and Approved-by lines in any paragraph, since squashing moves them."""
     values = _REVIEW_TRAILER.findall(_WRAPPED_ADDRESS.sub(" ", commit.body))
-    return [contact for value in values for contact in _contacts(value[:_LONGEST_TRAILER])]
+    return [*flagged_reviewers(commit), *(contact for value in values for contact in _contacts(value))]
+
+
+def flagged_reviewers(commit: Commit) -> list[Contact]:
+    """From `r=` in the subject, or in the line that bors-ng writes for each pull request of a batch."""
+    if _BATCH_SUBJECT.fullmatch(commit.subject):
+        values = [line["reviewers"] for line in _BATCH_LINE.finditer(commit.body)]
+    else:
+        flags = found["flags"] if (found := _review_flags(commit)) else ""
+        values = [
+            flag.partition("=")[2] for flag in re.findall(_FLAG, flags) if not flag.startswith(("a", "p"))
+        ]
+    return [contact for value in values for contact in _contacts(value.rstrip("."))]
+
+
+def _review_flags(commit: Commit) -> re.Match[str] | None:
+    """In a plain sentence, such as "Draw with r=radius", they are not flags."""
+    found = _REVIEW_FLAGS.search(commit.subject[-_MAX_TRAILER_LENGTH:])
+    is_flagged = found and (found["mark"] or len(commit.parents) > 1 or _BUG_SUBJECT.match(commit.subject))
+    return found if is_flagged else None
+
+
+def _subject(commit: Commit) -> str:
+    """Without `r=`, which would let a model read the reviewers from the title."""
+    found = _review_flags(commit)
+    return commit.subject.removesuffix(found[0]) + found["rest"] if found else commit.subject
 
 
 def _contacts(text: str) -> list[Contact]:
+    text = _GROUP.sub("", text[:_MAX_TRAILER_LENGTH].strip())
     if pairs := _NAME_AND_ADDRESS.findall(text):
         found = [(name.strip(' \t,;"').removeprefix("and "), email.strip()) for name, email in pairs]
     else:
@@ -77,7 +125,7 @@ def _contacts(text: str) -> list[Contact]:
 def _loose_contacts(text: str) -> list[Contact]:
     if address := _ADDRESS.search(text):
         return [(text[: address.start()].strip(" ("), address[0])]
-    return [(handle[1:], "") for handle in _HANDLE.findall(text)] or [(text, "")]
+    return [(handle[1:], "") for handle in _HANDLE.findall(text)] or [(text.removesuffix("!"), "")]
 
 
 def prose(body: str) -> str:
@@ -95,20 +143,26 @@ def pull_request_number(commit: Commit) -> int | None:
 
 
 def _pull_request_subject(commit: Commit) -> re.Match[str] | None:
-    return next(filter(None, (pattern.fullmatch(commit.subject) for pattern in _PULL_REQUEST_SUBJECTS)), None)
+    subject = _subject(commit)
+    return next(filter(None, (pattern.fullmatch(subject) for pattern in _PULL_REQUEST_SUBJECTS)), None)
 
 
 def title_and_body(commit: Commit) -> tuple[str, str]:
     """Both may be empty for a merge, whose subject is git's or the forge's wording."""
     found = _pull_request_subject(commit)
+    body = (
+        _BATCH_LINE.sub(r"\g<title>", commit.body)
+        if _BATCH_SUBJECT.fullmatch(commit.subject)
+        else commit.body
+    )
     if found and found.groupdict().get("title"):
-        return found["title"], prose(commit.body)
+        return found["title"], prose(body)
     if found or (len(commit.parents) > 1 and commit.subject.startswith("Merge")):
-        first, _, rest = commit.body.strip().partition("\n")
+        first, _, rest = body.strip().partition("\n")
         if pull_request_number(commit) and not _TRAILER.match(first):
             return first, prose(rest)
-        return "", prose(commit.body)
-    return commit.subject, prose(commit.body)
+        return "", prose(body)
+    return _subject(commit), prose(body)
 
 
 def landed_by_review(commit: Commit) -> bool:

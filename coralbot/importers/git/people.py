@@ -1,7 +1,7 @@
 """Names and addresses in a clone, as people."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from coralbot.domain import Person
@@ -22,16 +22,30 @@ def to_person(contact: Contact) -> Person | None:
 
 
 def addresses_by_name(contacts: Iterable[Contact]) -> dict[str, Contact]:
-    """For trailers with no address: the one contact that each lower-case name or forge login can mean."""
-    candidates: dict[str, dict[str, Contact]] = defaultdict(dict)
-    for name, email in sorted(set(contacts)):
-        if email:
-            candidates[name.lower()][email.lower()] = (name, email)
-        if private := _PRIVATE_ADDRESS.fullmatch(email.lower()):
-            candidates[private["login"]][email.lower()] = (name, email)
-    return {
-        name: next(iter(found.values())) for name, found in candidates.items() if name and len(found) == 1
+    """For trailers with no address: the one contact that each lower-case name or handle can mean.
+
+    A handle is matched to the part of an address before the @. If one person has it in several addresses,
+    the most used is taken.
+    """
+    uses = Counter((name, email.lower()) for name, email in contacts if email)
+    by_name: dict[str, list[Contact]] = defaultdict(list)
+    by_handle: dict[str, list[Contact]] = defaultdict(list)
+    for name, email in sorted(uses, key=lambda contact: (not contact[0], -uses[contact], contact)):
+        by_name[name.lower()].append((name, email))
+        by_handle[_account(email)].append((name, email))
+        if _PRIVATE_ADDRESS.fullmatch(email):
+            by_name[_account(email)].append((name, email))
+
+    def has_one_address(found: list[Contact]) -> bool:
+        return len({email for _, email in found}) == 1
+
+    def has_one_name(found: list[Contact]) -> bool:
+        return len({name.lower() for name, _ in found if name}) == 1
+
+    handles = {
+        key: found[0] for key, found in by_handle.items() if has_one_address(found) or has_one_name(found)
     }
+    return handles | {key: found[0] for key, found in by_name.items() if key and has_one_address(found)}
 
 
 def _account(email: str) -> str:
