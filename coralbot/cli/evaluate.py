@@ -6,7 +6,7 @@ import click
 
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.cli.outputs import OUTPUT, check_outputs
-from coralbot.domain import Change
+from coralbot.domain import Change, UserError
 from coralbot.domain.balance import DEFAULT_STRENGTH
 
 if TYPE_CHECKING:
@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 
 DEFAULT_RANKER = "coralbot"
 SIMPLE_RULES = ("most-active", "whodo")
+BACKFILL_ADVICE = (
+    "A git clone does not record who reviewed a squashed or rebased pull request, "
+    "but `coralbot backfill URL` fetches the reviews from the forge."
+)
 
 
 class ListsRankers(click.Command):
@@ -103,7 +107,6 @@ def evaluate(
     from coralbot.evaluation.rankers import check_names
     from coralbot.evaluation.replay import CALIBRATED
     from coralbot.evaluation.results import measure
-    from coralbot.evaluation.splits import split_history
     from coralbot.evaluation.table import as_text
 
     names, is_random = list(dict.fromkeys(rankers)), split_by == "random"
@@ -111,7 +114,7 @@ def evaluate(
     if report and len(names) == 1 and not is_random:
         names += [name for name in SIMPLE_RULES if name not in names]
     source, changes = _read(history, data, tenant, [path for path in (predictions, report) if path])
-    split = split_history(changes, test_share, is_random=is_random, is_validation=validation)
+    split = _split(changes, test_share, is_random, validation)
     predicted = _predict(split, names)
     results = measure(split, predicted, CALIBRATED, strength)
     if predictions:
@@ -144,6 +147,27 @@ def _read(
     check_outputs(outputs, list(imported.folder.glob("graph.db*")))
     echo_progress(f"Reading the tenant {imported.name}")
     return f"the tenant {imported.name}", reconcile(imported.graph.changes())
+
+
+def _split(changes: list[Change], share: float, is_random: bool, is_validation: bool) -> "Split":
+    """Refuses a test set that is too small for its figures to mean anything."""
+    from coralbot.evaluation.metrics import MIN_SAMPLE
+    from coralbot.evaluation.splits import split_history
+
+    try:
+        split = split_history(changes, share, is_random=is_random, is_validation=is_validation)
+    except UserError as error:
+        raise UserError(f"{error} {BACKFILL_ADVICE}") from error
+    if len(split.tested) >= MIN_SAMPLE:
+        return split
+    reviewed = len(split_history(changes, 1).tested)
+    option = "Leave out --validation" if is_validation else "Raise --test-share"
+    remedy = f"{option}, or use" if reviewed >= MIN_SAMPLE else "Use"
+    raise UserError(
+        f"Too few changes to test: {len(split.tested)}, and at least {MIN_SAMPLE} are needed. "
+        f"Changes with a reviewer: {reviewed:,} of {len(changes):,}. "
+        f"{remedy} a history with more reviews. {BACKFILL_ADVICE}"
+    )
 
 
 def _predict(split: "Split", names: list[str]) -> dict[str, list["Prediction"]]:

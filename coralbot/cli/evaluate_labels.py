@@ -7,6 +7,7 @@ import click
 from coralbot.cli.label_options import Choices, training_options
 from coralbot.cli.options import SOURCE, data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.cli.outputs import OUTPUT, check_outputs
+from coralbot.domain import UserError
 
 if TYPE_CHECKING:
     from coralbot.evaluation.labels.trial import Results
@@ -75,6 +76,7 @@ def evaluate_labels(
     require_torch("Evaluating labels")
     from coralbot.evaluation.labels import folds
     from coralbot.evaluation.labels.trial import run_trial
+    from coralbot.evaluation.metrics import MIN_SAMPLE
     from coralbot.training.device import process_group
 
     items = folds.older(items) if validation else items
@@ -88,6 +90,11 @@ def evaluate_labels(
     if outcome is None:
         return
     results, lines = outcome
+    if max(results.tagged, results.settled) < MIN_SAMPLE:
+        raise UserError(
+            f"Too few requests to test: {results.tagged} have a scored tag and {results.settled} a known "
+            f"necessity, and at least {MIN_SAMPLE} are needed. `coralbot backfill URL` fetches more history."
+        )
     if predictions:
         predictions.write_text("".join(lines))
         echo_progress(f"Wrote {click.format_filename(predictions)}")

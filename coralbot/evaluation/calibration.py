@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coralbot.evaluation.metrics import hits
+from coralbot.evaluation.metrics import MIN_SAMPLE, hits
 from coralbot.evaluation.predictions import NAMED, Prediction
 
 BINS = 10
@@ -31,7 +31,10 @@ class Reliability:
 
 @dataclass(frozen=True)
 class Cutoff:
-    """If only people this likely were named: the changes that get a name, and the names that are right."""
+    """If only people this likely were named: the changes that get a name, and the names that are right.
+
+    `precision` is None where too few names are left to tell.
+    """
 
     probability: float
     coverage: float
@@ -76,4 +79,6 @@ def reliability(forecasts: list[Forecast]) -> Reliability:
 def _cutoff(named: list[list[Forecast]], least: float) -> Cutoff:
     kept = [[hit for probability, hit in forecasts if probability >= least] for forecasts in named]
     count = sum(map(len, kept))
-    return Cutoff(least, sum(map(bool, kept)) / len(kept), sum(map(sum, kept)) / count if count else None)
+    return Cutoff(
+        least, sum(map(bool, kept)) / len(kept), sum(map(sum, kept)) / count if count >= MIN_SAMPLE else None
+    )

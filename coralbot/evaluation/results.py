@@ -6,7 +6,7 @@ from typing import Any
 
 from coralbot.evaluation.calibration import Calibration, calibration
 from coralbot.evaluation.load import LoadPoint, balanced, load_curve
-from coralbot.evaluation.metrics import Outcomes, Scores, busiest_share, outcomes, summarise
+from coralbot.evaluation.metrics import MIN_SAMPLE, Outcomes, Scores, busiest_share, outcomes, summarise
 from coralbot.evaluation.predictions import Prediction
 from coralbot.evaluation.slices import Slices, day_of, slice_test_set
 from coralbot.evaluation.splits import Split
@@ -14,7 +14,7 @@ from coralbot.evaluation.splits import Split
 
 @dataclass(frozen=True)
 class Comparison:
-    """Scores on all tested changes, and on those whose reviewers had never touched the files, if any."""
+    """Scores on all tested changes, and on those whose reviewers had never touched the files, if enough."""
 
     overall: Scores
     never_touched: Scores | None
@@ -72,9 +72,9 @@ def measure(
             overall=scores.overall,
             never_touched=scores.never_touched,
             busiest_share=busiest_share(scored),
-            difference=_compare(rows - reference, slices) if rankers else None,
-            repositories={repo: summarise(rows[places]) for repo, places in slices.repositories.items()},
-            team_sizes={size: summarise(rows[places]) for size, places in slices.team_sizes.items()},
+            difference=_compare(rows - reference, slices, lowest=-1) if rankers else None,
+            repositories=_score_groups(rows, slices.repositories),
+            team_sizes=_score_groups(rows, slices.team_sizes),
             periods=[summarise(rows[places]) for places in slices.periods],
             calibration=calibration(scored) if name in calibrated else None,
         )
@@ -91,6 +91,11 @@ def measure(
     )
 
 
-def _compare(rows: Outcomes, slices: Slices) -> Comparison:
+def _compare(rows: Outcomes, slices: Slices, lowest: float = 0) -> Comparison:
     never_touched = rows[slices.never_touched]
-    return Comparison(summarise(rows), summarise(never_touched) if len(never_touched) else None)
+    is_enough = len(never_touched) >= MIN_SAMPLE
+    return Comparison(summarise(rows, lowest), summarise(never_touched, lowest) if is_enough else None)
+
+
+def _score_groups(rows: Outcomes, groups: dict[str, list[int]]) -> dict[str, Scores]:
+    return {name: summarise(rows[places]) for name, places in groups.items() if len(places) >= MIN_SAMPLE}

@@ -6,7 +6,7 @@ from itertools import islice
 from tabulate import tabulate
 
 from coralbot.evaluation.calibration import Calibration
-from coralbot.evaluation.metrics import FIGURES, Scores
+from coralbot.evaluation.metrics import FIGURES, MIN_SAMPLE, Scores
 from coralbot.evaluation.results import RankerResult, Results
 
 HEADINGS = ("top-1", "top-3", "top-5", "top-7", "MRR")
@@ -61,11 +61,12 @@ def _slices(ranker: RankerResult) -> str:
     groups = [(f"team of {size}", scores) for size, scores in ranker.team_sizes.items()]
     if ranker.never_touched:
         groups.append(("never touched the files", ranker.never_touched))
-    if len(ranker.repositories) > 1:
+    if any(scores.n < ranker.overall.n for scores in ranker.repositories.values()):
         groups += islice(ranker.repositories.items(), MOST_REPOSITORIES)
     rows = [[_printable(name), f"{scores.n:,}", *_figures(scores)] for name, scores in groups]
     left_out = len(ranker.repositories) - MOST_REPOSITORIES
     note = f"\nSmaller repositories ({left_out:,}) are in --json and --report." if left_out > 0 else ""
+    note += f"\nSlices with fewer than {MIN_SAMPLE} tested changes are left out."
     return _table([f"{ranker.name} by slice", "changes", *HEADINGS], rows) + note
 
 

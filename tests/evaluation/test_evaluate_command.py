@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import UTC, datetime
 from html.parser import HTMLParser
 
@@ -91,14 +92,14 @@ def test_a_git_clone_is_replayed(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     git = ["git", "-C", tmp_path, "-c", "user.name=dev-1", "-c", "user.email=dev-1@example.com"]
     subprocess.run([*git, "init", "-q"], check=True)
-    for day in range(1, 6):
+    for day in range(10, 30):
         (tmp_path / "a.py").write_text(str(day))
-        monkeypatch.setenv("GIT_AUTHOR_DATE", f"2024-08-0{day}T09:00:00Z")
-        monkeypatch.setenv("GIT_COMMITTER_DATE", f"2024-08-0{day}T17:00:00Z")
+        monkeypatch.setenv("GIT_AUTHOR_DATE", f"2024-08-{day}T09:00:00Z")
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"2024-08-{day}T17:00:00Z")
         subprocess.run([*git, "add", "a.py"], check=True)
         subprocess.run([*git, "commit", "-qm", "Edit\n\nReviewed-by: dev-2 <dev-2@example.com>"], check=True)
     found = figures(tmp_path, "--ranker", "whodo", "--test-share", 1)
-    assert (found["n"], found["top1"]) == (5, 4 / 5)
+    assert (found["n"], found["top1"]) == (20, 19 / 20)
 
 
 def test_rankings_are_balanced_only_when_asked(history):
@@ -165,11 +166,30 @@ def test_the_report_is_one_repeatable_page_where_text_stays_text(tmp_path):
 
 
 @pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
-def test_a_single_change_makes_a_report_with_a_warning(tmp_path):
-    history, report = write_history(tmp_path / "one.jsonl", generate_history(1)), tmp_path / "out.html"
+def test_a_short_history_makes_a_report_with_a_warning(tmp_path):
+    history, report = write_history(tmp_path / "short.jsonl", generate_history(40)), tmp_path / "out.html"
     result = evaluate(history, "--ranker", "untrained", "--test-share", 1, "--report", report)
-    assert result.stdout.startswith("Tested 1 of 1")
+    assert result.stdout.startswith("Tested 40 of 40")
     assert "Few changes were tested" in Page(report).text
+
+
+@pytest.mark.parametrize("options", [[], ["--json"], ["--test-share", 1], ["--test-share", 0.05]])
+def test_too_few_reviewed_changes_give_no_figures_and_point_to_backfill(tmp_path, options):
+    changes = generate_history(200)
+    changes[:-10] = [replace(change, reviews=()) for change in changes[:-10]]
+    history, report = write_history(tmp_path / "squashed.jsonl", changes), tmp_path / "out.html"
+    result = evaluate(history, "--ranker", "whodo", "--report", report, *options)
+    assert (result.exit_code, result.stdout, report.exists()) == (1, "", False)
+    assert "coralbot backfill" in result.stderr
+
+
+def test_a_slice_of_two_changes_has_no_figures(history, tmp_path):
+    small = write_history(tmp_path / "small.jsonl", generate_history(200)[-2:], repo="example/tiny")
+    history.write_text(history.read_text() + small.read_text())
+    report = tmp_path / "out.html"
+    table = evaluate(history, "--ranker", "whodo", "--report", report).stdout
+    for text in (table, Page(report).text, json.dumps(figures(history, "--ranker", "whodo"))):
+        assert "example/shop" in text and "example/tiny" not in text
 
 
 def test_plotting_is_loaded_only_for_a_report(history):

@@ -33,6 +33,13 @@ def test_intervals_are_seeded_and_near_the_binomial_ones():
     assert summarise(rows).intervals["top1"] == pytest.approx((0.451, 0.549), abs=0.006)
 
 
+def test_outcomes_that_all_agree_still_give_an_interval():
+    right, wrong = (outcomes([prediction(change(0, 1), [named])] * 20) for named in (1, 2))
+    assert summarise(right).intervals["top1"] == pytest.approx((0.832, 1), abs=0.001)
+    assert summarise(wrong).intervals["top1"] == pytest.approx((0, 0.168), abs=0.001)
+    assert summarise(right - right, lowest=-1).intervals["top1"] == pytest.approx((-0.168, 0.168), abs=0.001)
+
+
 def test_pairing_finds_a_gap_that_separate_intervals_would_hide():
     tested = [change(day, 1) for day in range(200)]
     predicted = {
@@ -43,7 +50,7 @@ def test_pairing_finds_a_gap_that_separate_intervals_would_hide():
     assert worse.overall.intervals["top1"][1] > better.overall.top1
     assert worse.difference.overall.top1 == pytest.approx(-0.05)
     assert worse.difference.overall.intervals["top1"][1] < 0
-    assert worse.difference.never_touched.n == 1
+    assert worse.difference.never_touched is None
     assert better.difference is better.calibration is None
 
 
@@ -60,9 +67,10 @@ def test_calibration_compares_stated_chances_with_what_happened():
 
 
 def test_a_cutoff_trades_coverage_for_precision():
-    found = calibration([prediction(change(0, 1), {1: 0.6, 2: 0.2}), prediction(change(1, 1), {2: 0.2})])
+    found = calibration([prediction(change(0, 1), {1: 0.6, 2: 0.2}), prediction(change(1, 1), {2: 0.2})] * 20)
     cutoffs = {each.probability: (each.coverage, each.precision) for each in found.cutoffs}
     assert (cutoffs[0.2], cutoffs[0.5], cutoffs[0.7]) == ((1, 1 / 3), (0.5, 1), (0, None))
+    assert calibration([prediction(change(0, 1), {1: 0.6})] * 19).cutoffs[0].precision is None
     assert calibration([prediction(change(0, 1), [])]) is None
 
 

@@ -88,6 +88,6 @@ def test_a_random_split_hides_the_tested_changes_themselves():
 def test_someone_known_first_by_login_and_then_by_id_is_one_answer(tmp_path):
     graph, account = DataFolder(tmp_path).tenant("local").graph, Person("dev-2", "github.com", 2)
     graph.put_changes([change(number, reviewers=["dev-2"]) for number in range(10)])
-    graph.put_changes([change(number, reviewers=[account]) for number in range(10, 15)])
+    graph.put_changes([change(number, reviewers=[account]) for number in range(10, 25)])
     arguments = ["evaluate", f"--data={tmp_path}", "--ranker=untrained", "--test-share=0.8", "--json"]
     assert json.loads(CliRunner().invoke(main, arguments).stdout)["top1"] == 1

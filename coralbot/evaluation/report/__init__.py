@@ -4,6 +4,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from coralbot.domain.balance import DEFAULT_STRENGTH
 from coralbot.evaluation.baselines import BASELINES
+from coralbot.evaluation.metrics import MIN_SAMPLE
 from coralbot.evaluation.report import plots
 from coralbot.evaluation.results import Results
 
@@ -31,6 +32,7 @@ def as_html(results: Results, source: str) -> str:
         first=results.first,
         source=source,
         is_few=results.first.overall.n < FEW_CHANGES,
+        min_sample=MIN_SAMPLE,
         best_rule=max(rivals, key=lambda ranker: ranker.overall.top3, default=None),
         unbalanced=curve[0],
         balanced=curve[results.balance or DEFAULT_STRENGTH],
