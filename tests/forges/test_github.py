@@ -18,6 +18,7 @@ from coralbot.forges.github.pulls import to_pull_request
 from coralbot.forges.patches import MAX_DIFF_CHARACTERS, bounded_diff
 from coralbot.forges.protocol import RateLimited, Refused
 from coralbot.models.labels.changes import paths_in
+from coralbot.sandbox.state import Commit
 
 
 @pytest.mark.parametrize(
@@ -149,18 +150,73 @@ def test_a_pull_request_is_found_by_its_repositorys_id_when_another_has_the_name
     assert refusal.value.status == 404
 
 
-def test_work_items_come_with_their_ancestors(rig):
+@pytest.mark.parametrize("has_graphql", [True, False])
+def test_work_items_come_with_their_ancestors_and_a_deleted_one_is_blank(rig, has_graphql):
     task, epic, gone = (rig.github.open_issue(rig.shop, number, "dev-1", "Slow", "") for number in (1, 2, 3))
     rig.github.set_parent(task, epic)
     rig.github.delete_issue(gone)
-    rig.open_pull(4)
-    found = [rig.forge.work_items(f"example/shop#{number}") for number in (1, 3, 4, 5)]
-    assert [[(item.key[-2:], item.title, item.parent) for item in items] for items in found] == [
-        [("#1", "Slow", "example/shop#2"), ("#2", "Slow", None)],
-        [("#3", "", None)],
-        [],
-        [],
+    rig.intercept = lambda request: ("", 404) if "graphql" in request.path and not has_graphql else None
+    items = rig.forge.work_items(*(f"example/shop#{number}" for number in (1, 2, 3)), "example/none#4")
+    assert [(item.key[-2:], item.title, item.parent) for item in items] == [
+        ("#1", "Slow", "example/shop#2"),
+        ("#2", "Slow", None),
+        ("#3", "", None),
     ]
+
+
+def test_twenty_issues_with_seven_ancestors_each_cost_one_request(rig):
+    rig.github.sends_webhooks = False
+    issues = [rig.github.open_issue(rig.shop, number, "dev-1", "Slow", "") for number in range(1, 161)]
+    for issue, parent in zip(issues, issues[20:], strict=False):
+        rig.github.set_parent(issue, parent)
+    rig.forge.repositories()
+    rig.exchanges.clear()
+    assert rig.forge.work_items() == []
+    assert len(rig.forge.work_items(*(f"example/shop#{number}" for number in range(1, 21)))) == 160
+    assert len(rig.exchanges) == 1
+
+
+@pytest.mark.parametrize(
+    ("head", "is_from_fork", "is_from_default"),
+    [("main", False, True), ("main", True, False), ("fix", False, False)],
+)
+def test_branches_and_assignees_read_the_same_live_and_in_history(rig, head, is_from_fork, is_from_default):
+    pull = rig.open_pull()
+    pull.base_branch, pull.head_branch, pull.is_from_fork = "release", head, is_from_fork
+    pull.assignees.append(rig.github.state.user("dev-2"))
+    change = rig.read(pull).change
+    assert (change.base_branch, change.head_branch) == ("release", head)
+    assert (change.is_from_default_branch, change.assignees) == (is_from_default, (rig.person("dev-2"),))
+    assert rig.forge.history(rig.repo, None).changes == (change,)
+
+
+def test_a_pull_request_from_a_deleted_fork_is_read(rig):
+    pull = rig.open_pull()
+    pull.head_branch = "main"
+    rig.tamper = lambda reply: "head" in reply.json and {**reply.json, "head": {"ref": "main", "repo": None}}
+    assert not rig.read(pull).change.is_from_default_branch
+
+
+def test_co_authors_are_those_of_its_commits_but_for_merges(rig):
+    pull = rig.open_pull()
+    two, three, four = (rig.github.state.user(f"dev-{number}") for number in (2, 3, 4))
+    pull.commits += [Commit(two, [three]), Commit(four, is_merge=True), Commit(two)]
+    found = rig.read(pull)
+    assert rig.forge.co_authors(found) == [rig.person("dev-2"), rig.person("dev-3")]
+    rig.intercept = lambda request: ("", 404) if "graphql" in request.path else None
+    assert rig.forge.co_authors(found) == []
+
+
+@pytest.mark.parametrize("uses_rulesets", [False, True])
+def test_code_owners_are_required_by_classic_protection_or_a_ruleset(rig, uses_rulesets):
+    rig.github.uses_rulesets = uses_rulesets
+    rig.shop.code_owner_branches.add("release/1 #2")
+    pulls = [rig.open_pull(1), rig.open_pull(2)]
+    pulls[0].base_branch = "release/1 #2"
+    found = [rig.read(pull) for pull in pulls]
+    assert [rig.forge.requires_code_owners(each) for each in found] == [True, False]
+    rig.intercept = lambda request: ({"message": "Upgrade"}, 403) if "rules" in request.path else None
+    assert rig.forge.requires_code_owners(found[0]) is not uses_rulesets
 
 
 def test_the_first_file_that_exists_is_read_whatever_its_size(rig):
@@ -179,14 +235,6 @@ def test_one_bad_name_does_not_keep_the_others_from_being_asked(rig):
     people = [Person("DEV-2"), Person("outsider"), Person("dev-1"), Person("dev-3")]
     assert rig.forge.request_reviewers(rig.read(pull), people) == [people[0], people[3]]
     assert [user.login for user in pull.requested] == ["dev-5", "dev-2", "dev-3"]
-
-
-def test_a_reaction_is_safe_to_repeat(rig):
-    pull = rig.open_pull()
-    comment = rig.github.comment(pull, "dev-1", "/suggest-reviewers")
-    for is_understood in (True, True, False):
-        rig.forge.react(rig.read(pull), comment.id, is_understood)
-    assert [content for _, content in comment.reactions] == ["+1", "confused"]
 
 
 def test_an_archived_label_is_neither_offered_nor_created_again(rig):
@@ -229,7 +277,7 @@ def test_githubs_example_pull_requests_become_changes(shared):
         (examples,) = (event["examples"] for event in json.load(file) if event["name"] == "pull_request")
     for example in examples:
         pull = msgspec.convert(example["pull_request"], replies.Pull)
-        change = to_pull_request(pull, Parts(), "coralbot[bot]").change
+        change = to_pull_request(pull, Parts(), ()).change
         assert (change.repo.host, change.number) == ("github.com", example["number"])
 
 

@@ -138,3 +138,12 @@ def test_a_sub_issue_is_heard_of_in_its_own_repository(rig):
 def test_a_body_that_is_no_webhook_is_malformed(body):
     with pytest.raises(MalformedWebhook):
         read_delivery({"X-GitHub-Event": "pull_request"}, body)
+
+
+def test_a_change_of_visibility_is_an_event_about_the_repository(rig):
+    for is_private in (False, True):
+        rig.github.set_private(rig.shop, is_private)
+    assert [(each.kind, each.repo.is_private) for each in rig.events()] == [
+        (SubjectKind.REPO, False),
+        (SubjectKind.REPO, True),
+    ]

@@ -39,15 +39,19 @@ def githubs_schema(shared):
 
 
 def test_every_query_is_valid_on_github(githubs_schema):
-    fixed = [text for text in vars(queries).values() if isinstance(text, str) and text.startswith("query")]
+    fixed = [
+        text
+        for text in vars(queries).values()
+        if isinstance(text, str) and text.startswith(("query", "mutation"))
+    ]
     built = [
         *queries.NEXT_PAGE.values(),
         queries.statuses(2),
         queries.issues(2, True),
         queries.issues(1, False),
     ]
-    assert len(fixed) == 4
-    assert [graphql.validate(githubs_schema, graphql.parse(query)) for query in fixed + built] == [[]] * 14
+    assert len(fixed) == 8
+    assert [graphql.validate(githubs_schema, graphql.parse(query)) for query in fixed + built] == [[]] * 18
     assert graphql.validate(githubs_schema, graphql.parse(queries.PULLS.replace("isDraft", "isWip")))
 
 
@@ -233,13 +237,28 @@ def test_one_request_finds_the_issues_and_pull_requests_touched_lately(rig):
     assert rig.cost(lambda: rig.forge.touched_since(rig.repo, 2_000)) == 1
 
 
-def test_the_sweep_leaves_a_reserve_too(rig):
+def test_the_reserve_is_kept_only_when_asked_for_and_until_the_quota_renews(rig, monkeypatch):
     rig.github.access.hourly_limits["core"] = 10
-    for _ in range(9):
-        rig.forge.touched_since(rig.repo, 0)
+    rig.forge.keep_reserve(0.2)
+    for _ in range(8):
+        rig.forge.repositories()
+    rig.forge.keep_reserve(0.2)
+    rig.forge.touched_since(rig.repo, 0)
+    rig.exchanges.clear()
     with pytest.raises(QuotaReserved):
-        rig.forge.touched_since(rig.repo, 0)
-    assert rig.forge.repositories()
+        rig.forge.keep_reserve(0.2)
+    assert rig.exchanges == []
+    rig.forge.keep_reserve(0.05)
+    assert rig.forge.touched_since(rig.repo, 0) == []
+    later = time.time() + 3_602
+    monkeypatch.setattr(time, "time", lambda: later)
+    rig.forge.keep_reserve(0.2)
+
+
+def test_history_is_read_without_the_permission_to_see_branches(rig):
+    open_many(rig, 1)
+    del rig.github.access.permissions["contents"]
+    assert numbers(pages(rig.forge, rig.repo)) == [1]
 
 
 @pytest.mark.parametrize(

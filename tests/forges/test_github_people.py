@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from coralbot.domain import Access, Person
+from coralbot.forges.protocol import TeamHidden
 
 
 def test_an_account_has_its_access_and_its_logins_own_case(rig):
@@ -79,7 +82,7 @@ def test_without_graphql_nobody_is_known_to_be_busy(rig, reply):
         ("@Example/Auth", ["dev-2", "dev-3"]),
         ("@DEV-4", ["dev-4"]),
         ("dev-5@example.com", ["dev-5"]),
-        *((owner, []) for owner in ("@example/none", "@nobody", "x@example.com", "@@owner", "@example/..")),
+        *((owner, []) for owner in ("@nobody", "x@example.com", "@@owner", "@example/..")),
     ],
 )
 def test_an_owner_stands_for_its_members(rig, owner, logins):
@@ -87,8 +90,43 @@ def test_an_owner_stands_for_its_members(rig, owner, logins):
     assert rig.forge.members(rig.repo, owner) == [rig.person(login) for login in logins]
 
 
-def test_without_the_members_permission_teams_are_empty_and_all_else_works(rig):
+def test_without_the_members_permission_teams_are_hidden_and_all_else_works(rig):
     rig.github.add_team(rig.shop.owner, "auth", ["dev-2"])
     del rig.github.access.permissions["members"]
-    assert rig.forge.members(rig.repo, "@example/auth") == []
+    with pytest.raises(TeamHidden, match="Members permission"):
+        rig.forge.members(rig.repo, "@example/auth")
     assert rig.forge.members(rig.repo, "@dev-2") == [rig.person("dev-2")]
+
+
+def test_a_secret_team_is_hidden_in_public_and_another_organisations_everywhere(rig):
+    rig.github.add_team(rig.shop.owner, "auth", ["dev-2"])
+    rig.github.add_team(rig.shop.owner, "security", ["dev-3"], is_secret=True)
+    rig.github.add_team(rig.github.add_repo("rival/plans", []).owner, "auth", ["dev-9"])
+    public = replace(rig.repo, is_private=False)
+    assert rig.forge.members(public, "@example/auth") == [rig.person("dev-2")]
+    assert rig.forge.members(rig.repo, "@example/security") == [rig.person("dev-3")]
+    for repo, team, cause in [
+        (public, "@Example/Security", "secret"),
+        (rig.repo, "@rival/auth", "another organisation"),
+        (rig.repo, "@example/none", "does not exist"),
+    ]:
+        with pytest.raises(TeamHidden, match=cause):
+            rig.forge.members(repo, team)
+
+
+@pytest.mark.parametrize(("is_private", "costs"), [(True, [1, 1, 1]), (False, [1, 2, 2])])
+def test_members_are_told_from_outsiders_and_only_a_public_reader_costs_more(rig, is_private, costs):
+    rig.github.access.enterprise_version, rig.shop.is_private = None, is_private
+    rig.shop.readers.add(rig.github.state.user("reader"))
+    [listing], found = rig.forge.repositories(), []
+    people = map(rig.person, ["dev-1", "reader", "outsider"])
+    assert [
+        rig.cost(lambda who=who: found.append(rig.forge.account(listing.repo, who))) for who in people
+    ] == costs
+    assert [account.is_member for account in found] == [True, True, False]
+
+
+@pytest.mark.parametrize(("permission", "access"), [("maintain", Access.WRITE), ("triage", Access.READ)])
+def test_a_role_given_in_place_of_a_permission_is_understood(rig, permission, access):
+    rig.tamper = lambda reply: "permission" in reply.json and {**reply.json, "permission": permission}
+    assert rig.forge.account(rig.repo, rig.person("dev-1")).access is access

@@ -45,6 +45,8 @@ class Schemas:
         found = [f"no parameter {name}" for name in seen.query if name not in known]
         if seen.body:
             found += faults(self.rest, operation["requestBody"], seen.body)
+        if seen.status in (204, 304):
+            return found
         return found + faults(self.rest, operation["responses"][str(seen.status)], seen.reply)
 
     def operation(self, seen):
@@ -84,6 +86,7 @@ def act_on_issues(rig):
     github.delete_issue(gone)
     pull = rig.open_pull(4, "Fixes #1", ["a.py", "b.py"])
     pull.patches["a.py"], pull.renamed_from["b.py"] = "@@ -0,0 +1 @@\n+cached = token", "old.py"
+    pull.is_from_fork, pull.assignees = True, [github.state.user("dev-3")]
     github.set_draft(pull, True)
     github.set_draft(pull, False)
     github.label(pull, "dev-3", "bug")
@@ -95,7 +98,8 @@ def act_on_issues(rig):
     github.request_review(pull, "dev-1", "dev-2", is_removal=True)
     github.review(pull, "dev-3").user = None
     github.review(pull, "dev-4", "PENDING")
-    github.comment_inline(pull, "dev-3", "Why?")
+    github.edit_comment(pull, github.comment_inline(pull, "dev-3", "Why?"), "dev-3", "How?")
+    github.edit_review(pull, github.review(pull, "stranger", "COMMENTED", "Hm"), "dev-3", "Fine")
     github.delete_comment(pull, github.comment(pull, "dev-3", "Thanks"), "dev-3")
     github.close(pull, is_merged=False)
     github.reopen(pull)
@@ -112,8 +116,15 @@ def read_everything(rig):
     forge.account(repo, person)
     for owner in ("@dev-3", "@example/auth", "dev-3@example.com"):
         forge.members(repo, owner)
-    for number in (1, 3, 4, 5):
-        forge.work_items(f"example/shop#{number}")
+    public = replace(repo, is_private=False)
+    rig.shop.readers.add(github.state.user("reader"))
+    forge.account(public, rig.person("reader"))
+    forge.members(public, "@example/auth")
+    github.uses_rulesets, rig.shop.code_owner_branches = True, {"release"}
+    forge.requires_code_owners(forge.pull_request(repo, 4))
+    rig.intercept = lambda request: ("", 404) if "graphql" in request.path else None
+    forge.work_items(*(f"example/shop#{number}" for number in (1, 3, 4, 5)))
+    rig.intercept = lambda request: None
     forge.read_file(repo, ["CODEOWNERS", "docs/CODEOWNERS"])
     forge.standing()
     forge.repository(repo)
@@ -130,7 +141,8 @@ def write_everything(rig, pull):
     forge, found = rig.forge, rig.read(pull)
     comment_id = forge.post_comment(found, "Hello")
     forge.edit_comment(found, comment_id, "Hi")
-    forge.react(found, comment_id, True)
+    for note in rig.read(pull).notes:
+        forge.react(found, note, True)
     forge.request_reviewers(found, [rig.person("dev-5")])
     forge.create_label(rig.repo, Term("area/auth", "Logging in"))
     forge.add_labels(found, [term.name for term in forge.repo_labels(rig.repo)])
@@ -150,6 +162,8 @@ def act_on_repositories(github, repo):
     github.remove_member(repo, "dev-6")
     github.set_archived(repo, True)
     github.set_archived(repo, False)
+    github.set_private(repo, False)
+    github.set_private(repo, True)
     github.move_repo(repo, "example/store")
     github.move_repo(repo, "other/store")
     github.remove_repo(repo)

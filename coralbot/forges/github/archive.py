@@ -9,6 +9,7 @@ from coralbot.domain.watching import HistoryPage, Listing, Touched
 from coralbot.forges.github import replies
 from coralbot.forges.github.changes import to_repo
 from coralbot.forges.github.history import History
+from coralbot.forges.github.issues import Issues
 from coralbot.forges.github.rest import Rest
 from coralbot.forges.protocol import Refused
 from coralbot.forges.replies import host_of, seconds
@@ -19,10 +20,11 @@ Result = TypeVar("Result")
 class GitHubArchive:
     """As it stands, a personal token's. That has no live events, so it may spend all of its quota."""
 
-    def __init__(self, rest: Rest, tenant: str) -> None:
+    def __init__(self, rest: Rest, tenant: str, our_login: Callable[[], str] = lambda: "") -> None:
         self._rest = rest
         self._tenant = tenant
-        self._history = History(rest)
+        self._issues = Issues(rest)
+        self._history = History(rest, self._issues, our_login)
 
     def repositories(self) -> list[Listing]:
         return [

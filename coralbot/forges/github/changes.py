@@ -56,6 +56,7 @@ def to_change(repo: Repo, pull: replies.Summary, parts: Parts) -> Change:
     old_paths = {new: old for old, new in renames}
     paths = (path for file in parts.files for path in (file.filename, old_paths.get(file.filename)) if path)
     keys = dict.fromkeys([*closed_issues(body, repo.name, repo.host), *parts.linked])
+    is_from_fork = pull.head.repo is None or pull.head.repo.id != pull.base.repo.id
     return Change(
         repo=repo,
         number=pull.number,
@@ -68,13 +69,22 @@ def to_change(repo: Repo, pull: replies.Summary, parts: Parts) -> Change:
         is_merged=pull.merged_at is not None,
         is_draft=pull.draft,
         files=tuple(dict.fromkeys(paths)),
-        reviews=_reviews(parts.reviews, repo.host),
-        comments=_comments(parts.inline, repo.host, True) + _comments(parts.conversation, repo.host, False),
+        reviews=_reviews(parts.reviews, repo),
+        comments=_comments(parts.inline, repo, True) + _comments(parts.conversation, repo, False),
         labels=_labels(parts, repo.host),
         work_items=tuple(map(WorkItem, keys))[:MAX_LINKED_ISSUES],
         diff=bounded_diff((file.filename, file.patch) for file in parts.files),
         renames=renames,
+        base_branch=pull.base.ref,
+        head_branch=pull.head.ref,
+        is_from_default_branch=not is_from_fork and pull.head.ref == pull.base.repo.default_branch,
+        is_by_outsider=is_by_outsider(repo, pull),
+        assignees=to_people(pull.assignees or (), repo.host),
     )
+
+
+def is_by_outsider(repo: Repo, written: replies.Authored) -> bool:
+    return not (repo.is_private or written.is_by_member)
 
 
 def to_label_edits(events: Sequence[replies.IssueEvent], host: str) -> tuple[LabelEdit, ...]:
@@ -96,19 +106,19 @@ def to_work_items(lineage: Mapping[str, replies.Issue]) -> list[WorkItem]:
     ]
 
 
-def _reviews(reviews: Sequence[replies.Review], host: str) -> tuple[Review, ...]:
+def _reviews(reviews: Sequence[replies.Review], repo: Repo) -> tuple[Review, ...]:
     return tuple(
-        Review(person, seconds(review.submitted_at), review.state.lower())
+        Review(person, seconds(review.submitted_at), review.state.lower(), is_by_outsider(repo, review))
         for review in reviews
-        if review.submitted_at and review.state != "PENDING" and (person := to_person(review.user, host))
+        if review.submitted_at and review.state != "PENDING" and (person := to_person(review.user, repo.host))
     )
 
 
-def _comments(comments: Sequence[replies.Comment], host: str, inline: bool) -> tuple[Comment, ...]:
+def _comments(comments: Sequence[replies.Comment], repo: Repo, inline: bool) -> tuple[Comment, ...]:
     found = (
-        Comment(person, seconds(comment.created_at), inline)
+        Comment(person, seconds(comment.created_at), inline, is_by_outsider(repo, comment))
         for comment in comments
-        if comment.state != "PENDING" and (person := to_person(comment.user, host)) and not person.is_bot
+        if comment.state != "PENDING" and (person := to_person(comment.user, repo.host)) and not person.is_bot
     )
     # GraphQL gives inline comments by thread, and REST by time.
     return tuple(sorted(found, key=lambda comment: (comment.at, comment.user.id)))

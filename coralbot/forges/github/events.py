@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from coralbot.config.github import GitHubSettings
 from coralbot.domain import Delivery, Event, ForgeKind, Intent, Repo, SubjectKind
 from coralbot.forges.deliveries import Commit, Number, by_lower_name, touches_rules
+from coralbot.forges.github import replies
 from coralbot.forges.github.names import REPO_NAME, repo_of
 from coralbot.forges.protocol import Headers, MalformedWebhook
 from coralbot.forges.replies import host_of
@@ -29,6 +30,7 @@ INTENTS: dict[str, dict[str, Intent]] = {
         **dict.fromkeys(["opened", "reopened", "ready_for_review"], Intent.SUGGEST),
         **dict.fromkeys(["synchronize", "edited"], Intent.REFRESH),
         **_recorded("closed converted_to_draft labeled unlabeled review_requested review_request_removed"),
+        **_recorded("assigned unassigned"),
     },
     "pull_request_review": _recorded("submitted dismissed"),
     "pull_request_review_comment": _recorded("created deleted"),
@@ -67,6 +69,7 @@ class _Installation(Struct):
 
 
 class _Sender(Struct):
+    id: int | None = None
     type: str = "User"
 
 
@@ -98,6 +101,8 @@ class _Payload(Struct):
     repository: _Repository | None = None
     pull_request: _Numbered | None = None
     issue: _Numbered | None = None
+    comment: replies.Authored | None = None
+    review: replies.Authored | None = None
     sub_issue: _SubIssue | None = None
     sub_issue_repo: _Repository | None = None
     repositories_added: tuple[_Repository, ...] = ()
@@ -123,10 +128,22 @@ def read_delivery(headers: Headers, body: bytes) -> Delivery:
     try:
         action = msgspec.json.decode(body, type=_Action).action
         name = f"{event}.{action}" if isinstance(action, str) else event
-        events = _events(event, name, msgspec.json.decode(body, type=_Payload)) if event in INTENTS else ()
+        payload = msgspec.json.decode(body, type=_Payload) if event in INTENTS else _Payload()
+        events = _events(event, name, payload) if event in INTENTS else ()
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise MalformedWebhook(f"The body is not a webhook's JSON: {error}.") from error
-    return Delivery(sent.get("x-github-delivery") or hashlib.sha256(body).hexdigest(), name, events)
+    delivery_id = sent.get("x-github-delivery") or hashlib.sha256(body).hexdigest()
+    return Delivery(delivery_id, name, events, *_outsider_and_text(payload))
+
+
+def _outsider_and_text(payload: _Payload) -> tuple[str, str]:
+    note, repository = payload.comment or payload.review, payload.repository
+    if note is None or note.user is None or note.is_by_member or repository is None or repository.private:
+        return "", ""
+    # Only a member can edit, delete or dismiss what someone else wrote.
+    if payload.sender is not None and payload.sender.id != note.user.id:
+        return "", ""
+    return f"{ForgeKind.GITHUB}#{note.user.id}", note.body or ""
 
 
 def _events(event: str, name: str, payload: _Payload) -> tuple[Event, ...]:

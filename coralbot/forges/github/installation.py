@@ -1,22 +1,29 @@
 """One installation of the App, as a Forge."""
 
 import base64
-import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from coralbot.domain import Account, ForgeKind, Note, Person, PullRequest, Repo, Timestamp, WorkItem
+from coralbot.domain import Account, ForgeKind, Note, Person, PullRequest, Repo, WorkItem
+from coralbot.domain.pulls import NoteKind
 from coralbot.domain.requests import Term
-from coralbot.domain.watching import HistoryPage, Listing, Standing, Touched
-from coralbot.forges.github import replies
+from coralbot.domain.watching import HistoryPage, Listing, Standing
+from coralbot.forges.github import queries, replies
 from coralbot.forges.github.archive import GitHubArchive
-from coralbot.forges.github.changes import to_work_items
+from coralbot.forges.github.changes import to_repo
+from coralbot.forges.github.notes import with_true_edits
 from coralbot.forges.github.people import find_account, find_busy, find_members
-from coralbot.forges.github.pulls import get_parts, get_pull, to_pull_request
-from coralbot.forges.github.rest import Rest, Shape
-from coralbot.forges.links import MAX_ISSUE_DEPTH
-from coralbot.forges.protocol import LABEL_COLOUR, Refused
+from coralbot.forges.github.pulls import (
+    find_co_authors,
+    get_parts,
+    get_pull,
+    requires_code_owners,
+    to_pull_request,
+)
+from coralbot.forges.github.rest import Rest, Shape, data_of
+from coralbot.forges.protocol import LABEL_COLOUR, QuotaReserved, Refused
+from coralbot.forges.replies import RESERVED_SHARE, host_of
 from coralbot.forges.throttle import Throttle
 
 if TYPE_CHECKING:
@@ -29,7 +36,7 @@ class Installation(GitHubArchive):
     kind = ForgeKind.GITHUB
 
     def __init__(self, app: "GitHubApp", rest: Rest, tenant: str, throttle: Throttle) -> None:
-        super().__init__(rest, tenant)
+        super().__init__(rest, tenant, lambda: app.login)
         self._app = app
         self._throttle = throttle
 
@@ -44,36 +51,32 @@ class Installation(GitHubArchive):
         return self._app.listing_of(repo) or self._by_id(repo)
 
     def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
-        self._rest.keep_reserve("graphql")
-        self._rest.keep_reserve("core")
+        for resource in ("graphql", "core"):
+            try:
+                self._rest.keep_reserve(resource, RESERVED_SHARE)
+            except QuotaReserved:
+                # The last reply may be old, and this machine's clock may differ from GitHub's.
+                self._rest.refresh_quotas()
+                self._rest.keep_reserve(resource, RESERVED_SHARE)
         return super().history(repo, cursor)
 
-    def touched_since(self, repo: Repo, since: Timestamp) -> list[Touched]:
-        self._rest.keep_reserve("core")
-        return super().touched_since(repo, since)
+    def keep_reserve(self, share: float) -> None:
+        self._rest.keep_reserve("core", share)
 
     def pull_request(self, repo: Repo, number: int) -> PullRequest:
         pull = self._wherever(repo, lambda repo: get_pull(self._rest, repo, number))
-        return to_pull_request(pull, get_parts(self._rest, pull), self._app.login)
+        repo, parts = to_repo(pull.base.repo, host_of(pull.html_url)), get_parts(self._rest, pull)
+        return to_pull_request(pull, parts, with_true_edits(self._rest, repo, parts, self._app.login))
 
-    def work_items(self, key: str) -> list[WorkItem]:
-        try:
-            issue = self._rest.get(_issue_path(key), replies.Issue)
-        except Refused as refusal:
-            is_deleted = refusal.status == 410
-            return [WorkItem(key, updated_at=int(time.time()))] if is_deleted else []
-        if issue.pull_request is not None:
-            return []
-        lineage = {key: issue}
-        for _ in range(MAX_ISSUE_DEPTH - 1):
-            if issue.parent_issue_url is None:
-                break
-            try:
-                issue = self._rest.get(f"{_issue_path(issue.key)}/parent", replies.Issue)
-            except Refused:
-                break
-            lineage[issue.key] = issue
-        return to_work_items(lineage)
+    def work_items(self, *keys: str) -> list[WorkItem]:
+        return self._issues.work_items(keys)
+
+    def co_authors(self, pull: PullRequest) -> list[Person]:
+        return find_co_authors(self._rest, pull.change.repo, pull.change.number)
+
+    def requires_code_owners(self, pull: PullRequest) -> bool:
+        change = pull.change
+        return requires_code_owners(self._rest, change.repo, change.number, change.base_branch)
 
     def read_file(
         self, repo: Repo, paths: Sequence[str], branch: str | None = None
@@ -107,8 +110,12 @@ class Installation(GitHubArchive):
         )
 
     def react(self, pull: PullRequest, note: Note, is_understood: bool) -> None:
+        if note.kind is NoteKind.REVIEW_SUMMARY:
+            self._react_to_review(pull, note, "THUMBS_UP" if is_understood else "CONFUSED")
+            return
+        folder = "pulls" if note.kind is NoteKind.DIFF else "issues"
         body = {"content": "+1" if is_understood else "confused"}
-        self._write("POST", pull.change.repo, f"issues/comments/{note.id}/reactions", body, replies.Created)
+        self._write("POST", pull.change.repo, f"{folder}/comments/{note.id}/reactions", body, replies.Created)
 
     def request_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> list[Person]:
         if not people:
@@ -141,18 +148,26 @@ class Installation(GitHubArchive):
         return True
 
     def add_labels(self, pull: PullRequest, names: Sequence[str]) -> list[str]:
-        if names:
-            path = f"issues/{pull.change.number}/labels"
-            self._write("POST", pull.change.repo, path, {"labels": list(names)}, list[replies.Label])
-        return list(names)
+        if not names:
+            return []
+        path = f"issues/{pull.change.number}/labels"
+        labels = self._write("POST", pull.change.repo, path, {"labels": list(names)}, list[replies.Label])
+        present = {label.name.lower() for label in labels}
+        return [name for name in names if name.lower() in present]
+
+    def _react_to_review(self, pull: PullRequest, note: Note, content: str) -> None:
+        """Only GraphQL can, and it knows the review by another id."""
+        path = f"/repos/{pull.change.repo.name}/pulls/{pull.change.number}/reviews/{note.id}"
+        review = self._rest.get(path, replies.Review)
+        self._throttle.before_write()
+        answer = self._rest.graphql(queries.REACT, {"id": review.node_id, "content": content})
+        for fault in answer.errors:
+            if fault.type in ("NOT_FOUND", "FORBIDDEN", "UNPROCESSABLE"):
+                raise Refused(f"GitHub refused a reaction to a review: {fault.message}", 403)
+        data_of(answer)
 
     def _write(
         self, verb: str, repo: Repo, path: str, body: Mapping[str, object], shape: type[Shape]
     ) -> Shape:
         self._throttle.before_write()
         return self._rest.write(verb, f"/repos/{repo.name}/{path}", body, shape)
-
-
-def _issue_path(key: str) -> str:
-    repo, _, number = key.partition("#")
-    return f"/repos/{repo}/issues/{number}"

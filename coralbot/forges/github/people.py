@@ -13,12 +13,15 @@ from coralbot.domain import Access, Account, Person, Repo
 from coralbot.forges.github import queries, replies
 from coralbot.forges.github.changes import to_people, to_person
 from coralbot.forges.github.rest import Rest
-from coralbot.forges.protocol import ForgeError, Refused
+from coralbot.forges.protocol import ForgeError, Intercepted, Refused, TeamHidden
 
 MAX_STATUSES = 100
 
-# GitHub reports maintain as write, and triage as read.
-_ACCESS = {"admin": Access.WRITE, "write": Access.WRITE, "read": Access.READ}
+# GitHub reports maintain as write, and triage as read, but has been known to give them as they are.
+_ACCESS = {
+    **dict.fromkeys(["admin", "maintain", "write"], Access.WRITE),
+    **dict.fromkeys(["triage", "read"], Access.READ),
+}
 # These go into request paths, so nothing else may pass.
 _LOGIN = r"\w[\w.-]*(?:\[bot\])?"
 _TEAM = r"@(\w[\w-]*)/(\w[\w.-]*)"
@@ -49,7 +52,11 @@ def find_account(rest: Rest, repo: Repo, person: Person) -> Account | None:
     holder = to_person(user, repo.host)
     if user is None or holder is None:
         return None
-    return Account(holder, user.html_url, _ACCESS.get(grant.permission, Access.NONE), not user.suspended_at)
+    access = _ACCESS.get(grant.permission, Access.NONE)
+    # Everyone may read a public repository.
+    is_in_doubt = access is Access.READ and not repo.is_private and grant.role_name != "triage"
+    is_member = _is_collaborator(rest, repo, user.login) if is_in_doubt else access is not Access.NONE
+    return Account(holder, user.html_url, access, not user.suspended_at, is_member)
 
 
 def find_busy(rest: Rest, people: Sequence[Person]) -> set[str]:
@@ -67,16 +74,29 @@ def find_busy(rest: Rest, people: Sequence[Person]) -> set[str]:
 
 
 def find_members(rest: Rest, repo: Repo, owner: str) -> list[Person]:
+    if team := re.fullmatch(_TEAM, owner, re.ASCII):
+        return list(to_people(_team_members(rest, repo, team[1], team[2].lower()), repo.host))
     try:
         return list(to_people(_users_behind(rest, repo, owner), repo.host))
     except Refused:
-        # No such team, no permission to read teams, or no commit yet.
+        # No commit yet.
         return []
 
 
+def _team_members(rest: Rest, repo: Repo, organisation: str, slug: str) -> list[replies.User]:
+    name, path = f"@{organisation}/{slug}", f"/orgs/{organisation}/teams/{slug}"
+    if organisation.lower() != repo.name.partition("/")[0].lower():
+        raise TeamHidden(f"{name} belongs to another organisation than {repo.name}")
+    try:
+        # "closed" is the API's word for a visible team.
+        if not repo.is_private and rest.get(path, replies.Team).privacy != "closed":
+            raise TeamHidden(f"{name} is a secret team, and {repo.name} is public")
+        return rest.get_all(f"{path}/members", list[replies.User])
+    except Refused as refusal:
+        raise TeamHidden(f"{name} does not exist, or the App lacks the Members permission") from refusal
+
+
 def _users_behind(rest: Rest, repo: Repo, owner: str) -> Sequence[replies.User | None]:
-    if team := re.fullmatch(_TEAM, owner, re.ASCII):
-        return rest.get_all(f"/orgs/{team[1]}/teams/{team[2].lower()}/members", list[replies.User])
     if owner.startswith("@") or "@" not in owner:
         return [_profile(rest, Person(owner.removeprefix("@")))]
     # Searching users finds only public addresses, but GitHub ties a commit to its author by any of theirs.
@@ -95,6 +115,15 @@ def _grant(rest: Rest, repo: Repo, login: str) -> replies.Permission:
         with suppress(Refused):
             return rest.get(f"/repos/{repo.name}/collaborators/{quote(login)}/permission", replies.Permission)
     return replies.Permission("none")
+
+
+def _is_collaborator(rest: Rest, repo: Repo, login: str) -> bool:
+    """GitHub answers with a status alone, and counts access through a team or the organisation."""
+    try:
+        rest.get(f"/repos/{repo.name}/collaborators/{quote(login)}", type(None))
+    except (Refused, Intercepted):
+        return False
+    return True
 
 
 def _is_login(text: str) -> bool:

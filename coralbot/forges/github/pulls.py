@@ -1,15 +1,18 @@
 """One pull request's current state, in as few REST requests as will do."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
+from urllib.parse import quote
 
-from coralbot.domain import Note, PullRequest, Repo
+import msgspec
+
+from coralbot.domain import Note, Person, PullRequest, Repo
 from coralbot.forges.github import queries, replies
-from coralbot.forges.github.changes import Parts, to_change, to_label_edits, to_people, to_person, to_repo
+from coralbot.forges.github.changes import Parts, to_change, to_label_edits, to_people, to_repo
 from coralbot.forges.github.names import issue_key
 from coralbot.forges.github.rest import Rest
 from coralbot.forges.protocol import Intercepted, Refused
-from coralbot.forges.replies import host_of, seconds
+from coralbot.forges.replies import host_of
 
 MAX_FILES = 3_000
 
@@ -54,14 +57,14 @@ def get_parts(rest: Rest, pull: replies.Pull) -> Parts:
     )
 
 
-def to_pull_request(pull: replies.Pull, parts: Parts, our_login: str) -> PullRequest:
+def to_pull_request(pull: replies.Pull, parts: Parts, notes: Sequence[Note]) -> PullRequest:
     host = host_of(pull.html_url)
     requested = to_people(pull.requested_reviewers or (), host)
     removed = (each.requested_reviewer for each in parts.events if each.event == "review_request_removed")
     return PullRequest(
-        change=replace(to_change(to_repo(pull.base.repo, host), pull, parts), base_branch=pull.base.ref),
+        change=to_change(to_repo(pull.base.repo, host), pull, parts),
         url=pull.html_url,
-        notes=tuple(_to_note(comment, host, our_login) for comment in parts.conversation),
+        notes=tuple(notes),
         label_edits=to_label_edits(parts.events, host),
         requested=requested,
         withdrawn=tuple(person for person in to_people(removed, host) if person not in requested),
@@ -81,23 +84,40 @@ def linked_keys(pull: dict[str, Any]) -> list[str]:
     ]
 
 
+def find_co_authors(rest: Rest, repo: Repo, number: int) -> list[Person]:
+    """The authors and committers of the first 100 commits."""
+    nodes = (_ask_about(rest, queries.COMMITS, repo.name, number).get("commits") or {}).get("nodes") or []
+    commits = [node["commit"] for node in nodes if node and node["commit"]["parents"]["totalCount"] < 2]
+    actors = [actor for each in commits for actor in (*(each["authors"]["nodes"] or []), each["committer"])]
+    users = msgspec.convert([actor["user"] for actor in actors if actor], list[replies.User | None])
+    return list(to_people(users, repo.host))
+
+
+def requires_code_owners(rest: Rest, repo: Repo, number: int, branch: str) -> bool:
+    """Whether a ruleset or a classic protection rule asks for code owners' approval."""
+    try:
+        rules = rest.get_all(
+            f"/repos/{repo.name}/rules/branches/{quote(branch, safe='')}", list[replies.Rule]
+        )
+    except Refused:
+        # An older server, or a plan without rulesets.
+        rules = []
+    if any(rule.parameters and rule.parameters.require_code_owner_review for rule in rules):
+        return True
+    base = _ask_about(rest, queries.PROTECTION, repo.name, number).get("baseRef") or {}
+    return bool((base.get("refUpdateRule") or {}).get("requiresCodeOwnerReviews"))
+
+
 def _get_links(rest: Rest, pull: replies.Pull) -> list[str]:
     """REST says that an issue was linked in the sidebar, and only GraphQL says which."""
-    owner, name = pull.base.repo.full_name.split("/")
+    return linked_keys(_ask_about(rest, queries.LINKS, pull.base.repo.full_name, pull.number))
+
+
+def _ask_about(rest: Rest, query: str, repo_name: str, number: int) -> dict[str, Any]:
+    """What GraphQL says of one pull request. Empty where it will not tell."""
+    owner, name = repo_name.split("/")
     try:
-        answer = rest.graphql(queries.LINKS, {"owner": owner, "name": name, "number": pull.number})
+        answer = rest.graphql(query, {"owner": owner, "name": name, "number": number})
     except (Refused, Intercepted):
-        return []
-    return linked_keys(((answer.data or {}).get("repository") or {}).get("pullRequest") or {})
-
-
-def _to_note(comment: replies.Comment, host: str, our_login: str) -> Note:
-    author = to_person(comment.user, host)
-    return Note(
-        id=comment.id,
-        body=comment.body or "",
-        is_ours=author is not None and author.is_bot and author.login.lower() == our_login.lower(),
-        author=author,
-        at=seconds(comment.created_at),
-        is_edited=comment.updated_at not in (None, comment.created_at),
-    )
+        return {}
+    return ((answer.data or {}).get("repository") or {}).get("pullRequest") or {}

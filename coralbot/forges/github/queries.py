@@ -3,9 +3,14 @@
 from coralbot.forges.links import MAX_ISSUE_DEPTH, MAX_LINKED_ISSUES
 
 _ACTOR = "{ login type: __typename ... on User { id: databaseId } ... on Bot { id: databaseId } }"
+_USER = "{ login id: databaseId }"
 _PAGE_INFO = "pageInfo { hasNextPage endCursor }"
-_REPOSITORY = "id: databaseId full_name: nameWithOwner html_url: url private: isPrivate"
-_COMMENT = f"created_at: createdAt user: author {_ACTOR}"
+_REPOSITORY = """
+  id: databaseId full_name: nameWithOwner html_url: url private: isPrivate defaultBranchRef { name }
+"""
+_AUTHORED = f"body author_association: authorAssociation user: author {_ACTOR}"
+_NOTE = f"id: fullDatabaseId edited_at: lastEditedAt {_AUTHORED}"
+_COMMENT = f"created_at: createdAt {_NOTE}"
 _LINKS = f"""closingIssuesReferences(first: {MAX_LINKED_ISSUES}, userLinkedOnly: true) {{
   nodes {{ number repository {{ nameWithOwner }} }}
 }}"""
@@ -14,7 +19,7 @@ _ISSUE = "number title body created_at: createdAt updated_at: updatedAt reposito
 # Each list that may run past one page: the type that has it, its field and filter, and what its items give.
 _LISTS = {
     "files": ("PullRequest", "files(", "filename: path status: changeType"),
-    "reviews": ("PullRequest", "reviews(", f"state submitted_at: submittedAt user: author {_ACTOR}"),
+    "reviews": ("PullRequest", "reviews(", f"state submitted_at: submittedAt {_NOTE}"),
     "conversation": ("PullRequest", "comments(", _COMMENT),
     "labels": ("PullRequest", "labels(", "name"),
     "events": (
@@ -45,9 +50,16 @@ def _newest_first(pull: str) -> str:
 }}"""
 
 
+def _of_pull(fields: str) -> str:
+    return f"""query ($owner: String!, $name: String!, $number: Int!) {{
+  repository(owner: $owner, name: $name) {{ pullRequest(number: $number) {{ {fields} }} }}
+}}"""
+
+
 NUMBERS = _newest_first("number")
 PULLS = _newest_first(f"""
-  id number state title body draft: isDraft user: author {_ACTOR}
+  id number state title draft: isDraft {_AUTHORED}
+  baseRefName headRefName isCrossRepository assignees(first: 100) {{ nodes {_USER} }}
   created_at: createdAt updated_at: updatedAt closed_at: closedAt merged_at: mergedAt
   {" ".join(map(_list, PULL_LISTS))} {_LINKS}
 """)
@@ -60,9 +72,18 @@ NEXT_PAGE = {
 }}"""
     for name, (parent, _, _) in _LISTS.items()
 }
-LINKS = f"""query ($owner: String!, $name: String!, $number: Int!) {{
-  repository(owner: $owner, name: $name) {{ pullRequest(number: $number) {{ {_LINKS} }} }}
-}}"""
+LINKS = _of_pull(_LINKS)
+# A commit's authors include those in its Co-authored-by trailers.
+COMMITS = _of_pull(f"""commits(first: 100) {{ nodes {{ commit {{
+  parents(first: 1) {{ totalCount }} committer {{ user {_USER} }}
+  authors(first: 20) {{ nodes {{ user {_USER} }} }}
+}} }} }}""")
+# The whole protection rule is shown only with the Administration permission.
+PROTECTION = _of_pull("baseRef { refUpdateRule { requiresCodeOwnerReviews } }")
+EDITS = "query ($ids: [ID!]!) { nodes(ids: $ids) { id ... on Comment { lastEditedAt } } }"
+REACT = """mutation ($id: ID!, $content: ReactionContent!) {
+  addReaction(input: {subjectId: $id, content: $content}) { clientMutationId }
+}"""
 
 
 def issues(count: int, has_parents: bool) -> str:

@@ -95,7 +95,22 @@ class User(Struct):
 
 class Permission(Struct):
     permission: str
+    role_name: str = ""
     user: User | None = None
+
+
+class Team(Struct):
+    privacy: str = "secret"
+
+
+class RuleParameters(Struct):
+    require_code_owner_review: bool = False
+
+
+class Rule(Struct):
+    """One of a ruleset's rules."""
+
+    parameters: RuleParameters | None = None
 
 
 class Commit(Struct):
@@ -116,6 +131,7 @@ class Repository(Struct):
     private: bool = True
     archived: bool = False
     pushed_at: datetime | None = None
+    default_branch: str = ""
 
 
 class Repositories(Struct):
@@ -124,6 +140,13 @@ class Repositories(Struct):
 
 class Base(Struct):
     repo: Repository
+    ref: str = ""
+
+
+class Head(Struct):
+    """A deleted fork leaves no repository."""
+
+    repo: Created | None = None
     ref: str = ""
 
 
@@ -141,7 +164,21 @@ class IssueEvent(Struct):
     requested_reviewer: User | None = None
 
 
-class Summary(Struct, kw_only=True):
+class Authored(Struct, kw_only=True):
+    """Anything that someone wrote."""
+
+    body: str | None = None
+    user: User | None = None
+    author_association: str = "NONE"
+
+    @property
+    def is_by_member(self) -> bool:
+        """An App acts only where it was installed, so its account is no stranger."""
+        is_by_app = self.user is not None and self.user.type == "Bot"
+        return is_by_app or self.author_association in ("OWNER", "MEMBER", "COLLABORATOR")
+
+
+class Summary(Authored, kw_only=True):
     """What both APIs say of a pull request itself."""
 
     number: int
@@ -149,8 +186,9 @@ class Summary(Struct, kw_only=True):
     title: str
     created_at: datetime
     updated_at: datetime
-    body: str | None = None
-    user: User | None = None
+    base: Base
+    head: Head
+    assignees: tuple[User | None, ...] | None = None
     draft: bool = False
     closed_at: datetime | None = None
     merged_at: datetime | None = None
@@ -158,7 +196,6 @@ class Summary(Struct, kw_only=True):
 
 class Pull(Summary, kw_only=True):
     html_url: str
-    base: Base
     locked: bool = False
     labels: tuple[Label, ...] = ()
     requested_reviewers: tuple[User | None, ...] | None = None
@@ -173,19 +210,22 @@ class File(Struct):
     patch: str | None = None
 
 
-class Review(Struct):
-    state: str
-    user: User | None = None
+class Note(Authored, kw_only=True):
+    """GraphQL gives the id as text, and alone knows of `edited_at`."""
+
+    id: int | str = 0
+    node_id: str = ""
+    state: str = ""
+    edited_at: datetime | None = None
+
+
+class Review(Note, kw_only=True):
     submitted_at: datetime | None = None
 
 
-class Comment(Struct):
+class Comment(Note, kw_only=True):
     created_at: datetime
-    id: int = 0
     updated_at: datetime | None = None
-    body: str | None = None
-    user: User | None = None
-    state: str = ""
 
 
 class Issue(Struct):

@@ -1,7 +1,8 @@
 """Every request to GitHub: PyGithub for authentication and transport, and named errors."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlencode, urlsplit
@@ -13,7 +14,7 @@ from github.Requester import Requester
 
 from coralbot.forges.github import replies
 from coralbot.forges.protocol import ForgeError, Intercepted, QuotaReserved, RateLimited, Refused
-from coralbot.forges.replies import DEFAULT_WAIT_SECONDS, OUT_OF_REACH, PAGE_SIZE, RESERVED_SHARE, next_query
+from coralbot.forges.replies import DEFAULT_WAIT_SECONDS, OUT_OF_REACH, PAGE_SIZE, next_query
 
 Shape = TypeVar("Shape")
 Query = Mapping[str, str | int]
@@ -27,6 +28,10 @@ class TimedOut(ForgeError):
     """GitHub gave up on a request, which may have asked for too much."""
 
 
+class Incomplete(ForgeError):
+    """GraphQL answered with errors, and with part of the data at best."""
+
+
 class Rest:
     """Goes through PyGithub's requester, since its objects make hidden requests for absent fields."""
 
@@ -35,7 +40,7 @@ class Rest:
         self._new_auth = new_auth
         self._verify = str(ca_file) if ca_file else True
         self._requester = self._connect()
-        self._low_quotas: set[str] = set()
+        self._quotas: dict[str, replies.Quota] = {}
         self.is_enterprise_server = False
 
     def get(self, path: str, shape: type[Shape], query: Query | None = None) -> Shape:
@@ -73,16 +78,22 @@ class Rest:
                 raise RateLimited(message, _stated_wait(headers) or DEFAULT_WAIT_SECONDS)
         return answer
 
-    def keep_reserve(self, resource: str) -> None:
-        """Raises where little is left of the "core" or "graphql" quota. Asking GitHub costs none of it."""
-        if resource not in self._low_quotas:
-            return
-        quotas = self.find("/rate_limit", replies.Quotas)
-        quota = quotas.resources.get(resource) if quotas else None
-        if quota and _is_low(quota.remaining, quota.limit):
+    def query(
+        self, query: str, variables: Mapping[str, object], may_be_unseen: Collection[str] = ()
+    ) -> dict[str, Any]:
+        return data_of(self.graphql(query, variables), may_be_unseen)
+
+    def keep_reserve(self, resource: str, share: float) -> None:
+        """Raise if, by the last reply, less than this share of the "core" or "graphql" quota is left."""
+        quota = self._quotas.get(resource)
+        if quota and quota.remaining < share * quota.limit and quota.reset > time.time():
             message = f"The last {quota.remaining:,} of GitHub's hourly quota are kept for live events"
             raise QuotaReserved(message, _seconds_until(quota.reset))
-        self._low_quotas.discard(resource)
+
+    def refresh_quotas(self) -> None:
+        """Ask what is left of each quota, which costs none of it."""
+        quotas = self.find("/rate_limit", replies.Quotas)
+        self._quotas = quotas.resources if quotas else {}
 
     def _connect(self) -> Requester:
         return Github(
@@ -132,12 +143,24 @@ class Rest:
 
     def _take_note(self, headers: Mapping[str, str]) -> None:
         self.is_enterprise_server |= "x-github-enterprise-version" in headers
-        if _is_low(int(headers.get("x-ratelimit-remaining", 0)), int(headers.get("x-ratelimit-limit", 0))):
-            self._low_quotas.add(headers.get("x-ratelimit-resource", "core"))
+        # GitHub has sent these as "2499.0".
+        figures = {name: headers.get(f"x-ratelimit-{name}") for name in ("limit", "remaining", "reset")}
+        with suppress(msgspec.ValidationError):
+            quota = msgspec.convert(figures, replies.Quota, strict=False)
+            self._quotas[headers.get("x-ratelimit-resource", "core")] = quota
 
 
-def _is_low(remaining: int, limit: int) -> bool:
-    return remaining < RESERVED_SHARE * limit
+def data_of(answer: replies.Answer, may_be_unseen: Collection[str] = ()) -> dict[str, Any]:
+    """The data of a whole answer. Under the fields in `may_be_unseen`, what is gone or forbidden is null."""
+    faults = [
+        fault.message
+        for fault in answer.errors
+        if fault.type not in ("NOT_FOUND", "FORBIDDEN")
+        or not any(step in may_be_unseen for step in fault.path or [])
+    ]
+    if faults or not answer.data:
+        raise Incomplete(f"GitHub's GraphQL API failed: {faults[0] if faults else 'it gave no data'}")
+    return answer.data
 
 
 def _seconds_until(moment: float) -> float:

@@ -11,6 +11,12 @@ from coralbot.sandbox.github.endpoints import REPO, Endpoints, page
 from coralbot.sandbox.github.shapes import Json, blob_sha, email_of
 from coralbot.sandbox.state import DEFAULT_BRANCH, Owner
 
+_OTHER_RULE_FLAGS = (
+    "dismiss_stale_reviews_on_push",
+    "require_last_push_approval",
+    "required_review_thread_resolution",
+)
+
 
 class AccountsApi(Endpoints):
     routes: ClassVar[dict[str, str]] = {
@@ -22,9 +28,12 @@ class AccountsApi(Endpoints):
         "list_own_repos": "GET /user/repos",
         "get_user": "GET /users/<login>",
         "get_user_by_id": "GET /user/<int:number>",
+        "get_team": "GET /orgs/<org>/teams/<slug>",
         "list_team_members": "GET /orgs/<org>/teams/<slug>/members",
         "get_repo": f"GET {REPO}",
         "get_repo_installation": f"GET {REPO}/installation",
+        "check_collaborator": f"GET {REPO}/collaborators/<login>",
+        "list_rules": f"GET {REPO}/rules/branches/<path:branch>",
         "get_permission": f"GET {REPO}/collaborators/<login>/permission",
         "get_content": f"GET {REPO}/contents/<path:path>",
         "get_blob": f"GET {REPO}/git/blobs/<sha>",
@@ -63,12 +72,12 @@ class AccountsApi(Endpoints):
         user = next((user for user in self._state.users.values() if user.id == number), None)
         return self._shapes.profile(user or abort(404, "Not Found"))
 
+    def get_team(self, org: str, slug: str) -> Json:
+        return self._shapes.team(self._owner_of_team(org, slug), slug)
+
     def list_team_members(self, org: str, slug: str) -> Response:
-        self._access.need("members")
-        owner = self._state.owners.get(org.lower())
-        if owner is None or slug not in owner.teams or self._access.caller not in (None, owner):
-            abort(404, "Not Found")
-        return page(sorted(owner.teams[slug], key=lambda user: user.id), self._shapes.user)
+        members = self._owner_of_team(org, slug).teams[slug]
+        return page(sorted(members, key=lambda user: user.id), self._shapes.user)
 
     def get_repo(self, owner: str, name: str) -> Json:
         return {**self._shapes.repo(self._repo(owner, name)), "network_count": 0, "subscribers_count": 0}
@@ -76,6 +85,21 @@ class AccountsApi(Endpoints):
     def get_repo_installation(self, owner: str, name: str) -> Json:
         holder = self._repo(owner, name).owner
         return self._shapes.installation(holder) if holder in self._installed() else abort(404, "Not Found")
+
+    def check_collaborator(self, owner: str, name: str, login: str) -> ResponseReturnValue:
+        repo, user = self._repo(owner, name), self._state.find_user(login)
+        return ("", 204) if user in repo.collaborators | repo.readers else abort(404, "Not Found")
+
+    def list_rules(self, owner: str, name: str, branch: str) -> Response:
+        """Rulesets' rules alone. Classic branch protection is not among them."""
+        is_required = branch in self._repo(owner, name).code_owner_branches and self._github.uses_rulesets
+        parameters = {
+            **dict.fromkeys(_OTHER_RULE_FLAGS, False),
+            "require_code_owner_review": True,
+            "required_approving_review_count": 1,
+        }
+        rules: list[Json] = [{"type": "deletion"}, {"type": "pull_request", "parameters": parameters}]
+        return page(rules if is_required else [], lambda rule: rule)
 
     def get_permission(self, owner: str, name: str, login: str) -> Json:
         repo = self._repo(owner, name)
@@ -104,6 +128,13 @@ class AccountsApi(Endpoints):
         self._access.need("contents")
         authors = [user for user in repo.collaborators if address in ("", email_of(user))]
         return page(authors, lambda author: self._shapes.commit(repo, author))
+
+    def _owner_of_team(self, org: str, slug: str) -> Owner:
+        self._access.need("members")
+        owner = self._state.owners.get(org.lower())
+        if owner is None or slug not in owner.teams or self._access.caller not in (None, owner):
+            abort(404, "Not Found")
+        return owner
 
     def _installed(self) -> list[Owner]:
         return [owner for owner in self._state.owners.values() if owner.standing is not Standing.REMOVED]

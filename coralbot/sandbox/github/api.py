@@ -21,6 +21,8 @@ class IssuesApi(Endpoints):
         "get_pull": f"GET {REPO}/pulls/<int:number>",
         "list_files": f"GET {REPO}/pulls/<int:number>/files",
         "list_reviews": f"GET {REPO}/pulls/<int:number>/reviews",
+        "get_review": f"GET {REPO}/pulls/<int:number>/reviews/<int:review_id>",
+        "react_inline": f"POST {REPO}/pulls/comments/<int:comment_id>/reactions",
         "list_review_comments": f"GET {REPO}/pulls/<int:number>/comments",
         "request_reviewers": f"POST {REPO}/pulls/<int:number>/requested_reviewers",
         "list_issues": f"GET {REPO}/issues",
@@ -46,6 +48,11 @@ class IssuesApi(Endpoints):
     def list_reviews(self, owner: str, name: str, number: int) -> Response:
         pull = self._pull(owner, name, number)
         return page(pull.reviews, lambda review: self._shapes.review(pull, review))
+
+    def get_review(self, owner: str, name: str, number: int, review_id: int) -> Json:
+        pull = self._pull(owner, name, number)
+        review = next((each for each in pull.reviews if each.id == review_id), None)
+        return self._shapes.review(pull, review or abort(404, "Not Found"))
 
     def list_review_comments(self, owner: str, name: str, number: int) -> Response:
         pull = self._pull(owner, name, number)
@@ -103,7 +110,14 @@ class IssuesApi(Endpoints):
         return self._shapes.comment(issue, comment)
 
     def react(self, owner: str, name: str, comment_id: int) -> ResponseReturnValue:
-        _, comment = self._comment(owner, name, comment_id)
+        return self._react(self._comment(owner, name, comment_id)[1])
+
+    def react_inline(self, owner: str, name: str, comment_id: int) -> ResponseReturnValue:
+        pulls = (issue for issue in self._repo(owner, name).issues.values() if isinstance(issue, Pull))
+        found = (each for pull in pulls for each in pull.review_comments if each.id == comment_id)
+        return self._react(next(found, None) or abort(404, "Not Found"))
+
+    def _react(self, comment: Comment) -> ResponseReturnValue:
         reaction = (self._state.bot, request.get_json()["content"])
         is_new = reaction not in comment.reactions
         if is_new:

@@ -1,5 +1,6 @@
 """The sandbox's pull requests and issues as GitHub's JSON, with every field that its schemas require."""
 
+from dataclasses import replace
 from urllib.parse import quote
 
 from coralbot.sandbox.github.shapes import (
@@ -7,6 +8,7 @@ from coralbot.sandbox.github.shapes import (
     NO_SHA,
     AccountShapes,
     Json,
+    association_of,
     head_sha,
     iso,
     links,
@@ -52,7 +54,8 @@ class Shapes(AccountShapes):
             **dict.fromkeys(["additions", "changed_files"], len(pull.files)),
             "_links": {name.removesuffix("_url"): {"href": url} for name, url in hrefs.items()},
             "base": self._branch(pull.repo, pull.base_branch, NO_SHA),
-            "head": self._branch(pull.repo, f"change-{pull.number}", head_sha(pull)),
+            "head": self._branch(_head_repo(pull), pull.head_branch, head_sha(pull)),
+            "assignees": [self.user(user) for user in pull.assignees],
             "draft": pull.is_draft,
             "merged": pull.is_merged,
             "merged_at": iso(pull.closed_at) if pull.is_merged else None,
@@ -121,14 +124,15 @@ class Shapes(AccountShapes):
             **({"submitted_at": iso(review.submitted_at)} if review.submitted_at else {}),
             "user": self.user(review.user),
             "state": review.state,
-            "body": "",
+            "body": review.body,
+            "author_association": association_of(pull.repo, review.user),
         }
 
     def review_comment(self, pull: Pull, comment: Comment) -> Json:
         identity = self._on_pull(pull, comment.id, "comments")
         return {
             **identity,
-            **self._comment_fields(identity, comment),
+            **self._comment_fields(pull.repo, identity, comment),
             **dict.fromkeys(["line", "original_line", "position", "original_position"], 1),
             **dict.fromkeys(["pull_request_review_id", "start_line", "original_start_line", "start_side"]),
             "original_commit_id": head_sha(pull),
@@ -143,7 +147,7 @@ class Shapes(AccountShapes):
         identity = self._identity(comment.id, f"repos/{name}/issues/comments/{comment.id}", page)
         return {
             **identity,
-            **self._comment_fields(identity, comment),
+            **self._comment_fields(issue.repo, identity, comment),
             "issue_url": self._numbered(issue, "issues", "issues")["url"],
             "performed_via_github_app": None,
         }
@@ -176,7 +180,6 @@ class Shapes(AccountShapes):
             "_links": {name: {"href": url} for name, url in hrefs.items()},
             "pull_request_url": pull_url,
             "commit_id": head_sha(pull),
-            "author_association": "MEMBER",
         }
 
     def _issue_fields(self, issue: Issue) -> Json:
@@ -191,19 +194,19 @@ class Shapes(AccountShapes):
             "updated_at": iso(updated_at(issue)),
             "closed_at": iso(issue.closed_at),
             "comments": len(issue.comments),
-            "author_association": "MEMBER",
+            "author_association": association_of(issue.repo, issue.user),
             "assignees": [],
             "labels": [self.label(issue.repo, label) for label in issue.labels],
             "locked": issue.is_locked,
         }
 
-    def _comment_fields(self, identity: Json, comment: Comment) -> Json:
+    def _comment_fields(self, repo: Repo, identity: Json, comment: Comment) -> Json:
         return {
             "created_at": iso(comment.created_at),
             "updated_at": iso(comment.edited_at or comment.created_at),
             "user": self.user(comment.user),
             "body": comment.body,
-            "author_association": "MEMBER",
+            "author_association": association_of(repo, comment.user),
             "reactions": _reactions(identity),
         }
 
@@ -216,6 +219,13 @@ class Shapes(AccountShapes):
             "repo": self.repo(repo),
             "user": self.user(repo.owner.account),
         }
+
+
+def _head_repo(pull: Pull) -> Repo:
+    if not pull.is_from_fork:
+        return pull.repo
+    # The pull request's id is one that no repository has.
+    return replace(pull.repo, id=pull.id, full_name=f"{pull.repo.full_name}-fork")
 
 
 def _reactions(identity: Json) -> Json:

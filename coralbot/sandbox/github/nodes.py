@@ -1,21 +1,35 @@
 """The sandbox's objects as GraphQL's. A field that takes arguments, or leads far, is a function."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from graphql import GraphQLError
 
-from coralbot.sandbox.github.shapes import MAX_FILES, Json, iso, type_of, updated_at
-from coralbot.sandbox.state import Comment, Issue, IssueEvent, Pull, Repo, Review, User
+from coralbot.sandbox.github.shapes import MAX_FILES, Json, association_of, iso, type_of, updated_at
+from coralbot.sandbox.state import (
+    DEFAULT_BRANCH,
+    Comment,
+    Commit,
+    Issue,
+    IssueEvent,
+    Pull,
+    Repo,
+    Review,
+    User,
+)
 
 if TYPE_CHECKING:
     from coralbot.sandbox.github.sandbox import GitHubSandbox
 
 Item = TypeVar("Item")
 
+_REACTIONS = {"THUMBS_UP": "+1", "CONFUSED": "confused"}
+
 
 class Nodes:
     def __init__(self, github: "GitHubSandbox") -> None:
+        self._github = github
         self._origin = github.url
         self._state = github.state
         self._access = github.access
@@ -25,15 +39,35 @@ class Nodes:
             "repository": lambda _, owner, name: self._repo(self._access.named(f"{owner}/{name}")),
             "user": lambda _, login: self._user(login),
             "node": lambda _, id: self._node(id),
-            "nodes": lambda _, ids: [self._node(each) for each in ids],
+            "nodes": lambda _, ids: [_or_error(self._node, each) for each in ids],
+            "addReaction": lambda _, input: self._react(input["subjectId"], input["content"]),
         }
+
+    def _react(self, node_id: str, content: str) -> Json:
+        pull, note = self._find_note(node_id)
+        if pull.repo.is_archived or pull.repo.owner is not self._access.caller:
+            raise GraphQLError("Resource not accessible by integration", extensions={"type": "FORBIDDEN"})
+        if (reaction := (self._state.bot, _REACTIONS[content])) not in note.reactions:
+            note.reactions.append(reaction)
+        return {}
+
+    def _find_note(self, node_id: str) -> tuple[Pull, Comment | Review]:
+        repos = filter(self._access.can_see, self._state.repos.values())
+        for pull in (each for repo in repos for each in repo.issues.values() if isinstance(each, Pull)):
+            notes: list[Comment | Review] = [*pull.comments, *pull.review_comments, *pull.reviews]
+            for note in notes:
+                if node_id == f"node-{note.id}":
+                    return pull, note
+        return _fail("NOT_FOUND", "a node")
 
     def _user(self, login: str) -> Json | None:
         user = self._state.find_user(login)
         return _actor(user) if user and type_of(user) == "User" else _fail("NOT_FOUND", "a User")
 
     def _node(self, node_id: str) -> Json:
-        """An id is the repository's name, the number, and for a thread its place in the list."""
+        """A note has REST's `node_id`. Other ids are the repository, the number, and a thread's place."""
+        if node_id.startswith("node-") and " " not in node_id:
+            return _note(*self._find_note(node_id))
         name, number, *place = node_id.split(" ")
         repo = self._access.named(name)
         pull = repo.issues.get(int(number)) if repo and self._access.can_see(repo) else None
@@ -49,10 +83,17 @@ class Nodes:
             "nameWithOwner": repo.full_name,
             "url": f"{self._origin}/{repo.full_name}",
             "isPrivate": repo.is_private,
+            "defaultBranchRef": lambda _: self._ref(repo, DEFAULT_BRANCH),
             "issue": lambda _, number: self._issue(repo.issues.get(number)),
             "pullRequest": lambda _, number: self._pull(repo.issues.get(number)),
             "pullRequests": lambda _, **arguments: self._pulls(repo, arguments),
         }
+
+    def _ref(self, repo: Repo, branch: str) -> Json:
+        if self._access.caller and "contents" not in self._access.permissions:
+            _fail("FORBIDDEN", "a Ref")
+        is_protected = branch in repo.code_owner_branches and not self._github.uses_rulesets
+        return {"name": branch, "refUpdateRule": {"requiresCodeOwnerReviews": True} if is_protected else None}
 
     def _pulls(self, repo: Repo, arguments: Json) -> Json:
         """As on GitHub, a cursor names a place in the order, so newer pull requests do not move it."""
@@ -84,13 +125,6 @@ class Nodes:
             "parent": lambda _: self._issue(parent) if parent and not parent.is_deleted else None,
         }
 
-    def _linked_issue(self, issue: Issue) -> Json | GraphQLError:
-        try:
-            return self._issue(issue)
-        except GraphQLError as error:
-            # Returned, it makes only its own place in the list null.
-            return error
-
     def _pull(self, pull: Issue | None) -> Json:
         if not isinstance(pull, Pull):
             _fail("NOT_FOUND", "a PullRequest")
@@ -102,20 +136,35 @@ class Nodes:
             "state": "OPEN" if pull.closed_at is None else "MERGED" if pull.is_merged else "CLOSED",
             "isDraft": pull.is_draft,
             "author": _actor(pull.user),
+            "authorAssociation": association_of(pull.repo, pull.user),
+            "assignees": _connection(pull.assignees, _actor),
+            "baseRef": lambda _: self._ref(pull.repo, pull.base_branch),
+            "baseRefName": pull.base_branch,
+            "headRefName": pull.head_branch,
+            "isCrossRepository": pull.is_from_fork,
+            "commits": _connection(pull.commits, _commit),
             "closedAt": iso(pull.closed_at),
             "mergedAt": iso(pull.closed_at) if pull.is_merged else None,
             "files": _connection(pull.files[:MAX_FILES], lambda path: _file(pull, path)),
-            "reviews": _connection(pull.reviews, _review),
+            "reviews": _connection(pull.reviews, partial(_note, pull)),
             "reviewThreads": _connection(range(len(pull.review_comments)), lambda at: _thread(pull, at)),
-            "comments": _connection(pull.comments, _comment),
+            "comments": _connection(pull.comments, partial(_note, pull)),
             "labels": _connection(pull.labels, lambda label: {"name": label.name}),
             "timelineItems": _connection(labellings, _labelling),
-            "closingIssuesReferences": _connection(pull.linked_by_hand, self._linked_issue),
+            "closingIssuesReferences": _connection(pull.linked_by_hand, partial(_or_error, self._issue)),
         }
 
 
 def _fail(kind: str, what: str) -> NoReturn:
     raise GraphQLError(f"Could not resolve to {what}.", extensions={"type": kind})
+
+
+def _or_error(shape: Callable[[Item], Json], item: Item) -> Json | GraphQLError:
+    try:
+        return shape(item)
+    except GraphQLError as error:
+        # Returned, it makes only its own place in the list null.
+        return error
 
 
 def _connection(items: Sequence[Item], shape: Callable[[Item], object]) -> Callable[..., Json]:
@@ -147,8 +196,10 @@ def _file(pull: Pull, path: str) -> Json:
     return {"path": path, "changeType": "RENAMED" if path in pull.renamed_from else "MODIFIED"}
 
 
-def _review(review: Review) -> Json:
-    return {"author": _actor(review.user), "state": review.state, "submittedAt": iso(review.submitted_at)}
+def _commit(commit: Commit) -> Json:
+    authors = _connection([commit.author, *commit.co_authors], lambda user: {"user": _actor(user)})
+    parents = {"totalCount": 2 if commit.is_merge else 1}
+    return {"commit": {"authors": authors, "committer": {"user": _actor(commit.author)}, "parents": parents}}
 
 
 def _thread(pull: Pull, place: int) -> Json:
@@ -156,12 +207,24 @@ def _thread(pull: Pull, place: int) -> Json:
     return {
         "__typename": "PullRequestReviewThread",
         "id": f"{pull.repo.full_name} {pull.number} {place}",
-        "comments": _connection([pull.review_comments[place]], _comment),
+        "comments": _connection([pull.review_comments[place]], partial(_note, pull)),
     }
 
 
-def _comment(comment: Comment) -> Json:
-    return {"author": _actor(comment.user), "createdAt": iso(comment.created_at), "state": "SUBMITTED"}
+def _note(pull: Pull, note: Comment | Review) -> Json:
+    shape = {
+        "id": f"node-{note.id}",
+        "fullDatabaseId": str(note.id),
+        "author": _actor(note.user),
+        "authorAssociation": association_of(pull.repo, note.user),
+        "body": note.body,
+        "lastEditedAt": iso(note.edited_at),
+    }
+    if isinstance(note, Review):
+        times = {"submittedAt": iso(note.submitted_at)}
+        return {**shape, **times, "__typename": "PullRequestReview", "state": note.state}
+    kind = "PullRequestReviewComment" if note in pull.review_comments else "IssueComment"
+    return {**shape, "__typename": kind, "createdAt": iso(note.created_at), "state": "SUBMITTED"}
 
 
 def _labelling(event: IssueEvent) -> Json:

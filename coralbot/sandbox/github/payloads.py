@@ -19,6 +19,8 @@ _ACTIONS = {
     Action.REPO_TRANSFERRED: "transferred",
     Action.REPO_ARCHIVED: "archived",
     Action.REPO_UNARCHIVED: "unarchived",
+    Action.REPO_MADE_PRIVATE: "privatized",
+    Action.REPO_MADE_PUBLIC: "publicized",
     Action.MEMBER_REMOVED: "removed",
     Action.OPENED: "opened",
     Action.EDITED: "edited",
@@ -85,7 +87,8 @@ class Payloads:
                 "sub_issue_id": issue.id,
                 "sub_issue": self.shapes.issue(issue),
             }
-        if isinstance(detail, Comment) and action is not Action.COMMENTED_INLINE:
+        is_inline = isinstance(issue, Pull) and detail in issue.review_comments
+        if isinstance(detail, Comment) and not is_inline:
             subject = {"issue": self.shapes.issue(issue), "comment": self.shapes.comment(issue, detail)}
             return "issue_comment", {**subject, **self._details(issue)}
         if not isinstance(issue, Pull):
@@ -93,10 +96,10 @@ class Payloads:
         pull = {"pull_request": self.shapes.pull(issue)}
         if isinstance(detail, Comment):
             comment = self.shapes.review_comment(issue, detail)
-            return "pull_request_review_comment", {**pull, "comment": comment}
+            return "pull_request_review_comment", {**pull, "comment": comment, **self._details(issue)}
         if isinstance(detail, Review):
             review = {**self.shapes.review(issue, detail), "state": detail.state.lower()}
-            return "pull_request_review", {**pull, "review": review}
+            return "pull_request_review", {**pull, "review": review, **self._details(issue)}
         return "pull_request", {"number": issue.number, **pull, **self._details(issue)}
 
     def _details(self, issue: Issue) -> Json:

@@ -21,7 +21,7 @@ from coralbot.sandbox.github.issue_shapes import Shapes
 from coralbot.sandbox.github.payloads import Payloads
 from coralbot.sandbox.github.registration import Registration
 from coralbot.sandbox.github.shapes import API_PATH, APP_ID, APP_SLUG, Json
-from coralbot.sandbox.happenings import Happening, Webhook
+from coralbot.sandbox.happenings import Action, Happening, Webhook
 from coralbot.sandbox.state import Issue, IssueEvent, Pull, Review
 
 
@@ -32,7 +32,10 @@ def _private_key() -> rsa.RSAPrivateKey:
 
 
 class GitHubSandbox(Sandbox):
-    """An installation has its owner's id. `token` is a personal one, which can only read."""
+    """An installation has its owner's id. `token` is a personal one, which can only read.
+
+    Code owners are required by classic branch protection, or with `uses_rulesets` by a ruleset.
+    """
 
     kind = ForgeKind.GITHUB
     api_path = API_PATH
@@ -44,6 +47,7 @@ class GitHubSandbox(Sandbox):
         self.private_key = _private_key()
         self.webhook_secret = secrets.token_hex(20)
         self.token = f"github_pat_{secrets.token_hex(18)}"
+        self.uses_rulesets = False
         self.access = Access(self)
         self.graphql = GraphQLApi(self)
         self.registration = Registration(self)
@@ -87,11 +91,16 @@ class GitHubSandbox(Sandbox):
         }
         return Webhook(headers, body)
 
-    def review(self, pull: Pull, login: str, state: str = "APPROVED") -> Review:
+    def review(self, pull: Pull, login: str, state: str = "APPROVED", body: str = "") -> Review:
         """On GitHub, a submitted review ends its author's request."""
         if state != "PENDING":
             pull.requested = [user for user in pull.requested if user is not self.state.user(login)]
-        return super().review(pull, login, state)
+        return super().review(pull, login, state, body)
+
+    def edit_review(self, pull: Pull, review: Review, login: str, body: str) -> None:
+        before = {"body": review.body}
+        review.body, review.edited_at = body, self.now()
+        self._announce(pull, Action.COMMENT_EDITED, login, review, before)
 
     def link_by_hand(self, pull: Pull, issue: Issue) -> None:
         """As in the sidebar, which sends no webhook."""

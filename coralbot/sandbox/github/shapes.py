@@ -55,6 +55,10 @@ def type_of(user: User) -> str:
     return "Bot" if user.is_bot else "Mannequin" if user.is_mannequin else "User"
 
 
+def association_of(repo: Repo, user: User | None) -> str:
+    return "MEMBER" if user in repo.collaborators else "COLLABORATOR" if user in repo.readers else "NONE"
+
+
 def updated_at(issue: Issue) -> Timestamp:
     """A script can open a pull request and undo something on it within one second. No person can."""
     is_undone = any(event.event != "labeled" for event in issue.events) or (
@@ -148,6 +152,34 @@ class AccountShapes:
             "permissions": {},
             "events": [],
             "suspended_at": iso(0) if owner.standing is Standing.SUSPENDED else None,
+        }
+
+    def team(self, owner: Owner, slug: str) -> Json:
+        login = owner.account.login
+        identity = self._identity(owner.id, f"orgs/{login}/teams/{slug}", f"orgs/{login}/teams/{slug}")
+        account = self._identity(owner.account.id, f"orgs/{login}", login)
+        organisation = {
+            **account,
+            **links(account, "avatar events hooks issues members public_members repos"),
+            **dict.fromkeys(["followers", "following", "public_gists", "public_repos"], 0),
+            **dict.fromkeys(["has_organization_projects", "has_repository_projects"], False),
+            **dict.fromkeys(["created_at", "updated_at"], iso(0)),
+            **dict.fromkeys(["archived_at", "description"]),
+            "login": login,
+            "type": "Organization",
+        }
+        return {
+            **identity,
+            **links(identity, "members repositories"),
+            **dict.fromkeys(["name", "slug"], slug),
+            **dict.fromkeys(["created_at", "updated_at"], iso(0)),
+            "description": None,
+            "permission": "pull",
+            "privacy": "secret" if slug in owner.secret_teams else "closed",
+            "type": "organization",
+            "members_count": len(owner.teams[slug]),
+            "repos_count": 0,
+            "organization": organisation,
         }
 
     def content(self, repo: Repo, path: str, content: bytes) -> Json:
