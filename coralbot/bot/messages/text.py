@@ -8,6 +8,8 @@ MAX_CHARACTERS = 300
 
 # Seven hex digits would link to a commit.
 _PLAIN_WORD = re.compile(r"""["']?(?![0-9a-f]{7})[^\W_]+(?:,\d{3})*(?:'s)?["']?""", re.IGNORECASE)
+# Where a ranking's reason names a file or folder, which may look like any other words.
+_PATH_IN_REASON = re.compile(r"\d changes? (?:to|under) (?P<path>.+?)(?: in the last \d+ days)?(?:; |$)")
 
 
 def as_code(text: str) -> str:
@@ -23,7 +25,16 @@ def as_text(text: str) -> str:
 
     Forges look for mentions and references after undoing backslash escapes. Only code spans are safe.
     """
-    return " ".join(_inert(word) for word in one_line(text).split())
+    return _inert_words(one_line(text))
+
+
+def as_reason(reason: str) -> str:
+    """Like `as_text`, and the path that the reason names is one code span."""
+    line = one_line(reason)
+    if found := _PATH_IN_REASON.search(line):
+        start, end = found.span("path")
+        return _inert_words(line[:start]) + as_code(found["path"]) + _inert_words(line[end:])
+    return _inert_words(line)
 
 
 def as_link(account: Account) -> str:
@@ -42,6 +53,10 @@ def one_line(text: str) -> str:
 
 def shortened(text: str) -> str:
     return text if len(text) <= MAX_CHARACTERS else text[:MAX_CHARACTERS] + "…"
+
+
+def _inert_words(line: str) -> str:
+    return " ".join(_inert(word) for word in line.split(" "))
 
 
 def _inert(word: str) -> str:
