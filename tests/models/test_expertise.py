@@ -135,3 +135,26 @@ def test_someone_who_left_a_year_ago_has_aged_out():
 
 def test_nobody_has_left_a_project_that_lay_still_for_years():
     assert first([work(n, (NEW,), "dev-3") for n in (80, 90, 99)], (NEW,), on=1_000) == "dev-3"
+
+
+@pytest.mark.parametrize("commits", [1, 60])
+def test_a_newcomer_to_an_idle_project_does_not_make_the_others_count_as_gone(commits):
+    long_gone = work(1, (NEW,), "dev-7", on=-400)
+    burst = [change(2_000 + n, on=500 + n / 100, author="dev-50") for n in range(commits)]
+    found = chances([long_gone, *burst], ("area0/part0.py",), on=501)
+    assert {"dev-2", "dev-3", "dev-4", "dev-5", "dev-50"} <= set(found)
+    assert "dev-7" not in found
+
+
+@pytest.mark.parametrize("reviewed", [0, 2])
+@pytest.mark.parametrize("commits", [1, 5])
+def test_with_almost_no_reviews_passing_contributors_rank_below_those_who_stay(reviewed, commits):
+    staying = [change(n, on=3 * n, author=f"dev-{2 + n % 2}", files=("core/app.py",)) for n in range(60)]
+    signed = [change(100 + n, on=170, author="dev-2", reviewers=[f"dev-{30 + n}"]) for n in range(reviewed)]
+    passing = [change(200 + n, on=179 + n / 100, author="dev-20", files=(NEW,)) for n in range(commits)]
+    new = change(5_000, on=180, author=None, title="", files=(NEW,))
+    found = suggest_from(graph_of([*staying, *signed, *passing]), Ranker(), new, new.created_at, 40)
+    names, figures = [each.person.login for each in found], [each.probability for each in found]
+    assert set(names[:2]) == {"dev-2", "dev-3"}
+    assert "dev-20" in names
+    assert figures == sorted(figures, reverse=True)

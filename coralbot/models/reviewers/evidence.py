@@ -6,12 +6,18 @@ from functools import cache
 import numpy as np
 from scipy.sparse import coo_array
 
-from coralbot.domain.timeline import Floats, Ints, Neighbourhood, Query
+from coralbot.domain.timeline import Flags, Floats, Ints, Neighbourhood, Query
 from coralbot.models.reviewers.habits import habits, open_reviews, reviewers_per_change
 from coralbot.models.reviewers.likeness import likeness
 
 SHORTLIST = 40
 GONE_AFTER_DAYS = 330
+# A pause counts as at most this long, until the project has had new changes on so many days.
+MAX_PAUSE_DAYS = 90
+RESUMED_AFTER_DAYS = 30
+# Where a smaller share of changes has a review, those who acted on fewer days are passing contributors.
+MIN_REVIEWED_SHARE = 0.1
+MIN_ACTIVE_DAYS = 3
 
 # Each view is one kind of event, fading with a half-life in days.
 VIEWS = (
@@ -39,6 +45,7 @@ class Evidence:
     query: Query
     people: Ints
     features: Floats
+    is_passing: Flags
     open_reviews: Ints
     reviewers_per_change: float
     feature_names: tuple[str, ...]
@@ -46,10 +53,9 @@ class Evidence:
 
 def gather_evidence(near: Neighbourhood) -> Evidence | None:
     """None where the graph knows nobody but the author and those who have left."""
-    idle = near.days_since.min(0)
-    # Counted from the latest act, so that nobody has left a project just because all of it lay still.
-    is_present = idle < idle.min(initial=np.inf) + GONE_AFTER_DAYS
-    (others,) = (is_present & (near.people != near.query.author)).nonzero()
+    if not len(near.people):
+        return None
+    (others,) = (_is_present(near) & (near.people != near.query.author)).nonzero()
     if not len(others):
         return None
     alike = likeness(near)
@@ -68,10 +74,31 @@ def gather_evidence(near: Neighbourhood) -> Evidence | None:
         query=near.query,
         people=near.people[candidates],
         features=features,
+        is_passing=_is_passing(near)[candidates],
         open_reviews=open_reviews(near)[candidates],
         reviewers_per_change=reviewers_per_change(near),
         feature_names=_names(tuple(alike), tuple(personal)),
     )
+
+
+def _is_present(near: Neighbourhood) -> Flags:
+    """Who has not left. Time in which the whole project was idle is not held against anyone."""
+    idle = near.days_since.min(0)
+    latest = idle.min()
+    active_days = np.bincount(near.change_age.astype(np.int32)).nonzero()[0][:RESUMED_AFTER_DAYS]
+    ages = np.append(latest, active_days[active_days > latest])
+    excused = np.maximum(np.diff(ages, prepend=latest) - MAX_PAUSE_DAYS, 0).cumsum()
+    return np.asarray(idle - np.interp(idle, ages, excused) < latest + GONE_AFTER_DAYS)
+
+
+def _is_passing(near: Neighbourhood) -> Flags:
+    """Who only passed by, in a history with too few reviews to show who the maintainers are."""
+    reviewed = np.count_nonzero(np.bincount(near.reviews.change))
+    if reviewed >= MIN_REVIEWED_SHARE * len(near.change_age):
+        return np.zeros(len(near.people), bool)
+    acts, people = (near.writes, near.reviews, near.comments), len(near.people)
+    person_days = np.unique(np.concatenate([age.astype(int) * people + person for _, person, age in acts]))
+    return np.bincount(person_days % people, minlength=people) < MIN_ACTIVE_DAYS
 
 
 @cache
