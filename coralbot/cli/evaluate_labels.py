@@ -1,4 +1,4 @@
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -76,7 +76,6 @@ def evaluate_labels(
     require_torch("Evaluating labels")
     from coralbot.evaluation.labels import folds
     from coralbot.evaluation.labels.trial import run_trial
-    from coralbot.evaluation.metrics import MIN_SAMPLE
     from coralbot.training.device import process_group
 
     items = folds.older(items) if validation else items
@@ -90,11 +89,7 @@ def evaluate_labels(
     if outcome is None:
         return
     results, lines = outcome
-    if max(results.tagged, results.settled) < MIN_SAMPLE:
-        raise UserError(
-            f"Too few requests to test: {results.tagged} have a scored tag and {results.settled} a known "
-            f"necessity, and at least {MIN_SAMPLE} are needed. `coralbot backfill URL` fetches more history."
-        )
+    results = without_small_samples(results)
     if predictions:
         predictions.write_text("".join(lines))
         echo_progress(f"Wrote {click.format_filename(predictions)}")
@@ -102,6 +97,27 @@ def evaluate_labels(
         echo_json(asdict(results))
     else:
         _show(results, validation, bool(random_folds))
+
+
+def without_small_samples(results: "Results") -> "Results":
+    """Leaves out each figure that rests on too few requests, and fails if neither forecast can be scored."""
+    from coralbot.evaluation.metrics import MIN_SAMPLE
+
+    if max(results.tagged, results.settled) < MIN_SAMPLE:
+        raise UserError(
+            f"Too few requests to test: {results.tagged} have a scored tag and {results.settled} a known "
+            f"necessity, and at least {MIN_SAMPLE} are needed. `coralbot backfill URL` fetches more history."
+        )
+
+    def reliable(figures: dict[str, float]) -> dict[str, float]:
+        sizes = {name: results.settled if "necessity" in name else results.tagged for name in figures} | {
+            "sure_tag_share": results.tested,
+            "sure_tag_precision": round(results.tested * figures.get("sure_tag_share", 0)),
+            "sure_necessity_precision": round(results.settled * figures.get("sure_necessity_share", 0)),
+        }
+        return {name: value for name, value in figures.items() if sizes[name] >= MIN_SAMPLE}
+
+    return replace(results, methods={name: reliable(each) for name, each in results.methods.items()})
 
 
 def _show(results: "Results", is_validation: bool, is_random: bool) -> None:
