@@ -7,6 +7,7 @@ import click
 
 from coralbot.cli.options import data_option, echo_json, json_option
 from coralbot.cli.setup import admin_token_option, with_token
+from coralbot.cli.terminal import unescaped_stdout
 
 if TYPE_CHECKING:
     from coralbot.doctor.findings import Finding
@@ -33,7 +34,7 @@ def doctor(admin_token_file: Path | None, data: Path, as_json: bool) -> None:
     for finding in examine(DataFolder(data), lambda access: with_token(access, admin_token_file)):
         findings.append(finding)
         if not as_json:
-            click.echo(_lines(finding))
+            _show(finding)
     counts = Counter(finding.status for finding in findings)
     if as_json:
         echo_json({"ok": not counts[Status.FAIL], "checks": [asdict(finding) for finding in findings]})
@@ -43,7 +44,8 @@ def doctor(admin_token_file: Path | None, data: Path, as_json: bool) -> None:
         raise click.exceptions.Exit(1)
 
 
-def _lines(finding: "Finding") -> str:
+def _show(finding: "Finding") -> None:
     status = click.style(f"{finding.status:<6}", fg=COLOURS[finding.status])
+    click.echo(status, file=unescaped_stdout(), nl=False)
     text = finding.detail + (f"\nFix: {finding.fix}" if finding.fix else "")
-    return status + f"{finding.check:<{NAME_WIDTH}}" + text.replace("\n", "\n" + " " * (6 + NAME_WIDTH))
+    click.echo(f"{finding.check:<{NAME_WIDTH}}" + text.replace("\n", "\n" + " " * (6 + NAME_WIDTH)))
