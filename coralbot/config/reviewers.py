@@ -11,10 +11,12 @@ from coralbot.config.texts import Login, Member, Name, PathPattern
 from coralbot.domain import Change
 from coralbot.domain.balance import DEFAULT_STRENGTH
 from coralbot.domain.patterns import IgnoredBranches, name_matches
+from coralbot.domain.words import CJK_LETTERS
 
 MOST_REVIEWERS = 10
 # Each wildcard adds to the cost of matching every path of every pull request.
 MOST_WILDCARDS = 500
+_WORD_CHARACTER = rf"[^\W{CJK_LETTERS}]"
 
 
 class Mode(StrEnum):
@@ -70,8 +72,9 @@ def _limit_wildcards(patterns: Iterable[str]) -> None:
 
 
 def _has_words(text: str, words: str) -> bool:
-    """ "wip" is in "[WIP] Cart", and is not in "Swipe to pay"."""
-    before, after = (r"\b" if edge.isascii() and edge.isalnum() else "" for edge in (words[0], words[-1]))
+    """ "wip" is in "[WIP] Cart" and "WIP修正", and is not in "Swipe to pay"."""
+    before = f"(?<!{_WORD_CHARACTER})" if words[0].isascii() and words[0].isalnum() else ""
+    after = f"(?!{_WORD_CHARACTER})" if words[-1].isascii() and words[-1].isalnum() else ""
     return bool(re.search(before + re.escape(words) + after, text, re.IGNORECASE))
 
 

@@ -8,6 +8,7 @@ from hashlib import blake2b
 from itertools import chain
 
 from coralbot.domain.values import GIT_HOST, Person, Timestamp, identity_key
+from coralbot.domain.words import CJK_LETTERS
 
 BLANK = "___"
 """Stands where a name stood. It is no word, so it does not tie together the changes that had one."""
@@ -17,7 +18,11 @@ MOST_HUMPS = 4
 
 _WORD = re.compile(r"[A-Za-z0-9]+|[^\W_A-Za-z0-9]+")
 _ASCII_GAPS = {code: " " for code in range(128) if not chr(code).isalnum()}
-_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+# Where a name may begin or end within a word: at a capital, or where the script changes.
+_HUMP = re.compile(
+    r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
+    rf"|(?<=[{CJK_LETTERS}])(?=[^{CJK_LETTERS}])|(?<=[^{CJK_LETTERS}])(?=[{CJK_LETTERS}])"
+)
 
 
 class Mark(StrEnum):

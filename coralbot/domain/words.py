@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, pairwise
 
 MAX_TEXT_CHARACTERS = 4_000
 
@@ -20,16 +20,31 @@ STOP_WORDS = frozenset(
     """.split()  # noqa: SIM905
 )
 
-_NOT_PROSE = re.compile(r"<!--.*?(?:-->|\Z)|https?://\S+", re.DOTALL)
-_SENTENCE_END = re.compile(r"[.!?]\s|\n\s*\n")
-_TOKEN = re.compile(r"[^\W_]+")
+_HAN = r"\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+_HIRAGANA = r"\u3041-\u3096\u309d-\u309f"
+_KATAKANA = r"\u30a1-\u30fa\u30fc-\u30ff\u31f0-\u31ff\uff66-\uff9f"
+_HANGUL = r"\uac00-\ud7a3"
+CJK_LETTERS = _HAN + _HIRAGANA + _KATAKANA + _HANGUL
+"""For a character class. These scripts put no space before or after a word in another script."""
+_CJK_STOPS = r"\u3002\uff01\uff1f"
+_CJK_COMMAS = r"\u3001\uff0c"
+
+_NOT_PROSE = re.compile(rf"<!--.*?(?:-->|\Z)|https?://[^\s{_CJK_STOPS}{_CJK_COMMAS}]+", re.DOTALL)
+_SENTENCE_END = re.compile(rf"[.!?]\s|\n\s*\n|[{_CJK_STOPS}]")
+_TOKEN = re.compile(rf"[^\W_{CJK_LETTERS}]+|[{_HAN}]+|[{_HIRAGANA}]+|[{_KATAKANA}]+|[{_HANGUL}]+")
+_WITHOUT_SPACES = re.compile(f"[{_HAN}{_HIRAGANA}{_KATAKANA}]")
+_HAN_CHARACTER = re.compile(f"[{_HAN}]")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _NUMBER_OR_HASH = re.compile(r"\d+|0x[0-9a-f]+|(?=.*\d)[0-9a-f]{7,}")
 
 
 def words(text: str) -> list[str]:
-    """Lower-case words in order, with identifiers split and stop words, numbers and hashes left out."""
-    return list(chain.from_iterable(map(_split, _TOKEN.findall(text[:MAX_TEXT_CHARACTERS]))))
+    """Lower-case words in order, with identifiers split and stop words, numbers and hashes left out.
+
+    A word ends where the script changes. Chinese and Japanese give each pair of adjacent characters.
+    """
+    split = _split if text.isascii() else _split_any_script
+    return list(chain.from_iterable(map(split, _TOKEN.findall(text[:MAX_TEXT_CHARACTERS]))))
 
 
 # Storing a change and ranking it ask for the same text in turn.
@@ -38,6 +53,15 @@ def sentences(text: str) -> tuple[tuple[str, ...], ...]:
     """The words of each sentence, without links and HTML comments."""
     prose = _NOT_PROSE.sub(" ", text[:MAX_TEXT_CHARACTERS])
     return tuple(tuple(found) for sentence in _SENTENCE_END.split(prose) if (found := words(sentence)))
+
+
+def _split_any_script(token: str) -> tuple[str, ...]:
+    # One Han character can be a word, but one kana is a particle or an ending.
+    if _HAN_CHARACTER.fullmatch(token):
+        return (token,)
+    if _WITHOUT_SPACES.match(token):
+        return tuple(first + second for first, second in pairwise(token))
+    return _split(token)
 
 
 @lru_cache(maxsize=200_000)

@@ -36,7 +36,7 @@ def _unify(changes: list[Change]) -> list[Change]:
     people = {old: replace(new, is_bot=new.key in bots) for old, new in people.items()}
     if all(old == new for old, new in [*repos.items(), *people.items()]):
         return changes
-    return [_renamed(change, repos[change.repo], people) for change in changes]
+    return [replace(change.with_people(people.__getitem__), repo=repos[change.repo]) for change in changes]
 
 
 def _with_known_ids(mentions: set[Named]) -> dict[Named, Named]:
@@ -54,14 +54,3 @@ def _with_known_ids(mentions: set[Named]) -> dict[Named, Named]:
         return replace(mention, host=host, id=number)
 
     return {mention: known(mention) for mention in mentions}
-
-
-def _renamed(change: Change, repo: Repo, people: dict[Person, Person]) -> Change:
-    return replace(
-        change,
-        repo=repo,
-        author=change.author and people[change.author],
-        reviews=tuple(replace(review, user=people[review.user]) for review in change.reviews),
-        comments=tuple(replace(comment, user=people[comment.user]) for comment in change.comments),
-        labels=tuple(replace(label, user=label.user and people[label.user]) for label in change.labels),
-    )

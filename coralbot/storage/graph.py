@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 PAGE_CACHE_KIB = 131_072
 SERVING_CACHE_KIB = 8_192
 IMPORT_CACHE_KIB = 1_048_576
+MAX_REDRAWN_AT_ONCE = 2_000
 
 _decode_change = msgspec.json.Decoder(Change).decode
 
@@ -54,6 +55,11 @@ class Graph:
         """With no path, an empty graph in memory."""
         db = open_database(path, migrations)
         db.execute(f"PRAGMA cache_size = -{PAGE_CACHE_KIB}")
+        while db.execute("SELECT 1 FROM stale").fetchone():
+            with transaction(db):
+                writer = GraphWriter(db)
+                writer.redraw_stale(MAX_REDRAWN_AT_ONCE)
+                writer.finish()
         return cls(db, register, tenant)
 
     @cached_property

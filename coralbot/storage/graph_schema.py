@@ -1,5 +1,7 @@
 """The tables of one tenant's database. Add a migration at the end; never edit one that was released."""
 
+import re
+
 from sqlite_utils import Database, Migrations
 
 migrations = Migrations("graph")
@@ -101,3 +103,22 @@ def create_rules(db: Database) -> None:
             record TEXT NOT NULL
         )""")
     db.execute("INSERT INTO rules VALUES ('{}')")
+
+
+@migrations()
+def mark_east_asian_text_as_stale(db: Database) -> None:
+    """Chinese, Japanese and Korean text is now split into other words."""
+    db.execute("""
+        CREATE TABLE stale (  -- changes and work items whose edges `Graph.open` must draw again
+            node INTEGER PRIMARY KEY
+        )""")
+    script = "[\u3001-\u9fff\uac00-\ud7a3\uf900-\ufaff\uff01-\uff9f\U00020000-\U000323af]"
+    has_script = re.compile(script).search
+    for table in ("changes", "work_items"):
+        # A record with as many bytes as characters is ASCII, and is not parsed.
+        rows = db.execute(f"""
+            SELECT node, json_extract(record, '$.title', '$.body', '$.files') FROM {table}
+            WHERE length(record) != length(CAST(record AS BLOB))""")
+        db.conn.executemany(
+            "INSERT INTO stale VALUES (?)", [(node,) for node, text in rows if has_script(text)]
+        )

@@ -12,6 +12,7 @@ from sqlite_utils import Database
 from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkItem
 from coralbot.domain.relations import TARGET_KIND, Kind, Relation, participation, scope_of, touched_names
 from coralbot.domain.words import sentences, words
+from coralbot.storage.database import AMONG, json_list
 from coralbot.storage.graph_rules import read_rules
 from coralbot.storage.nodes import Nodes
 from coralbot.storage.packing import RELATION_BITS, TIME_BITS, edge_of, unpack_edge
@@ -45,6 +46,16 @@ class GraphWriter:
         for node, change in changes.items():
             (repo,) = self._db.execute("SELECT scope FROM nodes WHERE id = ?", (node,)).fetchone()
             self._store(change, _encode(change).decode(), node, repo, people)
+
+    def redraw_stale(self, limit: int) -> None:
+        """Draw anew the edges of some of the changes and work items that a migration marked."""
+        sql = "DELETE FROM stale WHERE node IN (SELECT node FROM stale ORDER BY node LIMIT ?) RETURNING node"
+        nodes = [json_list([node for (node,) in self._db.execute(sql, (limit,))])]
+        changes = self._db.execute(f"SELECT node, record FROM changes WHERE node {AMONG}", nodes)
+        self.rewrite({node: msgspec.json.decode(record, type=Change) for node, record in changes})
+        items = self._db.execute(f"DELETE FROM work_items WHERE node {AMONG} RETURNING record", nodes)
+        for (record,) in items.fetchall():
+            self.put_work_item(msgspec.json.decode(record, type=WorkItem))
 
     def put_work_item(self, item: WorkItem) -> None:
         if item.updated_at is None:

@@ -3,6 +3,8 @@ import math
 import numpy as np
 import pytest
 
+from coralbot.config.reviewers import Ignored
+from coralbot.domain.erasures import BLANK, matcher_of, text_marks
 from coralbot.domain.word_pairs import word_pairs
 from coralbot.domain.words import sentences, words
 
@@ -15,6 +17,9 @@ from coralbot.domain.words import sentences, words
         ("Revert 3f2a9c1d after 404 at 0xFF", ["revert"]),
         ("Größe ändern", ["größe", "ändern"]),
         ("", []),
+        ("修复API缓存失效", ["修复", "api", "缓存", "存失", "失效"]),
+        ("トークンの値をparseHTTPで検証", ["トー", "ーク", "クン", "値", "parse", "http", "検証"]),
+        ("API를 캐시에 저장", ["api", "캐시에", "저장"]),
     ],
 )
 def test_identifiers_are_split_and_stop_words_dropped(text, expected):
@@ -24,6 +29,23 @@ def test_identifiers_are_split_and_stop_words_dropped(text, expected):
 def test_links_and_template_comments_are_not_prose():
     text = "<!-- Describe your change -->Cache tokens. See https://example.com/secret/plan\n\nFaster login"
     assert sentences(text) == (("cache", "tokens"), ("see",), ("faster", "login"))
+
+
+def test_chinese_punctuation_ends_a_sentence_and_a_link():
+    assert sentences("见https://example.com/a、缓存。登录") == (("见", "缓存"), ("登录",))
+
+
+@pytest.mark.parametrize(
+    ("title", "is_covered"),
+    [("WIP修正", True), ("修正wipです", True), ("[WIP] Cart", True), ("Swipe修正", False), ("WIPé", False)],
+)
+def test_an_ignored_title_word_ends_where_the_script_changes(title, is_covered):
+    assert Ignored(titles=["WIP"]).covers_title(title) is is_covered
+
+
+def test_an_erased_name_is_found_next_to_japanese_text():
+    erased = matcher_of(text_marks("dev-1", is_ordinary=False))
+    assert erased.blanked("担当はdev-1さんとdev-12さん") == f"担当は{BLANK}さんとdev-12さん"
 
 
 def pmi_of(text):

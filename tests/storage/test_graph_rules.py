@@ -10,10 +10,13 @@ from coralbot.config.accounts import AccountSettings
 from coralbot.config.reviewers import Ignored
 from coralbot.domain import Label, Person, Repo, UserError
 from coralbot.domain.accounts import AccountRules
+from coralbot.domain.erasures import Mark, text_marks
 from coralbot.domain.values import GIT_HOST
 from coralbot.evaluation.splits import split_history
 from coralbot.storage.activity import activity_of
 from coralbot.storage.graph import Graph
+from coralbot.storage.register import Register
+from coralbot.storage.sightings import last_sightings
 from coralbot.storage.snapshots import Briefing, read_snapshot, write_snapshot
 from coralbot.training.holdout import recent_changes
 from coralbot.training.past import Past
@@ -166,3 +169,29 @@ def test_any_order_of_rules_and_changes_gives_the_graph_of_a_fresh_import(steps)
     fresh.ignore_branches(API, bases, ())
     fresh.put_changes(graph.stored_changes())
     assert graph.describe() == fresh.describe()
+
+
+def test_erasure_covers_assignees_branch_names_and_branch_patterns(tmp_path):
+    erased, register = Person("quillon"), Register(tmp_path)
+    history = [
+        change(1, author=AGENT, assignees=(erased,), reviewers=["dev-2"]),
+        change(2, base_branch="quillon/base", head_branch="quillon/sync"),
+    ]
+    graph = Graph.open(register=register)
+    graph.put_changes(history)
+    graph.use_account_rules(DEFAULTS)
+    graph.ignore_branches(API, [], ["quillon/*"])
+    with register.editing() as entries:
+        entries.add([(Mark.KEY, erased.key), *text_marks(erased.login, is_ordinary=False)], day(3))
+
+    graph.redact(lambda: None)
+    assert "quillon" not in "".join(graph.db.iterdump())
+    graph.put_changes(history)
+    graph.ignore_branches(API, [], ["quillon/*"])
+    assert "quillon" not in "".join(graph.db.iterdump())
+    first, second = graph.changes()
+    assert first.author is None and reviews_by(graph, "dev-2") == 1 and second.is_ignored
+
+
+def test_someone_who_is_only_an_assignee_can_be_found():
+    assert Person("dev-7") in last_sightings(graph_of([change(1, assignees=(Person("dev-7"),))]))
