@@ -6,6 +6,7 @@ from coralbot.config import load_settings
 from coralbot.config.gitlab import GitLabAccess
 from coralbot.doctor import local
 from coralbot.doctor.findings import Check, Finding
+from coralbot.doctor.robots import check_robots
 from coralbot.domain import UserError
 from coralbot.storage.tenants import DataFolder
 
@@ -29,3 +30,5 @@ def examine(data: DataFolder, as_admin: Callable[[GitLabAccess], GitLabAccess]) 
         yield from check_gitlab(settings.gitlab, as_admin(settings.gitlab), settings.watching, data)
     yield local.check_disk(data)
     yield from local.check_data(data)
+    if settings:
+        yield check_robots(data, settings.accounts.rules)

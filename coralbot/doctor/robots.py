@@ -1,0 +1,66 @@
+"""Finding ordinary accounts that review like robots."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+from coralbot.doctor.findings import Check, Finding, some_of
+from coralbot.domain import Change, UserError
+from coralbot.domain.accounts import AccountRules
+from coralbot.domain.values import GIT_HOST
+from coralbot.storage import StorageError
+from coralbot.storage.reading import reading
+from coralbot.storage.tenants import DataFolder
+
+ROBOTS = Check("robots")
+MAX_CHANGES_READ = 5_000
+MAX_CHANGES_PER_REPO = 100
+MIN_APPROVALS = 10
+MIN_SHARE = 0.8
+MAX_DELAY_MINUTES = 10
+
+
+def check_robots(data: DataFolder, rules: AccountRules) -> Finding:
+    logins: set[str] = set()
+    try:
+        with reading(data) as held:
+            for name in data.tenant_names():
+                with held.tenant(name) as tenant:
+                    logins.update(
+                        likely_robots(map(rules.applied, tenant.graph.changes(limit=MAX_CHANGES_READ)))
+                    )
+    except (UserError, StorageError, OSError):
+        return ROBOTS.skip("It needs the databases.")
+    if not logins:
+        return ROBOTS.ok("No ordinary account reviews like a robot.")
+    found = sorted(logins)
+    return ROBOTS.warn(
+        f"{some_of(found)} approved nearly every change in a repository within {MAX_DELAY_MINUTES} minutes.",
+        "If that is automatic, put this in coralbot.yaml and restart the bot:\n"
+        f"accounts:\n  bots: {json.dumps([*rules.bots, *found])}",
+    )
+
+
+def likely_robots(changes: Iterable[Change]) -> Iterator[str]:
+    """Logins that quickly approved nearly all of a repository's newest changes, given oldest first."""
+    by_repo: dict[str, list[Change]] = defaultdict(list)
+    for change in changes:
+        if change.teaches and change.reviewers:
+            by_repo[change.repo.key].append(change)
+    for reviewed in by_repo.values():
+        newest = reviewed[-MAX_CHANGES_PER_REPO:]
+        approvals = Counter(login for change in newest for login in _quick_approvers(change))
+        needed = max(MIN_APPROVALS, MIN_SHARE * len(newest))
+        yield from (login for login, count in approvals.items() if count >= needed)
+
+
+def _quick_approvers(change: Change) -> set[str]:
+    """A history file may give no state, and a clone does not tell when a review was made."""
+    return {
+        review.user.login.lower()
+        for review in change.reviews
+        if review.state in ("approved", "")
+        and review.at - change.created_at <= MAX_DELAY_MINUTES * 60
+        and review.user.host != GIT_HOST
+        and change.is_peer(review.user)
+    }
