@@ -76,6 +76,7 @@ def test_a_sound_installation_passes_every_check_and_nothing_is_written(clinic):
         "database",
         "models",
         "worker",
+        "robots",
     }
     assert "Failures: 0. Warnings: 0." in said and clinic.stage.writes == []
     assert clinic.forge.webhook_secret not in said and "glpat-" not in said
