@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from coralbot.cli.counting import with_current_rules
 from coralbot.cli.options import FILE, data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import ForgeKind, Repo, UserError
 
@@ -65,7 +66,7 @@ def backfill(
         repos = patiently(lambda: _repositories(archive, site), echo_progress)
     except ForgeError as error:
         raise UserError(f"Cannot read from {site.host}: {error}. Check the URL and the token.") from error
-    target = DataFolder(data).tenant(LOCAL_TENANT if tenant is None else tenant)
+    target = with_current_rules(DataFolder(data).tenant(LOCAL_TENANT if tenant is None else tenant))
     backfills = Queue.open(DataFolder(data)).backfills
     results = [_import(Backfill(archive, repo, target, backfills)) for repo in repos]
     total = target.graph.count_changes()

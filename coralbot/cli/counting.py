@@ -1,0 +1,36 @@
+"""The settings that decide who and what counts, applied to the history that a command uses."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from coralbot.domain import Change
+
+if TYPE_CHECKING:
+    from coralbot.storage.graph_rules import Rules
+    from coralbot.storage.tenants import Tenant
+
+
+def with_current_rules(tenant: "Tenant") -> "Tenant":
+    """The tenant, once its graph follows the settings. Patterns from a repository's own file stay."""
+    rules = _current_rules()
+    tenant.graph.use_account_rules(rules.accounts)
+    tenant.graph.ignore_branches(None, rules.default_branches.base, rules.default_branches.head)
+    return tenant
+
+
+def counted(changes: Iterable[Change]) -> list[Change]:
+    """Changes from a file or a clone, as a graph would give them back. Do not store these."""
+    from coralbot.storage.nodes import UNKNOWN
+
+    rules = _current_rules()
+    return [rules.applied(change, UNKNOWN) for change in changes]
+
+
+def _current_rules() -> "Rules":
+    from coralbot.config import load_local_settings
+    from coralbot.domain.patterns import IgnoredBranches
+    from coralbot.storage.graph_rules import Rules
+
+    settings = load_local_settings()
+    branches = IgnoredBranches(settings.ignore.base_branches, settings.ignore.head_branches)
+    return Rules(settings.accounts.rules, branches)
