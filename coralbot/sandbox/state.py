@@ -65,6 +65,7 @@ class Commit:
     author: User
     co_authors: list[User] = field(default_factory=list)
     is_merge: bool = False
+    message: str = "Update"
 
 
 @dataclass(eq=False)

@@ -30,14 +30,20 @@ def only_at(ending, reply):
     return lambda response: reply(response) if flask.request.path.endswith(ending) else None
 
 
-def test_a_new_merge_request_costs_four_requests(bench):
+def test_a_new_merge_request_costs_five_requests(bench):
     bench.read(bench.open_pull(1))
     pull = bench.open_pull(2, body="Fixes #7")
     bench.site.label(pull, "dev-1", "bug")
     bench.requests.clear()
     assert bench.host.tenant_of(bench.repo) and bench.read(pull).change.work_items
     root = f"GET /projects/{bench.home.id}/merge_requests/2"
-    assert bench.requests == [root, f"{root}/diffs", f"{root}/notes", f"{root}/resource_label_events"]
+    assert bench.requests == [
+        root,
+        f"{root}/diffs",
+        f"{root}/notes",
+        f"{root}/resource_label_events",
+        "POST /gitlab/api/graphql",
+    ]
 
 
 def test_a_diff_that_is_not_ready_is_retried_for_a_while_and_never_taken_as_whole(bench):
@@ -165,7 +171,7 @@ def test_a_confidential_issue_gives_no_text(bench):
     task, story = (bench.site.open_issue(bench.home, number, "dev-2", "Breach", "") for number in (1, 2))
     bench.site.set_parent(task, story)
     bench.site.confidential.add(story)
-    assert [item.parent for item in bench.forge.work_items("example/shop#1")] == [None]
+    assert [item.parent for item in bench.forge.work_items("example/shop#1")] == [None, None]
     assert bench.forge.work_items("example/shop#2") == [WorkItem("example/shop#2", updated_at=START)]
 
 
@@ -240,13 +246,16 @@ def test_background_work_leaves_a_reserve_for_live_events(bench):
     bench.now = int(time.time())
     pull = bench.open_pull()
     bench.site.quota = (2_000, 390)
-    for work in (
-        lambda: bench.forge.history(bench.repo, None),
-        lambda: bench.forge.touched_since(bench.repo, 0),
-    ):
-        with pytest.raises(QuotaReserved) as reserved:
-            work()
-        assert 1 <= reserved.value.seconds <= 60
+    with pytest.raises(QuotaReserved) as reserved:
+        bench.forge.history(bench.repo, None)
+    assert 1 <= reserved.value.seconds <= 60
+    # Under polling, sweeps are the live events.
+    assert bench.forge.touched_since(bench.repo, 0)
+    bench.requests.clear()
+    bench.forge.keep_reserve(0.1)
+    with pytest.raises(QuotaReserved):
+        bench.forge.keep_reserve(0.2)
+    assert bench.requests == []
     assert bench.read(pull).change.number == 1
     bench.site.quota = (2_000, 1_000)
     assert bench.forge.history(bench.repo, None).changes

@@ -287,7 +287,7 @@ def test_bots_are_known_by_whole_patterns():
     ],
 )
 def test_a_description_closes_issues_by_gitlabs_pattern(text, keys):
-    assert closed_issues(text, SHOP.name, SITE) == keys
+    assert closed_issues([text], SHOP.name, SITE) == keys
 
 
 @pytest.mark.parametrize(("name", "count"), [("example/.dotfiles", 1), ("example/..", 0), ("./shop", 0)])

@@ -9,7 +9,7 @@ import requests
 import yaml
 from jsonschema import Draft4Validator
 
-from coralbot.domain import ForgeKind, Person, Repo
+from coralbot.domain import ForgeKind, Note, Person, Repo
 from coralbot.domain.requests import Term
 from coralbot.forges.gitlab.admin import Admin
 from coralbot.forges.gitlab.server import checked_access
@@ -21,13 +21,24 @@ on_gitlab = pytest.mark.parametrize("stage", [ForgeKind.GITLAB], indirect=True)
 
 # The description has no paths for these.
 UNDESCRIBED = {
-    *("get_own_user", "list_labels", "create_label", "list_issues", "get_issue"),
+    *(
+        "get_own_user",
+        "list_labels",
+        "create_label",
+        "list_issues",
+    ),
     *("list_notes", "create_note", "edit_note", "list_label_events", "graphql", "list_epics"),
 }
 # GitLab's documentation has these, and its description does not.
 UNLISTED_PARAMETERS = {"pagination"}
 # The list of projects is described in the short form that it has for anonymous callers.
-UNLISTED_FIELDS = {"archived", "visibility", "permissions", "merge_requests_access_level"}
+UNLISTED_FIELDS = {
+    "archived",
+    "visibility",
+    "permissions",
+    "merge_requests_access_level",
+    "issues_access_level",
+}
 UNTYPED = (None, "string", "symbol")
 
 
@@ -140,7 +151,8 @@ def description(shared):
 def call_everything(stage):
     site, host = stage.forge, connect(stage.settings)[ForgeKind.GITLAB]
     forge, two = host.forge(stage.tenant), Person("dev-2", "", site.state.user("dev-2").id)
-    site.add_repo("example/web/app", [])
+    site.add_repo("example/web/front/app", [])
+    site.version, stage.repo.is_private, stage.repo.code_owner_branches = (16, 11), False, {"main"}
     site.add_team(stage.repo.owner, "auth", ["dev-2"])
     site.commit(stage.repo, "CODEOWNERS", "* @example/auth")
     site.open_issue(stage.repo, 1, "dev-3", "Slow", "")
@@ -153,16 +165,19 @@ def call_everything(stage):
     forge.touched_since(repo, 0)
     forge.read_file(repo, [site.settings_path, "CODEOWNERS"])
     forge.account(repo, two)
+    forge.account(repo, Person("stranger", "", site.state.user("stranger").id))
     for owner in ("@dev-2", "@example/auth", "@@developer", "dev-2@example.com"):
         forge.members(repo, owner)
     pull = forge.pull_request(repo, 12)
     note = forge.post_comment(pull, "First")
     forge.edit_comment(pull, note, "Second")
-    forge.react(pull, note, True)
+    forge.react(pull, Note(note, "", is_ours=True), True)
+    forge.requires_code_owners(pull)
     forge.request_reviewers(pull, [two])
     forge.create_label(repo, Term("bug", ""))
     forge.add_labels(pull, [term.name for term in forge.repo_labels(repo)])
     forge.work_items("example/shop#99")
+    site.version = (19, 2)
     manage_hooks(stage)
     site.suspend(stage.repo.owner)
     forge.standing()

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 from urllib.parse import urljoin, urlsplit
 
@@ -12,8 +13,9 @@ import msgspec
 import requests
 
 from coralbot.config.gitlab import GitLabAccess
-from coralbot.forges.protocol import ForgeError, Intercepted, QuotaReserved, RateLimited, Refused
-from coralbot.forges.replies import DEFAULT_WAIT_SECONDS, OUT_OF_REACH, PAGE_SIZE, RESERVED_SHARE, next_query
+from coralbot.forges.gitlab.quota import Quota
+from coralbot.forges.protocol import ForgeError, Intercepted, RateLimited, Refused
+from coralbot.forges.replies import DEFAULT_WAIT_SECONDS, OUT_OF_REACH, PAGE_SIZE, next_query
 from coralbot.forges.throttle import Throttle
 
 Shape = TypeVar("Shape")
@@ -23,10 +25,15 @@ LONGEST_WAIT_SECONDS = 3_600
 MAX_DETAIL_CHARACTERS = 200
 # With these, GitLab refuses the token or its account, whatever was asked.
 _ABOUT_THE_TOKEN = re.compile("insufficient_|Your (account|password|primary email)|Terms of Service")
+_PERMISSION = re.compile(r"permissions: \[([\w :,]+)\]")
 
 
 class ServerFault(ForgeError):
-    """Status 500, which GitLab gives in an outage and for one damaged record alike."""
+    """Status 500 or a query's timeout, which come in an outage and for one damaged record alike."""
+
+
+class MissingPermission(ForgeError):
+    """A fine-grained token lacks a permission, or a group accepts only such tokens."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,20 @@ class Page(Generic[Shape]):
     items: list[Shape]
     next_query: dict[str, str] | None
     total: int | None
+
+
+class Nodes(msgspec.Struct, Generic[Shape]):
+    """A GraphQL list, which has a null for each item that failed."""
+
+    nodes: tuple[Shape | None, ...] | None = None
+
+    @property
+    def present(self) -> list[Shape]:
+        return [node for node in self.nodes or () if node is not None]
+
+
+class _Version(msgspec.Struct):
+    version: str
 
 
 class _Problem(msgspec.Struct):
@@ -49,6 +70,7 @@ class Api:
     """Goes through python-gitlab's requests, since its objects lack some endpoints and keep every field."""
 
     def __init__(self, access: GitLabAccess, throttle: Throttle) -> None:
+        self.quota = Quota()
         self._throttle = throttle
         self._headers: Mapping[str, str] = {}
         self._gitlab = gitlab.Gitlab(
@@ -60,6 +82,18 @@ class Api:
         )
         # Its errors carry no headers, and those say how long a limit lasts.
         self._gitlab.session.hooks["response"] += [self._keep_headers, self._stay_on_site]
+
+    def is_older_than(self, major: int, minor: int) -> bool:
+        """False where the server will not tell its version."""
+        return () < self._version < (major, minor)
+
+    @cached_property
+    def _version(self) -> tuple[int, ...]:
+        try:
+            reply = self.find("/version", _Version)
+        except (MissingPermission, Intercepted):
+            return ()
+        return tuple(map(int, re.findall("[0-9]+", reply.version)[:2])) if reply else ()
 
     def get(self, path: str, shape: type[Shape], **query: object) -> Shape:
         return _decode(self._send("GET", path, query), shape)
@@ -112,11 +146,11 @@ class Api:
         body: dict[str, object] = {"query": query, "variables": variables}
         try:
             response = self._send("POST", f"{self._gitlab.url}/api/graphql", {}, body)
-        except (Refused, Intercepted):
+        except (Refused, Intercepted, MissingPermission):
             return None
         answer = _decode(response, _Answer)
         if any(re.search("timed? ?out", error.message, re.IGNORECASE) for error in answer.errors):
-            raise ForgeError("A GraphQL query timed out on GitLab")
+            raise ServerFault("A GraphQL query timed out on GitLab")
         # A query that does not fit the schema gets no data.
         if answer.data is None:
             return None
@@ -124,13 +158,6 @@ class Api:
             return msgspec.convert(answer.data, shape)
         except msgspec.ValidationError as error:
             raise ForgeError(f"A GraphQL query got a reply that is not GitLab's: {error}") from error
-
-    def keep_reserve(self, cost: int) -> None:
-        """Refuses work of this many requests where, by the last reply, live events need what is left."""
-        limit, left = self._number("RateLimit-Limit"), self._number("RateLimit-Remaining")
-        # Under a very low limit the work is still let through at the start of each period.
-        if limit and left is not None and left < min(limit * RESERVED_SHARE + cost, limit * 0.75):
-            raise QuotaReserved("The rest of GitLab's quota is kept for live events", self._wait())
 
     def _send(
         self, verb: str, path: str, query: dict[str, Any], body: dict[str, object] | None = None
@@ -155,6 +182,9 @@ class Api:
         message = f"{request} got {status} from GitLab: {detail[:MAX_DETAIL_CHARACTERS]}".removesuffix(": ")
         if status == 429:
             return RateLimited(message, self._wait())
+        if status == 403 and b"insufficient_granular_scope" in (error.response_body or b""):
+            needed = ", ".join(_PERMISSION.findall(str(error.response_body))) or "a permission"
+            return MissingPermission(f"{request} needs a fine-grained GitLab token with {needed}")
         # Neither of these says whether a project is still there.
         if status == 401 or (status == 403 and _ABOUT_THE_TOKEN.search(detail)):
             return ForgeError(f"{message}. Check the token's expiry, its scope and its account")
@@ -175,6 +205,8 @@ class Api:
 
     def _keep_headers(self, response: requests.Response, **options: object) -> None:
         self._headers = response.headers
+        limit, left, reset = (self._number(f"RateLimit-{name}") for name in ("Limit", "Remaining", "Reset"))
+        self.quota.count_request(limit, left, reset)
 
     def _stay_on_site(self, response: requests.Response, **options: object) -> None:
         """Another site would be asked without the token, and so say that every private project is gone."""

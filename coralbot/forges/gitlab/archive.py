@@ -6,11 +6,14 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from coralbot.domain import Repo, Timestamp, WorkItem
+from coralbot.domain import Note, Repo, Timestamp, WorkItem
 from coralbot.domain.watching import HistoryPage, Listing, Touched
-from coralbot.forges.gitlab import issues, replies
+from coralbot.forges.gitlab import replies
 from coralbot.forges.gitlab.api import Api, ServerFault
-from coralbot.forges.gitlab.changes import Record, to_change
+from coralbot.forges.gitlab.changes import Record, to_change, to_notes
+from coralbot.forges.gitlab.commits import Commits
+from coralbot.forges.gitlab.edits import with_true_edits
+from coralbot.forges.gitlab.issues import Issues
 from coralbot.forges.gitlab.people import People
 from coralbot.forges.gitlab.projects import Projects
 from coralbot.forges.protocol import Refused
@@ -49,6 +52,8 @@ class GitLabArchive:
         self._people = people
         self._projects = projects
         self._tenant = tenant
+        self._issues = Issues(api, projects, tenant)
+        self._commits = Commits(api)
         # Webhooks bring what comes in that time, and save a second reading.
         self._blind_seconds = BLIND_SECONDS if polls else 0
 
@@ -56,6 +61,8 @@ class GitLabArchive:
         return [each.listing for each in self._projects.joined() if self._tenant in (None, each.tenant)]
 
     def repository(self, repo: Repo) -> Listing | None:
+        # A webhook about a project's members leads here.
+        self._people.forget_members(repo.id or 0)
         placed = self._projects.fetch(repo)
         return placed.listing if placed else None
 
@@ -64,14 +71,17 @@ class GitLabArchive:
         if project.merge_requests_access_level == "disabled":
             return HistoryPage((), total=0)
         merges, after = self._window(project, msgspec.json.decode(cursor or "{}", type=_Cursor))
-        self._api.keep_reserve(len(merges) * REQUESTS_PER_CHANGE)
-        records = self._records(project, merges)
+        self._api.quota.before_import(len(merges) * REQUESTS_PER_CHANGE)
+        self._commits.fetch(project, [merge for merge in merges if not may_get_a_diff(merge)])
         # One whose diff is still being made is left to its webhook, or to the next sweep.
-        changes = tuple(to_change(each) for each in records if each.diffs or not may_get_a_diff(each.merge))
-        keys = dict.fromkeys(item.key for change in changes for item in change.work_items)
-        items = {item.key: item for key in keys for item in self.work_items(key)}
+        records = [
+            each for each in self._records(project, merges) if each.diffs or not may_get_a_diff(each.merge)
+        ]
+        changes = tuple(map(to_change, records))
+        items = self.work_items(*(item.key for change in changes for item in change.work_items))
         next_cursor = msgspec.json.encode(after).decode() if after.reached else None
-        return HistoryPage(changes, tuple(items.values()), next_cursor, after.total)
+        notes = {record.merge.iid: self._notes(record) for record in records}
+        return HistoryPage(changes, tuple(items), next_cursor, after.total, notes)
 
     def touched_since(self, repo: Repo, since: Timestamp) -> list[Touched]:
         root, after = f"/projects/{self._project(repo).id}", datetime.fromtimestamp(since, UTC).isoformat()
@@ -79,7 +89,6 @@ class GitLabArchive:
         query = {"updated_after": after, "order_by": "created_at", "sort": "asc"}
         # A project can have either switched off, and then refuses the list.
         merges = self._api.find_all(f"{root}/merge_requests", list[replies.Dated], **query)
-        self._api.keep_reserve(1)
         tickets = self._api.find_all(f"{root}/issues", list[replies.Dated], **query)
         return [
             Touched(each.iid, is_change, seconds(each.created_at), seconds(each.updated_at), blind)
@@ -87,12 +96,11 @@ class GitLabArchive:
             for each in found
         ]
 
-    def work_items(self, key: str) -> list[WorkItem]:
-        """One token serves every tenant, so what is private to another must not be read into this one."""
-        placed = self._projects.recall(Repo(key.rpartition("#")[0])) if "#" in key[1:] else None
-        if placed is None or (self._tenant not in (None, placed.tenant) and placed.project.repo.is_private):
-            return []
-        return issues.with_ancestors(self._api, placed.project, key)
+    def keep_reserve(self, share: float) -> None:
+        self._api.quota.keep_reserve(share)
+
+    def work_items(self, *keys: str) -> list[WorkItem]:
+        return self._issues.with_ancestors(keys)
 
     def _project(self, repo: Repo) -> replies.Project:
         placed = self._projects.recall(repo)
@@ -147,8 +155,14 @@ class GitLabArchive:
         approvals = (standing and standing.approved_by) or []
         users = [merge.author, *(merge.reviewers or ()), *(note.author for note in notes)]
         users += [*(event.user for event in events), *(approval.user for approval in approvals)]
-        people = self._people.identify(users, project.repo.host)
-        return Record(project, merge, diffs, notes, events, approvals, people)
+        people = self._people.identify([*users, *(merge.assignees or ())], project.repo.host)
+        members = None if project.repo.is_private else self._people.members_among(project.id, people.keys())
+        # Until the diff is made, the commits are not known either.
+        closed = self._commits.of(project, merge).closed_issues if diffs else ()
+        return Record(project, merge, diffs, notes, events, approvals, people, members, closed)
+
+    def _notes(self, record: Record) -> tuple[Note, ...]:
+        return with_true_edits(self._api, to_notes(record, self._people.bot_id))
 
 
 def may_get_a_diff(merge: replies.MergeRequest) -> bool:

@@ -1,12 +1,14 @@
 """All that was read of one merge request, and its translation into values."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 
 from coralbot import domain
+from coralbot.domain.pulls import NoteKind
 from coralbot.forges.gitlab import replies
 from coralbot.forges.gitlab.names import closed_issues
+from coralbot.forges.links import MAX_LINKED_ISSUES
 from coralbot.forges.patches import bounded_diff
 from coralbot.forges.replies import seconds
 
@@ -25,7 +27,10 @@ _SUBMISSION_SECONDS = 60
 
 @dataclass(frozen=True)
 class Record:
-    """`notes` are oldest first. `people` holds everyone but deleted accounts, by id."""
+    """`notes` are oldest first. `people` holds everyone but deleted accounts, by id.
+
+    `members` holds the ids of the members among them, and is None in a private project.
+    """
 
     project: replies.Project
     merge: replies.MergeRequest
@@ -34,6 +39,11 @@ class Record:
     label_events: list[replies.LabelEvent]
     approvals: list[replies.Approval]
     people: Mapping[int, domain.Person]
+    members: Set[int] | None = None
+    closed_by_commits: tuple[str, ...] = ()
+
+    def is_outsider(self, user: replies.User | domain.Person | None) -> bool:
+        return self.members is not None and (user is None or user.id not in self.members)
 
     def person(self, user: replies.User | None) -> domain.Person | None:
         return self.people.get(user.id) if user else None
@@ -44,6 +54,9 @@ def to_change(record: Record) -> domain.Change:
     body, comments = merge.description or "", _comments(record)
     ended_at = merge.merged_at or merge.closed_at or merge.updated_at
     applied = {edit.name: edit for edit in to_label_edits(record) if not edit.is_removal}
+    closed = closed_issues([body, merge.title], repo.name, record.project.site_url)
+    linked = list(dict.fromkeys([*closed, *record.closed_by_commits]))[:MAX_LINKED_ISSUES]
+    is_from_fork = merge.source_project_id != repo.id
     return domain.Change(
         repo=repo,
         number=merge.iid,
@@ -54,6 +67,10 @@ def to_change(record: Record) -> domain.Change:
         updated_at=seconds(merge.updated_at),
         closed_at=None if merge.is_open else seconds(ended_at),
         base_branch=merge.target_branch,
+        head_branch=merge.source_branch,
+        is_from_default_branch=merge.source_branch == record.project.default_branch and not is_from_fork,
+        is_by_outsider=record.is_outsider(merge.author),
+        assignees=tuple(filter(None, map(record.person, merge.assignees or ()))),
         is_merged=merge.state == "merged",
         is_draft=merge.draft or merge.work_in_progress,
         files=tuple(dict.fromkeys(path for diff in diffs for path in (diff.new_path, diff.old_path))),
@@ -63,7 +80,7 @@ def to_change(record: Record) -> domain.Change:
             domain.Label(name, edit.at, edit.user) if (edit := applied.get(name)) else domain.Label(name)
             for name in merge.labels
         ),
-        work_items=tuple(map(domain.WorkItem, closed_issues(body, repo.name, record.project.site_url))),
+        work_items=tuple(map(domain.WorkItem, linked)),
         diff=bounded_diff((diff.new_path, (diff.diff or "").removesuffix("\n")) for diff in diffs),
         renames=tuple((diff.old_path, diff.new_path) for diff in diffs if diff.old_path != diff.new_path),
     )
@@ -79,7 +96,8 @@ def to_label_edits(record: Record) -> tuple[domain.LabelEdit, ...]:
     )
 
 
-def to_notes(record: Record, own_id: int) -> tuple[domain.Note, ...]:
+def to_notes(record: Record, own_id: int | None) -> tuple[domain.Note, ...]:
+    """A review's summary is an ordinary note."""
     return tuple(
         domain.Note(
             note.id,
@@ -88,9 +106,11 @@ def to_notes(record: Record, own_id: int) -> tuple[domain.Note, ...]:
             author=record.person(note.author),
             at=seconds(note.created_at),
             is_edited=(note.updated_at - note.created_at).total_seconds() >= 1,
+            kind=NoteKind.DIFF if note.is_inline else NoteKind.CONVERSATION,
+            is_by_outsider=record.is_outsider(note.author),
         )
         for note in record.notes
-        if note.is_talk and not note.is_inline
+        if note.is_talk
     )
 
 
@@ -102,7 +122,7 @@ def removed_reviewers(notes: list[replies.Note]) -> list[str]:
 
 def _comments(record: Record) -> tuple[domain.Comment, ...]:
     return tuple(
-        domain.Comment(person, seconds(note.created_at), note.is_inline)
+        domain.Comment(person, seconds(note.created_at), note.is_inline, record.is_outsider(person))
         for note in sorted(record.notes, key=lambda note: not note.is_inline)
         if note.is_talk and (person := record.person(note.author)) and not person.is_bot
     )
@@ -122,7 +142,8 @@ def _reviews(record: Record, comments: tuple[domain.Comment, ...]) -> tuple[doma
         earlier = (each.user for each in reviews if each.at <= comment.at + _SUBMISSION_SECONDS)
         if comment.inline and comment.user != author and comment.user not in earlier:
             reviews.append(domain.Review(comment.user, comment.at, "commented"))
-    return tuple(sorted(reviews, key=lambda review: review.at))
+    reviews.sort(key=lambda review: review.at)
+    return tuple(replace(review, is_by_outsider=record.is_outsider(review.user)) for review in reviews)
 
 
 def _verdicts(record: Record) -> list[domain.Review]:

@@ -54,6 +54,8 @@ class _Attributes(Struct):
     action: _Word | None = None
     iid: Number | None = None
     target_project_id: Number | None = None
+    author_id: Number | None = None
+    note: str | None = None
     oldrev: str | None = None
     system: bool | None = None
     internal: bool | None = None
@@ -67,7 +69,8 @@ class _Payload(Struct):
     project: _Project | None = None
     object_attributes: _Attributes = msgspec.field(default_factory=_Attributes)
     merge_request: _Attributes | None = None
-    changes: dict[str, Any] | None = None
+    # A system hook's repository_update has a list here.
+    changes: dict[str, Any] | list[Any] | None = None
     ref: str | None = None
     commits: tuple[Commit, ...] = ()
     total_commits_count: int = 0
@@ -107,7 +110,11 @@ def read_delivery(headers: Headers, body: bytes) -> Delivery:
     except (msgspec.DecodeError, ValueError, RecursionError):
         return Delivery(key, "unreadable")
     parts = (payload.object_kind or payload.event_name or "unknown", payload.object_attributes.action)
-    return Delivery(key, ".".join(filter(None, parts)), (event,) if event else ())
+    name, note = ".".join(filter(None, parts)), payload.object_attributes
+    if event and payload.object_kind == "note" and not event.repo.is_private:
+        # A payload does not say who is a member.
+        return Delivery(key, name, (event,), f"{ForgeKind.GITLAB}#{note.author_id}", note.note or "")
+    return Delivery(key, name, (event,) if event else ())
 
 
 def _event(payload: _Payload, instance_host: str) -> Event | None:
@@ -137,7 +144,8 @@ def _event(payload: _Payload, instance_host: str) -> Event | None:
 
 
 def _intent(payload: _Payload) -> Intent | None:
-    attributes, changes = payload.object_attributes, payload.changes or {}
+    attributes = payload.object_attributes
+    changes = payload.changes if isinstance(payload.changes, dict) else {}
     if attributes.action in ("open", "reopen"):
         return Intent.SUGGEST
     if attributes.action != "update":

@@ -1,32 +1,44 @@
-"""An issue and its ancestors. Only GraphQL tells of parents, and only on recent servers."""
+"""Issues and their ancestors. Only GraphQL tells of parents and epics, and only on recent servers."""
 
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime
 
 from msgspec import Struct
 
 from coralbot.domain import WorkItem
 from coralbot.forges.gitlab import replies
-from coralbot.forges.gitlab.api import Api
+from coralbot.forges.gitlab.api import Api, Nodes
+from coralbot.forges.gitlab.names import FULL_PATH
+from coralbot.forges.gitlab.projects import Placed, Projects
 from coralbot.forges.links import MAX_ISSUE_DEPTH
 from coralbot.forges.replies import seconds
 
-_FRAGMENTS = """
-fragment Text on WorkItem { id reference(full: true) title description confidential createdAt updatedAt }
-fragment Child on WorkItem { ...Text widgets { ... on WorkItemWidgetHierarchy { parent { ...Text } } } }"""
-ISSUE_QUERY = f"""
-query Issue($path: ID!, $iid: String!) {{
-  project(fullPath: $path) {{ workItems(iid: $iid) {{ nodes {{ ...Child }} }} }}
-}}{_FRAGMENTS}"""
-ITEM_QUERY = f"query Item($id: WorkItemID!) {{ workItem(id: $id) {{ ...Child }} }}{_FRAGMENTS}"
+# GitLab limits a query's complexity, which grows with both.
+MAX_ITEMS_PER_LIST = 20
+MAX_LISTS_PER_QUERY = 10
+
+# An epic's key has a group's path, and on some servers "&".
+_KEY = re.compile(rf"({FULL_PATH})[#&]([1-9][0-9]{{0,9}})")
+_FRAGMENT = """fragment Item on WorkItem {
+  iid title description confidential createdAt updatedAt
+  widgets { ... on WorkItemWidgetHierarchy { parent { reference(full: true) } } }
+}"""
+
+
+class _Parent(Struct):
+    reference: str
 
 
 class _Widget(Struct):
-    parent: "_Item | None" = None
+    parent: _Parent | None = None
 
 
 class _Item(Struct, rename="camel"):
-    id: str
-    reference: str
+    iid: str
     title: str
     description: str | None
     confidential: bool
@@ -35,43 +47,111 @@ class _Item(Struct, rename="camel"):
     widgets: list[_Widget] | None = None
 
 
-class _Items(Struct):
-    nodes: tuple[_Item | None, ...] = ()
+class _Namespace(Struct, rename="camel"):
+    work_items: Nodes[_Item] | None = None
 
 
-class _Project(Struct, rename="camel"):
-    work_items: _Items | None = None
+# A project's or a group's path, and an item's number there.
+_Address = tuple[str, int]
+# None stands for a deleted item.
+_Found = dict[_Address, _Item | replies.Issue | None]
 
 
-class _Answer(Struct, rename="camel"):
-    project: _Project | None = None
-    work_item: _Item | None = None
+class Issues:
+    """Reads for one tenant. One token serves them all, so what is private to another is left out."""
+
+    def __init__(self, api: Api, projects: Projects, tenant: str | None) -> None:
+        self._api = api
+        self._projects = projects
+        self._tenant = tenant
+
+    def with_ancestors(self, keys: Iterable[str]) -> list[WorkItem]:
+        """Read a generation at a time. A blank item is nobody's parent."""
+        items: dict[str, WorkItem] = {}
+        readable, wanted = set(), list(keys)
+        for _ in range(MAX_ISSUE_DEPTH):
+            generation, wanted = self._read(key for key in wanted if key not in items), []
+            for key, item in generation.items():
+                if item is None:
+                    items[key] = WorkItem(key, updated_at=int(time.time()))
+                elif item.confidential:
+                    items[key] = WorkItem(key, updated_at=seconds(item.updated_at))
+                else:
+                    items[key] = _to_work_item(key, item)
+                    readable.add(key)
+                    wanted += filter(None, [items[key].parent])
+        return [item if item.parent in readable else replace(item, parent=None) for item in items.values()]
+
+    def _read(self, keys: Iterable[str]) -> dict[str, _Item | replies.Issue | None]:
+        addresses = {key: (x[1].lower(), int(x[2])) for key in keys if (x := _KEY.fullmatch(key))}
+        numbers: dict[str, list[int]] = defaultdict(list)
+        for path, number in dict.fromkeys(addresses.values()):
+            numbers[path].append(number)
+        placed = self._projects.by_names(list(numbers))
+        projects = {path: each.project for path, each in placed.items() if self._may_read(each)}
+        groups = [path for path in numbers if path not in placed and self._is_own_group(path)]
+
+        found = self._ask("group", {path: (path, numbers[path]) for path in groups})
+        lists = {path: (project.path_with_namespace, numbers[path]) for path, project in projects.items()}
+        found |= {address: item for address, item in self._ask("project", lists).items() if item}
+        for path, project in projects.items():
+            if missing := [number for number in numbers[path] if (path, number) not in found]:
+                found |= self._by_rest(path, project, missing)
+        return {key: found[address] for key, address in addresses.items() if address in found}
+
+    def _may_read(self, placed: Placed) -> bool:
+        is_public = not placed.project.repo.is_private and placed.project.issues_access_level == "enabled"
+        return is_public or self._tenant in (None, placed.tenant)
+
+    def _is_own_group(self, path: str) -> bool:
+        return self._tenant is None or path.partition("/")[0] == self._projects.top_level_path(self._tenant)
+
+    def _ask(self, kind: str, wanted: Mapping[str, tuple[str, list[int]]]) -> _Found:
+        """`wanted` gives, for each path in a key, today's path and the numbers."""
+        lists = [
+            (path, current_path, numbers[start : start + MAX_ITEMS_PER_LIST])
+            for path, (current_path, numbers) in wanted.items()
+            for start in range(0, len(numbers), MAX_ITEMS_PER_LIST)
+        ]
+        found: _Found = {}
+        for start in range(0, len(lists), MAX_LISTS_PER_QUERY):
+            batch = lists[start : start + MAX_LISTS_PER_QUERY]
+            variables: dict[str, object] = {}
+            for n, (_, current_path, numbers) in enumerate(batch):
+                variables |= {f"path{n}": current_path, f"iids{n}": list(map(str, numbers))}
+            answer = self._api.ask(_query(kind, len(batch)), dict[str, _Namespace | None], **variables) or {}
+            for n, (path, _, numbers) in enumerate(batch):
+                if (namespace := answer.get(f"list{n}")) and namespace.work_items:
+                    items = {int(item.iid): item for item in namespace.work_items.present}
+                    found |= {(path, number): items.get(number) for number in numbers}
+        return found
+
+    def _by_rest(self, path: str, project: replies.Project, numbers: list[int]) -> _Found:
+        """GraphQL also gives nothing where access is lost. REST refuses then, so what it lacks is deleted."""
+        found: _Found = {}
+        for start in range(0, len(numbers), MAX_ITEMS_PER_LIST):
+            batch = numbers[start : start + MAX_ITEMS_PER_LIST]
+            listed = self._api.find(
+                f"/projects/{project.id}/issues", list[replies.Issue], **{"iids[]": batch}
+            )
+            if listed is not None and project.issues_access_level != "disabled":
+                issues = {issue.iid: issue for issue in listed}
+                found |= {(path, number): issues.get(number) for number in batch}
+        return found
 
 
-def with_ancestors(api: Api, project: replies.Project, key: str) -> list[WorkItem]:
-    """A confidential issue comes back blank, which erases what was known of it, and is nobody's parent."""
-    item = _issue(api, project, key.rpartition("#")[2])
-    if item is None:
-        return []
-    if item.confidential:
-        return [WorkItem(key, updated_at=seconds(item.updated_at))]
-    items = []
-    for _ in range(MAX_ISSUE_DEPTH):
-        widgets = (item.widgets or []) if isinstance(item, _Item) else []
-        parent = next((each.parent for each in widgets if each.parent and not each.parent.confidential), None)
-        times = seconds(item.created_at), seconds(item.updated_at)
-        parent_key = parent.reference.lower() if parent else None
-        items.append(WorkItem(key, item.title, item.description or "", parent_key, *times))
-        if parent is None:
-            break
-        answer = api.ask(ITEM_QUERY, _Answer, id=parent.id)
-        key, item = parent.reference.lower(), (answer.work_item if answer else None) or parent
-    return items
+def _query(kind: str, count: int) -> str:
+    declared = ", ".join(f"$path{n}: ID!, $iids{n}: [String!]" for n in range(count))
+    fields = " ".join(
+        f"list{n}: {kind}(fullPath: $path{n}) "
+        f"{{ workItems(iids: $iids{n}, first: {MAX_ITEMS_PER_LIST}) {{ nodes {{ ...Item }} }} }}"
+        for n in range(count)
+    )
+    return f"query Items({declared}) {{ {fields} }} {_FRAGMENT}"
 
 
-def _issue(api: Api, project: replies.Project, iid: str) -> _Item | replies.Issue | None:
-    """One request gives it with its parent. REST is asked only where that gives nothing."""
-    answer = api.ask(ISSUE_QUERY, _Answer, path=project.path_with_namespace, iid=iid)
-    found = answer.project.work_items if answer and answer.project else None
-    item = next(filter(None, found.nodes), None) if found else None
-    return item or api.find(f"/projects/{project.id}/issues/{iid}", replies.Issue)
+def _to_work_item(key: str, item: _Item | replies.Issue) -> WorkItem:
+    widgets = (item.widgets or []) if isinstance(item, _Item) else []
+    parent = next((each.parent.reference.lower() for each in widgets if each.parent), None)
+    times = seconds(item.created_at), seconds(item.updated_at)
+    return WorkItem(key, item.title, item.description or "", parent, *times)

@@ -1,6 +1,7 @@
-"""How projects, issues and bots are named, and the issues that a description closes."""
+"""How projects, issues and bots are named, and the issues that a merge request closes."""
 
 import re
+from collections.abc import Iterable
 from urllib.parse import quote
 
 from coralbot.forges.links import MAX_LINKED_ISSUES, prose_of
@@ -28,13 +29,14 @@ def escaped(path: str) -> str:
     return quote(path, safe="")
 
 
-def closed_issues(description: str, project: str, site_url: str) -> list[str]:
+def closed_issues(texts: Iterable[str], project: str, site_url: str) -> list[str]:
     """The keys of the issues that follow a closing keyword, as "#7", "api#7", "acme/api#7" or a link."""
     link = rf"{re.escape(site_url)}/({FULL_PATH})(?:/-)?/(?:issues|work_items)/"
     reference = rf"(?:({FULL_PATH})?#|{link})([1-9][0-9]{{0,9}})\b"
     one = rf"(?:issues? +)?{reference}"
     flags = re.IGNORECASE | re.ASCII
-    lists = re.finditer(rf"{_KEYWORD}{one}(?:[ ,]+(?:and +)?{one})*", prose_of(description), flags)
+    closing = re.compile(rf"{_KEYWORD}{one}(?:[ ,]+(?:and +)?{one})*", flags)
+    lists = (match for text in texts for match in closing.finditer(prose_of(text)))
     found = (each for match in lists for each in re.findall(reference, match[0], flags))
     keys = (f"{_beside(project, named or linked)}#{number}".lower() for named, linked, number in found)
     return list(dict.fromkeys(keys))[:MAX_LINKED_ISSUES]

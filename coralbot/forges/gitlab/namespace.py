@@ -1,14 +1,16 @@
 """One top-level namespace as a Forge."""
 
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 
 from coralbot.domain import Account, ForgeKind, Note, Person, PullRequest, Repo
 from coralbot.domain.requests import Term
 from coralbot.domain.watching import Standing
 from coralbot.forges.gitlab import changes, replies
+from coralbot.forges.gitlab.api import MissingPermission
 from coralbot.forges.gitlab.archive import MAX_FILES, GitLabArchive, has_no_commits, may_get_a_diff
-from coralbot.forges.gitlab.edits import with_true_edits
 from coralbot.forges.gitlab.names import escaped
+from coralbot.forges.gitlab.teams import members_of
 from coralbot.forges.protocol import LABEL_COLOUR, ForgeError, Refused
 
 
@@ -39,13 +41,30 @@ class Namespace(GitLabArchive):
         return PullRequest(
             change=changes.to_change(record),
             url=merge.web_url,
-            notes=with_true_edits(self._api, changes.to_notes(record, self._people.me.id)),
+            notes=self._notes(record),
             label_edits=changes.to_label_edits(record),
             requested=requested,
             withdrawn=tuple(person for person in self._once_removed(record) if person not in requested),
             is_partial=is_cut or not (record.diffs or has_no_commits(merge)),
             is_locked=project.archived,
         )
+
+    def co_authors(self, pull: PullRequest) -> list[Person]:
+        repo = pull.change.repo
+        commits = self._commits.last_read(self._project(repo).id, pull.change.number)
+        users = [*commits.users, *map(self._people.by_email, commits.credited)]
+        return list(self._people.identify(users, repo.host).values())
+
+    def requires_code_owners(self, pull: PullRequest) -> bool:
+        """One matching rule is enough. Older servers show the rules only to a Maintainer."""
+        path = f"/projects/{pull.change.repo.id}/protected_branches"
+        try:
+            rules = self._api.find_all(path, list[replies.ProtectedBranch])
+        except MissingPermission:
+            return False
+        names = (rule.name for rule in rules if rule.code_owner_approval_required)
+        # A branch's name cannot hold "?" or "[", so only "*" is special.
+        return any(fnmatchcase(pull.change.base_branch, name) for name in names)
 
     def read_file(
         self, repo: Repo, paths: Sequence[str], branch: str | None = None
@@ -60,13 +79,13 @@ class Namespace(GitLabArchive):
         return None
 
     def account(self, repo: Repo, person: Person) -> Account | None:
-        return self._people.account(self._project(repo).repo, person)
+        return self._people.account(self._project(repo), person)
 
     def busy(self, people: Sequence[Person]) -> set[str]:
         return self._people.busy(people)
 
     def members(self, repo: Repo, owner: str) -> list[Person]:
-        return self._people.members(self._project(repo).repo, owner)
+        return members_of(self._api, self._people, self._project(repo).repo, owner)
 
     def post_comment(self, pull: PullRequest, body: str) -> int:
         return self._api.write("POST", f"{_path(pull)}/notes", {"body": body}, replies.Created).id
@@ -115,9 +134,10 @@ class Namespace(GitLabArchive):
             if not _scope(name) or _scope(name) not in scopes:
                 kept.append(name)
                 scopes.add(_scope(name))
-        if kept:
-            self._api.write("PUT", _path(pull), {"add_labels": ",".join(kept)}, replies.MergeRequest)
-        return kept
+        if not kept:
+            return []
+        merge = self._api.write("PUT", _path(pull), {"add_labels": ",".join(kept)}, replies.MergeRequest)
+        return [name for name in kept if name in merge.labels]
 
     def _once_removed(self, record: changes.Record) -> list[Person]:
         """The notes give only logins."""

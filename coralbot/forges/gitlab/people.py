@@ -1,14 +1,16 @@
-"""Who is who: the bot's own account, other bots, access, absence and groups."""
+"""Who is who: the bot's own account, other bots, membership and absence."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
+from cachetools import TTLCache
 from msgspec import Struct
 
-from coralbot.domain import Access, Account, Person, Repo
+from coralbot.domain import Access, Account, Person
 from coralbot.forges.gitlab import replies
-from coralbot.forges.gitlab.api import Api
-from coralbot.forges.gitlab.names import escaped, is_reserved_for_bots
+from coralbot.forges.gitlab.api import Api, Nodes
+from coralbot.forges.gitlab.names import is_reserved_for_bots
 from coralbot.forges.replies import PAGE_SIZE
 
 # REST tells of one user at a time, and GitLab.com allows only 30 such requests a minute.
@@ -17,7 +19,10 @@ query Users($ids: [ID!]) {
   users(ids: $ids, first: 100) { nodes { id bot status { availability } } }
 }"""
 
-_ROLES = {"developer": replies.DEVELOPER, "maintainer": replies.MAINTAINER, "owner": replies.OWNER}
+MEMBERSHIP_SECONDS = 300
+MAX_PROJECTS_REMEMBERED = 10_000
+
+_PRIVATE_ADDRESS = re.compile(r"([0-9]{1,12})-([^@]+)@users\.noreply\..+")
 
 
 class _Status(Struct):
@@ -30,12 +35,8 @@ class _Profile(Struct):
     status: _Status | None = None
 
 
-class _Profiles(Struct):
-    nodes: tuple[_Profile | None, ...] = ()
-
-
 class _Users(Struct):
-    users: _Profiles | None = None
+    users: Nodes[_Profile] | None = None
 
 
 class People:
@@ -46,14 +47,22 @@ class People:
         self._api = api
         self._is_the_bot = is_the_bot
         self._is_bot: dict[int, bool] = {}
+        self._is_member: TTLCache[int, dict[int, bool]] = TTLCache(
+            MAX_PROJECTS_REMEMBERED, MEMBERSHIP_SECONDS
+        )
+        self._project_users: TTLCache[int, set[int]] = TTLCache(MAX_PROJECTS_REMEMBERED, MEMBERSHIP_SECONDS)
 
     @cached_property
     def me(self) -> replies.User:
         return self._api.get("/user", replies.User)
 
+    @property
+    def bot_id(self) -> int | None:
+        return self.me.id if self._is_the_bot else None
+
     def identify(self, users: Iterable[replies.User | None], host: str) -> dict[int, Person]:
-        """By id. Deleted accounts are left out."""
-        living = {user.id: user for user in users if user and not user.is_ghost}
+        """By id. Deleted accounts and an import's placeholders are left out."""
+        living = {user.id: user for user in users if user and not user.is_stand_in}
         self._is_bot |= {user.id: True for user in living.values() if self._is_plainly_a_bot(user)}
         if unknown := sorted(living.keys() - self._is_bot.keys()):
             self._profiles(unknown)
@@ -63,62 +72,87 @@ class People:
         users = self._api.get("/users", list[replies.User], username=login) if login else []
         return next((user for user in users if user.username.lower() == login.lower()), None)
 
+    def by_email(self, address: str) -> replies.User | None:
+        """GitLab finds only public addresses. The private one that it offers for commits holds the id."""
+        if private := _PRIVATE_ADDRESS.fullmatch(address):
+            user = self._api.find(f"/users/{private[1]}", replies.User)
+            return user if user and user.username.lower() == private[2].lower() else None
+        found = self._api.get("/users", list[replies.User], search=address)
+        return found[0] if len(found) == 1 else None
+
     def access_level(self, of: str, user_id: int) -> int:
         """In a project or a group, given as its API path, with what is inherited."""
-        member = self._api.find(f"{of}/members/all/{user_id}", replies.User)
-        return member.access_level if member and member.membership_state == "active" else 0
+        return _level_of(self._api.find(f"{of}/members/all/{user_id}", replies.User))
 
-    def account(self, repo: Repo, person: Person) -> Account | None:
+    def members_among(self, project_id: int, user_ids: Collection[int]) -> set[int]:
+        """Those who have any role in the project, inherited or not, as of a few minutes ago."""
+        known = self._is_member.setdefault(project_id, {})
+        levels = self._levels(project_id, set(user_ids) - known.keys())
+        known |= {id: level >= replies.GUEST for id, level in levels.items()}
+        return {id for id in user_ids if known[id]}
+
+    def forget_members(self, project_id: int) -> None:
+        self._is_member.pop(project_id, None)
+        self._project_users.pop(project_id, None)
+
+    def account(self, project: replies.Project, person: Person) -> Account | None:
+        repo = project.repo
         # A name from a git clone or another forge says nothing about who holds that login here.
         if person.host.lower() not in ("", repo.host.lower()):
             return None
-        if person.id is None:
-            user = self.by_login(person.login)
-        else:
-            user = self._api.find(f"/users/{person.id}", replies.User)
-            self._is_bot.setdefault(person.id, bool(user and user.bot))
-        if user is None or user.is_ghost:
+        user = self.by_login(person.login) if person.id is None else None
+        if (id := user.id if user else person.id) is None:
             return None
-        level = self.access_level(f"/projects/{repo.id}", user.id)
+        member = self._api.find(f"/projects/{project.id}/members/all/{id}", replies.User)
+        # GitLab.com limits the requests about one user tightly, so they are the last resort.
+        user = user or member or self._api.find(f"/users/{id}", replies.User)
+        if user is None or user.is_stand_in:
+            return None
+        level = _level_of(member) or self._unlisted_level(project.id, id)
         can_read = level >= replies.REPORTER or not repo.is_private
         access = Access.WRITE if level >= replies.DEVELOPER else Access.READ if can_read else Access.NONE
-        holder = self.identify([user], repo.host)[user.id]
-        return Account(holder, user.web_url, access, is_active=user.state == "active")
+        holder = self.identify([user], repo.host)[id]
+        return Account(holder, user.web_url, access, user.state == "active", is_member=level >= replies.GUEST)
 
     def busy(self, people: Sequence[Person]) -> set[str]:
         profiles = self._profiles([person.id for person in people if person.id is not None])
         ids = {id for id, each in profiles.items() if each.status and each.status.availability == "BUSY"}
         return {person.key for person in people if person.id in ids}
 
-    def members(self, repo: Repo, owner: str) -> list[Person]:
-        return list(self.identify(self._behind(repo, owner), repo.host).values())
+    def _levels(self, project_id: int, user_ids: Collection[int]) -> dict[int, int]:
+        """Only these are asked about, since a project may have thousands of members."""
+        levels, ids = dict.fromkeys(user_ids, 0), sorted(user_ids)
+        for start in range(0, len(ids), PAGE_SIZE):
+            batch = ",".join(map(str, ids[start : start + PAGE_SIZE]))
+            found = self._api.get_all(
+                f"/projects/{project_id}/members/all", list[replies.User], user_ids=batch
+            )
+            levels |= {member.id: _level_of(member) for member in found}
+        return {id: level or self._unlisted_level(project_id, id) for id, level in levels.items()}
 
-    def _behind(self, repo: Repo, owner: str) -> list[replies.User]:
-        """As in CODEOWNERS, a role or a group stands for its direct members alone."""
-        if owner.startswith("@@"):
-            level = _ROLES.get(owner[2:].lower().removesuffix("s"))
-            members = self._api.find_all(f"/projects/{repo.id}/members", list[replies.User]) if level else []
-            return [member for member in members if member.access_level == level]
-        if "@" in owner[1:]:
-            found = self._api.get("/users", list[replies.User], search=owner)
-            return found if len(found) == 1 else []
-        name = owner.removeprefix("@")
-        if "/" not in name and (user := self.by_login(name)):
-            return [user]
-        if not name.strip("."):
-            return []
-        return self._api.find_all(f"/groups/{escaped(name)}/members", list[replies.User])
+    def _unlisted_level(self, project_id: int, user_id: int) -> int:
+        """Before 17.0, a private invited group's members are listed only as users, with no role."""
+        if not self._api.is_older_than(17, 0):
+            return 0
+        if (ids := self._project_users.get(project_id)) is None:
+            users = self._api.find_all(f"/projects/{project_id}/users", list[replies.Created])
+            ids = self._project_users[project_id] = {user.id for user in users}
+        return replies.REPORTER if user_id in ids else 0
 
     def _profiles(self, ids: list[int]) -> dict[int, _Profile]:
         profiles: dict[int, _Profile] = {}
         for start in range(0, len(ids), PAGE_SIZE):
             batch = [f"gid://gitlab/User/{id}" for id in ids[start : start + PAGE_SIZE]]
             answer = self._api.ask(USERS_QUERY, _Users, ids=batch)
-            nodes = answer.users.nodes if answer and answer.users else ()
-            profiles |= {int(node.id.rpartition("/")[2]): node for node in nodes if node}
+            nodes = answer.users.present if answer and answer.users else []
+            profiles |= {int(node.id.rpartition("/")[2]): node for node in nodes}
         for id in ids:
             self._is_bot.setdefault(id, id in profiles and profiles[id].bot)
         return profiles
 
     def _is_plainly_a_bot(self, user: replies.User) -> bool:
-        return user.bot or is_reserved_for_bots(user.username) or (self._is_the_bot and user.id == self.me.id)
+        return user.bot or is_reserved_for_bots(user.username) or user.id == self.bot_id
+
+
+def _level_of(member: replies.User | None) -> int:
+    return member.access_level if member and member.membership_state == "active" else 0

@@ -1,18 +1,28 @@
 """Which projects the token serves, and the tenant of each."""
 
+import logging
+import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from cachetools import TTLCache
 
 from coralbot.domain import ForgeKind, Repo
 from coralbot.domain.watching import Listing
 from coralbot.forges.gitlab import replies
-from coralbot.forges.gitlab.api import Api
+from coralbot.forges.gitlab.api import Api, MissingPermission
 from coralbot.forges.gitlab.names import escaped
 from coralbot.forges.gitlab.people import People
+from coralbot.forges.protocol import Refused
 from coralbot.forges.replies import seconds
+
+log = logging.getLogger(__name__)
 
 # No project hook reports archiving or a change of visibility, so what is known must lapse.
 MEMORY_SECONDS = 600
+MAX_LOOKUPS = 3
+MAX_NAMES_REMEMBERED = 10_000
 
 
 @dataclass(frozen=True)
@@ -20,6 +30,14 @@ class Placed:
     project: replies.Project
     tenant: str
     seen_at: float
+
+    @property
+    def name(self) -> str:
+        return self.project.path_with_namespace.lower()
+
+    @property
+    def is_recent(self) -> bool:
+        return time.monotonic() - self.seen_at < MEMORY_SECONDS
 
     @property
     def listing(self) -> Listing:
@@ -31,7 +49,8 @@ class Placed:
 class Projects:
     """With `is_members_only`, a project that the account can see but has not joined is out of reach.
 
-    Otherwise a system hook would have the bot comment on every public project of the server.
+    Otherwise a system hook would have the bot comment on every public project of the server. `refusals` says
+    why the last list left out some projects, by their top-level group.
     """
 
     def __init__(self, api: Api, people: People, is_members_only: bool) -> None:
@@ -39,6 +58,9 @@ class Projects:
         self._people = people
         self._is_members_only = is_members_only
         self._placed: dict[int, Placed] = {}
+        self._listed_at = -math.inf
+        self._looked_up: TTLCache[str, Placed | None] = TTLCache(MAX_NAMES_REMEMBERED, MEMORY_SECONDS)
+        self.refusals: dict[str, str] = {}
         self._top_level_ids: dict[tuple[int, str], int] = {}
 
     def joined(self, level: int = replies.REPORTER) -> list[Placed]:
@@ -46,18 +68,40 @@ class Projects:
         projects = self._api.get_all(
             "/projects", list[replies.Project], None, min_access_level=level, **query
         )
-        placed = [self._place(project) for project in projects]
-        if level >= replies.REPORTER:
-            self._placed = {each.project.id: each for each in placed}
+        self.refusals = {}
+        placed = [each for project in projects if (each := self._place_unless_refused(project))]
+        if level == replies.REPORTER:
+            self._placed, self._listed_at = {each.project.id: each for each in placed}, time.monotonic()
         return placed
 
     def recall(self, repo: Repo) -> Placed | None:
-        """As seen lately under this name, or else as it is now."""
-        for known in [self._placed.get(repo.id)] if repo.id else self._placed.values():
-            is_recent = known and time.monotonic() - known.seen_at < MEMORY_SECONDS
-            if known and is_recent and known.project.path_with_namespace.lower() == repo.name.lower():
-                return known
+        """As seen lately with this name and visibility, or else as it is now. Each webhook tells both."""
+        if repo.id is None:
+            return self._recent().get(repo.name.lower()) or self.fetch(repo)
+        known = self._placed.get(repo.id)
+        if known and known.is_recent and known.name == repo.name.lower():
+            return known if known.project.repo.is_private == repo.is_private else self.fetch(repo)
         return self.fetch(repo)
+
+    def by_names(self, names: Sequence[str]) -> dict[str, Placed]:
+        """Look up paths in lower case, in few requests, since anyone can link to made-up projects."""
+        recent = self._recent()
+        unknown = [x for x in names if "/" in x and x not in recent and x not in self._looked_up]
+        if len(unknown) > MAX_LOOKUPS and time.monotonic() - self._listed_at >= MEMORY_SECONDS:
+            recent |= {each.name: each for each in self.joined()}
+        # These are former paths, groups and mistakes.
+        for name in [name for name in unknown if name not in recent][:MAX_LOOKUPS]:
+            try:
+                self._looked_up[name] = self.fetch(Repo(name))
+            except MissingPermission:
+                self._looked_up[name] = None
+        return {name: placed for name in names if (placed := recent.get(name) or self._looked_up.get(name))}
+
+    def top_level_path(self, tenant: str) -> str | None:
+        """In lower case."""
+        own = [each for each in self._recent().values() if each.tenant == tenant]
+        own = own or [each for each in self.joined() if each.tenant == tenant]
+        return own[0].name.partition("/")[0] if own else None
 
     def fetch(self, repo: Repo) -> Placed | None:
         project = self._api.find(f"/projects/{repo.id or escaped(repo.name)}", replies.Project)
@@ -72,12 +116,33 @@ class Projects:
             return True
         return self._people.access_level(f"/projects/{project.id}", self._people.me.id) >= replies.REPORTER
 
+    def _recent(self) -> dict[str, Placed]:
+        return {each.name: each for each in self._placed.values() if each.is_recent}
+
+    def _place_unless_refused(self, project: replies.Project) -> Placed | None:
+        """A group can refuse this address or kind of token and still be listed, which must stop no other."""
+        top, *below = project.namespace.full_path.split("/")
+        try:
+            return None if top in self.refusals and len(below) > 1 else self._place(project)
+        except (Refused, MissingPermission) as refusal:
+            self.refusals[top] = str(refusal)
+            log.warning("The projects in nested subgroups of %s are left out: %s", top, refusal)
+            return None
+
     def _place(self, project: replies.Project) -> Placed:
-        top, _, below = project.namespace.full_path.partition("/")
+        return Placed(
+            project, ForgeKind.GITLAB.tenant(self._top_level_id(project.namespace)), time.monotonic()
+        )
+
+    def _top_level_id(self, namespace: replies.Namespace) -> int:
+        top, *below = namespace.full_path.split("/")
+        if not below:
+            return namespace.id
+        if len(below) == 1 and namespace.parent_id:
+            return namespace.parent_id
         # Another group can take over a path, but then not with the same subgroup in it.
-        key = (project.namespace.id, top)
-        if below and key not in self._top_level_ids:
+        key = (namespace.id, top)
+        if key not in self._top_level_ids:
             group = self._api.get(f"/groups/{escaped(top)}", replies.Created, with_projects="false")
             self._top_level_ids[key] = group.id
-        number = self._top_level_ids[key] if below else project.namespace.id
-        return Placed(project, ForgeKind.GITLAB.tenant(number), time.monotonic())
+        return self._top_level_ids[key]

@@ -10,6 +10,12 @@ from coralbot.forges.replies import host_of
 
 # Access levels. A guest cannot read a private project's merge requests.
 GUEST, REPORTER, DEVELOPER, MAINTAINER, OWNER = 10, 20, 30, 40, 50
+# A login and a name. Both must match, since a person may hold "ghost".
+_STAND_INS = (
+    (r"ghost(?:_.+|\d*)", r"Ghost(?: User)?(?: \(.+\))?"),
+    (r".*_placeholder_\w+", r"Placeholder\b.*"),
+    (r"import_user_.+", r"Import User"),
+)
 
 
 class Created(Struct):
@@ -29,14 +35,21 @@ class User(Struct):
     membership_state: str = "active"
 
     @property
-    def is_ghost(self) -> bool:
-        """The one account that inherits the work of all deleted ones. A person may hold "ghost"."""
-        return self.name == "Ghost User" and re.fullmatch(r"ghost\d*", self.username) is not None
+    def is_stand_in(self) -> bool:
+        """Whether GitLab made it to hold the work of deleted or imported accounts."""
+        return any(
+            re.fullmatch(login, self.username) and re.fullmatch(name, self.name or "")
+            for login, name in _STAND_INS
+        )
 
 
 class Namespace(Struct):
+    """Only the reply about one group has `visibility`."""
+
     id: int
     full_path: str
+    parent_id: int | None = None
+    visibility: str = "private"
 
 
 class Membership(Struct):
@@ -56,6 +69,8 @@ class Project(Struct):
     visibility: str = "private"
     archived: bool = False
     merge_requests_access_level: str = "enabled"
+    issues_access_level: str = "enabled"
+    default_branch: str | None = None
     last_activity_at: datetime | None = None
     permissions: Permissions | None = None
 
@@ -95,10 +110,14 @@ class MergeRequest(Dated):
     title: str
     state: str
     target_branch: str
+    source_branch: str = ""
+    source_project_id: int | None = None
+    sha: str | None = None
     web_url: str = ""
     references: References | None = None
     description: str | None = None
     author: User | None = None
+    assignees: list[User] | None = None
     reviewers: list[User] | None = None
     labels: tuple[str, ...] = ()
     draft: bool = False
@@ -172,9 +191,25 @@ class Issue(Dated):
     confidential: bool = False
 
 
+class ProtectedBranch(Struct):
+    """In `name`, "*" stands for any text. Only the paid tiers can require code owners' approval."""
+
+    name: str
+    code_owner_approval_required: bool | None = None
+
+
 class Token(Struct):
     scopes: tuple[str, ...]
     expires_at: date | None = None
+
+    @property
+    def is_fine_grained(self) -> bool:
+        return "granular" in self.scopes
+
+    @property
+    def may_write(self) -> bool:
+        """A fine-grained token's permissions show only when one is missed."""
+        return "api" in self.scopes or self.is_fine_grained
 
 
 class Hook(Struct):
@@ -188,6 +223,7 @@ class Hook(Struct):
     merge_requests_events: bool = False
     note_events: bool = False
     issues_events: bool = False
+    confidential_issues_events: bool | None = None
     push_events: bool = False
 
 

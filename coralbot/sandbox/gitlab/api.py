@@ -28,6 +28,7 @@ def add_routes(gitlab: "GitLabSandbox") -> None:
     graphql_path = gitlab.api_path.replace("/v4", "/graphql")
     app.add_url_rule(graphql_path, "graphql", GraphQL(gitlab).answer, methods=["POST"])
     app.before_request(gate.authenticate)
+    app.before_request(gate.count_request)
     app.after_request(gate.add_quota)
     for error in (NotFound, MethodNotAllowed):
         app.register_error_handler(error, lambda error: ({"error": f"{error.code} {error.name}"}, error.code))
@@ -45,6 +46,7 @@ def _routes(
 ) -> list[tuple[str, str, Callable[..., ResponseReturnValue]]]:
     return [
         ("GET", "/user", reads.get_own_user),
+        ("GET", "/version", reads.get_version),
         ("GET", "/users", reads.list_users),
         ("GET", "/users/<int:user_id>", reads.get_user),
         ("GET", "/groups/<id>", reads.get_group),
@@ -53,11 +55,13 @@ def _routes(
         ("GET", "/projects", reads.list_projects),
         ("GET", _PROJECT, reads.get_project),
         ("GET", f"{_PROJECT}/members", reads.list_members),
+        ("GET", f"{_PROJECT}/members/all", reads.list_all_members),
+        ("GET", f"{_PROJECT}/users", reads.list_project_users),
+        ("GET", f"{_PROJECT}/protected_branches", reads.list_protected_branches),
         ("GET", f"{_PROJECT}/members/all/<int:user_id>", reads.get_member),
         ("GET", f"{_PROJECT}/repository/files/<file_path>/raw", reads.get_file),
         ("GET", f"{_PROJECT}/labels", reads.list_labels),
         ("GET", f"{_PROJECT}/issues", reads.list_issues),
-        ("GET", f"{_PROJECT}/issues/<int:iid>", reads.get_issue),
         ("GET", f"{_PROJECT}/merge_requests", reads.list_pulls),
         ("GET", _MERGE, reads.get_pull),
         ("GET", f"{_MERGE}/diffs", reads.list_diffs),

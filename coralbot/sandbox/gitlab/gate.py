@@ -1,11 +1,12 @@
 """What every endpoint shares: tokens, rate limits, finding a project, and paging."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 from urllib.parse import unquote, urlencode
 
-from flask import Response, abort, jsonify, make_response, redirect, request
+from flask import Response, abort, g, jsonify, make_response, redirect, request
 
 from coralbot.sandbox.gitlab.shapes import REPORTER, Json
 from coralbot.sandbox.state import Owner, Pull, Repo
@@ -18,6 +19,8 @@ Item = TypeVar("Item")
 MAX_COUNTED = 10_000
 MAX_OFFSET = 50_000
 QUOTA_SECONDS = 60
+# GitLab.com's limits on requests, by the seconds in their period.
+FREE, PREMIUM = {60: 100, 3_600: 5_000}, {60: 1_250, 3_600: 15_000}
 
 
 def refuse(status: int, message: str, headers: dict[str, str] | None = None) -> NoReturn:
@@ -30,6 +33,7 @@ class Gate:
     def __init__(self, gitlab: "GitLabSandbox") -> None:
         self._gitlab = gitlab
         self._state = gitlab.state
+        self._used: Counter[tuple[int, int]] = Counter()
 
     def authenticate(self) -> None:
         token = request.headers.get("PRIVATE-TOKEN")
@@ -38,15 +42,41 @@ class Gate:
         if token == self._gitlab.token and request.method != "GET" and request.endpoint != "graphql":
             abort(make_response({"error": "insufficient_scope"}, 403))
 
-    def add_quota(self, response: Response) -> Response:
+    def count_request(self) -> None:
+        """Each of the plan's limits has fixed periods, and a reply tells of the one with least left."""
+        now, periods = self._gitlab.now(), []
+        for seconds, limit in self._gitlab.plan.items():
+            resets_at = (now // seconds + 1) * seconds
+            self._used[seconds, resets_at] += 1
+            periods.append((limit - self._used[seconds, resets_at], limit, resets_at))
         if quota := self._gitlab.quota:
-            response.headers["RateLimit-Limit"], response.headers["RateLimit-Remaining"] = map(str, quota)
-            response.headers["RateLimit-Reset"] = str(self._gitlab.now() + QUOTA_SECONDS)
+            periods.append((quota[1], quota[0], now + QUOTA_SECONDS))
+        g.quota = min(periods, default=None)
+        if waits := [resets_at - now for left, _, resets_at in periods if left < 0]:
+            refuse(429, "Retry later", {"Retry-After": str(max(waits))})
+
+    def add_quota(self, response: Response) -> Response:
+        if quota := g.get("quota"):
+            for name, value in zip(("Remaining", "Limit", "Reset"), quota, strict=True):
+                response.headers[f"RateLimit-{name}"] = str(max(value, 0))
         return response
 
     def admit(self, owner: Owner) -> None:
+        self.admit_token(owner)
         if (wait := owner.limited_until - self._gitlab.clock()) > 0:
             refuse(429, "Retry later", {"Retry-After": str(math.ceil(wait))})
+
+    def admit_token(self, owner: Owner) -> None:
+        if owner in self._gitlab.barring_address:
+            refuse(403, "403 Forbidden")
+        if owner in self._gitlab.barring_legacy_tokens and not self._gitlab.is_token_fine_grained:
+            needs = (
+                "a fine-grained personal access token with the following project permissions: [Project: Read]"
+            )
+            description = f"Access denied: This operation requires {needs}."
+            abort(
+                make_response({"error": "insufficient_granular_scope", "error_description": description}, 403)
+            )
 
     def project(self, id: str, level: int = REPORTER) -> Repo:
         """By id or by path. A former path is redirected for reading, and refused for writing."""

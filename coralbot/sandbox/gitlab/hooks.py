@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from standardwebhooks.webhooks import Webhook as Signer
 
 from coralbot.domain.watching import Standing
-from coralbot.sandbox.gitlab.shapes import Json, sha, state_of, title_of
+from coralbot.sandbox.gitlab.shapes import Json, sha, state_of, summary_of, title_of
 from coralbot.sandbox.happenings import Action, Happening, Webhook
 from coralbot.sandbox.state import DEFAULT_BRANCH, Comment, Issue, Owner, Pull, Repo, Review, User
 
@@ -26,6 +26,8 @@ _SYSTEM_EVENTS = {
     Action.REPO_TRANSFERRED: "project_transfer",
     Action.REPO_ARCHIVED: "project_update",
     Action.REPO_UNARCHIVED: "project_update",
+    Action.REPO_MADE_PRIVATE: "project_update",
+    Action.REPO_MADE_PUBLIC: "project_update",
     Action.MEMBER_REMOVED: "user_remove_from_team",
 }
 _UNREPORTED = (Action.DELETED, Action.COMMENT_DELETED)
@@ -46,8 +48,14 @@ def webhooks_for(gitlab: "GitLabSandbox", happening: Happening) -> list[Webhook]
     common = {"user": _actor(happening.actor), "project": _project(gitlab, subject.repo)}
     if isinstance(happening.detail, Comment):
         return [_signed(gitlab, "Note Hook", common | _note(gitlab, happening, subject, happening.detail))]
+    if subject in gitlab.confidential:
+        payload = common | _update(happening, subject) | {"event_type": "confidential_issue"}
+        return [_signed(gitlab, "Confidential Issue Hook", payload)]
     name = "Merge Request Hook" if isinstance(subject, Pull) else "Issue Hook"
-    return [_signed(gitlab, name, common | _update(happening, subject))]
+    update = _signed(gitlab, name, common | _update(happening, subject))
+    if isinstance(happening.detail, Review) and (summary := summary_of(happening.detail)):
+        return [_signed(gitlab, "Note Hook", common | _note(gitlab, happening, subject, summary)), update]
+    return [update]
 
 
 def _signed(gitlab: "GitLabSandbox", name: str, payload: Json) -> Webhook:
@@ -77,7 +85,8 @@ def _system_event(gitlab: "GitLabSandbox", happening: Happening, subject: Owner 
         return event | {"project_path_with_namespace": subject.full_name, **_member(happening.detail)}
     if "full_name" in happening.before:
         event["old_path_with_namespace"] = happening.before["full_name"]
-    return event | {"path_with_namespace": subject.full_name}
+    visibility = "private" if subject.is_private else "public"
+    return event | {"path_with_namespace": subject.full_name, "project_visibility": visibility}
 
 
 def _push(gitlab: "GitLabSandbox", repo: Repo, path: str) -> Json:
@@ -101,9 +110,10 @@ def _note(gitlab: "GitLabSandbox", happening: Happening, issue: Issue, comment: 
         "object_attributes": {
             "id": comment.id,
             "action": "update" if happening.action is Action.COMMENT_EDITED else "create",
+            "author_id": comment.user.id if comment.user else None,
             "note": comment.body,
             "noteable_type": "MergeRequest" if is_pull else "Issue",
-            "type": "DiffNote" if happening.action is Action.COMMENTED_INLINE else None,
+            "type": "DiffNote" if isinstance(issue, Pull) and comment in issue.review_comments else None,
             "system": False,
             "internal": is_internal,
         },
@@ -162,6 +172,7 @@ def _attributes(issue: Issue) -> Json:
         "title": title_of(issue.title, issue.is_draft),
         "draft": issue.is_draft,
         "target_branch": issue.base_branch,
+        "source_branch": issue.head_branch,
         "target_project_id": issue.repo.id,
     }
 

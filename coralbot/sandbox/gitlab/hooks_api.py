@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from flask import Response, request
+from flask import Response, abort, request
 from flask.typing import ResponseReturnValue
 
 from coralbot.sandbox.gitlab.gate import Gate, page, refuse
@@ -19,6 +19,7 @@ _FLAGS = {
     "Merge Request Hook": "merge_requests_events",
     "Note Hook": "note_events",
     "Issue Hook": "issues_events",
+    "Confidential Issue Hook": "confidential_issues_events",
     "Push Hook": "push_events",
 }
 
@@ -65,6 +66,8 @@ class HooksApi:
 
     def get_token(self) -> Json:
         scope = "read_api" if request.headers["PRIVATE-TOKEN"] == self._gitlab.token else "api"
+        if self._gitlab.is_token_fine_grained:
+            scope = "granular"
         return {"id": 1, "active": True, "scopes": [scope], "expires_at": self._gitlab.token_expires_at}
 
     def list_epics(self, id: str) -> list[Json]:
@@ -75,16 +78,20 @@ class HooksApi:
         return page([hook for hook in self.all if hook.place == place], Hook.shape)
 
     def create_hook(self, kind: str, id: str) -> ResponseReturnValue:
-        self.all.append(Hook(self._gitlab.state.new_id(), self._place(kind, id), kind == "groups", _fields()))
+        self.all.append(
+            Hook(self._gitlab.state.new_id(), self._place(kind, id), kind == "groups", self._fields())
+        )
         return self.all[-1].shape(), 201
 
     def edit_hook(self, kind: str, id: str, hook_id: int) -> Json:
-        hook, fields = self._hook(kind, id, hook_id), _fields()
+        hook, fields = self._hook(kind, id, hook_id), self._fields()
         # A new URL is never sent the old one's secret.
         hook.fields |= ({"token": ""} if fields["url"] != hook.fields["url"] else {}) | fields
         return hook.shape()
 
     def list_hook_events(self, kind: str, id: str, hook_id: int) -> Response:
+        if self._gitlab.version < (17, 3):
+            abort(404)
         newest_first = list(enumerate(self._hook(kind, id, hook_id).statuses, 1))[::-1]
         return page(newest_first, lambda x: {"id": x[0], "response_status": str(x[1] or "internal error")})
 
@@ -101,7 +108,8 @@ class HooksApi:
         level = OWNER if is_owner else self._gitlab.level(repo, self._gitlab.state.bot)
         return repo.full_name if level >= MAINTAINER else refuse(403, "403 Forbidden")
 
-
-def _fields() -> Json:
-    fields: Json = request.get_json()
-    return fields if fields.get("url", "").startswith("http") else refuse(422, "Invalid url given")
+    def _fields(self) -> Json:
+        fields: Json = request.get_json()
+        if self._gitlab.version < (17, 1):
+            fields.pop("name", None)
+        return fields if fields.get("url", "").startswith("http") else refuse(422, "Invalid url given")

@@ -39,10 +39,12 @@ class Reads:
         user = self._state.find_user(login)
         return page([user] if user else [], self._shapes.user)
 
+    def get_version(self) -> Json:
+        return {"version": "{}.{}.0-ee".format(*self._gitlab.version)}
+
     def get_group(self, id: str) -> Json:
-        if "/" not in (path := unquote(id)):
-            return self._shapes.group(self._owner(id).account.login)
-        return self._shapes.group(path) if self._under(path) else refuse(404, "404 Group Not Found")
+        path, is_private = self._group(id)
+        return {**self._shapes.group(path), "visibility": "private" if is_private else "public"}
 
     def list_group_projects(self, id: str) -> Response:
         path, is_deep = unquote(id), request.args.get("include_subgroups") == "true"
@@ -50,10 +52,8 @@ class Reads:
         return page(repos, lambda repo: self._shapes.project(repo, self._own_level(repo)))
 
     def list_group_members(self, id: str) -> Response:
-        top, _, slug = unquote(id).lower().partition("/")
-        members = self._owner(top).teams.get(slug, None if slug else {self._state.bot})
-        if members is None:
-            refuse(404, "404 Group Not Found")
+        top, _, slug = self._group(id)[0].lower().partition("/")
+        members = self._owner(top).teams.get(slug, set() if slug else {self._state.bot})
         return page(_by_id(members), lambda user: self._shapes.member(user, DEVELOPER))
 
     def get_group_member(self, id: str, user_id: int) -> Json:
@@ -79,9 +79,24 @@ class Reads:
         members = _by_id(repo.collaborators | repo.readers)
         return page(members, lambda user: self._shapes.member(user, self._gitlab.level(repo, user)))
 
+    def list_all_members(self, id: str) -> Response:
+        repo, asked = self._gate.project(id, GUEST), request.args.get("user_ids")
+        users = [x for x in self._state.users.values() if not asked or str(x.id) in asked.split(",")]
+        members = [user for user in users if self._listed_level(repo, user)]
+        return page(members, lambda user: self._shapes.member(user, self._gitlab.level(repo, user)))
+
     def get_member(self, id: str, user_id: int) -> Json:
         repo, user = self._gate.project(id, GUEST), self._user(user_id)
-        return self._member(user, self._gitlab.level(repo, user))
+        return self._member(user, self._listed_level(repo, user))
+
+    def list_project_users(self, id: str) -> Response:
+        repo = self._gate.project(id, GUEST)
+        return page([x for x in self._state.users.values() if self._gitlab.level(repo, x)], self._shapes.user)
+
+    def list_protected_branches(self, id: str) -> Response:
+        names = sorted(self._gate.project(id).code_owner_branches)
+        is_required = not self._gitlab.is_free_tier
+        return page(names, lambda name: {"name": name, "code_owner_approval_required": is_required})
 
     def get_file(self, id: str, file_path: str) -> Response:
         ref = request.args.get("ref", "HEAD")
@@ -95,11 +110,8 @@ class Reads:
 
     def list_issues(self, id: str) -> Response:
         issues = [each for each in self._gate.project(id).issues.values() if not isinstance(each, Pull)]
-        return page(_as_asked(issues), self._shapes.issue)
-
-    def get_issue(self, id: str, iid: int) -> Json:
-        issue = self._gitlab.find(self._gate.project(id), iid, is_pull=False)
-        return self._shapes.issue(issue or refuse(404, "404 Not found"))
+        iids = request.args.getlist("iids[]", type=int)
+        return page(_as_asked([x for x in issues if not iids or x.number in iids]), self._shapes.issue)
 
     def list_pulls(self, id: str) -> Response:
         pulls = [each for each in self._gate.project(id).issues.values() if isinstance(each, Pull)]
@@ -125,6 +137,22 @@ class Reads:
     def list_label_events(self, id: str, iid: int) -> Response:
         pull = self._gate.pull(id, iid)
         return page(pull.events, lambda event: self._shapes.label_event(pull, event))
+
+    def _group(self, id: str) -> tuple[str, bool]:
+        """A group's path, and whether it is private. A private group is not found unless the bot is in it."""
+        path = next((x for x, number in self._gitlab.group_ids.items() if str(number) == id), unquote(id))
+        top, _, slug = path.lower().partition("/")
+        owner = self._owner(top)
+        self._gate.admit_token(owner)
+        is_private = slug in owner.secret_teams
+        exists = not slug or slug in owner.teams or self._under(path)
+        if not exists or (is_private and not self._gitlab.has_joined_groups):
+            refuse(404, "404 Group Not Found")
+        return (path if slug else owner.account.login), is_private
+
+    def _listed_level(self, repo: Repo, user: User) -> int:
+        is_hidden = self._gitlab.version < (17, 0) and (repo, user) in self._gitlab.invited
+        return 0 if is_hidden else self._gitlab.level(repo, user)
 
     def _under(self, group: str) -> list[Repo]:
         return [repo for name, repo in self._state.repos.items() if name.startswith(f"{group.lower()}/")]

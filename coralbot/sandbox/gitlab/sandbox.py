@@ -26,7 +26,9 @@ class GitLabSandbox(Sandbox):
     """A suspended owner has made the bot a guest. With `tls`, it is served over HTTPS.
 
     `roles` overrides a member's access level. `quick_actions` are the lines that the bot's notes ran.
-    `quota` is the limit and what is left of it, for the RateLimit headers.
+    `plan` holds limits that requests count against, and `quota` a fixed limit and what is left of it.
+    `invited` are members through a private group that a project has invited. The owners in
+    `barring_address` have an IP allow-list without the bot. `epics` are kept by their reference.
     """
 
     kind = ForgeKind.GITLAB
@@ -50,7 +52,15 @@ class GitLabSandbox(Sandbox):
         self.webhook_secret = secrets.token_hex(20)
         self.signing_token = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
         self.is_free_tier = False
+        self.version = (19, 2)
         self.has_hierarchy = True
+        self.has_joined_groups = True
+        self.is_token_fine_grained = False
+        self.barring_address: set[Owner] = set()
+        self.barring_legacy_tokens: set[Owner] = set()
+        self.invited: set[tuple[Repo, User]] = set()
+        self.epics: dict[str, Issue] = {}
+        self.plan: dict[int, int] = {}
         self.quota: tuple[int, int] | None = None
         self.roles: dict[tuple[Repo, User], int] = {}
         self.quick_actions: list[str] = []
@@ -78,7 +88,8 @@ class GitLabSandbox(Sandbox):
         return _LEVEL_OF_THE_BOT[owner.standing] if user is self.state.bot else 0
 
     def level(self, repo: Repo, user: User) -> int:
-        usual = DEVELOPER if user in repo.collaborators else REPORTER if user in repo.readers else 0
+        can_write = user in repo.collaborators or (repo, user) in self.invited
+        usual = DEVELOPER if can_write else REPORTER if user in repo.readers else 0
         return self.roles.get((repo, user), usual or self.level_in_group(repo.owner, user))
 
     def find(self, repo: Repo, number: int, is_pull: bool) -> Issue | None:
@@ -107,6 +118,16 @@ class GitLabSandbox(Sandbox):
         if pull:
             repo.issues[number], repo.issues[-number] = pull, issue
         return issue
+
+    def open_epic(self, group: str, number: int, title: str) -> Issue:
+        now, home = self.now(), Repo(self.state.new_id(), group, self.state.owner(group))
+        epic = Issue(self.state.new_id(), home, number, None, title, "", now, now)
+        self.epics[f"{group}#{number}".lower()] = epic
+        return epic
+
+    def make_confidential(self, issue: Issue) -> None:
+        self.confidential.add(issue)
+        self._announce(issue, Action.EDITED)
 
     def push(self, pull: Pull, files: Iterable[str], login: str | None = None) -> None:
         self.wiped_approvals.update(pull.reviews)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from coralbot.domain import Timestamp
-from coralbot.sandbox.state import DEFAULT_BRANCH, Comment, Issue, IssueEvent, Label, Pull, Repo, User
+from coralbot.sandbox.state import DEFAULT_BRANCH, Comment, Issue, IssueEvent, Label, Pull, Repo, Review, User
 
 if TYPE_CHECKING:
     from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
@@ -14,6 +14,7 @@ Json = dict[str, Any]
 
 GUEST, REPORTER, DEVELOPER, MAINTAINER, OWNER = 10, 20, 30, 40, 50
 MAX_FILES = 1_000
+FORK_ID = 3
 GHOST = User(2, "ghost1")
 _VERDICT_NOTES = {
     "APPROVED": ["approved this merge request"],
@@ -42,6 +43,20 @@ def title_of(title: str, is_draft: bool) -> str:
     return f"Draft: {title}" if is_draft else title
 
 
+def summary_of(review: Review) -> Comment | None:
+    """A review's summary is published as an ordinary note."""
+    if not review.body or review.submitted_at is None:
+        return None
+    return Comment(
+        review.id, review.user, review.body, review.submitted_at, review.edited_at, review.reactions
+    )
+
+
+def talk_on(pull: Pull) -> list[Comment]:
+    """The notes that people wrote, of every kind."""
+    return [*pull.comments, *pull.review_comments, *filter(None, map(summary_of, pull.reviews))]
+
+
 class Shapes:
     def __init__(self, gitlab: "GitLabSandbox") -> None:
         self._gitlab = gitlab
@@ -51,11 +66,18 @@ class Shapes:
         return {
             "id": shown.id,
             "username": shown.login,
-            "name": shown.login if user else "Ghost User",
+            "name": self._name(user),
             "state": "blocked" if shown.is_blocked else "active",
             "locked": False,
             "web_url": f"{self._gitlab.site_url}/{shown.login}",
         }
+
+    def _name(self, user: User | None) -> str:
+        if user is None:
+            return "Ghost" if self._gitlab.version >= (19, 0) else "Ghost User"
+        if user.is_mannequin:
+            return "Import User" if user.login.startswith("import_user_") else f"Placeholder {user.login}"
+        return user.login
 
     def member(self, user: User, level: int) -> Json:
         return {**self.user(user), "access_level": level, "membership_state": "active"}
@@ -84,6 +106,7 @@ class Shapes:
             "visibility": "private" if repo.is_private else "public",
             "archived": repo.is_archived,
             "merge_requests_access_level": "enabled",
+            "issues_access_level": "enabled",
             "last_activity_at": iso(last),
             "namespace": {**self.group(group), "kind": "group"},
             "permissions": {"project_access": None, "group_access": membership},
@@ -117,14 +140,18 @@ class Shapes:
             "closed_at": None if pull.is_merged else iso(pull.closed_at),
             "merged_at": iso(pull.closed_at) if pull.is_merged else None,
             "target_branch": pull.base_branch,
-            "source_branch": f"change-{pull.number}",
+            "source_branch": pull.head_branch,
+            "source_project_id": FORK_ID if pull.is_from_fork else pull.repo.id,
+            "target_project_id": pull.repo.id,
+            "sha": sha(pull.files, pull.commits),
+            "assignees": [self.user(user) for user in pull.assignees],
             "reviewers": [self.user(user) for user in pull.requested],
             "web_url": self._gitlab.url_of(pull),
         }
 
     def pull(self, pull: Pull) -> Json:
-        base, count = sha([]), len(pull.files)
-        refs = {"base_sha": base, "start_sha": base, "head_sha": sha(pull.files)}
+        base, count = sha([], []), len(pull.files)
+        refs = {"base_sha": base, "start_sha": base, "head_sha": sha(pull.files, pull.commits)}
         counted = f"{MAX_FILES}+" if count > MAX_FILES else str(count)
         return {
             **self.listed_pull(pull),
@@ -148,12 +175,12 @@ class Shapes:
         approvers = [user for user, review in latest.items() if review.state == "APPROVED"]
         return {"approved": bool(approvers), "approved_by": [{"user": self.user(user)} for user in approvers]}
 
-    def note(self, pull: Issue, comment: Comment, kind: str | None = None, is_system: bool = False) -> Json:
+    def note(self, pull: Issue, comment: Comment, is_system: bool = False) -> Json:
         # A reaction moves this time, as an edit does.
         reacted_at = comment.created_at + 1 if comment.reactions else None
         return {
             "id": comment.id,
-            "type": kind,
+            "type": "DiffNote" if isinstance(pull, Pull) and comment in pull.review_comments else None,
             "body": comment.body,
             "author": self.user(comment.user),
             "created_at": iso(comment.created_at),
@@ -177,8 +204,7 @@ class Shapes:
             text = "removed review request for" if each.is_removal else "requested review from"
             activity.append(Comment(each.id, each.user, f"{text} @{each.reviewer.login}", each.created_at))
         notes = [self.note(pull, comment, is_system=True) for comment in activity]
-        notes += [self.note(pull, comment) for comment in pull.comments]
-        notes += [self.note(pull, comment, "DiffNote") for comment in pull.review_comments]
+        notes += [self.note(pull, comment) for comment in talk_on(pull)]
         return sorted(notes, key=lambda note: (note["created_at"], note["id"]))
 
     def label(self, label: Label) -> Json:

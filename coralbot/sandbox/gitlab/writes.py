@@ -7,7 +7,7 @@ from flask import request
 from flask.typing import ResponseReturnValue
 
 from coralbot.sandbox.gitlab.gate import Gate, refuse
-from coralbot.sandbox.gitlab.shapes import DEVELOPER, REPORTER, Json
+from coralbot.sandbox.gitlab.shapes import DEVELOPER, REPORTER, Json, talk_on
 from coralbot.sandbox.state import Comment, Pull
 
 if TYPE_CHECKING:
@@ -101,4 +101,4 @@ class Writes:
 
 
 def _comment(pull: Pull, note_id: int) -> Comment:
-    return next((each for each in pull.comments if each.id == note_id), None) or refuse(404, "404 Not found")
+    return next((each for each in talk_on(pull) if each.id == note_id), None) or refuse(404, "404 Not found")

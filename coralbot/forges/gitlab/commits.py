@@ -1,0 +1,110 @@
+"""A merge request's commits. Only GraphQL leaves out merge commits and gives each author's account."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cachetools import LRUCache
+from msgspec import Struct
+
+from coralbot.forges.gitlab import replies
+from coralbot.forges.gitlab.api import Api, Nodes, ServerFault
+from coralbot.forges.gitlab.names import closed_issues
+
+MAX_REMEMBERED = 1_000
+# Most cost a request each.
+MAX_CREDITED = 5
+
+_QUERY = """
+query Commits($path: ID!, $iids: [String!]) {
+  project(fullPath: $path) { mergeRequests(iids: $iids, first: 20) { nodes {
+    iid
+    commitsWithoutMergeCommits { nodes { message author { id username name } } }
+    committers { nodes { id username name } }
+  } } }
+}"""
+_QUERY_FOR_OLD_SERVERS = re.sub("committers .*", "", _QUERY)
+_CO_AUTHOR = re.compile(r"^co-authored-by:[^<\n]*<([^<>\s]+)>", re.IGNORECASE | re.MULTILINE)
+
+
+class _User(Struct):
+    id: str
+    username: str
+    name: str | None = None
+
+
+class _Commit(Struct):
+    message: str | None = None
+    author: _User | None = None
+
+
+class _Merge(Struct, rename="camel"):
+    iid: str
+    commits_without_merge_commits: Nodes[_Commit] | None = None
+    committers: Nodes[_User] | None = None
+
+
+class _Project(Struct, rename="camel"):
+    merge_requests: Nodes[_Merge] | None = None
+
+
+class _Answer(Struct):
+    project: _Project | None = None
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The authors and committers, the email addresses in trailers, and the issues that messages close."""
+
+    users: tuple[replies.User, ...] = ()
+    credited: tuple[str, ...] = ()
+    closed_issues: tuple[str, ...] = ()
+
+
+class Commits:
+    """A merge request's commits are asked for once after each push."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._known: LRUCache[tuple[int, int], tuple[object, Summary]] = LRUCache(MAX_REMEMBERED)
+
+    def of(self, project: replies.Project, merge: replies.MergeRequest) -> Summary:
+        self.fetch(project, [merge])
+        return self.last_read(project.id, merge.iid)
+
+    def last_read(self, project_id: int, number: int) -> Summary:
+        return self._known.get((project_id, number), (None, Summary()))[1]
+
+    def fetch(self, project: replies.Project, merges: Sequence[replies.MergeRequest]) -> None:
+        """Read, in one request, those that are not known in their present state."""
+        states = {merge.iid: (project.repo.name, merge.target_branch, merge.sha) for merge in merges}
+        unknown = [n for n, state in states.items() if self._known.get((project.id, n), [None])[0] != state]
+        try:
+            found = {int(merge.iid): merge for merge in self._ask(project, unknown)} if unknown else {}
+        except ServerFault:
+            # A damaged or huge branch must not hold up its merge request, or an import.
+            return
+        for number in unknown:
+            summary = _summary(project, found[number]) if number in found else Summary()
+            self._known[project.id, number] = states[number], summary
+
+    def _ask(self, project: replies.Project, numbers: list[int]) -> list[_Merge]:
+        variables = {"path": project.path_with_namespace, "iids": list(map(str, numbers))}
+        answer = self._api.ask(_QUERY, _Answer, **variables)
+        answer = answer or self._api.ask(_QUERY_FOR_OLD_SERVERS, _Answer, **variables)
+        merges = answer.project.merge_requests if answer and answer.project else None
+        return merges.present if merges else []
+
+
+def _summary(project: replies.Project, merge: _Merge) -> Summary:
+    commits = merge.commits_without_merge_commits.present if merge.commits_without_merge_commits else []
+    users = [commit.author for commit in commits if commit.author]
+    users += merge.committers.present if merge.committers else []
+    by_id = {int(user.id.rpartition("/")[2]): user for user in users}
+    messages = [commit.message or "" for commit in commits]
+    credited = dict.fromkeys(address.lower() for text in messages for address in _CO_AUTHOR.findall(text))
+    return Summary(
+        tuple(replies.User(id, user.username, user.name) for id, user in by_id.items()),
+        tuple(credited)[:MAX_CREDITED],
+        tuple(closed_issues(messages, project.repo.name, project.site_url)),
+    )
