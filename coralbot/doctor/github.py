@@ -10,6 +10,7 @@ from coralbot.domain import ForgeKind
 from coralbot.forges.github import replies
 from coralbot.forges.github.app import GitHubApp
 from coralbot.forges.github.manifest import (
+    GLOBAL_EVENTS,
     NEWER_EVENTS,
     ORGANISATION_EVENTS,
     ORGANISATION_PERMISSIONS,
@@ -24,6 +25,7 @@ CREDENTIALS, PERMISSIONS, HOOKS = (
 _LEVELS = ("read", "write", "admin")
 _APP_SETTINGS = "In the App's settings on GitHub"
 _SEND_ONE = "Open or edit a pull request, and run this again."
+_CREATE_LABEL = "GitHub may not let the App create the label in labels.in_depth_label: create it by hand."
 # These usually come before the bot's first start, and its first sweep makes up for them.
 _SENT_DURING_SET_UP = ("ping", "installation", "installation_repositories")
 
@@ -63,9 +65,13 @@ def _permissions(github: GitHubApp, app: replies.App) -> Iterator[Finding]:
             yield PERMISSIONS.warn(f"The App has no repository on {name}.", f"Choose some at {page}")
         elif holder.type == "Organization" and ORGANISATION_PERMISSIONS - each.permissions.keys():
             fix = f"{_APP_SETTINGS}, add members: read. Then accept the request at {page}"
-            yield PERMISSIONS.warn(f"On {name}, teams in CODEOWNERS and pools supply no names.", fix)
+            effects = (
+                "teams in CODEOWNERS and pools supply no names, and private members may count as outsiders"
+            )
+            yield PERMISSIONS.warn(f"On {name}, {effects}.", fix)
         else:
-            yield PERMISSIONS.ok(f"{name} has granted all that is needed. Repositories: {count:,}.")
+            caveat = "" if each.permissions["issues"] == "write" else f" {_CREATE_LABEL}"
+            yield PERMISSIONS.ok(f"{name} has granted all that is needed. Repositories: {count:,}.{caveat}")
 
 
 def _lacking(granted: Mapping[str, str]) -> str:
@@ -87,7 +93,7 @@ def _hooks(
         fix = f"{_APP_SETTINGS}, set a URL that ends in /webhooks/github, and the secret."
         yield HOOKS.fail("The App has no webhook.", f"{fix} Or set github.polling to true.")
         return
-    needed = set(read_manifest()["default_events"]) - ORGANISATION_EVENTS - NEWER_EVENTS
+    needed = set(read_manifest()["default_events"]) - ORGANISATION_EVENTS - NEWER_EVENTS - GLOBAL_EVENTS
     if unheard := ", ".join(sorted(needed - set(app.events))):
         yield HOOKS.fail(f"The App does not subscribe to {unheard}.", f"{_APP_SETTINGS}, tick those events.")
     if str(hook.insecure_ssl) == "1" or not (hook.url.startswith("https:") or is_loopback(hook.url)):

@@ -16,7 +16,7 @@ from coralbot.forges.github.changes import Parts
 from coralbot.forges.github.names import MAX_LINKED_ISSUES, closed_issues
 from coralbot.forges.github.pulls import to_pull_request
 from coralbot.forges.patches import MAX_DIFF_CHARACTERS, bounded_diff
-from coralbot.forges.protocol import RateLimited, Refused
+from coralbot.forges.protocol import ForgeError, RateLimited, Refused
 from coralbot.models.labels.changes import paths_in
 from coralbot.sandbox.state import Commit
 
@@ -110,15 +110,33 @@ def test_a_rename_counts_both_paths_and_a_copy_does_not(rig):
     assert (change.files, change.renames) == (("new/a.py",), ())
 
 
-@pytest.mark.parametrize(("count", "is_partial"), [(0, False), (3_000, False), (3_001, True)])
+@pytest.mark.parametrize(("count", "is_partial"), [(3_000, False), (3_001, True)])
 def test_a_list_of_files_is_partial_only_past_githubs_cap(rig, count, is_partial):
     found = rig.read(rig.open_pull(files=[f"{number}.py" for number in range(count)]))
     assert (len(found.change.files), found.is_partial) == (min(count, 3_000), is_partial)
 
 
-def test_a_diff_that_github_will_not_make_is_partial(rig):
-    rig.intercept = lambda request: ({"message": "Too large"}, 422) if "files" in request.path else None
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        ({"message": "Too large"}, 422),
+        ({"message": "Server Error: Sorry, this diff is taking too long to generate."}, 503),
+        ({"message": "Server Error", "errors": [{"field": "diff", "code": "not_available"}]}, 500),
+    ],
+)
+def test_a_diff_that_github_will_not_make_is_partial(rig, refusal):
+    rig.intercept = lambda request: refusal if "files" in request.path else None
     assert rig.read(rig.open_pull()).is_partial
+
+
+def test_an_empty_list_of_files_is_tried_again_only_just_after_opening(rig):
+    pull = rig.open_pull()
+    pull.is_diff_ready = False
+    with pytest.raises(ForgeError, match="not yet made the diff") as raised:
+        rig.read(pull)
+    assert not isinstance(raised.value, Refused)
+    pull.created_at -= 60
+    assert (rig.read(pull).change.files, rig.read(pull).is_partial) == ((), False)
 
 
 def test_a_locked_conversation_or_an_archived_repository_is_locked(rig):
@@ -241,6 +259,13 @@ def test_an_archived_label_is_neither_offered_nor_created_again(rig):
     rig.github.create_label(rig.shop, "old").archived_at = 1
     assert [rig.forge.create_label(rig.repo, Term(name, "Why")) for name in ("Old", "new")] == [False, True]
     assert rig.forge.repo_labels(rig.repo) == [Term("new", "Why")]
+
+
+def test_a_label_that_the_app_may_not_create_is_no_failure(rig):
+    rig.github.access.new_labels_need_issues_write = True
+    assert not rig.forge.create_label(rig.repo, Term("review/in-depth", "Why"))
+    rig.github.access.permissions["issues"] = "write"
+    assert rig.forge.create_label(rig.repo, Term("review/in-depth", "Why"))
 
 
 class Clock:

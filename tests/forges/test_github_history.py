@@ -7,7 +7,7 @@ import graphql
 import pytest
 
 from coralbot.domain import Repo
-from coralbot.forges.github import queries
+from coralbot.forges.github import history, queries
 from coralbot.forges.protocol import ForgeError, QuotaReserved, RateLimited, Refused
 from coralbot.sandbox.github.graphql_api import default_schema, points, schema_text
 
@@ -30,6 +30,11 @@ def open_many(rig, count):
 
 def size_asked(request):
     return request.json["variables"].get("size", 0) if "graphql" in request.path else 0
+
+
+def sizes_asked(rig):
+    queries_sent = (seen.body["variables"] for seen in rig.exchanges if seen.path == "/api/graphql")
+    return [variables["size"] for variables in queries_sent if "size" in variables]
 
 
 @pytest.fixture(scope="module")
@@ -157,11 +162,54 @@ def test_a_server_from_before_sub_issues_gives_issues_without_parents(rig):
     "failure", [("", 502), ("", 504), {"data": {"repository": None}, "errors": [{"message": "Too much"}]}]
 )
 def test_the_page_shrinks_until_github_can_answer(rig, failure):
-    open_many(rig, 30)
+    open_many(rig, 80)
     rig.intercept = lambda request: failure if size_asked(request) > 15 else None
-    found = pages(rig.forge, rig.repo)
-    assert [len(page.changes) for page in found] == [12, 13, 5]
-    assert numbers(found) == list(range(30, 0, -1))
+    assert numbers(pages(rig.forge, rig.repo)) == list(range(80, 0, -1))
+    assert sizes_asked(rig) == [25] + [12] * 7
+
+
+def test_the_page_grows_at_once_at_first_and_only_after_a_while_once_it_has_failed(rig, monkeypatch):
+    monkeypatch.setattr(history, "PAGES_BEFORE_GROWING", 2)
+    open_many(rig, 130)
+    failures = iter([None, ("", 504)])
+    rig.intercept = lambda request: next(failures, None) if size_asked(request) else None
+    pages(rig.forge, rig.repo)
+    assert sizes_asked(rig) == [25, 50, 25, 25, 25, 50]
+
+
+@pytest.mark.parametrize("status", [422, 500, 503])
+def test_a_rename_whose_diff_fails_keeps_its_new_path(rig, status):
+    open_many(rig, 3)[1].renamed_from["src/a.py"] = "old.py"
+    rig.intercept = lambda request: ({"message": "No"}, status) if "files" in request.path else None
+    assert [change.files for change in rig.forge.history(rig.repo, None).changes] == [("src/a.py",)] * 3
+
+
+@pytest.mark.parametrize("status", [406, 422, 500, 503])
+def test_a_pull_request_that_neither_api_gives_is_skipped_but_not_in_an_outage(rig, caplog, status):
+    open_many(rig, 3)[1].files = ["huge.bin"]
+    rig.tamper = lambda reply: b"huge.bin" in reply.data and ("", 504)
+    rig.intercept = lambda request: ({"message": "No"}, status) if request.path.endswith("pulls/2") else None
+    assert numbers(pages(rig.forge, rig.repo)) == [3, 1]
+    assert "example/shop#2 is left out" in caplog.text
+    rig.intercept = lambda request: ({"message": "Down"}, 503) if "/repos/" in request.path else None
+    with pytest.raises(ForgeError, match="Down"):
+        pages(rig.forge, rig.repo)
+
+
+@pytest.mark.parametrize(
+    ("reply", "wait"),
+    [
+        (({"errors": [{"message": "Slow down"}]}, 200, {"Retry-After": "90"}), 90),
+        (({"errors": [{"message": "You have exceeded a secondary rate limit"}]}, 200), 60),
+        (({"message": "You have exceeded a secondary rate limit"}, 200), 60),
+        (({"message": "Busy"}, 503, {"Retry-After": "90"}), 90),
+    ],
+)
+def test_a_secondary_limit_is_obeyed_at_once(rig, reply, wait):
+    rig.intercept = lambda request: reply if size_asked(request) else None
+    with pytest.raises(RateLimited) as limited:
+        rig.forge.history(rig.repo, None)
+    assert (limited.value.seconds, len(sizes_asked(rig))) == (wait, 1)
 
 
 def test_a_pull_request_too_heavy_for_graphql_is_read_by_rest(rig):
@@ -192,7 +240,7 @@ def test_history_follows_the_id_and_refuses_what_is_gone(rig):
 def test_history_leaves_a_reserve_for_live_events_until_the_hour_is_up(rig):
     (pull,) = open_many(rig, 1)
     rig.github.state.user("dev-2").is_busy = True
-    rig.github.access.quota(rig.shop.owner, "graphql").used = 3_998
+    rig.github.access.quota(rig.shop.owner, "graphql").used = 3_999
     rig.forge.history(rig.repo, None)
     with pytest.raises(QuotaReserved) as reserved:
         rig.forge.history(rig.repo, None)
@@ -204,7 +252,7 @@ def test_history_leaves_a_reserve_for_live_events_until_the_hour_is_up(rig):
 
 def test_a_personal_token_spends_all_and_then_meets_the_limit_that_comes_with_status_200(rig):
     open_many(rig, 1)
-    rig.github.access.quota(None, "graphql").used = 4_992
+    rig.github.access.quota(None, "graphql").used = 4_994
     assert all(rig.archive.history(rig.repo, None).changes for _ in range(2))
     with pytest.raises(RateLimited) as limited:
         rig.archive.history(rig.repo, None)
@@ -235,6 +283,37 @@ def test_one_request_finds_the_issues_and_pull_requests_touched_lately(rig):
         (3, False, 2_000),
     }
     assert rig.cost(lambda: rig.forge.touched_since(rig.repo, 2_000)) == 1
+
+
+def test_sweeping_a_quiet_repository_costs_no_quota_and_misses_nothing(rig):
+    def touched_since(since):
+        return [each.number for each in rig.forge.touched_since(rig.repo, since)]
+
+    rig.github.clock = lambda: 1_000
+    rig.open_pull(1)
+    quota = rig.github.access.quota(rig.shop.owner, "core")
+    assert [touched_since(since) for since in (900, 1_000, 1_100)] == [[1], [1], []]
+    assert quota.used == 1
+    rig.github.clock = lambda: 1_300
+    rig.open_pull(2)
+    assert [touched_since(since) for since in (1_200, 1_300)] == [[2], [2]]
+    assert quota.used == 2
+    assert touched_since(0) == [2, 1]
+
+
+def test_a_long_sweep_is_paged_and_the_next_starts_afresh(rig):
+    rig.github.clock = lambda: 1_000
+    open_many(rig, 101)
+    assert len(rig.forge.touched_since(rig.repo, 0)) == 101
+    assert rig.forge.touched_since(rig.repo, 2_000) == rig.exchanges[-1].reply == []
+
+
+def test_quota_headers_with_a_decimal_point_are_read(rig):
+    figures = {"limit": "50.0", "remaining": "9.0", "reset": f"{int(time.time()) + 600}.0"}
+    rig.github.access.describe_quota = lambda resource: figures
+    assert rig.forge.repositories()
+    with pytest.raises(QuotaReserved, match="last 9 "):
+        rig.forge.keep_reserve(0.2)
 
 
 def test_the_reserve_is_kept_only_when_asked_for_and_until_the_quota_renews(rig, monkeypatch):

@@ -34,6 +34,13 @@ def test_a_suspended_account_is_not_active(rig):
     assert [account.is_active for account in accounts] == [True, False]
 
 
+def test_a_managed_user_whose_login_became_a_hash_is_not_active(rig):
+    people = [rig.person("dev-1"), rig.person("dev-2")]
+    rig.github.rename_user("dev-1", "decade_acme")
+    rig.github.rename_user("dev-2", f"{'0a1b2c3d' * 4}_acme")
+    assert [rig.forge.account(rig.repo, person).is_active for person in people] == [True, False]
+
+
 def test_off_enterprise_server_an_account_costs_one_request(rig):
     rig.github.access.enterprise_version = None
     rig.forge.repositories()

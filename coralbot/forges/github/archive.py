@@ -1,7 +1,7 @@
 """The repositories that one token can read, and their past."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from coralbot.domain import Repo, Timestamp
 from coralbot.domain.times import format_time
@@ -12,9 +12,20 @@ from coralbot.forges.github.history import History
 from coralbot.forges.github.issues import Issues
 from coralbot.forges.github.rest import Rest
 from coralbot.forges.protocol import Refused
-from coralbot.forges.replies import host_of, seconds
+from coralbot.forges.replies import PAGE_SIZE, host_of, seconds
 
 Result = TypeVar("Result")
+
+# An ETag stands for one page, so only a list that fits well within one is kept.
+MAX_KEPT_TOUCHED = PAGE_SIZE // 2
+
+
+class _Sweep(NamedTuple):
+    """The last list of what was touched in a repository."""
+
+    since: Timestamp
+    etag: str = ""
+    found: tuple[Touched, ...] = ()
 
 
 class GitHubArchive:
@@ -23,6 +34,7 @@ class GitHubArchive:
     def __init__(self, rest: Rest, tenant: str, our_login: Callable[[], str] = lambda: "") -> None:
         self._rest = rest
         self._tenant = tenant
+        self._sweeps: dict[str, _Sweep] = {}
         self._issues = Issues(rest)
         self._history = History(rest, self._issues, our_login)
 
@@ -43,15 +55,28 @@ class GitHubArchive:
         return self._wherever(repo, lambda repo: self._history.page(repo, cursor))
 
     def touched_since(self, repo: Repo, since: Timestamp) -> list[Touched]:
-        """One list has both issues and pull requests, so a quiet repository costs one request."""
-        query = {"since": format_time(since), "state": "all", "sort": "updated"}
-        issues = self._wherever(
-            repo, lambda repo: self._rest.get_all(f"/repos/{repo.name}/issues", list[replies.Issue], query)
-        )
-        return [
+        """One list has both issues and pull requests, so a quiet repository costs one request.
+
+        Its URL stays the same while the list is short, since GitHub charges nothing to say "not modified".
+        """
+        last = self._sweeps.pop(repo.key, None)
+        start = last if last and last.since <= since else _Sweep(since)
+        sweep = self._wherever(repo, lambda repo: self._sweep(repo, start))
+        if len(sweep.found) <= MAX_KEPT_TOUCHED:
+            self._sweeps[repo.key] = sweep
+        return [each for each in sweep.found if each.updated_at >= since]
+
+    def _sweep(self, repo: Repo, last: _Sweep) -> _Sweep:
+        query = {"since": format_time(last.since), "state": "all", "sort": "updated"}
+        path = f"/repos/{repo.name}/issues"
+        issues, etag = self._rest.get_all_if_changed(path, list[replies.Issue], query, last.etag)
+        if issues is None:
+            return last
+        found = (
             Touched(number, each.pull_request is not None, seconds(each.created_at), seconds(each.updated_at))
             for number, each in {each.number: each for each in issues}.items()
-        ]
+        )
+        return _Sweep(last.since, etag, tuple(found))
 
     def _by_id(self, repo: Repo) -> Listing | None:
         listings = self.repositories() if repo.id is not None else []

@@ -1,8 +1,9 @@
 """A repository's past, a page at a time, through GraphQL."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -18,13 +19,32 @@ from coralbot.forges.github.rest import Incomplete, Rest, TimedOut, data_of
 from coralbot.forges.protocol import Refused
 from coralbot.forges.replies import host_of
 
+log = logging.getLogger(__name__)
+
 Node = dict[str, Any]
 Record = tuple[replies.Summary, Parts]
 
+FIRST_PAGE = 25
 LARGEST_PAGE = 50
+# Each time-out costs extra points for an hour, so a size that failed is seldom tried again.
+PAGES_BEFORE_GROWING = 50
 BATCH_SIZE = 100
 # A link may lead to an issue that the token may not see. Branches need the Contents permission.
 _MAY_BE_UNSEEN = ("closingIssuesReferences", "defaultBranchRef")
+
+
+@dataclass(frozen=True)
+class _Pace:
+    size: int = FIRST_PAGE
+    pages_before_growing: int = 0
+
+    def after_success(self) -> "_Pace":
+        if self.pages_before_growing:
+            return _Pace(self.size, self.pages_before_growing - 1)
+        return _Pace(min(self.size * 2, LARGEST_PAGE))
+
+    def after_failure(self) -> "_Pace":
+        return _Pace(self.size // 2, PAGES_BEFORE_GROWING)
 
 
 class History:
@@ -32,21 +52,20 @@ class History:
         self._rest = rest
         self._issues = issues
         self._our_login = our_login
-        self._sizes: dict[str, int] = {}
+        self._paces: dict[str, _Pace] = {}
 
     def page(self, repo: Repo, cursor: str | None) -> HistoryPage:
-        """Asks for half as many while GitHub fails, and for one more after each success."""
-        size = self._sizes.get(repo.key, LARGEST_PAGE)
-        while size:
+        """Asks for half as many while GitHub fails, and keeps to the size that worked."""
+        pace = self._paces.get(repo.key, _Pace())
+        while pace.size:
             with suppress(TimedOut, Incomplete):
-                page = self._by_graphql(repo, cursor, size)
-                self._sizes[repo.key] = min(size + 1, LARGEST_PAGE)
+                page = self._by_graphql(repo, cursor, pace.size)
+                self._paces[repo.key] = pace.after_success()
                 return page
-            size //= 2
-        page = self._one_by_rest(repo, cursor)
-        # The fault lay with that pull request, and not with the size.
-        self._sizes.pop(repo.key, None)
-        return page
+            pace = pace.after_failure()
+        # The fault lies with one pull request or with GitHub, and not with the size.
+        self._paces.pop(repo.key, None)
+        return self._one_by_rest(repo, cursor)
 
     def _by_graphql(self, repo: Repo, cursor: str | None, size: int) -> HistoryPage:
         home, pulls = self._pulls(queries.PULLS, repo, cursor, size)
@@ -62,8 +81,18 @@ class History:
         """So that a pull request too heavy for GraphQL does not hold up all the older ones."""
         home, pulls = self._pulls(queries.NUMBERS, repo, cursor, 1)
         repo = replace(repo, name=home.full_name)
-        found = (get_pull(self._rest, repo, pull["number"]) for pull in pulls["nodes"])
-        return self._to_page(home, [(pull, get_parts(self._rest, pull)) for pull in found], pulls)
+        records: list[Record] = []
+        for number in (node["number"] for node in pulls["nodes"]):
+            try:
+                pull = get_pull(self._rest, repo, number)
+                records.append((pull, get_parts(self._rest, pull)))
+            except (Refused, TimedOut) as error:
+                if isinstance(error, Refused) and error.status == 403:
+                    raise
+                # In an outage this fails too, and nothing is skipped.
+                self._rest.get(f"/repos/{repo.name}", replies.Repository)
+                log.warning("%s#%d is left out of the history: %s", repo.name, number, error)
+        return self._to_page(home, records, pulls)
 
     def _pulls(
         self, query: str, repo: Repo, cursor: str | None, size: int
@@ -84,7 +113,8 @@ class History:
         files = msgspec.convert(self._all(pull, "files"), list[replies.File])
         if any(file.status == "RENAMED" for file in files):
             # Only REST gives the old path.
-            files = get_files(self._rest, home.full_name, pull["number"]) or files
+            with suppress(TimedOut):
+                files = get_files(self._rest, home.full_name, pull["number"]) or files
         parts = Parts(
             files=files,
             reviews=msgspec.convert(self._all(pull, "reviews"), list[replies.Review]),

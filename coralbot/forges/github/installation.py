@@ -142,7 +142,8 @@ class Installation(GitHubArchive):
         try:
             self._write("POST", repo, "labels", body, replies.Label)
         except Refused as refusal:
-            if refusal.status == 422:
+            # Whatever its docs say, GitHub has answered 403 to Apps that may not write issues.
+            if refusal.status in (403, 422):
                 return False
             raise
         return True

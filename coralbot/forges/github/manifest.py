@@ -15,13 +15,15 @@ PURPOSES = {
     "issues": "Read linked issues, and hear commands in comments.",
     "contents": "Read CODEOWNERS and the bot's settings file. It never clones.",
     "metadata": "List repositories, and check a person's access before naming them.",
-    "members": "List the members of a team that owns code.",
+    "members": "List the members of a team that owns code, and recognise private members.",
 }
 # An App that a user owns has no teams to ask about, and the bot works without these.
 ORGANISATION_PERMISSIONS = frozenset({"members"})
 ORGANISATION_EVENTS = frozenset({"member", "membership", "organization", "team"})
 # An older Enterprise Server refuses a manifest with an event that it does not know. Sweeps cover for it.
 NEWER_EVENTS = frozenset({"sub_issues"})
+# Every App hears this, and GitHub never lists it among an App's subscriptions.
+GLOBAL_EVENTS = frozenset({"installation_target"})
 
 
 def read_manifest() -> dict[str, Any]:

@@ -25,6 +25,8 @@ _ACCESS = {
 # These go into request paths, so nothing else may pass.
 _LOGIN = r"\w[\w.-]*(?:\[bot\])?"
 _TEAM = r"@(\w[\w-]*)/(\w[\w.-]*)"
+# Enterprise Cloud suspends a managed user by putting a hash before the enterprise's short code.
+_SUSPENDED_MANAGED_LOGIN = r"[0-9a-f]{20,}_\w+"
 
 
 class _Status(msgspec.Struct, rename="camel"):
@@ -56,7 +58,8 @@ def find_account(rest: Rest, repo: Repo, person: Person) -> Account | None:
     # Everyone may read a public repository.
     is_in_doubt = access is Access.READ and not repo.is_private and grant.role_name != "triage"
     is_member = _is_collaborator(rest, repo, user.login) if is_in_doubt else access is not Access.NONE
-    return Account(holder, user.html_url, access, not user.suspended_at, is_member)
+    is_suspended = user.suspended_at or re.fullmatch(_SUSPENDED_MANAGED_LOGIN, user.login)
+    return Account(holder, user.html_url, access, not is_suspended, is_member)
 
 
 def find_busy(rest: Rest, people: Sequence[Person]) -> set[str]:

@@ -1,5 +1,6 @@
 """One pull request's current state, in as few REST requests as will do."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
@@ -10,11 +11,12 @@ from coralbot.domain import Note, Person, PullRequest, Repo
 from coralbot.forges.github import queries, replies
 from coralbot.forges.github.changes import Parts, to_change, to_label_edits, to_people, to_repo
 from coralbot.forges.github.names import issue_key
-from coralbot.forges.github.rest import Rest
-from coralbot.forges.protocol import Intercepted, Refused
-from coralbot.forges.replies import host_of
+from coralbot.forges.github.rest import DiffUnavailable, Rest
+from coralbot.forges.protocol import ForgeError, Intercepted, Refused
+from coralbot.forges.replies import host_of, seconds
 
 MAX_FILES = 3_000
+DIFF_PATIENCE_SECONDS = 30
 
 
 def get_pull(rest: Rest, repo: Repo, number: int) -> replies.Pull:
@@ -28,25 +30,28 @@ def check_identity(repo: Repo, found: replies.Repository) -> None:
         raise Refused(f"{repo.name} is now the name of another repository", 404)
 
 
-def get_files(rest: Rest, repo_name: str, number: int) -> list[replies.File]:
-    """Empty where GitHub finds the diff too large to make."""
+def get_files(rest: Rest, repo_name: str, number: int) -> list[replies.File] | None:
+    """None where GitHub finds the diff too large to make."""
     try:
         return rest.get_all(f"/repos/{repo_name}/pulls/{number}/files", list[replies.File])
     except Refused as refusal:
-        if refusal.status == 422:
-            return []
+        if refusal.status == 422 or isinstance(refusal, DiffUnavailable):
+            return None
         raise
 
 
 def get_parts(rest: Rest, pull: replies.Pull) -> Parts:
     name = pull.base.repo.full_name
+    files = get_files(rest, name, pull.number)
+    if files == [] and _may_get_a_diff(pull):
+        raise ForgeError(f"GitHub has not yet made the diff of {name}#{pull.number}")
     as_pull, as_issue = (f"/repos/{name}/{folder}/{pull.number}" for folder in ("pulls", "issues"))
     # Nobody takes back a label or a review request within the second in which a pull request opens.
     has_past = pull.labels or pull.updated_at > pull.created_at
     events = rest.get_all(f"{as_issue}/events", list[replies.IssueEvent]) if has_past else []
     has_inline = pull.review_comments != 0
     return Parts(
-        files=get_files(rest, name, pull.number),
+        files=files or [],
         reviews=rest.get_all(f"{as_pull}/reviews", list[replies.Review]),
         inline=rest.get_all(f"{as_pull}/comments", list[replies.Comment]) if has_inline else [],
         # Whatever the count says: were it stale after a POST that timed out, the bot would post twice.
@@ -106,6 +111,12 @@ def requires_code_owners(rest: Rest, repo: Repo, number: int, branch: str) -> bo
         return True
     base = _ask_about(rest, queries.PROTECTION, repo.name, number).get("baseRef") or {}
     return bool((base.get("refUpdateRule") or {}).get("requiresCodeOwnerReviews"))
+
+
+def _may_get_a_diff(pull: replies.Pull) -> bool:
+    """A new pull request may list no files at first. A draft is read again when it is ready."""
+    is_new = abs(time.time() - seconds(pull.created_at)) < DIFF_PATIENCE_SECONDS
+    return is_new and pull.state == "open" and not pull.draft
 
 
 def _get_links(rest: Rest, pull: replies.Pull) -> list[str]:

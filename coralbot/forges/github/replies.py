@@ -81,6 +81,7 @@ class Answer(Struct):
 
     data: dict[str, Any] | None = None
     errors: tuple[Fault, ...] = ()
+    message: str = ""
 
 
 class User(Struct):

@@ -1,5 +1,6 @@
 """Every request to GitHub: PyGithub for authentication and transport, and named errors."""
 
+import re
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
@@ -21,11 +22,16 @@ Query = Mapping[str, str | int]
 
 MOVED = "Moved Permanently"
 # GitHub ends a query that runs too long with one of these, or breaks off its reply.
-_TIMEOUT_STATUSES = (500, 502, 504)
+_TIMEOUT_STATUSES = (500, 502, 503, 504)
+_NO_DIFF = re.compile(r"diff is taking too long|\bnot_available\b")
 
 
 class TimedOut(ForgeError):
     """GitHub gave up on a request, which may have asked for too much."""
+
+
+class DiffUnavailable(Refused):
+    """GitHub will not make a diff. It says so with a 422, a 500 or a 503."""
 
 
 class Incomplete(ForgeError):
@@ -65,6 +71,19 @@ class Rest:
     def get_all(self, path: str, shape: type[list[Shape]], query: Query | None = None) -> list[Shape]:
         return [item for page in self.pages(path, shape, query) for item in page]
 
+    def get_all_if_changed(
+        self, path: str, shape: type[list[Shape]], query: Query, etag: str
+    ) -> tuple[list[Shape] | None, str]:
+        """The items and their first page's ETag. None if that is still `etag`, which costs no quota."""
+        url = f"{path}?{urlencode({**query, 'per_page': PAGE_SIZE})}"
+        shape_or_none: Any = shape | None if etag else shape
+        items, headers = self._request("GET", url, shape_or_none, etag=etag)
+        if items is None:
+            return None, etag
+        if more := next_query(headers.get("link", "")):
+            items += self.get_all(path, shape, more)
+        return items, headers.get("etag", "")
+
     def write(self, verb: str, path: str, body: Mapping[str, object], shape: type[Shape]) -> Shape:
         return self._request(verb, path, shape, body)[0]
 
@@ -72,9 +91,10 @@ class Rest:
         """Its errors are left to the caller, but for a rate limit, which comes with status 200."""
         body = {"query": query, "variables": variables}
         answer, headers = self._request("POST", self._requester.graphql_url, replies.Answer, body)
-        for fault in answer.errors:
-            if fault.type.startswith("RATE_LIMIT"):
-                message = f"GitHub's GraphQL quota is spent: {fault.message}"
+        for fault in answer.errors or ([] if answer.data else [replies.Fault(answer.message)]):
+            is_limit = fault.type.startswith("RATE_LIMIT") or _is_about_a_limit(fault.message)
+            if is_limit or "retry-after" in headers:
+                message = f"GitHub is limiting GraphQL requests: {fault.message}"
                 raise RateLimited(message, _stated_wait(headers) or DEFAULT_WAIT_SECONDS)
         return answer
 
@@ -108,12 +128,18 @@ class Rest:
         ).requester
 
     def _request(
-        self, verb: str, url: str, shape: type[Shape], body: Mapping[str, object] | None = None
+        self,
+        verb: str,
+        url: str,
+        shape: type[Shape],
+        body: Mapping[str, object] | None = None,
+        etag: str = "",
     ) -> tuple[Shape, dict[str, Any]]:
         request = f"{verb} {urlsplit(url).path}"
         try:
             self._renew_token()
-            headers, data = self._requester.requestJsonAndCheck(verb, url, input=body)
+            condition = {"If-None-Match": etag} if etag else None
+            headers, data = self._requester.requestJsonAndCheck(verb, url, headers=condition, input=body)
             # PyGithub follows a renamed repository for a read, but not the 307 that a write gets.
             if headers.get("location", "").startswith(f"{self._api_url}/") and _message_in(data) == MOVED:
                 headers, data = self._requester.requestJsonAndCheck(verb, headers["location"], input=body)
@@ -170,9 +196,14 @@ def _seconds_until(moment: float) -> float:
 def _stated_wait(headers: Mapping[str, str]) -> float | None:
     if headers.get("retry-after", "").isdecimal():
         return max(float(headers["retry-after"]), 1)
-    if headers.get("x-ratelimit-remaining") == "0" and "x-ratelimit-reset" in headers:
+    if headers.get("x-ratelimit-remaining") in ("0", "0.0") and "x-ratelimit-reset" in headers:
         return _seconds_until(float(headers["x-ratelimit-reset"]))
     return None
+
+
+def _is_about_a_limit(message: str) -> bool:
+    # An error may also quote a name from the query, but no name has a space.
+    return "rate limit" in message.lower()
 
 
 def _unanswered(request: str, error: requests.RequestException) -> ForgeError:
@@ -190,10 +221,15 @@ def _message_in(data: object) -> str:
 def _named(request: str, error: GithubException) -> ForgeError:
     detail = _message_in(error.data)
     message = f"{request} got {error.status} from GitHub: {detail}".removesuffix(": ")
-    if error.status in (403, 429):
-        wait = _stated_wait(error.headers or {})
-        if wait or error.status == 429 or isinstance(error, RateLimitExceededException):
-            return RateLimited(message, wait or DEFAULT_WAIT_SECONDS)
+    headers = error.headers or {}
+    wait = _stated_wait(headers)
+    is_limit = (
+        error.status == 429 or isinstance(error, RateLimitExceededException) or _is_about_a_limit(detail)
+    )
+    if is_limit or "retry-after" in headers or (wait and error.status == 403):
+        return RateLimited(message, wait or DEFAULT_WAIT_SECONDS)
+    if error.status >= 500 and _NO_DIFF.search(str(error.data)):
+        return DiffUnavailable(message, error.status)
     if error.status == 401:
         advice = "check the token, or the App's id and key, and this machine's clock"
         return ForgeError(f"{message}. If this lasts, {advice}")

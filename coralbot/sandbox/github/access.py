@@ -1,5 +1,6 @@
 """Who is calling, what they may see, and how much of their quota is left."""
 
+import hashlib
 import math
 import secrets
 import time
@@ -55,6 +56,8 @@ class Access:
         self._quotas: dict[tuple[Owner | None, str], Quota] = {}
         self.token_expiries: dict[str, float] = {}
         self.permissions = dict(PERMISSIONS)
+        # Reports say so, and GitHub's table of permissions does not.
+        self.new_labels_need_issues_write = False
         self.hourly_limits = {"core": 10**9, "graphql": 5_000}
         self.enterprise_version: str | None = "3.18.0"
 
@@ -106,6 +109,12 @@ class Access:
             quota.used += 1
 
     def add_headers(self, response: Response) -> Response:
+        if request.method == "GET" and response.status_code == 200 and g.get("resource"):
+            # An ETag holds for one token, and a 304 is free.
+            signed = request.headers["Authorization"].encode() + response.get_data()
+            response.set_etag(hashlib.sha256(signed).hexdigest(), weak=True)
+            if request.if_none_match and response.make_conditional(request).status_code == 304:
+                self.quota(self.caller, "core").used -= 1
         if self.enterprise_version:
             response.headers["X-GitHub-Enterprise-Version"] = self.enterprise_version
         if resource := g.get("resource"):

@@ -43,7 +43,9 @@ class IssuesApi(Endpoints):
 
     def list_files(self, owner: str, name: str, number: int) -> Response:
         pull = self._pull(owner, name, number)
-        return page(pull.files[:MAX_FILES], lambda path: self._shapes.file(pull, path))
+        return page(
+            pull.files[:MAX_FILES] if pull.is_diff_ready else [], lambda path: self._shapes.file(pull, path)
+        )
 
     def list_reviews(self, owner: str, name: str, number: int) -> Response:
         pull = self._pull(owner, name, number)
@@ -139,6 +141,8 @@ class IssuesApi(Endpoints):
 
     def create_label(self, owner: str, name: str) -> ResponseReturnValue:
         repo, body = self._repo(owner, name), request.get_json()
+        if self._access.new_labels_need_issues_write and self._access.permissions.get("issues") != "write":
+            abort(403, "You do not have permission to create labels on this repository.")
         label, description = body.get("name", ""), body.get("description", "")
         fits = 0 < len(label) <= MAX_LABEL_NAME and len(description) <= MAX_LABEL_DESCRIPTION
         if not fits or repo.find_label(label):

@@ -51,7 +51,7 @@ class Shapes(AccountShapes):
             **urls,
             **self._issue_fields(pull),
             **dict.fromkeys(["auto_merge", "merge_commit_sha", "mergeable", "merged_by"]),
-            **dict.fromkeys(["additions", "changed_files"], len(pull.files)),
+            **dict.fromkeys(["additions", "changed_files"], len(pull.files) if pull.is_diff_ready else 0),
             "_links": {name.removesuffix("_url"): {"href": url} for name, url in hrefs.items()},
             "base": self._branch(pull.repo, pull.base_branch, NO_SHA),
             "head": self._branch(_head_repo(pull), pull.head_branch, head_sha(pull)),

@@ -29,6 +29,8 @@ _EVENTS = {
     "members": ("member", "membership", "organization", "team"),
     "pull_requests": ("pull_request", "pull_request_review", "pull_request_review_comment"),
 }
+# Every App hears these, and GET /app never lists them.
+_GLOBAL_EVENTS = ("installation", "installation_repositories", "installation_target")
 _PAGE = """<!doctype html><title>GitHub sandbox</title><h1>{{ title }}</h1>
 {% if buttons %}<form method="post" action="{{ action }}">
 {% for value, label in buttons.items() %}<button name="choice" value="{{ value }}">{{ label }}</button>
@@ -67,7 +69,7 @@ class Registration(Endpoints):
 
     def send_webhooks(self) -> None:
         """The outbox goes to the App's hook, as far as the App subscribes to it."""
-        heard = {"installation", "installation_repositories", *self.manifest.get("default_events", ())}
+        heard = {*_GLOBAL_EVENTS, *self.manifest.get("default_events", ())}
         while self._github.outbox:
             webhook = self._github.outbox.pop(0)
             if self.hook and webhook.headers["X-GitHub-Event"] in heard:
@@ -123,7 +125,7 @@ class Registration(Endpoints):
         return render_template_string(_PAGE, title=pull.title, comments=pull.comments)
 
     def describe(self) -> Json:
-        events = self.manifest.get("default_events", [])
+        events = [event for event in self.manifest.get("default_events", []) if event not in _GLOBAL_EVENTS]
         granted = {"permissions": self.manifest["default_permissions"], "events": events}
         return {**self._shapes.app(owner=self._state.bot), **granted}
 
