@@ -17,10 +17,11 @@ from coralbot.domain import (
     Review,
     WorkItem,
 )
+from coralbot.domain.pulls import NoteKind
 from coralbot.domain.requests import Term
 from coralbot.domain.watching import Touched
 from coralbot.forges.hosts import connect
-from coralbot.forges.protocol import Refused
+from coralbot.forges.protocol import Refused, TeamHidden
 from tests.forges.bench import HOST, START
 
 PATCH = "@@ -0,0 +1 @@\n+cached = token"
@@ -69,14 +70,19 @@ def test_a_pull_request_reads_the_same(bench):
         comments=(Comment(two, START + 3_000, inline=True), Comment(three, START + 3_600)),
         labels=(Label("bug", START + 600, two),),
         work_items=(WorkItem("example/shop#51"),),
+        base_branch="main",
+        head_branch="feature",
     )
     assert read.label_edits == (
         LabelEdit("bug", START + 600, two),
         LabelEdit("wrong", START + 1_200, two),
         LabelEdit("wrong", START + 1_800, three, is_removal=True),
     )
-    assert read.notes == (Note(pull.comments[0].id, "Thanks", False, three, START + 3_600),)
-    assert (read.url, read.change.base_branch) == (bench.site.url_of(pull), "main")
+    assert read.notes == (
+        Note(pull.review_comments[0].id, "Why?", False, two, START + 3_000, kind=NoteKind.DIFF),
+        Note(pull.comments[0].id, "Thanks", False, three, START + 3_600),
+    )
+    assert read.url == bench.site.url_of(pull)
     assert not (read.is_partial or read.is_locked or read.requested or read.withdrawn)
 
 
@@ -268,8 +274,10 @@ def test_owners_stand_for_their_members(bench):
     bench.site.add_team(bench.home.owner, "auth", ["dev-2", "dev-3"])
     assert set(bench.forge.members(bench.repo, "@Example/Auth")) == set(map(bench.person, ["dev-2", "dev-3"]))
     assert bench.forge.members(bench.repo, "@DEV-1") == [bench.person("dev-1")]
-    for unknown in ("@example/none", "@nobody", "nobody@example.com"):
+    for unknown in ("@nobody", "nobody@example.com"):
         assert bench.forge.members(bench.repo, unknown) == []
+    with pytest.raises(TeamHidden):
+        bench.forge.members(bench.repo, "@example/none")
 
 
 def test_comments_are_posted_edited_and_reacted_to(bench):
