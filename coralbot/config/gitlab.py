@@ -15,7 +15,7 @@ class GitLabAccess(BaseModel, extra="forbid", frozen=True, hide_input_in_errors=
     url: ForgeUrl
     """The site's address, with any sub-path: `https://gitlab.com` or `https://example.com/git`."""
     token: SecretStr
-    """An access token of the bot's account, with the scope `api`."""
+    """An access token of the bot's account, with the scope `api` or with fine-grained permissions."""
     ca_file: CaFile | None = None
     """PEM certificates to trust in place of the public authorities."""
 

@@ -12,7 +12,7 @@ from coralbot.doctor.connection import check_connection, check_polling, delivery
 from coralbot.doctor.findings import Check, Finding, some_of
 from coralbot.domain import ForgeKind, UserError
 from coralbot.forges.gitlab import replies
-from coralbot.forges.gitlab.admin import EVENTS, Admin, Place, hook_name
+from coralbot.forges.gitlab.admin import EVENTS, Admin, Place, hook_name, leads_to_a_bot, name_of
 from coralbot.forges.protocol import ForgeError
 from coralbot.setup.addresses import is_loopback
 from coralbot.storage import StorageError
@@ -23,8 +23,10 @@ CREDENTIALS, PERMISSIONS, HOOKS = (
     Check(f"gitlab {name}") for name in ("credentials", "permissions", "hooks")
 )
 EXPIRY_NOTICE_DAYS = 30
-_NEW_TOKEN = "Create a token with the scope api for the bot's account, and put it in gitlab.token."
+_NEW_TOKEN = "Give the bot's account a token with the scope api, or a fine-grained one, in gitlab.token."
 _SET_UP = "Run `coralbot setup gitlab --public-url URL`, with --admin-token-file."
+_REFUSED = "Add this host to the group's IP allow-list, or give the token the permission that is named."
+_UNKNOWN_DELIVERIES = HOOKS.skip("GitLab does not list the hook's deliveries")
 _TEST = "Then press Test on the hook's page."
 
 
@@ -50,7 +52,7 @@ def check_gitlab(
 
 
 def _token(login: str, token: replies.Token | None) -> Finding:
-    if token and "api" not in token.scopes:
+    if token and not token.may_write:
         return CREDENTIALS.fail("The token lacks the scope api, so the bot cannot comment.", _NEW_TOKEN)
     if token and token.expires_at and (token.expires_at - datetime.now(UTC).date()).days < EXPIRY_NOTICE_DAYS:
         return CREDENTIALS.warn(f"The token expires on {token.expires_at}.", _NEW_TOKEN)
@@ -58,6 +60,8 @@ def _token(login: str, token: replies.Token | None) -> Finding:
 
 
 def _permissions(bot: Admin) -> Iterator[Finding]:
+    for group, refusal in bot.refusals().items():
+        yield PERMISSIONS.fail(f"The group {group} refuses the bot: {refusal}.", _REFUSED)
     writable = set(bot.joined(replies.DEVELOPER))
     if low := [place.name for place in bot.joined(replies.GUEST) if place not in writable]:
         report = PERMISSIONS.warn if writable else PERMISSIONS.fail
@@ -76,8 +80,8 @@ def _hooks(bot: Admin, admin: Admin, data: DataFolder) -> Iterator[Finding]:
 
     @cache
     def verdict(place: Place) -> Finding | None:
-        ours = [x for x in hooks_of(place) or () if x.name == name or x.url.endswith("/webhooks/gitlab")]
-        ours.sort(key=lambda hook: hook.name != name)
+        ours = [x for x in hooks_of(place) or () if name_of(x) == name or leads_to_a_bot(x)]
+        ours.sort(key=lambda hook: name_of(hook) != name)
         if not ours or (place.is_group and not sends(place)):
             return None
         return _hook(ours[0], admin.recent_attempts(place, ours[0]))
@@ -91,13 +95,17 @@ def _hooks(bot: Admin, admin: Admin, data: DataFolder) -> Iterator[Finding]:
             finding = HOOKS.fail("There is no hook", _SET_UP)
         projects[finding].append(project.name)
     for finding, names in projects.items():
-        if finding:
+        if finding is _UNKNOWN_DELIVERIES:
+            fix = "Press Test on the hook's page. If it gets 401, run `coralbot setup gitlab` again."
+            yield _by_arrivals(data, f"GitLab does not list the deliveries of {some_of(names)}", fix)
+        elif finding:
             yield Finding(finding.check, finding.status, f"{finding.detail}: {some_of(names)}.", finding.fix)
         else:
-            yield _by_arrivals(data, names)
+            fix = "Edit a merge request and run this again, or pass --admin-token-file."
+            yield _by_arrivals(data, f"This token cannot read the hooks of {some_of(names)}", fix)
 
 
-def _hook(hook: replies.Hook, attempts: list[replies.Attempt]) -> Finding:
+def _hook(hook: replies.Hook, attempts: list[replies.Attempt] | None) -> Finding:
     reply = str(attempts[0].response_status) if attempts else ""
     status = int(reply) if reply.isdecimal() else 0
     fix = f"{delivery_fix(ForgeKind.GITLAB, status)} {_TEST}"
@@ -109,17 +117,19 @@ def _hook(hook: replies.Hook, attempts: list[replies.Attempt]) -> Finding:
         return HOOKS.fail(f"The last delivery got {status or 'no reply'}", fix)
     if not hook.enable_ssl_verification or not (hook.url.startswith("https:") or is_loopback(hook.url)):
         return HOOKS.warn("The hook's secret travels without verified TLS", f"{_SET_UP} Use an https:// URL.")
+    if not hook.confidential_issues_events:
+        return HOOKS.warn("The hook does not report issues that turn confidential", _SET_UP)
+    if attempts is None:
+        return _UNKNOWN_DELIVERIES
     return HOOKS.ok("The last delivery arrived" if attempts else "The hook is in place, and has been idle")
 
 
-def _by_arrivals(data: DataFolder, names: list[str]) -> Finding:
-    unread = f"This token cannot read the hooks of {some_of(names)}"
+def _by_arrivals(data: DataFolder, unread: str, fix: str) -> Finding:
     try:
         latest = last_arrival(data, ForgeKind.GITLAB, but_for_id=SWEEP)
     except (StorageError, UserError, OSError):
         return HOOKS.skip(f"{unread}, and the queue cannot be read.")
     if latest is None:
-        fix = "Edit a merge request and run this again, or pass --admin-token-file."
         return HOOKS.warn(f"{unread}, and no webhook has arrived lately.", fix)
     return HOOKS.ok(
         f"{unread}. A webhook last arrived at {datetime.fromtimestamp(latest, UTC):%F %H:%M} UTC."

@@ -28,7 +28,8 @@ LONGEST_PATH = 4_096
 MOST_SECONDS = 5
 
 _ENTRY = re.compile(r"((?:\\.|[^\s\\])++)(\s.*|)")
-_HEADER = re.compile(r"(\^?)\[([^\]]+)\](?:\[([^\]]*)\])?(.*)")
+# A header's owners end at any other character, such as a comma.
+_HEADER = re.compile(r"(\^?)\[([^\]]+)\](?:\[([^\]]*)\])?([@\w./\s-]*).*")
 _EMAIL = r"[\w.+-]++@[\w-]++(?:\.[\w-]++)+"
 _GITHUB_OWNER = re.compile(rf"@\w[\w-]*(?:/[\w.-]+)?|{_EMAIL}")
 _GITLAB_OWNER = re.compile(
@@ -38,7 +39,7 @@ _GITLAB_OWNER = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class OwnerGroup:
-    """Paths that the same owners must approve. `section` is empty outside GitLab's sections."""
+    """Paths that have the same owners. `section` is empty outside GitLab's sections."""
 
     owners: tuple[str, ...]
     paths: tuple[str, ...]
@@ -134,7 +135,9 @@ def _github_rules(lines: list[str]) -> Iterator[_Rule]:
             yield _Rule(pattern, not pattern.endswith("/*"), owners, whole_file)
 
 
-def _gitlab_rules(lines: list[str]) -> Iterator[_Rule]:
+def _gitlab_rules(lines: list[str]) -> Iterable[_Rule]:
+    """A pattern that is repeated in a section keeps its first place, and takes its last owners."""
+    rules: dict[tuple[_Section, str, bool], _Rule] = {}
     sections: dict[str, _Section] = {}
     section = _Section()
     default_owners: tuple[str, ...] = ()
@@ -145,7 +148,9 @@ def _gitlab_rules(lines: list[str]) -> Iterator[_Rule]:
             pattern = entry[1].removeprefix("!")
             owners = _distinct(_GITLAB_OWNER.findall(entry[2])) if entry[2] else default_owners
             if pattern:
-                yield _Rule(_as_gitignore(pattern), pattern.endswith("/"), owners, section, line[0] == "!")
+                rule = _Rule(_as_gitignore(pattern), pattern.endswith("/"), owners, section, line[0] == "!")
+                rules[section, rule.pattern, rule.excludes] = rule
+    return rules.values()
 
 
 def _as_gitignore(pattern: str) -> str:

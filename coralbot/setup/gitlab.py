@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from coralbot.config import SETTINGS_FILE
 from coralbot.config.gitlab import GitLabAccess
 from coralbot.domain import UserError
-from coralbot.forges.gitlab.admin import Admin, Place
+from coralbot.forges.gitlab.admin import Admin, Place, leads_to_a_bot, name_of, url_with_name
 from coralbot.forges.gitlab.names import FULL_PATH
 from coralbot.forges.protocol import Refused
 from coralbot.setup import settings_file
@@ -30,9 +30,10 @@ class Hooked:
 
 def check_token(bot: Admin) -> None:
     token = bot.token()
-    if token and "api" not in token.scopes:
+    if token and not token.may_write:
         raise UserError(
-            "The token lacks the scope api, so the bot could not comment. Create one that has it."
+            "The token lacks the scope api, so the bot could not comment. "
+            "Create one that has it, or a fine-grained one."
         )
 
 
@@ -92,9 +93,14 @@ class Hooks:
     def _put(self, place: Place) -> Hooked:
         if (hooks := self.admin.hooks(place)) is None:
             return Hooked(place.name, place.is_group, "failed", _NO_RIGHTS)
-        same = [hook for hook in hooks if hook.url == self.url] or [x for x in hooks if x.name == self.name]
+        url = self.url
+        same = [x for x in hooks if x.url == url] or [x for x in hooks if name_of(x) == self.name]
+        if not self.admin.keeps_hook_names():
+            url = url_with_name(url, self.name)
+            # One that was made without a name would go on sending the secret to the former address.
+            same = same or [hook for hook in hooks if leads_to_a_bot(hook) and not name_of(hook)]
         try:
-            self.admin.put_hook(place, next(iter(same), None), self.name, self.url, self.secret)
+            self.admin.put_hook(place, next(iter(same), None), self.name, url, self.secret)
         except Refused as refusal:
             advice = _LOCAL_NETWORK if refusal.status == 422 else "Check the token's role"
             return Hooked(place.name, place.is_group, "failed", f"{refusal}. {advice}")

@@ -20,6 +20,10 @@ def owners(text, kind, path):
     [
         ("* @a\n*.md @b", "x/.y.md", "@b", "@b"),
         ("*.md @b\n* @a", "y.md", "@a", "@a"),
+        ("*.md @a\n/docs/ @b\n*.md @c", "docs/x.md", "@c", "@b"),
+        ("*.md @a\n/docs/ @b\n*.md @c", "x.md", "@c", "@c"),
+        ("[Docs] @a @b, @c\n*.md", "x.md", "", "@a @b"),
+        ("[Docs] @a # was @b\n*.md", "x.md", "", "@a"),
         ("My\\ Docs/ @a # was @b", "My Docs/x", "@a", "@a @b"),
         ("[Docs][2] @writers\ndocs/", "docs/x", "", "@writers"),
         ("* @a\n/docs/", "docs/x", "", ""),
@@ -131,8 +135,8 @@ def test_long_rules_with_ranges_are_all_read():
     [
         (b"#" * 3 * 1024**2, "larger than 3 MiB"),
         (b"a @b\n" * 20_000, "20,000 rules"),
-        (b"%s @b\n" % (b"*a" * 10) * 5_000, "50,000 stars"),
-        (b"?[ab] @b\n" * 501, "1,000 question marks"),
+        (b"".join(b"%s%d @b\n" % (b"*a" * 10, n) for n in range(5_000)), "50,000 stars"),
+        (b"".join(b"?[ab]%d @b\n" % n for n in range(501)), "1,000 question marks"),
         (b"".join(b"[%d]\na @b\n" % n for n in range(1_000)), "1,000 sections"),
         ("a @b".encode("utf-16"), "UTF-8"),
     ],
@@ -150,7 +154,7 @@ def segments(alphabet):
 
 
 @settings(max_examples=200)
-@given(st.lists(segments("ab*?"), max_size=6), segments("ab"))
+@given(st.lists(segments("ab*?"), max_size=6, unique_by=tuple), segments("ab"))
 def test_gitlab_agrees_with_matching_each_rule_folder_by_folder(patterns, path):
     text = "".join(f"/{'/'.join(pattern)} @dev-{n}\n" for n, pattern in enumerate(patterns))
     fitting = [

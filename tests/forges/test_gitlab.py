@@ -2,7 +2,9 @@
 
 import json
 import time
+from collections import Counter
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import flask
 import msgspec
@@ -10,9 +12,12 @@ import pytest
 
 from coralbot.config import load_settings
 from coralbot.domain import Access, ForgeKind, Person, Repo, Review, UserError, WorkItem
+from coralbot.domain.watching import Standing
 from coralbot.forges.gitlab import changes, replies
+from coralbot.forges.gitlab.quota import Quota
 from coralbot.forges.gitlab.server import GitLabServer, archive_for
 from coralbot.forges.protocol import ForgeError, Intercepted, QuotaReserved, RateLimited, Refused
+from coralbot.sandbox.gitlab.gate import FREE, PREMIUM
 from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
 from coralbot.webhooks.threaded import ThreadedServer
 from tests.certificates import private_authority
@@ -139,7 +144,8 @@ def test_the_free_tier_keeps_the_present_reviewer_and_takes_only_one(bench):
 def test_a_scoped_label_never_pushes_out_a_persons_choice(bench):
     pull = bench.open_pull()
     bench.site.label(pull, "dev-2", "priority::low")
-    bench.forge.add_labels(bench.read(pull), ["priority::high", "team::auth", "team::search", "bug"])
+    added = bench.forge.add_labels(bench.read(pull), ["priority::high", "team::auth", "team::search", "bug"])
+    assert added == ["team::auth", "bug"]
     assert [label.name for label in pull.labels] == ["priority::low", "team::auth", "bug"]
 
 
@@ -359,3 +365,65 @@ def test_replies_captured_from_gitlab_become_a_change(shared):
     assert (merged.number, merged.is_merged, merged.closed_at) == (1, True, 1_480_785_814)
     assert (opened.number, opened.closed_at, opened.author.id) == (13, None, 1755902)
     assert (len(opened.files), len(opened.comments), list(merged.reviewers)) == (2, 4, [people[2]])
+
+
+@pytest.mark.parametrize("barring", ["barring_address", "barring_legacy_tokens"])
+def test_a_group_that_refuses_stops_no_other_tenant(bench, barring):
+    for name in ("strict/web/app", "strict/web/front/app"):
+        strict = bench.site.add_repo(name, [])
+    getattr(bench.site, barring).add(strict.owner)
+    assert bench.host.tenants() == [bench.tenant, bench.site.tenant_of(strict)]
+    assert [each.repo for each in bench.forge.repositories()] == [bench.repo]
+
+
+def test_a_group_with_an_allow_list_has_not_removed_the_bot(bench):
+    strict = bench.site.add_repo("strict/web/front/app", [])
+    bench.site.barring_address.add(strict.owner)
+    assert bench.host.forge(bench.site.tenant_of(strict)).standing() is Standing.SUSPENDED
+
+
+@pytest.mark.parametrize("plan", [FREE, PREMIUM], ids=["free", "premium"])
+def test_an_import_leaves_a_fifth_of_each_hour_to_live_events(plan, monkeypatch):
+    clock, used, quota = SimpleNamespace(now=0.0), Counter(), Quota()
+    monkeypatch.setattr("coralbot.forges.gitlab.quota.time", SimpleNamespace(time=lambda: clock.now))
+    while clock.now < 2 * 3_600:
+        try:
+            quota.before_import(10)
+        except QuotaReserved as reserved:
+            clock.now += reserved.seconds
+            continue
+        for _ in range(10):
+            clock.now += 0.05
+            periods = [(seconds, int(clock.now // seconds + 1) * seconds) for seconds in plan]
+            used.update(periods)
+            left, limit, resets_at = min((plan[x[0]] - used[x], plan[x[0]], x[1]) for x in periods)
+            quota.count_request(limit, left, resets_at)
+    assert all(0.7 < used[3_600, end] / plan[3_600] < 0.82 for end in (3_600, 7_200))
+
+
+def test_the_hourly_limit_is_met_though_no_minute_is_full(bench):
+    bench.site.plan, bench.now = {60: 4, 3_600: 5}, int(time.time()) // 3_600 * 3_600 + 3_600
+    for _ in range(5):
+        bench.now += 60
+        assert bench.forge.repository(bench.repo)
+    with pytest.raises(QuotaReserved):
+        bench.forge.keep_reserve(0.2)
+    with pytest.raises(RateLimited) as limit:
+        bench.forge.repository(bench.repo)
+    assert limit.value.seconds == 3_300
+
+
+def test_the_reserve_is_free_again_once_its_period_is_over(bench):
+    bench.site.quota = (2_000, 0)
+    bench.now = int(time.time()) - 61
+    bench.open_pull()
+    assert bench.forge.history(bench.repo, None).changes
+
+
+def test_a_note_whose_editor_is_the_ghost_was_only_reacted_to(bench):
+    pull = bench.open_pull()
+    command = bench.site.comment(pull, "dev-1", "/suggest-reviewers next")
+    bench.forge.react(bench.read(pull), bench.read(pull).notes[0], True)
+    ghost = {"data": {f"note{command.id}": {"lastEditedBy": {"username": "ghost", "name": "Ghost"}}}}
+    bench.tamper = only_at("/graphql", lambda response: ghost)
+    assert not bench.read(pull).notes[0].is_edited

@@ -295,3 +295,8 @@ def test_a_path_may_start_with_a_dot_but_never_leads_upwards(name, count):
     project = PROJECT | {"path_with_namespace": name}
     payload = {"object_kind": "issue", "project": project, "object_attributes": {"iid": 1}}
     assert len(read_delivery({}, json.dumps(payload).encode()).events) == count
+
+
+def test_a_system_hooks_list_of_changes_is_readable():
+    body = b'{"event_name": "repository_update", "changes": [{"ref": "refs/heads/main"}]}'
+    assert read_delivery({}, body).name == "repository_update"

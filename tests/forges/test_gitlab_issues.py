@@ -4,11 +4,18 @@ import flask
 import pytest
 
 from coralbot.domain import ForgeKind, WorkItem
+from coralbot.forges.gitlab.admin import Admin, Place
+from coralbot.forges.gitlab.server import checked_access
 from coralbot.forges.protocol import ForgeError
 from coralbot.sandbox.state import Commit
-from tests.forges.bench import START
+from tests.forges.bench import START, Bench
+from tests.stage import only_on
 
-pytestmark = pytest.mark.parametrize("bench", [ForgeKind.GITLAB], indirect=True, ids=str)
+
+@pytest.fixture
+def bench(clean_settings, tmp_path, monkeypatch):
+    with Bench.of(ForgeKind.GITLAB, tmp_path, monkeypatch) as bench:
+        yield bench
 
 
 def issue(bench, number, repo=None):
@@ -96,3 +103,18 @@ def test_neither_an_outage_nor_lost_access_blanks_an_issue(bench):
     bench.tamper = lambda _: None
     bench.site.uninstall(bench.home.owner)
     assert bench.forge.work_items("example/shop#1") == []
+
+
+@only_on(ForgeKind.GITLAB)
+def test_the_bots_hook_erases_an_issue_that_turns_confidential(stage):
+    site = stage.forge
+    secret = site.open_issue(stage.repo, 7, "dev-2", "Breach", "")
+    stage.open_pull(body="Closes #7")
+    stage.settle()
+    assert [item.title for item in stage.graph.work_items()] == ["Breach"]
+    admin = Admin(checked_access(site.site_url, site.owner_token, None))
+    admin.put_hook(Place(stage.repo.full_name), None, "coralbot", stage.webhook_url, site.webhook_secret)
+    site.make_confidential(secret)
+    site.hooks.send_webhooks()
+    stage.settle()
+    assert [item.title for item in stage.graph.work_items()] == [""]

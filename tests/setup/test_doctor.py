@@ -191,8 +191,27 @@ def test_the_bots_token_and_role(clinic, monkeypatch):
 
 
 @on_gitlab
+def test_a_group_that_takes_only_fine_grained_tokens_is_named_and_such_a_token_passes(clinic):
+    clinic.forge.barring_legacy_tokens.add(clinic.stage.repo.owner)
+    said = clinic.run("doctor", *clinic.options, status=1).stdout
+    assert "The group example refuses" in said and "Project: Read" in said
+    clinic.forge.is_token_fine_grained = True
+    clinic.run("doctor", *clinic.options)
+
+
+@on_gitlab
+def test_a_hook_is_not_called_idle_where_gitlab_lists_no_deliveries(clinic):
+    clinic.forge.version = (17, 2)
+    clinic.forge.hooks.all[0].statuses.append(401)
+    clinic.stage.queue.deliveries.prune(int(time.time()) + 600)
+    clinic.expect("hooks", "warn", "does not list the deliveries", "Test")
+
+
+@on_gitlab
 def test_gitlabs_hooks(clinic):
     gitlab, [hook] = clinic.forge, clinic.forge.hooks.all
+    hook.fields["confidential_issues_events"] = False
+    clinic.expect("hooks", "warn", "confidential")
     hook.fields["note_events"] = False
     clinic.expect("hooks", "fail", "lacks some events")
     hook.statuses += [500] * 4

@@ -11,6 +11,7 @@ from coralbot.bot.worker import Worker
 from coralbot.cli import main
 from coralbot.config import SETTINGS_FILE, load_settings
 from coralbot.forges.hosts import connect
+from coralbot.sandbox.gitlab.hooks_api import Hook
 from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
 from coralbot.sandbox.loopback import LOOPBACK, free_port
 from coralbot.sandbox.playback import put_history
@@ -149,3 +150,21 @@ def test_a_blank_or_odd_setting_is_named_or_filled_and_no_hook_lacks_its_secret(
         assert line.partition(":")[0] in result.stderr and not gitlab.hooks.all
     else:
         assert gitlab.hooks.all[0].fields["token"] == load_settings().gitlab.webhook_secret.get_secret_value()
+
+
+def test_a_fine_grained_token_is_accepted(gitlab, set_up):
+    gitlab.is_token_fine_grained = True
+    set_up()
+    assert load_settings().gitlab.token.get_secret_value() == gitlab.bot_token
+
+
+def test_where_hooks_have_no_names_a_new_address_leaves_no_hook_at_the_old_one(gitlab, set_up):
+    gitlab.version = (17, 0)
+    set_up(PUBLIC, AS_OWNER)
+    first, second = gitlab.hooks.all
+    second.fields["url"] = "https://bot.example.com/webhooks/gitlab"
+    staging = "https://staging.example.com/webhooks/gitlab?name=coralbot+%28staging%29"
+    gitlab.hooks.all.insert(0, Hook(1, second.place, False, {"url": staging}))
+    set_up("--public-url=https://new.example.com", AS_OWNER)
+    assert [hook.fields["url"] for hook in gitlab.hooks.all] == [staging, *[first.fields["url"]] * 2]
+    assert first.fields["url"].startswith("https://new.example.com/webhooks/gitlab?")

@@ -1,16 +1,20 @@
 """What setting up and checking an installation ask of GitLab: the token, memberships and hooks."""
 
 from dataclasses import dataclass
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from coralbot.config.gitlab import GitLabAccess
 from coralbot.forges.gitlab import replies
-from coralbot.forges.gitlab.api import Api
+from coralbot.forges.gitlab.api import Api, MissingPermission, Shape
 from coralbot.forges.gitlab.names import escaped
 from coralbot.forges.gitlab.people import People
 from coralbot.forges.gitlab.projects import Projects
+from coralbot.forges.protocol import Refused
 from coralbot.forges.throttle import Throttle
 
 EVENTS = ("merge_requests_events", "note_events", "issues_events", "push_events")
+# Only such hooks hear that an issue has turned confidential.
+_CONFIDENTIAL_EVENTS = ("confidential_issues_events",)
 _GROUP_EVENTS = ("member_events", "subgroup_events", "project_events")
 
 
@@ -36,21 +40,45 @@ def hook_name(login: str) -> str:
     return f"coralbot ({login})"
 
 
+def url_with_name(url: str, name: str) -> str:
+    """Where a hook cannot have a name, its URL carries it."""
+    return f"{url}?{urlencode({'name': name})}"
+
+
+def name_of(hook: replies.Hook) -> str:
+    return hook.name or dict(parse_qsl(urlsplit(hook.url).query)).get("name", "")
+
+
+def leads_to_a_bot(hook: replies.Hook) -> bool:
+    return urlsplit(hook.url).path.endswith("/webhooks/gitlab")
+
+
 class Admin:
     def __init__(self, access: GitLabAccess) -> None:
         self._api = Api(access, Throttle(()))
         self._people = People(self._api, is_the_bot=False)
+        self._projects = Projects(self._api, self._people, is_members_only=True)
 
     def login(self) -> str:
         return self._people.me.username
 
     def token(self) -> replies.Token | None:
         """None where the server will not describe it."""
-        return self._api.find("/personal_access_tokens/self", replies.Token)
+        return self._find("/personal_access_tokens/self", replies.Token)
 
     def joined(self, level: int = replies.REPORTER) -> list[Place]:
-        placed = Projects(self._api, self._people, is_members_only=True).joined(level)
-        return _unarchived([each.project for each in placed])
+        return _unarchived([each.project for each in self._projects.joined(level)])
+
+    def refusals(self) -> dict[str, str]:
+        """Why a top-level group refuses the token, for each that is listed and does."""
+        samples = {each.name.partition("/")[0]: each.project for each in self._projects.joined()}
+        refusals = dict(self._projects.refusals)
+        for group, project in samples.items():
+            try:
+                self._api.get(f"/projects/{project.id}", replies.Created)
+            except (Refused, MissingPermission) as refusal:
+                refusals[group] = str(refusal)
+        return refusals
 
     def place(self, name: str) -> Place | None:
         if "/" in name and (project := self._api.find(Place(name).path, replies.Project)):
@@ -64,22 +92,34 @@ class Admin:
 
     def sends_group_hooks(self, group: Place) -> bool:
         """The free tier accepts a group hook and never sends it. It does refuse epics, of the same tier."""
-        return self._api.find(f"{group.path}/epics", list[object], per_page=1) is not None
+        return self._find(f"{group.path}/epics", list[object], per_page=1) is not None
 
     def hooks(self, place: Place) -> list[replies.Hook] | None:
         """None where the token is not a project's Maintainer's, or a group's Owner's."""
-        return self._api.find(f"{place.path}/hooks", list[replies.Hook], per_page=100)
+        return self._find(f"{place.path}/hooks", list[replies.Hook], per_page=100)
 
-    def recent_attempts(self, place: Place, hook: replies.Hook) -> list[replies.Attempt]:
-        """Newest first."""
-        attempts = self._api.find(f"{place.path}/hooks/{hook.id}/events", list[replies.Attempt])
-        return sorted(attempts or [], key=lambda attempt: -attempt.id)
+    def recent_attempts(self, place: Place, hook: replies.Hook) -> list[replies.Attempt] | None:
+        """Newest first. None where the server does not list them, as before 17.3."""
+        attempts = self._find(f"{place.path}/hooks/{hook.id}/events", list[replies.Attempt])
+        return None if attempts is None else sorted(attempts, key=lambda attempt: -attempt.id)
+
+    def keeps_hook_names(self) -> bool:
+        return not self._api.is_older_than(17, 1)
 
     def put_hook(self, place: Place, old: replies.Hook | None, name: str, url: str, secret: str) -> None:
-        events = dict.fromkeys(EVENTS + _GROUP_EVENTS if place.is_group else EVENTS, True)
+        events = dict.fromkeys(
+            EVENTS + _CONFIDENTIAL_EVENTS + (_GROUP_EVENTS if place.is_group else ()), True
+        )
         body = {"name": name, "url": url, "token": secret, "enable_ssl_verification": True, **events}
         verb, path = ("PUT", f"{place.path}/hooks/{old.id}") if old else ("POST", f"{place.path}/hooks")
         self._api.write(verb, path, body, replies.Created)
+
+    def _find(self, path: str, shape: type[Shape], **query: object) -> Shape | None:
+        """The bot itself needs none of these, so its fine-grained token may well lack the permission."""
+        try:
+            return self._api.find(path, shape, **query)
+        except MissingPermission:
+            return None
 
 
 def _unarchived(projects: list[replies.Project]) -> list[Place]:

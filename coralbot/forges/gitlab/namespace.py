@@ -12,6 +12,7 @@ from coralbot.forges.gitlab.archive import MAX_FILES, GitLabArchive, has_no_comm
 from coralbot.forges.gitlab.names import escaped
 from coralbot.forges.gitlab.teams import members_of
 from coralbot.forges.protocol import LABEL_COLOUR, ForgeError, Refused
+from coralbot.forges.replies import OUT_OF_REACH
 
 
 class Namespace(GitLabArchive):
@@ -21,8 +22,7 @@ class Namespace(GitLabArchive):
         """GitLab suspends nothing. The nearest thing is an account left as a guest, who cannot read code."""
         if self.repositories():
             return Standing.ACTIVE
-        group = f"/groups/{str(self._tenant).rpartition('-')[2]}"
-        level = self._people.access_level(group, self._people.me.id)
+        level = self._level_in_group()
         if level >= replies.REPORTER:
             return Standing.ACTIVE
         is_guest = level or any(each.tenant == self._tenant for each in self._projects.joined(replies.GUEST))
@@ -138,6 +138,16 @@ class Namespace(GitLabArchive):
             return []
         merge = self._api.write("PUT", _path(pull), {"add_labels": ",".join(kept)}, replies.MergeRequest)
         return [name for name in kept if name in merge.labels]
+
+    def _level_in_group(self) -> int:
+        """A group that refuses, as an IP allow-list does, has not removed the bot, so its data must stay."""
+        path = f"/groups/{str(self._tenant).rpartition('-')[2]}/members/all/{self._people.me.id}"
+        try:
+            return self._api.get(path, replies.User).active_level
+        except Refused as refusal:
+            if refusal.status not in OUT_OF_REACH:
+                raise
+            return replies.GUEST if refusal.status == 403 else 0
 
     def _once_removed(self, record: changes.Record) -> list[Person]:
         """The notes give only logins."""

@@ -80,9 +80,10 @@ class People:
         found = self._api.get("/users", list[replies.User], search=address)
         return found[0] if len(found) == 1 else None
 
-    def access_level(self, of: str, user_id: int) -> int:
-        """In a project or a group, given as its API path, with what is inherited."""
-        return _level_of(self._api.find(f"{of}/members/all/{user_id}", replies.User))
+    def own_level(self, project_id: int) -> int:
+        """The token's access level, with what is inherited."""
+        member = self._api.find(f"/projects/{project_id}/members/all/{self.me.id}", replies.User)
+        return member.active_level if member else 0
 
     def members_among(self, project_id: int, user_ids: Collection[int]) -> set[int]:
         """Those who have any role in the project, inherited or not, as of a few minutes ago."""
@@ -108,7 +109,7 @@ class People:
         user = user or member or self._api.find(f"/users/{id}", replies.User)
         if user is None or user.is_stand_in:
             return None
-        level = _level_of(member) or self._unlisted_level(project.id, id)
+        level = member.active_level if member else self._unlisted_level(project.id, id)
         can_read = level >= replies.REPORTER or not repo.is_private
         access = Access.WRITE if level >= replies.DEVELOPER else Access.READ if can_read else Access.NONE
         holder = self.identify([user], repo.host)[id]
@@ -127,7 +128,7 @@ class People:
             found = self._api.get_all(
                 f"/projects/{project_id}/members/all", list[replies.User], user_ids=batch
             )
-            levels |= {member.id: _level_of(member) for member in found}
+            levels |= {member.id: member.active_level for member in found}
         return {id: level or self._unlisted_level(project_id, id) for id, level in levels.items()}
 
     def _unlisted_level(self, project_id: int, user_id: int) -> int:
@@ -152,7 +153,3 @@ class People:
 
     def _is_plainly_a_bot(self, user: replies.User) -> bool:
         return user.bot or is_reserved_for_bots(user.username) or user.id == self.bot_id
-
-
-def _level_of(member: replies.User | None) -> int:
-    return member.access_level if member and member.membership_state == "active" else 0

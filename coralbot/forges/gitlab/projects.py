@@ -114,7 +114,7 @@ class Projects:
     def _has_joined(self, project: replies.Project) -> bool:
         if project.stated_access >= replies.REPORTER:
             return True
-        return self._people.access_level(f"/projects/{project.id}", self._people.me.id) >= replies.REPORTER
+        return self._people.own_level(project.id) >= replies.REPORTER
 
     def _recent(self) -> dict[str, Placed]:
         return {each.name: each for each in self._placed.values() if each.is_recent}

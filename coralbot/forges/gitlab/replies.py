@@ -35,6 +35,10 @@ class User(Struct):
     membership_state: str = "active"
 
     @property
+    def active_level(self) -> int:
+        return self.access_level if self.membership_state == "active" else 0
+
+    @property
     def is_stand_in(self) -> bool:
         """Whether GitLab made it to hold the work of deleted or imported accounts."""
         return any(

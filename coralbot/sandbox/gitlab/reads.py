@@ -57,8 +57,9 @@ class Reads:
         return page(_by_id(members), lambda user: self._shapes.member(user, DEVELOPER))
 
     def get_group_member(self, id: str, user_id: int) -> Json:
-        user = self._user(user_id)
-        return self._member(user, self._gitlab.level_in_group(self._owner(id), user))
+        user, owner = self._user(user_id), self._owner(id)
+        self._gate.admit_token(owner)
+        return self._member(user, self._gitlab.level_in_group(owner, user))
 
     def list_projects(self) -> Response:
         least = request.args.get("min_access_level", GUEST, type=int)
