@@ -32,6 +32,7 @@ from coralbot.forges.hosts import connect
 from coralbot.models.live import sound_model
 from coralbot.storage.database import connect as connect_to_file
 from coralbot.storage.databases import damage_in, database_files
+from coralbot.storage.instance import Instance
 from coralbot.storage.jobs import Task
 from coralbot.storage.queue import Queue
 from coralbot.storage.registry import ModelKind
@@ -190,7 +191,9 @@ class Soak:
             for name in self.tenants:
                 served, archive = self.data.tenant(name), hosts[kind_of(name)].forge(name)
                 repo = archive.repositories()[0].repo
-                backfill = Backfill(archive, repo, clean.tenant(name), Queue.open(clean).backfills)
+                backfill = Backfill(
+                    archive, repo, clean.tenant(name), Queue.open(clean).backfills, Instance.open(clean)
+                )
                 while not backfill.step(0).is_done:
                     pass
                 if served.graph.describe() != backfill.tenant.graph.describe():

@@ -46,12 +46,17 @@ class Conversation:
     @property
     def comment(self) -> Note | None:
         """The bot's comment. Anyone can paste the marker, so the author must match too."""
-        stored = (note for note in self.pull.notes if note.id == self.thread.comment_id)
+        stored = (note for note in self.pull.notes if note.key == self.thread.comment_id)
         return None if self.is_shadow else next(stored, None) or self._marked(MARKER)
 
     @property
     def is_capped(self) -> bool:
         return self.thread.writes >= MAX_WRITES
+
+    @property
+    def writes(self) -> int:
+        """All writes so far on this pull request, for anyone."""
+        return self.thread.writes + self.thread.guest_reactions + self.thread.guest_replies
 
     @property
     def may_write(self) -> bool:
@@ -109,8 +114,8 @@ class Conversation:
                 self._forge.react(self.pull, note, is_understood)
             self._count("guest_reactions" if is_for_guest else "writes")
 
-    def request(self, nominees: Sequence[Nominee]) -> None:
-        """Afterwards `pull.requested` holds those whom the forge did add."""
+    def request(self, nominees: Sequence[Nominee]) -> list[Nominee]:
+        """Request reviews, and return those whom the forge refused."""
         added = people = [nominee.account.person for nominee in nominees]
         self.remember(requesting=tuple(person.key for person in people))
         if self.may_write:
@@ -123,6 +128,11 @@ class Conversation:
         verb = "requested" if self.may_write else "would have requested"
         self.decision.actions.append(f"{verb} {len(added)} of {len(people)} reviewers")
         self._settle_requests(added)
+        return [nominee for nominee in nominees if nominee.account.person not in added]
+
+    def record_requested(self, nominees: Sequence[Nominee]) -> None:
+        """Record requests that were made before the comment named these people."""
+        self._settle_requests([nominee.account.person for nominee in nominees])
 
     def _catch_up(self) -> None:
         """An earlier attempt may have written, and then died or lost the reply."""
@@ -150,7 +160,7 @@ class Conversation:
         return next((note for note in self.pull.notes if note.is_ours and note.body.startswith(marker)), None)
 
     def _see(self, note: Note) -> None:
-        others = (each for each in self.pull.notes if each.id != note.id)
+        others = (each for each in self.pull.notes if each.key != note.key)
         self.pull = replace(self.pull, notes=(*others, note))
 
     def _count(self, counter: str) -> None:

@@ -22,15 +22,15 @@ NOTABLE_PERCENT_POINTS = 10
 MAX_TAGS_SHOWN = 10
 
 
-def decide(facts: Facts, lineup: Lineup, forecast: Forecast, ever_named: set[str]) -> Plan:
+def decide(facts: Facts, lineup: Lineup, forecast: Forecast) -> Plan:
     """For a pull request on which no rule keeps the bot quiet."""
     policy, old = facts.policy, facts.comment
     forecast = replace(forecast, tags=forecast.tags[:MAX_TAGS_SHOWN])
     least = min(policy.labels.show_threshold, policy.labels.tag_threshold)
     shown = replace(forecast, tags=tuple(tag for tag in forecast.tags if tag[1] >= least))
-    remarks = remarks_on(lineup.owners, facts.pull.is_partial)
+    remarks = remarks_on(lineup.owners, lineup.are_owners_required, facts.pull.is_partial)
     # Forges may notify again of a mention that an edit keeps, so each person is mentioned once.
-    pinged = [each for each in lineup.nominees if policy.reviewers.pings and each.key not in ever_named]
+    pinged = [each for each in lineup.nominees if policy.reviewers.pings and each.key not in facts.ever_named]
     comment = suggestions_comment(lineup.nominees, shown, remarks, pinged, policy.commands.enabled)
     if old is None:
         is_worth_it = lineup.nominees or _is_confident(shown, policy.labels)
@@ -67,7 +67,7 @@ def _names_are_news(facts: Facts, lineup: Lineup) -> bool:
     if old.keys() != new.keys():
         return True
     # A review of this very change moves everyone's figure.
-    if showing.basis == facts.basis or facts.pull.change.reviewers:
+    if showing.basis == facts.basis or facts.reviewers:
         return False
     return any(_is_notable(100 * (old[key] or 0), 100 * (new[key] or 0)) for key in new)
 

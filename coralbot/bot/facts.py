@@ -6,7 +6,7 @@ from functools import cached_property
 from coralbot.bot.digests import digest
 from coralbot.config import Policy
 from coralbot.config.reviewers import Mode
-from coralbot.domain import DAY, Intent, Note, PullRequest, Quiet, Timestamp
+from coralbot.domain import DAY, Intent, Note, Person, PullRequest, Quiet, Timestamp
 from coralbot.domain.records import Thread
 
 # Pushes and edits reach pull requests of any age, from before the bot was installed too.
@@ -17,7 +17,11 @@ MAX_UNASKED_WRITES = 30
 
 @dataclass(frozen=True)
 class Facts:
-    """`comment` is the bot's. `is_asked` says that a command, and not the event, calls for suggestions."""
+    """`comment` is the bot's. `is_asked` says that a command, and not the event, calls for suggestions.
+
+    `is_asked_by_member` says that the command came from a member. `ever_named` are the keys of all whom the
+    comment has named.
+    """
 
     pull: PullRequest
     intent: Intent
@@ -27,6 +31,9 @@ class Facts:
     comment: Note | None = None
     is_asked: bool = False
     is_policy_known: bool = True
+    is_asked_by_member: bool = False
+    ever_named: frozenset[str] = frozenset()
+    is_author_capped: bool = False
 
     @cached_property
     def files(self) -> tuple[str, ...]:
@@ -35,7 +42,27 @@ class Facts:
 
     @cached_property
     def engaged(self) -> set[str]:
-        return engaged_in(self.pull)
+        return {
+            each.key for each in (*self.pull.requested, *self.reviewers) if self.pull.change.is_peer(each)
+        }
+
+    @cached_property
+    def reviewers(self) -> list[Person]:
+        """Those who have reviewed it, and whose review counts."""
+        change = self.pull.change
+        counted = {
+            review.user.key
+            for review in change.reviews
+            if self.policy.reviewers.outsiders or not review.is_by_outsider
+        }
+        return [person for person in change.reviewers if person.key in counted]
+
+    @property
+    def new_names_left(self) -> int | None:
+        """How many more people may be named, so that an outsider cannot list a team. None is no limit."""
+        if not self.pull.change.is_by_outsider or self.is_asked_by_member:
+            return None
+        return max(self.policy.reviewers.count - len(self.ever_named), 0)
 
     @cached_property
     def basis(self) -> str:
@@ -48,7 +75,7 @@ class Facts:
         """Whether its review is only now getting under way."""
         change = self.pull.change
         return self.intent is Intent.SUGGEST or (
-            self.now - change.created_at < NEW_FOR and not change.reviewers
+            self.now - change.created_at < NEW_FOR and not self.reviewers
         )
 
     @property
@@ -90,9 +117,11 @@ def _reason_to_wait_to_be_asked(facts: Facts) -> Quiet | None:
         Quiet.BY_BOT: change.is_by_bot,
         Quiet.IGNORED_AUTHOR: change.author is not None and ignored.covers_author(change.author.login),
         Quiet.IGNORED_TITLE: ignored.covers_title(change.title),
+        Quiet.IGNORED_BRANCH: ignored.covers_branches(change),
         Quiet.DELETED: facts.comment is None and thread.comment_id is not None,
-        Quiet.UNDER_REVIEW: is_first_by_a_push and bool(change.reviewers),
+        Quiet.UNDER_REVIEW: is_first_by_a_push and bool(facts.reviewers),
         Quiet.OLD: is_first_by_a_push and not facts.is_starting and not thread.has_abstained,
         Quiet.CAPPED: thread.writes >= MAX_UNASKED_WRITES,
+        Quiet.OUTSIDER_CAPPED: facts.is_author_capped,
     }
     return next((quiet for quiet, applies in rules.items() if applies), None)

@@ -1,21 +1,24 @@
 """One event, start to end: fetch, update the graph, decide, apply. Every step is safe to repeat."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from coralbot.bot.commands.rules import Order, orders_in, without_commands
+from coralbot.bot.commands.rules import Order
 from coralbot.bot.commands.running import Commands
 from coralbot.bot.conversation import Conversation
+from coralbot.bot.evidence import evidence_in
 from coralbot.bot.facts import engaged_in, reason_for_quiet
 from coralbot.bot.labelling import Labelling
 from coralbot.bot.lookups import Lookups
 from coralbot.bot.naming.search import Sources
-from coralbot.bot.people.orders import heeded
+from coralbot.bot.outsiders import OutsiderWrites
 from coralbot.bot.policies import InForce, Policies
 from coralbot.bot.survey.asking import Asking
 from coralbot.bot.visit import Visit
 from coralbot.config import Settings
 from coralbot.config.reviewers import Mode
-from coralbot.domain import DAY, Event, Intent, PullRequest, Quiet, Repo, SubjectKind, Timestamp
+from coralbot.domain import DAY, Change, Event, Intent, PullRequest, Quiet, Repo, SubjectKind, Timestamp
+from coralbot.domain.accounts import AccountRules
 from coralbot.domain.records import Decision
 from coralbot.forges.protocol import Forge, ForgeError
 from coralbot.models.reviewers.recommender import Recommender
@@ -34,9 +37,11 @@ class Handler:
         self._graph = tenant.graph
         self._forge = forge
         self._instance = instance
-        self._lookups = lookups = Lookups(forge)
+        self._rules = settings.accounts.rules
+        self._outsiders = OutsiderWrites()
+        self._lookups = lookups = Lookups(forge, self._rules)
         self._policies = Policies(tenant.name, forge, lookups, instance.settings_files, settings.policy)
-        self._commands = Commands(instance, lookups)
+        self._commands = Commands(instance, lookups, self._outsiders)
         self._sources = Sources(tenant.graph, Recommender(tenant), lookups, instance)
         self._labelling = Labelling(tenant, forge, instance)
         self._repos_seen: set[str] = set()
@@ -45,19 +50,22 @@ class Handler:
 
     def handle(self, event: Event, now: Timestamp, may_forecast: bool = True) -> str:
         """Returns what was done, for the log."""
-        self._lookups.now = now
+        self._lookups.begin_event(now)
         if event.kind is SubjectKind.WORK_ITEM:
             return self._refresh_work_item(event.subject.lower())
-        pull = self._forge.pull_request(event.repo, event.number)
+        as_given = self._forge.pull_request(event.repo, event.number)
+        as_given = replace(as_given, change=evidence_in(as_given.change, as_given.notes))
+        pull = _with_rules(as_given, self._rules)
         key = PullKey.of(self._tenant.name, pull.change)
-        orders = orders_in(pull.notes, self._instance.handled_notes.ids(key), now)
-        orders = heeded(orders, self._instance.register)
+        orders = self._commands.read(key, pull.notes, now)
         self._commands.store_preferences(orders)
-        self._record(key, pull, now)
+        self._record(key, as_given.change, event.intent, now)
+        self._record_open_reviews(key, pull, now)
+        self._instance.added_labels.follow(key, pull.label_edits)
 
         if event.intent is Intent.RECORD and not orders and not self._leavers(key, pull, now):
             return _summary(self._only_watch(key, pull, now))
-        settings = self._policies.in_force(pull.change.repo)
+        settings = self.settings_of(pull.change.repo, now)
         talk = Conversation(self._forge, self._instance, key, pull, settings.policy.mode is Mode.SHADOW, now)
         self._describe(talk.decision, settings)
         survey = Asking(self._instance, talk, self._has_survey)
@@ -74,6 +82,15 @@ class Handler:
                 self._record_open_reviews(key, talk.pull, now)
         return _summary(talk.decision)
 
+    def settings_of(self, repo: Repo, now: Timestamp) -> InForce:
+        """Read a repository's settings, and tell the graph which of its branches teach nothing."""
+        self._lookups.now = now
+        settings = self._policies.in_force(repo)
+        if settings.is_known:
+            ignored = settings.policy.ignore
+            self._graph.ignore_branches(repo, ignored.base_branches, ignored.head_branches)
+        return settings
+
     def forget(self, repo: Repo | None) -> None:
         """Drop what is cached of one repository, or of all."""
         self._lookups.forget(repo)
@@ -85,18 +102,20 @@ class Handler:
         self._graph.put_work_items(self._forge.work_items(key))
         return "recorded"
 
-    def _record(self, key: PullKey, pull: PullRequest, now: Timestamp) -> None:
+    def _record(self, key: PullKey, change: Change, intent: Intent, now: Timestamp) -> None:
         if key.repo not in self._repos_seen:
-            self._instance.move_repo(pull.change.repo, key.tenant)
+            self._instance.move_repo(change.repo, key.tenant)
             self._repos_seen.add(key.repo)
-        self._graph.put_changes([without_commands(pull)])
+        stored = self._graph.change(change.repo, change.number)
+        self._graph.put_changes([change])
         if now - self._diffs_dropped_at >= DAY:
             drop_old_diffs(self._graph)
             self._diffs_dropped_at = now
-        self._record_open_reviews(key, pull, now)
-        self._instance.added_labels.follow(key, pull.label_edits)
-        for link in pull.change.work_items:
-            self._refresh_work_item(link.key)
+        # Issues have events of their own, so a comment is no reason to read the same ones again.
+        known = {item.key for item in stored.work_items} if stored and intent is Intent.RECORD else set()
+        unread = [item.key for item in change.work_items if item.key not in known]
+        if keys := [each for each in unread if self._graph.has_work_item(each)]:
+            self._graph.put_work_items(self._forge.work_items(*keys))
 
     def _record_open_reviews(self, key: PullKey, pull: PullRequest, now: Timestamp) -> None:
         erased = {person.key for person in pull.requested if self._instance.register.erased.covers(person)}
@@ -134,14 +153,31 @@ class Handler:
         is_asked = self._commands.run(orders, visit)
         if leavers := self._leavers(talk.key, talk.pull, talk.now):
             visit.intent = max(visit.intent, Intent.REFRESH)
+        change, writes_before = talk.pull.change, talk.writes
+        outsider = change.author if change.is_by_outsider else None
+        visit.is_author_capped = outsider is not None and not self._outsiders.allows_suggestion(
+            outsider, talk.now
+        )
         quiet = reason_for_quiet(visit.facts(is_asked=False))
         if quiet and any(order.author.key in leavers for order in orders):
             visit.take_leavers_out()
         elif quiet is not Quiet.NOT_ASKED:
             visit.act_unasked()
+        if outsider:
+            self._outsiders.count_suggestion(outsider, talk.now, talk.writes - writes_before)
         if is_asked or quiet in (None, Quiet.BAD_SETTINGS):
             self._policies.report(visit.settings, talk)
         visit.survey.ask([*visit.shown, *(order.author for order in orders)])
+
+
+def _with_rules(pull: PullRequest, rules: AccountRules) -> PullRequest:
+    """The pull request with robots marked, and with a person in place of a coding agent."""
+    return replace(
+        pull,
+        change=rules.applied(pull.change),
+        notes=tuple(replace(note, author=note.author and rules.person(note.author)) for note in pull.notes),
+        requested=tuple(map(rules.person, pull.requested)),
+    )
 
 
 def _summary(decision: Decision) -> str:

@@ -2,13 +2,15 @@
 
 import logging
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from cachetools import TTLCache
 
-from coralbot.domain import Account, Person, Repo, Timestamp
+from coralbot.domain import Account, Person, PullRequest, Repo, Timestamp
+from coralbot.domain.accounts import AccountRules
 from coralbot.forges import codeowners
-from coralbot.forges.protocol import Forge
+from coralbot.forges.protocol import Forge, TeamHidden
 
 log = logging.getLogger(__name__)
 
@@ -21,10 +23,15 @@ _Value = TypeVar("_Value")
 class Lookups:
     """Entries age by `now`, which the handler sets for each event."""
 
-    def __init__(self, forge: Forge) -> None:
+    def __init__(self, forge: Forge, rules: AccountRules) -> None:
         self.now: Timestamp = 0
         self._forge = forge
+        self._rules = rules
+        self._co_authors: list[Person] | None = None
         self._kept: TTLCache[tuple[str, Hashable], Any] = TTLCache(MOST_KEPT, KEPT_SECONDS, lambda: self.now)
+
+    def begin_event(self, now: Timestamp) -> None:
+        self.now, self._co_authors = now, None
 
     def forget(self, repo: Repo | None) -> None:
         for key in [key for key in self._kept if repo is None or key[0] == repo.key]:
@@ -36,14 +43,36 @@ class Lookups:
         return cast(_Value, self._kept[repo.key, name])
 
     def account(self, repo: Repo, person: Person) -> Account | None:
-        account = self.cached(repo, ("account", person.key), lambda: self._forge.account(repo, person))
+        account = self.cached(repo, ("account", person.key), lambda: self._read_account(repo, person))
         if account:
             # Imported history asks by login, and the same person is later asked for by id.
             self.cached(repo, ("account", account.person.key), lambda: account)
         return account
 
-    def members(self, repo: Repo, owner: str) -> list[Person]:
-        return self.cached(repo, ("members", owner.casefold()), lambda: self._forge.members(repo, owner))
+    def _read_account(self, repo: Repo, person: Person) -> Account | None:
+        account = self._forge.account(repo, person)
+        return replace(account, person=self._rules.person(account.person)) if account else None
+
+    def members(self, repo: Repo, owner: str) -> list[Person] | TeamHidden:
+        """The people behind an owner or a pool's member, or why they are not known."""
+        return self.cached(repo, ("members", owner.casefold()), lambda: self._read_members(repo, owner))
+
+    def _read_members(self, repo: Repo, owner: str) -> list[Person] | TeamHidden:
+        try:
+            return [self._rules.person(each) for each in self._forge.members(repo, owner)]
+        except TeamHidden as hidden:
+            log.warning("%s: nobody is named for %r: %s", repo.name, owner, hidden)
+            return hidden
+
+    def co_authors(self, pull: PullRequest) -> list[Person]:
+        """Read once for each event, since any push can add one."""
+        if self._co_authors is None:
+            self._co_authors = self._forge.co_authors(pull)
+        return self._co_authors
+
+    def requires_code_owners(self, pull: PullRequest) -> bool:
+        name = "required owners", pull.change.base_branch
+        return self.cached(pull.change.repo, name, lambda: self._forge.requires_code_owners(pull))
 
     def busy(self, people: Sequence[Person]) -> set[str]:
         """A status belongs to no repository."""

@@ -1,5 +1,6 @@
 """Suggesting on one pull request, for an event or for a command: fetch, decide, apply."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,12 +12,13 @@ from coralbot.bot.naming.candidates import Candidate, Lineup
 from coralbot.bot.naming.search import Search, Sources
 from coralbot.bot.policies import InForce
 from coralbot.bot.survey.asking import Asking
-from coralbot.domain import Exclusion, Intent, Person
+from coralbot.domain import Exclusion, Intent, Nominee, Person
 from coralbot.domain.records import Considered, Decision, Listed, Showing, Wishes
 from coralbot.domain.requests import Forecast
 
 MAX_DROPPED_KEPT = 30
 MAX_RUNNERS_UP_KEPT = 3
+MAX_FALLBACK_REQUESTS = 2
 
 
 class Visit:
@@ -35,6 +37,8 @@ class Visit:
         self.survey = survey
         self.shown: list[Person] = []
         self.intent = intent
+        self.is_asked_by_member = False
+        self.is_author_capped = False
         self._sources = sources
         self._labelling = labelling
         self._may_forecast = may_forecast
@@ -50,6 +54,9 @@ class Visit:
             talk.comment,
             is_asked,
             settings.is_known,
+            self.is_asked_by_member,
+            frozenset(talk.ever_named()),
+            self.is_author_capped,
         )
 
     @property
@@ -62,9 +69,36 @@ class Visit:
         lineup = self.look(facts, self.wishes)
         self.show(facts, lineup, self.wishes)
         if nominees := unasked_requests(facts, lineup):
-            self.conversation.request(nominees)
+            self.request(nominees, facts.is_asked)
         if not reason_for_quiet(facts):
             self._labelling.update(self.conversation, facts, self._forecast)
+
+    def request(self, nominees: Sequence[Nominee], is_asked: bool) -> list[Nominee]:
+        """Request reviews, with the next candidates in place of any whom the forge refuses.
+
+        Returns all who were tried. The comment changes only once someone else has been accepted.
+        """
+        talk, tried, wishes = self.conversation, list(nominees), self.wishes
+        refused = talk.request(nominees)
+        for _ in range(MAX_FALLBACK_REQUESTS):
+            if not refused:
+                break
+            wishes = replace(wishes, refused=(*wishes.refused, *(each.key for each in refused)))
+            facts = self.facts(is_asked)
+            lineup = self._search(facts, wishes).lineup()
+            seen = facts.engaged | {each.key for each in tried}
+            if not (others := [each for each in lineup.nominees if each.key not in seen][: len(refused)]):
+                break
+            tried += others
+            refused = talk.request(others)
+            if len(refused) < len(others):
+                _record(lineup, talk.decision)
+                self.show(facts, lineup, wishes)
+                talk.record_requested([each for each in others if each not in refused])
+            elif talk.pull.requested:
+                # The forge limits how many can review, as GitLab's free tier does.
+                break
+        return tried
 
     def take_leavers_out(self) -> None:
         """For one who bows out on the page that names them, where the bot writes only when asked."""
@@ -92,7 +126,7 @@ class Visit:
             talk.decision.quiet = quiet
             return False
         forecast = self._labelling.showable(self._forecast, facts.pull.change.repo)
-        plan = decide(facts, lineup, forecast, talk.ever_named())
+        plan = decide(facts, lineup, forecast)
         talk.decision.quiet = plan.quiet
         self.shown = [nominee.account.person for nominee in lineup.nominees]
         if plan.comment is not None:
@@ -115,6 +149,8 @@ class Visit:
 
 def _record(lineup: Lineup, decision: Decision) -> None:
     chosen = {each.key for each in lineup.nominees}
+    hidden = (f"named nobody for {team}" for team in lineup.hidden_teams)
+    decision.actions += [action for action in hidden if action not in decision.actions]
     others = [each for each in lineup.candidates if each.exclusion or each.today.key not in chosen]
     decision.named = [
         Considered(each.key, each.account.person.login, each.probability, each.reason)

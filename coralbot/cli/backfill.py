@@ -57,6 +57,7 @@ def backfill(
     from coralbot.bot.watching.backfill import Backfill
     from coralbot.bot.watching.patience import patiently
     from coralbot.forges.protocol import ForgeError
+    from coralbot.storage.instance import Instance
     from coralbot.storage.queue import Queue
     from coralbot.storage.tenants import LOCAL_TENANT, DataFolder
 
@@ -68,7 +69,8 @@ def backfill(
         raise UserError(f"Cannot read from {site.host}: {error}. Check the URL and the token.") from error
     target = with_current_rules(DataFolder(data).tenant(LOCAL_TENANT if tenant is None else tenant))
     backfills = Queue.open(DataFolder(data)).backfills
-    results = [_import(Backfill(archive, repo, target, backfills)) for repo in repos]
+    instance = Instance.open(DataFolder(data))
+    results = [_import(Backfill(archive, repo, target, backfills, instance)) for repo in repos]
     total = target.graph.count_changes()
     if as_json:
         echo_json({"tenant": target.name, "repositories": results, "total": total})

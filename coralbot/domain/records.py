@@ -35,11 +35,13 @@ class Wishes:
     """What commands have asked of one pull request's suggestions.
 
     `passed` are the keys that `next` has moved past, and `moved_by` is the note that last did so.
+    `refused` are the keys of those whom the forge would not request.
     """
 
     count: int | None = None
     passed: tuple[str, ...] = ()
     moved_by: int | None = None
+    refused: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -61,14 +61,14 @@ class HandledNotes:
         self._db = db
 
     def put(self, pull: PullKey, note: Note, commands_run: Sequence[str]) -> None:
-        row = [*pull, note.id, note.at, " ".join(commands_run)]
+        row = [*pull, note.key, note.at, " ".join(commands_run)]
         with transaction(self._db):
             self._db.execute("REPLACE INTO handled_notes VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def prune(self, now: Timestamp) -> None:
         self._db.execute("DELETE FROM handled_notes WHERE written_at < ?", [now - KEPT_FOR])
 
-    def ids(self, pull: PullKey) -> set[int]:
+    def keys(self, pull: PullKey) -> set[int]:
         sql = "SELECT note_id FROM handled_notes WHERE repo = ? AND number = ?"
         return {note_id for (note_id,) in self._db.execute(sql, [pull.repo, pull.number])}
 

@@ -1,13 +1,13 @@
 """The lasting record of whom the bot named, and of where it would name nobody."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from sqlite_utils import Database
 
 from coralbot.domain import Quiet, Timestamp
 from coralbot.domain.records import Listed
-from coralbot.storage.database import transaction
+from coralbot.storage.database import AMONG, json_list, transaction
 from coralbot.storage.instance_schema import PullKey
 
 
@@ -64,15 +64,23 @@ class NamedPeople:
         sql = "SELECT person, at FROM named WHERE repo = ? AND number = ? AND is_listed AND NOT is_shadow"
         return dict(self._db.execute(sql, [pull.repo, pull.number]))
 
-    def elsewhere(self, pull: PullKey, is_shadow: bool, since: Timestamp) -> dict[str, int]:
-        """On how many of the tenant's other pull requests each is listed, by both of their keys."""
-        sql = """WITH lately AS (
-                     SELECT * FROM named WHERE tenant = ? AND (repo, number) != (?, ?)
-                                           AND at >= ? AND is_listed AND is_shadow <= ?)
-                 SELECT person, count(*) FROM (
-                     SELECT person, repo, number FROM lately UNION SELECT graph_key, repo, number FROM lately
-                 ) GROUP BY person"""
-        return dict(self._db.execute(sql, [*pull, since, is_shadow]))
+    def elsewhere(
+        self, pull: PullKey, is_shadow: bool, since: Timestamp, repos: Collection[str] | None = None
+    ) -> dict[str, int]:
+        """Count the tenant's other pull requests that list each person, by both of their keys.
+
+        With `repos`, only those in the repositories with these keys count.
+        """
+        sql = f"""WITH lately AS (
+                      SELECT * FROM named WHERE tenant = ? AND (repo, number) != (?, ?)
+                                            AND at >= ? AND is_listed AND is_shadow <= ?
+                                            AND (? OR repo {AMONG}))
+                  SELECT person, count(*) FROM (
+                      SELECT person, repo, number FROM lately UNION SELECT graph_key, repo, number FROM lately
+                  ) GROUP BY person"""
+        return dict(
+            self._db.execute(sql, [*pull, since, is_shadow, repos is None, json_list(list(repos or ()))])
+        )
 
     def of_tenant(self, tenant: str) -> list[Naming]:
         sql = f"SELECT {', '.join(Naming._fields)} FROM named WHERE tenant = ? ORDER BY at, rowid"

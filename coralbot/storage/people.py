@@ -1,7 +1,7 @@
 """What holds for a person across the whole instance: their preferences, and their open reviews."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from sqlite_utils import Database
 
@@ -55,10 +55,15 @@ class OpenReviews:
     def prune(self, now: Timestamp) -> None:
         self._db.execute("DELETE FROM open_reviews WHERE seen_at < ?", [now - OPEN_WITHOUT_NEWS_FOR])
 
-    def elsewhere(self, pull: PullKey) -> dict[str, int]:
-        """By `Person.key`, on all other pull requests. Linked identities each have the sum."""
-        sql = "SELECT person, count(*) FROM open_reviews WHERE (repo, number) != (?, ?) GROUP BY person"
+    def elsewhere(self, pull: PullKey, repos: Collection[str] | None = None) -> dict[str, int]:
+        """Count each person's open reviews on other pull requests, in these repositories or in all.
+
+        They are by `Person.key`, and linked identities each have the sum.
+        """
+        sql = f"""SELECT person, count(*) FROM open_reviews
+                  WHERE (repo, number) != (?, ?) AND (? OR repo {AMONG}) GROUP BY person"""
+        values = [pull.repo, pull.number, repos is None, json_list(list(repos or ()))]
         links, counts = self._register.links, Counter[str]()
-        for key, count in self._db.execute(sql, [pull.repo, pull.number]):
+        for key, count in self._db.execute(sql, values):
             counts.update(dict.fromkeys(links.keys_of(key), count))
         return dict(counts)

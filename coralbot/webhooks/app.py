@@ -12,6 +12,7 @@ from flask.typing import ResponseReturnValue
 from structlog.contextvars import bound_contextvars
 from werkzeug.exceptions import HTTPException
 
+from coralbot.bot.outsiders import OutsiderComments
 from coralbot.config import Settings
 from coralbot.domain import Delivery, UserError
 from coralbot.forges.github import events as github_events
@@ -33,7 +34,14 @@ MAX_NAME_LENGTH = 100
 class _Inbox(threading.local):
     """Each thread has a connection of its own, opened when it first can be."""
 
-    def __init__(self, data: DataFolder, turn: "threading.Lock", waiting: dict[int, Delivery]) -> None:
+    def __init__(
+        self,
+        data: DataFolder,
+        turn: "threading.Lock",
+        waiting: dict[int, Delivery],
+        outsiders: OutsiderComments,
+    ) -> None:
+        self._outsiders = outsiders
         self._data = data
         self._turn = turn
         self._waiting = waiting
@@ -47,6 +55,9 @@ class _Inbox(threading.local):
         with bound_contextvars(delivery=delivery.id):
             if not delivery.events:
                 log.info("Ignored %s.", delivery.name)
+                return {"status": "ignored"}
+            if not self._outsiders.admit(delivery, time.time()):
+                log.info("Left %s to the sweep, as its sender has commented often.", delivery.name)
                 return {"status": "ignored"}
             try:
                 self._commit(delivery)
@@ -77,7 +88,7 @@ def create_app(settings: Settings, data: DataFolder) -> Flask:
     app = Flask(__name__, static_folder=None)
     # Flask cuts a chunked body off at this length without a word; the extra byte gives that away.
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES + 1
-    inbox = _Inbox(data, threading.Lock(), {})
+    inbox = _Inbox(data, threading.Lock(), {}, OutsiderComments())
 
     @app.get("/healthz")
     def health() -> ResponseReturnValue:

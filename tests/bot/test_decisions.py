@@ -85,7 +85,7 @@ def test_the_rules_for_quiet_and_which_of_them_a_command_overrides(given, unaske
     ],
 )
 def test_only_news_is_worth_an_edit(now, replaces):
-    plan = decide(facts(comment=OURS, thread=Thread(5, SHOWING)), now, Forecast(), set())
+    plan = decide(facts(comment=OURS, thread=Thread(5, SHOWING)), now, Forecast())
     assert (plan.replaces, plan.comment) == (
         replaces,
         replaces and suggestions_comment(now.nominees, Forecast()),
@@ -107,7 +107,7 @@ def forecast(necessity=None, **tags):
 )
 def test_with_nobody_to_name_only_a_confident_forecast_is_worth_a_comment(given, shown):
     expected = Plan(suggestions_comment([], shown)) if shown else Plan(quiet=Quiet.NOBODY)
-    assert decide(facts(), lineup(), given, set()) == expected
+    assert decide(facts(), lineup(), given) == expected
 
 
 @pytest.mark.parametrize(
@@ -123,11 +123,11 @@ def test_with_nobody_to_name_only_a_confident_forecast_is_worth_a_comment(given,
 )
 def test_only_news_in_the_forecast_is_worth_an_edit(now, is_news):
     ours = replace(OURS, body=suggestions_comment(LINEUP.nominees, forecast(0.6, bug=0.9, docs=0.52)))
-    plan = decide(facts(comment=ours, thread=Thread(5, SHOWING)), LINEUP, now, set())
+    plan = decide(facts(comment=ours, thread=Thread(5, SHOWING)), LINEUP, now)
     assert plan.replaces == (5 if is_news else None)
 
 
 def test_no_threshold_lets_the_tags_outgrow_a_comment():
     every_tag = forecast(**{f"{number:050}": 0.01 for number in range(2_000)})
-    plan = decide(facts(policy=Policy(labels={"show_threshold": 0})), LINEUP, every_tag, set())
+    plan = decide(facts(policy=Policy(labels={"show_threshold": 0})), LINEUP, every_tag)
     assert "**Likely tags**" in plan.comment and len(plan.comment) < 2_000

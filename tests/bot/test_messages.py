@@ -84,7 +84,9 @@ def test_little_effort_is_worded_as_a_chance_of_feedback_and_never_as_none():
 
 @given(awkward_text)
 def test_no_owner_section_or_settings_problem_adds_a_line_or_a_mention(text):
-    remarks = remarks_on([OwnerGroup(("@example/auth", text), ("a.py",), text, 2)], is_partial=True)
+    remarks = remarks_on(
+        [OwnerGroup(("@example/auth", text), ("a.py",), text, 2)], are_required=True, is_partial=True
+    )
     assert remarks_shown(suggestions_comment([], Forecast(), remarks)) == remarks
     for said, lines in [(remarks[0], 1), (broken_settings("coralbot.yml", 3, text, True), 3)]:
         tokens = [child for token in MarkdownIt().parse(said) for child in token.children or ()]

@@ -55,7 +55,7 @@ def test_an_owners_history_is_imported_and_can_be_evaluated(stage, backfill):
     assert fetched(result) == {"other/api": 20, "other/web": 5} and "20/20" in result.stderr
     assert stage.writes == []
 
-    evaluation = CliRunner().invoke(main, ["evaluate", "--ranker=most-active"])
+    evaluation = CliRunner().invoke(main, ["evaluate", "--ranker=most-active", "--test-share=1"])
     assert evaluation.exit_code == 0 and "most-active" in evaluation.stdout
     assert "other/api: imported; backfill done, 20" in CliRunner().invoke(main, ["status"]).stdout
 

@@ -105,7 +105,9 @@ def test_500_changes_end_in_one_comment_each_and_the_graph_of_a_clean_import(sta
 
     served, clean = stage.data.tenant(forge.tenant_of(repo)), stage.data.tenant("local")
     archive = connect(stage.settings)[forge.kind].forge(served.name)
-    backfill = Backfill(archive, archive.repositories()[0].repo, clean, stage.queue.backfills)
+    backfill = Backfill(
+        archive, archive.repositories()[0].repo, clean, stage.queue.backfills, Instance.open(stage.data)
+    )
     while not backfill.step(began).is_done:
         pass
     assert served.graph.count_changes() == PAST + REPLAYED

@@ -29,11 +29,13 @@ class Answer:
 def answer(command: parsing.Command, order: Order, visit: Visit) -> Answer:
     match command:
         case parsing.Suggest(count):
+            if count and order.is_by_outsider:
+                count = min(count, visit.settings.policy.reviewers.count)
             return _suggest(visit, replace(visit.wishes, count=count or visit.wishes.count))
         case parsing.Next():
-            return _next(visit, order.note.id)
+            return _next(visit, order.note.key)
         case parsing.Why(login):
-            return Answer(_why(visit, login))
+            return Answer(_why(visit, login, order.is_by_outsider))
         case parsing.Assign():
             return Answer() if _has_moved_on(command, order, visit) else _assign(visit)
         case parsing.Help():
@@ -87,13 +89,15 @@ def _next(visit: Visit, note_id: int) -> Answer:
     lineup = visit.look(facts, wishes)
     if shown and lineup.why_empty is Quiet.NOBODY:
         return Answer(replies.NONE_REMAIN, "ran, and found nobody else")
+    if shown and lineup.why_empty is Quiet.NAMES_CAPPED:
+        return _no_names(lineup.why_empty)
     return _present(visit, lineup, wishes, has_moved=True)
 
 
 def _has_moved_on(command: parsing.Command, order: Order, visit: Visit) -> bool:
     """Whether an earlier attempt at this note got as far as a `next` below this command."""
     below = order.commands[order.commands.index(command) :]
-    return visit.wishes.moved_by == order.note.id and parsing.Next() in below
+    return visit.wishes.moved_by == order.note.key and parsing.Next() in below
 
 
 def _assign(visit: Visit) -> Answer:
@@ -104,26 +108,29 @@ def _assign(visit: Visit) -> Answer:
     visit.show(facts, lineup, visit.wishes)
     if lineup.why_empty:
         return _no_names(lineup.why_empty)
-    if unasked := [nominee for nominee in lineup.nominees if nominee.key not in facts.engaged]:
-        talk.request(unasked)
+    unasked = [nominee for nominee in lineup.nominees if nominee.key not in facts.engaged]
+    tried = visit.request(unasked, is_asked=True) if unasked else []
     keys = {person.key for person in talk.pull.requested}
-    requested = [nominee for nominee in lineup.nominees if nominee.key in keys]
+    requested = [each for each in dict.fromkeys([*lineup.nominees, *tried]) if each.key in keys]
     return Answer(replies.assigned(requested, [nominee for nominee in unasked if nominee.key not in keys]))
 
 
-def _why(visit: Visit, login: str) -> str:
+def _why(visit: Visit, login: str, is_for_outsider: bool) -> str:
     facts = visit.facts(is_asked=True)
     if quiet := reason_for_quiet(facts):
         return replies.no_names(quiet)
     if not facts.policy.reviewers.enabled:
         return replies.no_names(Quiet.SWITCHED_OFF)
     candidate = visit.inquire(login)
+    is_listed = any(each.key == candidate.today.key for each in facts.thread.showing.listed)
+    if is_for_outsider and not is_listed:
+        # Any other answer would tell who is in a team or a pool.
+        return replies.MEMBERS_ONLY
     if candidate.exclusion:
         return replies.why_excluded(login, candidate.exclusion)
     if not candidate.reason:
         return replies.why_unknown(login)
     nominee = candidate.as_nominee()
-    is_listed = any(each.key == nominee.key for each in facts.thread.showing.listed)
     return replies.why_named(nominee) if is_listed else replies.why_not_picked(nominee)
 
 

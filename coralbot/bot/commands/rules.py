@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 
 from coralbot.bot.commands.parsing import (
@@ -14,23 +14,30 @@ from coralbot.bot.commands.parsing import (
     OptIn,
     OptOut,
     SurveyOff,
+    _call_in,
     read_commands,
 )
 from coralbot.config.reviewers import CommandSettings
-from coralbot.domain import DAY, Change, Note, Person, PullRequest, Timestamp
+from coralbot.domain import DAY, Note, Person, Timestamp
 from coralbot.storage.decisions import KEPT_FOR
 
 OBEYED_FOR = 3 * DAY
+# Beyond this, a comment has more to say than a command, and takes a while to parse.
+MAX_SHORT_NOTE = 1_000
 
 
 @dataclass(frozen=True)
 class Order:
-    """A note that holds commands. Members are the pull request's author and those with write access."""
+    """A note that holds commands. Members are the pull request's author and those with write access.
+
+    An author who is an outsider in a public repository is both.
+    """
 
     note: Note
     author: Person
     commands: tuple[Command, ...]
     is_by_member: bool = False
+    is_by_outsider: bool = False
 
 
 class Refusal(StrEnum):
@@ -38,6 +45,7 @@ class Refusal(StrEnum):
     BAD_SETTINGS = "refused: the repository's settings file is invalid"
     SWITCHED_OFF = "refused: commands are switched off"
     CAPPED = "refused: the bot has written too often here"
+    OUTSIDER_CAPPED = "refused: people who are no members have caused too many writes lately"
     COOLDOWN = "refused: the same command ran just before"
 
 
@@ -51,13 +59,16 @@ class Circumstances:
     last_runs: Mapping[str, Timestamp]
 
 
-def orders_in(notes: Iterable[Note], handled: Container[int], now: Timestamp) -> list[Order]:
+def unread_notes(notes: Iterable[Note], handled: Container[int], now: Timestamp) -> list[Note]:
+    """The notes that may hold commands which have yet to run."""
+    return [note for note in notes if note.key not in handled and now - note.at < KEPT_FOR]
+
+
+def orders_in(notes: Iterable[Note], now: Timestamp) -> list[Order]:
     """Oldest first. An edited note may not be its author's words, since maintainers can edit any note."""
     orders = []
     for note in sorted(notes, key=lambda note: (note.at, note.id)):
-        if note.id in handled or note.is_edited or now - note.at >= KEPT_FOR:
-            continue
-        if note.is_ours or note.author is None or note.author.is_bot:
+        if note.is_edited or note.is_ours or note.author is None or note.author.is_bot:
             continue
         is_fresh = now - note.at < OBEYED_FOR
         if commands := [each for each in read_commands(note.body, note.at) if is_fresh or _is_lasting(each)]:
@@ -65,15 +76,9 @@ def orders_in(notes: Iterable[Note], handled: Container[int], now: Timestamp) ->
     return orders
 
 
-def without_commands(pull: PullRequest) -> Change:
-    """Others than its author give commands on whichever page is open, with no interest in its files."""
-    given = {
-        (note.author.key, note.at)
-        for note in pull.notes
-        if note.author and pull.change.is_peer(note.author) and read_commands(note.body, note.at)
-    }
-    kept = (each for each in pull.change.comments if each.inline or (each.user.key, each.at) not in given)
-    return replace(pull.change, comments=tuple(kept))
+def starts_with_command(body: str) -> bool:
+    """Whether a line near the start of a comment looks like a command. It parses no Markdown."""
+    return any(map(_call_in, body[:MAX_SHORT_NOTE].splitlines()))
 
 
 def _is_lasting(command: Command) -> bool:

@@ -5,14 +5,28 @@ from dataclasses import replace
 
 from coralbot.bot.commands.answers import Answer, answer
 from coralbot.bot.commands.parsing import Command, SurveyOff
-from coralbot.bot.commands.rules import Circumstances, Order, name_of, preference_in, refusal_of
+from coralbot.bot.commands.rules import (
+    MAX_SHORT_NOTE,
+    Circumstances,
+    Order,
+    Refusal,
+    name_of,
+    orders_in,
+    preference_in,
+    refusal_of,
+    unread_notes,
+)
+from coralbot.bot.conversation import Conversation
 from coralbot.bot.lookups import Lookups
 from coralbot.bot.messages import replies
+from coralbot.bot.outsiders import OutsiderWrites
+from coralbot.bot.people.orders import heeded
 from coralbot.bot.visit import Visit
-from coralbot.domain import Access, Exclusion
+from coralbot.domain import Access, Exclusion, Note, Timestamp
 from coralbot.domain.records import CommandRun
 from coralbot.forges.protocol import Refused
 from coralbot.storage.instance import Instance
+from coralbot.storage.instance_schema import PullKey
 
 # Each costs requests to the forge. Other people's notes wait for the next event.
 MAX_AUTHORS = 20
@@ -20,12 +34,25 @@ MAX_RUNS_KEPT = 50
 
 
 class Commands:
-    def __init__(self, instance: Instance, lookups: Lookups) -> None:
+    def __init__(self, instance: Instance, lookups: Lookups, outsiders: OutsiderWrites) -> None:
+        self._outsiders = outsiders
+        self._register = instance.register
         self._preferences = instance.preferences
         self._survey = instance.survey
         self._decisions = instance.decisions
         self._handled = instance.handled_notes
         self._lookups = lookups
+
+    def read(self, key: PullKey, notes: Sequence[Note], now: Timestamp) -> list[Order]:
+        """The commands that have yet to run. A note that only looks like one is parsed just once."""
+        unread = unread_notes(notes, self._handled.keys(key), now)
+        orders = orders_in(unread, now)
+        with_commands = {order.note.key for order in orders}
+        for note in unread:
+            is_slow = len(note.body) > MAX_SHORT_NOTE and "/" in note.body and not note.is_edited
+            if is_slow and not note.is_ours and note.key not in with_commands:
+                self._handled.put(key, note, [])
+        return heeded(orders, self._register)
 
     def store_preferences(self, orders: Sequence[Order]) -> None:
         """They depend on nothing else, so no failure and no setting can hold them up."""
@@ -43,37 +70,55 @@ class Commands:
     def run(self, orders: Sequence[Order], visit: Visit) -> bool:
         """Returns whether any came from the author or someone with write access."""
         authors = list(dict.fromkeys(order.author.key for order in orders))[:MAX_AUTHORS]
-        due = [
-            replace(order, is_by_member=self._is_member(order, visit))
-            for order in orders
-            if order.author.key in authors
-        ]
+        due = [self._with_standing(order, visit) for order in orders if order.author.key in authors]
+        talk = visit.conversation
         for order in due:
-            self._run_note(order, visit)
+            if not order.is_by_outsider:
+                self._run_note(order, visit)
+            elif self._outsiders.allows_command(order.author, talk.now):
+                before = talk.writes
+                self._run_note(order, visit)
+                self._outsiders.count_command(order.author, talk.now, talk.writes - before)
+            else:
+                self._record_note(order, [_over_the_cap(command) for command in order.commands], talk)
         return any(order.is_by_member for order in due)
 
-    def _is_member(self, order: Order, visit: Visit) -> bool:
+    def _with_standing(self, order: Order, visit: Visit) -> Order:
         change = visit.conversation.pull.change
         if not change.is_peer(order.author):
-            return True
+            return replace(order, is_by_member=True, is_by_outsider=change.is_by_outsider)
         account = self._lookups.account(change.repo, order.author)
-        return account is not None and account.is_active and account.access is Access.WRITE
+        may_write = account is not None and account.is_active and account.access is Access.WRITE
+        return replace(
+            order, is_by_member=may_write, is_by_outsider=order.note.is_by_outsider and not may_write
+        )
 
     def _run_note(self, order: Order, visit: Visit) -> None:
+        visit.is_asked_by_member = order.is_by_member and not order.is_by_outsider
         talk, note, is_member = visit.conversation, order.note, order.is_by_member
         settings = visit.settings.policy.commands if visit.settings.is_known else None
         given = Circumstances(is_member, settings, talk.is_capped, self._handled.last_runs(talk.key))
         try:
             answers = [_obey(command, order, given, visit) for command in order.commands]
             if reply := "\n\n".join(dict.fromkeys(each.reply for each in answers if each.reply)):
-                talk.say_once(replies.reply_marker(note.id), reply, is_for_guest=not is_member)
+                talk.say_once(replies.reply_marker(note.key), reply, is_for_guest=not is_member)
         except Refused as refusal:
             # Left unrecorded, it would fail every event on this pull request for days.
             answers = [Answer(outcome=f"failed: {refusal}", is_understood=False) for _ in order.commands]
         talk.react(note, all(each.is_understood for each in answers), is_for_guest=not is_member)
+        visit.is_asked_by_member = False
+        self._record_note(order, answers, talk)
+
+    def _record_note(self, order: Order, answers: Sequence[Answer], talk: Conversation) -> None:
         runs = [_record(order, command, each) for command, each in zip(order.commands, answers, strict=True)]
-        self._handled.put(talk.key, note, [run.name for run in runs if run.was_run])
+        self._handled.put(talk.key, order.note, [run.name for run in runs if run.was_run])
         talk.decision.commands = [*talk.decision.commands, *runs][-MAX_RUNS_KEPT:]
+
+
+def _over_the_cap(command: Command) -> Answer:
+    if preference_in(command) or isinstance(command, SurveyOff):
+        return Answer(outcome="stored")
+    return Answer(outcome=Refusal.OUTSIDER_CAPPED, is_understood=False)
 
 
 def _obey(command: Command, order: Order, given: Circumstances, visit: Visit) -> Answer:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from coralbot.bot.messages.text import as_code, as_link, as_percent, as_text, shortened
+from coralbot.bot.messages.text import as_code, as_link, as_percent, as_reason, shortened
 from coralbot.domain import Nominee
 from coralbot.domain.requests import Forecast
 from coralbot.forges.codeowners import OwnerGroup
@@ -16,7 +16,8 @@ OWNER_REASON = "is a code owner of these files"
 
 MAX_OWNERS_SHOWN = 10
 
-_OWNERS = "**Code owners who must approve:**"
+_OWNERS = "**Code owners:**"
+_REQUIRED_OWNERS = "**Code owners who must approve:**"
 _PARTIAL = "Not all of the changed files could be read, so this rests on a partial list."
 _NOTHING = "There are no reviewers to suggest for this change now."
 _FIGURES = "Each figure is the estimated chance that this person reviews the change. "
@@ -55,18 +56,19 @@ def suggestions_comment(
 
 def described(nominee: Nominee) -> str:
     figure = "" if nominee.probability is None else f" ({as_percent(nominee.probability)})"
-    return f"{as_link(nominee.account)}{figure}: {as_text(shortened(nominee.reason))}"
+    return f"{as_link(nominee.account)}{figure}: {as_reason(shortened(nominee.reason))}"
 
 
-def remarks_on(owners: Sequence[OwnerGroup], is_partial: bool) -> list[str]:
+def remarks_on(owners: Sequence[OwnerGroup], are_required: bool, is_partial: bool) -> list[str]:
     """No path is named and the order is fixed, so that they change only when the owners do."""
-    required = sorted({_approvers(group) for group in owners if not group.is_optional})
-    remarks = [f"{_OWNERS} {_some(required, '; ')}."] if required else []
+    required = sorted({_approvers(group, are_required) for group in owners if not group.is_optional})
+    heading = _REQUIRED_OWNERS if are_required else _OWNERS
+    remarks = [f"{heading} {_some(required, '; ')}."] if required else []
     return [*remarks, _PARTIAL] if is_partial else remarks
 
 
 def remarks_shown(comment: str) -> list[str]:
-    return [line for line in comment.splitlines() if line.startswith((_OWNERS, _PARTIAL))]
+    return [line for line in comment.splitlines() if line.startswith((_OWNERS, _REQUIRED_OWNERS, _PARTIAL))]
 
 
 def tags_shown(comment: str) -> dict[str, int]:
@@ -79,9 +81,9 @@ def effort_shown(comment: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def _approvers(group: OwnerGroup) -> str:
+def _approvers(group: OwnerGroup, is_required: bool) -> str:
     owners = _some([as_code(shortened(owner)) for owner in group.owners], " or ")
-    if group.approvals > 1:
+    if is_required and group.approvals > 1:
         owners = f"{group.approvals} approvals from {owners}"
     return f"{owners} (section {as_code(shortened(group.section))})" if group.section else owners
 

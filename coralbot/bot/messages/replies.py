@@ -7,6 +7,7 @@ from coralbot.bot.messages.text import as_code, as_link, as_text, shortened
 from coralbot.domain import Exclusion, Nominee, Quiet
 
 NONE_REMAIN = "No other candidates remain, so the suggestions stay as they are."
+MEMBERS_ONLY = "Only a member of this repository can ask about anyone who is not suggested."
 
 _NOBODY = "There is nobody to suggest: neither history nor ownership points to anyone who can be asked."
 _NO_NAMES = {
@@ -16,6 +17,7 @@ _NO_NAMES = {
     Quiet.TOO_MANY_FILES: "This change has too many files to suggest reviewers. Is its base branch right?",
     Quiet.SWITCHED_OFF: "Suggesting reviewers is switched off in this repository.",
     Quiet.ENOUGH: "This change has enough reviewers. For another name, use `/suggest-reviewers next`.",
+    Quiet.NAMES_CAPPED: "Only a member of this repository can ask for further names.",
     Quiet.UNSURE: "Nobody is a confident match. For weaker matches, use `/suggest-reviewers next`.",
 }
 
@@ -23,10 +25,13 @@ _CANNOT_REVIEW = "cannot be asked to review in this repository"
 # All others read "unavailable", so a new exclusion is private until someone decides otherwise.
 _IN_PUBLIC = {
     Exclusion.AUTHOR: "is the author",
+    Exclusion.CO_AUTHOR: "is a co-author",
     Exclusion.BOT: "is a bot",
     Exclusion.GONE: _CANNOT_REVIEW,
     Exclusion.INACTIVE: _CANNOT_REVIEW,
     Exclusion.NO_ACCESS: _CANNOT_REVIEW,
+    Exclusion.NOT_A_MEMBER: _CANNOT_REVIEW,
+    Exclusion.REFUSED: _CANNOT_REVIEW,
     Exclusion.CANNOT_APPROVE: _CANNOT_REVIEW,
     Exclusion.REVIEWED: "has already reviewed",
     Exclusion.REQUESTED: "is already requested",

@@ -66,12 +66,17 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Lineup:
-    """Those to name, or `why_empty`. `candidates` are all who were considered, best first."""
+    """Those to name, or `why_empty`. `candidates` are all who were considered, best first.
+
+    `hidden_teams` says, for each team that could not be expanded, why not.
+    """
 
     nominees: tuple[Nominee, ...] = ()
     owners: tuple[OwnerGroup, ...] = ()
     candidates: tuple[Candidate, ...] = ()
     why_empty: Quiet | None = None
+    are_owners_required: bool = False
+    hidden_teams: tuple[str, ...] = ()
 
 
 def gather(

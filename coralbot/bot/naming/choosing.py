@@ -25,16 +25,35 @@ def choose(
     places = len(chosen) + _room(chosen, facts, wishes)
     for each in owners:
         chosen += _approvers(each, available, chosen, facts)
+    if wishes.count is None:
+        # Other reviewers cannot stand in for an owner, however many there are.
+        engaged = sum(each.today.key in facts.engaged for each in chosen)
+        places = max(places, min(len(chosen), engaged + facts.policy.reviewers.count))
     least = facts.policy.reviewers.least_probability * _share_left(candidates, facts)
     matches = _matches(available, least, wishes)
     supplied = [each for each in available if each.is_owner or pool is not None]
     chosen += [candidate for candidate in matches or supplied if candidate not in chosen]
-    return [candidate for candidate in available if candidate in chosen[:places]]
+    chosen = _within_name_cap(chosen, facts)[:places]
+    return [candidate for candidate in available if candidate in chosen]
+
+
+def _within_name_cap(chosen: list[Candidate], facts: Facts) -> list[Candidate]:
+    if facts.new_names_left is None:
+        return chosen
+    new = [each for each in chosen if not _was_named(each, facts)]
+    return [each for each in chosen if each not in new[facts.new_names_left :]]
+
+
+def _was_named(candidate: Candidate, facts: Facts) -> bool:
+    graph_keys = (each.graph_key for each in facts.thread.showing.listed)
+    return candidate.today.key in facts.ever_named or candidate.person.key in graph_keys
 
 
 def why_nobody(candidates: Sequence[Candidate], facts: Facts, wishes: Wishes) -> Quiet:
     if not _room([], facts, wishes):
         return Quiet.ENOUGH
+    if facts.new_names_left == 0:
+        return Quiet.NAMES_CAPPED
     return Quiet.UNSURE if any(candidate.exclusion is None for candidate in candidates) else Quiet.NOBODY
 
 
@@ -74,7 +93,7 @@ def _may_approve(candidate: Candidate) -> bool:
 def _share_left(candidates: Sequence[Candidate], facts: Facts) -> float:
     """When the favourite cannot review, someone else will, so the others are judged on what remains."""
     total = sum(each.probability or 0 for each in candidates)
-    engaged = People((*facts.pull.requested, *facts.pull.change.reviewers))
+    engaged = People((*facts.pull.requested, *facts.reviewers))
     gone = (each for each in candidates if (each.exclusion or each.is_lowered) and each.today not in engaged)
     return 1 - sum(each.probability or 0 for each in gone) / total if total else 1
 

@@ -24,6 +24,8 @@ class Background:
     is_busy: bool = False
     has_declined: bool = False
     is_erased: bool = False
+    is_co_author: bool = False
+    is_pool_hidden: bool = False
 
 
 def exclusion_of(
@@ -35,19 +37,24 @@ def exclusion_of(
         return Exclusion.ERASED
     if barred := _barred(candidate, facts):
         return barred
+    if background.is_co_author:
+        return Exclusion.CO_AUTHOR
     for listed in facts.thread.showing.listed:
         if person.key in (listed.key, listed.graph_key) and listed.key in facts.engaged:
             # The bot's advice was taken, and the comment goes on saying what it was.
             return Exclusion.PASSED if listed.key in wishes.passed else None
     limit = preferences.most_open_reviews
     is_seen_often = background.other_acts >= OFTEN_SEEN and background.tenant_reviews >= REVIEWS_TO_JUDGE_BY
+    is_outside_pool = pool is not None and person not in pool
     # The private reasons come last and together, so that no public one can tell them apart.
     rules = {
         Exclusion.REVIEWED: person in People(pull.change.reviewers),
         Exclusion.REQUESTED: person in People(pull.requested),
         Exclusion.WITHDRAWN: person in People(pull.withdrawn),
         Exclusion.PASSED: person.key in wishes.passed,
-        Exclusion.OUTSIDE_POOL: pool is not None and person not in pool,
+        Exclusion.REFUSED: person.key in wishes.refused,
+        Exclusion.POOL_HIDDEN: is_outside_pool and background.is_pool_hidden,
+        Exclusion.OUTSIDE_POOL: is_outside_pool,
         Exclusion.NEVER_REVIEWS: is_seen_often and not background.reviews,
         Exclusion.NOT_RELEVANT: background.has_declined,
         Exclusion.OPTED_OUT: preferences.is_opted_out,
@@ -70,5 +77,7 @@ def _barred(candidate: Candidate, facts: Facts) -> Exclusion | None:
         return Exclusion.INACTIVE
     if account.access is Access.NONE:
         return Exclusion.NO_ACCESS
+    if not account.is_member and not facts.policy.reviewers.outsiders:
+        return Exclusion.NOT_A_MEMBER
     is_only_an_owner = candidate.is_owner and candidate.probability is None
     return Exclusion.CANNOT_APPROVE if is_only_an_owner and account.access < Access.WRITE else None

@@ -15,8 +15,9 @@ from coralbot.domain.balance import RECENT, balance
 from coralbot.domain.records import Wishes
 from coralbot.domain.survey import LOWERED_FOR, lies_in
 from coralbot.forges.codeowners import OwnerGroup
+from coralbot.forges.protocol import TeamHidden
 from coralbot.models.reviewers.recommender import Recommender
-from coralbot.storage.activity import activity_of, count_reviews
+from coralbot.storage.activity import activity_of, count_reviews, public_repo_keys
 from coralbot.storage.graph import Graph
 from coralbot.storage.instance import Instance
 from coralbot.storage.instance_schema import PullKey
@@ -47,6 +48,7 @@ class Search:
         self._repo = facts.pull.change.repo
         self._settings = facts.policy.reviewers
         self._accounts_left = MAX_ACCOUNTS
+        self._hidden_teams: dict[str, str] = {}
 
     def lineup(self) -> Lineup:
         if not self._settings.enabled:
@@ -61,7 +63,11 @@ class Search:
             candidates = _without_duplicates([checked.get(each, each) for each in candidates])
         why_empty = None if chosen else why_nobody(candidates, self._facts, self._wishes)
         nominees = tuple(candidate.as_nominee() for candidate in chosen)
-        return Lineup(nominees, tuple(self._shown_groups()), tuple(candidates), why_empty)
+        groups = tuple(self._shown_groups())
+        has_owners = any(not group.is_optional for group in groups)
+        are_required = has_owners and self._sources.lookups.requires_code_owners(self._facts.pull)
+        hidden = tuple(f"{name}: {reason}" for name, reason in self._hidden_teams.items())
+        return Lineup(nominees, groups, tuple(candidates), why_empty, are_required, hidden)
 
     def inquire(self, login: str) -> Candidate:
         """One person, checked whether or not they are a candidate. One who is not has no reason."""
@@ -74,7 +80,8 @@ class Search:
         return self._with_status([self._judged(replace(found, account=account))])[0]
 
     def _candidates(self) -> list[Candidate]:
-        named = self._sources.instance.named.elsewhere(self._key, self._is_shadow, self._facts.now - RECENT)
+        since = self._facts.now - RECENT
+        named = self._sources.instance.named.elsewhere(self._key, self._is_shadow, since, self._visible_repos)
         ranked = balance(self._ranking(), named, self._settings.load_balancing)
         load = Counter(named) + Counter(self._open_reviews)
         gathered = gather(ranked, self._owners, self._pool, load, seed=self._key.number)
@@ -94,7 +101,22 @@ class Search:
 
     @cached_property
     def _open_reviews(self) -> dict[str, int]:
+        """The load that shapes the order, which a public comment shows."""
+        return self._sources.instance.open_reviews.elsewhere(self._key, self._visible_repos)
+
+    @cached_property
+    def _all_open_reviews(self) -> dict[str, int]:
+        """The load that a person's own limit applies to."""
         return self._sources.instance.open_reviews.elsewhere(self._key)
+
+    @cached_property
+    def _visible_repos(self) -> set[str] | None:
+        """The keys of the repositories that may affect the answer. None stands for all."""
+        return None if self._repo.is_private else {self._repo.key, *public_repo_keys(self._sources.graph)}
+
+    @cached_property
+    def _co_authors(self) -> People:
+        return People(self._sources.lookups.co_authors(self._facts.pull))
 
     @cached_property
     def _lowered(self) -> set[str]:
@@ -110,10 +132,8 @@ class Search:
         """An ignored file still needs its owner's approval."""
         if not self._settings.codeowners:
             return []
-        pull = self._facts.pull
-        return self._sources.lookups.code_owners(self._repo, pull.change.base_branch).groups_for(
-            pull.change.files
-        )
+        change = self._facts.pull.change
+        return self._sources.lookups.code_owners(self._repo, change.base_branch).groups_for(change.files)
 
     def _shown_groups(self) -> list[OwnerGroup]:
         """The comment lists who must approve, and leaves out the author and those who are erased."""
@@ -151,11 +171,22 @@ class Search:
     @cached_property
     def _pool(self) -> People | None:
         """The members of every pool that covers one of the files. None where no pool does."""
+        return self._members(self._pool_members) if self._pool_members else None
+
+    @cached_property
+    def _pool_members(self) -> list[str]:
         pools = [pool for pool in self._settings.pools if any(map(pool.covers, self._facts.files))]
-        return self._members(name for pool in pools for name in pool.members) if pools else None
+        return [name for pool in pools for name in pool.members]
 
     def _members(self, names: Iterable[str]) -> People:
-        return People(person for name in names for person in self._sources.lookups.members(self._repo, name))
+        people: list[Person] = []
+        for name in names:
+            found = self._sources.lookups.members(self._repo, name)
+            if isinstance(found, TeamHidden):
+                self._hidden_teams[name] = str(found)
+            else:
+                people += found
+        return People(people)
 
     def _check(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         return self._with_status([self._with_account(self._judged(each)) for each in candidates])
@@ -179,23 +210,26 @@ class Search:
 
     def _judged(self, candidate: Candidate, is_busy: bool = False) -> Candidate:
         person = candidate.today
-        activity = activity_of(self._sources.graph, person, self._facts.now)
+        activity = activity_of(self._sources.graph, person, self._facts.now, self._repo)
         background = Background(
             preferences=self._sources.instance.preferences.get(person.key),
-            open_reviews=max(candidate.open_reviews, self._open_reviews.get(person.key, 0)),
+            open_reviews=max(candidate.open_reviews, self._all_open_reviews.get(person.key, 0)),
             reviews=activity.reviews,
             other_acts=activity.other_acts,
             tenant_reviews=self._tenant_reviews,
             is_busy=is_busy,
             has_declined=person.key in self._declined,
             is_erased=self._sources.instance.register.erased.covers(person, self._key.tenant),
+            is_co_author=person in self._co_authors,
+            is_pool_hidden=self._pool is not None
+            and any(name in self._hidden_teams for name in self._pool_members),
         )
         exclusion = exclusion_of(candidate, background, self._facts, self._wishes, self._pool)
         return replace(candidate, exclusion=exclusion, is_lowered=person.key in self._lowered)
 
     @cached_property
     def _tenant_reviews(self) -> int:
-        return count_reviews(self._sources.graph)
+        return count_reviews(self._sources.graph, self._repo)
 
 
 def _without_duplicates(candidates: list[Candidate]) -> list[Candidate]:

@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass, replace
 
+from coralbot.bot.commands.rules import orders_in, preference_in, starts_with_command
+from coralbot.bot.evidence import evidence_in
+from coralbot.bot.people.orders import heeded
 from coralbot.bot.watching.rules import OVERLAP_SECONDS
-from coralbot.domain import Repo, Timestamp
+from coralbot.domain import LATEST_TIME, Repo, Timestamp
 from coralbot.domain.watching import HistoryPage
 from coralbot.forges.protocol import Archive, ForgeError
+from coralbot.storage.instance import Instance
 from coralbot.storage.queue.backfills import Backfills, Progress
 from coralbot.storage.tenants import Tenant
 
@@ -18,6 +22,7 @@ class Backfill:
     repo: Repo
     tenant: Tenant
     backfills: Backfills
+    instance: Instance
 
     def progress(self, now: Timestamp) -> Progress:
         stored = self.backfills.get(self.tenant.name, self.repo)
@@ -74,9 +79,19 @@ class Backfill:
         page = self.archive.history(self.repo, cursor)
         if cursor is not None and page.cursor == cursor:
             raise ForgeError(f"The history of {self.repo.name} leads back to the same page")
-        self.tenant.graph.put_changes(page.changes)
+        self._store_preferences(page)
+        self.tenant.graph.put_changes(
+            [evidence_in(each, page.notes.get(each.number, ())) for each in page.changes]
+        )
         self.tenant.graph.put_work_items(page.work_items)
         if page.cursor and page.changes:
             oldest = min(change.created_at for change in page.changes)
             self.backfills.put_bookmark(self.tenant.name, self.repo, oldest, page.cursor)
         return page
+
+    def _store_preferences(self, page: HistoryPage) -> None:
+        """An opt-out holds however old it is. Each person's latest command wins, in any order."""
+        notes = [note for notes in page.notes.values() for note in notes if starts_with_command(note.body)]
+        for order in heeded(orders_in(notes, LATEST_TIME), self.instance.register):
+            for name, value in filter(None, map(preference_in, order.commands)):
+                self.instance.preferences.put(order.author.key, name, value, order.note)

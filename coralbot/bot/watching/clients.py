@@ -39,6 +39,12 @@ class Clients:
         }
         return digest(identities[kind_of(tenant)])
 
+    def is_polling(self, tenant: str) -> bool:
+        """Whether the sweep is this tenant's only source of events."""
+        forges = {ForgeKind.GITHUB: self._settings.github, ForgeKind.GITLAB: self._settings.gitlab}
+        settings = forges[kind_of(tenant)]
+        return settings is not None and (settings.polling or not settings.takes_webhooks)
+
     def forge(self, tenant: str) -> Forge:
         if tenant not in self._forges:
             self._forges[tenant] = self.host(tenant).forge(tenant)
@@ -46,7 +52,9 @@ class Clients:
 
     def tenant(self, name: str) -> Tenant:
         if name not in self._tenants:
-            self._tenants[name] = self.data.tenant(name)
+            tenant = self.data.tenant(name)
+            tenant.graph.use_account_rules(self._settings.accounts.rules)
+            self._tenants[name] = tenant
         return self._tenants[name]
 
     def handler(self, tenant: str) -> Handler:

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 # The label model runs native code on an author's text, so a job that kills the worker goes without it.
 MAX_DEATHS_WITH_FORECAST = 2
+# The last of a request quota is kept for suggestions. Comments, which anyone can write, wait for the next.
+SHARE_FOR_SUGGESTIONS = 0.05
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,8 @@ class Dispatch:
         if job.task is Task.CHECK:
             return Outcome("checked")
         event = replace(job.event, repo=watched.listing.repo)
+        if event.intent is Intent.RECORD:
+            self._clients.forge(tenant).keep_reserve(SHARE_FOR_SUGGESTIONS)
         if event.kind is SubjectKind.WORK_ITEM:
             return Outcome(self._clients.handler(tenant).handle(event, now, False))
         self._import_first_page(watched.listing, now)
@@ -132,12 +136,17 @@ class Dispatch:
         progress = self._backfill(watched.listing).step(now)
         if not progress.is_done:
             return Outcome(f"backfill has read {progress.imported:,} pull requests", has_more=True)
+        if progress.imported:
+            # Ignored branches must be out of the graph before anything is trained on it.
+            self._clients.handler(job.event.tenant).settings_of(watched.listing.repo, now)
         self._train_after_first_backfill(job)
         return Outcome(f"backfill ended with {progress.imported:,} pull requests")
 
     def _backfill(self, listing: Listing) -> Backfill:
         name, clients = listing.tenant, self._clients
-        return Backfill(clients.forge(name), listing.repo, clients.tenant(name), self._queue.backfills)
+        return Backfill(
+            clients.forge(name), listing.repo, clients.tenant(name), self._queue.backfills, clients.instance
+        )
 
     def _train_after_first_backfill(self, last: Job) -> None:
         tenant = self._queue.tenants.get(last.event.tenant)

@@ -8,12 +8,18 @@ from coralbot.bot.watching.rules import OVERLAP_SECONDS, first_intent, is_news, 
 from coralbot.config.watching import WatchingSettings
 from coralbot.domain import DAY, Delivery, Event, Intent, SubjectKind, Timestamp
 from coralbot.domain.watching import Standing
+from coralbot.forges.protocol import QuotaReserved
+from coralbot.forges.replies import RESERVED_SHARE
 from coralbot.storage.jobs import Task
 from coralbot.storage.queue import Queue
 from coralbot.storage.queue.watched import WatchedRepo
+from coralbot.storage.work_items import next_work_items
 
 SWEEP = "sweep"
 """Stands for a delivery's id in what a sweep has found."""
+
+WORK_ITEM_CHECK_SECONDS = 300
+WORK_ITEMS_PER_CHECK = 100
 
 
 class Sweep:
@@ -24,6 +30,8 @@ class Sweep:
         self._settings = settings
         # Those that were swept in full since the start, or since they were last inactive.
         self._caught_up: set[str] = set()
+        # For each tenant, the last issue that was read again, and when.
+        self._items_checked: dict[str, tuple[str | None, Timestamp]] = {}
 
     def begin(self, now: Timestamp) -> None:
         with self._queue.atomically():
@@ -72,13 +80,33 @@ class Sweep:
             jobs.retry([job for job in jobs.failed(name) if job.task is Task.BACKFILL], now)
         self._caught_up.add(name)
         self._roster.purge_repos(name, now)
+        self._check_work_items(name, now)
         return f"listed {len(listings):,} repositories" if is_full else ""
+
+    def _check_work_items(self, name: str, now: Timestamp) -> None:
+        """Read a few stored issues again, each in its turn, as no list of changes shows a deleted one."""
+        last_key, checked_at = self._items_checked.get(name, (None, 0))
+        if 0 <= now - checked_at < WORK_ITEM_CHECK_SECONDS or not self._clients.tenant(name).has_graph:
+            return
+        graph = self._clients.tenant(name).graph
+        if keys := next_work_items(graph, last_key, WORK_ITEMS_PER_CHECK):
+            try:
+                self._clients.forge(name).keep_reserve(RESERVED_SHARE)
+            except QuotaReserved:
+                return
+            graph.put_work_items(self._clients.forge(name).work_items(*keys))
+        self._items_checked[name] = keys[-1] if keys else None, now
+
+    def _keep_reserve(self, tenant: str) -> None:
+        if not self._clients.is_polling(tenant):
+            self._clients.forge(tenant).keep_reserve(RESERVED_SHARE)
 
     def repo(self, watched: WatchedRepo, now: Timestamp) -> str:
         watched = rewound(watched, now)
         tenant, repo, marks = watched.listing.tenant, watched.listing.repo, self._queue.marks
         # What came before the repository was watched is the backfill's.
         since = max(watched.swept_at - OVERLAP_SECONDS, watched.since)
+        self._keep_reserve(tenant)
         found = self._clients.forge(tenant).touched_since(repo, since)
         missed = {event: marks.get(event) for event in marks.owed(tenant, repo)}
         for touched in found:
