@@ -153,9 +153,11 @@ class Graph:
         writer.finish()
 
     def put_repo(self, repo: Repo, seen_at: Timestamp) -> None:
-        """A new name or visibility. An older sighting than the stored one is ignored."""
+        """A new name or visibility. Of a sighting older than the stored one, only "private" counts."""
         with transaction(self.db):
-            self.nodes.put_identity(repo, seen_at)
+            node = self.nodes.put_identity(repo, seen_at)
+            if repo.is_private:
+                self.nodes.mark_as_private(node)
 
     def remove_repo(self, repo: Repo) -> None:
         """With its changes, and all that only they brought into the graph."""

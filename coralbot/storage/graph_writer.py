@@ -116,7 +116,16 @@ class GraphWriter:
         last_seen: dict[Repo, Timestamp] = {}
         for change in changes:
             last_seen[change.repo] = max(_seen_at(change), last_seen.get(change.repo, 0))
-        return {repo: self._nodes.put_identity(repo, seen_at) for repo, seen_at in last_seen.items()}
+        return {repo: self._put_repo(repo, seen_at) for repo, seen_at in last_seen.items()}
+
+    def _put_repo(self, repo: Repo, seen_at: Timestamp) -> int:
+        """A change may be stale, so it can make a known repository private, and never public."""
+        known = self._nodes.find_identity(repo)
+        was_private = bool(known) and self._nodes.identity(known, Repo).is_private
+        node = self._nodes.put_identity(repo, seen_at)
+        if was_private or repo.is_private:
+            self._nodes.mark_as_private(node)
+        return node
 
     def _put_change(self, change: Change, repo: int, people: dict[str, int]) -> None:
         # Work items have their own times, so even a stale state may bring news of one.

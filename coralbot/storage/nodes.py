@@ -94,6 +94,11 @@ class Nodes:
         sql = "UPDATE identities SET record = json_set(record, '$.is_bot', json('true')) WHERE node = ?"
         self._execute(sql, (self.find_identity(person),))
 
+    def mark_as_private(self, repo: int) -> None:
+        """However new the stored sighting is: clocks differ, and a change's time is not its repository's."""
+        sql = "UPDATE identities SET record = json_set(record, '$.is_private', json('true')) WHERE node = ?"
+        self._execute(sql, (repo,))
+
     def identity(self, node: int, shape: type[Identity]) -> Identity:
         (record,) = self._execute("SELECT record FROM identities WHERE node = ?", (node,)).fetchone()
         return msgspec.json.decode(record, type=shape)

@@ -132,3 +132,17 @@ def test_corals_embeddings_count_only_in_a_private_repository():
     public, private = change(9, repo=SITE), change(9, repo=SECRET)
     assert ranking(graph, public, Ranker(head, coral)) == ranking(graph, public, Ranker(head))
     assert ranking(graph, private, Ranker(head, coral)) != ranking(graph, private, Ranker(head))
+
+
+@pytest.mark.parametrize("updated", [2, 5, 9], ids=["older", "tied", "newer"])
+def test_no_change_makes_or_keeps_a_private_repository_public(updated):
+    stale, now_private = change(2, repo=DOCS, updated_at=day(updated)), replace(DOCS, is_private=True)
+    graph = graph_of([stale])
+    graph.put_repo(now_private, day(5))
+    assert public_repo_keys(graph) == set()
+    graph.put_changes([stale])
+    assert public_repo_keys(graph) == set()
+
+    graph = graph_of([stale])
+    graph.put_changes([change(3, repo=now_private, updated_at=day(5))])
+    assert public_repo_keys(graph) == set()

@@ -148,7 +148,7 @@ def test_a_renamed_repository_keeps_its_changes():
     old, new = Repo("acme/api", "github.com", 5), Repo("acme/core", "github.com", 5, is_private=False)
     graph = graph_of([change(1, repo=old)])
     graph.put_repo(new, day(2))
-    graph.put_repo(old, day(0))
+    graph.put_repo(replace(old, is_private=False), day(0))
     assert graph.nodes.identities(Repo) == [new]
     assert graph.change(new, 1) == change(1, repo=old)
     assert graph.change(new, 2) is None

@@ -59,7 +59,7 @@ class Roster:
         if (latest := queue.repos.latest(repo)) and latest.listing.tenant != tenant:
             self.lose(latest.listing.tenant, repo, now, heir=tenant)
         known = queue.repos.get(tenant, repo)
-        if known and (known.listing.repo != repo or known.removed_at is not None):
+        if known is None or known.listing.repo != repo or known.removed_at is not None:
             self._clients.tenant(tenant).graph.put_repo(repo, now)
             self._clients.forget(tenant, repo)
         served = known if known and known.removed_at is None else None
