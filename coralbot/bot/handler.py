@@ -51,6 +51,7 @@ class Handler:
     def handle(self, event: Event, now: Timestamp, may_forecast: bool = True) -> str:
         """Returns what was done, for the log."""
         self._lookups.begin_event(now)
+        self._graph.use_account_rules(self._rules)
         if event.kind is SubjectKind.WORK_ITEM:
             return self._refresh_work_item(event.subject.lower())
         as_given = self._forge.pull_request(event.repo, event.number)

@@ -122,9 +122,15 @@ def redacted_thread(thread: Thread, erased: Erasures) -> Thread:
 
     showing, attempt = thread.showing, thread.attempt
     if attempt:
-        keys = (*(each.key for each in attempt.showing.listed), *attempt.showing.wishes.passed)
+        keys = (
+            *(each.key for each in attempt.showing.listed),
+            *attempt.showing.wishes.passed,
+            *attempt.showing.wishes.refused,
+        )
         attempt = None if others(keys) != keys or erased.are_named_in(attempt.text) else attempt
-    wishes = replace(showing.wishes, passed=others(showing.wishes.passed))
+    wishes = replace(
+        showing.wishes, passed=others(showing.wishes.passed), refused=others(showing.wishes.refused)
+    )
     showing = replace(showing, listed=tuple(map(kept, showing.listed)), wishes=wishes)
     return replace(thread, showing=showing, attempt=attempt, requesting=others(thread.requesting))
 

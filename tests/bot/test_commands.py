@@ -170,7 +170,7 @@ def test_assign_keeps_the_present_reviewers_and_reports_what_the_forge_really_di
     if shop.forge.kind is ForgeKind.GITLAB:
         shop.forge.is_free_tier = True
     else:
-        shop.repo.collaborators -= {shop.forge.state.user(login) for login in names}
+        shop.repo.collaborators &= {shop.forge.state.user("dev-24")}
     assert reply_to(shop, pull, "dev-2", "assign").startswith(f"Could not add [{names[0]}]")
     assert requested(pull) == ["dev-24"]
 

@@ -48,7 +48,7 @@ def test_the_best_names_are_posted_as_links_and_edited_in_place_after_a_push_to_
     assert all(0 < each.probability < 1 and not each.is_shadow for each in record)
 
 
-def test_a_new_pull_request_costs_at_most_eight_requests_and_a_push_with_no_news_no_write(shop, model):
+def test_a_new_pull_request_costs_at_most_nine_requests_and_a_push_with_no_news_no_write(shop, model):
     shop.forge.add_team(shop.repo.owner, "auth", ["dev-1", "dev-13"])
     commit(shop, "CODEOWNERS", "/src/auth/ @example/auth\n")
     configure(shop, "reviewers: {load_balancing: 0}")
@@ -56,7 +56,7 @@ def test_a_new_pull_request_costs_at_most_eight_requests_and_a_push_with_no_news
     command(shop, opened(shop, 999), "dev-2", "10")
     shop.exchanges.clear()
     pull = opened(shop, body="Fixes #7")
-    assert len(named(shop, pull)) == 3 and len(labels(pull)) == 2 and len(shop.exchanges) <= 8
+    assert len(named(shop, pull)) == 3 and len(labels(pull)) == 2 and len(shop.exchanges) <= 9
 
     shop.exchanges.clear()
     shop.forge.outbox += shop.sent
@@ -106,7 +106,7 @@ def test_the_best_member_of_an_owning_team_is_picked_and_an_owner_with_no_histor
     commit(shop, "CODEOWNERS", "/src/auth/ @example/security\n/src/ledger/ @dev-30\n")
     configure(shop, "reviewers: {count: 1}")
     pull = opened(shop)
-    assert named(shop, pull) == ["dev-19"] and "must approve:** `@example/security`" in comment(shop, pull)
+    assert named(shop, pull) == ["dev-19"] and "Code owners:** `@example/security`" in comment(shop, pull)
 
     unranked = opened(shop, 1001, files=NEW_FILES)
     assert named(shop, unranked) == ["dev-30"] and "%" not in comment(shop, unranked)

@@ -85,13 +85,13 @@ class Commands:
 
     def _with_standing(self, order: Order, visit: Visit) -> Order:
         change = visit.conversation.pull.change
-        if not change.is_peer(order.author):
-            return replace(order, is_by_member=True, is_by_outsider=change.is_by_outsider)
+        is_author = not change.is_peer(order.author)
+        if is_author and not change.is_by_outsider:
+            return replace(order, is_by_member=True)
         account = self._lookups.account(change.repo, order.author)
         may_write = account is not None and account.is_active and account.access is Access.WRITE
-        return replace(
-            order, is_by_member=may_write, is_by_outsider=order.note.is_by_outsider and not may_write
-        )
+        is_outsider = not change.repo.is_private and not (account and account.is_member)
+        return replace(order, is_by_member=is_author or may_write, is_by_outsider=is_outsider)
 
     def _run_note(self, order: Order, visit: Visit) -> None:
         visit.is_asked_by_member = order.is_by_member and not order.is_by_outsider

@@ -12,9 +12,11 @@ from coralbot.models.reviewers.likeness import likeness
 
 SHORTLIST = 40
 GONE_AFTER_DAYS = 330
-# A pause counts as at most this long, until the project has had new changes on so many days.
+# A pause counts as at most this long, until the project has had new changes on so many days,
+# or so many reviews.
 MAX_PAUSE_DAYS = 90
 RESUMED_AFTER_DAYS = 30
+RESUMED_AFTER_REVIEWS = 3
 # Where a smaller share of changes has a review, those who acted on fewer days are passing contributors.
 MIN_REVIEWED_SHARE = 0.1
 MIN_ACTIVE_DAYS = 3
@@ -86,6 +88,9 @@ def _is_present(near: Neighbourhood) -> Flags:
     idle = near.days_since.min(0)
     latest = idle.min()
     active_days = np.bincount(near.change_age.astype(np.int32)).nonzero()[0][:RESUMED_AFTER_DAYS]
+    if len(near.reviews.age) >= RESUMED_AFTER_REVIEWS:
+        resumed = np.partition(near.reviews.age, RESUMED_AFTER_REVIEWS - 1)[RESUMED_AFTER_REVIEWS - 1]
+        active_days = active_days[active_days <= resumed]
     ages = np.append(latest, active_days[active_days > latest])
     excused = np.maximum(np.diff(ages, prepend=latest) - MAX_PAUSE_DAYS, 0).cumsum()
     return np.asarray(idle - np.interp(idle, ages, excused) < latest + GONE_AFTER_DAYS)

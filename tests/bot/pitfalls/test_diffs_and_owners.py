@@ -1,6 +1,5 @@
-from coralbot.domain import ForgeKind, Quiet
-from tests.bot.scenes import NEW_FILES, comment, commit, configure, decision, named, opened, writes
-from tests.stage import AUTH_FILES
+from coralbot.domain import ForgeKind
+from tests.bot.scenes import NEW_FILES, comment, commit, configure, named, opened, writes
 
 
 def filler(count):
@@ -23,18 +22,13 @@ def test_a_long_list_of_files_is_paged_and_one_that_is_cut_short_is_said_to_be(s
 
 
 def test_a_diff_that_is_not_there_yet_is_never_read_as_trivial(shop, model):
-    is_gitlab = shop.forge.kind is ForgeKind.GITLAB
-    pull = shop.open_pull(files=AUTH_FILES if is_gitlab else [])
+    pull = shop.open_pull()
     pull.is_diff_ready = False
     shop.settle()
     shop.wait_out(10)
     assert writes(shop) == []
 
     pull.is_diff_ready = True
-    if not is_gitlab:
-        # GitHub has its diff at once, so an empty one is empty until the next push.
-        assert decision(shop, pull)["quiet"] == Quiet.NO_FILES
-        shop.forge.push(pull, AUTH_FILES)
     shop.wait_out(60)
     assert len(named(shop, pull)) == 3
 

@@ -85,7 +85,7 @@ def test_the_author_is_never_named_as_an_owner_whoever_caused_the_event(stage):
     stage.forge.set_draft(pull, False, login="dev-3")
     stage.settle()
     assert named(stage, pull) == ["dev-3"] and dropped(stage, pull) == {"dev-2": Exclusion.AUTHOR}
-    assert "must approve:** `@dev-3`." in comment(stage, pull)
+    assert "Code owners:** `@dev-3`." in comment(stage, pull)
 
 
 def test_logins_in_settings_and_history_ignore_letter_case(stage):
