@@ -44,7 +44,6 @@ def _without_commands(change: Change, commands: Sequence[Note]) -> Change:
         return any(
             note.author == review.user and abs(note.at - review.at) <= SAME_SUBMISSION_SECONDS
             for note in commands
-            if note.kind is not NoteKind.CONVERSATION
         )
 
     reviews = tuple(review for review in change.reviews if not only_holds_a_command(review))
