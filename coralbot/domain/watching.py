@@ -30,7 +30,8 @@ class HistoryPage:
 
     `work_items` are their linked issues and those issues' ancestors. `cursor` leads to the next page,
     also after a restart, and is None on the last. `total` counts the repository's pull requests, if known.
-    `notes` are each pull request's, by its number.
+    `notes` are each pull request's, by its number. `has_placeholders` says that some of this work belongs to
+    imported accounts, and may later be given to real people without any event.
     """
 
     changes: tuple[Change, ...]
@@ -38,6 +39,7 @@ class HistoryPage:
     cursor: str | None = None
     total: int | None = None
     notes: Mapping[int, tuple[Note, ...]] = field(default_factory=dict)
+    has_placeholders: bool = False
 
 
 @dataclass(frozen=True, slots=True)

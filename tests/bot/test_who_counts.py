@@ -203,3 +203,19 @@ def test_a_polling_bot_spends_the_reserve_on_its_sweeps(shop, monkeypatch):
     pull = shop.open_pull()
     shop.sweep()
     assert named(shop, pull)
+
+
+@only_on(ForgeKind.GITLAB)
+def test_a_placeholders_history_reaches_the_person_it_is_reassigned_to(stage):
+    stage.forge.state.user("ann_placeholder_user_1").is_mannequin = True
+    stage.seconds_ahead = -40 * DAY
+    pull = stage.open_pull()
+    review = stage.forge.review(pull, "ann_placeholder_user_1")
+    stage.seconds_ahead = 0
+    backfill_again(stage)
+    assert reviewers(stage, pull) == []
+
+    review.user = stage.forge.state.user("dev-3")
+    stage.seconds_ahead += 14 * DAY
+    stage.sweep()
+    assert reviewers(stage, pull) == ["dev-3"]

@@ -40,6 +40,7 @@ class Backfill:
             imported=progress.imported + len(page.changes),
             total=page.total if progress.total is None else progress.total,
             is_done=page.cursor is None,
+            has_placeholders=progress.has_placeholders or page.has_placeholders,
         )
         self.backfills.put(self.tenant.name, progress)
         return progress

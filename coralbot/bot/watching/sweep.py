@@ -12,6 +12,7 @@ from coralbot.forges.protocol import QuotaReserved
 from coralbot.forges.replies import RESERVED_SHARE
 from coralbot.storage.jobs import Task
 from coralbot.storage.queue import Queue
+from coralbot.storage.queue.backfills import Progress
 from coralbot.storage.queue.watched import WatchedRepo
 from coralbot.storage.work_items import next_work_items
 
@@ -20,6 +21,7 @@ SWEEP = "sweep"
 
 WORK_ITEM_CHECK_SECONDS = 300
 WORK_ITEMS_PER_CHECK = 100
+PLACEHOLDER_CHECK_SECONDS = 14 * DAY
 
 
 class Sweep:
@@ -81,6 +83,7 @@ class Sweep:
         self._caught_up.add(name)
         self._roster.purge_repos(name, now)
         self._check_work_items(name, now)
+        self._import_placeholders_again(name, listed, now)
         return f"listed {len(listings):,} repositories" if is_full else ""
 
     def _check_work_items(self, name: str, now: Timestamp) -> None:
@@ -96,6 +99,15 @@ class Sweep:
                 return
             graph.put_work_items(self._clients.forge(name).work_items(*keys))
         self._items_checked[name] = keys[-1] if keys else None, now
+
+    def _import_placeholders_again(self, name: str, listed: set[str], now: Timestamp) -> None:
+        """Reassigning an imported account's work marks nothing as changed, so only a new import finds it."""
+        for progress in self._queue.backfills.of(name):
+            is_due = progress.is_done and now - progress.started_at >= PLACEHOLDER_CHECK_SECONDS
+            if is_due and progress.has_placeholders and progress.repo.key in listed:
+                with self._queue.atomically():
+                    self._queue.backfills.put(name, Progress(progress.repo, now))
+                    self._queue.jobs.ensure(Task.BACKFILL, Event(name, SubjectKind.REPO, progress.repo), now)
 
     def _keep_reserve(self, tenant: str) -> None:
         if not self._clients.is_polling(tenant):

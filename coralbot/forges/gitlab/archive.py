@@ -81,7 +81,9 @@ class GitLabArchive:
         items = self.work_items(*(item.key for change in changes for item in change.work_items))
         next_cursor = msgspec.json.encode(after).decode() if after.reached else None
         notes = {record.merge.iid: self._notes(record) for record in records}
-        return HistoryPage(changes, tuple(items), next_cursor, after.total, notes)
+        return HistoryPage(
+            changes, tuple(items), next_cursor, after.total, notes, any(map(_has_placeholders, records))
+        )
 
     def touched_since(self, repo: Repo, since: Timestamp) -> list[Touched]:
         root, after = f"/projects/{self._project(repo).id}", datetime.fromtimestamp(since, UTC).isoformat()
@@ -163,6 +165,12 @@ class GitLabArchive:
 
     def _notes(self, record: Record) -> tuple[Note, ...]:
         return with_true_edits(self._api, to_notes(record, self._people.bot_id))
+
+
+def _has_placeholders(record: Record) -> bool:
+    users = [record.merge.author, *(note.author for note in record.notes)]
+    users += [approval.user for approval in record.approvals]
+    return any(user and user.is_placeholder for user in users)
 
 
 def may_get_a_diff(merge: replies.MergeRequest) -> bool:

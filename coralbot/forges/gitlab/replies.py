@@ -39,6 +39,11 @@ class User(Struct):
         return self.access_level if self.membership_state == "active" else 0
 
     @property
+    def is_placeholder(self) -> bool:
+        """Whether it holds imported work that an owner can still reassign to a real person."""
+        return self.is_stand_in and "_placeholder_" in self.username
+
+    @property
     def is_stand_in(self) -> bool:
         """Whether GitLab made it to hold the work of deleted or imported accounts."""
         return any(

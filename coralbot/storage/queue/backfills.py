@@ -18,6 +18,7 @@ class Progress:
     imported: int = 0
     total: int | None = None
     is_done: bool = False
+    has_placeholders: bool = False
 
     @property
     def has_begun(self) -> bool:
