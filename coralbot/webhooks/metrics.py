@@ -43,7 +43,7 @@ def add_metrics(app: Flask, token: SecretStr, data: DataFolder, queue: Callable[
 
     @app.get("/metrics")
     def metrics() -> ResponseReturnValue:
-        if not is_operator(request, token):
+        if not is_operator(token):
             return {"error": "This needs the operator's token."}, 401, {"WWW-Authenticate": "Bearer"}
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
         return Response(encode(registry), content_type=content_type)

@@ -1,16 +1,89 @@
-"""Whether a request comes from the operator."""
+"""Whether a request comes from the operator. Every check of the token is made, logged and limited here."""
 
 import hmac
+import logging
+import math
+import threading
+from collections import deque
+from time import monotonic
+from typing import NoReturn
 
-from flask import Request
+from cachetools import LRUCache
+from flask import Response, abort, after_this_request, current_app, request
 from pydantic import SecretStr
 
+log = logging.getLogger(__name__)
 
-def is_operator(request: Request, token: SecretStr) -> bool:
+WINDOW_SECONDS = 60
+MAX_WRONG_PER_CLIENT = 10
+MAX_WRONG_IN_ALL = 100
+MAX_KNOWN_CLIENTS = 100
+MAX_ADDRESS_LENGTH = 45
+
+
+def is_operator(token: SecretStr) -> bool:
     """By a Bearer header, or the password of a Basic one. Never by the URL, which proxies log."""
     given = request.authorization
     return given is not None and is_token(given.token or given.password or "", token)
 
 
 def is_token(given: str, token: SecretStr) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), token.get_secret_value().encode())
+    """Whether this request gave the right token. After too many wrong ones it aborts with 429."""
+    attempts: _Attempts = current_app.extensions.setdefault(__name__, _Attempts())
+    return attempts.check(_client(), given, token)
+
+
+class _Attempts:
+    """One app's recent wrong tokens, over all its routes. The server is one process, so memory will do.
+
+    A client can change or forge its address, so there is a limit for all clients together too. Those that
+    have given the right token are exempt from that one, so that guessing does not stop a metrics scraper.
+    """
+
+    def __init__(self) -> None:
+        self._wrong: deque[tuple[float, str]] = deque()
+        self._known: LRUCache[str, bool] = LRUCache(MAX_KNOWN_CLIENTS)
+        self._lock = threading.Lock()
+
+    def check(self, client: str, given: str, token: SecretStr) -> bool:
+        with self._lock:
+            now = monotonic()
+            # Before comparing, or the answer would tell a limited client that its guess was right.
+            if wait := self._seconds_to_wait(client, now):
+                _refuse(wait)
+            if hmac.compare_digest(given.encode(errors="replace"), token.get_secret_value().encode()):
+                self._known[client] = True
+                return True
+            self._wrong.append((now, client))
+            wait = self._seconds_to_wait(client, now)
+        consequence = f" Its next attempts get 429 for {wait} s." if wait else ""
+        log.warning("Refused a wrong operator token for %s from %s.%s", request.path, client, consequence)
+        return False
+
+    def _seconds_to_wait(self, client: str, now: float) -> int:
+        while self._wrong and self._wrong[0][0] + WINDOW_SECONDS <= now:
+            self._wrong.popleft()
+        own = [at for at, sender in self._wrong if sender == client]
+        if len(own) >= MAX_WRONG_PER_CLIENT:
+            oldest = own[0]
+        elif len(self._wrong) >= MAX_WRONG_IN_ALL and client not in self._known:
+            oldest = self._wrong[-MAX_WRONG_IN_ALL][0]
+        else:
+            return 0
+        return math.ceil(oldest + WINDOW_SECONDS - now)
+
+
+def _refuse(seconds: int) -> NoReturn:
+    # Each route's error handler makes its own response, so the header is added afterwards.
+    @after_this_request
+    def add_header(response: Response) -> Response:
+        response.headers["Retry-After"] = str(seconds)
+        return response
+
+    abort(429, f"There have been too many wrong tokens. Try again in {seconds} s.")
+
+
+def _client() -> str:
+    """The sender's address. A reverse proxy appends the one that it saw to X-Forwarded-For."""
+    forwarded = request.headers.get("X-Forwarded-For", "").rpartition(",")[2].strip()[:MAX_ADDRESS_LENGTH]
+    return f"{forwarded} via {request.remote_addr}" if forwarded else str(request.remote_addr)

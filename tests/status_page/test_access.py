@@ -19,8 +19,8 @@ def test_without_a_token_there_is_no_page(stage):
 
 
 def test_every_page_asks_for_the_token_and_takes_it_only_from_a_header(operator, stage):
-    client = operator.client
     for page in (*PAGES, "pull"):
+        client = Visitor(stage.data).client
         for attempt in (
             {},
             {"headers": {"Authorization": f"Bearer {TOKEN[:-1]}"}},
@@ -41,7 +41,7 @@ def test_the_token_reaches_no_cookie_and_no_log(operator, caplog):
 
     reply = sign_in(operator.client, f" {TOKEN}\n")
     assert reply.status_code == 303 and operator.client.get("/status/").status_code == 200
-    assert "Refused a sign-in" in caplog.text and TOKEN not in caplog.text + str(reply.headers)
+    assert "wrong operator token" in caplog.text and TOKEN not in caplog.text + str(reply.headers)
 
 
 def test_signing_out_ends_the_ticket_itself(operator):

@@ -1,6 +1,5 @@
 """Who may see the page. The token is sent once, in a form, and the browser keeps a random ticket."""
 
-import logging
 import re
 import secrets
 import threading
@@ -14,11 +13,9 @@ from pydantic import SecretStr
 from coralbot.webhooks.operator import is_operator, is_token
 from coralbot.webhooks.status_page.rendering import render
 
-log = logging.getLogger(__name__)
-
 COOKIE = "coralbot_status"
 SIGNED_IN_SECONDS = 12 * 3_600
-MOST_BROWSERS = 100
+MAX_BROWSERS = 100
 MAX_FORM_BYTES = 16_384
 
 _PAGE = re.compile(r"[a-z]*(\?[\w%&=+.~-]*)?", re.ASCII)
@@ -30,13 +27,13 @@ class Access:
 
     def __init__(self, token: SecretStr) -> None:
         self._token = token
-        self._tickets: TTLCache[str, bool] = TTLCache(MOST_BROWSERS, SIGNED_IN_SECONDS)
+        self._tickets: TTLCache[str, bool] = TTLCache(MAX_BROWSERS, SIGNED_IN_SECONDS)
         self._lock = threading.Lock()
 
     def challenge(self) -> ResponseReturnValue | None:
         """The sign-in form, unless the request may pass."""
         with self._lock:
-            if request.cookies.get(COOKIE) in self._tickets or is_operator(request, self._token):
+            if request.cookies.get(COOKIE) in self._tickets or is_operator(self._token):
                 return None
         query = urlencode({name: request.args[name] for name in _KEPT_ARGUMENTS if name in request.args})
         return _form(request.path.rpartition("/")[2] + (query and f"?{query}"), is_refused=False)
@@ -48,7 +45,6 @@ class Access:
         wanted = request.form.get("next", "")
         wanted = wanted if _PAGE.fullmatch(wanted) else ""
         if not is_token(request.form.get("token", "").strip(), self._token):
-            log.warning("Refused a sign-in to the status page: the token is wrong.")
             return _form(wanted, is_refused=True)
         ticket = secrets.token_urlsafe()
         with self._lock:
