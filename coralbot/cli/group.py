@@ -1,6 +1,8 @@
 """What all commands share at the top: a help page in sections, and failures that end in one line."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
@@ -35,17 +37,38 @@ class Commands(click.Group):
             ctx.fail(f"`coralbot {name}` takes no --tenant.")
         return name, command, rest
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """--help and --version print while they are parsed."""
+        with _errors_as_messages():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _errors_as_messages():
             return super().invoke(ctx)
-        except BrokenPipeError:
-            raise
-        except UserError as error:
-            raise click.ClickException(str(error)) from error
-        except OSError as error:
-            cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
-            raise click.ClickException(f"{cause}.") from error
-        except UnicodeEncodeError as error:
-            raise click.ClickException(f"{error.object!r} cannot be written as {error.encoding}.") from error
-        except StorageError as error:
-            raise click.ClickException(f"The database is unavailable: {error}.") from error
+
+
+@contextmanager
+def _errors_as_messages() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except UserError as error:
+        raise click.ClickException(str(error)) from error
+    except OSError as error:
+        _drop_unwritable_output()
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
+        raise click.ClickException(f"{cause}.") from error
+    except UnicodeEncodeError as error:
+        raise click.ClickException(f"{error.object!r} cannot be written as {error.encoding}.") from error
+    except StorageError as error:
+        raise click.ClickException(f"The database is unavailable: {error}.") from error
+
+
+def _drop_unwritable_output() -> None:
+    """Otherwise Python tries to write it again on exit, and reports the failure a second time."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            sys.stdout.close()

@@ -17,7 +17,10 @@ ENV_PREFIX = "CORALBOT_"
 def problems_in(error: ValidationError, model: type[BaseModel], document: Document) -> list[Problem]:
     """In the file's order."""
     # pydantic also finds a list too short where it has refused the only item.
-    findings = [each for each in error.errors() if not (each["type"] == "too_short" and each["input"])]
+    parents = {each["loc"][:end] for each in error.errors() for end in range(len(each["loc"]))}
+    findings = [
+        each for each in error.errors() if not (each["type"] == "too_short" and each["loc"] in parents)
+    ]
     problems = [Problem(_describe(each, model), document.line_of(each["loc"])) for each in findings]
     return sorted(problems, key=lambda problem: problem.line or 0)
 
@@ -48,8 +51,11 @@ def _describe(finding: Mapping[str, Any], model: type[BaseModel]) -> str:
             return f"{name} must be text. Put quotes round a value that holds brackets or a colon."
         case "bool_parsing" | "bool_type":
             return f"{name} must be true or false."
-        case "too_short":
+        case "too_short" if finding["ctx"]["min_length"] == 1:
             return f"{name} must not be empty."
+        case "too_short":
+            unit = "characters" if isinstance(finding["input"], str) else "items"
+            return f"{name} must have at least {finding['ctx']['min_length']} {unit}."
         case "too_long":
             return f"{name} may hold at most {finding['ctx']['max_length']} items."
         case _:
