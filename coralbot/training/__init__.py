@@ -1,6 +1,7 @@
 """Networks and their fits, in torch."""
 
 import os
+import platform
 
 from coralbot.config.training import has_train_extra
 from coralbot.domain import UserError
@@ -13,7 +14,10 @@ def require_torch(what: str, alternative: str = "") -> None:
     # Each epoch allocates its large tensors afresh, and huge pages save most of the page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if not has_train_extra():
-        message = (
-            f"{what} needs the `train` extra: run `pip install '.[train]'` in the checkout. {alternative}"
-        )
-        raise UserError(message.strip())
+        raise UserError(f"{what} needs the `train` extra{_remedy()} {alternative}".strip())
+
+
+def _remedy() -> str:
+    if (platform.system(), platform.machine()) == ("Darwin", "x86_64"):
+        return ", and PyTorch has no build for Intel Macs. Train on another host."
+    return ": run `pip install -c constraints.txt '.[train]'` in the checkout."

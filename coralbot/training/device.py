@@ -1,21 +1,48 @@
 """Where training runs: on which device, at what precision, and in how many processes."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
 from torch import distributed
 
+from coralbot.domain import UserError
+
+log = logging.getLogger(__name__)
+
 Value = TypeVar("Value")
+
+# The others wait while the leader exports and scores on the CPU. If one dies, torchrun ends them all at once.
+MAX_WAIT = timedelta(days=1)
 
 
 def training_device() -> torch.device:
     """Under torchrun, each process takes its own GPU."""
-    if torch.cuda.is_available():
-        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-    return torch.device("cpu")
+    gpu = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    return gpu if torch.cuda.is_available() and _is_usable(gpu) else torch.device("cpu")
+
+
+@cache
+def _is_usable(gpu: torch.device) -> bool:
+    """Runs a kernel, since torch also calls a GPU available when it has no kernels for one so old."""
+    try:
+        torch.ones(1, device=gpu).add(1).item()
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        problem = f"torch {torch.__version__} cannot use GPU {gpu.index}: {cause}."
+        # Processes on GPUs and processes on the CPU would wait for each other on different backends.
+        if distributed.is_torchelastic_launched():
+            raise UserError(
+                f"{problem} Set CUDA_VISIBLE_DEVICES to the usable GPUs, or to nothing."
+            ) from error
+        log.warning("%s Training on the CPU instead.", problem)
+        return False
+    return True
 
 
 def device_name() -> str:
@@ -40,7 +67,7 @@ def process_group() -> Iterator[None]:
         return
     if (device := training_device()).type == "cuda":
         torch.cuda.set_device(device)
-    distributed.init_process_group(distributed.get_default_backend_for_device(device))
+    distributed.init_process_group(distributed.get_default_backend_for_device(device), timeout=MAX_WAIT)
     try:
         yield
     finally:
