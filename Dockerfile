@@ -14,18 +14,19 @@ ENTRYPOINT ["coralbot"]
 CMD ["serve", "--host=0.0.0.0"]
 
 FROM base AS slim
-RUN --mount=type=bind,target=/src pip install /src
+RUN --mount=type=bind,target=/src pip install -c /src/constraints.txt /src
 USER 10001:10001
 
 FROM base AS gpu
-RUN --mount=type=bind,target=/src pip install "/src[train]"
+RUN --mount=type=bind,target=/src pip install -c /src/constraints.txt "/src[train]"
 USER 10001:10001
 
 FROM base AS cpu
 # git is for importing clones. Debian drops old versions from its archive, so a pin would break the build.
 # hadolint ignore=DL3008
 RUN apt-get update && apt-get install -y --no-install-recommends git && rm -rf /var/lib/apt/lists/*
-# First, or the train extra would bring several GB of CUDA.
-RUN pip install torch==2.13.0+cpu --index-url https://download.pytorch.org/whl/cpu
-RUN --mount=type=bind,target=/src pip install "/src[train]"
+# First, or the train extra would bring several GB of CUDA. PyTorch's index may lack the pinned dependencies.
+RUN --mount=type=bind,source=constraints.txt,target=/constraints.txt \
+    pip install -c /constraints.txt --no-deps torch --index-url https://download.pytorch.org/whl/cpu
+RUN --mount=type=bind,target=/src pip install -c /src/constraints.txt "/src[train]"
 USER 10001:10001

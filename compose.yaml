@@ -17,7 +17,7 @@ services:
     restart: unless-stopped
     # The worker gets a minute to finish the job in hand.
     stop_grace_period: 75s
-    # For a reverse proxy on this host, which ends TLS.
+    # For a reverse proxy on this host, for TLS termination.
     ports: ["127.0.0.1:8000:8000"]
     env_file:
       - path: coralbot.env
@@ -35,6 +35,8 @@ services:
     build:
       context: .
       target: gpu
+    # `up --build` skips a service whose profile is off, so each run rebuilds it if the checkout has changed.
+    pull_policy: build
     command: [train, /exchange/snapshot.db, --out=/exchange/reviewers.npz]
     healthcheck:
       disable: true

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -13,5 +14,7 @@ SHARED = Path(__file__).parents[2] / "shared"
 def shared():
     """Real histories and the forges' own schemas, which the repository does not ship."""
     if not SHARED.is_dir():
+        if os.environ.get("REQUIRE_SHARED"):
+            pytest.fail(f"REQUIRE_SHARED is set, but {SHARED} is absent")
         pytest.skip("needs real data and schemas in ../shared, which is absent")
     return SHARED

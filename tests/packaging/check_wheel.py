@@ -53,7 +53,8 @@ def check_contents(wheel):
 def install(wheel, folder):
     venv.create(folder)
     python = folder / "bin" / "python"
-    run(DEVELOPMENT / "pip", "--python", python, "install", "-qq", "--no-compile", wheel)
+    options = ["-qq", "--no-compile", "--constraint", CHECKOUT / "constraints.txt"]
+    run(DEVELOPMENT / "pip", "--python", python, "install", *options, wheel)
     found = run(python, "-c", "import coralbot; print(coralbot.__file__)", capture_output=True, text=True)
     assert Path(found.stdout.strip()).is_relative_to(folder), f"coralbot came from {found.stdout}"
     run(python, "-c", "import importlib.util; assert not importlib.util.find_spec('torch')")
