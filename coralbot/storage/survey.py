@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -9,11 +11,15 @@ from sqlite_utils import Database
 
 from coralbot.domain import Note, Timestamp
 from coralbot.domain.survey import BETWEEN_QUESTIONS, Consent, Question, Relevance, StockReason
-from coralbot.storage.database import json_list, transaction
+from coralbot.storage.compaction import compact
+from coralbot.storage.database import connect, json_list, transaction
 from coralbot.storage.instance_schema import PullKey
 from coralbot.storage.register import Register
 
 _ONE = "repo = ? AND number = ? AND person = ?"
+# Kept in the file's header and set with the deletion, so that a crash cannot lose it.
+_NEEDS_COMPACTION = 1
+_MAX_READER_WAIT_MS = 250
 
 
 class Totals(NamedTuple):
@@ -44,7 +50,24 @@ class Survey:
         with transaction(self._db):
             self._put_consent(key, None, note)
             sql = "DELETE FROM survey_questions WHERE person = ? AND (asked_at <= ? OR ?)"
-            self._db.execute(sql, [key, note.at, self.consent(key) is None])
+            if self._db.execute(sql, [key, note.at, self.consent(key) is None]).rowcount:
+                self._db.execute(f"PRAGMA user_version = {_NEEDS_COMPACTION}")
+        self.finish_deletions()
+
+    def finish_deletions(self) -> None:
+        """Clear withdrawn answers from the write-ahead log. Call it outside any transaction.
+
+        If a reader or a crash got in the way, the next call does it.
+        """
+        if self._db.execute("PRAGMA user_version").fetchone()[0] != _NEEDS_COMPACTION:
+            return
+        _, _, path = self._db.execute("PRAGMA database_list").fetchone()
+        with closing(connect(path)) as db:
+            # Compacting would wait a minute for a long reader, and hold up every event meanwhile.
+            db.execute(f"PRAGMA busy_timeout = {_MAX_READER_WAIT_MS}")
+            is_blocked, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if not is_blocked and (not path or compact(Path(path))):
+            self._db.execute("PRAGMA user_version = 0")
 
     def _put_consent(self, key: str, wording: str | None, note: Note) -> None:
         """The later-written note wins, in whatever order they come. Within one note, withdrawal wins."""

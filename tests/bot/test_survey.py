@@ -2,6 +2,9 @@ import csv
 import io
 import json
 import re
+import sqlite3
+import subprocess
+from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
@@ -196,3 +199,36 @@ def test_a_lowered_owner_comes_last_in_their_team_and_the_lowering_wears_off(sho
     add_reviews(shop, person(shop, "dev-1"))
     commit(shop, "CODEOWNERS", "/src/auth/ @dev-1 @dev-30\n")
     assert named(shop, opened(shop, 1003)) == ["dev-1"]
+
+
+def test_an_ambiguous_or_pasted_answer_stores_nothing_and_gets_a_reply(shop, lobby):
+    pull = opened(shop)
+    assert "Is your answer A" in reply_to(shop, pull, "dev-1", "feedback a bit outside my area but I would")
+    shop.forge.comment(pull, "dev-1", "`/suggest-reviewers feedback C`")
+    shop.settle()
+    assert "backticks" in replies(shop, pull)[-1]
+    assert answers(shop) == [(None, "")] and "dev-1" in named(shop, pull)
+
+
+def files_with(stage, text):
+    """Read by another process, since closing a database's file here would drop this one's locks on it."""
+    return subprocess.run(["grep", "-rlF", text, stage.data.root], capture_output=True, text=True).stdout
+
+
+def test_leaving_the_survey_removes_each_reason_from_every_file(shop, lobby):
+    pull = opened(shop)
+    command(shop, pull, "dev-1", "feedback B: wombat at first")
+    command(shop, pull, "dev-1", "feedback C: wombat on reflection")
+    assert "coralbot.db" in files_with(shop, "wombat")
+    command(shop, lobby, "dev-1", "survey off")
+    assert files_with(shop, "wombat") == ""
+
+
+def test_a_reason_that_a_reader_kept_in_the_log_goes_at_the_next_event(shop, lobby):
+    command(shop, opened(shop), "dev-1", "feedback C: wombat")
+    with closing(sqlite3.connect(shop.data.root / "coralbot.db")) as reader:
+        reader.executescript("BEGIN; SELECT * FROM survey_questions")
+        command(shop, lobby, "dev-1", "survey off")
+        assert answers(shop) == [] and files_with(shop, "wombat")
+    opened(shop, 1001)
+    assert files_with(shop, "wombat") == ""

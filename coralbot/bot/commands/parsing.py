@@ -139,7 +139,20 @@ _BARE: dict[str, Command] = {
 _FORMS = {verb: verb for verb in _BARE} | {"why": "why @login", "away": "away until DATE", "limit": "limit N"}
 _FORMS |= {"survey": "survey on` or `survey off", "feedback": "feedback A`, `B` or `C"}
 _FEEDBACK = re.compile(
-    r"feedback[\s:,]+[`(\"]?([abc])(?!\w|['|/]\S)[`)\"]?(?:[.,:;!]|\s+-+(?=\s))?(.*)", re.IGNORECASE
+    r"feedback[\s:,]+[`(\"]?([abc])(?!\w|['\u2019|/.,+#-]\w|[+#])([`)\"]?(?:[.,:;!]|\s+-+(?=\s))?)(.*)",
+    re.IGNORECASE,
+)
+# "A or B", "B/C", "C?", "A, maybe B".
+_DOUBT = re.compile(
+    r"\?|(?:[/|&+,\s-]|(?i:or|and|maybe|perhaps|to)\s)*(?:[BC](?![\w+#'])|[Aabc]\W*$)|(?i:or)\b"
+)
+_NEVER_AFTER_ARTICLE = re.compile(
+    r"(i|we|it|this|that|these|the|my|our|as|because|since|for|sorry|not (relevant|my|for))(?![\w-])"
+)
+_PASTED_FEEDBACK = re.compile(rf" {{0,3}}`+ ?{NAME} feedback\b[^`]*`", re.IGNORECASE)
+_WHICH_ANSWER = Unclear(
+    "Is your answer A (not relevant), B (keep me informed) or C (I would review it)? Nothing was stored. "
+    f"Give one letter, with a colon before any reason, as in `{NAME} feedback C: my area`."
 )
 _STOCK_REASONS = {
     StockReason.MOVED_ON: r"(i |i've |i have |has |have )?moved[ -]on",
@@ -165,8 +178,20 @@ def read_commands(body: str, written_at: Timestamp) -> list[Command]:
     if len(meant) > MOST_COMMANDS:
         return [Unclear(f"A comment may hold at most {MOST_COMMANDS} commands, so none of these was run.")]
     commands = list(dict.fromkeys(_read(call, written_at) for call in meant))
+    if len({each.relevance for each in commands if isinstance(each, Feedback)}) > 1:
+        commands = [_WHICH_ANSWER if isinstance(each, Feedback) else each for each in commands]
+        commands = list(dict.fromkeys(commands))
+    if not commands and _is_pasted_feedback(lines):
+        return [
+            Unclear("Nothing was stored, since the command is in backticks. Write it again without them.")
+        ]
     further_hints = [command for command in commands if isinstance(command, Unclear)][1:]
     return [command for command in commands if command not in further_hints]
+
+
+def _is_pasted_feedback(lines: list[str]) -> bool:
+    """Whether the comment opens with the survey's answer as the question shows it, in backticks."""
+    return bool(_PASTED_FEEDBACK.match(next(filter(str.strip, lines), "")))
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,7 +215,7 @@ def _read(call: _Call, written_at: Timestamp) -> Command:
     if call.slips > 1:
         return Unclear(f"Did you mean `{NAME}`?")
     if found := _FEEDBACK.fullmatch(one_line(call.rest)):
-        return _feedback(Relevance(found[1].upper()), found[2].strip())
+        return _feedback(found)
     if len(call.rest) > LONGEST_COMMAND:
         return Unclear(f"That line is too long for a command. `{NAME} help` lists them.")
     words = _words(call.rest)
@@ -221,11 +246,17 @@ def _words(text: str) -> list[str]:
     return [word for word in words if word and word.lower() not in ("please", "pls", "thanks")]
 
 
-def _feedback(relevance: Relevance, reason: str) -> Command:
+def _feedback(found: re.Match[str]) -> Command:
+    letter, separator, reason = found[1], found[2], found[3].strip()
+    relevance = Relevance(letter.upper())
     if len(reason) > LONGEST_REASON:
         return Unclear(f"A reason may have at most {LONGEST_REASON:,} characters, so nothing was stored.")
     opening = reason.strip('`"(').lower().replace("\u2019", "'")
     stock = next((each for each, form in _STOCK_REASONS.items() if re.match(rf"{form}\b", opening)), None)
+    # In "a bit outside my area", the letter is an article.
+    runs_on = not separator and reason[:1].isalnum() and not (stock or _NEVER_AFTER_ARTICLE.match(opening))
+    if (relevance is Relevance.NONE and runs_on) or _DOUBT.match(reason):
+        return _WHICH_ANSWER
     return Feedback(relevance, stock if relevance is Relevance.NONE else None, reason)
 
 

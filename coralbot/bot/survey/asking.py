@@ -43,6 +43,7 @@ class Asking:
 
     def ask(self, people: Sequence[Person]) -> None:
         """One comment asks those of these people who are in the bot's comment, and are due."""
+        self._survey.finish_deletions()
         talk = self._talk
         if not self.is_enabled or not talk.may_write or talk.pull.change.closed_at is not None:
             return
