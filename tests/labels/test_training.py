@@ -9,6 +9,8 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from scipy.special import expit
+from transformers import PreTrainedModel
 
 from coralbot.domain import LATEST_TIME, Person, UserError
 from coralbot.exporters.onnx import check_parity
@@ -17,7 +19,13 @@ from coralbot.models.labels.inputs import prompt_arrays
 from coralbot.models.labels.labeller import Labeller
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder
-from coralbot.training.labels.blend_fit import NECESSITY_MIX, TAG_PRIOR, beats_guessing
+from coralbot.training.labels.blend_fit import (
+    BIAS_SCALE,
+    NECESSITY_MIX,
+    TAG_PRIOR,
+    beats_guessing,
+    regression,
+)
 from coralbot.training.labels.encoders import load_encoder
 from coralbot.training.labels.fit import agreement_of, exported, untrained
 from coralbot.training.labels.lessons import common_tags, requests_from, targets_of
@@ -214,3 +222,21 @@ def test_a_network_that_this_host_cannot_run_is_refused_with_the_cause(trained, 
     )
     result = run("models", "import", tmp_path / "new.npz", "--data", data.root)
     assert result.exit_code == 1 and "IR version" in result.stderr
+
+
+def test_an_encoder_is_loaded_without_hub_kernels(encoder, monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        PreTrainedModel, "set_use_kernels", lambda model, use, *rest, **more: asked.append(use)
+    )
+    load_encoder(encoder, 100)
+    assert asked and not any(asked)
+
+
+def test_the_regression_minimises_the_penalised_log_loss():
+    rng = np.random.default_rng(0)
+    values, worth = rng.normal(size=(200, 5)), rng.uniform(0.5, 2, 200)
+    truth = (values[:, 0] + rng.normal(size=200) > 1).astype(np.float32)
+    fitted = regression(values, truth, 0.3, worth)
+    errors = 0.3 * worth * (truth - expit(values @ fitted[:-1] + fitted[-1]))
+    np.testing.assert_allclose(fitted, [*errors @ values, BIAS_SCALE**2 * errors.sum()], atol=0.01)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.sparse.linalg import LinearOperator
 from scipy.special import expit, log_expit, logit
 from scipy.stats import mannwhitneyu, ttest_1samp
-from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from coralbot.models.labels.blend import Plain, Scores, Weights, linear
@@ -22,6 +22,9 @@ TAG_FREEDOM = 10.0
 NECESSITY_FREEDOM = 0.3
 NEWEST_OVER_OLDEST = 4.0
 LEAST_SPREAD = 0.2
+# The bias is the weight of a constant feature of this size, so the penalty on it is slight.
+BIAS_SCALE = 10.0
+STEP_TOLERANCE = 1e-9
 SIGNIFICANCE = 0.05
 
 # What the blend starts from, and stays near while little is held out. The order is that of `signals`.
@@ -68,11 +71,40 @@ def regression(matrix: Any, truth: Floats, freedom: float, worth: np.ndarray | N
     known = np.flatnonzero(np.isfinite(truth))
     if len(np.unique(truth[known])) < 2:
         return np.append(np.zeros(matrix.shape[1], np.float32), logit(base_rates(truth)))
-    model = LogisticRegression(C=freedom, solver="liblinear", intercept_scaling=10, random_state=0)
+    values, answers = matrix[known].astype(np.float64), truth[known]
+    importance = freedom * (np.ones(len(known)) if worth is None else worth[known])
+
+    def logits_of(weights: np.ndarray) -> Any:
+        return values @ weights[:-1] + BIAS_SCALE * weights[-1]
+
+    def summed_by_feature(by_row: np.ndarray) -> np.ndarray:
+        return np.append(values.T @ by_row, BIAS_SCALE * by_row.sum())
+
+    def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = logits_of(weights)
+        gradient = summed_by_feature(importance * (expit(logits) - answers)) + weights
+        return importance @ _log_loss(logits, answers) + weights @ weights / 2, gradient
+
+    def hessian(weights: np.ndarray) -> Any:
+        chances = expit(logits_of(weights))
+        curvature = importance * chances * (1 - chances)
+        return LinearOperator(
+            (len(weights), len(weights)),
+            lambda step: summed_by_feature(curvature * logits_of(step)) + step,
+            dtype=np.float64,
+        )
+
     # Its products are short, and on a busy machine BLAS threads spend far longer waiting for each other.
     with threadpool_limits(1):
-        model.fit(matrix[known], truth[known], sample_weight=None if worth is None else worth[known])
-    return np.append(model.coef_, model.intercept_).astype(np.float32)
+        fitted = minimize(
+            cost,
+            np.zeros(values.shape[1] + 1),
+            jac=True,
+            hess=hessian,
+            method="Newton-CG",
+            tol=STEP_TOLERANCE,
+        ).x
+    return np.append(fitted[:-1], BIAS_SCALE * fitted[-1]).astype(np.float32)
 
 
 def fit_weights(opinions: Scores, targets: Floats) -> Weights:

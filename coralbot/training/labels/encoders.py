@@ -62,8 +62,9 @@ def load_encoder(name: str, longest: int) -> Encoder:
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         tokenizer: Any = AutoTokenizer.from_pretrained(name)
+        # Hub kernels are native code fetched at run time, and one built for CUDA cannot be exported.
         model, loading = AutoModelForMaskedLM.from_pretrained(
-            name, output_loading_info=True, dtype=torch.float32
+            name, output_loading_info=True, dtype=torch.float32, use_kernels=False
         )
     except (OSError, ValueError) as error:
         raise UserError(
