@@ -8,9 +8,10 @@ from coralbot.bot.facts import Facts
 from coralbot.bot.label_decisions import LabelFacts, decide_labels, wanted_labels
 from coralbot.bot.messages.comment import IN_DEPTH_DESCRIPTION
 from coralbot.config import LabelSettings
-from coralbot.domain import DAY, Change, Plan, Repo, Timestamp
+from coralbot.domain import DAY, Change, Plan, Repo, Timestamp, UserError
 from coralbot.domain.requests import Forecast, Term
 from coralbot.forges.protocol import Forge, ForgeError
+from coralbot.models.labels.answers import as_labels
 from coralbot.models.labels.labeller import Labeller
 from coralbot.storage.instance import Instance
 from coralbot.storage.tenants import Tenant
@@ -36,9 +37,12 @@ class Labelling:
         if not settings.enabled:
             return Forecast()
         try:
-            if self._labeller.tags():
-                self._meet(change.repo, settings, now)
             forecast = self._labeller.forecast(change) or Forecast()
+            if forecast.tags:
+                self._meet(change.repo, settings, now)
+                forecast = replace(
+                    forecast, tags=as_labels(forecast.tags, self._graph.label_names(change.repo))
+                )
         except Exception as error:
             log.exception("%s#%d: no forecast", change.repo.name, change.number)
             self._failures.put(self._tenant, f"{type(error).__name__}: {error}")
@@ -46,8 +50,16 @@ class Labelling:
         self._failures.clear(self._tenant)
         return replace(forecast, tags=tuple(tag for tag in forecast.tags if settings.is_tag(tag[0])))
 
+    def model_name(self, repo: Repo) -> str | None:
+        """The bundle that answers in this repository."""
+        try:
+            model, _ = self._labeller.serving(repo)
+        except UserError:  # The forecast reports the damage.
+            return None
+        return model.bundle if model else None
+
     def showable(self, forecast: Forecast, repo: Repo) -> Forecast:
-        """One model serves all of a tenant's repositories, and the others' labels may be private."""
+        """One model serves many of a tenant's repositories, and the others' labels may be private."""
         names = {name.casefold() for name in self._graph.label_names(repo)}
         return replace(forecast, tags=tuple(tag for tag in forecast.tags if tag[0].casefold() in names))
 
@@ -77,9 +89,9 @@ class Labelling:
 
     def _add(self, conversation: Conversation, names: tuple[str, ...]) -> None:
         self._added.put(conversation.key, names, conversation.now, is_confirmed=False)
-        self._forge.add_labels(conversation.pull, names)
-        self._added.put(conversation.key, names, conversation.now, is_confirmed=True)
-        conversation.decision.actions.append(f"added {', '.join(names)}")
+        if added := self._forge.add_labels(conversation.pull, names):
+            self._added.put(conversation.key, added, conversation.now, is_confirmed=True)
+            conversation.decision.actions.append(f"added {', '.join(added)}")
 
     def _meet(self, repo: Repo, settings: LabelSettings, now: Timestamp) -> None:
         """A repository's first comment could show no tag without this read."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from coralbot.training.labels.workflow import Overrides
 
 FORCED = "it was not judged, because of --force"
-KINDS = click.Choice(["reviewers", "labels"], case_sensitive=False)
+KINDS = click.Choice(["reviewers", "labels", "public-labels"], case_sensitive=False)
 
 model_option = click.option(
-    "--model", "kind_name", type=KINDS, default="reviewers", show_default=True, help="Which of the two."
+    "--model", "kind_name", type=KINDS, default="reviewers", show_default=True, help="Which model."
 )
 force_option = click.option(
     "--force", is_flag=True, help="Learn from the newest changes too, and go live without being judged."
@@ -38,14 +38,18 @@ def gate_for(data: "DataFolder", tenant: "Tenant", labels: "Overrides | None" = 
     return Gate.of(data, tenant, labels, settings.training.keep_bundles)
 
 
-def echo_outcome(gate: "Gate", model: "Model", as_json: bool, **more: object) -> None:
+def model_as_json(tenant: "Tenant", model: "Model") -> dict[str, Any]:
     import msgspec
 
+    return {**msgspec.to_builtins(model), "bundle": str(tenant.bundles / model.bundle)}
+
+
+def echo_outcome(tenant: "Tenant", model: "Model", as_json: bool, **more: object) -> None:
     from coralbot.evaluation.gate import outcome_of
     from coralbot.storage.registry import State
 
     if as_json:
-        echo_json(msgspec.to_builtins(model) | {"bundle": str(gate.tenant.bundles / model.bundle)} | more)
+        echo_json(model_as_json(tenant, model) | more)
         return
     click.echo(f"M{outcome_of(model)[1:]}.")
     if model.state is not State.LIVE:

@@ -19,7 +19,7 @@ MOST_DIFF_BYTES = 1_000_000
 @click.option("--text", "--body", "text", default="", help="Its description, in Markdown.")
 @click.option("--diff", type=click.File("rb"), help="A file that holds its diff, or - for standard input.")
 @click.option("--file", "files", metavar="PATH", multiple=True, help="A changed path that the diff lacks.")
-@click.option("--repo", default="", help="Its repository, as OWNER/NAME.")
+@click.option("--repo", default="", help="Its repository, as OWNER/NAME. A public one gets the public model.")
 @click.option("--author", help="Its author's login.")
 @click.option("--count", type=click.IntRange(1), default=5, show_default=True, help="How many tags to show.")
 @data_option
@@ -47,7 +47,7 @@ def label(
     if not (title or text or diff or files):
         raise click.UsageError("Give at least one of --title, --text, --diff and --file.")
     labeller = Labeller(DataFolder(data).existing_tenant(tenant))
-    off = labeller.why_off()
+    off = labeller.why_off(Repo(repo))
     if len(off) == len(ANSWERS):
         raise UserError(f"Labelling is off: {'; '.join(dict.fromkeys(off.values()))}.")
     patch = click.unstyle(diff.read(MOST_DIFF_BYTES).decode(errors="replace")) if diff else ""

@@ -13,7 +13,9 @@ from coralbot.domain import Change
 if TYPE_CHECKING:
     from coralbot.domain.requests import Term
     from coralbot.storage.graph import Graph
+    from coralbot.storage.registry import ModelKind
     from coralbot.training.labels.lessons import Source
+    from coralbot.training.labels.material import Material
     from coralbot.training.labels.presets import Preset
     from coralbot.training.labels.workflow import Overrides
 
@@ -64,6 +66,13 @@ _OPTIONS = (
     ),
 )
 
+public_option = click.option(
+    "--public",
+    "are_files_public",
+    is_flag=True,
+    help="The files given hold nothing private, so a model for public repositories may learn from them.",
+)
+
 
 def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_OPTIONS):
@@ -83,19 +92,38 @@ class Choices:
     workflow_labels: tuple[str, ...]
     topic_labels: tuple[str, ...]
     rare_below: int
+    are_files_public: bool = False
 
     def read(self, source: Path) -> "Source":
-        """People's requests in the file."""
+        """The file's questions, or those of its changes that teach."""
         from coralbot.training.labels.lessons import read_source
 
         echo_progress(f"Reading {click.format_filename(source)}")
         items = read_source(source, self.rare_below)
-        return [item for item in items if not (isinstance(item, Change) and item.is_by_bot)]
+        return [item for item in items if not isinstance(item, Change) or item.teaches]
 
     def terms(self, source: Path | None, graph: "Graph | None") -> list["Term"]:
         from coralbot.training.labels.lessons import gather_terms
 
         return gather_terms(graph.label_descriptions() if graph else [], source, self.glossaries)
+
+    def material(
+        self, graph: "Graph", kind: "ModelKind", items: "Source", source: Path | None = None
+    ) -> "Material":
+        """What a model of this kind may learn. It says what it leaves out."""
+        from coralbot.models.labels.audience import serves_only_public
+        from coralbot.training.labels.material import Files, gather_material
+
+        is_for_public = serves_only_public(graph, kind)
+        files = Files(source, self.glossaries, self.are_files_public)
+        material = gather_material(graph, items, files, is_for_public)
+        if is_for_public and self.glossaries and not self.are_files_public:
+            echo_progress(
+                "Leaving the glossaries out of the model for public repositories. --public keeps them."
+            )
+        if left_out := len(items) - len(material.items):
+            echo_progress(f"Leaving out {left_out:,} requests that are not known to be public.")
+        return material
 
     @property
     def preset(self) -> "Preset":

@@ -104,7 +104,7 @@ def _echo_live(kind: str, model: "Model | None", as_json: bool) -> None:
     elif model:
         click.echo(f"Model {model.id} is the live {kind} model.")
     else:
-        click.echo("The shipped weights serve." if kind == "reviewers" else "No label model serves.")
+        click.echo("The shipped weights serve." if kind == "reviewers" else f"No {kind} model is live.")
 
 
 @models.command("import", epilog="\b\nExample:\n  coralbot models import reviewers.npz")
@@ -123,7 +123,7 @@ def import_bundle(bundle: Path, data: Path, tenant: str | None, as_json: bool) -
     gate = gate_for(DataFolder(data), _tenant(data, tenant))
     echo_progress(f"Judging {click.format_filename(bundle)}")
     model = gate.admit(bundle, int(time.time()))
-    echo_outcome(gate, model, as_json)
+    echo_outcome(gate.tenant, model, as_json)
     if model.state is not State.LIVE:
         raise click.exceptions.Exit(1)
 
@@ -150,12 +150,13 @@ def run_scheduled() -> None:
     type=OUTPUT,
     help="Where to write it. By default it goes in the tenant's folder, and is deleted after a week.",
 )
-@click.option("--model", "kind_name", type=KINDS, help="For this model alone. Only `labels` needs diffs.")
+@click.option("--model", "kind_name", type=KINDS, help="For this model alone. Only label models need diffs.")
 @data_option
 @tenant_option
 @json_option
 def snapshot(out: Path | None, kind_name: str | None, data: Path, tenant: str | None, as_json: bool) -> None:
     """Write all that training needs to one file, for `coralbot train` on another host."""
+    from coralbot.models.labels.audience import needed_kinds
     from coralbot.storage.registry import ModelKind
     from coralbot.storage.snapshots import is_snapshot
     from coralbot.storage.tenants import DataFolder
@@ -164,7 +165,8 @@ def snapshot(out: Path | None, kind_name: str | None, data: Path, tenant: str | 
     if out:
         check_out(out, is_snapshot, "snapshot")
     echo_progress(f"Reading the tenant {gate.tenant.name}")
-    splits = {kind: gate.split(kind) for kind in ModelKind if kind_name in (None, kind)}
+    kinds = [ModelKind(kind_name)] if kind_name else needed_kinds(gate.tenant)
+    splits = {kind: gate.split(kind) for kind in kinds}
     for kind, split in splits.items():
         if split.lack:
             echo_progress(f"It is too early for the {kind} model: {split.lack}.")

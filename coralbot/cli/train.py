@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from coralbot.cli.candidates import FORCED, echo_outcome, force_option, gate_for, model_option, turn_to_train
-from coralbot.cli.label_options import Choices, training_options
+from coralbot.cli.label_options import Choices, public_option, training_options
 from coralbot.cli.options import (
     FILE,
     data_option,
@@ -22,6 +22,7 @@ from coralbot.domain import UserError
 
 if TYPE_CHECKING:
     from coralbot.storage.graph import Graph
+    from coralbot.storage.registry import ModelKind
     from coralbot.storage.snapshots import Briefing
 
 
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 )
 @force_option
 @training_options
+@public_option
 @data_option
 @tenant_option
 @json_option
@@ -58,20 +60,29 @@ def train(
     """Train a model, and serve it if it passes the gate.
 
     With a SNAPSHOT it writes a bundle for `coralbot models import`, and needs no data folder or settings.
-    The options from --preset to --rare-below are for `--model labels`.
+    The options from --preset to --public are for `--model labels`.
     """
     if (snapshot is None) != (out is None):
         raise click.UsageError("Give SNAPSHOT and --out together, or neither.")
     if snapshot and force:
         raise click.UsageError("A bundle is judged where it is imported, so --force does not apply.")
-    if kind_name == "labels" and is_given(context, "recipe"):
+    if kind_name != "reviewers" and is_given(context, "recipe"):
         raise click.UsageError("--recipe is for the reviewers model. The label model has --preset.")
-    if kind_name != "labels" and any(is_given(context, name) for name in label_options):
-        raise click.UsageError("The options from --preset to --rare-below need `--model labels`.")
+    if kind_name == "reviewers" and any(is_given(context, name) for name in label_options):
+        raise click.UsageError("The options from --preset to --public need `--model labels`.")
     if snapshot and out:
         _train_on_snapshot(snapshot, out, kind_name, recipe, Choices(**label_options), as_json)
-    elif kind_name == "labels":
-        context.invoke(train_labels, force=force, data=data, tenant=tenant, as_json=as_json, **label_options)
+    elif kind_name != "reviewers":
+        only = kind_name if kind_name == "public-labels" else None
+        context.invoke(
+            train_labels,
+            kind_name=only,
+            force=force,
+            data=data,
+            tenant=tenant,
+            as_json=as_json,
+            **label_options,
+        )
     else:
         _train_here(data, tenant, recipe, force, as_json)
 
@@ -104,7 +115,7 @@ def _train_here(data: Path, tenant: str | None, recipe: str, force: bool, as_jso
         model = gate.admit(bundle, int(time.time()), FORCED if force else None)
     seconds = round(time.monotonic() - started, 1)
     echo_progress(f"Trained in {seconds} s, Coral for {trained.coral_epochs} epochs.")
-    echo_outcome(gate, model, as_json, coral_epochs=trained.coral_epochs, seconds=seconds)
+    echo_outcome(chosen, model, as_json, coral_epochs=trained.coral_epochs, seconds=seconds)
 
 
 def _train_on_snapshot(
@@ -118,14 +129,14 @@ def _train_on_snapshot(
 
     kind, started, (graph, briefing) = ModelKind(kind_name), time.monotonic(), read_snapshot(snapshot)
     if kind not in briefing.learn_before:
-        raise UserError(f"{snapshot} was taken for the other model. Take one with `--model {kind}`.")
+        raise UserError(f"{snapshot} was not taken for this model. Take one with `--model {kind}`.")
     check_out(out, is_bundle, "bundle")
     require_torch("Training")
     if kind is ModelKind.REVIEWERS:
         from coralbot.training.reviewer_candidate import train_reviewers
 
         train_reviewers(graph, briefing, RECIPES[recipe], out, echo_progress)
-    elif not _train_labels_on(graph, briefing, choices, out):
+    elif not _train_labels_on(graph, briefing, kind, choices, out):
         return
     seconds, device = round(time.monotonic() - started, 1), read_origin(out).device
     if as_json:
@@ -134,14 +145,16 @@ def _train_on_snapshot(
         click.echo(f"Trained on the {device} in {seconds} s. Bring {out} to `coralbot models import`.")
 
 
-def _train_labels_on(graph: "Graph", briefing: "Briefing", choices: Choices, out: Path) -> bool:
+def _train_labels_on(
+    graph: "Graph", briefing: "Briefing", kind: "ModelKind", choices: Choices, out: Path
+) -> bool:
     """Says whether this process wrote the bundle: under torchrun only one does."""
-    from coralbot.storage.registry import ModelKind
-    from coralbot.training.holdout import recent_changes
+    from coralbot.training.device import process_group
+    from coralbot.training.holdout import label_changes
     from coralbot.training.label_candidate import train_label_model
 
     labels = choices.laid_over(briefing.workflow_labels, briefing.topic_labels)
     briefing = replace(briefing, workflow_labels=(*labels.workflow,), topic_labels=(*labels.topics,))
-    changes = recent_changes(graph, briefing.learn_before[ModelKind.LABELS])
-    terms = choices.terms(None, graph)
-    return train_label_model(changes, terms, briefing, choices.preset, out, echo_progress) is not None
+    material = choices.material(graph, kind, label_changes(graph, kind, briefing.learn_before[kind]))
+    with process_group():
+        return train_label_model(kind, material, briefing, choices.preset, out, echo_progress) is not None

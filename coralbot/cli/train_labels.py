@@ -1,101 +1,168 @@
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.candidates import FORCED, echo_outcome, force_option, gate_for, turn_to_train
-from coralbot.cli.label_options import Choices, training_options
-from coralbot.cli.options import SOURCE, data_option, echo_progress, json_option, tenant_option
+from coralbot.cli.candidates import FORCED, echo_outcome, force_option, gate_for, model_as_json, turn_to_train
+from coralbot.cli.label_options import Choices, public_option, training_options
+from coralbot.cli.options import SOURCE, data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import Change, UserError
 
 if TYPE_CHECKING:
-    from coralbot.domain import Timestamp
     from coralbot.evaluation.gate import Gate
-    from coralbot.storage.registry import Model
+    from coralbot.storage.registry import Model, ModelKind
+    from coralbot.storage.tenants import Tenant
     from coralbot.training.labels.fit import Trained
+    from coralbot.training.labels.lessons import Source
 
 FIRST = "it is the first, and each answer that is on beat guessing on held-out requests"
 
 
+@dataclass(frozen=True)
+class _Outcome:
+    model: "Model"
+    trained: "Trained"
+    seconds: float
+
+
 @click.command("train-labels", epilog="\b\nExample:\n  coralbot train-labels --workflow-label easy")
 @click.argument("source", required=False, type=SOURCE)
+@click.option(
+    "--model",
+    "kind_name",
+    type=click.Choice(["labels", "public-labels"], case_sensitive=False),
+    help="Train this model alone. By default, each that the tenant needs.",
+)
 @force_option
 @training_options
+@public_option
 @data_option
 @tenant_option
 @json_option
 def train_labels(
-    source: Path | None, force: bool, data: Path, tenant: str | None, as_json: bool, **options: Any
+    source: Path | None,
+    kind_name: str | None,
+    force: bool,
+    data: Path,
+    tenant: str | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Train the label model, and serve it if it passes the gate.
 
     It learns from the tenant's pull requests, or from SOURCE: a history, a question file or a Posts.xml.
+    A tenant with both private and public repositories gets a second model, from public data alone.
     A run that was cut short resumes when the same command is given again.
     """
-    from coralbot.domain.redaction import redacted_change
+    from coralbot.models.labels.audience import needed_kinds
     from coralbot.storage.registry import ModelKind
     from coralbot.storage.tenants import LOCAL_TENANT, DataFolder
     from coralbot.training import require_torch
-    from coralbot.training.holdout import recent_changes
 
-    folder, started, choices = DataFolder(data), time.monotonic(), Choices(**options)
+    folder, choices = DataFolder(data), Choices(**options)
     # First, so that a faulty file leaves no empty tenant behind.
     given = choices.read(source) if source else []
     is_new = source is not None and (tenant is not None or not folder.tenant_names())
     chosen = folder.tenant(tenant or LOCAL_TENANT) if is_new else folder.existing_tenant(tenant)
     require_torch("Training")
+    from coralbot.training.device import process_group
+
+    kinds = (
+        [ModelKind(kind_name)] if kind_name else [kind for kind in needed_kinds(chosen) if kind.is_for_labels]
+    )
+    outcomes, reasons = [], []
+    with process_group():
+        for kind in kinds:
+            if len(kinds) > 1:
+                echo_progress(f"Training the {kind} model")
+            with turn_to_train(folder, chosen, kind) as bundle:
+                gate = replace(
+                    gate_for(folder, chosen, choices.overrides), source=_admitted(given, chosen, choices)
+                )
+                result = _train(gate, kind, source, choices, force, bundle)
+            if isinstance(result, str):
+                reasons.append(f"{kind}: {result}" if len(kinds) > 1 else result)
+            elif result:
+                outcomes.append(result)
+    if len(reasons) == len(kinds):
+        raise UserError(" ".join(reasons))
+    for reason in reasons:
+        echo_progress(reason)
+    if outcomes:
+        _report(chosen, outcomes, as_json)
+
+
+def _admitted(given: "Source", tenant: "Tenant", choices: Choices) -> "Source":
+    """A file's requests, without erased people. The graph learns which of its repositories are public."""
+    from coralbot.domain.redaction import redacted_change
+    from coralbot.training.labels.material import register_public_repos
+
+    erased = tenant.graph.register.erased
+    items = [
+        redacted_change(each, erased, tenant.name) if isinstance(each, Change) else each for each in given
+    ]
+    register_public_repos(tenant.graph, items, choices.are_files_public)
+    return items
+
+
+def _train(
+    gate: "Gate", kind: "ModelKind", source: Path | None, choices: Choices, force: bool, bundle: Path
+) -> _Outcome | str | None:
+    """The outcome, or the reason for not training. Under torchrun, None in all processes but the leader."""
+    from coralbot.training.holdout import label_changes
     from coralbot.training.label_candidate import train_label_model
 
-    with turn_to_train(folder, chosen, ModelKind.LABELS) as bundle:
-        erased = chosen.graph.register.erased
-        given = [
-            redacted_change(each, erased, chosen.name) if isinstance(each, Change) else each for each in given
-        ]
-        terms = choices.terms(source, chosen.graph)
-        gate = replace(gate_for(folder, chosen, choices.overrides), source=given)
-        items = given if source else recent_changes(chosen.graph)
-        before, waiver = _terms_of_entry(gate, force)
-        briefing = gate.brief({ModelKind.LABELS: before})
-        trained = train_label_model(items, terms, briefing, choices.preset, bundle, echo_progress)
-        if trained is None:
-            return
-        echo_progress("Checking the new model")
-        model = gate.admit(bundle, int(time.time()), waiver)
-    _report(gate, model, trained, round(time.monotonic() - started, 1), as_json)
-
-
-def _terms_of_entry(gate: "Gate", force: bool) -> tuple["Timestamp", str | None]:
-    """How far it may learn, and why it need not be judged, if so.
-
-    A first model has no rival but guessing, which training itself tests it against.
-    """
-    from coralbot.storage.registry import ModelKind
-
-    if force or not gate.current(ModelKind.LABELS):
-        return int(time.time()) + 1, FORCED if force else FIRST
-    split = gate.split(ModelKind.LABELS)
-    if split.lack:
-        raise UserError(f"The live model stays, since {split.lack}. --force needs none to judge it.")
-    return split.learn_before, None
-
-
-def _report(gate: "Gate", model: "Model", trained: "Trained", seconds: float, as_json: bool) -> None:
-    manifest = trained.manifest
-    if trained.predictor:
-        echo_progress(f"Trained on {len(manifest.tags)} tags in {seconds} s.")
-    if as_json or trained.predictor:
-        echo_outcome(
-            gate,
-            model,
-            as_json,
-            tags=manifest.tags,
-            off=manifest.off,
-            quantised=trained.is_quantised,
-            int8_agreement=trained.agreement,
-            seconds=seconds,
+    graph, started = gate.tenant.graph, time.monotonic()
+    material = choices.material(graph, kind, gate.source if source else label_changes(graph, kind), source)
+    if gate.source and not material.items:
+        return (
+            f"The model is for public repositories, and nothing in {source} is known to be public. "
+            "Add --public if all of it is."
         )
-    if not as_json:
-        for answer, reason in manifest.off.items():
+    gate = replace(gate, source=material.items if source else ())
+    # A first model has no rival but guessing, which training itself tests it against.
+    if force or not gate.current(kind):
+        before, waiver = int(time.time()) + 1, FORCED if force else FIRST
+    elif (split := gate.split(kind)).lack:
+        return f"The live model stays, since {split.lack}. --force needs none to judge it."
+    else:
+        before, waiver = split.learn_before, None
+    trained = train_label_model(
+        kind, material, gate.brief({kind: before}), choices.preset, bundle, echo_progress
+    )
+    if trained is None:
+        return None
+    echo_progress("Checking the new model")
+    model = gate.admit(bundle, int(time.time()), waiver)
+    seconds = round(time.monotonic() - started, 1)
+    if trained.predictor:
+        echo_progress(f"Trained on {len(trained.manifest.tags)} tags in {seconds} s.")
+    return _Outcome(model, trained, seconds)
+
+
+def _report(tenant: "Tenant", outcomes: list[_Outcome], as_json: bool) -> None:
+    """In JSON, a second model is under `public` in the first one's object."""
+    if as_json:
+        first, *others = (_as_json(tenant, outcome) for outcome in outcomes)
+        echo_json(first | {"public": others[0]} if others else first)
+        return
+    for outcome in outcomes:
+        if len(outcomes) > 1:
+            click.echo(f"The {outcome.model.kind} model:")
+        if outcome.trained.predictor:
+            echo_outcome(tenant, outcome.model, as_json=False)
+        for answer, reason in outcome.trained.manifest.off.items():
             click.echo(f"The forecast of {answer} is off: {reason}.")
+
+
+def _as_json(tenant: "Tenant", outcome: _Outcome) -> dict[str, Any]:
+    trained = outcome.trained
+    return model_as_json(tenant, outcome.model) | {
+        "tags": trained.manifest.tags,
+        "off": trained.manifest.off,
+        "quantised": trained.is_quantised,
+        "int8_agreement": trained.agreement,
+        "seconds": outcome.seconds,
+    }

@@ -5,8 +5,10 @@ import shutil
 import time
 from collections.abc import Iterator
 
+from coralbot.bot.retraining.scheduler import why_command_cannot_run
 from coralbot.config import SETTINGS_FILE, Settings
 from coralbot.config.document import Document
+from coralbot.config.training import TrainingSettings
 from coralbot.doctor.findings import Check, Finding, some_of
 from coralbot.domain import UserError
 from coralbot.models.live import sound_model
@@ -29,14 +31,21 @@ def check_settings(settings: Settings) -> Iterator[Finding]:
     if not (settings.github or settings.gitlab):
         yield SETTINGS.fail("No forge is set up.", "Run `coralbot setup github` or `coralbot setup gitlab`.")
         return
+    faults = list(check_training_command(settings.training))
+    yield from faults
     private = [settings.github.private_key_file] if settings.github else []
     sections = Document(SETTINGS_FILE.read_bytes()).values.values() if SETTINGS_FILE.exists() else ()
     if any(isinstance(section, dict) and _SECRETS & section.keys() for section in sections):
         private.append(SETTINGS_FILE)
     if exposed := " ".join(str(path) for path in private if path.stat().st_mode & 0o044):
         yield SETTINGS.warn(f"Other users can read the secrets in {exposed}.", f"Run `chmod 600 {exposed}`.")
-    else:
+    elif not faults:
         yield SETTINGS.ok("They are valid, and no other user can read their secrets.")
+
+
+def check_training_command(settings: TrainingSettings) -> Iterator[Finding]:
+    if settings.enabled and (fault := why_command_cannot_run(settings)):
+        yield SETTINGS.fail(fault, "Correct the setting, or install the program.")
 
 
 def check_disk(data: DataFolder) -> Finding:

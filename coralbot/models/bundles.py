@@ -14,7 +14,7 @@ from coralbot.storage.registry import ModelKind
 
 FORMAT = 1
 ONNX_FILES = ("network", "code_encoder")
-REMEDY = {ModelKind.REVIEWERS: "coralbot train", ModelKind.LABELS: "coralbot train-labels"}
+REMEDY = dict.fromkeys(ModelKind, "coralbot train-labels") | {ModelKind.REVIEWERS: "coralbot train"}
 
 
 @dataclass(frozen=True)

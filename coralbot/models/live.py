@@ -17,6 +17,7 @@ Content = TypeVar("Content")
 READERS: dict[ModelKind, Callable[[Path], object]] = {
     ModelKind.REVIEWERS: read_bundle,
     ModelKind.LABELS: read_manifest,
+    ModelKind.PUBLIC_LABELS: read_manifest,
 }
 
 

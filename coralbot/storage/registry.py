@@ -48,9 +48,19 @@ def create_registry(db: Database) -> None:
         )""")
 
 
+@migrations()
+def add_training_cause(db: Database) -> None:
+    db.execute("ALTER TABLE trainings ADD COLUMN cause TEXT  /* of the latest request that is made once */")
+
+
 class ModelKind(StrEnum):
     REVIEWERS = "reviewers"
     LABELS = "labels"
+    PUBLIC_LABELS = "public-labels"
+
+    @property
+    def is_for_labels(self) -> bool:
+        return self is not ModelKind.REVIEWERS
 
 
 class State(StrEnum):

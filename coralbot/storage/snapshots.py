@@ -36,6 +36,7 @@ class Briefing:
 
 def write_snapshot(graph: Graph, briefing: Briefing, diffs: int, path: Path) -> None:
     """One state of the graph, whatever is written meanwhile. Only the newest `diffs` changes keep a diff."""
+    cuts = [cut for kind, cut in briefing.learn_before.items() if kind.is_for_labels]
     with whole_file(path) as partial:
         graph.db.execute("VACUUM INTO ?", (str(partial.absolute()),))
         with closing(sqlite3.connect(partial, isolation_level=None)) as copy:
@@ -47,7 +48,7 @@ def write_snapshot(graph: Graph, briefing: Briefing, diffs: int, path: Path) -> 
                 """UPDATE changes SET record = json_remove(record, '$.diff')
                    WHERE record ->> 'diff' != '' AND node NOT IN
                        (SELECT node FROM changes WHERE created_at < ? ORDER BY created_at DESC LIMIT ?)""",
-                (briefing.learn_before.get(ModelKind.LABELS, LATEST_TIME), diffs),
+                (max(cuts, default=LATEST_TIME), diffs),
             )
             copy.execute("CREATE TABLE briefing (format INTEGER NOT NULL, record BLOB NOT NULL)")
             copy.execute("INSERT INTO briefing VALUES (?, ?)", (FORMAT, msgspec.json.encode(briefing)))

@@ -23,6 +23,7 @@ class Training:
     ended_at: Timestamp | None = None
     outcome: str | None = None
     has_failed: bool = False
+    cause: str | None = None
 
 
 class Trainings:
@@ -41,6 +42,12 @@ class Trainings:
             reason=reason,
             now=now,
         )
+
+    def request_once(self, kind: ModelKind, reason: str, now: Timestamp, cause: str) -> None:
+        """Request a training, unless the last such request had the same cause."""
+        if self.of(kind).cause != cause:
+            self.request(kind, reason, now)
+            self._set(kind, "cause = :cause", cause=cause)
 
     def see_clock(self, kind: ModelKind, now: Timestamp, is_due: bool) -> None:
         """However many times in the schedule have passed, they queue one run."""

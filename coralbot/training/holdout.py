@@ -8,9 +8,10 @@ from coralbot.domain import DAY, LATEST_TIME, Change, Timestamp
 from coralbot.domain.requests import Request
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph_arrays import newest_event
+from coralbot.storage.public_history import public_changes
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.snapshots import Briefing
-from coralbot.training.labels.lessons import Source, requests_from
+from coralbot.training.labels.lessons import Source, requests_from, training_examples
 from coralbot.training.labels.workflow import Overrides, workflow_labels
 from coralbot.training.prompts import Prompts
 
@@ -21,8 +22,12 @@ MOST_JUDGES = 200
 JUDGED_PERIOD = 30 * DAY
 JUDGED_SHARE = 0.15
 # As the fits need. They cannot be asked without importing torch.
-FEWEST_LESSONS = {ModelKind.REVIEWERS: 50, ModelKind.LABELS: 100}
-_LESSONS = {ModelKind.REVIEWERS: "changes reviewed with no prompt", ModelKind.LABELS: "changes"}
+FEWEST_LESSONS = {ModelKind.REVIEWERS: 50, ModelKind.LABELS: 100, ModelKind.PUBLIC_LABELS: 100}
+_LESSONS = {
+    ModelKind.REVIEWERS: "changes reviewed with no prompt",
+    ModelKind.LABELS: "changes",
+    ModelKind.PUBLIC_LABELS: "public changes",
+}
 
 
 @dataclass(frozen=True)
@@ -60,9 +65,17 @@ def recent_changes(graph: Graph, before: Timestamp = LATEST_TIME, most: int = MO
     return [change for change in changes if change.teaches]
 
 
+def label_changes(graph: Graph, kind: ModelKind, before: Timestamp = LATEST_TIME) -> list[Change]:
+    """The recent changes that a label model of this kind may learn from and be judged on."""
+    if kind is not ModelKind.PUBLIC_LABELS:
+        return recent_changes(graph, before)
+    changes = public_changes(graph, min(before, newest_event(graph) + 1), MOST_CHANGES)
+    return [change for change in changes if change.teaches]
+
+
 def label_requests(source: Source, briefing: Briefing, before: Timestamp = LATEST_TIME) -> list[Request]:
     """Those opened before the time, with the answers that were known by then."""
-    opened = [each for each in source if each.created_at < before]
+    opened = training_examples([each for each in source if each.created_at < before], before)
     return requests_from(opened, before, left_out_labels(opened, briefing, before))
 
 
@@ -81,7 +94,9 @@ def reviewer_split(changes: Sequence[Change], prompts: Prompts, live_before: Tim
     return Split(ModelKind.REVIEWERS, cut, earlier, lessons, len(panel) - bisect_left(panel, cut))
 
 
-def label_split(requests: Sequence[Request], live_before: Timestamp) -> Split:
+def label_split(
+    requests: Sequence[Request], live_before: Timestamp, kind: ModelKind = ModelKind.LABELS
+) -> Split:
     times, newer = [request.created_at for request in requests], requests[len(requests) // 2 :]
     panels = [
         [request.created_at for request in newer if not request.bot_tags],
@@ -90,7 +105,7 @@ def label_split(requests: Sequence[Request], live_before: Timestamp) -> Split:
     cut = max(_first_judge(times, panels), live_before)
     earlier = times[: bisect_left(times, cut)]
     judges = max(len(panel) - bisect_left(panel, cut) for panel in panels)
-    return Split(ModelKind.LABELS, cut, earlier, len(earlier), judges)
+    return Split(kind, cut, earlier, len(earlier), judges)
 
 
 def _first_judge(times: Sequence[Timestamp], panels: Sequence[Sequence[Timestamp]]) -> Timestamp:

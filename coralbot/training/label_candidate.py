@@ -1,40 +1,44 @@
 """From requests and their briefing to a label bundle, here or on another host."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from coralbot.domain.requests import Term
 from coralbot.exporters.label_bundle import write_label_bundle
 from coralbot.models.bundles import Origin
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.snapshots import Briefing
-from coralbot.training.device import device_name, process_group
+from coralbot.training.device import device_name
 from coralbot.training.holdout import label_requests, left_out_labels
 from coralbot.training.labels.fit import Trained, fit_labels
-from coralbot.training.labels.lessons import Source
+from coralbot.training.labels.material import Material
 from coralbot.training.labels.presets import Preset
 from coralbot.training.probes import label_answers
 
 
 def train_label_model(
-    source: Source,
-    terms: Sequence[Term],
+    kind: ModelKind,
+    material: Material,
     briefing: Briefing,
     preset: Preset,
     out: Path,
     progress: Callable[[str], object],
 ) -> Trained | None:
-    """Of several processes, only the leader gets the model. Until then a checkpoint lies beside `out`."""
-    before, checkpoint = briefing.learn_before[ModelKind.LABELS], out.with_name(f"{out.name}.checkpoint")
+    """Call it inside `process_group`. Only the leader gets the model.
+
+    Until then a checkpoint lies beside `out`.
+    """
+    source, terms = material.items, material.terms
+    before, checkpoint = briefing.learn_before[kind], out.with_name(f"{out.name}.checkpoint")
     if workflow := left_out_labels(source, briefing, before):
         progress(f"Leaving out workflow labels: {', '.join(sorted(workflow))}")
     progress(f"Training on the {device_name()}")
-    with process_group():
-        trained = fit_labels(label_requests(source, briefing, before), terms, preset, progress, checkpoint)
+    trained = fit_labels(label_requests(source, briefing, before), terms, preset, progress, checkpoint)
     if trained is None:
         return None
     probe = label_answers(trained.predictor) if trained.predictor else []
-    origin = Origin(ModelKind.LABELS, briefing.lineage, before, device_name(), probe)
-    write_label_bundle(trained.manifest, trained.predictor, out, origin)
+    origin = Origin(kind, briefing.lineage, before, device_name(), probe)
+    manifest = replace(trained.manifest, public_sources=material.public_sources)
+    write_label_bundle(manifest, trained.predictor, out, origin)
     checkpoint.unlink(missing_ok=True)
     return trained

@@ -29,7 +29,7 @@ def labelling(stage):
 
 def die_after(stage, monkeypatch, write):
     """The worker ends as soon as this write has reached the forge."""
-    forge = type(connect(stage.settings)[stage.forge.kind].forge(stage.tenant))
+    forge = forge_class(stage)
     real = getattr(forge, write)
 
     def write_and_die(*arguments):
@@ -183,3 +183,34 @@ def test_with_no_usable_model_there_are_reviewers_alone_and_status_says_why(stag
     assert len(writes(stage)) == 1 and comment(stage, pull).endswith("</sub>")
     assert f"labelling is off: {reason}" in stage.status()
     assert reason in labelling(stage)["off"]["necessity"]
+
+
+def forge_class(stage):
+    return type(connect(stage.settings)[stage.forge.kind].forge(stage.tenant))
+
+
+def test_a_label_that_the_forge_withheld_is_not_recorded_or_reported(stage, model, monkeypatch):
+    real = forge_class(stage).add_labels
+    monkeypatch.setattr(
+        forge_class(stage),
+        "add_labels",
+        lambda forge, pull, names: real(forge, pull, [name for name in names if name != "area/auth"]),
+    )
+    pull = opened(stage)
+    assert labels(pull) == [IN_DEPTH]
+    assert [each.name for each in instance(stage).added_labels.of_tenant(stage.tenant)] == [IN_DEPTH]
+    repo_key = stage.graph.changes()[-1].repo.key
+    actions = [act for each in instance(stage).decisions.about(repo_key, pull.number) for act in each.actions]
+    assert [act for act in actions if act.startswith("added")] == [f"added {IN_DEPTH}"]
+
+
+def test_a_label_that_may_not_be_created_is_asked_for_once(stage, model, monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        forge_class(stage), "create_label", lambda forge, repo, label: bool(asked.append(label))
+    )
+    pull = opened(stage)
+    stage.forge.push(pull, pull.files)
+    restart(stage)
+    assert labels(opened(stage, 1001)) == labels(pull) == ["area/auth"]
+    assert len(asked) == 1 and stage.jobs.counts().pending == stage.jobs.counts().failed == 0

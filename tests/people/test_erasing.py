@@ -366,7 +366,8 @@ def test_the_label_model_does_not_learn_them_again_from_a_history_file(data, loc
     erase(data, LOGIN)
     lessons = []
     monkeypatch.setattr(
-        "coralbot.training.label_candidate.train_label_model", lambda items, *rest: lessons.extend(items)
+        "coralbot.training.label_candidate.train_label_model",
+        lambda kind, material, *rest: lessons.extend(material.items),
     )
     assert command(data, "train-labels", tmp_path / "all.jsonl").exit_code == 0
     assert len(lessons) == 6 and "wombat" not in repr(lessons).lower()

@@ -210,7 +210,7 @@ def test_a_snapshot_is_its_owners_and_holds_diffs_only_for_the_label_model(opera
         operator.run("snapshot", "--model", kind, "--out", tmp_path / kind)
         assert (tmp_path / kind).stat().st_mode & 0o777 == 0o600
         assert (b"diff --git" in (tmp_path / kind).read_bytes()) == (kind is ModelKind.LABELS)
-    assert "taken for the other model" in run("train", tmp_path / "labels", "--out", "bundle.npz").stderr
+    assert "not taken for this model" in run("train", tmp_path / "labels", "--out", "bundle.npz").stderr
 
 
 def test_out_replaces_no_file_of_another_kind(operator):

@@ -11,6 +11,7 @@ import pytest
 from coralbot.bot.retraining import Retraining, overview, overview_lines
 from coralbot.bot.retraining.scheduler import MAX_ATTEMPTS, RETRY_SECONDS, SCAN_SECONDS
 from coralbot.config import LocalSettings
+from coralbot.doctor.local import check_training_command
 from coralbot.domain import DAY
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.locks import try_lock
@@ -90,6 +91,24 @@ def test_a_rolled_back_model_is_not_trained_again_until_there_is_news(schedule, 
     schedule.tenant.graph.put_changes(generate_history(130, end=1_700_000_000 + 10 * DAY)[100:])
     schedule.train()
     assert "number 2 serves" in schedule.status
+
+
+@pytest.mark.parametrize(
+    ("program", "cause"),
+    [
+        ("./missing", "does not exist"),
+        ("./plain", "is not an executable file"),
+        ("missing", "is not on the PATH"),
+    ],
+)
+def test_a_command_that_cannot_run_is_named_in_status_and_by_doctor(schedule, tmp_path, program, cause):
+    (tmp_path / "plain").touch()
+    schedule.start(command=[program, "{snapshot}", "{bundle}"])
+    schedule.train()
+    assert "failed: training.command names " in schedule.status and cause in schedule.status
+    findings = check_training_command(schedule.settings.training)
+    assert [cause in finding.detail for finding in findings] == [True]
+    assert list(check_training_command(LocalSettings(training={"command": COMMAND}).training)) == []
 
 
 def test_the_command_has_no_credentials_and_gives_way_and_its_failure_is_shown(

@@ -95,4 +95,5 @@ def test_train_by_hand_is_judged_unless_forced(data, tenant):
 
 
 def test_the_schedule_knows_how_much_each_fit_needs():
-    assert list(holdout.FEWEST_LESSONS.values()) == [ranker_fit.FEWEST_LESSONS, fit.FEWEST_REQUESTS]
+    needs = [ranker_fit.FEWEST_LESSONS, fit.FEWEST_REQUESTS, fit.FEWEST_REQUESTS]
+    assert list(holdout.FEWEST_LESSONS.values()) == needs

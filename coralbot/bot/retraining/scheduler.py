@@ -2,16 +2,20 @@
 
 import logging
 import os
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 
 from coralbot.bot.retraining.run import Order, Run
 from coralbot.config import LocalSettings
-from coralbot.config.training import OFF, TrainingSettings, has_train_extra, next_time
+from coralbot.config.training import OFF, PLACEHOLDER, TrainingSettings, has_train_extra, next_time
 from coralbot.domain import Timestamp, UserError
+from coralbot.models.labels.audience import barred_from_public, needed_kinds
 from coralbot.storage import StorageError
 from coralbot.storage.locks import try_lock
+from coralbot.storage.public_history import repos_with_changes
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder, Tenant
 from coralbot.storage.trainings import Training
@@ -48,9 +52,10 @@ class Retraining:
         return self._running is not None
 
     def request(self, tenant: str, reason: str) -> None:
-        """Queue a training of both models. Safe to repeat."""
-        trainings = self._data.tenant(tenant).trainings
-        for kind in ModelKind:
+        """Queue a training of each model that the tenant needs. Safe to repeat."""
+        chosen = self._data.tenant(tenant)
+        trainings = chosen.trainings
+        for kind in needed_kinds(chosen):
             if cron_line(self._settings, kind) != OFF:
                 trainings.request(kind, reason, int(self._clock()))
         self._scanned_at = None
@@ -87,16 +92,27 @@ class Retraining:
         """In the order to run them: the longest wait first, and Coral, which is quicker, before KP-PCR."""
         tenant, due = self._data.tenant(name), []
         try:
+            if not tenant.has_graph:
+                return []
+            needed = needed_kinds(tenant)
+            self._replace_barred_model(tenant, needed[-1], now)
             for kind in ModelKind:
                 line = cron_line(self._settings, kind)
-                if line == OFF or not tenant.has_graph:
+                if line == OFF or not (kind in needed or tenant.trainings.of(kind).reason):
                     continue
                 training = self._see_clock(tenant, kind, line, now)
                 if training.reason and training.run_at <= now:
-                    due.append(((training.run_at, kind is ModelKind.LABELS), name, kind))
+                    due.append(((training.run_at, kind.is_for_labels), name, kind))
         except (StorageError, UserError) as error:
             log.error("%s cannot be trained: %s", name, error)
         return due
+
+    def _replace_barred_model(self, tenant: Tenant, kind: ModelKind, now: Timestamp) -> None:
+        """Queue one training for each barred model and set of public repositories."""
+        if cron_line(self._settings, kind) != OFF and (barred := barred_from_public(tenant)):
+            public = [repo.key for repo in repos_with_changes(tenant.graph) if not repo.is_private]
+            cause = sha256(" ".join([barred[0].bundle, *public]).encode()).hexdigest()
+            tenant.trainings.request_once(kind, "no model may answer in public repositories", now, cause)
 
     def _see_clock(self, tenant: Tenant, kind: ModelKind, line: str, now: Timestamp) -> Training:
         seen_at = tenant.trainings.of(kind).clock_seen_at
@@ -187,6 +203,15 @@ def why_not_training(settings: TrainingSettings) -> str | None:
     if not settings.command and not has_train_extra():
         return "this host lacks the `train` extra; install it, or set training.command"
     return None
+
+
+def why_command_cannot_run(settings: TrainingSettings) -> str | None:
+    if not settings.command or PLACEHOLDER.search(program := settings.command[0]) or shutil.which(program):
+        return None
+    if "/" not in program:
+        return f"training.command names {program}, which is not on the PATH."
+    fault = "is not an executable file" if Path(program).exists() else "does not exist"
+    return f"training.command names {program}, which {fault}."
 
 
 def how_it_ended(status: int) -> str:

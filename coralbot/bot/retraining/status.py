@@ -10,6 +10,7 @@ from coralbot.bot.retraining.scheduler import cron_line, why_not_training
 from coralbot.config import LocalSettings
 from coralbot.config.training import next_time
 from coralbot.domain import Timestamp
+from coralbot.models.labels.audience import barred_from_public, needed_kinds
 from coralbot.models.live import Serving, sound_model
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder, Tenant
@@ -22,30 +23,38 @@ def overview(
     serving: Callable[[Tenant, ModelKind], Serving[object]] = sound_model,
 ) -> dict[str, Any]:
     """Ready for JSON. Times are in seconds since 1970."""
+    needed, barred = needed_kinds(tenant), barred_from_public(tenant)
     return {
         "off": why_not_training(settings.training),
-        **{kind.value: _of_one_model(tenant, kind, settings, serving(tenant, kind)) for kind in ModelKind},
+        "public_labels_off": barred and f"model {barred[0].id} may not answer there, since {barred[1]}",
+        **{
+            kind.value: _of_one_model(tenant, kind, settings, serving(tenant, kind), kind in needed)
+            for kind in ModelKind
+        },
     }
 
 
 def _of_one_model(
-    tenant: Tenant, kind: ModelKind, settings: LocalSettings, serving: Serving[object]
+    tenant: Tenant, kind: ModelKind, settings: LocalSettings, serving: Serving[object], is_needed: bool
 ) -> dict[str, Any]:
     training = tenant.trainings.of(kind)
     seen_at, zone = training.clock_seen_at, settings.training.timezone
     last_run = {"at": training.ended_at, "outcome": training.outcome, "failed": bool(training.has_failed)}
     return {
+        "is_needed": is_needed,
         "serving": msgspec.to_builtins(serving.model),
         "damage": serving.damage,
         "queued_for": training.reason,
         "started_at": training.started_at,
         "last_run": last_run if training.outcome else None,
-        "next_run_at": next_time(cron_line(settings, kind), zone, seen_at) if seen_at else None,
+        "next_run_at": next_time(cron_line(settings, kind), zone, seen_at) if seen_at and is_needed else None,
     }
 
 
 def overview_lines(overview: dict[str, Any]) -> list[str]:
     lines = [f"scheduled training is off: {overview['off']}"] if overview["off"] else []
+    if overview["public_labels_off"]:
+        lines.append(f"labelling is off in public repositories: {overview['public_labels_off']}")
     for kind in ModelKind:
         lines += [f"{kind} model: {line}" for line in _lines_of(overview[kind], is_off=bool(overview["off"]))]
     return lines

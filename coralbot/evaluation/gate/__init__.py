@@ -10,11 +10,12 @@ import numpy as np
 
 from coralbot.domain import Change, Timestamp, UserError
 from coralbot.domain.requests import Request
-from coralbot.evaluation.gate.labels import mark_predictors
+from coralbot.evaluation.gate.labels import loss_of_labelling, mark_predictors
 from coralbot.evaluation.gate.reviewers import mark_rankers
 from coralbot.evaluation.gate.verdict import Verdict, verdict_on
 from coralbot.models.bundles import Origin, check_bundle, read_origin
-from coralbot.models.labels.manifest import read_manifest
+from coralbot.models.labels.audience import serves_only_public, why_not_public
+from coralbot.models.labels.manifest import Manifest, read_manifest
 from coralbot.models.labels.predictor import read_predictor
 from coralbot.models.live import sound_model
 from coralbot.models.reviewers.bundle import read_bundle
@@ -26,6 +27,7 @@ from coralbot.storage.tenants import DataFolder, Tenant
 from coralbot.training.holdout import (
     MOST_CHANGES,
     Split,
+    label_changes,
     label_requests,
     label_split,
     recent_changes,
@@ -37,7 +39,7 @@ from coralbot.training.probes import label_answers, shortlist_for
 from coralbot.training.prompts import Prompts
 
 # Eight-bit networks round differently from one processor to the next.
-PROBE_TOLERANCE = {ModelKind.REVIEWERS: 2e-3, ModelKind.LABELS: 0.1}
+PROBE_TOLERANCE = {ModelKind.REVIEWERS: 2e-3, ModelKind.LABELS: 0.1, ModelKind.PUBLIC_LABELS: 0.1}
 
 
 @dataclass(frozen=True)
@@ -58,17 +60,18 @@ class Gate:
         )
 
     def current(self, kind: ModelKind) -> Model | None:
-        """The trained model that serves. A label bundle that answers nothing is none."""
+        """The trained model that serves. A label bundle that cannot answer, or may not, is none."""
         model = sound_model(self.tenant, kind).model
-        if model and kind is ModelKind.LABELS and read_manifest(self._path(model)).answers_nothing:
-            return None
-        return model
+        if model is None or not kind.is_for_labels:
+            return model
+        manifest = read_manifest(self._path(model))
+        return None if manifest.answers_nothing or self._why_barred(kind, manifest) else model
 
     def split(self, kind: ModelKind) -> Split:
         current = self.current(kind)
         live_before = current.learned_before if current else 0
-        if kind is ModelKind.LABELS:
-            split = label_split(self._requests(), live_before)
+        if kind.is_for_labels:
+            split = label_split(self._requests(kind), live_before, kind)
             in_source = sum(each.created_at < split.learn_before for each in self.source)
             return replace(split, lessons=in_source) if self.source else split
         prompts = Prompts(self.briefing.named)
@@ -79,7 +82,8 @@ class Gate:
 
     def snapshot(self, splits: dict[ModelKind, Split], path: Path) -> None:
         briefing = self.brief({kind: split.learn_before for kind, split in splits.items()})
-        write_snapshot(self.tenant.graph, briefing, MOST_CHANGES if ModelKind.LABELS in splits else 0, path)
+        diffs = MOST_CHANGES if any(kind.is_for_labels for kind in splits) else 0
+        write_snapshot(self.tenant.graph, briefing, diffs, path)
 
     def admit(self, bundle: Path, now: Timestamp, waiver: str | None = None) -> Model:
         """Keep a copy, and serve it if it passes. A `waiver` says why a sound bundle may serve unjudged."""
@@ -110,15 +114,24 @@ class Gate:
 
     def _verdict(self, bundle: Path, origin: Origin, waiver: str | None) -> Verdict:
         current = self.current(origin.kind)
-        if origin.kind is ModelKind.LABELS and (manifest := read_manifest(bundle)).answers_nothing:
-            reasons = "; ".join(dict.fromkeys(manifest.off.values()))
-            return Verdict(State.REFUSED if current else State.LIVE, f"it can answer nothing: {reasons}")
+        if origin.kind.is_for_labels:
+            manifest = read_manifest(bundle)
+            if manifest.answers_nothing:
+                reasons = "; ".join(dict.fromkeys(manifest.off.values()))
+                return Verdict(State.REFUSED if current else State.LIVE, f"it can answer nothing: {reasons}")
+            if bar := self._why_barred(origin.kind, manifest):
+                return Verdict(State.REFUSED, f"it is for public repositories, and {bar}")
         if waiver:
             return Verdict(State.LIVE, waiver)
         since = max(origin.learned_before, current.learned_before if current else 0)
-        if origin.kind is ModelKind.LABELS:
+        if origin.kind.is_for_labels:
+            requests, candidate = self._requests(origin.kind), read_predictor(bundle)
             rival = read_predictor(self._path(current)) if current else None
-            return verdict_on(mark_predictors(self._requests(), since, read_predictor(bundle), rival))
+            verdict = verdict_on(mark_predictors(requests, since, candidate, rival))
+            if rival and verdict.state is not State.REFUSED:
+                loss = loss_of_labelling(requests, since, candidate, rival)
+                return replace(verdict, state=State.REFUSED, note=loss) if loss else verdict
+            return verdict
         # Read again, since the bot has gone on naming people while the candidate trained.
         prompts = Prompts(read_named(self.data, self.tenant.name))
         unseen = [change for change in self._changes(prompts) if change.created_at >= since]
@@ -129,8 +142,12 @@ class Gate:
         """However many the bot has spoken on, the lessons and judges before them still count."""
         return recent_changes(self.tenant.graph, most=MOST_CHANGES + sum(map(len, prompts.named.values())))
 
-    def _requests(self) -> list[Request]:
-        return label_requests(recent_changes(self.tenant.graph) or self.source, self.briefing)
+    def _requests(self, kind: ModelKind) -> list[Request]:
+        return label_requests(label_changes(self.tenant.graph, kind) or self.source, self.briefing)
+
+    def _why_barred(self, kind: ModelKind, manifest: Manifest) -> str | None:
+        graph = self.tenant.graph
+        return why_not_public(manifest, graph) if serves_only_public(graph, kind) else None
 
     def _path(self, model: Model) -> Path:
         return self.tenant.bundles / model.bundle
@@ -151,7 +168,7 @@ def _check_export(bundle: Path, origin: Origin) -> None:
 
 
 def _probe_answers(bundle: Path, kind: ModelKind) -> list[float]:
-    if kind is ModelKind.LABELS:
+    if kind.is_for_labels:
         return [] if read_manifest(bundle).answers_nothing else label_answers(read_predictor(bundle))
     head = read_bundle(bundle).head
     return list(head.scores(*shortlist_for(head)).tolist())

@@ -9,6 +9,11 @@ from coralbot.evaluation.gate.verdict import Marks
 from coralbot.models.labels.predictor import Predictor
 from coralbot.training.holdout import MOST_JUDGES
 
+# The default of the setting labels.tag_threshold.
+APPLIED_PROBABILITY = 0.8
+MIN_LABELLED = 10
+MIN_SHARE_STILL_LABELLED = 0.5
+
 
 def mark_predictors(
     requests: Sequence[Request], since: Timestamp, candidate: Predictor, current: Predictor | None
@@ -42,6 +47,32 @@ def mark_predictors(
         for answer, marks in errors.items()
         if any(answer not in model.manifest.off for model in models)
     }
+
+
+def loss_of_labelling(
+    requests: Sequence[Request], since: Timestamp, candidate: Predictor, current: Predictor
+) -> str | None:
+    """The gate's objection to a candidate that rightly labels far fewer requests than the current model.
+
+    Brier's score hardly changes when probabilities slip below the threshold. Tags that the bot applied and
+    nobody removed count as right here, since those are the ones that users would miss.
+    """
+    tagged = [each for each in requests if each.created_at >= since and (each.tags or each.bot_tags)]
+    judges = tagged[-MOST_JUDGES:]
+    before, after = (
+        len([each for each in judges if _labels_rightly(model, each)]) for model in (current, candidate)
+    )
+    if before < MIN_LABELLED or after >= MIN_SHARE_STILL_LABELLED * before:
+        return None
+    return (
+        f"it would rightly label {after} of {len(judges)} newer changes, "
+        f"against {before} for the current model"
+    )
+
+
+def _labels_rightly(model: Predictor, request: Request) -> bool:
+    chances = dict((model.forecast(request) or Forecast()).tags)
+    return any(chances.get(tag, 0) >= APPLIED_PROBABILITY for tag in (*request.tags, *request.bot_tags))
 
 
 def _tag_rates(requests: Sequence[Request], tags: set[str]) -> dict[str, float]:

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from coralbot.bot.retraining.run import Order
-from coralbot.bot.retraining.scheduler import how_it_ended
+from coralbot.bot.retraining.scheduler import how_it_ended, why_command_cannot_run
 from coralbot.config.training import PLACEHOLDER
 from coralbot.domain import UserError
 from coralbot.evaluation.gate import Gate, outcome_of
 from coralbot.models.bundles import read_origin
+from coralbot.models.labels.audience import needed_kinds
 from coralbot.models.live import sound_model
-from coralbot.storage.registry import ModelKind, State
+from coralbot.storage.registry import State
 from coralbot.storage.tenants import DataFolder, Tenant
 from coralbot.training.holdout import Split
 from coralbot.training.labels.workflow import Overrides
@@ -27,9 +28,13 @@ def carry_out(order: Order) -> str:
     tenant, labels = data.existing_tenant(order.tenant), Overrides(order.workflow_labels, order.topic_labels)
     gate = Gate.of(data, tenant, labels, order.settings.keep_bundles)
     tenant.prune(order.settings.keep_bundles)
+    if order.kind not in needed_kinds(tenant):
+        return "skipped, since none of the tenant's repositories needs this model"
     split = gate.split(order.kind)
     if reason := split.lack or _too_little_new(tenant, split, order):
         return f"skipped, since {reason}"
+    if fault := why_command_cannot_run(order.settings):
+        raise UserError(fault)
     snapshot, bundle = Path("snapshot.db").absolute(), Path("bundle.npz").absolute()
     gate.snapshot({order.kind: split}, snapshot)
     values = {"snapshot": str(snapshot), "bundle": str(bundle), "model": order.kind, "tenant": tenant.name}
@@ -58,7 +63,7 @@ def _too_little_new(tenant: Tenant, split: Split, order: Order) -> str | None:
 def _command(order: Order) -> Sequence[str]:
     settings = order.settings
     own = [sys.executable, "-P", "-m", "coralbot", "train", "{snapshot}", "--out={bundle}", "--model={model}"]
-    if order.kind is ModelKind.LABELS:
+    if order.kind.is_for_labels:
         own += [f"--preset={settings.label_preset}"]
         own += [f"--encoder={settings.label_encoder}"] if settings.label_encoder else []
     return settings.command or own
@@ -66,9 +71,19 @@ def _command(order: Order) -> Sequence[str]:
 
 def _run(command: list[str]) -> None:
     """Its output goes on to the worker's log. If it fails, its last line is taken for the cause."""
-    process = subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
-    )
+    try:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+        )
+    except OSError as error:
+        raise UserError(
+            f"The training command {command[0]} cannot start: {error.strerror}. "
+            "Check training.command and, in a script, its #! line."
+        ) from error
     last = ""
 
     def pass_on() -> None:

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from coralbot.domain import LATEST_TIME, UserError
 from coralbot.domain.requests import Request
-from coralbot.training.labels.lessons import Source, common_tags, requests_from
+from coralbot.training.labels.lessons import Source, common_tags, requests_from, training_examples
 from coralbot.training.labels.workflow import Overrides, workflow_labels
 
 OLDER_SHARE = 0.8
@@ -31,20 +31,21 @@ def older(source: Source) -> Source:
 
 def time_fold(source: Source, overrides: Overrides, patterns: Sequence[str]) -> Fold:
     """The newest fifth is tested. The rest is learned as it stood when the first of those was opened."""
+    source = training_examples(source, LATEST_TIME)
     if not source:
         raise UserError("There are no requests to evaluate. In a small Posts.xml, lower --rare-below.")
     cut = len(older(source))
     now = source[cut].created_at
     workflow = workflow_labels(source[:cut], now, overrides)
     final = requests_from(source, LATEST_TIME, workflow)
-    past = requests_from(source[:cut], now, workflow)
+    past = requests_from(training_examples(source[:cut], now), now, workflow)
     return Fold(past, final[cut:], _scored(final[:cut], patterns), workflow)
 
 
 def random_folds(source: Source, overrides: Overrides, patterns: Sequence[str]) -> list[Fold]:
     """The paper's ten folds, which let a model see the future."""
     workflow = workflow_labels(source, LATEST_TIME, overrides)
-    requests = requests_from(source, LATEST_TIME, workflow)
+    requests = requests_from(training_examples(source, LATEST_TIME), LATEST_TIME, workflow)
     random.Random(0).shuffle(requests)
     folds = []
     for fold in range(RANDOM_FOLDS):

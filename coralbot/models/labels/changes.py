@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from coralbot.domain import DAY, LATEST_TIME, Change, Timestamp
+from coralbot.domain import DAY, LATEST_TIME, Change, Comment, Label, Review, Timestamp
 from coralbot.domain.requests import Record, Request
 
 RECORD_LENGTH = 30
@@ -20,10 +20,38 @@ def paths_in(diff: str) -> list[str]:
 
 
 def drew_feedback(change: Change, before: Timestamp = LATEST_TIME) -> bool:
-    """Whether a person other than the author had left an inline comment, or asked for changes."""
-    acts = [(said.user, said.at) for said in change.comments if said.inline]
-    acts += [(review.user, review.at) for review in change.reviews if review.state == "changes_requested"]
-    return any(at < before and change.is_peer(person) for person, at in acts)
+    """Whether a member other than the author had left an inline comment, or asked for changes."""
+    acts = _members_acts(change, before)
+    return any(isinstance(act, Comment) or act.state == "changes_requested" for act in acts)
+
+
+def is_dealt_with(change: Change, before: Timestamp = LATEST_TIME) -> bool:
+    """Whether a member had written, merged, reviewed or labelled it. Closing it or replying is not enough."""
+    if not change.is_by_outsider or (change.is_merged and is_closed(change, before)):
+        return True
+    return bool(_members_acts(change, before)) or any(
+        label.user and change.is_peer(label.user) and (label.at or 0) < before
+        for label in labels_that_count(change)
+    )
+
+
+def labels_that_count(change: Change) -> list[Label]:
+    """Its labels, except those that an outsider applied."""
+    acts: list[Review | Comment] = [*change.reviews, *change.comments]
+    outsiders = {act.user.key for act in acts if act.is_by_outsider}
+    if change.is_by_outsider and change.author:
+        outsiders.add(change.author.key)
+    return [
+        label
+        for label in change.labels
+        if label.user is None or label.user.is_bot or label.user.key not in outsiders
+    ]
+
+
+def _members_acts(change: Change, before: Timestamp) -> list[Review | Comment]:
+    """The reviews and inline comments of members other than the author."""
+    acts: list[Review | Comment] = [*change.reviews, *(said for said in change.comments if said.inline)]
+    return [act for act in acts if act.at < before and not act.is_by_outsider and change.is_peer(act.user)]
 
 
 def is_closed(change: Change, before: Timestamp = LATEST_TIME) -> bool:
@@ -32,7 +60,8 @@ def is_closed(change: Change, before: Timestamp = LATEST_TIME) -> bool:
 
 def request_for(change: Change, earlier: Sequence[Change]) -> Request:
     """Without the answers. `earlier` is the author's changes from before this one, oldest first."""
-    now, latest = change.created_at, earlier[-RECORD_LENGTH:]
+    now = change.created_at
+    latest = [past for past in earlier[-RECORD_LENGTH:] if is_dealt_with(past, now)]
     settled = [past for past in latest if is_closed(past, now) or past.created_at < now - SETTLED_AFTER]
     return Request(
         key=f"{change.repo.name}#{change.number}",

@@ -6,63 +6,105 @@ from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 
-from coralbot.domain import Change, UserError
+from coralbot.domain import Change, Repo, UserError
 from coralbot.domain.requests import Forecast
 from coralbot.models.labels.answers import as_labels
+from coralbot.models.labels.audience import PUBLIC_PREFERENCE, why_not_public
 from coralbot.models.labels.changes import RECORD_LENGTH, request_for
 from coralbot.models.labels.manifest import ANSWERS, Manifest, read_manifest
 from coralbot.models.live import LiveModel
-from coralbot.storage.registry import ModelKind
+from coralbot.storage.public_history import has_only_public_repos, is_public, public_changes
+from coralbot.storage.registry import Model, ModelKind, State
 from coralbot.storage.tenants import Tenant
 
 if TYPE_CHECKING:
     from coralbot.models.labels.predictor import Predictor
 
-UNTRAINED = Manifest([], dict.fromkeys(ANSWERS, "no model is trained yet; run `coralbot train-labels`"))
+UNNAMED_REPO = Repo("")
+"""It counts as public where all of the tenant's repositories are."""
+_TRAIN = "run `coralbot train-labels`"
 
 # Each takes about 250 MB, and under a second to load again.
 MOST_LOADED = 4
-_loaded: "LRUCache[Path, dict[Path, Predictor]]" = LRUCache(MOST_LOADED)
-"""For each of the tenants that this process served last, its one bundle."""
+_loaded: "LRUCache[tuple[Path, ModelKind], dict[Path, Predictor]]" = LRUCache(MOST_LOADED)
+"""For each of the tenants and kinds of model that this process served last, its one bundle."""
 
 
 class Labeller:
+    """In a public repository it uses a model, and an author's record, from public repositories alone."""
+
     def __init__(self, tenant: Tenant) -> None:
         self._tenant = tenant
-        self._live = LiveModel(tenant, ModelKind.LABELS, read_manifest)
+        self._live = {kind: LiveModel(tenant, kind, read_manifest) for kind in PUBLIC_PREFERENCE}
 
-    def tags(self) -> list[str]:
+    def tags(self, repo: Repo = UNNAMED_REPO) -> list[str]:
         """The tags that a forecast ranks."""
-        _, manifest = self._serving()
+        _, manifest = self.serving(repo)
         return [] if "tags" in manifest.off else manifest.tags
 
-    def why_off(self) -> dict[str, str]:
+    def why_off(self, repo: Repo = UNNAMED_REPO) -> dict[str, str]:
         """For "tags" and "necessity", the reason if that answer is switched off."""
-        return dict(self._serving()[1].off)
+        return dict(self.serving(repo)[1].off)
 
     def forecast(self, change: Change) -> Forecast | None:
         """None where both answers are off, or the model abstains."""
-        (bundle, manifest), graph = self._serving(), self._tenant.graph
-        if bundle is None or manifest.answers_nothing:
+        model, manifest = self.serving(change.repo)
+        if model is None or manifest.answers_nothing:
             return None
-        earlier = graph.changes_by(change.author, change.created_at, RECORD_LENGTH) if change.author else []
-        forecast = self._predictor(bundle).forecast(request_for(change, earlier))
-        return forecast and replace(forecast, tags=as_labels(forecast.tags, graph.label_names(change.repo)))
+        forecast = self._predictor(model).forecast(request_for(change, self._earlier_changes(change)))
+        names = self._tenant.graph.label_names(change.repo)
+        return forecast and replace(forecast, tags=as_labels(forecast.tags, names))
 
-    def _serving(self) -> tuple[Path | None, Manifest]:
-        """Nothing is shipped to fall back on, so where every bundle is damaged it raises the cause."""
-        serving = self._live.serving()
-        if serving.model and serving.content:
-            return self._tenant.bundles / serving.model.bundle, serving.content
-        if serving.damage:
-            raise UserError(serving.damage)
-        return None, UNTRAINED
+    def serving(self, repo: Repo) -> tuple[Model | None, Manifest]:
+        """The model that answers in this repository. Where there is none, the manifest says why.
 
-    def _predictor(self, bundle: Path) -> "Predictor":
+        Nothing is shipped to fall back on, so where every bundle is damaged it raises the cause.
+        """
+        in_public = self._is_public(repo)
+        kinds, causes = PUBLIC_PREFERENCE if in_public else (ModelKind.LABELS,), []
+        for kind in kinds:
+            serving = self._live[kind].serving()
+            if serving.model and serving.content:
+                bar = why_not_public(serving.content, self._tenant.graph) if in_public else None
+                if bar is None:
+                    return serving.model, serving.content
+                causes.append(f"model {serving.model.id} may not answer in public, since {bar}; {_TRAIN}")
+            elif serving.damage:
+                raise UserError(serving.damage)
+            else:
+                causes += self._why_none_is_live(kind)
+        cause = causes[0] if causes else f"no model is trained yet; {_TRAIN}"
+        return None, Manifest([], dict.fromkeys(ANSWERS, cause))
+
+    def _why_none_is_live(self, kind: ModelKind) -> list[str]:
+        """Empty where none was ever trained."""
+        models = self._tenant.registry.models(kind)
+        rolled_back = [model for model in models if model.state is State.ROLLED_BACK and model.is_kept]
+        if not models:
+            return []
+        last = (rolled_back or models)[-1]
+        fate = "not promoted" if last.state is State.UNJUDGED else last.state
+        remedy = f"{_TRAIN}, or `coralbot models promote {last.id}`" if last.is_kept else _TRAIN
+        return [f"model {last.id} was {fate}, and no other is live; {remedy}"]
+
+    def _is_public(self, repo: Repo) -> bool:
+        """The forge and the graph may briefly disagree, and then the stricter rule holds."""
+        if repo == UNNAMED_REPO:
+            return has_only_public_repos(self._tenant.graph)
+        return not repo.is_private or is_public(self._tenant.graph, repo)
+
+    def _earlier_changes(self, change: Change) -> list[Change]:
+        if change.author is None:
+            return []
+        if self._is_public(change.repo):
+            return public_changes(self._tenant.graph, change.created_at, RECORD_LENGTH, change.author)
+        return self._tenant.graph.changes_by(change.author, change.created_at, RECORD_LENGTH)
+
+    def _predictor(self, model: Model) -> "Predictor":
         # Imported here, so that asking why an answer is off loads neither onnxruntime nor the parsers.
         from coralbot.models.labels.predictor import read_predictor
 
-        folder = self._tenant.folder
-        if bundle not in _loaded.get(folder, {}):
-            _loaded[folder] = {bundle: read_predictor(bundle)}
-        return _loaded[folder][bundle]
+        key, bundle = (self._tenant.folder, model.kind), self._tenant.bundles / model.bundle
+        if bundle not in _loaded.get(key, {}):
+            _loaded[key] = {bundle: read_predictor(bundle)}
+        return _loaded[key][bundle]

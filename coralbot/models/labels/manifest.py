@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from coralbot.domain import Repo
 from coralbot.models.bundles import FORMAT, open_bundle
 
 __all__ = ["ANSWERS", "FORMAT", "Manifest", "open_bundle", "read_manifest"]
@@ -14,10 +15,15 @@ ANSWERS = ("tags", "necessity")
 
 @dataclass(frozen=True)
 class Manifest:
-    """`off` gives the reason for each of the answers that must not be used."""
+    """`off` gives the reason for each of the answers that must not be used.
+
+    `public_sources` are the repositories that it learned from, where all that it learned was public.
+    They are None where any of it was private, or is not known.
+    """
 
     tags: list[str]
     off: dict[str, str]
+    public_sources: tuple[Repo, ...] | None = None
 
     @property
     def answers_nothing(self) -> bool:

@@ -15,7 +15,13 @@ from coralbot.importers.glossary import read_glossary
 from coralbot.importers.questions import read_questions
 from coralbot.importers.sources import read_changes
 from coralbot.importers.stack_exchange import drop_rare_tags, read_posts, read_tag_wikis
-from coralbot.models.labels.changes import drew_feedback, is_closed, request_for
+from coralbot.models.labels.changes import (
+    drew_feedback,
+    is_closed,
+    is_dealt_with,
+    labels_that_count,
+    request_for,
+)
 from coralbot.models.labels.inputs import Floats
 from coralbot.models.labels.knowledge import builtin_terms
 
@@ -55,6 +61,11 @@ def _first_line(path: Path) -> bytes:
         return b""
 
 
+def training_examples(source: Source, now: Timestamp) -> Source:
+    """All questions, and the changes that a member had dealt with before `now`."""
+    return [each for each in source if isinstance(each, Request) or is_dealt_with(each, now)]
+
+
 def requests_from(source: Source, now: Timestamp, workflow: frozenset[str]) -> list[Request]:
     """Each change with the answers that were known before `now`. A question's answers have no dates."""
     by_author: dict[str, list[Change]] = defaultdict(list)
@@ -66,7 +77,11 @@ def requests_from(source: Source, now: Timestamp, workflow: frozenset[str]) -> l
         own = by_author[change.author.key] if change.author and not change.is_by_bot else []
         request = request_for(change, [past for past in own if past.created_at < change.created_at])
         own.append(change)
-        labels = [label for label in change.labels if label.name not in workflow and (label.at or 0) < now]
+        labels = [
+            label
+            for label in labels_that_count(change)
+            if label.name not in workflow and (label.at or 0) < now
+        ]
         by_people = dict.fromkeys(label.name for label in labels if not (label.user and label.user.is_bot))
         requests.append(
             replace(

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from coralbot.domain import Change, Label, Timestamp
-from coralbot.models.labels.changes import is_closed
-from coralbot.training.labels.lessons import Source
+from coralbot.models.labels.changes import is_closed, labels_that_count
+from coralbot.training.labels.lessons import Source, training_examples
 
 FEWEST_USES = 5
 # Nearly all, since some projects add a topic as they merge.
@@ -37,10 +37,10 @@ class Overrides:
 
 def workflow_labels(source: Source, now: Timestamp, overrides: Overrides) -> frozenset[str]:
     """The workflow labels on these changes, by name and by how they were used before `now`."""
-    changes = [change for change in source if isinstance(change, Change)]
+    changes = [change for change in training_examples(source, now) if isinstance(change, Change)]
     uses: dict[str, list[tuple[Change, Label]]] = defaultdict(list)
     for change in changes:
-        for label in change.labels:
+        for label in labels_that_count(change):
             uses[label.name].append((change, label))
     closed_share = sum(is_closed(change, now) for change in changes) / max(len(changes), 1)
     workflow, topics = (
@@ -62,7 +62,10 @@ def workflow_labels(source: Source, now: Timestamp, overrides: Overrides) -> fro
 
 def _follows_approval(uses: list[tuple[Change, Label]]) -> bool:
     late = sum(
-        any(review.state == "approved" and review.at <= (label.at or 0) for review in change.reviews)
+        any(
+            review.state == "approved" and not review.is_by_outsider and review.at <= (label.at or 0)
+            for review in change.reviews
+        )
         for change, label in uses
     )
     return len(uses) >= FEWEST_USES and late >= SHARE_AFTER_APPROVAL * len(uses)

@@ -10,7 +10,9 @@ from flask import abort, request
 from coralbot.bot import retraining, status
 from coralbot.bot.survey.report import SMALLEST_GROUP
 from coralbot.config import LabelSettings, Settings
+from coralbot.models.labels.audience import PUBLIC_PREFERENCE
 from coralbot.models.live import Serving, sound_model, stamp
+from coralbot.storage.public_history import repos_with_changes
 from coralbot.storage.reading import Reading
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import Tenant
@@ -54,7 +56,11 @@ def _serving(tenant: Tenant, kind: ModelKind) -> Serving[object]:
 
 @cached(
     LRUCache(CHECKS_KEPT),
-    key=lambda tenant, labels: (_bundles(tenant, ModelKind.LABELS), labels.model_dump_json()),
+    key=lambda tenant, labels: (
+        *(_bundles(tenant, kind) for kind in PUBLIC_PREFERENCE),
+        *repos_with_changes(tenant.graph),
+        labels.model_dump_json(),
+    ),
     condition=threading.Condition(),
 )
 def _labelling(tenant: Tenant, labels: LabelSettings) -> dict[str, Any]:
