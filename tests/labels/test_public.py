@@ -16,8 +16,9 @@ from coralbot.models.labels.manifest import read_manifest
 from coralbot.models.labels.predictor import read_predictor
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder
+from tests.bot.scenes import comment, labels
 from tests.labels.histories import MAINTAINER, labelled_history, run
-from tests.stage import clean_settings, eventually  # noqa: F401
+from tests.stage import clean_settings, eventually, stage  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("clean_settings")
 
@@ -211,3 +212,31 @@ def test_files_count_as_private_unless_they_are_known_to_be_public(public, encod
     bundle = train(data_of(public), encoder, "--force", "--glossary", glossary)["bundle"]
     assert "initech" not in repr(read_predictor(public.bundles / bundle).networks.reader.terms)
     assert read_manifest(public.bundles / bundle).public_sources == (SITE,)
+
+
+def test_the_running_bot_follows_a_change_of_visibility(stage, public):  # noqa: F811
+    site = stage.forge.add_repo(SITE.name, ["dev-1", "dev-2"])
+    for repo in (stage.repo, site):
+        stage.forge.set_private(repo, False)
+    stage.forge.announce_repo(site)
+    stage.forge.open_pull(site, 1, "dev-2", "Tidy look-ups", "", ["README.md"])
+    stage.forge.create_label(stage.repo, tag := ORDINARY.labels[0].name)
+    stage.sweep()
+    tenant = stage.data.tenant(stage.tenant)
+    bundle = shutil.copy(public.live_bundle(ModelKind.LABELS), tenant.new_bundle_path(0, ModelKind.LABELS))
+    tenant.promote(bundle, 0, ModelKind.LABELS)
+
+    def open_ordinary(number):
+        pull = stage.forge.open_pull(
+            stage.repo, number, "dev-2", ORDINARY.title, ORDINARY.body, ORDINARY.files
+        )
+        stage.settle()
+        return pull
+
+    assert tag in labels(open_ordinary(1000))
+
+    stage.forge.set_private(site, True)
+    stage.settle()
+    pull = open_ordinary(1001)
+    assert labels(pull) == [] and tag not in comment(stage, pull)
+    assert "labelling is off" in stage.status()

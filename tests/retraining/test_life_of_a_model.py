@@ -66,7 +66,8 @@ def test_from_install_through_training_and_a_refusal_to_rollback_webhooks_are_an
     history = generate_history(120, end=now - now % WEEK)
     history = [replace(change, repo=Repo("other/shop")) for change in history]
     stage.seconds_ahead = DAY - now % DAY + 12 * HOUR
-    restart(stage, json.dumps({"training": TRAINING}))
+    # The first model ranks as the shipped weights do. Between two trained ones, chance would decide.
+    restart(stage, json.dumps({"training": TRAINING | {"command": COMMAND}}))
     put_history(forge, history[:100])
     stage.repo = forge.state.repos["other/shop"]
     stage.tenant = forge.tenant_of(stage.repo)
@@ -78,6 +79,7 @@ def test_from_install_through_training_and_a_refusal_to_rollback_webhooks_are_an
         assert "model 1, trained on the" in stage.status() and states(stage) == ["live"]
 
         act_out(stage, history[100:110])
+        restart(stage, json.dumps({"training": TRAINING}))
         assert not is_training(stage, after=12 * HOUR), "it is midnight, and Coral trains at three"
         assert answer_while_training(stage, after=3 * HOUR) == 1
         assert states(stage) == ["replaced", "live"] and model_that_answers(stage) == 2
