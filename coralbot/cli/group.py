@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from coralbot.cli.terminal import escape_output
 from coralbot.domain import UserError
 from coralbot.storage import StorageError
 
@@ -26,6 +27,10 @@ class Commands(click.Group):
         for heading, section in self.sections.items():
             with formatter.section(heading):
                 formatter.write_dl([(f"{each.name:<{width}}", summary) for each, summary in section.items()])
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        escape_output()
+        return super().parse_args(ctx, args)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
