@@ -62,10 +62,12 @@ class _Records:
             files=change.files,
             renames=tuple(RenameRecord(old, new) for old, new in change.renames),
             reviews=tuple(
-                ReviewRecord(person(one.user), format_time(one.at), one.state) for one in change.reviews
+                ReviewRecord(person(one.user), format_time(one.at), one.state, one.is_by_outsider)
+                for one in change.reviews
             ),
             comments=tuple(
-                CommentRecord(person(one.user), format_time(one.at), one.inline) for one in change.comments
+                CommentRecord(person(one.user), format_time(one.at), one.inline, one.is_by_outsider)
+                for one in change.comments
             ),
             labels=tuple(
                 LabelRecord(one.name, format_time(one.at), person(one.user)) for one in change.labels
@@ -73,6 +75,11 @@ class _Records:
             work_items=tuple(map(_item_record, items)),
             parent_items=tuple(map(_item_record, self._ancestors(items))),
             diff=change.diff,
+            base=change.base_branch,
+            head=change.head_branch,
+            from_default_branch=change.is_from_default_branch,
+            outsider=change.is_by_outsider,
+            assignees=tuple(map(person, change.assignees)),
         )
 
     def _today(self, identity: Identity) -> Identity:

@@ -40,7 +40,23 @@ _OTHER_NAMES = {
     "tag": "tags",
 }
 # Most files lack these, and harmless keys such as `oid`, `diffs` and `merged_by` resemble them.
-_RARELY_MEANT = {"id", "host", "merged_at", "merged", "diff", "renames", "parent_items", "source", "licence"}
+_RARELY_MEANT = {
+    "id",
+    "host",
+    "merged_at",
+    "merged",
+    "diff",
+    "renames",
+    "parent_items",
+    "source",
+    "licence",
+    "base",
+    "head",
+    "ref",
+    "from_default_branch",
+    "outsider",
+    "assignees",
+}
 
 
 @dataclass(frozen=True)

@@ -38,12 +38,14 @@ class ReviewRecord(Struct):
     user: str | PersonRecord = ""
     at: str = ""
     state: str = ""
+    outsider: bool = False
 
 
 class CommentRecord(Struct):
     user: str | PersonRecord = ""
     at: str = ""
     inline: bool = False
+    outsider: bool = False
 
 
 class LabelRecord(Struct):
@@ -64,6 +66,12 @@ class WorkItemRecord(Struct):
 class RenameRecord(Struct):
     old: str
     new: str
+
+
+class BranchRecord(Struct):
+    """A branch as GitHub's REST API gives it."""
+
+    ref: str = ""
 
 
 class ChangeRecord(Struct):
@@ -87,6 +95,11 @@ class ChangeRecord(Struct):
     work_items: tuple[str | WorkItemRecord | None, ...] = ()
     parent_items: tuple[str | WorkItemRecord | None, ...] = ()
     diff: str = ""
+    base: str | BranchRecord = ""
+    head: str | BranchRecord = ""
+    from_default_branch: bool = False
+    outsider: bool = False
+    assignees: tuple[str | PersonRecord | None, ...] = ()
 
 
 # The record under each key that can hold an object, wherever that key appears.
@@ -94,6 +107,9 @@ NESTED_RECORDS: dict[str, type[Struct]] = {
     "repo": RepoRecord,
     "author": PersonRecord,
     "user": PersonRecord,
+    "assignees": PersonRecord,
+    "base": BranchRecord,
+    "head": BranchRecord,
     "renames": RenameRecord,
     "reviews": ReviewRecord,
     "comments": CommentRecord,
@@ -130,12 +146,17 @@ def to_change(record: ChangeRecord) -> Change:
         files=files,
         renames=renames,
         reviews=tuple(
-            Review(user, _event_time(review.at, "review", closed_at), review.state.strip().lower())
+            Review(
+                user,
+                _event_time(review.at, "review", closed_at),
+                review.state.strip().lower(),
+                review.outsider,
+            )
             for review in record.reviews
             if review and (user := _person(review.user, host))
         ),
         comments=tuple(
-            Comment(user, _event_time(comment.at, "comment", closed_at), comment.inline)
+            Comment(user, _event_time(comment.at, "comment", closed_at), comment.inline, comment.outsider)
             for comment in record.comments
             if comment and (user := _person(comment.user, host))
         ),
@@ -143,7 +164,16 @@ def to_change(record: ChangeRecord) -> Change:
         work_items=tuple(_work_item(item, repo, created_at) for item in record.work_items if item),
         parent_items=tuple(_work_item(item, repo, created_at) for item in record.parent_items if item),
         diff=record.diff.replace("\0", ""),
+        base_branch=_branch(record.base, "`base`"),
+        head_branch=_branch(record.head, "`head`"),
+        is_from_default_branch=record.from_default_branch,
+        is_by_outsider=record.outsider,
+        assignees=tuple(user for given in record.assignees if given and (user := _person(given, host))),
     )
+
+
+def _branch(given: str | BranchRecord, what: str) -> str:
+    return _checked(given if isinstance(given, str) else given.ref, what).strip()
 
 
 def _path(text: str) -> str:

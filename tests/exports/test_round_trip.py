@@ -1,0 +1,40 @@
+"""History files keep all that decides who and what counts."""
+
+import json
+
+from coralbot.domain import Comment, Person, Review
+from coralbot.domain.accounts import AccountRules
+from coralbot.exporters.history import write_history
+from coralbot.importers.history import read_history
+from tests.changes import API, change, day, graph_of
+
+AGENT = Person("Copilot[bot]", is_bot=True)
+
+
+def test_an_export_under_any_rules_gives_back_the_stored_changes(tmp_path):
+    stranger = Person("dev-9")
+    history = [
+        change(1, author=AGENT, assignees=(AGENT, Person("dev-1")), reviewers=["ci-approver"]),
+        change(2, base_branch="v1", head_branch="main", is_from_default_branch=True),
+        change(
+            3,
+            is_by_outsider=True,
+            reviews=(Review(stranger, day(4), "approved", is_by_outsider=True),),
+            comments=(Comment(stranger, day(4), is_by_outsider=True),),
+        ),
+    ]
+    graph = graph_of(history)
+    graph.use_account_rules(AccountRules(bots=("ci-*",), agents=(AGENT.login,)))
+    graph.ignore_branches(API, ["v*"], [])
+    with (tmp_path / "history.jsonl").open("w") as file:
+        write_history(graph, file, lambda _: None)
+    assert read_history(tmp_path / "history.jsonl") == history
+
+
+def test_a_history_file_may_give_branches_as_objects_and_keys_that_resemble_the_optional_ones(tmp_path):
+    line = {"repo": "acme/api", "number": 1, "created_at": "2024-08-12", "assignee": "dev-1"}
+    (tmp_path / "history.jsonl").write_text(
+        json.dumps(line | {"base": {"ref": "v1", "sha": "0"}, "head": "fix"})
+    )
+    (read,) = read_history(tmp_path / "history.jsonl")
+    assert (read.base_branch, read.head_branch) == ("v1", "fix")
