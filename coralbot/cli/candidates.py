@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from coralbot.cli.counting import with_current_rules
 from coralbot.cli.options import echo_json, echo_progress
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def gate_for(data: "DataFolder", tenant: "Tenant", labels: "Overrides | None" = 
 
     settings = load_local_settings()
     labels = labels or Overrides(settings.labels.not_tags, settings.labels.topic_labels)
-    return Gate.of(data, tenant, labels, settings.training.keep_bundles)
+    return Gate.of(data, with_current_rules(tenant), labels, settings.training.keep_bundles)
 
 
 def model_as_json(tenant: "Tenant", model: "Model") -> dict[str, Any]:

@@ -19,7 +19,7 @@ def with_current_rules(tenant: "Tenant") -> "Tenant":
 
 
 def counted(changes: Iterable[Change]) -> list[Change]:
-    """Changes from a file or a clone, as a graph would give them back. Do not store these."""
+    """Changes from a file or a clone, as a graph would give them back. Not for a tenant's graph."""
     from coralbot.storage.nodes import UNKNOWN
 
     rules = _current_rules()

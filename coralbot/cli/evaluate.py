@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from coralbot.cli.counting import counted, with_current_rules
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.cli.outputs import OUTPUT, check_outputs
 from coralbot.domain import Change, UserError
@@ -142,11 +143,11 @@ def _read(
     if history:
         check_outputs(outputs, [history])
         echo_progress(f"Reading {click.format_filename(history)}")
-        return click.format_filename(history.resolve().name), read_changes(history)
+        return click.format_filename(history.resolve().name), counted(read_changes(history))
     imported = DataFolder(data).existing_tenant(tenant)
     check_outputs(outputs, list(imported.folder.glob("graph.db*")))
     echo_progress(f"Reading the tenant {imported.name}")
-    return f"the tenant {imported.name}", reconcile(imported.graph.changes())
+    return f"the tenant {imported.name}", reconcile(with_current_rules(imported).graph.changes())
 
 
 def _split(changes: list[Change], share: float, is_random: bool, is_validation: bool) -> "Split":

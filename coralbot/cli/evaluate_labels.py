@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from coralbot.cli.counting import with_current_rules
 from coralbot.cli.label_options import Choices, training_options
 from coralbot.cli.options import SOURCE, data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.cli.outputs import OUTPUT, check_outputs
@@ -70,7 +71,7 @@ def evaluate_labels(
         check_outputs(outputs, [source])
         items, terms = choices.read(source), choices.terms(source, None)
     else:
-        graph = DataFolder(data).existing_tenant(tenant).graph
+        graph = with_current_rules(DataFolder(data).existing_tenant(tenant)).graph
         check_outputs(outputs, list(data.rglob("graph.db*")))
         items, terms = recent_changes(graph), choices.terms(None, graph)
     require_torch("Evaluating labels")

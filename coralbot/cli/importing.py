@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from coralbot.cli.counting import counted, with_current_rules
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import Change, Person, UserError
 from coralbot.domain.relations import participation
@@ -48,10 +49,10 @@ def import_history(paths: tuple[Path, ...], data: Path, tenant: str | None, as_j
     _warn_of_future_dates(changes)
     target = existing or folder.tenant(name)
     with _removed_on_failure_if_new(target):
-        new = _store(changes, target)
+        new = _store(changes, with_current_rules(target))
     if any(change.diff for change in changes):
         drop_old_diffs(target.graph)
-    counts = {**_count(changes), "new": new, "total": target.graph.count_changes()}
+    counts = {**_count(counted(changes)), "new": new, "total": target.graph.count_changes()}
     if as_json:
         echo_json({"tenant": target.name, **counts})
     else:
@@ -119,16 +120,16 @@ def _count(changes: list[Change]) -> dict[str, int]:
 
 
 def _summary(counts: dict[str, int], tenant: str) -> str:
-    def counted(key: str, one: str, many: str) -> str:
+    def amount(key: str, one: str, many: str) -> str:
         return f"{counts[key]:,} {one if counts[key] == 1 else many}"
 
     reviews = (
-        f"{counted('reviewed', 'was', 'were')} reviewed, by {counted('reviewers', 'person', 'people')}."
+        f"{amount('reviewed', 'was', 'were')} reviewed, by {amount('reviewers', 'person', 'people')}."
         if counts["reviewed"]
         else "None names a reviewer, so they tell only who wrote what."
     )
     return (
-        f"Imported {counted('changes', 'change', 'changes')} ({counts['new']:,} new) "
-        f"from {counted('repositories', 'repository', 'repositories')}. {reviews}\n"
-        f"The tenant {tenant} now holds {counted('total', 'change', 'changes')}."
+        f"Imported {amount('changes', 'change', 'changes')} ({counts['new']:,} new) "
+        f"from {amount('repositories', 'repository', 'repositories')}. {reviews}\n"
+        f"The tenant {tenant} now holds {amount('total', 'change', 'changes')}."
     )

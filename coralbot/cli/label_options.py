@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from coralbot.cli.counting import counted
 from coralbot.cli.options import FILE, echo_progress
 from coralbot.domain import Change
 
@@ -100,7 +101,8 @@ class Choices:
 
         echo_progress(f"Reading {click.format_filename(source)}")
         items = read_source(source, self.rare_below)
-        return [item for item in items if not isinstance(item, Change) or item.teaches]
+        changes = counted(item for item in items if isinstance(item, Change))
+        return [change for change in changes if change.teaches] if changes else items
 
     def terms(self, source: Path | None, graph: "Graph | None") -> list["Term"]:
         from coralbot.training.labels.lessons import gather_terms

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from coralbot.cli.counting import counted, with_current_rules
 from coralbot.cli.options import data_option, echo_json, echo_progress, is_given, json_option, tenant_option
 from coralbot.domain import Change, Person, Repo, Suggestion, UserError, WorkItem
 
@@ -78,7 +79,7 @@ def suggest(
             raise click.UsageError(
                 "--base is for a clone's own history, so it cannot go with an imported one."
             )
-        chosen = folder.existing_tenant(tenant)
+        chosen = with_current_rules(folder.existing_tenant(tenant))
         change = described(chosen.graph, files)
         _print(Recommender(chosen).suggest(change, change.created_at, count), as_json)
     elif clone := _clone_to_use():
@@ -102,7 +103,7 @@ def _graph_of(history: list[Change]) -> Graph:
     from coralbot.storage.graph import Graph
 
     graph = Graph.open()
-    graph.put_changes(history)
+    graph.put_changes(counted(history))
     return graph
 
 
