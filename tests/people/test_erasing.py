@@ -347,7 +347,14 @@ def test_an_export_has_their_acts_and_mentions_and_nobody_elses_acts(data, local
     assert (identity["login"], identity["former_logins"]) == ("numbat", [LOGIN.lower()])
     numbers = {name: [each.get("number") for each in rows] for name, rows in held["tenants"]["local"].items()}
     assert numbers.pop("mentions")[:1] == [3]
-    assert numbers == {"changes": [1], "reviews": [2, 6], "comments": [1, 2], "labels": [2], "models": []}
+    assert numbers == {
+        "changes": [1],
+        "reviews": [2, 6],
+        "comments": [1, 2],
+        "labels": [2],
+        "assignments": [],
+        "models": [],
+    }
     assert held["tenants"]["other"]["reviews"][0]["at"] == "2024-01-03T23:13:20Z"
     assert f"+# TODO({LOGIN})" in json.dumps(held) and "dev-" not in json.dumps(held)
 

@@ -39,10 +39,10 @@ def _identity(identity: Identity) -> Row:
 
 def _held_in(tenant: Tenant, subject: Erasures) -> dict[str, list[Row]]:
     held: dict[str, list[Row]] = {
-        name: [] for name in ("changes", "reviews", "comments", "labels", "mentions")
+        name: [] for name in ("changes", "reviews", "comments", "labels", "assignments", "mentions")
     }
     with tenant.graph.snapshot():
-        for change in tenant.graph.iter_changes():
+        for change in tenant.graph.stored_changes():
             where = {"repo": change.repo.name, "number": change.number}
             if subject.covers(change.author, tenant.name):
                 held["changes"].append(where | _written(change))
@@ -65,6 +65,7 @@ def _acts(change: Change) -> list[tuple[str, Person | None, Row]]:
         *(("reviews", each.user, {"at": each.at, "state": each.state}) for each in change.reviews),
         *(("comments", each.user, {"at": each.at, "inline": each.inline}) for each in change.comments),
         *(("labels", each.user, {"at": each.at, "name": each.name}) for each in change.labels),
+        *(("assignments", each, {}) for each in change.assignees),
     ]
 
 
@@ -77,6 +78,8 @@ def _written(change: Change) -> Row:
         "closed_at",
         "is_merged",
         "is_draft",
+        "base_branch",
+        "head_branch",
         "files",
         "diff",
     )
