@@ -68,7 +68,7 @@ class Handler:
             return _summary(self._only_watch(key, pull, now))
         settings = self.settings_of(pull.change.repo, now)
         talk = Conversation(self._forge, self._instance, key, pull, settings.policy.mode is Mode.SHADOW, now)
-        self._describe(talk.decision, settings)
+        self._describe(talk.decision, settings, pull.change.repo)
         survey = Asking(self._instance, talk, self._has_survey)
         visit = Visit(talk, settings, event.intent, self._sources, self._labelling, survey, may_forecast)
         try:
@@ -140,14 +140,12 @@ class Handler:
             self._instance.decisions.put(key, decision)
         return decision
 
-    def _describe(self, decision: Decision, settings: InForce) -> None:
+    def _describe(self, decision: Decision, settings: InForce, repo: Repo) -> None:
         decision.settings, decision.settings_source = settings.policy.model_dump(mode="json"), settings.source
         decision.settings_problem = str(settings.fault) if settings.fault else None
-        reviewers, labels = (
-            self._tenant.live_bundle(kind) for kind in (ModelKind.REVIEWERS, ModelKind.LABELS)
-        )
+        reviewers = self._tenant.live_bundle(ModelKind.REVIEWERS)
         decision.model = reviewers.name if reviewers else "the default weights"
-        decision.label_model = labels.name if labels else None
+        decision.label_model = self._labelling.model_name(repo)
 
     def _act(self, visit: Visit, orders: Sequence[Order]) -> None:
         talk = visit.conversation

@@ -11,7 +11,16 @@ if TYPE_CHECKING:
 
 
 def with_current_rules(tenant: "Tenant") -> "Tenant":
-    """The tenant, once its graph follows the settings. Patterns from a repository's own file stay."""
+    """The tenant, once its graph follows the settings. Patterns from a repository's own file stay.
+
+    Away from the settings file the graph keeps the rules that it has, which a running bot may have set.
+    """
+    from coralbot.config import SETTINGS_FILE, load_local_settings
+    from coralbot.storage.graph_rules import Rules, read_rules
+
+    is_configured = SETTINGS_FILE.exists() or {"accounts", "ignore"} & load_local_settings().model_fields_set
+    if not is_configured and read_rules(tenant.graph.db) != Rules():
+        return tenant
     rules = _current_rules()
     tenant.graph.use_account_rules(rules.accounts)
     tenant.graph.ignore_branches(None, rules.default_branches.base, rules.default_branches.head)

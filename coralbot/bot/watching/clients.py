@@ -54,6 +54,8 @@ class Clients:
         if name not in self._tenants:
             tenant = self.data.tenant(name)
             tenant.graph.use_account_rules(self._settings.accounts.rules)
+            ignored = self._settings.ignore
+            tenant.graph.ignore_branches(None, ignored.base_branches, ignored.head_branches)
             self._tenants[name] = tenant
         return self._tenants[name]
 
