@@ -28,10 +28,6 @@ class Commands(click.Group):
             with formatter.section(heading):
                 formatter.write_dl([(f"{each.name:<{width}}", summary) for each, summary in section.items()])
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        escape_output()
-        return super().parse_args(ctx, args)
-
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
@@ -44,6 +40,7 @@ class Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """--help and --version print while they are parsed."""
+        escape_output()
         with _errors_as_messages():
             return super().parse_args(ctx, args)
 

@@ -55,12 +55,17 @@ class Graph:
         """With no path, an empty graph in memory."""
         db = open_database(path, migrations)
         db.execute(f"PRAGMA cache_size = -{PAGE_CACHE_KIB}")
-        while db.execute("SELECT 1 FROM stale").fetchone():
-            with transaction(db):
-                writer = GraphWriter(db)
+        graph = cls(db, register, tenant)
+        graph.redraw_stale()
+        return graph
+
+    def redraw_stale(self) -> None:
+        """Draw again the edges that a migration marked as out of date."""
+        while self.db.execute("SELECT 1 FROM stale").fetchone():
+            with transaction(self.db):
+                writer = GraphWriter(self.db)
                 writer.redraw_stale(MAX_REDRAWN_AT_ONCE)
                 writer.finish()
-        return cls(db, register, tenant)
 
     @cached_property
     def nodes(self) -> Nodes:

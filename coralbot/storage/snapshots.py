@@ -9,6 +9,7 @@ import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Timestamp, UserError
+from coralbot.storage.database import NewerVersion, connect, refuse_newer, transaction
 from coralbot.storage.files import whole_file
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph_schema import migrations
@@ -63,13 +64,28 @@ def read_snapshot(path: Path) -> tuple[Graph, Briefing]:
         )
         db = Database(connection, execute_plugins=False)
         found, record = db.execute("SELECT * FROM briefing").fetchone()
-        if found != FORMAT or migrations.pending(db):
-            raise UserError(f"{path} is from another version of coralbot. Train and serve with one version.")
+        if found > FORMAT:
+            raise NewerVersion(path)
+        refuse_newer(db, migrations, path)
         if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
             raise sqlite3.DatabaseError("some of its pages are damaged")
-        return Graph(db), msgspec.json.decode(record, type=Briefing)
+        return _upgraded(db) if migrations.pending(db) else Graph(db), msgspec.json.decode(
+            record, type=Briefing
+        )
     except (sqlite3.Error, msgspec.DecodeError) as error:
         raise UserError(f"{path} is not a whole file from `coralbot snapshot`: {error}.") from error
+
+
+def _upgraded(old: Database) -> Graph:
+    """A migrated copy, in a temporary file that SQLite deletes when it is closed."""
+    copy = connect("")
+    with closing(old):
+        old.conn.backup(copy.conn)
+    with transaction(copy):
+        migrations.apply(copy)
+    graph = Graph(copy)
+    graph.redraw_stale()
+    return graph
 
 
 def is_snapshot(path: Path) -> bool:

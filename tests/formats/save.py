@@ -8,8 +8,8 @@ import json
 import os
 import tarfile
 import time
+import tomllib
 from contextlib import ExitStack, chdir
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
@@ -115,5 +115,10 @@ def _anonymous(member):
 
 
 if __name__ == "__main__":
-    save(path := SAVED / f"{version('coralbot')}.tar.xz")
+    version = tomllib.loads((SAVED.parents[2] / "pyproject.toml").read_text())["project"]["version"]
+    if (path := SAVED / f"{version}.tar.xz").exists():
+        raise SystemExit(
+            f"{path} exists. Raise the version, or delete it if that version was never released."
+        )
+    save(path)
     print(f"Wrote {path}, {path.stat().st_size:,} bytes.")

@@ -7,11 +7,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from coralbot.domain import UserError
 from coralbot.models.reviewers.bundle import read_bundle
+from coralbot.models.reviewers.ranker import Ranker
+from coralbot.models.reviewers.recommender import suggest_from
 from coralbot.storage.database import open_database
+from coralbot.storage.graph import Graph
 from coralbot.storage.snapshots import read_snapshot
 from tests.bot.scenes import decision, labels, named, run_explain
+from tests.changes import graph_of
 from tests.formats.save import (
     ANSWERED,
     CHANGES,
@@ -77,9 +80,26 @@ def test_the_bot_answers_its_queued_webhook_with_its_models_and_remembers_the_re
         assert answer(stage, "export", "--out=history.jsonl")["changes"] == CHANGES + 2
 
 
-def test_its_snapshot_opens_in_the_same_format_and_is_refused_by_name_in_another(facts, tmp_path):
-    if all(facts["formats"][name] == formats()[name] for name in ("snapshot", "graph.db")):
-        assert len(read_snapshot(tmp_path / "snapshot.db")[0].changes()) == CHANGES + 1
-    else:
-        with pytest.raises(UserError, match="another version"):
-            read_snapshot(tmp_path / "snapshot.db")
+def test_its_snapshot_opens_whole_and_is_left_as_it_is(facts, tmp_path):
+    before = (tmp_path / "snapshot.db").read_bytes()
+    graph, _ = read_snapshot(tmp_path / "snapshot.db")
+    assert len(graph.changes()) == CHANGES + 1
+    assert edges_of_changes(graph) == edges_of_changes(graph_of(*graph.changes()))
+    assert (tmp_path / "snapshot.db").read_bytes() == before
+
+
+def test_its_graph_has_the_edges_and_gives_the_ranking_of_a_new_one(facts, tmp_path):
+    (path,) = (tmp_path / "data").rglob("graph.db")
+    old = Graph.open(path)
+    changes = old.changes()
+    new = graph_of(*changes)
+    assert edges_of_changes(old) == edges_of_changes(new)
+    rankings = [suggest_from(each, Ranker(), changes[-1], changes[-1].created_at, 10) for each in (old, new)]
+    assert len(rankings[0]) == 10
+    assert [(each.person, each.reason) for each in rankings[0]] == [
+        (each.person, each.reason) for each in rankings[1]
+    ]
+
+
+def edges_of_changes(graph):
+    return {each for each in graph.describe() if len(each) == 4 and each[0][0] == "CHANGE"}
