@@ -27,7 +27,7 @@ class Kind(IntEnum):
 
 
 class Relation(IntEnum):
-    """Stored by number, in four bits. An edge starts at the change, except where noted."""
+    """A kind of edge, stored by a number below 32. An edge starts at the change, except where noted."""
 
     CREATES = 1
     REVIEWS = 2

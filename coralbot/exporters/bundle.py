@@ -9,20 +9,21 @@ import numpy as np
 
 from coralbot.domain import UserError
 from coralbot.models.bundles import FORMAT, Origin
-from coralbot.models.reviewers.head import Head
+from coralbot.models.reviewers.head import Head, feature_names
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.storage.files import whole_file
 
 
 def write_bundle(ranker: Ranker, path: Path, origin: Origin | None = None) -> None:
     arrays: dict[str, Any] = {f"head.{name}": array for name, array in vars(ranker.head).items()}
+    arrays["features"] = np.array(feature_names())
     if ranker.coral:
         arrays |= {f"coral.{name}": array for name, array in vars(ranker.coral).items()}
     write_arrays(arrays, path, origin)
 
 
 def write_arrays(arrays: dict[str, Any], path: Path, origin: Origin | None) -> None:
-    if not all(np.isfinite(array).all() for array in arrays.values()):
+    if not all(np.isfinite(array).all() for array in arrays.values() if np.asarray(array).dtype.kind == "f"):
         raise UserError("Training gave weights that are not numbers, so the model was not saved.")
     about: dict[str, Any] = {"origin": np.frombuffer(msgspec.json.encode(origin), np.uint8)} if origin else {}
     with whole_file(path) as partial, partial.open("wb") as file:

@@ -1,6 +1,7 @@
 """The tables of one tenant's database. Add a migration at the end; never edit one that was released."""
 
 import re
+from array import array
 
 from sqlite_utils import Database, Migrations
 
@@ -122,3 +123,19 @@ def mark_east_asian_text_as_stale(db: Database) -> None:
         db.conn.executemany(
             "INSERT INTO stale VALUES (?)", [(node,) for node, text in rows if has_script(text)]
         )
+
+
+@migrations()
+def widen_relations_to_five_bits(db: Database) -> None:
+    """The widths are written out here, since `packing` describes only the current format."""
+
+    def widened(blob: bytes) -> bytes:
+        below_node = (1 << 36) - 1
+        return array("q", [edge >> 36 << 37 | edge & below_node for edge in array("q", blob)]).tobytes()
+
+    db.conn.create_function("widened", 1, widened)
+    db.execute("UPDATE edges SET packed = widened(packed)")
+    db.execute("UPDATE digests SET acts = widened(acts)")
+    # By way of negative keys, so that no new key meets an old one.
+    db.execute("UPDATE trails SET trail = -((trail >> 4 << 5) | (trail & 15))")
+    db.execute("UPDATE trails SET trail = -trail")

@@ -8,7 +8,7 @@ from sqlite_utils import Database
 from coralbot.domain import Repo, Timestamp
 from coralbot.storage.database import open_database, transaction
 from coralbot.storage.decisions import Decisions, HandledNotes
-from coralbot.storage.instance_schema import REPO_TABLES, migrations
+from coralbot.storage.instance_schema import migrations
 from coralbot.storage.labelling import AddedLabels, ForecastFailures, OwnLabels
 from coralbot.storage.named import Abstentions, NamedPeople
 from coralbot.storage.people import OpenReviews, PeoplesPreferences
@@ -58,22 +58,25 @@ class Instance:
 
     def forget_repo(self, repo: Repo) -> None:
         """People's own preferences stay, here and in `forget_tenant`."""
-        self._delete(REPO_TABLES, "repo", repo.key)
+        self._delete("repo", repo.key)
 
     def forget_tenant(self, name: str) -> None:
-        self._delete((*REPO_TABLES, "forecast_failures"), "tenant", name)
+        self._delete("tenant", name)
 
     def move_repo(self, repo: Repo, tenant: str) -> None:
         """After a transfer, so that the rows outlive the former tenant."""
         with transaction(self._db):
-            for table in REPO_TABLES:
+            for table in self._tables_with("repo"):
                 sql = f"UPDATE {table} SET tenant = ?1 WHERE repo = ?2 AND tenant != ?1"
                 self._db.execute(sql, [tenant, repo.key])
 
-    def _delete(self, tables: tuple[str, ...], column: str, value: str) -> None:
+    def _delete(self, column: str, value: str) -> None:
         with transaction(self._db):
-            for table in tables:
+            for table in self._tables_with(column):
                 self._db.execute(f"DELETE FROM {table} WHERE {column} = ?", [value])
+
+    def _tables_with(self, column: str) -> list[str]:
+        return [table.name for table in self._db.tables if column in table.columns_dict]
 
 
 def _path(data: DataFolder) -> Path:

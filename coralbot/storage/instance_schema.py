@@ -24,7 +24,8 @@ class PullKey(NamedTuple):
 _REPO = "tenant TEXT NOT NULL, repo TEXT NOT NULL"
 _PULL = f"{_REPO}, number INTEGER NOT NULL"
 
-_REPO_TABLES = {
+# What the first migration made. It was released, so a new table needs a migration of its own.
+_FIRST_TABLES = {
     "threads": f"""{_PULL},
         is_shadow INTEGER NOT NULL,
         record TEXT NOT NULL,
@@ -77,12 +78,11 @@ _REPO_TABLES = {
     "own_labels": f"{_REPO}, name TEXT NOT NULL, PRIMARY KEY (repo, name)",
     "settings_files": f"{_REPO}, last_valid BLOB, reported TEXT, PRIMARY KEY (repo)",
 }
-REPO_TABLES = tuple(_REPO_TABLES)
 
 
 @migrations()
 def create_tables(db: Database) -> None:
-    for name, columns in _REPO_TABLES.items():
+    for name, columns in _FIRST_TABLES.items():
         db.execute(f"CREATE TABLE {name} ({columns})")
     db.execute("CREATE INDEX named_by_time ON named (tenant, at)")
     db.execute("CREATE INDEX decisions_by_pull ON decisions (repo, number)")

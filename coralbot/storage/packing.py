@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 
 Numbers = TypeVar("Numbers", int, "Ints")
 
-RELATION_BITS = 4
+# Changing a width needs a migration. These leave room for 31 relations and 67 million nodes.
+RELATION_BITS = 5
 TIME_BITS = 32
 SOURCE_BITS = 31
 

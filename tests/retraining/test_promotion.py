@@ -112,7 +112,7 @@ def rewritten(name, change):
         (flip_a_bit, "damaged"),
         (rewritten("head.last", lambda array: array * np.nan), "not numbers"),
         (rewritten("head.last", lambda array: array * 1.1), "does not answer as the network did"),
-        (rewritten("head.blends", lambda array: array[1:]), "weighs other evidence"),
+        (rewritten("head.blends", lambda array: array[1:]), "trained on other features"),
         (rewritten("format", lambda number: number + 1), "a newer coralbot"),
     ],
 )

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coralbot.domain.relations import Relation
 from coralbot.domain.timeline import Flags, Floats, Ints, Query
 
 UNUSED = -1
+# Bundles store keys that were made with this number, so it must not follow the number of relations.
+MAX_BONDS = 15
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,12 @@ class Coral:
 
     def embed(self, query: Query) -> Floats:
         """Files, words and authors that it does not know are left out."""
-        bonds = self.bond_of_relation[query.trail_relation]
+        # A relation that is newer than the bundle is unused.
+        is_in_bundle = query.trail_relation < len(self.bond_of_relation)
+        bonds = np.where(is_in_bundle, self.bond_of_relation.take(query.trail_relation, mode="clip"), UNUSED)
         keys = np.unique(message_key(query.trail_node, bonds)[bonds != UNUSED])
         rows, is_known = _look_up(self.message_keys, keys)
-        bonds = keys[is_known] % len(Relation)
+        bonds = keys[is_known] % MAX_BONDS
         scale = (np.bincount(bonds)[bonds] ** -0.5).astype(np.float32)
         return np.asarray(scale @ self.messages[rows].astype(np.float32))
 
@@ -41,7 +44,7 @@ class Coral:
 
 
 def message_key(node: Ints, bond: Ints | int) -> Ints:
-    return node * len(Relation) + bond
+    return node * MAX_BONDS + bond
 
 
 def _look_up(known: Ints, wanted: Ints) -> tuple[Ints, Flags]:

@@ -8,6 +8,7 @@ has one more outcome, with a score of 0, for "someone who is not on the shortlis
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -94,6 +95,15 @@ def _silu(x: Floats) -> Floats:
 
 @cache
 def default_head() -> Head:
-    """Fitted on public histories by `coralbot fit-defaults`."""
-    stored = msgspec.json.decode(files(__package__).joinpath(DEFAULT_WEIGHTS).read_bytes())
-    return Head(**{name: np.array(values, np.float32) for name, values in stored["weights"].items()})
+    """The shipped weights, fitted on public histories by `coralbot fit-defaults`."""
+    return Head(**{name: np.array(values, np.float32) for name, values in _shipped()["weights"].items()})
+
+
+def feature_names() -> list[str]:
+    """The head's inputs, in order. A test holds the shipped list to what `gather_evidence` computes."""
+    return list(_shipped()["features"])
+
+
+@cache
+def _shipped() -> Any:
+    return msgspec.json.decode(files(__package__).joinpath(DEFAULT_WEIGHTS).read_bytes())
