@@ -84,7 +84,7 @@ def test_its_snapshot_opens_whole_and_is_left_as_it_is(facts, tmp_path):
     before = (tmp_path / "snapshot.db").read_bytes()
     graph, _ = read_snapshot(tmp_path / "snapshot.db")
     assert len(graph.changes()) == CHANGES + 1
-    assert edges_of_changes(graph) == edges_of_changes(graph_of(*graph.changes()))
+    assert edges_of_changes(graph) == edges_of_changes(graph_of(graph.changes()))
     assert (tmp_path / "snapshot.db").read_bytes() == before
 
 
@@ -92,7 +92,7 @@ def test_its_graph_has_the_edges_and_gives_the_ranking_of_a_new_one(facts, tmp_p
     (path,) = (tmp_path / "data").rglob("graph.db")
     old = Graph.open(path)
     changes = old.changes()
-    new = graph_of(*changes)
+    new = graph_of(changes)
     assert edges_of_changes(old) == edges_of_changes(new)
     rankings = [suggest_from(each, Ranker(), changes[-1], changes[-1].created_at, 10) for each in (old, new)]
     assert len(rankings[0]) == 10
