@@ -12,25 +12,25 @@ from benchmarks.figures import Figure, coralbot
 from benchmarks.inputs import Input, on_each_input
 from benchmarks.serving import Stage, staged
 from coralbot.domain import Change, ForgeKind, Note
-from coralbot.domain.records import Listed
+from coralbot.domain.records import PostedReviewer
 from coralbot.domain.survey import Relevance
 from coralbot.sandbox.state import Pull
-from coralbot.storage.instance import Instance
+from coralbot.storage.instance import BotState
 from coralbot.storage.instance_schema import PullKey
 
 TARGETS = {"--help": 0.15, "suggest": 0.5}
-MOST_ROUNDS = 7
+MAX_ROUNDS = 7
 ENOUGH_SECONDS = 5
-MOST_RECORDED = 2_000
+MAX_RECORDED = 2_000
 
 
 def record_use(stage: Stage, changes: Sequence[Change]) -> None:
     """Generated suggestions and survey answers on past changes, for the reports to read."""
-    instance = Instance.open(stage.bot.data)
+    instance = BotState.open(stage.bot.data)
     for place, change in enumerate(changes):
         key, at = PullKey.of(stage.tenant, change), change.created_at
         people = [person.key for person in change.reviewers][:3]
-        instance.named.put(key, False, [Listed(person, person, 0.5) for person in people], at)
+        instance.named.put(key, False, [PostedReviewer(person, person, 0.5) for person in people], at)
         instance.survey.put_questions(key, people[:1], at)
         for person in people[:1]:
             answer = list(Relevance)[place % len(Relevance)], None, ""
@@ -86,12 +86,12 @@ def main(given: Input) -> Iterator[Figure]:
         # `doctor` fails an App that has no hook.
         hook = {"url": stage.bot.url(ForgeKind.GITHUB), "content_type": "json", "insecure_ssl": "0"}
         stage.forge.registration.hook = hook
-        record_use(stage, given.past[-MOST_RECORDED:])
+        record_use(stage, given.past[-MAX_RECORDED:])
         environment = {**stage.bot.environment, "CORALBOT_DATA": "data"}
         with chdir(stage.bot.folder), patch.dict(os.environ, environment, clear=True):
             commands = [*commands_for(given, stage, pull, out).items()]
             for name, arguments in commands[: len(TARGETS)] if given.is_tiny else commands:
-                seconds = seconds_for([*name.split(), *arguments], out, 1 if given.is_tiny else MOST_ROUNDS)
+                seconds = seconds_for([*name.split(), *arguments], out, 1 if given.is_tiny else MAX_ROUNDS)
                 yield Figure(f"coralbot {name}", seconds, "s", at_most=TARGETS.get(name))
 
 

@@ -21,13 +21,13 @@ from torch_geometric.typing import OptTensor
 
 from benchmarks.figures import Figure, echo_figures, histories
 from benchmarks.ranking import Clock, clock_option
-from coralbot.domain.relations import Kind
+from coralbot.domain.relations import NodeKind
 from coralbot.storage.graph import Graph
 from coralbot.training.coral_fit import link_loss, reviewer_loss, step
 from coralbot.training.coral_graph import CoralGraph
 from coralbot.training.coral_network import CoralNetwork, Embeddings, Layer
-from coralbot.training.coral_routes import Route, build_routes
-from coralbot.training.past import Past
+from coralbot.training.coral_routes import Adjacency, build_adjacencies
+from coralbot.training.past import HistoryView
 from coralbot.training.recipes import RECIPES, Recipe
 
 EPOCHS = 7
@@ -51,7 +51,9 @@ class ConvLayer(nn.Module):
         self._edges: dict[str, tuple[Tensor, Tensor]] = {}
         self.convs = nn.ModuleDict()
 
-    def forward(self, x: Embeddings, routes: list[Route], kind: Kind, size: int, rows: None = None) -> Tensor:
+    def forward(
+        self, x: Embeddings, routes: list[Adjacency], kind: NodeKind, size: int, rows: None = None
+    ) -> Tensor:
         if rows is not None:
             raise click.ClickException("This history is so large that epochs sample it, and RGCNConv cannot.")
         routes = [route for route in routes if route.receiver is kind and route.sender in x]
@@ -66,7 +68,7 @@ class ConvLayer(nn.Module):
         return self.convs[name]((sent, own), *self._edges[name])
 
     def _build(
-        self, name: str, kind: Kind, has_own: bool, routes: list[Route], starts: dict[Kind, int]
+        self, name: str, kind: NodeKind, has_own: bool, routes: list[Adjacency], starts: dict[NodeKind, int]
     ) -> None:
         root = self._weights[kind.name]
         conv = self.convs[name] = WeightedConv(
@@ -86,12 +88,12 @@ class ConvLayer(nn.Module):
 def measure(graph: CoralGraph, recipe: Recipe, clock: Clock) -> Iterator[Figure]:
     loss_of = link_loss if recipe.objective == "links" else reviewer_loss
     torch.manual_seed(0)
-    ours = CoralNetwork(graph, build_routes(graph, torch.device("cpu")), recipe)
+    ours = CoralNetwork(graph, build_adjacencies(graph, torch.device("cpu")), recipe)
     theirs = deepcopy(ours, {id(ours.routes): ours.routes})
     theirs.first, theirs.second = ConvLayer(ours.first), ConvLayer(ours.second)
     with torch.no_grad():
         outputs = [
-            torch.cat([network.embed(network.hidden(), kind) for kind in (Kind.PERSON, Kind.CHANGE)])
+            torch.cat([network.embed(network.hidden(), kind) for kind in (NodeKind.PERSON, NodeKind.CHANGE)])
             for network in (ours, theirs)
         ]
         loss_of(theirs, graph)  # Builds its layers, so that the optimiser finds their weights.
@@ -124,7 +126,7 @@ def main(paths: tuple[Path, ...], cpu_time: bool) -> None:
         for name, history in histories(paths, Path(folder)):
             graph = Graph.open()
             graph.put_changes(history)
-            past, end = Past(graph, history), history[-1].created_at
+            past, end = HistoryView(graph, history), history[-1].created_at
             figures = (measure(past.coral_graph(recipe, end), recipe, clock) for recipe in RECIPES.values())
             echo_figures(name, [figure for some in figures for figure in some])
 

@@ -45,7 +45,7 @@ def export(data: DataFolder, login: str) -> None:
 
 def erase(data: DataFolder, logins: list[str]) -> None:
     erasing.mark(data, erasing.plan_erasure(data, logins, False, False), False, 0)
-    erasing.carry_out(data, retrain=lambda *_: None, announce=lambda _: None)
+    erasing.erase_marked(data, retrain=lambda *_: None, announce=lambda _: None)
 
 
 def measure(changes: list[Change]) -> Iterator[Figure]:

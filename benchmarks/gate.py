@@ -14,19 +14,19 @@ from tabulate import tabulate
 from benchmarks.figures import histories
 from benchmarks.inputs import histories_argument
 from coralbot.domain import Change
-from coralbot.evaluation.gate.reviewers import mark_rankers
-from coralbot.evaluation.gate.verdict import Marks, verdict_on
+from coralbot.evaluation.gate.reviewers import score_rankers
+from coralbot.evaluation.gate.verdict import GateScores, verdict_on
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.storage.graph import Graph
-from coralbot.storage.registry import State
-from coralbot.training.holdout import FEWEST_JUDGES, MOST_JUDGES, reviewer_split
-from coralbot.training.past import Past
-from coralbot.training.prompts import Prompts
+from coralbot.storage.registry import ModelState
+from coralbot.training.holdout import MAX_VALIDATION_CHANGES, MIN_VALIDATION_CHANGES, reviewer_split
+from coralbot.training.past import HistoryView
+from coralbot.training.prompts import Exposures
 from coralbot.training.ranker_fit import fit_ranker
 from coralbot.training.recipes import DEFAULT
 
-MOST_CHANGES = 2_500
-SIZES = (FEWEST_JUDGES, 100, MOST_JUDGES)
+MAX_CHANGES = 2_500
+SIZES = (MIN_VALIDATION_CHANGES, 100, MAX_VALIDATION_CHANGES)
 NOISES = (0.15, 0.3, 0.6)
 DRAWS = 500
 
@@ -34,16 +34,16 @@ DRAWS = 500
 def rows_for(title: str, changes: list[Change]) -> list[list[object]]:
     """The current model is one that the gate would have held changes back from. The candidate saw them."""
     history = [each for each in changes if each.reviewers and not each.is_by_bot]
-    history = history[: len(history) * 4 // 5][-MOST_CHANGES:]
-    earlier, later = history[:-MOST_JUDGES], history[-MOST_JUDGES:]
-    graph, prompts = Graph.open(), Prompts({})
+    history = history[: len(history) * 4 // 5][-MAX_CHANGES:]
+    earlier, later = history[:-MAX_VALIDATION_CHANGES], history[-MAX_VALIDATION_CHANGES:]
+    graph, prompts = Graph.open(), Exposures({})
     graph.put_changes(history)
-    past, split = Past(graph, history), reviewer_split(earlier, prompts, 0)
+    past, split = HistoryView(graph, history), reviewer_split(earlier, prompts, 0)
     current = fit_ranker(past, split.learn_before, DEFAULT).ranker
     fresh = fit_ranker(past, later[0].created_at, DEFAULT).ranker
-    candidates = {f"{split.judges} changes fresher": fresh}
+    candidates = {f"{split.validation} changes fresher": fresh}
     candidates |= {f"noise {noise}": spoilt(fresh, noise) for noise in NOISES}
-    marked = {name: mark_rankers(graph, later, prompts, each, current) for name, each in candidates.items()}
+    marked = {name: score_rankers(graph, later, prompts, each, current) for name, each in candidates.items()}
     equal = {measure: levelled(marks) for measure, marks in next(iter(marked.values())).items()}
     rows: list[list[object]] = []
     for name, marks in {"equal": equal, **marked}.items():
@@ -53,7 +53,7 @@ def rows_for(title: str, changes: list[Change]) -> list[list[object]]:
     return rows
 
 
-def levelled(marks: Marks) -> Marks:
+def levelled(marks: GateScores) -> GateScores:
     """The candidate's own ups and downs, moved so that on average it equals the better of its rivals."""
     best = (min if marks.is_error else max)(np.mean(marks.current), np.mean(marks.default))
     return replace(marks, candidate=np.add(marks.candidate, best - np.mean(marks.candidate)).tolist())
@@ -65,16 +65,16 @@ def spoilt(ranker: Ranker, noise: float) -> Ranker:
     return replace(ranker, head=replace(ranker.head, direct=shaken))
 
 
-def pass_rate(marks: dict[str, Marks], size: int) -> float:
+def pass_rate(marks: dict[str, GateScores], size: int) -> float:
     """Over panels of judges drawn with replacement."""
     panels = np.random.default_rng(0).integers(len(marks["MRR"].candidate), size=(DRAWS, size))
 
-    def on(each: Marks, panel: np.ndarray) -> Marks:
+    def on(each: GateScores, panel: np.ndarray) -> GateScores:
         drawn = (np.take(column, panel).tolist() for column in (each.candidate, each.current, each.default))
-        return Marks(next(drawn), next(drawn), next(drawn), each.is_error)
+        return GateScores(next(drawn), next(drawn), next(drawn), each.is_error)
 
     verdicts = (verdict_on({name: on(each, panel) for name, each in marks.items()}) for panel in panels)
-    return sum(verdict.state is State.LIVE for verdict in verdicts) / DRAWS
+    return sum(verdict.state is ModelState.LIVE for verdict in verdicts) / DRAWS
 
 
 @click.command(help=__doc__)

@@ -22,7 +22,7 @@ from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import LOCAL_TENANT, DataFolder, Tenant
 
 TINY_SIZE, SMALL_SIZE = 60, 500
-MOST_HELD_BACK = 1_000
+MAX_HELD_BACK = 1_000
 OWNER = "example"
 # Each archive has a tiny label model, which was trained on a generated history.
 SAVED = Path(__file__).parents[1] / "tests/formats/saved"
@@ -58,7 +58,7 @@ class Input:
 
     @property
     def _cut(self) -> int:
-        return -min(len(self.history) // 5, MOST_HELD_BACK)
+        return -min(len(self.history) // 5, MAX_HELD_BACK)
 
     def install(self, data: DataFolder, tenant: str) -> None:
         """The past and both models."""

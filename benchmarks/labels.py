@@ -18,7 +18,7 @@ from benchmarks.inputs import serve_label_bundle
 from benchmarks.organisation import word
 from coralbot.cli.options import echo_progress
 from coralbot.domain import LATEST_TIME, Change, Label
-from coralbot.domain.requests import Request
+from coralbot.domain.requests import LabelRequest
 from coralbot.exporters.label_bundle import write_label_bundle
 from coralbot.models.labels.changes import request_for
 from coralbot.models.labels.inputs import code_arrays, prompt_arrays
@@ -27,7 +27,7 @@ from coralbot.models.labels.labeller import Labeller
 from coralbot.models.labels.predictor import read_predictor
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.tenants import DataFolder
-from coralbot.training.labels.blend_fit import MOST_FEATURES
+from coralbot.training.labels.blend_fit import MAX_FEATURES
 from coralbot.training.labels.fit import Eager, exported, fit_labels, untrained
 from coralbot.training.labels.lessons import common_tags, requests_from, targets_of
 from coralbot.training.labels.loop import as_tensors, tune
@@ -81,15 +81,15 @@ def write_briefly_trained(path: Path) -> None:
     preset = replace(PRESETS["default"], epochs=1, may_quantise=False)
     trained = fit_labels(requests_in(lessons()), builtin_terms(), preset, echo_progress)
     assert trained is not None and trained.predictor is not None
-    assert len(trained.predictor.lexicon.names) == MOST_FEATURES
+    assert len(trained.predictor.lexicon.names) == MAX_FEATURES
     write_label_bundle(replace(trained.manifest, off={}), trained.predictor, path)
 
 
-def requests_in(history: Sequence[Change]) -> list[Request]:
+def requests_in(history: Sequence[Change]) -> list[LabelRequest]:
     return requests_from(history, LATEST_TIME, frozenset())
 
 
-def paper_model(requests: Sequence[Request], code_encoder: str | None) -> Eager:
+def paper_model(requests: Sequence[LabelRequest], code_encoder: str | None) -> Eager:
     paper = PRESETS["paper"]
     preset = replace(paper, code_encoder=code_encoder or paper.code_encoder, epochs=1)
     tags = common_tags(requests, 1)

@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks.figures import QUICK_SIZE, Cost, Figure, coralbot, echo_figures, write_generated
 from benchmarks.ranking import RANKINGS, WARM_UP, arrivals, clock_option, suggest_seconds
 from coralbot.domain import Person, Repo
-from coralbot.domain.relations import Kind
+from coralbot.domain.relations import NodeKind
 from coralbot.importers.history import read_history
 from coralbot.storage.tenants import DataFolder
 
@@ -57,7 +57,7 @@ def serve(folder: Path, launched: float, cpu_time: bool) -> list[Figure]:
         Figure("coralbot suggest", suggest_seconds(folder / "data", new[-1], cpu_time), "s"),
         Figure("Repositories", len(tenant.graph.nodes.identities(Repo)), ""),
         Figure("People", len(tenant.graph.nodes.identities(Person)), ""),
-        Figure("Files", tenant.graph.db.table("nodes").count_where("kind = ?", [Kind.FILE]), ""),
+        Figure("Files", tenant.graph.db.table("nodes").count_where("kind = ?", [NodeKind.FILE]), ""),
         Figure("On disk", sum(path.stat().st_size for path in tenant.folder.rglob("*")) / 2**20, "MB"),
     ]
 

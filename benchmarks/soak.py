@@ -29,10 +29,10 @@ from coralbot.cli.options import echo_progress
 from coralbot.config import ENV_PREFIX, load_settings
 from coralbot.domain import ForgeKind
 from coralbot.forges.hosts import connect
-from coralbot.models.live import sound_model
+from coralbot.models.live import serving_model
 from coralbot.storage.database import connect as connect_to_file
 from coralbot.storage.databases import damage_in, database_files
-from coralbot.storage.instance import Instance
+from coralbot.storage.instance import BotState
 from coralbot.storage.jobs import Task
 from coralbot.storage.queue import Queue
 from coralbot.storage.registry import ModelKind
@@ -40,7 +40,7 @@ from coralbot.storage.tenants import DataFolder
 
 BATCH = 25
 REPEATED_SHARE = 0.2
-MOST_PENDING = 40
+MAX_PENDING = 40
 KILL_SHARE = 1 / 100
 ROLES = {"worker": 4, "web": 3, "trainer": 3, "everything": 0.5}
 
@@ -78,7 +78,7 @@ class Soak:
             self._deliver(self._batch())
             while kills and kills[0][0] <= len(self.sent):
                 self._kill(kills.pop(0)[1])
-            self.bot.wait(lambda: self._due_jobs() < MOST_PENDING)
+            self.bot.wait(lambda: self._due_jobs() < MAX_PENDING)
             say(f"{len(self.sent):,} deliveries, {self.bot.kills.total()} kills")
         self.bot.wait(lambda: not self._due_jobs())
         for kind, crowd in self.crowds.items():
@@ -192,13 +192,13 @@ class Soak:
                 served, archive = self.data.tenant(name), hosts[kind_of(name)].forge(name)
                 repo = archive.repositories()[0].repo
                 backfill = Backfill(
-                    archive, repo, clean.tenant(name), Queue.open(clean).backfills, Instance.open(clean)
+                    archive, repo, clean.tenant(name), Queue.open(clean).backfills, BotState.open(clean)
                 )
                 while not backfill.step(0).is_done:
                     pass
                 if served.graph.describe() != backfill.tenant.graph.describe():
                     yield f"the graph of {name} differs from a clean import"
-                yield from filter(None, (sound_model(served, kind).damage for kind in ModelKind))
+                yield from filter(None, (serving_model(served, kind).damage for kind in ModelKind))
 
     def _log_problems(self):
         secrets = [value for name, value in self.environment.items() if _is_a_secret(name)] + ["ghs_"]

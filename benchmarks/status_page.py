@@ -17,13 +17,13 @@ from benchmarks.figures import Figure, echo_figures
 from coralbot.config import Settings
 from coralbot.config.operations import OperationsSettings
 from coralbot.domain import Event, Repo, SubjectKind
-from coralbot.domain.records import Considered, Decision
-from coralbot.domain.watching import Listing, Standing
+from coralbot.domain.records import CandidateRecord, Decision
+from coralbot.domain.watching import RepoListing, TenantStatus
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.database import connect, transaction
-from coralbot.storage.instance import Instance
+from coralbot.storage.instance import BotState
 from coralbot.storage.queue import Queue
-from coralbot.storage.queue.backfills import Progress
+from coralbot.storage.queue.backfills import BackfillProgress
 from coralbot.storage.queue.watched import WatchedRepo, WatchedTenant
 from coralbot.storage.tenants import DataFolder
 from coralbot.webhooks.app import create_app
@@ -46,10 +46,12 @@ PAGES = [
 def fill_queue(data, now):
     queue = Queue.open(data)
     with queue.atomically():
-        queue.tenants.put(WatchedTenant(TENANT, Standing.ACTIVE))
+        queue.tenants.put(WatchedTenant(TENANT, TenantStatus.ACTIVE))
         for repo in REPOS:
-            queue.repos.put(WatchedRepo(Listing(repo, TENANT), now, now))
-            queue.backfills.put(TENANT, Progress(repo, now, imported=CHANGES // len(REPOS), is_done=True))
+            queue.repos.put(WatchedRepo(RepoListing(repo, TENANT), now, now))
+            queue.backfills.put(
+                TENANT, BackfillProgress(repo, now, imported=CHANGES // len(REPOS), is_done=True)
+            )
         for number in range(JOBS):
             queue.jobs.add(Event(TENANT, SubjectKind.CHANGE, REPOS[number % len(REPOS)], number), now)
 
@@ -67,8 +69,10 @@ def fill_graph(data):
 
 def fill_decisions(data, now):
     """Every pull request has a comment, so the search for quiet ones finds none and reads the most."""
-    Instance.open(data)
-    people = [Considered(f"#{n}", f"dev-{n}", 0.3, "reviewed 5 changes under src/auth") for n in range(12)]
+    BotState.open(data)
+    people = [
+        CandidateRecord(f"#{n}", f"dev-{n}", 0.3, "reviewed 5 changes under src/auth") for n in range(12)
+    ]
     decision = Decision(now, "", named=people[:3], dropped=people[3:], comment="x" * 700)
     record, db = msgspec.json.encode(decision).decode(), connect(data.root / "coralbot.db")
     with transaction(db):

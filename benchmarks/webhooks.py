@@ -16,7 +16,7 @@ from coralbot.sandbox.playback import put_history
 
 RATE = 200
 SECONDS, TINY_SECONDS = 15, 0.1
-MOST_BACKFILLED = 12_000
+MAX_BACKFILLED = 12_000
 TORCH_IMPORT_SECONDS = 4
 
 
@@ -55,11 +55,11 @@ def during_backfill(given: Input, kind: ForgeKind) -> list[Figure]:
     with staged(given, kind) as stage:
         flood, queue, repo = Flood(stage, SECONDS), stage.bot.queue, Repo("newcomer/all")
         queue.pauses.put(stage.tenant, int(time.time()))
-        past = enumerate(given.past[-MOST_BACKFILLED:], 1)
+        past = enumerate(given.past[-MAX_BACKFILLED:], 1)
         put_history(stage.forge, [replace(change, repo=repo, number=number) for number, change in past])
         newcomer = stage.forge.state.repos[repo.name]
         tenant = stage.forge.tenant_of(newcomer)
-        stage.forge.open_pull(newcomer, MOST_BACKFILLED + 1, "dev-1", "Be noticed", "", ["README"])
+        stage.forge.open_pull(newcomer, MAX_BACKFILLED + 1, "dev-1", "Be noticed", "", ["README"])
         stage.deliver()
         stage.bot.wait(lambda: any(each.has_begun for each in queue.backfills.of(tenant)))
         [before] = queue.backfills.of(tenant)

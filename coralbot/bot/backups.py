@@ -12,23 +12,23 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import msgspec
 
-from coralbot.bot.people.erasing import carry_out
-from coralbot.bot.retraining import Retraining
+from coralbot.bot.people.erasing import erase_marked
+from coralbot.bot.retraining import TrainingScheduler
 from coralbot.config import LocalSettings
 from coralbot.domain import Timestamp, UserError
 from coralbot.models.bundles import open_bundle
 from coralbot.storage import register
 from coralbot.storage.database import NewerVersion
 from coralbot.storage.databases import (
-    SHARED,
+    SHARED_DATABASES,
     copy_database,
     damage_in,
     database_files,
     refuse_newer_databases,
     registry_of,
 )
-from coralbot.storage.files import whole_file
-from coralbot.storage.locks import between_erasures
+from coralbot.storage.files import atomic_write
+from coralbot.storage.locks import exclusive_of_erasures
 from coralbot.storage.queue import Queue
 from coralbot.storage.tenants import DataFolder, Tenant
 
@@ -39,7 +39,7 @@ _MEMBER = re.compile(r"\w+\.(db|json)|tenants/\w[\w.-]*/(\w+\.db|models/\w[\w.-]
 
 
 @dataclass(frozen=True)
-class Manifest:
+class BackupManifest:
     """`missing` are bundles that a registry names, and that were already gone from the data folder."""
 
     taken_at: Timestamp
@@ -48,22 +48,22 @@ class Manifest:
     format: int = FORMAT
 
 
-def write_backup(data: DataFolder, path: Path, now: Timestamp) -> Manifest:
+def write_backup(data: DataFolder, path: Path, now: Timestamp) -> BackupManifest:
     if not database_files(data):
         raise UserError(f"There is nothing to back up in {data.root}. Name the data folder with --data.")
     refuse_newer_databases(data)
-    with whole_file(path) as partial, TemporaryDirectory(".partial", "coralbot-", path.parent) as scratch:
+    with atomic_write(path) as partial, TemporaryDirectory(".partial", "coralbot-", path.parent) as scratch:
         copy, missing = DataFolder(Path(scratch)), []
-        with between_erasures(data.root):
-            for name in SHARED:
+        with exclusive_of_erasures(data.root):
+            for name in SHARED_DATABASES:
                 if (data.root / name).exists():
                     copy_database(data.root / name, copy.root / name)
             for name in data.tenant_names():
                 missing += _copy_tenant(data.tenant(name), copy)
-            _copy_register(data, copy)
+            _copy_people_file(data, copy)
         files = [*database_files(copy), *sorted(copy.root.glob("tenants/*/models/*"))]
         files += copy.root.glob(register.FILE_NAME)
-        manifest = Manifest(now, [str(each.relative_to(copy.root)) for each in files], missing)
+        manifest = BackupManifest(now, [str(each.relative_to(copy.root)) for each in files], missing)
         with ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1) as archive:
             archive.writestr(MANIFEST, msgspec.json.encode(manifest))
             for name in manifest.files:
@@ -71,7 +71,7 @@ def write_backup(data: DataFolder, path: Path, now: Timestamp) -> Manifest:
     return manifest
 
 
-def _copy_register(data: DataFolder, into: DataFolder) -> None:
+def _copy_people_file(data: DataFolder, into: DataFolder) -> None:
     with suppress(FileNotFoundError):
         shutil.copyfile(data.root / register.FILE_NAME, into.root / register.FILE_NAME)
 
@@ -100,7 +100,7 @@ def _copy_bundle(name: str, tenant: Tenant, copy: Tenant) -> bool:
     return True
 
 
-def restore_backup(path: Path, data: DataFolder, settings: LocalSettings) -> Manifest:
+def restore_backup(path: Path, data: DataFolder, settings: LocalSettings) -> BackupManifest:
     """Everything is checked before anything is put in place, and nothing is ever overwritten."""
     manifest = read_manifest(path)
     if database_files(data) or any(data.root.glob("tenants/*")):
@@ -117,10 +117,12 @@ def restore_backup(path: Path, data: DataFolder, settings: LocalSettings) -> Man
         with closing(Queue.open(copy)) as queue:
             queue.heartbeat.put(None)
         # A register that is there already may know of later erasures.
-        _copy_register(data, copy)
-        if register.Register(copy.root).erased:
-            carry_out(copy, Retraining(copy, settings, time.time).request, announce=lambda step: None)
-        for name in (register.FILE_NAME, "tenants", *reversed(SHARED)):
+        _copy_people_file(data, copy)
+        if register.PeopleFile(copy.root).erased:
+            erase_marked(
+                copy, TrainingScheduler(copy, settings, time.time).request, announce=lambda step: None
+            )
+        for name in (register.FILE_NAME, "tenants", *reversed(SHARED_DATABASES)):
             # A log that a deleted database left behind would be played into the restored one.
             (data.root / f"{name}-wal").unlink(missing_ok=True)
             if (copy.root / name).exists() and not (data.root / name).is_file():
@@ -128,13 +130,13 @@ def restore_backup(path: Path, data: DataFolder, settings: LocalSettings) -> Man
     return manifest
 
 
-def read_manifest(path: Path) -> Manifest:
+def read_manifest(path: Path) -> BackupManifest:
     try:
         with ZipFile(path) as archive:
             fields = msgspec.json.decode(archive.read(MANIFEST), type=dict[str, object])
         if msgspec.convert(fields["format"], int) > FORMAT:
             raise NewerVersion(path)
-        manifest = msgspec.convert(fields, Manifest)
+        manifest = msgspec.convert(fields, BackupManifest)
     except (BadZipFile, KeyError, zlib.error, msgspec.DecodeError) as error:
         raise UserError(f"{path} is not a whole file from `coralbot backup`.") from error
     if not all(map(_MEMBER.fullmatch, manifest.files)):
@@ -142,12 +144,12 @@ def read_manifest(path: Path) -> Manifest:
     return manifest
 
 
-def _unpack(path: Path, manifest: Manifest, into: DataFolder) -> None:
+def _unpack(path: Path, manifest: BackupManifest, into: DataFolder) -> None:
     try:
         with ZipFile(path) as archive:
             for name in manifest.files:
                 (into.root / name).parent.mkdir(parents=True, exist_ok=True)
-                with whole_file(into.root / name) as partial, partial.open("wb") as file:
+                with atomic_write(into.root / name) as partial, partial.open("wb") as file:
                     shutil.copyfileobj(archive.open(name), file)
     except (BadZipFile, KeyError, EOFError, zlib.error) as error:
         raise UserError(f"{path} is damaged: {error}. Nothing was restored.") from error
@@ -159,7 +161,7 @@ def _check(path: Path, copy: DataFolder) -> None:
             raise UserError(f"{each.name} in {path} is damaged: {damage}. Nothing was restored.")
     try:
         refuse_newer_databases(copy)
-        _ = register.Register(copy.root).entries
+        _ = register.PeopleFile(copy.root).entries
         refuse_newer_bundles(copy)
     except NewerVersion:
         raise NewerVersion(path) from None

@@ -9,10 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from coralbot.bot.messages import MARKER
-from coralbot.domain import Nominee, Note, Person, PullRequest, Quiet, Timestamp
-from coralbot.domain.records import Attempt, Decision, Showing
+from coralbot.domain import Note, Person, PullRequest, SelectedReviewer, SkipReason, Timestamp
+from coralbot.domain.records import Decision, PendingComment, PostedSuggestions
 from coralbot.forges.protocol import Forge, Refused
-from coralbot.storage.instance import Instance
+from coralbot.storage.instance import BotState
 from coralbot.storage.instance_schema import PullKey
 
 MAX_WRITES = 60
@@ -21,13 +21,13 @@ MAX_GUEST_REACTIONS = 20
 MAX_GUEST_REPLIES = 2
 
 
-class Conversation:
+class PullWriter:
     """`pull` and `thread` follow each write, so a later step of the same event sees the earlier ones."""
 
     def __init__(
         self,
         forge: Forge,
-        instance: Instance,
+        state: BotState,
         key: PullKey,
         pull: PullRequest,
         is_shadow: bool,
@@ -37,10 +37,10 @@ class Conversation:
         self.pull = pull
         self.is_shadow = is_shadow
         self.now = now
-        self.thread = instance.threads.get(key, is_shadow)
+        self.thread = state.threads.get(key, is_shadow)
         self.decision = Decision(now, pull.url, is_shadow)
         self._forge = forge
-        self._instance = instance
+        self._state = state
         self._catch_up()
 
     @property
@@ -64,19 +64,19 @@ class Conversation:
 
     def remember(self, **fields: Any) -> None:
         if (thread := replace(self.thread, **fields)) != self.thread:
-            self._instance.threads.put(self.key, self.is_shadow, thread)
+            self._state.threads.put(self.key, self.is_shadow, thread)
             self.thread = thread
 
     def ever_named(self) -> set[str]:
-        return self._instance.named.ever_on(self.key, self.is_shadow)
+        return self._state.named.ever_on(self.key, self.is_shadow)
 
-    def abstain(self, reason: Quiet) -> None:
-        self._instance.abstentions.put(self.key, self.is_shadow, reason, self.now)
+    def abstain(self, reason: SkipReason) -> None:
+        self._state.abstentions.put(self.key, self.is_shadow, reason, self.now)
         self.remember(has_abstained=True)
 
-    def show(self, text: str, replaces: int | None, showing: Showing) -> None:
+    def show(self, text: str, replaces: int | None, showing: PostedSuggestions) -> None:
         """Post or edit the bot's comment."""
-        attempt = Attempt(text, showing, self.now)
+        attempt = PendingComment(text, showing, self.now)
         self.decision.comment = text
         if self.may_write:
             self.remember(attempt=attempt)
@@ -114,9 +114,9 @@ class Conversation:
                 self._forge.react(self.pull, note, is_understood)
             self._count("guest_reactions" if is_for_guest else "writes")
 
-    def request(self, nominees: Sequence[Nominee]) -> list[Nominee]:
+    def request(self, reviewers: Sequence[SelectedReviewer]) -> list[SelectedReviewer]:
         """Request reviews, and return those whom the forge refused."""
-        added = people = [nominee.account.person for nominee in nominees]
+        added = people = [reviewer.account.person for reviewer in reviewers]
         self.remember(requesting=tuple(person.key for person in people))
         if self.may_write:
             try:
@@ -128,11 +128,11 @@ class Conversation:
         verb = "requested" if self.may_write else "would have requested"
         self.decision.actions.append(f"{verb} {len(added)} of {len(people)} reviewers")
         self._settle_requests(added)
-        return [nominee for nominee in nominees if nominee.account.person not in added]
+        return [reviewer for reviewer in reviewers if reviewer.account.person not in added]
 
-    def record_requested(self, nominees: Sequence[Nominee]) -> None:
+    def record_requested(self, reviewers: Sequence[SelectedReviewer]) -> None:
         """Record requests that were made before the comment named these people."""
-        self._settle_requests([nominee.account.person for nominee in nominees])
+        self._settle_requests([reviewer.account.person for reviewer in reviewers])
 
     def _catch_up(self) -> None:
         """An earlier attempt may have written, and then died or lost the reply."""
@@ -147,13 +147,13 @@ class Conversation:
         if added := [person for person in asked if person.key in self.thread.requesting]:
             self._settle_requests(added)
 
-    def _settle(self, attempt: Attempt, comment_id: int | None) -> None:
-        self._instance.named.put(self.key, self.is_shadow, attempt.showing.listed, attempt.at)
+    def _settle(self, attempt: PendingComment, comment_id: int | None) -> None:
+        self._state.named.put(self.key, self.is_shadow, attempt.showing.listed, attempt.at)
         writes = self.thread.writes + (not self.is_shadow)
         self.remember(comment_id=comment_id, showing=attempt.showing, attempt=None, writes=writes)
 
     def _settle_requests(self, added: Sequence[Person]) -> None:
-        self._instance.named.put_requested(self.key, self.is_shadow, [each.key for each in added], self.now)
+        self._state.named.put_requested(self.key, self.is_shadow, [each.key for each in added], self.now)
         self.remember(requesting=(), has_requested=True)
 
     def _marked(self, marker: str) -> Note | None:

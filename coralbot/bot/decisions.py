@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from coralbot.bot.facts import Facts
+from coralbot.bot.facts import PullContext
 from coralbot.bot.messages.comment import (
     effort_shown,
     remarks_on,
@@ -11,10 +11,10 @@ from coralbot.bot.messages.comment import (
     tags_shown,
 )
 from coralbot.bot.messages.text import as_code
-from coralbot.bot.naming.candidates import Lineup
+from coralbot.bot.naming.candidates import Selection
 from coralbot.config import LabelSettings
 from coralbot.config.reviewers import Mode
-from coralbot.domain import Nominee, Plan, Quiet
+from coralbot.domain import Plan, SelectedReviewer, SkipReason
 from coralbot.domain.requests import Forecast
 
 # Probabilities move a little with every review in the tenant. Less than this is not worth an edit.
@@ -22,35 +22,37 @@ NOTABLE_PERCENT_POINTS = 10
 MAX_TAGS_SHOWN = 10
 
 
-def decide(facts: Facts, lineup: Lineup, forecast: Forecast) -> Plan:
+def decide(facts: PullContext, selection: Selection, forecast: Forecast) -> Plan:
     """For a pull request on which no rule keeps the bot quiet."""
     policy, old = facts.policy, facts.comment
     forecast = replace(forecast, tags=forecast.tags[:MAX_TAGS_SHOWN])
     least = min(policy.labels.show_threshold, policy.labels.tag_threshold)
     shown = replace(forecast, tags=tuple(tag for tag in forecast.tags if tag[1] >= least))
-    remarks = remarks_on(lineup.owners, lineup.are_owners_required, facts.pull.is_partial)
+    remarks = remarks_on(selection.owners, selection.are_owners_required, facts.pull.is_partial)
     # Forges may notify again of a mention that an edit keeps, so each person is mentioned once.
-    pinged = [each for each in lineup.nominees if policy.reviewers.pings and each.key not in facts.ever_named]
-    comment = suggestions_comment(lineup.nominees, shown, remarks, pinged, policy.commands.enabled)
+    pinged = [
+        each for each in selection.reviewers if policy.reviewers.pings and each.key not in facts.ever_named
+    ]
+    comment = suggestions_comment(selection.reviewers, shown, remarks, pinged, policy.commands.enabled)
     if old is None:
-        is_worth_it = lineup.nominees or _is_confident(shown, policy.labels)
-        return Plan(comment) if is_worth_it else Plan(quiet=lineup.why_empty)
+        is_worth_it = selection.reviewers or _is_confident(shown, policy.labels)
+        return Plan(comment) if is_worth_it else Plan(quiet=selection.why_empty)
     has_news = (
-        _names_are_news(facts, lineup)
+        _names_are_news(facts, selection)
         or remarks != remarks_shown(old.body)
         or _forecast_is_news(forecast, old.body, least)
     )
     if has_news and comment.split() != old.body.split():
         return Plan(comment, replaces=old.id)
-    return Plan(quiet=Quiet.UNCHANGED)
+    return Plan(quiet=SkipReason.UNCHANGED)
 
 
-def unasked_requests(facts: Facts, lineup: Lineup) -> list[Nominee]:
+def unasked_requests(facts: PullContext, selection: Selection) -> list[SelectedReviewer]:
     """Request mode asks once. After that, the list of reviewers is people's to change."""
     if facts.policy.mode is not Mode.REQUEST or facts.thread.has_requested or not facts.is_starting:
         return []
     room = max(facts.policy.reviewers.count - len(facts.engaged), 0)
-    return [nominee for nominee in lineup.nominees if nominee.key not in facts.engaged][:room]
+    return [reviewer for reviewer in selection.reviewers if reviewer.key not in facts.engaged][:room]
 
 
 def _is_confident(forecast: Forecast, settings: LabelSettings) -> bool:
@@ -59,11 +61,11 @@ def _is_confident(forecast: Forecast, settings: LabelSettings) -> bool:
     return is_in_depth or any(chance >= settings.tag_threshold for _, chance in forecast.tags)
 
 
-def _names_are_news(facts: Facts, lineup: Lineup) -> bool:
+def _names_are_news(facts: PullContext, selection: Selection) -> bool:
     """That a named person was then requested, or reviewed, is no news."""
     showing = facts.thread.showing
     old = {each.key: each.probability for each in showing.listed if each.key not in facts.engaged}
-    new = {each.key: each.probability for each in lineup.nominees if each.key not in facts.engaged}
+    new = {each.key: each.probability for each in selection.reviewers if each.key not in facts.engaged}
     if old.keys() != new.keys():
         return True
     # A review of this very change moves everyone's figure.

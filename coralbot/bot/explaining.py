@@ -8,11 +8,11 @@ from urllib.parse import unquote, urlsplit
 
 from coralbot.bot.messages.text import as_percent, one_line, shortened
 from coralbot.domain import Repo, UserError
-from coralbot.domain.records import Considered, Decision
-from coralbot.domain.watching import Listing
-from coralbot.storage.instance import Instance
+from coralbot.domain.records import CandidateRecord, Decision
+from coralbot.domain.watching import RepoListing
+from coralbot.storage.instance import BotState
 from coralbot.storage.jobs import Job
-from coralbot.storage.queue import Queue, Received
+from coralbot.storage.queue import Queue, ReceivedDelivery
 from coralbot.storage.tenants import DataFolder
 
 _GITLAB_PATH = re.compile(r"/(.+?)(?:/-)?/merge_requests/(\d{1,10})(?:[/.].*)?", re.IGNORECASE)
@@ -24,7 +24,7 @@ class Explanation:
     tenant: str
     repo: Repo
     number: int
-    events: list[Received]
+    events: list[ReceivedDelivery]
     jobs: list[Job]
     decisions: list[Decision]
 
@@ -34,27 +34,27 @@ class Explanation:
 
 
 def explain(url: str, data: DataFolder) -> Explanation:
-    return explain_from(url, Queue.inspect(data), Instance.inspect(data))
+    return explain_from(url, Queue.inspect(data), BotState.inspect(data))
 
 
-def explain_from(url: str, queue: Queue, instance: Instance) -> Explanation:
+def explain_from(url: str, queue: Queue, state: BotState) -> Explanation:
     host, path, number = _read_url(url)
     parts = path.split("/")
     # GitLab may be served under a sub-path, which a URL does not tell from a group.
     for start in range(len(parts) - 1):
         listing = queue.repos.find(host, "/".join(parts[start:]))
-        decisions = instance.decisions.about(listing.repo.key, number) if listing else []
+        decisions = state.decisions.about(listing.repo.key, number) if listing else []
         if listing and (not start or _is_served_under(parts[:start], decisions)):
-            return explanation(listing, number, queue, instance)
+            return explanation(listing, number, queue, state)
     raise UserError(
         f"The data folder knows no repository {one_line(path)} on {host}. "
         "Check --data, and that the bot is installed there and its webhooks arrive."
     )
 
 
-def explanation(listing: Listing, number: int, queue: Queue, instance: Instance) -> Explanation:
+def explanation(listing: RepoListing, number: int, queue: Queue, state: BotState) -> Explanation:
     repo, jobs = listing.repo, queue.jobs.about(listing.repo.key, number)
-    events, decisions = queue.deliveries.about(repo.key, number), instance.decisions.about(repo.key, number)
+    events, decisions = queue.deliveries.about(repo.key, number), state.decisions.about(repo.key, number)
     return Explanation(listing.tenant, repo, number, events, jobs, decisions)
 
 
@@ -155,7 +155,7 @@ def _values(section: dict[str, Any]) -> str:
     )
 
 
-def _person(each: Considered) -> str:
+def _person(each: CandidateRecord) -> str:
     figure = "" if each.probability is None else f" ({as_percent(each.probability)})"
     return f"{each.login}{figure} {each.why}"
 

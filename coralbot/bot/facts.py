@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from coralbot.bot.digests import digest
-from coralbot.config import Policy
+from coralbot.config import RepoSettings
 from coralbot.config.reviewers import Mode
-from coralbot.domain import DAY, Intent, Note, Person, PullRequest, Quiet, Timestamp
-from coralbot.domain.records import Thread
+from coralbot.domain import DAY, Intent, Note, Person, PullRequest, SkipReason, Timestamp
+from coralbot.domain.records import CommentState
 
 # Pushes and edits reach pull requests of any age, from before the bot was installed too.
 NEW_FOR = 7 * DAY
@@ -16,7 +16,7 @@ MAX_UNASKED_WRITES = 30
 
 
 @dataclass(frozen=True)
-class Facts:
+class PullContext:
     """`comment` is the bot's. `is_asked` says that a command, and not the event, calls for suggestions.
 
     `is_asked_by_member` says that the command came from a member. `ever_named` are the keys of all whom the
@@ -26,8 +26,8 @@ class Facts:
     pull: PullRequest
     intent: Intent
     now: Timestamp
-    policy: Policy = field(default_factory=Policy)
-    thread: Thread = field(default_factory=Thread)
+    policy: RepoSettings = field(default_factory=RepoSettings)
+    thread: CommentState = field(default_factory=CommentState)
     comment: Note | None = None
     is_asked: bool = False
     is_policy_known: bool = True
@@ -91,37 +91,37 @@ def engaged_in(pull: PullRequest) -> set[str]:
     return {person.key for person in (*pull.requested, *pull.change.reviewers) if pull.change.is_peer(person)}
 
 
-def reason_for_quiet(facts: Facts) -> Quiet | None:
+def skip_reason(facts: PullContext) -> SkipReason | None:
     """The rules that hold whoever would be named, so that ranking can be skipped."""
     if facts.intent is Intent.RECORD and not facts.is_asked:
-        return Quiet.NOT_ASKED
+        return SkipReason.NOT_ASKED
     if facts.pull.is_locked:
-        return Quiet.LOCKED
+        return SkipReason.LOCKED
     if facts.pull.change.closed_at is not None:
-        return Quiet.CLOSED
+        return SkipReason.CLOSED
     if not facts.is_asked and (quiet := _reason_to_wait_to_be_asked(facts)):
         return quiet
     if not facts.is_policy_known:
-        return Quiet.BAD_SETTINGS
+        return SkipReason.BAD_SETTINGS
     if not facts.files:
-        return Quiet.IGNORED_PATHS if facts.pull.change.files else Quiet.NO_FILES
-    return Quiet.TOO_MANY_FILES if facts.has_too_many_files else None
+        return SkipReason.IGNORED_PATHS if facts.pull.change.files else SkipReason.NO_FILES
+    return SkipReason.TOO_MANY_FILES if facts.has_too_many_files else None
 
 
-def _reason_to_wait_to_be_asked(facts: Facts) -> Quiet | None:
+def _reason_to_wait_to_be_asked(facts: PullContext) -> SkipReason | None:
     change, thread, ignored = facts.pull.change, facts.thread, facts.policy.ignore
     is_first_by_a_push = facts.comment is None and facts.intent is Intent.REFRESH
     rules = {
-        Quiet.COMMAND_MODE: facts.policy.mode is Mode.COMMAND,
-        Quiet.DRAFT: change.is_draft,
-        Quiet.BY_BOT: change.is_by_bot,
-        Quiet.IGNORED_AUTHOR: change.author is not None and ignored.covers_author(change.author.login),
-        Quiet.IGNORED_TITLE: ignored.covers_title(change.title),
-        Quiet.IGNORED_BRANCH: ignored.covers_branches(change),
-        Quiet.DELETED: facts.comment is None and thread.comment_id is not None,
-        Quiet.UNDER_REVIEW: is_first_by_a_push and bool(facts.reviewers),
-        Quiet.OLD: is_first_by_a_push and not facts.is_starting and not thread.has_abstained,
-        Quiet.CAPPED: thread.writes >= MAX_UNASKED_WRITES,
-        Quiet.OUTSIDER_CAPPED: facts.is_author_capped,
+        SkipReason.COMMAND_MODE: facts.policy.mode is Mode.COMMAND,
+        SkipReason.DRAFT: change.is_draft,
+        SkipReason.BY_BOT: change.is_by_bot,
+        SkipReason.IGNORED_AUTHOR: change.author is not None and ignored.covers_author(change.author.login),
+        SkipReason.IGNORED_TITLE: ignored.covers_title(change.title),
+        SkipReason.IGNORED_BRANCH: ignored.covers_branches(change),
+        SkipReason.DELETED: facts.comment is None and thread.comment_id is not None,
+        SkipReason.UNDER_REVIEW: is_first_by_a_push and bool(facts.reviewers),
+        SkipReason.OLD: is_first_by_a_push and not facts.is_starting and not thread.has_abstained,
+        SkipReason.CAPPED: thread.writes >= MAX_UNASKED_WRITES,
+        SkipReason.OUTSIDER_CAPPED: facts.is_author_capped,
     }
     return next((quiet for quiet, applies in rules.items() if applies), None)

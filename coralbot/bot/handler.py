@@ -3,54 +3,54 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from coralbot.bot.commands.rules import Order
-from coralbot.bot.commands.running import Commands
-from coralbot.bot.conversation import Conversation
+from coralbot.bot.commands.rules import CommandComment
+from coralbot.bot.commands.running import CommandRunner
+from coralbot.bot.conversation import PullWriter
 from coralbot.bot.evidence import evidence_in
-from coralbot.bot.facts import engaged_in, reason_for_quiet
-from coralbot.bot.labelling import Labelling
-from coralbot.bot.lookups import Lookups
+from coralbot.bot.facts import engaged_in, skip_reason
+from coralbot.bot.labelling import LabelUpdater
+from coralbot.bot.lookups import ForgeCache
 from coralbot.bot.naming.search import Sources
 from coralbot.bot.outsiders import OutsiderWrites
-from coralbot.bot.policies import InForce, Policies
-from coralbot.bot.survey.asking import Asking
+from coralbot.bot.policies import RepoConfig, RepoConfigLoader
+from coralbot.bot.survey.asking import SurveyQuestions
 from coralbot.bot.visit import Visit
 from coralbot.config import Settings
 from coralbot.config.reviewers import Mode
-from coralbot.domain import DAY, Change, Event, Intent, PullRequest, Quiet, Repo, SubjectKind, Timestamp
+from coralbot.domain import DAY, Change, Event, Intent, PullRequest, Repo, SkipReason, SubjectKind, Timestamp
 from coralbot.domain.accounts import AccountRules
 from coralbot.domain.records import Decision
 from coralbot.forges.protocol import Forge, ForgeError
 from coralbot.models.reviewers.recommender import Recommender
 from coralbot.storage.diffs import drop_old_diffs
-from coralbot.storage.instance import Instance
+from coralbot.storage.instance import BotState
 from coralbot.storage.instance_schema import PullKey
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import Tenant
 
 
-class Handler:
+class PullRequestHandler:
     """Handles one tenant's events."""
 
-    def __init__(self, tenant: Tenant, forge: Forge, instance: Instance, settings: Settings) -> None:
+    def __init__(self, tenant: Tenant, forge: Forge, state: BotState, settings: Settings) -> None:
         self._tenant = tenant
         self._graph = tenant.graph
         self._forge = forge
-        self._instance = instance
+        self._state = state
         self._rules = settings.accounts.rules
         self._outsiders = OutsiderWrites()
-        self._lookups = lookups = Lookups(forge, self._rules)
-        self._policies = Policies(tenant.name, forge, lookups, instance.settings_files, settings.policy)
-        self._commands = Commands(instance, lookups, self._outsiders)
-        self._sources = Sources(tenant.graph, Recommender(tenant), lookups, instance)
-        self._labelling = Labelling(tenant, forge, instance)
+        self._cache = cache = ForgeCache(forge, self._rules)
+        self._policies = RepoConfigLoader(tenant.name, forge, cache, state.settings_files, settings.policy)
+        self._commands = CommandRunner(state, cache, self._outsiders)
+        self._sources = Sources(tenant.graph, Recommender(tenant), cache, state)
+        self._labelling = LabelUpdater(tenant, forge, state)
         self._repos_seen: set[str] = set()
         self._has_survey = settings.survey.enabled
         self._diffs_dropped_at: Timestamp = 0
 
     def handle(self, event: Event, now: Timestamp, may_forecast: bool = True) -> str:
         """Returns what was done, for the log."""
-        self._lookups.begin_event(now)
+        self._cache.begin_event(now)
         self._graph.use_account_rules(self._rules)
         if event.kind is SubjectKind.WORK_ITEM:
             return self._refresh_work_item(event.subject.lower())
@@ -62,14 +62,14 @@ class Handler:
         self._commands.store_preferences(orders)
         self._record(key, as_given.change, event.intent, now)
         self._record_open_reviews(key, pull, now)
-        self._instance.added_labels.follow(key, pull.label_edits)
+        self._state.added_labels.follow(key, pull.label_edits)
 
         if event.intent is Intent.RECORD and not orders and not self._leavers(key, pull, now):
             return _summary(self._only_watch(key, pull, now))
         settings = self.settings_of(pull.change.repo, now)
-        talk = Conversation(self._forge, self._instance, key, pull, settings.policy.mode is Mode.SHADOW, now)
+        talk = PullWriter(self._forge, self._state, key, pull, settings.policy.mode is Mode.SHADOW, now)
         self._describe(talk.decision, settings, pull.change.repo)
-        survey = Asking(self._instance, talk, self._has_survey)
+        survey = SurveyQuestions(self._state, talk, self._has_survey)
         visit = Visit(talk, settings, event.intent, self._sources, self._labelling, survey, may_forecast)
         try:
             self._act(visit, orders)
@@ -77,15 +77,15 @@ class Handler:
             talk.decision.failure = str(error)
             raise
         finally:
-            self._instance.decisions.put(key, talk.decision)
+            self._state.decisions.put(key, talk.decision)
             if talk.may_write and talk.pull.requested != pull.requested:
                 # The webhooks of the bot's own requests are ignored.
                 self._record_open_reviews(key, talk.pull, now)
         return _summary(talk.decision)
 
-    def settings_of(self, repo: Repo, now: Timestamp) -> InForce:
+    def settings_of(self, repo: Repo, now: Timestamp) -> RepoConfig:
         """Read a repository's settings, and tell the graph which of its branches teach nothing."""
-        self._lookups.now = now
+        self._cache.now = now
         settings = self._policies.in_force(repo)
         if settings.is_known:
             ignored = settings.policy.ignore
@@ -94,7 +94,7 @@ class Handler:
 
     def forget(self, repo: Repo | None) -> None:
         """Drop what is cached of one repository, or of all."""
-        self._lookups.forget(repo)
+        self._cache.forget(repo)
         self._repos_seen.clear()
 
     def _refresh_work_item(self, key: str) -> str:
@@ -105,7 +105,7 @@ class Handler:
 
     def _record(self, key: PullKey, change: Change, intent: Intent, now: Timestamp) -> None:
         if key.repo not in self._repos_seen:
-            self._instance.move_repo(change.repo, key.tenant)
+            self._state.move_repo(change.repo, key.tenant)
             self._repos_seen.add(key.repo)
         stored = self._graph.change(change.repo, change.number)
         self._graph.put_changes([change])
@@ -119,35 +119,35 @@ class Handler:
             self._graph.put_work_items(self._forge.work_items(*keys))
 
     def _record_open_reviews(self, key: PullKey, pull: PullRequest, now: Timestamp) -> None:
-        erased = {person.key for person in pull.requested if self._instance.register.erased.covers(person)}
+        erased = {person.key for person in pull.requested if self._state.people_file.erased.covers(person)}
         engaged = engaged_in(pull) - erased if pull.change.closed_at is None else ()
-        self._instance.open_reviews.put(key, engaged, now)
+        self._state.open_reviews.put(key, engaged, now)
 
     def _leavers(self, key: PullKey, pull: PullRequest, now: Timestamp) -> set[str]:
         """Those who are named here and have since bowed out. They should not have to wait for a push."""
-        listed = self._instance.named.listed_on(key).keys() - engaged_in(pull)
+        listed = self._state.named.listed_on(key).keys() - engaged_in(pull)
         if not listed or pull.change.closed_at is not None:
             return set()
-        wishes = {person: self._instance.preferences.get(person) for person in listed}
+        wishes = {person: self._state.preferences.get(person) for person in listed}
         absent = {person for person, each in wishes.items() if each.is_opted_out or each.is_away(now)}
-        return absent | (listed & self._instance.survey.declined(key))
+        return absent | (listed & self._state.survey.declined(key))
 
     def _only_watch(self, key: PullKey, pull: PullRequest, now: Timestamp) -> Decision:
         """Most events are of this kind. They read no settings, and push no decision off the record."""
-        decision = Conversation(self._forge, self._instance, key, pull, False, now).decision
-        decision.quiet = Quiet.NOT_ASKED
-        if decision.comment or not self._instance.decisions.about(key.repo, key.number):
-            self._instance.decisions.put(key, decision)
+        decision = PullWriter(self._forge, self._state, key, pull, False, now).decision
+        decision.quiet = SkipReason.NOT_ASKED
+        if decision.comment or not self._state.decisions.about(key.repo, key.number):
+            self._state.decisions.put(key, decision)
         return decision
 
-    def _describe(self, decision: Decision, settings: InForce, repo: Repo) -> None:
+    def _describe(self, decision: Decision, settings: RepoConfig, repo: Repo) -> None:
         decision.settings, decision.settings_source = settings.policy.model_dump(mode="json"), settings.source
         decision.settings_problem = str(settings.fault) if settings.fault else None
         reviewers = self._tenant.live_bundle(ModelKind.REVIEWERS)
         decision.model = reviewers.name if reviewers else "the default weights"
         decision.label_model = self._labelling.model_name(repo)
 
-    def _act(self, visit: Visit, orders: Sequence[Order]) -> None:
+    def _act(self, visit: Visit, orders: Sequence[CommandComment]) -> None:
         talk = visit.conversation
         is_asked = self._commands.run(orders, visit)
         if leavers := self._leavers(talk.key, talk.pull, talk.now):
@@ -157,14 +157,14 @@ class Handler:
         visit.is_author_capped = outsider is not None and not self._outsiders.allows_suggestion(
             outsider, talk.now
         )
-        quiet = reason_for_quiet(visit.facts(is_asked=False))
+        quiet = skip_reason(visit.facts(is_asked=False))
         if quiet and any(order.author.key in leavers for order in orders):
             visit.take_leavers_out()
-        elif quiet is not Quiet.NOT_ASKED:
+        elif quiet is not SkipReason.NOT_ASKED:
             visit.act_unasked()
         if outsider:
             self._outsiders.count_suggestion(outsider, talk.now, talk.writes - writes_before)
-        if is_asked or quiet in (None, Quiet.BAD_SETTINGS):
+        if is_asked or quiet in (None, SkipReason.BAD_SETTINGS):
             self._policies.report(visit.settings, talk)
         visit.survey.ask([*visit.shown, *(order.author for order in orders)])
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from coralbot.bot.facts import Facts, reason_for_quiet
+from coralbot.bot.facts import PullContext, skip_reason
 from coralbot.config import LabelSettings
 from coralbot.domain import LabelEdit, Plan
 from coralbot.domain.requests import Forecast
@@ -19,10 +19,10 @@ class LabelFacts:
     has_had_in_depth: bool
 
 
-def wanted_labels(facts: Facts, forecast: Forecast) -> list[str]:
+def wanted_labels(facts: PullContext, forecast: Forecast) -> list[str]:
     """What the forecast and the settings call for. While this is empty, nothing more need be fetched."""
     change, settings = facts.pull.change, facts.policy.labels
-    if reason_for_quiet(facts) or not facts.is_starting:
+    if skip_reason(facts) or not facts.is_starting:
         return []
     present = {label.name.casefold() for label in change.labels}
     wanted = [

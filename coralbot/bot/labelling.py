@@ -3,8 +3,8 @@
 import logging
 from dataclasses import replace
 
-from coralbot.bot.conversation import Conversation
-from coralbot.bot.facts import Facts
+from coralbot.bot.conversation import PullWriter
+from coralbot.bot.facts import PullContext
 from coralbot.bot.label_decisions import LabelFacts, decide_labels, wanted_labels
 from coralbot.bot.messages.comment import IN_DEPTH_DESCRIPTION
 from coralbot.config import LabelSettings
@@ -13,23 +13,23 @@ from coralbot.domain.requests import Forecast, Term
 from coralbot.forges.protocol import Forge, ForgeError
 from coralbot.models.labels.answers import as_labels
 from coralbot.models.labels.labeller import Labeller
-from coralbot.storage.instance import Instance
+from coralbot.storage.instance import BotState
 from coralbot.storage.tenants import Tenant
 
 log = logging.getLogger(__name__)
 
-DESCRIPTIONS_LAST = DAY
+LABEL_CACHE_SECONDS = DAY
 
 
-class Labelling:
-    def __init__(self, tenant: Tenant, forge: Forge, instance: Instance) -> None:
+class LabelUpdater:
+    def __init__(self, tenant: Tenant, forge: Forge, state: BotState) -> None:
         self._tenant = tenant.name
         self._graph = tenant.graph
         self._labeller = Labeller(tenant)
         self._forge = forge
-        self._own = instance.own_labels
-        self._added = instance.added_labels
-        self._failures = instance.forecast_failures
+        self._own = state.own_labels
+        self._added = state.added_labels
+        self._failures = state.forecast_failures
         self._read_at: dict[str, Timestamp] = {}
 
     def forecast(self, change: Change, settings: LabelSettings, now: Timestamp) -> Forecast:
@@ -63,7 +63,7 @@ class Labelling:
         names = {name.casefold() for name in self._graph.label_names(repo)}
         return replace(forecast, tags=tuple(tag for tag in forecast.tags if tag[0].casefold() in names))
 
-    def update(self, conversation: Conversation, facts: Facts, forecast: Forecast) -> None:
+    def update(self, conversation: PullWriter, facts: PullContext, forecast: Forecast) -> None:
         """Add the labels that are due."""
         repo, settings = facts.pull.change.repo, facts.policy.labels
         wanted = wanted_labels(facts, forecast)
@@ -77,7 +77,7 @@ class Labelling:
         elif names := [*plan.labels, *filter(None, [plan.new_label])]:
             conversation.decision.actions.append(f"would have added {', '.join(names)}")
 
-    def _apply(self, conversation: Conversation, plan: Plan) -> None:
+    def _apply(self, conversation: PullWriter, plan: Plan) -> None:
         repo = conversation.pull.change.repo
         if plan.labels:
             self._add(conversation, plan.labels)
@@ -87,7 +87,7 @@ class Labelling:
             if is_created:
                 self._add(conversation, (plan.new_label,))
 
-    def _add(self, conversation: Conversation, names: tuple[str, ...]) -> None:
+    def _add(self, conversation: PullWriter, names: tuple[str, ...]) -> None:
         self._added.put(conversation.key, names, conversation.now, is_confirmed=False)
         if added := self._forge.add_labels(conversation.pull, names):
             self._added.put(conversation.key, added, conversation.now, is_confirmed=True)
@@ -102,7 +102,7 @@ class Labelling:
                 log.warning("%s: the comment shows no tags: %s", repo.name, error)
 
     def _is_stale(self, repo: Repo, now: Timestamp) -> bool:
-        return now - self._read_at.get(repo.key, 0) >= DESCRIPTIONS_LAST
+        return now - self._read_at.get(repo.key, 0) >= LABEL_CACHE_SECONDS
 
     def _read_labels(self, repo: Repo, settings: LabelSettings, now: Timestamp) -> list[str]:
         labels = self._forge.repo_labels(repo)

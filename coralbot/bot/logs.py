@@ -16,7 +16,7 @@ from structlog.typing import EventDict, Processor
 from coralbot.config import LocalSettings
 
 HIDDEN = "[hidden]"
-LONGEST_RELAYED_LINE = 10_000
+MAX_RELAYED_LINE_LENGTH = 10_000
 
 # What the bot makes or is given at run time, and so is in no setting.
 _CREDENTIALS = re.compile(
@@ -106,7 +106,7 @@ def logged_output(name: str) -> Iterator[int]:
 
     def relay() -> None:
         with os.fdopen(reading, errors="replace") as lines:
-            while line := lines.readline(LONGEST_RELAYED_LINE):
+            while line := lines.readline(MAX_RELAYED_LINE_LENGTH):
                 if line.strip():
                     logging.getLogger(name).info("%s", line.rstrip())
 

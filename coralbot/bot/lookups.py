@@ -14,13 +14,13 @@ from coralbot.forges.protocol import Forge, TeamHidden
 
 log = logging.getLogger(__name__)
 
-KEPT_SECONDS = 600
-MOST_KEPT = 20_000
+CACHE_SECONDS = 600
+MAX_CACHE_ENTRIES = 20_000
 
 _Value = TypeVar("_Value")
 
 
-class Lookups:
+class ForgeCache:
     """Entries age by `now`, which the handler sets for each event."""
 
     def __init__(self, forge: Forge, rules: AccountRules) -> None:
@@ -28,7 +28,9 @@ class Lookups:
         self._forge = forge
         self._rules = rules
         self._co_authors: list[Person] | None = None
-        self._kept: TTLCache[tuple[str, Hashable], Any] = TTLCache(MOST_KEPT, KEPT_SECONDS, lambda: self.now)
+        self._kept: TTLCache[tuple[str, Hashable], Any] = TTLCache(
+            MAX_CACHE_ENTRIES, CACHE_SECONDS, lambda: self.now
+        )
 
     def begin_event(self, now: Timestamp) -> None:
         self.now, self._co_authors = now, None

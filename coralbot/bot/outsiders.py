@@ -13,22 +13,22 @@ HOUR = 3_600
 MAX_TRACKED = 10_000
 
 
-class Limit(NamedTuple):
+class RateLimit(NamedTuple):
     uses: int
     seconds: int
 
 
 # GitHub takes one write a second, and 500 an hour. The rest of them is kept for suggestions and members.
-COMMAND_WRITES_FOR_EACH = (Limit(4, MINUTE), Limit(20, HOUR))
-COMMAND_WRITES_FOR_ALL = (Limit(15, MINUTE), Limit(100, HOUR))
-SUGGESTION_WRITES_FOR_EACH = (Limit(30, HOUR),)
-COMMENTS_FOR_EACH = (Limit(20, HOUR),)
+COMMAND_WRITES_FOR_EACH = (RateLimit(4, MINUTE), RateLimit(20, HOUR))
+COMMAND_WRITES_FOR_ALL = (RateLimit(15, MINUTE), RateLimit(100, HOUR))
+SUGGESTION_WRITES_FOR_EACH = (RateLimit(30, HOUR),)
+COMMENTS_FOR_EACH = (RateLimit(20, HOUR),)
 
 
 class RateLimiter:
     """Counts uses for each key over sliding windows of time, in memory."""
 
-    def __init__(self, limits: Sequence[Limit]) -> None:
+    def __init__(self, limits: Sequence[RateLimit]) -> None:
         self._limits = limits
         self._kept = max(limit.uses for limit in limits)
         self._times: LRUCache[Hashable, list[float]] = LRUCache(MAX_TRACKED)

@@ -4,12 +4,12 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass
 
-from coralbot.bot.conversation import Conversation
+from coralbot.bot.conversation import PullWriter
 from coralbot.bot.digests import digest
-from coralbot.bot.lookups import Lookups
+from coralbot.bot.lookups import ForgeCache
 from coralbot.bot.messages import replies
-from coralbot.config import Policy
-from coralbot.config.repository import SETTINGS_PATHS, InvalidPolicy, read_policy
+from coralbot.config import RepoSettings
+from coralbot.config.repository import SETTINGS_PATHS, InvalidRepoSettings, read_repo_settings
 from coralbot.domain import Repo
 from coralbot.forges.protocol import Forge
 from coralbot.storage.settings_files import SettingsFiles
@@ -20,7 +20,7 @@ DEFAULTS = "the instance's defaults"
 
 
 @dataclass(frozen=True)
-class Fault:
+class SettingsFault:
     """What is wrong with a settings file. `digest` tells this broken version from the next."""
 
     path: str
@@ -33,29 +33,29 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class InForce:
+class RepoConfig:
     """Unless `is_known`, the repository's wishes cannot be told, and `policy` holds only the defaults."""
 
-    policy: Policy
+    policy: RepoSettings
     source: str
-    fault: Fault | None = None
+    fault: SettingsFault | None = None
     is_known: bool = True
 
 
-class Policies:
+class RepoConfigLoader:
     def __init__(
-        self, tenant: str, forge: Forge, lookups: Lookups, files: SettingsFiles, defaults: Policy
+        self, tenant: str, forge: Forge, cache: ForgeCache, files: SettingsFiles, defaults: RepoSettings
     ) -> None:
         self._tenant = tenant
         self._forge = forge
-        self._lookups = lookups
+        self._cache = cache
         self._files = files
         self._defaults = defaults
 
-    def in_force(self, repo: Repo) -> InForce:
-        return self._lookups.cached(repo, "policy", lambda: self._read(repo))
+    def in_force(self, repo: Repo) -> RepoConfig:
+        return self._cache.cached(repo, "policy", lambda: self._read(repo))
 
-    def report(self, settings: InForce, conversation: Conversation) -> None:
+    def report(self, settings: RepoConfig, conversation: PullWriter) -> None:
         """Each broken version of the file is reported once in its repository."""
         fault, repo = settings.fault, conversation.pull.change.repo
         if fault is None or conversation.is_shadow or self._files.is_reported(repo, fault.digest):
@@ -65,23 +65,25 @@ class Policies:
             conversation.decision.actions.append("reported the settings file")
             self._files.put_reported(self._tenant, repo, fault.digest)
 
-    def _read(self, repo: Repo) -> InForce:
+    def _read(self, repo: Repo) -> RepoConfig:
         found = self._forge.read_file(repo, SETTINGS_PATHS[self._forge.kind])
         if found is None:
             self._files.put_valid(self._tenant, repo, None)
-            return InForce(self._defaults, DEFAULTS)
+            return RepoConfig(self._defaults, DEFAULTS)
         path, content = found
         try:
-            policy = read_policy(content, self._defaults)
-        except InvalidPolicy as invalid:
-            return self._fall_back(repo, Fault(path, invalid.line, invalid.problem, digest(content)))
+            policy = read_repo_settings(content, self._defaults)
+        except InvalidRepoSettings as invalid:
+            return self._fall_back(repo, SettingsFault(path, invalid.line, invalid.problem, digest(content)))
         self._files.put_valid(self._tenant, repo, content)
-        return InForce(policy, path)
+        return RepoConfig(policy, path)
 
-    def _fall_back(self, repo: Repo, fault: Fault) -> InForce:
+    def _fall_back(self, repo: Repo, fault: SettingsFault) -> RepoConfig:
         log.warning("%s has invalid settings: %r", repo.name, str(fault))
         if (content := self._files.last_valid(repo)) is not None:
             # It may not fit defaults that have changed since.
-            with suppress(InvalidPolicy):
-                return InForce(read_policy(content, self._defaults), f"the last valid {fault.path}", fault)
-        return InForce(self._defaults, DEFAULTS, fault, is_known=False)
+            with suppress(InvalidRepoSettings):
+                return RepoConfig(
+                    read_repo_settings(content, self._defaults), f"the last valid {fault.path}", fault
+                )
+        return RepoConfig(self._defaults, DEFAULTS, fault, is_known=False)

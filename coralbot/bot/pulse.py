@@ -9,13 +9,13 @@ from contextlib import closing, contextmanager
 from coralbot.domain import UserError
 from coralbot.storage import StorageError
 from coralbot.storage.queue import Queue
-from coralbot.storage.queue.heartbeat import BEAT_SECONDS, Beat
+from coralbot.storage.queue.heartbeat import BEAT_SECONDS, HeartbeatRecord
 from coralbot.storage.tenants import DataFolder
 
 log = logging.getLogger(__name__)
 
 
-class Pulse:
+class HeartbeatThread:
     def __init__(self, data: DataFolder, stuck_after_seconds: float) -> None:
         self._data = data
         self._patience = stuck_after_seconds
@@ -46,6 +46,8 @@ class Pulse:
         now, busy_for = time.time(), time.monotonic() - self._progress_at
         try:
             with closing(Queue.open(self._data)) as queue:
-                queue.heartbeat.put(Beat(now, now - busy_for + self._patience) if is_alive else None)
+                queue.heartbeat.put(
+                    HeartbeatRecord(now, now - busy_for + self._patience) if is_alive else None
+                )
         except (StorageError, UserError) as error:
             log.error("The heartbeat cannot be written: %s", error)

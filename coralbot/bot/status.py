@@ -9,7 +9,7 @@ from coralbot.domain import DAY, UserError
 from coralbot.domain.times import format_time
 from coralbot.storage.jobs import Job, Task
 from coralbot.storage.queue import Queue
-from coralbot.storage.queue.backfills import Progress
+from coralbot.storage.queue.backfills import BackfillProgress
 from coralbot.storage.queue.watched import WatchedRepo, WatchedTenant
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder, Tenant
@@ -55,7 +55,9 @@ def _purge_at(subject: WatchedTenant | WatchedRepo | None, settings: WatchingSet
     return as_time(subject.removed_at + settings.purge_after_days * DAY)
 
 
-def _repo(progress: Progress, watched: WatchedRepo | None, settings: WatchingSettings) -> dict[str, Any]:
+def _repo(
+    progress: BackfillProgress, watched: WatchedRepo | None, settings: WatchingSettings
+) -> dict[str, Any]:
     if watched is None:
         state = "imported"
     elif watched.removed_at is not None:
@@ -71,7 +73,7 @@ def _repo(progress: Progress, watched: WatchedRepo | None, settings: WatchingSet
     }
 
 
-def _backfill(progress: Progress, job: Job | None) -> dict[str, Any]:
+def _backfill(progress: BackfillProgress, job: Job | None) -> dict[str, Any]:
     if progress.is_done:
         state = "done"
     elif job is None:

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from coralbot.bot.conversation import Conversation
+from coralbot.bot.conversation import PullWriter
 from coralbot.bot.decisions import decide, unasked_requests
-from coralbot.bot.facts import Facts, reason_for_quiet
-from coralbot.bot.labelling import Labelling
-from coralbot.bot.naming.candidates import Candidate, Lineup
-from coralbot.bot.naming.search import Search, Sources
-from coralbot.bot.policies import InForce
-from coralbot.bot.survey.asking import Asking
-from coralbot.domain import Exclusion, Intent, Nominee, Person
-from coralbot.domain.records import Considered, Decision, Listed, Showing, Wishes
+from coralbot.bot.facts import PullContext, skip_reason
+from coralbot.bot.labelling import LabelUpdater
+from coralbot.bot.naming.candidates import Candidate, Selection
+from coralbot.bot.naming.search import ReviewerFinder, Sources
+from coralbot.bot.policies import RepoConfig
+from coralbot.bot.survey.asking import SurveyQuestions
+from coralbot.domain import Exclusion, Intent, Person, SelectedReviewer
+from coralbot.domain.records import CandidateRecord, Decision, Overrides, PostedReviewer, PostedSuggestions
 from coralbot.domain.requests import Forecast
 
 MAX_DROPPED_KEPT = 30
@@ -24,12 +24,12 @@ MAX_FALLBACK_REQUESTS = 2
 class Visit:
     def __init__(
         self,
-        conversation: Conversation,
-        settings: InForce,
+        conversation: PullWriter,
+        settings: RepoConfig,
         intent: Intent,
         sources: Sources,
-        labelling: Labelling,
-        survey: Asking,
+        labelling: LabelUpdater,
+        survey: SurveyQuestions,
         may_forecast: bool,
     ) -> None:
         self.conversation = conversation
@@ -43,9 +43,9 @@ class Visit:
         self._labelling = labelling
         self._may_forecast = may_forecast
 
-    def facts(self, is_asked: bool) -> Facts:
+    def facts(self, is_asked: bool) -> PullContext:
         talk, settings = self.conversation, self.settings
-        return Facts(
+        return PullContext(
             talk.pull,
             self.intent,
             talk.now,
@@ -60,40 +60,40 @@ class Visit:
         )
 
     @property
-    def wishes(self) -> Wishes:
+    def wishes(self) -> Overrides:
         return self.conversation.thread.showing.wishes
 
     def act_unasked(self) -> None:
         """The comment first, so that it waits for nothing else."""
         facts = self.facts(is_asked=False)
-        lineup = self.look(facts, self.wishes)
-        self.show(facts, lineup, self.wishes)
-        if nominees := unasked_requests(facts, lineup):
-            self.request(nominees, facts.is_asked)
-        if not reason_for_quiet(facts):
+        selection = self.look(facts, self.wishes)
+        self.show(facts, selection, self.wishes)
+        if reviewers := unasked_requests(facts, selection):
+            self.request(reviewers, facts.is_asked)
+        if not skip_reason(facts):
             self._labelling.update(self.conversation, facts, self._forecast)
 
-    def request(self, nominees: Sequence[Nominee], is_asked: bool) -> list[Nominee]:
+    def request(self, reviewers: Sequence[SelectedReviewer], is_asked: bool) -> list[SelectedReviewer]:
         """Request reviews, with the next candidates in place of any whom the forge refuses.
 
         Returns all who were tried. The comment changes only once someone else has been accepted.
         """
-        talk, tried, wishes = self.conversation, list(nominees), self.wishes
-        refused = talk.request(nominees)
+        talk, tried, wishes = self.conversation, list(reviewers), self.wishes
+        refused = talk.request(reviewers)
         for _ in range(MAX_FALLBACK_REQUESTS):
             if not refused:
                 break
             wishes = replace(wishes, refused=(*wishes.refused, *(each.key for each in refused)))
             facts = self.facts(is_asked)
-            lineup = self._search(facts, wishes).lineup()
+            selection = self._search(facts, wishes).selection()
             seen = facts.engaged | {each.key for each in tried}
-            if not (others := [each for each in lineup.nominees if each.key not in seen][: len(refused)]):
+            if not (others := [each for each in selection.reviewers if each.key not in seen][: len(refused)]):
                 break
             tried += others
             refused = talk.request(others)
             if len(refused) < len(others):
-                _record(lineup, talk.decision)
-                self.show(facts, lineup, wishes)
+                _record(selection, talk.decision)
+                self.show(facts, selection, wishes)
                 talk.record_requested([each for each in others if each not in refused])
             elif talk.pull.requested:
                 # The forge limits how many can review, as GitLab's free tier does.
@@ -106,38 +106,42 @@ class Visit:
         if facts.comment and not self.conversation.is_capped:
             self.show(facts, self.look(facts, self.wishes), self.wishes)
 
-    def look(self, facts: Facts, wishes: Wishes) -> Lineup:
+    def look(self, facts: PullContext, wishes: Overrides) -> Selection:
         """Whom it would name. Nothing is written."""
-        if quiet := reason_for_quiet(facts):
-            return Lineup(why_empty=quiet)
-        lineup = self._search(facts, wishes).lineup()
-        _record(lineup, self.conversation.decision)
-        return lineup
+        if quiet := skip_reason(facts):
+            return Selection(why_empty=quiet)
+        selection = self._search(facts, wishes).selection()
+        _record(selection, self.conversation.decision)
+        return selection
 
     def inquire(self, login: str) -> Candidate:
         return self._search(self.facts(is_asked=True), self.wishes).inquire(login)
 
-    def show(self, facts: Facts, lineup: Lineup, wishes: Wishes) -> bool:
+    def show(self, facts: PullContext, selection: Selection, wishes: Overrides) -> bool:
         """Bring the comment up to date. Returns whether that took a write."""
         talk = self.conversation
-        if lineup.why_empty and lineup.why_empty.is_abstention:
-            talk.abstain(lineup.why_empty)
-        if quiet := reason_for_quiet(facts):
+        if selection.why_empty and selection.why_empty.is_abstention:
+            talk.abstain(selection.why_empty)
+        if quiet := skip_reason(facts):
             talk.decision.quiet = quiet
             return False
         forecast = self._labelling.showable(self._forecast, facts.pull.change.repo)
-        plan = decide(facts, lineup, forecast)
+        plan = decide(facts, selection, forecast)
         talk.decision.quiet = plan.quiet
-        self.shown = [nominee.account.person for nominee in lineup.nominees]
+        self.shown = [reviewer.account.person for reviewer in selection.reviewers]
         if plan.comment is not None:
-            listed = tuple(Listed(each.key, each.graph_key, each.probability) for each in lineup.nominees)
-            talk.show(plan.comment, plan.replaces, Showing(listed, facts.basis, wishes))
+            listed = tuple(
+                PostedReviewer(each.key, each.graph_key, each.probability) for each in selection.reviewers
+            )
+            talk.show(plan.comment, plan.replaces, PostedSuggestions(listed, facts.basis, wishes))
         elif facts.comment:
             talk.remember(showing=replace(talk.thread.showing, basis=facts.basis, wishes=wishes))
         return plan.comment is not None
 
-    def _search(self, facts: Facts, wishes: Wishes) -> Search:
-        return Search(self._sources, self.conversation.key, facts, wishes, self.conversation.is_shadow)
+    def _search(self, facts: PullContext, wishes: Overrides) -> ReviewerFinder:
+        return ReviewerFinder(
+            self._sources, self.conversation.key, facts, wishes, self.conversation.is_shadow
+        )
 
     @cached_property
     def _forecast(self) -> Forecast:
@@ -147,22 +151,24 @@ class Visit:
         return self._labelling.forecast(talk.pull.change, self.settings.policy.labels, talk.now)
 
 
-def _record(lineup: Lineup, decision: Decision) -> None:
-    chosen = {each.key for each in lineup.nominees}
-    hidden = (f"named nobody for {team}" for team in lineup.hidden_teams)
+def _record(selection: Selection, decision: Decision) -> None:
+    chosen = {each.key for each in selection.reviewers}
+    hidden = (f"named nobody for {team}" for team in selection.hidden_teams)
     decision.actions += [action for action in hidden if action not in decision.actions]
-    others = [each for each in lineup.candidates if each.exclusion or each.today.key not in chosen]
+    others = [each for each in selection.candidates if each.exclusion or each.today.key not in chosen]
     decision.named = [
-        Considered(each.key, each.account.person.login, each.probability, each.reason)
-        for each in lineup.nominees
+        CandidateRecord(each.key, each.account.person.login, each.probability, each.reason)
+        for each in selection.reviewers
     ]
     decision.dropped = [
-        Considered(each.today.key, each.today.login, each.probability, each.exclusion or Exclusion.LOWERED)
+        CandidateRecord(
+            each.today.key, each.today.login, each.probability, each.exclusion or Exclusion.LOWERED
+        )
         for each in others
         if each.exclusion or each.is_lowered
     ][:MAX_DROPPED_KEPT]
     decision.runners_up = [
-        Considered(each.today.key, each.today.login, each.probability, each.reason)
+        CandidateRecord(each.today.key, each.today.login, each.probability, each.reason)
         for each in others
         if not (each.exclusion or each.is_lowered)
     ][:MAX_RUNNERS_UP_KEPT]

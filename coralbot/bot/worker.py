@@ -10,20 +10,20 @@ from typing import IO
 from structlog.contextvars import bound_contextvars
 
 from coralbot.bot.logs import Redactor, one_line
-from coralbot.bot.pulse import Pulse
-from coralbot.bot.retraining import Retraining
-from coralbot.bot.watching.clients import Clients, kind_of
-from coralbot.bot.watching.dispatch import Dispatch, Outcome
+from coralbot.bot.pulse import HeartbeatThread
+from coralbot.bot.retraining import TrainingScheduler
+from coralbot.bot.watching.clients import TenantCache, kind_of
+from coralbot.bot.watching.dispatch import Dispatcher, JobResult
 from coralbot.config import Settings
 from coralbot.domain import ForgeKind, UserError
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.forges.protocol import ForgeError, Host, QuotaReserved, RateLimited, Refused
 from coralbot.storage import StorageError
 from coralbot.storage.database import is_disk_trouble
 from coralbot.storage.jobs import Job, Task
-from coralbot.storage.locks import try_lock, turn_for_a_job
+from coralbot.storage.locks import try_job_lock, try_lock
 from coralbot.storage.queue import UNPLACED, Queue
-from coralbot.storage.register import Register
+from coralbot.storage.register import PeopleFile
 from coralbot.storage.tenants import DataFolder
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ MAX_REFUSED_ATTEMPTS = 3
 
 IDLE_SECONDS = 0.05
 STORAGE_RETRY_SECONDS = 2
-LONGEST_CAUSE = 1_000
+MAX_CAUSE_LENGTH = 1_000
 RETRAINING_POLL_SECONDS = 1
 
 
@@ -53,12 +53,12 @@ class Worker:
         self._sweep_seconds = settings.watching.sweep_seconds
         self._redact = Redactor(settings)
         self._queue = Queue.open(data)
-        self._queue.give_way_to_webhooks()
-        self._register = Register(data.root)
-        self._pulse = Pulse(data, settings.operations.stuck_after_seconds)
-        self.retraining = Retraining(data, settings, clock)
-        self._dispatch = Dispatch(
-            self._queue, Clients(data, settings, hosts), self.retraining, settings.watching
+        self._queue.commit_without_sync()
+        self._people_file = PeopleFile(data.root)
+        self._heartbeat = HeartbeatThread(data, settings.operations.stuck_after_seconds)
+        self.retraining = TrainingScheduler(data, settings, clock)
+        self._dispatch = Dispatcher(
+            self._queue, TenantCache(data, settings, hosts), self.retraining, settings.watching
         )
         self._swept_at = self._polled_at = -math.inf
         self._is_sweep_through = True
@@ -69,7 +69,7 @@ class Worker:
         if (lock := _wait_for_lock(self._data.root / "worker.lock", should_stop)) is None:
             return
         log.info("The worker is ready.")
-        with lock, self._pulse.beating():
+        with lock, self._heartbeat.beating():
             try:
                 while not should_stop():
                     self._turn()
@@ -82,7 +82,7 @@ class Worker:
             self.poll_retraining()
             if not self.run_next():
                 time.sleep(IDLE_SECONDS)
-            self._pulse.note_progress()
+            self._heartbeat.note_progress()
         except (StorageError, OSError, UserError) as error:
             log.error("The job queue is unavailable: %s", error)
             time.sleep(STORAGE_RETRY_SECONDS)
@@ -105,7 +105,7 @@ class Worker:
             log.exception("Retraining failed. The live models go on serving.")
 
     def _served(self) -> list[str]:
-        active = (each.name for each in self._queue.tenants.all() if each.standing is Standing.ACTIVE)
+        active = (each.name for each in self._queue.tenants.all() if each.standing is TenantStatus.ACTIVE)
         with_history = self._data.tenant_names()
         served = (name for name in active if kind_of(name) in self._hosts and name in with_history)
         return [name for name in served if not self._queue.is_paused(name)]
@@ -113,8 +113,8 @@ class Worker:
     def run_next(self) -> bool:
         """Run one job, and say whether any was due."""
         # Read first, so that a damaged register holds the jobs and costs them no attempt.
-        _ = self._register.erased
-        with turn_for_a_job(self._data.root) as is_free:
+        _ = self._people_file.erased
+        with try_job_lock(self._data.root) as is_free:
             return is_free and self._claim_and_run()
 
     def _claim_and_run(self) -> bool:
@@ -150,7 +150,7 @@ class Worker:
         else:
             self._succeed(job, outcome)
 
-    def _succeed(self, job: Job, outcome: Outcome) -> None:
+    def _succeed(self, job: Job, outcome: JobResult) -> None:
         if outcome.moves_to:
             self._queue.jobs.move(job, outcome.moves_to)
         elif outcome.has_more:
@@ -174,7 +174,7 @@ class Worker:
 
     def _showable(self, cause: str) -> str:
         """It may quote a forge's reply, and `status` prints it."""
-        return one_line(self._register.erased.blanked(self._redact(cause))[:LONGEST_CAUSE])
+        return one_line(self._people_file.erased.blanked(self._redact(cause))[:MAX_CAUSE_LENGTH])
 
 
 def _held_by(limit: RateLimited, job: Job) -> list[Task]:

@@ -13,7 +13,7 @@ from coralbot.cli.explain import explain
 from coralbot.cli.export import export
 from coralbot.cli.fit_defaults import fit_defaults
 from coralbot.cli.glossary import glossary
-from coralbot.cli.group import Commands
+from coralbot.cli.group import CommandGroup
 from coralbot.cli.importing import import_history
 from coralbot.cli.jobs import jobs
 from coralbot.cli.label import label
@@ -81,7 +81,7 @@ SECTIONS: dict[str, dict[click.Command, str]] = {
 
 
 @click.group(
-    cls=Commands,
+    cls=CommandGroup,
     sections=SECTIONS,
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="\b\nExample:\n  coralbot demo\n  coralbot setup github --help",

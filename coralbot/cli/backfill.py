@@ -12,7 +12,7 @@ from coralbot.cli.options import FILE, data_option, echo_json, echo_progress, js
 from coralbot.domain import ForgeKind, Repo, UserError
 
 if TYPE_CHECKING:
-    from coralbot.bot.watching.addresses import Site
+    from coralbot.bot.watching.addresses import ForgeSite
     from coralbot.bot.watching.backfill import Backfill
     from coralbot.forges.protocol import Archive
 
@@ -55,22 +55,22 @@ def backfill(
     """
     from coralbot.bot.watching.addresses import read_site
     from coralbot.bot.watching.backfill import Backfill
-    from coralbot.bot.watching.patience import patiently
+    from coralbot.bot.watching.patience import with_retries
     from coralbot.forges.protocol import ForgeError
-    from coralbot.storage.instance import Instance
+    from coralbot.storage.instance import BotState
     from coralbot.storage.queue import Queue
     from coralbot.storage.tenants import LOCAL_TENANT, DataFolder
 
     site = read_site(urls, forge, base_url)
     archive = _archive(site, _token(site, token_file), ca_file)
     try:
-        repos = patiently(lambda: _repositories(archive, site), echo_progress)
+        repos = with_retries(lambda: _repositories(archive, site), echo_progress)
     except ForgeError as error:
         raise UserError(f"Cannot read from {site.host}: {error}. Check the URL and the token.") from error
     target = with_current_rules(DataFolder(data).tenant(LOCAL_TENANT if tenant is None else tenant))
     backfills = Queue.open(DataFolder(data)).backfills
-    instance = Instance.open(DataFolder(data))
-    results = [_import(Backfill(archive, repo, target, backfills, instance)) for repo in repos]
+    state = BotState.open(DataFolder(data))
+    results = [_import(Backfill(archive, repo, target, backfills, state)) for repo in repos]
     total = target.graph.count_changes()
     if as_json:
         echo_json({"tenant": target.name, "repositories": results, "total": total})
@@ -83,7 +83,7 @@ def backfill(
         raise UserError(f"These are incomplete. Run this again to resume them.{''.join(failures)}")
 
 
-def _token(site: "Site", file: Path | None) -> str:
+def _token(site: "ForgeSite", file: Path | None) -> str:
     # The usual variables are for the public services, so no other host may be sent them.
     variables = [TOKEN_VARIABLE, *([f"{site.kind.upper()}_TOKEN"] if site.is_public_service else [])]
     if file:
@@ -97,7 +97,7 @@ def _token(site: "Site", file: Path | None) -> str:
     return token
 
 
-def _archive(site: "Site", token: str, ca_file: Path | None) -> "Archive":
+def _archive(site: "ForgeSite", token: str, ca_file: Path | None) -> "Archive":
     if site.kind is ForgeKind.GITLAB:
         from coralbot.forges.gitlab import server
 
@@ -107,7 +107,7 @@ def _archive(site: "Site", token: str, ca_file: Path | None) -> "Archive":
     return app.archive_for(site.github_api_url, token, ca_file)
 
 
-def _repositories(archive: "Archive", site: "Site") -> list[Repo]:
+def _repositories(archive: "Archive", site: "ForgeSite") -> list[Repo]:
     found: dict[str, Repo] = {}
     for path in site.paths:
         if "/" in path and (listing := archive.repository(Repo(path, site.host))):
@@ -127,7 +127,7 @@ def _repositories(archive: "Archive", site: "Site") -> list[Repo]:
 def _import(backfill: "Backfill") -> dict[str, Any]:
     from tqdm import tqdm
 
-    from coralbot.bot.watching.patience import patiently
+    from coralbot.bot.watching.patience import with_retries
     from coralbot.forges.protocol import ForgeError
 
     def say(message: str) -> None:
@@ -139,11 +139,11 @@ def _import(backfill: "Backfill") -> dict[str, Any]:
         if not progress.is_done:
             with tqdm(desc=name, initial=progress.imported, total=progress.total, unit=" changes") as bar:
                 while not progress.is_done:
-                    progress = patiently(lambda: backfill.step(before.started_at), say)
+                    progress = with_retries(lambda: backfill.step(before.started_at), say)
                     bar.total = progress.total and max(progress.total, progress.imported)
                     bar.update(progress.imported - bar.n)
         if before.has_begun:
-            changed = patiently(lambda: backfill.catch_up(int(time.time())), say)
+            changed = with_retries(lambda: backfill.catch_up(int(time.time())), say)
             say(f"{name}: {changed:,} changed since the last run.")
     except ForgeError as failure:
         error = str(failure)

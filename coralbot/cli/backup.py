@@ -57,9 +57,9 @@ def restore(file: Path, data: Path, as_json: bool) -> None:
     from coralbot.storage.tenants import DataFolder
 
     echo_progress(f"Checking {file}...")
-    has_register = (data / FILE_NAME).exists()
+    has_people_file = (data / FILE_NAME).exists()
     manifest = restore_backup(file, DataFolder(data), load_local_settings())
-    if not has_register:
+    if not has_people_file:
         echo_progress(
             f"If anyone was erased after the backup, copy today's {FILE_NAME} into {data} "
             "and run `coralbot people reapply` before you start the bot."

@@ -47,13 +47,13 @@ def model_as_json(tenant: "Tenant", model: "Model") -> dict[str, Any]:
 
 def echo_outcome(tenant: "Tenant", model: "Model", as_json: bool, **more: object) -> None:
     from coralbot.evaluation.gate import outcome_of
-    from coralbot.storage.registry import State
+    from coralbot.storage.registry import ModelState
 
     if as_json:
         echo_json(model_as_json(tenant, model) | more)
         return
     click.echo(f"M{outcome_of(model)[1:]}.")
-    if model.state is not State.LIVE:
+    if model.state is not ModelState.LIVE:
         click.echo(f"What served before still does. `coralbot models promote {model.id}` overrules that.")
 
 

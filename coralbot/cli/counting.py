@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from coralbot.domain import Change
 
 if TYPE_CHECKING:
-    from coralbot.storage.graph_rules import Rules
+    from coralbot.storage.graph_rules import GraphRules
     from coralbot.storage.tenants import Tenant
 
 
@@ -16,10 +16,10 @@ def with_current_rules(tenant: "Tenant") -> "Tenant":
     Away from the settings file the graph keeps the rules that it has, which a running bot may have set.
     """
     from coralbot.config import SETTINGS_FILE, load_local_settings
-    from coralbot.storage.graph_rules import Rules, read_rules
+    from coralbot.storage.graph_rules import GraphRules, read_rules
 
     is_configured = SETTINGS_FILE.exists() or {"accounts", "ignore"} & load_local_settings().model_fields_set
-    if not is_configured and read_rules(tenant.graph.db) != Rules():
+    if not is_configured and read_rules(tenant.graph.db) != GraphRules():
         return tenant
     rules = _current_rules()
     tenant.graph.use_account_rules(rules.accounts)
@@ -35,11 +35,11 @@ def counted(changes: Iterable[Change]) -> list[Change]:
     return [rules.applied(change, UNKNOWN) for change in changes]
 
 
-def _current_rules() -> "Rules":
+def _current_rules() -> "GraphRules":
     from coralbot.config import load_local_settings
     from coralbot.domain.patterns import IgnoredBranches
-    from coralbot.storage.graph_rules import Rules
+    from coralbot.storage.graph_rules import GraphRules
 
     settings = load_local_settings()
     branches = IgnoredBranches(settings.ignore.base_branches, settings.ignore.head_branches)
-    return Rules(settings.accounts.rules, branches)
+    return GraphRules(settings.accounts.rules, branches)

@@ -9,7 +9,7 @@ from coralbot.cli.options import echo_json, echo_progress, json_option
 from coralbot.domain import ForgeKind
 
 if TYPE_CHECKING:
-    from coralbot.sandbox.demo import Outcome
+    from coralbot.sandbox.demo import DemoResult
 
 
 @click.command(epilog="\b\nExample:\n  coralbot demo --forge gitlab --no-labels")
@@ -57,7 +57,7 @@ def demo(forge: str, history: Path | None, no_labels: bool, encoder: str | None,
         click.echo(_report(result))
 
 
-def _result(outcome: "Outcome", history: Path | None) -> dict[str, Any]:
+def _result(outcome: "DemoResult", history: Path | None) -> dict[str, Any]:
     change = outcome.change
     return {
         "history": click.format_filename(history) if history else None,

@@ -11,7 +11,7 @@ from coralbot.cli.outputs import OUTPUT, check_outputs
 from coralbot.domain import UserError
 
 if TYPE_CHECKING:
-    from coralbot.evaluation.labels.trial import Results
+    from coralbot.evaluation.labels.trial import LabelResults
 
 DESIGNS = ("a", "b", "c", "d")
 
@@ -100,7 +100,7 @@ def evaluate_labels(
         _show(results, validation, bool(random_folds))
 
 
-def without_small_samples(results: "Results") -> "Results":
+def without_small_samples(results: "LabelResults") -> "LabelResults":
     """Leaves out each figure that rests on too few requests, and fails if neither forecast can be scored."""
     from coralbot.evaluation.metrics import MIN_SAMPLE
 
@@ -121,7 +121,7 @@ def without_small_samples(results: "Results") -> "Results":
     return replace(results, methods={name: reliable(each) for name, each in results.methods.items()})
 
 
-def _show(results: "Results", is_validation: bool, is_random: bool) -> None:
+def _show(results: "LabelResults", is_validation: bool, is_random: bool) -> None:
     from coralbot.evaluation.labels.figures import as_tables
 
     click.echo(

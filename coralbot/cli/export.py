@@ -26,7 +26,7 @@ def export(out: Path, overwrite: bool, data: Path, tenant: str | None, as_json: 
 
     from coralbot.exporters.graphml import write_graphml
     from coralbot.exporters.history import write_history
-    from coralbot.storage.files import whole_file
+    from coralbot.storage.files import atomic_write
     from coralbot.storage.tenants import DataFolder
 
     writers, name = {".jsonl": write_history, ".graphml": write_graphml}, out.name.lower()
@@ -37,7 +37,7 @@ def export(out: Path, overwrite: bool, data: Path, tenant: str | None, as_json: 
     check_out(out, Path.is_file, "plain file")
     chosen = DataFolder(data).existing_tenant(tenant)
     with (
-        whole_file(out) as partial,
+        atomic_write(out) as partial,
         partial.open("wb") as raw,
         # A gzip file holds the name that archivers unpack it under, which must not be the partial one.
         TextIOWrapper(

@@ -12,7 +12,7 @@ from coralbot.domain import UserError
 from coralbot.storage import StorageError
 
 
-class Commands(click.Group):
+class CommandGroup(click.Group):
     def __init__(self, sections: Mapping[str, Mapping[click.Command, str]], **attributes: Any) -> None:
         """`sections` holds each heading's commands, each with a summary that fits on its line."""
         super().__init__(**attributes)

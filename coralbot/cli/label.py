@@ -9,7 +9,7 @@ from coralbot.cli.options import data_option, echo_json, echo_progress, json_opt
 from coralbot.domain import Change, Person, Repo, UserError
 from coralbot.domain.requests import Forecast
 
-MOST_DIFF_BYTES = 1_000_000
+MAX_DIFF_BYTES = 1_000_000
 
 
 @click.command(
@@ -50,7 +50,7 @@ def label(
     off = labeller.why_off(Repo(repo))
     if len(off) == len(ANSWERS):
         raise UserError(f"Labelling is off: {'; '.join(dict.fromkeys(off.values()))}.")
-    patch = click.unstyle(diff.read(MOST_DIFF_BYTES).decode(errors="replace")) if diff else ""
+    patch = click.unstyle(diff.read(MAX_DIFF_BYTES).decode(errors="replace")) if diff else ""
     if patch.strip() and not paths_in(patch):
         echo_progress(
             "The diff names no file, so it counts for little. Is it a unified diff, saved as UTF-8?"

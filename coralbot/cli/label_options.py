@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from coralbot.storage.graph import Graph
     from coralbot.storage.registry import ModelKind
     from coralbot.training.labels.lessons import Source
-    from coralbot.training.labels.material import Material
+    from coralbot.training.labels.material import LabelTrainingData
     from coralbot.training.labels.presets import Preset
     from coralbot.training.labels.workflow import Overrides
 
@@ -111,14 +111,14 @@ class Choices:
 
     def material(
         self, graph: "Graph", kind: "ModelKind", items: "Source", source: Path | None = None
-    ) -> "Material":
+    ) -> "LabelTrainingData":
         """What a model of this kind may learn. It says what it leaves out."""
         from coralbot.models.labels.audience import serves_only_public
-        from coralbot.training.labels.material import Files, gather_material
+        from coralbot.training.labels.material import TrainingFiles, gather_training_data
 
         is_for_public = serves_only_public(graph, kind)
-        files = Files(source, self.glossaries, self.are_files_public)
-        material = gather_material(graph, items, files, is_for_public)
+        files = TrainingFiles(source, self.glossaries, self.are_files_public)
+        material = gather_training_data(graph, items, files, is_for_public)
         if is_for_public and self.glossaries and not self.are_files_public:
             echo_progress(
                 "Leaving the glossaries out of the model for public repositories. --public keeps them."

@@ -31,12 +31,12 @@ def list_models(data: Path, tenant: str | None, as_json: bool) -> None:
     from tabulate import tabulate
 
     from coralbot.bot.retraining.status import when
-    from coralbot.models.live import sound_model
+    from coralbot.models.live import serving_model
     from coralbot.storage.registry import ModelKind
 
     chosen = _tenant(data, tenant)
     found = [model for kind in ModelKind for model in chosen.registry.models(kind)]
-    for damage in filter(None, (sound_model(chosen, kind).damage for kind in ModelKind)):
+    for damage in filter(None, (serving_model(chosen, kind).damage for kind in ModelKind)):
         echo_progress(damage)
     if as_json:
         echo_json({"models": msgspec.to_builtins(found)})
@@ -86,14 +86,14 @@ def rollback(kind_name: str, data: Path, tenant: str | None, as_json: bool) -> N
 
     From the first, it goes back to the untrained default.
     """
-    from coralbot.models.live import READERS, first_sound
+    from coralbot.models.live import READERS, first_readable
     from coralbot.storage.registry import ModelKind
 
     chosen, kind = _tenant(data, tenant), ModelKind(kind_name)
     succession = chosen.registry.succession(kind)
     if not succession:
         raise UserError(f"No trained {kind} model is live, so there is nothing to roll back.")
-    earlier = first_sound(chosen, succession[1:], READERS[kind]).model
+    earlier = first_readable(chosen, succession[1:], READERS[kind]).model
     chosen.registry.roll_back(succession[0], to=earlier)
     _echo_live(kind, earlier, as_json)
 
@@ -117,30 +117,30 @@ def import_bundle(bundle: Path, data: Path, tenant: str | None, as_json: bool) -
 
     The exit status is 1 unless it goes live.
     """
-    from coralbot.storage.registry import State
+    from coralbot.storage.registry import ModelState
     from coralbot.storage.tenants import DataFolder
 
     gate = gate_for(DataFolder(data), _tenant(data, tenant))
     echo_progress(f"Judging {click.format_filename(bundle)}")
     model = gate.admit(bundle, int(time.time()))
     echo_outcome(gate.tenant, model, as_json)
-    if model.state is not State.LIVE:
+    if model.state is not ModelState.LIVE:
         raise click.exceptions.Exit(1)
 
 
 @models.command("run-scheduled", hidden=True)
 def run_scheduled() -> None:
     """What the worker starts. Its one line of output goes into `status`."""
-    from coralbot.bot.retraining.run import LONGEST_OUTCOME, become_run
+    from coralbot.bot.retraining.run import MAX_OUTCOME_LENGTH, become_run
 
     order = become_run()
-    from coralbot.evaluation.gate.scheduled import carry_out
+    from coralbot.evaluation.gate.scheduled import run_scheduled_training
 
     try:
-        click.echo(carry_out(order)[:LONGEST_OUTCOME])
+        click.echo(run_scheduled_training(order)[:MAX_OUTCOME_LENGTH])
     except Exception as error:
         cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-        click.echo(" ".join(cause.split())[:LONGEST_OUTCOME])
+        click.echo(" ".join(cause.split())[:MAX_OUTCOME_LENGTH])
         raise
 
 

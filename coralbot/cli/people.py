@@ -12,12 +12,12 @@ from coralbot.cli.queues import existing_folder
 from coralbot.domain import UserError
 
 if TYPE_CHECKING:
-    from coralbot.bot.people.erasing import Plan
-    from coralbot.bot.retraining import Retraining
+    from coralbot.bot.people.erasing import ErasurePlan
+    from coralbot.bot.retraining import TrainingScheduler
     from coralbot.domain.links import Group
     from coralbot.storage.tenants import DataFolder
 
-MOST_SHOWN = 10
+MAX_SHOWN = 10
 
 
 @click.group(epilog="\b\nExample:\n  coralbot people export dev-1")
@@ -36,18 +36,18 @@ def people(data: Path) -> None:
 @click.option("--json", is_flag=True, expose_value=False, help="Changes nothing: the result is always JSON.")
 def export(login: str, data: Path) -> None:
     """Print all that is held on one person, as JSON."""
-    from coralbot.bot.people.directory import Directory, Unknown
+    from coralbot.bot.people.directory import Directory, UnknownPerson
     from coralbot.bot.people.erasing import erasures_of
     from coralbot.bot.people.exporting import export_of
     from coralbot.bot.people.subjects import subject_of
-    from coralbot.storage.register import Register
+    from coralbot.storage.register import PeopleFile
 
     folder = _existing(data)
     directory = Directory(folder)
     try:
         identities = directory.find(login)
-    except Unknown:
-        entries = Register(data).entries
+    except UnknownPerson:
+        entries = PeopleFile(data).entries
         if not erasures_of(login, entries):
             raise
         left = "The erasure is unfinished: run `coralbot people reapply`."
@@ -92,10 +92,10 @@ def erase(
 @json_option
 def reapply(data: Path, as_json: bool) -> None:
     """Run every erasure again, as after a restore or a crash."""
-    from coralbot.storage.register import Register
+    from coralbot.storage.register import PeopleFile
 
     folder = _existing(data)
-    if not Register(data).erased and not Register(data).entries.is_unfinished:
+    if not PeopleFile(data).erased and not PeopleFile(data).entries.is_unfinished:
         raise UserError("Nobody has been erased here.")
     _carry_out(folder, _retraining(folder), as_json)
 
@@ -141,9 +141,9 @@ def unlink(login: str, data: Path, as_json: bool) -> None:
 def list_people(data: Path, as_json: bool) -> None:
     """Show the links, and how many people have been erased."""
     from coralbot.bot.people.directory import address_of, label_of
-    from coralbot.storage.register import Register
+    from coralbot.storage.register import PeopleFile
 
-    entries = Register(_existing(data).root).entries
+    entries = PeopleFile(_existing(data).root).entries
     if as_json:
         links = [[{"address": address_of(one), "login": one.login} for one in each] for each in entries.links]
         echo_json({"links": links, "erased": len(entries.erasures), "is_unfinished": entries.is_unfinished})
@@ -165,14 +165,14 @@ def _existing(data: Path) -> "DataFolder":
     return folder
 
 
-def _retraining(folder: "DataFolder") -> "Retraining":
-    from coralbot.bot.retraining import Retraining
+def _retraining(folder: "DataFolder") -> "TrainingScheduler":
+    from coralbot.bot.retraining import TrainingScheduler
     from coralbot.config import load_local_settings
 
-    return Retraining(folder, load_local_settings(), time.time)
+    return TrainingScheduler(folder, load_local_settings(), time.time)
 
 
-def _described(plan: "Plan") -> str:
+def _described(plan: "ErasurePlan") -> str:
     from coralbot.bot.people.directory import listed
 
     lines = [f"{login} is marked as erased already. The erasure is run again." for login in plan.repeated]
@@ -184,16 +184,16 @@ def _described(plan: "Plan") -> str:
         ]
     if plan.namesakes:
         lines += [f"Others that bear the name stay, unless you name them too ({len(plan.namesakes):,}):"]
-        lines += [listed(plan.namesakes[:MOST_SHOWN])]
+        lines += [listed(plan.namesakes[:MAX_SHOWN])]
     if plan.repositories:
-        lines += [f"These repositories keep their names: {', '.join(plan.repositories[:MOST_SHOWN])}."]
+        lines += [f"These repositories keep their names: {', '.join(plan.repositories[:MAX_SHOWN])}."]
     return "\n".join(lines)
 
 
-def _carry_out(folder: "DataFolder", retraining: "Retraining", as_json: bool) -> None:
-    from coralbot.bot.people.erasing import carry_out
+def _carry_out(folder: "DataFolder", retraining: "TrainingScheduler", as_json: bool) -> None:
+    from coralbot.bot.people.erasing import erase_marked
 
-    outcome = carry_out(folder, retraining.request, echo_progress)
+    outcome = erase_marked(folder, retraining.request, echo_progress)
     if as_json:
         echo_json(vars(outcome))
         return

@@ -48,7 +48,7 @@ def report(
     from coralbot.bot.reporting import report_on
     from coralbot.bot.reporting.record import Period
     from coralbot.bot.reporting.text import report_text
-    from coralbot.storage.instance import Instance
+    from coralbot.storage.instance import BotState
     from coralbot.storage.tenants import DataFolder
 
     folder, now = DataFolder(data), int(time.time())
@@ -58,7 +58,7 @@ def report(
         raise UserError("--since must be earlier than --until, which by default is now.")
     chosen = folder.existing_tenant(tenant)
     echo_progress(f"Reading the tenant {chosen.name}")
-    found = report_on(chosen, Instance.inspect(folder), repo, period, now)
+    found = report_on(chosen, BotState.inspect(folder), repo, period, now)
     if as_json:
         echo_json(msgspec.to_builtins(found))
     else:

@@ -54,13 +54,13 @@ def _check_instance(file: Path) -> tuple[str, dict[str, object]]:
 
 def _check_repository(file: Path) -> tuple[str, dict[str, object]]:
     from coralbot.config import load_local_settings
-    from coralbot.config.repository import InvalidPolicy, overruled, read_policy
+    from coralbot.config.repository import InvalidRepoSettings, overruled, read_repo_settings
     from coralbot.config.wording import listed
 
     content, defaults = file.read_bytes(), load_local_settings().policy
     try:
-        policy, names = read_policy(content, defaults), overruled(content, defaults)
-    except InvalidPolicy as invalid:
+        policy, names = read_repo_settings(content, defaults), overruled(content, defaults)
+    except InvalidRepoSettings as invalid:
         raise UserError(listed(f"Fix {file}", invalid.problems)) from None
     note = f" The instance's settings overrule {', '.join(names)}." if names else ""
     return (

@@ -75,12 +75,12 @@ def github(
 
     Its key and secret are saved in the current folder, readable by you alone. No setting is overwritten.
     """
-    from coralbot.bot.watching.addresses import Site
+    from coralbot.bot.watching.addresses import ForgeSite
     from coralbot.setup import addresses, settings_file
     from coralbot.setup.github import Registration, checked_ca_file, code_in
 
     site_url = addresses.clean_url(url, "--url", allow_http).removesuffix("/api/v3")
-    site = Site(ForgeKind.GITHUB, site_url.replace("//api.", "//").replace("//www.", "//"), ())
+    site = ForgeSite(ForgeKind.GITHUB, site_url.replace("//api.", "//").replace("//www.", "//"), ())
     hook_url = addresses.hook_url(site.kind, public_url, site.url, allow_http) if public_url else None
     ca_file = checked_ca_file(settings_file.held("github").get("ca_file", ca_file))
     registration = Registration(site, org, hook_url, ca_file)

@@ -10,7 +10,7 @@ from coralbot.cli.status_watching import watching_lines
 
 if TYPE_CHECKING:
     from coralbot.config import LocalSettings
-    from coralbot.storage.instance import Instance
+    from coralbot.storage.instance import BotState
     from coralbot.storage.tenants import DataFolder
 
 MAX_JOBS_SHOWN = 10
@@ -25,14 +25,14 @@ def status(data: Path, tenant: str | None, as_json: bool) -> None:
     """Show each tenant's repositories, backfill, models and labelling, and the job queue."""
     from coralbot.bot.status import queue_status, tenant_names, watching
     from coralbot.config import load_local_settings
-    from coralbot.storage.instance import Instance
+    from coralbot.storage.instance import BotState
     from coralbot.storage.queue import Queue
     from coralbot.storage.tenants import DataFolder
 
     folder, settings = DataFolder(data), load_local_settings()
     if not data.is_dir():
         echo_progress(f"There is no folder {data}. If the bot has run, name its data folder with --data.")
-    instance, queue = Instance.inspect(folder), Queue.inspect(folder)
+    instance, queue = BotState.inspect(folder), Queue.inspect(folder)
     names = tenant_names(folder, queue)
     if tenant is not None:
         names = [tenant if tenant in names else folder.existing_tenant(tenant).name]
@@ -51,7 +51,7 @@ def status(data: Path, tenant: str | None, as_json: bool) -> None:
         click.echo("\n".join(_lines(result)))
 
 
-def _tenant(data: "DataFolder", name: str, instance: "Instance", settings: "LocalSettings") -> dict[str, Any]:
+def _tenant(data: "DataFolder", name: str, instance: "BotState", settings: "LocalSettings") -> dict[str, Any]:
     from coralbot.bot.retraining import overview
     from coralbot.bot.status import labelling
 

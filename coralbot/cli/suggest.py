@@ -158,7 +158,7 @@ def _repo_path(text: str) -> str:
 
 def _author(graph: Graph, name: str) -> Person:
     wanted = name.removeprefix("@").lower()
-    known = chain(graph.nodes.identities(Person), *graph.register.links.groups)
+    known = chain(graph.nodes.identities(Person), *graph.people_file.links.groups)
     found = [person for person in known if wanted in (person.login.lower(), person.name.lower())]
     logins = {person.login.lower() for person in found}
     if len(logins) > 1 and len(set(map(graph.nodes.find_identity, found))) > 1:

@@ -9,10 +9,9 @@ from coralbot.cli.options import data_option, echo_json, echo_progress, json_opt
 from coralbot.domain import UserError
 
 if TYPE_CHECKING:
-    from coralbot.bot.survey.report import Line
+    from coralbot.bot.survey.report import SurveyRow
     from coralbot.domain.survey import Question
-    from coralbot.storage.developers import Staffing
-    from coralbot.storage.survey import Survey
+    from coralbot.storage.survey import SurveyStore
 
 
 @click.group(epilog="\b\nExample:\n  coralbot survey report")
@@ -31,7 +30,7 @@ def report(data: Path, tenant: str | None, as_json: bool) -> None:
 
     Groups of under five people are hidden, as is any line that would give one away.
     """
-    from coralbot.bot.survey.report import SMALLEST_GROUP, report_on
+    from coralbot.bot.survey.report import MIN_GROUP_SIZE, report_on
 
     _, questions, repos = _read(data, tenant)
     found = report_on(questions, {key: repo.developers for key, repo in repos.items()})
@@ -50,7 +49,7 @@ def report(data: Path, tenant: str | None, as_json: bool) -> None:
         click.echo(_table(found.precision, "Size of repository", "Answers of C", "Precision"))
         if any(line.count is None for each in tables.values() for line in each):
             click.echo(
-                f"\nHidden: groups of under {SMALLEST_GROUP} people, and lines that would give one away."
+                f"\nHidden: groups of under {MIN_GROUP_SIZE} people, and lines that would give one away."
             )
 
 
@@ -68,7 +67,7 @@ def export(out: Path | None, data: Path, tenant: str | None) -> None:
     Unlike the report it hides nothing, so treat it as personal data.
     """
     from coralbot.exporters.survey import write_answers
-    from coralbot.storage.files import whole_file
+    from coralbot.storage.files import atomic_write
 
     stored, questions, repos = _read(data, tenant)
     if out is None:
@@ -78,24 +77,24 @@ def export(out: Path | None, data: Path, tenant: str | None) -> None:
         raise UserError(f"{out} exists. Remove it, or choose another name.")
     if not out.parent.is_dir():
         raise UserError(f"There is no folder {out.parent}.")
-    with whole_file(out) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    with atomic_write(out) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         write_answers(questions, stored, repos, file)
     echo_progress(f"Wrote {out}.")
 
 
-def _read(data: Path, name: str | None) -> tuple["Survey", list["Question"], dict[str, "Staffing"]]:
+def _read(data: Path, name: str | None) -> tuple["SurveyStore", list["Question"], dict[str, "TeamSize"]]:
     """One tenant at a time: a sum over several, less each one's report, would show what is hidden."""
-    from coralbot.storage.developers import staffing_of
-    from coralbot.storage.instance import Instance
+    from coralbot.storage.developers import team_sizes
+    from coralbot.storage.instance import BotState
     from coralbot.storage.tenants import DataFolder
 
     tenant = DataFolder(data).existing_tenant(name)
-    stored = Instance.inspect(DataFolder(data)).survey
+    stored = BotState.inspect(DataFolder(data)).survey
     questions = stored.of_tenant(tenant.name)
-    return stored, questions, staffing_of(tenant.graph, questions[-1].asked_at) if questions else {}
+    return stored, questions, team_sizes(tenant.graph, questions[-1].asked_at) if questions else {}
 
 
-def _table(lines: list["Line"], *headings: str) -> str:
+def _table(lines: list["SurveyRow"], *headings: str) -> str:
     from tabulate import tabulate
 
     rows = [

@@ -23,7 +23,7 @@ from coralbot.domain import UserError
 if TYPE_CHECKING:
     from coralbot.storage.graph import Graph
     from coralbot.storage.registry import ModelKind
-    from coralbot.storage.snapshots import Briefing
+    from coralbot.storage.snapshots import TrainingInputs
 
 
 @click.command(epilog="\b\nExample:\n  coralbot train\n  coralbot train snapshot.db --out reviewers.npz")
@@ -109,8 +109,8 @@ def _train_here(data: Path, tenant: str | None, recipe: str, force: bool, as_jso
             return
         from coralbot.training.reviewer_candidate import train_reviewers
 
-        briefing = gate.brief({kind: newest_event(chosen.graph) + 1 if force else split.learn_before})
-        trained = train_reviewers(chosen.graph, briefing, RECIPES[recipe], bundle, echo_progress)
+        training_inputs = gate.brief({kind: newest_event(chosen.graph) + 1 if force else split.learn_before})
+        trained = train_reviewers(chosen.graph, training_inputs, RECIPES[recipe], bundle, echo_progress)
         echo_progress("Checking the new model")
         model = gate.admit(bundle, int(time.time()), FORCED if force else None)
     seconds = round(time.monotonic() - started, 1)
@@ -127,16 +127,16 @@ def _train_on_snapshot(
     from coralbot.training import require_torch
     from coralbot.training.recipes import RECIPES
 
-    kind, started, (graph, briefing) = ModelKind(kind_name), time.monotonic(), read_snapshot(snapshot)
-    if kind not in briefing.learn_before:
+    kind, started, (graph, training_inputs) = ModelKind(kind_name), time.monotonic(), read_snapshot(snapshot)
+    if kind not in training_inputs.learn_before:
         raise UserError(f"{snapshot} was not taken for this model. Take one with `--model {kind}`.")
     check_out(out, is_bundle, "bundle")
     require_torch("Training")
     if kind is ModelKind.REVIEWERS:
         from coralbot.training.reviewer_candidate import train_reviewers
 
-        train_reviewers(graph, briefing, RECIPES[recipe], out, echo_progress)
-    elif not _train_labels_on(graph, briefing, kind, choices, out):
+        train_reviewers(graph, training_inputs, RECIPES[recipe], out, echo_progress)
+    elif not _train_labels_on(graph, training_inputs, kind, choices, out):
         return
     seconds, device = round(time.monotonic() - started, 1), read_origin(out).device
     if as_json:
@@ -146,15 +146,19 @@ def _train_on_snapshot(
 
 
 def _train_labels_on(
-    graph: "Graph", briefing: "Briefing", kind: "ModelKind", choices: Choices, out: Path
+    graph: "Graph", training_inputs: "TrainingInputs", kind: "ModelKind", choices: Choices, out: Path
 ) -> bool:
     """Says whether this process wrote the bundle: under torchrun only one does."""
     from coralbot.training.device import process_group
     from coralbot.training.holdout import label_changes
     from coralbot.training.label_candidate import train_label_model
 
-    labels = choices.laid_over(briefing.workflow_labels, briefing.topic_labels)
-    briefing = replace(briefing, workflow_labels=(*labels.workflow,), topic_labels=(*labels.topics,))
-    material = choices.material(graph, kind, label_changes(graph, kind, briefing.learn_before[kind]))
+    labels = choices.laid_over(training_inputs.workflow_labels, training_inputs.topic_labels)
+    training_inputs = replace(
+        training_inputs, workflow_labels=(*labels.workflow,), topic_labels=(*labels.topics,)
+    )
+    material = choices.material(graph, kind, label_changes(graph, kind, training_inputs.learn_before[kind]))
     with process_group():
-        return train_label_model(kind, material, briefing, choices.preset, out, echo_progress) is not None
+        return (
+            train_label_model(kind, material, training_inputs, choices.preset, out, echo_progress) is not None
+        )

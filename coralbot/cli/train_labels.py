@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from coralbot.evaluation.gate import Gate
     from coralbot.storage.registry import Model, ModelKind
     from coralbot.storage.tenants import Tenant
-    from coralbot.training.labels.fit import Trained
+    from coralbot.training.labels.fit import TrainedLabeller
     from coralbot.training.labels.lessons import Source
 
 FIRST = "it is the first, and each answer that is on beat guessing on held-out requests"
@@ -23,7 +23,7 @@ FIRST = "it is the first, and each answer that is on beat guessing on held-out r
 @dataclass(frozen=True)
 class _Outcome:
     model: "Model"
-    trained: "Trained"
+    trained: "TrainedLabeller"
     seconds: float
 
 
@@ -99,7 +99,7 @@ def _admitted(given: "Source", tenant: "Tenant", choices: Choices) -> "Source":
     from coralbot.domain.redaction import redacted_change
     from coralbot.training.labels.material import register_public_repos
 
-    erased = tenant.graph.register.erased
+    erased = tenant.graph.people_file.erased
     items = [
         redacted_change(each, erased, tenant.name) if isinstance(each, Change) else each for each in given
     ]

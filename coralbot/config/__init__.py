@@ -1,7 +1,7 @@
 """Validated settings: the instance's, and each repository's."""
 
 from coralbot.config.labels import LabelSettings
-from coralbot.config.policy import Policy
+from coralbot.config.policy import RepoSettings
 from coralbot.config.settings import (
     SETTINGS_FILE,
     LocalSettings,
@@ -17,7 +17,7 @@ __all__ = [
     "SETTINGS_FILE",
     "LabelSettings",
     "LocalSettings",
-    "Policy",
+    "RepoSettings",
     "Settings",
     "load_label_settings",
     "load_local_settings",

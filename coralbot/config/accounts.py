@@ -36,13 +36,13 @@ def _account(text: str) -> str:
     return text.removeprefix("@").casefold()
 
 
-Account = Annotated[Name, AfterValidator(_account)]
+AccountPattern = Annotated[Name, AfterValidator(_account)]
 
 
 class AccountSettings(BaseModel, extra="forbid", frozen=True):
-    bots: tuple[Account, ...] = ()
+    bots: tuple[AccountPattern, ...] = ()
     """Logins that are robots, although the forge calls them people. `*` stands for any text."""
-    agents: tuple[Account, ...] = KNOWN_AGENTS
+    agents: tuple[AccountPattern, ...] = KNOWN_AGENTS
     """Bots whose pull requests are real work. The first human assignee takes the author's place."""
 
     @property

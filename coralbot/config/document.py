@@ -5,17 +5,17 @@ from typing import Any
 
 import yaml
 
-LARGEST_FILE = 64 * 1024
-DEEPEST_NESTING = 10
-MOST_VALUES = 5_000
+MAX_FILE_BYTES = 64 * 1024
+MAX_NESTING = 10
+MAX_VALUES = 5_000
 
 Place = tuple[str | int, ...]
-_TOO_LARGE = f"The file is larger than {LARGEST_FILE // 1024} KiB"
+_TOO_LARGE = f"The file is larger than {MAX_FILE_BYTES // 1024} KiB"
 _BAD_ESCAPE = "Put a value with a backslash in single quotes."
 _QUOTE = "Put quotes round a value that starts with punctuation, as patterns often do."
 
 
-class Problem(Exception):
+class SettingsProblem(Exception):
     """A fault in settings. Its text is one plain line that repeats no value, so it is safe to show."""
 
     def __init__(self, problem: str, line: int | None = None) -> None:
@@ -42,8 +42,8 @@ class _Loader(yaml.BaseLoader):
 
 
 def _check_depth(depth: int, line: int) -> None:
-    if depth > DEEPEST_NESTING:
-        raise Problem(f"Values are nested more than {DEEPEST_NESTING} deep.", line)
+    if depth > MAX_NESTING:
+        raise SettingsProblem(f"Values are nested more than {MAX_NESTING} deep.", line)
 
 
 class Document:
@@ -53,7 +53,9 @@ class Document:
         root = _compose(content)
         written = self._read(root, ()) if root else ""
         if not isinstance(written, dict) and not _is_nothing(written):
-            raise Problem('The file must hold "name: value" lines.', root.start_mark.line + 1 if root else 1)
+            raise SettingsProblem(
+                'The file must hold "name: value" lines.', root.start_mark.line + 1 if root else 1
+            )
         self.values: dict[str, Any] = written if isinstance(written, dict) else {}
 
     def without_empty(self, sections: list[str]) -> dict[str, Any]:
@@ -74,27 +76,29 @@ class Document:
         line = node.start_mark.line + 1
         self._lines.setdefault(place, line)
         _check_depth(len(place), line)
-        if len(self._lines) > MOST_VALUES:
-            raise Problem(f"The file holds more than {MOST_VALUES:,} values, counting its aliases.", line)
+        if len(self._lines) > MAX_VALUES:
+            raise SettingsProblem(
+                f"The file holds more than {MAX_VALUES:,} values, counting its aliases.", line
+            )
         if not node.tag.startswith("tag:yaml.org"):
-            raise Problem(f"YAML reads a leading ! as a tag. {_QUOTE}", line)
+            raise SettingsProblem(f"YAML reads a leading ! as a tag. {_QUOTE}", line)
         if isinstance(node, yaml.SequenceNode):
             return [self._read(item, (*place, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             entries = ((self._enter(key, place), value) for key, value in node.value)
             return {inner[-1]: self._read(value, inner) for inner, value in entries}
         self._characters += len(node.value)
-        if self._characters > LARGEST_FILE:
-            raise Problem(f"{_TOO_LARGE}, counting its aliases.", line)
+        if self._characters > MAX_FILE_BYTES:
+            raise SettingsProblem(f"{_TOO_LARGE}, counting its aliases.", line)
         return _text(node, line)
 
     def _enter(self, key: yaml.Node, parent: Place) -> Place:
         line = key.start_mark.line + 1
         if not isinstance(key, yaml.ScalarNode):
-            raise Problem(f"A list or mapping stands where a name should. {_QUOTE}", line)
+            raise SettingsProblem(f"A list or mapping stands where a name should. {_QUOTE}", line)
         place = (*parent, _text(key, line))
         if place in self._lines:
-            raise Problem(f"This repeats a name from line {self._lines[place]}. Merge the two.", line)
+            raise SettingsProblem(f"This repeats a name from line {self._lines[place]}. Merge the two.", line)
         self._lines[place] = line
         return place
 
@@ -102,9 +106,9 @@ class Document:
 def _text(node: yaml.Node, line: int) -> str:
     text: str = node.value
     if re.search("[\ud800-\udfff]", text):
-        raise Problem(_BAD_ESCAPE, line)
+        raise SettingsProblem(_BAD_ESCAPE, line)
     if not getattr(node, "style", None) and text.startswith(("\u201c", "\u2018")):
-        raise Problem("YAML does not know curly quotes. Use straight ones.", line)
+        raise SettingsProblem("YAML does not know curly quotes. Use straight ones.", line)
     return text
 
 
@@ -113,27 +117,27 @@ def _is_nothing(value: object) -> bool:
 
 
 def _compose(content: bytes) -> yaml.Node | None:
-    if len(content) > LARGEST_FILE:
-        raise Problem(f"{_TOO_LARGE}.")
+    if len(content) > MAX_FILE_BYTES:
+        raise SettingsProblem(f"{_TOO_LARGE}.")
     try:
         root: yaml.Node | None = yaml.compose(content, _Loader)
     except yaml.MarkedYAMLError as error:
         raise _syntax_problem(error) from None
     except yaml.YAMLError:
-        raise Problem("The file is not plain text. Save it as UTF-8.") from None
+        raise SettingsProblem("The file is not plain text. Save it as UTF-8.") from None
     except (ValueError, OverflowError):
-        raise Problem(_BAD_ESCAPE) from None
+        raise SettingsProblem(_BAD_ESCAPE) from None
     return root
 
 
-def _syntax_problem(error: yaml.MarkedYAMLError) -> Problem:
+def _syntax_problem(error: yaml.MarkedYAMLError) -> SettingsProblem:
     """PyYAML's own words are not shown, since they quote the file."""
     said = f"{error.context} {error.problem}"
     # These are noticed only further down, where the next token fails to fit.
     is_noticed_late = re.search("simple key|quoted scalar|flow (sequence|mapping)", said)
     mark = (is_noticed_late and error.context_mark) or error.problem_mark
     if mark and "\u00a0" in "".join(str(mark.buffer).splitlines()[max(mark.line - 1, 0) : mark.line + 1]):
-        return Problem("Here or just above, a no-break space stands for a plain one.", mark.line + 1)
+        return SettingsProblem("Here or just above, a no-break space stands for a plain one.", mark.line + 1)
     advice = {
         "character '`'": "Remove the backticks that came with a pasted example.",
         r"'\\t'": "Indent with spaces, not tabs.",
@@ -146,4 +150,4 @@ def _syntax_problem(error: yaml.MarkedYAMLError) -> Problem:
         "": "Check the indentation, look for a stray comma, and quote values that hold punctuation.",
     }
     fix = next(text for sign, text in advice.items() if re.search(sign, said))
-    return Problem(f"This is not valid YAML. {fix}", mark.line + 1 if mark else None)
+    return SettingsProblem(f"This is not valid YAML. {fix}", mark.line + 1 if mark else None)

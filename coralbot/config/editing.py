@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from coralbot.config.document import Document, Problem
+from coralbot.config.document import Document, SettingsProblem
 
 Additions = Mapping[str, Mapping[str, str | int | bool]]
 """Values by section, and then by name."""
@@ -21,14 +21,16 @@ def with_settings(content: bytes, additions: Additions) -> bytes:
     for section, values in additions.items():
         held = expected.get(section, {})
         if not isinstance(held, dict):
-            raise Problem(f'{section} must hold indented "name: value" lines.')
+            raise SettingsProblem(f'{section} must hold indented "name: value" lines.')
         if new := {name: value for name, value in values.items() if name not in held}:
             text = _with_lines(text, section, _lines(new))
             expected[section] = held | Document("\n".join(_lines(new)).encode()).values
     edited = text.replace("\n", newline).encode()
     if not _reads_as(edited, expected, list(additions)):
         sections = " and ".join(additions)
-        raise Problem(f'Nothing can be added to it safely. Write it, and {sections}, as "name: value" lines.')
+        raise SettingsProblem(
+            f'Nothing can be added to it safely. Write it, and {sections}, as "name: value" lines.'
+        )
     return edited
 
 
@@ -47,5 +49,5 @@ def _with_lines(text: str, section: str, lines: list[str]) -> str:
 def _reads_as(content: bytes, expected: Mapping[str, object], sections: list[str]) -> bool:
     try:
         return Document(content).without_empty(sections) == expected
-    except Problem:
+    except SettingsProblem:
         return False

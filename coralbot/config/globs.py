@@ -7,10 +7,10 @@ from functools import lru_cache
 import re2
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-LONGEST_PATTERN = 500
+MAX_PATTERN_LENGTH = 500
 # Each ? or range after a star doubles the states that a match may need.
 ONE_CHARACTER = re.compile(r"(?<!\\)[?\[]")
-_MOST_SINGLE_CHARACTERS = 16
+_MAX_SINGLE_CHARACTERS = 16
 # One RE2 filter has fixed memory for the literal text of its patterns, so a long list takes several.
 _BYTES_PER_FILTER = 10_000
 _MEMORY_PER_PATTERN = 256 * 1024
@@ -53,7 +53,7 @@ class PathPatterns:
 
 
 def _as_regex(pattern: str, covers_below: bool) -> bytes:
-    if len(pattern) > LONGEST_PATTERN or len(ONE_CHARACTER.findall(pattern)) > _MOST_SINGLE_CHARACTERS:
+    if len(pattern) > MAX_PATTERN_LENGTH or len(ONE_CHARACTER.findall(pattern)) > _MAX_SINGLE_CHARACTERS:
         raise ValueError("too large")
     regex, _ = GitIgnoreSpecPattern.pattern_to_regex(pattern)
     if regex is None:

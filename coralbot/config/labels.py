@@ -13,7 +13,7 @@ TOPICAL_LABELS = (
     *(f"{group}{mark}*" for group in ("area", "component", "kind", "topic", "type") for mark in "/:"),
     *("t-*", "bug", "docs", "documentation", "enhancement", "feature", "performance", "refactoring"),
 )
-_SOUNDS_LIKE_AN_ORDER = re.compile(
+_COMMAND_LIKE_LABEL = re.compile(
     r"(?<![a-z])(?:(?:auto)?merge|deploy|release|publish|(?:re)?run|trigger|ci"
     r"|skip|force|bypass|override|not?)(?![a-z])",
     re.IGNORECASE,
@@ -81,7 +81,7 @@ class LabelSettings(BaseModel, extra="forbid", frozen=True):
 
     def allows(self, name: str) -> bool:
         """A wildcard in `allow` passes over a name that sounds like an order, such as `type: run-ci`."""
-        broad = [each for each in self.allow if "*" not in each or not _SOUNDS_LIKE_AN_ORDER.search(name)]
+        broad = [each for each in self.allow if "*" not in each or not _COMMAND_LIKE_LABEL.search(name)]
         return any(name_matches(name, pattern) for pattern in (*broad, *self.also_allow))
 
     def light_label(self, repo: str) -> str:

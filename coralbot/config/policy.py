@@ -3,14 +3,14 @@
 from pydantic import BaseModel
 
 from coralbot.config.labels import LabelSettings
-from coralbot.config.reviewers import CommandSettings, Ignored, Mode, ReviewerSettings
+from coralbot.config.reviewers import CommandSettings, IgnoreSettings, Mode, ReviewerSettings
 
 
-class Policy(BaseModel, extra="forbid", frozen=True):
+class RepoSettings(BaseModel, extra="forbid", frozen=True):
     mode: Mode = Mode.COMMENT
     """`shadow` decides and writes nothing, `command` speaks only when asked, `comment` posts suggestions,
     and `request` also requests the reviews."""
-    ignore: Ignored = Ignored()
+    ignore: IgnoreSettings = IgnoreSettings()
     """What the bot passes over."""
     reviewers: ReviewerSettings = ReviewerSettings()
     """Who is named."""

@@ -13,9 +13,9 @@ from coralbot.domain.balance import DEFAULT_STRENGTH
 from coralbot.domain.patterns import IgnoredBranches, name_matches
 from coralbot.domain.words import CJK_LETTERS
 
-MOST_REVIEWERS = 10
+MAX_REVIEWERS = 10
 # Each wildcard adds to the cost of matching every path of every pull request.
-MOST_WILDCARDS = 500
+MAX_WILDCARDS = 500
 _WORD_CHARACTER = rf"[^\W{CJK_LETTERS}]"
 
 
@@ -30,7 +30,7 @@ class Mode(StrEnum):
         return cls.__members__.get(str(value).strip().upper())
 
 
-class Ignored(BaseModel, extra="forbid", frozen=True):
+class IgnoreSettings(BaseModel, extra="forbid", frozen=True):
     paths: tuple[PathPattern, ...] = ()
     """Files that do not count when reviewers are chosen."""
     authors: tuple[Login, ...] = ()
@@ -65,9 +65,9 @@ class Ignored(BaseModel, extra="forbid", frozen=True):
 
 
 def _limit_wildcards(patterns: Iterable[str]) -> None:
-    if sum(len(re.findall(r"\*+|[?\[]", pattern)) for pattern in patterns) > MOST_WILDCARDS:
+    if sum(len(re.findall(r"\*+|[?\[]", pattern)) for pattern in patterns) > MAX_WILDCARDS:
         raise ValueError(
-            f"its paths may hold at most {MOST_WILDCARDS} stars, question marks and ranges in all"
+            f"its paths may hold at most {MAX_WILDCARDS} stars, question marks and ranges in all"
         )
 
 
@@ -91,7 +91,7 @@ class Pool(BaseModel, extra="forbid", frozen=True):
 class ReviewerSettings(BaseModel, extra="forbid", frozen=True):
     enabled: bool = True
     """Whether reviewers are suggested."""
-    count: int = Field(default=3, ge=1, le=MOST_REVIEWERS)
+    count: int = Field(default=3, ge=1, le=MAX_REVIEWERS)
     """The most people to name."""
     pings: bool = False
     """Whether the comment mentions the people, which notifies them."""

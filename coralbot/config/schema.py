@@ -7,7 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from coralbot.config.fields import descriptions, section_names
-from coralbot.config.policy import Policy
+from coralbot.config.policy import RepoSettings
 from coralbot.config.repository import OPERATOR_ONLY
 from coralbot.config.settings import Settings
 
@@ -38,7 +38,7 @@ def instance_schema() -> JsonSchemaValue:
 
 
 def repository_schema() -> JsonSchemaValue:
-    schema = _schema_of(Policy, "A repository's coralbot.yml")
+    schema = _schema_of(RepoSettings, "A repository's coralbot.yml")
     for section, name in (place for place in OPERATOR_ONLY if len(place) == 2):
         del _section(schema, section)["properties"][name]
     return schema

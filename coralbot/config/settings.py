@@ -7,13 +7,13 @@ from pydantic import ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from coralbot.config.accounts import AccountSettings
-from coralbot.config.document import Document, Problem
+from coralbot.config.document import Document, SettingsProblem
 from coralbot.config.fields import section_names
 from coralbot.config.github import GitHubSettings
 from coralbot.config.gitlab import GitLabSettings
 from coralbot.config.labels import LabelSettings
 from coralbot.config.operations import OperationsSettings
-from coralbot.config.policy import Policy
+from coralbot.config.policy import RepoSettings
 from coralbot.config.survey import SurveySettings
 from coralbot.config.training import TrainingSettings
 from coralbot.config.watching import WatchingSettings
@@ -23,7 +23,7 @@ from coralbot.domain import UserError
 SETTINGS_FILE = Path("coralbot.yaml")
 
 
-class LocalSettings(BaseSettings, Policy, frozen=True):  # type: ignore[misc]
+class LocalSettings(BaseSettings, RepoSettings, frozen=True):  # type: ignore[misc]
     """The sections that need no credentials."""
 
     model_config = SettingsConfigDict(
@@ -42,9 +42,9 @@ class LocalSettings(BaseSettings, Policy, frozen=True):  # type: ignore[misc]
     """The [status page, metrics and logs](operations.md)."""
 
     @property
-    def policy(self) -> Policy:
+    def policy(self) -> RepoSettings:
         """The instance's defaults, for a repository with no file of its own."""
-        return Policy(**{name: getattr(self, name) for name in Policy.model_fields})
+        return RepoSettings(**{name: getattr(self, name) for name in RepoSettings.model_fields})
 
     @classmethod
     def settings_customise_sources(
@@ -84,7 +84,7 @@ def load_label_settings(path: Path = SETTINGS_FILE) -> LabelSettings:
 def _load(shape: type[_Shape], path: Path) -> _Shape:
     try:
         document = Document(path.read_bytes() if path.exists() else b"")
-    except Problem as problem:
+    except SettingsProblem as problem:
         raise UserError(listed(f"Fix {path}", [problem])) from None
     written = document.without_empty(section_names(Settings))
     # Unknown names are not passed on, since BaseSettings takes some, such as _env_file, as orders.

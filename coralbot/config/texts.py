@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from coralbot.config.globs import LONGEST_PATTERN, PathPatterns
+from coralbot.config.globs import MAX_PATTERN_LENGTH, PathPatterns
 
 
 def _plain_spaces(text: str) -> str:
@@ -42,6 +42,8 @@ def _member(text: str) -> str:
 
 PLAIN_SPACES = AfterValidator(_plain_spaces)
 Name = Annotated[str, Field(min_length=1, max_length=255), PLAIN_SPACES, AfterValidator(_not_blank)]
-PathPattern = Annotated[str, Field(min_length=1, max_length=LONGEST_PATTERN), AfterValidator(_path_pattern)]
+PathPattern = Annotated[
+    str, Field(min_length=1, max_length=MAX_PATTERN_LENGTH), AfterValidator(_path_pattern)
+]
 Login = Annotated[Name, AfterValidator(_login)]
 Member = Annotated[Name, AfterValidator(_member)]

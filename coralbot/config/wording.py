@@ -8,28 +8,30 @@ from pydantic import BaseModel, ValidationError
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from coralbot.config.document import Document, Place, Problem
+from coralbot.config.document import Document, Place, SettingsProblem
 from coralbot.config.fields import walk
 
 ENV_PREFIX = "CORALBOT_"
 
 
-def problems_in(error: ValidationError, model: type[BaseModel], document: Document) -> list[Problem]:
+def problems_in(error: ValidationError, model: type[BaseModel], document: Document) -> list[SettingsProblem]:
     """In the file's order."""
     # pydantic also finds a list too short where it has refused the only item.
     parents = {each["loc"][:end] for each in error.errors() for end in range(len(each["loc"]))}
     findings = [
         each for each in error.errors() if not (each["type"] == "too_short" and each["loc"] in parents)
     ]
-    problems = [Problem(_describe(each, model), document.line_of(each["loc"])) for each in findings]
+    problems = [SettingsProblem(_describe(each, model), document.line_of(each["loc"])) for each in findings]
     return sorted(problems, key=lambda problem: problem.line or 0)
 
 
-def unknown_name(name: str, model: type[BaseModel], document: Document) -> Problem:
-    return Problem(_describe({"type": "extra_forbidden", "loc": (name,)}, model), document.line_of((name,)))
+def unknown_name(name: str, model: type[BaseModel], document: Document) -> SettingsProblem:
+    return SettingsProblem(
+        _describe({"type": "extra_forbidden", "loc": (name,)}, model), document.line_of((name,))
+    )
 
 
-def listed(heading: str, problems: list[Problem]) -> str:
+def listed(heading: str, problems: list[SettingsProblem]) -> str:
     return f"{heading}:" + "".join(f"\n  {problem}" for problem in problems)
 
 

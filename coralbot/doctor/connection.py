@@ -10,8 +10,8 @@ from coralbot.forges.protocol import ForgeError
 from coralbot.setup.addresses import is_loopback
 
 # GitHub refuses a token dated in its future, and the App's are backdated by this much.
-MOST_SKEW_SECONDS = 60
-SLOWEST_POLL_SECONDS = 120
+MAX_SKEW_SECONDS = 60
+MAX_POLL_SECONDS = 120
 
 
 def check_connection(kind: ForgeKind, url: str, ca_file: Path | None) -> tuple[list[Finding], bool]:
@@ -33,7 +33,7 @@ def check_connection(kind: ForgeKind, url: str, ca_file: Path | None) -> tuple[l
         found = [tls.warn(f"Tokens travel to {url} unencrypted.", "Use its https:// address.")]
     if ahead is None:
         return [*found, clock.skip("The forge's reply has no date.")], True
-    if abs(ahead) <= MOST_SKEW_SECONDS:
+    if abs(ahead) <= MAX_SKEW_SECONDS:
         return [*found, clock.ok("It is within a minute of the forge's.")], True
     skew = f"It is {abs(ahead):,.0f} seconds {'ahead of' if ahead > 0 else 'behind'} the forge's."
     return [*found, clock.fail(skew, "Synchronise it, as with `timedatectl set-ntp true`.")], True
@@ -41,7 +41,7 @@ def check_connection(kind: ForgeKind, url: str, ca_file: Path | None) -> tuple[l
 
 def check_polling(check: Check, watching: WatchingSettings) -> Finding:
     pace = f"The bot takes no webhooks, and polls every {watching.sweep_seconds:,} seconds."
-    if watching.sweep_seconds > SLOWEST_POLL_SECONDS:
+    if watching.sweep_seconds > MAX_POLL_SECONDS:
         return check.warn(pace, "Set watching.sweep_seconds to 60, for comments to come sooner.")
     return check.ok(pace)
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from coralbot.forges.protocol import ForgeError, RateLimited
 
-MOST_NAMED = 5
+MAX_NAMED = 5
 
 
 class Status(StrEnum):
@@ -51,5 +51,5 @@ class Check:
 
 
 def some_of(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED:,} more" if names[MOST_NAMED:] else ""
-    return ", ".join(names[:MOST_NAMED]) + more
+    more = f" and {len(names) - MAX_NAMED:,} more" if names[MAX_NAMED:] else ""
+    return ", ".join(names[:MAX_NAMED]) + more

@@ -102,7 +102,7 @@ def _hooks(
     yield _last_delivery(github.recent_attempts())
 
 
-def _last_delivery(attempts: list[replies.Attempt]) -> Finding:
+def _last_delivery(attempts: list[replies.HookAttempt]) -> Finding:
     if not attempts:
         return HOOKS.warn("GitHub has sent no webhook lately.", _SEND_ONE)
     last = max(attempts, key=lambda attempt: attempt.delivered_at)

@@ -12,7 +12,7 @@ from coralbot.doctor.connection import check_connection, check_polling, delivery
 from coralbot.doctor.findings import Check, Finding, some_of
 from coralbot.domain import ForgeKind, UserError
 from coralbot.forges.gitlab import replies
-from coralbot.forges.gitlab.admin import EVENTS, Admin, Place, hook_name, leads_to_a_bot, name_of
+from coralbot.forges.gitlab.admin import EVENTS, Admin, HookTarget, hook_name, leads_to_a_bot, name_of
 from coralbot.forges.protocol import ForgeError
 from coralbot.setup.addresses import is_loopback
 from coralbot.storage import StorageError
@@ -79,7 +79,7 @@ def _hooks(bot: Admin, admin: Admin, data: DataFolder) -> Iterator[Finding]:
     name, sends, hooks_of = hook_name(bot.login()), cache(admin.sends_group_hooks), cache(admin.hooks)
 
     @cache
-    def verdict(place: Place) -> Finding | None:
+    def verdict(place: HookTarget) -> Finding | None:
         ours = [x for x in hooks_of(place) or () if name_of(x) == name or leads_to_a_bot(x)]
         ours.sort(key=lambda hook: name_of(hook) != name)
         if not ours or (place.is_group and not sends(place)):
@@ -105,7 +105,7 @@ def _hooks(bot: Admin, admin: Admin, data: DataFolder) -> Iterator[Finding]:
             yield _by_arrivals(data, f"This token cannot read the hooks of {some_of(names)}", fix)
 
 
-def _hook(hook: replies.Hook, attempts: list[replies.Attempt] | None) -> Finding:
+def _hook(hook: replies.Hook, attempts: list[replies.HookAttempt] | None) -> Finding:
     reply = str(attempts[0].response_status) if attempts else ""
     status = int(reply) if reply.isdecimal() else 0
     fix = f"{delivery_fix(ForgeKind.GITLAB, status)} {_TEST}"

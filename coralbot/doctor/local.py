@@ -11,18 +11,18 @@ from coralbot.config.document import Document
 from coralbot.config.training import TrainingSettings
 from coralbot.doctor.findings import Check, Finding, some_of
 from coralbot.domain import UserError
-from coralbot.models.live import sound_model
+from coralbot.models.live import serving_model
 from coralbot.storage import StorageError
 from coralbot.storage.databases import damage_in, database_files, refuse_newer_databases
 from coralbot.storage.queue import Queue
 from coralbot.storage.queue.heartbeat import WorkerState
-from coralbot.storage.reading import Reading, reading
+from coralbot.storage.reading import ReadOnlyData, open_read_only
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder
 
 SETTINGS, DISK, DATABASE, MODELS, WORKER = map(Check, ("settings", "disk", "database", "models", "worker"))
 MEGABYTE = 10**6
-LEAST_FREE_BYTES = 100 * MEGABYTE
+MIN_FREE_BYTES = 100 * MEGABYTE
 ROOMY_BYTES = 1_000 * MEGABYTE
 _SECRETS = {"token", "webhook_secret", "signing_token"}
 
@@ -57,7 +57,7 @@ def check_disk(data: DataFolder) -> Finding:
     free = shutil.disk_usage(folder).free
     used = sum(path.stat().st_size for path in database_files(data))
     detail, fix = f"{free // MEGABYTE:,} MB are free for {root}.", "Free some space, or enlarge the volume."
-    if free < LEAST_FREE_BYTES:
+    if free < MIN_FREE_BYTES:
         return DISK.fail(detail, fix)
     # A backup or a training's snapshot copies the databases.
     return DISK.warn(detail, fix) if free < max(ROOMY_BYTES, 2 * used) else DISK.ok(detail)
@@ -74,7 +74,7 @@ def check_data(data: DataFolder) -> Iterator[Finding]:
             yield from (check.skip("It needs the databases.") for check in (MODELS, WORKER))
             return
         refuse_newer_databases(data)
-        with reading(data) as held:
+        with open_read_only(data) as held:
             found = [*_models(held), *_worker(held.queue)]
     except (UserError, StorageError, OSError) as error:
         yield DATABASE.fail(str(error), "Run the version that wrote this folder, as the user who owns it.")
@@ -85,12 +85,12 @@ def check_data(data: DataFolder) -> Iterator[Finding]:
     yield from found
 
 
-def _models(held: Reading) -> Iterator[Finding]:
+def _models(held: ReadOnlyData) -> Iterator[Finding]:
     count, is_sound = 0, True
     for name in held.data.tenant_names():
         with held.tenant(name) as tenant:
             for kind in ModelKind:
-                serving = sound_model(tenant, kind)
+                serving = serving_model(tenant, kind)
                 count += serving.model is not None
                 if serving.damage:
                     is_sound = False

@@ -9,7 +9,7 @@ from coralbot.domain import Change, UserError
 from coralbot.domain.accounts import AccountRules
 from coralbot.domain.values import GIT_HOST
 from coralbot.storage import StorageError
-from coralbot.storage.reading import reading
+from coralbot.storage.reading import open_read_only
 from coralbot.storage.tenants import DataFolder
 
 ROBOTS = Check("robots")
@@ -23,7 +23,7 @@ MAX_DELAY_MINUTES = 10
 def check_robots(data: DataFolder, rules: AccountRules) -> Finding:
     logins: set[str] = set()
     try:
-        with reading(data) as held:
+        with open_read_only(data) as held:
             for name in data.tenant_names():
                 with held.tenant(name) as tenant:
                     logins.update(

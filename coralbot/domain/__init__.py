@@ -2,7 +2,7 @@
 
 from coralbot.domain.errors import UserError
 from coralbot.domain.events import Delivery, Event, ForgeKind, Intent, SubjectKind
-from coralbot.domain.plans import Exclusion, Nominee, Plan, Quiet
+from coralbot.domain.plans import Exclusion, Plan, SelectedReviewer, SkipReason
 from coralbot.domain.pulls import Access, Account, LabelEdit, Note, PullRequest
 from coralbot.domain.values import (
     DAY,
@@ -32,14 +32,14 @@ __all__ = [
     "Intent",
     "Label",
     "LabelEdit",
-    "Nominee",
     "Note",
     "Person",
     "Plan",
     "PullRequest",
-    "Quiet",
     "Repo",
     "Review",
+    "SelectedReviewer",
+    "SkipReason",
     "SubjectKind",
     "Suggestion",
     "Timestamp",

@@ -13,8 +13,8 @@ from coralbot.domain.words import CJK_LETTERS
 BLANK = "___"
 """Stands where a name stood. It is no word, so it does not tie together the changes that had one."""
 
-MOST_REMEMBERED = 200_000
-MOST_HUMPS = 4
+MAX_REMEMBERED = 200_000
+MAX_HUMPS = 4
 
 _WORD = re.compile(r"[A-Za-z0-9]+|[^\W_A-Za-z0-9]+")
 _ASCII_GAPS = {code: " " for code in range(128) if not chr(code).isalnum()}
@@ -25,7 +25,7 @@ _HUMP = re.compile(
 )
 
 
-class Mark(StrEnum):
+class MarkerKind(StrEnum):
     KEY = "key"
     HOLDER = "holder"  # Whichever account turns out to have a login that was known without an id.
     NAME = "name"  # A login, address or full name, wherever it stands in a text.
@@ -33,7 +33,7 @@ class Mark(StrEnum):
     FIRST_WORD = "first word"  # Of a name or mention, so that most texts are cleared by one look-up a word.
 
 
-Marked = tuple[Mark, str]
+MarkerInput = tuple[MarkerKind, str]
 
 
 @dataclass(frozen=True)
@@ -44,23 +44,26 @@ class Erasure:
     markers: frozenset[str] = frozenset()
     lengths: frozenset[int] = frozenset()
 
-    def with_marks(self, salt: str, marks: Iterable[Marked]) -> "Erasure":
+    def with_marks(self, salt: str, marks: Iterable[MarkerInput]) -> "Erasure":
         marks = list(marks)
-        lengths = {len(text) for kind, text in marks if kind in (Mark.NAME, Mark.MENTION)}
+        lengths = {len(text) for kind, text in marks if kind in (MarkerKind.NAME, MarkerKind.MENTION)}
         markers = {marker_of(salt, *mark) for mark in marks}
         return Erasure(self.at, self.markers | markers, self.lengths | lengths)
 
 
-def marker_of(salt: str, kind: Mark, text: str) -> str:
+def marker_of(salt: str, kind: MarkerKind, text: str) -> str:
     message = f"{kind} {text.casefold()}".encode(errors="replace")
     return blake2b(message, key=salt.encode(), digest_size=16).hexdigest()
 
 
-def text_marks(name: str, is_ordinary: bool) -> list[Marked]:
+def text_marker_inputs(name: str, is_ordinary: bool) -> list[MarkerInput]:
     if not (found := list(_WORD.finditer(name))):
         return []
     core = name[found[0].start() : found[-1].end()]
-    return [(Mark.MENTION if is_ordinary else Mark.NAME, core), (Mark.FIRST_WORD, found[0][0])]
+    return [
+        (MarkerKind.MENTION if is_ordinary else MarkerKind.NAME, core),
+        (MarkerKind.FIRST_WORD, found[0][0]),
+    ]
 
 
 def in_tenant(tenant: str, key: str) -> str:
@@ -68,10 +71,10 @@ def in_tenant(tenant: str, key: str) -> str:
     return f"{tenant} {key}"
 
 
-def marks_that_cover(person: Person, tenant: str = "") -> list[Marked]:
-    marks = [(Mark.KEY, person.key), (Mark.KEY, in_tenant(tenant, person.key))]
+def marker_inputs_of(person: Person, tenant: str = "") -> list[MarkerInput]:
+    marks = [(MarkerKind.KEY, person.key), (MarkerKind.KEY, in_tenant(tenant, person.key))]
     if person.host != GIT_HOST:
-        marks += [(Mark.HOLDER, identity_key(host, None, person.login)) for host in (person.host, "")]
+        marks += [(MarkerKind.HOLDER, identity_key(host, None, person.login)) for host in (person.host, "")]
     return marks
 
 
@@ -89,7 +92,7 @@ class Erasures:
     def __bool__(self) -> bool:
         return bool(self._by_marker)
 
-    def find(self, marks: Iterable[Marked]) -> Erasure | None:
+    def find(self, marks: Iterable[MarkerInput]) -> Erasure | None:
         found = (self._by_marker.get(marker_of(self._salt, *mark)) for mark in marks)
         return next(filter(None, found), None) if self else None
 
@@ -97,11 +100,11 @@ class Erasures:
         if person is None or not self:
             return False
         if (is_covered := self._covered.get((person, tenant))) is None:
-            is_covered = self._covered[person, tenant] = bool(self.find(marks_that_cover(person, tenant)))
+            is_covered = self._covered[person, tenant] = bool(self.find(marker_inputs_of(person, tenant)))
         return is_covered
 
     def covers_key(self, key: str) -> bool:
-        return self._has(Mark.KEY, key)
+        return self._has(MarkerKind.KEY, key)
 
     def are_named_in(self, text: str) -> bool:
         return any(self._spans(text))
@@ -115,7 +118,7 @@ class Erasures:
             position = max(position, end)
         return BLANK.join([*kept, text[position:]])
 
-    def _has(self, kind: Mark, text: str) -> bool:
+    def _has(self, kind: MarkerKind, text: str) -> bool:
         return bool(self) and marker_of(self._salt, kind, text) in self._by_marker
 
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
@@ -130,7 +133,7 @@ class Erasures:
 
     def _leads_in(self, text: str) -> dict[str, list[int]]:
         """The words in which a name may start, and where."""
-        if len(self._harmless) > MOST_REMEMBERED:
+        if len(self._harmless) > MAX_REMEMBERED:
             self._harmless = set()
         words = text.translate(_ASCII_GAPS).split() if text.isascii() else _WORD.findall(text)
         starts = {word: self._starts_in(word) for word in set(words) - self._harmless}
@@ -143,8 +146,8 @@ class Erasures:
             start
             for place, start in enumerate(edges[:-1])
             if any(
-                self._has(Mark.FIRST_WORD, word[start:end])
-                for end in {*edges[place + 1 : place + 1 + MOST_HUMPS], *edges[-1:] * (start == 0)}
+                self._has(MarkerKind.FIRST_WORD, word[start:end])
+                for end in {*edges[place + 1 : place + 1 + MAX_HUMPS], *edges[-1:] * (start == 0)}
             )
         ]
 
@@ -154,11 +157,11 @@ class Erasures:
         if end < len(text) and _WORD.fullmatch(text, end - 1, end + 1) and not _HUMP.match(text, end):
             return False
         name = text[start:end]
-        return self._has(Mark.NAME, name) or (
-            text[start - 1 : start] == "@" and self._has(Mark.MENTION, name)
+        return self._has(MarkerKind.NAME, name) or (
+            text[start - 1 : start] == "@" and self._has(MarkerKind.MENTION, name)
         )
 
 
-def matcher_of(marks: Iterable[Marked]) -> Erasures:
+def matcher_of(marks: Iterable[MarkerInput]) -> Erasures:
     """Recognises someone who is not erased, or not yet."""
     return Erasures("", [Erasure(0).with_marks("", marks)])

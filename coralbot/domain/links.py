@@ -9,7 +9,7 @@ from coralbot.domain.values import GIT_HOST, Person
 Group = tuple[Person, ...]
 
 
-class Links:
+class IdentityLinks:
     """It is false while nobody is linked."""
 
     def __init__(self, groups: Iterable[Group] = ()) -> None:
@@ -34,10 +34,10 @@ class Links:
         """The identity by which this forge knows them."""
         group = self.group_of(person.key)
         is_at_home = person.id is not None and person.host.lower() == host.lower()
-        return person if is_at_home or not group else foremost(group, [host.lower()])
+        return person if is_at_home or not group else primary_identity(group, [host.lower()])
 
 
-def foremost(group: Group, hosts: Container[str]) -> Person:
+def primary_identity(group: Group, hosts: Container[str]) -> Person:
     """A forge account before a login, and a login before an address. Then the one that was linked first."""
 
     def rank(person: Person) -> tuple[bool, ...]:

@@ -7,7 +7,7 @@ from coralbot.domain.pulls import Account
 
 
 @dataclass(frozen=True, slots=True)
-class Nominee:
+class SelectedReviewer:
     """A suggested reviewer whose account has been checked. `reason` is plain text.
 
     One whom history does not suggest has no probability. `graph_key` is the key by which the graph knows
@@ -54,7 +54,7 @@ class Exclusion(StrEnum):
     UNCHECKED = "was not checked, as too many others had been"
 
 
-class Quiet(StrEnum):
+class SkipReason(StrEnum):
     """Why the bot writes nothing."""
 
     NOT_ASKED = "the event calls for no suggestions"
@@ -85,7 +85,7 @@ class Quiet(StrEnum):
     @property
     def is_abstention(self) -> bool:
         """Whether names were due, and the bot had none that it would stand by."""
-        return self in (Quiet.TOO_MANY_FILES, Quiet.NOBODY, Quiet.UNSURE)
+        return self in (SkipReason.TOO_MANY_FILES, SkipReason.NOBODY, SkipReason.UNSURE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +97,6 @@ class Plan:
 
     comment: str | None = None
     replaces: int | None = None
-    quiet: Quiet | None = None
+    quiet: SkipReason | None = None
     labels: tuple[str, ...] = ()
     new_label: str | None = None

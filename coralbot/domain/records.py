@@ -22,7 +22,7 @@ class Preferences:
 
 
 @dataclass(frozen=True, slots=True)
-class Listed:
+class PostedReviewer:
     """A name in the bot's comment."""
 
     key: str
@@ -31,7 +31,7 @@ class Listed:
 
 
 @dataclass(frozen=True, slots=True)
-class Wishes:
+class Overrides:
     """What commands have asked of one pull request's suggestions.
 
     `passed` are the keys that `next` has moved past, and `moved_by` is the note that last did so.
@@ -45,33 +45,33 @@ class Wishes:
 
 
 @dataclass(frozen=True, slots=True)
-class Showing:
+class PostedSuggestions:
     """The names in the bot's comment. `basis` is a digest of what they were chosen for."""
 
-    listed: tuple[Listed, ...] = ()
+    listed: tuple[PostedReviewer, ...] = ()
     basis: str = ""
-    wishes: Wishes = Wishes()
+    wishes: Overrides = Overrides()
 
 
 @dataclass(frozen=True, slots=True)
-class Attempt:
+class PendingComment:
     """A comment that is being written. If the reply is lost, the next look at the forge tells its fate."""
 
     text: str
-    showing: Showing
+    showing: PostedSuggestions
     at: Timestamp
 
 
 @dataclass(frozen=True, slots=True)
-class Thread:
+class CommentState:
     """The bot's part in one pull request. Guests are those who may not command it there.
 
     `requesting` holds the keys in a request for reviews whose outcome is not yet known.
     """
 
     comment_id: int | None = None
-    showing: Showing = Showing()
-    attempt: Attempt | None = None
+    showing: PostedSuggestions = PostedSuggestions()
+    attempt: PendingComment | None = None
     requesting: tuple[str, ...] = ()
     has_abstained: bool = False
     has_requested: bool = False
@@ -81,7 +81,7 @@ class Thread:
 
 
 @dataclass(frozen=True, slots=True)
-class Considered:
+class CandidateRecord:
     """A candidate, with why they were named or were not."""
 
     key: str
@@ -117,9 +117,9 @@ class Decision:
     model: str | None = None
     label_model: str | None = None
     quiet: str | None = None
-    named: list[Considered] = field(default_factory=list)
-    dropped: list[Considered] = field(default_factory=list)
-    runners_up: list[Considered] = field(default_factory=list)
+    named: list[CandidateRecord] = field(default_factory=list)
+    dropped: list[CandidateRecord] = field(default_factory=list)
+    runners_up: list[CandidateRecord] = field(default_factory=list)
     commands: list[CommandRun] = field(default_factory=list)
     actions: list[str] = field(default_factory=list)
     comment: str | None = None

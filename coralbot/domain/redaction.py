@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 from coralbot.domain.erasures import Erasures
 from coralbot.domain.patterns import IgnoredBranches
 from coralbot.domain.plans import Exclusion
-from coralbot.domain.records import CommandRun, Considered, Decision, Listed, Thread
+from coralbot.domain.records import CandidateRecord, CommandRun, CommentState, Decision, PostedReviewer
 from coralbot.domain.values import Change, Person, WorkItem
 
-_Entry = TypeVar("_Entry", Considered, CommandRun)
+_Entry = TypeVar("_Entry", CandidateRecord, CommandRun)
 
 # It differs from everyone who might be named, so the next look at the pull request rewrites the comment.
-_VACANT = Listed("", "", None)
+_VACANT = PostedReviewer("", "", None)
 
 
 def redacted_change(change: Change, erased: Erasures, tenant: str) -> Change:
@@ -91,7 +91,7 @@ def redacted_decision(decision: Decision, erased: Erasures) -> Decision:
     def others(entries: list[_Entry]) -> list[_Entry]:
         return [each for each in entries if not erased.covers_key(each.key)]
 
-    def considered(entries: list[Considered]) -> list[Considered]:
+    def considered(entries: list[CandidateRecord]) -> list[CandidateRecord]:
         # One who was erased by their login alone may have a key that has no marker yet.
         kept = (each for each in others(entries) if each.why != Exclusion.ERASED)
         return [replace(each, why=erased.blanked(each.why)) for each in kept]
@@ -111,11 +111,11 @@ def redacted_decision(decision: Decision, erased: Erasures) -> Decision:
     )
 
 
-def redacted_thread(thread: Thread, erased: Erasures) -> Thread:
+def redacted_comment_state(thread: CommentState, erased: Erasures) -> CommentState:
     def others(keys: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(key for key in keys if not erased.covers_key(key))
 
-    def kept(listed: Listed) -> Listed:
+    def kept(listed: PostedReviewer) -> PostedReviewer:
         if erased.covers_key(listed.key):
             return _VACANT
         return replace(listed, graph_key=listed.key) if erased.covers_key(listed.graph_key) else listed

@@ -9,11 +9,11 @@ from coralbot.domain.generated import is_generated
 from coralbot.domain.values import Change, Person, Timestamp
 from coralbot.domain.words import sentences, words
 
-MOST_FOLDER_LEVELS = 32
-MOST_FOLDER_CHARACTERS = 500
+MAX_FOLDER_LEVELS = 32
+MAX_FOLDER_CHARACTERS = 500
 
 
-class Kind(IntEnum):
+class NodeKind(IntEnum):
     """Stored by number."""
 
     PERSON = 1
@@ -52,14 +52,14 @@ class Relation(IntEnum):
 PERSON_RELATIONS = (Relation.CREATES, Relation.REVIEWS, Relation.COMMENTS_ON)
 
 TARGET_KIND = {
-    Relation.CHANGES: Kind.FILE,
-    Relation.LINKED_TO: Kind.WORK_ITEM,
-    Relation.TITLE_WORD: Kind.WORD,
-    Relation.BODY_WORD: Kind.WORD,
-    Relation.IN_TENANT: Kind.TENANT,
-    Relation.IN_FOLDER: Kind.FOLDER,
-    Relation.UNDER_FOLDER: Kind.FOLDER,
-    Relation.PATH_WORD: Kind.WORD,
+    Relation.CHANGES: NodeKind.FILE,
+    Relation.LINKED_TO: NodeKind.WORK_ITEM,
+    Relation.TITLE_WORD: NodeKind.WORD,
+    Relation.BODY_WORD: NodeKind.WORD,
+    Relation.IN_TENANT: NodeKind.TENANT,
+    Relation.IN_FOLDER: NodeKind.FOLDER,
+    Relation.UNDER_FOLDER: NodeKind.FOLDER,
+    Relation.PATH_WORD: NodeKind.WORD,
 }
 
 
@@ -89,7 +89,7 @@ _segment_words = lru_cache(maxsize=50_000)(words)
 
 def scope_of(relation: Relation, repo: int) -> int:
     """Files and folders belong to one repository. The tenant's repositories share all other nodes."""
-    return repo if TARGET_KIND[relation] in (Kind.FILE, Kind.FOLDER) else 0
+    return repo if TARGET_KIND[relation] in (NodeKind.FILE, NodeKind.FOLDER) else 0
 
 
 def participation(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
@@ -117,7 +117,7 @@ def folder_of(path: str) -> str:
 
 def ancestors(folder: str) -> list[str]:
     """The folder itself and those above it, without the root. Of a very deep one, only the topmost."""
-    parts = f"{folder}/"[: MOST_FOLDER_CHARACTERS + 1].split("/", MOST_FOLDER_LEVELS)[:-1] if folder else []
+    parts = f"{folder}/"[: MAX_FOLDER_CHARACTERS + 1].split("/", MAX_FOLDER_LEVELS)[:-1] if folder else []
     return ["/".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
 
 

@@ -6,7 +6,7 @@ from coralbot.domain.values import Timestamp
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class AuthorHistory:
     """An author's latest changes, as they stood when a request was opened."""
 
     opened: int = 0
@@ -15,7 +15,7 @@ class Record:
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class LabelRequest:
     """A pull request or a question. `body` is Markdown. `tags` and `necessary` are the answers.
 
     `bot_tags` were applied by a bot, so this request teaches nothing about tags.
@@ -31,7 +31,7 @@ class Request:
     tags: tuple[str, ...] = ()
     necessary: bool | None = None
     repo: str = ""
-    record: Record = Record()
+    record: AuthorHistory = AuthorHistory()
     bot_tags: tuple[str, ...] = ()
 
 

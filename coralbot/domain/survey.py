@@ -11,7 +11,7 @@ from coralbot.domain.values import DAY, Timestamp
 
 BETWEEN_QUESTIONS = 7 * DAY
 LOWERED_FOR = 180 * DAY
-MOST_FOLDERS = 200
+MAX_FOLDERS = 200
 
 
 class Relevance(StrEnum):
@@ -50,7 +50,7 @@ class Question:
 def area_of(files: Sequence[str]) -> list[str]:
     """The folders that hold the files."""
     folders = Counter(str(PurePosixPath(path).parent) for path in _telling(files))
-    return sorted(folder for folder, _ in folders.most_common(MOST_FOLDERS))
+    return sorted(folder for folder, _ in folders.most_common(MAX_FOLDERS))
 
 
 def lies_in(files: Sequence[str], area: set[str]) -> bool:

@@ -15,7 +15,7 @@ Floats = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
 
 
-class Reach(NamedTuple):
+class NeighbourLimit(NamedTuple):
     """How many of a change's nodes are followed, and how many of each node's latest changes."""
 
     nodes: int
@@ -23,20 +23,22 @@ class Reach(NamedTuple):
 
 
 # These bound the work of one ranking, however long the history is.
-REACH = {
-    Relation.IN_TENANT: Reach(1, 1_000),
-    Relation.CONTAINS: Reach(1, 1_000),
-    Relation.CREATES: Reach(1, 200),
-    Relation.REVIEWS: Reach(1, 200),
-    Relation.CHANGES: Reach(30, 50),
-    Relation.IN_FOLDER: Reach(20, 100),
-    Relation.UNDER_FOLDER: Reach(30, 200),
-    Relation.PATH_WORD: Reach(30, 100),
-    Relation.TITLE_WORD: Reach(20, 100),
-    Relation.BODY_WORD: Reach(40, 40),
-    Relation.LINKED_TO: Reach(10, 50),
+NEIGHBOUR_LIMITS = {
+    Relation.IN_TENANT: NeighbourLimit(1, 1_000),
+    Relation.CONTAINS: NeighbourLimit(1, 1_000),
+    Relation.CREATES: NeighbourLimit(1, 200),
+    Relation.REVIEWS: NeighbourLimit(1, 200),
+    Relation.CHANGES: NeighbourLimit(30, 50),
+    Relation.IN_FOLDER: NeighbourLimit(20, 100),
+    Relation.UNDER_FOLDER: NeighbourLimit(30, 200),
+    Relation.PATH_WORD: NeighbourLimit(30, 100),
+    Relation.TITLE_WORD: NeighbourLimit(20, 100),
+    Relation.BODY_WORD: NeighbourLimit(40, 40),
+    Relation.LINKED_TO: NeighbourLimit(10, 50),
 }
-DEPTH = np.array([REACH[how].changes if how in REACH else 0 for how in (None, *Relation)])
+DEPTH = np.array(
+    [NEIGHBOUR_LIMITS[how].changes if how in NEIGHBOUR_LIMITS else 0 for how in (None, *Relation)]
+)
 
 
 class Edges(NamedTuple):
@@ -59,12 +61,12 @@ class Query:
     repo: int
     author: int
     file_count: int
-    trail_relation: Ints
-    trail_node: Ints
-    trail_name: list[str]
+    list_relation: Ints
+    list_node: Ints
+    list_name: list[str]
 
 
-class Events(NamedTuple):
+class PersonEvents(NamedTuple):
     """People doing one kind of thing to changes, so many days ago."""
 
     change: Ints
@@ -77,7 +79,7 @@ class Neighbourhood:
     """The past changes on a query's trails, and what people had done on them by then.
 
     Changes and people are numbered from 0 here. A link puts a change on a trail. The links come trail by
-    trail, oldest first, and `trail_length` counts them.
+    trail, oldest first, and `list_length` counts them.
     """
 
     query: Query
@@ -87,11 +89,11 @@ class Neighbourhood:
     is_same_repo: Flags
     file_count: Floats
     title_length: Floats
-    trail_length: Ints
+    list_length: Ints
     link_change: Ints
-    writes: Events
-    reviews: Events
-    comments: Events
+    writes: PersonEvents
+    reviews: PersonEvents
+    comments: PersonEvents
 
     @cached_property
     def author(self) -> int:
@@ -106,8 +108,8 @@ class Neighbourhood:
         return authors
 
     @cached_property
-    def trail_start(self) -> Ints:
-        return np.asarray(self.trail_length.cumsum() - self.trail_length)
+    def list_start(self) -> Ints:
+        return np.asarray(self.list_length.cumsum() - self.list_length)
 
     @cached_property
     def review_counts(self) -> Ints:
@@ -131,8 +133,8 @@ class Neighbourhood:
             np.minimum.at(row, events.person, events.age)
         return days
 
-    def sum_by_trail(self, by_change: Floats) -> Floats:
-        sums = np.zeros(len(self.trail_length), np.float32)
-        (used,) = self.trail_length.nonzero()
-        sums[used] = np.add.reduceat(by_change[self.link_change], self.trail_start[used])
+    def sum_by_list(self, by_change: Floats) -> Floats:
+        sums = np.zeros(len(self.list_length), np.float32)
+        (used,) = self.list_length.nonzero()
+        sums[used] = np.add.reduceat(by_change[self.link_change], self.list_start[used])
         return sums

@@ -8,14 +8,14 @@ from coralbot.domain.pulls import Note
 from coralbot.domain.values import Change, Repo, Timestamp, WorkItem
 
 
-class Standing(StrEnum):
+class TenantStatus(StrEnum):
     ACTIVE = "active"
     SUSPENDED = "suspended"
     REMOVED = "removed"
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class RepoListing:
     """A repository as it is now, and the tenant that it now belongs to."""
 
     repo: Repo
@@ -43,7 +43,7 @@ class HistoryPage:
 
 
 @dataclass(frozen=True, slots=True)
-class Touched:
+class RecentUpdate:
     """A pull request or an issue that changed lately.
 
     For `blind_seconds` after `updated_at`, a comment leaves that time as it is.

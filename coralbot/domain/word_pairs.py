@@ -10,7 +10,7 @@ import numpy as np
 from coralbot.domain.timeline import Floats, Ints
 
 WINDOW = 5
-FEWEST_SIGHTINGS = 3
+MIN_OCCURRENCES = 3
 
 
 class WordPairs(NamedTuple):
@@ -19,7 +19,7 @@ class WordPairs(NamedTuple):
     pmi: Floats
 
 
-def word_pairs(text: Ints, fewest_sightings: int = FEWEST_SIGHTINGS) -> WordPairs:
+def word_pairs(text: Ints, min_occurrences: int = MIN_OCCURRENCES) -> WordPairs:
     """Each pair of words that share a window more often than chance, once. In `text`, 0 ends a sentence."""
     is_word = text != 0
     sentence = np.cumsum(~is_word)[is_word]
@@ -32,5 +32,5 @@ def word_pairs(text: Ints, fewest_sightings: int = FEWEST_SIGHTINGS) -> WordPair
     pairs, counts = np.unique(np.concatenate(sightings), return_counts=True)
     first, second = np.divmod(pairs, len(vocabulary))
     pmi = np.log(counts * len(words) / (word_counts[first] * word_counts[second]))
-    is_kept = (pmi > 0) & (counts >= fewest_sightings)
+    is_kept = (pmi > 0) & (counts >= min_occurrences)
     return WordPairs(vocabulary[first[is_kept]], vocabulary[second[is_kept]], pmi[is_kept].astype(np.float32))

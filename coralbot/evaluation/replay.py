@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from coralbot.domain import LATEST_TIME, Change, Suggestion, Timestamp
-from coralbot.domain.relations import Kind
+from coralbot.domain.relations import NodeKind
 from coralbot.evaluation.baselines import IDLE_AFTER
 from coralbot.evaluation.predictions import RANKED, Prediction
 from coralbot.models.reviewers.coral import Coral
@@ -16,7 +16,7 @@ from coralbot.models.reviewers.ranker import Ranker, may_review
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph_arrays import newest_event
 from coralbot.training import require_torch
-from coralbot.training.past import Past
+from coralbot.training.past import HistoryView
 from coralbot.training.recipes import DEFAULT, PUBLISHED
 
 MODELS = {
@@ -33,9 +33,9 @@ CALIBRATED = {"coralbot", "no-coral", "untrained"}
 CORAL_ALONE = {
     "coral": DEFAULT,
     "coral-published": PUBLISHED,
-    "coral-published-bare": PUBLISHED.without(Kind.WORD, Kind.FILE),
-    "coral-published-words": PUBLISHED.without(Kind.FILE),
-    "coral-published-files": PUBLISHED.without(Kind.WORD),
+    "coral-published-bare": PUBLISHED.without(NodeKind.WORD, NodeKind.FILE),
+    "coral-published-words": PUBLISHED.without(NodeKind.FILE),
+    "coral-published-files": PUBLISHED.without(NodeKind.WORD),
 }
 
 # Models are refitted when the history has grown by this share, and by at least this many changes.
@@ -55,10 +55,10 @@ class Replay:
         self._random_split = random_split
 
     @cached_property
-    def _past(self) -> Past:
+    def _past(self) -> HistoryView:
         graph = Graph.open()
         graph.put_changes(self._history)
-        return Past(graph, self._history)
+        return HistoryView(graph, self._history)
 
     def predict(self, name: str, progress: Callable[[int], object] = lambda _: None) -> list[Prediction]:
         if name != "untrained":

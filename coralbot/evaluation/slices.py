@@ -12,8 +12,8 @@ from coralbot.evaluation.splits import Split
 
 TEAM_WINDOW = 365 * DAY
 TEAM_SIZES = ("under 25", "25 to 100", "over 100")
-MOST_PERIODS = 10
-FEWEST_IN_PERIOD = 50
+MAX_PERIODS = 10
+MIN_IN_PERIOD = 50
 
 
 @dataclass(frozen=True)
@@ -69,5 +69,5 @@ def _by_repository(tested: list[Change]) -> dict[str, list[int]]:
 
 def _periods(count: int) -> list[list[int]]:
     """Of equal size and not of equal length, so that a quiet month is no noisier than a busy one."""
-    periods = max(min(count // FEWEST_IN_PERIOD, MOST_PERIODS), 1)
+    periods = max(min(count // MIN_IN_PERIOD, MAX_PERIODS), 1)
     return [places.tolist() for places in np.array_split(np.arange(count), periods)]

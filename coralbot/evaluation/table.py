@@ -10,7 +10,7 @@ from coralbot.evaluation.metrics import FIGURES, MIN_SAMPLE, Scores
 from coralbot.evaluation.results import RankerResult, Results
 
 HEADINGS = ("top-1", "top-3", "top-5", "top-7", "MRR")
-MOST_REPOSITORIES = 10
+MAX_REPOSITORIES = 10
 
 
 def as_text(results: Results) -> str:
@@ -62,9 +62,9 @@ def _slices(ranker: RankerResult) -> str:
     if ranker.never_touched:
         groups.append(("never touched the files", ranker.never_touched))
     if any(scores.n < ranker.overall.n for scores in ranker.repositories.values()):
-        groups += islice(ranker.repositories.items(), MOST_REPOSITORIES)
+        groups += islice(ranker.repositories.items(), MAX_REPOSITORIES)
     rows = [[_printable(name), f"{scores.n:,}", *_figures(scores)] for name, scores in groups]
-    left_out = len(ranker.repositories) - MOST_REPOSITORIES
+    left_out = len(ranker.repositories) - MAX_REPOSITORIES
     note = f"\nSmaller repositories ({left_out:,}) are in --json and --report." if left_out > 0 else ""
     note += f"\nSlices with fewer than {MIN_SAMPLE} tested changes are left out."
     return _table([f"{ranker.name} by slice", "changes", *HEADINGS], rows) + note

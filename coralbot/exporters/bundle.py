@@ -8,13 +8,13 @@ import msgspec
 import numpy as np
 
 from coralbot.domain import UserError
-from coralbot.models.bundles import FORMAT, Origin
+from coralbot.models.bundles import FORMAT, BundleOrigin
 from coralbot.models.reviewers.head import Head, feature_names
 from coralbot.models.reviewers.ranker import Ranker
-from coralbot.storage.files import whole_file
+from coralbot.storage.files import atomic_write
 
 
-def write_bundle(ranker: Ranker, path: Path, origin: Origin | None = None) -> None:
+def write_bundle(ranker: Ranker, path: Path, origin: BundleOrigin | None = None) -> None:
     arrays: dict[str, Any] = {f"head.{name}": array for name, array in vars(ranker.head).items()}
     arrays["features"] = np.array(feature_names())
     if ranker.coral:
@@ -22,11 +22,11 @@ def write_bundle(ranker: Ranker, path: Path, origin: Origin | None = None) -> No
     write_arrays(arrays, path, origin)
 
 
-def write_arrays(arrays: dict[str, Any], path: Path, origin: Origin | None) -> None:
+def write_arrays(arrays: dict[str, Any], path: Path, origin: BundleOrigin | None) -> None:
     if not all(np.isfinite(array).all() for array in arrays.values() if np.asarray(array).dtype.kind == "f"):
         raise UserError("Training gave weights that are not numbers, so the model was not saved.")
     about: dict[str, Any] = {"origin": np.frombuffer(msgspec.json.encode(origin), np.uint8)} if origin else {}
-    with whole_file(path) as partial, partial.open("wb") as file:
+    with atomic_write(path) as partial, partial.open("wb") as file:
         np.savez(file, allow_pickle=False, format=FORMAT, **about, **arrays)
 
 

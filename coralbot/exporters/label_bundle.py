@@ -6,13 +6,13 @@ import msgspec
 import numpy as np
 
 from coralbot.exporters.bundle import write_arrays
-from coralbot.models.bundles import Origin
-from coralbot.models.labels.manifest import Manifest
+from coralbot.models.bundles import BundleOrigin
+from coralbot.models.labels.manifest import LabelManifest
 from coralbot.models.labels.predictor import Predictor
 
 
 def write_label_bundle(
-    manifest: Manifest, predictor: Predictor | None, path: Path, origin: Origin | None = None
+    manifest: LabelManifest, predictor: Predictor | None, path: Path, origin: BundleOrigin | None = None
 ) -> None:
     """With no predictor, the bundle only says why its answers are off."""
     files: dict[str, bytes | memoryview] = {"manifest": msgspec.json.encode(manifest)}

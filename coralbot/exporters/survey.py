@@ -7,8 +7,8 @@ from typing import TextIO
 
 from coralbot.domain.survey import Question
 from coralbot.domain.times import format_time
-from coralbot.storage.developers import Staffing
-from coralbot.storage.survey import Survey
+from coralbot.storage.developers import TeamSize
+from coralbot.storage.survey import SurveyStore
 
 COLUMNS = (
     *("person", "repository", "number", "developers", "asked_at", "answered_at"),
@@ -20,7 +20,7 @@ _FORMULA_START = re.compile(r'(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])')
 
 
 def write_answers(
-    questions: Iterable[Question], survey: Survey, repos: Mapping[str, Staffing], out: TextIO
+    questions: Iterable[Question], survey: SurveyStore, repos: Mapping[str, TeamSize], out: TextIO
 ) -> None:
     writer = csv.writer(out, quoting=csv.QUOTE_ALL)
     writer.writerow(COLUMNS)

@@ -17,15 +17,15 @@ PATHS = {
     ForgeKind.GITHUB: (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS"),
     ForgeKind.GITLAB: ("CODEOWNERS", "docs/CODEOWNERS", ".gitlab/CODEOWNERS"),
 }
-LARGEST_FILE = 3 * 1024 * 1024
-MOST_RULES = 20_000
-MOST_STARS = 50_000
-MOST_SINGLE_CHARACTERS = 1_000
-MOST_SECTIONS = 1_000
-MOST_OWNERS = 100
-LONGEST_PATH = 4_096
+MAX_FILE_BYTES = 3 * 1024 * 1024
+MAX_RULES = 20_000
+MAX_STARS = 50_000
+MAX_SINGLE_CHARACTERS = 1_000
+MAX_SECTIONS = 1_000
+MAX_OWNERS = 100
+MAX_PATH_LENGTH = 4_096
 # Of this thread's processor time, which a busy machine does not use up.
-MOST_SECONDS = 5
+MAX_SECONDS = 5
 
 _ENTRY = re.compile(r"((?:\\.|[^\s\\])++)(\s.*|)")
 # A header's owners end at any other character, such as a comma.
@@ -76,12 +76,12 @@ class CodeOwners:
 
     def groups_for(self, paths: Iterable[str]) -> list[OwnerGroup]:
         """Those with most paths first. None where matching takes too long, since a part would mislead."""
-        deadline = time.thread_time() + MOST_SECONDS
+        deadline = time.thread_time() + MAX_SECONDS
         owned: dict[tuple[_Section, frozenset[str]], list[str]] = defaultdict(list)
         as_written: dict[frozenset[str], tuple[str, ...]] = {}
-        for path in dict.fromkeys(path for path in paths if len(path) <= LONGEST_PATH):
+        for path in dict.fromkeys(path for path in paths if len(path) <= MAX_PATH_LENGTH):
             if time.thread_time() > deadline:
-                log.warning("CODEOWNERS took over %s s to match, so it names no owners here.", MOST_SECONDS)
+                log.warning("CODEOWNERS took over %s s to match, so it names no owners here.", MAX_SECONDS)
                 return []
             for rule in self._winners(path):
                 owners = frozenset(map(str.casefold, rule.owners))
@@ -103,21 +103,21 @@ class CodeOwners:
 
 def read_codeowners(content: bytes, kind: ForgeKind) -> CodeOwners:
     """Skips bad lines. A file past the limits names no owners, since a part of it could name wrong ones."""
-    if len(content) > LARGEST_FILE:
-        return CodeOwners(problem=f"CODEOWNERS is larger than {LARGEST_FILE // 1024**2} MiB")
+    if len(content) > MAX_FILE_BYTES:
+        return CodeOwners(problem=f"CODEOWNERS is larger than {MAX_FILE_BYTES // 1024**2} MiB")
     text = content.decode("utf-8-sig", errors="replace")
     if "\0" in text:
         return CodeOwners(problem="CODEOWNERS is not saved as UTF-8")
     lines = (line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#"))
-    entries = list(islice(lines, MOST_RULES + 1))
-    if len(entries) > MOST_RULES:
-        return CodeOwners(problem=f"CODEOWNERS has more than {MOST_RULES:,} rules")
+    entries = list(islice(lines, MAX_RULES + 1))
+    if len(entries) > MAX_RULES:
+        return CodeOwners(problem=f"CODEOWNERS has more than {MAX_RULES:,} rules")
     rules = list(_github_rules(entries) if kind is ForgeKind.GITHUB else _gitlab_rules(entries))
     patterns = "\n".join(rule.pattern for rule in rules)
     for things, count, most in (
-        ("stars", len(re.findall(r"\*+", patterns)), MOST_STARS),
-        ("question marks and ranges", len(ONE_CHARACTER.findall(patterns)), MOST_SINGLE_CHARACTERS),
-        ("sections", len({rule.section for rule in rules}), MOST_SECTIONS),
+        ("stars", len(re.findall(r"\*+", patterns)), MAX_STARS),
+        ("question marks and ranges", len(ONE_CHARACTER.findall(patterns)), MAX_SINGLE_CHARACTERS),
+        ("sections", len({rule.section for rule in rules}), MAX_SECTIONS),
     ):
         if count > most:
             return CodeOwners(problem=f"CODEOWNERS has more than {most:,} {things}")
@@ -170,4 +170,4 @@ def _section(header: re.Match[str], known: dict[str, _Section]) -> _Section:
 
 
 def _distinct(owners: Iterable[str]) -> tuple[str, ...]:
-    return tuple({owner.casefold(): owner for owner in owners}.values())[:MOST_OWNERS]
+    return tuple({owner.casefold(): owner for owner in owners}.values())[:MAX_OWNERS]

@@ -13,7 +13,7 @@ from coralbot.forges.protocol import Headers
 Number = Annotated[int, Meta(gt=0, le=2**53)]
 
 
-class Commit(Struct):
+class PushedCommit(Struct):
     added: tuple[str, ...] = ()
     modified: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
@@ -23,7 +23,7 @@ def by_lower_name(headers: Headers) -> dict[str, str]:
     return {name.lower(): value for name, value in headers.items()}
 
 
-def touches_rules(commits: Iterable[Commit], kind: ForgeKind) -> bool:
+def touches_rules(commits: Iterable[PushedCommit], kind: ForgeKind) -> bool:
     """The bot's settings file, or CODEOWNERS."""
     rules = {*SETTINGS_PATHS[kind], *codeowners.PATHS[kind]}
     return any(rules.intersection(each.added + each.modified + each.removed) for each in commits)

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from coralbot.domain import Account, ForgeKind, Note, Person, PullRequest, Repo, Timestamp, WorkItem
 from coralbot.domain.requests import Term
-from coralbot.domain.watching import HistoryPage, Listing, Standing, Touched
+from coralbot.domain.watching import HistoryPage, RecentUpdate, RepoListing, TenantStatus
 
 LABEL_COLOUR = "ff7f50"
 
@@ -53,15 +53,15 @@ class TeamHidden(Exception):
 class Archive(Protocol):
     """One tenant's repositories and their past. A read-only token is enough."""
 
-    def repositories(self) -> list[Listing]: ...
+    def repositories(self) -> list[RepoListing]: ...
 
-    def repository(self, repo: Repo) -> Listing | None:
+    def repository(self, repo: Repo) -> RepoListing | None:
         """Found by id, or by name where it has none. None where it is deleted or out of reach."""
 
     def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
         """A few seconds' work. Gives the same changes as `pull_request` does, but for diffs."""
 
-    def touched_since(self, repo: Repo, since: Timestamp) -> list[Touched]: ...
+    def touched_since(self, repo: Repo, since: Timestamp) -> list[RecentUpdate]: ...
 
 
 class Forge(Archive, Protocol):
@@ -70,7 +70,7 @@ class Forge(Archive, Protocol):
     @property
     def kind(self) -> ForgeKind: ...
 
-    def standing(self) -> Standing: ...
+    def standing(self) -> TenantStatus: ...
 
     def pull_request(self, repo: Repo, number: int) -> PullRequest:
         """Its current state. Its work items are bare references, and each label says who last applied it."""

@@ -4,7 +4,7 @@ import re
 from html.parser import HTMLParser
 
 # Unclosed tags take time by the square of their number. The longest real post seen has 35,000 characters.
-MOST_CHARACTERS = 100_000
+MAX_CHARACTERS = 100_000
 
 _BLOCKS = {"blockquote", "br", "div", "hr", "li", "p", "tr", "h1", "h2", "h3", "h4", "h5", "h6"}
 _URL = re.compile(r"\b(?:https?|ftp)://\S+")
@@ -21,7 +21,7 @@ def to_markdown(html: str) -> str:
 
 def first_paragraph(html: str) -> str:
     """As plain text. A heading or a block of code is not a paragraph."""
-    found = _PARAGRAPH.search(html[:MOST_CHARACTERS])
+    found = _PARAGRAPH.search(html[:MAX_CHARACTERS])
     return " ".join(_Post(found[1] if found else html).prose)
 
 
@@ -41,7 +41,7 @@ class _Post(HTMLParser):
         self.prose: list[str] = []
         self._text: list[str] = []
         self._fence_language: str | None = None
-        self.feed(html[:MOST_CHARACTERS])
+        self.feed(html[:MAX_CHARACTERS])
         self.close()
         self._end_block()
 

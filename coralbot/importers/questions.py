@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from coralbot.domain import UserError
-from coralbot.domain.requests import Request
+from coralbot.domain.requests import LabelRequest
 from coralbot.importers.json_lines import read_json_lines
 from coralbot.importers.post_html import clean_prose, to_markdown
 from coralbot.importers.times import parse_time
@@ -17,7 +17,7 @@ from coralbot.importers.times import parse_time
 GOOD_SCORE = 2
 # So few of its questions get a vote that one is a distinction.
 GOOD_SCORE_ON_STACK_OVERFLOW = 1
-FEWEST_TO_SHARE_A_TAG = 20
+MIN_TO_SHARE_A_TAG = 20
 
 
 class QuestionRecord(Struct):
@@ -31,11 +31,11 @@ class QuestionRecord(Struct):
     closed: bool = False
 
 
-def read_questions(path: Path) -> list[Request]:
+def read_questions(path: Path) -> list[LabelRequest]:
     """The questions, oldest first. Any fault is a UserError that names the line."""
     seen: set[str] = set()
 
-    def convert(record: QuestionRecord) -> Request:
+    def convert(record: QuestionRecord) -> LabelRequest:
         request = _to_request(record)
         if request.key in seen:
             raise ValueError(f"an earlier line has the same `id`, {request.key[:50]!r}")
@@ -53,14 +53,14 @@ def clean_tags(tags: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for tag in tags if tag and (name := tag.strip().lower())))
 
 
-def _to_request(record: QuestionRecord) -> Request:
+def _to_request(record: QuestionRecord) -> LabelRequest:
     if not (key := str(record.id).strip()):
         raise ValueError("`id` is empty")
     try:
         created_at = parse_time(record.created)
     except ValueError as error:
         raise ValueError(f"`created`, {record.created[:50]!r}, {error}") from error
-    return Request(
+    return LabelRequest(
         key=key,
         # The sites' API escapes titles, and their dumps do not.
         title=clean_prose(html.unescape(record.title)),
@@ -82,9 +82,9 @@ def _is_necessary(record: QuestionRecord) -> bool | None:
     )
 
 
-def _without_shared_tags(requests: list[Request]) -> list[Request]:
+def _without_shared_tags(requests: list[LabelRequest]) -> list[LabelRequest]:
     """A tag on every question is the one that the file was selected by, and is no answer."""
-    if len(requests) < FEWEST_TO_SHARE_A_TAG:
+    if len(requests) < MIN_TO_SHARE_A_TAG:
         return requests
     shared = set(requests[0].tags).intersection(*(request.tags for request in requests))
     return [

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from xml.parsers import expat
 
 from coralbot.domain import UserError
-from coralbot.domain.requests import Request, Term
+from coralbot.domain.requests import LabelRequest, Term
 from coralbot.importers.glossary import TermRecord
 from coralbot.importers.post_html import clean_prose, first_paragraph, to_markdown
 from coralbot.importers.questions import clean_tags
@@ -26,7 +26,7 @@ Row = dict[str, str]
 Value = TypeVar("Value")
 
 
-def read_posts(path: Path) -> list[Request]:
+def read_posts(path: Path) -> list[LabelRequest]:
     """The questions of a Posts.xml, or of the folder that holds it, oldest first.
 
     A question is necessary if it is open and has a good score. The paper names no score, so the least is
@@ -41,7 +41,9 @@ def read_posts(path: Path) -> list[Request]:
     return sorted(requests, key=lambda request: request.created_at)
 
 
-def drop_rare_tags(requests: Sequence[Request], threshold: int = RARE_TAG_THRESHOLD) -> list[Request]:
+def drop_rare_tags(
+    requests: Sequence[LabelRequest], threshold: int = RARE_TAG_THRESHOLD
+) -> list[LabelRequest]:
     """Without the tags used fewer than `threshold` times, and without the requests left with no tag."""
     uses = Counter(tag for request in requests for tag in request.tags)
     return [
@@ -86,7 +88,7 @@ def _posts_file(path: Path) -> Path:
     return path / "Posts.xml" if path.is_dir() else path
 
 
-def _question(row: Row) -> tuple[Request, int | None] | None:
+def _question(row: Row) -> tuple[LabelRequest, int | None] | None:
     """With its score, which a closed question lacks."""
     if row.get("PostTypeId") != QUESTION:
         return None
@@ -98,7 +100,7 @@ def _question(row: Row) -> tuple[Request, int | None] | None:
         score = int(row["Score"])
     except ValueError as error:
         raise ValueError(f"`Score`, {row['Score'][:50]!r}, is not a whole number") from error
-    request = Request(
+    request = LabelRequest(
         key=row["Id"],
         title=clean_prose(row["Title"]),
         body=to_markdown(row.get("Body", "")),

@@ -18,7 +18,7 @@ REMEDY = dict.fromkeys(ModelKind, "coralbot train-labels") | {ModelKind.REVIEWER
 
 
 @dataclass(frozen=True)
-class Origin:
+class BundleOrigin:
     """How a bundle was trained. `probe` is what its network answered there, to inputs that never change."""
 
     kind: ModelKind
@@ -59,9 +59,9 @@ def _read_through(archive: np.lib.npyio.NpzFile, name: str) -> None:
             pass
 
 
-def read_origin(path: Path) -> Origin:
+def read_origin(path: Path) -> BundleOrigin:
     with open_bundle(path) as archive:
-        return msgspec.json.decode(archive["origin"].tobytes(), type=Origin)
+        return msgspec.json.decode(archive["origin"].tobytes(), type=BundleOrigin)
 
 
 def is_bundle(path: Path) -> bool:

@@ -44,16 +44,18 @@ class LiveModel(Generic[Content]):
         succession = self._tenant.registry.succession(self._kind)
         seen = [(model.id, stamp(self._tenant.bundles / model.bundle)) for model in succession]
         if seen != self._seen:
-            self._serving, self._seen = first_sound(self._tenant, succession, self._read), seen
+            self._serving, self._seen = first_readable(self._tenant, succession, self._read), seen
         return self._serving
 
 
-def sound_model(tenant: Tenant, kind: ModelKind) -> Serving[object]:
+def serving_model(tenant: Tenant, kind: ModelKind) -> Serving[object]:
     """What a worker would serve now."""
-    return first_sound(tenant, tenant.registry.succession(kind), READERS[kind])
+    return first_readable(tenant, tenant.registry.succession(kind), READERS[kind])
 
 
-def first_sound(tenant: Tenant, succession: list[Model], read: Callable[[Path], Content]) -> Serving[Content]:
+def first_readable(
+    tenant: Tenant, succession: list[Model], read: Callable[[Path], Content]
+) -> Serving[Content]:
     damage = None
     for model in succession:
         try:

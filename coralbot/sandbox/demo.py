@@ -19,7 +19,7 @@ from coralbot.sandbox.forge import Sandbox
 from coralbot.sandbox.forges import sandbox_for
 from coralbot.sandbox.loopback import LOOPBACK, free_port
 from coralbot.sandbox.playback import UNKNOWN
-from coralbot.sandbox.rehearsal import Rehearsal, hold_back_newest
+from coralbot.sandbox.rehearsal import DemoHistory, hold_back_newest
 from coralbot.sandbox.state import Pull, Repo
 from coralbot.storage.queue import Queue
 from coralbot.storage.registry import ModelKind
@@ -31,7 +31,7 @@ SERVER_SETTINGS = {"no_proxy": LOOPBACK, f"{ENV_PREFIX}TRAINING__ENABLED": "fals
 PATIENCE_SECONDS = 120
 STDERR = 2
 # Tuning an encoder on a whole history would take the demo from minutes to half an hour.
-MOST_LABEL_LESSONS = 1_000
+MAX_LABEL_EXAMPLES = 1_000
 
 _PATCH = re.compile(r"^\+\+\+ b/([^\t\n]+).*\n(@@.*(?:\n[-+ @\\].*)*)", re.MULTILINE)
 
@@ -47,7 +47,7 @@ class LabelTraining:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class DemoResult:
     change: Change
     past_changes: int
     model: str | None
@@ -58,7 +58,7 @@ class Outcome:
 
 def run_demo(
     history: list[Change], kind: ForgeKind, labels: LabelTraining | None, progress: Progress
-) -> Outcome:
+) -> DemoResult:
     rehearsal = hold_back_newest(history, int(time.time()), kind)
     with tempfile.TemporaryDirectory(prefix="coralbot-demo-") as folder, sandbox_for(kind) as forge:
         data = DataFolder(Path(folder) / "data")
@@ -69,7 +69,7 @@ def run_demo(
         label_bundle = _train(rehearsal.past, labels, data, tenant.name, progress)
         pull = _open_with_the_bot_running(forge, repo, rehearsal.held_back, data, progress)
         bundle = tenant.live_bundle()
-    return Outcome(
+    return DemoResult(
         change=rehearsal.held_back,
         past_changes=len(rehearsal.past),
         model=bundle.name if bundle else None,
@@ -97,20 +97,20 @@ def train_label_model(
     past: list[Change], labels: LabelTraining, data: DataFolder, tenant_name: str, progress: Progress
 ) -> Path | None:
     """Train on the newest changes, in a data folder of their own, and make the result live in `data`."""
-    lessons = sorted(past, key=lambda change: change.created_at)[-MOST_LABEL_LESSONS:]
+    lessons = sorted(past, key=lambda change: change.created_at)[-MAX_LABEL_EXAMPLES:]
     if not any(change.labels for change in lessons):
         progress("The history has no labels to learn from, so the demo goes on with reviewers alone.")
         return None
     progress(f"Training the label model on {len(lessons):,} changes. --no-labels skips this.")
     scratch = DataFolder(data.root.parent / "label-lessons")
-    pupil, tenant = scratch.tenant(tenant_name), data.tenant(tenant_name)
-    pupil.graph.put_changes(lessons)
-    pupil.graph.put_label_descriptions(lessons[-1].repo, labels.descriptions)
+    learner, tenant = scratch.tenant(tenant_name), data.tenant(tenant_name)
+    learner.graph.put_changes(lessons)
+    learner.graph.put_label_descriptions(lessons[-1].repo, labels.descriptions)
     encoder = [f"--encoder={labels.encoder}"] if labels.encoder else []
     # With no network, the hub's client would log each of its retries.
     with _coralbot(["train-labels", *encoder], scratch, {"HF_HUB_VERBOSITY": "error"}) as training:
         training.wait()
-    if (trained := pupil.live_bundle(ModelKind.LABELS)) is None:
+    if (trained := learner.live_bundle(ModelKind.LABELS)) is None:
         progress(
             "No label model was trained (it needs an encoder from huggingface.co or --encoder), "
             "so the demo goes on with reviewers alone."
@@ -122,7 +122,7 @@ def train_label_model(
     return bundle
 
 
-def _add_repo(forge: Sandbox, rehearsal: Rehearsal) -> Repo:
+def _add_repo(forge: Sandbox, rehearsal: DemoHistory) -> Repo:
     past, home = rehearsal.past, rehearsal.held_back.repo
     repo = forge.add_repo(home.name, _logins(past))
     for name in sorted({label.name for earlier in past if earlier.repo == home for label in earlier.labels}):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from flask import Flask
 
 from coralbot.domain import ForgeKind, Timestamp
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.sandbox.happenings import Action, Happening, Webhook
 from coralbot.sandbox.loopback import LoopbackServer
 from coralbot.sandbox.state import (
@@ -76,14 +76,14 @@ class Sandbox(LoopbackServer, ABC):
         return repo
 
     def install(self, owner: Owner) -> None:
-        action = Action.UNSUSPENDED if owner.standing is Standing.SUSPENDED else Action.INSTALLED
-        self._change(owner, action, standing=Standing.ACTIVE)
+        action = Action.UNSUSPENDED if owner.standing is TenantStatus.SUSPENDED else Action.INSTALLED
+        self._change(owner, action, standing=TenantStatus.ACTIVE)
 
     def suspend(self, owner: Owner) -> None:
-        self._change(owner, Action.SUSPENDED, standing=Standing.SUSPENDED)
+        self._change(owner, Action.SUSPENDED, standing=TenantStatus.SUSPENDED)
 
     def uninstall(self, owner: Owner) -> None:
-        self._change(owner, Action.UNINSTALLED, standing=Standing.REMOVED)
+        self._change(owner, Action.UNINSTALLED, standing=TenantStatus.REMOVED)
 
     def announce_repo(self, repo: Repo) -> None:
         self._announce(repo, Action.REPO_ADDED)

@@ -18,14 +18,14 @@ from coralbot.domain import (
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class DemoHistory:
     """`past` holds nothing that happened once `held_back` was open. That one is kept whole."""
 
     past: list[Change]
     held_back: Change
 
 
-def hold_back_newest(history: list[Change], now: Timestamp, kind: ForgeKind) -> Rehearsal:
+def hold_back_newest(history: list[Change], now: Timestamp, kind: ForgeKind) -> DemoHistory:
     candidates = [change for change in history if change.reviewers and not change.is_by_bot]
     if not candidates:
         raise UserError("No change in this history has a reviewer, so there is nothing to learn from.")
@@ -33,7 +33,7 @@ def hold_back_newest(history: list[Change], now: Timestamp, kind: ForgeKind) -> 
     cut = newest.created_at
     earlier = (_moved_to(kind, change) for change in history if change.created_at < cut)
     past = [_as_known_at(change, cut, shift=now - cut) for change in earlier]
-    return Rehearsal(past, _moved_to(kind, newest))
+    return DemoHistory(past, _moved_to(kind, newest))
 
 
 def _as_known_at(change: Change, cut: Timestamp, shift: int) -> Change:

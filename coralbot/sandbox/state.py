@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from coralbot.domain import Timestamp
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 
 DEFAULT_BRANCH = "main"
 
@@ -29,7 +29,7 @@ class Owner:
 
     id: int
     account: User
-    standing: Standing = Standing.ACTIVE
+    standing: TenantStatus = TenantStatus.ACTIVE
     teams: dict[str, set[User]] = field(default_factory=dict)
     secret_teams: set[str] = field(default_factory=set)
     limited_until: float = 0

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import TypeAdapter, ValidationError
 
-from coralbot.bot.watching.addresses import Site
+from coralbot.bot.watching.addresses import ForgeSite
 from coralbot.config import ENV_PREFIX, SETTINGS_FILE
 from coralbot.config.certificates import CaFile
 from coralbot.config.editing import Additions, with_settings
@@ -41,7 +41,7 @@ def code_in(pasted: str) -> str:
 class Registration:
     """With no `hook_url`, the bot polls."""
 
-    site: Site
+    site: ForgeSite
     organisation: str | None
     hook_url: str | None
     ca_file: Path | None

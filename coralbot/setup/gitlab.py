@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from coralbot.config import SETTINGS_FILE
 from coralbot.config.gitlab import GitLabAccess
 from coralbot.domain import UserError
-from coralbot.forges.gitlab.admin import Admin, Place, leads_to_a_bot, name_of, url_with_name
+from coralbot.forges.gitlab.admin import Admin, HookTarget, leads_to_a_bot, name_of, url_with_name
 from coralbot.forges.gitlab.names import FULL_PATH
 from coralbot.forges.protocol import Refused
 from coralbot.setup import settings_file
@@ -52,7 +52,7 @@ def save(access: GitLabAccess, held: Mapping[str, str], takes_webhooks: bool) ->
     return bool(new)
 
 
-def find_places(admin: Admin, paths: Sequence[str], site_url: str) -> list[Place]:
+def find_places(admin: Admin, paths: Sequence[str], site_url: str) -> list[HookTarget]:
     places = []
     for path in paths:
         name = unquote(path.strip()).removeprefix(site_url).partition("/-/")[0].strip("/")
@@ -77,9 +77,9 @@ class Hooks:
     url: str
     secret: str
 
-    def put_all(self, places: Sequence[Place], may_use_groups: bool) -> Iterator[Hooked]:
+    def put_all(self, places: Sequence[HookTarget], may_use_groups: bool) -> Iterator[Hooked]:
         """Groups go first, so that nothing under a hooked group gets a second hook."""
-        done: set[Place] = set()
+        done: set[HookTarget] = set()
         for place in sorted(places, key=lambda place: place.name.count("/")):
             if done.intersection(place.ancestors):
                 continue
@@ -90,7 +90,7 @@ class Hooks:
             yield from (self._put(target) for target in targets if target not in done)
             done.update(targets)
 
-    def _put(self, place: Place) -> Hooked:
+    def _put(self, place: HookTarget) -> Hooked:
         if (hooks := self.admin.hooks(place)) is None:
             return Hooked(place.name, place.is_group, "failed", _NO_RIGHTS)
         url = self.url

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 
 from coralbot.config import ENV_PREFIX, SETTINGS_FILE
-from coralbot.config.document import Document, Problem
+from coralbot.config.document import Document, SettingsProblem
 from coralbot.config.editing import Additions, with_settings
 from coralbot.config.wording import listed
 from coralbot.domain import UserError
-from coralbot.storage.files import whole_file
+from coralbot.storage.files import atomic_write
 
 POLLING: Additions = {"watching": {"sweep_seconds": 60}}
 
@@ -17,13 +17,13 @@ def held(section: str) -> dict[str, str]:
     """What the file and the environment say of a section, which may be incomplete."""
     try:
         document = Document(_content())
-    except Problem as problem:
+    except SettingsProblem as problem:
         raise _to_fix(problem) from None
     written = values if isinstance(values := document.values.get(section), dict) else {}
     for name, value in written.items():
         if not (isinstance(value, str) and value.strip()):
             advice = f"{section}.{name} must hold one value. Fill it in, or remove the line."
-            raise _to_fix(Problem(advice, document.line_of((section, name))))
+            raise _to_fix(SettingsProblem(advice, document.line_of((section, name))))
     prefix = f"{ENV_PREFIX}{section.upper()}__"
     variables = {
         name[len(prefix) :].lower(): value
@@ -53,7 +53,7 @@ def add(additions: Additions) -> None:
 def write_private(path: Path, content: bytes) -> None:
     """Under sudo, the file goes to whoever owns the settings or their folder, who must be able to read it."""
     owner = (SETTINGS_FILE if SETTINGS_FILE.exists() else Path.cwd()).stat()
-    with whole_file(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_bytes(content)
         if os.geteuid() == 0:
             os.chown(partial, owner.st_uid, owner.st_gid)
@@ -66,9 +66,9 @@ def _content() -> bytes:
 def _edited(additions: Additions) -> bytes:
     try:
         return with_settings(_content(), additions)
-    except Problem as problem:
+    except SettingsProblem as problem:
         raise _to_fix(problem) from None
 
 
-def _to_fix(problem: Problem) -> UserError:
+def _to_fix(problem: SettingsProblem) -> UserError:
     return UserError(listed(f"Fix {SETTINGS_FILE}", [problem]))

@@ -8,19 +8,19 @@ from coralbot.domain import UserError
 from coralbot.storage import graph_schema, instance_schema, registry
 from coralbot.storage.database import connect, open_database, refuse_newer
 from coralbot.storage.queue import schema as queue_schema
-from coralbot.storage.register import Register
+from coralbot.storage.register import PeopleFile
 from coralbot.storage.tenants import DataFolder, Tenant
 
 # Each may refer to what is in a later one, and never the reverse. So copies taken in this order agree: a job
 # that is missing from the queue's copy has left its results in the others, and a bundle's nodes are all in
 # the graph's.
-SHARED = {"queue.db": queue_schema.migrations, "coralbot.db": instance_schema.migrations}
-OF_A_TENANT = {"models.db": registry.migrations, "graph.db": graph_schema.migrations}
+SHARED_DATABASES = {"queue.db": queue_schema.migrations, "coralbot.db": instance_schema.migrations}
+TENANT_DATABASES = {"models.db": registry.migrations, "graph.db": graph_schema.migrations}
 
 
 def database_files(data: DataFolder) -> list[Path]:
-    paths = [data.root / name for name in SHARED]
-    paths += [folder / name for folder in sorted(data.root.glob("tenants/*")) for name in OF_A_TENANT]
+    paths = [data.root / name for name in SHARED_DATABASES]
+    paths += [folder / name for folder in sorted(data.root.glob("tenants/*")) for name in TENANT_DATABASES]
     return [path for path in paths if path.exists()]
 
 
@@ -28,7 +28,7 @@ def refuse_newer_databases(data: DataFolder) -> None:
     for path in database_files(data):
         try:
             with closing(connect(path)) as db:
-                refuse_newer(db, (SHARED | OF_A_TENANT)[path.name], path)
+                refuse_newer(db, (SHARED_DATABASES | TENANT_DATABASES)[path.name], path)
         except sqlite3.Error:
             # Damage is reported by whatever needs that file, so that the other tenants are still served.
             continue
@@ -37,9 +37,9 @@ def refuse_newer_databases(data: DataFolder) -> None:
 def prepare(data: DataFolder) -> None:
     """Before serving. Nothing is migrated unless this version can open everything."""
     refuse_newer_databases(data)
-    _ = Register(data.root).entries
+    _ = PeopleFile(data.root).entries
     data.create()
-    for name, migrations in SHARED.items():
+    for name, migrations in SHARED_DATABASES.items():
         open_database(data.root / name, migrations).close()
 
 
@@ -57,7 +57,7 @@ def registry_of(tenant: Tenant) -> tuple[str | None, set[str]]:
     if not (path := tenant.folder / "models.db").exists():
         return None, set()
     with closing(connect(path)) as db:
-        models = registry.Registry(db)
+        models = registry.ModelRegistry(db)
         kept = {each.bundle for kind in registry.ModelKind for each in models.models(kind) if each.is_kept}
         return models.lineage(), kept
 

@@ -10,20 +10,20 @@ from coralbot.domain.records import Decision
 from coralbot.domain.redaction import redacted_decision
 from coralbot.storage.database import transaction
 from coralbot.storage.instance_schema import PullKey
-from coralbot.storage.register import Register
+from coralbot.storage.register import PeopleFile
 
-KEPT_FOR = 30 * DAY
-KEPT_FOR_EACH_PULL = 20
+RETENTION_SECONDS = 30 * DAY
+MAX_DECISIONS_PER_PULL = 20
 
 
-class Decisions:
-    def __init__(self, db: Database, register: Register) -> None:
+class DecisionLog:
+    def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._db = db
-        self._register = register
+        self._people_file = people_file
 
     def put(self, pull: PullKey, decision: Decision) -> None:
         """Older ones make way, but for the latest that holds the comment."""
-        if erased := self._register.erased:
+        if erased := self._people_file.erased:
             decision = redacted_decision(decision, erased)
         row = [*pull, decision.at, decision.comment is not None, msgspec.json.encode(decision).decode()]
         with transaction(self._db):
@@ -33,7 +33,7 @@ class Decisions:
                    DELETE FROM decisions
                    WHERE id IN (SELECT id FROM own ORDER BY id DESC LIMIT -1 OFFSET ?)
                      AND id IS NOT (SELECT max(id) FROM own WHERE has_comment)""",
-                [pull.repo, pull.number, KEPT_FOR_EACH_PULL],
+                [pull.repo, pull.number, MAX_DECISIONS_PER_PULL],
             )
 
     def forget_drops(self, key: str, reasons: Container[str]) -> None:
@@ -47,7 +47,7 @@ class Decisions:
                 self._db.execute("UPDATE decisions SET record = ? WHERE id = ?", [rewritten, row])
 
     def prune(self, now: Timestamp) -> None:
-        self._db.execute("DELETE FROM decisions WHERE at < ?", [now - KEPT_FOR])
+        self._db.execute("DELETE FROM decisions WHERE at < ?", [now - RETENTION_SECONDS])
 
     def about(self, repo_key: str, number: int) -> list[Decision]:
         """Oldest first."""
@@ -66,7 +66,7 @@ class HandledNotes:
             self._db.execute("REPLACE INTO handled_notes VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def prune(self, now: Timestamp) -> None:
-        self._db.execute("DELETE FROM handled_notes WHERE written_at < ?", [now - KEPT_FOR])
+        self._db.execute("DELETE FROM handled_notes WHERE written_at < ?", [now - RETENTION_SECONDS])
 
     def keys(self, pull: PullKey) -> set[int]:
         sql = "SELECT note_id FROM handled_notes WHERE repo = ? AND number = ?"

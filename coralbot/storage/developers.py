@@ -10,12 +10,12 @@ from coralbot.storage.graph import Graph
 COUNTED_OVER = 365 * DAY
 
 
-class Staffing(NamedTuple):
+class TeamSize(NamedTuple):
     name: str
     developers: int
 
 
-def staffing_of(graph: Graph, until: Timestamp) -> dict[str, Staffing]:
+def team_sizes(graph: Graph, until: Timestamp) -> dict[str, TeamSize]:
     """By `Repo.key`: the humans who wrote or reviewed a change that was opened in the year before."""
     # Imported history and the forge may know one person, or one repository, by two keys.
     node_of = cache(graph.nodes.find_identity)
@@ -26,4 +26,4 @@ def staffing_of(graph: Graph, until: Timestamp) -> dict[str, Staffing]:
         if until - COUNTED_OVER <= change.created_at <= until and not change.is_by_bot:
             people = filter(None, [change.author, *change.reviewers])
             developers[node_of(change.repo)].update(map(node_of, people))
-    return {key: Staffing(repo.name, len(developers[node_of(repo)])) for key, repo in repos.items()}
+    return {key: TeamSize(repo.name, len(developers[node_of(repo)])) for key, repo in repos.items()}

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from sqlite_utils import Database
 
-from coralbot.domain.relations import Kind
+from coralbot.domain.relations import NodeKind
 from coralbot.domain.timeline import Ints
 from coralbot.storage.database import AMONG, json_list
 from coralbot.storage.visibility import Visibility
 
 # At this many acts, 160 MB, it starts afresh. An updated change leaves its former acts behind.
-MOST_ACTS = 20_000_000
+MAX_ACTS = 20_000_000
 
 
-class Facts(NamedTuple):
+class ChangeColumns(NamedTuple):
     """The layout of `digests.facts`, and then where the change's acts lie in memory."""
 
     repo: Ints
@@ -26,7 +26,7 @@ class Facts(NamedTuple):
     first_act: Ints
 
 
-class Digests:
+class ChangeCache:
     def __init__(self, db: Database) -> None:
         self._execute = db.conn.execute
         self.visibility = Visibility(db)
@@ -52,12 +52,12 @@ class Digests:
         self._key_rank = _with_room_for(self._key_rank, people)
         if not self._key_rank[people].all():
             sql = "SELECT id FROM nodes WHERE kind = ? AND scope = 0 ORDER BY name"
-            everyone = np.array([node for (node,) in self._execute(sql, (Kind.PERSON,))])
+            everyone = np.array([node for (node,) in self._execute(sql, (NodeKind.PERSON,))])
             self._key_rank = _with_room(self._key_rank, int(everyone.max()) + 1)
             self._key_rank[everyone] = np.arange(1, len(everyone) + 1)
         return self._key_rank[people].argsort()
 
-    def read(self, changes: Ints) -> tuple[Facts, Ints, Ints]:
+    def read(self, changes: Ints) -> tuple[ChangeColumns, Ints, Ints]:
         """Of changes in ascending order: their facts; and their acts, as the change's place and the edge."""
         self._forget_stale()
         self._facts = _with_room_for(self._facts, changes)
@@ -65,20 +65,20 @@ class Digests:
         if not rows[:, 0].all():
             self._load(changes[rows[:, 0] == 0])
             rows = self._facts.take(changes, 0)
-        facts = Facts(*rows.T.astype(np.int64, order="C"))
+        facts = ChangeColumns(*rows.T.astype(np.int64, order="C"))
         owner = np.arange(len(changes)).repeat(facts.act_count)
         offset = facts.first_act + facts.act_count - facts.act_count.cumsum()
         return facts, owner, self._acts[np.arange(len(owner)) + offset[owner]]
 
     def _forget_all(self) -> None:
-        self._facts = np.zeros((0, len(Facts._fields)), np.uint32)
+        self._facts = np.zeros((0, len(ChangeColumns._fields)), np.uint32)
         self._acts = np.zeros(0, np.int64)
         self._used = self._revision = 0
 
     def _forget_stale(self) -> None:
         """Any process's write gives a digest a new revision. A removed change is on no trail any more."""
         (newest,) = self._execute("SELECT coalesce(max(revision), 0) FROM digests").fetchone()
-        if newest < self._revision or self._used > MOST_ACTS:
+        if newest < self._revision or self._used > MAX_ACTS:
             self._forget_all()
         if newest > self._revision and len(self._facts):
             sql = "SELECT node FROM digests WHERE revision > ? AND +node < ?"

@@ -8,7 +8,7 @@ from secrets import token_hex
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yields an empty file that only its owner can read. Written and flushed, it becomes `path`."""
     partial = path.with_name(f"{path.name}.{token_hex(3)}.partial")
     try:

@@ -15,21 +15,21 @@ from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkIt
 from coralbot.domain.accounts import AccountRules
 from coralbot.domain.patterns import IgnoredBranches
 from coralbot.domain.redaction import redacted_branches, redacted_item
-from coralbot.domain.relations import Kind, Relation, file_name_words
+from coralbot.domain.relations import NodeKind, Relation, file_name_words
 from coralbot.domain.requests import Term
 from coralbot.storage.database import AMONG, json_list, open_database, transaction
-from coralbot.storage.graph_erasure import admitted, redact
+from coralbot.storage.graph_erasure import redact, without_erased
 from coralbot.storage.graph_links import follow_links
-from coralbot.storage.graph_rules import Rules, read_rules, write_rules
+from coralbot.storage.graph_rules import GraphRules, read_rules, write_rules
 from coralbot.storage.graph_schema import migrations
 from coralbot.storage.graph_writer import GraphWriter
 from coralbot.storage.nodes import UNKNOWN, Nodes
-from coralbot.storage.packing import source_of, trail_of, unpack_edge
-from coralbot.storage.register import NO_REGISTER, Register
-from coralbot.storage.trails import Trails
+from coralbot.storage.packing import edge_list_key, source_of, unpack_edge
+from coralbot.storage.register import NO_PEOPLE_FILE, PeopleFile
+from coralbot.storage.trails import IncomingEdges
 
 if TYPE_CHECKING:
-    from coralbot.storage.digests import Digests
+    from coralbot.storage.digests import ChangeCache
 
 PAGE_CACHE_KIB = 131_072
 SERVING_CACHE_KIB = 8_192
@@ -41,21 +41,23 @@ _decode_change = msgspec.json.Decoder(Change).decode
 
 @dataclass(frozen=True)
 class Graph:
-    """Every write heeds the `register`: erased people stay out, and linked identities share a node.
+    """Every write heeds the `people_file`: erased people stay out, and linked identities share a node.
 
     Give it changes as the forge gave them. They are read back with the account and branch rules applied.
     """
 
     db: Database
-    register: Register = NO_REGISTER
+    people_file: PeopleFile = NO_PEOPLE_FILE
     tenant: str = ""
 
     @classmethod
-    def open(cls, path: Path | None = None, register: Register = NO_REGISTER, tenant: str = "") -> Self:
+    def open(
+        cls, path: Path | None = None, people_file: PeopleFile = NO_PEOPLE_FILE, tenant: str = ""
+    ) -> Self:
         """With no path, an empty graph in memory."""
         db = open_database(path, migrations)
         db.execute(f"PRAGMA cache_size = -{PAGE_CACHE_KIB}")
-        graph = cls(db, register, tenant)
+        graph = cls(db, people_file, tenant)
         graph.redraw_stale()
         return graph
 
@@ -69,18 +71,18 @@ class Graph:
 
     @cached_property
     def nodes(self) -> Nodes:
-        return Nodes(self.db, self.register)
+        return Nodes(self.db, self.people_file)
 
     @cached_property
-    def trails(self) -> Trails:
-        return Trails(self.db)
+    def incoming(self) -> IncomingEdges:
+        return IncomingEdges(self.db)
 
     @cached_property
-    def digests(self) -> "Digests":
+    def digests(self) -> "ChangeCache":
         # Only ranking pays for importing NumPy.
-        from coralbot.storage.digests import Digests
+        from coralbot.storage.digests import ChangeCache
 
-        return Digests(self.db)
+        return ChangeCache(self.db)
 
     def prepare_for_serving(self) -> None:
         """A worker has a cache for each tenant, and one event is as quick from the system's."""
@@ -95,12 +97,12 @@ class Graph:
     ) -> None:
         """Store each change's whole state, all or nothing. A state older than the stored one is ignored."""
         with self._writer() as writer:
-            writer.put_changes(admitted(changes, self.db, self.register, self.tenant), progress)
+            writer.put_changes(without_erased(changes, self.db, self.people_file, self.tenant), progress)
 
     def put_work_items(self, items: Iterable[WorkItem]) -> None:
         """Only those that a stored change leads to are kept, so store the changes first."""
         with self._writer() as writer:
-            erased = self.register.erased
+            erased = self.people_file.erased
             for item in items:
                 if not erased.are_named_in(item.key) or self.has_work_item(item.key):
                     writer.put_work_item(redacted_item(item, erased))
@@ -108,12 +110,12 @@ class Graph:
     def redact(self, before_writing: Callable[[], object]) -> int:
         """Take out all who are erased. Returns how many changes and work items that rewrote."""
         with self._writer():
-            return redact(self.db, self.register.erased, self.tenant, before_writing)
+            return redact(self.db, self.people_file.erased, self.tenant, before_writing)
 
     def follow_links(self) -> bool:
         """Any other write does this too. Returns whether edges moved."""
         with transaction(self.db):
-            return follow_links(self.db, self.register.links)
+            return follow_links(self.db, self.people_file.links)
 
     def use_account_rules(self, rules: AccountRules) -> None:
         """Apply these rules from now on, and to stored history. It only reads if they are in use already."""
@@ -129,7 +131,7 @@ class Graph:
         With no repository, the patterns are for all that have none of their own.
         """
         wanted = redacted_branches(
-            IgnoredBranches(tuple(base_patterns), tuple(head_patterns)), self.register.erased
+            IgnoredBranches(tuple(base_patterns), tuple(head_patterns)), self.people_file.erased
         )
         if read_rules(self.db).branches(self.nodes.find_identity(repo) if repo else UNKNOWN) == wanted:
             return
@@ -141,14 +143,14 @@ class Graph:
                 node = self.nodes.put_identity(repo, seen_at=0)
                 self._replace_rules(replace(rules, repo_branches={**rules.repo_branches, node: wanted}))
 
-    def _replace_rules(self, new: Rules) -> None:
+    def _replace_rules(self, new: GraphRules) -> None:
         """Inside a transaction. Redraws the changes that count differently under the new rules."""
         old, affected = read_rules(self.db), {}
         sql = "SELECT node, record FROM nodes CROSS JOIN changes ON node = id WHERE kind = ? AND scope = ?"
-        for (repo,) in self.db.execute("SELECT id FROM nodes WHERE kind = ?", (Kind.REPO,)).fetchall():
+        for (repo,) in self.db.execute("SELECT id FROM nodes WHERE kind = ?", (NodeKind.REPO,)).fetchall():
             if old.accounts == new.accounts and old.branches(repo) == new.branches(repo):
                 continue
-            for node, record in self.db.execute(sql, (Kind.CHANGE, repo)):
+            for node, record in self.db.execute(sql, (NodeKind.CHANGE, repo)):
                 change = _decode_change(record)
                 if old.applied(change, repo) != new.applied(change, repo):
                     affected[node] = change
@@ -176,7 +178,7 @@ class Graph:
             writer = GraphWriter(self.db)
             yield writer
             writer.finish()
-            follow_links(self.db, self.register.links)
+            follow_links(self.db, self.people_file.links)
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -188,7 +190,7 @@ class Graph:
         return self.db.table("changes").count
 
     def has_work_item(self, key: str) -> bool:
-        return bool(self.nodes.find(Kind.WORK_ITEM, 0, key.lower()))
+        return bool(self.nodes.find(NodeKind.WORK_ITEM, 0, key.lower()))
 
     def work_items(self) -> Iterator[WorkItem]:
         rows = self.db.execute("SELECT record FROM work_items ORDER BY node")
@@ -215,15 +217,15 @@ class Graph:
 
     def change(self, repo: Repo, number: int) -> Change | None:
         """As last stored."""
-        return self.change_at(self.nodes.find(Kind.CHANGE, self.nodes.find_identity(repo), str(number)))
+        return self.change_at(self.nodes.find(NodeKind.CHANGE, self.nodes.find_identity(repo), str(number)))
 
     def change_at(self, node: int) -> Change | None:
         return next(self._read_changes("WHERE node = ?", node), None)
 
     def changes_by(self, author: Person, before: Timestamp, limit: int) -> list[Change]:
         """The author's newest `limit` changes created before the time, oldest first."""
-        written = self.trails.latest(
-            trail_of(self.nodes.find_identity(author), Relation.CREATES), before, limit
+        written = self.incoming.latest(
+            edge_list_key(self.nodes.find_identity(author), Relation.CREATES), before, limit
         )
         nodes = json_list([source_of(entry) for entry in written])
         return list(self._read_changes(f"WHERE node {AMONG} ORDER BY created_at, node", nodes))
@@ -237,7 +239,7 @@ class Graph:
         with transaction(self.db):
             node = self.nodes.put_identity(repo, seen_at=0)
             self.db.execute("DELETE FROM label_descriptions WHERE repo = ?", (node,))
-            erased = self.register.erased
+            erased = self.people_file.erased
             kept = [label for label in labels if not erased.are_named_in(label.name)]
             rows = [(node, label.name, erased.blanked(label.definition)) for label in kept]
             self.db.conn.executemany("REPLACE INTO label_descriptions VALUES (?, ?, ?)", rows)
@@ -251,16 +253,16 @@ class Graph:
     def file_words(self) -> Iterator[tuple[int, int, int, Timestamp]]:
         """The edges from files to the words of their names, worked out when read. Each dates from the
         file's first change."""
-        for file, path in self.db.execute("SELECT id, name FROM nodes WHERE kind = ?", (Kind.FILE,)):
-            at = self.trails.first_time(trail_of(file, Relation.CHANGES))
-            words = self.nodes.find_each(Kind.WORD, 0, file_name_words(path))
+        for file, path in self.db.execute("SELECT id, name FROM nodes WHERE kind = ?", (NodeKind.FILE,)):
+            at = self.incoming.first_time(edge_list_key(file, Relation.CHANGES))
+            words = self.nodes.find_each(NodeKind.WORD, 0, file_name_words(path))
             yield from ((file, Relation.FILE_WORD, word, at) for word in words if word)
 
     def describe(self) -> set[tuple[object, ...]]:
         """Every node and edge by name and not by id, so that two graphs can be compared."""
         rows = self.db.execute("SELECT id, kind, scope, name FROM nodes").fetchall()
         names = {node: name for node, _, _, name in rows}
-        labels = {node: (Kind(kind).name, names.get(scope, ""), name) for node, kind, scope, name in rows}
+        labels = {node: (NodeKind(kind).name, names.get(scope, ""), name) for node, kind, scope, name in rows}
         stored = self.db.execute("SELECT source, packed FROM edges")
         edges = [(source, *unpack_edge(edge)) for source, packed in stored for edge in array("q", packed)]
         edges += self.file_words()

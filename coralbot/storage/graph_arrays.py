@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from coralbot.domain import LATEST_TIME, Timestamp
-from coralbot.domain.relations import Kind, Relation
+from coralbot.domain.relations import NodeKind, Relation
 from coralbot.domain.timeline import Edges, Ints
 from coralbot.domain.values import CLOCK_SKEW
-from coralbot.storage.digests import Facts
+from coralbot.storage.digests import ChangeColumns
 from coralbot.storage.graph import Graph
 from coralbot.storage.packing import unpack_edge
 
@@ -27,7 +27,7 @@ def read_edges(
     sql = """SELECT source, packed FROM edges WHERE source IN (
              SELECT node FROM changes WHERE created_at >= ? AND created_at < ?
              UNION ALL SELECT id FROM nodes WHERE kind = ?) ORDER BY source"""
-    rows = graph.db.execute(sql, (since, before, Kind.WORK_ITEM))
+    rows = graph.db.execute(sql, (since, before, NodeKind.WORK_ITEM))
 
     def parts() -> Iterator[tuple[Ints, ...]]:
         while some := rows.fetchmany(SOURCES_AT_ONCE):
@@ -61,7 +61,9 @@ def newest_event(graph: Graph) -> Timestamp:
     sql = """SELECT facts, acts FROM digests WHERE node IN (
              SELECT node FROM changes WHERE created_at < ? ORDER BY created_at DESC LIMIT 10000)"""
     rows = graph.db.execute(sql, (end,)).fetchall()
-    facts = np.frombuffer(b"".join(row[0] for row in rows), np.uint32).reshape(-1, len(Facts._fields) - 1)
+    facts = np.frombuffer(b"".join(row[0] for row in rows), np.uint32).reshape(
+        -1, len(ChangeColumns._fields) - 1
+    )
     acts = np.frombuffer(b"".join(row[1] for row in rows), np.int64)
-    times = np.append(facts[:, Facts._fields.index("created_at")], unpack_edge(acts)[2])
+    times = np.append(facts[:, ChangeColumns._fields.index("created_at")], unpack_edge(acts)[2])
     return int(times[times < end].max(initial=0))

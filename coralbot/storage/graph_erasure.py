@@ -7,20 +7,27 @@ import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Change, Person, WorkItem
-from coralbot.domain.erasures import Erasures, Mark, Marked, marks_that_cover, matcher_of, text_marks
+from coralbot.domain.erasures import (
+    Erasures,
+    MarkerInput,
+    MarkerKind,
+    marker_inputs_of,
+    matcher_of,
+    text_marker_inputs,
+)
 from coralbot.domain.redaction import redacted_branches, redacted_change, redacted_item
-from coralbot.domain.relations import Kind, Relation
+from coralbot.domain.relations import NodeKind, Relation
 from coralbot.domain.values import identity_key
 from coralbot.domain.words import STOP_WORDS
 from coralbot.storage.database import AMONG, json_list
-from coralbot.storage.graph_rules import Rules, read_rules, write_rules
+from coralbot.storage.graph_rules import GraphRules, read_rules, write_rules
 from coralbot.storage.graph_writer import GraphWriter
 from coralbot.storage.nodes import Nodes
-from coralbot.storage.packing import source_of, trail_of
-from coralbot.storage.register import Register
-from coralbot.storage.trails import Trails
+from coralbot.storage.packing import edge_list_key, source_of
+from coralbot.storage.register import PeopleFile
+from coralbot.storage.trails import IncomingEdges
 
-SHORTEST_NAME = 3
+MIN_NAME_LENGTH = 3
 # A word that so many people use in so many titles is part of the project's language.
 ORDINARY_AUTHORS, ORDINARY_USES, ORDINARY_SHARE = 5, 10, 0.002
 TITLES_READ = 5_000
@@ -28,33 +35,35 @@ TITLES_READ = 5_000
 SHARED_NAME_SHARE, CHANGES_READ = 0.02, 5_000
 
 
-def admitted(changes: Iterable[Change], db: Database, register: Register, tenant: str) -> Iterable[Change]:
+def without_erased(
+    changes: Iterable[Change], db: Database, people_file: PeopleFile, tenant: str
+) -> Iterable[Change]:
     """Inside the write's transaction, so that an erasure either finds these changes or is seen here."""
-    if not (erased := register.erased):
+    if not (erased := people_file.erased):
         return changes
     changes = list(changes)
     for person in {person for change in changes for person in change.people}:
         if person.id is not None and erased.covers(person, tenant):
-            _follow(person, db, register)
-    erased = register.erased
+            _follow(person, db, people_file)
+    erased = people_file.erased
     return [redacted_change(change, erased, tenant) for change in changes]
 
 
-def _follow(account: Person, db: Database, register: Register) -> None:
+def _follow(account: Person, db: Database, people_file: PeopleFile) -> None:
     """An erased account has come with a login, or an erased login with an id, that has no marker yet."""
-    erased = register.erased
-    marks: list[Marked] = [] if erased.covers_key(account.key) else [(Mark.KEY, account.key)]
+    erased = people_file.erased
+    marks: list[MarkerInput] = [] if erased.covers_key(account.key) else [(MarkerKind.KEY, account.key)]
     if not erased.are_named_in(f"@{account.login}"):
-        marks += text_marks(account.login, is_ordinary_word(account.login, [db]))
-        marks += [(Mark.KEY, identity_key(account.host, None, account.login))]
+        marks += text_marker_inputs(account.login, is_ordinary_word(account.login, [db]))
+        marks += [(MarkerKind.KEY, identity_key(account.host, None, account.login))]
     if any(not erased.find([mark]) for mark in marks):
-        with register.editing() as entries:
-            entries.extend(marks_that_cover(account), marks)
+        with people_file.editing() as entries:
+            entries.extend(marker_inputs_of(account), marks)
 
 
 def is_ordinary_word(login: str, graphs: Iterable[Database]) -> bool:
     word = login.lower()
-    if len(word) < SHORTEST_NAME or word.isdigit() or word in STOP_WORDS:
+    if len(word) < MIN_NAME_LENGTH or word.isdigit() or word in STOP_WORDS:
         return True
     return any(_is_common_in_titles(word, db) or _is_common_in_paths_or_labels(word, db) for db in graphs)
 
@@ -67,7 +76,7 @@ def _is_common_in_titles(word: str, db: Database) -> bool:
 
 
 def _is_common_in_paths_or_labels(word: str, db: Database) -> bool:
-    name = matcher_of(text_marks(word, is_ordinary=False))
+    name = matcher_of(text_marker_inputs(word, is_ordinary=False))
     sql = """SELECT record FROM (SELECT record FROM changes ORDER BY created_at DESC LIMIT ?)
              WHERE instr(lower(record), ?)"""
     changes = (msgspec.json.decode(row, type=Change) for (row,) in db.execute(sql, [CHANGES_READ, word]))
@@ -86,8 +95,8 @@ def _are_many(uses: list[Change], login: str, least: float) -> bool:
 
 
 def _titled_with(word: str, db: Database) -> list[Change]:
-    trail = trail_of(Nodes(db).find(Kind.WORD, 0, word), Relation.TITLE_WORD)
-    nodes = [source_of(entry) for entry in Trails(db).latest(trail, LATEST_TIME, TITLES_READ)]
+    edge_list = edge_list_key(Nodes(db).find(NodeKind.WORD, 0, word), Relation.TITLE_WORD)
+    nodes = [source_of(entry) for entry in IncomingEdges(db).latest(edge_list, LATEST_TIME, TITLES_READ)]
     rows = db.execute(f"SELECT record FROM changes WHERE node {AMONG}", [json_list(nodes)])
     return [msgspec.json.decode(record, type=Change) for (record,) in rows]
 
@@ -124,6 +133,6 @@ def redact(db: Database, erased: Erasures, tenant: str, before_writing: Callable
     return len(changes) + len(items)
 
 
-def _redacted_rules(rules: Rules, erased: Erasures) -> Rules:
+def _redacted_rules(rules: GraphRules, erased: Erasures) -> GraphRules:
     by_repo = {repo: redacted_branches(branches, erased) for repo, branches in rules.repo_branches.items()}
-    return Rules(rules.accounts, redacted_branches(rules.default_branches, erased), by_repo)
+    return GraphRules(rules.accounts, redacted_branches(rules.default_branches, erased), by_repo)

@@ -4,16 +4,16 @@ import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Change, Person, Repo
-from coralbot.domain.links import Links, foremost
+from coralbot.domain.links import IdentityLinks, primary_identity
 from coralbot.domain.relations import PERSON_RELATIONS
 from coralbot.storage.database import AMONG, json_list
 from coralbot.storage.graph_writer import GraphWriter
 from coralbot.storage.nodes import Nodes
-from coralbot.storage.packing import source_of, trail_of
-from coralbot.storage.trails import Trails
+from coralbot.storage.packing import edge_list_key, source_of
+from coralbot.storage.trails import IncomingEdges
 
 
-def follow_links(db: Database, links: Links) -> bool:
+def follow_links(db: Database, links: IdentityLinks) -> bool:
     """Inside a transaction. Stored changes keep who really acted, so that a link can be undone.
 
     Returns whether any edges were drawn anew.
@@ -25,7 +25,7 @@ def follow_links(db: Database, links: Links) -> bool:
     hosts = {repo.host.lower() for repo in nodes.identities(Repo)}
     if not hosts:
         return False
-    wanted = {person: foremost(group, hosts) for group in links.groups for person in group}
+    wanted = {person: primary_identity(group, hosts) for group in links.groups for person in group}
     stored = {
         msgspec.json.decode(person, type=Person): msgspec.json.decode(head, type=Person)
         for person, head in db.execute("SELECT person, head FROM links")
@@ -40,9 +40,11 @@ def follow_links(db: Database, links: Links) -> bool:
 
 
 def _changes_of(db: Database, people: set[int]) -> dict[int, Change]:
-    trails = [trail_of(node, how) for node in people for how in PERSON_RELATIONS]
+    incoming = [edge_list_key(node, how) for node in people for how in PERSON_RELATIONS]
     found = {
-        source_of(entry) for trail in trails for entry in Trails(db).latest(trail, LATEST_TIME, LATEST_TIME)
+        source_of(entry)
+        for edge_list in incoming
+        for entry in IncomingEdges(db).latest(edge_list, LATEST_TIME, LATEST_TIME)
     }
     rows = db.execute(f"SELECT node, record FROM changes WHERE node {AMONG}", [json_list(sorted(found))])
     return {node: msgspec.json.decode(record, type=Change) for node, record in rows}

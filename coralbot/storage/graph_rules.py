@@ -19,7 +19,7 @@ _NO_PATTERNS = IgnoredBranches()
 
 
 @dataclass(frozen=True)
-class Rules:
+class GraphRules:
     """`repo_branches` is keyed by a repository's node. One that is not in it has `default_branches`."""
 
     accounts: AccountRules = field(default_factory=AccountRules)
@@ -34,20 +34,20 @@ class Rules:
         change = self.accounts.applied(change)
         return replace(change, is_ignored=True) if self.branches(repo).covers(change) else change
 
-    def without_repo(self, repo: int) -> "Rules":
+    def without_repo(self, repo: int) -> "GraphRules":
         others = {node: branches for node, branches in self.repo_branches.items() if node != repo}
         return replace(self, repo_branches=others)
 
 
-def read_rules(db: Database) -> Rules:
+def read_rules(db: Database) -> GraphRules:
     (record,) = db.conn.execute("SELECT record FROM rules").fetchone()
     return _decoded(record)
 
 
 @lru_cache(maxsize=64)
-def _decoded(record: str) -> Rules:
-    return msgspec.json.decode(record, type=Rules)
+def _decoded(record: str) -> GraphRules:
+    return msgspec.json.decode(record, type=GraphRules)
 
 
-def write_rules(db: Database, rules: Rules) -> None:
+def write_rules(db: Database, rules: GraphRules) -> None:
     db.execute("UPDATE rules SET record = ?", [msgspec.json.encode(rules).decode()])

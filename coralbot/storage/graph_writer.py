@@ -10,13 +10,13 @@ import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkItem
-from coralbot.domain.relations import TARGET_KIND, Kind, Relation, participation, scope_of, touched_names
+from coralbot.domain.relations import TARGET_KIND, NodeKind, Relation, participation, scope_of, touched_names
 from coralbot.domain.words import sentences, words
 from coralbot.storage.database import AMONG, json_list
 from coralbot.storage.graph_rules import read_rules
 from coralbot.storage.nodes import Nodes
 from coralbot.storage.packing import RELATION_BITS, TIME_BITS, edge_of, unpack_edge
-from coralbot.storage.trails import Trails
+from coralbot.storage.trails import IncomingEdges
 
 _encode = msgspec.json.Encoder().encode
 
@@ -27,9 +27,9 @@ class GraphWriter:
     def __init__(self, db: Database) -> None:
         self._db = db.conn
         self._nodes = Nodes(db)
-        self._trails = Trails(db)
+        self._incoming = IncomingEdges(db)
         self._rules = read_rules(db)
-        self._known: defaultdict[tuple[Kind, int], dict[str, int]] = defaultdict(dict)
+        self._known: defaultdict[tuple[NodeKind, int], dict[str, int]] = defaultdict(dict)
         self._maybe_orphans: set[int] = set()
 
     def put_changes(self, changes: Iterable[Change], progress: Callable[[int], object]) -> None:
@@ -60,7 +60,7 @@ class GraphWriter:
     def put_work_item(self, item: WorkItem) -> None:
         if item.updated_at is None:
             return
-        node = self._node(Kind.WORK_ITEM, 0, item.key.lower())
+        node = self._node(NodeKind.WORK_ITEM, 0, item.key.lower())
         self._maybe_orphans.add(node)
         record = _encode(item).decode()
         if not self._is_news("work_items", node, item.updated_at, record):
@@ -70,13 +70,13 @@ class GraphWriter:
         at = item.updated_at
         edges = {edge_of(word, Relation.ITEM_WORD, at) for word in self._text_of(item) if word}
         if item.parent:
-            edges.add(edge_of(self._node(Kind.WORK_ITEM, 0, item.parent.lower()), Relation.PARENT_OF, at))
+            edges.add(edge_of(self._node(NodeKind.WORK_ITEM, 0, item.parent.lower()), Relation.PARENT_OF, at))
         self._replace_edges(node, edges)
 
     def remove_repo(self, repo: Repo) -> None:
         node = self._nodes.find_identity(repo)
         sql = "DELETE FROM nodes WHERE kind = ? AND scope = ? RETURNING id"
-        for (change,) in self._db.execute(sql, (Kind.CHANGE, node)).fetchall():
+        for (change,) in self._db.execute(sql, (NodeKind.CHANGE, node)).fetchall():
             self._db.execute("DELETE FROM changes WHERE node = ?", (change,))
             self._unlink(change)
         self._db.execute("DELETE FROM nodes WHERE id = ?", (node,))
@@ -85,14 +85,14 @@ class GraphWriter:
 
     def finish(self) -> None:
         """Removes what no edge points to any more. A repository stays: it may hold only bots' changes."""
-        self._trails.flush()
+        self._incoming.flush()
         while self._maybe_orphans:
             nodes, self._maybe_orphans = self._maybe_orphans, set()
-            sql = f"DELETE FROM nodes WHERE id = ? AND kind != {Kind.REPO}"
+            sql = f"DELETE FROM nodes WHERE id = ? AND kind != {NodeKind.REPO}"
             for node in nodes:
-                if not self._trails.lead_to(node) and self._db.execute(sql, (node,)).rowcount:
+                if not self._incoming.lead_to(node) and self._db.execute(sql, (node,)).rowcount:
                     self._forget(node)
-            self._trails.flush()
+            self._incoming.flush()
 
     def _put_people(self, changes: list[Change]) -> dict[str, int]:
         first_act: dict[str, Timestamp] = {}
@@ -131,12 +131,12 @@ class GraphWriter:
         # Work items have their own times, so even a stale state may bring news of one.
         for item in (*change.work_items, *change.parent_items):
             self.put_work_item(item)
-        node = self._nodes.find(Kind.CHANGE, repo, str(change.number))
+        node = self._nodes.find(NodeKind.CHANGE, repo, str(change.number))
         change = self._with_stored_diff(change, node) if node else change
         record = _encode(change).decode()
         if node and not self._is_news("changes", node, change.updated_at, record):
             return
-        node = node or self._nodes.add(Kind.CHANGE, repo, str(change.number))
+        node = node or self._nodes.add(NodeKind.CHANGE, repo, str(change.number))
         self._store(change, record, node, repo, people)
 
     def _store(self, change: Change, record: str, node: int, repo: int, people: dict[str, int]) -> None:
@@ -181,7 +181,7 @@ class GraphWriter:
         self._db.execute("DELETE FROM renames WHERE change = ?", (node,))
         for paths in set(change.renames):
             if files.issuperset(paths):
-                row = node, *self._each(Kind.FILE, repo, paths), opened, closed
+                row = node, *self._each(NodeKind.FILE, repo, paths), opened, closed
                 self._db.execute("INSERT INTO renames VALUES (?, ?, ?, ?, ?)", row)
 
     def _unlink(self, change: int) -> None:
@@ -201,14 +201,14 @@ class GraphWriter:
     def _text_of(self, written: Change | WorkItem) -> list[int]:
         text = []
         for sentence in (words(written.title), *sentences(written.body)):
-            text += [*self._each(Kind.WORD, 0, sentence), 0]
+            text += [*self._each(NodeKind.WORD, 0, sentence), 0]
         return text
 
-    def _each(self, kind: Kind, scope: int, names: Iterable[str]) -> list[int]:
+    def _each(self, kind: NodeKind, scope: int, names: Iterable[str]) -> list[int]:
         known = self._known[kind, scope].get
         return [known(name) or self._node(kind, scope, name) for name in names]
 
-    def _node(self, kind: Kind, scope: int, name: str) -> int:
+    def _node(self, kind: NodeKind, scope: int, name: str) -> int:
         known = self._known[kind, scope]
         if name not in known:
             known[name] = self._nodes.find(kind, scope, name) or self._nodes.add(kind, scope, name)
@@ -219,7 +219,7 @@ class GraphWriter:
         stored = set(array("q", row[0])) if row else set()
         if edges == stored:
             return
-        self._trails.toggle(source, edges ^ stored)
+        self._incoming.toggle(source, edges ^ stored)
         self._maybe_orphans.update(unpack_edge(edge)[1] for edge in stored - edges)
         if edges:
             self._db.execute(

@@ -7,47 +7,47 @@ from sqlite_utils import Database
 
 from coralbot.domain import Repo, Timestamp
 from coralbot.storage.database import open_database, transaction
-from coralbot.storage.decisions import Decisions, HandledNotes
+from coralbot.storage.decisions import DecisionLog, HandledNotes
 from coralbot.storage.instance_schema import migrations
 from coralbot.storage.labelling import AddedLabels, ForecastFailures, OwnLabels
-from coralbot.storage.named import Abstentions, NamedPeople
-from coralbot.storage.people import OpenReviews, PeoplesPreferences
-from coralbot.storage.register import NO_REGISTER, Register
+from coralbot.storage.named import Abstentions, SuggestionLog
+from coralbot.storage.people import OpenReviews, PreferenceStore
+from coralbot.storage.register import NO_PEOPLE_FILE, PeopleFile
 from coralbot.storage.settings_files import SettingsFiles
-from coralbot.storage.survey import Survey
+from coralbot.storage.survey import SurveyStore
 from coralbot.storage.tenants import DataFolder
-from coralbot.storage.threads import Threads
+from coralbot.storage.threads import CommentStates
 
 
-class Instance:
+class BotState:
     """One connection, for one thread."""
 
-    def __init__(self, db: Database, register: Register = NO_REGISTER) -> None:
+    def __init__(self, db: Database, people_file: PeopleFile = NO_PEOPLE_FILE) -> None:
         self._db = db
-        self.register = register
-        self.threads = Threads(db, register)
-        self.named = NamedPeople(db)
+        self.people_file = people_file
+        self.threads = CommentStates(db, people_file)
+        self.named = SuggestionLog(db)
         self.abstentions = Abstentions(db)
-        self.decisions = Decisions(db, register)
+        self.decisions = DecisionLog(db, people_file)
         self.handled_notes = HandledNotes(db)
-        self.preferences = PeoplesPreferences(db, register)
-        self.open_reviews = OpenReviews(db, register)
-        self.settings_files = SettingsFiles(db, register)
+        self.preferences = PreferenceStore(db, people_file)
+        self.open_reviews = OpenReviews(db, people_file)
+        self.settings_files = SettingsFiles(db, people_file)
         self.own_labels = OwnLabels(db)
-        self.added_labels = AddedLabels(db, register)
-        self.forecast_failures = ForecastFailures(db, register)
-        self.survey = Survey(db, register)
+        self.added_labels = AddedLabels(db, people_file)
+        self.forecast_failures = ForecastFailures(db, people_file)
+        self.survey = SurveyStore(db, people_file)
 
     @classmethod
     def open(cls, data: DataFolder) -> Self:
         data.create()
-        return cls(open_database(_path(data), migrations), Register(data.root))
+        return cls(open_database(_path(data), migrations), PeopleFile(data.root))
 
     @classmethod
     def inspect(cls, data: DataFolder) -> Self:
         """Creates nothing: where the bot has never run, the instance is empty."""
         return cls(
-            open_database(_path(data) if _path(data).exists() else None, migrations), Register(data.root)
+            open_database(_path(data) if _path(data).exists() else None, migrations), PeopleFile(data.root)
         )
 
     def prune(self, now: Timestamp) -> None:

@@ -14,11 +14,11 @@ import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import Event, Intent, Repo, SubjectKind
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.storage.database import transaction
 
 # Quotas are renewed within the hour, and a retry waits less.
-LONGEST_WAIT_SECONDS = 3_900
+MAX_WAIT_SECONDS = 3_900
 
 
 class Task(IntEnum):
@@ -36,7 +36,7 @@ class Task(IntEnum):
 
 # The jobs of a tenant that is not active are held, but for those that would find it active again.
 _IS_SERVED = f"""(kind = '{SubjectKind.TENANT}'
-    OR jobs.tenant NOT IN (SELECT tenant FROM tenants WHERE standing != '{Standing.ACTIVE}'))"""
+    OR jobs.tenant NOT IN (SELECT tenant FROM tenants WHERE standing != '{TenantStatus.ACTIVE}'))"""
 _SELECT = """
     SELECT id, version, attempts, unfinished, cause, delivery, queued_at, max(run_at, paused_until),
            task, tenant, kind, repo_record, number, intent
@@ -69,7 +69,7 @@ class JobCounts:
 
 
 @dataclass(frozen=True)
-class Tally:
+class TaskCounts:
     """One task's jobs as they stand, and how its attempts have ended so far."""
 
     pending: int
@@ -167,11 +167,11 @@ class JobQueue:
             self._delete(job)
             self.add(replace(job.event, tenant=tenant), job.queued_at, job.delivery)
 
-    def hand_over(self, tenant: str, repo: Repo, heir: str) -> None:
+    def hand_over(self, tenant: str, repo: Repo, new_tenant: str) -> None:
         """All events of a repository that was transferred."""
         query = f"{_SELECT} WHERE tenant = ? AND repo = ? AND task = {Task.EVENT} ORDER BY id"
         for row in self._db.execute(query, [tenant, repo.key]).fetchall():
-            self.move(_job(row), heir)
+            self.move(_job(row), new_tenant)
 
     def fail(self, job: Job, cause: str, retry_at: float | None) -> None:
         """With no time to retry at, the job is set aside."""
@@ -207,7 +207,7 @@ class JobQueue:
 
     def pull_forward(self, now: float) -> None:
         """What was timed by a clock that has since been set back must not wait for it to catch up."""
-        latest = now + LONGEST_WAIT_SECONDS
+        latest = now + MAX_WAIT_SECONDS
         self._db.execute("UPDATE jobs SET run_at = ?1 WHERE run_at > ?1 + 1 AND cause IS NULL", [now])
         self._db.execute("UPDATE jobs SET run_at = ?1 WHERE run_at > ?1", [latest])
         self._db.execute("UPDATE lanes SET paused_until = ?1 WHERE paused_until > ?1", [latest])
@@ -247,7 +247,7 @@ class JobQueue:
         ).fetchone()
         return JobCounts(*row)
 
-    def tally(self, task: Task) -> Tally:
+    def tally(self, task: Task) -> TaskCounts:
         row = self._db.execute(
             f"""
             SELECT * FROM
@@ -257,7 +257,7 @@ class JobQueue:
             """,
             {"task": task},
         ).fetchone()
-        return Tally(*row)
+        return TaskCounts(*row)
 
     def failed(self, tenant: str | None = None, limit: int = -1) -> list[Job]:
         return self._jobs("run_at IS NULL", tenant, limit)

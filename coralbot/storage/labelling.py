@@ -8,7 +8,7 @@ from sqlite_utils import Database
 from coralbot.domain import LabelEdit, Repo, Timestamp
 from coralbot.storage.database import transaction
 from coralbot.storage.instance_schema import PullKey
-from coralbot.storage.register import Register
+from coralbot.storage.register import PeopleFile
 
 
 class AddedLabel(NamedTuple):
@@ -22,13 +22,15 @@ class AddedLabel(NamedTuple):
 class AddedLabels:
     """The lasting record of the labels that the bot added, and of those that a person then removed."""
 
-    def __init__(self, db: Database, register: Register) -> None:
+    def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._db = db
-        self._register = register
+        self._people_file = people_file
 
     def put(self, pull: PullKey, names: Iterable[str], now: Timestamp, is_confirmed: bool) -> None:
         rows = [
-            (*pull, name, now, is_confirmed) for name in names if not self._register.erased.are_named_in(name)
+            (*pull, name, now, is_confirmed)
+            for name in names
+            if not self._people_file.erased.are_named_in(name)
         ]
         with transaction(self._db):
             self._db.conn.executemany("REPLACE INTO added_labels VALUES (?, ?, ?, ?, ?, ?, NULL)", rows)
@@ -68,9 +70,9 @@ class OwnLabels:
 class ForecastFailures:
     """Why each tenant's latest forecast failed, if it did. It fails no job, so `status` looks here."""
 
-    def __init__(self, db: Database, register: Register) -> None:
+    def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._db = db
-        self._register = register
+        self._people_file = people_file
 
     def get(self, tenant: str) -> str | None:
         row = self._db.execute("SELECT cause FROM forecast_failures WHERE tenant = ?", [tenant]).fetchone()
@@ -80,7 +82,7 @@ class ForecastFailures:
         with transaction(self._db):
             self._db.execute(
                 "INSERT OR REPLACE INTO forecast_failures VALUES (?, ?)",
-                [tenant, self._register.erased.blanked(cause)],
+                [tenant, self._people_file.erased.blanked(cause)],
             )
 
     def clear(self, tenant: str) -> None:

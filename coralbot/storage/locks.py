@@ -25,13 +25,13 @@ def try_lock(path: Path) -> IO[str] | None:
     return file
 
 
-def between_erasures(folder: Path) -> AbstractContextManager[None]:
+def exclusive_of_erasures(folder: Path) -> AbstractContextManager[None]:
     """Waits for an erasure under way. No other starts before the block ends, and jobs go on."""
     return locked(folder / "erasure.lock", fcntl.LOCK_SH)
 
 
 @contextmanager
-def between_jobs(folder: Path) -> Iterator[None]:
+def exclusive_of_jobs(folder: Path) -> Iterator[None]:
     """Waits for the job in hand. No other starts before the block ends."""
     # With one lock, a busy worker would take it back before the waiter had woken.
     with locked(folder / "erasure.lock"), locked(folder / "job.lock"):
@@ -39,7 +39,7 @@ def between_jobs(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def turn_for_a_job(folder: Path) -> Iterator[bool]:
+def try_job_lock(folder: Path) -> Iterator[bool]:
     """Yields whether a job may run. It never waits."""
     with (folder / "job.lock").open("a") as job:
         try:

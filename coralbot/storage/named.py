@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from sqlite_utils import Database
 
-from coralbot.domain import Quiet, Timestamp
-from coralbot.domain.records import Listed
+from coralbot.domain import SkipReason, Timestamp
+from coralbot.domain.records import PostedReviewer
 from coralbot.storage.database import AMONG, json_list, transaction
 from coralbot.storage.instance_schema import PullKey
 
 
-class Naming(NamedTuple):
+class SuggestionRecord(NamedTuple):
     """`at` and `probability` are those of the first time. A shadow naming was seen by nobody."""
 
     repo: str
@@ -24,7 +24,7 @@ class Naming(NamedTuple):
 
 
 class Abstention(NamedTuple):
-    """`reason` is the name of a `Quiet`."""
+    """`reason` is the name of a `SkipReason`."""
 
     repo: str
     number: int
@@ -33,11 +33,11 @@ class Abstention(NamedTuple):
     at: Timestamp
 
 
-class NamedPeople:
+class SuggestionLog:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def put(self, pull: PullKey, is_shadow: bool, listed: Iterable[Listed], now: Timestamp) -> None:
+    def put(self, pull: PullKey, is_shadow: bool, listed: Iterable[PostedReviewer], now: Timestamp) -> None:
         """These are in the comment now. Those who have left it stay on record."""
         rows = [(*pull, is_shadow, each.key, each.graph_key, now, each.probability) for each in listed]
         with transaction(self._db):
@@ -82,17 +82,19 @@ class NamedPeople:
             self._db.execute(sql, [*pull, since, is_shadow, repos is None, json_list(list(repos or ()))])
         )
 
-    def of_tenant(self, tenant: str) -> list[Naming]:
-        sql = f"SELECT {', '.join(Naming._fields)} FROM named WHERE tenant = ? ORDER BY at, rowid"
+    def of_tenant(self, tenant: str) -> list[SuggestionRecord]:
+        sql = f"SELECT {', '.join(SuggestionRecord._fields)} FROM named WHERE tenant = ? ORDER BY at, rowid"
         rows = self._db.execute(sql, [tenant])
-        return [Naming(repo, number, bool(is_shadow), *rest) for repo, number, is_shadow, *rest in rows]
+        return [
+            SuggestionRecord(repo, number, bool(is_shadow), *rest) for repo, number, is_shadow, *rest in rows
+        ]
 
 
 class Abstentions:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def put(self, pull: PullKey, is_shadow: bool, reason: Quiet, now: Timestamp) -> None:
+    def put(self, pull: PullKey, is_shadow: bool, reason: SkipReason, now: Timestamp) -> None:
         sql = "INSERT OR IGNORE INTO abstentions VALUES (?, ?, ?, ?, ?, ?)"
         with transaction(self._db):
             self._db.execute(sql, [*pull, is_shadow, reason.name, now])

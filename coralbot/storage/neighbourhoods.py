@@ -13,28 +13,28 @@ from coralbot.domain import DAY, Change, Repo, Timestamp
 from coralbot.domain.relations import (
     PERSON_RELATIONS,
     TARGET_KIND,
-    Kind,
+    NodeKind,
     Relation,
     even_sample,
     folder_of,
     scope_of,
     touched_names,
 )
-from coralbot.domain.timeline import DEPTH, REACH, Events, Floats, Ints, Neighbourhood, Query
+from coralbot.domain.timeline import DEPTH, NEIGHBOUR_LIMITS, Floats, Ints, Neighbourhood, PersonEvents, Query
 from coralbot.storage.graph import Graph
 from coralbot.storage.nodes import UNKNOWN
-from coralbot.storage.packing import source_of, trail_of, unpack_edge
-from coralbot.storage.trails import Trails
-from coralbot.storage.visibility import VisibleTrails
+from coralbot.storage.packing import edge_list_key, source_of, unpack_edge
+from coralbot.storage.trails import IncomingEdges
+from coralbot.storage.visibility import VisibleEdges
 
-MOST_FORMER_PATHS = 10
+MAX_FORMER_PATHS = 10
 
 
-def trails_for(graph: Graph, repo: Repo | None) -> Trails | VisibleTrails:
+def edges_for(graph: Graph, repo: Repo | None) -> IncomingEdges | VisibleEdges:
     """The trails that an answer in this repository may draw on. Call it inside a snapshot."""
     if repo is None or repo.is_private:
-        return graph.trails
-    return graph.digests.visibility.public_trails(graph.nodes.find_identity(repo))
+        return graph.incoming
+    return graph.digests.visibility.public_edges(graph.nodes.find_identity(repo))
 
 
 def find_query(graph: Graph, change: Change, now: Timestamp) -> Query:
@@ -48,17 +48,17 @@ def find_query(graph: Graph, change: Change, now: Timestamp) -> Query:
         found += [author] * 2
         names += [change.author.login] * 2
     for how, all_names in touched.items():
-        if some := even_sample(all_names, REACH[how].nodes):
+        if some := even_sample(all_names, NEIGHBOUR_LIMITS[how].nodes):
             relations += [how.value] * len(some)
             found += nodes.find_each(TARGET_KIND[how], scope_of(how, repo), some)
             names += some
-    node, size = nodes.find(Kind.CHANGE, repo, str(change.number)), len(touched[Relation.CHANGES])
+    node, size = nodes.find(NodeKind.CHANGE, repo, str(change.number)), len(touched[Relation.CHANGES])
     return Query(change, now, node, repo, author, size, np.array(relations), np.array(found), names)
 
 
 def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
     """Call it inside a snapshot where another process may write."""
-    trail_length, linked = _follow_trails(graph, query)
+    list_length, linked = _read_edge_lists(graph, query)
     changes, link_change = graph.digests.renumber(linked)
     facts, change, acts = graph.digests.read(changes)
     relation, person, at = unpack_edge(acts)
@@ -73,7 +73,7 @@ def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
         change, relation, person, at = change[order], relation[order], person[order], at[order]
     age = _days(query.now - at)
     by_relation = ((relation == how.value).nonzero()[0] for how in PERSON_RELATIONS)
-    writes, reviews, comments = (Events(change[some], person[some], age[some]) for some in by_relation)
+    writes, reviews, comments = (PersonEvents(change[some], person[some], age[some]) for some in by_relation)
     return Neighbourhood(
         query=query,
         people=people,
@@ -82,7 +82,7 @@ def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
         is_same_repo=facts.repo == query.repo,
         file_count=facts.file_count.astype(np.float32),
         title_length=facts.title_length.astype(np.float32),
-        trail_length=trail_length,
+        list_length=list_length,
         link_change=link_change,
         writes=writes,
         reviews=reviews,
@@ -90,17 +90,17 @@ def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
     )
 
 
-def _follow_trails(graph: Graph, query: Query) -> tuple[Ints, Ints]:
+def _read_edge_lists(graph: Graph, query: Query) -> tuple[Ints, Ints]:
     """Each trail's latest changes. The query's own is left out: the bot stores it before ranking it."""
-    depth = DEPTH[query.trail_relation]
-    keys = trail_of(query.trail_node, query.trail_relation).tolist()
-    latest = trails_for(graph, query.change.repo).latest
-    trails = [latest(key, query.now, most) for key, most in zip(keys, (depth + 1).tolist(), strict=True)]
+    depth = DEPTH[query.list_relation]
+    keys = edge_list_key(query.list_node, query.list_relation).tolist()
+    latest = edges_for(graph, query.change.repo).latest
+    incoming = [latest(key, query.now, most) for key, most in zip(keys, (depth + 1).tolist(), strict=True)]
     for place, inherited in _from_former_paths(graph, query):
-        trails[place] = array("q", sorted({*trails[place], *inherited})[-depth[place] - 1 :])
+        incoming[place] = array("q", sorted({*incoming[place], *inherited})[-depth[place] - 1 :])
 
-    linked = source_of(np.frombuffer(b"".join(trails), np.int64))
-    length = np.array([len(trail) for trail in trails])
+    linked = source_of(np.frombuffer(b"".join(incoming), np.int64))
+    length = np.array([len(edge_list) for edge_list in incoming])
     ends, is_kept = length.cumsum(), linked != query.node
     starts = ends - length
     length -= np.bincount(ends.searchsorted((~is_kept).nonzero()[0], "right"), minlength=len(length))
@@ -110,14 +110,14 @@ def _follow_trails(graph: Graph, query: Query) -> tuple[Ints, Ints]:
 
 def _from_former_paths(graph: Graph, query: Query) -> Iterator[tuple[int, "array[int]"]]:
     """A moved file brings its earlier changes to its own trail, and to that of its new folder."""
-    for place in (query.trail_relation == Relation.CHANGES.value).nonzero()[0].tolist():
-        for path, until in _former_paths(graph, query.trail_node.item(place), query):
-            earlier = graph.trails.latest(
-                trail_of(path, Relation.CHANGES), until, REACH[Relation.CHANGES].changes
+    for place in (query.list_relation == Relation.CHANGES.value).nonzero()[0].tolist():
+        for path, until in _former_paths(graph, query.list_node.item(place), query):
+            earlier = graph.incoming.latest(
+                edge_list_key(path, Relation.CHANGES), until, NEIGHBOUR_LIMITS[Relation.CHANGES].changes
             )
             yield place, earlier
-            for other in (query.trail_relation == Relation.IN_FOLDER.value).nonzero()[0].tolist():
-                if query.trail_name[other] == folder_of(query.trail_name[place]):
+            for other in (query.list_relation == Relation.IN_FOLDER.value).nonzero()[0].tolist():
+                if query.list_name[other] == folder_of(query.list_name[place]):
                     yield other, earlier
 
 
@@ -127,8 +127,8 @@ def _former_paths(graph: Graph, file: int, query: Query) -> list[tuple[int, Time
              ORDER BY opened_at DESC LIMIT ?4"""
     paths = [(file, query.now)]
     for path, until in paths:
-        for old, moved_at in graph.db.conn.execute(sql, (path, until, query.node, MOST_FORMER_PATHS)):
-            if len(paths) <= MOST_FORMER_PATHS and old not in dict(paths):
+        for old, moved_at in graph.db.conn.execute(sql, (path, until, query.node, MAX_FORMER_PATHS)):
+            if len(paths) <= MAX_FORMER_PATHS and old not in dict(paths):
                 paths.append((old, moved_at))
     return paths[1:]
 

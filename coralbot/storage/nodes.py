@@ -6,10 +6,10 @@ import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import Person, Repo, Timestamp
-from coralbot.domain.relations import Kind
+from coralbot.domain.relations import NodeKind
 from coralbot.domain.values import GIT_HOST, identity_key
 from coralbot.storage.database import json_list
-from coralbot.storage.register import NO_REGISTER, Register
+from coralbot.storage.register import NO_PEOPLE_FILE, PeopleFile
 
 UNKNOWN = 0
 """Stands for a node that the graph does not hold. It has no edges."""
@@ -18,25 +18,25 @@ Identity = TypeVar("Identity", Person, Repo)
 
 
 class Nodes:
-    def __init__(self, db: Database, register: Register = NO_REGISTER) -> None:
+    def __init__(self, db: Database, people_file: PeopleFile = NO_PEOPLE_FILE) -> None:
         self._execute = db.conn.execute
-        self._register = register
+        self._people_file = people_file
 
-    def find(self, kind: Kind, scope: int, name: str) -> int:
+    def find(self, kind: NodeKind, scope: int, name: str) -> int:
         sql = "SELECT id FROM nodes WHERE kind = ? AND scope = ? AND name = ?"
         row = self._execute(sql, (int(kind), scope, name)).fetchone()
         return int(row[0]) if row else UNKNOWN
 
-    def find_each(self, kind: Kind, scope: int, names: list[str]) -> list[int]:
+    def find_each(self, kind: NodeKind, scope: int, names: list[str]) -> list[int]:
         """A path that holds an erased person's name finds the node that it was stored under."""
-        erased = self._register.erased if kind in (Kind.FILE, Kind.FOLDER) else None
+        erased = self._people_file.erased if kind in (NodeKind.FILE, NodeKind.FOLDER) else None
         if erased and erased.are_named_in("\n".join(names)):
             names = [erased.blanked(name) for name in names]
         sql = """SELECT (SELECT id FROM nodes WHERE kind = ? AND scope = ? AND name = value)
                  FROM json_each(?)"""
         return [node or UNKNOWN for (node,) in self._execute(sql, (int(kind), scope, json_list(names)))]
 
-    def add(self, kind: Kind, scope: int, name: str) -> int:
+    def add(self, kind: NodeKind, scope: int, name: str) -> int:
         sql = "INSERT INTO nodes (kind, scope, name) VALUES (?, ?, ?)"
         return int(self._execute(sql, (int(kind), scope, name)).lastrowid or UNKNOWN)
 
@@ -104,12 +104,12 @@ class Nodes:
         return msgspec.json.decode(record, type=shape)
 
     def identities(self, shape: type[Identity]) -> list[Identity]:
-        kind = Kind.PERSON if shape is Person else Kind.REPO
+        kind = NodeKind.PERSON if shape is Person else NodeKind.REPO
         rows = self._execute("SELECT record FROM nodes JOIN identities ON node = id WHERE kind = ?", (kind,))
         return [msgspec.json.decode(record, type=shape) for (record,) in rows]
 
 
-def _kind_and_name(identity: Person | Repo) -> tuple[Kind, str]:
+def _kind_and_name(identity: Person | Repo) -> tuple[NodeKind, str]:
     if isinstance(identity, Person):
-        return Kind.PERSON, identity.login.lower()
-    return Kind.REPO, identity.name.lower()
+        return NodeKind.PERSON, identity.login.lower()
+    return NodeKind.REPO, identity.name.lower()

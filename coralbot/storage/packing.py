@@ -17,18 +17,18 @@ TIME_BITS = 32
 SOURCE_BITS = 31
 
 
-def trail_of(node: Numbers, relation: Numbers | int) -> Numbers:
+def edge_list_key(node: Numbers, relation: Numbers | int) -> Numbers:
     return node << RELATION_BITS | relation
 
 
 def edge_of(node: int, relation: int, at: int) -> int:
-    return trail_of(node, relation) << TIME_BITS | at
+    return edge_list_key(node, relation) << TIME_BITS | at
 
 
 def unpack_edge(edge: Numbers) -> tuple[Numbers, Numbers, Numbers]:
     """Its relation, target and time."""
-    trail = edge >> TIME_BITS
-    return trail & (1 << RELATION_BITS) - 1, trail >> RELATION_BITS, edge & (1 << TIME_BITS) - 1
+    edge_list = edge >> TIME_BITS
+    return edge_list & (1 << RELATION_BITS) - 1, edge_list >> RELATION_BITS, edge & (1 << TIME_BITS) - 1
 
 
 def source_of(entry: Numbers) -> Numbers:

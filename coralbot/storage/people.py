@@ -9,21 +9,21 @@ from coralbot.domain import DAY, Note, Timestamp
 from coralbot.domain.records import Preferences
 from coralbot.storage.database import AMONG, json_list, transaction
 from coralbot.storage.instance_schema import PullKey
-from coralbot.storage.register import Register
+from coralbot.storage.register import PeopleFile
 
 # An abandoned pull request is nobody's load.
 OPEN_WITHOUT_NEWS_FOR = 30 * DAY
 
 
-class PeoplesPreferences:
-    def __init__(self, db: Database, register: Register) -> None:
+class PreferenceStore:
+    def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._db = db
-        self._register = register
+        self._people_file = people_file
 
     def get(self, key: str) -> Preferences:
         """Among linked identities, the later-written note wins."""
         sql = f"SELECT name, value FROM preferences WHERE person {AMONG} ORDER BY written_at, note_id"
-        values = dict(self._db.execute(sql, [json_list(self._register.links.keys_of(key))]))
+        values = dict(self._db.execute(sql, [json_list(self._people_file.links.keys_of(key))]))
         return Preferences(bool(values.pop("is_opted_out", False)), **values)
 
     def put(self, key: str, name: str, value: int | None, note: Note) -> None:
@@ -40,16 +40,16 @@ class PeoplesPreferences:
 class OpenReviews:
     """The graph knows who has reviewed, but not who is being waited for."""
 
-    def __init__(self, db: Database, register: Register) -> None:
+    def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._db = db
-        self._register = register
+        self._people_file = people_file
 
     def put(self, pull: PullKey, keys: Iterable[str], now: Timestamp) -> None:
         with transaction(self._db):
             self._db.execute(
                 "DELETE FROM open_reviews WHERE repo = ? AND number = ?", [pull.repo, pull.number]
             )
-            rows = [(*pull, key, now) for key in keys if not self._register.erased.covers_key(key)]
+            rows = [(*pull, key, now) for key in keys if not self._people_file.erased.covers_key(key)]
             self._db.conn.executemany("INSERT INTO open_reviews VALUES (?, ?, ?, ?, ?)", rows)
 
     def prune(self, now: Timestamp) -> None:
@@ -63,7 +63,7 @@ class OpenReviews:
         sql = f"""SELECT person, count(*) FROM open_reviews
                   WHERE (repo, number) != (?, ?) AND (? OR repo {AMONG}) GROUP BY person"""
         values = [pull.repo, pull.number, repos is None, json_list(list(repos or ()))]
-        links, counts = self._register.links, Counter[str]()
+        links, counts = self._people_file.links, Counter[str]()
         for key, count in self._db.execute(sql, values):
             counts.update(dict.fromkeys(links.keys_of(key), count))
         return dict(counts)

@@ -10,15 +10,15 @@ from sqlite_utils import Database
 
 from coralbot.domain import Timestamp
 from coralbot.domain.erasures import Erasures
-from coralbot.domain.records import CommandRun, Considered, Decision, Thread
-from coralbot.domain.redaction import is_named_in_file, redacted_decision, redacted_thread
+from coralbot.domain.records import CandidateRecord, CommandRun, CommentState, Decision
+from coralbot.domain.redaction import is_named_in_file, redacted_comment_state, redacted_decision
 from coralbot.storage.database import open_database, transaction
-from coralbot.storage.databases import OF_A_TENANT, SHARED, database_files
+from coralbot.storage.databases import SHARED_DATABASES, TENANT_DATABASES, database_files
 from coralbot.storage.tenants import DataFolder
 
 Row = dict[str, Any]
 
-BY_PERSON = ("preferences", "survey_consents", "survey_questions", "named", "open_reviews")
+PERSON_TABLES = ("preferences", "survey_consents", "survey_questions", "named", "open_reviews")
 """The tables of coralbot.db with a column `person`."""
 
 _FREE_TEXT = {
@@ -36,21 +36,23 @@ _ROLES = ("named", "dropped", "runners_up", "commands")
 @contextmanager
 def _opened(path: Path) -> Iterator[Database]:
     """Creates nothing."""
-    with closing(open_database(path if path.exists() else None, (SHARED | OF_A_TENANT)[path.name])) as db:
+    with closing(
+        open_database(path if path.exists() else None, (SHARED_DATABASES | TENANT_DATABASES)[path.name])
+    ) as db:
         yield db
 
 
-def _teach(db: Database, erased: Erasures) -> None:
+def _add_sql_functions(db: Database, erased: Erasures) -> None:
     db.conn.create_function("covers", 1, erased.covers_key)
     db.conn.create_function("is_named", 1, lambda text: erased.are_named_in(text or ""))
     db.conn.create_function("is_named_in_file", 1, lambda content: is_named_in_file(content or b"", erased))
     db.conn.create_function("blanked", 1, erased.blanked)
 
 
-def sightings(data: DataFolder) -> Iterator[tuple[str, str, Timestamp]]:
+def people_in_state(data: DataFolder) -> Iterator[tuple[str, str, Timestamp]]:
     """Each key, with a login and its time where a decision has one. Most rows hold no login."""
     with _opened(data.root / "coralbot.db") as db:
-        for (key,) in db.execute(" UNION ".join(f"SELECT person FROM {table}" for table in BY_PERSON)):
+        for (key,) in db.execute(" UNION ".join(f"SELECT person FROM {table}" for table in PERSON_TABLES)):
             yield key, "", 0
         for _, decision in _records(db, "decisions", Decision):
             yield from ((entry.key, entry.login, decision.at) for _, entry in _entries(decision))
@@ -59,8 +61,10 @@ def sightings(data: DataFolder) -> Iterator[tuple[str, str, Timestamp]]:
 def rows_on(data: DataFolder, subject: Erasures) -> dict[str, list[Row]]:
     """Of a record about several people, only the subject's part."""
     with _opened(data.root / "coralbot.db") as db:
-        _teach(db, subject)
-        found = {table: list(db.query(f"SELECT * FROM {table} WHERE covers(person)")) for table in BY_PERSON}
+        _add_sql_functions(db, subject)
+        found = {
+            table: list(db.query(f"SELECT * FROM {table} WHERE covers(person)")) for table in PERSON_TABLES
+        }
         found["decisions"] = [
             pull | {"at": decision.at, "role": role} | msgspec.to_builtins(entry)
             for pull, decision in _records(db, "decisions", Decision)
@@ -69,8 +73,8 @@ def rows_on(data: DataFolder, subject: Erasures) -> dict[str, list[Row]]:
         ]
         found["bot_comments"] = [
             pull | {"comment_id": thread.comment_id}
-            for pull, thread in _records(db, "threads", Thread)
-            if redacted_thread(thread, subject) != thread
+            for pull, thread in _records(db, "threads", CommentState)
+            if redacted_comment_state(thread, subject) != thread
         ]
         sql = "SELECT tenant, repo FROM settings_files WHERE is_named_in_file(last_valid)"
         found["settings_files"] = list(db.query(sql))
@@ -78,7 +82,7 @@ def rows_on(data: DataFolder, subject: Erasures) -> dict[str, list[Row]]:
     found["other_texts"] = []
     for path in _files(data):
         with _opened(path) as db:
-            _teach(db, subject)
+            _add_sql_functions(db, subject)
             for table, column in _FREE_TEXT[path.name]:
                 (count,) = db.execute(f"SELECT count(*) FROM {table} WHERE is_named({column})").fetchone()
                 place = {"file": str(path.relative_to(data.root)), "column": f"{table}.{column}"}
@@ -91,24 +95,24 @@ def remove_rows(data: DataFolder, erased: Erasures) -> int:
     count = 0
     for path in _files(data):
         with _opened(path) as db, transaction(db):
-            _teach(db, erased)
+            _add_sql_functions(db, erased)
             before = db.conn.total_changes
             if path.name == "coralbot.db":
-                _remove_from_instance(db, erased)
+                _remove_from_state(db, erased)
             for table, column in _FREE_TEXT[path.name]:
                 db.execute(f"UPDATE {table} SET {column} = blanked({column}) WHERE is_named({column})")
             count += db.conn.total_changes - before
     return count
 
 
-def _remove_from_instance(db: Database, erased: Erasures) -> None:
-    for table in BY_PERSON:
+def _remove_from_state(db: Database, erased: Erasures) -> None:
+    for table in PERSON_TABLES:
         db.execute(f"DELETE FROM {table} WHERE covers(person)")
     db.execute("UPDATE named SET graph_key = person WHERE covers(graph_key)")
     db.execute("DELETE FROM added_labels WHERE is_named(name)")
     db.execute("UPDATE settings_files SET last_valid = NULL WHERE is_named_in_file(last_valid)")
     _rewrite(db, "decisions", Decision, lambda decision: redacted_decision(decision, erased))
-    _rewrite(db, "threads", Thread, lambda thread: redacted_thread(thread, erased))
+    _rewrite(db, "threads", CommentState, lambda thread: redacted_comment_state(thread, erased))
 
 
 def _rewrite(db: Database, table: str, shape: type, redacted: Callable[[Any], object]) -> None:
@@ -126,7 +130,7 @@ def _records(db: Database, table: str, shape: type) -> Iterator[tuple[Row, Any]]
         yield row, msgspec.json.decode(record, type=shape)
 
 
-def _entries(decision: Decision) -> list[tuple[str, Considered | CommandRun]]:
+def _entries(decision: Decision) -> list[tuple[str, CandidateRecord | CommandRun]]:
     return [(role, entry) for role in _ROLES for entry in getattr(decision, role)]
 
 

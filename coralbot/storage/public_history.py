@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 
 from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp
-from coralbot.domain.relations import Kind, Relation
+from coralbot.domain.relations import NodeKind, Relation
 from coralbot.domain.requests import Term
 from coralbot.storage.database import AMONG, json_list
 from coralbot.storage.graph import Graph
-from coralbot.storage.packing import source_of, trail_of
+from coralbot.storage.packing import edge_list_key, source_of
 
 MAX_AUTHORED_CHANGES = 1_000_000
 
 _PUBLIC_REPOS = f"""SELECT id FROM nodes JOIN identities ON node = id
-                    WHERE kind = {Kind.REPO} AND NOT record ->> 'is_private'"""
+                    WHERE kind = {NodeKind.REPO} AND NOT record ->> 'is_private'"""
 
 
 def is_public(graph: Graph, repo: Repo) -> bool:
@@ -22,8 +22,8 @@ def is_public(graph: Graph, repo: Repo) -> bool:
 
 
 def repos_with_changes(graph: Graph) -> list[Repo]:
-    sql = f"""SELECT id FROM nodes AS repo WHERE kind = {Kind.REPO}
-              AND EXISTS (SELECT 1 FROM nodes WHERE kind = {Kind.CHANGE} AND scope = repo.id) ORDER BY id"""
+    sql = f"""SELECT id FROM nodes AS repo WHERE kind = {NodeKind.REPO}
+              AND EXISTS (SELECT 1 FROM nodes WHERE kind = {NodeKind.CHANGE} AND scope = repo.id) ORDER BY id"""
     return [graph.nodes.identity(node, Repo) for (node,) in graph.db.execute(sql).fetchall()]
 
 
@@ -35,8 +35,8 @@ def public_changes(graph: Graph, before: Timestamp, limit: int, author: Person |
     """The newest `limit` changes in public repositories that were created before the time, oldest first."""
     condition, values = "", []
     if author:
-        trail = trail_of(graph.nodes.find_identity(author), Relation.CREATES)
-        written = graph.trails.latest(trail, LATEST_TIME, MAX_AUTHORED_CHANGES)
+        edge_list = edge_list_key(graph.nodes.find_identity(author), Relation.CREATES)
+        written = graph.incoming.latest(edge_list, LATEST_TIME, MAX_AUTHORED_CHANGES)
         condition, values = f"AND node {AMONG}", [json_list([source_of(entry) for entry in written])]
     sql = f"""SELECT node FROM changes CROSS JOIN nodes ON id = node
               WHERE scope IN ({_PUBLIC_REPOS}) {condition} AND created_at < ?

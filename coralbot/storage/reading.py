@@ -10,11 +10,11 @@ from pathlib import Path
 from sqlite_utils import Database, Migrations
 
 from coralbot.domain import UserError
-from coralbot.domain.watching import Listing
+from coralbot.domain.watching import RepoListing
 from coralbot.storage import graph_schema, instance_schema, registry
 from coralbot.storage.database import open_database, refuse_newer
 from coralbot.storage.graph import Graph
-from coralbot.storage.instance import Instance
+from coralbot.storage.instance import BotState
 from coralbot.storage.queue import Queue, schema
 from coralbot.storage.recent import RecentPulls
 from coralbot.storage.tenants import DataFolder, Tenant
@@ -23,7 +23,7 @@ Opener = Callable[[Path, Migrations], Database]
 
 
 @dataclass(frozen=True)
-class _ReadTenant(Tenant):
+class _ReadOnlyTenant(Tenant):
     open: Opener
 
     @cached_property
@@ -35,7 +35,7 @@ class _ReadTenant(Tenant):
         return self.open(self.folder / "models.db", registry.migrations)
 
 
-class Reading:
+class ReadOnlyData:
     """For one thread. A database that does not exist yet reads as an empty one."""
 
     def __init__(self, data: DataFolder, stack: ExitStack) -> None:
@@ -43,10 +43,10 @@ class Reading:
         open_ = _opener(stack)
         self.queue = Queue(open_(data.root / "queue.db", schema.migrations))
         shared = open_(data.root / "coralbot.db", instance_schema.migrations)
-        self.instance = Instance(shared)
+        self.state = BotState(shared)
         self.recent = RecentPulls(shared)
 
-    def listing(self, repo_key: str) -> Listing | None:
+    def listing(self, repo_key: str) -> RepoListing | None:
         watched = self.queue.repos.by_key(repo_key)
         return watched.listing if watched else None
 
@@ -54,13 +54,13 @@ class Reading:
     def tenant(self, name: str) -> Iterator[Tenant]:
         """Closed after the block, since hundreds of tenants would use up the process's files."""
         with ExitStack() as stack:
-            yield _ReadTenant(self.data.root / "tenants" / name, _opener(stack))
+            yield _ReadOnlyTenant(self.data.root / "tenants" / name, _opener(stack))
 
 
 @contextmanager
-def reading(data: DataFolder) -> Iterator[Reading]:
+def open_read_only(data: DataFolder) -> Iterator[ReadOnlyData]:
     with ExitStack() as stack:
-        yield Reading(data, stack)
+        yield ReadOnlyData(data, stack)
 
 
 def _opener(stack: ExitStack) -> Opener:

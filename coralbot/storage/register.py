@@ -13,10 +13,10 @@ from secrets import token_hex
 import msgspec
 
 from coralbot.domain import Timestamp, UserError
-from coralbot.domain.erasures import Erasure, Erasures, Marked, marker_of
-from coralbot.domain.links import Group, Links
+from coralbot.domain.erasures import Erasure, Erasures, MarkerInput, marker_of
+from coralbot.domain.links import Group, IdentityLinks
 from coralbot.storage.database import NewerVersion
-from coralbot.storage.files import whole_file
+from coralbot.storage.files import atomic_write
 from coralbot.storage.locks import locked
 
 FILE_NAME = "people.json"
@@ -24,7 +24,7 @@ FORMAT = 1
 
 
 @dataclass
-class Entries:
+class PeopleEntries:
     """While an erasure `is_unfinished`, `owed` are the tenants whose models have yet to be discarded."""
 
     format: int = FORMAT
@@ -34,36 +34,36 @@ class Entries:
     is_unfinished: bool = False
     owed: list[str] = field(default_factory=list)
 
-    def add(self, marks: Iterable[Marked], now: Timestamp) -> None:
+    def add(self, marks: Iterable[MarkerInput], now: Timestamp) -> None:
         self.erasures.append(Erasure(now).with_marks(self.salt, marks))
 
-    def bearing(self, marks: Iterable[Marked]) -> list[Erasure]:
+    def bearing(self, marks: Iterable[MarkerInput]) -> list[Erasure]:
         markers = {marker_of(self.salt, *mark) for mark in marks}
         return [each for each in self.erasures if each.markers & markers]
 
-    def extend(self, known_by: Iterable[Marked], marks: list[Marked]) -> None:
+    def extend(self, known_by: Iterable[MarkerInput], marks: list[MarkerInput]) -> None:
         for known in self.bearing(known_by):
             self.erasures[self.erasures.index(known)] = known.with_marks(self.salt, marks)
 
 
 @dataclass(frozen=True)
-class Reading:
-    entries: Entries
+class PeopleFileContent:
+    entries: PeopleEntries
 
     @cached_property
     def erased(self) -> Erasures:
         return Erasures(self.entries.salt, self.entries.erasures)
 
     @cached_property
-    def links(self) -> Links:
-        return Links(self.entries.links)
+    def links(self) -> IdentityLinks:
+        return IdentityLinks(self.entries.links)
 
 
-_EMPTY = Reading(Entries())
+_EMPTY = PeopleFileContent(PeopleEntries())
 
 
 @dataclass(frozen=True)
-class Register:
+class PeopleFile:
     """Each property is as of now, whichever process wrote last. With no folder, the register is empty."""
 
     folder: Path | None = None
@@ -73,24 +73,24 @@ class Register:
         return self._reading().erased
 
     @property
-    def links(self) -> Links:
+    def links(self) -> IdentityLinks:
         return self._reading().links
 
     @property
-    def entries(self) -> Entries:
+    def entries(self) -> PeopleEntries:
         """Only to be read."""
         return self._reading().entries
 
     @contextmanager
-    def editing(self) -> Iterator[Entries]:
+    def editing(self) -> Iterator[PeopleEntries]:
         assert self._path is not None
         with locked(self._path.with_suffix(".lock")):
             # A write that was killed may have left links that are about to be erased.
             for leftover in self._path.parent.glob(f"{FILE_NAME}.*.partial"):
                 leftover.unlink()
-            entries = _read(self._path) if self._path.exists() else Entries()
+            entries = _read(self._path) if self._path.exists() else PeopleEntries()
             yield entries
-            with whole_file(self._path) as partial:
+            with atomic_write(self._path) as partial:
                 partial.write_bytes(msgspec.json.encode(entries, order="deterministic"))
 
     def lift(self, erasure: Erasure) -> None:
@@ -101,7 +101,7 @@ class Register:
     def _path(self) -> Path | None:
         return self.folder and self.folder / FILE_NAME
 
-    def _reading(self) -> Reading:
+    def _reading(self) -> PeopleFileContent:
         try:
             status = self._path.stat() if self._path else None
         except FileNotFoundError:
@@ -109,20 +109,20 @@ class Register:
         return _cached(self._path, status.st_ino, status.st_ctime_ns, status.st_size) if status else _EMPTY
 
 
-NO_REGISTER = Register()
+NO_PEOPLE_FILE = PeopleFile()
 
 
 @lru_cache(maxsize=4)
-def _cached(path: Path, *stamp: int) -> Reading:
-    return Reading(_read(path))
+def _cached(path: Path, *stamp: int) -> PeopleFileContent:
+    return PeopleFileContent(_read(path))
 
 
-def _read(path: Path) -> Entries:
+def _read(path: Path) -> PeopleEntries:
     """To pass over a damaged file would bring erased people back."""
     try:
         fields = msgspec.json.decode(path.read_bytes(), type=dict[str, object])
         if msgspec.convert(fields["format"], int) > FORMAT:
             raise NewerVersion(path)
-        return msgspec.convert(fields, Entries)
+        return msgspec.convert(fields, PeopleEntries)
     except (msgspec.DecodeError, KeyError) as error:
         raise UserError(f"{path} is damaged: {error}. Put back the copy from a backup.") from error

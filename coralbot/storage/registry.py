@@ -63,7 +63,7 @@ class ModelKind(StrEnum):
         return self is not ModelKind.REVIEWERS
 
 
-class State(StrEnum):
+class ModelState(StrEnum):
     LIVE = "live"
     REPLACED = "replaced"
     ROLLED_BACK = "rolled back"
@@ -73,7 +73,7 @@ class State(StrEnum):
 
 
 @dataclass(frozen=True)
-class Figure:
+class GateMetric:
     """One measure's means over `changes` changes. `current` is None where no trained model served."""
 
     changes: int
@@ -91,18 +91,18 @@ class Model:
     created_at: Timestamp
     learned_before: Timestamp
     device: str = ""
-    state: State = State.LIVE
+    state: ModelState = ModelState.LIVE
     note: str = ""
-    figures: dict[str, Figure] = field(default_factory=dict)
+    figures: dict[str, GateMetric] = field(default_factory=dict)
     id: int = 0
     is_pruned: bool = False
 
     @property
     def is_kept(self) -> bool:
-        return not self.is_pruned and self.state is not State.DISCARDED
+        return not self.is_pruned and self.state is not ModelState.DISCARDED
 
 
-class Overtaken(UserError):
+class StaleTraining(UserError):
     """The live model changed while a candidate was being judged against it."""
 
 
@@ -112,7 +112,7 @@ _MODELS = """SELECT json_object(
     'is_pruned', json(iif(is_pruned, 'true', 'false'))) FROM models"""
 
 
-class Registry:
+class ModelRegistry:
     def __init__(self, db: Database) -> None:
         self._db = db
 
@@ -145,14 +145,14 @@ class Registry:
         with transaction(self._db):
             self.check_lineage(lineage)
             if judged_against not in (None, self.succession(model.kind)):
-                raise Overtaken("The live model changed while this one was judged. Try again.")
+                raise StaleTraining("The live model changed while this one was judged. Try again.")
             row = msgspec.to_builtins(model) | {"figures": msgspec.json.encode(model.figures).decode()}
             self._db.execute(
                 """INSERT INTO models VALUES (NULL, :kind, :bundle, :created_at, :learned_before, :device,
                    iif(:state = 'live', 'unjudged', :state), :note, :figures, NULL, 0)""",
                 row,
             )
-            if model.state is State.LIVE:
+            if model.state is ModelState.LIVE:
                 self._make_live(model)
             return self._select("WHERE bundle = ?", model.bundle)[0]
 
@@ -167,7 +167,7 @@ class Registry:
         with transaction(self._db):
             succession = self.succession(live.kind)
             if succession[:1] != [live] or to not in (None, *succession):
-                raise Overtaken("The live model has just changed. Look at `coralbot models list` again.")
+                raise StaleTraining("The live model has just changed. Look at `coralbot models list` again.")
             for model in succession[: succession.index(to) if to else None]:
                 self._db.execute("UPDATE models SET state = 'rolled back' WHERE id = ?", (model.id,))
             if to:

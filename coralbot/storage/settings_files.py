@@ -5,13 +5,13 @@ from sqlite_utils import Database
 from coralbot.domain import Repo
 from coralbot.domain.redaction import is_named_in_file
 from coralbot.storage.database import transaction
-from coralbot.storage.register import Register
+from coralbot.storage.register import PeopleFile
 
 
 class SettingsFiles:
-    def __init__(self, db: Database, register: Register) -> None:
+    def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._db = db
-        self._register = register
+        self._people_file = people_file
 
     def last_valid(self, repo: Repo) -> bytes | None:
         row = self._db.execute("SELECT last_valid FROM settings_files WHERE repo = ?", [repo.key]).fetchone()
@@ -19,7 +19,7 @@ class SettingsFiles:
 
     def put_valid(self, tenant: str, repo: Repo, content: bytes | None) -> None:
         """None where the repository has no file. One that names an erased person is not kept either."""
-        if content and is_named_in_file(content, self._register.erased):
+        if content and is_named_in_file(content, self._people_file.erased):
             content = None
         with transaction(self._db):
             self._db.execute(

@@ -5,7 +5,7 @@ from dataclasses import replace
 import msgspec
 
 from coralbot.domain import Person, Timestamp
-from coralbot.domain.relations import Kind
+from coralbot.domain.relations import NodeKind
 from coralbot.storage.graph import Graph
 
 
@@ -13,7 +13,7 @@ class _Act(msgspec.Struct):
     user: Person | None = None
 
 
-class _Cast(msgspec.Struct):
+class _Participants(msgspec.Struct):
     """The part of a stored change that holds people, which is several times as quick to read as the whole."""
 
     author: Person | None = None
@@ -23,14 +23,14 @@ class _Cast(msgspec.Struct):
     assignees: tuple[Person, ...] = ()
 
 
-def last_sightings(graph: Graph) -> dict[Person, Timestamp]:
+def people_last_seen(graph: Graph) -> dict[Person, Timestamp]:
     """It reads every change: someone who only set a label, or reviewed a bot's change, has no node."""
     seen: dict[Person, Timestamp] = {}
     sql = """SELECT record, known_as.name FROM identities JOIN known_as USING (node) JOIN nodes ON id = node
              WHERE kind = ?"""
-    for record, login in graph.db.execute(sql, (Kind.PERSON,)):
+    for record, login in graph.db.execute(sql, (NodeKind.PERSON,)):
         seen[replace(msgspec.json.decode(record, type=Person), login=login)] = 0
-    decode = msgspec.json.Decoder(_Cast).decode
+    decode = msgspec.json.Decoder(_Participants).decode
     for at, record in graph.db.execute("SELECT coalesce(updated_at, created_at), record FROM changes"):
         cast = decode(record)
         acts = (*cast.reviews, *cast.comments, *cast.labels)

@@ -10,35 +10,35 @@ from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Timestamp, UserError
 from coralbot.storage.database import NewerVersion, connect, refuse_newer, transaction
-from coralbot.storage.files import whole_file
+from coralbot.storage.files import atomic_write
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph_schema import migrations
 from coralbot.storage.registry import ModelKind
 
 FORMAT = 1
 
-Named = dict[str, dict[int, dict[str, Timestamp]]]
+NamedAt = dict[str, dict[int, dict[str, Timestamp]]]
 """When the bot first named each person, by the repository's key, the number and the person's key."""
 
 
 @dataclass(frozen=True)
-class Briefing:
+class TrainingInputs:
     """What training must know besides the graph.
 
     `learn_before` is, for each model, where the changes that will judge it begin.
     """
 
     lineage: str
-    named: Named = field(default_factory=dict)
+    named: NamedAt = field(default_factory=dict)
     workflow_labels: tuple[str, ...] = ()
     topic_labels: tuple[str, ...] = ()
     learn_before: dict[ModelKind, Timestamp] = field(default_factory=dict)
 
 
-def write_snapshot(graph: Graph, briefing: Briefing, diffs: int, path: Path) -> None:
+def write_snapshot(graph: Graph, training_inputs: TrainingInputs, diffs: int, path: Path) -> None:
     """One state of the graph, whatever is written meanwhile. Only the newest `diffs` changes keep a diff."""
-    cuts = [cut for kind, cut in briefing.learn_before.items() if kind.is_for_labels]
-    with whole_file(path) as partial:
+    cuts = [cut for kind, cut in training_inputs.learn_before.items() if kind.is_for_labels]
+    with atomic_write(path) as partial:
         graph.db.execute("VACUUM INTO ?", (str(partial.absolute()),))
         with closing(sqlite3.connect(partial, isolation_level=None)) as copy:
             # What is deleted must not linger in free pages, or in a journal.
@@ -52,11 +52,11 @@ def write_snapshot(graph: Graph, briefing: Briefing, diffs: int, path: Path) -> 
                 (max(cuts, default=LATEST_TIME), diffs),
             )
             copy.execute("CREATE TABLE briefing (format INTEGER NOT NULL, record BLOB NOT NULL)")
-            copy.execute("INSERT INTO briefing VALUES (?, ?)", (FORMAT, msgspec.json.encode(briefing)))
+            copy.execute("INSERT INTO briefing VALUES (?, ?)", (FORMAT, msgspec.json.encode(training_inputs)))
             copy.execute("VACUUM")
 
 
-def read_snapshot(path: Path) -> tuple[Graph, Briefing]:
+def read_snapshot(path: Path) -> tuple[Graph, TrainingInputs]:
     """Writes nothing, to the file or beside it."""
     try:
         connection = sqlite3.connect(
@@ -70,7 +70,7 @@ def read_snapshot(path: Path) -> tuple[Graph, Briefing]:
         if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
             raise sqlite3.DatabaseError("some of its pages are damaged")
         return _upgraded(db) if migrations.pending(db) else Graph(db), msgspec.json.decode(
-            record, type=Briefing
+            record, type=TrainingInputs
         )
     except (sqlite3.Error, msgspec.DecodeError) as error:
         raise UserError(f"{path} is not a whole file from `coralbot snapshot`: {error}.") from error

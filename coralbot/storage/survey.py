@@ -14,7 +14,7 @@ from coralbot.domain.survey import BETWEEN_QUESTIONS, Consent, Question, Relevan
 from coralbot.storage.compaction import compact
 from coralbot.storage.database import connect, json_list, transaction
 from coralbot.storage.instance_schema import PullKey
-from coralbot.storage.register import Register
+from coralbot.storage.register import PeopleFile
 
 _ONE = "repo = ? AND number = ? AND person = ?"
 # Kept in the file's header and set with the deletion, so that a crash cannot lose it.
@@ -22,7 +22,7 @@ _NEEDS_COMPACTION = 1
 _MAX_READER_WAIT_MS = 250
 
 
-class Totals(NamedTuple):
+class SurveyTotals(NamedTuple):
     """How many take part, and nothing of what they said. `opted_in` counts people in the whole instance."""
 
     opted_in: int
@@ -30,10 +30,10 @@ class Totals(NamedTuple):
     answered: int
 
 
-class Survey:
-    def __init__(self, db: Database, register: Register) -> None:
+class SurveyStore:
+    def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._db = db
-        self._register = register
+        self._people_file = people_file
 
     def consent(self, key: str) -> Consent | None:
         sql = """SELECT wording, written_at, last_asked_at FROM survey_consents
@@ -107,7 +107,7 @@ class Survey:
         area: Sequence[str],
     ) -> None:
         """It replaces an answer that was written earlier."""
-        blanked = self._register.erased.blanked
+        blanked = self._people_file.erased.blanked
         answer, area = (*answer[:2], blanked(answer[2])), [blanked(folder) for folder in area]
         with transaction(self._db):
             self._db.execute(
@@ -136,10 +136,10 @@ class Survey:
         sql = "SELECT * FROM survey_questions WHERE tenant = ? AND is_posted ORDER BY asked_at, rowid"
         return msgspec.convert(list(self._db.query(sql, [tenant])), list[Question])
 
-    def totals(self, tenant: str) -> Totals:
+    def totals(self, tenant: str) -> SurveyTotals:
         sql = """SELECT (SELECT count(wording) FROM survey_consents), count(*), count(relevance)
                  FROM survey_questions WHERE tenant = ? AND is_posted"""
-        return Totals(*self._db.execute(sql, [tenant]).fetchone())
+        return SurveyTotals(*self._db.execute(sql, [tenant]).fetchone())
 
     def prune(self, now: Timestamp) -> None:
         """A withdrawal is remembered for a week, to outlast a late `survey on` and the last question."""

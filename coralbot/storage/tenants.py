@@ -15,12 +15,12 @@ from sqlite_utils import Database
 from coralbot.domain import DAY, Timestamp, UserError
 from coralbot.storage.database import open_database
 from coralbot.storage.graph import Graph
-from coralbot.storage.register import Register
-from coralbot.storage.registry import Model, ModelKind, Registry, State, migrations
-from coralbot.storage.trainings import Trainings
+from coralbot.storage.register import PeopleFile
+from coralbot.storage.registry import Model, ModelKind, ModelRegistry, ModelState, migrations
+from coralbot.storage.trainings import TrainingRuns
 
 LOCAL_TENANT = "local"
-LEFTOVERS_STAY = 7 * DAY
+LEFTOVER_RETENTION_SECONDS = 7 * DAY
 
 _TENANT_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,99}")
 
@@ -42,7 +42,7 @@ class Tenant:
         if not self.has_graph and (self.folder / "models.db").exists():
             # Coral knows people by their numbers in a graph, and a new graph numbers them anew.
             self.registry.discard(ModelKind.REVIEWERS)
-        return Graph.open(self.folder / "graph.db", Register(self.folder.parent.parent), self.name)
+        return Graph.open(self.folder / "graph.db", PeopleFile(self.folder.parent.parent), self.name)
 
     def close(self) -> None:
         """Whatever it has opened."""
@@ -52,12 +52,12 @@ class Tenant:
             self._models_db.close()
 
     @property
-    def registry(self) -> Registry:
-        return Registry(self._models_db)
+    def registry(self) -> ModelRegistry:
+        return ModelRegistry(self._models_db)
 
     @property
-    def trainings(self) -> Trainings:
-        return Trainings(self._models_db)
+    def trainings(self) -> TrainingRuns:
+        return TrainingRuns(self._models_db)
 
     @cached_property
     def _models_db(self) -> Database:
@@ -92,7 +92,9 @@ class Tenant:
         for kind in ModelKind:
             models = [model for model in self.registry.models(kind) if not model.is_pruned]
             out = [
-                each for each in models if each.state in (State.REFUSED, State.UNJUDGED, State.ROLLED_BACK)
+                each
+                for each in models
+                if each.state in (ModelState.REFUSED, ModelState.UNJUDGED, ModelState.ROLLED_BACK)
             ]
             kept = {each.id for each in (*self.registry.succession(kind)[: keep + 1], *out[-keep:])}
             listed |= {self.bundles / model.bundle for model in models}
@@ -102,7 +104,7 @@ class Tenant:
         # A younger file may belong to a training or an import that is under way.
         for path in {*self.bundles.glob("*"), *self.snapshots.glob("*")} - listed:
             with suppress(FileNotFoundError):
-                if path.stat().st_mtime < time.time() - LEFTOVERS_STAY:
+                if path.stat().st_mtime < time.time() - LEFTOVER_RETENTION_SECONDS:
                     _delete(path)
 
     def discard_models(self) -> None:

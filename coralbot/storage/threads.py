@@ -3,24 +3,24 @@
 import msgspec
 from sqlite_utils import Database
 
-from coralbot.domain.records import Thread
-from coralbot.domain.redaction import redacted_thread
+from coralbot.domain.records import CommentState
+from coralbot.domain.redaction import redacted_comment_state
 from coralbot.storage.database import transaction
 from coralbot.storage.instance_schema import PullKey
-from coralbot.storage.register import Register
+from coralbot.storage.register import PeopleFile
 
 
-class Threads:
-    def __init__(self, db: Database, register: Register) -> None:
+class CommentStates:
+    def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._db = db
-        self._register = register
+        self._people_file = people_file
 
-    def get(self, pull: PullKey, is_shadow: bool) -> Thread:
+    def get(self, pull: PullKey, is_shadow: bool) -> CommentState:
         sql = "SELECT record FROM threads WHERE repo = ? AND number = ? AND is_shadow = ?"
         row = self._db.execute(sql, [pull.repo, pull.number, is_shadow]).fetchone()
-        return msgspec.json.decode(row[0], type=Thread) if row else Thread()
+        return msgspec.json.decode(row[0], type=CommentState) if row else CommentState()
 
-    def put(self, pull: PullKey, is_shadow: bool, thread: Thread) -> None:
-        record = msgspec.json.encode(redacted_thread(thread, self._register.erased)).decode()
+    def put(self, pull: PullKey, is_shadow: bool, thread: CommentState) -> None:
+        record = msgspec.json.encode(redacted_comment_state(thread, self._people_file.erased)).decode()
         with transaction(self._db):
             self._db.execute("REPLACE INTO threads VALUES (?, ?, ?, ?, ?)", [*pull, is_shadow, record])

@@ -10,39 +10,39 @@ from sqlite3 import Cursor
 from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Timestamp
-from coralbot.storage.packing import SOURCE_BITS, TIME_BITS, time_of, trail_of
+from coralbot.storage.packing import SOURCE_BITS, TIME_BITS, edge_list_key, time_of
 
 # A page splits at twice this many entries.
-PAGE = 240
+PAGE_ENTRIES = 240
 
 
-class Trails:
+class IncomingEdges:
     def __init__(self, db: Database) -> None:
         self._execute = db.conn.execute
         self._toggled: defaultdict[int, array[int]] = defaultdict(partial(array, "q"))
 
-    def latest(self, trail: int, before: Timestamp, most: int) -> "array[int]":
+    def latest(self, edge_list: int, before: Timestamp, most: int) -> "array[int]":
         """The entries, oldest first."""
         found = array("q")
-        for (blob,) in self.pages(trail, before):
+        for (blob,) in self.pages(edge_list, before):
             page = array("q", blob)
             found = page + found if found else page[: bisect_left(page, entries_end(before))]
             if len(found) >= most:
                 return found[len(found) - most :]
         return found
 
-    def pages(self, trail: int, before: Timestamp) -> Cursor:
+    def pages(self, edge_list: int, before: Timestamp) -> Cursor:
         """Rows of one page each, newest first. The first may also hold entries that are too new."""
         sql = "SELECT entries FROM trails WHERE trail = ? AND start < ? ORDER BY start DESC"
-        return self._execute(sql, (trail, entries_end(before)))
+        return self._execute(sql, (edge_list, entries_end(before)))
 
-    def first_time(self, trail: int) -> Timestamp:
+    def first_time(self, edge_list: int) -> Timestamp:
         sql = "SELECT substr(entries, 1, 8) FROM trails WHERE trail = ? ORDER BY start LIMIT 1"
-        return time_of(array("q", self._execute(sql, (trail,)).fetchone()[0])[0])
+        return time_of(array("q", self._execute(sql, (edge_list,)).fetchone()[0])[0])
 
     def lead_to(self, node: int) -> bool:
         sql = "SELECT 1 FROM trails WHERE trail >= ? AND trail < ? LIMIT 1"
-        return self._execute(sql, (trail_of(node, 0), trail_of(node + 1, 0))).fetchone() is not None
+        return self._execute(sql, (edge_list_key(node, 0), edge_list_key(node + 1, 0))).fetchone() is not None
 
     def toggle(self, source: int, edges: Iterable[int]) -> None:
         """Adds each edge, or removes it if it is there. Nothing is written before `flush`."""
@@ -51,22 +51,22 @@ class Trails:
 
     def flush(self) -> None:
         sql = "SELECT start, entries FROM trails WHERE trail = ? AND start <= ? ORDER BY start DESC LIMIT 1"
-        for trail in sorted(self._toggled):
-            entries = sorted(self._toggled.pop(trail))
+        for edge_list in sorted(self._toggled):
+            entries = sorted(self._toggled.pop(edge_list))
             while entries:
-                start, blob = self._execute(sql, (trail, entries[-1])).fetchone() or (0, b"")
+                start, blob = self._execute(sql, (edge_list, entries[-1])).fetchone() or (0, b"")
                 first = bisect_left(entries, start)
-                self._write(trail, start, _toggled(array("q", blob), entries[first:]))
+                self._write(edge_list, start, _toggled(array("q", blob), entries[first:]))
                 del entries[first:]
 
-    def _write(self, trail: int, start: int, page: "array[int]") -> None:
+    def _write(self, edge_list: int, start: int, page: "array[int]") -> None:
         if not page:
-            self._execute("DELETE FROM trails WHERE trail = ? AND start = ?", (trail, start))
+            self._execute("DELETE FROM trails WHERE trail = ? AND start = ?", (edge_list, start))
             return
-        count = max(len(page) // PAGE, 1)
+        count = max(len(page) // PAGE_ENTRIES, 1)
         for part in range(count):
             some = page[part * len(page) // count : (part + 1) * len(page) // count]
-            row = trail, some[0] if part else start, some.tobytes()
+            row = edge_list, some[0] if part else start, some.tobytes()
             self._execute("REPLACE INTO trails VALUES (?, ?, ?)", row)
 
 

@@ -9,7 +9,7 @@ from coralbot.storage.registry import ModelKind
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingRun:
     """It is queued while it has a `reason`. One that `is_requested` runs even if little is new."""
 
     kind: ModelKind
@@ -26,13 +26,13 @@ class Training:
     cause: str | None = None
 
 
-class Trainings:
+class TrainingRuns:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def of(self, kind: ModelKind) -> Training:
+    def of(self, kind: ModelKind) -> TrainingRun:
         row = self._db.execute("SELECT * FROM trainings WHERE kind = ?", (kind,)).fetchone()
-        return Training(kind, *row[1:]) if row else Training(kind)
+        return TrainingRun(kind, *row[1:]) if row else TrainingRun(kind)
 
     def request(self, kind: ModelKind, reason: str, now: Timestamp) -> None:
         """It merges with one that waits, and follows one that runs."""
@@ -54,7 +54,7 @@ class Trainings:
         queue = ", reason = ifnull(reason, 'it is due'), run_at = min(run_at, :now)" if is_due else ""
         self._set(kind, f"clock_seen_at = :now{queue}", now=now)
 
-    def start(self, kind: ModelKind, now: Timestamp) -> Training:
+    def start(self, kind: ModelKind, now: Timestamp) -> TrainingRun:
         self._set(kind, "started_at = :now, attempts = attempts + 1", now=now)
         return self.of(kind)
 
@@ -63,7 +63,12 @@ class Trainings:
         self._set(kind, "started_at = NULL, attempts = max(attempts - 1, 0)")
 
     def end(
-        self, run: Training, now: Timestamp, outcome: str, has_failed: bool, retry_at: Timestamp | None = None
+        self,
+        run: TrainingRun,
+        now: Timestamp,
+        outcome: str,
+        has_failed: bool,
+        retry_at: Timestamp | None = None,
     ) -> None:
         """Unless it is to be retried, or was requested again meanwhile, it leaves the queue."""
         self._set(

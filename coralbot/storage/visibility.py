@@ -7,26 +7,26 @@ import numpy as np
 from sqlite_utils import Database
 
 from coralbot.domain import Timestamp
-from coralbot.domain.relations import Kind
+from coralbot.domain.relations import NodeKind
 from coralbot.domain.timeline import Flags
 from coralbot.storage.database import AMONG, json_list
 from coralbot.storage.packing import source_of
-from coralbot.storage.trails import Trails, entries_end
+from coralbot.storage.trails import IncomingEdges, entries_end
 
 MAX_PAGES_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
-class VisibleTrails:
+class VisibleEdges:
     """The trails as they would be if the graph held only these repositories."""
 
-    trails: Trails
+    incoming: IncomingEdges
     repos: frozenset[int]
     is_visible: Flags  # By node. The last flag is false, and stands for any newer node.
 
-    def latest(self, trail: int, before: Timestamp, most: int) -> "array[int]":
+    def latest(self, edge_list: int, before: Timestamp, most: int) -> "array[int]":
         """The entries, oldest first. Hidden ones do not count towards `most`."""
-        pages, end = self.trails.pages(trail, before), entries_end(before)
+        pages, end = self.incoming.pages(edge_list, before), entries_end(before)
         found, at_once = array("q"), 2
         while len(found) < most and (rows := pages.fetchmany(at_once)):
             entries = np.frombuffer(b"".join([blob for (blob,) in reversed(rows)]), np.int64)
@@ -41,18 +41,18 @@ class Visibility:
 
     def __init__(self, db: Database) -> None:
         self._db = db.conn
-        self._trails = Trails(db)
+        self._incoming = IncomingEdges(db)
         self._version: tuple[int, int] | None = None
         self._public = self._private = frozenset[int]()
-        self._visible = VisibleTrails(self._trails, frozenset(), np.zeros(1, bool))
+        self._visible = VisibleEdges(self._incoming, frozenset(), np.zeros(1, bool))
 
-    def public_trails(self, own_repo: int) -> Trails | VisibleTrails:
+    def public_edges(self, own_repo: int) -> IncomingEdges | VisibleEdges:
         """The trails of the public repositories and of this one, whatever is stored of its visibility."""
         self._refresh_repos()
         if self._private <= {own_repo}:
-            return self._trails
+            return self._incoming
         repos = self._public | (self._private & {own_repo})
-        self._visible = VisibleTrails(self._trails, repos, self._flag_changes(repos))
+        self._visible = VisibleEdges(self._incoming, repos, self._flag_changes(repos))
         return self._visible
 
     def _refresh_repos(self) -> None:
@@ -62,7 +62,7 @@ class Visibility:
             return
         sql = """SELECT id, json_extract(record, '$.is_private') IS 0
                  FROM nodes JOIN identities ON node = id WHERE kind = ?"""
-        rows = self._db.execute(sql, (Kind.REPO,)).fetchall()
+        rows = self._db.execute(sql, (NodeKind.REPO,)).fetchall()
         self._public = frozenset(repo for repo, is_public in rows if is_public)
         self._private = frozenset(repo for repo, is_public in rows if not is_public)
         self._version = version
@@ -79,9 +79,9 @@ class Visibility:
         if is_reusable:
             flags[: len(known)] = known
             sql = f"SELECT id FROM nodes WHERE +kind = ? AND scope {AMONG} AND id > ?"
-            rows = self._db.execute(sql, (Kind.CHANGE, scopes, last_known))
+            rows = self._db.execute(sql, (NodeKind.CHANGE, scopes, last_known))
         else:
             sql = f"SELECT id FROM nodes WHERE kind = ? AND scope {AMONG}"
-            rows = self._db.execute(sql, (Kind.CHANGE, scopes))
+            rows = self._db.execute(sql, (NodeKind.CHANGE, scopes))
         flags[[node for (node,) in rows]] = True
         return flags

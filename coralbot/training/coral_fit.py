@@ -14,21 +14,27 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from coralbot.domain import UserError
-from coralbot.domain.relations import Kind, Relation
+from coralbot.domain.relations import NodeKind, Relation
 from coralbot.domain.timeline import Floats, Ints
 from coralbot.models.reviewers.coral import UNUSED, Coral, message_key
 from coralbot.models.reviewers.head import CORAL_FLOOR, log_softmax
 from coralbot.training.coral_graph import CoralGraph
 from coralbot.training.coral_network import CoralNetwork, take
 from coralbot.training.coral_parity import check_export
-from coralbot.training.coral_routes import Matrix, Route, build_routes, narrow, route_to_source
+from coralbot.training.coral_routes import (
+    Adjacency,
+    SparseMatrix,
+    adjacency_to_source,
+    build_adjacencies,
+    narrow,
+)
 from coralbot.training.device import training_device
-from coralbot.training.past import Lesson
-from coralbot.training.recipes import Bond, Recipe
+from coralbot.training.past import TrainingExample
+from coralbot.training.recipes import EdgeType, Recipe
 
-LINKS_PER_BOND = 20_000
+LINKS_PER_EDGE_TYPE = 20_000
 # Past this many pairs of change and reviewer, each epoch draws its own sample of the reviews.
-MOST_SCORES = 150_000_000
+MAX_SCORES = 150_000_000
 SCORES_AT_ONCE = 4_000_000
 EPOCHS_PER_CHECK = 5
 NEGLIGIBLE = 0.002
@@ -40,7 +46,7 @@ class CoralFit:
     epochs: int
 
 
-def fit_coral(graph: CoralGraph, recipe: Recipe, held_out: Sequence[Lesson] = ()) -> CoralFit | None:
+def fit_coral(graph: CoralGraph, recipe: Recipe, held_out: Sequence[TrainingExample] = ()) -> CoralFit | None:
     """Train until the loss stops falling, and keep the best. None where the graph holds no review."""
     if not len(graph.reviews.source):
         return None
@@ -48,20 +54,22 @@ def fit_coral(graph: CoralGraph, recipe: Recipe, held_out: Sequence[Lesson] = ()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
         device = training_device()
-        network = CoralNetwork(graph, build_routes(graph, device), recipe).to(device)
+        network = CoralNetwork(graph, build_adjacencies(graph, device), recipe).to(device)
         epochs = _train(network, graph, recipe, held_out)
         coral = export_coral(network, graph)
-        check_export(network, graph, serving_routes(network, graph), coral)
+        check_export(network, graph, serving_adjacencies(network, graph), coral)
     return CoralFit(coral, epochs)
 
 
-def _train(network: CoralNetwork, graph: CoralGraph, recipe: Recipe, held_out: Sequence[Lesson]) -> int:
+def _train(
+    network: CoralNetwork, graph: CoralGraph, recipe: Recipe, held_out: Sequence[TrainingExample]
+) -> int:
     """Leaves the network as it was at its best epoch, and returns that epoch."""
     loss_of = link_loss if recipe.objective == "links" else reviewer_loss
     learned = {name: weights for name, weights in network.named_parameters() if weights.requires_grad}
     optimiser = torch.optim.Adam(learned.values(), recipe.learning_rate, fused=True)
     best, best_epoch, lowest = None, 0, np.inf
-    for epoch in range(EPOCHS_PER_CHECK, recipe.most_epochs + 1, EPOCHS_PER_CHECK):
+    for epoch in range(EPOCHS_PER_CHECK, recipe.max_epochs + 1, EPOCHS_PER_CHECK):
         # The paper watches the training loss.
         loss = mean(step(optimiser, loss_of(network.train(), graph)) for _ in range(EPOCHS_PER_CHECK))
         if held_out and loss_of is reviewer_loss:
@@ -76,12 +84,12 @@ def _train(network: CoralNetwork, graph: CoralGraph, recipe: Recipe, held_out: S
     return best_epoch
 
 
-def held_out_loss(coral: Coral, lessons: Sequence[Lesson]) -> float:
+def held_out_loss(coral: Coral, lessons: Sequence[TrainingExample]) -> float:
     """The softmax loss on later changes, for the reviewers whom Coral knows."""
     total = 0.0
-    for lesson in lessons:
-        chances = log_softmax(coral.person_embeddings @ coral.embed(lesson.query))
-        total -= float(np.maximum(chances[np.isin(coral.people, lesson.reviewers)], CORAL_FLOOR).sum())
+    for example in lessons:
+        chances = log_softmax(coral.person_embeddings @ coral.embed(example.query))
+        total -= float(np.maximum(chances[np.isin(coral.people, example.reviewers)], CORAL_FLOOR).sum())
     return total / len(lessons)
 
 
@@ -97,11 +105,11 @@ def link_loss(network: CoralNetwork, graph: CoralGraph) -> Tensor:
     hidden = network.hidden()
     embedded = {kind: network.embed(hidden, kind) for kind in hidden}
     real, false = [], []
-    for bond, links in graph.links.items():
+    for edge_type, links in graph.links.items():
         if len(links.source):
-            chosen = torch.randperm(len(links.source))[:LINKS_PER_BOND]
-            sources = take(embedded[bond.source], torch.from_numpy(links.source)[chosen])
-            targets = embedded[bond.target]
+            chosen = torch.randperm(len(links.source))[:LINKS_PER_EDGE_TYPE]
+            sources = take(embedded[edge_type.source], torch.from_numpy(links.source)[chosen])
+            targets = embedded[edge_type.target]
             real.append((sources * take(targets, torch.from_numpy(links.target)[chosen])).sum(1))
             false.append((sources * take(targets, torch.randint(len(targets), (len(chosen),)))).sum(1))
     scores = torch.cat(real + false)
@@ -113,15 +121,15 @@ def reviewer_loss(network: CoralNetwork, graph: CoralGraph) -> Tensor:
     """Embed each change as if it were new, and take a softmax over people. Recent changes weigh more."""
     change, reviewer, weight = graph.reviews
     is_reviewer = np.bincount(reviewer) > 0
-    reviewers, routes, senders = np.flatnonzero(is_reviewer), serving_routes(network, graph), None
-    if graph.size(Kind.CHANGE) * len(reviewers) > MOST_SCORES:
-        drawn = _draw(weight, MOST_SCORES // len(reviewers))
+    reviewers, routes, senders = np.flatnonzero(is_reviewer), serving_adjacencies(network, graph), None
+    if graph.size(NodeKind.CHANGE) * len(reviewers) > MAX_SCORES:
+        drawn = _draw(weight, MAX_SCORES // len(reviewers))
         taught, change = np.unique(change[drawn], return_inverse=True)
         reviewer, weight = reviewer[drawn], np.ones_like(weight[drawn])
         routes, senders = narrow(routes, taught)
     hidden = network.hidden(senders)
     changes = network.embed_as_new(hidden, routes)
-    people = take(network.embed(hidden, Kind.PERSON), torch.from_numpy(reviewers))
+    people = take(network.embed(hidden, NodeKind.PERSON), torch.from_numpy(reviewers))
     places = change, (is_reviewer.cumsum() - 1)[reviewer]
     answers = csr_array((weight / weight.sum(), places), (len(changes), len(people)))
     return _cross_entropy(changes, people, answers)
@@ -130,7 +138,7 @@ def reviewer_loss(network: CoralNetwork, graph: CoralGraph) -> Tensor:
 def _cross_entropy(changes: Tensor, people: Tensor, answers: csr_array) -> Tensor:
     worth = torch.from_numpy(answers.sum(1)).to(people.device)
     normaliser: Tensor = _Normaliser.apply(changes, people, worth)  # type: ignore[no-untyped-call]
-    return normaliser - (changes * (Matrix.of(answers, people.device) @ people)).sum()
+    return normaliser - (changes * (SparseMatrix.of(answers, people.device) @ people)).sum()
 
 
 class _Normaliser(torch.autograd.Function):
@@ -161,34 +169,40 @@ def _draw(weight: Floats, count: int) -> Ints:
     return np.asarray(ends.searchsorted(torch.rand(count, dtype=torch.float64).numpy() * ends[-1]))
 
 
-def serving_bonds(graph: CoralGraph) -> list[Bond]:
+def serving_edge_types(graph: CoralGraph) -> list[EdgeType]:
     """The relations that a change has from the moment it is opened."""
     return [
-        bond
-        for bond, links in graph.links.items()
-        if bond.source is Kind.CHANGE and bond.relations[0] is not Relation.REVIEWS and len(links.source)
+        edge_type
+        for edge_type, links in graph.links.items()
+        if edge_type.source is NodeKind.CHANGE
+        and edge_type.relations[0] is not Relation.REVIEWS
+        and len(links.source)
     ]
 
 
-def serving_routes(network: CoralNetwork, graph: CoralGraph) -> list[Route]:
-    names = {route_to_source(bond) for bond in serving_bonds(graph)}
+def serving_adjacencies(network: CoralNetwork, graph: CoralGraph) -> list[Adjacency]:
+    names = {adjacency_to_source(edge_type) for edge_type in serving_edge_types(graph)}
     return [route for route in network.routes if route.name in names]
 
 
 @torch.no_grad()
 def export_coral(network: CoralNetwork, graph: CoralGraph) -> Coral:
-    hidden, bonds = network.eval().hidden(), serving_bonds(graph)
-    linked = [np.flatnonzero(np.bincount(graph.links[bond].target)) for bond in bonds]
-    keys = [message_key(graph.nodes[bond.target][linked[n]], n) for n, bond in enumerate(bonds)]
+    hidden, edge_types = network.eval().hidden(), serving_edge_types(graph)
+    linked = [np.flatnonzero(np.bincount(graph.links[edge_type].target)) for edge_type in edge_types]
+    keys = [
+        message_key(graph.nodes[edge_type.target][linked[n]], n) for n, edge_type in enumerate(edge_types)
+    ]
     all_keys = np.sort(np.concatenate(keys))
     # Half precision, since a large tenant has millions of these and serving holds them all.
-    messages = torch.empty(len(all_keys), hidden[Kind.PERSON].shape[1], dtype=torch.float16)
+    messages = torch.empty(len(all_keys), hidden[NodeKind.PERSON].shape[1], dtype=torch.float16)
     bond_of_relation = np.full(max(Relation) + 1, UNUSED)
-    for number, (bond, targets) in enumerate(zip(bonds, linked, strict=True)):
+    for number, (edge_type, targets) in enumerate(zip(edge_types, linked, strict=True)):
         # A query's REVIEWS trail holds the changes that its author reviewed, which is no edge of its own.
-        bond_of_relation[[how for how in bond.relations if how is not Relation.REVIEWS]] = number
-        terms = network.second.weights[route_to_source(bond)](hidden[bond.target][targets]).cpu()
-        scale = torch.from_numpy(np.maximum(graph.target_degrees(bond)[targets, None], 1) ** -0.5)
+        bond_of_relation[[how for how in edge_type.relations if how is not Relation.REVIEWS]] = number
+        terms = network.second.weights[adjacency_to_source(edge_type)](
+            hidden[edge_type.target][targets]
+        ).cpu()
+        scale = torch.from_numpy(np.maximum(graph.target_degrees(edge_type)[targets, None], 1) ** -0.5)
         messages[all_keys.searchsorted(keys[number])] = terms.mul_(scale).half()
-    people = network.embed(hidden, Kind.PERSON).cpu().numpy()
-    return Coral(bond_of_relation, all_keys, messages.numpy(), graph.nodes[Kind.PERSON], people)
+    people = network.embed(hidden, NodeKind.PERSON).cpu().numpy()
+    return Coral(bond_of_relation, all_keys, messages.numpy(), graph.nodes[NodeKind.PERSON], people)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from coralbot.domain import DAY, Timestamp
-from coralbot.domain.relations import Kind, Relation
+from coralbot.domain.relations import NodeKind, Relation
 from coralbot.domain.timeline import Edges, Floats, Ints
 from coralbot.domain.word_pairs import word_pairs
-from coralbot.training.recipes import WORD_WORD, Bond, Recipe
+from coralbot.training.recipes import WORD_WORD, EdgeType, Recipe
 
 
-class Links(NamedTuple):
+class WeightedEdges(NamedTuple):
     """One bond's edges. `source` and `target` count within their kind of node."""
 
     source: Ints
@@ -24,68 +24,74 @@ class Links(NamedTuple):
 
 @dataclass(frozen=True)
 class CoralGraph:
-    nodes: dict[Kind, Ints]
-    links: dict[Bond, Links]
-    reviews: Links
+    nodes: dict[NodeKind, Ints]
+    links: dict[EdgeType, WeightedEdges]
+    reviews: WeightedEdges
 
-    def size(self, kind: Kind) -> int:
+    def size(self, kind: NodeKind) -> int:
         return len(self.nodes[kind])
 
-    def target_degrees(self, bond: Bond) -> Floats:
-        links = self.links[bond]
-        return np.bincount(links.target, links.weight, self.size(bond.target)).astype(np.float32)
+    def target_degrees(self, edge_type: EdgeType) -> Floats:
+        links = self.links[edge_type]
+        return np.bincount(links.target, links.weight, self.size(edge_type.target)).astype(np.float32)
 
-    def activity(self, kind: Kind) -> Floats:
+    def activity(self, kind: NodeKind) -> Floats:
         """How many changes each node has had, the old ones faded. A change itself has none."""
-        bonds = [bond for bond in self.links if bond.source is Kind.CHANGE and bond.target is kind]
-        return reduce(np.maximum, map(self.target_degrees, bonds), np.zeros(self.size(kind), np.float32))
+        edge_types = [
+            edge_type
+            for edge_type in self.links
+            if edge_type.source is NodeKind.CHANGE and edge_type.target is kind
+        ]
+        return reduce(np.maximum, map(self.target_degrees, edge_types), np.zeros(self.size(kind), np.float32))
 
-    def normalised(self, bond: Bond) -> tuple[Floats, Floats]:
+    def normalised(self, edge_type: EdgeType) -> tuple[Floats, Floats]:
         """Equation 4's 1 / sqrt(|N(u)| |N(v)|) for messages to the sources, and to the targets.
 
         An old change counts for less in the nodes around it, but its own embedding does not fade.
         """
-        source, target, weight = self.links[bond]
-        source_degrees = np.bincount(source, weight if bond is WORD_WORD else None)
-        scale = (source_degrees[source] * np.maximum(self.target_degrees(bond), 1)[target]) ** -0.5
+        source, target, weight = self.links[edge_type]
+        source_degrees = np.bincount(source, weight if edge_type is WORD_WORD else None)
+        scale = (source_degrees[source] * np.maximum(self.target_degrees(edge_type), 1)[target]) ** -0.5
         return scale.astype(np.float32), (scale * weight).astype(np.float32)
 
 
 def build_coral_graph(
-    edges: Edges, text: Ints, recipe: Recipe, before: Timestamp, prompted: Sequence[int] = ()
+    edges: Edges, text: Ints, recipe: Recipe, before: Timestamp, exposed: Sequence[int] = ()
 ) -> CoralGraph:
     """`edges` are those of the changes within the recipe's horizon, as they stood at `before`.
 
-    The `prompted` changes pass messages like any other, but their reviewers are not answers to learn.
+    The `exposed` changes pass messages like any other, but their reviewers are not answers to learn.
     """
     opened = edges.select(edges.relation == Relation.CONTAINS)
-    nodes = {Kind.CHANGE: opened.source}
-    found: dict[Bond, tuple[Ints, Ints, Floats]] = {}
+    nodes = {NodeKind.CHANGE: opened.source}
+    found: dict[EdgeType, tuple[Ints, Ints, Floats]] = {}
     # Bonds come in order: one from files or work items follows the bond that brings those nodes in.
-    for bond in recipe.bonds:
-        if bond is WORD_WORD:
+    for edge_type in recipe.edge_types:
+        if edge_type is WORD_WORD:
             pairs = word_pairs(text)
             both_ways = np.append(pairs.first, pairs.second), np.append(pairs.second, pairs.first)
             source, target, weight = *both_ways, np.tile(pairs.pmi, 2)
         else:
-            source, target = _distinct(edges, bond.relations, nodes[bond.source])
+            source, target = _distinct(edges, edge_type.relations, nodes[edge_type.source])
             weight = np.ones(len(source), np.float32)
-        if bond.source is Kind.CHANGE:
+        if edge_type.source is NodeKind.CHANGE:
             weight = _freshness(opened, source, before, recipe.edge_half_life_days)
-        found[bond] = source, target, weight
-        nodes[bond.target] = np.flatnonzero(
-            np.bincount(np.append(nodes.get(bond.target, target[:0]), target))
+        found[edge_type] = source, target, weight
+        nodes[edge_type.target] = np.flatnonzero(
+            np.bincount(np.append(nodes.get(edge_type.target, target[:0]), target))
         )
 
     links = {
-        bond: Links(_places(nodes[bond.source], source), _places(nodes[bond.target], target), weight)
-        for bond, (source, target, weight) in found.items()
+        edge_type: WeightedEdges(
+            _places(nodes[edge_type.source], source), _places(nodes[edge_type.target], target), weight
+        )
+        for edge_type, (source, target, weight) in found.items()
     }
-    change, reviewer = _distinct(edges, (Relation.REVIEWS,), np.setdiff1d(opened.source, prompted))
-    reviews = Links(
+    change, reviewer = _distinct(edges, (Relation.REVIEWS,), np.setdiff1d(opened.source, exposed))
+    reviews = WeightedEdges(
         _places(opened.source, change),
-        _places(nodes[Kind.PERSON], reviewer),
-        _freshness(opened, change, before, recipe.lesson_half_life_days),
+        _places(nodes[NodeKind.PERSON], reviewer),
+        _freshness(opened, change, before, recipe.example_half_life_days),
     )
     return CoralGraph(nodes, links, reviews)
 

@@ -7,13 +7,13 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 from torch_geometric.nn import Linear
 
-from coralbot.domain.relations import Kind
+from coralbot.domain.relations import NodeKind
 from coralbot.domain.timeline import Ints
 from coralbot.training.coral_graph import CoralGraph
-from coralbot.training.coral_routes import Matrix, Route
+from coralbot.training.coral_routes import Adjacency, SparseMatrix
 from coralbot.training.recipes import Recipe
 
-Embeddings = dict[Kind, Tensor]
+Embeddings = dict[NodeKind, Tensor]
 
 
 class Layer(nn.Module):
@@ -24,17 +24,21 @@ class Layer(nn.Module):
     """
 
     def __init__(
-        self, kinds: list[Kind], routes: list[Route], dimensions: int, constant: Collection[Kind] = ()
+        self,
+        kinds: list[NodeKind],
+        routes: list[Adjacency],
+        dimensions: int,
+        constant: Collection[NodeKind] = (),
     ) -> None:
         super().__init__()
         names = [kind.name for kind in kinds] + [route.name for route in routes]
         self.weights = nn.ModuleDict({name: Linear(dimensions, dimensions, bias=False) for name in names})
         self._dimensions = dimensions
         self._constant = constant
-        self._sums: dict[Route, Tensor] = {}
+        self._sums: dict[Adjacency, Tensor] = {}
 
     def forward(
-        self, x: Embeddings, routes: list[Route], kind: Kind, size: int, rows: Ints | None = None
+        self, x: Embeddings, routes: list[Adjacency], kind: NodeKind, size: int, rows: Ints | None = None
     ) -> Tensor:
         """For all `size` nodes of the kind, or only `rows`. A kind that `x` lacks counts as zeros."""
 
@@ -59,9 +63,9 @@ class Layer(nn.Module):
                 total += wanted(route.matrix @ self.weights[route.name](sent))
         return total
 
-    def _constant_sum(self, route: Route, sent: Tensor) -> Tensor:
+    def _constant_sum(self, route: Adjacency, sent: Tensor) -> Tensor:
         if route not in self._sums:
-            self._sums[route] = Matrix.of(route.adjacency, route.device) @ sent
+            self._sums[route] = SparseMatrix.of(route.adjacency, route.device) @ sent
         return self._sums[route]
 
 
@@ -73,35 +77,35 @@ def take(table: Tensor, rows: Tensor) -> Tensor:
 class CoralNetwork(nn.Module):
     """The second layer has no activation: after a ReLU no link could score below one half."""
 
-    def __init__(self, graph: CoralGraph, routes: list[Route], recipe: Recipe) -> None:
+    def __init__(self, graph: CoralGraph, routes: list[Adjacency], recipe: Recipe) -> None:
         super().__init__()
         self.routes = routes
         self.sizes = {kind: graph.size(kind) for kind in graph.nodes}
         self.length = recipe.embedding_length
-        self.prominence: Embeddings = {}
+        self.feature_scale: Embeddings = {}
         # One-hot features times a weight matrix are a table of embeddings.
         self.features = nn.ParameterDict()
         for kind in graph.nodes:
             # Changes have no prominence where it follows activity, and so no features.
-            if (prominence := graph.activity(kind) ** recipe.activity_power).any():
-                self._add_features(kind, torch.from_numpy(prominence).unsqueeze(1), recipe)
+            if (feature_scale := graph.activity(kind) ** recipe.activity_power).any():
+                self._add_features(kind, torch.from_numpy(feature_scale).unsqueeze(1), recipe)
         self.first = Layer(list(self.sizes), routes, recipe.dimensions, recipe.fixed_kinds)
         self.second = Layer(list(self.sizes), routes, recipe.dimensions)
         self.dropped = round(256 * recipe.dropout)
 
-    def _add_features(self, kind: Kind, prominence: Tensor, recipe: Recipe) -> None:
-        features = torch.randn(len(prominence), recipe.dimensions).mul_(recipe.feature_size)
+    def _add_features(self, kind: NodeKind, feature_scale: Tensor, recipe: Recipe) -> None:
+        features = torch.randn(len(feature_scale), recipe.dimensions).mul_(recipe.feature_size)
         if kind in recipe.fixed_kinds:
-            self.features[kind.name] = nn.Parameter(features.mul_(prominence), requires_grad=False)
+            self.features[kind.name] = nn.Parameter(features.mul_(feature_scale), requires_grad=False)
         else:
             self.features[kind.name] = features
-            self.prominence[kind] = prominence.to(self.routes[0].device)
+            self.feature_scale[kind] = feature_scale.to(self.routes[0].device)
 
     def inputs(self) -> Embeddings:
-        x = {Kind[name]: features for name, features in self.features.items()}
-        return x | {kind: x[kind] * scale for kind, scale in self.prominence.items()}
+        x = {NodeKind[name]: features for name, features in self.features.items()}
+        return x | {kind: x[kind] * scale for kind, scale in self.feature_scale.items()}
 
-    def hidden(self, only: Mapping[Kind, Ints] | None = None) -> Embeddings:
+    def hidden(self, only: Mapping[NodeKind, Ints] | None = None) -> Embeddings:
         """Of the kinds in `only`, just those rows."""
         x, rows = self.inputs(), only or {}
         return {
@@ -109,16 +113,16 @@ class CoralNetwork(nn.Module):
             for kind, size in self.sizes.items()
         }
 
-    def embed(self, hidden: Embeddings, kind: Kind) -> Tensor:
+    def embed(self, hidden: Embeddings, kind: NodeKind) -> Tensor:
         embedded: Tensor = self.second(hidden, self.routes, kind, self.sizes[kind])
         return self.length * normalize(embedded) if self.length else embedded
 
-    def embed_as_new(self, hidden: Embeddings, routes: list[Route]) -> Tensor:
+    def embed_as_new(self, hidden: Embeddings, routes: list[Adjacency]) -> Tensor:
         """Equation 6: each change that the routes lead to, from its neighbours alone."""
         senders = {
             kind: self._dropout(hidden[kind]) for kind in dict.fromkeys(route.sender for route in routes)
         }
-        embedded: Tensor = self.second(senders, routes, Kind.CHANGE, routes[0].adjacency.shape[0])
+        embedded: Tensor = self.second(senders, routes, NodeKind.CHANGE, routes[0].adjacency.shape[0])
         return embedded
 
     def _dropout(self, x: Tensor) -> Tensor:

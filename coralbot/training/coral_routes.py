@@ -11,18 +11,18 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch_geometric import EdgeIndex
 
-from coralbot.domain.relations import Kind
+from coralbot.domain.relations import NodeKind
 from coralbot.domain.timeline import Ints
 from coralbot.training.coral_graph import CoralGraph
-from coralbot.training.recipes import WORD_WORD, Bond
+from coralbot.training.recipes import WORD_WORD, EdgeType
 
 
-class Matrix(NamedTuple):
+class SparseMatrix(NamedTuple):
     edges: EdgeIndex
     weight: Tensor
 
     @classmethod
-    def of(cls, matrix: csr_array, device: torch.device) -> "Matrix":
+    def of(cls, matrix: csr_array, device: torch.device) -> "SparseMatrix":
         entries = matrix.tocoo()
         pairs = torch.from_numpy(np.stack(entries.coords)).to(device)
         edges = EdgeIndex(pairs, sparse_size=entries.shape, sort_order="row")
@@ -34,12 +34,12 @@ class Matrix(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Route:
+class Adjacency:
     """One direction of a bond. Its matrices are built on first use, as a recipe may need few of them."""
 
     name: str
-    sender: Kind
-    receiver: Kind
+    sender: NodeKind
+    receiver: NodeKind
     device: torch.device
     build: Callable[[], csr_array]
 
@@ -49,45 +49,47 @@ class Route:
         return self.build()
 
     @cached_property
-    def matrix(self) -> Matrix:
-        return Matrix.of(self.adjacency, self.device)
+    def matrix(self) -> SparseMatrix:
+        return SparseMatrix.of(self.adjacency, self.device)
 
 
-def route_to_source(bond: Bond) -> str:
-    return f"from_{bond.name}"
+def adjacency_to_source(edge_type: EdgeType) -> str:
+    return f"from_{edge_type.name}"
 
 
-def build_routes(graph: CoralGraph, device: torch.device) -> list[Route]:
+def build_adjacencies(graph: CoralGraph, device: torch.device) -> list[Adjacency]:
     routes = []
-    for bond, links in graph.links.items():
+    for edge_type, links in graph.links.items():
         if not len(links.source):
             continue
-        there, back = (partial(_adjacency, graph, bond, is_to_source) for is_to_source in (False, True))
-        routes.append(Route(f"to_{bond.name}", bond.source, bond.target, device, there))
+        there, back = (partial(_adjacency, graph, edge_type, is_to_source) for is_to_source in (False, True))
+        routes.append(Adjacency(f"to_{edge_type.name}", edge_type.source, edge_type.target, device, there))
         # Links between words already run both ways.
-        if bond is not WORD_WORD:
-            routes.append(Route(route_to_source(bond), bond.target, bond.source, device, back))
+        if edge_type is not WORD_WORD:
+            routes.append(
+                Adjacency(adjacency_to_source(edge_type), edge_type.target, edge_type.source, device, back)
+            )
     return routes
 
 
-def _adjacency(graph: CoralGraph, bond: Bond, is_to_source: bool) -> csr_array:
-    source, target, _ = graph.links[bond]
-    to_sources, to_targets = graph.normalised(bond)
-    sources, targets = graph.size(bond.source), graph.size(bond.target)
+def _adjacency(graph: CoralGraph, edge_type: EdgeType, is_to_source: bool) -> csr_array:
+    source, target, _ = graph.links[edge_type]
+    to_sources, to_targets = graph.normalised(edge_type)
+    sources, targets = graph.size(edge_type.source), graph.size(edge_type.target)
     if is_to_source:
         return csr_array((to_sources, (source, target)), (sources, targets))
     return csr_array((to_targets, (target, source)), (targets, sources))
 
 
-def narrow(routes: list[Route], receivers: Ints) -> tuple[list[Route], dict[Kind, Ints]]:
+def narrow(routes: list[Adjacency], receivers: Ints) -> tuple[list[Adjacency], dict[NodeKind, Ints]]:
     """The routes into only these receivers, and by kind the senders that remain. All people remain."""
     parts = {route: route.adjacency[receivers] for route in routes}
-    senders: dict[Kind, Ints] = {
+    senders: dict[NodeKind, Ints] = {
         kind: np.unique(np.concatenate([parts[route].indices for route in routes if route.sender is kind]))
-        for kind in {route.sender for route in routes} - {Kind.PERSON}
+        for kind in {route.sender for route in routes} - {NodeKind.PERSON}
     }
 
-    def from_senders(route: Route) -> csr_array:
+    def from_senders(route: Adjacency) -> csr_array:
         return parts[route][:, senders[route.sender]] if route.sender in senders else parts[route]
 
     return [replace(route, build=partial(from_senders, route)) for route in routes], senders

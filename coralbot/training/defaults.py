@@ -10,27 +10,27 @@ from coralbot.models.reviewers.evidence import gather_evidence
 from coralbot.models.reviewers.head import Head
 from coralbot.storage.graph import Graph
 from coralbot.storage.neighbourhoods import find_query, read_neighbourhood
-from coralbot.training.head_fit import Example, Schedule, example_of, fit_head, random_head
-from coralbot.training.past import Past
-from coralbot.training.ranker_fit import FEWEST_LESSONS
+from coralbot.training.head_fit import FitSettings, HeadInput, fit_head, head_input_of, random_head
+from coralbot.training.past import HistoryView
+from coralbot.training.ranker_fit import MIN_EXAMPLES
 
-SCHEDULE = Schedule(steps=4_000, learning_rate=0.006, weight_decay=0.05)
-MOST_PER_HISTORY = 30_000
+SCHEDULE = FitSettings(steps=4_000, learning_rate=0.006, weight_decay=0.05)
+MAX_PER_HISTORY = 30_000
 # A history ten times the size counts about four times as much.
 SIZE_DAMPING = -0.4
 NEW_INSTALLATIONS = 8
 UNHEARD_OF = Repo("")
 
 
-def examples_from(history: list[Change], share: float) -> list[Example]:
+def examples_from(history: list[Change], share: float) -> list[HeadInput]:
     """From the older share of the reviewed changes, with no review that is dated after them."""
     opened = sorted(change.created_at for change in history if change.reviewers and change.teaches)
     before = opened[int(len(opened) * share)] if opened else 0
     older = sorted((each for each in history if each.created_at < before), key=lambda each: each.created_at)
     graph = _graph_of(older)
-    known = [lesson.query.change for lesson in Past(graph, older).lessons(before, MOST_PER_HISTORY)]
-    if len(known) < FEWEST_LESSONS:
-        raise UserError(f"Each history needs {FEWEST_LESSONS} reviewed changes in its older share.")
+    known = [example.query.change for example in HistoryView(graph, older).lessons(before, MAX_PER_HISTORY)]
+    if len(known) < MIN_EXAMPLES:
+        raise UserError(f"Each history needs {MIN_EXAMPLES} reviewed changes in its older share.")
     examples = []
     for seen, lessons in _circumstances(graph, older, known):
         for change in lessons:
@@ -40,7 +40,7 @@ def examples_from(history: list[Change], share: float) -> list[Example]:
                 reviewers = [
                     seen.nodes.find_identity(who) for who, at in change.reviewers.items() if at < before
                 ]
-                examples.append(example_of(evidence, reviewers))
+                examples.append(head_input_of(evidence, reviewers))
     return examples
 
 
@@ -76,7 +76,7 @@ def _graph_of(changes: list[Change]) -> Graph:
     return graph
 
 
-def fit_default_head(histories: list[list[Example]], seed: int = 0) -> Head:
+def fit_default_head(histories: list[list[HeadInput]], seed: int = 0) -> Head:
     examples = [example for history in histories for example in history]
     importance = np.concatenate(
         [np.full(len(some), len(some) ** SIZE_DAMPING, np.float32) for some in histories]

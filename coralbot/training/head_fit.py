@@ -16,8 +16,8 @@ from coralbot.models.reviewers.evidence import Evidence
 from coralbot.models.reviewers.head import (
     BLEND_GAIN,
     CORAL_INPUTS,
-    LEAST_BLEND,
-    UNUSUAL,
+    MAX_DEVIATIONS,
+    MIN_BLEND,
     Head,
     calibration_inputs,
     coral_inputs,
@@ -33,7 +33,7 @@ ANY_REVIEWER_SHARE = 0.3
 Weights = dict[str, Tensor]
 
 
-class Example(NamedTuple):
+class HeadInput(NamedTuple):
     features: Floats
     coral: Floats
     is_reviewer: Flags
@@ -42,24 +42,24 @@ class Example(NamedTuple):
     feature_names: tuple[str, ...]
 
 
-def example_of(evidence: Evidence, reviewers: list[int], coral: Coral | None = None) -> Example:
+def head_input_of(evidence: Evidence, reviewers: list[int], coral: Coral | None = None) -> HeadInput:
     is_reviewer = np.isin(evidence.people, reviewers)
     missed = len(reviewers) - int(is_reviewer.sum())
     inputs = coral_inputs(coral, evidence)
-    return Example(
+    return HeadInput(
         evidence.features, inputs, is_reviewer, missed, evidence.reviewers_per_change, evidence.feature_names
     )
 
 
 @dataclass(frozen=True)
-class Schedule:
+class FitSettings:
     steps: int
     learning_rate: float
     weight_decay: float = 0.0
     dropout: float = 0.05
 
 
-def random_head(examples: Sequence[Example], seed: int = 0) -> Head:
+def random_head(examples: Sequence[HeadInput], seed: int = 0) -> Head:
     features = np.concatenate([example.features for example in examples[:: len(examples) // 5_000 + 1]])
     share_count = sum("/" in name for name in examples[0].feature_names)
     habits = features[:, share_count:]
@@ -85,7 +85,7 @@ def random_head(examples: Sequence[Example], seed: int = 0) -> Head:
 
 
 def fit_head(
-    start: Head, examples: Sequence[Example], importance: Floats, schedule: Schedule, seed: int = 0
+    start: Head, examples: Sequence[HeadInput], importance: Floats, schedule: FitSettings, seed: int = 0
 ) -> Head:
     """Examples are drawn in proportion to their importance."""
     torch.manual_seed(seed)
@@ -111,16 +111,16 @@ def fit_head(
     return _calibrate(head, examples, importance)
 
 
-def batch_scores(weights: Weights, batch: Sequence[Example], dropout: float = 0) -> Tensor:
+def batch_scores(weights: Weights, batch: Sequence[HeadInput], dropout: float = 0) -> Tensor:
     """`Head.scores` for many changes at once, with gradients. Short lists are padded."""
     is_absent = _stack([np.ones(len(example.features), bool) for example in batch]).logical_not()
     features = _stack([example.features for example in batch])
     shares, habits = features.tensor_split([len(weights["blends"])], dim=2)
     # One mask for all of a change's candidates, so that they stay comparable.
     shares = shares * torch.dropout(torch.ones_like(shares[:, :1]), dropout, train=True)
-    blended = torch.log(shares @ (BLEND_GAIN * weights["blends"]).softmax(0) + LEAST_BLEND)
+    blended = torch.log(shares @ (BLEND_GAIN * weights["blends"]).softmax(0) + MIN_BLEND)
     x = (torch.cat([blended, habits], 2) - weights["centre"].detach()) / weights["scale"].detach()
-    x = x.clamp(-UNUSUAL, UNUSUAL)
+    x = x.clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS)
     direct = (x @ weights["direct"]).masked_fill(is_absent, ABSENT)
     hidden = silu(x @ weights["first"] + weights["first_bias"])
     rivals = direct.softmax(1).unsqueeze(1) @ hidden
@@ -128,7 +128,7 @@ def batch_scores(weights: Weights, batch: Sequence[Example], dropout: float = 0)
     return direct + mixed @ weights["last"] + _stack([example.coral for example in batch]) @ weights["coral"]
 
 
-def _loss(scores: Tensor, batch: Sequence[Example]) -> Tensor:
+def _loss(scores: Tensor, batch: Sequence[HeadInput]) -> Tensor:
     missed = torch.tensor([[example.reviewers_missed] for example in batch])
     truth = torch.cat([_stack([example.is_reviewer for example in batch]), missed], 1)
     chances = pad(scores, (0, 1)).log_softmax(1)
@@ -137,7 +137,7 @@ def _loss(scores: Tensor, batch: Sequence[Example]) -> Tensor:
     return -torch.lerp(every, any_one, ANY_REVIEWER_SHARE).mean()
 
 
-def _calibrate(head: Head, examples: Sequence[Example], importance: Floats) -> Head:
+def _calibrate(head: Head, examples: Sequence[HeadInput], importance: Floats) -> Head:
     """Logistic regression on the top five of each list, pulled towards the calibration that the head had."""
     inputs, outcomes, worth = [], [], []
     for example, weight in zip(examples, importance / importance.max(), strict=True):

@@ -8,7 +8,7 @@ from functools import cache, cached_property, lru_cache
 import numpy as np
 
 from coralbot.domain import Change, Person, Timestamp
-from coralbot.domain.relations import Kind, Relation
+from coralbot.domain.relations import NodeKind, Relation
 from coralbot.domain.timeline import Edges, Ints, Query
 from coralbot.models.reviewers.evidence import Evidence, gather_evidence
 from coralbot.storage.graph import Graph
@@ -17,26 +17,29 @@ from coralbot.storage.neighbourhoods import find_query, read_neighbourhood
 from coralbot.training.coral_graph import CoralGraph, build_coral_graph
 from coralbot.training.recipes import WORD_WORD, Recipe
 
-Unprompted = Callable[[Change], bool] | None
+Unexposed = Callable[[Change], bool] | None
 
 REMEMBERED = 10_000
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingExample:
     """A change as it was opened, and those who had reviewed it by the time of training."""
 
     query: Query
     reviewers: list[int]
 
 
-class Past:
+class HistoryView:
     def __init__(self, graph: Graph, changes: Iterable[Change]) -> None:
         """`changes` are those of the graph that it may learn from. It keeps only their times and nodes."""
         self.graph = graph
         self._node_of = cache(graph.nodes.find_identity)
         self._reviewed = sorted(
-            (change.created_at, graph.nodes.find(Kind.CHANGE, self._node_of(change.repo), str(change.number)))
+            (
+                change.created_at,
+                graph.nodes.find(NodeKind.CHANGE, self._node_of(change.repo), str(change.number)),
+            )
             for change in changes
             if change.reviews and change.teaches
         )
@@ -57,24 +60,26 @@ class Past:
     def reviewers_between(self, since: Timestamp, before: Timestamp) -> Ints:
         return self._reviews.target[slice(*np.searchsorted(self._reviews.at, (since, before)))]
 
-    def lessons(self, before: Timestamp, most: int, unprompted: Unprompted = None) -> list[Lesson]:
+    def lessons(self, before: Timestamp, most: int, unexposed: Unexposed = None) -> list[TrainingExample]:
         """The newest changes that had a review before this time, oldest first."""
-        lessons: list[Lesson] = []
+        lessons: list[TrainingExample] = []
         for _, change in self._newest_first(0, before):
             if len(lessons) == most:
                 break
             reviewers = [self._node_of(person) for person, at in change.reviewers.items() if at < before]
-            if reviewers and (unprompted is None or unprompted(change)):
-                lessons.append(Lesson(self.at_opening(change), reviewers))
+            if reviewers and (unexposed is None or unexposed(change)):
+                lessons.append(TrainingExample(self.at_opening(change), reviewers))
         return lessons[::-1]
 
-    def coral_graph(self, recipe: Recipe, before: Timestamp, unprompted: Unprompted = None) -> CoralGraph:
+    def coral_graph(self, recipe: Recipe, before: Timestamp, unexposed: Unexposed = None) -> CoralGraph:
         since = recipe.since(before)
         edges = read_edges(self.graph, since, before, recipe.relations)
-        text = read_sentences(self.graph, since, before) if WORD_WORD in recipe.bonds else np.zeros(0, int)
+        text = (
+            read_sentences(self.graph, since, before) if WORD_WORD in recipe.edge_types else np.zeros(0, int)
+        )
         changes = self._newest_first(since, before)
-        prompted = [node for node, change in changes if not unprompted(change)] if unprompted else []
-        return build_coral_graph(edges, text, recipe, before, prompted)
+        exposed = [node for node, change in changes if not unexposed(change)] if unexposed else []
+        return build_coral_graph(edges, text, recipe, before, exposed)
 
     def _newest_first(self, since: Timestamp, before: Timestamp) -> Iterator[tuple[int, Change]]:
         start, end = bisect_left(self._reviewed, (since,)), bisect_left(self._reviewed, (before,))

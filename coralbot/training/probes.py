@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from coralbot.domain.requests import Request
+from coralbot.domain.requests import LabelRequest
 from coralbot.domain.timeline import Floats
 from coralbot.models.labels.predictor import Predictor
 from coralbot.models.reviewers.head import CORAL_INPUTS, Head
 
 PEOPLE = 12
-REQUEST = Request(
+REQUEST = LabelRequest(
     key="probe",
     title="Cache token look-ups",
     body="Each request waited for its session.\n\n```python\ntoken = load(key)\ncached = token\n```",

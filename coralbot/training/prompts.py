@@ -7,26 +7,26 @@ leave the bot's misses, and teach that its best candidates never review.
 from dataclasses import dataclass
 
 from coralbot.domain import Change
-from coralbot.storage.snapshots import Named
+from coralbot.storage.snapshots import NamedAt
 
 
 @dataclass(frozen=True)
-class Prompts:
-    named: Named
+class Exposures:
+    named: NamedAt
 
-    def prompted(self, change: Change) -> set[str]:
+    def exposed(self, change: Change) -> set[str]:
         """The keys of those whom the bot named before they had reviewed, if they ever did."""
         named = self.named.get(change.repo.key, {}).get(change.number, {})
         reviewed_at = {person.key: at for person, at in change.reviewers.items()}
         return {key for key, at in named.items() if at <= reviewed_at.get(key, at)}
 
-    def is_unprompted(self, change: Change) -> bool:
+    def is_unexposed(self, change: Change) -> bool:
         """Whether it may be a lesson: its reviewers had all come before the bot named anyone."""
         named = self.named.get(change.repo.key, {}).get(change.number)
         return not named or max(change.reviewers.values(), default=0) < min(named.values())
 
-    def own_accord(self, change: Change) -> set[str]:
+    def organic_reviewers(self, change: Change) -> set[str]:
         """The keys of its reviewers whom the bot did not prompt."""
         if not change.teaches:
             return set()
-        return {person.key for person in change.reviewers} - self.prompted(change)
+        return {person.key for person in change.reviewers} - self.exposed(change)

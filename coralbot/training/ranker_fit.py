@@ -12,65 +12,67 @@ from coralbot.models.reviewers.head import Head, default_head
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.training.coral_fit import CoralFit, fit_coral
 from coralbot.training.coral_graph import CoralGraph
-from coralbot.training.head_fit import BATCH, Schedule, example_of, fit_head
-from coralbot.training.past import Lesson, Past, Unprompted
+from coralbot.training.head_fit import BATCH, FitSettings, fit_head, head_input_of
+from coralbot.training.past import HistoryView, TrainingExample, Unexposed
 from coralbot.training.recipes import Recipe
 
-FEWEST_LESSONS = 50
-MOST_LESSONS = 4_000
-LESSON_HALF_LIFE = 2_000
+MIN_EXAMPLES = 50
+MAX_EXAMPLES = 4_000
+EXAMPLE_HALF_LIFE = 2_000
 PASSES = 4
 HEAD_LEARNING_RATE = 0.0012
 HELD_OUT_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedRanker:
     ranker: Ranker
     lessons: int
     coral_epochs: int = 0
 
 
 def fit_ranker(
-    past: Past,
+    past: HistoryView,
     before: Timestamp,
     recipe: Recipe | None,
     report: Callable[[str], object] = lambda _: None,
     *,
-    unprompted: Unprompted = None,
-) -> Trained:
+    unexposed: Unexposed = None,
+) -> TrainedRanker:
     """With no recipe, only the head is fitted. With too little to learn from, the shipped weights stay.
 
-    Only `unprompted` changes are lessons: where the bot named the reviewers, it would learn from itself.
+    Only `unexposed` changes are lessons: where the bot named the reviewers, it would learn from itself.
     """
-    lessons = past.lessons(before, MOST_LESSONS, unprompted)
-    if len(lessons) < FEWEST_LESSONS:
-        return Trained(Ranker(), len(lessons))
+    lessons = past.lessons(before, MAX_EXAMPLES, unexposed)
+    if len(lessons) < MIN_EXAMPLES:
+        return TrainedRanker(Ranker(), len(lessons))
     if recipe is None:
-        return Trained(Ranker(_tune_head(past, lessons, None, before)), len(lessons))
+        return TrainedRanker(Ranker(_tune_head(past, lessons, None, before)), len(lessons))
 
     # The head would trust too much a Coral that had seen the answers, so it learns from one that has not.
     report("Training Coral without the newest changes")
-    graph_before = partial(past.coral_graph, recipe, unprompted=unprompted)
-    rehearsal, cut = _rehearse(graph_before, lessons, recipe)
+    graph_before = partial(past.coral_graph, recipe, unexposed=unexposed)
+    rehearsal, cut = _validation_fit(graph_before, lessons, recipe)
     report("Fitting the head")
     head = _tune_head(past, lessons, rehearsal.coral if rehearsal else None, cut)
     report("Training Coral on everything")
     final = _fit_final(graph_before(before), recipe, rehearsal)
-    return Trained(Ranker(head, final.coral if final else None), len(lessons), final.epochs if final else 0)
+    return TrainedRanker(
+        Ranker(head, final.coral if final else None), len(lessons), final.epochs if final else 0
+    )
 
 
-def fit_coral_alone(past: Past, before: Timestamp, recipe: Recipe) -> Coral | None:
-    lessons = past.lessons(before, MOST_LESSONS)
+def fit_coral_alone(past: HistoryView, before: Timestamp, recipe: Recipe) -> Coral | None:
+    lessons = past.lessons(before, MAX_EXAMPLES)
     graph_before = partial(past.coral_graph, recipe)
-    is_rehearsed = lessons and recipe.objective == "reviewers"
-    rehearsal = _rehearse(graph_before, lessons, recipe)[0] if is_rehearsed else None
+    has_validation_fit = lessons and recipe.objective == "reviewers"
+    rehearsal = _validation_fit(graph_before, lessons, recipe)[0] if has_validation_fit else None
     final = _fit_final(graph_before(before), recipe, rehearsal)
     return final.coral if final else None
 
 
-def _rehearse(
-    graph_before: Callable[[Timestamp], CoralGraph], lessons: list[Lesson], recipe: Recipe
+def _validation_fit(
+    graph_before: Callable[[Timestamp], CoralGraph], lessons: list[TrainingExample], recipe: Recipe
 ) -> tuple[CoralFit | None, Timestamp]:
     """Coral as trained before the newest lessons, stopped where it predicts them best; and that moment."""
     held_out = lessons[-max(1, int(len(lessons) * HELD_OUT_SHARE)) :]
@@ -80,18 +82,20 @@ def _rehearse(
 
 def _fit_final(graph: CoralGraph, recipe: Recipe, rehearsal: CoralFit | None) -> CoralFit | None:
     if rehearsal and recipe.objective == "reviewers":
-        recipe = replace(recipe, most_epochs=rehearsal.epochs)
+        recipe = replace(recipe, max_epochs=rehearsal.epochs)
     return fit_coral(graph, recipe)
 
 
-def _tune_head(past: Past, lessons: list[Lesson], coral: Coral | None, coral_since: Timestamp) -> Head:
+def _tune_head(
+    past: HistoryView, lessons: list[TrainingExample], coral: Coral | None, coral_since: Timestamp
+) -> Head:
     examples = [
-        example_of(evidence, lesson.reviewers, coral if lesson.query.now >= coral_since else None)
-        for lesson in lessons
-        if (evidence := past.evidence(lesson.query))
+        head_input_of(evidence, example.reviewers, coral if example.query.now >= coral_since else None)
+        for example in lessons
+        if (evidence := past.evidence(example.query))
     ]
     if not examples:
         return default_head()
-    importance = np.exp2(np.arange(-len(examples), 0, dtype=np.float32) / LESSON_HALF_LIFE)
-    schedule = Schedule(max(20, PASSES * len(examples) // BATCH), HEAD_LEARNING_RATE)
+    importance = np.exp2(np.arange(-len(examples), 0, dtype=np.float32) / EXAMPLE_HALF_LIFE)
+    schedule = FitSettings(max(20, PASSES * len(examples) // BATCH), HEAD_LEARNING_RATE)
     return fit_head(default_head(), examples, importance, schedule)

@@ -5,34 +5,34 @@ from math import inf
 from typing import Literal, Self
 
 from coralbot.domain import DAY, Timestamp
-from coralbot.domain.relations import Kind, Relation
+from coralbot.domain.relations import NodeKind, Relation
 
 
 @dataclass(frozen=True)
-class Bond:
+class EdgeType:
     """One relation of the network, made of one or more relations of the graph. Messages pass both ways."""
 
     name: str
-    source: Kind
-    target: Kind
+    source: NodeKind
+    target: NodeKind
     relations: tuple[Relation, ...]
 
 
-USER = Bond("user", Kind.CHANGE, Kind.PERSON, (Relation.CREATES, Relation.REVIEWS))
-AUTHOR = Bond("author", Kind.CHANGE, Kind.PERSON, (Relation.CREATES,))
-REVIEWER = Bond("reviewer", Kind.CHANGE, Kind.PERSON, (Relation.REVIEWS, Relation.COMMENTS_ON))
-REPO = Bond("repo", Kind.CHANGE, Kind.REPO, (Relation.CONTAINS,))
-FILE = Bond("file", Kind.CHANGE, Kind.FILE, (Relation.CHANGES,))
-FOLDER = Bond("folder", Kind.CHANGE, Kind.FOLDER, (Relation.UNDER_FOLDER,))
-WORD = Bond("word", Kind.CHANGE, Kind.WORD, (Relation.TITLE_WORD, Relation.BODY_WORD))
-TITLE = Bond("title", Kind.CHANGE, Kind.WORD, (Relation.TITLE_WORD,))
-BODY = Bond("body", Kind.CHANGE, Kind.WORD, (Relation.BODY_WORD,))
-PATH = Bond("path", Kind.CHANGE, Kind.WORD, (Relation.PATH_WORD,))
-ITEM = Bond("item", Kind.CHANGE, Kind.WORK_ITEM, (Relation.LINKED_TO,))
-FILE_WORD = Bond("file_word", Kind.FILE, Kind.WORD, (Relation.FILE_WORD,))
-ITEM_WORD = Bond("item_word", Kind.WORK_ITEM, Kind.WORD, (Relation.ITEM_WORD,))
-ITEM_PARENT = Bond("item_parent", Kind.WORK_ITEM, Kind.WORK_ITEM, (Relation.PARENT_OF,))
-WORD_WORD = Bond("word_word", Kind.WORD, Kind.WORD, ())
+USER = EdgeType("user", NodeKind.CHANGE, NodeKind.PERSON, (Relation.CREATES, Relation.REVIEWS))
+AUTHOR = EdgeType("author", NodeKind.CHANGE, NodeKind.PERSON, (Relation.CREATES,))
+REVIEWER = EdgeType("reviewer", NodeKind.CHANGE, NodeKind.PERSON, (Relation.REVIEWS, Relation.COMMENTS_ON))
+REPO = EdgeType("repo", NodeKind.CHANGE, NodeKind.REPO, (Relation.CONTAINS,))
+FILE = EdgeType("file", NodeKind.CHANGE, NodeKind.FILE, (Relation.CHANGES,))
+FOLDER = EdgeType("folder", NodeKind.CHANGE, NodeKind.FOLDER, (Relation.UNDER_FOLDER,))
+WORD = EdgeType("word", NodeKind.CHANGE, NodeKind.WORD, (Relation.TITLE_WORD, Relation.BODY_WORD))
+TITLE = EdgeType("title", NodeKind.CHANGE, NodeKind.WORD, (Relation.TITLE_WORD,))
+BODY = EdgeType("body", NodeKind.CHANGE, NodeKind.WORD, (Relation.BODY_WORD,))
+PATH = EdgeType("path", NodeKind.CHANGE, NodeKind.WORD, (Relation.PATH_WORD,))
+ITEM = EdgeType("item", NodeKind.CHANGE, NodeKind.WORK_ITEM, (Relation.LINKED_TO,))
+FILE_WORD = EdgeType("file_word", NodeKind.FILE, NodeKind.WORD, (Relation.FILE_WORD,))
+ITEM_WORD = EdgeType("item_word", NodeKind.WORK_ITEM, NodeKind.WORD, (Relation.ITEM_WORD,))
+ITEM_PARENT = EdgeType("item_parent", NodeKind.WORK_ITEM, NodeKind.WORK_ITEM, (Relation.PARENT_OF,))
+WORD_WORD = EdgeType("word_word", NodeKind.WORD, NodeKind.WORD, ())
 
 
 @dataclass(frozen=True)
@@ -41,33 +41,39 @@ class Recipe:
 
     name: str
     objective: Literal["links", "reviewers"]
-    bonds: tuple[Bond, ...]
+    edge_types: tuple[EdgeType, ...]
     horizon_days: int = 36_500
     edge_half_life_days: float = inf
-    lesson_half_life_days: float = inf
+    example_half_life_days: float = inf
     dimensions: int = 64
     # Each node's features start as random numbers of this size, times its number of changes to this power.
     feature_size: float = 0.01
     activity_power: float = 0
     # These keep their random features. They are so many that learning them would memorise the past.
-    fixed_kinds: tuple[Kind, ...] = ()
+    fixed_kinds: tuple[NodeKind, ...] = ()
     embedding_length: float | None = None
     dropout: float = 0
     learning_rate: float = 0.003
-    most_epochs: int = 150
+    max_epochs: int = 150
     # The link loss rests on a plateau for a while before it falls again.
     patience: int = 40
 
     @property
     def relations(self) -> set[Relation]:
         """Those of the graph that training reads."""
-        return {Relation.CONTAINS, Relation.REVIEWS, *(how for bond in self.bonds for how in bond.relations)}
+        return {
+            Relation.CONTAINS,
+            Relation.REVIEWS,
+            *(how for edge_type in self.edge_types for how in edge_type.relations),
+        }
 
     def since(self, now: Timestamp) -> Timestamp:
         return now - self.horizon_days * DAY
 
-    def without(self, *kinds: Kind) -> Self:
-        return replace(self, bonds=tuple(b for b in self.bonds if not {b.source, b.target} & set(kinds)))
+    def without(self, *kinds: NodeKind) -> Self:
+        return replace(
+            self, edge_types=tuple(b for b in self.edge_types if not {b.source, b.target} & set(kinds))
+        )
 
 
 PUBLISHED = Recipe("published", "links", (USER, FILE, WORD, FILE_WORD, WORD_WORD))
@@ -77,14 +83,14 @@ DEFAULT = Recipe(
     (AUTHOR, REVIEWER, REPO, FILE, FOLDER, TITLE, BODY, PATH, ITEM, ITEM_WORD, ITEM_PARENT),
     horizon_days=600,
     edge_half_life_days=90,
-    lesson_half_life_days=120,
+    example_half_life_days=120,
     feature_size=0.04,
     activity_power=0.75,
-    fixed_kinds=(Kind.FILE, Kind.WORD, Kind.WORK_ITEM),
+    fixed_kinds=(NodeKind.FILE, NodeKind.WORD, NodeKind.WORK_ITEM),
     embedding_length=3,
     dropout=0.3,
     learning_rate=0.006,
-    most_epochs=60,
+    max_epochs=60,
     patience=10,
 )
 RECIPES = {recipe.name: recipe for recipe in (DEFAULT, PUBLISHED)}

@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 from pydantic import SecretStr
 
 from coralbot.domain import ForgeKind
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.storage.jobs import Task
 from coralbot.storage.queue import Queue
 from coralbot.storage.queue.heartbeat import WorkerState
@@ -94,7 +94,7 @@ def _jobs(queue: Queue, now: float) -> list[Metric]:
 def _watched(queue: Queue) -> list[Metric]:
     known = queue.tenants.all()
     tenants = GaugeMetricFamily("coralbot_tenants", "Tenants on the forges.", labels=["standing"])
-    for standing in Standing:
+    for standing in TenantStatus:
         tenants.add_metric([standing], sum(each.standing is standing for each in known))
     served = sum(repo.removed_at is None for each in known for repo in queue.repos.of(each.name))
     return [tenants, GaugeMetricFamily("coralbot_repositories", "Repositories that are served.", served)]

@@ -10,7 +10,7 @@ from coralbot.bot.messages import MARKER
 from coralbot.cli import main
 from coralbot.config import SETTINGS_FILE, load_settings
 from coralbot.domain import DAY, Change, Person, Repo, Review
-from coralbot.storage.instance import Instance
+from coralbot.storage.instance import BotState
 from tests.stage import AUTH_FILES
 
 NEW_FILES = ["src/ledger/book.py"]
@@ -116,7 +116,7 @@ def add_reviews(stage, reviewer, count=30, files=AUTH_FILES, days_ago=1, first=5
 
 
 def instance(stage):
-    return Instance.open(stage.data)
+    return BotState.open(stage.data)
 
 
 def run_explain(stage, url, *options):

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from coralbot.domain import DAY, Exclusion, Person, Quiet
+from coralbot.domain import DAY, Exclusion, Person, SkipReason
 from coralbot.models.reviewers.recommender import Recommender
 from tests.bot.scenes import (
     NEW_FILES,
@@ -115,7 +115,7 @@ def test_the_best_member_of_an_owning_team_is_picked_and_an_owner_with_no_histor
 def test_with_no_confident_match_it_is_quiet_and_says_so_if_asked(shop):
     configure(shop, "reviewers: {least_probability: 0.95}")
     pull = opened(shop)
-    assert writes(shop) == [] and decision(shop, pull)["quiet"] == Quiet.UNSURE
+    assert writes(shop) == [] and decision(shop, pull)["quiet"] == SkipReason.UNSURE
     assert [each["login"] for each in decision(shop, pull)["runners_up"]] == ranking(shop)[:3]
     assert reply_to(shop, pull, "dev-2").startswith("Nobody is a confident match")
     assert [each.reason for each in instance(shop).abstentions.of_tenant(shop.tenant)] == ["UNSURE"]
@@ -131,7 +131,7 @@ def test_a_favourite_from_imported_history_who_is_requested_already_lets_no_weak
     pull = stage.open_pull()
     stage.forge.request_review(pull, "dev-2", "dev-5")
     stage.settle()
-    assert writes(stage) == [] and decision(stage, pull)["quiet"] == Quiet.UNSURE
+    assert writes(stage) == [] and decision(stage, pull)["quiet"] == SkipReason.UNSURE
 
 
 def test_a_push_to_an_old_pull_request_gets_no_comment_or_label_but_a_command_is_answered(shop, model):
@@ -140,7 +140,7 @@ def test_a_push_to_an_old_pull_request_gets_no_comment_or_label_but_a_command_is
     shop.forge.outbox.clear()
     shop.forge.push(pull, SEARCH_FILES)
     shop.settle()
-    assert writes(shop) == [] and decision(shop, pull)["quiet"] == Quiet.OLD
+    assert writes(shop) == [] and decision(shop, pull)["quiet"] == SkipReason.OLD
 
     command(shop, pull, "dev-2")
     assert named(shop, pull) and labels(pull) == []

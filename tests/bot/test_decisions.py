@@ -3,49 +3,51 @@ from dataclasses import replace
 import pytest
 
 from coralbot.bot.decisions import decide
-from coralbot.bot.facts import MAX_UNASKED_WRITES, NEW_FOR, Facts, reason_for_quiet
+from coralbot.bot.facts import MAX_UNASKED_WRITES, NEW_FOR, PullContext, skip_reason
 from coralbot.bot.messages.comment import suggestions_comment
-from coralbot.bot.naming.candidates import Lineup
-from coralbot.config import Policy
+from coralbot.bot.naming.candidates import Selection
+from coralbot.config import RepoSettings
 from coralbot.domain import (
     Account,
     Change,
     Intent,
-    Nominee,
     Note,
     Person,
     Plan,
     PullRequest,
-    Quiet,
     Repo,
     Review,
+    SelectedReviewer,
+    SkipReason,
 )
-from coralbot.domain.records import Listed, Showing, Thread
+from coralbot.domain.records import CommentState, PostedReviewer, PostedSuggestions
 from coralbot.domain.requests import Forecast
 
 CHANGE = Change(Repo("example/shop"), 1, created_at=0, author=Person("dev-1"), files=("a.py",))
 REVIEWED = replace(CHANGE, reviews=(Review(Person("dev-9"), 200),))
-ONE_FILE = Policy(reviewers={"most_files": 1})
+ONE_FILE = RepoSettings(reviewers={"most_files": 1})
 
 
-def lineup(**probabilities):
-    nominees = tuple(
-        Nominee(Account(Person(login), f"https://forge.example/{login}"), probability, "reviewed 3 changes")
+def selection(**probabilities):
+    reviewers = tuple(
+        SelectedReviewer(
+            Account(Person(login), f"https://forge.example/{login}"), probability, "reviewed 3 changes"
+        )
         for login, probability in probabilities.items()
     )
-    return Lineup(nominees, why_empty=None if nominees else Quiet.NOBODY)
+    return Selection(reviewers, why_empty=None if reviewers else SkipReason.NOBODY)
 
 
-LINEUP = lineup(dev_2=0.6, dev_3=0.58, dev_4=0.001)
-OURS = Note(5, suggestions_comment(LINEUP.nominees, Forecast()), is_ours=True)
-SHOWING = Showing(
-    tuple(Listed(each.key, each.key, each.probability) for each in LINEUP.nominees), "other files"
+SELECTION = selection(dev_2=0.6, dev_3=0.58, dev_4=0.001)
+OURS = Note(5, suggestions_comment(SELECTION.reviewers, Forecast()), is_ours=True)
+SHOWING = PostedSuggestions(
+    tuple(PostedReviewer(each.key, each.key, each.probability) for each in SELECTION.reviewers), "other files"
 )
 
 
 def facts(change=CHANGE, intent=Intent.SUGGEST, now=60, is_partial=False, is_locked=False, **fields):
     pull = PullRequest(change, "https://forge.example/pull/1", is_partial=is_partial, is_locked=is_locked)
-    return Facts(pull, intent, now, **fields)
+    return PullContext(pull, intent, now, **fields)
 
 
 @pytest.mark.parametrize(
@@ -55,40 +57,40 @@ def facts(change=CHANGE, intent=Intent.SUGGEST, now=60, is_partial=False, is_loc
         (facts(REVIEWED), None, None),
         (facts(intent=Intent.REFRESH), None, None),
         (facts(now=NEW_FOR), None, None),
-        (facts(intent=Intent.RECORD), Quiet.NOT_ASKED, None),
-        (facts(REVIEWED, Intent.REFRESH), Quiet.UNDER_REVIEW, None),
+        (facts(intent=Intent.RECORD), SkipReason.NOT_ASKED, None),
+        (facts(REVIEWED, Intent.REFRESH), SkipReason.UNDER_REVIEW, None),
         (facts(REVIEWED, Intent.REFRESH, comment=OURS), None, None),
-        (facts(intent=Intent.REFRESH, now=NEW_FOR), Quiet.OLD, None),
-        (facts(intent=Intent.REFRESH, now=NEW_FOR, thread=Thread(has_abstained=True)), None, None),
-        (facts(replace(CHANGE, closed_at=200)), Quiet.CLOSED, Quiet.CLOSED),
-        (facts(is_locked=True), Quiet.LOCKED, Quiet.LOCKED),
-        (facts(replace(CHANGE, is_draft=True)), Quiet.DRAFT, None),
-        (facts(replace(CHANGE, author=Person("updater", is_bot=True))), Quiet.BY_BOT, None),
-        (facts(thread=Thread(comment_id=5)), Quiet.DELETED, None),
-        (facts(thread=Thread(writes=MAX_UNASKED_WRITES)), Quiet.CAPPED, None),
-        (facts(policy=ONE_FILE, is_partial=True), Quiet.TOO_MANY_FILES, Quiet.TOO_MANY_FILES),
+        (facts(intent=Intent.REFRESH, now=NEW_FOR), SkipReason.OLD, None),
+        (facts(intent=Intent.REFRESH, now=NEW_FOR, thread=CommentState(has_abstained=True)), None, None),
+        (facts(replace(CHANGE, closed_at=200)), SkipReason.CLOSED, SkipReason.CLOSED),
+        (facts(is_locked=True), SkipReason.LOCKED, SkipReason.LOCKED),
+        (facts(replace(CHANGE, is_draft=True)), SkipReason.DRAFT, None),
+        (facts(replace(CHANGE, author=Person("updater", is_bot=True))), SkipReason.BY_BOT, None),
+        (facts(thread=CommentState(comment_id=5)), SkipReason.DELETED, None),
+        (facts(thread=CommentState(writes=MAX_UNASKED_WRITES)), SkipReason.CAPPED, None),
+        (facts(policy=ONE_FILE, is_partial=True), SkipReason.TOO_MANY_FILES, SkipReason.TOO_MANY_FILES),
         (facts(replace(CHANGE, files=("a", "b"), renames=(("a", "b"),)), policy=ONE_FILE), None, None),
     ],
 )
 def test_the_rules_for_quiet_and_which_of_them_a_command_overrides(given, unasked, asked):
-    assert (reason_for_quiet(given), reason_for_quiet(replace(given, is_asked=True))) == (unasked, asked)
+    assert (skip_reason(given), skip_reason(replace(given, is_asked=True))) == (unasked, asked)
 
 
 @pytest.mark.parametrize(
     ("now", "replaces"),
     [
-        pytest.param(lineup(dev_3=0.61, dev_2=0.57, dev_4=0.02), None, id="drift that swaps two places"),
-        pytest.param(lineup(dev_2=0.9, dev_3=0.58, dev_4=0.001), 5, id="a large move"),
-        pytest.param(lineup(dev_2=0.6, dev_3=0.58, dev_5=0.001), 5, id="another name"),
-        pytest.param(lineup(dev_2=0.6, dev_3=0.58), 5, id="a name fewer"),
-        pytest.param(lineup(), 5, id="nobody"),
+        pytest.param(selection(dev_3=0.61, dev_2=0.57, dev_4=0.02), None, id="drift that swaps two places"),
+        pytest.param(selection(dev_2=0.9, dev_3=0.58, dev_4=0.001), 5, id="a large move"),
+        pytest.param(selection(dev_2=0.6, dev_3=0.58, dev_5=0.001), 5, id="another name"),
+        pytest.param(selection(dev_2=0.6, dev_3=0.58), 5, id="a name fewer"),
+        pytest.param(selection(), 5, id="nobody"),
     ],
 )
 def test_only_news_is_worth_an_edit(now, replaces):
-    plan = decide(facts(comment=OURS, thread=Thread(5, SHOWING)), now, Forecast())
+    plan = decide(facts(comment=OURS, thread=CommentState(5, SHOWING)), now, Forecast())
     assert (plan.replaces, plan.comment) == (
         replaces,
-        replaces and suggestions_comment(now.nominees, Forecast()),
+        replaces and suggestions_comment(now.reviewers, Forecast()),
     )
 
 
@@ -106,8 +108,8 @@ def forecast(necessity=None, **tags):
     ],
 )
 def test_with_nobody_to_name_only_a_confident_forecast_is_worth_a_comment(given, shown):
-    expected = Plan(suggestions_comment([], shown)) if shown else Plan(quiet=Quiet.NOBODY)
-    assert decide(facts(), lineup(), given) == expected
+    expected = Plan(suggestions_comment([], shown)) if shown else Plan(quiet=SkipReason.NOBODY)
+    assert decide(facts(), selection(), given) == expected
 
 
 @pytest.mark.parametrize(
@@ -122,12 +124,12 @@ def test_with_nobody_to_name_only_a_confident_forecast_is_worth_a_comment(given,
     ],
 )
 def test_only_news_in_the_forecast_is_worth_an_edit(now, is_news):
-    ours = replace(OURS, body=suggestions_comment(LINEUP.nominees, forecast(0.6, bug=0.9, docs=0.52)))
-    plan = decide(facts(comment=ours, thread=Thread(5, SHOWING)), LINEUP, now)
+    ours = replace(OURS, body=suggestions_comment(SELECTION.reviewers, forecast(0.6, bug=0.9, docs=0.52)))
+    plan = decide(facts(comment=ours, thread=CommentState(5, SHOWING)), SELECTION, now)
     assert plan.replaces == (5 if is_news else None)
 
 
 def test_no_threshold_lets_the_tags_outgrow_a_comment():
     every_tag = forecast(**{f"{number:050}": 0.01 for number in range(2_000)})
-    plan = decide(facts(policy=Policy(labels={"show_threshold": 0})), LINEUP, every_tag)
+    plan = decide(facts(policy=RepoSettings(labels={"show_threshold": 0})), SELECTION, every_tag)
     assert "**Likely tags**" in plan.comment and len(plan.comment) < 2_000

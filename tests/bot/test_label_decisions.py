@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from coralbot.bot.facts import NEW_FOR, Facts
+from coralbot.bot.facts import NEW_FOR, PullContext
 from coralbot.bot.label_decisions import LabelFacts, decide_labels, wanted_labels
-from coralbot.config import LabelSettings, Policy
+from coralbot.config import LabelSettings, RepoSettings
 from coralbot.domain import Change, Intent, Label, LabelEdit, Person, Plan, PullRequest, Repo, Review
 from coralbot.domain.requests import Forecast
 
@@ -15,7 +15,9 @@ LIGHT = {"light_labels": {"Example/Shop": "light"}}
 
 
 def wanted(forecast=SURE, change=CHANGE, intent=Intent.SUGGEST, now=60, **settings):
-    facts = Facts(PullRequest(change, "https://forge.example/pull/1"), intent, now, Policy(labels=settings))
+    facts = PullContext(
+        PullRequest(change, "https://forge.example/pull/1"), intent, now, RepoSettings(labels=settings)
+    )
     return wanted_labels(facts, forecast)
 
 

@@ -48,8 +48,8 @@ def test_a_new_pull_request_gets_a_forecast_and_labels_that_are_never_learned_fr
 
     stage.forge.label(pull, "dev-3", "bug")
     stage.settle()
-    (lesson,) = requests_from(stage.graph.changes()[-1:], LATEST_TIME, frozenset())
-    assert (lesson.tags, list(lesson.bot_tags)) == (("bug",), BOTH)
+    (example,) = requests_from(stage.graph.changes()[-1:], LATEST_TIME, frozenset())
+    assert (example.tags, list(example.bot_tags)) == (("bug",), BOTH)
 
 
 def test_redelivery_and_drifting_figures_write_nothing(stage, model):

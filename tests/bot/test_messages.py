@@ -14,7 +14,7 @@ from coralbot.bot.messages.comment import (
 )
 from coralbot.bot.messages.replies import broken_settings
 from coralbot.bot.messages.text import as_code, as_text
-from coralbot.domain import Account, Nominee, Person
+from coralbot.domain import Account, Person, SelectedReviewer
 from coralbot.domain.requests import Forecast
 from coralbot.forges.codeowners import OwnerGroup
 from tests.bot.scenes import names_in
@@ -25,7 +25,7 @@ awkward_text = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
 
 def comment_for(reason, probability=0.5):
     account = Account(Person("dev-1"), "https://forge.example/dev-1")
-    return suggestions_comment([Nominee(account, probability, reason)], Forecast())
+    return suggestions_comment([SelectedReviewer(account, probability, reason)], Forecast())
 
 
 @pytest.mark.parametrize(

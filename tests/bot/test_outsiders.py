@@ -7,7 +7,7 @@ import pytest
 from coralbot.bot import outsiders
 from coralbot.bot.commands import parsing
 from coralbot.bot.messages.replies import MEMBERS_ONLY
-from coralbot.domain import Exclusion, ForgeKind, Person, Quiet, Repo
+from coralbot.domain import Exclusion, ForgeKind, Person, Repo, SkipReason
 from tests.bot.scenes import (
     add_reviews,
     command,
@@ -155,11 +155,11 @@ def test_many_outsiders_together_leave_a_reserve_of_writes(public_shop):
 
 
 def test_an_outsiders_pull_requests_are_answered_up_to_an_hourly_cap(public_shop, monkeypatch):
-    monkeypatch.setattr(outsiders, "SUGGESTION_WRITES_FOR_EACH", (outsiders.Limit(2, outsiders.HOUR),))
+    monkeypatch.setattr(outsiders, "SUGGESTION_WRITES_FOR_EACH", (outsiders.RateLimit(2, outsiders.HOUR),))
     public_shop.worker = public_shop.new_worker(public_shop.data)
     pulls = [opened(public_shop, number, "stranger") for number in (1000, 1001, 1002)]
     assert [bool(comment(public_shop, pull)) for pull in pulls] == [True, True, False]
-    assert decision(public_shop, pulls[-1])["quiet"] == Quiet.OUTSIDER_CAPPED
+    assert decision(public_shop, pulls[-1])["quiet"] == SkipReason.OUTSIDER_CAPPED
     assert comment(public_shop, opened(public_shop, 1003, "another-stranger"))
 
 

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from coralbot.config import Policy
-from coralbot.config.repository import InvalidPolicy, read_policy
-from coralbot.domain import Quiet, Repo
+from coralbot.config import RepoSettings
+from coralbot.config.repository import InvalidRepoSettings, read_repo_settings
+from coralbot.domain import Repo, SkipReason
 from tests.bot.scenes import (
     command,
     comment,
@@ -50,7 +50,7 @@ def test_shadow_mode_writes_nothing_of_any_kind_and_keeps_its_names_apart(shop, 
 def test_command_mode_speaks_only_when_asked(shop, model):
     configure(shop, "\ufeffmode: Command\r\n")
     pull = opened(shop)
-    assert writes(shop) == [] and decision(shop, pull)["quiet"] == Quiet.COMMAND_MODE
+    assert writes(shop) == [] and decision(shop, pull)["quiet"] == SkipReason.COMMAND_MODE
     command(shop, pull, "dev-2")
     assert len(named(shop, pull)) == 3
 
@@ -84,9 +84,11 @@ def test_ignored_paths_authors_and_titles(shop):
         shop, "ignore: {paths: [src/auth/], authors: [dev-9], titles: [WIP]}\nreviewers: {load_balancing: 0}"
     )
     quiet = {
-        Quiet.IGNORED_PATHS: shop.open_pull(1001),
-        Quiet.IGNORED_AUTHOR: shop.open_pull(1002, author="dev-9", files=SEARCH_FILES),
-        Quiet.IGNORED_TITLE: shop.forge.open_pull(shop.repo, 1003, "dev-2", "[wip] Index", "", SEARCH_FILES),
+        SkipReason.IGNORED_PATHS: shop.open_pull(1001),
+        SkipReason.IGNORED_AUTHOR: shop.open_pull(1002, author="dev-9", files=SEARCH_FILES),
+        SkipReason.IGNORED_TITLE: shop.forge.open_pull(
+            shop.repo, 1003, "dev-2", "[wip] Index", "", SEARCH_FILES
+        ),
     }
     shop.settle()
     assert writes(shop) == [] and [decision(shop, pull)["quiet"] for pull in quiet.values()] == list(quiet)
@@ -123,6 +125,6 @@ def test_forgetting_deletes_the_rows_of_a_repository_or_a_tenant_but_no_preferen
     "form", ["ignore: {paths: [%s]}", "reviewers: {pools: [{members: [dev-1], paths: [%s]}]}"]
 )
 def test_paths_with_too_many_wildcards_to_match_quickly_are_refused(form):
-    assert read_policy((form % ", ".join(["a*b*"] * 250)).encode(), Policy())
-    with pytest.raises(InvalidPolicy, match="at most 500 stars"):
-        read_policy((form % ", ".join(["a*b*"] * 251)).encode(), Policy())
+    assert read_repo_settings((form % ", ".join(["a*b*"] * 250)).encode(), RepoSettings())
+    with pytest.raises(InvalidRepoSettings, match="at most 500 stars"):
+        read_repo_settings((form % ", ".join(["a*b*"] * 251)).encode(), RepoSettings())

@@ -1,19 +1,19 @@
 from coralbot.domain import DAY
 from coralbot.domain.records import Decision
 from coralbot.storage import diffs
-from coralbot.storage.decisions import KEPT_FOR, KEPT_FOR_EACH_PULL
-from coralbot.storage.instance import Instance
+from coralbot.storage.decisions import MAX_DECISIONS_PER_PULL, RETENTION_SECONDS
+from coralbot.storage.instance import BotState
 from coralbot.storage.instance_schema import PullKey
 from coralbot.storage.tenants import DataFolder
 from tests.bot.scenes import command, filled_tables, opened
 
 
 def test_one_pull_requests_decisions_are_bounded_but_keep_the_comment(tmp_path):
-    decisions, pull = Instance.inspect(DataFolder(tmp_path)).decisions, PullKey("github-1", "repo", 7)
+    decisions, pull = BotState.inspect(DataFolder(tmp_path)).decisions, PullKey("github-1", "repo", 7)
     decisions.put(pull, Decision(0, "", comment="The comment"))
     for at in range(1, 50):
         decisions.put(pull, Decision(at, ""))
-    assert [each.at for each in decisions.about("repo", 7)] == [0, *range(50 - KEPT_FOR_EACH_PULL, 50)]
+    assert [each.at for each in decisions.about("repo", 7)] == [0, *range(50 - MAX_DECISIONS_PER_PULL, 50)]
 
 
 def test_short_lived_records_expire_though_nothing_happens(shop):
@@ -24,7 +24,7 @@ def test_short_lived_records_expire_though_nothing_happens(shop):
     shop.sweep()
     assert filled_tables(shop) >= short_lived
 
-    shop.seconds_ahead += KEPT_FOR + DAY
+    shop.seconds_ahead += RETENTION_SECONDS + DAY
     shop.sweep()
     assert filled_tables(shop) & short_lived == set() and "named" in filled_tables(shop)
 

@@ -7,11 +7,11 @@ from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coralbot.bot.survey.report import SIZES, SMALLEST_GROUP, report_on, size_of
+from coralbot.bot.survey.report import MIN_GROUP_SIZE, SIZES, report_on, size_of
 from coralbot.cli import main
 from coralbot.domain import Change, Note, Person, Repo
 from coralbot.domain.survey import Question, Relevance, StockReason, area_of, lies_in
-from coralbot.storage.instance import Instance
+from coralbot.storage.instance import BotState
 from coralbot.storage.instance_schema import PullKey
 from coralbot.storage.tenants import DataFolder
 
@@ -84,7 +84,7 @@ def test_no_line_and_no_remainder_of_a_public_sum_is_a_small_group(groups):
         if total is None:
             assert shown == []
         elif shown:
-            assert not any(0 < figure < SMALLEST_GROUP for figure in (*shown, total - sum(shown)))
+            assert not any(0 < figure < MIN_GROUP_SIZE for figure in (*shown, total - sum(shown)))
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def store(folder, reasons):
     data = DataFolder(folder)
     data.tenant("github-1").graph.put_changes([Change(REPO, 1, 1, author=Person("dev-1"))])
     survey, pull, note = (
-        Instance.open(data).survey,
+        BotState.open(data).survey,
         PullKey("github-1", REPO.key, 1),
         Note(1, "", False, at=1),
     )

@@ -3,7 +3,7 @@
 import pytest
 
 from coralbot.bot.evidence import evidence_in
-from coralbot.domain import DAY, Change, Exclusion, ForgeKind, Note, Person, Quiet, Repo
+from coralbot.domain import DAY, Change, Exclusion, ForgeKind, Note, Person, Repo, SkipReason
 from coralbot.sandbox.state import Commit
 from tests.bot.scenes import (
     add_reviews,
@@ -63,7 +63,7 @@ def test_a_coding_agents_pull_request_is_its_assignees(shop):
     assert len(named(shop, pull)) == 3 and favourite not in named(shop, pull)
 
     bump = opened(shop, 1002, "dependabot[bot]")
-    assert decision(shop, bump)["quiet"] == Quiet.BY_BOT
+    assert decision(shop, bump)["quiet"] == SkipReason.BY_BOT
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_ignored_branches_get_nothing_unasked_and_teach_nothing(
     pull = stage.open_pull()
     pull.base_branch, pull.head_branch, pull.is_from_fork = base, head, is_from_fork
     stage.settle()
-    assert (decision(stage, pull)["quiet"] == Quiet.IGNORED_BRANCH) is is_ignored
+    assert (decision(stage, pull)["quiet"] == SkipReason.IGNORED_BRANCH) is is_ignored
 
     stage.forge.review(pull, "dev-4")
     stage.wait_out(5)

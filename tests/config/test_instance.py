@@ -3,7 +3,7 @@ from dataclasses import fields
 import pytest
 
 from coralbot.cli.label_options import Choices
-from coralbot.config import SETTINGS_FILE, LabelSettings, Policy, load_label_settings, load_settings
+from coralbot.config import SETTINGS_FILE, LabelSettings, RepoSettings, load_label_settings, load_settings
 from coralbot.domain import UserError
 
 SECRET = "hunter2hunter2"
@@ -74,7 +74,7 @@ def test_a_fault_is_named_and_no_value_is_repeated(text, message):
 def test_an_empty_file_or_section_leaves_the_defaults_and_no_forge(text):
     SETTINGS_FILE.write_text(text)
     settings = load_settings()
-    assert (settings.github, settings.gitlab, settings.policy) == (None, None, Policy())
+    assert (settings.github, settings.gitlab, settings.policy) == (None, None, RepoSettings())
 
 
 def test_gitlab_alone_can_be_set_by_variables(monkeypatch):

@@ -5,9 +5,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coralbot.config import Policy
+from coralbot.config import RepoSettings
 from coralbot.config.fields import walk
-from coralbot.config.repository import InvalidPolicy, overruled, read_policy
+from coralbot.config.repository import InvalidRepoSettings, overruled, read_repo_settings
 
 CLEAN = """\
 mode: request
@@ -22,7 +22,7 @@ reviewers:
 
 
 def read(text, **defaults):
-    return read_policy(text.encode(), Policy.model_validate(defaults))
+    return read_repo_settings(text.encode(), RepoSettings.model_validate(defaults))
 
 
 def test_the_file_is_merged_key_by_key_and_a_list_replaces_the_default():
@@ -35,7 +35,7 @@ def test_the_file_is_merged_key_by_key_and_a_list_replaces_the_default():
 @pytest.mark.parametrize("text", ["", "\ufeff", "# later\n", "---\n", "reviewers:\nlabels: {}\nignore: null"])
 def test_a_file_that_says_nothing_changes_nothing(text):
     defaults = {"mode": "command", "labels": {"in_depth_label": "deep", "workflow_labels": ["easy"]}}
-    assert read(text, **defaults) == Policy.model_validate(defaults)
+    assert read(text, **defaults) == RepoSettings.model_validate(defaults)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_a_file_that_says_nothing_changes_nothing(text):
     ids=["BOM", "UTF-16", "CR", "letter case", "at signs"],
 )
 def test_a_file_as_people_save_and_type_it_is_read_as_a_clean_one(content):
-    policy = read_policy(content, Policy())
+    policy = read_repo_settings(content, RepoSettings())
     assert policy == read(CLEAN)
     assert policy.reviewers.pools[0].members == ("@dev-1", "@example/core")
 
@@ -99,7 +99,7 @@ def test_a_file_as_people_save_and_type_it_is_read_as_a_clean_one(content):
     ],
 )
 def test_a_fault_is_given_with_its_line_and_cause(text, line, problem):
-    with pytest.raises(InvalidPolicy, match=problem) as caught:
+    with pytest.raises(InvalidRepoSettings, match=problem) as caught:
         read(text)
     assert caught.value.line == line
 
@@ -133,8 +133,8 @@ ALIASES_OF_ALIASES = "a0: &a0 [x, x]\n" + "".join(
     ],
 )
 def test_a_file_past_a_limit_is_refused(content, problem):
-    with pytest.raises(InvalidPolicy, match=problem):
-        read_policy(content, Policy())
+    with pytest.raises(InvalidRepoSettings, match=problem):
+        read_repo_settings(content, RepoSettings())
 
 
 def test_an_alias_may_repeat_a_list():
@@ -154,8 +154,8 @@ def test_an_alias_may_repeat_a_list():
     ],
 )
 def test_what_the_operator_switched_off_stays_off(section, operators, wish):
-    content, defaults = f"{section}:\n  {wish}".encode(), Policy.model_validate({section: operators})
-    assert read_policy(content, defaults) == defaults
+    content, defaults = f"{section}:\n  {wish}".encode(), RepoSettings.model_validate({section: operators})
+    assert read_repo_settings(content, defaults) == defaults
     assert overruled(content, defaults) == [f"{section}.{wish.partition(':')[0]}"]
 
 
@@ -198,7 +198,7 @@ def test_patterns_that_would_backtrack_for_years_get_an_answer():
         assert matches("a" * 200 + "b") and not matches("b" + "a" * 200)
 
 
-NAMES = st.sampled_from([place[-1] for place, _ in walk(Policy)]) | st.text("@#`<[\n/a", max_size=6)
+NAMES = st.sampled_from([place[-1] for place, _ in walk(RepoSettings)]) | st.text("@#`<[\n/a", max_size=6)
 VALUES = st.recursive(
     st.text(max_size=6) | st.integers(-1, 11) | st.booleans() | st.none(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner, max_size=3),
@@ -214,5 +214,5 @@ FILES = st.dictionaries(NAMES, VALUES, max_size=2).map(yaml.safe_dump) | st.text
 def test_any_file_gives_a_policy_or_a_problem_that_is_safe_to_show(text):
     try:
         assert read(text, mode="shadow").mode == "shadow"
-    except InvalidPolicy as invalid:
+    except InvalidRepoSettings as invalid:
         assert all(re.fullmatch(r"[^/@#`<\n][^@#`<\n]{0,300}", each.problem) for each in invalid.problems)

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from coralbot.config.reviewers import Ignored
-from coralbot.domain.erasures import BLANK, matcher_of, text_marks
+from coralbot.config.reviewers import IgnoreSettings
+from coralbot.domain.erasures import BLANK, matcher_of, text_marker_inputs
 from coralbot.domain.word_pairs import word_pairs
 from coralbot.domain.words import sentences, words
 
@@ -40,16 +40,16 @@ def test_chinese_punctuation_ends_a_sentence_and_a_link():
     [("WIP修正", True), ("修正wipです", True), ("[WIP] Cart", True), ("Swipe修正", False), ("WIPé", False)],
 )
 def test_an_ignored_title_word_ends_where_the_script_changes(title, is_covered):
-    assert Ignored(titles=["WIP"]).covers_title(title) is is_covered
+    assert IgnoreSettings(titles=["WIP"]).covers_title(title) is is_covered
 
 
 def test_an_erased_name_is_found_next_to_japanese_text():
-    erased = matcher_of(text_marks("dev-1", is_ordinary=False))
+    erased = matcher_of(text_marker_inputs("dev-1", is_ordinary=False))
     assert erased.blanked("担当はdev-1さんとdev-12さん") == f"担当は{BLANK}さんとdev-12さん"
 
 
 def pmi_of(text):
-    pairs = word_pairs(np.array(text, np.int64), fewest_sightings=1)
+    pairs = word_pairs(np.array(text, np.int64), min_occurrences=1)
     return {(int(a), int(b)): float(pmi) for a, b, pmi in zip(*pairs, strict=True)}
 
 

@@ -57,7 +57,7 @@ def rankings(history, name):
 @pytest.mark.parametrize("name", ["coralbot", "no-coral", "untrained", "coral-published"])
 def test_rewriting_the_future_leaves_earlier_rankings_identical(name, monkeypatch):
     monkeypatch.setattr(replay, "REFIT_CHANGES", 29)
-    monkeypatch.setitem(replay.CORAL_ALONE, "coral-published", replace(replay.PUBLISHED, most_epochs=10))
+    monkeypatch.setitem(replay.CORAL_ALONE, "coral-published", replace(replay.PUBLISHED, max_epochs=10))
     before = rankings(HISTORY, name)
     after = rankings(rewritten_from(HISTORY[150].created_at, HISTORY), name)
     assert all(before)

@@ -19,7 +19,7 @@ from coralbot.domain import (
 )
 from coralbot.domain.pulls import NoteKind
 from coralbot.domain.requests import Term
-from coralbot.domain.watching import Touched
+from coralbot.domain.watching import RecentUpdate
 from coralbot.forges.hosts import connect
 from coralbot.forges.protocol import Refused, TeamHidden
 from tests.forges.bench import HOST, START
@@ -194,8 +194,8 @@ def test_touched_since_finds_pull_requests_and_issues(bench):
     bench.later(bench.site.comment, old, "dev-2", "Still wanted")
     bench.later(bench.site.open_issue, bench.home, 3, "dev-2", "Slow", "")
     assert set(bench.forge.touched_since(bench.repo, START + 600)) == {
-        Touched(1, True, START, START + 600),
-        Touched(3, False, START + 1_200, START + 1_200),
+        RecentUpdate(1, True, START, START + 600),
+        RecentUpdate(3, False, START + 1_200, START + 1_200),
     }
 
 

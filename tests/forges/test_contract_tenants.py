@@ -13,7 +13,7 @@ from coralbot.domain import (
     Repo,
     SubjectKind,
 )
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.forges.github import events as github_events
 from coralbot.forges.gitlab import events as gitlab_events
 from coralbot.forges.protocol import ForgeError, RateLimited, Refused
@@ -62,7 +62,7 @@ def test_standing_follows_suspension_and_removal(bench):
     for act in (site.suspend, site.install, site.uninstall):
         act(bench.home.owner)
         seen.append(bench.forge.standing())
-    assert seen == [Standing.ACTIVE, Standing.SUSPENDED, Standing.ACTIVE, Standing.REMOVED]
+    assert seen == [TenantStatus.ACTIVE, TenantStatus.SUSPENDED, TenantStatus.ACTIVE, TenantStatus.REMOVED]
     assert bench.host.tenants() == []
 
 

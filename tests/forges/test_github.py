@@ -12,7 +12,7 @@ from coralbot.domain.requests import Term
 from coralbot.forges import throttle
 from coralbot.forges.github import replies
 from coralbot.forges.github.app import WRITE_LIMITS, GitHubApp
-from coralbot.forges.github.changes import Parts
+from coralbot.forges.github.changes import PullParts
 from coralbot.forges.github.names import MAX_LINKED_ISSUES, closed_issues
 from coralbot.forges.github.pulls import to_pull_request
 from coralbot.forges.patches import MAX_DIFF_CHARACTERS, bounded_diff
@@ -302,7 +302,7 @@ def test_githubs_example_pull_requests_become_changes(shared):
         (examples,) = (event["examples"] for event in json.load(file) if event["name"] == "pull_request")
     for example in examples:
         pull = msgspec.convert(example["pull_request"], replies.Pull)
-        change = to_pull_request(pull, Parts(), ()).change
+        change = to_pull_request(pull, PullParts(), ()).change
         assert (change.repo.host, change.number) == ("github.com", example["number"])
 
 

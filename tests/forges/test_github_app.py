@@ -19,7 +19,7 @@ from werkzeug.serving import make_server
 from coralbot.config import load_settings
 from coralbot.config.github import GitHubSettings
 from coralbot.domain import Repo, UserError
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.forges.github.app import GitHubApp, archive_for
 from coralbot.forges.protocol import ForgeError, RateLimited, Refused
 
@@ -38,7 +38,7 @@ def test_standing_follows_suspension_and_removal(rig):
     for change in (rig.github.suspend, rig.github.uninstall):
         change(rig.shop.owner)
         seen.append(rig.forge.standing())
-    assert seen == [Standing.ACTIVE, Standing.SUSPENDED, Standing.REMOVED]
+    assert seen == [TenantStatus.ACTIVE, TenantStatus.SUSPENDED, TenantStatus.REMOVED]
 
 
 def test_a_stray_404_never_passes_for_removal(rig):

@@ -12,7 +12,7 @@ import pytest
 
 from coralbot.config import load_settings
 from coralbot.domain import Access, ForgeKind, Person, Repo, Review, UserError, WorkItem
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.forges.gitlab import changes, replies
 from coralbot.forges.gitlab.quota import Quota
 from coralbot.forges.gitlab.server import GitLabServer, archive_for
@@ -359,7 +359,8 @@ def test_replies_captured_from_gitlab_become_a_change(shared):
         for x in ("gitlab4j", "atlantis")
     )
     merged, opened = (
-        changes.to_change(changes.Record(project, x, diffs, notes, [], approvals, people)) for x in merges
+        changes.to_change(changes.MergeRequestData(project, x, diffs, notes, [], approvals, people))
+        for x in merges
     )
 
     assert (merged.number, merged.is_merged, merged.closed_at) == (1, True, 1_480_785_814)
@@ -379,7 +380,7 @@ def test_a_group_that_refuses_stops_no_other_tenant(bench, barring):
 def test_a_group_with_an_allow_list_has_not_removed_the_bot(bench):
     strict = bench.site.add_repo("strict/web/front/app", [])
     bench.site.barring_address.add(strict.owner)
-    assert bench.host.forge(bench.site.tenant_of(strict)).standing() is Standing.SUSPENDED
+    assert bench.host.forge(bench.site.tenant_of(strict)).standing() is TenantStatus.SUSPENDED
 
 
 @pytest.mark.parametrize("plan", [FREE, PREMIUM], ids=["free", "premium"])

@@ -4,7 +4,7 @@ import flask
 import pytest
 
 from coralbot.domain import ForgeKind, WorkItem
-from coralbot.forges.gitlab.admin import Admin, Place
+from coralbot.forges.gitlab.admin import Admin, HookTarget
 from coralbot.forges.gitlab.server import checked_access
 from coralbot.forges.protocol import ForgeError
 from coralbot.sandbox.state import Commit
@@ -113,7 +113,7 @@ def test_the_bots_hook_erases_an_issue_that_turns_confidential(stage):
     stage.settle()
     assert [item.title for item in stage.graph.work_items()] == ["Breach"]
     admin = Admin(checked_access(site.site_url, site.owner_token, None))
-    admin.put_hook(Place(stage.repo.full_name), None, "coralbot", stage.webhook_url, site.webhook_secret)
+    admin.put_hook(HookTarget(stage.repo.full_name), None, "coralbot", stage.webhook_url, site.webhook_secret)
     site.make_confidential(secret)
     site.hooks.send_webhooks()
     stage.settle()

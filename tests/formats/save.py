@@ -20,7 +20,7 @@ from coralbot.models import bundles
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage import graph_schema, instance_schema, registry, snapshots
 from coralbot.storage.database import open_database
-from coralbot.storage.files import whole_file
+from coralbot.storage.files import atomic_write
 from coralbot.storage.queue import schema as queue_schema
 from tests.bot.scenes import comment, named, opened
 from tests.labels.histories import run
@@ -101,7 +101,7 @@ def save(archive):
         for path in stage.data.root.rglob("*.db"):
             open_database(path, DATABASES[path.name]).execute("PRAGMA wal_checkpoint(TRUNCATE)")
         archive.parent.mkdir(exist_ok=True)
-        with whole_file(archive) as partial, tarfile.open(partial, "w:xz") as packed:
+        with atomic_write(archive) as partial, tarfile.open(partial, "w:xz") as packed:
             for member in ("facts.json", "snapshot.db", "data"):
                 packed.add(member, filter=_anonymous)
 

@@ -9,7 +9,7 @@ from coralbot.domain import UserError
 from coralbot.domain.relations import Relation
 from coralbot.exporters.bundle import write_bundle
 from coralbot.models.reviewers import bundle
-from coralbot.models.reviewers.coral import MAX_BONDS
+from coralbot.models.reviewers.coral import MAX_EDGE_TYPES
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.storage import personal_rows
 from coralbot.storage.database import open_database
@@ -30,7 +30,7 @@ def test_every_relation_fits_a_packed_edge():
 
 
 def test_every_recipe_fits_the_keys_of_a_bundle():
-    assert all(len(recipe.bonds) <= MAX_BONDS for recipe in RECIPES.values())
+    assert all(len(recipe.edge_types) <= MAX_EDGE_TYPES for recipe in RECIPES.values())
 
 
 def test_every_column_about_a_person_is_exported_and_erased():
@@ -41,7 +41,7 @@ def test_every_column_about_a_person_is_exported_and_erased():
         for column in table.columns_dict
         if ABOUT_A_PERSON.search(column)
     }
-    covered = {("coralbot.db", table, "person") for table in personal_rows.BY_PERSON}
+    covered = {("coralbot.db", table, "person") for table in personal_rows.PERSON_TABLES}
     assert found == covered | {("coralbot.db", "named", "graph_key")} | HANDLED_ELSEWHERE
 
 

@@ -3,14 +3,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coralbot.importers.git import messages
-from coralbot.importers.git.clone import Commit
+from coralbot.importers.git.clone import GitCommit
 
 ADDRESS = "dev-2@example.com"
 
 
 def commit(message, parents=("a",)):
     subject, _, body = message.partition("\n")
-    return Commit("c", parents, ("dev-1", "dev-1@example.com"), 0, 0, subject, body)
+    return GitCommit("c", parents, ("dev-1", "dev-1@example.com"), 0, 0, subject, body)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from coralbot.domain import UserError
-from coralbot.domain.requests import Request, Term
+from coralbot.domain.requests import LabelRequest, Term
 from coralbot.importers.glossary import read_glossary
 from coralbot.importers.post_html import to_markdown
 from coralbot.importers.questions import read_questions
@@ -32,8 +32,8 @@ def test_questions_are_read_oldest_first(file):
         7, title="A &amp; B", body_html="<p>Hi</p>", tags=["Git", " git", "ci"], created="1970-01-01"
     )
     assert read_questions(file(question(score=2), older)) == [
-        Request("7", "A & B", "Hi", tags=("git", "ci")),
-        Request("1", "Why?", created_at=86_400, necessary=True),
+        LabelRequest("7", "A & B", "Hi", tags=("git", "ci")),
+        LabelRequest("1", "Why?", created_at=86_400, necessary=True),
     ]
 
 

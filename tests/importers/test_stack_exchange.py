@@ -5,7 +5,7 @@ from xml.sax.saxutils import quoteattr
 import pytest
 
 from coralbot.domain import UserError
-from coralbot.domain.requests import Request, Term
+from coralbot.domain.requests import LabelRequest, Term
 from coralbot.importers.stack_exchange import drop_rare_tags, read_posts, read_tag_wikis
 
 
@@ -31,7 +31,7 @@ def test_questions_are_read_and_answers_are_not(posts, tags):
     body = "<p>See\nthis:</p><pre><code>a &lt; b\n</code></pre>"
     write(posts, question(Tags=tags, Body=body, OwnerUserId=7), {"Id": 2, "PostTypeId": 2})
     text, tags = "See this:\n\n```\na < b\n```", ("c++", "unit-testing")
-    expected = [Request("1", "Why?", text, author="7", created_at=86_400, tags=tags, necessary=True)]
+    expected = [LabelRequest("1", "Why?", text, author="7", created_at=86_400, tags=tags, necessary=True)]
     assert read_posts(posts) == read_posts(posts.parent) == expected
 
 
@@ -43,8 +43,8 @@ def test_the_good_score_comes_nearest_to_the_paper_s_share(posts):
 
 
 def test_rare_tags_go_and_so_do_requests_with_no_other():
-    requests = [Request("both", "", tags=("common", "rare"))] * 49
-    requests += [Request("common", "", tags=("common",)), Request("odd", "", tags=("odd",))]
+    requests = [LabelRequest("both", "", tags=("common", "rare"))] * 49
+    requests += [LabelRequest("common", "", tags=("common",)), LabelRequest("odd", "", tags=("odd",))]
     assert [request.tags for request in drop_rare_tags(requests)] == [("common",)] * 50
     assert drop_rare_tags(requests, 1) == requests
 

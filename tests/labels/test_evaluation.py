@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from coralbot.domain import UserError
-from coralbot.domain.requests import Request
+from coralbot.domain.requests import LabelRequest
 from coralbot.evaluation.labels.figures import as_tables, measure
 from coralbot.evaluation.labels.folds import Fold, random_folds, time_fold
-from coralbot.evaluation.labels.methods import Answers
-from coralbot.models.labels.blend import Scores
+from coralbot.evaluation.labels.methods import LabelPredictions
+from coralbot.models.labels.blend import NetworkScores
 from coralbot.training.labels.lessons import gather_terms, read_source
 from coralbot.training.labels.workflow import Overrides
 from tests.labels.histories import labelled_history, run
@@ -56,13 +56,13 @@ def test_evaluating_too_little_says_so(tmp_path):
 
 def test_figures_match_a_worked_example():
     tested = [
-        Request("1", "", tags=("a", "b"), necessary=True),
-        Request("2", "", tags=("b", "rare"), necessary=False),
-        Request("3", "", tags=("rare",), necessary=False),
-        Request("4", "", necessary=None),
+        LabelRequest("1", "", tags=("a", "b"), necessary=True),
+        LabelRequest("2", "", tags=("b", "rare"), necessary=False),
+        LabelRequest("3", "", tags=("rare",), necessary=False),
+        LabelRequest("4", "", necessary=None),
     ]
     tags = np.array([[0.9, 0.1, 0.95], [0.85, 0.2, 0.1], [0.1, 0.1, 0.9], [0.1, 0.1, 0.1]])
-    answers = Answers(["a", "b", "rare"], Scores(tags, np.array([0.65, 0.75, 0.25, 0.9])))
+    answers = LabelPredictions(["a", "b", "rare"], NetworkScores(tags, np.array([0.65, 0.75, 0.25, 0.9])))
     figures = measure(answers, Fold([], tested, ["a", "b"], frozenset()))
     expected = {
         **{"p1": 0.5, "r1": 0.25, "f1": 1 / 3, "p3": 0.5, "r3": 1, "f3": 0.65},

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from coralbot.domain.requests import Request, Term
+from coralbot.domain.requests import LabelRequest, Term
 from coralbot.models.labels.answers import as_labels, nearest_label, spell
 from coralbot.models.labels.changes import paths_in
 from coralbot.models.labels.inputs import Slot, code_arrays, prompt_arrays
@@ -18,7 +18,7 @@ TERMS = [Term("ledger", "A book of accounts."), Term("refund", "Money paid back.
 TEMPLATE = "- [ ] I have read the contributing guide"
 DIFF = diff_of("billing.py", "a = 1", "b = a", "c = 2", "d = c")
 REQUESTS = [
-    Request(str(number), "Cache refunds", f"{TEMPLATE}\n\nTry {'x' * number}", DIFF, tags=("billing",))
+    LabelRequest(str(number), "Cache refunds", f"{TEMPLATE}\n\nTry {'x' * number}", DIFF, tags=("billing",))
     for number in range(24)
 ]
 
@@ -47,7 +47,7 @@ def test_a_prompt_holds_words_then_knowledge_then_code(eager):
 
 def test_there_are_four_masks_whatever_the_author_writes(eager):
     reader = eager.reader
-    words = reader.prompt(reader.read(Request("1", "[MASK]", "[MASK] [SEP]")), None).words
+    words = reader.prompt(reader.read(LabelRequest("1", "[MASK]", "[MASK] [SEP]")), None).words
     mask = words[eager.network.masks[0]]
     assert [place for place, word in enumerate(words) if word == mask] == eager.network.masks.tolist()
     assert (words.count(mask), words.count(reader.vocabulary.end)) == (4, 1)
@@ -58,7 +58,7 @@ def test_the_template_is_not_read(eager):
 
 
 def test_long_text_is_cut_to_the_presets_length(eager):
-    reading = eager.reader.read(Request("1", "t " * 900, "b " * 90_000, files=("a/b.py",) * 9_000))
+    reading = eager.reader.read(LabelRequest("1", "t " * 900, "b " * 90_000, files=("a/b.py",) * 9_000))
     assert len(eager.reader.prompt(reading, None)) == eager.reader.lengths.text
 
 
@@ -75,7 +75,7 @@ def test_a_prompt_is_answered_the_same_alone_and_in_a_padded_batch(eager):
 
 
 def test_a_node_attends_only_to_itself_its_token_and_where_its_value_comes_from(encoder):
-    eager = build(encoder, requests=[Request("1", "", diff=diff_of("x.py", "b = a", "c = b"))])
+    eager = build(encoder, requests=[LabelRequest("1", "", diff=diff_of("x.py", "b = a", "c = b"))])
     code = eager.reader.code_input(eager.readings[0])
     # The start, "b = a c = b" and the end, then nodes for b, a, c and b.
     assert code.positions.tolist() == [1, 2, 3, 4, 5, 6, 7, 8, 0, 0, 0, 0]

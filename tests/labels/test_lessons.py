@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from coralbot.domain import LATEST_TIME, Comment, Label, Person, Review
-from coralbot.domain.requests import Record
+from coralbot.domain.requests import AuthorHistory
 from coralbot.models.labels.changes import RECORD_LENGTH, request_for
 from coralbot.training.labels.lessons import requests_from, targets_of
 from coralbot.training.labels.workflow import Overrides, workflow_labels
@@ -54,8 +54,8 @@ def test_an_authors_record_holds_only_what_had_happened_when_the_request_was_ope
         change(19, closed_at=day(21)),
         change(20, closed_at=day(21), comments=(Comment(PEER, day(20.5), inline=True),)),
     )
-    assert requests[0].record == Record()
-    assert requests[-1].record == Record(opened=3, settled=2, drew_feedback=1)
+    assert requests[0].record == AuthorHistory()
+    assert requests[-1].record == AuthorHistory(opened=3, settled=2, drew_feedback=1)
 
 
 def test_serving_reads_the_same_record_from_the_graph_as_training_does():

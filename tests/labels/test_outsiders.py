@@ -9,8 +9,8 @@ from coralbot.evaluation.gate import Gate
 from coralbot.exporters.label_bundle import write_label_bundle
 from coralbot.models.bundles import read_origin
 from coralbot.models.labels.predictor import read_predictor
-from coralbot.storage.registry import ModelKind, State
-from coralbot.storage.snapshots import Briefing
+from coralbot.storage.registry import ModelKind, ModelState
+from coralbot.storage.snapshots import TrainingInputs
 from coralbot.storage.tenants import DataFolder
 from coralbot.training.holdout import label_changes, label_requests
 from coralbot.training.labels.workflow import Overrides
@@ -34,7 +34,7 @@ SPAM = replace(
 
 
 def examples(changes, before=LATEST_TIME):
-    return label_requests(changes, Briefing(""), before)
+    return label_requests(changes, TrainingInputs(""), before)
 
 
 def test_changes_that_only_outsiders_dealt_with_teach_nothing():
@@ -92,7 +92,7 @@ def test_the_gate_refuses_a_model_that_stops_labelling(trained, tmp_path):
     )
     gate, good = Gate.of(data, tenant, Overrides(), keep_bundles=3), read_predictor(bundle)
     origin = replace(
-        read_origin(bundle), lineage=gate.briefing.lineage, learned_before=HISTORY[150].created_at
+        read_origin(bundle), lineage=gate.training_inputs.lineage, learned_before=HISTORY[150].created_at
     )
 
     def admit(predictor, waiver=None):
@@ -103,5 +103,5 @@ def test_the_gate_refuses_a_model_that_stops_labelling(trained, tmp_path):
     timid = good.weights.tags.copy()
     timid[-1] -= 20
     refused = admit(replace(good, weights=replace(good.weights, tags=timid)))
-    assert refused.state is State.REFUSED and "it would rightly label 0 of" in refused.note
-    assert admit(good).state is not State.REFUSED
+    assert refused.state is ModelState.REFUSED and "it would rightly label 0 of" in refused.note
+    assert admit(good).state is not ModelState.REFUSED

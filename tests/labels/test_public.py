@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from coralbot.bot.retraining import Retraining
+from coralbot.bot.retraining import TrainingScheduler
 from coralbot.config import LocalSettings
 from coralbot.domain import DAY, Label, Repo
 from coralbot.domain.requests import Term
@@ -91,7 +91,7 @@ def as_released(tenant):
 
 def run_schedule(tenant, **training):
     """Run all that the worker would queue now."""
-    retraining = Retraining(DataFolder(data_of(tenant)), LocalSettings(training=training), lambda: NOW)
+    retraining = TrainingScheduler(DataFolder(data_of(tenant)), LocalSettings(training=training), lambda: NOW)
 
     def is_idle():
         retraining.poll(lambda: ["local"])
@@ -121,7 +121,7 @@ def test_a_private_repository_gets_the_model_that_learned_from_all(mixed):
 def test_a_tenant_with_one_kind_of_repository_trains_once(public, trained):
     for tenant in (public, DataFolder(trained).tenant("local")):
         assert [len(tenant.registry.models(kind)) for kind in ModelKind] == [0, 1, 0]
-    Retraining(DataFolder(data_of(public)), LocalSettings(), lambda: NOW).request("local", "a test")
+    TrainingScheduler(DataFolder(data_of(public)), LocalSettings(), lambda: NOW).request("local", "a test")
     assert [bool(public.trainings.of(kind).reason) for kind in ModelKind] == [True, True, False]
 
 

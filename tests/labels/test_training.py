@@ -14,7 +14,7 @@ from transformers import PreTrainedModel
 
 from coralbot.domain import LATEST_TIME, Person, UserError
 from coralbot.exporters.onnx import check_parity
-from coralbot.models.labels.blend import Scores
+from coralbot.models.labels.blend import NetworkScores
 from coralbot.models.labels.inputs import prompt_arrays
 from coralbot.models.labels.labeller import Labeller
 from coralbot.storage.registry import ModelKind
@@ -144,8 +144,8 @@ def test_an_encoder_that_cannot_serve_is_named(encoder, tmp_path):
 
 
 def test_eight_bits_agree_only_where_both_answers_stay():
-    exact = Scores(np.array([[1, 0]] * 4), np.array([1, 1, -1, -1]))
-    rough = Scores(np.array([[2, 1], [0, 1], [1, 0], [1, 0]]), np.array([2, 1, 1, -2]))
+    exact = NetworkScores(np.array([[1, 0]] * 4), np.array([1, 1, -1, -1]))
+    rough = NetworkScores(np.array([[2, 1], [0, 1], [1, 0], [1, 0]]), np.array([2, 1, 1, -2]))
     assert agreement_of(exact, rough) == 0.5
 
 
@@ -156,7 +156,7 @@ def test_only_opinions_that_know_something_beat_guessing(strength, wins):
     hints = strength * (2 * targets[..., None] - 1)
     tags = hints[:, :-1] + rng.normal(size=(200, 4, len(TAG_PRIOR) - 1))
     necessity = hints[:, -1] + rng.normal(size=(200, len(NECESSITY_MIX)))
-    assert beats_guessing(Scores(tags, necessity), targets) == {"tags": wins, "necessity": wins}
+    assert beats_guessing(NetworkScores(tags, necessity), targets) == {"tags": wins, "necessity": wins}
 
 
 @pytest.mark.parametrize(

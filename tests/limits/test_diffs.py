@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coralbot.forges.patches import MAX_DIFF_CHARACTERS, bounded_diff
-from coralbot.models.labels.dataflow.snippets import MOST_CODE_CHARACTERS, find_snippets
+from coralbot.models.labels.dataflow.snippets import MAX_CODE_CHARACTERS, find_snippets
 
 PATHS = st.sampled_from(["a.py", "b c.go", "a.py\ndiff --git a/x b/x", "é" * 3_000, ""])
 LINES = st.builds(
@@ -43,5 +43,5 @@ def test_a_bounded_diff_holds_only_whole_lines_from_the_start_of_each_patch(patc
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
 def test_any_text_as_a_diff_and_a_description_gives_a_bounded_amount_of_code(text):
     codes = [code for _, code in find_snippets(text, text)]
-    assert sum(map(len, codes)) <= MOST_CODE_CHARACTERS
+    assert sum(map(len, codes)) <= MAX_CODE_CHARACTERS
     assert all(code.strip() and "\0" not in code for code in codes)

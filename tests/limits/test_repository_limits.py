@@ -36,7 +36,7 @@ print(read("* @a\n" * 600_000).problem)
 print(read("[" * 3_000_000).problem)
 
 # Unbounded, each of these takes from half a minute to a quarter of an hour.
-codeowners.MOST_SECONDS = 0.2
+codeowners.MAX_SECONDS = 0.2
 letters = lambda count: random.choices("abcdefgh", k=count)
 random.seed(0)
 paths = ["".join(letters(1_000)) for _ in range(3_000)]

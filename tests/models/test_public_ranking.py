@@ -14,10 +14,10 @@ from coralbot.models.reviewers.evidence import gather_evidence
 from coralbot.models.reviewers.head import default_head
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.models.reviewers.recommender import neighbourhood_of, suggest_from
-from coralbot.storage import activity, neighbourhoods, trails
+from coralbot.storage import activity, incoming, neighbourhoods
 from coralbot.storage.activity import activity_of, count_reviews, public_repo_keys
 from coralbot.storage.graph import Graph
-from coralbot.training.past import Past
+from coralbot.training.past import HistoryView
 from tests.changes import change, day, graph_of
 
 SITE, DOCS = Repo("acme/site", is_private=False), Repo("acme/docs", is_private=False)
@@ -55,7 +55,7 @@ def test_private_history_changes_nothing_in_a_public_answer(seed, monkeypatch):
     # Small histories then reach each limit, and span many pages.
     monkeypatch.setattr(neighbourhoods, "DEPTH", np.minimum(DEPTH, 15))
     monkeypatch.setattr(activity, "MAX_COUNTED", 10 + 20 * seed)
-    monkeypatch.setattr(trails, "PAGE", 3)
+    monkeypatch.setattr(incoming, "PAGE_ENTRIES", 3)
     rng = random.Random(seed)
     words, people = [*WORDS, "initech"], [*PEOPLE, "hidden-1", "hidden-2"]
     public = [random_change(rng, n, [SITE, DOCS], range(100, 130)) for n in range(60)]
@@ -72,7 +72,7 @@ def test_private_history_changes_nothing_in_a_public_answer(seed, monkeypatch):
             )
             assert ranking(mixed, new) == ranking(alone, new) != []
             served = gather_evidence(neighbourhood_of(alone, new, new.created_at))
-            past = Past(mixed, [])
+            past = HistoryView(mixed, [])
             np.testing.assert_array_equal(past.evidence(past.at_opening(new)).features, served.features)
         assert count_reviews(mixed, SITE) == count_reviews(alone)
         for person in map(Person, people):
@@ -124,9 +124,9 @@ def test_its_own_repository_counts_even_where_it_is_stored_as_private():
 def test_corals_embeddings_count_only_in_a_private_repository():
     graph = graph_of(HISTORY)
     author, *people = (graph.nodes.find_identity(Person(f"dev-{n}")) for n in (1, 2, 3))
-    bonds = np.array([0 if how is Relation.CREATES else -1 for how in (None, *Relation)])
+    edge_types = np.array([0 if how is Relation.CREATES else -1 for how in (None, *Relation)])
     coral = Coral(
-        bonds, message_key(np.array([author]), 0), np.ones((1, 2)), np.array(people), np.eye(2) * [1, 5]
+        edge_types, message_key(np.array([author]), 0), np.ones((1, 2)), np.array(people), np.eye(2) * [1, 5]
     )
     head = replace(default_head(), coral=np.ones(2, np.float32))
     public, private = change(9, repo=SITE), change(9, repo=SECRET)

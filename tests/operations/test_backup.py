@@ -14,7 +14,7 @@ from coralbot.domain import ForgeKind
 from coralbot.sandbox.loopback import LoopbackServer
 from coralbot.storage.databases import database_files
 from coralbot.storage.queue import Queue
-from coralbot.storage.register import Register
+from coralbot.storage.register import PeopleFile
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder
 from coralbot.webhooks.app import create_app
@@ -135,12 +135,12 @@ def test_the_register_of_people_comes_along_and_never_replaces_a_later_one(sampl
     later = DataFolder(tmp_path / "later")
     later.create()
     for data in (sample, later):
-        with Register(data.root).editing() as entries:
+        with PeopleFile(data.root).editing() as entries:
             entries.salt = data.root.name
     run(sample, "backup", tmp_path / "backup.zip")
     for data, salt in ((fresh, sample.root.name), (later, "later")):
         assert run(data, "restore", tmp_path / "backup.zip").exit_code == 0
-        assert Register(data.root).entries.salt == salt
+        assert PeopleFile(data.root).entries.salt == salt
 
 
 def test_models_that_are_discarded_during_a_backup_are_not_in_it(sample, tmp_path, monkeypatch):

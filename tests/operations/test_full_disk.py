@@ -6,7 +6,7 @@ from tests.stage import only_on
 @only_on(ForgeKind.GITHUB)
 def test_a_job_that_meets_a_full_disk_waits_however_long_it_takes(stage):
     stage.load_history()
-    graph = stage.worker._dispatch._clients.tenant(stage.tenant).graph
+    graph = stage.worker._dispatch._tenants.tenant(stage.tenant).graph
     graph.db.execute("VACUUM")
     graph.db.execute("PRAGMA max_page_count = 1")
     pull = stage.open_pull(body="A long description. " * 2_000)

@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from coralbot.config import load_settings
 from coralbot.domain import ForgeKind
-from coralbot.storage.queue.heartbeat import SILENT_AFTER_SECONDS, Beat
+from coralbot.storage.queue.heartbeat import SILENT_AFTER_SECONDS, HeartbeatRecord
 from coralbot.webhooks.app import create_app
 from tests.stage import eventually, only_on
 
@@ -60,9 +60,9 @@ def test_health_fails_while_the_worker_can_take_no_job(stage, monkeypatch):
 
 def test_a_long_job_is_healthy_and_a_worker_that_fell_silent_is_not(stage):
     client, now = client_of(stage), time.time()
-    stage.queue.heartbeat.put(Beat(now, stuck_at=now + 1))
+    stage.queue.heartbeat.put(HeartbeatRecord(now, stuck_at=now + 1))
     assert client.get("/healthz").json == {"status": "ok"}
-    stage.queue.heartbeat.put(Beat(now - SILENT_AFTER_SECONDS - 1, stuck_at=now + 900))
+    stage.queue.heartbeat.put(HeartbeatRecord(now - SILENT_AFTER_SECONDS - 1, stuck_at=now + 900))
     reply = client.get("/healthz")
     assert reply.status_code == 503 and "dead or frozen" in reply.text
 

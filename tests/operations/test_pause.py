@@ -1,6 +1,6 @@
 import json
 
-from coralbot.bot.retraining import Retraining
+from coralbot.bot.retraining import TrainingScheduler
 from coralbot.domain import ForgeKind
 from coralbot.storage.tenants import DataFolder
 from tests.operations.commands import run
@@ -36,7 +36,7 @@ def test_one_tenants_pause_holds_its_jobs_and_its_training_and_no_one_elses(stag
     assert (len(held.comments), len(served.comments)) == (0, 1) and "paused since" in stage.status()
 
     trained = []
-    monkeypatch.setattr(Retraining, "poll", lambda self, tenants: trained.extend(tenants()))
+    monkeypatch.setattr(TrainingScheduler, "poll", lambda self, tenants: trained.extend(tenants()))
     stage.worker.poll_retraining()
     assert trained == [stage.forge.tenant_of(other)]
 

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from coralbot.bot import backups
 from coralbot.bot.people import erasing
-from coralbot.bot.retraining import Retraining
+from coralbot.bot.retraining import TrainingScheduler
 from coralbot.bot.retraining.scheduler import SCAN_SECONDS
 from coralbot.cli import main
 from coralbot.config import SETTINGS_FILE, load_local_settings
@@ -24,7 +24,7 @@ from coralbot.sandbox.sample import generate_history
 from coralbot.storage import database, diffs
 from coralbot.storage.activity import activity_of
 from coralbot.storage.graph import Graph
-from coralbot.storage.locks import turn_for_a_job
+from coralbot.storage.locks import try_job_lock
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import Tenant
 from tests.changes import API, change, day, graph_of
@@ -132,7 +132,7 @@ def test_a_training_in_flight_loses_its_snapshot_is_ended_and_is_queued_again(da
     started, now = tmp_path / "started", [day(100)]
     waiting = ["sh", "-c", f"touch {started}; sleep 600", "{snapshot}", "{bundle}"]
     SETTINGS_FILE.write_text(json.dumps({"training": {"command": waiting, "labels_cron": "off"}}))
-    retraining = Retraining(data, load_local_settings(), lambda: now[0])
+    retraining = TrainingScheduler(data, load_local_settings(), lambda: now[0])
     retraining.request("local", "a test asked")
     try:
         retraining.poll(lambda: ["local"])
@@ -314,7 +314,7 @@ def test_an_erasure_waits_for_a_backup_which_would_otherwise_hold_half_of_it(dat
     def copy_while_an_erasure_is_kept_out(source, target):
         with (data.root / "erasure.lock").open("a") as lock, pytest.raises(BlockingIOError):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        with turn_for_a_job(data.root) as may_work:
+        with try_job_lock(data.root) as may_work:
             assert may_work
         copy_database(source, target)
 

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coralbot.domain.erasures import Erasure, Erasures, text_marks
+from coralbot.domain.erasures import Erasure, Erasures, text_marker_inputs
 
 
 def erased(*names, is_ordinary=False):
-    marks = [mark for name in names for mark in text_marks(name, is_ordinary)]
+    marks = [mark for name in names for mark in text_marker_inputs(name, is_ordinary)]
     return Erasures("salt", [Erasure(0).with_marks("salt", marks)])
 
 

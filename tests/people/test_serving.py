@@ -10,7 +10,7 @@ from flask import request
 
 from coralbot.cli import main
 from coralbot.domain import DAY, ForgeKind, Person
-from coralbot.storage.locks import turn_for_a_job
+from coralbot.storage.locks import try_job_lock
 from coralbot.storage.registry import ModelKind
 from tests.bot.scenes import (
     add_reviews,
@@ -172,7 +172,7 @@ def test_it_waits_for_the_job_in_hand_in_a_running_worker_which_then_goes_on(sta
             may_answer.wait(120)
 
     def is_erasure_waiting():
-        with turn_for_a_job(stage.data.root) as is_free:
+        with try_job_lock(stage.data.root) as is_free:
             return not is_free
 
     restart(stage, "training: {enabled: false}")

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 import pytest
 
 from coralbot.domain import DAY, ForgeKind, Person, Repo, Review
-from coralbot.domain.records import Listed
-from coralbot.storage.instance import Instance
+from coralbot.domain.records import PostedReviewer
+from coralbot.storage.instance import BotState
 from coralbot.storage.instance_schema import PullKey
 from coralbot.storage.tenants import DataFolder
 from tests.bot.scenes import labels, named, opened, restart
@@ -151,8 +151,10 @@ def test_a_wrong_option_is_named(data, options, cause):
 def test_a_pull_request_whose_named_people_had_all_reviewed_already_is_no_miss(data):
     changes = [reviewed_after(number, 1, closed_at=day(9)) for number in (1, 2, 3)]
     data.tenant("local").graph.put_changes(changes)
-    record = Instance.open(data).named
+    record = BotState.open(data).named
     for one, key, hours in zip(changes, ("@dev-2", "@dev-3", "@dev-2"), (0, 0, 2), strict=True):
-        record.put(PullKey.of("local", one), False, [Listed(key, key, 0.5)], one.created_at + hours * HOUR)
+        record.put(
+            PullKey.of("local", one), False, [PostedReviewer(key, key, 0.5)], one.created_at + hours * HOUR
+        )
     seen = figures(data, day(0), day(30))["period"]["seen"]
     assert seen["followed"] == seen["followed_where_reviewed"] == seen["people_who_reviewed"] == share(1, 2)

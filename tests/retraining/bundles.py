@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from coralbot.exporters.bundle import write_bundle
-from coralbot.models.bundles import Origin
+from coralbot.models.bundles import BundleOrigin
 from coralbot.models.reviewers.head import default_head
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.storage.registry import ModelKind
@@ -25,9 +25,12 @@ def upside_down_head():
 
 
 def write_candidate(snapshot, path, head=None, **altered):
-    head, (_, briefing) = head or good_head(), read_snapshot(snapshot)
-    before, probe = briefing.learn_before[ModelKind.REVIEWERS], head.scores(*shortlist_for(head)).tolist()
-    origin = Origin(ModelKind.REVIEWERS, briefing.lineage, before, "CPU", probe)
+    head, (_, training_inputs) = head or good_head(), read_snapshot(snapshot)
+    before, probe = (
+        training_inputs.learn_before[ModelKind.REVIEWERS],
+        head.scores(*shortlist_for(head)).tolist(),
+    )
+    origin = BundleOrigin(ModelKind.REVIEWERS, training_inputs.lineage, before, "CPU", probe)
     write_bundle(Ranker(head), path, replace(origin, **altered))
     return path
 

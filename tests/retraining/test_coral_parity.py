@@ -5,11 +5,11 @@ import torch
 
 from coralbot.domain import UserError
 from coralbot.sandbox.sample import generate_history
-from coralbot.training.coral_fit import export_coral, serving_routes
+from coralbot.training.coral_fit import export_coral, serving_adjacencies
 from coralbot.training.coral_network import CoralNetwork
 from coralbot.training.coral_parity import check_export
-from coralbot.training.coral_routes import build_routes
-from coralbot.training.past import Past
+from coralbot.training.coral_routes import build_adjacencies
+from coralbot.training.past import HistoryView
 from coralbot.training.recipes import DEFAULT, PUBLISHED
 from tests.changes import START, graph_of
 
@@ -18,10 +18,10 @@ from tests.changes import START, graph_of
 @pytest.mark.parametrize("recipe", [DEFAULT, PUBLISHED], ids=lambda recipe: recipe.name)
 def test_an_export_that_differs_from_the_network_is_not_used(recipe):
     history = generate_history(60, end=START)
-    graph = Past(graph_of(history), history).coral_graph(recipe, START)
+    graph = HistoryView(graph_of(history), history).coral_graph(recipe, START)
     torch.manual_seed(0)
-    network = CoralNetwork(graph, build_routes(graph, torch.device("cpu")), recipe)
-    coral, routes = export_coral(network, graph), serving_routes(network, graph)
+    network = CoralNetwork(graph, build_adjacencies(graph, torch.device("cpu")), recipe)
+    coral, routes = export_coral(network, graph), serving_adjacencies(network, graph)
     check_export(network, graph, routes, coral)
     with pytest.raises(UserError, match="differs from the trained one"):
         check_export(network, graph, routes, replace(coral, messages=coral.messages[::-1]))

@@ -10,7 +10,7 @@ from coralbot.sandbox.playback import play, put_history
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.database import transaction
 from coralbot.storage.snapshots import read_snapshot
-from coralbot.training.prompts import Prompts
+from coralbot.training.prompts import Exposures
 from tests.bot.scenes import decision, named, opened, person, restart
 from tests.labels.histories import run
 from tests.retraining.bundles import COMMAND
@@ -98,16 +98,19 @@ def test_from_install_through_training_and_a_refusal_to_rollback_webhooks_are_an
 
 def test_a_review_that_the_bots_comment_prompted_reaches_the_trainer_as_no_lesson(stage, tmp_path):
     stage.load_history()
-    prompted = opened(stage, 1000)
-    login = named(stage, prompted)[0]
+    exposed = opened(stage, 1000)
+    login = named(stage, exposed)[0]
     restart(stage, "mode: shadow")
-    unprompted = opened(stage, 1001)
+    unexposed = opened(stage, 1001)
     stage.seconds_ahead += 60
-    for pull in (prompted, unprompted):
+    for pull in (exposed, unexposed):
         stage.forge.review(pull, login)
     stage.settle()
     run("snapshot", "--data", stage.data.root, "--out", tmp_path / "snapshot.db")
-    graph, briefing = read_snapshot(tmp_path / "snapshot.db")
-    prompts, changes = Prompts(briefing.named), sorted(graph.changes(limit=2), key=lambda each: each.number)
-    assert [prompts.is_unprompted(each) for each in changes] == [False, True]
-    assert [prompts.own_accord(each) for each in changes] == [set(), {person(stage, login).key}]
+    graph, training_inputs = read_snapshot(tmp_path / "snapshot.db")
+    prompts, changes = (
+        Exposures(training_inputs.named),
+        sorted(graph.changes(limit=2), key=lambda each: each.number),
+    )
+    assert [prompts.is_unexposed(each) for each in changes] == [False, True]
+    assert [prompts.organic_reviewers(each) for each in changes] == [set(), {person(stage, login).key}]

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from coralbot.domain import LATEST_TIME
-from coralbot.domain.records import Listed
+from coralbot.domain.records import PostedReviewer
 from coralbot.evaluation import gate
 from coralbot.models.reviewers.recommender import Recommender
 from coralbot.sandbox.sample import generate_history
-from coralbot.storage.instance import Instance
+from coralbot.storage.instance import BotState
 from coralbot.storage.instance_schema import PullKey
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.snapshots import read_snapshot
@@ -227,12 +227,12 @@ def test_a_truncated_snapshot_is_named(operator, tmp_path):
 
 
 def test_judges_are_found_however_many_changes_the_bot_has_spoken_on_since(operator, monkeypatch):
-    monkeypatch.setattr(gate, "MOST_CHANGES", 100)
+    monkeypatch.setattr(gate, "MAX_CHANGES", 100)
     monkeypatch.setattr(gate.recent_changes, "__defaults__", (LATEST_TIME, 100))
     later = [replace(one, number=one.number + 100) for one in generate_history(100, end=1_710_000_000)]
     operator.tenant.graph.put_changes(later)
-    named = Instance.open(operator.data).named
+    named = BotState.open(operator.data).named
     for one in later:
-        listed = [Listed(person.key, person.key, 0.5) for person in one.reviewers]
+        listed = [PostedReviewer(person.key, person.key, 0.5) for person in one.reviewers]
         named.put(PullKey.of("local", one), False, listed, one.created_at)
     assert "no worse on 30 newer changes" in operator.bring().stdout

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from coralbot.bot.retraining import Retraining, overview, overview_lines
+from coralbot.bot.retraining import TrainingScheduler, overview, overview_lines
 from coralbot.bot.retraining.scheduler import MAX_ATTEMPTS, RETRY_SECONDS, SCAN_SECONDS
 from coralbot.config import LocalSettings
 from coralbot.doctor.local import check_training_command
@@ -34,7 +34,7 @@ class Schedule:
 
     def start(self, command=COMMAND, **settings):
         self.settings = LocalSettings(training={"command": command, "labels_cron": "off", **settings})
-        self.retraining = Retraining(self.data, self.settings, lambda: self.now)
+        self.retraining = TrainingScheduler(self.data, self.settings, lambda: self.now)
 
     def poll(self, after=0):
         """Says whether a training is running."""

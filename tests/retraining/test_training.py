@@ -7,14 +7,14 @@ import pytest
 import torch
 
 from coralbot.domain import DAY
-from coralbot.evaluation.gate.labels import mark_predictors
+from coralbot.evaluation.gate.labels import score_predictors
 from coralbot.evaluation.gate.verdict import verdict_on
 from coralbot.models.labels.labeller import Labeller
 from coralbot.models.labels.predictor import read_predictor
 from coralbot.models.reviewers.bundle import read_bundle
 from coralbot.sandbox.sample import generate_history
-from coralbot.storage.registry import ModelKind, State
-from coralbot.storage.snapshots import Briefing, read_snapshot
+from coralbot.storage.registry import ModelKind, ModelState
+from coralbot.storage.snapshots import TrainingInputs, read_snapshot
 from coralbot.training import holdout, ranker_fit
 from coralbot.training.labels import fit
 from coralbot.training.recipes import DEFAULT
@@ -65,14 +65,16 @@ def test_a_label_model_trains_on_a_snapshot_and_a_worse_one_would_be_refused(dat
     muddled = replace(live, manifest=replace(live.manifest, tags=live.manifest.tags[::-1]))
     dumb = replace(live, manifest=replace(live.manifest, off={"necessity": "it did not beat guessing"}))
     for worse, measure in ((muddled, "tags error"), (dumb, "necessity error")):
-        verdict = verdict_on(mark_predictors(requests, model["learned_before"], worse, live))
-        assert verdict.state is State.REFUSED and measure in verdict.note
+        verdict = verdict_on(score_predictors(requests, model["learned_before"], worse, live))
+        assert verdict.state is ModelState.REFUSED and measure in verdict.note
 
 
 def weights_after(history, tmp_path, before, named=None):
-    briefing = Briefing("", named or {}, learn_before={ModelKind.REVIEWERS: before})
-    recipe = replace(DEFAULT, most_epochs=5)
-    trained = train_reviewers(graph_of(history), briefing, recipe, tmp_path / "bundle.npz", lambda _: None)
+    training_inputs = TrainingInputs("", named or {}, learn_before={ModelKind.REVIEWERS: before})
+    recipe = replace(DEFAULT, max_epochs=5)
+    trained = train_reviewers(
+        graph_of(history), training_inputs, recipe, tmp_path / "bundle.npz", lambda _: None
+    )
     return trained.lessons, trained.ranker.head.direct.tolist(), trained.ranker.coral.messages.tolist()
 
 
@@ -95,5 +97,5 @@ def test_train_by_hand_is_judged_unless_forced(data, tenant):
 
 
 def test_the_schedule_knows_how_much_each_fit_needs():
-    needs = [ranker_fit.FEWEST_LESSONS, fit.FEWEST_REQUESTS, fit.FEWEST_REQUESTS]
-    assert list(holdout.FEWEST_LESSONS.values()) == needs
+    needs = [ranker_fit.MIN_EXAMPLES, fit.MIN_REQUESTS, fit.MIN_REQUESTS]
+    assert list(holdout.MIN_EXAMPLES.values()) == needs

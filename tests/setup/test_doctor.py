@@ -16,7 +16,7 @@ from coralbot.domain import ForgeKind
 from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
 from coralbot.sandbox.loopback import free_port
 from coralbot.storage.database import connect
-from coralbot.storage.queue.heartbeat import Beat
+from coralbot.storage.queue.heartbeat import HeartbeatRecord
 from tests.certificates import private_authority
 from tests.stage import only_on
 
@@ -27,7 +27,7 @@ class Clinic:
     def __init__(self, stage, run):
         self.stage, self.forge, self.kind, self.run = stage, stage.forge, stage.forge.kind, run
         self.options = [f"--data={stage.data.root}"]
-        stage.queue.heartbeat.put(Beat(time.time(), time.time() + 600))
+        stage.queue.heartbeat.put(HeartbeatRecord(time.time(), time.time() + 600))
         if self.kind is ForgeKind.GITHUB:
             Path("sandbox-app.pem").chmod(0o600)
             self.hook = self.forge.registration.hook = {"url": stage.webhook_url}
@@ -262,6 +262,10 @@ def test_the_worker(clinic):
     clinic.run("pause", clinic.options[0])
     clinic.expect("worker", "warn", "coralbot resume")
     clinic.run("resume", clinic.options[0])
-    for beat, word in ((None, "not running"), (Beat(0, 0), "dead"), (Beat(time.time(), 0), "stuck")):
+    for beat, word in (
+        (None, "not running"),
+        (HeartbeatRecord(0, 0), "dead"),
+        (HeartbeatRecord(time.time(), 0), "stuck"),
+    ):
         clinic.stage.queue.heartbeat.put(beat)
         clinic.expect("worker", "fail", word)

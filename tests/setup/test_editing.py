@@ -2,7 +2,7 @@
 
 import pytest
 
-from coralbot.config.document import Document, Problem
+from coralbot.config.document import Document, SettingsProblem
 from coralbot.config.editing import with_settings
 
 ADDED = {"gitlab": {"token": 'a "b": #c', "polling": True}, "watching": {"sweep_seconds": 60}}
@@ -26,5 +26,5 @@ def test_every_line_and_value_stays(encoding, newline, tail):
 
 @pytest.mark.parametrize("text", ["gitlab: {url: x}", "{mode: shadow}", "mode: shadow\n...\n", "gitlab: [a]"])
 def test_a_layout_that_cannot_be_added_to_is_refused(text):
-    with pytest.raises(Problem, match="name: value"):
+    with pytest.raises(SettingsProblem, match="name: value"):
         with_settings(text.encode(), ADDED)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import requests
 
 from coralbot.bot import processes
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.sandbox.github.sandbox import GitHubSandbox
 from coralbot.sandbox.loopback import free_port
 from coralbot.sandbox.playback import put_history
@@ -52,7 +52,7 @@ def test_registering_and_installing_lead_to_the_first_comment(page, run):
     with GitHubSandbox() as github:
         put_history(github, history)
         repo = github.state.repos[REPO.name]
-        repo.owner.standing = Standing.REMOVED
+        repo.owner.standing = TenantStatus.REMOVED
         register_in_the_browser(page, github, bot_url)
         with running("serve", f"--port={port}"):
             eventually(lambda: is_healthy(bot_url))

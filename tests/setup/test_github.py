@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from coralbot.bot.watching.addresses import Site
+from coralbot.bot.watching.addresses import ForgeSite
 from coralbot.bot.worker import Worker
 from coralbot.config import SETTINGS_FILE, load_settings
 from coralbot.domain import ForgeKind, UserError
@@ -36,7 +36,7 @@ def github(clean_settings):
 
 
 def registration(url, organisation="example", hook_url=HOOK_URL):
-    return Registration(Site(ForgeKind.GITHUB, url, ()), organisation, hook_url, None)
+    return Registration(ForgeSite(ForgeKind.GITHUB, url, ()), organisation, hook_url, None)
 
 
 class Pages:

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from coralbot.domain import Event, ForgeKind, Note, Repo, SubjectKind
 from coralbot.domain.survey import Relevance
 from coralbot.storage.instance_schema import PullKey
-from coralbot.storage.queue.heartbeat import Beat
+from coralbot.storage.queue.heartbeat import HeartbeatRecord
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder
 from coralbot.webhooks.status_page import learning, work
@@ -21,7 +21,7 @@ pytestmark = only_on(ForgeKind.GITHUB)
 
 
 def beat(stage):
-    stage.queue.heartbeat.put(Beat(time.time(), time.time() + 600))
+    stage.queue.heartbeat.put(HeartbeatRecord(time.time(), time.time() + 600))
 
 
 def test_a_new_instance_says_what_to_do_and_nothing_is_created(operator, tmp_path):
@@ -51,7 +51,7 @@ def test_a_backfill_shows_its_progress_and_comes_first(operator, stage, monkeypa
 def test_the_overview_is_calm_only_while_nothing_needs_the_operator(operator, stage):
     calm, now = "no job is delayed or set aside", time.time()
     assert "The worker is not running" in operator.read("")
-    stage.queue.heartbeat.put(Beat(now - 300, now))
+    stage.queue.heartbeat.put(HeartbeatRecord(now - 300, now))
     assert "dead or frozen" in operator.read("") and "heartbeat 5 minutes ago" in operator.read("queue")
     beat(stage)
     assert calm in operator.read("")
@@ -71,8 +71,8 @@ def test_the_overview_is_calm_only_while_nothing_needs_the_operator(operator, st
 def test_models_show_the_gates_figures_and_a_damaged_bundle(operator, stage, monkeypatch):
     stage.load_history()
     refused, live = judge(stage, upside_down_head()), judge(stage)
-    checks, check = [], learning.sound_model
-    monkeypatch.setattr(learning, "sound_model", lambda *given: checks.append(given[1]) or check(*given))
+    checks, check = [], learning.serving_model
+    monkeypatch.setattr(learning, "serving_model", lambda *given: checks.append(given[1]) or check(*given))
 
     page, markup = operator.read("models"), operator.get("models").text
     assert "Serving Model 2" in page and "#1 refused" in page and refused.note[1:] in page

@@ -7,7 +7,7 @@ import pytest
 
 from coralbot.domain import ForgeKind
 from coralbot.storage import StorageError
-from coralbot.storage.reading import reading
+from coralbot.storage.reading import open_read_only
 from coralbot.storage.registry import ModelKind
 from tests.bot.scenes import opened
 from tests.stage import only_on
@@ -18,10 +18,10 @@ pytestmark = only_on(ForgeKind.GITHUB)
 
 def test_its_connections_refuse_to_write(stage):
     stage.data.tenant(stage.tenant).registry.lineage()
-    with reading(stage.data) as read, read.tenant(stage.tenant) as tenant:
+    with open_read_only(stage.data) as read, read.tenant(stage.tenant) as tenant:
         for write in (
             lambda: read.queue.pauses.put(None, 1),
-            lambda: read.instance.forget_tenant(stage.tenant),
+            lambda: read.state.forget_tenant(stage.tenant),
             lambda: tenant.graph.db.execute("DELETE FROM changes"),
             lambda: tenant.trainings.request(ModelKind.REVIEWERS, "a test", 1),
         ):

@@ -12,7 +12,7 @@ from coralbot.domain.word_pairs import word_pairs
 from coralbot.storage.activity import activity_of, count_reviews
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph_arrays import read_edges, read_sentences
-from coralbot.storage.packing import source_of, time_of, trail_of
+from coralbot.storage.packing import edge_list_key, source_of, time_of
 from tests.changes import API, change, day, graph_of
 
 
@@ -32,13 +32,13 @@ def edges_by_trail(graph):
         (source_of(entry), how, node, time_of(entry))
         for (node,) in graph.db.execute("SELECT id FROM nodes")
         for how in STORED
-        for entry in graph.trails.latest(trail_of(node, how), LATEST_TIME, 1_000)
+        for entry in graph.incoming.latest(edge_list_key(node, how), LATEST_TIME, 1_000)
     }
 
 
 def word_edges(graph):
     names = dict(graph.db.execute("SELECT id, name FROM nodes"))
-    pairs = word_pairs(read_sentences(graph, 0, LATEST_TIME), fewest_sightings=1)
+    pairs = word_pairs(read_sentences(graph, 0, LATEST_TIME), min_occurrences=1)
     return {frozenset((names[a], names[b])): pmi for a, b, pmi in zip(*pairs, strict=True)}
 
 

@@ -7,19 +7,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coralbot.config.accounts import AccountSettings
-from coralbot.config.reviewers import Ignored
+from coralbot.config.reviewers import IgnoreSettings
 from coralbot.domain import Label, Person, Repo, UserError
 from coralbot.domain.accounts import AccountRules
-from coralbot.domain.erasures import Mark, text_marks
+from coralbot.domain.erasures import MarkerKind, text_marker_inputs
 from coralbot.domain.values import GIT_HOST
 from coralbot.evaluation.splits import split_history
 from coralbot.storage.activity import activity_of
 from coralbot.storage.graph import Graph
-from coralbot.storage.register import Register
-from coralbot.storage.sightings import last_sightings
-from coralbot.storage.snapshots import Briefing, read_snapshot, write_snapshot
+from coralbot.storage.register import PeopleFile
+from coralbot.storage.sightings import people_last_seen
+from coralbot.storage.snapshots import TrainingInputs, read_snapshot, write_snapshot
 from coralbot.training.holdout import recent_changes
-from coralbot.training.past import Past
+from coralbot.training.past import HistoryView
 from tests.changes import API, change, day, graph_of
 
 ROBOTS = AccountRules(bots=("ci-*",))
@@ -100,7 +100,7 @@ def test_by_default_an_unassigned_agents_change_has_no_author_and_a_version_bump
     ],
 )
 def test_a_change_on_an_ignored_branch_gets_no_edges_and_is_no_example(fields, is_ignored):
-    settings = Ignored(base_branches=["release/*"], head_branches=["sync-*"])
+    settings = IgnoreSettings(base_branches=["release/*"], head_branches=["sync-*"])
     stored = change(1, reviewers=["dev-4"], **fields)
     graph = graph_of([stored, change(2, reviewers=["dev-2"])])
     graph.ignore_branches(API, settings.base_branches, settings.head_branches)
@@ -114,7 +114,7 @@ def test_a_change_from_the_default_branch_in_a_history_file_is_not_tested_or_lea
     history = [change(1, reviewers=["dev-2"]), change(2, reviewers=["dev-4"], is_from_default_branch=True)]
     with pytest.raises(UserError, match="nothing to test"):
         split_history(history[1:], 1.0)
-    lessons = Past(graph_of(history), history).lessons(day(9), 10)
+    lessons = HistoryView(graph_of(history), history).lessons(day(9), 10)
     assert [each.query.change.number for each in lessons] == [1]
 
 
@@ -141,7 +141,7 @@ def test_a_snapshot_carries_the_rules(tmp_path):
     graph = graph_of([change(1, reviewers=["ci-approver"]), change(2, base_branch="v1")])
     graph.use_account_rules(ROBOTS)
     graph.ignore_branches(API, ["v*"], [])
-    write_snapshot(graph, Briefing("lineage"), 0, tmp_path / "snapshot.db")
+    write_snapshot(graph, TrainingInputs("lineage"), 0, tmp_path / "snapshot.db")
     first, second = read_snapshot(tmp_path / "snapshot.db")[0].iter_changes()
     assert not first.reviewers and second.is_ignored
 
@@ -172,7 +172,7 @@ def test_any_order_of_rules_and_changes_gives_the_graph_of_a_fresh_import(steps)
 
 
 def test_erasure_covers_assignees_branch_names_and_branch_patterns(tmp_path):
-    erased, register = Person("quillon"), Register(tmp_path)
+    erased, register = Person("quillon"), PeopleFile(tmp_path)
     history = [
         change(1, author=AGENT, assignees=(erased,), reviewers=["dev-2"]),
         change(2, base_branch="quillon/base", head_branch="quillon/sync"),
@@ -182,7 +182,9 @@ def test_erasure_covers_assignees_branch_names_and_branch_patterns(tmp_path):
     graph.use_account_rules(DEFAULTS)
     graph.ignore_branches(API, [], ["quillon/*"])
     with register.editing() as entries:
-        entries.add([(Mark.KEY, erased.key), *text_marks(erased.login, is_ordinary=False)], day(3))
+        entries.add(
+            [(MarkerKind.KEY, erased.key), *text_marker_inputs(erased.login, is_ordinary=False)], day(3)
+        )
 
     graph.redact(lambda: None)
     assert "quillon" not in "".join(graph.db.iterdump())
@@ -194,4 +196,4 @@ def test_erasure_covers_assignees_branch_names_and_branch_patterns(tmp_path):
 
 
 def test_someone_who_is_only_an_assignee_can_be_found():
-    assert Person("dev-7") in last_sightings(graph_of([change(1, assignees=(Person("dev-7"),))]))
+    assert Person("dev-7") in people_last_seen(graph_of([change(1, assignees=(Person("dev-7"),))]))

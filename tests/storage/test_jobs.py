@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from coralbot.domain import Delivery, Event, Intent, Repo, SubjectKind
-from coralbot.domain.watching import Listing
+from coralbot.domain.watching import RepoListing
 from coralbot.storage.jobs import JobCounts, Task
-from coralbot.storage.queue import Queue, Received
+from coralbot.storage.queue import Queue, ReceivedDelivery
 from coralbot.storage.queue.watched import WatchedRepo
 from coralbot.storage.tenants import DataFolder
 
@@ -120,7 +120,7 @@ def test_a_delivery_is_recorded_each_time_and_runs_again(queue):
     assert [each.at for each in queue.deliveries.about(SHOP.key, 1)] == [1, 2]
 
     queue.deliveries.prune(before=2)
-    assert queue.deliveries.about(SHOP.key, 1) == [Received("abc", "pull_request.opened", 2)]
+    assert queue.deliveries.about(SHOP.key, 1) == [ReceivedDelivery("abc", "pull_request.opened", 2)]
 
 
 def test_a_delivery_whose_job_cannot_be_stored_leaves_no_record(queue):
@@ -130,7 +130,7 @@ def test_a_delivery_whose_job_cannot_be_stored_leaves_no_record(queue):
 
 
 def test_an_unplaced_event_goes_to_the_tenant_of_a_known_project(queue):
-    queue.repos.put(WatchedRepo(Listing(SHOP, "gitlab-3"), since=0, swept_at=0))
+    queue.repos.put(WatchedRepo(RepoListing(SHOP, "gitlab-3"), since=0, swept_at=0))
     events = (replace(EVENT, tenant="gitlab"), replace(EVENT, tenant="gitlab", repo=replace(SHOP, id=8)))
     queue.receive(Delivery("abc", "note", events), now=1)
     assert [job.event.tenant for job in queue.jobs.pending()] == ["gitlab-3", "gitlab"]
@@ -138,9 +138,9 @@ def test_an_unplaced_event_goes_to_the_tenant_of_a_known_project(queue):
 
 def test_a_former_name_leads_to_a_repository_until_another_takes_it(queue):
     for repo in (SHOP, replace(SHOP, name="example/store")):
-        queue.repos.put(WatchedRepo(Listing(repo, "github-1"), since=0, swept_at=0))
+        queue.repos.put(WatchedRepo(RepoListing(repo, "github-1"), since=0, swept_at=0))
     assert queue.repos.find("Example.com", "Example/Shop").repo.name == "example/store"
 
-    queue.repos.put(WatchedRepo(Listing(replace(SHOP, id=8), "github-1"), since=0, swept_at=0))
+    queue.repos.put(WatchedRepo(RepoListing(replace(SHOP, id=8), "github-1"), since=0, swept_at=0))
     assert queue.repos.find("example.com", "example/shop").repo.id == 8
     assert queue.repos.find("example.org", "example/shop") is None

@@ -5,15 +5,15 @@ import pytest
 import torch
 
 from coralbot.domain import LATEST_TIME, WorkItem
-from coralbot.domain.relations import Kind
+from coralbot.domain.relations import NodeKind
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.graph_arrays import newest_event
 from coralbot.storage.neighbourhoods import find_query
 from coralbot.training import coral_fit
-from coralbot.training.coral_fit import export_coral, fit_coral, serving_routes
+from coralbot.training.coral_fit import export_coral, fit_coral, serving_adjacencies
 from coralbot.training.coral_network import CoralNetwork
-from coralbot.training.coral_routes import build_routes, narrow
-from coralbot.training.past import Past
+from coralbot.training.coral_routes import build_adjacencies, narrow
+from coralbot.training.past import HistoryView
 from coralbot.training.recipes import DEFAULT, PUBLISHED, WORD_WORD
 from tests.changes import change, graph_of
 
@@ -26,27 +26,29 @@ CPU = torch.device("cpu")
 
 @pytest.fixture(scope="module")
 def past():
-    return Past(graph_of(HISTORY), HISTORY)
+    return HistoryView(graph_of(HISTORY), HISTORY)
 
 
 def network_on(graph, recipe):
     torch.manual_seed(0)
-    return CoralNetwork(graph, build_routes(graph, CPU), replace(recipe, feature_size=0.1)).eval()
+    return CoralNetwork(graph, build_adjacencies(graph, CPU), replace(recipe, feature_size=0.1)).eval()
 
 
 def dense_layer(graph, layer, x):
     """Equation 4, written out with whole adjacency matrices."""
     out = {kind: layer.weights[kind.name](x[kind]) for kind in x}
-    for bond, links in graph.links.items():
-        adjacency = torch.zeros(graph.size(bond.source), graph.size(bond.target))
+    for edge_type, links in graph.links.items():
+        adjacency = torch.zeros(graph.size(edge_type.source), graph.size(edge_type.target))
         adjacency[links.source, links.target] = torch.from_numpy(links.weight)
         degrees = adjacency.sum(1, keepdim=True) * adjacency.sum(0, keepdim=True).clamp(min=1)
         normalised = adjacency / degrees.sqrt().clamp(min=1e-9)
-        out[bond.target] = out[bond.target] + normalised.T @ layer.weights[f"to_{bond.name}"](x[bond.source])
-        if bond is not WORD_WORD:
-            out[bond.source] = out[bond.source] + normalised @ layer.weights[f"from_{bond.name}"](
-                x[bond.target]
-            )
+        out[edge_type.target] = out[edge_type.target] + normalised.T @ layer.weights[f"to_{edge_type.name}"](
+            x[edge_type.source]
+        )
+        if edge_type is not WORD_WORD:
+            out[edge_type.source] = out[edge_type.source] + normalised @ layer.weights[
+                f"from_{edge_type.name}"
+            ](x[edge_type.target])
     return out
 
 
@@ -82,8 +84,8 @@ def test_the_loss_in_parts_is_the_weighted_cross_entropy(past, monkeypatch):
     graph = past.coral_graph(DEFAULT, CUT)
     network, (change, person, weight) = network_on(graph, DEFAULT), graph.reviews
     hidden, (reviewers, answer) = network.hidden(), np.unique(person, return_inverse=True)
-    changes = network.embed_as_new(hidden, serving_routes(network, graph))
-    chances = (changes @ network.embed(hidden, Kind.PERSON)[reviewers].T).log_softmax(1)
+    changes = network.embed_as_new(hidden, serving_adjacencies(network, graph))
+    chances = (changes @ network.embed(hidden, NodeKind.PERSON)[reviewers].T).log_softmax(1)
     expected = -chances[change, answer] @ torch.from_numpy(weight / weight.sum())
     actual = coral_fit.reviewer_loss(network, graph)
     torch.testing.assert_close(actual, expected)
@@ -95,9 +97,9 @@ def test_the_loss_in_parts_is_the_weighted_cross_entropy(past, monkeypatch):
 def test_a_few_changes_embed_as_they_do_among_all(past):
     graph, some = past.coral_graph(DEFAULT, CUT), np.array([3, 50, 51, 290])
     network = network_on(graph, DEFAULT)
-    routes = serving_routes(network, graph)
+    routes = serving_adjacencies(network, graph)
     narrowed, senders = narrow(routes, some)
-    assert len(senders[Kind.FILE]) < graph.size(Kind.FILE)
+    assert len(senders[NodeKind.FILE]) < graph.size(NodeKind.FILE)
     torch.testing.assert_close(
         network.embed_as_new(network.hidden(senders), narrowed),
         network.embed_as_new(network.hidden(), routes)[some],
@@ -108,22 +110,22 @@ def test_a_few_changes_embed_as_they_do_among_all(past):
 def test_numpy_inference_matches_torch(recipe):
     # The published recipe does not tell authors from reviewers, so a change compares only while it has none.
     history = [*HISTORY[:100], replace(HISTORY[100], reviews=(), comments=())]
-    past = Past(graph_of(history), history)
+    past = HistoryView(graph_of(history), history)
     graph = past.coral_graph(recipe, newest_event(past.graph) + 1)
     network = network_on(graph, recipe)
     hidden = network.hidden()
-    new = network.embed_as_new(hidden, serving_routes(network, graph))[-1]
-    expected = network.embed(hidden, Kind.PERSON) @ new
+    new = network.embed_as_new(hidden, serving_adjacencies(network, graph))[-1]
+    expected = network.embed(hidden, NodeKind.PERSON) @ new
 
-    scores = export_coral(network, graph).score(past.at_opening(history[-1]), graph.nodes[Kind.PERSON])
+    scores = export_coral(network, graph).score(past.at_opening(history[-1]), graph.nodes[NodeKind.PERSON])
     assert expected.abs().max() > 0.001
     np.testing.assert_allclose(scores, expected.detach().numpy(), atol=1e-3 * expected.abs().max().item())
 
 
 def top3(coral, lessons):
-    best = [coral.people[np.argsort(-coral.score(lesson.query, coral.people))[:3]] for lesson in lessons]
+    best = [coral.people[np.argsort(-coral.score(example.query, coral.people))[:3]] for example in lessons]
     return np.mean(
-        [np.isin(some, lesson.reviewers).any() for some, lesson in zip(best, lessons, strict=True)]
+        [np.isin(some, example.reviewers).any() for some, example in zip(best, lessons, strict=True)]
     )
 
 
@@ -137,7 +139,7 @@ def test_it_learns_who_reviews_later_changes(past, recipe, at_least):
 
 
 def test_it_also_learns_from_samples_where_there_are_too_many_reviews_to_score(past, monkeypatch):
-    monkeypatch.setattr(coral_fit, "MOST_SCORES", 24 * 150)
+    monkeypatch.setattr(coral_fit, "MAX_SCORES", 24 * 150)
     lessons = past.lessons(LATEST_TIME, 100)
     assert top3(fit_coral(past.coral_graph(DEFAULT, CUT), DEFAULT, lessons[:40]).coral, lessons[40:]) > 0.75
 
@@ -150,39 +152,39 @@ def test_training_stops_early_and_keeps_the_best_epoch(past, monkeypatch):
 
 
 def test_unknown_files_words_and_people_are_left_out(past):
-    coral = fit_coral(past.coral_graph(DEFAULT, CUT), replace(DEFAULT, most_epochs=5)).coral
+    coral = fit_coral(past.coral_graph(DEFAULT, CUT), replace(DEFAULT, max_epochs=5)).coral
     query = find_query(past.graph, change(1, author="dev-99", title="Zeppelin", files=("x.rs",)), CUT)
     assert coral.score(query, np.array([coral.people[0], 10**6])).tolist() == [0, -np.inf]
 
 
 @pytest.mark.parametrize(
-    "recipe", [DEFAULT, PUBLISHED.without(Kind.WORD, Kind.FILE)], ids=["default", "bare"]
+    "recipe", [DEFAULT, PUBLISHED.without(NodeKind.WORD, NodeKind.FILE)], ids=["default", "bare"]
 )
 def test_history_with_files_alone_trains(recipe):
     history = [replace(one, author=None, title="", body="", work_items=()) for one in HISTORY[:80]]
-    past = Past(graph_of(history), history)
-    coral = fit_coral(past.coral_graph(recipe, CUT), replace(recipe, most_epochs=5)).coral
+    past = HistoryView(graph_of(history), history)
+    coral = fit_coral(past.coral_graph(recipe, CUT), replace(recipe, max_epochs=5)).coral
     assert np.isfinite(coral.score(past.at_opening(history[-1]), coral.people)).all()
 
 
 def test_work_items_bring_their_words_and_parents():
     item = WorkItem("a#1", "Slow login", parent="a#2", updated_at=HISTORY[0].created_at)
     history = [replace(HISTORY[0], work_items=(item,)), *HISTORY[1:20]]
-    graph = Past(graph_of(history), history).coral_graph(DEFAULT, CUT)
-    sizes = {bond.name: len(links.source) for bond, links in graph.links.items()}
+    graph = HistoryView(graph_of(history), history).coral_graph(DEFAULT, CUT)
+    sizes = {edge_type.name: len(links.source) for edge_type, links in graph.links.items()}
     assert (sizes["item_word"], sizes["item_parent"]) == (2, 1)
-    assert fit_coral(graph, replace(DEFAULT, most_epochs=5)).epochs == 5
+    assert fit_coral(graph, replace(DEFAULT, max_epochs=5)).epochs == 5
 
 
 def test_an_empty_graph_gives_no_coral():
-    assert fit_coral(Past(graph_of([]), []).coral_graph(DEFAULT, CUT), DEFAULT) is None
+    assert fit_coral(HistoryView(graph_of([]), []).coral_graph(DEFAULT, CUT), DEFAULT) is None
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 def test_cuda_computes_what_the_cpu_does(past):
     graph = past.coral_graph(DEFAULT, CUT)
     on_cpu = network_on(graph, DEFAULT)
-    on_gpu = CoralNetwork(graph, build_routes(graph, torch.device("cuda")), DEFAULT).cuda()
+    on_gpu = CoralNetwork(graph, build_adjacencies(graph, torch.device("cuda")), DEFAULT).cuda()
     on_gpu.load_state_dict(on_cpu.state_dict())
     np.testing.assert_allclose(
         export_coral(on_gpu, graph).messages, export_coral(on_cpu, graph).messages, 2e-3, 1e-4

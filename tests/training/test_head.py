@@ -5,15 +5,15 @@ import pytest
 import torch
 
 from coralbot.domain import LATEST_TIME, Person, Review, UserError
-from coralbot.domain.relations import Kind
+from coralbot.domain.relations import NodeKind
 from coralbot.exporters.bundle import write_bundle
 from coralbot.models.reviewers.bundle import read_bundle
 from coralbot.models.reviewers.head import default_head
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.sandbox.sample import generate_history
 from coralbot.training import ranker_fit
-from coralbot.training.head_fit import Schedule, batch_scores, example_of, fit_head, random_head
-from coralbot.training.past import Past
+from coralbot.training.head_fit import FitSettings, batch_scores, fit_head, head_input_of, random_head
+from coralbot.training.past import HistoryView
 from coralbot.training.recipes import DEFAULT, REVIEWER
 from tests.changes import graph_of
 
@@ -22,13 +22,13 @@ HISTORY = generate_history(300)
 
 @pytest.fixture(scope="module")
 def past():
-    return Past(graph_of(HISTORY), HISTORY)
+    return HistoryView(graph_of(HISTORY), HISTORY)
 
 
 @pytest.fixture(scope="module")
 def examples(past):
     lessons = past.lessons(LATEST_TIME, 295)
-    return [example_of(past.evidence(lesson.query), lesson.reviewers) for lesson in lessons]
+    return [head_input_of(past.evidence(example.query), example.reviewers) for example in lessons]
 
 
 def test_numpy_scores_match_torch_on_lists_of_any_length(examples):
@@ -43,7 +43,7 @@ def test_numpy_scores_match_torch_on_lists_of_any_length(examples):
 
 def test_a_head_fitted_from_nothing_ranks_well_and_knows_how_well(examples):
     older, newer = examples[:200], examples[200:]
-    head = fit_head(random_head(older), older, np.ones(200, np.float32), Schedule(30, 0.002))
+    head = fit_head(random_head(older), older, np.ones(200, np.float32), FitSettings(30, 0.002))
     chances = [
         head.probabilities(head.scores(one.features, one.coral), one.reviewers_per_change) for one in newer
     ]
@@ -61,9 +61,9 @@ def test_the_head_learns_only_from_scores_of_a_coral_that_had_not_seen_the_chang
 
     def spy(evidence, reviewers, coral):
         scored.extend([(evidence.query.now, trained_until[-1])] if coral else [])
-        return example_of(evidence, reviewers, coral)
+        return head_input_of(evidence, reviewers, coral)
 
-    monkeypatch.setattr(ranker_fit, "example_of", spy)
+    monkeypatch.setattr(ranker_fit, "head_input_of", spy)
     ranker = ranker_fit.fit_ranker(past, HISTORY[-1].created_at, DEFAULT).ranker
     assert scored
     assert all(opened >= until for opened, until in scored)
@@ -74,7 +74,7 @@ def test_the_head_learns_only_from_scores_of_a_coral_that_had_not_seen_the_chang
 def test_a_review_that_comes_after_the_training_is_no_lesson():
     last = HISTORY[20]
     late = replace(last, reviews=(Review(Person("dev-99"), last.created_at + 1_000),))
-    past = Past(graph_of([*HISTORY[:20], late]), [*HISTORY[:20], late])
+    past = HistoryView(graph_of([*HISTORY[:20], late]), [*HISTORY[:20], late])
     assert past.lessons(last.created_at + 1_000, 1)[0].query.change != late
     assert past.lessons(last.created_at + 1_001, 1)[0].query.change == late
 
@@ -84,10 +84,12 @@ def test_changes_that_the_bot_prompted_are_no_lessons_but_stay_in_the_graph(past
         return change.number % 2
 
     everything, odd = (past.coral_graph(DEFAULT, HISTORY[-1].closed_at, keep) for keep in (None, is_odd))
-    taught = {past.graph.change_at(int(node)).number for node in odd.nodes[Kind.CHANGE][odd.reviews.source]}
+    taught = {
+        past.graph.change_at(int(node)).number for node in odd.nodes[NodeKind.CHANGE][odd.reviews.source]
+    }
     assert taught == set(range(1, 301, 2))
     np.testing.assert_array_equal(odd.links[REVIEWER], everything.links[REVIEWER])
-    assert ranker_fit.fit_ranker(past, LATEST_TIME, None, unprompted=is_odd).lessons == 150
+    assert ranker_fit.fit_ranker(past, LATEST_TIME, None, unexposed=is_odd).lessons == 150
 
 
 def test_a_bundle_holds_the_ranker_and_a_broken_one_is_named(tmp_path):

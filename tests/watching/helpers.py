@@ -3,7 +3,7 @@ import time
 from dataclasses import replace
 
 from coralbot.domain import DAY, ForgeKind, Repo
-from coralbot.forges.github.history import LARGEST_PAGE
+from coralbot.forges.github.history import MAX_PAGE_SIZE
 from coralbot.forges.gitlab.archive import HISTORY_PAGE_SIZE
 from coralbot.sandbox.playback import put_history
 from coralbot.sandbox.sample import generate_history
@@ -21,7 +21,7 @@ def repo_with_a_past(stage, name, count=PAST):
 
 
 def over_two_pages(stage):
-    return 1 + 2 * (HISTORY_PAGE_SIZE if stage.forge.kind is ForgeKind.GITLAB else LARGEST_PAGE)
+    return 1 + 2 * (HISTORY_PAGE_SIZE if stage.forge.kind is ForgeKind.GITLAB else MAX_PAGE_SIZE)
 
 
 def open_pull(stage, repo, number=1000, **options):

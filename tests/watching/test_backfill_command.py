@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from coralbot.bot.watching import patience
-from coralbot.bot.watching.addresses import Site, read_site
+from coralbot.bot.watching.addresses import ForgeSite, read_site
 from coralbot.cli import main
 from coralbot.domain import ForgeKind, UserError
 from tests.watching.helpers import PAST, open_pull, over_two_pages, repo_with_a_past
@@ -117,12 +117,15 @@ def test_a_wrong_name_or_token_is_named_and_creates_nothing(stage, backfill, mon
     [
         (
             "https://WWW.GitHub.com:443/example/shop/pull/7?x=1",
-            Site(GITHUB, "https://github.com", ("example/shop",)),
+            ForgeSite(GITHUB, "https://github.com", ("example/shop",)),
         ),
-        ("github.com/orgs/example/repositories", Site(GITHUB, "https://github.com", ("example",))),
-        ("git@github.com:example/shop.git", Site(GITHUB, "https://github.com", ("example/shop",))),
-        ("https://gitlab.com/a/b/c/-/merge_requests/7", Site(GITLAB, "https://gitlab.com", ("a/b/c",))),
-        ("gitlab.example.com:8443/groups/a/b/", Site(GITLAB, "https://gitlab.example.com:8443", ("a/b",))),
+        ("github.com/orgs/example/repositories", ForgeSite(GITHUB, "https://github.com", ("example",))),
+        ("git@github.com:example/shop.git", ForgeSite(GITHUB, "https://github.com", ("example/shop",))),
+        ("https://gitlab.com/a/b/c/-/merge_requests/7", ForgeSite(GITLAB, "https://gitlab.com", ("a/b/c",))),
+        (
+            "gitlab.example.com:8443/groups/a/b/",
+            ForgeSite(GITLAB, "https://gitlab.example.com:8443", ("a/b",)),
+        ),
     ],
 )
 def test_urls_are_read_as_people_paste_them(url, site):
@@ -140,7 +143,7 @@ def test_each_kind_of_github_has_its_api_on_its_own_host():
 
 def test_a_sub_path_is_no_part_of_a_projects_name():
     site = read_site(["example.com/git/a/b"], GITLAB, "https://example.com/git/")
-    assert site == Site(GITLAB, "https://example.com/git", ("a/b",))
+    assert site == ForgeSite(GITLAB, "https://example.com/git", ("a/b",))
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,11 @@ import pytest
 
 from coralbot.bot.watching.backfill import Backfill
 from coralbot.config import load_settings
-from coralbot.domain import ForgeKind, Quiet
+from coralbot.domain import ForgeKind, SkipReason
 from coralbot.forges.hosts import connect
 from coralbot.importers.history import read_history
 from coralbot.sandbox.playback import play, put_history
-from coralbot.storage.instance import Instance
+from coralbot.storage.instance import BotState
 from coralbot.webhooks.app import create_app
 
 REPO = "bitcoin-core/secp256k1"
@@ -33,11 +33,11 @@ def excuse_for_silence(stage, pull):
     acts = pull.reviews + (pull.review_comments if stage.forge.kind is ForgeKind.GITLAB else [])
     reviewers = {act.user for act in acts if act.user is not pull.user and not act.user.is_bot}
     rules = {
-        Quiet.CLOSED: pull.closed_at is not None,
-        Quiet.DRAFT: pull.is_draft,
-        Quiet.BY_BOT: pull.user.is_bot,
-        Quiet.NO_FILES: not pull.files,
-        Quiet.ENOUGH: len(reviewers) >= stage.settings.reviewers.count,
+        SkipReason.CLOSED: pull.closed_at is not None,
+        SkipReason.DRAFT: pull.is_draft,
+        SkipReason.BY_BOT: pull.user.is_bot,
+        SkipReason.NO_FILES: not pull.files,
+        SkipReason.ENOUGH: len(reviewers) >= stage.settings.reviewers.count,
     }
     return next((quiet for quiet, applies in rules.items() if applies), None)
 
@@ -48,7 +48,7 @@ class Post:
     def __init__(self, stage, repo):
         self.stage, self.repo, self.rng = stage, repo, random.Random(0)
         self.client = create_app(stage.settings, stage.data).test_client()
-        self.instance = Instance.open(stage.data)
+        self.instance = BotState.open(stage.data)
         self.seen, self.excuses = set(repo.issues), {}
 
     def deliver(self):
@@ -106,7 +106,7 @@ def test_500_changes_end_in_one_comment_each_and_the_graph_of_a_clean_import(sta
     served, clean = stage.data.tenant(forge.tenant_of(repo)), stage.data.tenant("local")
     archive = connect(stage.settings)[forge.kind].forge(served.name)
     backfill = Backfill(
-        archive, archive.repositories()[0].repo, clean, stage.queue.backfills, Instance.open(stage.data)
+        archive, archive.repositories()[0].repo, clean, stage.queue.backfills, BotState.open(stage.data)
     )
     while not backfill.step(began).is_done:
         pass

@@ -7,7 +7,7 @@ import pytest
 
 from coralbot.config import load_settings
 from coralbot.domain import DAY, ForgeKind
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from tests.stage import only_on
 from tests.watching.helpers import PAST, fail_with, graph_of, open_pull, repo_with_a_past, status_of
 
@@ -168,7 +168,7 @@ def test_a_tenant_that_other_credentials_cannot_see_is_kept(stage, repo, monkeyp
     else:
         stage.forge.bot_token = "another-accounts-token"
         monkeypatch.setenv("CORALBOT_GITLAB__TOKEN", stage.forge.bot_token)
-    repo.owner.standing = Standing.REMOVED
+    repo.owner.standing = TenantStatus.REMOVED
     stage.settings = load_settings()
     stage.worker = stage.new_worker(stage.data)
     stage.sweep()

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from typing import assert_never
 
 from coralbot.bot.commands import parsing
-from coralbot.bot.commands.rules import Order
-from coralbot.bot.facts import reason_for_quiet
+from coralbot.bot.commands.rules import CommandComment
+from coralbot.bot.facts import skip_reason
 from coralbot.bot.messages import replies, survey
-from coralbot.bot.naming.candidates import Lineup
+from coralbot.bot.naming.candidates import Selection
 from coralbot.bot.visit import Visit
-from coralbot.domain import Quiet
-from coralbot.domain.records import Wishes
+from coralbot.domain import SkipReason
+from coralbot.domain.records import Overrides
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Answer:
     is_understood: bool = True
 
 
-def answer(command: parsing.Command, order: Order, visit: Visit) -> Answer:
+def answer(command: parsing.Command, order: CommandComment, visit: Visit) -> Answer:
     match command:
         case parsing.Suggest(count):
             if count and order.is_by_outsider:
@@ -55,7 +55,7 @@ def _declined(visit: Visit, hint: str, outcome: str) -> Answer:
     return Answer(None if visit.conversation.has_said(hint) else hint, outcome, is_understood=False)
 
 
-def _for_survey(command: parsing.SurveyOn | parsing.Feedback, order: Order, visit: Visit) -> Answer:
+def _for_survey(command: parsing.SurveyOn | parsing.Feedback, order: CommandComment, visit: Visit) -> Answer:
     """No outcome tells what was answered, since decisions outlive a withdrawal."""
     if not visit.survey.is_enabled:
         return _declined(visit, survey.SWITCHED_OFF, "refused: the survey is switched off")
@@ -68,17 +68,17 @@ def _for_survey(command: parsing.SurveyOn | parsing.Feedback, order: Order, visi
     return Answer(outcome="stored")
 
 
-def _suggest(visit: Visit, wishes: Wishes) -> Answer:
+def _suggest(visit: Visit, wishes: Overrides) -> Answer:
     return _present(visit, visit.look(visit.facts(is_asked=True), wishes), wishes)
 
 
-def _present(visit: Visit, lineup: Lineup, wishes: Wishes, has_moved: bool = False) -> Answer:
+def _present(visit: Visit, selection: Selection, wishes: Overrides, has_moved: bool = False) -> Answer:
     """A new comment is its own answer. An edit notifies nobody, and may be far up the page."""
     facts = visit.facts(is_asked=True)
-    is_news = visit.show(facts, lineup, wishes) or has_moved
-    if lineup.why_empty:
-        return _no_names(lineup.why_empty)
-    return Answer(replies.suggested(lineup.nominees, is_news) if facts.comment else None)
+    is_news = visit.show(facts, selection, wishes) or has_moved
+    if selection.why_empty:
+        return _no_names(selection.why_empty)
+    return Answer(replies.suggested(selection.reviewers, is_news) if facts.comment else None)
 
 
 def _next(visit: Visit, note_id: int) -> Answer:
@@ -86,15 +86,15 @@ def _next(visit: Visit, note_id: int) -> Answer:
     shown = tuple(each.key for each in facts.thread.showing.listed)
     if wishes.moved_by != note_id:
         wishes = replace(wishes, passed=wishes.passed + shown, moved_by=note_id)
-    lineup = visit.look(facts, wishes)
-    if shown and lineup.why_empty is Quiet.NOBODY:
+    selection = visit.look(facts, wishes)
+    if shown and selection.why_empty is SkipReason.NOBODY:
         return Answer(replies.NONE_REMAIN, "ran, and found nobody else")
-    if shown and lineup.why_empty is Quiet.NAMES_CAPPED:
-        return _no_names(lineup.why_empty)
-    return _present(visit, lineup, wishes, has_moved=True)
+    if shown and selection.why_empty is SkipReason.NAMES_CAPPED:
+        return _no_names(selection.why_empty)
+    return _present(visit, selection, wishes, has_moved=True)
 
 
-def _has_moved_on(command: parsing.Command, order: Order, visit: Visit) -> bool:
+def _has_moved_on(command: parsing.Command, order: CommandComment, visit: Visit) -> bool:
     """Whether an earlier attempt at this note got as far as a `next` below this command."""
     below = order.commands[order.commands.index(command) :]
     return visit.wishes.moved_by == order.note.key and parsing.Next() in below
@@ -104,23 +104,23 @@ def _assign(visit: Visit) -> Answer:
     """Its writer means the names that they have read, which on a draft may be older than the last push."""
     facts, talk = visit.facts(is_asked=True), visit.conversation
     as_read = replace(facts.thread, showing=replace(facts.thread.showing, basis=facts.basis))
-    lineup = visit.look(replace(facts, thread=as_read), visit.wishes)
-    visit.show(facts, lineup, visit.wishes)
-    if lineup.why_empty:
-        return _no_names(lineup.why_empty)
-    unasked = [nominee for nominee in lineup.nominees if nominee.key not in facts.engaged]
+    selection = visit.look(replace(facts, thread=as_read), visit.wishes)
+    visit.show(facts, selection, visit.wishes)
+    if selection.why_empty:
+        return _no_names(selection.why_empty)
+    unasked = [reviewer for reviewer in selection.reviewers if reviewer.key not in facts.engaged]
     tried = visit.request(unasked, is_asked=True) if unasked else []
     keys = {person.key for person in talk.pull.requested}
-    requested = [each for each in dict.fromkeys([*lineup.nominees, *tried]) if each.key in keys]
-    return Answer(replies.assigned(requested, [nominee for nominee in unasked if nominee.key not in keys]))
+    requested = [each for each in dict.fromkeys([*selection.reviewers, *tried]) if each.key in keys]
+    return Answer(replies.assigned(requested, [reviewer for reviewer in unasked if reviewer.key not in keys]))
 
 
 def _why(visit: Visit, login: str, is_for_outsider: bool) -> str:
     facts = visit.facts(is_asked=True)
-    if quiet := reason_for_quiet(facts):
+    if quiet := skip_reason(facts):
         return replies.no_names(quiet)
     if not facts.policy.reviewers.enabled:
-        return replies.no_names(Quiet.SWITCHED_OFF)
+        return replies.no_names(SkipReason.SWITCHED_OFF)
     candidate = visit.inquire(login)
     is_listed = any(each.key == candidate.today.key for each in facts.thread.showing.listed)
     if is_for_outsider and not is_listed:
@@ -130,9 +130,9 @@ def _why(visit: Visit, login: str, is_for_outsider: bool) -> str:
         return replies.why_excluded(login, candidate.exclusion)
     if not candidate.reason:
         return replies.why_unknown(login)
-    nominee = candidate.as_nominee()
-    return replies.why_named(nominee) if is_listed else replies.why_not_picked(nominee)
+    reviewer = candidate.as_selected()
+    return replies.why_named(reviewer) if is_listed else replies.why_not_picked(reviewer)
 
 
-def _no_names(reason: Quiet) -> Answer:
+def _no_names(reason: SkipReason) -> Answer:
     return Answer(replies.no_names(reason), f"ran, and named nobody, as {reason}")

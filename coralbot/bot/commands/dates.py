@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 
-LONGEST_ABSENCE = timedelta(days=731)
+MAX_ABSENCE = timedelta(days=731)
 # Without a year, a day that has only just gone by is a slip, and not a wish to be away for a year.
 _JUST_GONE = timedelta(days=31)
 
@@ -21,7 +21,7 @@ class UnclearDate(Exception):
 def last_day(text: str, today: date) -> date:
     """Takes text in lower case."""
     readings = _readings(text, today)
-    possible = sorted({day for day in readings if today <= day <= today + LONGEST_ABSENCE})
+    possible = sorted({day for day in readings if today <= day <= today + MAX_ABSENCE})
     if len(possible) == 1:
         return possible[0]
     if possible:
@@ -71,7 +71,7 @@ def _by_span(words: list[str], today: date) -> list[date]:
             return [today.replace(day=calendar.monthrange(today.year, today.month)[1])]
         case [*lead, count, unit] if lead in ([], ["in"], ["for"]):
             days = {"day": 1, "week": 7, "month": 30}.get(unit.removesuffix("s"), 0) * _number(count)
-            return [today + timedelta(days=min(days, LONGEST_ABSENCE.days + 1))] if days else []
+            return [today + timedelta(days=min(days, MAX_ABSENCE.days + 1))] if days else []
     return []
 
 

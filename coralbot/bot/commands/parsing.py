@@ -11,16 +11,16 @@ from rapidfuzz.distance import OSA
 from coralbot.bot.commands.dates import UnclearDate, in_words, last_day
 from coralbot.bot.commands.prose import in_prose
 from coralbot.bot.messages.text import one_line
-from coralbot.config.reviewers import MOST_REVIEWERS
+from coralbot.config.reviewers import MAX_REVIEWERS
 from coralbot.domain import DAY, Timestamp
 from coralbot.domain.survey import Relevance, StockReason
 
 NAME = "/suggest-reviewers"
-MOST_COMMANDS = 5
-LONGEST_COMMAND = 300
-LONGEST_REASON = 1_000
-LONGEST_COMMENT = 20_000
-HIGHEST_LIMIT = 999
+MAX_COMMANDS = 5
+MAX_COMMAND_LENGTH = 300
+MAX_REASON_LENGTH = 1_000
+MAX_COMMENT_LENGTH = 20_000
+MAX_LIMIT = 999
 
 HELP = f"""\
 Start a line of a new comment with one of these.
@@ -169,14 +169,14 @@ _AS_TYPED = str.maketrans(
 
 def read_commands(body: str, written_at: Timestamp) -> list[Command]:
     """In the order written, each once, and with at most one hint."""
-    if len(body) > LONGEST_COMMENT:
+    if len(body) > MAX_COMMENT_LENGTH:
         too_long = Unclear("That comment is too long to read. Put the command in a comment of its own.")
         return [too_long] if re.search(f"(?im)^{NAME}", body) else []
     lines = re.split(r"\r\n?|\n", body.removeprefix("\ufeff"))
     calls = {number: call for number, line in enumerate(lines) if (call := _call_in(line))}
     meant = [calls[number] for number in in_prose(lines, set(calls))] if calls else []
-    if len(meant) > MOST_COMMANDS:
-        return [Unclear(f"A comment may hold at most {MOST_COMMANDS} commands, so none of these was run.")]
+    if len(meant) > MAX_COMMANDS:
+        return [Unclear(f"A comment may hold at most {MAX_COMMANDS} commands, so none of these was run.")]
     commands = list(dict.fromkeys(_read(call, written_at) for call in meant))
     if len({each.relevance for each in commands if isinstance(each, Feedback)}) > 1:
         commands = [_WHICH_ANSWER if isinstance(each, Feedback) else each for each in commands]
@@ -216,7 +216,7 @@ def _read(call: _Call, written_at: Timestamp) -> Command:
         return Unclear(f"Did you mean `{NAME}`?")
     if found := _FEEDBACK.fullmatch(one_line(call.rest)):
         return _feedback(found)
-    if len(call.rest) > LONGEST_COMMAND:
+    if len(call.rest) > MAX_COMMAND_LENGTH:
         return Unclear(f"That line is too long for a command. `{NAME} help` lists them.")
     words = _words(call.rest)
     verb, arguments = (words[0].lower().removeprefix("--"), words[1:]) if words else ("", [])
@@ -226,8 +226,8 @@ def _read(call: _Call, written_at: Timestamp) -> Command:
         case _, [] if verb in _BARE:
             return _BARE[verb]
         case _, [] if re.fullmatch(r"-?\d+", verb):
-            is_in_range = 1 <= int(verb) <= MOST_REVIEWERS
-            return Suggest(int(verb)) if is_in_range else Unclear(f"Ask for 1 to {MOST_REVIEWERS} reviewers.")
+            is_in_range = 1 <= int(verb) <= MAX_REVIEWERS
+            return Suggest(int(verb)) if is_in_range else Unclear(f"Ask for 1 to {MAX_REVIEWERS} reviewers.")
         case "why", ([login] | ["not", login]) if re.fullmatch(r"@?\w[\w.-]*(\[bot\])?", login, re.ASCII):
             return Why(login.removeprefix("@"))
         case "limit", _:
@@ -249,8 +249,8 @@ def _words(text: str) -> list[str]:
 def _feedback(found: re.Match[str]) -> Command:
     letter, separator, reason = found[1], found[2], found[3].strip()
     relevance = Relevance(letter.upper())
-    if len(reason) > LONGEST_REASON:
-        return Unclear(f"A reason may have at most {LONGEST_REASON:,} characters, so nothing was stored.")
+    if len(reason) > MAX_REASON_LENGTH:
+        return Unclear(f"A reason may have at most {MAX_REASON_LENGTH:,} characters, so nothing was stored.")
     opening = reason.strip('`"(').lower().replace("\u2019", "'")
     stock = next((each for each, form in _STOCK_REASONS.items() if re.match(rf"{form}\b", opening)), None)
     # In "a bit outside my area", the letter is an article.
@@ -264,9 +264,9 @@ def _limit(text: str) -> Command:
     if text in ("off", "none", "unlimited"):
         return Limit(None)
     # 0 is refused, since some mean by it "no limit" and others "no reviews".
-    if text.isdecimal() and 1 <= int(text) <= HIGHEST_LIMIT:
+    if text.isdecimal() and 1 <= int(text) <= MAX_LIMIT:
         return Limit(int(text))
-    return Unclear(f"Give a number from 1 to {HIGHEST_LIMIT}, as in `{NAME} limit 5`, or `{NAME} limit off`.")
+    return Unclear(f"Give a number from 1 to {MAX_LIMIT}, as in `{NAME} limit 5`, or `{NAME} limit off`.")
 
 
 def _away(text: str, written_at: Timestamp) -> Command:

@@ -19,7 +19,7 @@ from coralbot.bot.commands.parsing import (
 )
 from coralbot.config.reviewers import CommandSettings
 from coralbot.domain import DAY, Note, Person, Timestamp
-from coralbot.storage.decisions import KEPT_FOR
+from coralbot.storage.decisions import RETENTION_SECONDS
 
 OBEYED_FOR = 3 * DAY
 # Beyond this, a comment has more to say than a command, and takes a while to parse.
@@ -27,7 +27,7 @@ MAX_SHORT_NOTE = 1_000
 
 
 @dataclass(frozen=True)
-class Order:
+class CommandComment:
     """A note that holds commands. Members are the pull request's author and those with write access.
 
     An author who is an outsider in a public repository is both.
@@ -50,7 +50,7 @@ class Refusal(StrEnum):
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class CommandPermissions:
     """`settings` is None where they are not known. `last_runs` is by `name_of`."""
 
     is_member: bool
@@ -61,10 +61,10 @@ class Circumstances:
 
 def unread_notes(notes: Iterable[Note], handled: Container[int], now: Timestamp) -> list[Note]:
     """The notes that may hold commands which have yet to run."""
-    return [note for note in notes if note.key not in handled and now - note.at < KEPT_FOR]
+    return [note for note in notes if note.key not in handled and now - note.at < RETENTION_SECONDS]
 
 
-def orders_in(notes: Iterable[Note], now: Timestamp) -> list[Order]:
+def command_comments_in(notes: Iterable[Note], now: Timestamp) -> list[CommandComment]:
     """Oldest first. An edited note may not be its author's words, since maintainers can edit any note."""
     orders = []
     for note in sorted(notes, key=lambda note: (note.at, note.id)):
@@ -72,7 +72,7 @@ def orders_in(notes: Iterable[Note], now: Timestamp) -> list[Order]:
             continue
         is_fresh = now - note.at < OBEYED_FOR
         if commands := [each for each in read_commands(note.body, note.at) if is_fresh or _is_lasting(each)]:
-            orders.append(Order(note, note.author, tuple(commands)))
+            orders.append(CommandComment(note, note.author, tuple(commands)))
     return orders
 
 
@@ -105,7 +105,7 @@ def preference_in(command: Command) -> tuple[str, int | None] | None:
     return None
 
 
-def refusal_of(command: Command, written_at: Timestamp, given: Circumstances) -> Refusal | None:
+def refusal_of(command: Command, written_at: Timestamp, given: CommandPermissions) -> Refusal | None:
     """Commands about oneself are anyone's, and no repository can switch them off."""
     if not isinstance(command, AboutChange):
         return None

@@ -7,25 +7,25 @@ from coralbot.bot.commands.answers import Answer, answer
 from coralbot.bot.commands.parsing import Command, SurveyOff
 from coralbot.bot.commands.rules import (
     MAX_SHORT_NOTE,
-    Circumstances,
-    Order,
+    CommandComment,
+    CommandPermissions,
     Refusal,
+    command_comments_in,
     name_of,
-    orders_in,
     preference_in,
     refusal_of,
     unread_notes,
 )
-from coralbot.bot.conversation import Conversation
-from coralbot.bot.lookups import Lookups
+from coralbot.bot.conversation import PullWriter
+from coralbot.bot.lookups import ForgeCache
 from coralbot.bot.messages import replies
 from coralbot.bot.outsiders import OutsiderWrites
-from coralbot.bot.people.orders import heeded
+from coralbot.bot.people.orders import without_erased_authors
 from coralbot.bot.visit import Visit
 from coralbot.domain import Access, Exclusion, Note, Timestamp
 from coralbot.domain.records import CommandRun
 from coralbot.forges.protocol import Refused
-from coralbot.storage.instance import Instance
+from coralbot.storage.instance import BotState
 from coralbot.storage.instance_schema import PullKey
 
 # Each costs requests to the forge. Other people's notes wait for the next event.
@@ -33,28 +33,28 @@ MAX_AUTHORS = 20
 MAX_RUNS_KEPT = 50
 
 
-class Commands:
-    def __init__(self, instance: Instance, lookups: Lookups, outsiders: OutsiderWrites) -> None:
+class CommandRunner:
+    def __init__(self, state: BotState, cache: ForgeCache, outsiders: OutsiderWrites) -> None:
         self._outsiders = outsiders
-        self._register = instance.register
-        self._preferences = instance.preferences
-        self._survey = instance.survey
-        self._decisions = instance.decisions
-        self._handled = instance.handled_notes
-        self._lookups = lookups
+        self._people_file = state.people_file
+        self._preferences = state.preferences
+        self._survey = state.survey
+        self._decisions = state.decisions
+        self._handled = state.handled_notes
+        self._cache = cache
 
-    def read(self, key: PullKey, notes: Sequence[Note], now: Timestamp) -> list[Order]:
+    def read(self, key: PullKey, notes: Sequence[Note], now: Timestamp) -> list[CommandComment]:
         """The commands that have yet to run. A note that only looks like one is parsed just once."""
         unread = unread_notes(notes, self._handled.keys(key), now)
-        orders = orders_in(unread, now)
+        orders = command_comments_in(unread, now)
         with_commands = {order.note.key for order in orders}
         for note in unread:
             is_slow = len(note.body) > MAX_SHORT_NOTE and "/" in note.body and not note.is_edited
             if is_slow and not note.is_ours and note.key not in with_commands:
                 self._handled.put(key, note, [])
-        return heeded(orders, self._register)
+        return without_erased_authors(orders, self._people_file)
 
-    def store_preferences(self, orders: Sequence[Order]) -> None:
+    def store_preferences(self, orders: Sequence[CommandComment]) -> None:
         """They depend on nothing else, so no failure and no setting can hold them up."""
         for order in orders:
             for name, value in filter(None, map(preference_in, order.commands)):
@@ -62,12 +62,12 @@ class Commands:
             if SurveyOff() in order.commands:
                 self._withdraw(order)
 
-    def _withdraw(self, order: Order) -> None:
+    def _withdraw(self, order: CommandComment) -> None:
         if self._survey.consent(order.author.key):
             self._decisions.forget_drops(order.author.key, (Exclusion.NOT_RELEVANT, Exclusion.LOWERED))
         self._survey.withdraw(order.author.key, order.note)
 
-    def run(self, orders: Sequence[Order], visit: Visit) -> bool:
+    def run(self, orders: Sequence[CommandComment], visit: Visit) -> bool:
         """Returns whether any came from the author or someone with write access."""
         authors = list(dict.fromkeys(order.author.key for order in orders))[:MAX_AUTHORS]
         due = [self._with_standing(order, visit) for order in orders if order.author.key in authors]
@@ -83,21 +83,21 @@ class Commands:
                 self._record_note(order, [_over_the_cap(command) for command in order.commands], talk)
         return any(order.is_by_member for order in due)
 
-    def _with_standing(self, order: Order, visit: Visit) -> Order:
+    def _with_standing(self, order: CommandComment, visit: Visit) -> CommandComment:
         change = visit.conversation.pull.change
         is_author = not change.is_peer(order.author)
         if is_author and not change.is_by_outsider:
             return replace(order, is_by_member=True)
-        account = self._lookups.account(change.repo, order.author)
+        account = self._cache.account(change.repo, order.author)
         may_write = account is not None and account.is_active and account.access is Access.WRITE
         is_outsider = not change.repo.is_private and not (account and account.is_member)
         return replace(order, is_by_member=is_author or may_write, is_by_outsider=is_outsider)
 
-    def _run_note(self, order: Order, visit: Visit) -> None:
+    def _run_note(self, order: CommandComment, visit: Visit) -> None:
         visit.is_asked_by_member = order.is_by_member and not order.is_by_outsider
         talk, note, is_member = visit.conversation, order.note, order.is_by_member
         settings = visit.settings.policy.commands if visit.settings.is_known else None
-        given = Circumstances(is_member, settings, talk.is_capped, self._handled.last_runs(talk.key))
+        given = CommandPermissions(is_member, settings, talk.is_capped, self._handled.last_runs(talk.key))
         try:
             answers = [_obey(command, order, given, visit) for command in order.commands]
             if reply := "\n\n".join(dict.fromkeys(each.reply for each in answers if each.reply)):
@@ -109,7 +109,7 @@ class Commands:
         visit.is_asked_by_member = False
         self._record_note(order, answers, talk)
 
-    def _record_note(self, order: Order, answers: Sequence[Answer], talk: Conversation) -> None:
+    def _record_note(self, order: CommandComment, answers: Sequence[Answer], talk: PullWriter) -> None:
         runs = [_record(order, command, each) for command, each in zip(order.commands, answers, strict=True)]
         self._handled.put(talk.key, order.note, [run.name for run in runs if run.was_run])
         talk.decision.commands = [*talk.decision.commands, *runs][-MAX_RUNS_KEPT:]
@@ -121,13 +121,13 @@ def _over_the_cap(command: Command) -> Answer:
     return Answer(outcome=Refusal.OUTSIDER_CAPPED, is_understood=False)
 
 
-def _obey(command: Command, order: Order, given: Circumstances, visit: Visit) -> Answer:
+def _obey(command: Command, order: CommandComment, given: CommandPermissions, visit: Visit) -> Answer:
     if refusal := refusal_of(command, order.note.at, given):
         return Answer(outcome=refusal, is_understood=False)
     return answer(command, order, visit)
 
 
-def _record(order: Order, command: Command, given: Answer) -> CommandRun:
+def _record(order: CommandComment, command: Command, given: Answer) -> CommandRun:
     note, author = order.note, order.author
     return CommandRun(
         note.id,

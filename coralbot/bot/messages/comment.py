@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from coralbot.bot.messages.text import as_code, as_link, as_percent, as_reason, shortened
-from coralbot.domain import Nominee
+from coralbot.domain import SelectedReviewer
 from coralbot.domain.requests import Forecast
 from coralbot.forges.codeowners import OwnerGroup
 
@@ -30,21 +30,21 @@ _TAG_LINE = re.compile(r"^- (`.*`) \(\D*(\d+)%\)", re.MULTILINE)
 
 
 def suggestions_comment(
-    nominees: Sequence[Nominee],
+    reviewers: Sequence[SelectedReviewer],
     forecast: Forecast,
     remarks: Sequence[str] = (),
-    pinged: Sequence[Nominee] = (),
+    pinged: Sequence[SelectedReviewer] = (),
     has_commands: bool = True,
 ) -> str:
     paragraphs = []
-    if nominees:
-        lines = [f"{place}. {described(nominee)}" for place, nominee in enumerate(nominees, 1)]
+    if reviewers:
+        lines = [f"{place}. {described(reviewer)}" for place, reviewer in enumerate(reviewers, 1)]
         paragraphs += ["**Suggested reviewers**", "\n".join(lines)]
     if pinged:
-        paragraphs.append("cc " + " ".join(f"@{nominee.account.person.login}" for nominee in pinged))
+        paragraphs.append("cc " + " ".join(f"@{reviewer.account.person.login}" for reviewer in pinged))
     paragraphs += remarks
-    has_figures = any(nominee.probability is not None for nominee in nominees)
-    if nominees:
+    has_figures = any(reviewer.probability is not None for reviewer in reviewers)
+    if reviewers:
         paragraphs.append(f"<sub>{_FIGURES * has_figures}{_COMMANDS * has_commands}{_OPT_OUT}</sub>")
     if forecast.tags:
         lines = [f"- {as_code(name)} ({as_percent(chance)})" for name, chance in forecast.tags]
@@ -54,9 +54,9 @@ def suggestions_comment(
     return MARKER + "\n" + "\n\n".join(paragraphs or [_NOTHING])
 
 
-def described(nominee: Nominee) -> str:
-    figure = "" if nominee.probability is None else f" ({as_percent(nominee.probability)})"
-    return f"{as_link(nominee.account)}{figure}: {as_reason(shortened(nominee.reason))}"
+def described(reviewer: SelectedReviewer) -> str:
+    figure = "" if reviewer.probability is None else f" ({as_percent(reviewer.probability)})"
+    return f"{as_link(reviewer.account)}{figure}: {as_reason(shortened(reviewer.reason))}"
 
 
 def remarks_on(owners: Sequence[OwnerGroup], are_required: bool, is_partial: bool) -> list[str]:

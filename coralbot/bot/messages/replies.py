@@ -4,21 +4,23 @@ from collections.abc import Sequence
 
 from coralbot.bot.messages.comment import described
 from coralbot.bot.messages.text import as_code, as_link, as_text, shortened
-from coralbot.domain import Exclusion, Nominee, Quiet
+from coralbot.domain import Exclusion, SelectedReviewer, SkipReason
 
 NONE_REMAIN = "No other candidates remain, so the suggestions stay as they are."
 MEMBERS_ONLY = "Only a member of this repository can ask about anyone who is not suggested."
 
 _NOBODY = "There is nobody to suggest: neither history nor ownership points to anyone who can be asked."
 _NO_NAMES = {
-    Quiet.CLOSED: "This change is closed, so there are no reviewers to suggest.",
-    Quiet.NO_FILES: "This change has no files yet, so there is nothing to go by.",
-    Quiet.IGNORED_PATHS: "This repository's settings ignore all the paths in this change.",
-    Quiet.TOO_MANY_FILES: "This change has too many files to suggest reviewers. Is its base branch right?",
-    Quiet.SWITCHED_OFF: "Suggesting reviewers is switched off in this repository.",
-    Quiet.ENOUGH: "This change has enough reviewers. For another name, use `/suggest-reviewers next`.",
-    Quiet.NAMES_CAPPED: "Only a member of this repository can ask for further names.",
-    Quiet.UNSURE: "Nobody is a confident match. For weaker matches, use `/suggest-reviewers next`.",
+    SkipReason.CLOSED: "This change is closed, so there are no reviewers to suggest.",
+    SkipReason.NO_FILES: "This change has no files yet, so there is nothing to go by.",
+    SkipReason.IGNORED_PATHS: "This repository's settings ignore all the paths in this change.",
+    SkipReason.TOO_MANY_FILES: (
+        "This change has too many files to suggest reviewers. Is its base branch right?"
+    ),
+    SkipReason.SWITCHED_OFF: "Suggesting reviewers is switched off in this repository.",
+    SkipReason.ENOUGH: "This change has enough reviewers. For another name, use `/suggest-reviewers next`.",
+    SkipReason.NAMES_CAPPED: "Only a member of this repository can ask for further names.",
+    SkipReason.UNSURE: "Nobody is a confident match. For weaker matches, use `/suggest-reviewers next`.",
 }
 
 _CANNOT_REVIEW = "cannot be asked to review in this repository"
@@ -50,16 +52,16 @@ def settings_marker(digest: str) -> str:
     return f"<!-- coralbot:settings {digest} -->"
 
 
-def no_names(reason: Quiet) -> str:
+def no_names(reason: SkipReason) -> str:
     return _NO_NAMES.get(reason, _NOBODY)
 
 
-def suggested(nominees: Sequence[Nominee], is_news: bool) -> str:
+def suggested(reviewers: Sequence[SelectedReviewer], is_news: bool) -> str:
     opening = "The suggestions above now name" if is_news else "The suggestions above still hold:"
-    return f"{opening} {_links(nominees)}."
+    return f"{opening} {_links(reviewers)}."
 
 
-def assigned(requested: Sequence[Nominee], refused: Sequence[Nominee]) -> str:
+def assigned(requested: Sequence[SelectedReviewer], refused: Sequence[SelectedReviewer]) -> str:
     sentences = [f"A review is requested from {_links(requested)}."] if requested else []
     if refused:
         sentences.append(
@@ -68,12 +70,12 @@ def assigned(requested: Sequence[Nominee], refused: Sequence[Nominee]) -> str:
     return " ".join(sentences) or "Everyone who is suggested has already reviewed."
 
 
-def why_named(nominee: Nominee) -> str:
-    return f"Suggested: {described(nominee)}."
+def why_named(reviewer: SelectedReviewer) -> str:
+    return f"Suggested: {described(reviewer)}."
 
 
-def why_not_picked(nominee: Nominee) -> str:
-    return f"Not among the suggestions, but a candidate: {described(nominee)}."
+def why_not_picked(reviewer: SelectedReviewer) -> str:
+    return f"Not among the suggestions, but a candidate: {described(reviewer)}."
 
 
 def why_unknown(login: str) -> str:
@@ -91,5 +93,5 @@ def broken_settings(path: str, line: int | None, problem: str, has_fallback: boo
     return f"{where} on the default branch is invalid: {what}.\n\nUntil it is fixed, {meanwhile}."
 
 
-def _links(nominees: Sequence[Nominee]) -> str:
-    return ", ".join(as_link(nominee.account) for nominee in nominees)
+def _links(reviewers: Sequence[SelectedReviewer]) -> str:
+    return ", ".join(as_link(reviewer.account) for reviewer in reviewers)

@@ -27,8 +27,8 @@ you joined the survey, and were suggested as a reviewer. Is this change relevant
 | `/suggest-reviewers feedback B` | Keep me informed |
 | `/suggest-reviewers feedback C` | I would review it or comment on it |
 
-You may add a reason on the same line, after a colon: your own words, or after an A, `moved on`, `never reviews` or \
-`needs no reviewer`. Your reply is visible to everyone who can see this page.
+You may add a reason on the same line, after a colon: your own words, or after an A, `moved on`, \
+`never reviews` or `needs no reviewer`. Your reply is visible to everyone who can see this page.
 
 <sub>To leave the survey, write `/suggest-reviewers survey off`.</sub>"""
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from coralbot.bot.digests import digest
 from coralbot.bot.messages.comment import OWNER_REASON, POOL_REASON
-from coralbot.domain import Account, Exclusion, Nominee, Person, Quiet, Suggestion
+from coralbot.domain import Account, Exclusion, Person, SelectedReviewer, SkipReason, Suggestion
 from coralbot.domain.values import GIT_HOST
 from coralbot.forges.codeowners import OwnerGroup
 
 LOWERED_SHARE = 0.1
 
 
-class People:
+class PersonSet:
     """Matches by id, and by login only where one side has no id, as in imported history."""
 
     def __init__(self, people: Iterable[Person]) -> None:
@@ -27,9 +27,9 @@ class People:
 
 
 @dataclass(frozen=True)
-class Owners:
+class OwnerMembers:
     group: OwnerGroup
-    members: People
+    members: PersonSet
 
 
 @dataclass(frozen=True)
@@ -56,39 +56,42 @@ class Candidate:
     def is_checked(self) -> bool:
         return self.account is not None or self.exclusion is not None
 
-    def as_nominee(self) -> Nominee:
+    def as_selected(self) -> SelectedReviewer:
         assert self.account is not None
         share = LOWERED_SHARE if self.is_lowered else 1
-        return Nominee(
+        return SelectedReviewer(
             self.account, self.probability and share * self.probability, self.reason, self.person.key
         )
 
 
 @dataclass(frozen=True)
-class Lineup:
+class Selection:
     """Those to name, or `why_empty`. `candidates` are all who were considered, best first.
 
     `hidden_teams` says, for each team that could not be expanded, why not.
     """
 
-    nominees: tuple[Nominee, ...] = ()
+    reviewers: tuple[SelectedReviewer, ...] = ()
     owners: tuple[OwnerGroup, ...] = ()
     candidates: tuple[Candidate, ...] = ()
-    why_empty: Quiet | None = None
+    why_empty: SkipReason | None = None
     are_owners_required: bool = False
     hidden_teams: tuple[str, ...] = ()
 
 
-def gather(
+def gather_candidates(
     ranked: Sequence[Suggestion],
-    owners: Sequence[Owners],
-    pool: People | None,
+    owners: Sequence[OwnerMembers],
+    pool: PersonSet | None,
     load: Mapping[str, int],
     seed: int,
 ) -> list[Candidate]:
     """The ranking, and then the owners and pool members whom it lacks, those with least to do first."""
-    owning, known = People(p for each in owners for p in each.members.all), People(s.person for s in ranked)
-    listed = People([*owning.all, *(pool.all if pool else ())])
+    owning, known = (
+        PersonSet(p for each in owners for p in each.members.all),
+        PersonSet(s.person for s in ranked),
+    )
+    listed = PersonSet([*owning.all, *(pool.all if pool else ())])
     # Nothing else tells them apart, so each pull request gets another order.
     unranked = sorted(
         (person for person in listed.all if person not in known),

@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 
-from coralbot.bot.facts import Facts
-from coralbot.bot.naming.candidates import Candidate, Owners, People
-from coralbot.domain import Access, Quiet
-from coralbot.domain.records import Wishes
+from coralbot.bot.facts import PullContext
+from coralbot.bot.naming.candidates import Candidate, OwnerMembers, PersonSet
+from coralbot.domain import Access, SkipReason
+from coralbot.domain.records import Overrides
 
 # Beside a confident name, the others need only this share of `least_probability`.
 COMPANIONS_SHARE = 0.2
 
 
-def choose(
+def select_reviewers(
     candidates: Sequence[Candidate],
-    owners: Sequence[Owners],
-    pool: People | None,
-    facts: Facts,
-    wishes: Wishes,
+    owners: Sequence[OwnerMembers],
+    pool: PersonSet | None,
+    facts: PullContext,
+    wishes: Overrides,
 ) -> list[Candidate]:
     """Those already named, then an owner for each approval that lacks one, then the rest. Best first."""
     available = [candidate for candidate in candidates if candidate.exclusion is None]
@@ -37,27 +37,31 @@ def choose(
     return [candidate for candidate in available if candidate in chosen]
 
 
-def _within_name_cap(chosen: list[Candidate], facts: Facts) -> list[Candidate]:
+def _within_name_cap(chosen: list[Candidate], facts: PullContext) -> list[Candidate]:
     if facts.new_names_left is None:
         return chosen
     new = [each for each in chosen if not _was_named(each, facts)]
     return [each for each in chosen if each not in new[facts.new_names_left :]]
 
 
-def _was_named(candidate: Candidate, facts: Facts) -> bool:
+def _was_named(candidate: Candidate, facts: PullContext) -> bool:
     graph_keys = (each.graph_key for each in facts.thread.showing.listed)
     return candidate.today.key in facts.ever_named or candidate.person.key in graph_keys
 
 
-def why_nobody(candidates: Sequence[Candidate], facts: Facts, wishes: Wishes) -> Quiet:
+def why_nobody(candidates: Sequence[Candidate], facts: PullContext, wishes: Overrides) -> SkipReason:
     if not _room([], facts, wishes):
-        return Quiet.ENOUGH
+        return SkipReason.ENOUGH
     if facts.new_names_left == 0:
-        return Quiet.NAMES_CAPPED
-    return Quiet.UNSURE if any(candidate.exclusion is None for candidate in candidates) else Quiet.NOBODY
+        return SkipReason.NAMES_CAPPED
+    return (
+        SkipReason.UNSURE
+        if any(candidate.exclusion is None for candidate in candidates)
+        else SkipReason.NOBODY
+    )
 
 
-def _kept(available: Sequence[Candidate], facts: Facts, wishes: Wishes) -> list[Candidate]:
+def _kept(available: Sequence[Candidate], facts: PullContext, wishes: Overrides) -> list[Candidate]:
     """Other pull requests shift the ranking and the load all day, which is no reason to swap names."""
     showing = facts.thread.showing
     staying = [each for each in showing.listed if showing.basis == facts.basis or each.key in facts.engaged]
@@ -65,7 +69,7 @@ def _kept(available: Sequence[Candidate], facts: Facts, wishes: Wishes) -> list[
     return [candidate for candidate in available if candidate.today.key in keys]
 
 
-def _room(kept: Sequence[Candidate], facts: Facts, wishes: Wishes) -> int:
+def _room(kept: Sequence[Candidate], facts: PullContext, wishes: Overrides) -> int:
     """Reviewers that it has already count against the setting, but not against what a command asks for."""
     if wishes.count is not None:
         return wishes.count - len(kept)
@@ -75,7 +79,7 @@ def _room(kept: Sequence[Candidate], facts: Facts, wishes: Wishes) -> int:
 
 
 def _approvers(
-    owners: Owners, available: Sequence[Candidate], chosen: Sequence[Candidate], facts: Facts
+    owners: OwnerMembers, available: Sequence[Candidate], chosen: Sequence[Candidate], facts: PullContext
 ) -> list[Candidate]:
     if owners.group.is_optional:
         return []
@@ -90,15 +94,15 @@ def _may_approve(candidate: Candidate) -> bool:
     return candidate.account is None or candidate.account.access is Access.WRITE
 
 
-def _share_left(candidates: Sequence[Candidate], facts: Facts) -> float:
+def _share_left(candidates: Sequence[Candidate], facts: PullContext) -> float:
     """When the favourite cannot review, someone else will, so the others are judged on what remains."""
     total = sum(each.probability or 0 for each in candidates)
-    engaged = People((*facts.pull.requested, *facts.reviewers))
+    engaged = PersonSet((*facts.pull.requested, *facts.reviewers))
     gone = (each for each in candidates if (each.exclusion or each.is_lowered) and each.today not in engaged)
     return 1 - sum(each.probability or 0 for each in gone) / total if total else 1
 
 
-def _matches(available: Sequence[Candidate], least: float, wishes: Wishes) -> list[Candidate]:
+def _matches(available: Sequence[Candidate], least: float, wishes: Overrides) -> list[Candidate]:
     """Those whom history suggests, if it is confident of any. `next` asks for weaker matches too."""
     if wishes.moved_by is not None:
         return list(available)

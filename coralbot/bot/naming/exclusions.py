@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from coralbot.bot.facts import Facts
-from coralbot.bot.naming.candidates import Candidate, People
+from coralbot.bot.facts import PullContext
+from coralbot.bot.naming.candidates import Candidate, PersonSet
 from coralbot.domain import Access, Exclusion
-from coralbot.domain.records import Preferences, Wishes
+from coralbot.domain.records import Overrides, Preferences
 
 # So many changes and comments, in a tenant with so many reviews, show that someone does not review.
 OFTEN_SEEN = 10
@@ -13,7 +13,7 @@ REVIEWS_TO_JUDGE_BY = 50
 
 
 @dataclass(frozen=True)
-class Background:
+class CandidateFacts:
     """What is known of a person apart from this pull request and their account."""
 
     preferences: Preferences
@@ -29,7 +29,11 @@ class Background:
 
 
 def exclusion_of(
-    candidate: Candidate, background: Background, facts: Facts, wishes: Wishes, pool: People | None
+    candidate: Candidate,
+    background: CandidateFacts,
+    facts: PullContext,
+    wishes: Overrides,
+    pool: PersonSet | None,
 ) -> Exclusion | None:
     """Before the candidate's account is read, it gives the reasons that need none."""
     person, pull, preferences = candidate.today, facts.pull, background.preferences
@@ -48,9 +52,9 @@ def exclusion_of(
     is_outside_pool = pool is not None and person not in pool
     # The private reasons come last and together, so that no public one can tell them apart.
     rules = {
-        Exclusion.REVIEWED: person in People(pull.change.reviewers),
-        Exclusion.REQUESTED: person in People(pull.requested),
-        Exclusion.WITHDRAWN: person in People(pull.withdrawn),
+        Exclusion.REVIEWED: person in PersonSet(pull.change.reviewers),
+        Exclusion.REQUESTED: person in PersonSet(pull.requested),
+        Exclusion.WITHDRAWN: person in PersonSet(pull.withdrawn),
         Exclusion.PASSED: person.key in wishes.passed,
         Exclusion.REFUSED: person.key in wishes.refused,
         Exclusion.POOL_HIDDEN: is_outside_pool and background.is_pool_hidden,
@@ -65,11 +69,11 @@ def exclusion_of(
     return next((exclusion for exclusion, applies in rules.items() if applies), None)
 
 
-def _barred(candidate: Candidate, facts: Facts) -> Exclusion | None:
+def _barred(candidate: Candidate, facts: PullContext) -> Exclusion | None:
     person, account, author = candidate.today, candidate.account, facts.pull.change.author
     if person.is_bot:
         return Exclusion.BOT
-    if author and person in People([author]):
+    if author and person in PersonSet([author]):
         return Exclusion.AUTHOR
     if account is None:
         return None

@@ -5,21 +5,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from coralbot.bot.facts import Facts
-from coralbot.bot.lookups import Lookups
-from coralbot.bot.naming.candidates import Candidate, Lineup, Owners, People, gather
-from coralbot.bot.naming.choosing import choose, why_nobody
-from coralbot.bot.naming.exclusions import Background, exclusion_of
-from coralbot.domain import Exclusion, Person, Quiet, Suggestion
+from coralbot.bot.facts import PullContext
+from coralbot.bot.lookups import ForgeCache
+from coralbot.bot.naming.candidates import Candidate, OwnerMembers, PersonSet, Selection, gather_candidates
+from coralbot.bot.naming.choosing import select_reviewers, why_nobody
+from coralbot.bot.naming.exclusions import CandidateFacts, exclusion_of
+from coralbot.domain import Exclusion, Person, SkipReason, Suggestion
 from coralbot.domain.balance import RECENT, balance
-from coralbot.domain.records import Wishes
+from coralbot.domain.records import Overrides
 from coralbot.domain.survey import LOWERED_FOR, lies_in
 from coralbot.forges.codeowners import OwnerGroup
 from coralbot.forges.protocol import TeamHidden
 from coralbot.models.reviewers.recommender import Recommender
 from coralbot.storage.activity import activity_of, count_reviews, public_repo_keys
 from coralbot.storage.graph import Graph
-from coralbot.storage.instance import Instance
+from coralbot.storage.instance import BotState
 from coralbot.storage.instance_schema import PullKey
 
 MAX_RANKED = 40
@@ -32,14 +32,16 @@ MAX_OWNERS = 20
 class Sources:
     graph: Graph
     recommender: Recommender
-    lookups: Lookups
-    instance: Instance
+    cache: ForgeCache
+    state: BotState
 
 
-class Search:
+class ReviewerFinder:
     """For one pull request, at one moment."""
 
-    def __init__(self, sources: Sources, key: PullKey, facts: Facts, wishes: Wishes, is_shadow: bool) -> None:
+    def __init__(
+        self, sources: Sources, key: PullKey, facts: PullContext, wishes: Overrides, is_shadow: bool
+    ) -> None:
         self._sources = sources
         self._key = key
         self._facts = facts
@@ -50,46 +52,46 @@ class Search:
         self._accounts_left = MAX_ACCOUNTS
         self._hidden_teams: dict[str, str] = {}
 
-    def lineup(self) -> Lineup:
+    def selection(self) -> Selection:
         if not self._settings.enabled:
-            return Lineup(why_empty=Quiet.SWITCHED_OFF)
+            return Selection(why_empty=SkipReason.SWITCHED_OFF)
         candidates = self._candidates()
         while True:
-            chosen = choose(candidates, self._owners, self._pool, self._facts, self._wishes)
+            chosen = select_reviewers(candidates, self._owners, self._pool, self._facts, self._wishes)
             unchecked = [candidate for candidate in chosen if not candidate.is_checked]
             if not unchecked:
                 break
             checked = dict(zip(unchecked, self._check(unchecked), strict=True))
             candidates = _without_duplicates([checked.get(each, each) for each in candidates])
         why_empty = None if chosen else why_nobody(candidates, self._facts, self._wishes)
-        nominees = tuple(candidate.as_nominee() for candidate in chosen)
+        reviewers = tuple(candidate.as_selected() for candidate in chosen)
         groups = tuple(self._shown_groups())
         has_owners = any(not group.is_optional for group in groups)
-        are_required = has_owners and self._sources.lookups.requires_code_owners(self._facts.pull)
+        are_required = has_owners and self._sources.cache.requires_code_owners(self._facts.pull)
         hidden = tuple(f"{name}: {reason}" for name, reason in self._hidden_teams.items())
-        return Lineup(nominees, groups, tuple(candidates), why_empty, are_required, hidden)
+        return Selection(reviewers, groups, tuple(candidates), why_empty, are_required, hidden)
 
     def inquire(self, login: str) -> Candidate:
         """One person, checked whether or not they are a candidate. One who is not has no reason."""
         person = Person(login, self._repo.host)
-        account = self._sources.lookups.account(self._repo, person)
+        account = self._sources.cache.account(self._repo, person)
         if account is None:
             return Candidate(person, exclusion=Exclusion.GONE)
-        same = People([account.person])
+        same = PersonSet([account.person])
         found = next((each for each in self._candidates() if each.person in same), Candidate(account.person))
         return self._with_status([self._judged(replace(found, account=account))])[0]
 
     def _candidates(self) -> list[Candidate]:
         since = self._facts.now - RECENT
-        named = self._sources.instance.named.elsewhere(self._key, self._is_shadow, since, self._visible_repos)
+        named = self._sources.state.named.elsewhere(self._key, self._is_shadow, since, self._visible_repos)
         ranked = balance(self._ranking(), named, self._settings.load_balancing)
         load = Counter(named) + Counter(self._open_reviews)
-        gathered = gather(ranked, self._owners, self._pool, load, seed=self._key.number)
+        gathered = gather_candidates(ranked, self._owners, self._pool, load, seed=self._key.number)
         return [replace(each, is_lowered=each.person.key in self._lowered) for each in gathered]
 
     def _ranking(self) -> list[Suggestion]:
         change = replace(self._facts.pull.change, files=self._facts.files)
-        links = self._sources.instance.register.links
+        links = self._sources.state.people_file.links
         ranked = (
             replace(each, person=links.account_on(self._repo.host, each.person))
             for each in self._sources.recommender.suggest(change, self._facts.now, MAX_RANKED)
@@ -102,12 +104,12 @@ class Search:
     @cached_property
     def _open_reviews(self) -> dict[str, int]:
         """The load that shapes the order, which a public comment shows."""
-        return self._sources.instance.open_reviews.elsewhere(self._key, self._visible_repos)
+        return self._sources.state.open_reviews.elsewhere(self._key, self._visible_repos)
 
     @cached_property
     def _all_open_reviews(self) -> dict[str, int]:
         """The load that a person's own limit applies to."""
-        return self._sources.instance.open_reviews.elsewhere(self._key)
+        return self._sources.state.open_reviews.elsewhere(self._key)
 
     @cached_property
     def _visible_repos(self) -> set[str] | None:
@@ -115,17 +117,17 @@ class Search:
         return None if self._repo.is_private else {self._repo.key, *public_repo_keys(self._sources.graph)}
 
     @cached_property
-    def _co_authors(self) -> People:
-        return People(self._sources.lookups.co_authors(self._facts.pull))
+    def _co_authors(self) -> PersonSet:
+        return PersonSet(self._sources.cache.co_authors(self._facts.pull))
 
     @cached_property
     def _lowered(self) -> set[str]:
-        areas = self._sources.instance.survey.areas_declined(self._key.repo, self._facts.now - LOWERED_FOR)
+        areas = self._sources.state.survey.areas_declined(self._key.repo, self._facts.now - LOWERED_FOR)
         return {key for key, area in areas.items() if lies_in(self._facts.files, area)}
 
     @cached_property
     def _declined(self) -> set[str]:
-        return self._sources.instance.survey.declined(self._key)
+        return self._sources.state.survey.declined(self._key)
 
     @cached_property
     def _groups(self) -> list[OwnerGroup]:
@@ -133,7 +135,7 @@ class Search:
         if not self._settings.codeowners:
             return []
         change = self._facts.pull.change
-        return self._sources.lookups.code_owners(self._repo, change.base_branch).groups_for(change.files)
+        return self._sources.cache.code_owners(self._repo, change.base_branch).groups_for(change.files)
 
     def _shown_groups(self) -> list[OwnerGroup]:
         """The comment lists who must approve, and leaves out the author and those who are erased."""
@@ -148,7 +150,7 @@ class Search:
 
     def _is_erased_owner(self, owner: str) -> bool:
         """By a login that has a marker, or by a newer one of an erased account."""
-        erased = self._sources.instance.register.erased
+        erased = self._sources.state.people_file.erased
         if not erased or "/" in owner:
             return False
         is_named = erased.are_named_in(owner)
@@ -160,16 +162,16 @@ class Search:
         return list(dict.fromkeys(name for group in self._groups for name in group.owners))[:MAX_OWNERS]
 
     @cached_property
-    def _owners(self) -> list[Owners]:
+    def _owners(self) -> list[OwnerMembers]:
         expanded = self._expanded
         return [
-            Owners(group, self._members(name for name in group.owners if name in expanded))
+            OwnerMembers(group, self._members(name for name in group.owners if name in expanded))
             for group in self._groups
             if any(name in expanded for name in group.owners)
         ]
 
     @cached_property
-    def _pool(self) -> People | None:
+    def _pool(self) -> PersonSet | None:
         """The members of every pool that covers one of the files. None where no pool does."""
         return self._members(self._pool_members) if self._pool_members else None
 
@@ -178,15 +180,15 @@ class Search:
         pools = [pool for pool in self._settings.pools if any(map(pool.covers, self._facts.files))]
         return [name for pool in pools for name in pool.members]
 
-    def _members(self, names: Iterable[str]) -> People:
+    def _members(self, names: Iterable[str]) -> PersonSet:
         people: list[Person] = []
         for name in names:
-            found = self._sources.lookups.members(self._repo, name)
+            found = self._sources.cache.members(self._repo, name)
             if isinstance(found, TeamHidden):
                 self._hidden_teams[name] = str(found)
             else:
                 people += found
-        return People(people)
+        return PersonSet(people)
 
     def _check(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         return self._with_status([self._with_account(self._judged(each)) for each in candidates])
@@ -197,7 +199,7 @@ class Search:
         if not self._accounts_left:
             return replace(candidate, exclusion=Exclusion.UNCHECKED)
         self._accounts_left -= 1
-        account = self._sources.lookups.account(self._repo, candidate.person)
+        account = self._sources.cache.account(self._repo, candidate.person)
         if account is None:
             return replace(candidate, exclusion=Exclusion.GONE)
         return self._judged(replace(candidate, account=account))
@@ -205,21 +207,21 @@ class Search:
     def _with_status(self, candidates: list[Candidate]) -> list[Candidate]:
         """One request can ask about several people."""
         people = [each.today for each in candidates if each.exclusion is None and self._settings.respect_busy]
-        busy = self._sources.lookups.busy(people)
+        busy = self._sources.cache.busy(people)
         return [self._judged(each, is_busy=True) if each.today.key in busy else each for each in candidates]
 
     def _judged(self, candidate: Candidate, is_busy: bool = False) -> Candidate:
         person = candidate.today
         activity = activity_of(self._sources.graph, person, self._facts.now, self._repo)
-        background = Background(
-            preferences=self._sources.instance.preferences.get(person.key),
+        background = CandidateFacts(
+            preferences=self._sources.state.preferences.get(person.key),
             open_reviews=max(candidate.open_reviews, self._all_open_reviews.get(person.key, 0)),
             reviews=activity.reviews,
             other_acts=activity.other_acts,
             tenant_reviews=self._tenant_reviews,
             is_busy=is_busy,
             has_declined=person.key in self._declined,
-            is_erased=self._sources.instance.register.erased.covers(person, self._key.tenant),
+            is_erased=self._sources.state.people_file.erased.covers(person, self._key.tenant),
             is_co_author=person in self._co_authors,
             is_pool_hidden=self._pool is not None
             and any(name in self._hidden_teams for name in self._pool_members),

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from coralbot.domain import Person, Timestamp, UserError
 from coralbot.domain.values import GIT_HOST
 from coralbot.storage import personal_rows
-from coralbot.storage.register import Register
-from coralbot.storage.sightings import last_sightings
+from coralbot.storage.register import PeopleFile
+from coralbot.storage.sightings import people_last_seen
 from coralbot.storage.tenants import DataFolder, Tenant
 
 NO_HOST = "imported"
@@ -20,7 +20,7 @@ _BY_ID = re.compile(r"(?P<host>.*)#(?P<id>[0-9]{1,19})")
 
 
 @dataclass(frozen=True)
-class Wanted:
+class PersonQuery:
     """`LOGIN`, `HOST:LOGIN` or `HOST#ID`."""
 
     login: str = ""
@@ -28,7 +28,7 @@ class Wanted:
     id: int | None = None
 
     @classmethod
-    def read(cls, text: str) -> "Wanted":
+    def read(cls, text: str) -> "PersonQuery":
         text = text.strip().lower()
         if by_id := _BY_ID.fullmatch(text):
             return cls(host=_host(by_id["host"]), id=int(by_id["id"]))
@@ -49,7 +49,7 @@ def _host(written: str) -> str:
 
 
 def address_of(person: Person) -> str:
-    """As `Wanted` reads it, and never ambiguous."""
+    """As `PersonQuery` reads it, and never ambiguous."""
     host = person.host or NO_HOST
     return f"{host}:{person.login}" if person.id is None else f"{host}#{person.id}"
 
@@ -75,13 +75,13 @@ class Identity:
         notes += [f"in {', '.join(sorted(self.tenants))}"] * bool(self.tenants)
         return ", ".join([label_of(self.person), *notes])
 
-    def is_meant_by(self, wanted: Wanted) -> bool:
+    def is_meant_by(self, wanted: PersonQuery) -> bool:
         if wanted.host not in (None, self.person.host.lower()):
             return False
         return wanted.login in self.logins if wanted.id is None else wanted.id == self.person.id
 
 
-class Unknown(UserError):
+class UnknownPerson(UserError):
     """Nobody is held under that name."""
 
 
@@ -96,14 +96,14 @@ class Directory:
     """It leaves out those who are marked as erased, even where their erasure was cut short."""
 
     def __init__(self, data: DataFolder) -> None:
-        register = Register(data.root)
-        self._erased, self._links = register.erased, register.links
+        people_file = PeopleFile(data.root)
+        self._erased, self._links = people_file.erased, people_file.links
         self.identities: dict[str, Identity] = {}
         # Where a graph takes a login without an id for an account: by the account's key, tenants and keys.
         self.joined: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
         for tenant in each_tenant(data):
             self._read(tenant)
-        for key, login, at in personal_rows.sightings(data):
+        for key, login, at in personal_rows.people_in_state(data):
             self._see(_person_of(key, login), at)
         for group in self._links.groups:
             for person in group:
@@ -112,7 +112,7 @@ class Directory:
     def _read(self, tenant: Tenant) -> None:
         nodes = tenant.graph.nodes
         with tenant.graph.snapshot():
-            for person, at in last_sightings(tenant.graph).items():
+            for person, at in people_last_seen(tenant.graph).items():
                 self._see(person, at, tenant.name)
                 node = nodes.find_identity(person) if person.id is None else None
                 if node and (account := nodes.identity(node, Person)).id is not None:
@@ -129,11 +129,11 @@ class Directory:
             identity.person, identity.seen_at = person, at
 
     def matches(self, text: str) -> list[Identity]:
-        wanted = Wanted.read(text)
+        wanted = PersonQuery.read(text)
         if found := [each for each in self.identities.values() if each.is_meant_by(wanted)]:
             return sorted(found, key=lambda each: each.person.key)
         elsewhere = [each for each in self.identities.values() if wanted.login in each.logins]
-        raise Unknown(
+        raise UnknownPerson(
             f"Nobody is known as {text}. That login belongs to:\n{listed(elsewhere)}"
             if elsewhere
             else f"Nobody is known as {text}. An account that has only set a preference is held by its id "

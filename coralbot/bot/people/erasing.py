@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from coralbot.bot.people.directory import Directory, Identity, Unknown, Wanted, each_tenant
-from coralbot.bot.people.subjects import Subject, subject_of
+from coralbot.bot.people.directory import Directory, Identity, PersonQuery, UnknownPerson, each_tenant
+from coralbot.bot.people.subjects import DataSubject, subject_of
 from coralbot.domain import Repo, Timestamp, UserError
-from coralbot.domain.erasures import Erasure, Erasures, Mark, matcher_of, text_marks
+from coralbot.domain.erasures import Erasure, Erasures, MarkerKind, matcher_of, text_marker_inputs
 from coralbot.domain.redaction import is_named_in_file
 from coralbot.models.bundles import open_bundle
 from coralbot.storage import personal_rows
 from coralbot.storage.compaction import compact
 from coralbot.storage.databases import database_files
-from coralbot.storage.locks import between_jobs
+from coralbot.storage.locks import exclusive_of_jobs
 from coralbot.storage.queue import Queue
-from coralbot.storage.register import Entries, Register
+from coralbot.storage.register import PeopleEntries, PeopleFile
 from coralbot.storage.tenants import DataFolder
 
 RETRAINING_REASON = "a person was erased"
@@ -25,17 +25,17 @@ _OWN_FILES = ("*.db", "*.db-wal", "*.db-shm", "*.lock", "people.json", ".gitigno
 
 
 @dataclass(frozen=True)
-class Plan:
+class ErasurePlan:
     """`repeated` are marked already. `namesakes` and `repositories` bear one of the names, and stay."""
 
-    subjects: list[Subject]
+    subjects: list[DataSubject]
     repeated: list[str]
     namesakes: list[Identity]
     repositories: list[str]
 
 
 @dataclass
-class Outcome:
+class ErasureResult:
     """`other_files` are in the data folder without being the bot's own, as a backup may be."""
 
     records: int = 0
@@ -43,21 +43,21 @@ class Outcome:
     other_files: list[str] = field(default_factory=list)
 
 
-def plan_erasure(data: DataFolder, texts: Sequence[str], is_every_use: bool, is_unseen: bool) -> Plan:
+def plan_erasure(data: DataFolder, texts: Sequence[str], is_every_use: bool, is_unseen: bool) -> ErasurePlan:
     """It writes nothing."""
-    directory, entries = Directory(data), Register(data.root).entries
+    directory, entries = Directory(data), PeopleFile(data.root).entries
     people: dict[str, list[Identity]] = {}
     repeated = []
     for text in texts:
         try:
             identities = directory.find(text)
-        except Unknown:
+        except UnknownPerson:
             if erasures_of(text, entries):
                 repeated.append(text)
                 continue
             if not is_unseen:
                 raise
-            person = Wanted.read(text).person
+            person = PersonQuery.read(text).person
             identities = [Identity(person, logins={person.login} - {""})]
         people[identities[0].person.key] = identities
     subjects = [subject_of(identities, directory, data, is_every_use) for identities in people.values()]
@@ -67,14 +67,14 @@ def plan_erasure(data: DataFolder, texts: Sequence[str], is_every_use: bool, is_
         for each in directory.identities.values()
         if not going.covers(each.person) and going.are_named_in(" ".join([*each.logins, *each.names]))
     ]
-    return Plan(subjects, repeated, namesakes, sorted(filter(going.are_named_in, _repositories(data))))
+    return ErasurePlan(subjects, repeated, namesakes, sorted(filter(going.are_named_in, _repositories(data))))
 
 
-def erasures_of(text: str, entries: Entries) -> list[Erasure]:
+def erasures_of(text: str, entries: PeopleEntries) -> list[Erasure]:
     """By their key where it is given, and else by their login."""
-    wanted = Wanted.read(text)
-    by_key = [] if wanted.host is None else [(Mark.KEY, wanted.person.key)]
-    by_login = [*text_marks(wanted.login, False)[:1], *text_marks(wanted.login, True)[:1]]
+    wanted = PersonQuery.read(text)
+    by_key = [] if wanted.host is None else [(MarkerKind.KEY, wanted.person.key)]
+    by_login = [*text_marker_inputs(wanted.login, False)[:1], *text_marker_inputs(wanted.login, True)[:1]]
     return entries.bearing(by_key) or entries.bearing(by_login)
 
 
@@ -88,41 +88,43 @@ def _repositories(data: DataFolder) -> set[str]:
     }
 
 
-def mark(data: DataFolder, plan: Plan, is_every_use: bool, now: Timestamp) -> None:
+def mark(data: DataFolder, plan: ErasurePlan, is_every_use: bool, now: Timestamp) -> None:
     """From here on nobody names them, and nothing new is stored about them."""
-    with Register(data.root).editing() as entries:
+    with PeopleFile(data.root).editing() as entries:
         for subject in plan.subjects:
             entries.add(subject.marks, now)
-        for login in [Wanted.read(text).login for text in plan.repeated if is_every_use]:
-            entries.extend(text_marks(login, is_ordinary=True)[:1], text_marks(login, is_ordinary=False))
+        for login in [PersonQuery.read(text).login for text in plan.repeated if is_every_use]:
+            entries.extend(
+                text_marker_inputs(login, is_ordinary=True)[:1], text_marker_inputs(login, is_ordinary=False)
+            )
         erased = Erasures(entries.salt, entries.erasures)
         entries.links = [group for group in entries.links if not any(map(erased.covers, group))]
         entries.is_unfinished = True
 
 
-def carry_out(
+def erase_marked(
     data: DataFolder, retrain: Callable[[str, str], object], announce: Callable[[str], object]
-) -> Outcome:
+) -> ErasureResult:
     """Remove all that the markers cover."""
-    register, outcome = Register(data.root), Outcome()
+    people_file, outcome = PeopleFile(data.root), ErasureResult()
     announce("Waiting for any job or backup in hand")
-    with between_jobs(data.root):
-        covered = len(register.entries.erasures)
+    with exclusive_of_jobs(data.root):
+        covered = len(people_file.entries.erasures)
         # Before the graphs, since a snapshot that is taken after a graph's turn reads these rows too.
-        outcome.records = personal_rows.remove_rows(data, register.erased)
+        outcome.records = personal_rows.remove_rows(data, people_file.erased)
         for tenant in each_tenant(data):
             announce(f"Going through {tenant.name}")
-            outcome.records += tenant.graph.redact(before_writing=partial(_owe, register, tenant.name))
-            if any(_is_named_in(bundle, register.erased) for bundle in tenant.bundles.glob("*.npz")):
-                _owe(register, tenant.name)
-            if tenant.name in register.entries.owed:
+            outcome.records += tenant.graph.redact(before_writing=partial(_owe, people_file, tenant.name))
+            if any(_is_named_in(bundle, people_file.erased) for bundle in tenant.bundles.glob("*.npz")):
+                _owe(people_file, tenant.name)
+            if tenant.name in people_file.entries.owed:
                 tenant.discard_models()
                 retrain(tenant.name, RETRAINING_REASON)
                 outcome.retraining.append(tenant.name)
             tenant.discard_snapshots()
         announce("Rewriting the database files")
         blocked = [str(path) for path in database_files(data) if not compact(path)]
-        with register.editing() as entries:
+        with people_file.editing() as entries:
             entries.owed, entries.is_unfinished = [], bool(blocked) or len(entries.erasures) > covered
     if blocked:
         raise UserError(
@@ -134,9 +136,9 @@ def carry_out(
     return outcome
 
 
-def _owe(register: Register, tenant: str) -> None:
+def _owe(people_file: PeopleFile, tenant: str) -> None:
     """Noted first, since a graph that has been redacted no longer shows that its models knew anyone."""
-    with register.editing() as entries:
+    with people_file.editing() as entries:
         entries.owed = sorted({*entries.owed, tenant})
 
 
@@ -151,10 +153,10 @@ def _is_named_in(bundle: Path, erased: Erasures) -> bool:
 
 
 def lift(data: DataFolder, text: str) -> None:
-    register = Register(data.root)
-    found = erasures_of(text, register.entries)
+    people_file = PeopleFile(data.root)
+    found = erasures_of(text, people_file.entries)
     if not found:
         raise UserError(f"No erased person has a marker for {text}.")
     if len(found) > 1:
         raise UserError(f"Several erased people have had the login {text}. Write HOST:LOGIN or HOST#ID.")
-    register.lift(found[0])
+    people_file.lift(found[0])

@@ -3,7 +3,7 @@
 from typing import Any
 
 from coralbot.bot.people.directory import Identity, address_of, each_tenant
-from coralbot.bot.people.subjects import Subject
+from coralbot.bot.people.subjects import DataSubject
 from coralbot.bot.status import as_time
 from coralbot.domain import Change, Person, Repo, Timestamp
 from coralbot.domain.erasures import Erasures, matcher_of
@@ -13,7 +13,7 @@ from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder, Tenant
 
 
-def export_of(subject: Subject, data: DataFolder, now: Timestamp) -> dict[str, Any]:
+def export_of(subject: DataSubject, data: DataFolder, now: Timestamp) -> dict[str, Any]:
     matcher, tenants = matcher_of(subject.marks), {}
     repos: dict[str, str] = {}
     for tenant in each_tenant(data):

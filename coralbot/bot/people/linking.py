@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from coralbot.bot.people.directory import Directory, each_tenant, label_of, listed
 from coralbot.domain import UserError
-from coralbot.domain.links import Group, Links
-from coralbot.storage.register import Register
+from coralbot.domain.links import Group, IdentityLinks
+from coralbot.storage.register import PeopleFile
 from coralbot.storage.tenants import DataFolder
 
 
 def link(data: DataFolder, texts: Sequence[str]) -> Group:
     """Those that are linked to any of them already come along."""
-    directory, links = Directory(data), Register(data.root).links
+    directory, links = Directory(data), PeopleFile(data.root).links
     keys = []
     for text in texts:
         found, named = directory.find(text), directory.matches(text)
@@ -24,8 +24,8 @@ def link(data: DataFolder, texts: Sequence[str]) -> Group:
         raise UserError(f"All of these are {label_of(people[0])}. Name two identities or more.")
     if bot := next((person for person in people if person.is_bot), None):
         raise UserError(f"{label_of(bot)} is a bot, and only people can be linked.")
-    with Register(data.root).editing() as entries:
-        earlier = [person for key in keys for person in Links(entries.links).group_of(key)]
+    with PeopleFile(data.root).editing() as entries:
+        earlier = [person for key in keys for person in IdentityLinks(entries.links).group_of(key)]
         group = tuple({person.key: person for person in (*earlier, *people)}.values())
         entries.links = [*(each for each in entries.links if each[0] not in earlier), group]
     return group
@@ -33,7 +33,7 @@ def link(data: DataFolder, texts: Sequence[str]) -> Group:
 
 def unlink(data: DataFolder, text: str) -> Group:
     """Returns those that were taken out: the identity, and its logins in history without ids."""
-    directory, links = Directory(data), Register(data.root).links
+    directory, links = Directory(data), PeopleFile(data.root).links
     named = [each for each in directory.matches(text) if links.group_of(each.person.key)]
     if not named:
         raise UserError(f"{text} is linked to nobody. `coralbot people list` shows the links.")
@@ -45,7 +45,7 @@ def unlink(data: DataFolder, text: str) -> Group:
         for person in links.group_of(key)
         if person.key == key or (person.id is None and directory.holders(person) == {key})
     )
-    with Register(data.root).editing() as entries:
+    with PeopleFile(data.root).editing() as entries:
         rest = (tuple(person for person in group if person not in leaving) for group in entries.links)
         entries.links = [group for group in rest if len(group) > 1]
     return leaving

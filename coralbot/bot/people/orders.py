@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from coralbot.bot.commands.parsing import AboutSelf, OptIn
-from coralbot.bot.commands.rules import Order
-from coralbot.domain.erasures import marks_that_cover
-from coralbot.storage.register import Register
+from coralbot.bot.commands.rules import CommandComment
+from coralbot.domain.erasures import marker_inputs_of
+from coralbot.storage.register import PeopleFile
 
 
-def heeded(orders: Sequence[Order], register: Register) -> list[Order]:
+def without_erased_authors(orders: Sequence[CommandComment], people_file: PeopleFile) -> list[CommandComment]:
     """An `opt-in` from after the erasure lifts it. Until then, no wish of theirs is stored."""
     kept = []
     for order in orders:
-        erasure = register.erased.find(marks_that_cover(order.author))
+        erasure = people_file.erased.find(marker_inputs_of(order.author))
         if erasure and OptIn() in order.commands and order.note.at > erasure.at:
-            register.lift(erasure)
+            people_file.lift(erasure)
         elif erasure:
             order = replace(
                 order, commands=tuple(one for one in order.commands if not isinstance(one, AboutSelf))

@@ -5,37 +5,41 @@ from functools import cache
 from itertools import takewhile
 
 from coralbot.bot.reporting.figures import Figures, figures_of
-from coralbot.bot.reporting.record import Period, Record
+from coralbot.bot.reporting.record import Period, ReportData
 from coralbot.domain import Repo, Timestamp, UserError
 from coralbot.storage.graph import Graph
-from coralbot.storage.instance import Instance
+from coralbot.storage.instance import BotState
 from coralbot.storage.tenants import Tenant
 
-MOST_NAMES_SHOWN = 20
+MAX_NAMES_SHOWN = 20
 
 
 @dataclass(frozen=True)
-class Report:
+class OutcomeReport:
     tenant: str
     repository: str | None
     period: Figures
     previous: Figures
 
 
-def report_on(tenant: Tenant, instance: Instance, repo: str | None, period: Period, now: Timestamp) -> Report:
+def report_on(
+    tenant: Tenant, state: BotState, repo: str | None, period: Period, now: Timestamp
+) -> OutcomeReport:
     """Outcomes are those known by now, however long after its period each came."""
     previous = period.previous
     with tenant.graph.snapshot():
-        record = _read_record(tenant, instance, repo, Period(previous.since, period.until))
-        return Report(tenant.name, repo, figures_of(record, period, now), figures_of(record, previous, now))
+        record = _read_record(tenant, state, repo, Period(previous.since, period.until))
+        return OutcomeReport(
+            tenant.name, repo, figures_of(record, period, now), figures_of(record, previous, now)
+        )
 
 
-def _read_record(tenant: Tenant, instance: Instance, repo: str | None, span: Period) -> Record:
+def _read_record(tenant: Tenant, state: BotState, repo: str | None, span: Period) -> ReportData:
     graph, name = tenant.graph, tenant.name
     node_of = cache(graph.nodes.find_identity)
     chosen = None if repo is None else _repositories_named(graph, repo)
-    namings, abstentions = instance.named.of_tenant(name), instance.abstentions.of_tenant(name)
-    labels = instance.added_labels.of_tenant(name)
+    namings, abstentions = state.named.of_tenant(name), state.abstentions.of_tenant(name)
+    labels = state.added_labels.of_tenant(name)
     acted_on = {
         (each.repo, each.number)
         for rows in (namings, abstentions, labels)
@@ -50,7 +54,7 @@ def _read_record(tenant: Tenant, instance: Instance, repo: str | None, span: Per
         or change.created_at in span
         or any(review.at in span for review in change.reviews)
     }
-    return Record(
+    return ReportData(
         changes,
         [each for each in namings if (each.repo, each.number) in changes],
         [each for each in abstentions if (each.repo, each.number) in changes],
@@ -63,5 +67,5 @@ def _repositories_named(graph: Graph, name: str) -> set[int]:
     repos = graph.nodes.identities(Repo)
     if found := {graph.nodes.find_identity(repo) for repo in repos if repo.name.lower() == name.lower()}:
         return found
-    names = ", ".join(sorted({repo.name for repo in repos})[:MOST_NAMES_SHOWN]) or "none"
+    names = ", ".join(sorted({repo.name for repo in repos})[:MAX_NAMES_SHOWN]) or "none"
     raise UserError(f"There is no repository {name!r} in this tenant. It has: {names}.")

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from scipy.stats import CensoredData, ecdf
 
-from coralbot.bot.reporting.record import Period, Record
+from coralbot.bot.reporting.record import Period, ReportData
 from coralbot.domain import Change, Timestamp
-from coralbot.storage.named import Naming
+from coralbot.storage.named import SuggestionRecord
 
 HOUR = 3_600
 
@@ -69,7 +69,7 @@ class Figures:
     review_load: Concentration
 
 
-def figures_of(record: Record, period: Period, now: Timestamp) -> Figures:
+def figures_of(record: ReportData, period: Period, now: Timestamp) -> Figures:
     labels, seen = [label for label in record.labels if label.at in period], record.named(is_shadow=False)
     added = Counter(label.name for label in labels)
     removed = Counter(label.name for label in labels if label.removed_at is not None)
@@ -91,7 +91,7 @@ def figures_of(record: Record, period: Period, now: Timestamp) -> Figures:
     )
 
 
-def _suggestions(record: Record, period: Period, is_shadow: bool) -> Suggestions:
+def _suggestions(record: ReportData, period: Period, is_shadow: bool) -> Suggestions:
     """A pull request belongs to the period of its first suggestion."""
     # Once people have seen a suggestion, a shadow one no longer tells what they do unprompted.
     spoilt = record.named(is_shadow=False) if is_shadow else {}
@@ -120,7 +120,7 @@ def _suggestions(record: Record, period: Period, is_shadow: bool) -> Suggestions
     )
 
 
-def _went_on_to_review(change: Change, namings: Sequence[Naming]) -> list[bool]:
+def _went_on_to_review(change: Change, namings: Sequence[SuggestionRecord]) -> list[bool]:
     """For each who was named. One who had reviewed already is neither a hit nor a miss."""
     reviewed_at = {person.key: at for person, at in change.reviewers.items()}
     return [

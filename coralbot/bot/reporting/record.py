@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from coralbot.domain import Change, Person, Timestamp
 from coralbot.storage.labelling import AddedLabel
-from coralbot.storage.named import Abstention, Naming
+from coralbot.storage.named import Abstention, SuggestionRecord
 
 Pull = tuple[str, int]
 """A repository's key and a number."""
@@ -27,17 +27,17 @@ class Period:
 
 
 @dataclass(frozen=True)
-class Record:
+class ReportData:
     """Each list is oldest first. `node_of` joins a person's imported history to their account."""
 
     changes: dict[Pull, Change]
-    namings: list[Naming]
+    namings: list[SuggestionRecord]
     abstentions: list[Abstention]
     labels: list[AddedLabel]
     node_of: Callable[[Person], int]
 
-    def named(self, is_shadow: bool) -> dict[Pull, list[Naming]]:
-        found: dict[Pull, list[Naming]] = {}
+    def named(self, is_shadow: bool) -> dict[Pull, list[SuggestionRecord]]:
+        found: dict[Pull, list[SuggestionRecord]] = {}
         for naming in self.namings:
             if naming.is_shadow == is_shadow:
                 found.setdefault((naming.repo, naming.number), []).append(naming)

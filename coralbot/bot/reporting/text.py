@@ -2,18 +2,18 @@
 
 from tabulate import tabulate
 
-from coralbot.bot.reporting import Report
+from coralbot.bot.reporting import OutcomeReport
 from coralbot.bot.reporting.figures import Concentration, Figures, Share, Suggestions, Waits
 from coralbot.bot.retraining.status import when
-from coralbot.domain import Quiet
+from coralbot.domain import SkipReason
 
-MOST_LABELS_SHOWN = 10
+MAX_LABELS_SHOWN = 10
 NOTHING = "-"
 
 Rows = dict[str, str]
 
 
-def report_text(report: Report) -> str:
+def report_text(report: OutcomeReport) -> str:
     current, previous = _sections(report.period), _sections(report.previous)
     rows: list[tuple[str, ...]] = []
     for title in current:
@@ -52,7 +52,7 @@ def _suggestions(figures: Suggestions) -> Rows:
         "people suggested": f"{figures.load.people:,}",
         **_load(figures.load),
         "abstained": _share(figures.abstained),
-        **{f"  as {Quiet[name.upper()]}": f"{count:,}" for name, count in figures.abstentions.items()},
+        **{f"  as {SkipReason[name.upper()]}": f"{count:,}" for name, count in figures.abstentions.items()},
     }
 
 
@@ -62,7 +62,7 @@ def _labels(figures: Figures) -> Rows:
     by_name = figures.labels_removed_by_name
     worst = sorted((name for name in by_name if by_name[name].count), key=lambda name: -by_name[name].count)
     # As repr, since a label's name is anyone's text and this is a terminal.
-    rows = {f"  {name!r}": _share(by_name[name]) for name in worst[:MOST_LABELS_SHOWN]}
+    rows = {f"  {name!r}": _share(by_name[name]) for name in worst[:MAX_LABELS_SHOWN]}
     return {"removed by a person": _share(figures.labels_removed), **rows}
 
 

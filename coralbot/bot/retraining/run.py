@@ -19,10 +19,10 @@ from coralbot.config.training import TrainingSettings
 from coralbot.domain import Timestamp
 from coralbot.storage.registry import ModelKind
 
-ORDER_FILE = "order.json"
+JOB_FILE = "order.json"
 NICENESS = 10
 # What the process prints must fit a pipe that is read only once it has ended.
-LONGEST_OUTCOME = 1_000
+MAX_OUTCOME_LENGTH = 1_000
 
 _FORGE_VARIABLES = (ENV_PREFIX, "GITHUB_", "GH_", "GITLAB_", "GLAB_", "CI_JOB_", "CREDENTIALS_DIRECTORY")
 _THREAD_VARIABLES = (
@@ -34,7 +34,7 @@ _THREAD_VARIABLES = (
 )
 
 
-class Order(BaseModel, frozen=True):
+class TrainingJob(BaseModel, frozen=True):
     """All that the process is told. It never reads coralbot.yaml."""
 
     data: Path
@@ -47,15 +47,15 @@ class Order(BaseModel, frozen=True):
     topic_labels: tuple[str, ...]
 
 
-class Run:
+class TrainingProcess:
     """It works in an empty folder, and in a process group of its own, so that all it starts ends with it."""
 
-    def __init__(self, order: Order, folder: Path, lock: IO[str]) -> None:
+    def __init__(self, order: TrainingJob, folder: Path, lock: IO[str]) -> None:
         self._folder = folder
         shutil.rmtree(folder, ignore_errors=True)
         folder.parent.mkdir(exist_ok=True)
         folder.mkdir(mode=0o700)
-        (folder / ORDER_FILE).write_text(order.model_dump_json(), "utf-8")
+        (folder / JOB_FILE).write_text(order.model_dump_json(), "utf-8")
         with logged_output("coralbot.training") as stderr:
             self._process = processes.start(
                 ["models", "run-scheduled"],
@@ -83,14 +83,14 @@ class Run:
         return self._process.returncode, said.decode(errors="replace").strip()
 
 
-def become_run() -> Order:
+def become_run() -> TrainingJob:
     """In the process itself: give way to serving, and die with the worker, however that dies."""
 
     def watch() -> None:
         os.read(0, 1)
         os.killpg(os.getpid(), signal.SIGKILL)
 
-    order = Order.model_validate_json(Path(ORDER_FILE).read_bytes())
+    order = TrainingJob.model_validate_json(Path(JOB_FILE).read_bytes())
     os.nice(NICENESS)
     # Linux may share the cores out among sessions first, and this process has one of its own.
     with suppress(OSError):

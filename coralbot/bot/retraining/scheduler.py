@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
-from coralbot.bot.retraining.run import Order, Run
+from coralbot.bot.retraining.run import TrainingJob, TrainingProcess
 from coralbot.config import LocalSettings
 from coralbot.config.training import OFF, PLACEHOLDER, TrainingSettings, has_train_extra, next_time
 from coralbot.domain import Timestamp, UserError
@@ -18,7 +18,7 @@ from coralbot.storage.locks import try_lock
 from coralbot.storage.public_history import repos_with_changes
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder, Tenant
-from coralbot.storage.trainings import Training
+from coralbot.storage.trainings import TrainingRun
 
 log = logging.getLogger(__name__)
 
@@ -31,15 +31,15 @@ RETRY_SECONDS = 600
 class _Running:
     """`cut_short` says why it was killed."""
 
-    run: Run
+    run: TrainingProcess
     tenant: Tenant
-    training: Training
+    training: TrainingRun
     lineage: str
     deadline: Timestamp
     cut_short: str | None = None
 
 
-class Retraining:
+class TrainingScheduler:
     def __init__(self, data: DataFolder, settings: LocalSettings, clock: Callable[[], float]) -> None:
         self._data = data
         self._settings = settings
@@ -114,7 +114,7 @@ class Retraining:
             cause = sha256(" ".join([barred[0].bundle, *public]).encode()).hexdigest()
             tenant.trainings.request_once(kind, "no model may answer in public repositories", now, cause)
 
-    def _see_clock(self, tenant: Tenant, kind: ModelKind, line: str, now: Timestamp) -> Training:
+    def _see_clock(self, tenant: Tenant, kind: ModelKind, line: str, now: Timestamp) -> TrainingRun:
         seen_at = tenant.trainings.of(kind).clock_seen_at
         if seen_at is None or seen_at > now:
             tenant.trainings.see_clock(kind, now, is_due=False)
@@ -132,7 +132,7 @@ class Retraining:
                 return
             training, settings = tenant.trainings.start(kind, now), self._settings.training
             try:
-                run = Run(self._order(tenant, training, now), tenant.snapshots / "run", lock)
+                run = TrainingProcess(self._order(tenant, training, now), tenant.snapshots / "run", lock)
             except OSError as error:
                 self._fail(tenant, training, f"it could not start: {error}", now)
                 return
@@ -140,14 +140,14 @@ class Retraining:
         self._running = _Running(run, tenant, training, tenant.registry.lineage(), deadline)
         log.info("%s: training the %s model (%s).", tenant.name, kind, training.reason)
 
-    def _order(self, tenant: Tenant, training: Training, now: Timestamp) -> Order:
+    def _order(self, tenant: Tenant, training: TrainingRun, now: Timestamp) -> TrainingJob:
         settings, labels = self._settings.training, self._settings.labels
         # The run has a folder of its own, and the operator's paths start from the worker's.
         paths = {
             "label_encoder": _from_here(settings.label_encoder),
             "command": tuple(_from_here(each) if "/" in each else each for each in settings.command),
         }
-        return Order(
+        return TrainingJob(
             data=self._data.root.absolute(),
             tenant=tenant.name,
             kind=training.kind,
@@ -183,7 +183,7 @@ class Retraining:
             self._fail(tenant, training, said or f"it {how_it_ended(status)}", now)
 
     def _fail(
-        self, tenant: Tenant, training: Training, cause: str, now: Timestamp, may_retry: bool = True
+        self, tenant: Tenant, training: TrainingRun, cause: str, now: Timestamp, may_retry: bool = True
     ) -> None:
         is_retried = may_retry and training.attempts < MAX_ATTEMPTS
         retry_at = now + RETRY_SECONDS * training.attempts if is_retried else None

@@ -11,7 +11,7 @@ from coralbot.config import LocalSettings
 from coralbot.config.training import next_time
 from coralbot.domain import Timestamp
 from coralbot.models.labels.audience import barred_from_public, needed_kinds
-from coralbot.models.live import Serving, sound_model
+from coralbot.models.live import Serving, serving_model
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import DataFolder, Tenant
 
@@ -20,7 +20,7 @@ def overview(
     data: DataFolder,
     tenant: Tenant,
     settings: LocalSettings,
-    serving: Callable[[Tenant, ModelKind], Serving[object]] = sound_model,
+    serving: Callable[[Tenant, ModelKind], Serving[object]] = serving_model,
 ) -> dict[str, Any]:
     """Ready for JSON. Times are in seconds since 1970."""
     needed, barred = needed_kinds(tenant), barred_from_public(tenant)

@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 
-from coralbot.bot.conversation import Conversation
+from coralbot.bot.conversation import PullWriter
 from coralbot.bot.messages import survey as messages
 from coralbot.domain import DAY, Note, Person, Timestamp
 from coralbot.domain.survey import BETWEEN_QUESTIONS, Consent, Relevance, StockReason, area_of
-from coralbot.storage.instance import Instance
+from coralbot.storage.instance import BotState
 
 # Long enough for the retries of a job.
 ASKED_WITHIN = DAY
 
 
-class Asking:
-    def __init__(self, instance: Instance, conversation: Conversation, is_enabled: bool) -> None:
+class SurveyQuestions:
+    def __init__(self, state: BotState, conversation: PullWriter, is_enabled: bool) -> None:
         self.is_enabled = is_enabled
-        self._instance = instance
-        self._survey = instance.survey
+        self._state = state
+        self._survey = state.survey
         self._talk = conversation
 
     def join(self, person: Person, note: Note, is_guest: bool) -> bool:
@@ -66,8 +66,8 @@ class Asking:
 
     def _is_due(self, person: Person, is_retry: bool) -> bool:
         talk = self._talk
-        consent, wishes = self._survey.consent(person.key), self._instance.preferences.get(person.key)
-        named_at = self._instance.named.listed_on(talk.key).get(person.key)
+        consent, wishes = self._survey.consent(person.key), self._state.preferences.get(person.key)
+        named_at = self._state.named.listed_on(talk.key).get(person.key)
         if consent is None or named_at is None or wishes.is_opted_out or wishes.is_away(talk.now):
             return False
         joined_here = any(note.author == person and note.at == consent.at for note in talk.pull.notes)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from coralbot.domain.survey import Question, Relevance, StockReason
 
-SMALLEST_GROUP = 5
+MIN_GROUP_SIZE = 5
 
 ANSWERS = {
     Relevance.REVIEW: "C: would review or comment",
@@ -19,7 +19,7 @@ _Row = tuple[list[Question], ...]
 
 
 @dataclass(frozen=True)
-class Line:
+class SurveyRow:
     """`count` answers out of `of`. Both are None where the group is hidden."""
 
     name: str
@@ -32,15 +32,15 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Report:
+class SurveyReport:
     asked: int
     answered: int
-    answers: list[Line]
-    reasons: list[Line]
-    precision: list[Line]
+    answers: list[SurveyRow]
+    reasons: list[SurveyRow]
+    precision: list[SurveyRow]
 
 
-def report_on(questions: Sequence[Question], developers: Mapping[str, int]) -> Report:
+def report_on(questions: Sequence[Question], developers: Mapping[str, int]) -> SurveyReport:
     """`developers` counts them by repository. A table that would add up to a hidden line is hidden whole."""
     answered = [each for each in questions if each.relevance]
     by_answer = {name: [each for each in answered if each.relevance is key] for key, name in ANSWERS.items()}
@@ -52,12 +52,14 @@ def report_on(questions: Sequence[Question], developers: Mapping[str, int]) -> R
         str(reason or OTHER_REASON): [each for each in negative if each.stock_reason is reason]
         for reason in (*StockReason, None)
     }
-    return Report(
+    return SurveyReport(
         len(questions),
         len(answered),
         answers,
-        list(map(Line, by_reason)) if ANSWERS[Relevance.NONE] in hidden else _shares(by_reason),
-        list(map(Line, SIZES)) if ANSWERS[Relevance.REVIEW] in hidden else _precision(answered, developers),
+        list(map(SurveyRow, by_reason)) if ANSWERS[Relevance.NONE] in hidden else _shares(by_reason),
+        list(map(SurveyRow, SIZES))
+        if ANSWERS[Relevance.REVIEW] in hidden
+        else _precision(answered, developers),
     )
 
 
@@ -65,22 +67,25 @@ def size_of(developers: int) -> str:
     return SIZES[(developers >= 25) + (developers > 100)]
 
 
-def _shares(groups: Mapping[str, list[Question]]) -> list[Line]:
+def _shares(groups: Mapping[str, list[Question]]) -> list[SurveyRow]:
     hidden, total = (
         _to_hide({name: (group,) for name, group in groups.items()}),
         sum(map(len, groups.values())),
     )
-    return [Line(name) if name in hidden else Line(name, len(group), total) for name, group in groups.items()]
+    return [
+        SurveyRow(name) if name in hidden else SurveyRow(name, len(group), total)
+        for name, group in groups.items()
+    ]
 
 
-def _precision(answered: Sequence[Question], developers: Mapping[str, int]) -> list[Line]:
+def _precision(answered: Sequence[Question], developers: Mapping[str, int]) -> list[SurveyRow]:
     """Each line tells of two groups: those who would review, and the rest."""
     rows: dict[str, _Row] = {size: ([], []) for size in SIZES}
     for each in answered:
         rows[size_of(developers.get(each.repo, 0))][each.relevance is not Relevance.REVIEW].append(each)
     hidden = _to_hide(rows)
     return [
-        Line(size) if size in hidden else Line(size, len(willing), len(willing) + len(rest))
+        SurveyRow(size) if size in hidden else SurveyRow(size, len(willing), len(willing) + len(rest))
         for size, (willing, rest) in rows.items()
     ]
 
@@ -102,4 +107,4 @@ def _leaks(hidden: Iterable[_Row]) -> bool:
 
 def _is_small(group: Iterable[Question]) -> bool:
     """People are counted, since one person may give many answers."""
-    return 0 < len({each.person for each in group}) < SMALLEST_GROUP
+    return 0 < len({each.person for each in group}) < MIN_GROUP_SIZE

@@ -13,7 +13,7 @@ _SEGMENT = re.compile(r"(?!\.+$)[\w.+-]+")
 
 
 @dataclass(frozen=True)
-class Site:
+class ForgeSite:
     """One forge, and the repositories, owners and groups that were named on it."""
 
     kind: ForgeKind
@@ -34,7 +34,7 @@ class Site:
         return f"https://api.{self.host}" if has_api_host else f"{self.url}/api/v3"
 
 
-def read_site(urls: Sequence[str], kind: ForgeKind | None, base_url: str | None) -> Site:
+def read_site(urls: Sequence[str], kind: ForgeKind | None, base_url: str | None) -> ForgeSite:
     parts = [_split(url) for url in urls]
     base = _split(base_url) if base_url else parts[0]._replace(path="")
     origin, prefix = f"{base.scheme}://{base.netloc}", base.path.rstrip("/")
@@ -44,7 +44,7 @@ def read_site(urls: Sequence[str], kind: ForgeKind | None, base_url: str | None)
         raise UserError(f"Each URL must start with the base URL, {origin}{prefix}.")
     kind = kind or _kind_of(base.hostname or "")
     paths = (_path(each.path[len(prefix) :], kind) for each in parts)
-    return Site(kind, origin + prefix, tuple(dict.fromkeys(paths)))
+    return ForgeSite(kind, origin + prefix, tuple(dict.fromkeys(paths)))
 
 
 def _split(url: str) -> SplitResult:

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, replace
 
-from coralbot.bot.commands.rules import orders_in, preference_in, starts_with_command
+from coralbot.bot.commands.rules import command_comments_in, preference_in, starts_with_command
 from coralbot.bot.evidence import evidence_in
-from coralbot.bot.people.orders import heeded
+from coralbot.bot.people.orders import without_erased_authors
 from coralbot.bot.watching.rules import OVERLAP_SECONDS
 from coralbot.domain import LATEST_TIME, Repo, Timestamp
 from coralbot.domain.watching import HistoryPage
 from coralbot.forges.protocol import Archive, ForgeError
-from coralbot.storage.instance import Instance
-from coralbot.storage.queue.backfills import Backfills, Progress
+from coralbot.storage.instance import BotState
+from coralbot.storage.queue.backfills import BackfillProgress, Backfills
 from coralbot.storage.tenants import Tenant
 
 
@@ -22,13 +22,13 @@ class Backfill:
     repo: Repo
     tenant: Tenant
     backfills: Backfills
-    instance: Instance
+    state: BotState
 
-    def progress(self, now: Timestamp) -> Progress:
+    def progress(self, now: Timestamp) -> BackfillProgress:
         stored = self.backfills.get(self.tenant.name, self.repo)
-        return replace(stored, repo=self.repo) if stored else Progress(self.repo, now)
+        return replace(stored, repo=self.repo) if stored else BackfillProgress(self.repo, now)
 
-    def step(self, now: Timestamp) -> Progress:
+    def step(self, now: Timestamp) -> BackfillProgress:
         """The cursor moves only once its page is in the graph, so a kill costs one page at most."""
         progress = self.progress(now)
         if progress.is_done:
@@ -93,6 +93,6 @@ class Backfill:
     def _store_preferences(self, page: HistoryPage) -> None:
         """An opt-out holds however old it is. Each person's latest command wins, in any order."""
         notes = [note for notes in page.notes.values() for note in notes if starts_with_command(note.body)]
-        for order in heeded(orders_in(notes, LATEST_TIME), self.instance.register):
+        for order in without_erased_authors(command_comments_in(notes, LATEST_TIME), self.state.people_file):
             for name, value in filter(None, map(preference_in, order.commands)):
-                self.instance.preferences.put(order.author.key, name, value, order.note)
+                self.state.preferences.put(order.author.key, name, value, order.note)

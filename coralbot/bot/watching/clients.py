@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from coralbot.bot.digests import digest
-from coralbot.bot.handler import Handler
+from coralbot.bot.handler import PullRequestHandler
 from coralbot.config import Settings
 from coralbot.domain import ForgeKind, Repo, UserError
 from coralbot.forges.protocol import Forge, Host
-from coralbot.storage.instance import Instance
+from coralbot.storage.instance import BotState
 from coralbot.storage.tenants import DataFolder, Tenant
 
 
@@ -15,15 +15,15 @@ def kind_of(tenant: str) -> ForgeKind:
     return ForgeKind(tenant.partition("-")[0])
 
 
-class Clients:
+class TenantCache:
     def __init__(self, data: DataFolder, settings: Settings, hosts: Mapping[ForgeKind, Host]) -> None:
         self.data = data
-        self.instance = Instance.open(data)
+        self.state = BotState.open(data)
         self.hosts = hosts
         self._settings = settings
         self._forges: dict[str, Forge] = {}
         self._tenants: dict[str, Tenant] = {}
-        self._handlers: dict[str, Handler] = {}
+        self._handlers: dict[str, PullRequestHandler] = {}
 
     def host(self, tenant: str) -> Host:
         if (kind := kind_of(tenant)) not in self.hosts:
@@ -59,11 +59,11 @@ class Clients:
             self._tenants[name] = tenant
         return self._tenants[name]
 
-    def handler(self, tenant: str) -> Handler:
+    def handler(self, tenant: str) -> PullRequestHandler:
         if tenant not in self._handlers:
             self.tenant(tenant).graph.prepare_for_serving()
-            self._handlers[tenant] = Handler(
-                self.tenant(tenant), self.forge(tenant), self.instance, self._settings
+            self._handlers[tenant] = PullRequestHandler(
+                self.tenant(tenant), self.forge(tenant), self.state, self._settings
             )
         return self._handlers[tenant]
 

@@ -12,7 +12,7 @@ RETRY_SECONDS = (2, 8, 30)
 _Result = TypeVar("_Result")
 
 
-def patiently(call: Callable[[], _Result], say: Callable[[str], object]) -> _Result:
+def with_retries(call: Callable[[], _Result], say: Callable[[str], object]) -> _Result:
     waits = iter(RETRY_SECONDS)
     while True:
         try:

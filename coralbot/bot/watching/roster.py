@@ -4,34 +4,34 @@ import logging
 import shutil
 from dataclasses import replace
 
-from coralbot.bot.watching.clients import Clients
+from coralbot.bot.watching.clients import TenantCache
 from coralbot.config.watching import WatchingSettings
 from coralbot.domain import DAY, Event, Repo, SubjectKind, Timestamp
-from coralbot.domain.watching import Listing, Standing
+from coralbot.domain.watching import RepoListing, TenantStatus
 from coralbot.storage.compaction import compact
-from coralbot.storage.databases import SHARED
+from coralbot.storage.databases import SHARED_DATABASES
 from coralbot.storage.jobs import Task
 from coralbot.storage.queue import Queue
-from coralbot.storage.queue.backfills import Progress
+from coralbot.storage.queue.backfills import BackfillProgress
 from coralbot.storage.queue.watched import WatchedRepo, WatchedTenant
 
 log = logging.getLogger(__name__)
 
 
-class Roster:
-    def __init__(self, queue: Queue, clients: Clients, settings: WatchingSettings) -> None:
+class RepositorySync:
+    def __init__(self, queue: Queue, clients: TenantCache, settings: WatchingSettings) -> None:
         self._queue = queue
-        self._clients = clients
+        self._tenants = clients
         self._purge_delay = settings.purge_after_days * DAY
 
-    def check_tenant(self, name: str, now: Timestamp) -> Standing:
+    def check_tenant(self, name: str, now: Timestamp) -> TenantStatus:
         """Ask the forge. A tenant that is not active has its jobs held."""
-        standing, credentials = self._clients.forge(name).standing(), self._clients.credentials(name)
+        standing, credentials = self._tenants.forge(name).standing(), self._tenants.credentials(name)
         known = self._queue.tenants.get(name)
-        if known is None and standing is Standing.REMOVED:
+        if known is None and standing is TenantStatus.REMOVED:
             return standing
         tenant = replace(known or WatchedTenant(name, standing), standing=standing)
-        if standing is not Standing.REMOVED:
+        if standing is not TenantStatus.REMOVED:
             tenant = replace(tenant, credentials=credentials, removed_at=None)
         elif tenant.credentials != credentials:
             tenant = replace(tenant, removed_at=None)
@@ -46,27 +46,27 @@ class Roster:
 
     def check_repo(self, tenant: str, repo: Repo, now: Timestamp) -> WatchedRepo | str | None:
         """Ask the forge. Where the tenant no longer has the repository, name the one that does, if any."""
-        listing = self._clients.forge(tenant).repository(repo)
+        listing = self._tenants.forge(tenant).repository(repo)
         if listing and listing.tenant == tenant:
             return self.watch(listing, now)
-        heir = listing.tenant if listing else None
-        self.lose(tenant, repo, now, heir)
-        return heir
+        new_tenant = listing.tenant if listing else None
+        self.lose(tenant, repo, now, new_tenant)
+        return new_tenant
 
-    def watch(self, listing: Listing, now: Timestamp) -> WatchedRepo:
+    def watch(self, listing: RepoListing, now: Timestamp) -> WatchedRepo:
         """Serve a repository as it is now. One that is new, or back, has its history imported."""
         tenant, repo, queue = listing.tenant, listing.repo, self._queue
         if (latest := queue.repos.latest(repo)) and latest.listing.tenant != tenant:
-            self.lose(latest.listing.tenant, repo, now, heir=tenant)
+            self.lose(latest.listing.tenant, repo, now, new_tenant=tenant)
         known = queue.repos.get(tenant, repo)
         if known is None or known.listing.repo != repo or known.removed_at is not None:
-            self._clients.tenant(tenant).graph.put_repo(repo, now)
-            self._clients.forget(tenant, repo)
+            self._tenants.tenant(tenant).graph.put_repo(repo, now)
+            self._tenants.forget(tenant, repo)
         served = known if known and known.removed_at is None else None
         watched = replace(
             served or WatchedRepo(listing, since=now, swept_at=now),
             listing=listing,
-            credentials=self._clients.credentials(tenant),
+            credentials=self._tenants.credentials(tenant),
         )
         if watched == known:
             return watched
@@ -74,26 +74,26 @@ class Roster:
         with queue.atomically():
             queue.repos.put(watched)
             if served is None:
-                queue.backfills.put(tenant, Progress(repo, now))
+                queue.backfills.put(tenant, BackfillProgress(repo, now))
                 queue.jobs.ensure(Task.BACKFILL, subject, now)
             elif served.listing.is_archived != listing.is_archived:
                 queue.jobs.ensure(Task.SWEEP, subject, now)
         return watched
 
-    def lose(self, tenant: str, repo: Repo, now: Timestamp, heir: str | None = None) -> None:
+    def lose(self, tenant: str, repo: Repo, now: Timestamp, new_tenant: str | None = None) -> None:
         """Stop serving a repository. Its data stays until the purge, and its events go to its next tenant."""
         known = self._queue.repos.get(tenant, repo)
         if known is None or known.removed_at is not None:
             return
         # It may no longer be public, so reasons must stop quoting it.
-        self._clients.tenant(tenant).graph.put_repo(replace(known.listing.repo, is_private=True), now)
-        self._clients.forget(tenant, repo)
+        self._tenants.tenant(tenant).graph.put_repo(replace(known.listing.repo, is_private=True), now)
+        self._tenants.forget(tenant, repo)
         # Other credentials may just not see it, and then it is never purged.
-        credentials = known.credentials if known.credentials == self._clients.credentials(tenant) else None
+        credentials = known.credentials if known.credentials == self._tenants.credentials(tenant) else None
         with self._queue.atomically():
             self._queue.repos.put(replace(known, credentials=credentials, removed_at=now))
-            if heir:
-                self._queue.jobs.hand_over(tenant, repo, heir)
+            if new_tenant:
+                self._queue.jobs.hand_over(tenant, repo, new_tenant)
             self._queue.jobs.drop(tenant, repo)
         log.info("%s has left the tenant %s.", known.listing.repo.name, tenant)
 
@@ -104,12 +104,12 @@ class Roster:
             return False
         for watched in self._queue.repos.of(name):
             self._forget_unless_moved(watched)
-        self._clients.instance.forget_tenant(name)
-        self._clients.close(name)
-        shutil.rmtree(self._clients.data.tenant(name).folder)
+        self._tenants.state.forget_tenant(name)
+        self._tenants.close(name)
+        shutil.rmtree(self._tenants.data.tenant(name).folder)
         # Last, so that a purge that is cut short is still due.
         self._queue.forget_tenant(name)
-        for path in (self._clients.data.root / each for each in SHARED):
+        for path in (self._tenants.data.root / each for each in SHARED_DATABASES):
             if not compact(path):
                 log.warning("A reader keeps purged rows in the log of %s until it is next reused.", path.name)
         return True
@@ -121,17 +121,17 @@ class Roster:
             if self._is_due(tenant, watched, now) and not isinstance(
                 self.check_repo(tenant, repo, now), WatchedRepo
             ):
-                self._clients.tenant(tenant).graph.remove_repo(repo)
+                self._tenants.tenant(tenant).graph.remove_repo(repo)
                 self._forget_unless_moved(watched)
                 self._queue.forget_repo(tenant, repo)
                 log.info("Purged %s from the tenant %s.", repo.name, tenant)
 
     def _is_due(self, tenant: str, subject: WatchedTenant | WatchedRepo, now: Timestamp) -> bool:
-        if subject.removed_at is None or subject.credentials != self._clients.credentials(tenant):
+        if subject.removed_at is None or subject.credentials != self._tenants.credentials(tenant):
             return False
         return now >= subject.removed_at + self._purge_delay
 
     def _forget_unless_moved(self, watched: WatchedRepo) -> None:
         """What the bot has said in a repository follows it to its next tenant."""
         if self._queue.repos.latest(watched.listing.repo) == watched:
-            self._clients.instance.forget_repo(watched.listing.repo)
+            self._tenants.state.forget_repo(watched.listing.repo)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from coralbot.bot.digests import digest
 from coralbot.domain import DAY, Change, Intent, Timestamp
-from coralbot.domain.watching import Touched
-from coralbot.storage.queue.marks import Mark
+from coralbot.domain.watching import RecentUpdate
+from coralbot.storage.queue.marks import LastSeen
 from coralbot.storage.queue.watched import WatchedRepo
 
 # Each look starts this long before the last, since a forge's clock and its lists can lag.
@@ -25,21 +25,21 @@ def is_worth_sweeping(watched: WatchedRepo, now: Timestamp, interval: int) -> bo
     return not 0 <= now - watched.swept_at < (intervals - 0.5) * interval
 
 
-def rewound(watched: WatchedRepo, now: Timestamp) -> WatchedRepo:
+def after_clock_reset(watched: WatchedRepo, now: Timestamp) -> WatchedRepo:
     """Once the clock has been set back, only the latest find, which the forge timed, is sure to be past."""
     if watched.swept_at <= now:
         return watched
     return replace(watched, since=min(watched.since, now), swept_at=min(watched.active_at, now))
 
 
-def is_news(touched: Touched, mark: Mark) -> bool:
+def has_changed(touched: RecentUpdate, mark: LastSeen) -> bool:
     settled_at = touched.updated_at + touched.blind_seconds + SETTLE_SECONDS
     return touched.updated_at > mark.updated_at or mark.read_at < settled_at
 
 
-def first_intent(touched: Touched, mark: Mark, since: Timestamp, now: Timestamp) -> Intent:
+def first_intent(touched: RecentUpdate, mark: LastSeen, since: Timestamp, now: Timestamp) -> Intent:
     """Of a pull request that was seen before, only a reading can tell what is owed."""
-    is_new = touched.is_change and mark == Mark()
+    is_new = touched.is_change and mark == LastSeen()
     is_owed = is_new and _is_owed(touched.created_at, touched.updated_at, since, now)
     return Intent.SUGGEST if is_owed else Intent.RECORD
 
@@ -48,9 +48,11 @@ def _is_owed(created_at: Timestamp, updated_at: Timestamp, since: Timestamp, now
     return created_at >= since and now - updated_at < ABANDONED_AFTER
 
 
-def marked(mark: Mark, change: Change, intent: Intent, since: Timestamp, read_at: Timestamp) -> Mark:
+def seen_after(
+    mark: LastSeen, change: Change, intent: Intent, since: Timestamp, read_at: Timestamp
+) -> LastSeen:
     """After the bot has handled this state with this intent, in a repository watched from `since`."""
-    seen = Mark(change.updated_at or change.created_at, read_at)
+    seen = LastSeen(change.updated_at or change.created_at, read_at)
     if change.is_draft or change.closed_at is not None:
         return seen
     if not (mark.is_answered or intent is Intent.SUGGEST):

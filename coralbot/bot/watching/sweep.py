@@ -2,17 +2,23 @@
 
 from dataclasses import replace
 
-from coralbot.bot.watching.clients import Clients, kind_of
-from coralbot.bot.watching.roster import Roster
-from coralbot.bot.watching.rules import OVERLAP_SECONDS, first_intent, is_news, is_worth_sweeping, rewound
+from coralbot.bot.watching.clients import TenantCache, kind_of
+from coralbot.bot.watching.roster import RepositorySync
+from coralbot.bot.watching.rules import (
+    OVERLAP_SECONDS,
+    after_clock_reset,
+    first_intent,
+    has_changed,
+    is_worth_sweeping,
+)
 from coralbot.config.watching import WatchingSettings
 from coralbot.domain import DAY, Delivery, Event, Intent, SubjectKind, Timestamp
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.forges.protocol import QuotaReserved
 from coralbot.forges.replies import RESERVED_SHARE
 from coralbot.storage.jobs import Task
 from coralbot.storage.queue import Queue
-from coralbot.storage.queue.backfills import Progress
+from coralbot.storage.queue.backfills import BackfillProgress
 from coralbot.storage.queue.watched import WatchedRepo
 from coralbot.storage.work_items import next_work_items
 
@@ -25,10 +31,12 @@ PLACEHOLDER_CHECK_SECONDS = 14 * DAY
 
 
 class Sweep:
-    def __init__(self, queue: Queue, clients: Clients, roster: Roster, settings: WatchingSettings) -> None:
+    def __init__(
+        self, queue: Queue, clients: TenantCache, roster: RepositorySync, settings: WatchingSettings
+    ) -> None:
         self._queue = queue
-        self._clients = clients
-        self._roster = roster
+        self._tenants = clients
+        self._repositories = roster
         self._settings = settings
         # Those that were swept in full since the start, or since they were last inactive.
         self._caught_up: set[str] = set()
@@ -37,39 +45,39 @@ class Sweep:
 
     def begin(self, now: Timestamp) -> None:
         with self._queue.atomically():
-            for name in [*(kind.unplaced for kind in self._clients.hosts), *self.known_tenants()]:
+            for name in [*(kind.unplaced for kind in self._tenants.hosts), *self.known_tenants()]:
                 self.request(name, now)
             self._queue.jobs.pull_forward(now)
             self._queue.deliveries.prune(now - self._settings.keep_deliveries_days * DAY)
             self._queue.marks.prune(now - self._settings.keep_deliveries_days * DAY)
-        self._clients.instance.prune(now)
+        self._tenants.state.prune(now)
 
     def known_tenants(self) -> list[str]:
-        return [each.name for each in self._queue.tenants.all() if kind_of(each.name) in self._clients.hosts]
+        return [each.name for each in self._queue.tenants.all() if kind_of(each.name) in self._tenants.hosts]
 
     def request(self, tenant: str, now: Timestamp) -> None:
         self._queue.jobs.ensure(Task.SWEEP, Event(tenant, SubjectKind.TENANT), now)
 
-    def check_tenant(self, name: str, now: Timestamp) -> Standing:
-        standing = self._roster.check_tenant(name, now)
-        if standing is not Standing.ACTIVE:
+    def check_tenant(self, name: str, now: Timestamp) -> TenantStatus:
+        standing = self._repositories.check_tenant(name, now)
+        if standing is not TenantStatus.ACTIVE:
             self._caught_up.discard(name)
         return standing
 
     def host(self, unplaced: str, now: Timestamp) -> str:
-        new = set(self._clients.host(unplaced).tenants()) - set(self.known_tenants())
+        new = set(self._tenants.host(unplaced).tenants()) - set(self.known_tenants())
         for name in sorted(new):
             self.request(name, now)
         return f"found {len(new):,} new tenants" if new else ""
 
     def tenant(self, name: str, now: Timestamp) -> str:
-        if self.check_tenant(name, now) is not Standing.ACTIVE:
-            return "purged" if self._roster.purge_tenant(name, now) else ""
-        listings = [each for each in self._clients.forge(name).repositories() if each.tenant == name]
+        if self.check_tenant(name, now) is not TenantStatus.ACTIVE:
+            return "purged" if self._repositories.purge_tenant(name, now) else ""
+        listings = [each for each in self._tenants.forge(name).repositories() if each.tenant == name]
         jobs, interval = self._queue.jobs, self._settings.sweep_seconds
         is_full = name not in self._caught_up
         for listing in listings:
-            watched = self._roster.watch(listing, now)
+            watched = self._repositories.watch(listing, now)
             is_due = (is_full and watched.since < now) or is_worth_sweeping(watched, now, interval)
             if is_due and not listing.is_archived:
                 jobs.ensure(Task.SWEEP, Event(name, SubjectKind.REPO, listing.repo), now)
@@ -81,7 +89,7 @@ class Sweep:
         if is_full:
             jobs.retry([job for job in jobs.failed(name) if job.task is Task.BACKFILL], now)
         self._caught_up.add(name)
-        self._roster.purge_repos(name, now)
+        self._repositories.purge_repos(name, now)
         self._check_work_items(name, now)
         self._import_placeholders_again(name, listed, now)
         return f"listed {len(listings):,} repositories" if is_full else ""
@@ -89,15 +97,15 @@ class Sweep:
     def _check_work_items(self, name: str, now: Timestamp) -> None:
         """Read a few stored issues again, each in its turn, as no list of changes shows a deleted one."""
         last_key, checked_at = self._items_checked.get(name, (None, 0))
-        if 0 <= now - checked_at < WORK_ITEM_CHECK_SECONDS or not self._clients.tenant(name).has_graph:
+        if 0 <= now - checked_at < WORK_ITEM_CHECK_SECONDS or not self._tenants.tenant(name).has_graph:
             return
-        graph = self._clients.tenant(name).graph
+        graph = self._tenants.tenant(name).graph
         if keys := next_work_items(graph, last_key, WORK_ITEMS_PER_CHECK):
             try:
-                self._clients.forge(name).keep_reserve(RESERVED_SHARE)
+                self._tenants.forge(name).keep_reserve(RESERVED_SHARE)
             except QuotaReserved:
                 return
-            graph.put_work_items(self._clients.forge(name).work_items(*keys))
+            graph.put_work_items(self._tenants.forge(name).work_items(*keys))
         self._items_checked[name] = keys[-1] if keys else None, now
 
     def _import_placeholders_again(self, name: str, listed: set[str], now: Timestamp) -> None:
@@ -106,25 +114,25 @@ class Sweep:
             is_due = progress.is_done and now - progress.started_at >= PLACEHOLDER_CHECK_SECONDS
             if is_due and progress.has_placeholders and progress.repo.key in listed:
                 with self._queue.atomically():
-                    self._queue.backfills.put(name, Progress(progress.repo, now))
+                    self._queue.backfills.put(name, BackfillProgress(progress.repo, now))
                     self._queue.jobs.ensure(Task.BACKFILL, Event(name, SubjectKind.REPO, progress.repo), now)
 
     def _keep_reserve(self, tenant: str) -> None:
-        if not self._clients.is_polling(tenant):
-            self._clients.forge(tenant).keep_reserve(RESERVED_SHARE)
+        if not self._tenants.is_polling(tenant):
+            self._tenants.forge(tenant).keep_reserve(RESERVED_SHARE)
 
     def repo(self, watched: WatchedRepo, now: Timestamp) -> str:
-        watched = rewound(watched, now)
+        watched = after_clock_reset(watched, now)
         tenant, repo, marks = watched.listing.tenant, watched.listing.repo, self._queue.marks
         # What came before the repository was watched is the backfill's.
         since = max(watched.swept_at - OVERLAP_SECONDS, watched.since)
         self._keep_reserve(tenant)
-        found = self._clients.forge(tenant).touched_since(repo, since)
+        found = self._tenants.forge(tenant).touched_since(repo, since)
         missed = {event: marks.get(event) for event in marks.owed(tenant, repo)}
         for touched in found:
             kind = SubjectKind.CHANGE if touched.is_change else SubjectKind.WORK_ITEM
             event = Event(tenant, kind, repo, touched.number)
-            if is_news(touched, mark := marks.get(event)):
+            if has_changed(touched, mark := marks.get(event)):
                 event = replace(event, intent=first_intent(touched, mark, watched.since, now))
                 missed[event] = replace(mark, updated_at=touched.updated_at, read_at=now)
         for event, mark in missed.items():

@@ -34,7 +34,7 @@ BASELINES: dict[str, type[Baseline]] = {
 }
 
 
-class Roster:
+class ActivePeople:
     """Who may be suggested."""
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ def predict(
     name: str, history: list[Change], tested: list[Change], progress: Callable[[int], object] = lambda _: None
 ) -> list[Prediction]:
     """A suggestion's `probability` is only its share of the candidates' scores."""
-    baseline, roster = BASELINES[name](), Roster()
+    baseline, roster = BASELINES[name](), ActivePeople()
     predictions = []
     for acts, change in acts_before_each(history, tested):
         for act in acts:

@@ -9,7 +9,7 @@ from coralbot.evaluation.acts import Act
 
 
 @dataclass(slots=True)
-class Tally:
+class ReviewCounts:
     reviews: int = 0
     days: int = 0
     last_day: int = -1
@@ -22,8 +22,8 @@ class Tally:
 
 @dataclass(slots=True)
 class FileReviews:
-    everyone: Tally = field(default_factory=Tally)
-    people: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    everyone: ReviewCounts = field(default_factory=ReviewCounts)
+    people: dict[str, ReviewCounts] = field(default_factory=lambda: defaultdict(ReviewCounts))
 
 
 class Chrev:

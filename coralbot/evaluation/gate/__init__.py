@@ -9,24 +9,24 @@ from typing import Self
 import numpy as np
 
 from coralbot.domain import Change, Timestamp, UserError
-from coralbot.domain.requests import Request
-from coralbot.evaluation.gate.labels import loss_of_labelling, mark_predictors
-from coralbot.evaluation.gate.reviewers import mark_rankers
+from coralbot.domain.requests import LabelRequest
+from coralbot.evaluation.gate.labels import loss_of_labelling, score_predictors
+from coralbot.evaluation.gate.reviewers import score_rankers
 from coralbot.evaluation.gate.verdict import Verdict, verdict_on
-from coralbot.models.bundles import Origin, check_bundle, read_origin
+from coralbot.models.bundles import BundleOrigin, check_bundle, read_origin
 from coralbot.models.labels.audience import serves_only_public, why_not_public
-from coralbot.models.labels.manifest import Manifest, read_manifest
+from coralbot.models.labels.manifest import LabelManifest, read_manifest
 from coralbot.models.labels.predictor import read_predictor
-from coralbot.models.live import sound_model
+from coralbot.models.live import serving_model
 from coralbot.models.reviewers.bundle import read_bundle
-from coralbot.storage.files import whole_file
+from coralbot.storage.files import atomic_write
 from coralbot.storage.prompted import read_named
-from coralbot.storage.registry import Model, ModelKind, Overtaken, State
-from coralbot.storage.snapshots import Briefing, write_snapshot
+from coralbot.storage.registry import Model, ModelKind, ModelState, StaleTraining
+from coralbot.storage.snapshots import TrainingInputs, write_snapshot
 from coralbot.storage.tenants import DataFolder, Tenant
 from coralbot.training.holdout import (
-    MOST_CHANGES,
-    Split,
+    MAX_CHANGES,
+    Holdout,
     label_changes,
     label_requests,
     label_split,
@@ -36,7 +36,7 @@ from coralbot.training.holdout import (
 from coralbot.training.labels.lessons import Source
 from coralbot.training.labels.workflow import Overrides
 from coralbot.training.probes import label_answers, shortlist_for
-from coralbot.training.prompts import Prompts
+from coralbot.training.prompts import Exposures
 
 # Eight-bit networks round differently from one processor to the next.
 PROBE_TOLERANCE = {ModelKind.REVIEWERS: 2e-3, ModelKind.LABELS: 0.1, ModelKind.PUBLIC_LABELS: 0.1}
@@ -48,7 +48,7 @@ class Gate:
 
     data: DataFolder
     tenant: Tenant
-    briefing: Briefing
+    training_inputs: TrainingInputs
     keep_bundles: int
     source: Source = ()
 
@@ -56,34 +56,34 @@ class Gate:
     def of(cls, data: DataFolder, tenant: Tenant, labels: Overrides, keep_bundles: int) -> Self:
         lineage, named = tenant.registry.lineage(), read_named(data, tenant.name)
         return cls(
-            data, tenant, Briefing(lineage, named, (*labels.workflow,), (*labels.topics,)), keep_bundles
+            data, tenant, TrainingInputs(lineage, named, (*labels.workflow,), (*labels.topics,)), keep_bundles
         )
 
     def current(self, kind: ModelKind) -> Model | None:
         """The trained model that serves. A label bundle that cannot answer, or may not, is none."""
-        model = sound_model(self.tenant, kind).model
+        model = serving_model(self.tenant, kind).model
         if model is None or not kind.is_for_labels:
             return model
         manifest = read_manifest(self._path(model))
         return None if manifest.answers_nothing or self._why_barred(kind, manifest) else model
 
-    def split(self, kind: ModelKind) -> Split:
+    def split(self, kind: ModelKind) -> Holdout:
         current = self.current(kind)
         live_before = current.learned_before if current else 0
         if kind.is_for_labels:
             split = label_split(self._requests(kind), live_before, kind)
             in_source = sum(each.created_at < split.learn_before for each in self.source)
             return replace(split, lessons=in_source) if self.source else split
-        prompts = Prompts(self.briefing.named)
+        prompts = Exposures(self.training_inputs.named)
         return reviewer_split(self._changes(prompts), prompts, live_before)
 
-    def brief(self, learn_before: dict[ModelKind, Timestamp]) -> Briefing:
-        return replace(self.briefing, learn_before=learn_before)
+    def brief(self, learn_before: dict[ModelKind, Timestamp]) -> TrainingInputs:
+        return replace(self.training_inputs, learn_before=learn_before)
 
-    def snapshot(self, splits: dict[ModelKind, Split], path: Path) -> None:
-        briefing = self.brief({kind: split.learn_before for kind, split in splits.items()})
-        diffs = MOST_CHANGES if any(kind.is_for_labels for kind in splits) else 0
-        write_snapshot(self.tenant.graph, briefing, diffs, path)
+    def snapshot(self, splits: dict[ModelKind, Holdout], path: Path) -> None:
+        training_inputs = self.brief({kind: split.learn_before for kind, split in splits.items()})
+        diffs = MAX_CHANGES if any(kind.is_for_labels for kind in splits) else 0
+        write_snapshot(self.tenant.graph, training_inputs, diffs, path)
 
     def admit(self, bundle: Path, now: Timestamp, waiver: str | None = None) -> Model:
         """Keep a copy, and serve it if it passes. A `waiver` says why a sound bundle may serve unjudged."""
@@ -93,7 +93,7 @@ class Gate:
         _check_export(bundle, origin)
         kept = self.tenant.new_bundle_path(now, origin.kind)
         try:
-            with whole_file(kept) as partial:
+            with atomic_write(kept) as partial:
                 shutil.copyfile(bundle, partial)
             model = self._record(kept, origin, now, waiver)
         except BaseException:
@@ -102,50 +102,52 @@ class Gate:
         self.tenant.prune(self.keep_bundles)
         return model
 
-    def _record(self, bundle: Path, origin: Origin, now: Timestamp, waiver: str | None) -> Model:
+    def _record(self, bundle: Path, origin: BundleOrigin, now: Timestamp, waiver: str | None) -> Model:
         while True:
             succession = self.tenant.registry.succession(origin.kind)
             verdict = self._verdict(bundle, origin, waiver)
             model = Model(
                 origin.kind, bundle.name, now, origin.learned_before, origin.device, **vars(verdict)
             )
-            with suppress(Overtaken):
+            with suppress(StaleTraining):
                 return self.tenant.registry.add(model, origin.lineage, judged_against=succession)
 
-    def _verdict(self, bundle: Path, origin: Origin, waiver: str | None) -> Verdict:
+    def _verdict(self, bundle: Path, origin: BundleOrigin, waiver: str | None) -> Verdict:
         current = self.current(origin.kind)
         if origin.kind.is_for_labels:
             manifest = read_manifest(bundle)
             if manifest.answers_nothing:
                 reasons = "; ".join(dict.fromkeys(manifest.off.values()))
-                return Verdict(State.REFUSED if current else State.LIVE, f"it can answer nothing: {reasons}")
+                return Verdict(
+                    ModelState.REFUSED if current else ModelState.LIVE, f"it can answer nothing: {reasons}"
+                )
             if bar := self._why_barred(origin.kind, manifest):
-                return Verdict(State.REFUSED, f"it is for public repositories, and {bar}")
+                return Verdict(ModelState.REFUSED, f"it is for public repositories, and {bar}")
         if waiver:
-            return Verdict(State.LIVE, waiver)
+            return Verdict(ModelState.LIVE, waiver)
         since = max(origin.learned_before, current.learned_before if current else 0)
         if origin.kind.is_for_labels:
             requests, candidate = self._requests(origin.kind), read_predictor(bundle)
             rival = read_predictor(self._path(current)) if current else None
-            verdict = verdict_on(mark_predictors(requests, since, candidate, rival))
-            if rival and verdict.state is not State.REFUSED:
+            verdict = verdict_on(score_predictors(requests, since, candidate, rival))
+            if rival and verdict.state is not ModelState.REFUSED:
                 loss = loss_of_labelling(requests, since, candidate, rival)
-                return replace(verdict, state=State.REFUSED, note=loss) if loss else verdict
+                return replace(verdict, state=ModelState.REFUSED, note=loss) if loss else verdict
             return verdict
         # Read again, since the bot has gone on naming people while the candidate trained.
-        prompts = Prompts(read_named(self.data, self.tenant.name))
+        prompts = Exposures(read_named(self.data, self.tenant.name))
         unseen = [change for change in self._changes(prompts) if change.created_at >= since]
         ranker = read_bundle(self._path(current)) if current else None
-        return verdict_on(mark_rankers(self.tenant.graph, unseen, prompts, read_bundle(bundle), ranker))
+        return verdict_on(score_rankers(self.tenant.graph, unseen, prompts, read_bundle(bundle), ranker))
 
-    def _changes(self, prompts: Prompts) -> list[Change]:
+    def _changes(self, prompts: Exposures) -> list[Change]:
         """However many the bot has spoken on, the lessons and judges before them still count."""
-        return recent_changes(self.tenant.graph, most=MOST_CHANGES + sum(map(len, prompts.named.values())))
+        return recent_changes(self.tenant.graph, most=MAX_CHANGES + sum(map(len, prompts.named.values())))
 
-    def _requests(self, kind: ModelKind) -> list[Request]:
-        return label_requests(label_changes(self.tenant.graph, kind) or self.source, self.briefing)
+    def _requests(self, kind: ModelKind) -> list[LabelRequest]:
+        return label_requests(label_changes(self.tenant.graph, kind) or self.source, self.training_inputs)
 
-    def _why_barred(self, kind: ModelKind, manifest: Manifest) -> str | None:
+    def _why_barred(self, kind: ModelKind, manifest: LabelManifest) -> str | None:
         graph = self.tenant.graph
         return why_not_public(manifest, graph) if serves_only_public(graph, kind) else None
 
@@ -153,7 +155,7 @@ class Gate:
         return self.tenant.bundles / model.bundle
 
 
-def _check_export(bundle: Path, origin: Origin) -> None:
+def _check_export(bundle: Path, origin: BundleOrigin) -> None:
     try:
         answers = _probe_answers(bundle, origin.kind)
     except UserError:
@@ -175,5 +177,9 @@ def _probe_answers(bundle: Path, kind: ModelKind) -> list[float]:
 
 
 def outcome_of(model: Model) -> str:
-    fate = {State.LIVE: "is live", State.REFUSED: "was refused", State.UNJUDGED: "was not promoted"}
+    fate = {
+        ModelState.LIVE: "is live",
+        ModelState.REFUSED: "was refused",
+        ModelState.UNJUDGED: "was not promoted",
+    }
     return f"model {model.id}, trained on the {model.device}, {fate[model.state]}: {model.note}"

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from coralbot.domain import Timestamp
-from coralbot.domain.requests import Forecast, Request
-from coralbot.evaluation.gate.verdict import Marks
+from coralbot.domain.requests import Forecast, LabelRequest
+from coralbot.evaluation.gate.verdict import GateScores
 from coralbot.models.labels.predictor import Predictor
-from coralbot.training.holdout import MOST_JUDGES
+from coralbot.training.holdout import MAX_VALIDATION_CHANGES
 
 # The default of the setting labels.tag_threshold.
 APPLIED_PROBABILITY = 0.8
@@ -15,9 +15,9 @@ MIN_LABELLED = 10
 MIN_SHARE_STILL_LABELLED = 0.5
 
 
-def mark_predictors(
-    requests: Sequence[Request], since: Timestamp, candidate: Predictor, current: Predictor | None
-) -> dict[str, Marks]:
+def score_predictors(
+    requests: Sequence[LabelRequest], since: Timestamp, candidate: Predictor, current: Predictor | None
+) -> dict[str, GateScores]:
     """Brier's score for each answer that either gives.
 
     The default is the usual rate, which also stands in for an answer that is not given.
@@ -25,8 +25,8 @@ def mark_predictors(
     """
     models = [candidate, current] if current else [candidate]
     unseen = [request for request in requests if request.created_at >= since]
-    tagged = [request for request in unseen if not request.bot_tags][-MOST_JUDGES:]
-    closed = [request for request in unseen if request.necessary is not None][-MOST_JUDGES:]
+    tagged = [request for request in unseen if not request.bot_tags][-MAX_VALIDATION_CHANGES:]
+    closed = [request for request in unseen if request.necessary is not None][-MAX_VALIDATION_CHANGES:]
     forecasts = [
         {each: model.forecast(each) or Forecast() for each in {*tagged, *closed}} for model in models
     ]
@@ -43,14 +43,14 @@ def mark_predictors(
         ],
     }
     return {
-        f"{answer} error": Marks(marks[0], marks[1], marks[2], is_error=True)
+        f"{answer} error": GateScores(marks[0], marks[1], marks[2], is_error=True)
         for answer, marks in errors.items()
         if any(answer not in model.manifest.off for model in models)
     }
 
 
 def loss_of_labelling(
-    requests: Sequence[Request], since: Timestamp, candidate: Predictor, current: Predictor
+    requests: Sequence[LabelRequest], since: Timestamp, candidate: Predictor, current: Predictor
 ) -> str | None:
     """The gate's objection to a candidate that rightly labels far fewer requests than the current model.
 
@@ -58,33 +58,33 @@ def loss_of_labelling(
     nobody removed count as right here, since those are the ones that users would miss.
     """
     tagged = [each for each in requests if each.created_at >= since and (each.tags or each.bot_tags)]
-    judges = tagged[-MOST_JUDGES:]
+    validation = tagged[-MAX_VALIDATION_CHANGES:]
     before, after = (
-        len([each for each in judges if _labels_rightly(model, each)]) for model in (current, candidate)
+        len([each for each in validation if _labels_rightly(model, each)]) for model in (current, candidate)
     )
     if before < MIN_LABELLED or after >= MIN_SHARE_STILL_LABELLED * before:
         return None
     return (
-        f"it would rightly label {after} of {len(judges)} newer changes, "
+        f"it would rightly label {after} of {len(validation)} newer changes, "
         f"against {before} for the current model"
     )
 
 
-def _labels_rightly(model: Predictor, request: Request) -> bool:
+def _labels_rightly(model: Predictor, request: LabelRequest) -> bool:
     chances = dict((model.forecast(request) or Forecast()).tags)
     return any(chances.get(tag, 0) >= APPLIED_PROBABILITY for tag in (*request.tags, *request.bot_tags))
 
 
-def _tag_rates(requests: Sequence[Request], tags: set[str]) -> dict[str, float]:
+def _tag_rates(requests: Sequence[LabelRequest], tags: set[str]) -> dict[str, float]:
     known = [request for request in requests if not request.bot_tags]
     uses = Counter(tag for request in known for tag in request.tags)
     return {tag: (uses[tag] + 0.5) / (len(known) + 1) for tag in sorted(tags)}
 
 
-def _tag_error(request: Request, forecast: Forecast, rates: dict[str, float]) -> float:
+def _tag_error(request: LabelRequest, forecast: Forecast, rates: dict[str, float]) -> float:
     chances = rates | dict(forecast.tags)
     return sum((chance - (tag in request.tags)) ** 2 for tag, chance in chances.items())
 
 
-def _necessity_error(request: Request, forecast: Forecast, usual: float) -> float:
+def _necessity_error(request: LabelRequest, forecast: Forecast, usual: float) -> float:
     return ((usual if forecast.necessity is None else forecast.necessity) - bool(request.necessary)) ** 2

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from functools import cache
 
 from coralbot.domain import Change, Person, Suggestion
-from coralbot.evaluation.gate.verdict import Marks
+from coralbot.evaluation.gate.verdict import GateScores
 from coralbot.models.reviewers.evidence import gather_evidence
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.models.reviewers.recommender import neighbourhood_of
 from coralbot.storage.graph import Graph
-from coralbot.training.holdout import MOST_JUDGES
-from coralbot.training.prompts import Prompts
+from coralbot.training.holdout import MAX_VALIDATION_CHANGES
+from coralbot.training.prompts import Exposures
 
 RANKED = 10
 
 
-def mark_rankers(
-    graph: Graph, unseen: Sequence[Change], prompts: Prompts, candidate: Ranker, current: Ranker | None
-) -> dict[str, Marks]:
+def score_rankers(
+    graph: Graph, unseen: Sequence[Change], prompts: Exposures, candidate: Ranker, current: Ranker | None
+) -> dict[str, GateScores]:
     """Each change is ranked as it was opened.
 
     Those whom the bot named are struck from the ranking and from the reviewers alike, so a ranker neither
@@ -26,12 +26,16 @@ def mark_rankers(
     person_of = cache(lambda node: graph.nodes.identity(node, Person))
     ranks: list[list[float]] = [[], [], []]
     errors: list[list[float]] = [[], [], []]
-    for change in [change for change in unseen if prompts.own_accord(change)][-MOST_JUDGES:]:
+    for change in [change for change in unseen if prompts.organic_reviewers(change)][
+        -MAX_VALIDATION_CHANGES:
+    ]:
         with graph.snapshot():
             evidence = gather_evidence(neighbourhood_of(graph, change, change.created_at))
-            struck, own_accord = prompts.prompted(change), prompts.own_accord(change)
+            struck, organic_reviewers = prompts.exposed(change), prompts.organic_reviewers(change)
             # By node, since imported history and a forge may have different keys for one person.
-            truth = {graph.nodes.find_identity(each) for each in change.reviewers if each.key in own_accord}
+            truth = {
+                graph.nodes.find_identity(each) for each in change.reviewers if each.key in organic_reviewers
+            }
             for place, ranker in enumerate((candidate, current, Ranker())):
                 if ranker and evidence:
                     listed = ranker.rank(evidence, person_of)
@@ -41,8 +45,8 @@ def mark_rankers(
                     ranks[place].append(_reciprocal_rank(ranking, truth))
                     errors[place].append(_squared_error(ranking, truth))
     return {
-        "MRR": Marks(ranks[0], ranks[1], ranks[2]),
-        "probability error": Marks(errors[0], errors[1], errors[2], is_error=True),
+        "MRR": GateScores(ranks[0], ranks[1], ranks[2]),
+        "probability error": GateScores(errors[0], errors[1], errors[2], is_error=True),
     }
 
 

@@ -6,23 +6,23 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from coralbot.bot.retraining.run import Order
+from coralbot.bot.retraining.run import TrainingJob
 from coralbot.bot.retraining.scheduler import how_it_ended, why_command_cannot_run
 from coralbot.config.training import PLACEHOLDER
 from coralbot.domain import UserError
 from coralbot.evaluation.gate import Gate, outcome_of
 from coralbot.models.bundles import read_origin
 from coralbot.models.labels.audience import needed_kinds
-from coralbot.models.live import sound_model
-from coralbot.storage.registry import State
+from coralbot.models.live import serving_model
+from coralbot.storage.registry import ModelState
 from coralbot.storage.tenants import DataFolder, Tenant
-from coralbot.training.holdout import Split
+from coralbot.training.holdout import Holdout
 from coralbot.training.labels.workflow import Overrides
 
 LAST_WORDS_SECONDS = 2
 
 
-def carry_out(order: Order) -> str:
+def run_scheduled_training(order: TrainingJob) -> str:
     """Says what came of it. A failure is raised."""
     data = DataFolder(order.data)
     tenant, labels = data.existing_tenant(order.tenant), Overrides(order.workflow_labels, order.topic_labels)
@@ -46,21 +46,21 @@ def carry_out(order: Order) -> str:
     return outcome_of(gate.admit(bundle, order.now))
 
 
-def _too_little_new(tenant: Tenant, split: Split, order: Order) -> str | None:
+def _too_little_new(tenant: Tenant, split: Holdout, order: TrainingJob) -> str | None:
     """Even a requested training must not bring back a rolled-back model, by learning the same again."""
-    is_needed = order.is_requested or sound_model(tenant, order.kind).damage
-    forerunners = [
+    is_needed = order.is_requested or serving_model(tenant, order.kind).damage
+    predecessors = [
         model.learned_before
         for model in tenant.registry.models(order.kind)
-        if model.state is State.ROLLED_BACK or not (is_needed or model.state is State.DISCARDED)
+        if model.state is ModelState.ROLLED_BACK or not (is_needed or model.state is ModelState.DISCARDED)
     ]
-    if not forerunners:
+    if not predecessors:
         return None
-    new, fewest = split.new_since(max(forerunners)), max(order.settings.min_new_changes, 1)
+    new, fewest = split.new_since(max(predecessors)), max(order.settings.min_new_changes, 1)
     return f"there are {new} new changes to learn from, and a run needs {fewest}" if new < fewest else None
 
 
-def _command(order: Order) -> Sequence[str]:
+def _command(order: TrainingJob) -> Sequence[str]:
     settings = order.settings
     own = [sys.executable, "-P", "-m", "coralbot", "train", "{snapshot}", "--out={bundle}", "--model={model}"]
     if order.kind.is_for_labels:

@@ -9,7 +9,7 @@ from tabulate import tabulate
 
 from coralbot.evaluation.calibration import reliability
 from coralbot.evaluation.labels.folds import Fold
-from coralbot.evaluation.labels.methods import Answers
+from coralbot.evaluation.labels.methods import LabelPredictions
 from coralbot.training.labels.lessons import targets_of
 
 DEPTHS = (1, 3, 5, 10)
@@ -39,11 +39,11 @@ _TABLES = {
 }
 
 
-def measure(answers: Answers, fold: Fold) -> Figures:
+def measure(answers: LabelPredictions, fold: Fold) -> Figures:
     return _ranking(answers, fold) | _sure_tags(answers, fold) | _necessity(answers, fold)
 
 
-def _ranking(answers: Answers, fold: Fold) -> Figures:
+def _ranking(answers: LabelPredictions, fold: Fold) -> Figures:
     """Means over the requests that have a scored tag."""
     scored = set(fold.tags)
     cases = [
@@ -60,7 +60,7 @@ def _ranking(answers: Answers, fold: Fold) -> Figures:
     return figures
 
 
-def _sure_tags(answers: Answers, fold: Fold) -> Figures:
+def _sure_tags(answers: LabelPredictions, fold: Fold) -> Figures:
     """What applying tags would do, to untagged requests too."""
     truth = targets_of(fold.tested, answers.tags)[:, :-1]
     applied = (answers.scores.tags >= SURE_OF_A_TAG) & np.isin(answers.tags, fold.tags) & np.isfinite(truth)
@@ -72,7 +72,7 @@ def _sure_tags(answers: Answers, fold: Fold) -> Figures:
     }
 
 
-def _necessity(answers: Answers, fold: Fold) -> Figures:
+def _necessity(answers: LabelPredictions, fold: Fold) -> Figures:
     outcomes = targets_of(fold.tested, [])[:, -1]
     truth, chances = outcomes[np.isfinite(outcomes)] == 1, answers.scores.necessity[np.isfinite(outcomes)]
     if len(set(truth)) < 2:

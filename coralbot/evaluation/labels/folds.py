@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from coralbot.domain import LATEST_TIME, UserError
-from coralbot.domain.requests import Request
+from coralbot.domain.requests import LabelRequest
 from coralbot.training.labels.lessons import Source, common_tags, requests_from, training_examples
 from coralbot.training.labels.workflow import Overrides, workflow_labels
 
 OLDER_SHARE = 0.8
 RANDOM_FOLDS = 10
-FEWEST_SCORED_USES = 20
+MIN_SCORED_USES = 20
 
 
 @dataclass(frozen=True)
 class Fold:
     """Only `tags` are scored. Any other, predicted or true, is passed over."""
 
-    past: list[Request]
-    tested: list[Request]
+    past: list[LabelRequest]
+    tested: list[LabelRequest]
     tags: list[str]
     workflow: frozenset[str]
 
@@ -54,9 +54,9 @@ def random_folds(source: Source, overrides: Overrides, patterns: Sequence[str]) 
     return folds
 
 
-def _scored(past: Sequence[Request], patterns: Sequence[str]) -> list[str]:
-    common = common_tags(past, FEWEST_SCORED_USES)
+def _scored(past: Sequence[LabelRequest], patterns: Sequence[str]) -> list[str]:
+    common = common_tags(past, MIN_SCORED_USES)
     matching = [tag for tag in common if any(fnmatchcase(tag, pattern) for pattern in patterns)]
     if patterns and not matching:
-        raise UserError(f"No tag that was used {FEWEST_SCORED_USES} times matches {', '.join(patterns)}.")
+        raise UserError(f"No tag that was used {MIN_SCORED_USES} times matches {', '.join(patterns)}.")
     return matching or common

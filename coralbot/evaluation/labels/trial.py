@@ -9,14 +9,21 @@ from coralbot.domain import UserError
 from coralbot.domain.requests import Term
 from coralbot.evaluation.labels.figures import Figures, mean_of, measure
 from coralbot.evaluation.labels.folds import Fold
-from coralbot.evaluation.labels.methods import BLEND, Answers, from_model, majority, prediction_lines, tf_idf
+from coralbot.evaluation.labels.methods import (
+    BLEND,
+    LabelPredictions,
+    from_model,
+    majority,
+    prediction_lines,
+    tf_idf,
+)
 from coralbot.training.labels.fit import fit_labels
 from coralbot.training.labels.loop import Progress
 from coralbot.training.labels.presets import Preset, ablate
 
 
 @dataclass(frozen=True)
-class Run:
+class AblationRun:
     """One training. `off` is what the bot would have switched off, and why."""
 
     design: str
@@ -27,7 +34,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Results:
+class LabelResults:
     """Figures are means over the folds. Counts are sums, except `tags`, which is the first fold's."""
 
     tested: int
@@ -36,18 +43,18 @@ class Results:
     tags: int
     workflow_labels: list[str]
     methods: dict[str, Figures]
-    runs: list[Run]
+    runs: list[AblationRun]
 
 
 def run_trial(
     folds: Sequence[Fold], terms: Sequence[Term], preset: Preset, designs: Sequence[str], progress: Progress
-) -> tuple[Results, list[str]] | None:
+) -> tuple[LabelResults, list[str]] | None:
     """With the first design's predictions, as JSON lines. Of several processes, only the leader gets them."""
     figures: dict[str, list[Figures]] = defaultdict(list)
-    runs: list[Run] = []
+    runs: list[AblationRun] = []
     lines: list[str] = []
     for fold in folds:
-        answers: dict[str, Answers] = {}
+        answers: dict[str, LabelPredictions] = {}
         for design in designs:
             if (outcome := _try_design(fold, terms, preset, design, progress)) is None:
                 continue
@@ -62,7 +69,7 @@ def run_trial(
             figures[name].append(measure(each, fold))
     if not runs:
         return None
-    return Results(
+    return LabelResults(
         tested=sum(len(fold.tested) for fold in folds),
         tagged=sum(not set(fold.tags).isdisjoint(each.tags) for fold in folds for each in fold.tested),
         settled=sum(each.necessary is not None for fold in folds for each in fold.tested),
@@ -75,7 +82,7 @@ def run_trial(
 
 def _try_design(
     fold: Fold, terms: Sequence[Term], preset: Preset, design: str, progress: Progress
-) -> tuple[Run, dict[str, Answers]] | None:
+) -> tuple[AblationRun, dict[str, LabelPredictions]] | None:
     started = time.monotonic()
     trained = fit_labels(fold.past, terms, ablate(preset, design), progress)
     if trained is None:
@@ -84,5 +91,5 @@ def _try_design(
     if trained.predictor is None:
         raise UserError(f"Cannot evaluate: {'; '.join(dict.fromkeys(off.values()))}.")
     progress(f"Testing {len(fold.tested):,} requests")
-    run = Run(design, seconds, off, trained.is_quantised, trained.agreement)
+    run = AblationRun(design, seconds, off, trained.is_quantised, trained.agreement)
     return run, from_model(trained.predictor, fold.tested)

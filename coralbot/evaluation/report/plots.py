@@ -42,7 +42,7 @@ STYLE = {
     "legend.frameon": False,
     "lines.markersize": 4.5,
 }
-FEWEST_IN_BIN = 10
+MIN_IN_BIN = 10
 
 Given = ParamSpec("Given")
 
@@ -98,7 +98,7 @@ def reliability(axes: Axes, calibration: Calibration) -> None:
         (calibration.first, OTHERS[0], "first name"),
         (calibration.top3, CORAL, "top three"),
     ]:
-        bins = [each for each in curve.bins if each.n >= FEWEST_IN_BIN]
+        bins = [each for each in curve.bins if each.n >= MIN_IN_BIN]
         stated, reviewed = [each.probability for each in bins], [each.reviewed for each in bins]
         axes.plot(stated, reviewed, "o-", color=colour, label=label, clip_on=False)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Stated chance", ylabel="Went on to review")

@@ -8,17 +8,17 @@ from github import Auth
 
 from coralbot.config.github import GitHubSettings
 from coralbot.domain import ForgeKind, Repo
-from coralbot.domain.watching import Listing, Standing
+from coralbot.domain.watching import RepoListing, TenantStatus
 from coralbot.forges.github import replies
 from coralbot.forges.github.archive import GitHubArchive
 from coralbot.forges.github.changes import BOT_SUFFIX
 from coralbot.forges.github.installation import Installation
 from coralbot.forges.github.rest import Rest
 from coralbot.forges.protocol import Archive
-from coralbot.forges.throttle import Limit, Throttle
+from coralbot.forges.throttle import Throttle, WriteLimit
 
 # GitHub asks for a second between writes, and publishes the other two as its limits on creating content.
-WRITE_LIMITS = (Limit(1, 1), Limit(80, 60), Limit(500, 3_600))
+WRITE_LIMITS = (WriteLimit(1, 1), WriteLimit(80, 60), WriteLimit(500, 3_600))
 
 
 def archive_for(api_url: str, token: str, ca_file: Path | None = None) -> Archive:
@@ -49,13 +49,15 @@ class GitHubApp:
         hook = self._rest.find("/app/hook/config", replies.Hook)
         return hook if hook and hook.url else None
 
-    def recent_attempts(self) -> list[replies.Attempt]:
-        return self._rest.get("/app/hook/deliveries", list[replies.Attempt], {"per_page": 20})
+    def recent_attempts(self) -> list[replies.HookAttempt]:
+        return self._rest.get("/app/hook/deliveries", list[replies.HookAttempt], {"per_page": 20})
 
-    def standings(self) -> dict[str, Standing]:
+    def standings(self) -> dict[str, TenantStatus]:
         """From the whole list, so that a stray 404 can never pass for the App's removal."""
         return {
-            ForgeKind.GITHUB.tenant(each.id): Standing.SUSPENDED if each.suspended_at else Standing.ACTIVE
+            ForgeKind.GITHUB.tenant(each.id): TenantStatus.SUSPENDED
+            if each.suspended_at
+            else TenantStatus.ACTIVE
             for each in self.installations()
         }
 
@@ -66,7 +68,7 @@ class GitHubApp:
         listing = self.listing_of(repo)
         return listing.tenant if listing else None
 
-    def listing_of(self, repo: Repo) -> Listing | None:
+    def listing_of(self, repo: Repo) -> RepoListing | None:
         """The App is asked first: any token reads a public repository, and none another's private one."""
         holder = self._rest.find(f"/repos/{repo.name}/installation", replies.Installation)
         if holder is None or holder.suspended_at:

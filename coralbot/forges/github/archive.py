@@ -5,11 +5,11 @@ from typing import NamedTuple, TypeVar
 
 from coralbot.domain import Repo, Timestamp
 from coralbot.domain.times import format_time
-from coralbot.domain.watching import HistoryPage, Listing, Touched
+from coralbot.domain.watching import HistoryPage, RecentUpdate, RepoListing
 from coralbot.forges.github import replies
 from coralbot.forges.github.changes import to_repo
 from coralbot.forges.github.history import History
-from coralbot.forges.github.issues import Issues
+from coralbot.forges.github.issues import GitHubIssues
 from coralbot.forges.github.rest import Rest
 from coralbot.forges.protocol import Refused
 from coralbot.forges.replies import PAGE_SIZE, host_of, seconds
@@ -25,7 +25,7 @@ class _Sweep(NamedTuple):
 
     since: Timestamp
     etag: str = ""
-    found: tuple[Touched, ...] = ()
+    found: tuple[RecentUpdate, ...] = ()
 
 
 class GitHubArchive:
@@ -35,18 +35,18 @@ class GitHubArchive:
         self._rest = rest
         self._tenant = tenant
         self._sweeps: dict[str, _Sweep] = {}
-        self._issues = Issues(rest)
+        self._issues = GitHubIssues(rest)
         self._history = History(rest, self._issues, our_login)
 
-    def repositories(self) -> list[Listing]:
+    def repositories(self) -> list[RepoListing]:
         return [
             self._to_listing(each) for each in self._rest.get_all("/user/repos", list[replies.Repository])
         ]
 
-    def repository(self, repo: Repo) -> Listing | None:
+    def repository(self, repo: Repo) -> RepoListing | None:
         return self.by_name(repo) or self._by_id(repo)
 
-    def by_name(self, repo: Repo) -> Listing | None:
+    def by_name(self, repo: Repo) -> RepoListing | None:
         """Follows a rename, unless another repository has taken the old name."""
         found = self._rest.find(f"/repos/{repo.name}", replies.Repository)
         return self._to_listing(found) if found and repo.id in (None, found.id) else None
@@ -54,7 +54,7 @@ class GitHubArchive:
     def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
         return self._wherever(repo, lambda repo: self._history.page(repo, cursor))
 
-    def touched_since(self, repo: Repo, since: Timestamp) -> list[Touched]:
+    def touched_since(self, repo: Repo, since: Timestamp) -> list[RecentUpdate]:
         """One list has both issues and pull requests, so a quiet repository costs one request.
 
         Its URL stays the same while the list is short, since GitHub charges nothing to say "not modified".
@@ -73,12 +73,14 @@ class GitHubArchive:
         if issues is None:
             return last
         found = (
-            Touched(number, each.pull_request is not None, seconds(each.created_at), seconds(each.updated_at))
+            RecentUpdate(
+                number, each.pull_request is not None, seconds(each.created_at), seconds(each.updated_at)
+            )
             for number, each in {each.number: each for each in issues}.items()
         )
         return _Sweep(last.since, etag, tuple(found))
 
-    def _by_id(self, repo: Repo) -> Listing | None:
+    def _by_id(self, repo: Repo) -> RepoListing | None:
         listings = self.repositories() if repo.id is not None else []
         return next((listing for listing in listings if listing.repo.id == repo.id), None)
 
@@ -92,6 +94,6 @@ class GitHubArchive:
                 raise
             return read(moved.repo)
 
-    def _to_listing(self, found: replies.Repository) -> Listing:
+    def _to_listing(self, found: replies.Repository) -> RepoListing:
         pushed_at = seconds(found.pushed_at) if found.pushed_at else None
-        return Listing(to_repo(found, host_of(found.html_url)), self._tenant, found.archived, pushed_at)
+        return RepoListing(to_repo(found, host_of(found.html_url)), self._tenant, found.archived, pushed_at)

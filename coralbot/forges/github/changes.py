@@ -16,7 +16,7 @@ _GHOST = "ghost"
 
 
 @dataclass(frozen=True)
-class Parts:
+class PullParts:
     """The lists that hang from a pull request. `linked` are the keys of issues linked in the sidebar."""
 
     files: Sequence[replies.File] = ()
@@ -46,7 +46,7 @@ def to_repo(repository: replies.Repository, host: str) -> Repo:
     return Repo(repository.full_name, host, repository.id, repository.private)
 
 
-def to_change(repo: Repo, pull: replies.Summary, parts: Parts) -> Change:
+def to_change(repo: Repo, pull: replies.PullSummary, parts: PullParts) -> Change:
     body = pull.body or ""
     renames = tuple(
         (file.previous_filename, file.filename)
@@ -124,7 +124,7 @@ def _comments(comments: Sequence[replies.Comment], repo: Repo, inline: bool) -> 
     return tuple(sorted(found, key=lambda comment: (comment.at, comment.user.id)))
 
 
-def _labels(parts: Parts, host: str) -> tuple[Label, ...]:
+def _labels(parts: PullParts, host: str) -> tuple[Label, ...]:
     """An event keeps the name that its label had. A renamed label that a bot may have added counts as its."""
     last = {edit.name.lower(): edit for edit in to_label_edits(parts.events, host)}
     added = {name: edit for name, edit in last.items() if not edit.is_removal}

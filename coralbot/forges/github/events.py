@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from coralbot.config.github import GitHubSettings
 from coralbot.domain import Delivery, Event, ForgeKind, Intent, Repo, SubjectKind
-from coralbot.forges.deliveries import Commit, Number, by_lower_name, touches_rules
+from coralbot.forges.deliveries import Number, PushedCommit, by_lower_name, touches_rules
 from coralbot.forges.github import replies
 from coralbot.forges.github.names import REPO_NAME, repo_of
 from coralbot.forges.protocol import Headers, MalformedWebhook
@@ -109,7 +109,7 @@ class _Payload(Struct):
     repositories_removed: tuple[_Repository, ...] = ()
     ref: str = ""
     forced: bool = False
-    commits: tuple[Commit, ...] = ()
+    commits: tuple[PushedCommit, ...] = ()
 
 
 def is_authentic(headers: Headers, body: bytes, settings: GitHubSettings) -> bool:

@@ -11,8 +11,8 @@ import msgspec
 from coralbot.domain import Repo
 from coralbot.domain.watching import HistoryPage
 from coralbot.forges.github import queries, replies
-from coralbot.forges.github.changes import Parts, to_change, to_repo
-from coralbot.forges.github.issues import Issues
+from coralbot.forges.github.changes import PullParts, to_change, to_repo
+from coralbot.forges.github.issues import GitHubIssues
 from coralbot.forges.github.notes import to_notes
 from coralbot.forges.github.pulls import check_identity, get_files, get_parts, get_pull, linked_keys
 from coralbot.forges.github.rest import Incomplete, Rest, TimedOut, data_of
@@ -22,10 +22,10 @@ from coralbot.forges.replies import host_of
 log = logging.getLogger(__name__)
 
 Node = dict[str, Any]
-Record = tuple[replies.Summary, Parts]
+Record = tuple[replies.PullSummary, PullParts]
 
 FIRST_PAGE = 25
-LARGEST_PAGE = 50
+MAX_PAGE_SIZE = 50
 # Each time-out costs extra points for an hour, so a size that failed is seldom tried again.
 PAGES_BEFORE_GROWING = 50
 BATCH_SIZE = 100
@@ -41,14 +41,14 @@ class _Pace:
     def after_success(self) -> "_Pace":
         if self.pages_before_growing:
             return _Pace(self.size, self.pages_before_growing - 1)
-        return _Pace(min(self.size * 2, LARGEST_PAGE))
+        return _Pace(min(self.size * 2, MAX_PAGE_SIZE))
 
     def after_failure(self) -> "_Pace":
         return _Pace(self.size // 2, PAGES_BEFORE_GROWING)
 
 
 class History:
-    def __init__(self, rest: Rest, issues: Issues, our_login: Callable[[], str]) -> None:
+    def __init__(self, rest: Rest, issues: GitHubIssues, our_login: Callable[[], str]) -> None:
         self._rest = rest
         self._issues = issues
         self._our_login = our_login
@@ -115,7 +115,7 @@ class History:
             # Only REST gives the old path.
             with suppress(TimedOut):
                 files = get_files(self._rest, home.full_name, pull["number"]) or files
-        parts = Parts(
+        parts = PullParts(
             files=files,
             reviews=msgspec.convert(self._all(pull, "reviews"), list[replies.Review]),
             inline=msgspec.convert(inline, list[replies.Comment]),
@@ -132,7 +132,7 @@ class History:
             },
             "assignees": pull["assignees"]["nodes"],
         }
-        return msgspec.convert(pull | as_in_rest, replies.Summary), parts
+        return msgspec.convert(pull | as_in_rest, replies.PullSummary), parts
 
     def _all(self, node: Node, name: str) -> list[Node]:
         """One of a node's lists, followed past its first page."""

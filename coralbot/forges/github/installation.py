@@ -8,7 +8,7 @@ from urllib.parse import quote
 from coralbot.domain import Account, ForgeKind, Note, Person, PullRequest, Repo, WorkItem
 from coralbot.domain.pulls import NoteKind
 from coralbot.domain.requests import Term
-from coralbot.domain.watching import HistoryPage, Listing, Standing
+from coralbot.domain.watching import HistoryPage, RepoListing, TenantStatus
 from coralbot.forges.github import queries, replies
 from coralbot.forges.github.archive import GitHubArchive
 from coralbot.forges.github.changes import to_repo
@@ -40,14 +40,14 @@ class Installation(GitHubArchive):
         self._app = app
         self._throttle = throttle
 
-    def standing(self) -> Standing:
-        return self._app.standings().get(self._tenant, Standing.REMOVED)
+    def standing(self) -> TenantStatus:
+        return self._app.standings().get(self._tenant, TenantStatus.REMOVED)
 
-    def repositories(self) -> list[Listing]:
+    def repositories(self) -> list[RepoListing]:
         pages = self._rest.pages("/installation/repositories", replies.Repositories)
         return [self._to_listing(each) for page in pages for each in page.repositories]
 
-    def repository(self, repo: Repo) -> Listing | None:
+    def repository(self, repo: Repo) -> RepoListing | None:
         return self._app.listing_of(repo) or self._by_id(repo)
 
     def history(self, repo: Repo, cursor: str | None) -> HistoryPage:

@@ -18,7 +18,7 @@ BATCH_SIZE = 100
 MAX_GRAPHQL_INT = 2**31 - 1
 
 
-class Issues:
+class GitHubIssues:
     def __init__(self, rest: Rest) -> None:
         self._rest = rest
         self._has_parents = True

@@ -8,7 +8,7 @@ from datetime import datetime
 from coralbot.domain import Note, Repo
 from coralbot.domain.pulls import NoteKind
 from coralbot.forges.github import queries, replies
-from coralbot.forges.github.changes import Parts, is_by_outsider, to_person
+from coralbot.forges.github.changes import PullParts, is_by_outsider, to_person
 from coralbot.forges.github.rest import Rest
 from coralbot.forges.protocol import Intercepted, Refused
 from coralbot.forges.replies import seconds
@@ -20,12 +20,12 @@ MAX_STAMP_GAP_SECONDS = 2
 _MAY_HOLD_A_COMMAND = re.compile(r"^\W{0,8}/", re.MULTILINE)
 
 
-def to_notes(repo: Repo, parts: Parts, our_login: str) -> tuple[Note, ...]:
+def to_notes(repo: Repo, parts: PullParts, our_login: str) -> tuple[Note, ...]:
     """The published notes, oldest first."""
     return tuple(note for note, _ in _with_sources(repo, parts, our_login))
 
 
-def with_true_edits(rest: Rest, repo: Repo, parts: Parts, our_login: str) -> tuple[Note, ...]:
+def with_true_edits(rest: Rest, repo: Repo, parts: PullParts, our_login: str) -> tuple[Note, ...]:
     """The notes from REST's replies, with one more request if a command among them may have been edited.
 
     REST shows no edit of a review summary, and a comment's time also moves when its review is submitted.
@@ -49,7 +49,7 @@ def with_true_edits(rest: Rest, repo: Repo, parts: Parts, our_login: str) -> tup
     )
 
 
-def _with_sources(repo: Repo, parts: Parts, our_login: str) -> list[tuple[Note, replies.Note]]:
+def _with_sources(repo: Repo, parts: PullParts, our_login: str) -> list[tuple[Note, replies.Note]]:
     notes = []
     for kind, source, created_at, updated_at in _published(parts):
         author = to_person(source.user, repo.host)
@@ -67,7 +67,7 @@ def _with_sources(repo: Repo, parts: Parts, our_login: str) -> list[tuple[Note, 
     return sorted(notes, key=lambda pair: (pair[0].at, pair[0].id))
 
 
-def _published(parts: Parts) -> Iterator[tuple[NoteKind, replies.Note, datetime, datetime | None]]:
+def _published(parts: PullParts) -> Iterator[tuple[NoteKind, replies.Note, datetime, datetime | None]]:
     for kind, comments in ((NoteKind.CONVERSATION, parts.conversation), (NoteKind.DIFF, parts.inline)):
         for comment in comments:
             if comment.state != "PENDING":

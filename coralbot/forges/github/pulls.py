@@ -9,7 +9,7 @@ import msgspec
 
 from coralbot.domain import Note, Person, PullRequest, Repo
 from coralbot.forges.github import queries, replies
-from coralbot.forges.github.changes import Parts, to_change, to_label_edits, to_people, to_repo
+from coralbot.forges.github.changes import PullParts, to_change, to_label_edits, to_people, to_repo
 from coralbot.forges.github.names import issue_key
 from coralbot.forges.github.rest import DiffUnavailable, Rest
 from coralbot.forges.protocol import ForgeError, Intercepted, Refused
@@ -40,7 +40,7 @@ def get_files(rest: Rest, repo_name: str, number: int) -> list[replies.File] | N
         raise
 
 
-def get_parts(rest: Rest, pull: replies.Pull) -> Parts:
+def get_parts(rest: Rest, pull: replies.Pull) -> PullParts:
     name = pull.base.repo.full_name
     files = get_files(rest, name, pull.number)
     if files == [] and _may_get_a_diff(pull):
@@ -50,7 +50,7 @@ def get_parts(rest: Rest, pull: replies.Pull) -> Parts:
     has_past = pull.labels or pull.updated_at > pull.created_at
     events = rest.get_all(f"{as_issue}/events", list[replies.IssueEvent]) if has_past else []
     has_inline = pull.review_comments != 0
-    return Parts(
+    return PullParts(
         files=files or [],
         reviews=rest.get_all(f"{as_pull}/reviews", list[replies.Review]),
         inline=rest.get_all(f"{as_pull}/comments", list[replies.Comment]) if has_inline else [],
@@ -62,7 +62,7 @@ def get_parts(rest: Rest, pull: replies.Pull) -> Parts:
     )
 
 
-def to_pull_request(pull: replies.Pull, parts: Parts, notes: Sequence[Note]) -> PullRequest:
+def to_pull_request(pull: replies.Pull, parts: PullParts, notes: Sequence[Note]) -> PullRequest:
     host = host_of(pull.html_url)
     requested = to_people(pull.requested_reviewers or (), host)
     removed = (each.requested_reviewer for each in parts.events if each.event == "review_request_removed")

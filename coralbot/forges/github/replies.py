@@ -39,7 +39,7 @@ class Hook(Struct):
     insecure_ssl: str | int = 0
 
 
-class Attempt(Struct):
+class HookAttempt(Struct):
     """To deliver a webhook. Where no reply came, `status` says why."""
 
     delivered_at: datetime
@@ -179,7 +179,7 @@ class Authored(Struct, kw_only=True):
         return is_by_app or self.author_association in ("OWNER", "MEMBER", "COLLABORATOR")
 
 
-class Summary(Authored, kw_only=True):
+class PullSummary(Authored, kw_only=True):
     """What both APIs say of a pull request itself."""
 
     number: int
@@ -195,7 +195,7 @@ class Summary(Authored, kw_only=True):
     merged_at: datetime | None = None
 
 
-class Pull(Summary, kw_only=True):
+class Pull(PullSummary, kw_only=True):
     html_url: str
     locked: bool = False
     labels: tuple[Label, ...] = ()

@@ -7,7 +7,7 @@ from coralbot.config.gitlab import GitLabAccess
 from coralbot.forges.gitlab import replies
 from coralbot.forges.gitlab.api import Api, MissingPermission, Shape
 from coralbot.forges.gitlab.names import escaped
-from coralbot.forges.gitlab.people import People
+from coralbot.forges.gitlab.people import GitLabUsers
 from coralbot.forges.gitlab.projects import Projects
 from coralbot.forges.protocol import Refused
 from coralbot.forges.throttle import Throttle
@@ -19,7 +19,7 @@ _GROUP_EVENTS = ("member_events", "subgroup_events", "project_events")
 
 
 @dataclass(frozen=True)
-class Place:
+class HookTarget:
     """A project or a group."""
 
     name: str
@@ -30,9 +30,9 @@ class Place:
         return f"/{'groups' if self.is_group else 'projects'}/{escaped(self.name)}"
 
     @property
-    def ancestors(self) -> list["Place"]:
+    def ancestors(self) -> list["HookTarget"]:
         parts = self.name.split("/")
-        return [Place("/".join(parts[:depth]), is_group=True) for depth in range(1, len(parts))]
+        return [HookTarget("/".join(parts[:depth]), is_group=True) for depth in range(1, len(parts))]
 
 
 def hook_name(login: str) -> str:
@@ -56,7 +56,7 @@ def leads_to_a_bot(hook: replies.Hook) -> bool:
 class Admin:
     def __init__(self, access: GitLabAccess) -> None:
         self._api = Api(access, Throttle(()))
-        self._people = People(self._api, is_the_bot=False)
+        self._people = GitLabUsers(self._api, is_the_bot=False)
         self._projects = Projects(self._api, self._people, is_members_only=True)
 
     def login(self) -> str:
@@ -66,7 +66,7 @@ class Admin:
         """None where the server will not describe it."""
         return self._find("/personal_access_tokens/self", replies.Token)
 
-    def joined(self, level: int = replies.REPORTER) -> list[Place]:
+    def joined(self, level: int = replies.REPORTER) -> list[HookTarget]:
         return _unarchived([each.project for each in self._projects.joined(level)])
 
     def refusals(self) -> dict[str, str]:
@@ -80,33 +80,33 @@ class Admin:
                 refusals[group] = str(refusal)
         return refusals
 
-    def place(self, name: str) -> Place | None:
-        if "/" in name and (project := self._api.find(Place(name).path, replies.Project)):
-            return Place(project.path_with_namespace)
-        group = self._api.find(Place(name, is_group=True).path, replies.Namespace, with_projects="false")
-        return Place(group.full_path, is_group=True) if group else None
+    def place(self, name: str) -> HookTarget | None:
+        if "/" in name and (project := self._api.find(HookTarget(name).path, replies.Project)):
+            return HookTarget(project.path_with_namespace)
+        group = self._api.find(HookTarget(name, is_group=True).path, replies.Namespace, with_projects="false")
+        return HookTarget(group.full_path, is_group=True) if group else None
 
-    def projects_in(self, group: Place) -> list[Place]:
+    def projects_in(self, group: HookTarget) -> list[HookTarget]:
         query = {"include_subgroups": "true", "with_shared": "false"}
         return _unarchived(self._api.get_all(f"{group.path}/projects", list[replies.Project], None, **query))
 
-    def sends_group_hooks(self, group: Place) -> bool:
+    def sends_group_hooks(self, group: HookTarget) -> bool:
         """The free tier accepts a group hook and never sends it. It does refuse epics, of the same tier."""
         return self._find(f"{group.path}/epics", list[object], per_page=1) is not None
 
-    def hooks(self, place: Place) -> list[replies.Hook] | None:
+    def hooks(self, place: HookTarget) -> list[replies.Hook] | None:
         """None where the token is not a project's Maintainer's, or a group's Owner's."""
         return self._find(f"{place.path}/hooks", list[replies.Hook], per_page=100)
 
-    def recent_attempts(self, place: Place, hook: replies.Hook) -> list[replies.Attempt] | None:
+    def recent_attempts(self, place: HookTarget, hook: replies.Hook) -> list[replies.HookAttempt] | None:
         """Newest first. None where the server does not list them, as before 17.3."""
-        attempts = self._find(f"{place.path}/hooks/{hook.id}/events", list[replies.Attempt])
+        attempts = self._find(f"{place.path}/hooks/{hook.id}/events", list[replies.HookAttempt])
         return None if attempts is None else sorted(attempts, key=lambda attempt: -attempt.id)
 
     def keeps_hook_names(self) -> bool:
         return not self._api.is_older_than(17, 1)
 
-    def put_hook(self, place: Place, old: replies.Hook | None, name: str, url: str, secret: str) -> None:
+    def put_hook(self, place: HookTarget, old: replies.Hook | None, name: str, url: str, secret: str) -> None:
         events = dict.fromkeys(
             EVENTS + _CONFIDENTIAL_EVENTS + (_GROUP_EVENTS if place.is_group else ()), True
         )
@@ -122,5 +122,5 @@ class Admin:
             return None
 
 
-def _unarchived(projects: list[replies.Project]) -> list[Place]:
-    return [Place(project.path_with_namespace) for project in projects if not project.archived]
+def _unarchived(projects: list[replies.Project]) -> list[HookTarget]:
+    return [HookTarget(project.path_with_namespace) for project in projects if not project.archived]

@@ -21,7 +21,7 @@ from coralbot.forges.throttle import Throttle
 Shape = TypeVar("Shape")
 
 TIMEOUT_SECONDS = 30
-LONGEST_WAIT_SECONDS = 3_600
+MAX_WAIT_SECONDS = 3_600
 MAX_DETAIL_CHARACTERS = 200
 # With these, GitLab refuses the token or its account, whatever was asked.
 _ABOUT_THE_TOKEN = re.compile("insufficient_|Your (account|password|primary email)|Terms of Service")
@@ -43,7 +43,7 @@ class Page(Generic[Shape]):
     total: int | None
 
 
-class Nodes(msgspec.Struct, Generic[Shape]):
+class Connection(msgspec.Struct, Generic[Shape]):
     """A GraphQL list, which has a null for each item that failed."""
 
     nodes: tuple[Shape | None, ...] | None = None
@@ -197,7 +197,7 @@ class Api:
     def _wait(self) -> float:
         reset = self._number("RateLimit-Reset")
         seconds = self._number("Retry-After") or (reset - time.time() if reset else DEFAULT_WAIT_SECONDS)
-        return min(max(seconds, 1), LONGEST_WAIT_SECONDS)
+        return min(max(seconds, 1), MAX_WAIT_SECONDS)
 
     def _number(self, header: str) -> int | None:
         value = self._headers.get(header, "")

@@ -7,14 +7,14 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 
 from coralbot.domain import Note, Repo, Timestamp, WorkItem
-from coralbot.domain.watching import HistoryPage, Listing, Touched
+from coralbot.domain.watching import HistoryPage, RecentUpdate, RepoListing
 from coralbot.forges.gitlab import replies
 from coralbot.forges.gitlab.api import Api, ServerFault
-from coralbot.forges.gitlab.changes import Record, to_change, to_notes
+from coralbot.forges.gitlab.changes import MergeRequestData, to_change, to_notes
 from coralbot.forges.gitlab.commits import Commits
 from coralbot.forges.gitlab.edits import with_true_edits
-from coralbot.forges.gitlab.issues import Issues
-from coralbot.forges.gitlab.people import People
+from coralbot.forges.gitlab.issues import GitLabIssues
+from coralbot.forges.gitlab.people import GitLabUsers
 from coralbot.forges.gitlab.projects import Projects
 from coralbot.forges.protocol import Refused
 from coralbot.forges.replies import seconds
@@ -46,21 +46,21 @@ class GitLabArchive:
     """With no tenant, it spans all that the token can read."""
 
     def __init__(
-        self, api: Api, people: People, projects: Projects, tenant: str | None, polls: bool = False
+        self, api: Api, people: GitLabUsers, projects: Projects, tenant: str | None, polls: bool = False
     ) -> None:
         self._api = api
         self._people = people
         self._projects = projects
         self._tenant = tenant
-        self._issues = Issues(api, projects, tenant)
+        self._issues = GitLabIssues(api, projects, tenant)
         self._commits = Commits(api)
         # Webhooks bring what comes in that time, and save a second reading.
         self._blind_seconds = BLIND_SECONDS if polls else 0
 
-    def repositories(self) -> list[Listing]:
+    def repositories(self) -> list[RepoListing]:
         return [each.listing for each in self._projects.joined() if self._tenant in (None, each.tenant)]
 
-    def repository(self, repo: Repo) -> Listing | None:
+    def repository(self, repo: Repo) -> RepoListing | None:
         # A webhook about a project's members leads here.
         self._people.forget_members(repo.id or 0)
         placed = self._projects.fetch(repo)
@@ -85,7 +85,7 @@ class GitLabArchive:
             changes, tuple(items), next_cursor, after.total, notes, any(map(_has_placeholders, records))
         )
 
-    def touched_since(self, repo: Repo, since: Timestamp) -> list[Touched]:
+    def touched_since(self, repo: Repo, since: Timestamp) -> list[RecentUpdate]:
         root, after = f"/projects/{self._project(repo).id}", datetime.fromtimestamp(since, UTC).isoformat()
         # In order of creation, an update cannot push one onto a page that has been read.
         query = {"updated_after": after, "order_by": "created_at", "sort": "asc"}
@@ -93,7 +93,7 @@ class GitLabArchive:
         merges = self._api.find_all(f"{root}/merge_requests", list[replies.Dated], **query)
         tickets = self._api.find_all(f"{root}/issues", list[replies.Dated], **query)
         return [
-            Touched(each.iid, is_change, seconds(each.created_at), seconds(each.updated_at), blind)
+            RecentUpdate(each.iid, is_change, seconds(each.created_at), seconds(each.updated_at), blind)
             for is_change, blind, found in ((True, self._blind_seconds, merges), (False, 0, tickets))
             for each in found
         ]
@@ -127,7 +127,9 @@ class GitLabArchive:
         )
         return merges, _Cursor(reached, ties, total)
 
-    def _records(self, project: replies.Project, merges: list[replies.MergeRequest]) -> list[Record]:
+    def _records(
+        self, project: replies.Project, merges: list[replies.MergeRequest]
+    ) -> list[MergeRequestData]:
         """One that fails twice while another works is left out, or it would hold up all the older ones."""
         records, failed = [], []
         for merge in merges:
@@ -146,7 +148,7 @@ class GitLabArchive:
                 log.warning("%s!%s is left out of the import: %s", project.repo.name, merge.iid, fault)
         return records
 
-    def _record(self, project: replies.Project, merge: replies.MergeRequest) -> Record:
+    def _record(self, project: replies.Project, merge: replies.MergeRequest) -> MergeRequestData:
         root = f"/projects/{project.id}/merge_requests/{merge.iid}"
         diffs = self._api.get_all(f"{root}/diffs", list[replies.Diff], MAX_FILES, per_page=DIFFS_PAGE_SIZE)
         notes = self._api.get_all(f"{root}/notes", list[replies.Note], order_by="created_at", sort="asc")
@@ -161,13 +163,13 @@ class GitLabArchive:
         members = None if project.repo.is_private else self._people.members_among(project.id, people.keys())
         # Until the diff is made, the commits are not known either.
         closed = self._commits.of(project, merge).closed_issues if diffs else ()
-        return Record(project, merge, diffs, notes, events, approvals, people, members, closed)
+        return MergeRequestData(project, merge, diffs, notes, events, approvals, people, members, closed)
 
-    def _notes(self, record: Record) -> tuple[Note, ...]:
+    def _notes(self, record: MergeRequestData) -> tuple[Note, ...]:
         return with_true_edits(self._api, to_notes(record, self._people.bot_id))
 
 
-def _has_placeholders(record: Record) -> bool:
+def _has_placeholders(record: MergeRequestData) -> bool:
     users = [record.merge.author, *(note.author for note in record.notes)]
     users += [approval.user for approval in record.approvals]
     return any(user and user.is_placeholder for user in users)

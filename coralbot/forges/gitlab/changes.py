@@ -26,7 +26,7 @@ _SUBMISSION_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Record:
+class MergeRequestData:
     """`notes` are oldest first. `people` holds everyone but deleted accounts, by id.
 
     `members` holds the ids of the members among them, and is None in a private project.
@@ -49,7 +49,7 @@ class Record:
         return self.people.get(user.id) if user else None
 
 
-def to_change(record: Record) -> domain.Change:
+def to_change(record: MergeRequestData) -> domain.Change:
     merge, diffs, repo = record.merge, record.diffs, record.project.repo
     body, comments = merge.description or "", _comments(record)
     ended_at = merge.merged_at or merge.closed_at or merge.updated_at
@@ -86,7 +86,7 @@ def to_change(record: Record) -> domain.Change:
     )
 
 
-def to_label_edits(record: Record) -> tuple[domain.LabelEdit, ...]:
+def to_label_edits(record: MergeRequestData) -> tuple[domain.LabelEdit, ...]:
     return tuple(
         domain.LabelEdit(
             event.label.name, seconds(event.created_at), record.person(event.user), event.action == "remove"
@@ -96,7 +96,7 @@ def to_label_edits(record: Record) -> tuple[domain.LabelEdit, ...]:
     )
 
 
-def to_notes(record: Record, own_id: int | None) -> tuple[domain.Note, ...]:
+def to_notes(record: MergeRequestData, own_id: int | None) -> tuple[domain.Note, ...]:
     """A review's summary is an ordinary note."""
     return tuple(
         domain.Note(
@@ -120,7 +120,7 @@ def removed_reviewers(notes: list[replies.Note]) -> list[str]:
     return list(dict.fromkeys(login.lower() for text in lists for login in _MENTION.findall(text)))
 
 
-def _comments(record: Record) -> tuple[domain.Comment, ...]:
+def _comments(record: MergeRequestData) -> tuple[domain.Comment, ...]:
     return tuple(
         domain.Comment(person, seconds(note.created_at), note.is_inline, record.is_outsider(person))
         for note in sorted(record.notes, key=lambda note: not note.is_inline)
@@ -128,7 +128,7 @@ def _comments(record: Record) -> tuple[domain.Comment, ...]:
     )
 
 
-def _reviews(record: Record, comments: tuple[domain.Comment, ...]) -> tuple[domain.Review, ...]:
+def _reviews(record: MergeRequestData, comments: tuple[domain.Comment, ...]) -> tuple[domain.Review, ...]:
     reviews = _verdicts(record)
     # An approval's note is written a moment later, and an imported approval may have none.
     for approval in record.approvals:
@@ -146,7 +146,7 @@ def _reviews(record: Record, comments: tuple[domain.Comment, ...]) -> tuple[doma
     return tuple(replace(review, is_by_outsider=record.is_outsider(review.user)) for review in reviews)
 
 
-def _verdicts(record: Record) -> list[domain.Review]:
+def _verdicts(record: MergeRequestData) -> list[domain.Review]:
     reviews: list[domain.Review] = []
     for note in record.notes:
         if not note.system or (person := record.person(note.author)) is None:

@@ -8,7 +8,7 @@ from cachetools import LRUCache
 from msgspec import Struct
 
 from coralbot.forges.gitlab import replies
-from coralbot.forges.gitlab.api import Api, Nodes, ServerFault
+from coralbot.forges.gitlab.api import Api, Connection, ServerFault
 from coralbot.forges.gitlab.names import closed_issues
 
 MAX_REMEMBERED = 1_000
@@ -40,12 +40,12 @@ class _Commit(Struct):
 
 class _Merge(Struct, rename="camel"):
     iid: str
-    commits_without_merge_commits: Nodes[_Commit] | None = None
-    committers: Nodes[_User] | None = None
+    commits_without_merge_commits: Connection[_Commit] | None = None
+    committers: Connection[_User] | None = None
 
 
 class _Project(Struct, rename="camel"):
-    merge_requests: Nodes[_Merge] | None = None
+    merge_requests: Connection[_Merge] | None = None
 
 
 class _Answer(Struct):
@@ -53,7 +53,7 @@ class _Answer(Struct):
 
 
 @dataclass(frozen=True)
-class Summary:
+class CommitSummary:
     """The authors and committers, the email addresses in trailers, and the issues that messages close."""
 
     users: tuple[replies.User, ...] = ()
@@ -66,14 +66,14 @@ class Commits:
 
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._known: LRUCache[tuple[int, int], tuple[object, Summary]] = LRUCache(MAX_REMEMBERED)
+        self._known: LRUCache[tuple[int, int], tuple[object, CommitSummary]] = LRUCache(MAX_REMEMBERED)
 
-    def of(self, project: replies.Project, merge: replies.MergeRequest) -> Summary:
+    def of(self, project: replies.Project, merge: replies.MergeRequest) -> CommitSummary:
         self.fetch(project, [merge])
         return self.last_read(project.id, merge.iid)
 
-    def last_read(self, project_id: int, number: int) -> Summary:
-        return self._known.get((project_id, number), (None, Summary()))[1]
+    def last_read(self, project_id: int, number: int) -> CommitSummary:
+        return self._known.get((project_id, number), (None, CommitSummary()))[1]
 
     def fetch(self, project: replies.Project, merges: Sequence[replies.MergeRequest]) -> None:
         """Read, in one request, those that are not known in their present state."""
@@ -85,7 +85,7 @@ class Commits:
             # A damaged or huge branch must not hold up its merge request, or an import.
             return
         for number in unknown:
-            summary = _summary(project, found[number]) if number in found else Summary()
+            summary = _summary(project, found[number]) if number in found else CommitSummary()
             self._known[project.id, number] = states[number], summary
 
     def _ask(self, project: replies.Project, numbers: list[int]) -> list[_Merge]:
@@ -96,14 +96,14 @@ class Commits:
         return merges.present if merges else []
 
 
-def _summary(project: replies.Project, merge: _Merge) -> Summary:
+def _summary(project: replies.Project, merge: _Merge) -> CommitSummary:
     commits = merge.commits_without_merge_commits.present if merge.commits_without_merge_commits else []
     users = [commit.author for commit in commits if commit.author]
     users += merge.committers.present if merge.committers else []
     by_id = {int(user.id.rpartition("/")[2]): user for user in users}
     messages = [commit.message or "" for commit in commits]
     credited = dict.fromkeys(address.lower() for text in messages for address in _CO_AUTHOR.findall(text))
-    return Summary(
+    return CommitSummary(
         tuple(replies.User(id, user.username, user.name) for id, user in by_id.items()),
         tuple(credited)[:MAX_CREDITED],
         tuple(closed_issues(messages, project.repo.name, project.site_url)),

@@ -11,7 +11,7 @@ from coralbot.forges.gitlab import replies
 from coralbot.forges.gitlab.api import Api
 
 # GitLab limits a query's complexity.
-MOST_ASKED = 20
+MAX_ASKED = 20
 
 _MAY_HOLD_A_COMMAND = re.compile(r"^\W{0,8}/", re.MULTILINE)
 
@@ -38,7 +38,7 @@ def with_true_edits(api: Api, notes: Sequence[Note]) -> tuple[Note, ...]:
         for note in notes
         if note.is_edited and not note.is_ours and _MAY_HOLD_A_COMMAND.search(note.body)
     ]
-    untouched = _never_edited(api, in_doubt[-MOST_ASKED:]) if in_doubt else set()
+    untouched = _never_edited(api, in_doubt[-MAX_ASKED:]) if in_doubt else set()
     return tuple(replace(note, is_edited=False) if note.id in untouched else note for note in notes)
 
 

@@ -10,7 +10,7 @@ from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
 from coralbot.config.gitlab import GitLabSettings
 from coralbot.domain import Delivery, Event, ForgeKind, Intent, Repo, SubjectKind
-from coralbot.forges.deliveries import Commit, Number, by_lower_name, touches_rules
+from coralbot.forges.deliveries import Number, PushedCommit, by_lower_name, touches_rules
 from coralbot.forges.gitlab.names import FULL_PATH, is_reserved_for_bots
 from coralbot.forges.protocol import Headers
 from coralbot.forges.replies import host_of
@@ -72,7 +72,7 @@ class _Payload(Struct):
     # A system hook's repository_update has a list here.
     changes: dict[str, Any] | list[Any] | None = None
     ref: str | None = None
-    commits: tuple[Commit, ...] = ()
+    commits: tuple[PushedCommit, ...] = ()
     total_commits_count: int = 0
     project_id: Number | None = None
     path_with_namespace: _Path | None = None

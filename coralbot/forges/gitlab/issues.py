@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from coralbot.domain import WorkItem
 from coralbot.forges.gitlab import replies
-from coralbot.forges.gitlab.api import Api, Nodes
+from coralbot.forges.gitlab.api import Api, Connection
 from coralbot.forges.gitlab.names import FULL_PATH
-from coralbot.forges.gitlab.projects import Placed, Projects
+from coralbot.forges.gitlab.projects import Projects, TenantProject
 from coralbot.forges.links import MAX_ISSUE_DEPTH
 from coralbot.forges.replies import seconds
 
@@ -48,7 +48,7 @@ class _Item(Struct, rename="camel"):
 
 
 class _Namespace(Struct, rename="camel"):
-    work_items: Nodes[_Item] | None = None
+    work_items: Connection[_Item] | None = None
 
 
 # A project's or a group's path, and an item's number there.
@@ -57,7 +57,7 @@ _Address = tuple[str, int]
 _Found = dict[_Address, _Item | replies.Issue | None]
 
 
-class Issues:
+class GitLabIssues:
     """Reads for one tenant. One token serves them all, so what is private to another is left out."""
 
     def __init__(self, api: Api, projects: Projects, tenant: str | None) -> None:
@@ -99,7 +99,7 @@ class Issues:
                 found |= self._by_rest(path, project, missing)
         return {key: found[address] for key, address in addresses.items() if address in found}
 
-    def _may_read(self, placed: Placed) -> bool:
+    def _may_read(self, placed: TenantProject) -> bool:
         is_public = not placed.project.repo.is_private and placed.project.issues_access_level == "enabled"
         return is_public or self._tenant in (None, placed.tenant)
 

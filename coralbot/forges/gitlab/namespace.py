@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from coralbot.domain import Account, ForgeKind, Note, Person, PullRequest, Repo
 from coralbot.domain.requests import Term
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.forges.gitlab import changes, replies
 from coralbot.forges.gitlab.api import MissingPermission
 from coralbot.forges.gitlab.archive import MAX_FILES, GitLabArchive, has_no_commits, may_get_a_diff
@@ -18,15 +18,15 @@ from coralbot.forges.replies import OUT_OF_REACH
 class Namespace(GitLabArchive):
     kind = ForgeKind.GITLAB
 
-    def standing(self) -> Standing:
+    def standing(self) -> TenantStatus:
         """GitLab suspends nothing. The nearest thing is an account left as a guest, who cannot read code."""
         if self.repositories():
-            return Standing.ACTIVE
+            return TenantStatus.ACTIVE
         level = self._level_in_group()
         if level >= replies.REPORTER:
-            return Standing.ACTIVE
+            return TenantStatus.ACTIVE
         is_guest = level or any(each.tenant == self._tenant for each in self._projects.joined(replies.GUEST))
-        return Standing.SUSPENDED if is_guest else Standing.REMOVED
+        return TenantStatus.SUSPENDED if is_guest else TenantStatus.REMOVED
 
     def pull_request(self, repo: Repo, number: int) -> PullRequest:
         project = self._project(repo)
@@ -149,7 +149,7 @@ class Namespace(GitLabArchive):
                 raise
             return replies.GUEST if refusal.status == 403 else 0
 
-    def _once_removed(self, record: changes.Record) -> list[Person]:
+    def _once_removed(self, record: changes.MergeRequestData) -> list[Person]:
         """The notes give only logins."""
         seen = {person.login.lower(): person for person in record.people.values()}
         logins = changes.removed_reviewers(record.notes)

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from coralbot.domain import Access, Account, Person
 from coralbot.forges.gitlab import replies
-from coralbot.forges.gitlab.api import Api, Nodes
+from coralbot.forges.gitlab.api import Api, Connection
 from coralbot.forges.gitlab.names import is_reserved_for_bots
 from coralbot.forges.replies import PAGE_SIZE
 
@@ -36,10 +36,10 @@ class _Profile(Struct):
 
 
 class _Users(Struct):
-    users: Nodes[_Profile] | None = None
+    users: Connection[_Profile] | None = None
 
 
-class People:
+class GitLabUsers:
     """Shared by all tenants. An account never turns from a person into a bot, so each is asked about once."""
 
     def __init__(self, api: Api, is_the_bot: bool) -> None:

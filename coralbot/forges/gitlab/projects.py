@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from cachetools import TTLCache
 
 from coralbot.domain import ForgeKind, Repo
-from coralbot.domain.watching import Listing
+from coralbot.domain.watching import RepoListing
 from coralbot.forges.gitlab import replies
 from coralbot.forges.gitlab.api import Api, MissingPermission
 from coralbot.forges.gitlab.names import escaped
-from coralbot.forges.gitlab.people import People
+from coralbot.forges.gitlab.people import GitLabUsers
 from coralbot.forges.protocol import Refused
 from coralbot.forges.replies import seconds
 
@@ -26,7 +26,7 @@ MAX_NAMES_REMEMBERED = 10_000
 
 
 @dataclass(frozen=True)
-class Placed:
+class TenantProject:
     project: replies.Project
     tenant: str
     seen_at: float
@@ -40,10 +40,10 @@ class Placed:
         return time.monotonic() - self.seen_at < MEMORY_SECONDS
 
     @property
-    def listing(self) -> Listing:
+    def listing(self) -> RepoListing:
         last = self.project.last_activity_at
         active_at = seconds(last) if last else None
-        return Listing(self.project.repo, self.tenant, self.project.archived, active_at)
+        return RepoListing(self.project.repo, self.tenant, self.project.archived, active_at)
 
 
 class Projects:
@@ -53,17 +53,17 @@ class Projects:
     why the last list left out some projects, by their top-level group.
     """
 
-    def __init__(self, api: Api, people: People, is_members_only: bool) -> None:
+    def __init__(self, api: Api, people: GitLabUsers, is_members_only: bool) -> None:
         self._api = api
         self._people = people
         self._is_members_only = is_members_only
-        self._placed: dict[int, Placed] = {}
+        self._placed: dict[int, TenantProject] = {}
         self._listed_at = -math.inf
-        self._looked_up: TTLCache[str, Placed | None] = TTLCache(MAX_NAMES_REMEMBERED, MEMORY_SECONDS)
+        self._looked_up: TTLCache[str, TenantProject | None] = TTLCache(MAX_NAMES_REMEMBERED, MEMORY_SECONDS)
         self.refusals: dict[str, str] = {}
         self._top_level_ids: dict[tuple[int, str], int] = {}
 
-    def joined(self, level: int = replies.REPORTER) -> list[Placed]:
+    def joined(self, level: int = replies.REPORTER) -> list[TenantProject]:
         query = {"membership": "true", "pagination": "keyset", "order_by": "id", "sort": "asc"}
         projects = self._api.get_all(
             "/projects", list[replies.Project], None, min_access_level=level, **query
@@ -74,7 +74,7 @@ class Projects:
             self._placed, self._listed_at = {each.project.id: each for each in placed}, time.monotonic()
         return placed
 
-    def recall(self, repo: Repo) -> Placed | None:
+    def recall(self, repo: Repo) -> TenantProject | None:
         """As seen lately with this name and visibility, or else as it is now. Each webhook tells both."""
         if repo.id is None:
             return self._recent().get(repo.name.lower()) or self.fetch(repo)
@@ -83,7 +83,7 @@ class Projects:
             return known if known.project.repo.is_private == repo.is_private else self.fetch(repo)
         return self.fetch(repo)
 
-    def by_names(self, names: Sequence[str]) -> dict[str, Placed]:
+    def by_names(self, names: Sequence[str]) -> dict[str, TenantProject]:
         """Look up paths in lower case, in few requests, since anyone can link to made-up projects."""
         recent = self._recent()
         unknown = [x for x in names if "/" in x and x not in recent and x not in self._looked_up]
@@ -103,7 +103,7 @@ class Projects:
         own = own or [each for each in self.joined() if each.tenant == tenant]
         return own[0].name.partition("/")[0] if own else None
 
-    def fetch(self, repo: Repo) -> Placed | None:
+    def fetch(self, repo: Repo) -> TenantProject | None:
         project = self._api.find(f"/projects/{repo.id or escaped(repo.name)}", replies.Project)
         if project is None or (self._is_members_only and not self._has_joined(project)):
             self._placed.pop(repo.id or 0, None)
@@ -116,10 +116,10 @@ class Projects:
             return True
         return self._people.own_level(project.id) >= replies.REPORTER
 
-    def _recent(self) -> dict[str, Placed]:
+    def _recent(self) -> dict[str, TenantProject]:
         return {each.name: each for each in self._placed.values() if each.is_recent}
 
-    def _place_unless_refused(self, project: replies.Project) -> Placed | None:
+    def _place_unless_refused(self, project: replies.Project) -> TenantProject | None:
         """A group can refuse this address or kind of token and still be listed, which must stop no other."""
         top, *below = project.namespace.full_path.split("/")
         try:
@@ -129,8 +129,8 @@ class Projects:
             log.warning("The projects in nested subgroups of %s are left out: %s", top, refusal)
             return None
 
-    def _place(self, project: replies.Project) -> Placed:
-        return Placed(
+    def _place(self, project: replies.Project) -> TenantProject:
+        return TenantProject(
             project, ForgeKind.GITLAB.tenant(self._top_level_id(project.namespace)), time.monotonic()
         )
 

@@ -236,7 +236,7 @@ class Hook(Struct):
     push_events: bool = False
 
 
-class Attempt(Struct):
+class HookAttempt(Struct):
     """To deliver a webhook. Where no reply came, the status is "internal error"."""
 
     id: int

@@ -9,13 +9,13 @@ from coralbot.domain import Repo, UserError
 from coralbot.forges.gitlab.api import Api
 from coralbot.forges.gitlab.archive import GitLabArchive
 from coralbot.forges.gitlab.namespace import Namespace
-from coralbot.forges.gitlab.people import People
+from coralbot.forges.gitlab.people import GitLabUsers
 from coralbot.forges.gitlab.projects import Projects
 from coralbot.forges.protocol import Archive, Forge
-from coralbot.forges.throttle import Limit, Throttle
+from coralbot.forges.throttle import Throttle, WriteLimit
 
 # GitLab.com's limit on notes, which is its tightest on anything that the bot writes.
-WRITE_LIMITS = (Limit(60, 60),)
+WRITE_LIMITS = (WriteLimit(60, 60),)
 
 
 class GitLabServer:
@@ -23,7 +23,7 @@ class GitLabServer:
 
     def __init__(self, settings: GitLabSettings) -> None:
         self._api = Api(settings, Throttle(WRITE_LIMITS if settings.throttle_writes else ()))
-        self._people = People(self._api, is_the_bot=True)
+        self._people = GitLabUsers(self._api, is_the_bot=True)
         self._projects = Projects(self._api, self._people, is_members_only=True)
         self._polls = settings.polling
 
@@ -50,5 +50,5 @@ def checked_access(url: str, token: str, ca_file: Path | str | None) -> GitLabAc
 def archive_for(url: str, token: str, ca_file: Path | None = None) -> Archive:
     """It lists the projects that the token's account has joined, and reads any that it can see."""
     api = Api(checked_access(url, token, ca_file), Throttle(()))
-    people = People(api, is_the_bot=False)
+    people = GitLabUsers(api, is_the_bot=False)
     return GitLabArchive(api, people, Projects(api, people, is_members_only=False), tenant=None)

@@ -4,14 +4,14 @@ from coralbot.domain import Person, Repo
 from coralbot.forges.gitlab import replies
 from coralbot.forges.gitlab.api import Api, MissingPermission
 from coralbot.forges.gitlab.names import escaped
-from coralbot.forges.gitlab.people import People
+from coralbot.forges.gitlab.people import GitLabUsers
 from coralbot.forges.protocol import Refused, TeamHidden
 from coralbot.forges.replies import OUT_OF_REACH
 
 _ROLES = {"developer": replies.DEVELOPER, "maintainer": replies.MAINTAINER, "owner": replies.OWNER}
 
 
-def members_of(api: Api, people: People, repo: Repo, owner: str) -> list[Person]:
+def members_of(api: Api, people: GitLabUsers, repo: Repo, owner: str) -> list[Person]:
     """As in CODEOWNERS, a role or a group stands for its direct members alone."""
     name = owner.removeprefix("@")
     if name.startswith("@"):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from coralbot.domain import Change, Person, Repo, Review, UserError, WorkItem
 from coralbot.importers.git import messages
-from coralbot.importers.git.clone import Clone, Commit, Difference
+from coralbot.importers.git.clone import Clone, Difference, GitCommit
 from coralbot.importers.git.landings import Landing, find_landings, main_author
 from coralbot.importers.git.people import addresses_by_name, to_person
 from coralbot.importers.identities import reconcile
@@ -58,7 +58,7 @@ def changes_up_to(clone: Clone, tip: str, limit: int | None) -> list[Change]:
     return reconcile(sorted(changes, key=lambda change: change.closed_at or 0))
 
 
-def describe(commits: Sequence[Commit]) -> tuple[str, str]:
+def describe(commits: Sequence[GitCommit]) -> tuple[str, str]:
     """One title and body for several commits: the first title, then all the other text, each once."""
     parts = [messages.title_and_body(commit) for commit in commits]
     title = next((title for title, _ in parts if title), "")
@@ -66,7 +66,7 @@ def describe(commits: Sequence[Commit]) -> tuple[str, str]:
     return title, "\n\n".join(rest)
 
 
-def work_items(commits: Sequence[Commit], repo: Repo) -> tuple[WorkItem, ...]:
+def work_items(commits: Sequence[GitCommit], repo: Repo) -> tuple[WorkItem, ...]:
     keys = dict.fromkeys(key for commit in commits for key in messages.work_item_keys(commit, repo.name))
     return tuple(WorkItem(key) for key in keys)
 
@@ -87,7 +87,7 @@ def _newest_landings(clone: Clone, tip: str, limit: int | None) -> list[Landing]
         steps *= 2
 
 
-def _numbers(commits: list[Commit]) -> list[int]:
+def _numbers(commits: list[GitCommit]) -> list[int]:
     """The first commit to name a pull request keeps its number, so later commits never renumber it."""
     numbers: dict[int, None] = {}
     for commit in commits:

@@ -16,7 +16,7 @@ Contact = tuple[str, str]
 """A name and an email address. Either may be empty."""
 
 # Past this many added or removed files in one change, git finds only exact moves.
-MOST_RENAME_CANDIDATES = 400
+MAX_RENAME_CANDIDATES = 400
 # A hook sets these, and they would point git at the hook's repository in place of the one asked for.
 _LOCATION_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"}
 _COMMIT_FIELDS = ("%H", "%P", "%aN", "%aE", "%at", "%ct", "%B")
@@ -27,7 +27,7 @@ _REMOTE_URL = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Commit:
+class GitCommit:
     id: str
     parents: tuple[str, ...]
     author: Contact
@@ -120,7 +120,7 @@ class Clone:
     def first_parent_ancestor(self, tip: str, steps: int) -> str | None:
         return self.resolve(f"{tip}~{steps}")
 
-    def commits(self, tip: str, after: str | None) -> dict[str, Commit]:
+    def commits(self, tip: str, after: str | None) -> dict[str, GitCommit]:
         """The commits that `tip` has and `after` lacks, by id, newest first."""
         layout = "".join(f"%x00{field}" for field in _COMMIT_FIELDS) + "%x00"
         span = f"{after}..{tip}" if after else tip
@@ -157,7 +157,7 @@ class Clone:
 
     def _find_renames(self) -> list[str]:
         """A partial clone would have to download files to compare them, so there only exact moves count."""
-        return ["-M100%" if self.is_partial() else "-M", f"-l{MOST_RENAME_CANDIDATES}"]
+        return ["-M100%" if self.is_partial() else "-M", f"-l{MAX_RENAME_CANDIDATES}"]
 
     def uncommitted_files(self) -> list[str]:
         """Staged, unstaged and untracked. An untracked folder is listed only when it is another clone."""
@@ -194,10 +194,10 @@ def _cause(result: subprocess.CompletedProcess[bytes]) -> str:
     return result.stderr.decode(errors="backslashreplace").strip().removeprefix("fatal: ")
 
 
-def _commit(fields: list[str]) -> Commit:
+def _commit(fields: list[str]) -> GitCommit:
     commit, parents, name, email, authored, committed, message = fields
     subject, _, body = message.replace("\r\n", "\n").strip().partition("\n")
-    return Commit(
+    return GitCommit(
         commit, tuple(parents.split()), (name, email), _time(authored), _time(committed), subject, body
     )
 

@@ -4,26 +4,26 @@ from collections import Counter
 from dataclasses import dataclass
 
 from coralbot.importers.git import messages
-from coralbot.importers.git.clone import Commit, Contact
+from coralbot.importers.git.clone import Contact, GitCommit
 
 
 @dataclass(frozen=True, slots=True)
 class Landing:
     """One commit on the main line. For a merge, `work` is the commits that it brought in, oldest first."""
 
-    commit: Commit
-    work: tuple[Commit, ...]
+    commit: GitCommit
+    work: tuple[GitCommit, ...]
 
     @property
     def is_merge(self) -> bool:
         return len(self.commit.parents) > 1
 
     @property
-    def commits(self) -> tuple[Commit, ...]:
+    def commits(self) -> tuple[GitCommit, ...]:
         return (self.commit, *self.work) if self.is_merge else self.work
 
 
-def find_landings(commits: dict[str, Commit], tip: str) -> list[Landing]:
+def find_landings(commits: dict[str, GitCommit], tip: str) -> list[Landing]:
     """In the order in which they landed. Commits that are not in `commits` count as landed already."""
     waiting = dict(commits)
     stack = _first_parents(waiting, tip)
@@ -47,19 +47,19 @@ def find_landings(commits: dict[str, Commit], tip: str) -> list[Landing]:
     return landings
 
 
-def own_work(newest_first: list[Commit]) -> tuple[Commit, ...]:
+def own_work(newest_first: list[GitCommit]) -> tuple[GitCommit, ...]:
     """A branch's commits, oldest first, without the merges that kept it up to date."""
     work = [commit for commit in reversed(newest_first) if len(commit.parents) < 2]
     return tuple(sorted(work, key=lambda commit: commit.authored_at))
 
 
-def main_author(work: tuple[Commit, ...]) -> Contact:
+def main_author(work: tuple[GitCommit, ...]) -> Contact:
     """Who wrote most of the commits, and of equals the first."""
     counts = Counter(commit.author[1].lower() for commit in work)
     return max((commit.author for commit in work), key=lambda author: counts[author[1].lower()])
 
 
-def _joins_two_main_lines(merge: Commit, side: list[Commit]) -> bool:
+def _joins_two_main_lines(merge: GitCommit, side: list[GitCommit]) -> bool:
     """Then the merged side is no single change: it holds changes that landed one by one."""
     if messages.merges_main_line(merge):
         return True
@@ -73,7 +73,7 @@ def _joins_two_main_lines(merge: Commit, side: list[Commit]) -> bool:
     return len(reviewed) > 1
 
 
-def _first_parents(commits: dict[str, Commit], tip: str) -> list[Commit]:
+def _first_parents(commits: dict[str, GitCommit], tip: str) -> list[GitCommit]:
     line = []
     commit = commits.get(tip)
     while commit:
@@ -82,8 +82,8 @@ def _first_parents(commits: dict[str, Commit], tip: str) -> list[Commit]:
     return line
 
 
-def _reachable(commits: dict[str, Commit], tips: tuple[str, ...]) -> list[Commit]:
-    found: dict[str, Commit] = {}
+def _reachable(commits: dict[str, GitCommit], tips: tuple[str, ...]) -> list[GitCommit]:
+    found: dict[str, GitCommit] = {}
     stack = list(tips)
     while stack:
         commit = commits.get(stack.pop())

@@ -2,7 +2,7 @@
 
 import re
 
-from coralbot.importers.git.clone import Commit, Contact
+from coralbot.importers.git.clone import Contact, GitCommit
 
 _REVIEW_TRAILER = re.compile(r"^[ \t]*(?:reviewed|approved)[- ]by[ \t]*:(.*)", re.IGNORECASE | re.MULTILINE)
 _WRAPPED_ADDRESS = re.compile(r"(?<!>)\n[ \t]*(?=<[^<>\s@]+@[^<>\s]+>[ \t]*$)", re.MULTILINE)
@@ -81,13 +81,13 @@ _AND = re.compile(r"[, \t]+(?:and )?")
 _LEADING_TICKET = re.compile(rf"\[?({_TICKET})\b")
 
 
-def reviewers(commit: Commit) -> list[Contact]:
+def reviewers(commit: GitCommit) -> list[Contact]:
     """From `r=`, and from Reviewed-by and Approved-by lines in any paragraph, since squashing moves them."""
     values = _REVIEW_TRAILER.findall(_WRAPPED_ADDRESS.sub(" ", commit.body))
     return [*flagged_reviewers(commit), *(contact for value in values for contact in _contacts(value))]
 
 
-def flagged_reviewers(commit: Commit) -> list[Contact]:
+def flagged_reviewers(commit: GitCommit) -> list[Contact]:
     """From `r=` in the subject, or in the line that bors-ng writes for each pull request of a batch."""
     if _BATCH_SUBJECT.fullmatch(commit.subject):
         values = [line["reviewers"] for line in _BATCH_LINE.finditer(commit.body)]
@@ -99,14 +99,14 @@ def flagged_reviewers(commit: Commit) -> list[Contact]:
     return [contact for value in values for contact in _contacts(value.rstrip("."))]
 
 
-def _review_flags(commit: Commit) -> re.Match[str] | None:
+def _review_flags(commit: GitCommit) -> re.Match[str] | None:
     """In a plain sentence, such as "Draw with r=radius", they are not flags."""
     found = _REVIEW_FLAGS.search(commit.subject[-_MAX_TRAILER_LENGTH:])
     is_flagged = found and (found["mark"] or len(commit.parents) > 1 or _BUG_SUBJECT.match(commit.subject))
     return found if is_flagged else None
 
 
-def _subject(commit: Commit) -> str:
+def _subject(commit: GitCommit) -> str:
     """Without `r=`, which would let a model read the reviewers from the title."""
     found = _review_flags(commit)
     return commit.subject.removesuffix(found[0]) + found["rest"] if found else commit.subject
@@ -137,17 +137,17 @@ def prose(body: str) -> str:
     return "\n\n".join("\n".join(lines) for lines in kept if lines).strip()
 
 
-def pull_request_number(commit: Commit) -> int | None:
+def pull_request_number(commit: GitCommit) -> int | None:
     found = _PULL_REQUEST_LINE.search(commit.body) or _pull_request_subject(commit)
     return int(found["number"]) if found else None
 
 
-def _pull_request_subject(commit: Commit) -> re.Match[str] | None:
+def _pull_request_subject(commit: GitCommit) -> re.Match[str] | None:
     subject = _subject(commit)
     return next(filter(None, (pattern.fullmatch(subject) for pattern in _PULL_REQUEST_SUBJECTS)), None)
 
 
-def title_and_body(commit: Commit) -> tuple[str, str]:
+def title_and_body(commit: GitCommit) -> tuple[str, str]:
     """Both may be empty for a merge, whose subject is git's or the forge's wording."""
     found = _pull_request_subject(commit)
     body = (
@@ -165,11 +165,11 @@ def title_and_body(commit: Commit) -> tuple[str, str]:
     return _subject(commit), prose(body)
 
 
-def landed_by_review(commit: Commit) -> bool:
+def landed_by_review(commit: GitCommit) -> bool:
     return pull_request_number(commit) is not None or _GERRIT_LINE.search(commit.body) is not None
 
 
-def merges_main_line(commit: Commit) -> bool:
+def merges_main_line(commit: GitCommit) -> bool:
     """Whether this merge only brought a branch up to date, as `git merge main` and `git pull` do."""
     found = _BRANCH_MERGE.fullmatch(commit.subject)
     if not found or pull_request_number(commit):
@@ -179,7 +179,7 @@ def merges_main_line(commit: Commit) -> bool:
     return is_own_upstream or _MAIN_LINE.fullmatch(branch) is not None
 
 
-def work_item_keys(commit: Commit, repo: str) -> list[str]:
+def work_item_keys(commit: GitCommit, repo: str) -> list[str]:
     """References after a word such as "Fixes", and a ticket that opens the subject."""
     keys = [found[1]] if (found := _LEADING_TICKET.match(commit.subject)) else []
     text = f"{commit.subject}\n{commit.body}"

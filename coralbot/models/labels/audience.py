@@ -5,7 +5,7 @@ the `public-labels` model learns from the public ones alone.
 """
 
 from coralbot.domain import UserError
-from coralbot.models.labels.manifest import Manifest, read_manifest
+from coralbot.models.labels.manifest import LabelManifest, read_manifest
 from coralbot.storage.graph import Graph
 from coralbot.storage.public_history import has_only_public_repos, is_public, repos_with_changes
 from coralbot.storage.registry import Model, ModelKind
@@ -30,7 +30,7 @@ def serves_only_public(graph: Graph, kind: ModelKind) -> bool:
     return kind is ModelKind.PUBLIC_LABELS or (kind is ModelKind.LABELS and has_only_public_repos(graph))
 
 
-def why_not_public(manifest: Manifest, graph: Graph) -> str | None:
+def why_not_public(manifest: LabelManifest, graph: Graph) -> str | None:
     """Why this model must not answer in a public repository today, if so."""
     if manifest.answers_nothing:
         return None

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, log_softmax
 
-from coralbot.models.labels.inputs import Floats, Reading
+from coralbot.models.labels.inputs import Floats, ParsedRequest
 from coralbot.models.labels.lexicon import Lexicon, facts, mentions
 
 
 @dataclass(frozen=True)
-class Scores:
+class NetworkScores:
     """For each request, a row of `tags` and one `necessity`."""
 
     tags: Floats
@@ -36,23 +36,27 @@ class Weights:
 
 
 def signals(
-    readings: Sequence[Reading], network: Scores, tags: Sequence[str], lexicon: Lexicon, plain: Plain
-) -> Scores:
+    readings: Sequence[ParsedRequest],
+    network: NetworkScores,
+    tags: Sequence[str],
+    lexicon: Lexicon,
+    plain: Plain,
+) -> NetworkScores:
     """The opinions that are blended, along a last axis."""
     matrix = lexicon.matrix(readings)
     among_tags = log_softmax(network.tags, axis=1) if tags else network.tags
     opinions = np.stack([network.tags, among_tags, matrix @ plain.tags[:-1] + plain.tags[-1]], axis=-1)
     by_words = matrix @ plain.necessity[:-1] + plain.necessity[-1]
     by_facts = linear(np.array([facts(reading) for reading in readings]), plain.facts)
-    return Scores(
+    return NetworkScores(
         np.concatenate([opinions, mentions(readings, tags)], axis=-1),
         np.stack([network.necessity, by_words, by_facts], axis=-1),
     )
 
 
-def plain_opinion(opinions: Scores) -> Scores:
+def plain_opinion(opinions: NetworkScores) -> NetworkScores:
     """The logits of the plain features, without the network."""
-    return Scores(opinions.tags[..., 2], opinions.necessity[:, 1:].mean(axis=1))
+    return NetworkScores(opinions.tags[..., 2], opinions.necessity[:, 1:].mean(axis=1))
 
 
 def linear(values: Floats, weights: Floats) -> Floats:
@@ -60,7 +64,7 @@ def linear(values: Floats, weights: Floats) -> Floats:
     return result
 
 
-def probabilities(opinions: Scores, weights: Weights) -> Scores:
-    return Scores(
+def probabilities(opinions: NetworkScores, weights: Weights) -> NetworkScores:
+    return NetworkScores(
         expit(linear(opinions.tags, weights.tags)), expit(linear(opinions.necessity, weights.necessity))
     )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from coralbot.domain import DAY, LATEST_TIME, Change, Comment, Label, Review, Timestamp
-from coralbot.domain.requests import Record, Request
+from coralbot.domain.requests import AuthorHistory, LabelRequest
 
 RECORD_LENGTH = 30
 SETTLED_AFTER = 14 * DAY
@@ -58,12 +58,12 @@ def is_closed(change: Change, before: Timestamp = LATEST_TIME) -> bool:
     return change.closed_at is not None and change.closed_at < before
 
 
-def request_for(change: Change, earlier: Sequence[Change]) -> Request:
+def request_for(change: Change, earlier: Sequence[Change]) -> LabelRequest:
     """Without the answers. `earlier` is the author's changes from before this one, oldest first."""
     now = change.created_at
     latest = [past for past in earlier[-RECORD_LENGTH:] if is_dealt_with(past, now)]
     settled = [past for past in latest if is_closed(past, now) or past.created_at < now - SETTLED_AFTER]
-    return Request(
+    return LabelRequest(
         key=f"{change.repo.name}#{change.number}",
         title=change.title,
         body=change.body,
@@ -72,5 +72,5 @@ def request_for(change: Change, earlier: Sequence[Change]) -> Request:
         author=change.author.login if change.author else "",
         created_at=now,
         repo=change.repo.name,
-        record=Record(len(latest), len(settled), sum(drew_feedback(past, now) for past in settled)),
+        record=AuthorHistory(len(latest), len(settled), sum(drew_feedback(past, now) for past in settled)),
     )

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from coralbot.domain.requests import Request, Term
+from coralbot.domain.requests import LabelRequest, Term
 from coralbot.models.labels.dataflow import DataFlow, read_data_flow
 from coralbot.models.labels.knowledge import Glossary
 from coralbot.models.labels.text import code_blocks, split_prose, strip_boilerplate
 
-MOST_TITLE_CHARACTERS = 500
-MOST_BODY_CHARACTERS = 30_000
-MOST_FILES = 300
+MAX_TITLE_CHARACTERS = 500
+MAX_BODY_CHARACTERS = 30_000
+MAX_FILES = 300
 
 CHARACTERS_A_TOKEN = 12
 """More than a token ever averages, so cutting text by this loses nothing and spares tokenising it."""
@@ -69,10 +69,10 @@ class Vocabulary:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedRequest:
     """A request cut to size and taken apart. `terms` are places in the glossary."""
 
-    request: Request
+    request: LabelRequest
     title: str
     prose: str
     code: str
@@ -105,7 +105,7 @@ class Prompt:
 
 
 @dataclass(frozen=True)
-class Reader:
+class RequestReader:
     """`template` is the hard prompt's token ids, masks included."""
 
     vocabulary: Vocabulary
@@ -120,27 +120,27 @@ class Reader:
     def _glossary(self) -> Glossary:
         return Glossary(self.terms)
 
-    def read(self, request: Request) -> Reading:
-        title = _printable(request.title[:MOST_TITLE_CHARACTERS])
-        body = strip_boilerplate(_printable(request.body[:MOST_BODY_CHARACTERS]), self.boilerplate)
+    def read(self, request: LabelRequest) -> ParsedRequest:
+        title = _printable(request.title[:MAX_TITLE_CHARACTERS])
+        body = strip_boilerplate(_printable(request.body[:MAX_BODY_CHARACTERS]), self.boilerplate)
         prose, code = split_prose(body), "\n".join(code for _, code in code_blocks(body))
-        files = tuple(_printable(path) for path in request.files[:MOST_FILES])
+        files = tuple(_printable(path) for path in request.files[:MAX_FILES])
         terms = self._glossary.find(f"{title}\n{prose}", self.lengths.terms)
-        return Reading(request, title, prose, code, files, terms)
+        return ParsedRequest(request, title, prose, code, files, terms)
 
-    def prompt(self, reading: Reading, code: Floats | None) -> Prompt:
+    def prompt(self, reading: ParsedRequest, code: Floats | None) -> Prompt:
         room, encode = self.lengths.text - len(self.template) - 1, self.vocabulary.encode
         words = encode(f" {reading.title}.", room // 2)
         words += encode(" " + " ".join(reading.files), room // 4)
         words += encode(f" {reading.prose}", room - len(words))
         return Prompt([*self.template, *words, self.vocabulary.end], reading.terms, code)
 
-    def code_input(self, reading: Reading) -> CodeInput | None:
+    def code_input(self, reading: ParsedRequest) -> CodeInput | None:
         """None where the request has no code."""
         if self.irrelevant_code:
             return _graph_guided(IRRELEVANT_CODE, self.code_vocabulary, self.lengths.code)
         request = reading.request
-        flow = read_data_flow(request.body[:MOST_BODY_CHARACTERS], request.diff, self.lengths.variables)
+        flow = read_data_flow(request.body[:MAX_BODY_CHARACTERS], request.diff, self.lengths.variables)
         return _graph_guided(flow, self.code_vocabulary, self.lengths.code) if flow.tokens else None
 
 

@@ -9,8 +9,8 @@ import msgspec
 from coralbot.domain.requests import Term
 from coralbot.domain.words import STOP_WORDS
 
-MOST_CHARACTERS = 8_000
-MOST_WORDS_IN_A_TERM = 8
+MAX_CHARACTERS = 8_000
+MAX_WORDS_IN_A_TERM = 8
 
 # Glossaries define these, but in a sentence they are nearly always plain English.
 EVERYDAY_WORDS = STOP_WORDS | frozenset(
@@ -56,7 +56,7 @@ class Glossary:
 
     def find(self, text: str, most: int) -> list[int]:
         """Indices into `terms`, each once, in order of appearance. The longest match at a place wins."""
-        text = text[:MOST_CHARACTERS]
+        text = text[:MAX_CHARACTERS]
         words = list(_WORD.finditer(text))
         found: dict[int, None] = {}
         start = 0
@@ -74,7 +74,7 @@ class Glossary:
         """What may be a term from this word on, shortest first, with its length in words."""
         spaced = joined = words[start][0].casefold()
         yield 1, spaced
-        for end in range(start + 1, min(start + MOST_WORDS_IN_A_TERM, len(words))):
+        for end in range(start + 1, min(start + MAX_WORDS_IN_A_TERM, len(words))):
             gap, word = text[words[end - 1].end() : words[end].start()], words[end][0].casefold()
             # "node.js" may be "nodejs", but "to do" is not "todo".
             joined = joined + word if joined and gap in _JOINERS else ""

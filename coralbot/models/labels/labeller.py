@@ -11,10 +11,10 @@ from coralbot.domain.requests import Forecast
 from coralbot.models.labels.answers import as_labels
 from coralbot.models.labels.audience import PUBLIC_PREFERENCE, why_not_public
 from coralbot.models.labels.changes import RECORD_LENGTH, request_for
-from coralbot.models.labels.manifest import ANSWERS, Manifest, read_manifest
+from coralbot.models.labels.manifest import ANSWERS, LabelManifest, read_manifest
 from coralbot.models.live import LiveModel
 from coralbot.storage.public_history import has_only_public_repos, is_public, public_changes
-from coralbot.storage.registry import Model, ModelKind, State
+from coralbot.storage.registry import Model, ModelKind, ModelState
 from coralbot.storage.tenants import Tenant
 
 if TYPE_CHECKING:
@@ -25,8 +25,8 @@ UNNAMED_REPO = Repo("")
 _TRAIN = "run `coralbot train-labels`"
 
 # Each takes about 250 MB, and under a second to load again.
-MOST_LOADED = 4
-_loaded: "LRUCache[tuple[Path, ModelKind], dict[Path, Predictor]]" = LRUCache(MOST_LOADED)
+MAX_LOADED = 4
+_loaded: "LRUCache[tuple[Path, ModelKind], dict[Path, Predictor]]" = LRUCache(MAX_LOADED)
 """For each of the tenants and kinds of model that this process served last, its one bundle."""
 
 
@@ -55,7 +55,7 @@ class Labeller:
         names = self._tenant.graph.label_names(change.repo)
         return forecast and replace(forecast, tags=as_labels(forecast.tags, names))
 
-    def serving(self, repo: Repo) -> tuple[Model | None, Manifest]:
+    def serving(self, repo: Repo) -> tuple[Model | None, LabelManifest]:
         """The model that answers in this repository. Where there is none, the manifest says why.
 
         Nothing is shipped to fall back on, so where every bundle is damaged it raises the cause.
@@ -74,16 +74,16 @@ class Labeller:
             else:
                 causes += self._why_none_is_live(kind)
         cause = causes[0] if causes else f"no model is trained yet; {_TRAIN}"
-        return None, Manifest([], dict.fromkeys(ANSWERS, cause))
+        return None, LabelManifest([], dict.fromkeys(ANSWERS, cause))
 
     def _why_none_is_live(self, kind: ModelKind) -> list[str]:
         """Empty where none was ever trained."""
         models = self._tenant.registry.models(kind)
-        rolled_back = [model for model in models if model.state is State.ROLLED_BACK and model.is_kept]
+        rolled_back = [model for model in models if model.state is ModelState.ROLLED_BACK and model.is_kept]
         if not models:
             return []
         last = (rolled_back or models)[-1]
-        fate = "not promoted" if last.state is State.UNJUDGED else last.state
+        fate = "not promoted" if last.state is ModelState.UNJUDGED else last.state
         remedy = f"{_TRAIN}, or `coralbot models promote {last.id}`" if last.is_kept else _TRAIN
         return [f"model {last.id} was {fate}, and no other is live; {remedy}"]
 

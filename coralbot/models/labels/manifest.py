@@ -8,13 +8,13 @@ import msgspec
 from coralbot.domain import Repo
 from coralbot.models.bundles import FORMAT, open_bundle
 
-__all__ = ["ANSWERS", "FORMAT", "Manifest", "open_bundle", "read_manifest"]
+__all__ = ["ANSWERS", "FORMAT", "LabelManifest", "open_bundle", "read_manifest"]
 
 ANSWERS = ("tags", "necessity")
 
 
 @dataclass(frozen=True)
-class Manifest:
+class LabelManifest:
     """`off` gives the reason for each of the answers that must not be used.
 
     `public_sources` are the repositories that it learned from, where all that it learned was public.
@@ -30,6 +30,6 @@ class Manifest:
         return len(self.off) == len(ANSWERS)
 
 
-def read_manifest(path: Path) -> Manifest:
+def read_manifest(path: Path) -> LabelManifest:
     with open_bundle(path) as archive:
-        return msgspec.json.decode(archive["manifest"].tobytes(), type=Manifest)
+        return msgspec.json.decode(archive["manifest"].tobytes(), type=LabelManifest)

@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 from onnxruntime import InferenceSession, SessionOptions
 
-from coralbot.domain.requests import Forecast, Request
-from coralbot.models.labels.blend import Plain, Scores, Weights, probabilities, signals
-from coralbot.models.labels.inputs import Floats, Reader, Reading, code_arrays, prompt_arrays
+from coralbot.domain.requests import Forecast, LabelRequest
+from coralbot.models.labels.blend import NetworkScores, Plain, Weights, probabilities, signals
+from coralbot.models.labels.inputs import Floats, ParsedRequest, RequestReader, code_arrays, prompt_arrays
 from coralbot.models.labels.lexicon import Lexicon
-from coralbot.models.labels.manifest import Manifest, open_bundle, read_manifest
+from coralbot.models.labels.manifest import LabelManifest, open_bundle, read_manifest
 
 
 @dataclass(frozen=True)
@@ -50,19 +50,19 @@ class Onnx:
 class Networks:
     """KP-PCR alone. `code_encoder` is None where training saw too little code to learn from."""
 
-    reader: Reader
+    reader: RequestReader
     network: Onnx
     code_encoder: Onnx | None
 
-    def scores(self, readings: Sequence[Reading]) -> Scores:
+    def scores(self, readings: Sequence[ParsedRequest]) -> NetworkScores:
         """As logits."""
         prompts = (self.reader.prompt(reading, self._code_prefix(reading)) for reading in readings)
         rows = np.concatenate(
             [self.network(prompt_arrays([each], self.network.last_width)) for each in prompts]
         )
-        return Scores(rows[:, :-1], rows[:, -1])
+        return NetworkScores(rows[:, :-1], rows[:, -1])
 
-    def _code_prefix(self, reading: Reading) -> Floats | None:
+    def _code_prefix(self, reading: ParsedRequest) -> Floats | None:
         if self.code_encoder is None or (code := self.reader.code_input(reading)) is None:
             return None
         prefix: Floats = code.pooling @ self.code_encoder(code_arrays(code))[0]
@@ -71,13 +71,13 @@ class Networks:
 
 @dataclass(frozen=True)
 class Predictor:
-    manifest: Manifest
+    manifest: LabelManifest
     networks: Networks
     lexicon: Lexicon
     plain: Plain
     weights: Weights
 
-    def forecast(self, request: Request) -> Forecast | None:
+    def forecast(self, request: LabelRequest) -> Forecast | None:
         """None where nothing in the request was seen in training."""
         reading = self.networks.reader.read(request)
         if not self.lexicon.knows(reading):
@@ -89,7 +89,7 @@ class Predictor:
             necessity=None if "necessity" in off else float(blended.necessity[0]),
         )
 
-    def blend(self, readings: Sequence[Reading], network: Scores) -> Scores:
+    def blend(self, readings: Sequence[ParsedRequest], network: NetworkScores) -> NetworkScores:
         opinions = signals(readings, network, self.manifest.tags, self.lexicon, self.plain)
         return probabilities(opinions, self.weights)
 
@@ -99,7 +99,7 @@ def read_predictor(path: Path) -> Predictor:
         return Predictor(
             manifest=read_manifest(path),
             networks=Networks(
-                msgspec.json.decode(archive["reader"].tobytes(), type=Reader),
+                msgspec.json.decode(archive["reader"].tobytes(), type=RequestReader),
                 Onnx(partial(_read_file, path, "network")),
                 Onnx(partial(_read_file, path, "code_encoder")) if "code_encoder" in archive.files else None,
             ),

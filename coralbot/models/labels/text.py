@@ -10,12 +10,12 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 # Anyone can write a description, and the model reads only a few hundred words of it.
-MOST_CHARACTERS = 30_000
-MOST_LINES = 500
-MOST_PROSE_CHARACTERS = 6_000
+MAX_CHARACTERS = 30_000
+MAX_LINES = 500
+MAX_PROSE_CHARACTERS = 6_000
 
-FEWEST_TEMPLATE_USES = 5
-LEAST_TEMPLATE_SHARE = 0.01
+MIN_TEMPLATE_USES = 5
+MIN_TEMPLATE_SHARE = 0.01
 
 _CODE = ("fence", "code_block")
 _NEWLINE = re.compile(r"\r\n?|\n")
@@ -30,7 +30,7 @@ def split_prose(body: str) -> str:
     """The words, one block a line: no code blocks, HTML, images or link targets. Inline code stays."""
     references: dict[str, object] = {}
     paragraphs = []
-    room = MOST_PROSE_CHARACTERS
+    room = MAX_PROSE_CHARACTERS
     for block in _blocks(body, references):
         if block.type == "inline":
             source = block.content[:room]
@@ -48,7 +48,7 @@ def split_prose(body: str) -> str:
 
 def code_blocks(body: str) -> list[tuple[str, str]]:
     """Each fenced or indented block, as what its fence says and its code."""
-    if not any(sign in body[:MOST_CHARACTERS] for sign in ("```", "~~~", "    ", "\t")):
+    if not any(sign in body[:MAX_CHARACTERS] for sign in ("```", "~~~", "    ", "\t")):
         return []
     return [(block.info.strip(), block.content) for block in _blocks(body) if block.type in _CODE]
 
@@ -60,7 +60,7 @@ def boilerplate_lines(bodies: Iterable[str]) -> frozenset[str]:
     for body in bodies:
         described += bool(body.strip())
         uses.update({key for _, key in _keyed_lines(body) if key})
-    least = max(FEWEST_TEMPLATE_USES, LEAST_TEMPLATE_SHARE * described)
+    least = max(MIN_TEMPLATE_USES, MIN_TEMPLATE_SHARE * described)
     return frozenset(key for key, count in uses.items() if count >= least)
 
 
@@ -90,7 +90,7 @@ def _words(span: Token) -> str:
 
 
 def _first_lines(body: str) -> list[str]:
-    return _NEWLINE.split(body[:MOST_CHARACTERS], MOST_LINES)[:MOST_LINES]
+    return _NEWLINE.split(body[:MAX_CHARACTERS], MAX_LINES)[:MAX_LINES]
 
 
 def _blocks(body: str, references: dict[str, object] | None = None) -> list[Token]:

@@ -8,7 +8,7 @@ from coralbot.domain.timeline import Flags, Floats, Ints, Query
 
 UNUSED = -1
 # Bundles store keys that were made with this number, so it must not follow the number of relations.
-MAX_BONDS = 15
+MAX_EDGE_TYPES = 15
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,14 @@ class Coral:
     def embed(self, query: Query) -> Floats:
         """Files, words and authors that it does not know are left out."""
         # A relation that is newer than the bundle is unused.
-        is_in_bundle = query.trail_relation < len(self.bond_of_relation)
-        bonds = np.where(is_in_bundle, self.bond_of_relation.take(query.trail_relation, mode="clip"), UNUSED)
-        keys = np.unique(message_key(query.trail_node, bonds)[bonds != UNUSED])
+        is_in_bundle = query.list_relation < len(self.bond_of_relation)
+        edge_types = np.where(
+            is_in_bundle, self.bond_of_relation.take(query.list_relation, mode="clip"), UNUSED
+        )
+        keys = np.unique(message_key(query.list_node, edge_types)[edge_types != UNUSED])
         rows, is_known = _look_up(self.message_keys, keys)
-        bonds = keys[is_known] % MAX_BONDS
-        scale = (np.bincount(bonds)[bonds] ** -0.5).astype(np.float32)
+        edge_types = keys[is_known] % MAX_EDGE_TYPES
+        scale = (np.bincount(edge_types)[edge_types] ** -0.5).astype(np.float32)
         return np.asarray(scale @ self.messages[rows].astype(np.float32))
 
     def score(self, query: Query, people: Ints) -> Floats:
@@ -43,8 +45,8 @@ class Coral:
         return scores
 
 
-def message_key(node: Ints, bond: Ints | int) -> Ints:
-    return node * MAX_BONDS + bond
+def message_key(node: Ints, edge_type: Ints | int) -> Ints:
+    return node * MAX_EDGE_TYPES + edge_type
 
 
 def _look_up(known: Ints, wanted: Ints) -> tuple[Ints, Flags]:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from coralbot.domain.timeline import Flags, Floats, Ints, Neighbourhood, Query
-from coralbot.models.reviewers.habits import habits, open_reviews, reviewers_per_change
-from coralbot.models.reviewers.likeness import likeness
+from coralbot.models.reviewers.habits import open_reviews, reviewer_features, reviewers_per_change
+from coralbot.models.reviewers.likeness import similarities
 
 SHORTLIST = 40
 GONE_AFTER_DAYS = 330
@@ -60,14 +60,14 @@ def gather_evidence(near: Neighbourhood) -> Evidence | None:
     (others,) = (_is_present(near) & (near.people != near.query.author)).nonzero()
     if not len(others):
         return None
-    alike = likeness(near)
+    alike = similarities(near)
     shares = _shares(near, np.array(list(alike.values())).T)
     shares[near.author : near.author + 1] = 0
     scale = 1 / (shares.sum(0) + _DOUBT)
     merit = shares @ (scale * _SHORTLIST_WEIGHT.repeat(len(alike)))
     candidates = others[(-merit[others]).argsort(kind="stable")[:SHORTLIST]]
 
-    personal = habits(near, alike)
+    personal = reviewer_features(near, alike)
     table = np.empty((len(personal), len(near.people)), np.float32)
     for row, values in enumerate(personal.values()):
         table[row] = values

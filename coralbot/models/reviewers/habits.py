@@ -5,26 +5,26 @@ from math import log, log1p
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coralbot.domain.timeline import Events, Floats, Ints, Neighbourhood
-from coralbot.models.reviewers.likeness import devotion
+from coralbot.domain.timeline import Floats, Ints, Neighbourhood, PersonEvents
+from coralbot.models.reviewers.likeness import author_affinity
 
 NEVER_DAYS = 2_000
 FORGOTTEN_AFTER_DAYS = 14
 
 
-def habits(near: Neighbourhood, alike: dict[str, Floats]) -> dict[str, ArrayLike]:
+def reviewer_features(near: Neighbourhood, alike: dict[str, Floats]) -> dict[str, ArrayLike]:
     """For each feature, a value for each of the neighbourhood's people, or one value for them all."""
     reviews, writes, people = near.reviews, near.writes, len(near.people)
 
-    def total(events: Events, weight: Floats) -> Floats:
+    def total(events: PersonEvents, weight: Floats) -> Floats:
         return np.asarray(np.bincount(events.person, weight, people), np.float64)
 
-    def most(events: Events, value: Floats) -> Floats:
+    def most(events: PersonEvents, value: Floats) -> Floats:
         highest = np.zeros(people, np.float32)
         np.maximum.at(highest, events.person, value)
         return highest
 
-    def best_match(events: Events, faded: Floats, measure: str) -> Floats:
+    def best_match(events: PersonEvents, faded: Floats, measure: str) -> Floats:
         return 3 * most(events, alike[measure][events.change] * faded) ** 0.25
 
     review_count, lately = np.log1p(near.review_counts[:-1]), np.exp2(reviews.age / -200)
@@ -44,7 +44,7 @@ def habits(near: Neighbourhood, alike: dict[str, Floats]) -> dict[str, ArrayLike
         "breadth": np.log1p(_authors_served(near)) - review_count,
         "slowness": total(reviews, (delay - delay.sum() / max(len(delay), 1)) * lately)
         / (total(reviews, lately) + 2),
-        "devotion": np.log(devotion(near, alike["author"]) + 0.003),
+        "devotion": np.log(author_affinity(near, alike["author"]) + 0.003),
         "best_review": best_match(reviews, faded, "whole"),
         "best_write": best_match(writes, np.exp2(writes.age / -100), "whole"),
         "best_review_of_author": best_match(reviews, faded, "author_and_whole"),

@@ -20,12 +20,12 @@ from coralbot.models.reviewers.evidence import Evidence
 DEFAULT_WEIGHTS = "default_head.json"
 CORAL_INPUTS = 2
 CORAL_FLOOR = -8
-SURE = 0.999
+MAX_SHARE = 0.999
 # The blends' weights must move further than the others in a fit, so they are stored scaled down.
 BLEND_GAIN = 6
-LEAST_BLEND = 0.004
+MIN_BLEND = 0.004
 # Inputs are cut off at this many deviations, so that an odd history is not extrapolated from.
-UNUSUAL = 4
+MAX_DEVIATIONS = 4
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,10 @@ class Head:
     def scores(self, features: Floats, coral: Floats) -> Floats:
         shares, habits = np.hsplit(features, [len(self.blends)])
         mix = np.exp(BLEND_GAIN * self.blends)
-        blended = np.log(shares @ (mix / mix.sum(0)) + LEAST_BLEND)
-        x = np.clip((np.hstack([blended, habits]) - self.centre) / self.scale, -UNUSUAL, UNUSUAL)
+        blended = np.log(shares @ (mix / mix.sum(0)) + MIN_BLEND)
+        x = np.clip(
+            (np.hstack([blended, habits]) - self.centre) / self.scale, -MAX_DEVIATIONS, MAX_DEVIATIONS
+        )
         direct = x @ self.direct
         hidden = _silu(x @ self.first + self.first_bias)
         rivals = np.exp(log_softmax(direct)) @ hidden
@@ -62,7 +64,7 @@ class Head:
 
 
 def calibration_inputs(scores: Floats, reviewers_per_change: float) -> Floats:
-    share = np.clip(np.exp(log_softmax(np.append(scores, 0))[:-1]), 1 - SURE, SURE)
+    share = np.clip(np.exp(log_softmax(np.append(scores, 0))[:-1]), 1 - MAX_SHARE, MAX_SHARE)
     ones = np.ones_like(share)
     return np.stack(
         [np.log(share), -np.log1p(-share), ones * np.log(reviewers_per_change), ones], 1, dtype="f4"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from coralbot.domain.relations import Relation
-from coralbot.domain.timeline import DEPTH, REACH, Floats, Neighbourhood
+from coralbot.domain.timeline import DEPTH, NEIGHBOUR_LIMITS, Floats, Neighbourhood
 
 # Through these a past change counts by how few others share the node: one file of two says more than a word.
 THROUGH_NODES = {
@@ -21,15 +21,15 @@ BULK_FILE_COUNT = 300
 CROWD_HALF_LIFE_DAYS = 90
 
 
-def likeness(near: Neighbourhood) -> dict[str, Floats]:
+def similarities(near: Neighbourhood) -> dict[str, Floats]:
     """For each measure, a weight for each of the neighbourhood's changes."""
-    share, overlap = _through_trails(near)
+    share, overlap = _through_edge_lists(near)
     size, own_size = np.maximum(near.file_count, 1), max(near.query.file_count, 1)
     # A sweeping change teaches its people little about any one file, and a bulk one or a move nothing.
     is_edit = near.file_count > 0
     focus = np.sqrt(ORDINARY_FILE_COUNT / np.maximum(size, ORDINARY_FILE_COUNT)) * (size <= BULK_FILE_COUNT)
     focus *= is_edit
-    own_length = max(int(np.count_nonzero(near.query.trail_relation == Relation.TITLE_WORD.value)), 1)
+    own_length = max(int(np.count_nonzero(near.query.list_relation == Relation.TITLE_WORD.value)), 1)
     larger = np.maximum(size, own_size)
 
     repo, author = overlap[Relation.CONTAINS], overlap[Relation.CREATES]
@@ -59,14 +59,14 @@ def likeness(near: Neighbourhood) -> dict[str, Floats]:
     }
 
 
-def _through_trails(near: Neighbourhood) -> tuple[Floats, Floats]:
+def _through_edge_lists(near: Neighbourhood) -> tuple[Floats, Floats]:
     """By relation and past change: its share of the new change's nodes, and how much of them it covers."""
-    relation, count, age = near.query.trail_relation, near.trail_length, near.change_age
-    crowd = near.sum_by_trail(np.exp2(age / -CROWD_HALF_LIFE_DAYS))
+    relation, count, age = near.query.list_relation, near.list_length, near.change_age
+    crowd = near.sum_by_list(np.exp2(age / -CROWD_HALF_LIFE_DAYS))
     share = 1 / ((crowd + 0.5) * np.bincount(relation)[relation])
 
     # A trail that was cut short tells how common its node is by how far back it reaches.
-    span = age[near.link_change.take(near.trail_start, mode="clip")]
+    span = age[near.link_change.take(near.list_start, mode="clip")]
     rate = (count + 0.5) / np.where(count >= DEPTH[relation], span + 0.1, max(age.max(), 30))
     rarity = np.log1p(rate[relation == Relation.IN_TENANT.value] / rate)
     cover = rarity / np.bincount(relation, rarity)[relation]
@@ -74,7 +74,7 @@ def _through_trails(near: Neighbourhood) -> tuple[Floats, Floats]:
     cell = (relation * len(age)).repeat(count) + near.link_change
 
     def spread(weight: Floats) -> Floats:
-        summed = np.zeros((max(REACH) + 1) * len(age), np.float32)
+        summed = np.zeros((max(NEIGHBOUR_LIMITS) + 1) * len(age), np.float32)
         np.add.at(summed, cell, weight.astype(np.float32).repeat(count))
         return summed.reshape(-1, len(age))
 
@@ -92,13 +92,15 @@ def _like_standing(near: Neighbourhood) -> Floats:
 def _same_circle(near: Neighbourhood, by_author: Floats) -> Floats:
     """Changes by people who go to the same reviewers as the author does."""
     wrote = near.write_counts
-    devoted = np.bincount(near.reviewed_author, devotion(near, by_author)[near.reviews.person], len(wrote))
+    devoted = np.bincount(
+        near.reviewed_author, author_affinity(near, by_author)[near.reviews.person], len(wrote)
+    )
     closeness = np.square(devoted / (wrote + 1))
     closeness[-1] = closeness[near.author] = 0
     return np.asarray(closeness / (closeness.max() + 1e-9), np.float32)[near.change_author]
 
 
-def devotion(near: Neighbourhood, by_author: Floats) -> Floats:
+def author_affinity(near: Neighbourhood, by_author: Floats) -> Floats:
     """For each person, the share of their recent reviews that went to the author."""
     change, person, age = near.reviews
     weight = np.exp2(age / -45)

@@ -17,27 +17,27 @@ _WINDOWS = np.array([*WINDOWS_DAYS, np.inf], np.float32)
 HALF_LIFE_DAYS = 90
 
 
-class Subject(NamedTuple):
+class ReasonTemplate(NamedTuple):
     phrase: str
     interest: float
 
 
-SUBJECTS = {
-    Relation.CHANGES: Subject("to {}", 1.0),
-    Relation.UNDER_FOLDER: Subject("under {}", 1.0),
-    Relation.LINKED_TO: Subject("for {}", 1.0),
-    Relation.CREATES: Subject("by this author", 0.9),
-    Relation.TITLE_WORD: Subject('with "{}" in the title', 0.3),
-    Relation.CONTAINS: Subject("in this repository", 0.3),
+TEMPLATES = {
+    Relation.CHANGES: ReasonTemplate("to {}", 1.0),
+    Relation.UNDER_FOLDER: ReasonTemplate("under {}", 1.0),
+    Relation.LINKED_TO: ReasonTemplate("for {}", 1.0),
+    Relation.CREATES: ReasonTemplate("by this author", 0.9),
+    Relation.TITLE_WORD: ReasonTemplate('with "{}" in the title', 0.3),
+    Relation.CONTAINS: ReasonTemplate("in this repository", 0.3),
 }
-_INTEREST = np.array([SUBJECTS[how].interest if how in SUBJECTS else 0 for how in (None, *Relation)])
+_INTEREST = np.array([TEMPLATES[how].interest if how in TEMPLATES else 0 for how in (None, *Relation)])
 
 
 VERBS = ("reviewed", "wrote", "commented on")
 _WORTH = np.array([1.0, 0.5, 0.4])
 
 
-class Deeds(NamedTuple):
+class Actions(NamedTuple):
     """What the people to explain did. `row` is a person's place among them, times three, plus the verb."""
 
     row: Ints
@@ -49,32 +49,32 @@ def reasons_for(near: Neighbourhood, nodes: list[int]) -> list[str]:
     """For each of these people, the deed and trail in which they stand out most."""
     if not nodes:
         return []
-    deeds, people = _deeds(near, nodes), np.arange(len(nodes))
-    trails, weight = _trail_weights(near)
+    actions, people = _actions(near, nodes), np.arange(len(nodes))
+    incoming, weight = _list_weights(near)
     is_done = np.zeros((len(nodes) * len(VERBS), len(near.change_age)), np.float32)
-    is_done[deeds.row, deeds.change] = 1
-    interest = _INTEREST[near.query.trail_relation[trails]] / (weight.sum(1) + 3)
-    strength = (is_done @ weight.T).reshape(len(nodes), len(VERBS), len(trails)) * (
+    is_done[actions.row, actions.change] = 1
+    interest = _INTEREST[near.query.list_relation[incoming]] / (weight.sum(1) + 3)
+    strength = (is_done @ weight.T).reshape(len(nodes), len(VERBS), len(incoming)) * (
         _WORTH[:, None] * interest
     )
-    verb, best = np.divmod(strength.reshape(len(nodes), -1).argmax(1), len(trails))
+    verb, best = np.divmod(strength.reshape(len(nodes), -1).argmax(1), len(incoming))
 
-    person = deeds.row // len(VERBS)
-    is_counted = (deeds.row == (people * len(VERBS) + verb)[person]) & (
-        weight[best[person], deeds.change] > 0
+    person = actions.row // len(VERBS)
+    is_counted = (actions.row == (people * len(VERBS) + verb)[person]) & (
+        weight[best[person], actions.change] > 0
     )
-    cell = person[is_counted] * len(_WINDOWS) + _WINDOWS.searchsorted(deeds.age[is_counted])
+    cell = person[is_counted] * len(_WINDOWS) + _WINDOWS.searchsorted(actions.age[is_counted])
     counts = np.bincount(cell, minlength=len(nodes) * len(_WINDOWS)).reshape(len(nodes), -1).cumsum(1)
     here = {place: int(np.count_nonzero(weight[place] > 0)) for place in set(best.tolist())}
     return [
-        _on_trail(near, VERBS[verb[one]], int(trails[place]), here[place], lately)
+        _on_list(near, VERBS[verb[one]], int(incoming[place]), here[place], lately)
         if lately[-1]
-        else _off_trail(near, deeds, person == one)
+        else _off_list(near, actions, person == one)
         for one, (place, lately) in enumerate(zip(best.tolist(), counts.tolist(), strict=True))
     ]
 
 
-def _deeds(near: Neighbourhood, nodes: list[int]) -> Deeds:
+def _actions(near: Neighbourhood, nodes: list[int]) -> Actions:
     """Of several comments on one change, only the last."""
     first_row = np.full(len(near.people), -1)
     by_node = near.people.argsort()
@@ -87,27 +87,27 @@ def _deeds(near: Neighbourhood, nodes: list[int]) -> Deeds:
     row, change, age = map(np.concatenate, zip(*parts, strict=True))
     is_last = np.ones(len(row), bool)
     is_last[:-1] = (row[:-1] != row[1:]) | (change[:-1] != change[1:])
-    return Deeds(row[is_last], change[is_last], age[is_last])
+    return Actions(row[is_last], change[is_last], age[is_last])
 
 
-def _trail_weights(near: Neighbourhood) -> tuple[Ints, Floats]:
+def _list_weights(near: Neighbourhood) -> tuple[Ints, Floats]:
     """The trails worth naming, and by trail and change a weight: 0 off the trail or the repository."""
     # Among equals the first wins, so the deepest folder, which is the last trail, goes first.
-    trails = _INTEREST[near.query.trail_relation].nonzero()[0][::-1]
+    incoming = _INTEREST[near.query.list_relation].nonzero()[0][::-1]
     by_change = near.is_same_repo / np.square(1 + near.change_age / HALF_LIFE_DAYS)
-    count, changes = near.trail_length[trails], len(by_change)
-    offsets = near.trail_start[trails] + count - count.cumsum()
+    count, changes = near.list_length[incoming], len(by_change)
+    offsets = near.list_start[incoming] + count - count.cumsum()
     linked = near.link_change[offsets.repeat(count) + np.arange(count.sum())]
-    weight = np.zeros(len(trails) * changes, np.float32)
-    weight[(np.arange(len(trails)) * changes).repeat(count) + linked] = by_change[linked]
-    return trails, weight.reshape(-1, changes)
+    weight = np.zeros(len(incoming) * changes, np.float32)
+    weight[(np.arange(len(incoming)) * changes).repeat(count) + linked] = by_change[linked]
+    return incoming, weight.reshape(-1, changes)
 
 
-def _on_trail(near: Neighbourhood, verb: str, trail: int, here: int, lately: list[int]) -> str:
+def _on_list(near: Neighbourhood, verb: str, edge_list: int, here: int, lately: list[int]) -> str:
     """`lately` counts their deeds within each window, and then in all."""
-    relation, count = Relation(near.query.trail_relation.item(trail)), lately[-1]
-    subject = SUBJECTS[relation].phrase.format(near.query.trail_name[trail])
-    if near.trail_length[trail] == DEPTH[relation] and here > 1:
+    relation, count = Relation(near.query.list_relation.item(edge_list)), lately[-1]
+    subject = TEMPLATES[relation].phrase.format(near.query.list_name[edge_list])
+    if near.list_length[edge_list] == DEPTH[relation] and here > 1:
         return f"{verb} {count} of the last {here:,} changes {subject}"
     for days, within in zip(WINDOWS_DAYS, lately, strict=False):
         if within >= min(count, 3):
@@ -115,8 +115,8 @@ def _on_trail(near: Neighbourhood, verb: str, trail: int, here: int, lately: lis
     return f"{verb} {_changes(count)} {subject}"
 
 
-def _off_trail(near: Neighbourhood, deeds: Deeds, is_theirs: Flags) -> str:
-    ages = deeds.age[is_theirs & near.is_same_repo[deeds.change]]
+def _off_list(near: Neighbourhood, actions: Actions, is_theirs: Flags) -> str:
+    ages = actions.age[is_theirs & near.is_same_repo[actions.change]]
     return f"worked on a change in this repository {ages.min():,.0f} days ago" if len(ages) else ELSEWHERE
 
 

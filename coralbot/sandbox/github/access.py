@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import jwt
 from flask import Response, abort, g, make_response, request
 
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.sandbox.github.shapes import API_PATH, APP_ID, Json, iso
 from coralbot.sandbox.state import Owner, Repo
 
@@ -147,7 +147,7 @@ class Access:
         if (
             owner is None
             or self.token_expiries.get(token, 0) <= time.time()
-            or owner.standing is Standing.REMOVED
+            or owner.standing is TenantStatus.REMOVED
         ):
             abort(401, "Bad credentials")
         self._check_standing(owner)
@@ -155,7 +155,7 @@ class Access:
         return owner
 
     def _check_standing(self, owner: Owner) -> None:
-        if owner.standing is Standing.SUSPENDED:
+        if owner.standing is TenantStatus.SUSPENDED:
             abort(403, "This installation has been suspended")
 
     def _is_the_apps_jwt(self, token: str) -> bool:

@@ -6,7 +6,7 @@ from typing import ClassVar
 from flask import Response, abort, request
 from flask.typing import ResponseReturnValue
 
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.sandbox.github.endpoints import REPO, Endpoints, page
 from coralbot.sandbox.github.shapes import Json, blob_sha, email_of
 from coralbot.sandbox.state import DEFAULT_BRANCH, Owner
@@ -137,4 +137,4 @@ class AccountsApi(Endpoints):
         return owner
 
     def _installed(self) -> list[Owner]:
-        return [owner for owner in self._state.owners.values() if owner.standing is not Standing.REMOVED]
+        return [owner for owner in self._state.owners.values() if owner.standing is not TenantStatus.REMOVED]

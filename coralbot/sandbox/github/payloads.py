@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.sandbox.github.issue_shapes import Shapes
 from coralbot.sandbox.github.shapes import NO_SHA, Json, blob_sha, email_of, head_sha, iso
 from coralbot.sandbox.happenings import Action, Happening
@@ -148,7 +148,7 @@ class Payloads:
         brief = {key: shape[key] for key in ("id", "node_id", "name", "full_name", "private")}
         fields: Json = {"repositories_added": [], "repositories_removed": []}
         fields |= {f"repositories_{action}": [brief], "repository_selection": "selected", "requester": None}
-        is_heard = owner.standing is Standing.ACTIVE
+        is_heard = owner.standing is TenantStatus.ACTIVE
         return [self._to_installation("installation_repositories", action, owner, fields)] if is_heard else []
 
     def _to_installation(self, event: str, action: str, owner: Owner, fields: Json) -> Payload:
@@ -156,7 +156,7 @@ class Payloads:
         return event, {"action": action, **fields, "installation": installation, "sender": sender}
 
     def _from_repo(self, repo: Repo, event: str, fields: Json) -> list[Payload]:
-        if repo.owner.standing is not Standing.ACTIVE:
+        if repo.owner.standing is not TenantStatus.ACTIVE:
             return []
         payload = {
             **({} if event == "push" else {"action": _ACTIONS[self.happening.action]}),

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from flask import abort, redirect, render_template_string, request
 from flask.typing import ResponseReturnValue
 
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.forges.github.manifest import read_manifest
 from coralbot.sandbox.github.endpoints import Endpoints
 from coralbot.sandbox.github.shapes import APP_SLUG, Json, iso
@@ -116,7 +116,7 @@ class Registration(Endpoints):
         owner = self._state.owner(self.organisation or "admin")
         if request.method == "POST":
             self._github.install(owner)
-        if owner.standing is Standing.ACTIVE:
+        if owner.standing is TenantStatus.ACTIVE:
             return _page(f"Installed on {owner.account.login}", {})
         return _page(f"Install {self.manifest['name']} on {owner.account.login}", {"all": "Install"})
 

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from coralbot.domain import Timestamp
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.sandbox.state import DEFAULT_BRANCH, Issue, Owner, Pull, Repo, User
 
 Json = dict[str, Any]
@@ -151,7 +151,7 @@ class AccountShapes:
             "repository_selection": "selected",
             "permissions": {},
             "events": [],
-            "suspended_at": iso(0) if owner.standing is Standing.SUSPENDED else None,
+            "suspended_at": iso(0) if owner.standing is TenantStatus.SUSPENDED else None,
         }
 
     def team(self, owner: Owner, slug: str) -> Json:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from standardwebhooks.webhooks import Webhook as Signer
 
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.sandbox.gitlab.shapes import Json, sha, state_of, summary_of, title_of
 from coralbot.sandbox.happenings import Action, Happening, Webhook
 from coralbot.sandbox.state import DEFAULT_BRANCH, Comment, Issue, Owner, Pull, Repo, Review, User
@@ -43,7 +43,7 @@ def webhooks_for(gitlab: "GitLabSandbox", happening: Happening) -> list[Webhook]
         if isinstance(subject, Repo) and happening.action is Action.COMMITTED:
             return [_signed(gitlab, "Push Hook", _push(gitlab, subject, str(happening.detail)))]
         return [_signed(gitlab, "System Hook", _system_event(gitlab, happening, subject))]
-    if subject.repo.owner.standing is not Standing.ACTIVE:
+    if subject.repo.owner.standing is not TenantStatus.ACTIVE:
         return []
     common = {"user": _actor(happening.actor), "project": _project(gitlab, subject.repo)}
     if isinstance(happening.detail, Comment):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Listed = TypeVar("Listed", bound=Issue)
 
 # As before GitLab 18.0.
-LARGEST_PAGE_OF_DIFFS = 30
+MAX_PAGE_OF_DIFFS = 30
 
 
 class Reads:
@@ -123,7 +123,7 @@ class Reads:
 
     def list_diffs(self, id: str, iid: int) -> Response:
         pull = self._gate.pull(id, iid)
-        if request.args.get("per_page", 0, type=int) > LARGEST_PAGE_OF_DIFFS:
+        if request.args.get("per_page", 0, type=int) > MAX_PAGE_OF_DIFFS:
             refuse(500, "500 Internal Server Error")
         paths = pull.files[:MAX_FILES] if pull.is_diff_ready else []
         return page(paths, lambda path: self._shapes.diff(pull, path))

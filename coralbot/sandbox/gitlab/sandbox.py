@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from coralbot.domain import ForgeKind
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.sandbox.forge import Sandbox
 from coralbot.sandbox.gitlab import api, hooks
 from coralbot.sandbox.gitlab.hooks_api import HooksApi
@@ -19,7 +19,7 @@ from coralbot.sandbox.state import Comment, Issue, Owner, Pull, Repo, Review, Us
 SUB_PATH = "/gitlab"
 # A note this soon after the last update does not count as another.
 TOUCH_SECONDS = 60
-_LEVEL_OF_THE_BOT = {Standing.ACTIVE: DEVELOPER, Standing.SUSPENDED: GUEST, Standing.REMOVED: 0}
+_LEVEL_OF_THE_BOT = {TenantStatus.ACTIVE: DEVELOPER, TenantStatus.SUSPENDED: GUEST, TenantStatus.REMOVED: 0}
 
 
 class GitLabSandbox(Sandbox):

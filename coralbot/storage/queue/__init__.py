@@ -11,19 +11,19 @@ from typing import Self
 from sqlite_utils import Database
 
 from coralbot.domain import Delivery, Event, ForgeKind, Repo, SubjectKind
-from coralbot.domain.watching import Standing
+from coralbot.domain.watching import TenantStatus
 from coralbot.storage.database import open_database
 from coralbot.storage.jobs import JobQueue, atomically
 from coralbot.storage.queue.backfills import Backfills
-from coralbot.storage.queue.deliveries import Deliveries, Received
+from coralbot.storage.queue.deliveries import Deliveries, ReceivedDelivery
 from coralbot.storage.queue.heartbeat import Heartbeat
-from coralbot.storage.queue.marks import Marks
+from coralbot.storage.queue.marks import LastSeenStore
 from coralbot.storage.queue.pauses import Pauses
 from coralbot.storage.queue.schema import migrations
 from coralbot.storage.queue.watched import WatchedRepos, WatchedTenants
 from coralbot.storage.tenants import DataFolder
 
-__all__ = ["UNPLACED", "Queue", "Received"]
+__all__ = ["UNPLACED", "Queue", "ReceivedDelivery"]
 
 UNPLACED = frozenset(kind.unplaced for kind in ForgeKind)
 
@@ -40,7 +40,7 @@ class Queue:
         self.tenants = WatchedTenants(db)
         self.repos = WatchedRepos(db)
         self.backfills = Backfills(db)
-        self.marks = Marks(db)
+        self.marks = LastSeenStore(db)
         self.pauses = Pauses(db)
         self.heartbeat = Heartbeat(db)
 
@@ -57,7 +57,7 @@ class Queue:
     def close(self) -> None:
         self._db.close()
 
-    def give_way_to_webhooks(self) -> None:
+    def commit_without_sync(self) -> None:
         """Commit without a sync, and so hold the lock only briefly.
 
         A power cut can then undo this connection's latest commits, which makes their jobs run again.
@@ -76,10 +76,10 @@ class Queue:
         """Commit a delivery's record and its jobs together."""
         with self.atomically():
             for event in map(self._placed, delivery.events):
-                self.deliveries.put(Received(delivery.id, delivery.name, int(now)), event)
+                self.deliveries.put(ReceivedDelivery(delivery.id, delivery.name, int(now)), event)
                 self.jobs.add(event, now, delivery.id)
                 tenant = self.tenants.get(event.tenant)
-                if tenant and tenant.standing is not Standing.ACTIVE:
+                if tenant and tenant.standing is not TenantStatus.ACTIVE:
                     # Its jobs are held, but the event suggests that it is back.
                     self.jobs.add(Event(event.tenant, SubjectKind.TENANT), now, delivery.id)
 
@@ -91,7 +91,7 @@ class Queue:
         # A project may have left a tenant whose jobs are held, so the worker asks.
         return (
             event
-            if tenant and tenant.standing is not Standing.ACTIVE
+            if tenant and tenant.standing is not TenantStatus.ACTIVE
             else replace(event, tenant=watched.listing.tenant)
         )
 

@@ -9,7 +9,7 @@ from coralbot.domain import Repo, Timestamp
 
 
 @dataclass(frozen=True)
-class Progress:
+class BackfillProgress:
     """Once it is done, the graph has all that happened before `started_at`."""
 
     repo: Repo
@@ -29,18 +29,18 @@ class Backfills:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def put(self, tenant: str, progress: Progress) -> None:
+    def put(self, tenant: str, progress: BackfillProgress) -> None:
         record = msgspec.json.encode(progress).decode()
         self._db.execute("REPLACE INTO backfills VALUES (?, ?, ?)", [tenant, progress.repo.key, record])
 
-    def get(self, tenant: str, repo: Repo) -> Progress | None:
+    def get(self, tenant: str, repo: Repo) -> BackfillProgress | None:
         query = "SELECT record FROM backfills WHERE tenant = ? AND repo = ?"
         row = self._db.execute(query, [tenant, repo.key]).fetchone()
-        return msgspec.json.decode(row[0], type=Progress) if row else None
+        return msgspec.json.decode(row[0], type=BackfillProgress) if row else None
 
-    def of(self, tenant: str) -> list[Progress]:
+    def of(self, tenant: str) -> list[BackfillProgress]:
         rows = self._db.execute("SELECT record FROM backfills WHERE tenant = ?", [tenant])
-        return [msgspec.json.decode(record, type=Progress) for (record,) in rows]
+        return [msgspec.json.decode(record, type=BackfillProgress) for (record,) in rows]
 
     def put_bookmark(self, tenant: str, repo: Repo, created_before: Timestamp, cursor: str) -> None:
         self._db.execute(

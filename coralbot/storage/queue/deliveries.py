@@ -8,7 +8,7 @@ from coralbot.domain import Event, SubjectKind, Timestamp
 
 
 @dataclass(frozen=True)
-class Received:
+class ReceivedDelivery:
     id: str
     name: str
     at: Timestamp
@@ -18,19 +18,19 @@ class Deliveries:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def put(self, received: Received, event: Event) -> None:
+    def put(self, received: ReceivedDelivery, event: Event) -> None:
         self._db.execute(
             "INSERT INTO deliveries VALUES (?, ?, ?, ?, ?, ?, ?)",
             [received.id, received.name, event.tenant, event.kind, event.repo.key, event.number, received.at],
         )
 
-    def about(self, repo_key: str, number: int) -> list[Received]:
+    def about(self, repo_key: str, number: int) -> list[ReceivedDelivery]:
         """Those about one pull request, oldest first."""
         rows = self._db.execute(
             "SELECT id, name, at FROM deliveries WHERE repo = ? AND number = ? AND kind = ? ORDER BY rowid",
             [repo_key, number, SubjectKind.CHANGE],
         )
-        return [Received(*row) for row in rows]
+        return [ReceivedDelivery(*row) for row in rows]
 
     def prune(self, before: Timestamp) -> None:
         self._db.execute("DELETE FROM deliveries WHERE at < ?", [before])

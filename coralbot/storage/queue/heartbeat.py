@@ -17,7 +17,7 @@ class WorkerState(StrEnum):
 
 
 @dataclass(frozen=True)
-class Beat:
+class HeartbeatRecord:
     """`stuck_at` is when the worker will have gone too long without ending a job or finding none."""
 
     at: float
@@ -28,16 +28,16 @@ class Heartbeat:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def put(self, beat: Beat | None) -> None:
+    def put(self, beat: HeartbeatRecord | None) -> None:
         """None once the worker has stopped."""
         if beat:
             self._db.execute("REPLACE INTO heartbeat VALUES (1, ?, ?)", [beat.at, beat.stuck_at])
         else:
             self._db.execute("DELETE FROM heartbeat")
 
-    def get(self) -> Beat | None:
+    def get(self) -> HeartbeatRecord | None:
         row = self._db.execute("SELECT at, stuck_at FROM heartbeat").fetchone()
-        return Beat(*row) if row else None
+        return HeartbeatRecord(*row) if row else None
 
     def state(self, now: float) -> WorkerState:
         if (beat := self.get()) is None:

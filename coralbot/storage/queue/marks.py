@@ -10,7 +10,7 @@ _SUBJECT = "tenant = ? AND repo = ? AND kind = ?"
 
 
 @dataclass(frozen=True)
-class Mark:
+class LastSeen:
     """`updated_at` is by the forge's clock, and `read_at` by the bot's.
 
     `is_answered` says that the bot has considered a suggestion since the pull request became ready, and
@@ -24,20 +24,20 @@ class Mark:
     owed: Intent = Intent.RECORD
 
 
-class Marks:
+class LastSeenStore:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def put(self, event: Event, mark: Mark) -> None:
+    def put(self, event: Event, mark: LastSeen) -> None:
         self._db.execute(
             "REPLACE INTO marks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", [*_key(event), *astuple(mark)]
         )
 
-    def get(self, event: Event) -> Mark:
+    def get(self, event: Event) -> LastSeen:
         query = f"""SELECT updated_at, read_at, is_answered, digest, owed FROM marks
                     WHERE {_SUBJECT} AND number = ?"""
         row = self._db.execute(query, _key(event)).fetchone()
-        return Mark(row[0], row[1], bool(row[2]), row[3], Intent(row[4])) if row else Mark()
+        return LastSeen(row[0], row[1], bool(row[2]), row[3], Intent(row[4])) if row else LastSeen()
 
     def owed(self, tenant: str, repo: Repo) -> list[Event]:
         query = f"SELECT number, owed FROM marks WHERE {_SUBJECT} AND owed > {Intent.RECORD}"

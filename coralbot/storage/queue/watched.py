@@ -7,7 +7,7 @@ import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import Repo, Timestamp
-from coralbot.domain.watching import Listing, Standing
+from coralbot.domain.watching import RepoListing, TenantStatus
 from coralbot.storage.jobs import atomically
 
 
@@ -16,7 +16,7 @@ class WatchedTenant:
     """`removed_at` starts the delay before a purge. Without it, a tenant is never purged."""
 
     name: str
-    standing: Standing
+    standing: TenantStatus
     credentials: str | None = None
     removed_at: Timestamp | None = None
     is_backfilled: bool = False
@@ -26,7 +26,7 @@ class WatchedTenant:
 class WatchedRepo:
     """Watched from `since`. All before `swept_at` has been found, and `active_at` is the latest find."""
 
-    listing: Listing
+    listing: RepoListing
     since: Timestamp
     swept_at: Timestamp
     active_at: Timestamp = 0
@@ -77,7 +77,7 @@ class WatchedRepos:
     def by_key(self, key: str) -> WatchedRepo | None:
         return next(iter(self._where("repo = ?", key)), None)
 
-    def find(self, host: str, name: str) -> Listing | None:
+    def find(self, host: str, name: str) -> RepoListing | None:
         """By its name or a former one."""
         named = "repo = (SELECT repo FROM repo_names WHERE host = ? AND name = ?)"
         return next((each.listing for each in self._where(named, host.lower(), name.lower())), None)
@@ -89,10 +89,10 @@ class WatchedRepos:
         query = f"""SELECT listing, since, swept_at, active_at, credentials, removed_at FROM repos
                     WHERE {condition} ORDER BY removed_at DESC NULLS FIRST, rowid"""
         return [
-            WatchedRepo(msgspec.json.decode(listing, type=Listing), *state)
+            WatchedRepo(msgspec.json.decode(listing, type=RepoListing), *state)
             for listing, *state in self._db.execute(query, values)
         ]
 
 
 def _tenant(name: str, standing: str, credentials: Any, removed_at: Any, is_backfilled: int) -> WatchedTenant:
-    return WatchedTenant(name, Standing(standing), credentials, removed_at, bool(is_backfilled))
+    return WatchedTenant(name, TenantStatus(standing), credentials, removed_at, bool(is_backfilled))

@@ -12,16 +12,16 @@ from scipy.special import expit, log_expit, logit
 from scipy.stats import mannwhitneyu, ttest_1samp
 from threadpoolctl import threadpool_limits
 
-from coralbot.models.labels.blend import Plain, Scores, Weights, linear
-from coralbot.models.labels.inputs import Floats, Reading
+from coralbot.models.labels.blend import NetworkScores, Plain, Weights, linear
+from coralbot.models.labels.inputs import Floats, ParsedRequest
 from coralbot.models.labels.lexicon import Lexicon, facts, features
 from coralbot.training.labels.lessons import base_rates
 
-MOST_FEATURES = 60_000
+MAX_FEATURES = 60_000
 TAG_FREEDOM = 10.0
 NECESSITY_FREEDOM = 0.3
 NEWEST_OVER_OLDEST = 4.0
-LEAST_SPREAD = 0.2
+MIN_SPREAD = 0.2
 # The bias is the weight of a constant feature of this size, so the penalty on it is slight.
 BIAS_SCALE = 10.0
 STEP_TOLERANCE = 1e-9
@@ -35,18 +35,18 @@ NECESSITY_MIX = np.array([0.15, 0.55, 0.3])
 """Fixed, since a few hundred outcomes are too noisy to weigh three opinions. Only its scale is fitted."""
 
 
-def fit_lexicon(readings: Sequence[Reading]) -> Lexicon:
+def fit_lexicon(readings: Sequence[ParsedRequest]) -> Lexicon:
     uses = Counter(
         f"{group}:{feature}"
         for reading in readings
         for group, found in features(reading).items()
         for feature in dict.fromkeys(found)
     )
-    kept = {name: count for name, count in uses.most_common(MOST_FEATURES) if count >= 2}
+    kept = {name: count for name, count in uses.most_common(MAX_FEATURES) if count >= 2}
     return Lexicon(list(kept), [1 + math.log(len(readings) / count) for count in kept.values()])
 
 
-def fit_plain(lexicon: Lexicon, readings: Sequence[Reading], targets: Floats) -> Plain:
+def fit_plain(lexicon: Lexicon, readings: Sequence[ParsedRequest], targets: Floats) -> Plain:
     matrix = lexicon.matrix(readings)
     recency = np.geomspace(1, NEWEST_OVER_OLDEST, len(readings))
     recency /= recency.mean()
@@ -60,7 +60,7 @@ def fit_plain(lexicon: Lexicon, readings: Sequence[Reading], targets: Floats) ->
 
 def _fit_facts(values: np.ndarray, truth: Floats, worth: np.ndarray) -> Floats:
     """Standardised for the fit, so that the penalty falls on each fact alike."""
-    mean, spread = values.mean(axis=0), np.maximum(values.std(axis=0), LEAST_SPREAD)
+    mean, spread = values.mean(axis=0), np.maximum(values.std(axis=0), MIN_SPREAD)
     fitted = regression((values - mean) / spread, truth, 1.0, worth)
     weights = fitted[:-1] / spread
     return np.append(weights, fitted[-1] - weights @ mean)
@@ -107,7 +107,7 @@ def regression(matrix: Any, truth: Floats, freedom: float, worth: np.ndarray | N
     return np.append(fitted[:-1], BIAS_SCALE * fitted[-1]).astype(np.float32)
 
 
-def fit_weights(opinions: Scores, targets: Floats) -> Weights:
+def fit_weights(opinions: NetworkScores, targets: Floats) -> Weights:
     mixed = (opinions.necessity @ NECESSITY_MIX)[:, None]
     scale, bias = _calibrate(mixed, targets[:, -1], np.array([1.0, 0.0]))
     return Weights(
@@ -133,7 +133,7 @@ def _log_loss(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return loss
 
 
-def beats_guessing(opinions: Scores, targets: Floats) -> dict[str, bool]:
+def beats_guessing(opinions: NetworkScores, targets: Floats) -> dict[str, bool]:
     """On held-out requests, by more than luck would."""
     gains = _gains_over_rates(opinions.tags, targets[:, :-1])
     yes, no = (opinions.necessity[targets[:, -1] == outcome] @ NECESSITY_MIX for outcome in (1, 0))

@@ -11,11 +11,18 @@ import numpy as np
 import torch
 
 from coralbot.domain import UserError
-from coralbot.domain.requests import Request, Term
+from coralbot.domain.requests import LabelRequest, Term
 from coralbot.exporters.onnx import export, quantise
-from coralbot.models.labels.blend import Scores, signals
-from coralbot.models.labels.inputs import Floats, Prompt, Reader, Reading, code_arrays, prompt_arrays
-from coralbot.models.labels.manifest import ANSWERS, Manifest
+from coralbot.models.labels.blend import NetworkScores, signals
+from coralbot.models.labels.inputs import (
+    Floats,
+    ParsedRequest,
+    Prompt,
+    RequestReader,
+    code_arrays,
+    prompt_arrays,
+)
+from coralbot.models.labels.manifest import ANSWERS, LabelManifest
 from coralbot.models.labels.predictor import Networks, Predictor
 from coralbot.models.labels.text import boilerplate_lines
 from coralbot.training.device import from_leader, mixed_precision, rank_and_count, training_device
@@ -27,52 +34,52 @@ from coralbot.training.labels.network import CodeEncoder, Network
 from coralbot.training.labels.presets import Preset
 
 HELD_OUT_SHARE = 0.15
-MOST_HELD_OUT = 2_000
-FEWEST_REQUESTS = 100
-FEWEST_TAG_USES = 10
-FEWEST_OF_EACH_OUTCOME = 20
-FEWEST_WITH_CODE = 20
+MAX_HELD_OUT = 2_000
+MIN_REQUESTS = 100
+MIN_TAG_USES = 10
+MIN_OF_EACH_OUTCOME = 20
+MIN_WITH_CODE = 20
 PARITY_SAMPLES = 8
-LEAST_AGREEMENT = 0.99
+MIN_AGREEMENT = 0.99
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedLabeller:
     """`agreement` is the share of held-out answers that 8-bit networks left as they were."""
 
-    manifest: Manifest
+    manifest: LabelManifest
     predictor: Predictor | None = None
     agreement: float | None = None
 
     @property
     def is_quantised(self) -> bool:
-        return self.agreement is not None and self.agreement >= LEAST_AGREEMENT
+        return self.agreement is not None and self.agreement >= MIN_AGREEMENT
 
 
 @dataclass(frozen=True)
 class Eager:
     """The networks in torch, with every request as they read it."""
 
-    reader: Reader
+    reader: RequestReader
     network: Network
     code_encoder: CodeEncoder | None
-    readings: list[Reading]
+    readings: list[ParsedRequest]
     prompts: list[Prompt]
 
 
 def fit_labels(
-    requests: Sequence[Request],
+    requests: Sequence[LabelRequest],
     terms: Sequence[Term],
     preset: Preset,
     progress: Progress,
     checkpoint_path: Path | None = None,
-) -> Trained | None:
+) -> TrainedLabeller | None:
     """The requests are oldest first. Of several processes, only the leader gets the model."""
-    tags = common_tags(requests, FEWEST_TAG_USES)
+    tags = common_tags(requests, MIN_TAG_USES)
     targets, off = targets_of(requests, tags), _too_little_data(requests, tags)
     is_leader = rank_and_count()[0] == 0
     if len(off) == len(ANSWERS):
-        return Trained(Manifest([], off)) if is_leader else None
+        return TrainedLabeller(LabelManifest([], off)) if is_leader else None
     run = sha256(msgspec.json.encode([requests, terms, preset, rank_and_count()[1]])).hexdigest()
     if run != from_leader(run):
         raise UserError("The processes were given different data or settings. Train on one copy of the data.")
@@ -88,42 +95,42 @@ def fit_labels(
     progress("Exporting to ONNX")
     networks, held_out, agreement = _to_serve(exported(eager), eager.readings[cut:], preset.may_quantise)
     progress("Fitting the blend")
-    predictor = _blended(Manifest(tags, off), networks, eager.readings, targets, held_out)
-    return Trained(predictor.manifest, predictor, agreement)
+    predictor = _blended(LabelManifest(tags, off), networks, eager.readings, targets, held_out)
+    return TrainedLabeller(predictor.manifest, predictor, agreement)
 
 
-def _first_held_out(requests: Sequence[Request]) -> int:
+def _first_held_out(requests: Sequence[LabelRequest]) -> int:
     """Far enough back to hold out requests that people tagged, where a bot has tagged the newest."""
     by_people = [place for place, request in enumerate(requests) if not request.bot_tags]
-    places = by_people if len(by_people) >= FEWEST_REQUESTS else range(len(requests))
-    return places[-min(round(HELD_OUT_SHARE * len(places)), MOST_HELD_OUT)]
+    places = by_people if len(by_people) >= MIN_REQUESTS else range(len(requests))
+    return places[-min(round(HELD_OUT_SHARE * len(places)), MAX_HELD_OUT)]
 
 
-def _too_little_data(requests: Sequence[Request], tags: Sequence[str]) -> dict[str, str]:
-    if len(requests) < FEWEST_REQUESTS:
-        reason = f"too little data: training needs {FEWEST_REQUESTS} requests, and found {len(requests)}"
+def _too_little_data(requests: Sequence[LabelRequest], tags: Sequence[str]) -> dict[str, str]:
+    if len(requests) < MIN_REQUESTS:
+        reason = f"too little data: training needs {MIN_REQUESTS} requests, and found {len(requests)}"
         return dict.fromkeys(ANSWERS, reason)
     off = {}
     if not tags:
-        off["tags"] = f"too little data: people have applied no topical label {FEWEST_TAG_USES} times"
+        off["tags"] = f"too little data: people have applied no topical label {MIN_TAG_USES} times"
     yes, no = (sum(request.necessary is outcome for request in requests) for outcome in (True, False))
-    if min(yes, no) < FEWEST_OF_EACH_OUTCOME:
+    if min(yes, no) < MIN_OF_EACH_OUTCOME:
         off["necessity"] = (
-            f"too little data: training needs {FEWEST_OF_EACH_OUTCOME} closed requests that drew feedback "
+            f"too little data: training needs {MIN_OF_EACH_OUTCOME} closed requests that drew feedback "
             f"and as many that did not, and found {yes} and {no}"
         )
     return off
 
 
 def untrained(
-    requests: Sequence[Request], cut: int, tags: Sequence[str], terms: Sequence[Term], preset: Preset
+    requests: Sequence[LabelRequest], cut: int, tags: Sequence[str], terms: Sequence[Term], preset: Preset
 ) -> Eager:
     """Ready to learn from the requests before `cut`."""
     torch.manual_seed(preset.seed)
     lengths, device = preset.lengths, training_device()
     encoder = load_encoder(preset.encoder, lengths.text + lengths.terms + lengths.variables + 1)
     for_code = load_encoder(preset.code_encoder or preset.encoder, lengths.code)
-    reader = Reader(
+    reader = RequestReader(
         vocabulary=encoder.vocabulary,
         code_vocabulary=for_code.vocabulary,
         template=encoder.template(preset.prompt),
@@ -136,7 +143,7 @@ def untrained(
     code_encoder = CodeEncoder(for_code).to(device)
     prefixes = [code_prefix(code_encoder, reader, reading) for reading in readings]
     # A prefix that was never trained would be noise, once the bot is given diffs.
-    has_code = sum(prefix is not None for prefix in prefixes[:cut]) >= FEWEST_WITH_CODE
+    has_code = sum(prefix is not None for prefix in prefixes[:cut]) >= MIN_WITH_CODE
     prompts = [
         reader.prompt(each, code if has_code else None) for each, code in zip(readings, prefixes, strict=True)
     ]
@@ -148,7 +155,7 @@ def untrained(
 
 
 @torch.no_grad()
-def code_prefix(code_encoder: CodeEncoder, reader: Reader, reading: Reading) -> Floats | None:
+def code_prefix(code_encoder: CodeEncoder, reader: RequestReader, reading: ParsedRequest) -> Floats | None:
     if (code := reader.code_input(reading)) is None:
         return None
     device = code_encoder.body.device
@@ -169,8 +176,8 @@ def exported(eager: Eager) -> Networks:
 
 
 def _to_serve(
-    full: Networks, held_out: Sequence[Reading], may_quantise: bool
-) -> tuple[Networks, Scores, float | None]:
+    full: Networks, held_out: Sequence[ParsedRequest], may_quantise: bool
+) -> tuple[Networks, NetworkScores, float | None]:
     """The networks to serve, their held-out scores, and how often 8 bits agreed."""
     exact = full.scores(held_out)
     if not may_quantise:
@@ -180,10 +187,10 @@ def _to_serve(
     )
     rough = small.scores(held_out)
     agreement = agreement_of(exact, rough)
-    return (small, rough, agreement) if agreement >= LEAST_AGREEMENT else (full, exact, agreement)
+    return (small, rough, agreement) if agreement >= MIN_AGREEMENT else (full, exact, agreement)
 
 
-def agreement_of(exact: Scores, rough: Scores) -> float:
+def agreement_of(exact: NetworkScores, rough: NetworkScores) -> float:
     """The share of requests with the same first tag, and the same yes or no."""
     agrees = (exact.necessity > 0) == (rough.necessity > 0)
     if exact.tags.size:
@@ -192,7 +199,11 @@ def agreement_of(exact: Scores, rough: Scores) -> float:
 
 
 def _blended(
-    manifest: Manifest, networks: Networks, readings: Sequence[Reading], targets: Floats, held_out: Scores
+    manifest: LabelManifest,
+    networks: Networks,
+    readings: Sequence[ParsedRequest],
+    targets: Floats,
+    held_out: NetworkScores,
 ) -> Predictor:
     cut = len(readings) - len(held_out.necessity)
     lexicon = fit_lexicon(readings[:cut])

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from coralbot.domain import Change, Timestamp
-from coralbot.domain.requests import Request, Term
+from coralbot.domain.requests import LabelRequest, Term
 from coralbot.importers.glossary import read_glossary
 from coralbot.importers.questions import read_questions
 from coralbot.importers.sources import read_changes
@@ -25,7 +25,7 @@ from coralbot.models.labels.changes import (
 from coralbot.models.labels.inputs import Floats
 from coralbot.models.labels.knowledge import builtin_terms
 
-Source = Sequence[Change | Request]
+Source = Sequence[Change | LabelRequest]
 """Pull requests or questions, oldest first."""
 
 
@@ -63,15 +63,15 @@ def _first_line(path: Path) -> bytes:
 
 def training_examples(source: Source, now: Timestamp) -> Source:
     """All questions, and the changes that a member had dealt with before `now`."""
-    return [each for each in source if isinstance(each, Request) or is_dealt_with(each, now)]
+    return [each for each in source if isinstance(each, LabelRequest) or is_dealt_with(each, now)]
 
 
-def requests_from(source: Source, now: Timestamp, workflow: frozenset[str]) -> list[Request]:
+def requests_from(source: Source, now: Timestamp, workflow: frozenset[str]) -> list[LabelRequest]:
     """Each change with the answers that were known before `now`. A question's answers have no dates."""
     by_author: dict[str, list[Change]] = defaultdict(list)
     requests = []
     for change in source:
-        if isinstance(change, Request):
+        if isinstance(change, LabelRequest):
             requests.append(change)
             continue
         own = by_author[change.author.key] if change.author and not change.is_by_bot else []
@@ -94,13 +94,13 @@ def requests_from(source: Source, now: Timestamp, workflow: frozenset[str]) -> l
     return requests
 
 
-def common_tags(requests: Sequence[Request], fewest: int) -> list[str]:
+def common_tags(requests: Sequence[LabelRequest], fewest: int) -> list[str]:
     """The most used first."""
     uses = Counter(tag for request in requests for tag in request.tags)
     return [tag for tag, count in uses.most_common() if count >= fewest]
 
 
-def targets_of(requests: Sequence[Request], tags: Sequence[str]) -> Floats:
+def targets_of(requests: Sequence[LabelRequest], tags: Sequence[str]) -> Floats:
     """A column for each tag and a last for necessity: 1, 0, or NaN where the answer is unknown.
 
     Where a bot applied a tag, all tags are unknown. Hiding that one alone would hide only the cases in which

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coralbot.domain import Change, Repo
-from coralbot.domain.requests import Request, Term
+from coralbot.domain.requests import LabelRequest, Term
 from coralbot.storage.graph import Graph
 from coralbot.storage.public_history import is_public, label_descriptions_of, repos_with_changes
 from coralbot.training.labels.lessons import Source, gather_terms
 
 
 @dataclass(frozen=True)
-class Files:
+class TrainingFiles:
     """What the operator named. `are_public` is their word for the questions and glossaries."""
 
     source: Path | None = None
@@ -21,7 +21,7 @@ class Files:
 
 
 @dataclass(frozen=True)
-class Material:
+class LabelTrainingData:
     """`public_sources` is as in the manifest."""
 
     items: Source
@@ -29,14 +29,18 @@ class Material:
     public_sources: tuple[Repo, ...] | None
 
 
-def _public_items(graph: Graph, items: Source, files: Files) -> Source:
+def _public_items(graph: Graph, items: Source, files: TrainingFiles) -> Source:
     public = {repo for repo in _repos_in(items) if is_public(graph, repo)}
     return [
-        each for each in items if (files.are_public if isinstance(each, Request) else each.repo in public)
+        each
+        for each in items
+        if (files.are_public if isinstance(each, LabelRequest) else each.repo in public)
     ]
 
 
-def gather_material(graph: Graph, items: Source, files: Files, is_for_public: bool) -> Material:
+def gather_training_data(
+    graph: Graph, items: Source, files: TrainingFiles, is_for_public: bool
+) -> LabelTrainingData:
     """For public repositories, whatever is not known to be public is left out."""
     public = _public_items(graph, items, files)
     repos = repos_with_changes(graph)
@@ -46,13 +50,15 @@ def gather_material(graph: Graph, items: Source, files: Files, is_for_public: bo
         or (files.glossaries and not files.are_public)
     )
     if has_private_part and not is_for_public:
-        return Material(items, gather_terms(graph.label_descriptions(), files.source, files.glossaries), None)
+        return LabelTrainingData(
+            items, gather_terms(graph.label_descriptions(), files.source, files.glossaries), None
+        )
     described = [repo for repo in repos if not repo.is_private]
     own_terms = label_descriptions_of(graph, described)
-    shared = files if files.are_public else Files()
+    shared = files if files.are_public else TrainingFiles()
     learned = [graph.nodes.identity(graph.nodes.find_identity(repo), Repo) for repo in _repos_in(public)]
     sources = tuple(dict.fromkeys([*described, *learned]))
-    return Material(public, gather_terms(own_terms, shared.source, shared.glossaries), sources)
+    return LabelTrainingData(public, gather_terms(own_terms, shared.source, shared.glossaries), sources)
 
 
 def register_public_repos(graph: Graph, items: Source, are_all_public: bool) -> None:

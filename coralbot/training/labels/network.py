@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 
 from coralbot.domain.requests import Term
 from coralbot.models.labels.answers import TAG_MASKS, name_words, spell
-from coralbot.models.labels.inputs import Reader, Slot
+from coralbot.models.labels.inputs import RequestReader, Slot
 from coralbot.training.labels.encoders import DEFINITION_TOKENS, Encoder
 
 NECESSITY_WORDS = ("no", "yes")
@@ -61,7 +61,12 @@ class Network(nn.Module):
     spellings: Tensor
 
     def __init__(
-        self, encoder: Encoder, reader: Reader, tags: Sequence[str], code_width: int, base_rates: Tensor
+        self,
+        encoder: Encoder,
+        reader: RequestReader,
+        tags: Sequence[str],
+        code_width: int,
+        base_rates: Tensor,
     ) -> None:
         super().__init__()
         self.encoder = encoder.head or encoder.body

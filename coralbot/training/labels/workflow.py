@@ -9,7 +9,7 @@ from coralbot.domain import Change, Label, Timestamp
 from coralbot.models.labels.changes import is_closed, labels_that_count
 from coralbot.training.labels.lessons import Source, training_examples
 
-FEWEST_USES = 5
+MIN_USES = 5
 # Nearly all, since some projects add a topic as they merge.
 SHARE_AFTER_APPROVAL = 0.95
 SHARE_KEPT_ON_CLOSING = 0.1
@@ -68,11 +68,11 @@ def _follows_approval(uses: list[tuple[Change, Label]]) -> bool:
         )
         for change, label in uses
     )
-    return len(uses) >= FEWEST_USES and late >= SHARE_AFTER_APPROVAL * len(uses)
+    return len(uses) >= MIN_USES and late >= SHARE_AFTER_APPROVAL * len(uses)
 
 
 def _comes_off_before_closing(uses: list[tuple[Change, Label]], closed_share: float, now: Timestamp) -> bool:
     """A label that people remove again is found on open changes, and hardly on closed ones."""
     expected = closed_share * len(uses)
     closed = sum(is_closed(change, now) for change, _ in uses)
-    return expected >= 2 * FEWEST_USES and closed <= SHARE_KEPT_ON_CLOSING * expected
+    return expected >= 2 * MIN_USES and closed <= SHARE_KEPT_ON_CLOSING * expected

@@ -11,15 +11,15 @@ from werkzeug.exceptions import HTTPException
 from coralbot.config import Settings
 from coralbot.domain import UserError
 from coralbot.storage import StorageError
-from coralbot.storage.reading import Reading, reading
+from coralbot.storage.reading import ReadOnlyData, open_read_only
 from coralbot.storage.tenants import DataFolder
 from coralbot.webhooks.status_page import learning, overview, suggestions, work
-from coralbot.webhooks.status_page.access import Access
+from coralbot.webhooks.status_page.access import SignIn
 from coralbot.webhooks.status_page.rendering import render
 
 log = logging.getLogger(__name__)
 
-View = Callable[[Reading, Settings], ResponseReturnValue]
+View = Callable[[ReadOnlyData, Settings], ResponseReturnValue]
 
 VIEWS: dict[str, View] = {
     "": overview.overview,
@@ -45,12 +45,12 @@ HEADERS = {
 def blueprint(settings: Settings, data: DataFolder) -> Blueprint:
     if settings.operations.token is None:
         raise UserError("The status page needs the setting operations.token.")
-    access = Access(settings.operations.token)
+    access = SignIn(settings.operations.token)
 
     def show(view: View) -> ResponseReturnValue:
         if challenge := access.challenge():
             return challenge
-        with reading(data) as read:
+        with open_read_only(data) as read:
             return view(read, settings)
 
     page = Blueprint("status_page", __name__, url_prefix="/status", static_folder="static")

@@ -22,7 +22,7 @@ _PAGE = re.compile(r"[a-z]*(\?[\w%&=+.~-]*)?", re.ASCII)
 _KEPT_ARGUMENTS = ("repo", "number", "tenant", "show")
 
 
-class Access:
+class SignIn:
     """Tickets are held in memory: signing out really ends one, and a restart ends them all."""
 
     def __init__(self, token: SecretStr) -> None:

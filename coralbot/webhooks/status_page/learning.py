@@ -8,36 +8,36 @@ from cachetools import LRUCache, cached
 from flask import abort, request
 
 from coralbot.bot import retraining, status
-from coralbot.bot.survey.report import SMALLEST_GROUP
+from coralbot.bot.survey.report import MIN_GROUP_SIZE
 from coralbot.config import LabelSettings, Settings
 from coralbot.models.labels.audience import PUBLIC_PREFERENCE
-from coralbot.models.live import Serving, sound_model, stamp
+from coralbot.models.live import Serving, serving_model, stamp
 from coralbot.storage.public_history import repos_with_changes
-from coralbot.storage.reading import Reading
+from coralbot.storage.reading import ReadOnlyData
 from coralbot.storage.registry import ModelKind
 from coralbot.storage.tenants import Tenant
 from coralbot.webhooks.status_page.plots import plots_of
 from coralbot.webhooks.status_page.rendering import render
 
-MOST_MODELS = 30
+MAX_MODELS = 30
 CHECKS_KEPT = 1_000
 
 
-def models(read: Reading, settings: Settings) -> str:
+def models(read: ReadOnlyData, settings: Settings) -> str:
     names = read.data.tenant_names()
     if (name := request.args.get("tenant") or next(iter(names), None)) is None:
         return render("models", tenants=[], tenant=None)
     if name not in status.tenant_names(read.data, read.queue):
         abort(404, "There is no such tenant.")
     with read.tenant(name) as tenant:
-        history = {kind: tenant.registry.models(kind)[-MOST_MODELS:] for kind in ModelKind}
+        history = {kind: tenant.registry.models(kind)[-MAX_MODELS:] for kind in ModelKind}
         return render(
             "models",
             tenants=sorted({*names, name}),
             tenant=name,
             training=retraining.overview(read.data, tenant, settings, _serving),
             labelling=_labelling(tenant, settings.labels),
-            forecast_failure=read.instance.forecast_failures.get(name),
+            forecast_failure=read.state.forecast_failures.get(name),
             history=history,
             plots={kind: plots_of(each) for kind, each in history.items()},
         )
@@ -51,7 +51,7 @@ def _bundles(tenant: Tenant, kind: ModelKind) -> tuple[object, ...]:
 
 @cached(LRUCache(CHECKS_KEPT), key=_bundles, condition=threading.Condition())
 def _serving(tenant: Tenant, kind: ModelKind) -> Serving[object]:
-    return replace(sound_model(tenant, kind), content=None)
+    return replace(serving_model(tenant, kind), content=None)
 
 
 @cached(
@@ -67,13 +67,13 @@ def _labelling(tenant: Tenant, labels: LabelSettings) -> dict[str, Any]:
     return status.labelling(tenant, labels)
 
 
-def survey(read: Reading, settings: Settings) -> str:
+def survey(read: ReadOnlyData, settings: Settings) -> str:
     """No count by answer: whoever watched one rise could tell who gave it."""
-    totals = {name: read.instance.survey.totals(name) for name in status.tenant_names(read.data, read.queue)}
+    totals = {name: read.state.survey.totals(name) for name in status.tenant_names(read.data, read.queue)}
     return render(
         "survey",
         is_enabled=settings.survey.enabled,
-        opted_in=read.instance.survey.totals("").opted_in,
+        opted_in=read.state.survey.totals("").opted_in,
         totals={name: each for name, each in totals.items() if each.asked},
-        smallest=SMALLEST_GROUP,
+        smallest=MIN_GROUP_SIZE,
     )

@@ -3,7 +3,7 @@
 from typing import Any
 
 from coralbot.config import Settings
-from coralbot.storage.reading import Reading
+from coralbot.storage.reading import ReadOnlyData
 from coralbot.storage.registry import ModelKind
 from coralbot.webhooks.status_page.rendering import render
 from coralbot.webhooks.status_page.suggestions import summaries
@@ -12,7 +12,7 @@ from coralbot.webhooks.status_page.work import backfill_totals, queue_state, wat
 PULLS_SHOWN = 5
 
 
-def overview(read: Reading, settings: Settings) -> str:
+def overview(read: ReadOnlyData, settings: Settings) -> str:
     tenants = [{**each, **_learning(read, each["name"])} for each in watched_tenants(read, settings)]
     return render(
         "overview",
@@ -30,11 +30,11 @@ def _owner(tenant: dict[str, Any]) -> str:
     return str(next(present, "").partition("/")[0])
 
 
-def _learning(read: Reading, name: str) -> dict[str, Any]:
+def _learning(read: ReadOnlyData, name: str) -> dict[str, Any]:
     with read.tenant(name) as tenant:
         return {
             "changes": tenant.graph.count_changes(),
             "live": {kind: next(iter(tenant.registry.succession(kind)), None) for kind in ModelKind},
             "failed_trainings": [each for each in map(tenant.trainings.of, ModelKind) if each.has_failed],
-            "forecast_failure": read.instance.forecast_failures.get(name),
+            "forecast_failure": read.state.forecast_failures.get(name),
         }

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from coralbot.storage.registry import Figure, Model, State
+from coralbot.storage.registry import GateMetric, Model, ModelState
 
 FAR = 0.15
-MOST_LABELS = 8
-MOST_STEPS = 4
+MAX_LABELS = 8
+MAX_STEPS = 4
 _STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10)
 
 
@@ -17,7 +17,7 @@ class Column:
     """One candidate and its rivals. The heights count from the top."""
 
     model: Model
-    figure: Figure
+    figure: GateMetric
     x: float
     candidate: float
     current: float | None
@@ -54,7 +54,7 @@ def _plot(measure: str, models: list[Model]) -> Plot:
     def height(value: float) -> float:
         return round(100 * min(max((ticks[-1] - value) / (ticks[-1] - ticks[0]), 0), 1), 2)
 
-    every = math.ceil(len(models) / MOST_LABELS)
+    every = math.ceil(len(models) / MAX_LABELS)
     columns = [
         Column(
             model,
@@ -73,11 +73,11 @@ def _plot(measure: str, models: list[Model]) -> Plot:
 
 
 def _has_served(model: Model) -> bool:
-    return model.state not in (State.REFUSED, State.UNJUDGED)
+    return model.state not in (ModelState.REFUSED, ModelState.UNJUDGED)
 
 
 def _ticks(values: list[float]) -> list[float]:
     """Round values that enclose these, with a margin so that noise does not fill the plot."""
     low, high = max(min(values) - 0.01, 0), max(values) + 0.01
-    step = next((each for each in _STEPS if high - low <= MOST_STEPS * each), high)
+    step = next((each for each in _STEPS if high - low <= MAX_STEPS * each), high)
     return [round(step * place, 2) for place in range(math.floor(low / step), math.ceil(high / step) + 1)]

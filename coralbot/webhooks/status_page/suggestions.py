@@ -10,18 +10,18 @@ from coralbot.bot.explaining import explain_from, explanation
 from coralbot.config import Settings
 from coralbot.domain import Repo, UserError
 from coralbot.domain.records import Decision
-from coralbot.storage.reading import Reading
+from coralbot.storage.reading import ReadOnlyData
 from coralbot.storage.recent import RecentPull
 from coralbot.webhooks.status_page.rendering import render
 
 PULLS_ON_A_PAGE = 25
-LARGEST_NUMBER = 2**63 - 1
+MAX_NUMBER = 2**63 - 1
 
 _HAS_COMMENT = {"comments": True, "quiet": False}
 
 
 @dataclass(frozen=True)
-class Summary:
+class PullRow:
     """`comment` is the decision that wrote the standing comment, or would have in shadow mode."""
 
     repo: Repo
@@ -31,7 +31,7 @@ class Summary:
     comment: Decision | None
 
     @classmethod
-    def of(cls, read: Reading, tenant: str, repo: Repo, number: int, decisions: list[Decision]) -> Self:
+    def of(cls, read: ReadOnlyData, tenant: str, repo: Repo, number: int, decisions: list[Decision]) -> Self:
         with read.tenant(tenant) as home:
             change = home.graph.change(repo, number)
         # A write that failed leaves its text on record, but no action.
@@ -40,16 +40,16 @@ class Summary:
         return cls(repo, number, change.title if change else "", latest, comment)
 
 
-def summaries(read: Reading, pulls: Sequence[RecentPull]) -> list[Summary]:
+def summaries(read: ReadOnlyData, pulls: Sequence[RecentPull]) -> list[PullRow]:
     """A repository that was purged since is left out."""
     return [
-        Summary.of(read, each.tenant, each.repo, number, read.instance.decisions.about(key, number))
+        PullRow.of(read, each.tenant, each.repo, number, read.state.decisions.about(key, number))
         for _, key, number in pulls
         if (each := read.listing(key))
     ]
 
 
-def suggestions(read: Reading, settings: Settings) -> str:
+def suggestions(read: ReadOnlyData, settings: Settings) -> str:
     key, show, before = request.args.get("repo") or None, request.args.get("show", ""), _number("before")
     if (listing := key and read.listing(key)) is None and key:
         abort(404, "The bot knows no such repository.")
@@ -64,21 +64,21 @@ def suggestions(read: Reading, settings: Settings) -> str:
     )
 
 
-def pull(read: Reading, settings: Settings) -> str:
+def pull(read: ReadOnlyData, settings: Settings) -> str:
     if "url" in request.args:
         try:
-            told = explain_from(request.args["url"], read.queue, read.instance)
+            told = explain_from(request.args["url"], read.queue, read.state)
         except UserError as error:
             abort(404, str(error))
     elif (listing := read.listing(request.args.get("repo", ""))) and (number := _number("number")):
-        told = explanation(listing, number, read.queue, read.instance)
+        told = explanation(listing, number, read.queue, read.state)
     else:
         abort(404, "The bot knows no such pull request.")
     return render(
-        "pull", told=told, pull=Summary.of(read, told.tenant, told.repo, told.number, told.decisions)
+        "pull", told=told, pull=PullRow.of(read, told.tenant, told.repo, told.number, told.decisions)
     )
 
 
 def _number(name: str) -> int | None:
     number = request.args.get(name, 0, type=int)
-    return number if 0 < number <= LARGEST_NUMBER else None
+    return number if 0 < number <= MAX_NUMBER else None

@@ -9,16 +9,16 @@ from flask import request
 from coralbot.bot.status import describe_job, tenant_names, watching
 from coralbot.config import Settings
 from coralbot.storage.queue import Queue
-from coralbot.storage.reading import Reading
+from coralbot.storage.reading import ReadOnlyData
 from coralbot.webhooks.status_page.rendering import render
 
 REPOS_ON_A_PAGE = 50
-MOST_JOBS = 25
+MAX_JOBS = 25
 
-_MOST_URGENT_FIRST = ("failed", "delayed", "running", "waiting", "stopped", "done")
+_STATES_BY_URGENCY = ("failed", "delayed", "running", "waiting", "stopped", "done")
 
 
-def repositories(read: Reading, settings: Settings) -> str:
+def repositories(read: ReadOnlyData, settings: Settings) -> str:
     tenants = watched_tenants(read, settings)
     repos = [{**repo, "tenant": tenant["name"]} for tenant in tenants for repo in tenant["repositories"]]
     words, chosen = request.args.get("q", "").strip(), request.args.get("tenant", "")
@@ -27,7 +27,7 @@ def repositories(read: Reading, settings: Settings) -> str:
         for repo in repos
         if words.casefold() in repo["name"].casefold() and chosen in ("", repo["tenant"])
     ]
-    found.sort(key=lambda repo: (_MOST_URGENT_FIRST.index(repo["backfill"]["state"]), repo["name"].lower()))
+    found.sort(key=lambda repo: (_STATES_BY_URGENCY.index(repo["backfill"]["state"]), repo["name"].lower()))
     last = max(math.ceil(len(found) / REPOS_ON_A_PAGE), 1)
     number = min(max(request.args.get("page", 1, type=int), 1), last)
     return render(
@@ -43,7 +43,7 @@ def repositories(read: Reading, settings: Settings) -> str:
     )
 
 
-def watched_tenants(read: Reading, settings: Settings) -> list[dict[str, Any]]:
+def watched_tenants(read: ReadOnlyData, settings: Settings) -> list[dict[str, Any]]:
     names = tenant_names(read.data, read.queue)
     return [{"name": name, **watching(read.queue, name, settings.watching)} for name in names]
 
@@ -53,16 +53,16 @@ def backfill_totals(tenants: list[dict[str, Any]]) -> dict[str, int]:
     return {"repos": len(repos), "done": sum(repo["backfill"]["state"] == "done" for repo in repos)}
 
 
-def queue(read: Reading, settings: Settings) -> str:
+def queue(read: ReadOnlyData, settings: Settings) -> str:
     jobs = read.queue.jobs
     # One more than is shown tells whether there are more.
-    failed, delayed = jobs.failed(limit=MOST_JOBS + 1), jobs.delayed(limit=MOST_JOBS + 1)
+    failed, delayed = jobs.failed(limit=MAX_JOBS + 1), jobs.delayed(limit=MAX_JOBS + 1)
     return render(
         "queue",
         **queue_state(read.queue),
         failed=[describe_job(job) for job in failed],
         delayed=[describe_job(job) for job in delayed],
-        most=MOST_JOBS,
+        most=MAX_JOBS,
     )
 
 

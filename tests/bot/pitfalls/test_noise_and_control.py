@@ -1,7 +1,7 @@
 import re
 
 from coralbot.bot.messages.replies import NONE_REMAIN
-from coralbot.domain import Exclusion, Person, Quiet
+from coralbot.domain import Exclusion, Person, SkipReason
 from tests.bot.scenes import (
     add_reviews,
     command,
@@ -54,7 +54,7 @@ def test_a_broken_settings_file_with_no_valid_one_before_it_keeps_the_bot_quiet(
     configure(shop, STRAY_COMMA)
     first, second = opened(shop), opened(shop, 1001)
     assert len(writes(shop)) == 1 and "suggests nothing here" in replies(shop, first)[0]
-    assert decision(shop, second)["quiet"] == Quiet.BAD_SETTINGS
+    assert decision(shop, second)["quiet"] == SkipReason.BAD_SETTINGS
     assert "line 3" in decision(shop, second)["settings_problem"]
 
     configure(shop, STRAY_COMMA.replace(",", ""))
@@ -66,7 +66,7 @@ def test_a_broken_settings_file_with_no_valid_one_before_it_keeps_the_bot_quiet(
 def test_a_wrong_base_branch_brings_no_names_or_pings_until_it_is_changed(shop, model):
     configure(shop, "mode: request\nreviewers: {pings: true}")
     pull = opened(shop, files=[*AUTH_FILES, *(f"vendor/{number}.c" for number in range(1_400))])
-    assert writes(shop) == [] and decision(shop, pull)["quiet"] == Quiet.TOO_MANY_FILES
+    assert writes(shop) == [] and decision(shop, pull)["quiet"] == SkipReason.TOO_MANY_FILES
 
     shop.forge.retarget(pull, "release", AUTH_FILES)
     shop.settle()
@@ -105,7 +105,7 @@ def test_toggling_draft_with_enough_reviewers_adds_nobody(shop):
     for is_draft in (False, True) * 2 + (False,):
         shop.forge.set_draft(pull, is_draft)
         shop.settle()
-    assert writes(shop) == [] and decision(shop, pull)["quiet"] == Quiet.ENOUGH
+    assert writes(shop) == [] and decision(shop, pull)["quiet"] == SkipReason.ENOUGH
 
 
 def test_nobody_is_asked_again_who_reviewed_declined_or_was_removed(shop):

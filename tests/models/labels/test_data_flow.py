@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coralbot.models.labels.dataflow import MOST_TOKENS, DataFlow, read_data_flow
-from coralbot.models.labels.dataflow.syntax import MOST_TOKEN_CHARACTERS
+from coralbot.models.labels.dataflow import MAX_TOKENS, DataFlow, read_data_flow
+from coralbot.models.labels.dataflow.syntax import MAX_TOKEN_CHARACTERS
 
 EXTENSIONS = ["py", "java", "js", "ts", "tsx", "go", "c", "cpp", "cs", "rs", "rb", "php"]
 TOTAL = """\
@@ -38,8 +38,8 @@ def flows(flow):
 
 
 def assert_sound(flow, most=64):
-    assert len(flow.tokens) <= MOST_TOKENS
-    assert all(0 < len(token.encode().decode()) <= MOST_TOKEN_CHARACTERS for token in flow.tokens)
+    assert len(flow.tokens) <= MAX_TOKENS
+    assert all(0 < len(token.encode().decode()) <= MAX_TOKEN_CHARACTERS for token in flow.tokens)
     assert len(flow.variables) <= most
     assert list(flow.variables) == sorted(set(flow.variables) & set(range(len(flow.tokens))))
     assert {node for edge in flow.edges for node in edge} == set(range(len(flow.variables)))
@@ -191,7 +191,7 @@ def test_every_flow_that_happens_when_a_program_runs_is_in_its_graph(rng):
     for _ in range(100):
         exec(code, {"see": see, "toss": lambda: rng.random() < 0.6})
 
-    flow = read_data_flow(f"```py\n{code}\n```", "", most_variables=MOST_TOKENS)
+    flow = read_data_flow(f"```py\n{code}\n```", "", max_variables=MAX_TOKENS)
 
     def line_of(node):
         return int(next(token for token in flow.tokens[flow.variables[node] :] if token.isdigit()))

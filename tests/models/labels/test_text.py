@@ -1,7 +1,7 @@
 import pytest
 
 from coralbot.models.labels.text import (
-    MOST_PROSE_CHARACTERS,
+    MAX_PROSE_CHARACTERS,
     boilerplate_lines,
     split_prose,
     strip_boilerplate,
@@ -46,7 +46,7 @@ def test_prose_is_what_a_reader_sees(body, prose):
 
 @pytest.mark.parametrize("piece", ["word ", "[", "> - ", "a\n\n", "<p>a"])
 def test_long_prose_is_cut(piece):
-    assert len(split_prose(piece * 100_000)) <= MOST_PROSE_CHARACTERS
+    assert len(split_prose(piece * 100_000)) <= MAX_PROSE_CHARACTERS
 
 
 def test_a_template_is_stripped_whether_ticked_or_not():

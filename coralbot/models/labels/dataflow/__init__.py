@@ -6,7 +6,7 @@ from coralbot.models.labels.dataflow.snippets import find_snippets
 from coralbot.models.labels.dataflow.syntax import parse
 from coralbot.models.labels.dataflow.walker import trace
 
-MOST_TOKENS = 256
+MAX_TOKENS = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,17 +18,17 @@ class DataFlow:
     """A node and the node that its value comes from, both as indices into `variables`."""
 
 
-def read_data_flow(body: str, diff: str, most_variables: int = 64) -> DataFlow:
+def read_data_flow(body: str, diff: str, max_variables: int = 64) -> DataFlow:
     """The diff's hunks, then the body's code blocks. No value flows from one of them to another."""
     tokens: list[str] = []
     flows: list[tuple[int, int]] = []
     for grammar, code in find_snippets(body, diff):
-        root, words = parse(code, grammar, MOST_TOKENS - len(tokens))
+        root, words = parse(code, grammar, MAX_TOKENS - len(tokens))
         flows += [(len(tokens) + to, len(tokens) + source) for to, source in trace(root, words, grammar)]
         tokens += words
-        if len(tokens) >= MOST_TOKENS:
+        if len(tokens) >= MAX_TOKENS:
             break
-    variables = _first_connected(flows, most_variables)
+    variables = _first_connected(flows, max_variables)
     node = {token: index for index, token in enumerate(variables)}
     edges = sorted((node[to], node[source]) for to, source in flows if to in node and source in node)
     return DataFlow(tuple(tokens), tuple(variables), tuple(edges))

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from coralbot.models.labels.dataflow.rules import (
-    Attempt,
     Binding,
     Block,
     Branch,
@@ -14,6 +13,7 @@ from coralbot.models.labels.dataflow.rules import (
     Loop,
     Rule,
     Step,
+    Try,
     names,
 )
 
@@ -42,7 +42,7 @@ _COMMON: dict[str, Rule] = {
     "if_statement": _IF,
     "for_statement while_statement": Loop(),
     "do_statement": Loop(tests_last=True),
-    "try_statement": Attempt(names("catch_clause except_clause"), names("finally_clause")),
+    "try_statement": Try(names("catch_clause except_clause"), names("finally_clause")),
     "break_statement": Jump("break"),
     "continue_statement": Jump("continue"),
     "return_statement throw_statement raise_statement": Jump("return"),
@@ -261,7 +261,7 @@ RUBY = Grammar(
             "case_match": Branch(names("in_clause else"), patterns=names("pattern"), is_exhaustive=True),
             "for": Loop(names("pattern")),
             "while until while_modifier until_modifier": Loop(),
-            "begin body_statement": Attempt(names("rescue"), names("ensure")),
+            "begin body_statement": Try(names("rescue"), names("ensure")),
             "break": Jump("break"),
             "next": Jump("continue"),
             "return": Jump("return"),

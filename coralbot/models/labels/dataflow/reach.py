@@ -9,19 +9,19 @@ Variable = tuple[object, str]
 
 
 @dataclass(slots=True)
-class Reach:
+class ReachingDefinitions:
     assignments: dict[Variable, frozenset[int]] = field(default_factory=dict)
     is_live: bool = True
     """False after a jump. The assignments stay, since code after a stray `return` is still worth reading."""
 
-    def copy(self) -> "Reach":
-        return Reach(dict(self.assignments), self.is_live)
+    def copy(self) -> "ReachingDefinitions":
+        return ReachingDefinitions(dict(self.assignments), self.is_live)
 
-    def revived(self) -> "Reach":
-        return Reach(dict(self.assignments))
+    def revived(self) -> "ReachingDefinitions":
+        return ReachingDefinitions(dict(self.assignments))
 
 
-def merge(paths: Iterable[Reach]) -> Reach:
+def merge(paths: Iterable[ReachingDefinitions]) -> ReachingDefinitions:
     """Where paths meet. Those that jumped away count only if all did."""
     paths = list(paths)
     first, *others = [path for path in paths if path.is_live] or paths

@@ -66,7 +66,7 @@ class Loop:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Try:
     handlers: Roles
     final: Roles
 
@@ -76,7 +76,7 @@ class Jump:
     to: str
 
 
-Rule = Binding | Step | Call | Block | Function | Branch | Loop | Attempt | Jump
+Rule = Binding | Step | Call | Block | Function | Branch | Loop | Try | Jump
 
 
 @dataclass(frozen=True, eq=False)

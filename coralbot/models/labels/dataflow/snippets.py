@@ -14,13 +14,13 @@ from coralbot.models.labels.text import code_blocks
 if TYPE_CHECKING:
     from magika import Magika
 
-MOST_DIFF_CHARACTERS = 1_000_000
-MOST_FILES = 300
-MOST_FILE_CHARACTERS = 20_000
-MOST_SNIPPETS = 20
-MOST_CODE_CHARACTERS = 2_500
+MAX_DIFF_CHARACTERS = 1_000_000
+MAX_FILES = 300
+MAX_FILE_CHARACTERS = 20_000
+MAX_SNIPPETS = 20
+MAX_CODE_CHARACTERS = 2_500
 # A guess costs more than all the rest of a request.
-MOST_GUESSES = 2
+MAX_GUESSES = 2
 
 _FILE_HEADER = re.compile(r"\n--- (.*)\n\+\+\+ (.*)(?=\n@@)")
 _HUNK_HEADER = re.compile(r"\n@@.*")
@@ -32,8 +32,8 @@ _BINARY = re.compile(r"[\x00-\x08\x0e-\x1a\ufffd]")
 
 def find_snippets(body: str, diff: str) -> Iterator[tuple[Grammar, str]]:
     """Lazily, so that a caller who has read enough pays for no more."""
-    room, guesses = MOST_CODE_CHARACTERS, MOST_GUESSES
-    for language, whole in islice(chain(_hunks(diff), _blocks(body)), MOST_SNIPPETS):
+    room, guesses = MAX_CODE_CHARACTERS, MAX_GUESSES
+    for language, whole in islice(chain(_hunks(diff), _blocks(body)), MAX_SNIPPETS):
         code = textwrap.dedent(whole[:room])
         if not code.strip() or _BINARY.search(code):
             continue
@@ -57,8 +57,8 @@ def _blocks(body: str) -> Iterator[tuple[str, str]]:
 
 def _hunks(diff: str, is_quoted: bool = False) -> Iterator[tuple[str, str]]:
     """People who quote a diff leave out its headers, and then its language is unknown."""
-    diff = "\n" + diff[:MOST_DIFF_CHARACTERS]
-    headers = list(islice(_FILE_HEADER.finditer(diff), MOST_FILES))
+    diff = "\n" + diff[:MAX_DIFF_CHARACTERS]
+    headers = list(islice(_FILE_HEADER.finditer(diff), MAX_FILES))
     if not headers and (is_quoted or diff.startswith("\n@@")):
         yield from (("", _code(hunk)) for hunk in _split_hunks(diff))
     for header, following in pairwise([*headers, None]):
@@ -71,7 +71,7 @@ def _hunks(diff: str, is_quoted: bool = False) -> Iterator[tuple[str, str]]:
 
 
 def _split_hunks(section: str) -> list[str]:
-    return [hunk for hunk in _HUNK_HEADER.split(section[:MOST_FILE_CHARACTERS]) if hunk.strip()]
+    return [hunk for hunk in _HUNK_HEADER.split(section[:MAX_FILE_CHARACTERS]) if hunk.strip()]
 
 
 def _code(hunk: str) -> str:

@@ -9,8 +9,8 @@ import tree_sitter
 
 from coralbot.models.labels.dataflow.rules import Grammar, Roles, names
 
-MOST_DEPTH = 48
-MOST_TOKEN_CHARACTERS = 40
+MAX_DEPTH = 48
+MAX_TOKEN_CHARACTERS = 40
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _BRACKET_OR_TEXT = re.compile(r"""[][(){}]|"(?:[^"\\\n]|\\.)*"|'.'|//.*""")
@@ -22,13 +22,13 @@ _TYPES = names("type return_type returns")
 
 
 @dataclass(slots=True, eq=False)
-class Node:
+class SyntaxNode:
     kind: str
     field: str
     parent_kind: str
     first: int
     """The index of its first token."""
-    children: list["Node"]
+    children: list["SyntaxNode"]
     """Named nodes only, without those in which no name is a variable."""
     operator: str = ""
     """Its own `=`, `+=`, `++` or the like."""
@@ -37,18 +37,18 @@ class Node:
     def has_role(self, roles: Roles) -> bool:
         return self.field in roles or self.kind in roles
 
-    def split(self, roles: Roles) -> tuple[list["Node"], list["Node"]]:
+    def split(self, roles: Roles) -> tuple[list["SyntaxNode"], list["SyntaxNode"]]:
         """The children with one of these roles, and the others."""
         chosen = [child for child in self.children if child.has_role(roles)]
         return chosen, [child for child in self.children if not child.has_role(roles)]
 
 
-def parse(code: str, grammar: Grammar, most_tokens: int) -> tuple[Node, list[str]]:
+def parse(code: str, grammar: Grammar, max_tokens: int) -> tuple[SyntaxNode, list[str]]:
     source = code.encode(errors="replace")
     tree = tree_sitter.Parser(_language(grammar)).parse(source + _missing_closers(code).encode())
-    reader = _Reader(source, grammar, most_tokens)
-    root = Node("", "", "", 0, [])
-    reader.read_children(tree.walk(), root, MOST_DEPTH)
+    reader = _Reader(source, grammar, max_tokens)
+    root = SyntaxNode("", "", "", 0, [])
+    reader.read_children(tree.walk(), root, MAX_DEPTH)
     return root, reader.tokens
 
 
@@ -65,21 +65,21 @@ def _missing_closers(code: str) -> str:
             awaited.append(_CLOSERS[found])
         elif awaited and found == awaited[-1]:
             awaited.pop()
-    return "\n" + "".join(reversed(awaited[-MOST_DEPTH:]))
+    return "\n" + "".join(reversed(awaited[-MAX_DEPTH:]))
 
 
 class _Reader:
-    def __init__(self, source: bytes, grammar: Grammar, most_tokens: int) -> None:
+    def __init__(self, source: bytes, grammar: Grammar, max_tokens: int) -> None:
         self.tokens: list[str] = []
         self._source = source
         self._grammar = grammar
-        self._most_tokens = most_tokens
+        self._max_tokens = max_tokens
 
-    def read_children(self, cursor: tree_sitter.TreeCursor, parent: Node, depth: int) -> None:
+    def read_children(self, cursor: tree_sitter.TreeCursor, parent: SyntaxNode, depth: int) -> None:
         if not cursor.goto_first_child():
             return
         keyword = ""
-        while (found := cursor.node) is not None and len(self.tokens) < self._most_tokens:
+        while (found := cursor.node) is not None and len(self.tokens) < self._max_tokens:
             kind = found.type
             if found.is_named or kind in self._grammar.variables:
                 if not kind.endswith("comment"):
@@ -95,11 +95,16 @@ class _Reader:
         cursor.goto_parent()
 
     def _read_named(
-        self, cursor: tree_sitter.TreeCursor, found: tree_sitter.Node, field: str, parent: Node, depth: int
+        self,
+        cursor: tree_sitter.TreeCursor,
+        found: tree_sitter.Node,
+        field: str,
+        parent: SyntaxNode,
+        depth: int,
     ) -> None:
         grammar, kind = self._grammar, found.type
         places = (kind, f"{parent.kind}.{field}", f"{parent.kind}.{kind}")
-        node = Node(kind, field, parent.kind, len(self.tokens), [])
+        node = SyntaxNode(kind, field, parent.kind, len(self.tokens), [])
         if kind in grammar.variables:
             node.is_variable = self._add_token(found) and self.tokens[-1] != "_"
         elif not depth or not found.child_count or (kind in _STRINGS and self._is_plain_string(found)):
@@ -122,5 +127,5 @@ class _Reader:
         """False for white space, and for what the parser or `_missing_closers` supplied."""
         text = self._source[found.start_byte : found.end_byte].decode(errors="replace").strip()
         if text:
-            self.tokens.append(text[:MOST_TOKEN_CHARACTERS])
+            self.tokens.append(text[:MAX_TOKEN_CHARACTERS])
         return bool(text)

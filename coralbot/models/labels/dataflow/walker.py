@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 
-from coralbot.models.labels.dataflow.reach import Reach, Scopes, merge
+from coralbot.models.labels.dataflow.reach import ReachingDefinitions, Scopes, merge
 from coralbot.models.labels.dataflow.rules import (
-    Attempt,
     Binding,
     Block,
     Branch,
@@ -15,9 +14,10 @@ from coralbot.models.labels.dataflow.rules import (
     Jump,
     Loop,
     Step,
+    Try,
     names,
 )
-from coralbot.models.labels.dataflow.syntax import Node
+from coralbot.models.labels.dataflow.syntax import SyntaxNode
 
 Sources = list[int]
 """The tokens that a value is made from."""
@@ -35,7 +35,7 @@ _OPENS_A_DEFAULT_ARM = names("else elsif default _")
 _PLAIN_ASSIGNMENT = ("", "=", ":=")
 
 
-def trace(root: Node, tokens: list[str], grammar: Grammar) -> set[tuple[int, int]]:
+def trace(root: SyntaxNode, tokens: list[str], grammar: Grammar) -> set[tuple[int, int]]:
     """Pairs of a token and a token that its value comes from."""
     walker = _Walker(tokens, grammar)
     walker.visit(root)
@@ -48,11 +48,11 @@ class _Walker:
         self._tokens = tokens
         self._grammar = grammar
         self._scopes = Scopes()
-        self._reach = Reach()
-        self._jumps: dict[str, list[Reach]] = {"break": [], "continue": [], "return": []}
+        self._reach = ReachingDefinitions()
+        self._jumps: dict[str, list[ReachingDefinitions]] = {"break": [], "continue": [], "return": []}
         self._is_rehearsal = False
 
-    def visit(self, node: Node) -> Sources:
+    def visit(self, node: SyntaxNode) -> Sources:
         if node.is_variable:
             return self._read(node)
         match rule := self._grammar.rules.get(node.kind):
@@ -72,16 +72,16 @@ class _Walker:
                 sources = self._branch(node, rule)
             case Loop():
                 sources = self._loop(node, rule)
-            case Attempt():
+            case Try():
                 sources = self._attempt(node, rule)
             case Jump():
                 sources = self._jump(node, rule)
         return [] if node.kind.endswith(("_statement", "_declaration")) else sources
 
-    def _visit_all(self, nodes: Iterable[Node]) -> Sources:
+    def _visit_all(self, nodes: Iterable[SyntaxNode]) -> Sources:
         return [source for node in nodes for source in self.visit(node)]
 
-    def _read(self, node: Node) -> Sources:
+    def _read(self, node: SyntaxNode) -> Sources:
         variable = self._scopes.resolve(self._tokens[node.first])
         # A snippet seldom shows where its variables are set, so the first mention stands in.
         reaching = self._reach.assignments.setdefault(variable, frozenset([node.first]))
@@ -95,11 +95,11 @@ class _Walker:
         self.flows.update((token, source) for source in sources)
         return [token]
 
-    def _is_callee(self, node: Node) -> bool:
+    def _is_callee(self, node: SyntaxNode) -> bool:
         is_a_bare_name = node.field == "function" and node.is_variable
         return is_a_bare_name and not self._scopes.find(self._tokens[node.first])
 
-    def _binding(self, node: Node, rule: Binding, inherited: Sources, declares: bool) -> Sources:
+    def _binding(self, node: SyntaxNode, rule: Binding, inherited: Sources, declares: bool) -> Sources:
         targets, values = node.split(rule.targets)
         if not targets:
             return self._visit_all(values)
@@ -121,10 +121,10 @@ class _Walker:
         declares = declares and node.parent_kind not in self._grammar.hoisting
         return [token for left, given in pairs for token in self._bind(left, given + inherited, declares)]
 
-    def _items(self, nodes: list[Node]) -> list[Node]:
+    def _items(self, nodes: list[SyntaxNode]) -> list[SyntaxNode]:
         return nodes[0].children if len(nodes) == 1 and nodes[0].kind in self._grammar.lists else nodes
 
-    def _bind(self, target: Node, sources: Sources, declares: bool) -> Sources:
+    def _bind(self, target: SyntaxNode, sources: Sources, declares: bool) -> Sources:
         """Gives the value to every variable in a pattern."""
         if target.is_variable:
             return self._write(target.first, sources, declares)
@@ -137,26 +137,26 @@ class _Walker:
         self._visit_all(read)
         return written
 
-    def _update(self, target: Node, sources: Sources) -> Sources:
+    def _update(self, target: SyntaxNode, sources: Sources) -> Sources:
         """`a += v` and `a[i] = v` make a new `a` from the old one and `v`."""
         read = self.visit(target)
         return self._write(read[0], sources) if read else []
 
-    def _step(self, node: Node) -> Sources:
+    def _step(self, node: SyntaxNode) -> Sources:
         if node.children and node.operator in ("++", "--"):
             return self._update(node.children[0], [])
         return self._visit_all(node.children)
 
-    def _block_scope(self, node: Node) -> AbstractContextManager[None]:
+    def _block_scope(self, node: SyntaxNode) -> AbstractContextManager[None]:
         return self._scopes.enter(node) if self._grammar.has_block_scope else nullcontext()
 
-    def _block(self, node: Node, rule: Block) -> Sources:
+    def _block(self, node: SyntaxNode, rule: Block) -> Sources:
         result, others = node.split(rule.result)
         with self._scopes.enter(node) if rule.result else self._block_scope(node):
             sources = self._visit_all(others)
             return self._visit_all(result) if result else sources
 
-    def _function(self, node: Node, rule: Function) -> Sources:
+    def _function(self, node: SyntaxNode, rule: Function) -> Sources:
         before, jumps = self._reach, self._jumps
         self._reach, self._jumps = before.revived(), {to: [] for to in jumps}
         parameters, others = node.split(_PARAMETERS)
@@ -169,16 +169,16 @@ class _Walker:
         self._reach, self._jumps = merge([before, *calls]), jumps
         return []
 
-    def _branch(self, node: Node, rule: Branch) -> Sources:
+    def _branch(self, node: SyntaxNode, rule: Branch) -> Sources:
         arms, tests = node.split(rule.arms)
         outer_breaks = self._jumps["break"]
-        ends: list[Reach] = []
+        ends: list[ReachingDefinitions] = []
         if rule.ends_at_break:
             self._jumps["break"] = ends
         with self._block_scope(node):
             subject = self._visit_all(tests)
             tested, sources = self._reach, list(subject)
-            falling: list[Reach] = []
+            falling: list[ReachingDefinitions] = []
             for arm in arms:
                 self._reach = merge([tested, *falling])
                 sources += self._arm(arm, rule, subject)
@@ -189,7 +189,7 @@ class _Walker:
         self._reach, self._jumps["break"] = merge(ends + falling), outer_breaks
         return sources
 
-    def _arm(self, arm: Node, rule: Branch, subject: Sources) -> Sources:
+    def _arm(self, arm: SyntaxNode, rule: Branch, subject: Sources) -> Sources:
         patterns, others = arm.split(rule.patterns)
         if not patterns:
             return self.visit(arm)
@@ -198,7 +198,7 @@ class _Walker:
                 self._bind(pattern, subject, self._grammar.has_block_scope)
             return self._visit_all(others)
 
-    def _is_default(self, arm: Node) -> bool:
+    def _is_default(self, arm: SyntaxNode) -> bool:
         opening = self._tokens[arm.first : arm.first + 2]
         return (
             not _OPENS_A_DEFAULT_ARM.isdisjoint(opening[:1])
@@ -206,7 +206,7 @@ class _Walker:
             or self._tokens[arm.first - 1 : arm.first] == ["else"]
         )
 
-    def _loop(self, node: Node, rule: Loop) -> Sources:
+    def _loop(self, node: SyntaxNode, rule: Loop) -> Sources:
         """Two rounds are enough to carry each value round.
 
         Loops inside the first take only one, or the work would double with each level of nesting.
@@ -225,10 +225,12 @@ class _Walker:
         self._visit_all(parts.otherwise)
         return []
 
-    def _round(self, parts: "_LoopParts", rule: Loop, entry: Reach, items: Sources) -> list[Reach]:
+    def _round(
+        self, parts: "_LoopParts", rule: Loop, entry: ReachingDefinitions, items: Sources
+    ) -> list[ReachingDefinitions]:
         """Returns the ways out of the loop."""
         self._reach = entry.copy()
-        exits: list[Reach] = []
+        exits: list[ReachingDefinitions] = []
         self._jumps.update({"break": exits, "continue": []})
         if not rule.tests_last:
             self._visit_all(parts.tests)
@@ -244,7 +246,7 @@ class _Walker:
                 exits.append(self._reach.copy())
         return exits
 
-    def _attempt(self, node: Node, rule: Attempt) -> Sources:
+    def _attempt(self, node: SyntaxNode, rule: Try) -> Sources:
         handlers, others = node.split(rule.handlers)
         before = self._reach.copy()
         sources = self._visit_all(child for child in others if not child.has_role(rule.final))
@@ -263,7 +265,7 @@ class _Walker:
         self._visit_all(child for child in others if child.has_role(rule.final))
         return sources
 
-    def _jump(self, node: Node, rule: Jump) -> Sources:
+    def _jump(self, node: SyntaxNode, rule: Jump) -> Sources:
         self._visit_all(node.children)
         self._jumps[rule.to].append(self._reach.copy())
         self._reach.is_live = False
@@ -271,7 +273,7 @@ class _Walker:
 
 
 class _LoopParts:
-    def __init__(self, node: Node, rule: Loop) -> None:
+    def __init__(self, node: SyntaxNode, rule: Loop) -> None:
         self.targets = node.split(rule.targets)[0]
         self.body = node.split(_BODY)[0]
         self.steps = node.split(_AFTER_A_ROUND)[0]
