@@ -12,11 +12,11 @@ from benchmarks.figures import Figure, coralbot
 from benchmarks.inputs import Input, on_each_input
 from benchmarks.serving import Stage, staged
 from coralbot.domain import Change, ForgeKind, Note
-from coralbot.domain.records import PostedReviewer
+from coralbot.domain.state import PostedReviewer
 from coralbot.domain.survey import Relevance
 from coralbot.sandbox.state import Pull
-from coralbot.storage.instance import BotState
-from coralbot.storage.instance_schema import PullKey
+from coralbot.storage.state import BotState
+from coralbot.storage.state.schema import PullKey
 
 TARGETS = {"--help": 0.15, "suggest": 0.5}
 MAX_ROUNDS = 7

@@ -23,12 +23,17 @@ from benchmarks.figures import Figure, echo_figures, histories
 from benchmarks.ranking import Clock, clock_option
 from coralbot.domain.relations import NodeKind
 from coralbot.storage.graph import Graph
-from coralbot.training.coral_fit import link_loss, reviewer_loss, step
-from coralbot.training.coral_graph import CoralGraph
-from coralbot.training.coral_network import CoralNetwork, Embeddings, Layer
-from coralbot.training.coral_routes import Adjacency, build_adjacencies
-from coralbot.training.past import HistoryView
-from coralbot.training.recipes import RECIPES, Recipe
+from coralbot.training.reviewers.coral_fit import link_loss, reviewer_loss, step
+from coralbot.training.reviewers.coral_graph import CoralGraph
+from coralbot.training.reviewers.coral_network import (
+    Adjacency,
+    CoralNetwork,
+    Embeddings,
+    Layer,
+    build_adjacencies,
+)
+from coralbot.training.reviewers.history import HistoryView
+from coralbot.training.reviewers.recipes import RECIPES, Recipe
 
 EPOCHS = 7
 

@@ -13,12 +13,11 @@ import click
 
 from benchmarks.figures import Figure, echo_figures, histories
 from benchmarks.inputs import histories_argument
-from coralbot.bot.people import erasing, linking
-from coralbot.bot.people.directory import Directory, address_of
-from coralbot.bot.people.exporting import export_of
-from coralbot.bot.people.subjects import subject_of
 from coralbot.domain import Change
-from coralbot.storage.tenants import DataFolder
+from coralbot.operations.people import erasing, linking
+from coralbot.operations.people.directory import Directory, address_of, subject_of
+from coralbot.operations.people.exporting import export_of
+from coralbot.storage.data_folder import DataFolder
 
 EVENTS = 500
 FEW = 5

@@ -14,16 +14,16 @@ from tabulate import tabulate
 from benchmarks.figures import histories
 from benchmarks.inputs import histories_argument
 from coralbot.domain import Change
-from coralbot.evaluation.gate.reviewers import score_rankers
-from coralbot.evaluation.gate.verdict import GateScores, verdict_on
 from coralbot.models.reviewers.ranker import Ranker
+from coralbot.retraining.score_reviewers import score_rankers
+from coralbot.retraining.verdict import GateScores, verdict_on
 from coralbot.storage.graph import Graph
-from coralbot.storage.registry import ModelState
+from coralbot.storage.model_registry import ModelState
+from coralbot.training.exposure import Exposures
 from coralbot.training.holdout import MAX_VALIDATION_CHANGES, MIN_VALIDATION_CHANGES, reviewer_split
-from coralbot.training.past import HistoryView
-from coralbot.training.prompts import Exposures
-from coralbot.training.ranker_fit import fit_ranker
-from coralbot.training.recipes import DEFAULT
+from coralbot.training.reviewers.history import HistoryView
+from coralbot.training.reviewers.ranker_fit import fit_ranker
+from coralbot.training.reviewers.recipes import DEFAULT
 
 MAX_CHANGES = 2_500
 SIZES = (MIN_VALIDATION_CHANGES, 100, MAX_VALIDATION_CHANGES)

@@ -14,7 +14,7 @@ from tabulate import tabulate
 
 from benchmarks.figures import histories
 from benchmarks.inputs import histories_argument
-from coralbot.config.github import GitHubSettings
+from coralbot.config.forges import GitHubSettings
 from coralbot.domain import Change, Repo
 from coralbot.forges.github.app import GitHubApp
 from coralbot.forges.protocol import Forge

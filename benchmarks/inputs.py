@@ -17,9 +17,9 @@ import click
 from benchmarks.figures import QUICK_SIZE, Figure, coralbot, echo_figures, write_generated
 from coralbot.domain import Change, ForgeKind, Repo
 from coralbot.importers.sources import read_changes
-from coralbot.sandbox.rehearsal import hold_back_newest
-from coralbot.storage.registry import ModelKind
-from coralbot.storage.tenants import LOCAL_TENANT, DataFolder, Tenant
+from coralbot.sandbox.demo_history import hold_back_newest
+from coralbot.storage.data_folder import LOCAL_TENANT, DataFolder, Tenant
+from coralbot.storage.model_registry import ModelKind
 
 TINY_SIZE, SMALL_SIZE = 60, 500
 MAX_HELD_BACK = 1_000

@@ -18,7 +18,7 @@ from benchmarks.inputs import serve_label_bundle
 from benchmarks.organisation import word
 from coralbot.cli.options import echo_progress
 from coralbot.domain import LATEST_TIME, Change, Label
-from coralbot.domain.requests import LabelRequest
+from coralbot.domain.labels import LabelRequest
 from coralbot.exporters.label_bundle import write_label_bundle
 from coralbot.models.labels.changes import request_for
 from coralbot.models.labels.inputs import code_arrays, prompt_arrays
@@ -26,10 +26,10 @@ from coralbot.models.labels.knowledge import builtin_terms
 from coralbot.models.labels.labeller import Labeller
 from coralbot.models.labels.predictor import read_predictor
 from coralbot.sandbox.sample import generate_history
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.data_folder import DataFolder
 from coralbot.training.labels.blend_fit import MAX_FEATURES
+from coralbot.training.labels.examples import common_tags, requests_from, targets_of
 from coralbot.training.labels.fit import Eager, exported, fit_labels, untrained
-from coralbot.training.labels.lessons import common_tags, requests_from, targets_of
 from coralbot.training.labels.loop import as_tensors, tune
 from coralbot.training.labels.presets import PRESETS
 

@@ -23,7 +23,7 @@ import numpy as np
 from benchmarks.figures import Figure, coralbot, echo_figures, histories
 from coralbot.domain import Change
 from coralbot.models.reviewers.recommender import Recommender
-from coralbot.storage.tenants import DataFolder, Tenant
+from coralbot.storage.data_folder import DataFolder, Tenant
 
 RANKINGS = 1_000
 WARM_UP = 100

@@ -21,7 +21,7 @@ from benchmarks.ranking import RANKINGS, WARM_UP, arrivals, clock_option, sugges
 from coralbot.domain import Person, Repo
 from coralbot.domain.relations import NodeKind
 from coralbot.importers.history import read_history
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.data_folder import DataFolder
 
 PANELS = {
     "Time, in minutes": ("Import", "Training"),

@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.inputs import Input
 from benchmarks.organisation import word
-from coralbot.bot import processes
+from coralbot import processes
 from coralbot.config import ENV_PREFIX
 from coralbot.domain import Change, ForgeKind
 from coralbot.sandbox.forge import Sandbox
@@ -24,9 +24,9 @@ from coralbot.sandbox.github.sandbox import GitHubSandbox
 from coralbot.sandbox.happenings import Webhook
 from coralbot.sandbox.loopback import LOOPBACK, free_port
 from coralbot.sandbox.state import Pull
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue import Queue
-from coralbot.storage.registry import ModelKind
-from coralbot.storage.tenants import DataFolder
 
 PATIENCE_SECONDS = 600
 SETTINGS = {

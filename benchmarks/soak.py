@@ -23,20 +23,20 @@ from benchmarks.inputs import serve_label_bundle, tiny_label_bundle
 from benchmarks.serving import environment_for, unlimited_sandbox
 from benchmarks.soak_crowd import Crowd
 from benchmarks.soak_faults import MortalBot, Weather
-from coralbot.bot.watching.backfill import Backfill
-from coralbot.bot.watching.clients import kind_of
+from coralbot.bot.sync.backfill import Backfill
+from coralbot.bot.tenants import kind_of
 from coralbot.cli.options import echo_progress
 from coralbot.config import ENV_PREFIX, load_settings
 from coralbot.domain import ForgeKind
 from coralbot.forges.hosts import connect
 from coralbot.models.live import serving_model
+from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.database import connect as connect_to_file
-from coralbot.storage.databases import damage_in, database_files
-from coralbot.storage.instance import BotState
-from coralbot.storage.jobs import Task
+from coralbot.storage.maintenance import damage_in, database_files
+from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue import Queue
-from coralbot.storage.registry import ModelKind
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.queue.jobs import Task
+from coralbot.storage.state import BotState
 
 BATCH = 25
 REPEATED_SHARE = 0.2

@@ -15,17 +15,16 @@ from pydantic import SecretStr
 
 from benchmarks.figures import Figure, echo_figures
 from coralbot.config import Settings
-from coralbot.config.operations import OperationsSettings
+from coralbot.config.instance import OperationsSettings
 from coralbot.domain import Event, Repo, SubjectKind
-from coralbot.domain.records import CandidateRecord, Decision
-from coralbot.domain.watching import RepoListing, TenantStatus
+from coralbot.domain.state import CandidateRecord, Decision
+from coralbot.domain.sync import RepoListing, TenantStatus
 from coralbot.sandbox.sample import generate_history
+from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.database import connect, transaction
-from coralbot.storage.instance import BotState
 from coralbot.storage.queue import Queue
-from coralbot.storage.queue.backfills import BackfillProgress
-from coralbot.storage.queue.watched import WatchedRepo, WatchedTenant
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.queue.repositories import BackfillProgress, WatchedRepo, WatchedTenant
+from coralbot.storage.state import BotState
 from coralbot.webhooks.app import create_app
 
 TENANT, TOKEN = "github-1", "a-token-for-the-benchmark"

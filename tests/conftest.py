@@ -2,7 +2,12 @@ import os
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
+
+from coralbot.cli import main
+
+pytest_plugins = ["tests.stage", "tests.browser", "tests.clones", "tests.github_rig", "tests.label_histories"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -18,3 +23,15 @@ def shared():
             pytest.fail(f"REQUIRE_SHARED is set, but {SHARED} is absent")
         pytest.skip("needs real data and schemas in ../shared, which is absent")
     return SHARED
+
+
+@pytest.fixture
+def run(request):
+    request.getfixturevalue("clean_settings")
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run

@@ -8,7 +8,7 @@ import flask
 import pytest
 import requests
 
-from coralbot.config.github import GitHubSettings
+from coralbot.config.forges import GitHubSettings
 from coralbot.domain import Person, Repo
 from coralbot.forges.github.app import GitHubApp, archive_for
 from coralbot.forges.github.events import read_delivery

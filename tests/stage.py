@@ -9,19 +9,19 @@ import flask
 import pytest
 from click.testing import CliRunner
 
-from coralbot.bot import processes
+from coralbot import processes
 from coralbot.bot.worker import Worker
 from coralbot.cli import main
 from coralbot.config import ENV_PREFIX, load_settings
 from coralbot.domain import ForgeKind
-from coralbot.domain.requests import Forecast
+from coralbot.domain.labels import Forecast
 from coralbot.forges.hosts import connect
 from coralbot.models.labels.labeller import Labeller
 from coralbot.sandbox.forges import sandbox_for
 from coralbot.sandbox.loopback import LoopbackServer
 from coralbot.sandbox.sample import REPO, generate_history
+from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.queue import Queue
-from coralbot.storage.tenants import DataFolder
 from coralbot.webhooks.app import create_app
 
 PEOPLE = [f"dev-{number}" for number in range(1, 25)]
@@ -193,3 +193,15 @@ def eventually(condition):
 def only_on(kind):
     """For a test of what one forge alone does."""
     return pytest.mark.parametrize("stage", [kind], indirect=True, ids=str)
+
+
+@pytest.fixture
+def shop(stage):
+    """The stage, with a generated history."""
+    stage.load_history()
+    return stage
+
+
+@pytest.fixture
+def data(clean_settings, tmp_path):
+    return DataFolder(tmp_path / "data")

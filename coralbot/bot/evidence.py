@@ -7,7 +7,7 @@ from dataclasses import replace
 from coralbot.bot.commands.rules import starts_with_command
 from coralbot.domain import Change, Note, Review
 from coralbot.domain.pulls import NoteKind
-from coralbot.forges.links import prose_of
+from coralbot.forges.content import prose_of
 
 MAX_APPROVAL_CHARACTERS = 4_000
 # A forge stores a review a moment apart from its comments.

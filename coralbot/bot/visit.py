@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from coralbot.bot.conversation import PullWriter
-from coralbot.bot.decisions import decide, unasked_requests
-from coralbot.bot.facts import PullContext, skip_reason
-from coralbot.bot.labelling import LabelUpdater
-from coralbot.bot.naming.candidates import Candidate, Selection
-from coralbot.bot.naming.search import ReviewerFinder, Sources
-from coralbot.bot.policies import RepoConfig
-from coralbot.bot.survey.asking import SurveyQuestions
+from coralbot.bot.context import PullContext, skip_reason
+from coralbot.bot.labels import LabelUpdater
+from coralbot.bot.repo_config import RepoConfig
+from coralbot.bot.reviewers.candidates import Candidate, Selection
+from coralbot.bot.reviewers.finder import ReviewerFinder, Sources
+from coralbot.bot.reviewers.plan import decide, unasked_requests
+from coralbot.bot.survey import SurveyQuestions
+from coralbot.bot.writer import PullWriter
 from coralbot.domain import Exclusion, Intent, Person, SelectedReviewer
-from coralbot.domain.records import CandidateRecord, Decision, Overrides, PostedReviewer, PostedSuggestions
-from coralbot.domain.requests import Forecast
+from coralbot.domain.labels import Forecast
+from coralbot.domain.state import CandidateRecord, Decision, Overrides, PostedReviewer, PostedSuggestions
 
 MAX_DROPPED_KEPT = 30
 MAX_RUNNERS_UP_KEPT = 3

@@ -1,32 +1,73 @@
-"""The loop that takes jobs from the queue, and what becomes of a job that fails."""
+"""The worker: it claims jobs from the queue, runs them, retries those that fail, and writes a heartbeat."""
 
 import logging
 import math
+import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO
 
 from structlog.contextvars import bound_contextvars
 
-from coralbot.bot.logs import Redactor, one_line
-from coralbot.bot.pulse import HeartbeatThread
-from coralbot.bot.retraining import TrainingScheduler
-from coralbot.bot.watching.clients import TenantCache, kind_of
-from coralbot.bot.watching.dispatch import Dispatcher, JobResult
+from coralbot.bot.dispatch import Dispatcher, JobResult
+from coralbot.bot.tenants import TenantCache, kind_of
 from coralbot.config import Settings
 from coralbot.domain import ForgeKind, UserError
-from coralbot.domain.watching import TenantStatus
+from coralbot.domain.sync import TenantStatus
 from coralbot.forges.protocol import ForgeError, Host, QuotaReserved, RateLimited, Refused
+from coralbot.logs import Redactor, one_line
+from coralbot.retraining.schedule import TrainingScheduler
 from coralbot.storage import StorageError
+from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.database import is_disk_trouble
-from coralbot.storage.jobs import Job, Task
-from coralbot.storage.locks import try_job_lock, try_lock
+from coralbot.storage.files import try_job_lock, try_lock
+from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.queue import UNPLACED, Queue
-from coralbot.storage.register import PeopleFile
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.queue.jobs import Job, Task
+from coralbot.storage.queue.worker_state import BEAT_SECONDS, HeartbeatRecord
 
 log = logging.getLogger(__name__)
+
+
+class HeartbeatThread:
+    def __init__(self, data: DataFolder, stuck_after_seconds: float) -> None:
+        self._data = data
+        self._patience = stuck_after_seconds
+        self._progress_at = time.monotonic()
+
+    def note_progress(self) -> None:
+        self._progress_at = time.monotonic()
+
+    @contextmanager
+    def beating(self) -> Iterator[None]:
+        self.note_progress()
+        ended = threading.Event()
+        thread = threading.Thread(target=self._beat_until, args=[ended], daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+
+    def _beat_until(self, ended: threading.Event) -> None:
+        self._write(is_alive=True)
+        while not ended.wait(min(BEAT_SECONDS, self._patience)):
+            self._write(is_alive=True)
+        self._write(is_alive=False)
+
+    def _write(self, is_alive: bool) -> None:
+        now, busy_for = time.time(), time.monotonic() - self._progress_at
+        try:
+            with closing(Queue.open(self._data)) as queue:
+                queue.heartbeat.put(
+                    HeartbeatRecord(now, now - busy_for + self._patience) if is_alive else None
+                )
+        except (StorageError, UserError) as error:
+            log.error("The heartbeat cannot be written: %s", error)
+
 
 # Waits of 2, 4, 8... seconds, which ride out an outage of about an hour.
 MAX_ATTEMPTS = 12

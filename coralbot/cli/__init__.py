@@ -15,11 +15,10 @@ from coralbot.cli.fit_defaults import fit_defaults
 from coralbot.cli.glossary import glossary
 from coralbot.cli.group import CommandGroup
 from coralbot.cli.importing import import_history
-from coralbot.cli.jobs import jobs
+from coralbot.cli.jobs import jobs, pause, resume
 from coralbot.cli.label import label
 from coralbot.cli.models import models, snapshot
 from coralbot.cli.options import data_option, tenant_option
-from coralbot.cli.pause import pause, resume
 from coralbot.cli.people import people
 from coralbot.cli.report import report
 from coralbot.cli.serve import serve, web, worker

@@ -7,13 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.counting import with_current_rules
-from coralbot.cli.options import FILE, data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.cli.options import (
+    FILE,
+    data_option,
+    echo_json,
+    echo_progress,
+    json_option,
+    tenant_option,
+    with_current_rules,
+)
 from coralbot.domain import ForgeKind, Repo, UserError
 
 if TYPE_CHECKING:
-    from coralbot.bot.watching.addresses import ForgeSite
-    from coralbot.bot.watching.backfill import Backfill
+    from coralbot.bot.sync.backfill import Backfill
+    from coralbot.forges.addresses import ForgeSite
     from coralbot.forges.protocol import Archive
 
 TOKEN_VARIABLE = "CORALBOT_BACKFILL_TOKEN"
@@ -53,13 +60,12 @@ def backfill(
     The token is read from CORALBOT_BACKFILL_TOKEN or --token-file. GITHUB_TOKEN serves for github.com
     alone, and GITLAB_TOKEN for gitlab.com.
     """
-    from coralbot.bot.watching.addresses import read_site
-    from coralbot.bot.watching.backfill import Backfill
-    from coralbot.bot.watching.patience import with_retries
+    from coralbot.bot.sync.backfill import Backfill, with_retries
+    from coralbot.forges.addresses import read_site
     from coralbot.forges.protocol import ForgeError
-    from coralbot.storage.instance import BotState
+    from coralbot.storage.data_folder import LOCAL_TENANT, DataFolder
     from coralbot.storage.queue import Queue
-    from coralbot.storage.tenants import LOCAL_TENANT, DataFolder
+    from coralbot.storage.state import BotState
 
     site = read_site(urls, forge, base_url)
     archive = _archive(site, _token(site, token_file), ca_file)
@@ -127,7 +133,7 @@ def _repositories(archive: "Archive", site: "ForgeSite") -> list[Repo]:
 def _import(backfill: "Backfill") -> dict[str, Any]:
     from tqdm import tqdm
 
-    from coralbot.bot.watching.patience import with_retries
+    from coralbot.bot.sync.backfill import with_retries
     from coralbot.forges.protocol import ForgeError
 
     def say(message: str) -> None:

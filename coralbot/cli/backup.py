@@ -17,8 +17,8 @@ def backup(name: str, data: Path, as_json: bool) -> None:
 
     In a folder, by default the current one, the file is named after the time. Settings and keys are left out.
     """
-    from coralbot.bot.backups import read_manifest, write_backup
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.operations.backups import read_manifest, write_backup
+    from coralbot.storage.data_folder import DataFolder
 
     target, now = Path(name), int(time.time())
     # Taken for a file, a folder that is missing would have each backup replace the last.
@@ -50,11 +50,11 @@ def restore(file: Path, data: Path, as_json: bool) -> None:
 
     Copy today's people.json into that folder first, and whoever was erased since the backup stays erased.
     """
-    from coralbot.bot.backups import restore_backup
-    from coralbot.bot.status import as_time
     from coralbot.config import load_local_settings
-    from coralbot.storage.register import FILE_NAME
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.operations.backups import restore_backup
+    from coralbot.operations.status import as_time
+    from coralbot.storage.data_folder import DataFolder
+    from coralbot.storage.people_file import FILE_NAME
 
     echo_progress(f"Checking {file}...")
     has_people_file = (data / FILE_NAME).exists()

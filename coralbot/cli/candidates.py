@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.counting import with_current_rules
-from coralbot.cli.options import echo_json, echo_progress
+from coralbot.cli.options import echo_json, echo_progress, with_current_rules
 
 if TYPE_CHECKING:
-    from coralbot.evaluation.gate import Gate
-    from coralbot.storage.registry import Model, ModelKind
-    from coralbot.storage.tenants import DataFolder, Tenant
+    from coralbot.retraining.gate import Gate
+    from coralbot.storage.data_folder import DataFolder, Tenant
+    from coralbot.storage.model_registry import Model, ModelKind
     from coralbot.training.labels.workflow import Overrides
 
 FORCED = "it was not judged, because of --force"
@@ -31,7 +30,7 @@ force_option = click.option(
 
 def gate_for(data: "DataFolder", tenant: "Tenant", labels: "Overrides | None" = None) -> "Gate":
     from coralbot.config import load_local_settings
-    from coralbot.evaluation.gate import Gate
+    from coralbot.retraining.gate import Gate
     from coralbot.training.labels.workflow import Overrides
 
     settings = load_local_settings()
@@ -46,8 +45,8 @@ def model_as_json(tenant: "Tenant", model: "Model") -> dict[str, Any]:
 
 
 def echo_outcome(tenant: "Tenant", model: "Model", as_json: bool, **more: object) -> None:
-    from coralbot.evaluation.gate import outcome_of
-    from coralbot.storage.registry import ModelState
+    from coralbot.retraining.gate import outcome_of
+    from coralbot.storage.model_registry import ModelState
 
     if as_json:
         echo_json(model_as_json(tenant, model) | more)
@@ -60,7 +59,7 @@ def echo_outcome(tenant: "Tenant", model: "Model", as_json: bool, **more: object
 @contextmanager
 def turn_to_train(data: "DataFolder", tenant: "Tenant", kind: "ModelKind") -> Iterator[Path]:
     """Waits for any other training in the data folder, and yields a path for the bundle."""
-    from coralbot.storage.locks import try_lock
+    from coralbot.storage.files import try_lock
 
     tenant.snapshots.mkdir(exist_ok=True)
     bundle = tenant.snapshots / f"{kind}.npz"

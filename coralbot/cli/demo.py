@@ -37,7 +37,7 @@ def demo(forge: str, history: Path | None, no_labels: bool, encoder: str | None,
     and leaves your data and settings alone. Labels need an encoder from huggingface.co; where that cannot
     be had, it shows reviewers alone.
     """
-    from coralbot.domain.requests import Term
+    from coralbot.domain.labels import Term
     from coralbot.importers.sources import read_all
     from coralbot.sandbox.demo import LabelTraining, run_demo
     from coralbot.sandbox.sample import LABEL_DESCRIPTIONS, generate_history

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from coralbot.cli.group import unescaped_stdout
 from coralbot.cli.options import data_option, echo_json, json_option
 from coralbot.cli.setup import admin_token_option, with_token
-from coralbot.cli.terminal import unescaped_stdout
 
 if TYPE_CHECKING:
-    from coralbot.doctor.findings import Finding
+    from coralbot.doctor.checks import Finding
 
 COLOURS = {"ok": "green", "warn": "yellow", "fail": "red", "skip": None}
 NAME_WIDTH = 20
@@ -27,8 +27,8 @@ def doctor(admin_token_file: Path | None, data: Path, as_json: bool) -> None:
     the worker, and changes nothing. The exit status is 1 if a check fails. A warning leaves it at 0.
     """
     from coralbot.doctor import examine
-    from coralbot.doctor.findings import Status
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.doctor.checks import Status
+    from coralbot.storage.data_folder import DataFolder
 
     findings = []
     for finding in examine(DataFolder(data), lambda access: with_token(access, admin_token_file)):

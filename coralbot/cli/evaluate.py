@@ -4,14 +4,22 @@ from typing import TYPE_CHECKING
 
 import click
 
-from coralbot.cli.counting import counted, with_current_rules
-from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
-from coralbot.cli.outputs import OUTPUT, check_outputs
+from coralbot.cli.options import (
+    OUTPUT,
+    check_outputs,
+    counted,
+    data_option,
+    echo_json,
+    echo_progress,
+    json_option,
+    tenant_option,
+    with_current_rules,
+)
 from coralbot.domain import Change, UserError
 from coralbot.domain.balance import DEFAULT_STRENGTH
 
 if TYPE_CHECKING:
-    from coralbot.evaluation.predictions import Prediction
+    from coralbot.evaluation.metrics import Prediction
     from coralbot.evaluation.splits import Split
 
 DEFAULT_RANKER = "coralbot"
@@ -104,7 +112,7 @@ def evaluate(
     HISTORY is a history file or a git clone. Without it, the imported graph is replayed.
     """
     from coralbot.evaluation.load import balanced
-    from coralbot.evaluation.predictions import to_json_line
+    from coralbot.evaluation.metrics import to_json_line
     from coralbot.evaluation.rankers import check_names
     from coralbot.evaluation.replay import CALIBRATED
     from coralbot.evaluation.results import measure
@@ -136,9 +144,9 @@ def _read(
     history: Path | None, data: Path, tenant: str | None, outputs: list[Path]
 ) -> tuple[str, list[Change]]:
     """The history's name and its changes, once the outputs are known to be sound."""
-    from coralbot.importers.identities import reconcile
+    from coralbot.importers.history import reconcile
     from coralbot.importers.sources import read_changes
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.storage.data_folder import DataFolder
 
     if history:
         check_outputs(outputs, [history])

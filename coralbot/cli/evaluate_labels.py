@@ -4,10 +4,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.counting import with_current_rules
 from coralbot.cli.label_options import Choices, training_options
-from coralbot.cli.options import SOURCE, data_option, echo_json, echo_progress, json_option, tenant_option
-from coralbot.cli.outputs import OUTPUT, check_outputs
+from coralbot.cli.options import (
+    OUTPUT,
+    SOURCE,
+    check_outputs,
+    data_option,
+    echo_json,
+    echo_progress,
+    json_option,
+    tenant_option,
+    with_current_rules,
+)
 from coralbot.domain import UserError
 
 if TYPE_CHECKING:
@@ -62,7 +70,7 @@ def evaluate_labels(
 
     SOURCE is a history, a question file or a Posts.xml. Without it, the tenant's pull requests are used.
     """
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.storage.data_folder import DataFolder
     from coralbot.training import require_torch
     from coralbot.training.holdout import recent_changes
 
@@ -75,15 +83,15 @@ def evaluate_labels(
         check_outputs(outputs, list(data.rglob("graph.db*")))
         items, terms = recent_changes(graph), choices.terms(None, graph)
     require_torch("Evaluating labels")
-    from coralbot.evaluation.labels import folds
+    from coralbot.evaluation.labels import methods
     from coralbot.evaluation.labels.trial import run_trial
     from coralbot.training.device import process_group
 
-    items = folds.older(items) if validation else items
+    items = methods.older(items) if validation else items
     if random_folds:
-        chosen = folds.random_folds(items, choices.overrides, patterns)[:random_folds]
+        chosen = methods.random_folds(items, choices.overrides, patterns)[:random_folds]
     else:
-        chosen = [folds.time_fold(items, choices.overrides, patterns)]
+        chosen = [methods.time_fold(items, choices.overrides, patterns)]
     designs = DESIGNS if "all" in designs else tuple(dict.fromkeys(designs))
     with process_group():
         outcome = run_trial(chosen, terms, choices.preset, designs, echo_progress)

@@ -14,11 +14,11 @@ def explain(url: str, data: Path, as_json: bool) -> None:
 
     URL is that of a pull request or a merge request. It reads only the data folder, and needs no credentials.
     """
-    from coralbot.bot import explaining
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.operations import explain
+    from coralbot.storage.data_folder import DataFolder
 
-    told = explaining.explain(url, DataFolder(data))
+    told = explain.explain(url, DataFolder(data))
     if as_json:
-        echo_json(explaining.as_json(told))
+        echo_json(explain.as_json(told))
     else:
-        click.echo("\n".join(explaining.as_lines(told)))
+        click.echo("\n".join(explain.as_lines(told)))

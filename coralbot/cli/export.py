@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from coralbot.cli.options import data_option, echo_json, json_option, tenant_option
-from coralbot.cli.outputs import OUTPUT, check_out
+from coralbot.cli.options import OUTPUT, check_out, data_option, echo_json, json_option, tenant_option
 from coralbot.domain import UserError
 
 
@@ -26,8 +25,8 @@ def export(out: Path, overwrite: bool, data: Path, tenant: str | None, as_json: 
 
     from coralbot.exporters.graphml import write_graphml
     from coralbot.exporters.history import write_history
+    from coralbot.storage.data_folder import DataFolder
     from coralbot.storage.files import atomic_write
-    from coralbot.storage.tenants import DataFolder
 
     writers, name = {".jsonl": write_history, ".graphml": write_graphml}, out.name.lower()
     if (write := writers.get(Path(name.removesuffix(".gz")).suffix)) is None:

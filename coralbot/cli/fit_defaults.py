@@ -2,8 +2,7 @@ from pathlib import Path
 
 import click
 
-from coralbot.cli.options import SOURCE, echo_progress, finite
-from coralbot.cli.outputs import OUTPUT, check_out
+from coralbot.cli.options import OUTPUT, SOURCE, check_out, echo_progress, finite
 
 
 @click.command(
@@ -27,7 +26,7 @@ def fit_defaults(histories: tuple[Path, ...], out: Path, share: float) -> None:
 
     check_out(out, is_default_head, "file of weights")
     require_torch("Fitting")
-    from coralbot.training.defaults import examples_from, fit_default_head
+    from coralbot.training.reviewers.default_head import examples_from, fit_default_head
 
     examples = []
     for path in histories:

@@ -3,8 +3,7 @@ from typing import TextIO
 
 import click
 
-from coralbot.cli.options import SOURCE, echo_json, echo_progress, finite, json_option
-from coralbot.cli.outputs import check_folder
+from coralbot.cli.options import SOURCE, check_folder, echo_json, echo_progress, finite, json_option
 from coralbot.domain import UserError
 
 out_option = click.option(
@@ -54,7 +53,7 @@ def fetch(
     Tags that the file already defines are left alone, so a run that was cut short can be repeated.
     """
     from coralbot.exporters.glossary import append_terms
-    from coralbot.importers.wikipedia import Found, Wikipedia
+    from coralbot.importers.glossary import Found, Wikipedia
 
     wanted, known = _wanted(tags, tags_from), _names_in(out)
     wikipedia = Wikipedia(base_url, timeout, contact)

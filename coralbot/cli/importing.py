@@ -9,14 +9,21 @@ from typing import TYPE_CHECKING
 
 import click
 
-from coralbot.cli.counting import counted, with_current_rules
-from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.cli.options import (
+    counted,
+    data_option,
+    echo_json,
+    echo_progress,
+    json_option,
+    tenant_option,
+    with_current_rules,
+)
 from coralbot.domain import Change, Person, UserError
 from coralbot.domain.relations import participation
 from coralbot.domain.values import CLOCK_SKEW
 
 if TYPE_CHECKING:
-    from coralbot.storage.tenants import Tenant
+    from coralbot.storage.data_folder import Tenant
 
 
 @click.command("import", epilog="\b\nExample:\n  coralbot import history.jsonl.gz ../shop")
@@ -33,8 +40,8 @@ def import_history(paths: tuple[Path, ...], data: Path, tenant: str | None, as_j
     path leaves the graph as it was.
     """
     from coralbot.importers.sources import read_all
-    from coralbot.storage.diffs import drop_old_diffs
-    from coralbot.storage.tenants import LOCAL_TENANT, DataFolder
+    from coralbot.storage.data_folder import LOCAL_TENANT, DataFolder
+    from coralbot.storage.graph.retention import drop_old_diffs
 
     # Nearly all that an import builds lives until its end, so looking for cycles only costs time.
     gc.disable()

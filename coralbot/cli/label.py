@@ -7,7 +7,7 @@ import click
 
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import Change, Person, Repo, UserError
-from coralbot.domain.requests import Forecast
+from coralbot.domain.labels import Forecast
 
 MAX_DIFF_BYTES = 1_000_000
 
@@ -42,7 +42,7 @@ def label(
     from coralbot.models.labels.changes import paths_in
     from coralbot.models.labels.labeller import Labeller
     from coralbot.models.labels.manifest import ANSWERS
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.storage.data_folder import DataFolder
 
     if not (title or text or diff or files):
         raise click.UsageError("Give at least one of --title, --text, --diff and --file.")

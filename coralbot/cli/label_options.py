@@ -7,16 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.counting import counted
-from coralbot.cli.options import FILE, echo_progress
+from coralbot.cli.options import FILE, counted, echo_progress
 from coralbot.domain import Change
 
 if TYPE_CHECKING:
-    from coralbot.domain.requests import Term
+    from coralbot.domain.labels import Term
     from coralbot.storage.graph import Graph
-    from coralbot.storage.registry import ModelKind
-    from coralbot.training.labels.lessons import Source
-    from coralbot.training.labels.material import LabelTrainingData
+    from coralbot.storage.model_registry import ModelKind
+    from coralbot.training.labels.examples import LabelTrainingData, Source
     from coralbot.training.labels.presets import Preset
     from coralbot.training.labels.workflow import Overrides
 
@@ -97,7 +95,7 @@ class Choices:
 
     def read(self, source: Path) -> "Source":
         """The file's questions, or those of its changes that teach."""
-        from coralbot.training.labels.lessons import read_source
+        from coralbot.training.labels.examples import read_source
 
         echo_progress(f"Reading {click.format_filename(source)}")
         items = read_source(source, self.rare_below)
@@ -105,7 +103,7 @@ class Choices:
         return [change for change in changes if change.teaches] if changes else items
 
     def terms(self, source: Path | None, graph: "Graph | None") -> list["Term"]:
-        from coralbot.training.labels.lessons import gather_terms
+        from coralbot.training.labels.examples import gather_terms
 
         return gather_terms(graph.label_descriptions() if graph else [], source, self.glossaries)
 
@@ -114,7 +112,7 @@ class Choices:
     ) -> "LabelTrainingData":
         """What a model of this kind may learn. It says what it leaves out."""
         from coralbot.models.labels.audience import serves_only_public
-        from coralbot.training.labels.material import TrainingFiles, gather_training_data
+        from coralbot.training.labels.examples import TrainingFiles, gather_training_data
 
         is_for_public = serves_only_public(graph, kind)
         files = TrainingFiles(source, self.glossaries, self.are_files_public)

@@ -5,13 +5,21 @@ from typing import TYPE_CHECKING
 import click
 
 from coralbot.cli.candidates import KINDS, echo_outcome, gate_for, model_option
-from coralbot.cli.options import FILE, data_option, echo_json, echo_progress, json_option, tenant_option
-from coralbot.cli.outputs import OUTPUT, check_out
+from coralbot.cli.options import (
+    FILE,
+    OUTPUT,
+    check_out,
+    data_option,
+    echo_json,
+    echo_progress,
+    json_option,
+    tenant_option,
+)
 from coralbot.domain import UserError
 
 if TYPE_CHECKING:
-    from coralbot.storage.registry import Model
-    from coralbot.storage.tenants import Tenant
+    from coralbot.storage.data_folder import Tenant
+    from coralbot.storage.model_registry import Model
 
 
 @click.group(epilog="\b\nExample:\n  coralbot models list")
@@ -30,9 +38,9 @@ def list_models(data: Path, tenant: str | None, as_json: bool) -> None:
     import msgspec
     from tabulate import tabulate
 
-    from coralbot.bot.retraining.status import when
     from coralbot.models.live import serving_model
-    from coralbot.storage.registry import ModelKind
+    from coralbot.operations.training_status import when
+    from coralbot.storage.model_registry import ModelKind
 
     chosen = _tenant(data, tenant)
     found = [model for kind in ModelKind for model in chosen.registry.models(kind)]
@@ -87,7 +95,7 @@ def rollback(kind_name: str, data: Path, tenant: str | None, as_json: bool) -> N
     From the first, it goes back to the untrained default.
     """
     from coralbot.models.live import READERS, first_readable
-    from coralbot.storage.registry import ModelKind
+    from coralbot.storage.model_registry import ModelKind
 
     chosen, kind = _tenant(data, tenant), ModelKind(kind_name)
     succession = chosen.registry.succession(kind)
@@ -117,8 +125,8 @@ def import_bundle(bundle: Path, data: Path, tenant: str | None, as_json: bool) -
 
     The exit status is 1 unless it goes live.
     """
-    from coralbot.storage.registry import ModelState
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.storage.data_folder import DataFolder
+    from coralbot.storage.model_registry import ModelState
 
     gate = gate_for(DataFolder(data), _tenant(data, tenant))
     echo_progress(f"Judging {click.format_filename(bundle)}")
@@ -131,10 +139,10 @@ def import_bundle(bundle: Path, data: Path, tenant: str | None, as_json: bool) -
 @models.command("run-scheduled", hidden=True)
 def run_scheduled() -> None:
     """What the worker starts. Its one line of output goes into `status`."""
-    from coralbot.bot.retraining.run import MAX_OUTCOME_LENGTH, become_run
+    from coralbot.retraining.process import MAX_OUTCOME_LENGTH, become_run
 
     order = become_run()
-    from coralbot.evaluation.gate.scheduled import run_scheduled_training
+    from coralbot.retraining.pipeline import run_scheduled_training
 
     try:
         click.echo(run_scheduled_training(order)[:MAX_OUTCOME_LENGTH])
@@ -157,9 +165,9 @@ def run_scheduled() -> None:
 def snapshot(out: Path | None, kind_name: str | None, data: Path, tenant: str | None, as_json: bool) -> None:
     """Write all that training needs to one file, for `coralbot train` on another host."""
     from coralbot.models.labels.audience import needed_kinds
-    from coralbot.storage.registry import ModelKind
+    from coralbot.storage.data_folder import DataFolder
+    from coralbot.storage.model_registry import ModelKind
     from coralbot.storage.snapshots import is_snapshot
-    from coralbot.storage.tenants import DataFolder
 
     gate, now = gate_for(DataFolder(data), _tenant(data, tenant)), int(time.time())
     if out:
@@ -180,6 +188,6 @@ def snapshot(out: Path | None, kind_name: str | None, data: Path, tenant: str | 
 
 
 def _tenant(data: Path, name: str | None) -> "Tenant":
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.storage.data_folder import DataFolder
 
     return DataFolder(data).existing_tenant(name)

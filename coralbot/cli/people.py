@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from coralbot.cli.options import data_option, echo_json, echo_progress, json_option
-from coralbot.cli.queues import existing_folder
+from coralbot.cli.options import data_option, echo_json, echo_progress, existing_folder, json_option
 from coralbot.domain import UserError
 
 if TYPE_CHECKING:
-    from coralbot.bot.people.erasing import ErasurePlan
-    from coralbot.bot.retraining import TrainingScheduler
     from coralbot.domain.links import Group
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.operations.people.erasing import ErasurePlan
+    from coralbot.retraining.schedule import TrainingScheduler
+    from coralbot.storage.data_folder import DataFolder
 
 MAX_SHOWN = 10
 
@@ -36,11 +35,10 @@ def people(data: Path) -> None:
 @click.option("--json", is_flag=True, expose_value=False, help="Changes nothing: the result is always JSON.")
 def export(login: str, data: Path) -> None:
     """Print all that is held on one person, as JSON."""
-    from coralbot.bot.people.directory import Directory, UnknownPerson
-    from coralbot.bot.people.erasing import erasures_of
-    from coralbot.bot.people.exporting import export_of
-    from coralbot.bot.people.subjects import subject_of
-    from coralbot.storage.register import PeopleFile
+    from coralbot.operations.people.directory import Directory, UnknownPerson, subject_of
+    from coralbot.operations.people.erasing import erasures_of
+    from coralbot.operations.people.exporting import export_of
+    from coralbot.storage.people_file import PeopleFile
 
     folder = _existing(data)
     directory = Directory(folder)
@@ -75,7 +73,7 @@ def erase(
     The models that knew them are deleted, and the shipped weights serve until the next training. It can
     run while the bot does, and again if it was cut short.
     """
-    from coralbot.bot.people.erasing import mark, plan_erasure
+    from coralbot.operations.people.erasing import mark, plan_erasure
 
     folder = _existing(data)
     retraining = _retraining(folder)
@@ -92,7 +90,7 @@ def erase(
 @json_option
 def reapply(data: Path, as_json: bool) -> None:
     """Run every erasure again, as after a restore or a crash."""
-    from coralbot.storage.register import PeopleFile
+    from coralbot.storage.people_file import PeopleFile
 
     folder = _existing(data)
     if not PeopleFile(data).erased and not PeopleFile(data).entries.is_unfinished:
@@ -105,7 +103,7 @@ def reapply(data: Path, as_json: bool) -> None:
 @data_option
 def allow(login: str, data: Path) -> None:
     """Let an erased person be recorded and named again."""
-    from coralbot.bot.people.erasing import lift
+    from coralbot.operations.people.erasing import lift
 
     lift(_existing(data), login)
     click.echo("The marker is lifted. Their past comes back only with a new backfill or import.")
@@ -117,7 +115,7 @@ def allow(login: str, data: Path) -> None:
 @json_option
 def link(logins: tuple[str, ...], data: Path, as_json: bool) -> None:
     """Join one person's accounts, logins and git addresses."""
-    from coralbot.bot.people import linking
+    from coralbot.operations.people import linking
 
     folder = _existing(data)
     _echo_redrawn("linked", linking.link(folder, logins), folder, as_json)
@@ -129,7 +127,7 @@ def link(logins: tuple[str, ...], data: Path, as_json: bool) -> None:
 @json_option
 def unlink(login: str, data: Path, as_json: bool) -> None:
     """Take one identity out of its link. It gets its own history back."""
-    from coralbot.bot.people import linking
+    from coralbot.operations.people import linking
 
     folder = _existing(data)
     _echo_redrawn("unlinked", linking.unlink(folder, login), folder, as_json)
@@ -140,8 +138,8 @@ def unlink(login: str, data: Path, as_json: bool) -> None:
 @json_option
 def list_people(data: Path, as_json: bool) -> None:
     """Show the links, and how many people have been erased."""
-    from coralbot.bot.people.directory import address_of, label_of
-    from coralbot.storage.register import PeopleFile
+    from coralbot.operations.people.directory import address_of, label_of
+    from coralbot.storage.people_file import PeopleFile
 
     entries = PeopleFile(_existing(data).root).entries
     if as_json:
@@ -155,7 +153,7 @@ def list_people(data: Path, as_json: bool) -> None:
 
 
 def _existing(data: Path) -> "DataFolder":
-    from coralbot.storage.databases import database_files, refuse_newer_databases
+    from coralbot.storage.maintenance import database_files, refuse_newer_databases
 
     folder = existing_folder(data)
     # A people.json that the bot cannot read holds all its jobs.
@@ -166,14 +164,14 @@ def _existing(data: Path) -> "DataFolder":
 
 
 def _retraining(folder: "DataFolder") -> "TrainingScheduler":
-    from coralbot.bot.retraining import TrainingScheduler
     from coralbot.config import load_local_settings
+    from coralbot.retraining.schedule import TrainingScheduler
 
     return TrainingScheduler(folder, load_local_settings(), time.time)
 
 
 def _described(plan: "ErasurePlan") -> str:
-    from coralbot.bot.people.directory import listed
+    from coralbot.operations.people.directory import listed
 
     lines = [f"{login} is marked as erased already. The erasure is run again." for login in plan.repeated]
     for subject in plan.subjects:
@@ -191,7 +189,7 @@ def _described(plan: "ErasurePlan") -> str:
 
 
 def _carry_out(folder: "DataFolder", retraining: "TrainingScheduler", as_json: bool) -> None:
-    from coralbot.bot.people.erasing import erase_marked
+    from coralbot.operations.people.erasing import erase_marked
 
     outcome = erase_marked(folder, retraining.request, echo_progress)
     if as_json:
@@ -209,8 +207,8 @@ def _carry_out(folder: "DataFolder", retraining: "TrainingScheduler", as_json: b
 
 
 def _echo_redrawn(verb: str, group: "Group", folder: "DataFolder", as_json: bool) -> None:
-    from coralbot.bot.people.directory import address_of, label_of
-    from coralbot.bot.people.linking import redraw
+    from coralbot.operations.people.directory import address_of, label_of
+    from coralbot.operations.people.linking import redraw
 
     tenants = redraw(folder)
     if as_json:

@@ -45,11 +45,11 @@ def report(
     """
     import msgspec
 
-    from coralbot.bot.reporting import report_on
-    from coralbot.bot.reporting.record import Period
-    from coralbot.bot.reporting.text import report_text
-    from coralbot.storage.instance import BotState
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.operations.report import report_on
+    from coralbot.operations.report.figures import Period
+    from coralbot.operations.report.text import report_text
+    from coralbot.storage.data_folder import DataFolder
+    from coralbot.storage.state import BotState
 
     folder, now = DataFolder(data), int(time.time())
     until = now + 1 if until is None else until

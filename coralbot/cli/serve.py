@@ -18,7 +18,7 @@ WORKER_NICENESS = 5
 
 def _stop_with_parent(context: click.Context, option: click.Parameter, is_set: bool) -> None:
     if is_set:
-        from coralbot.bot.processes import stop_with_parent
+        from coralbot.processes import stop_with_parent
 
         stop_with_parent()
 
@@ -42,7 +42,7 @@ def serve(host: str, port: int, data: Path) -> None:
 
     Settings come from coralbot.yaml in the current folder, and from CORALBOT_* variables.
     """
-    from coralbot.bot.processes import catch_stop_signals, supervise
+    from coralbot.processes import catch_stop_signals, supervise
 
     # Bad settings or an unusable data folder are reported once, here, before anything starts.
     _prepare(data)
@@ -61,7 +61,7 @@ def serve(host: str, port: int, data: Path) -> None:
 @child_option
 def web(host: str, port: int, data: Path) -> None:
     """Run only the web server, which queues webhooks."""
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.storage.data_folder import DataFolder
     from coralbot.webhooks.server import Server
 
     Server(_prepare(data), DataFolder(data), host, port).run()
@@ -72,14 +72,14 @@ def web(host: str, port: int, data: Path) -> None:
 @child_option
 def worker(data: Path) -> None:
     """Run only the worker, which handles queued webhooks, backfills and sweeps."""
-    from coralbot.bot.processes import catch_stop_signals
+    from coralbot.processes import catch_stop_signals
 
     should_stop = catch_stop_signals()
 
-    from coralbot.bot.backups import refuse_newer_bundles
     from coralbot.bot.worker import Worker
     from coralbot.forges.hosts import connect
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.operations.backups import refuse_newer_bundles
+    from coralbot.storage.data_folder import DataFolder
 
     settings = _prepare(data)
     refuse_newer_bundles(DataFolder(data))
@@ -88,9 +88,9 @@ def worker(data: Path) -> None:
 
 
 def _prepare(data: Path) -> "Settings":
-    from coralbot.bot.logs import log_to_stderr
-    from coralbot.storage.databases import prepare
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.logs import log_to_stderr
+    from coralbot.storage.data_folder import DataFolder
+    from coralbot.storage.maintenance import prepare
 
     settings = _settings_with_a_forge()
     prepare(DataFolder(data))

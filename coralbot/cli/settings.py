@@ -23,7 +23,7 @@ def check(file: Path | None, repository: bool, as_json: bool) -> None:
     With no FILE, checks coralbot.yaml with the variables, and any repository's file below this folder.
     """
     from coralbot.config import SETTINGS_FILE
-    from coralbot.config.repository import SETTINGS_PATHS
+    from coralbot.config.repo_file import SETTINGS_PATHS
 
     if file:
         is_repositorys = repository or file.absolute().parent.name in [f".{kind}" for kind in ForgeKind]
@@ -54,8 +54,8 @@ def _check_instance(file: Path) -> tuple[str, dict[str, object]]:
 
 def _check_repository(file: Path) -> tuple[str, dict[str, object]]:
     from coralbot.config import load_local_settings
-    from coralbot.config.repository import InvalidRepoSettings, overruled, read_repo_settings
-    from coralbot.config.wording import listed
+    from coralbot.config.errors import listed
+    from coralbot.config.repo_file import InvalidRepoSettings, overruled, read_repo_settings
 
     content, defaults = file.read_bytes(), load_local_settings().policy
     try:
@@ -73,7 +73,7 @@ def _check_repository(file: Path) -> tuple[str, dict[str, object]]:
 @click.option("--repository", is_flag=True, help="Of a repository's file, in place of coralbot.yaml.")
 def schema(repository: bool) -> None:
     """Print the JSON Schema of coralbot.yaml."""
-    from coralbot.config.schema import instance_schema, repository_schema
+    from coralbot.config.reference import instance_schema, repository_schema
 
     echo_json(repository_schema() if repository else instance_schema())
 

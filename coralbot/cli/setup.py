@@ -13,8 +13,8 @@ from coralbot.cli.options import echo_json, echo_progress, json_option
 from coralbot.domain import ForgeKind, UserError
 
 if TYPE_CHECKING:
-    from coralbot.config.gitlab import GitLabAccess
-    from coralbot.forges.github.replies import NewApp
+    from coralbot.config.forges import GitLabAccess
+    from coralbot.forges.github.schemas import NewApp
     from coralbot.setup.github import Registration
     from coralbot.setup.gitlab import Hooked
 
@@ -75,7 +75,7 @@ def github(
 
     Its key and secret are saved in the current folder, readable by you alone. No setting is overwritten.
     """
-    from coralbot.bot.watching.addresses import ForgeSite
+    from coralbot.forges.addresses import ForgeSite
     from coralbot.setup import addresses, settings_file
     from coralbot.setup.github import Registration, checked_ca_file, code_in
 

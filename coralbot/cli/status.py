@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
-from coralbot.cli.status_watching import watching_lines
 
 if TYPE_CHECKING:
     from coralbot.config import LocalSettings
-    from coralbot.storage.instance import BotState
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.storage.data_folder import DataFolder
+    from coralbot.storage.state import BotState
 
 MAX_JOBS_SHOWN = 10
 MAX_PROPOSALS_SHOWN = 15
@@ -23,11 +22,11 @@ MAX_PROPOSALS_SHOWN = 15
 @json_option
 def status(data: Path, tenant: str | None, as_json: bool) -> None:
     """Show each tenant's repositories, backfill, models and labelling, and the job queue."""
-    from coralbot.bot.status import queue_status, tenant_names, watching
     from coralbot.config import load_local_settings
-    from coralbot.storage.instance import BotState
+    from coralbot.operations.status import queue_status, tenant_names, watching
+    from coralbot.storage.data_folder import DataFolder
     from coralbot.storage.queue import Queue
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.storage.state import BotState
 
     folder, settings = DataFolder(data), load_local_settings()
     if not data.is_dir():
@@ -52,8 +51,8 @@ def status(data: Path, tenant: str | None, as_json: bool) -> None:
 
 
 def _tenant(data: "DataFolder", name: str, instance: "BotState", settings: "LocalSettings") -> dict[str, Any]:
-    from coralbot.bot.retraining import overview
-    from coralbot.bot.status import labelling
+    from coralbot.operations.status import labelling
+    from coralbot.operations.training_status import overview
 
     if name not in data.tenant_names():
         return {"name": name, "changes": 0, "model": None, "labels": None, "training": None}
@@ -72,7 +71,7 @@ def _tenant(data: "DataFolder", name: str, instance: "BotState", settings: "Loca
 
 
 def _lines(result: dict[str, Any]) -> list[str]:
-    from coralbot.bot.retraining import overview_lines
+    from coralbot.operations.training_status import overview_lines
 
     lines = [f"Changes: {result['changes']:,}"]
     if result["paused_since"]:
@@ -124,3 +123,41 @@ def _label_lines(labels: dict[str, Any]) -> list[str]:
     if labels["last_failure"]:
         lines.append(f"the latest forecast failed: {labels['last_failure']}")
     return lines
+
+
+MAX_REPOS_SHOWN = 10
+
+
+def watching_lines(tenant: dict[str, Any]) -> list[str]:
+    if tenant["standing"] == "removed":
+        if tenant["purge_at"]:
+            return [f"uninstalled: its data will be purged after {tenant['purge_at']}"]
+        return ["out of reach with the present credentials: its jobs are held, and its data is kept"]
+    lines = ["suspended: its jobs are held"] if tenant["standing"] == "suspended" else []
+    present = [repo for repo in tenant["repositories"] if repo["state"] != "removed"]
+    if present or tenant["standing"]:
+        done = sum(repo["backfill"]["state"] == "done" for repo in present)
+        lines.append(f"repositories: {len(present):,}, with {done:,} backfilled")
+    # Those with something to report come first.
+    repos = sorted(
+        tenant["repositories"], key=lambda repo: (_is_settled(repo), not repo["backfill"]["cause"])
+    )
+    lines += [f"  {repo['name']}: {_repo_line(repo)}" for repo in repos[:MAX_REPOS_SHOWN]]
+    if len(repos) > MAX_REPOS_SHOWN:
+        lines.append(f"  and {len(repos) - MAX_REPOS_SHOWN:,} more; --json lists them all")
+    return lines
+
+
+def _is_settled(repo: dict[str, Any]) -> bool:
+    return bool(repo["state"] != "removed" and repo["backfill"]["state"] == "done")
+
+
+def _repo_line(repo: dict[str, Any]) -> str:
+    if repo["state"] == "removed":
+        fate = f"will be purged after {repo['purge_at']}" if repo["purge_at"] else "is kept"
+        return f"out of reach; its data {fate}"
+    backfill = repo["backfill"]
+    of_total = f" of {backfill['total']:,}" if backfill["total"] and backfill["state"] != "done" else ""
+    until = f" until {backfill['resumes_at']}" if backfill["resumes_at"] else ""
+    count = f"{backfill['imported']:,}{of_total} pull requests"
+    return f"{repo['state']}; backfill {backfill['state']}{until}, {count}"

@@ -7,8 +7,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from coralbot.cli.counting import counted, with_current_rules
-from coralbot.cli.options import data_option, echo_json, echo_progress, is_given, json_option, tenant_option
+from coralbot.cli.options import (
+    counted,
+    data_option,
+    echo_json,
+    echo_progress,
+    is_given,
+    json_option,
+    tenant_option,
+    with_current_rules,
+)
 from coralbot.domain import Change, Person, Repo, Suggestion, UserError, WorkItem
 
 if TYPE_CHECKING:
@@ -57,8 +65,8 @@ def suggest(
 
     from coralbot.importers.git.branch import configured_user, read_base
     from coralbot.models.reviewers.recommender import Recommender
-    from coralbot.storage.graph_arrays import newest_event
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.storage.data_folder import DataFolder
+    from coralbot.storage.graph.bulk_reads import newest_event
 
     def described(graph: Graph, paths: Iterable[str], default_author: Person | None = None) -> Change:
         where = _repo(graph, repo)

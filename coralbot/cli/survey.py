@@ -9,9 +9,10 @@ from coralbot.cli.options import data_option, echo_json, echo_progress, json_opt
 from coralbot.domain import UserError
 
 if TYPE_CHECKING:
-    from coralbot.bot.survey.report import SurveyRow
     from coralbot.domain.survey import Question
-    from coralbot.storage.survey import SurveyStore
+    from coralbot.operations.survey_report import SurveyRow
+    from coralbot.storage.graph.people import TeamSize
+    from coralbot.storage.state.survey import SurveyStore
 
 
 @click.group(epilog="\b\nExample:\n  coralbot survey report")
@@ -30,7 +31,7 @@ def report(data: Path, tenant: str | None, as_json: bool) -> None:
 
     Groups of under five people are hidden, as is any line that would give one away.
     """
-    from coralbot.bot.survey.report import MIN_GROUP_SIZE, report_on
+    from coralbot.operations.survey_report import MIN_GROUP_SIZE, report_on
 
     _, questions, repos = _read(data, tenant)
     found = report_on(questions, {key: repo.developers for key, repo in repos.items()})
@@ -84,9 +85,9 @@ def export(out: Path | None, data: Path, tenant: str | None) -> None:
 
 def _read(data: Path, name: str | None) -> tuple["SurveyStore", list["Question"], dict[str, "TeamSize"]]:
     """One tenant at a time: a sum over several, less each one's report, would show what is hidden."""
-    from coralbot.storage.developers import team_sizes
-    from coralbot.storage.instance import BotState
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.storage.data_folder import DataFolder
+    from coralbot.storage.graph.people import team_sizes
+    from coralbot.storage.state import BotState
 
     tenant = DataFolder(data).existing_tenant(name)
     stored = BotState.inspect(DataFolder(data)).survey

@@ -9,6 +9,8 @@ from coralbot.cli.candidates import FORCED, echo_outcome, force_option, gate_for
 from coralbot.cli.label_options import Choices, public_option, training_options
 from coralbot.cli.options import (
     FILE,
+    OUTPUT,
+    check_out,
     data_option,
     echo_json,
     echo_progress,
@@ -16,13 +18,12 @@ from coralbot.cli.options import (
     json_option,
     tenant_option,
 )
-from coralbot.cli.outputs import OUTPUT, check_out
 from coralbot.cli.train_labels import train_labels
 from coralbot.domain import UserError
 
 if TYPE_CHECKING:
     from coralbot.storage.graph import Graph
-    from coralbot.storage.registry import ModelKind
+    from coralbot.storage.model_registry import ModelKind
     from coralbot.storage.snapshots import TrainingInputs
 
 
@@ -88,11 +89,11 @@ def train(
 
 
 def _train_here(data: Path, tenant: str | None, recipe: str, force: bool, as_json: bool) -> None:
-    from coralbot.storage.graph_arrays import newest_event
-    from coralbot.storage.registry import ModelKind
-    from coralbot.storage.tenants import DataFolder
+    from coralbot.storage.data_folder import DataFolder
+    from coralbot.storage.graph.bulk_reads import newest_event
+    from coralbot.storage.model_registry import ModelKind
     from coralbot.training import require_torch
-    from coralbot.training.recipes import RECIPES
+    from coralbot.training.reviewers.recipes import RECIPES
 
     folder, kind = DataFolder(data), ModelKind.REVIEWERS
     chosen = folder.existing_tenant(tenant)
@@ -107,7 +108,7 @@ def _train_here(data: Path, tenant: str | None, recipe: str, force: bool, as_jso
                 stays = "The live model stays" if gate.current(kind) else "The shipped weights serve"
                 click.echo(f"{stays}, since {split.lack}. --force needs none to judge it.")
             return
-        from coralbot.training.reviewer_candidate import train_reviewers
+        from coralbot.training.reviewers.ranker_fit import train_reviewers
 
         training_inputs = gate.brief({kind: newest_event(chosen.graph) + 1 if force else split.learn_before})
         trained = train_reviewers(chosen.graph, training_inputs, RECIPES[recipe], bundle, echo_progress)
@@ -122,10 +123,10 @@ def _train_on_snapshot(
     snapshot: Path, out: Path, kind_name: str, recipe: str, choices: Choices, as_json: bool
 ) -> None:
     from coralbot.models.bundles import is_bundle, read_origin
-    from coralbot.storage.registry import ModelKind
+    from coralbot.storage.model_registry import ModelKind
     from coralbot.storage.snapshots import read_snapshot
     from coralbot.training import require_torch
-    from coralbot.training.recipes import RECIPES
+    from coralbot.training.reviewers.recipes import RECIPES
 
     kind, started, (graph, training_inputs) = ModelKind(kind_name), time.monotonic(), read_snapshot(snapshot)
     if kind not in training_inputs.learn_before:
@@ -133,7 +134,7 @@ def _train_on_snapshot(
     check_out(out, is_bundle, "bundle")
     require_torch("Training")
     if kind is ModelKind.REVIEWERS:
-        from coralbot.training.reviewer_candidate import train_reviewers
+        from coralbot.training.reviewers.ranker_fit import train_reviewers
 
         train_reviewers(graph, training_inputs, RECIPES[recipe], out, echo_progress)
     elif not _train_labels_on(graph, training_inputs, kind, choices, out):
@@ -151,7 +152,7 @@ def _train_labels_on(
     """Says whether this process wrote the bundle: under torchrun only one does."""
     from coralbot.training.device import process_group
     from coralbot.training.holdout import label_changes
-    from coralbot.training.label_candidate import train_label_model
+    from coralbot.training.labels.fit import train_label_model
 
     labels = choices.laid_over(training_inputs.workflow_labels, training_inputs.topic_labels)
     training_inputs = replace(

@@ -11,11 +11,11 @@ from coralbot.cli.options import SOURCE, data_option, echo_json, echo_progress, 
 from coralbot.domain import Change, UserError
 
 if TYPE_CHECKING:
-    from coralbot.evaluation.gate import Gate
-    from coralbot.storage.registry import Model, ModelKind
-    from coralbot.storage.tenants import Tenant
+    from coralbot.retraining.gate import Gate
+    from coralbot.storage.data_folder import Tenant
+    from coralbot.storage.model_registry import Model, ModelKind
+    from coralbot.training.labels.examples import Source
     from coralbot.training.labels.fit import TrainedLabeller
-    from coralbot.training.labels.lessons import Source
 
 FIRST = "it is the first, and each answer that is on beat guessing on held-out requests"
 
@@ -57,8 +57,8 @@ def train_labels(
     A run that was cut short resumes when the same command is given again.
     """
     from coralbot.models.labels.audience import needed_kinds
-    from coralbot.storage.registry import ModelKind
-    from coralbot.storage.tenants import LOCAL_TENANT, DataFolder
+    from coralbot.storage.data_folder import LOCAL_TENANT, DataFolder
+    from coralbot.storage.model_registry import ModelKind
     from coralbot.training import require_torch
 
     folder, choices = DataFolder(data), Choices(**options)
@@ -97,7 +97,7 @@ def train_labels(
 def _admitted(given: "Source", tenant: "Tenant", choices: Choices) -> "Source":
     """A file's requests, without erased people. The graph learns which of its repositories are public."""
     from coralbot.domain.redaction import redacted_change
-    from coralbot.training.labels.material import register_public_repos
+    from coralbot.training.labels.examples import register_public_repos
 
     erased = tenant.graph.people_file.erased
     items = [
@@ -112,7 +112,7 @@ def _train(
 ) -> _Outcome | str | None:
     """The outcome, or the reason for not training. Under torchrun, None in all processes but the leader."""
     from coralbot.training.holdout import label_changes
-    from coralbot.training.label_candidate import train_label_model
+    from coralbot.training.labels.fit import train_label_model
 
     graph, started = gate.tenant.graph, time.monotonic()
     material = choices.material(graph, kind, gate.source if source else label_changes(graph, kind), source)

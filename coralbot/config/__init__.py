@@ -1,7 +1,8 @@
 """Validated settings: the instance's, and each repository's."""
 
+from coralbot.config.errors import ENV_PREFIX
 from coralbot.config.labels import LabelSettings
-from coralbot.config.policy import RepoSettings
+from coralbot.config.repo_settings import RepoSettings
 from coralbot.config.settings import (
     SETTINGS_FILE,
     LocalSettings,
@@ -10,7 +11,6 @@ from coralbot.config.settings import (
     load_local_settings,
     load_settings,
 )
-from coralbot.config.wording import ENV_PREFIX
 
 __all__ = [
     "ENV_PREFIX",

@@ -5,8 +5,8 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, Field, WithJsonSchema, field_validator, model_validator
 
-from coralbot.config.texts import PLAIN_SPACES, Name
-from coralbot.domain.patterns import name_matches
+from coralbot.config.field_types import PLAIN_SPACES, Name
+from coralbot.domain.accounts import name_matches
 
 # Authors write the text that the model reads, and other labels may start a merge or a build.
 TOPICAL_LABELS = (

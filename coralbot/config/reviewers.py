@@ -6,11 +6,11 @@ from enum import StrEnum
 
 from pydantic import BaseModel, Field, field_validator
 
+from coralbot.config.field_types import Login, Member, Name, PathPattern
 from coralbot.config.globs import covers
-from coralbot.config.texts import Login, Member, Name, PathPattern
 from coralbot.domain import Change
+from coralbot.domain.accounts import IgnoredBranches, name_matches
 from coralbot.domain.balance import DEFAULT_STRENGTH
-from coralbot.domain.patterns import IgnoredBranches, name_matches
 from coralbot.domain.words import CJK_LETTERS
 
 MAX_REVIEWERS = 10

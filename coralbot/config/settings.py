@@ -6,18 +6,13 @@ from typing import TypeVar
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
-from coralbot.config.accounts import AccountSettings
 from coralbot.config.document import Document, SettingsProblem
-from coralbot.config.fields import section_names
-from coralbot.config.github import GitHubSettings
-from coralbot.config.gitlab import GitLabSettings
+from coralbot.config.errors import ENV_PREFIX, listed, problems_in, section_names, unknown_name
+from coralbot.config.forges import GitHubSettings, GitLabSettings
+from coralbot.config.instance import AccountSettings, OperationsSettings, SurveySettings, WatchingSettings
 from coralbot.config.labels import LabelSettings
-from coralbot.config.operations import OperationsSettings
-from coralbot.config.policy import RepoSettings
-from coralbot.config.survey import SurveySettings
+from coralbot.config.repo_settings import RepoSettings
 from coralbot.config.training import TrainingSettings
-from coralbot.config.watching import WatchingSettings
-from coralbot.config.wording import ENV_PREFIX, listed, problems_in, unknown_name
 from coralbot.domain import UserError
 
 SETTINGS_FILE = Path("coralbot.yaml")

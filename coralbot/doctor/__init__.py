@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 
 from coralbot.config import load_settings
-from coralbot.config.gitlab import GitLabAccess
+from coralbot.config.forges import GitLabAccess
 from coralbot.doctor import local
-from coralbot.doctor.findings import Check, Finding
+from coralbot.doctor.checks import Check, Finding
 from coralbot.doctor.robots import check_robots
 from coralbot.domain import UserError
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.data_folder import DataFolder
 
 
 def examine(data: DataFolder, as_admin: Callable[[GitLabAccess], GitLabAccess]) -> Iterator[Finding]:

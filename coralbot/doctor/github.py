@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from coralbot.config.github import GitHubSettings
-from coralbot.config.watching import WatchingSettings
-from coralbot.doctor.connection import check_connection, check_polling, delivery_fix
-from coralbot.doctor.findings import Check, Finding
+from coralbot.config.forges import GitHubSettings
+from coralbot.config.instance import WatchingSettings
+from coralbot.doctor.checks import Check, Finding, check_connection, check_polling, delivery_fix
 from coralbot.domain import ForgeKind
-from coralbot.forges.github import replies
+from coralbot.forges.github import schemas
 from coralbot.forges.github.app import GitHubApp
 from coralbot.forges.github.manifest import (
     GLOBAL_EVENTS,
@@ -47,7 +46,7 @@ def check_github(settings: GitHubSettings, watching: WatchingSettings) -> Iterat
     yield from HOOKS.asking(_hooks(github, app, settings, watching))
 
 
-def _permissions(github: GitHubApp, app: replies.App) -> Iterator[Finding]:
+def _permissions(github: GitHubApp, app: schemas.App) -> Iterator[Finding]:
     if lacking := _lacking(app.permissions):
         yield PERMISSIONS.fail(f"The App lacks {lacking}.", f"{_APP_SETTINGS}, add that under Permissions.")
         return
@@ -55,7 +54,7 @@ def _permissions(github: GitHubApp, app: replies.App) -> Iterator[Finding]:
     if not installations:
         yield PERMISSIONS.fail("The App is installed nowhere.", f"Install it at {app.install_url}")
     for each in installations:
-        holder = each.account or replies.Holder()
+        holder = each.account or schemas.Holder()
         name, page = holder.login or f"installation {each.id}", each.html_url
         if each.suspended_at:
             yield PERMISSIONS.fail(f"The App is suspended on {name}.", f"Unsuspend it at {page}")
@@ -83,7 +82,7 @@ def _lacking(granted: Mapping[str, str]) -> str:
 
 
 def _hooks(
-    github: GitHubApp, app: replies.App, settings: GitHubSettings, watching: WatchingSettings
+    github: GitHubApp, app: schemas.App, settings: GitHubSettings, watching: WatchingSettings
 ) -> Iterator[Finding]:
     hook = github.hook() if settings.takes_webhooks else None
     if hook is None and settings.polling:
@@ -102,7 +101,7 @@ def _hooks(
     yield _last_delivery(github.recent_attempts())
 
 
-def _last_delivery(attempts: list[replies.HookAttempt]) -> Finding:
+def _last_delivery(attempts: list[schemas.HookAttempt]) -> Finding:
     if not attempts:
         return HOOKS.warn("GitHub has sent no webhook lately.", _SEND_ONE)
     last = max(attempts, key=lambda attempt: attempt.delivered_at)

@@ -5,19 +5,18 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cache
 
-from coralbot.bot.watching.sweep import SWEEP
-from coralbot.config.gitlab import GitLabAccess, GitLabSettings
-from coralbot.config.watching import WatchingSettings
-from coralbot.doctor.connection import check_connection, check_polling, delivery_fix
-from coralbot.doctor.findings import Check, Finding, some_of
+from coralbot.bot.sync.sweep import SWEEP
+from coralbot.config.forges import GitLabAccess, GitLabSettings
+from coralbot.config.instance import WatchingSettings
+from coralbot.doctor.checks import Check, Finding, check_connection, check_polling, delivery_fix, some_of
 from coralbot.domain import ForgeKind, UserError
-from coralbot.forges.gitlab import replies
+from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.admin import EVENTS, Admin, HookTarget, hook_name, leads_to_a_bot, name_of
 from coralbot.forges.protocol import ForgeError
 from coralbot.setup.addresses import is_loopback
 from coralbot.storage import StorageError
-from coralbot.storage.arrivals import last_arrival
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.maintenance import last_arrival
 
 CREDENTIALS, PERMISSIONS, HOOKS = (
     Check(f"gitlab {name}") for name in ("credentials", "permissions", "hooks")
@@ -51,7 +50,7 @@ def check_gitlab(
         yield check_polling(HOOKS, watching)
 
 
-def _token(login: str, token: replies.Token | None) -> Finding:
+def _token(login: str, token: schemas.Token | None) -> Finding:
     if token and not token.may_write:
         return CREDENTIALS.fail("The token lacks the scope api, so the bot cannot comment.", _NEW_TOKEN)
     if token and token.expires_at and (token.expires_at - datetime.now(UTC).date()).days < EXPIRY_NOTICE_DAYS:
@@ -62,8 +61,8 @@ def _token(login: str, token: replies.Token | None) -> Finding:
 def _permissions(bot: Admin) -> Iterator[Finding]:
     for group, refusal in bot.refusals().items():
         yield PERMISSIONS.fail(f"The group {group} refuses the bot: {refusal}.", _REFUSED)
-    writable = set(bot.joined(replies.DEVELOPER))
-    if low := [place.name for place in bot.joined(replies.GUEST) if place not in writable]:
+    writable = set(bot.joined(schemas.DEVELOPER))
+    if low := [place.name for place in bot.joined(schemas.GUEST) if place not in writable]:
         report = PERMISSIONS.warn if writable else PERMISSIONS.fail
         detail = f"The bot cannot add labels or reviewers in {some_of(low)}."
         yield report(detail, f"Give {bot.login()} the role Developer there.")
@@ -105,7 +104,7 @@ def _hooks(bot: Admin, admin: Admin, data: DataFolder) -> Iterator[Finding]:
             yield _by_arrivals(data, f"This token cannot read the hooks of {some_of(names)}", fix)
 
 
-def _hook(hook: replies.Hook, attempts: list[replies.HookAttempt] | None) -> Finding:
+def _hook(hook: schemas.Hook, attempts: list[schemas.HookAttempt] | None) -> Finding:
     reply = str(attempts[0].response_status) if attempts else ""
     status = int(reply) if reply.isdecimal() else 0
     fix = f"{delivery_fix(ForgeKind.GITLAB, status)} {_TEST}"

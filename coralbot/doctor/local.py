@@ -5,20 +5,20 @@ import shutil
 import time
 from collections.abc import Iterator
 
-from coralbot.bot.retraining.scheduler import why_command_cannot_run
 from coralbot.config import SETTINGS_FILE, Settings
 from coralbot.config.document import Document
 from coralbot.config.training import TrainingSettings
-from coralbot.doctor.findings import Check, Finding, some_of
+from coralbot.doctor.checks import Check, Finding, some_of
 from coralbot.domain import UserError
 from coralbot.models.live import serving_model
+from coralbot.retraining.schedule import why_command_cannot_run
 from coralbot.storage import StorageError
-from coralbot.storage.databases import damage_in, database_files, refuse_newer_databases
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.maintenance import damage_in, database_files, refuse_newer_databases
+from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue import Queue
-from coralbot.storage.queue.heartbeat import WorkerState
-from coralbot.storage.reading import ReadOnlyData, open_read_only
-from coralbot.storage.registry import ModelKind
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.queue.worker_state import WorkerState
+from coralbot.storage.read_only import ReadOnlyData, open_read_only
 
 SETTINGS, DISK, DATABASE, MODELS, WORKER = map(Check, ("settings", "disk", "database", "models", "worker"))
 MEGABYTE = 10**6

@@ -4,13 +4,13 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from coralbot.doctor.findings import Check, Finding, some_of
+from coralbot.doctor.checks import Check, Finding, some_of
 from coralbot.domain import Change, UserError
 from coralbot.domain.accounts import AccountRules
 from coralbot.domain.values import GIT_HOST
 from coralbot.storage import StorageError
-from coralbot.storage.reading import open_read_only
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.read_only import open_read_only
 
 ROBOTS = Check("robots")
 MAX_CHANGES_READ = 5_000

@@ -1,8 +1,8 @@
 """The project's vocabulary: frozen values, and the rules that turn them into a graph."""
 
+from coralbot.domain.decisions import Exclusion, Plan, SelectedReviewer, SkipReason
 from coralbot.domain.errors import UserError
 from coralbot.domain.events import Delivery, Event, ForgeKind, Intent, SubjectKind
-from coralbot.domain.plans import Exclusion, Plan, SelectedReviewer, SkipReason
 from coralbot.domain.pulls import Access, Account, LabelEdit, Note, PullRequest
 from coralbot.domain.values import (
     DAY,

@@ -4,10 +4,10 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, TypeVar
 
+from coralbot.domain.accounts import IgnoredBranches
+from coralbot.domain.decisions import Exclusion
 from coralbot.domain.erasures import Erasures
-from coralbot.domain.patterns import IgnoredBranches
-from coralbot.domain.plans import Exclusion
-from coralbot.domain.records import CandidateRecord, CommandRun, CommentState, Decision, PostedReviewer
+from coralbot.domain.state import CandidateRecord, CommandRun, CommentState, Decision, PostedReviewer
 from coralbot.domain.values import Change, Person, WorkItem
 
 _Entry = TypeVar("_Entry", CandidateRecord, CommandRun)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import PurePosixPath
 
-from coralbot.domain.generated import is_generated
+from coralbot.domain.relations import is_generated
 from coralbot.domain.values import DAY, Timestamp
 
 BETWEEN_QUESTIONS = 7 * DAY

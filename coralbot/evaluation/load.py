@@ -4,8 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from coralbot.domain.balance import DEFAULT_STRENGTH, RECENT, balance
-from coralbot.evaluation.metrics import FIGURES, busiest_share, outcomes
-from coralbot.evaluation.predictions import NAMED, Prediction
+from coralbot.evaluation.metrics import FIGURES, NAMED, Prediction, busiest_share, outcomes
 
 STRENGTHS = (0.0, 0.1, 0.2, 0.5, 0.75, 1.0, 1.5)
 

@@ -1,12 +1,34 @@
-"""Top-k accuracy and mean reciprocal rank, with bootstrap intervals."""
+"""A replay's predictions and their metrics: top-k accuracy, reciprocal rank and calibration."""
 
+import json
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coralbot.evaluation.predictions import RANKED, Prediction
+from coralbot.domain import Change, Suggestion
+
+RANKED = 10
+"""MRR counts this many names."""
+
+NAMED = 3
+"""The bot names this many."""
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The ranking for one tested change, best first. Probabilities mean something only if calibrated."""
+
+    change: Change
+    suggestions: list[Suggestion]
+
+
+def to_json_line(prediction: Prediction) -> str:
+    change = prediction.change
+    logins = [suggestion.person.login for suggestion in prediction.suggestions[:RANKED]]
+    return json.dumps({"repo": change.repo.name, "number": change.number, "reviewers": logins}) + "\n"
+
 
 TOPS = (1, 3, 5, 7)
 FIGURES = (*(f"top{k}" for k in TOPS), "mrr")
@@ -61,3 +83,80 @@ def busiest_share(predictions: list[Prediction]) -> float:
     """The share of changes on which the person who is most often named first is named first."""
     firsts = Counter(first.person.key for prediction in predictions for first in prediction.suggestions[:1])
     return max(firsts.values(), default=0) / len(predictions)
+
+
+BINS = 10
+CUTOFFS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7)
+
+Forecast = tuple[float, bool]
+"""A suggestion's probability, and whether that person reviewed."""
+
+
+@dataclass(frozen=True)
+class Bin:
+    n: int
+    probability: float
+    reviewed: float
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """`error` is the expected calibration error. Empty bins are left out."""
+
+    error: float
+    bins: list[Bin]
+
+
+@dataclass(frozen=True)
+class Cutoff:
+    """If only people this likely were named: the changes that get a name, and the names that are right.
+
+    `precision` is None where too few names are left to tell.
+    """
+
+    probability: float
+    coverage: float
+    precision: float | None
+
+
+@dataclass(frozen=True)
+class Calibration:
+    top3: Reliability
+    first: Reliability
+    cutoffs: list[Cutoff]
+
+
+def calibration(predictions: list[Prediction]) -> Calibration | None:
+    """None where nobody was suggested."""
+    named = [_forecasts(prediction) for prediction in predictions]
+    if not any(named):
+        return None
+    return Calibration(
+        top3=reliability([forecast for forecasts in named for forecast in forecasts]),
+        first=reliability([forecasts[0] for forecasts in named if forecasts]),
+        cutoffs=[_cutoff(named, least) for least in CUTOFFS],
+    )
+
+
+def _forecasts(prediction: Prediction) -> list[Forecast]:
+    probabilities = [suggestion.probability for suggestion in prediction.suggestions[:NAMED]]
+    return list(zip(probabilities, hits(prediction)[:NAMED], strict=True))
+
+
+def reliability(forecasts: list[Forecast]) -> Reliability:
+    probability, reviewed = np.array(forecasts).T
+    place = np.minimum((probability * BINS).astype(int), BINS - 1)
+    bins = [
+        Bin(int(inside.sum()), float(probability[inside].mean()), float(reviewed[inside].mean()))
+        for inside in (place == number for number in np.unique(place))
+    ]
+    error = sum(each.n * abs(each.probability - each.reviewed) for each in bins) / len(forecasts)
+    return Reliability(error, bins)
+
+
+def _cutoff(named: list[list[Forecast]], least: float) -> Cutoff:
+    kept = [[hit for probability, hit in forecasts if probability >= least] for forecasts in named]
+    count = sum(map(len, kept))
+    return Cutoff(
+        least, sum(map(bool, kept)) / len(kept), sum(map(sum, kept)) / count if count >= MIN_SAMPLE else None
+    )

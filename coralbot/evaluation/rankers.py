@@ -5,7 +5,7 @@ from functools import cached_property
 
 from coralbot.domain import UserError
 from coralbot.evaluation import baselines
-from coralbot.evaluation.predictions import Prediction
+from coralbot.evaluation.metrics import Prediction
 from coralbot.evaluation.replay import CORAL_ALONE, MODELS, Replay
 from coralbot.evaluation.splits import Split
 

@@ -10,14 +10,14 @@ import numpy as np
 from coralbot.domain import LATEST_TIME, Change, Suggestion, Timestamp
 from coralbot.domain.relations import NodeKind
 from coralbot.evaluation.baselines import IDLE_AFTER
-from coralbot.evaluation.predictions import RANKED, Prediction
+from coralbot.evaluation.metrics import RANKED, Prediction
 from coralbot.models.reviewers.coral import Coral
 from coralbot.models.reviewers.ranker import Ranker, may_review
 from coralbot.storage.graph import Graph
-from coralbot.storage.graph_arrays import newest_event
+from coralbot.storage.graph.bulk_reads import newest_event
 from coralbot.training import require_torch
-from coralbot.training.past import HistoryView
-from coralbot.training.recipes import DEFAULT, PUBLISHED
+from coralbot.training.reviewers.history import HistoryView
+from coralbot.training.reviewers.recipes import DEFAULT, PUBLISHED
 
 MODELS = {
     "coralbot": "evidence and Coral under the head, refitted as time goes on",
@@ -89,7 +89,7 @@ class Replay:
     def _fit(self, name: str, before: Timestamp) -> Rank:
         if name == "untrained":
             return partial(self._rank, Ranker())
-        from coralbot.training.ranker_fit import fit_coral_alone, fit_ranker
+        from coralbot.training.reviewers.ranker_fit import fit_coral_alone, fit_ranker
 
         if name in CORAL_ALONE:
             return partial(self._rank_by_coral, fit_coral_alone(self._past, before, CORAL_ALONE[name]))

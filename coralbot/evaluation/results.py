@@ -4,12 +4,19 @@ from collections.abc import Container
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from coralbot.evaluation.calibration import Calibration, calibration
 from coralbot.evaluation.load import LoadPoint, balanced, load_curve
-from coralbot.evaluation.metrics import MIN_SAMPLE, Outcomes, Scores, busiest_share, outcomes, summarise
-from coralbot.evaluation.predictions import Prediction
-from coralbot.evaluation.slices import Slices, day_of, slice_test_set
-from coralbot.evaluation.splits import Split
+from coralbot.evaluation.metrics import (
+    MIN_SAMPLE,
+    Calibration,
+    Outcomes,
+    Prediction,
+    Scores,
+    busiest_share,
+    calibration,
+    outcomes,
+    summarise,
+)
+from coralbot.evaluation.splits import Slices, Split, day_of, slice_test_set
 
 
 @dataclass(frozen=True)

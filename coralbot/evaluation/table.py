@@ -5,8 +5,7 @@ from itertools import islice
 
 from tabulate import tabulate
 
-from coralbot.evaluation.calibration import Calibration
-from coralbot.evaluation.metrics import FIGURES, MIN_SAMPLE, Scores
+from coralbot.evaluation.metrics import FIGURES, MIN_SAMPLE, Calibration, Scores
 from coralbot.evaluation.results import RankerResult, Results
 
 HEADINGS = ("top-1", "top-3", "top-5", "top-7", "MRR")

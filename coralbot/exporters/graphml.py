@@ -8,7 +8,7 @@ from xml.sax.saxutils import XMLGenerator
 from xml.sax.xmlreader import AttributesImpl
 
 from coralbot.storage.graph import Graph
-from coralbot.storage.graph_elements import iter_edges, iter_nodes
+from coralbot.storage.graph.bulk_reads import iter_edges, iter_nodes
 
 NAMESPACE = "http://graphml.graphdrawing.org/xmlns"
 KEYS = {

@@ -7,7 +7,7 @@ from io import TextIOBase
 import msgspec
 
 from coralbot.domain import Change, Person, WorkItem
-from coralbot.domain.times import format_time
+from coralbot.domain.text import format_time
 from coralbot.importers.records import (
     ChangeRecord,
     CommentRecord,
@@ -19,8 +19,8 @@ from coralbot.importers.records import (
     WorkItemRecord,
 )
 from coralbot.storage.graph import Graph
-from coralbot.storage.graph_elements import stored_work_item
-from coralbot.storage.nodes import Identity
+from coralbot.storage.graph.bulk_reads import stored_work_item
+from coralbot.storage.graph.nodes import Identity
 
 
 def write_history(graph: Graph, file: TextIOBase, progress: Callable[[int], object]) -> dict[str, int]:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from typing import TextIO
 
 from coralbot.domain.survey import Question
-from coralbot.domain.times import format_time
-from coralbot.storage.developers import TeamSize
-from coralbot.storage.survey import SurveyStore
+from coralbot.domain.text import format_time
+from coralbot.storage.graph.people import TeamSize
+from coralbot.storage.state.survey import SurveyStore
 
 COLUMNS = (
     *("person", "repository", "number", "developers", "asked_at", "answered_at"),

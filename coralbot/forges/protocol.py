@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from coralbot.domain import Account, ForgeKind, Note, Person, PullRequest, Repo, Timestamp, WorkItem
-from coralbot.domain.requests import Term
-from coralbot.domain.watching import HistoryPage, RecentUpdate, RepoListing, TenantStatus
+from coralbot.domain.labels import Term
+from coralbot.domain.sync import HistoryPage, RecentUpdate, RepoListing, TenantStatus
 
 LABEL_COLOUR = "ff7f50"
 

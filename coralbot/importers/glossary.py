@@ -1,10 +1,17 @@
-"""Glossary files: JSON Lines, one term a line. See docs/knowledge.md."""
+"""Glossary files, and definitions of tags from Wikipedia. See docs/knowledge.md."""
 
+from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
+from urllib.parse import quote
 
+import msgspec
+import requests
 from msgspec import Struct
+from requests.adapters import HTTPAdapter, Retry
 
-from coralbot.domain.requests import Term
+from coralbot.domain import UserError
+from coralbot.domain.labels import Term
 from coralbot.importers.json_lines import read_json_lines
 from coralbot.importers.post_html import clean_line
 
@@ -31,3 +38,77 @@ def _to_term(record: TermRecord) -> Term:
     return Term(
         name, definition, tuple(alias for given in record.aliases if (alias := clean_line(given or "")))
     )
+
+
+LICENCE = "CC-BY-SA-4.0"
+# Tried first, because the plain "Java" is an island and "Docker" a trade.
+QUALIFIERS = (" (programming language)", " (software)", " (computing)")
+
+
+class _Summary(msgspec.Struct):
+    type: str
+    title: str
+    extract: str = ""
+    content_urls: dict[str, dict[str, str]] = {}
+
+
+@dataclass(frozen=True)
+class Found:
+    title: str
+    record: TermRecord
+
+
+@dataclass(frozen=True)
+class Skipped:
+    reason: str
+
+
+class Wikipedia:
+    def __init__(self, base_url: str, timeout: float, contact: str | None = None) -> None:
+        self._base_url = base_url.rstrip("/")
+        self._timeout = timeout
+        self._session = requests.Session()
+        about = "; ".join(filter(None, ["glossary of software terms", contact]))
+        self._session.headers["User-Agent"] = f"coralbot/{version('coralbot')} ({about})"
+        retry = Retry(total=2, read=False, status_forcelist=[429, 503], raise_on_status=False)
+        self._session.mount(self._base_url, HTTPAdapter(max_retries=retry))
+
+    def define(self, tag: str, title: str = "") -> Found | Skipped:
+        """From the page with this title, else from the likeliest. Raises UserError if the server fails."""
+        skipped = Skipped("no such page")
+        for candidate in [title] if title else _titles(tag):
+            if (answer := self._summary(candidate)) is None:
+                continue
+            summary, url = answer
+            if summary.type == "disambiguation":
+                skipped = Skipped(f"{summary.title} is a disambiguation page")
+            elif definition := " ".join(summary.extract.split()):
+                source = summary.content_urls.get("desktop", {}).get("page", url)
+                return Found(summary.title, TermRecord(tag, definition, source=source, licence=LICENCE))
+            else:
+                skipped = Skipped(f"{summary.title} has no summary")
+        return skipped
+
+    def _summary(self, title: str) -> tuple[_Summary, str] | None:
+        url = f"{self._base_url}/page/summary/{quote(title.replace(' ', '_'), safe='')}"
+        try:
+            response = self._session.get(url, timeout=self._timeout)
+        except requests.Timeout as error:
+            raise UserError(f"{url} gave no answer in {self._timeout:g} s.") from error
+        except requests.RequestException as error:
+            raise UserError(f"Cannot reach {url} ({type(error).__name__}).") from error
+        # 400 is the answer to a title that no page can have.
+        if response.status_code in (400, 404):
+            return None
+        if not response.ok:
+            raise UserError(f"{url} answered {response.status_code} {response.reason}.")
+        try:
+            return msgspec.json.decode(response.content, type=_Summary), response.url
+        except msgspec.DecodeError as error:
+            raise UserError(f"{url} did not answer with a page summary. Check --base-url.") from error
+
+
+def _titles(tag: str) -> list[str]:
+    # No title can hold a "#": the page for C# is "C Sharp".
+    name = (tag[:1].upper() + tag[1:]).replace("-", " ").replace("#", " Sharp")
+    return [*(name + qualifier for qualifier in QUALIFIERS), name]

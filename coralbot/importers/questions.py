@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from coralbot.domain import UserError
-from coralbot.domain.requests import LabelRequest
+from coralbot.domain.labels import LabelRequest
 from coralbot.importers.json_lines import read_json_lines
 from coralbot.importers.post_html import clean_prose, to_markdown
 from coralbot.importers.times import parse_time

@@ -1,5 +1,6 @@
 """The shape of one line of a history file, and its meaning as a Change. See docs/history.md."""
 
+import re
 from functools import lru_cache
 from itertools import chain
 from typing import Annotated
@@ -7,7 +8,6 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from coralbot.domain import Change, Comment, Label, Person, Repo, Review, Timestamp, WorkItem
-from coralbot.importers.identities import is_bot_login
 from coralbot.importers.times import parse_time
 
 Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -257,3 +257,11 @@ def _time(text: str, what: str, default: Timestamp | None = None) -> Timestamp |
         return parse_time(text) if text.strip() else default
     except ValueError as error:
         raise ValueError(f"{what}, {text[:50]!r}, {error}") from error
+
+
+_RESERVED_FOR_BOTS = re.compile(r".+\[bot\]|(?:project|group)_\d+_bot(?:\d*|_\w+)", re.IGNORECASE)
+
+
+def is_bot_login(login: str) -> bool:
+    """By the forges' reserved patterns alone: people have "bot" in their names too."""
+    return _RESERVED_FOR_BOTS.fullmatch(login) is not None

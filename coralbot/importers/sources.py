@@ -7,8 +7,7 @@ from coralbot.domain import Change, UserError
 from coralbot.importers.git import read_clone
 from coralbot.importers.git.clone import Clone
 from coralbot.importers.git.known import KnownClones
-from coralbot.importers.history import read_history
-from coralbot.importers.identities import reconcile
+from coralbot.importers.history import read_history, reconcile
 from coralbot.storage.graph import Graph
 
 

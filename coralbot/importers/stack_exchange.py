@@ -10,7 +10,7 @@ from urllib.parse import quote
 from xml.parsers import expat
 
 from coralbot.domain import UserError
-from coralbot.domain.requests import LabelRequest, Term
+from coralbot.domain.labels import LabelRequest, Term
 from coralbot.importers.glossary import TermRecord
 from coralbot.importers.post_html import clean_prose, first_paragraph, to_markdown
 from coralbot.importers.questions import clean_tags

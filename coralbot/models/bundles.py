@@ -10,7 +10,7 @@ import numpy as np
 
 from coralbot.domain import Timestamp, UserError
 from coralbot.storage.database import NewerVersion
-from coralbot.storage.registry import ModelKind
+from coralbot.storage.model_registry import ModelKind
 
 FORMAT = 1
 ONNX_FILES = ("network", "code_encoder")

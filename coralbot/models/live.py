@@ -8,9 +8,9 @@ from typing import Generic, TypeVar
 from coralbot.domain import UserError
 from coralbot.models.bundles import REMEDY, check_bundle
 from coralbot.models.labels.manifest import read_manifest
-from coralbot.models.reviewers.bundle import read_bundle
-from coralbot.storage.registry import Model, ModelKind
-from coralbot.storage.tenants import Tenant
+from coralbot.models.reviewers.ranker import read_bundle
+from coralbot.storage.data_folder import Tenant
+from coralbot.storage.model_registry import Model, ModelKind
 
 Content = TypeVar("Content")
 

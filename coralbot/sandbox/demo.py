@@ -10,20 +10,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from coralbot.bot import processes
+from coralbot import processes
 from coralbot.config import ENV_PREFIX
 from coralbot.config.training import has_train_extra
 from coralbot.domain import Change, ForgeKind, UserError
-from coralbot.domain.requests import Term
+from coralbot.domain.labels import Term
+from coralbot.sandbox.demo_history import DemoHistory, hold_back_newest
 from coralbot.sandbox.forge import Sandbox
 from coralbot.sandbox.forges import sandbox_for
 from coralbot.sandbox.loopback import LOOPBACK, free_port
 from coralbot.sandbox.playback import UNKNOWN
-from coralbot.sandbox.rehearsal import DemoHistory, hold_back_newest
 from coralbot.sandbox.state import Pull, Repo
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue import Queue
-from coralbot.storage.registry import ModelKind
-from coralbot.storage.tenants import DataFolder
 
 FORGE_NAMES = {ForgeKind.GITHUB: "GitHub", ForgeKind.GITLAB: "GitLab"}
 # The models are trained already, and the end of a backfill would start on them again.

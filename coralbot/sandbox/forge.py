@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from flask import Flask
 
 from coralbot.domain import ForgeKind, Timestamp
-from coralbot.domain.watching import TenantStatus
+from coralbot.domain.sync import TenantStatus
 from coralbot.sandbox.happenings import Action, Happening, Webhook
 from coralbot.sandbox.loopback import LoopbackServer
 from coralbot.sandbox.state import (

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from coralbot.domain import Timestamp
-from coralbot.domain.watching import TenantStatus
+from coralbot.domain.sync import TenantStatus
 
 DEFAULT_BRANCH = "main"
 

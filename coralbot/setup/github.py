@@ -9,17 +9,17 @@ from urllib.parse import urlsplit
 
 from pydantic import TypeAdapter, ValidationError
 
-from coralbot.bot.watching.addresses import ForgeSite
 from coralbot.config import ENV_PREFIX, SETTINGS_FILE
-from coralbot.config.certificates import CaFile
-from coralbot.config.editing import Additions, with_settings
-from coralbot.config.github import PUBLIC_API_URL
+from coralbot.config.field_types import CaFile
+from coralbot.config.forges import PUBLIC_API_URL
 from coralbot.domain import UserError
+from coralbot.forges.addresses import ForgeSite
 from coralbot.forges.github import manifest
-from coralbot.forges.github.replies import NewApp
-from coralbot.forges.probe import Untrusted, seconds_ahead_of
+from coralbot.forges.github.schemas import NewApp
+from coralbot.forges.http import Untrusted, seconds_ahead_of
 from coralbot.forges.protocol import ForgeError, Refused
 from coralbot.setup import settings_file
+from coralbot.setup.settings_file import Additions, with_settings
 
 MAX_NAME_LENGTH = 34
 _CREDENTIALS = ("app_id", "private_key_file", "webhook_secret")

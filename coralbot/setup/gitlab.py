@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from coralbot.config import SETTINGS_FILE
-from coralbot.config.gitlab import GitLabAccess
+from coralbot.config.forges import GitLabAccess
 from coralbot.domain import UserError
 from coralbot.forges.gitlab.admin import Admin, HookTarget, leads_to_a_bot, name_of, url_with_name
 from coralbot.forges.gitlab.names import FULL_PATH

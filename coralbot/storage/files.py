@@ -1,10 +1,12 @@
-"""Writing a file that is either whole or absent."""
+"""Atomic writes, and the locks that keep an erasure apart from jobs and backups."""
 
+import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from secrets import token_hex
+from typing import IO
 
 
 @contextmanager
@@ -27,3 +29,48 @@ def _flush(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
+    with path.open("a") as file:
+        fcntl.flock(file, mode)
+        yield
+
+
+def try_lock(path: Path) -> IO[str] | None:
+    """Held until every process that has the file has closed it. None while another has the lock."""
+    file = path.open("a")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        return None
+    return file
+
+
+def exclusive_of_erasures(folder: Path) -> AbstractContextManager[None]:
+    """Waits for an erasure under way. No other starts before the block ends, and jobs go on."""
+    return locked(folder / "erasure.lock", fcntl.LOCK_SH)
+
+
+@contextmanager
+def exclusive_of_jobs(folder: Path) -> Iterator[None]:
+    """Waits for the job in hand. No other starts before the block ends."""
+    # With one lock, a busy worker would take it back before the waiter had woken.
+    with locked(folder / "erasure.lock"), locked(folder / "job.lock"):
+        yield
+
+
+@contextmanager
+def try_job_lock(folder: Path) -> Iterator[bool]:
+    """Yields whether a job may run. It never waits."""
+    with (folder / "job.lock").open("a") as job:
+        try:
+            with (folder / "erasure.lock").open("a") as erasure:
+                fcntl.flock(erasure, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                fcntl.flock(job, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            is_free = True
+        except BlockingIOError:
+            is_free = False
+        yield is_free

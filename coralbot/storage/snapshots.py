@@ -9,11 +9,13 @@ import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Timestamp, UserError
+from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.database import NewerVersion, connect, refuse_newer, transaction
 from coralbot.storage.files import atomic_write
 from coralbot.storage.graph import Graph
-from coralbot.storage.graph_schema import migrations
-from coralbot.storage.registry import ModelKind
+from coralbot.storage.graph.schema import migrations
+from coralbot.storage.model_registry import ModelKind
+from coralbot.storage.state import BotState
 
 FORMAT = 1
 
@@ -93,3 +95,12 @@ def is_snapshot(path: Path) -> bool:
         return bool(read_snapshot(path))
     except UserError:
         return False
+
+
+def read_named(data: DataFolder, tenant: str) -> NamedAt:
+    """What shadow mode would have said prompted nobody."""
+    named: NamedAt = {}
+    for naming in BotState.inspect(data).named.of_tenant(tenant):
+        if not naming.is_shadow:
+            named.setdefault(naming.repo, {}).setdefault(naming.number, {})[naming.person] = naming.at
+    return named

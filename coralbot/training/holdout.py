@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from coralbot.domain import DAY, LATEST_TIME, Change, Timestamp
-from coralbot.domain.requests import LabelRequest
+from coralbot.domain.labels import LabelRequest
 from coralbot.storage.graph import Graph
-from coralbot.storage.graph_arrays import newest_event
-from coralbot.storage.public_history import public_changes
-from coralbot.storage.registry import ModelKind
+from coralbot.storage.graph.bulk_reads import newest_event
+from coralbot.storage.graph.public_history import public_changes
+from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.snapshots import TrainingInputs
-from coralbot.training.labels.lessons import Source, requests_from, training_examples
+from coralbot.training.exposure import Exposures
+from coralbot.training.labels.examples import Source, requests_from, training_examples
 from coralbot.training.labels.workflow import Overrides, workflow_labels
-from coralbot.training.prompts import Exposures
 
 MAX_CHANGES = 10_000
 MIN_VALIDATION_CHANGES = 30
@@ -45,7 +45,8 @@ class Holdout:
         """Why a training would be in vain."""
         if self.lessons < (fewest := MIN_EXAMPLES[self.kind]):
             return (
-                f"training needs {fewest} {_EXAMPLES[self.kind]} and {MIN_VALIDATION_CHANGES} newer ones to judge it, "
+                f"training needs {fewest} {_EXAMPLES[self.kind]} "
+                f"and {MIN_VALIDATION_CHANGES} newer ones to judge it, "
                 f"and there are {self.lessons} and {self.validation}"
             )
         if self.validation < MIN_VALIDATION_CHANGES:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from coralbot.domain.requests import LabelRequest
-from coralbot.domain.timeline import Floats
+from coralbot.domain.labels import LabelRequest
+from coralbot.domain.neighbourhood import Floats
 from coralbot.models.labels.predictor import Predictor
 from coralbot.models.reviewers.head import CORAL_INPUTS, Head
 

@@ -19,9 +19,9 @@ from coralbot.forges.github import events as github_events
 from coralbot.forges.gitlab import events as gitlab_events
 from coralbot.forges.protocol import MalformedWebhook
 from coralbot.storage import StorageError
+from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.queue import Queue
-from coralbot.storage.queue.heartbeat import WorkerState
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.queue.worker_state import WorkerState
 from coralbot.webhooks.metrics import add_metrics
 
 log = logging.getLogger(__name__)

@@ -13,12 +13,12 @@ from prometheus_client.registry import Collector
 from pydantic import SecretStr
 
 from coralbot.domain import ForgeKind
-from coralbot.domain.watching import TenantStatus
-from coralbot.storage.jobs import Task
+from coralbot.domain.sync import TenantStatus
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue import Queue
-from coralbot.storage.queue.heartbeat import WorkerState
-from coralbot.storage.registry import ModelKind
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.queue.jobs import Task
+from coralbot.storage.queue.worker_state import WorkerState
 from coralbot.webhooks.operator import is_operator
 
 _FORGE_OF_ROUTE = {f"/webhooks/{kind}": kind for kind in ForgeKind}

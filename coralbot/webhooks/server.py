@@ -5,7 +5,7 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
 from coralbot.config import Settings
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.data_folder import DataFolder
 from coralbot.webhooks.app import create_app
 
 

@@ -10,7 +10,7 @@ from coralbot.bot.messages import MARKER
 from coralbot.cli import main
 from coralbot.config import SETTINGS_FILE, load_settings
 from coralbot.domain import DAY, Change, Person, Repo, Review
-from coralbot.storage.instance import BotState
+from coralbot.storage.state import BotState
 from tests.stage import AUTH_FILES
 
 NEW_FILES = ["src/ledger/book.py"]

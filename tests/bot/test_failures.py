@@ -9,7 +9,7 @@ from flask import request
 from coralbot.bot.worker import MAX_ATTEMPTS, MAX_REFUSED_ATTEMPTS
 from coralbot.cli import main
 from coralbot.domain import DAY, ForgeKind
-from coralbot.storage.jobs import JobCounts
+from coralbot.storage.queue.jobs import JobCounts
 from tests.stage import only_on
 
 DONE = JobCounts(pending=0, done=1, failed=0)

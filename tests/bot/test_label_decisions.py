@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from coralbot.bot.facts import NEW_FOR, PullContext
-from coralbot.bot.label_decisions import LabelFacts, decide_labels, wanted_labels
+from coralbot.bot.context import NEW_FOR, PullContext
+from coralbot.bot.labels import LabelFacts, decide_labels, wanted_labels
 from coralbot.config import LabelSettings, RepoSettings
 from coralbot.domain import Change, Intent, Label, LabelEdit, Person, Plan, PullRequest, Repo, Review
-from coralbot.domain.requests import Forecast
+from coralbot.domain.labels import Forecast
 
 CHANGE = Change(Repo("example/shop"), 1, created_at=0, author=Person("dev-1"), files=("a.py",))
 SURE = Forecast((("bug", 0.99),), 0.99)

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from coralbot.domain import DAY, Comment, ForgeKind
-from coralbot.domain.requests import Term
-from coralbot.storage.tenants import DataFolder
+from coralbot.domain.labels import Term
+from coralbot.storage.data_folder import DataFolder
 from tests.stage import SEARCH_FILES, only_on
 
 

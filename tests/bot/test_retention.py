@@ -1,10 +1,10 @@
 from coralbot.domain import DAY
-from coralbot.domain.records import Decision
-from coralbot.storage import diffs
-from coralbot.storage.decisions import MAX_DECISIONS_PER_PULL, RETENTION_SECONDS
-from coralbot.storage.instance import BotState
-from coralbot.storage.instance_schema import PullKey
-from coralbot.storage.tenants import DataFolder
+from coralbot.domain.state import Decision
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.graph import retention
+from coralbot.storage.state import BotState
+from coralbot.storage.state.decision_log import MAX_DECISIONS_PER_PULL, RETENTION_SECONDS
+from coralbot.storage.state.schema import PullKey
 from tests.bot.scenes import command, filled_tables, opened
 
 
@@ -30,7 +30,7 @@ def test_short_lived_records_expire_though_nothing_happens(shop):
 
 
 def test_only_the_newest_changes_keep_their_diffs(stage, monkeypatch):
-    monkeypatch.setattr(diffs, "KEPT_FOR_NEWEST", 2)
+    monkeypatch.setattr(retention, "KEPT_FOR_NEWEST", 2)
     for number in range(1, 4):
         stage.open_pull(number, files=["a.py"], is_draft=True).patches["a.py"] = "@@ -1 +1 @@\n-old\n+new"
         stage.wait_out(DAY)

@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from coralbot.sandbox.sample import generate_history
-from coralbot.storage.tenants import DataFolder
-from tests.labels.histories import run
-from tests.stage import clean_settings  # noqa: F401
+from coralbot.storage.data_folder import DataFolder
+from tests.label_histories import run
 
 pytestmark = pytest.mark.usefixtures("clean_settings")
 

@@ -11,14 +11,13 @@ from coralbot.exporters.history import write_history
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.snapshots import read_snapshot
 from tests.changes import graph_of
-from tests.labels.histories import run
-from tests.stage import clean_settings  # noqa: F401
+from tests.label_histories import run
 
 ROBOT = "ci-approver"
 
 
 @pytest.fixture(autouse=True)
-def history(clean_settings):  # noqa: F811
+def history(clean_settings):
     """A robot approves every change, and every tenth goes to a release branch."""
     changes = [
         replace(

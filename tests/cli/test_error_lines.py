@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.labels.histories import run
-from tests.stage import clean_settings  # noqa: F401
+from tests.label_histories import run
 
 pytestmark = pytest.mark.usefixtures("clean_settings")
 

@@ -8,7 +8,7 @@ import click
 import pytest
 
 from coralbot.cli import main
-from tests.labels.histories import run
+from tests.label_histories import run
 
 ROOT = Path(__file__).parents[2]
 MANUAL = "".join(page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])

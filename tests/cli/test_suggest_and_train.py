@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from coralbot.cli import main
 from coralbot.domain import Repo
 from coralbot.sandbox.sample import REPO, generate_history
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.data_folder import DataFolder
 from tests.changes import change
 
 ASK = ["suggest", "--author", "dev-7", "--title", "Cache token look-ups", "--file", "src/auth/token.py"]

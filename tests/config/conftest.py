@@ -2,8 +2,6 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from tests.stage import clean_settings  # noqa: F401
-
 
 @pytest.fixture(scope="session")
 def pem():
@@ -12,6 +10,6 @@ def pem():
 
 
 @pytest.fixture(autouse=True)
-def key_file(clean_settings, tmp_path, pem):  # noqa: F811
+def key_file(clean_settings, tmp_path, pem):
     (tmp_path / "app.pem").write_text(pem)
     return tmp_path / "app.pem"

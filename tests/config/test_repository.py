@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coralbot.config import RepoSettings
-from coralbot.config.fields import walk
-from coralbot.config.repository import InvalidRepoSettings, overruled, read_repo_settings
+from coralbot.config.errors import walk
+from coralbot.config.repo_file import InvalidRepoSettings, overruled, read_repo_settings
 
 CLEAN = """\
 mode: request

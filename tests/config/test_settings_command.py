@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 
 from coralbot.cli import main
 from coralbot.config import SETTINGS_FILE, Settings
-from coralbot.config.fields import descriptions, section_in, walk
+from coralbot.config.errors import descriptions, section_in, walk
 from coralbot.config.reference import generated_docs
 
 DOCS = Path(__file__).parents[2] / "docs"

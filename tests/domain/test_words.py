@@ -5,8 +5,8 @@ import pytest
 
 from coralbot.config.reviewers import IgnoreSettings
 from coralbot.domain.erasures import BLANK, matcher_of, text_marker_inputs
-from coralbot.domain.word_pairs import word_pairs
 from coralbot.domain.words import sentences, words
+from coralbot.training.reviewers.coral_graph import word_pairs
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Small histories, written with times in days."""
 
 from coralbot.domain import DAY, Change, Person, Repo, Review, Suggestion
-from coralbot.evaluation.predictions import Prediction
+from coralbot.evaluation.metrics import Prediction
 
 START = 20_000 * DAY
 

@@ -10,7 +10,7 @@ from coralbot.domain import Comment, Person, Review
 from coralbot.domain.relations import Relation
 from coralbot.evaluation.acts import Act, acts_before_each
 from coralbot.evaluation.baselines import BASELINES, paths, predict
-from coralbot.evaluation.baselines.revfinder import MEASURES
+from coralbot.evaluation.baselines.rules import MEASURES
 from coralbot.evaluation.metrics import outcomes, summarise
 from coralbot.evaluation.splits import split_history
 from coralbot.importers.sources import read_changes

@@ -3,11 +3,9 @@ from dataclasses import replace
 import pytest
 
 from coralbot.domain import Comment, Person, Review
-from coralbot.evaluation.calibration import calibration
-from coralbot.evaluation.metrics import busiest_share, outcomes, summarise
+from coralbot.evaluation.metrics import busiest_share, calibration, outcomes, summarise
 from coralbot.evaluation.results import measure
-from coralbot.evaluation.slices import slice_test_set
-from coralbot.evaluation.splits import Split
+from coralbot.evaluation.splits import Split, slice_test_set
 from tests.evaluation.histories import at, change, dev, prediction
 
 

@@ -12,7 +12,7 @@ from coralbot.evaluation.replay import Replay
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.models.reviewers.recommender import suggest_from
 from coralbot.sandbox.sample import generate_history
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.data_folder import DataFolder
 from tests.changes import change, graph_of
 
 

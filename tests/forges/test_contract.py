@@ -17,9 +17,9 @@ from coralbot.domain import (
     Review,
     WorkItem,
 )
+from coralbot.domain.labels import Term
 from coralbot.domain.pulls import NoteKind
-from coralbot.domain.requests import Term
-from coralbot.domain.watching import RecentUpdate
+from coralbot.domain.sync import RecentUpdate
 from coralbot.forges.hosts import connect
 from coralbot.forges.protocol import Refused, TeamHidden
 from tests.forges.bench import HOST, START

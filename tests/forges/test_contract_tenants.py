@@ -13,7 +13,7 @@ from coralbot.domain import (
     Repo,
     SubjectKind,
 )
-from coralbot.domain.watching import TenantStatus
+from coralbot.domain.sync import TenantStatus
 from coralbot.forges.github import events as github_events
 from coralbot.forges.gitlab import events as gitlab_events
 from coralbot.forges.protocol import ForgeError, RateLimited, Refused

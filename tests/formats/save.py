@@ -18,12 +18,14 @@ from coralbot.config import ENV_PREFIX
 from coralbot.domain import ForgeKind
 from coralbot.models import bundles
 from coralbot.sandbox.sample import generate_history
-from coralbot.storage import graph_schema, instance_schema, registry, snapshots
+from coralbot.storage import model_registry, snapshots
 from coralbot.storage.database import open_database
 from coralbot.storage.files import atomic_write
+from coralbot.storage.graph import schema as graph_schema
 from coralbot.storage.queue import schema as queue_schema
+from coralbot.storage.state import schema as instance_schema
 from tests.bot.scenes import comment, named, opened
-from tests.labels.histories import run
+from tests.label_histories import run
 from tests.stage import SEARCH_FILES, Stage
 from tests.tiny_encoder import write_tiny_encoder
 
@@ -32,7 +34,7 @@ DATABASES = {
     "coralbot.db": instance_schema.migrations,
     "queue.db": queue_schema.migrations,
     "graph.db": graph_schema.migrations,
-    "models.db": registry.migrations,
+    "models.db": model_registry.migrations,
 }
 CHANGES = 130
 ANSWERED, QUEUED = 1000, 1001

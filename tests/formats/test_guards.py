@@ -8,13 +8,13 @@ import pytest
 from coralbot.domain import UserError
 from coralbot.domain.relations import Relation
 from coralbot.exporters.bundle import write_bundle
-from coralbot.models.reviewers import bundle
+from coralbot.models.reviewers import ranker
 from coralbot.models.reviewers.coral import MAX_EDGE_TYPES
 from coralbot.models.reviewers.ranker import Ranker
-from coralbot.storage import personal_rows
+from coralbot.storage import personal_data
 from coralbot.storage.database import open_database
-from coralbot.storage.packing import RELATION_BITS, edge_of, unpack_edge
-from coralbot.training.recipes import RECIPES
+from coralbot.storage.graph.edges import RELATION_BITS, edge_of, unpack_edge
+from coralbot.training.reviewers.recipes import RECIPES
 from tests.formats.save import DATABASES
 
 ABOUT_A_PERSON = re.compile(r"person|login|user|author|reviewer|assignee|member|email|graph_key|^head$")
@@ -41,7 +41,7 @@ def test_every_column_about_a_person_is_exported_and_erased():
         for column in table.columns_dict
         if ABOUT_A_PERSON.search(column)
     }
-    covered = {("coralbot.db", table, "person") for table in personal_rows.PERSON_TABLES}
+    covered = {("coralbot.db", table, "person") for table in personal_data.PERSON_TABLES}
     assert found == covered | {("coralbot.db", "named", "graph_key")} | HANDLED_ELSEWHERE
 
 
@@ -51,9 +51,9 @@ def test_a_bundle_with_other_features_is_refused(tmp_path, monkeypatch, has_name
     write_bundle(Ranker(), path)
     if not has_names:
         np.savez(path, **{name: array for name, array in np.load(path).items() if name != "features"})
-    assert bundle.read_bundle(path).coral is None
+    assert ranker.read_bundle(path).coral is None
 
-    first, second, *rest = bundle.feature_names()
-    monkeypatch.setattr(bundle, "feature_names", lambda: [second, first, *rest])
+    first, second, *rest = ranker.feature_names()
+    monkeypatch.setattr(ranker, "feature_names", lambda: [second, first, *rest])
     with pytest.raises(UserError, match="other features"):
-        bundle.read_bundle(path)
+        ranker.read_bundle(path)

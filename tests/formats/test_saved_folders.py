@@ -7,8 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from coralbot.models.reviewers.bundle import read_bundle
-from coralbot.models.reviewers.ranker import Ranker
+from coralbot.models.reviewers.ranker import Ranker, read_bundle
 from coralbot.models.reviewers.recommender import suggest_from
 from coralbot.storage.database import open_database
 from coralbot.storage.graph import Graph

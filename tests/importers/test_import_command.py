@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from coralbot.cli import main
 from coralbot.importers.git import read_clone
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.data_folder import DataFolder
 
 REVIEWED = {"author": "dev-1", "files": ["a.py"], "reviews": [{"user": "dev-2", "at": "2024-08-14"}]}
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from coralbot.domain import UserError
-from coralbot.domain.requests import LabelRequest, Term
+from coralbot.domain.labels import LabelRequest, Term
 from coralbot.importers.glossary import read_glossary
 from coralbot.importers.post_html import to_markdown
 from coralbot.importers.questions import read_questions

@@ -5,7 +5,7 @@ from xml.sax.saxutils import quoteattr
 import pytest
 
 from coralbot.domain import UserError
-from coralbot.domain.requests import LabelRequest, Term
+from coralbot.domain.labels import LabelRequest, Term
 from coralbot.importers.stack_exchange import drop_rare_tags, read_posts, read_tag_wikis
 
 

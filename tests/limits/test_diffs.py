@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coralbot.forges.patches import MAX_DIFF_CHARACTERS, bounded_diff
+from coralbot.forges.content import MAX_DIFF_CHARACTERS, bounded_diff
 from coralbot.models.labels.dataflow.snippets import MAX_CODE_CHARACTERS, find_snippets
 
 PATHS = st.sampled_from(["a.py", "b c.go", "a.py\ndiff --git a/x b/x", "é" * 3_000, ""])

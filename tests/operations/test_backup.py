@@ -9,14 +9,14 @@ from zipfile import ZipFile
 import numpy as np
 import pytest
 
-from coralbot.bot import backups
 from coralbot.domain import ForgeKind
+from coralbot.operations import backups
 from coralbot.sandbox.loopback import LoopbackServer
-from coralbot.storage.databases import database_files
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.maintenance import database_files
+from coralbot.storage.model_registry import ModelKind
+from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.queue import Queue
-from coralbot.storage.register import PeopleFile
-from coralbot.storage.registry import ModelKind
-from coralbot.storage.tenants import DataFolder
 from coralbot.webhooks.app import create_app
 from tests.bot.scenes import named
 from tests.operations.commands import run

@@ -8,7 +8,7 @@ from coralbot.exporters.bundle import write_bundle
 from coralbot.models.bundles import BundleOrigin
 from coralbot.models.reviewers.head import default_head
 from coralbot.models.reviewers.ranker import Ranker
-from coralbot.storage.registry import ModelKind
+from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.snapshots import read_snapshot
 from coralbot.training.probes import shortlist_for
 

@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 
 from coralbot.domain import DAY, Person, Review
-from coralbot.domain.records import PostedReviewer
-from coralbot.evaluation.gate.reviewers import score_rankers
-from coralbot.evaluation.gate.verdict import GateScores, verdict_on
+from coralbot.domain.state import PostedReviewer
 from coralbot.models.reviewers.head import default_head
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.models.reviewers.recommender import suggest_from
+from coralbot.retraining.score_reviewers import score_rankers
+from coralbot.retraining.verdict import GateScores, verdict_on
 from coralbot.sandbox.sample import generate_history
-from coralbot.storage.instance import BotState
-from coralbot.storage.instance_schema import PullKey
-from coralbot.storage.prompted import read_named
-from coralbot.storage.registry import ModelState
+from coralbot.storage.model_registry import ModelState
+from coralbot.storage.snapshots import read_named
+from coralbot.storage.state import BotState
+from coralbot.storage.state.schema import PullKey
+from coralbot.training.exposure import Exposures
 from coralbot.training.holdout import MAX_VALIDATION_CHANGES, MIN_VALIDATION_CHANGES, reviewer_split
-from coralbot.training.prompts import Exposures
 from tests.changes import change, graph_of
 from tests.retraining.bundles import upside_down_head
 

@@ -4,15 +4,15 @@ import json
 import time
 from dataclasses import replace
 
-from coralbot.bot.retraining.scheduler import SCAN_SECONDS
 from coralbot.domain import DAY, ForgeKind, Repo
+from coralbot.retraining.schedule import SCAN_SECONDS
 from coralbot.sandbox.playback import play, put_history
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.database import transaction
 from coralbot.storage.snapshots import read_snapshot
-from coralbot.training.prompts import Exposures
+from coralbot.training.exposure import Exposures
 from tests.bot.scenes import decision, named, opened, person, restart
-from tests.labels.histories import run
+from tests.label_histories import run
 from tests.retraining.bundles import COMMAND
 from tests.stage import eventually, only_on
 

@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 
 from coralbot.domain import LATEST_TIME
-from coralbot.domain.records import PostedReviewer
-from coralbot.evaluation import gate
+from coralbot.domain.state import PostedReviewer
 from coralbot.models.reviewers.recommender import Recommender
+from coralbot.retraining import gate
 from coralbot.sandbox.sample import generate_history
-from coralbot.storage.instance import BotState
-from coralbot.storage.instance_schema import PullKey
-from coralbot.storage.registry import ModelKind
+from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.snapshots import read_snapshot
-from tests.labels.histories import run
+from coralbot.storage.state import BotState
+from coralbot.storage.state.schema import PullKey
+from tests.label_histories import run
 from tests.retraining.bundles import good_head, upside_down_head, write_candidate
 
 NEW = replace(generate_history(100)[-1], number=999)

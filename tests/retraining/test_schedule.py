@@ -8,15 +8,20 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from coralbot.bot.retraining import TrainingScheduler, overview, overview_lines
-from coralbot.bot.retraining.scheduler import MAX_ATTEMPTS, RETRY_SECONDS, SCAN_SECONDS
 from coralbot.config import LocalSettings
 from coralbot.doctor.local import check_training_command
 from coralbot.domain import DAY
+from coralbot.operations.training_status import overview, overview_lines
+from coralbot.retraining.schedule import (
+    MAX_ATTEMPTS,
+    RETRY_SECONDS,
+    SCAN_SECONDS,
+    TrainingScheduler,
+)
 from coralbot.sandbox.sample import generate_history
-from coralbot.storage.locks import try_lock
-from coralbot.storage.registry import ModelKind
-from tests.labels.histories import run
+from coralbot.storage.files import try_lock
+from coralbot.storage.model_registry import ModelKind
+from tests.label_histories import run
 from tests.retraining.bundles import COMMAND, write_candidate
 from tests.stage import eventually
 
@@ -181,7 +186,7 @@ def test_a_run_dies_with_its_worker_and_the_next_worker_runs_it_again(schedule, 
     script = """
 import json, sys, time
 from pathlib import Path
-from coralbot.bot.retraining import Retraining
+from coralbot.bot.retraining.scheduler import Retraining
 from coralbot.config import LocalSettings
 from coralbot.storage.tenants import DataFolder
 settings = LocalSettings(training={"command": json.loads(sys.argv[2])})

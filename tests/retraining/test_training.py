@@ -7,20 +7,21 @@ import pytest
 import torch
 
 from coralbot.domain import DAY
-from coralbot.evaluation.gate.labels import score_predictors
-from coralbot.evaluation.gate.verdict import verdict_on
 from coralbot.models.labels.labeller import Labeller
 from coralbot.models.labels.predictor import read_predictor
-from coralbot.models.reviewers.bundle import read_bundle
+from coralbot.models.reviewers.ranker import read_bundle
+from coralbot.retraining.score_labels import score_predictors
+from coralbot.retraining.verdict import verdict_on
 from coralbot.sandbox.sample import generate_history
-from coralbot.storage.registry import ModelKind, ModelState
+from coralbot.storage.model_registry import ModelKind, ModelState
 from coralbot.storage.snapshots import TrainingInputs, read_snapshot
-from coralbot.training import holdout, ranker_fit
+from coralbot.training import holdout
 from coralbot.training.labels import fit
-from coralbot.training.recipes import DEFAULT
-from coralbot.training.reviewer_candidate import train_reviewers
+from coralbot.training.reviewers import ranker_fit
+from coralbot.training.reviewers.ranker_fit import train_reviewers
+from coralbot.training.reviewers.recipes import DEFAULT
 from tests.changes import graph_of
-from tests.labels.histories import labelled_history, run
+from tests.label_histories import labelled_history, run
 from tests.tiny_encoder import write_tiny_encoder
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 from jsonschema import Draft202012Validator
 
-from coralbot.domain.requests import Term
+from coralbot.domain.labels import Term
 from coralbot.forges.github.manifest import convert, form_url, manifest_for
 from coralbot.sandbox.github.access import PAGES
 from coralbot.sandbox.happenings import Action

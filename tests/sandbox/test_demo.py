@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from coralbot.bot import processes
+from coralbot import processes
 from coralbot.domain import Change, Comment, ForgeKind, Label, Person, Repo, Review, UserError, WorkItem
 from coralbot.sandbox.demo import LabelTraining, run_demo, train_label_model
-from coralbot.sandbox.rehearsal import hold_back_newest
+from coralbot.sandbox.demo_history import hold_back_newest
 from coralbot.sandbox.sample import generate_history
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.data_folder import DataFolder
 from tests.tiny_encoder import write_tiny_encoder
 
 REPO = Repo("platform/frameworks/base", "forge.example", 9)

@@ -10,7 +10,7 @@ import yaml
 from jsonschema import Draft4Validator
 
 from coralbot.domain import ForgeKind, Note, Person, Repo
-from coralbot.domain.requests import Term
+from coralbot.domain.labels import Term
 from coralbot.forges.gitlab.admin import Admin
 from coralbot.forges.gitlab.server import checked_access
 from coralbot.forges.hosts import connect

@@ -3,7 +3,7 @@
 import pytest
 
 from coralbot.config.document import Document, SettingsProblem
-from coralbot.config.editing import with_settings
+from coralbot.setup.settings_file import with_settings
 
 ADDED = {"gitlab": {"token": 'a "b": #c', "polling": True}, "watching": {"sweep_seconds": 60}}
 WRITTEN = "# Ours\nmode: shadow  # for now\nwatching:\n    # Slow\n    sweep_seconds: 900\ngitlab:  # soon\n"

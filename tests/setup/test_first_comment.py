@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import requests
 
-from coralbot.bot import processes
-from coralbot.domain.watching import TenantStatus
+from coralbot import processes
+from coralbot.domain.sync import TenantStatus
 from coralbot.sandbox.github.sandbox import GitHubSandbox
 from coralbot.sandbox.loopback import free_port
 from coralbot.sandbox.playback import put_history

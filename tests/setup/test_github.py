@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from coralbot.bot.watching.addresses import ForgeSite
 from coralbot.bot.worker import Worker
 from coralbot.config import SETTINGS_FILE, load_settings
 from coralbot.domain import ForgeKind, UserError
+from coralbot.forges.addresses import ForgeSite
 from coralbot.forges.github.manifest import PURPOSES, read_manifest
 from coralbot.forges.hosts import connect
 from coralbot.sandbox.github.sandbox import GitHubSandbox
@@ -20,7 +20,7 @@ from coralbot.sandbox.loopback import free_port
 from coralbot.sandbox.playback import put_history
 from coralbot.sandbox.sample import REPO, generate_history
 from coralbot.setup.github import Registration
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.data_folder import DataFolder
 from coralbot.webhooks.app import create_app
 from coralbot.webhooks.setup import ManifestFlow
 from tests.github_rig import agree_to

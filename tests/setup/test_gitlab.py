@@ -16,7 +16,7 @@ from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
 from coralbot.sandbox.loopback import LOOPBACK, free_port
 from coralbot.sandbox.playback import put_history
 from coralbot.sandbox.sample import generate_history
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.data_folder import DataFolder
 from coralbot.webhooks.app import create_app
 from coralbot.webhooks.threaded import ThreadedServer
 from tests.stage import AUTH_FILES

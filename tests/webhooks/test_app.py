@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from coralbot.domain import ForgeKind
-from coralbot.storage.jobs import JobCounts
+from coralbot.storage.queue.jobs import JobCounts
 from coralbot.webhooks.app import MAX_BODY_BYTES, create_app
 from tests.stage import only_on
 

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from coralbot.domain import Delivery, Event, Repo, SubjectKind
+from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.queue import Queue
-from coralbot.storage.tenants import DataFolder
 from coralbot.webhooks.app import _Inbox
 
 REPO = Repo("example/shop")

@@ -9,12 +9,12 @@ from typing import assert_never
 
 from coralbot.bot.commands import parsing
 from coralbot.bot.commands.rules import CommandComment
-from coralbot.bot.facts import skip_reason
+from coralbot.bot.context import skip_reason
 from coralbot.bot.messages import replies, survey
-from coralbot.bot.naming.candidates import Selection
+from coralbot.bot.reviewers.candidates import Selection
 from coralbot.bot.visit import Visit
 from coralbot.domain import SkipReason
-from coralbot.domain.records import Overrides
+from coralbot.domain.state import Overrides
 
 
 @dataclass(frozen=True)

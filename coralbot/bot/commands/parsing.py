@@ -10,7 +10,7 @@ from rapidfuzz.distance import OSA
 
 from coralbot.bot.commands.dates import UnclearDate, in_words, last_day
 from coralbot.bot.commands.prose import in_prose
-from coralbot.bot.messages.text import one_line
+from coralbot.bot.messages.markdown import one_line
 from coralbot.config.reviewers import MAX_REVIEWERS
 from coralbot.domain import DAY, Timestamp
 from coralbot.domain.survey import Relevance, StockReason

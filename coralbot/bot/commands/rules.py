@@ -1,12 +1,13 @@
 """Which notes are obeyed, and who may give which command when: values in, values out."""
 
 import re
-from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from coralbot.bot.commands.parsing import (
     AboutChange,
+    AboutSelf,
     Away,
     Back,
     Command,
@@ -19,7 +20,9 @@ from coralbot.bot.commands.parsing import (
 )
 from coralbot.config.reviewers import CommandSettings
 from coralbot.domain import DAY, Note, Person, Timestamp
-from coralbot.storage.decisions import RETENTION_SECONDS
+from coralbot.domain.erasures import marker_inputs_of
+from coralbot.storage.people_file import PeopleFile
+from coralbot.storage.state.decision_log import RETENTION_SECONDS
 
 OBEYED_FOR = 3 * DAY
 # Beyond this, a comment has more to say than a command, and takes a while to parse.
@@ -121,3 +124,18 @@ def refusal_of(command: Command, written_at: Timestamp, given: CommandPermission
     last = given.last_runs.get(name_of(command))
     is_too_soon = last is not None and abs(written_at - last) < given.settings.cooldown_seconds
     return Refusal.COOLDOWN if is_too_soon else None
+
+
+def without_erased_authors(orders: Sequence[CommandComment], people_file: PeopleFile) -> list[CommandComment]:
+    """An `opt-in` from after the erasure lifts it. Until then, no wish of theirs is stored."""
+    kept = []
+    for order in orders:
+        erasure = people_file.erased.find(marker_inputs_of(order.author))
+        if erasure and OptIn() in order.commands and order.note.at > erasure.at:
+            people_file.lift(erasure)
+        elif erasure:
+            order = replace(
+                order, commands=tuple(one for one in order.commands if not isinstance(one, AboutSelf))
+            )
+        kept += [order] if order.commands else []
+    return kept

@@ -15,18 +15,18 @@ from coralbot.bot.commands.rules import (
     preference_in,
     refusal_of,
     unread_notes,
+    without_erased_authors,
 )
-from coralbot.bot.conversation import PullWriter
-from coralbot.bot.lookups import ForgeCache
+from coralbot.bot.forge_cache import ForgeCache
 from coralbot.bot.messages import replies
 from coralbot.bot.outsiders import OutsiderWrites
-from coralbot.bot.people.orders import without_erased_authors
 from coralbot.bot.visit import Visit
+from coralbot.bot.writer import PullWriter
 from coralbot.domain import Access, Exclusion, Note, Timestamp
-from coralbot.domain.records import CommandRun
+from coralbot.domain.state import CommandRun
 from coralbot.forges.protocol import Refused
-from coralbot.storage.instance import BotState
-from coralbot.storage.instance_schema import PullKey
+from coralbot.storage.state import BotState
+from coralbot.storage.state.schema import PullKey
 
 # Each costs requests to the forge. Other people's notes wait for the next event.
 MAX_AUTHORS = 20

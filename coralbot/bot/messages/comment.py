@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from coralbot.bot.messages.text import as_code, as_link, as_percent, as_reason, shortened
+from coralbot.bot.messages.markdown import as_code, as_link, as_percent, as_reason, shortened
 from coralbot.domain import SelectedReviewer
-from coralbot.domain.requests import Forecast
+from coralbot.domain.labels import Forecast
 from coralbot.forges.codeowners import OwnerGroup
 
 MARKER = "<!-- coralbot:reviewers -->"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from coralbot.bot.messages.comment import described
-from coralbot.bot.messages.text import as_code, as_link, as_text, shortened
+from coralbot.bot.messages.markdown import as_code, as_link, as_text, shortened
 from coralbot.domain import Exclusion, SelectedReviewer, SkipReason
 
 NONE_REMAIN = "No other candidates remain, so the suggestions stay as they are."

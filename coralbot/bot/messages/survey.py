@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from coralbot.bot.digests import digest
 from coralbot.domain import Person
+from coralbot.domain.text import digest
 
 CONSENT = """\
 By writing `/suggest-reviewers survey on` you join the survey on reviewer suggestions, and agree to this:

@@ -5,12 +5,8 @@ from typing import Protocol
 
 from coralbot.domain import DAY, Change, Person, Suggestion, Timestamp
 from coralbot.evaluation.acts import Act, acts_before_each, as_opened
-from coralbot.evaluation.baselines.chrev import Chrev
-from coralbot.evaluation.baselines.most_active import MostActive
-from coralbot.evaluation.baselines.revfinder import RevFinder
-from coralbot.evaluation.baselines.tie import Tie
-from coralbot.evaluation.baselines.whodo import WhoDo
-from coralbot.evaluation.predictions import RANKED, Prediction
+from coralbot.evaluation.baselines.rules import Chrev, MostActive, RevFinder, Tie, WhoDo
+from coralbot.evaluation.metrics import RANKED, Prediction
 
 IDLE_AFTER = 90 * DAY
 

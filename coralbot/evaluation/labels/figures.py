@@ -7,10 +7,9 @@ import numpy as np
 from sklearn.metrics import brier_score_loss, f1_score, roc_auc_score
 from tabulate import tabulate
 
-from coralbot.evaluation.calibration import reliability
-from coralbot.evaluation.labels.folds import Fold
-from coralbot.evaluation.labels.methods import LabelPredictions
-from coralbot.training.labels.lessons import targets_of
+from coralbot.evaluation.labels.methods import Fold, LabelPredictions
+from coralbot.evaluation.metrics import reliability
+from coralbot.training.labels.examples import targets_of
 
 DEPTHS = (1, 3, 5, 10)
 SURE_OF_A_TAG = 0.8

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from coralbot.domain import UserError
-from coralbot.domain.requests import Term
+from coralbot.domain.labels import Term
 from coralbot.evaluation.labels.figures import Figures, mean_of, measure
-from coralbot.evaluation.labels.folds import Fold
 from coralbot.evaluation.labels.methods import (
     BLEND,
+    Fold,
     LabelPredictions,
     from_model,
     majority,

@@ -6,16 +6,16 @@ from pathlib import Path
 import jwt
 from github import Auth
 
-from coralbot.config.github import GitHubSettings
+from coralbot.config.forges import GitHubSettings
 from coralbot.domain import ForgeKind, Repo
-from coralbot.domain.watching import RepoListing, TenantStatus
-from coralbot.forges.github import replies
+from coralbot.domain.sync import RepoListing, TenantStatus
+from coralbot.forges.github import schemas
 from coralbot.forges.github.archive import GitHubArchive
 from coralbot.forges.github.changes import BOT_SUFFIX
 from coralbot.forges.github.installation import Installation
 from coralbot.forges.github.rest import Rest
+from coralbot.forges.http import Throttle, WriteLimit
 from coralbot.forges.protocol import Archive
-from coralbot.forges.throttle import Throttle, WriteLimit
 
 # GitHub asks for a second between writes, and publishes the other two as its limits on creating content.
 WRITE_LIMITS = (WriteLimit(1, 1), WriteLimit(80, 60), WriteLimit(500, 3_600))
@@ -39,18 +39,18 @@ class GitHubApp:
         """The account under which the App's comments appear."""
         return self.describe().slug + BOT_SUFFIX
 
-    def describe(self) -> replies.App:
-        return self._rest.get("/app", replies.App)
+    def describe(self) -> schemas.App:
+        return self._rest.get("/app", schemas.App)
 
-    def installations(self) -> list[replies.Installation]:
-        return self._rest.get_all("/app/installations", list[replies.Installation])
+    def installations(self) -> list[schemas.Installation]:
+        return self._rest.get_all("/app/installations", list[schemas.Installation])
 
-    def hook(self) -> replies.Hook | None:
-        hook = self._rest.find("/app/hook/config", replies.Hook)
+    def hook(self) -> schemas.Hook | None:
+        hook = self._rest.find("/app/hook/config", schemas.Hook)
         return hook if hook and hook.url else None
 
-    def recent_attempts(self) -> list[replies.HookAttempt]:
-        return self._rest.get("/app/hook/deliveries", list[replies.HookAttempt], {"per_page": 20})
+    def recent_attempts(self) -> list[schemas.HookAttempt]:
+        return self._rest.get("/app/hook/deliveries", list[schemas.HookAttempt], {"per_page": 20})
 
     def standings(self) -> dict[str, TenantStatus]:
         """From the whole list, so that a stray 404 can never pass for the App's removal."""
@@ -70,7 +70,7 @@ class GitHubApp:
 
     def listing_of(self, repo: Repo) -> RepoListing | None:
         """The App is asked first: any token reads a public repository, and none another's private one."""
-        holder = self._rest.find(f"/repos/{repo.name}/installation", replies.Installation)
+        holder = self._rest.find(f"/repos/{repo.name}/installation", schemas.Installation)
         if holder is None or holder.suspended_at:
             return None
         return self.forge(ForgeKind.GITHUB.tenant(holder.id)).by_name(repo)

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from coralbot.domain import Repo, Timestamp
-from coralbot.domain.times import format_time
-from coralbot.domain.watching import HistoryPage, RecentUpdate, RepoListing
-from coralbot.forges.github import replies
+from coralbot.domain.sync import HistoryPage, RecentUpdate, RepoListing
+from coralbot.domain.text import format_time
+from coralbot.forges.github import schemas
 from coralbot.forges.github.changes import to_repo
 from coralbot.forges.github.history import History
 from coralbot.forges.github.issues import GitHubIssues
 from coralbot.forges.github.rest import Rest
+from coralbot.forges.http import PAGE_SIZE, host_of, seconds
 from coralbot.forges.protocol import Refused
-from coralbot.forges.replies import PAGE_SIZE, host_of, seconds
 
 Result = TypeVar("Result")
 
@@ -40,7 +40,7 @@ class GitHubArchive:
 
     def repositories(self) -> list[RepoListing]:
         return [
-            self._to_listing(each) for each in self._rest.get_all("/user/repos", list[replies.Repository])
+            self._to_listing(each) for each in self._rest.get_all("/user/repos", list[schemas.Repository])
         ]
 
     def repository(self, repo: Repo) -> RepoListing | None:
@@ -48,7 +48,7 @@ class GitHubArchive:
 
     def by_name(self, repo: Repo) -> RepoListing | None:
         """Follows a rename, unless another repository has taken the old name."""
-        found = self._rest.find(f"/repos/{repo.name}", replies.Repository)
+        found = self._rest.find(f"/repos/{repo.name}", schemas.Repository)
         return self._to_listing(found) if found and repo.id in (None, found.id) else None
 
     def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
@@ -69,7 +69,7 @@ class GitHubArchive:
     def _sweep(self, repo: Repo, last: _Sweep) -> _Sweep:
         query = {"since": format_time(last.since), "state": "all", "sort": "updated"}
         path = f"/repos/{repo.name}/issues"
-        issues, etag = self._rest.get_all_if_changed(path, list[replies.Issue], query, last.etag)
+        issues, etag = self._rest.get_all_if_changed(path, list[schemas.Issue], query, last.etag)
         if issues is None:
             return last
         found = (
@@ -94,6 +94,6 @@ class GitHubArchive:
                 raise
             return read(moved.repo)
 
-    def _to_listing(self, found: replies.Repository) -> RepoListing:
+    def _to_listing(self, found: schemas.Repository) -> RepoListing:
         pushed_at = seconds(found.pushed_at) if found.pushed_at else None
         return RepoListing(to_repo(found, host_of(found.html_url)), self._tenant, found.archived, pushed_at)

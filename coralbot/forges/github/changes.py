@@ -4,11 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from coralbot.domain import Change, Comment, Label, LabelEdit, Person, Repo, Review, WorkItem
-from coralbot.forges.github import replies
+from coralbot.forges.content import MAX_LINKED_ISSUES, bounded_diff
+from coralbot.forges.github import schemas
 from coralbot.forges.github.names import closed_issues
-from coralbot.forges.links import MAX_LINKED_ISSUES
-from coralbot.forges.patches import bounded_diff
-from coralbot.forges.replies import seconds
+from coralbot.forges.http import seconds
 
 BOT_SUFFIX = "[bot]"
 # GitHub shows every deleted account as this one user.
@@ -19,16 +18,16 @@ _GHOST = "ghost"
 class PullParts:
     """The lists that hang from a pull request. `linked` are the keys of issues linked in the sidebar."""
 
-    files: Sequence[replies.File] = ()
-    reviews: Sequence[replies.Review] = ()
-    inline: Sequence[replies.Comment] = ()
-    conversation: Sequence[replies.Comment] = ()
-    labels: Sequence[replies.Label] = ()
-    events: Sequence[replies.IssueEvent] = ()
+    files: Sequence[schemas.File] = ()
+    reviews: Sequence[schemas.Review] = ()
+    inline: Sequence[schemas.Comment] = ()
+    conversation: Sequence[schemas.Comment] = ()
+    labels: Sequence[schemas.Label] = ()
+    events: Sequence[schemas.IssueEvent] = ()
     linked: Sequence[str] = ()
 
 
-def to_person(user: replies.User | None, host: str) -> Person | None:
+def to_person(user: schemas.User | None, host: str) -> Person | None:
     """None for a deleted account, an organisation, or a mannequin, which stands in for an imported one."""
     if user is None or user.id is None or user.login == _GHOST or user.type in ("Mannequin", "Organization"):
         return None
@@ -38,15 +37,15 @@ def to_person(user: replies.User | None, host: str) -> Person | None:
     return Person(user.login, host, user.id)
 
 
-def to_people(users: Iterable[replies.User | None], host: str) -> tuple[Person, ...]:
+def to_people(users: Iterable[schemas.User | None], host: str) -> tuple[Person, ...]:
     return tuple(dict.fromkeys(person for user in users if (person := to_person(user, host))))
 
 
-def to_repo(repository: replies.Repository, host: str) -> Repo:
+def to_repo(repository: schemas.Repository, host: str) -> Repo:
     return Repo(repository.full_name, host, repository.id, repository.private)
 
 
-def to_change(repo: Repo, pull: replies.PullSummary, parts: PullParts) -> Change:
+def to_change(repo: Repo, pull: schemas.PullSummary, parts: PullParts) -> Change:
     body = pull.body or ""
     renames = tuple(
         (file.previous_filename, file.filename)
@@ -83,11 +82,11 @@ def to_change(repo: Repo, pull: replies.PullSummary, parts: PullParts) -> Change
     )
 
 
-def is_by_outsider(repo: Repo, written: replies.Authored) -> bool:
+def is_by_outsider(repo: Repo, written: schemas.Authored) -> bool:
     return not (repo.is_private or written.is_by_member)
 
 
-def to_label_edits(events: Sequence[replies.IssueEvent], host: str) -> tuple[LabelEdit, ...]:
+def to_label_edits(events: Sequence[schemas.IssueEvent], host: str) -> tuple[LabelEdit, ...]:
     return tuple(
         LabelEdit(
             each.label.name, seconds(each.created_at), to_person(each.actor, host), each.event == "unlabeled"
@@ -97,7 +96,7 @@ def to_label_edits(events: Sequence[replies.IssueEvent], host: str) -> tuple[Lab
     )
 
 
-def to_work_items(lineage: Mapping[str, replies.Issue]) -> list[WorkItem]:
+def to_work_items(lineage: Mapping[str, schemas.Issue]) -> list[WorkItem]:
     """From an issue and its ancestors, by key and in that order."""
     parents = [*list(lineage)[1:], None]
     return [
@@ -106,7 +105,7 @@ def to_work_items(lineage: Mapping[str, replies.Issue]) -> list[WorkItem]:
     ]
 
 
-def _reviews(reviews: Sequence[replies.Review], repo: Repo) -> tuple[Review, ...]:
+def _reviews(reviews: Sequence[schemas.Review], repo: Repo) -> tuple[Review, ...]:
     return tuple(
         Review(person, seconds(review.submitted_at), review.state.lower(), is_by_outsider(repo, review))
         for review in reviews
@@ -114,7 +113,7 @@ def _reviews(reviews: Sequence[replies.Review], repo: Repo) -> tuple[Review, ...
     )
 
 
-def _comments(comments: Sequence[replies.Comment], repo: Repo, inline: bool) -> tuple[Comment, ...]:
+def _comments(comments: Sequence[schemas.Comment], repo: Repo, inline: bool) -> tuple[Comment, ...]:
     found = (
         Comment(person, seconds(comment.created_at), inline, is_by_outsider(repo, comment))
         for comment in comments

@@ -7,13 +7,13 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from coralbot.config.github import GitHubSettings
+from coralbot.config.forges import GitHubSettings
 from coralbot.domain import Delivery, Event, ForgeKind, Intent, Repo, SubjectKind
-from coralbot.forges.deliveries import Number, PushedCommit, by_lower_name, touches_rules
-from coralbot.forges.github import replies
+from coralbot.forges.github import schemas
 from coralbot.forges.github.names import REPO_NAME, repo_of
+from coralbot.forges.http import host_of
 from coralbot.forges.protocol import Headers, MalformedWebhook
-from coralbot.forges.replies import host_of
+from coralbot.forges.webhooks import Number, PushedCommit, by_lower_name, touches_rules
 
 MAX_BODY_BYTES = 25 * 2**20
 # Older Enterprise Servers list no more than this of a push's commits.
@@ -101,8 +101,8 @@ class _Payload(Struct):
     repository: _Repository | None = None
     pull_request: _Numbered | None = None
     issue: _Numbered | None = None
-    comment: replies.Authored | None = None
-    review: replies.Authored | None = None
+    comment: schemas.Authored | None = None
+    review: schemas.Authored | None = None
     sub_issue: _SubIssue | None = None
     sub_issue_repo: _Repository | None = None
     repositories_added: tuple[_Repository, ...] = ()

@@ -9,20 +9,20 @@ from typing import Any
 import msgspec
 
 from coralbot.domain import Repo
-from coralbot.domain.watching import HistoryPage
-from coralbot.forges.github import queries, replies
+from coralbot.domain.sync import HistoryPage
+from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import PullParts, to_change, to_repo
 from coralbot.forges.github.issues import GitHubIssues
 from coralbot.forges.github.notes import to_notes
 from coralbot.forges.github.pulls import check_identity, get_files, get_parts, get_pull, linked_keys
 from coralbot.forges.github.rest import Incomplete, Rest, TimedOut, data_of
+from coralbot.forges.http import host_of
 from coralbot.forges.protocol import Refused
-from coralbot.forges.replies import host_of
 
 log = logging.getLogger(__name__)
 
 Node = dict[str, Any]
-Record = tuple[replies.PullSummary, PullParts]
+Record = tuple[schemas.PullSummary, PullParts]
 
 FIRST_PAGE = 25
 MAX_PAGE_SIZE = 50
@@ -90,13 +90,13 @@ class History:
                 if isinstance(error, Refused) and error.status == 403:
                     raise
                 # In an outage this fails too, and nothing is skipped.
-                self._rest.get(f"/repos/{repo.name}", replies.Repository)
+                self._rest.get(f"/repos/{repo.name}", schemas.Repository)
                 log.warning("%s#%d is left out of the history: %s", repo.name, number, error)
         return self._to_page(home, records, pulls)
 
     def _pulls(
         self, query: str, repo: Repo, cursor: str | None, size: int
-    ) -> tuple[replies.Repository, Node]:
+    ) -> tuple[schemas.Repository, Node]:
         owner, _, name = repo.name.partition("/")
         answer = self._rest.graphql(query, {"owner": owner, "name": name, "size": size, "after": cursor})
         for fault in answer.errors:
@@ -105,23 +105,23 @@ class History:
                 raise Refused(f"GitHub will not show {repo.name}: {fault.message}", status)
         node = data_of(answer, _MAY_BE_UNSEEN)["repository"]
         default_branch = (node["defaultBranchRef"] or {}).get("name", "")
-        home = msgspec.convert({**node, "default_branch": default_branch}, replies.Repository)
+        home = msgspec.convert({**node, "default_branch": default_branch}, schemas.Repository)
         check_identity(repo, home)
         return home, node["pullRequests"]
 
-    def _record(self, home: replies.Repository, pull: Node, inline: list[Node]) -> Record:
-        files = msgspec.convert(self._all(pull, "files"), list[replies.File])
+    def _record(self, home: schemas.Repository, pull: Node, inline: list[Node]) -> Record:
+        files = msgspec.convert(self._all(pull, "files"), list[schemas.File])
         if any(file.status == "RENAMED" for file in files):
             # Only REST gives the old path.
             with suppress(TimedOut):
                 files = get_files(self._rest, home.full_name, pull["number"]) or files
         parts = PullParts(
             files=files,
-            reviews=msgspec.convert(self._all(pull, "reviews"), list[replies.Review]),
-            inline=msgspec.convert(inline, list[replies.Comment]),
-            conversation=msgspec.convert(self._all(pull, "conversation"), list[replies.Comment]),
-            labels=msgspec.convert(self._all(pull, "labels"), list[replies.Label]),
-            events=msgspec.convert(self._all(pull, "events"), list[replies.IssueEvent]),
+            reviews=msgspec.convert(self._all(pull, "reviews"), list[schemas.Review]),
+            inline=msgspec.convert(inline, list[schemas.Comment]),
+            conversation=msgspec.convert(self._all(pull, "conversation"), list[schemas.Comment]),
+            labels=msgspec.convert(self._all(pull, "labels"), list[schemas.Label]),
+            events=msgspec.convert(self._all(pull, "events"), list[schemas.IssueEvent]),
             linked=linked_keys(pull),
         )
         as_in_rest = {
@@ -132,7 +132,7 @@ class History:
             },
             "assignees": pull["assignees"]["nodes"],
         }
-        return msgspec.convert(pull | as_in_rest, replies.PullSummary), parts
+        return msgspec.convert(pull | as_in_rest, schemas.PullSummary), parts
 
     def _all(self, node: Node, name: str) -> list[Node]:
         """One of a node's lists, followed past its first page."""
@@ -148,7 +148,7 @@ class History:
         answers = (self._rest.query(queries.THREADS, {"ids": ids}) for ids in _batches(thread_ids))
         return {thread["id"]: self._all(thread, "inline") for each in answers for thread in each["nodes"]}
 
-    def _to_page(self, home: replies.Repository, records: Sequence[Record], pulls: Node) -> HistoryPage:
+    def _to_page(self, home: schemas.Repository, records: Sequence[Record], pulls: Node) -> HistoryPage:
         repo = to_repo(home, host_of(home.html_url))
         changes = tuple(replace(to_change(repo, pull, parts), diff="") for pull, parts in records)
         items = self._issues.work_items(item.key for change in changes for item in change.work_items)

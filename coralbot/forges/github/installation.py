@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from coralbot.domain import Account, ForgeKind, Note, Person, PullRequest, Repo, WorkItem
+from coralbot.domain.labels import Term
 from coralbot.domain.pulls import NoteKind
-from coralbot.domain.requests import Term
-from coralbot.domain.watching import HistoryPage, RepoListing, TenantStatus
-from coralbot.forges.github import queries, replies
+from coralbot.domain.sync import HistoryPage, RepoListing, TenantStatus
+from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.archive import GitHubArchive
 from coralbot.forges.github.changes import to_repo
 from coralbot.forges.github.notes import with_true_edits
@@ -22,14 +22,13 @@ from coralbot.forges.github.pulls import (
     to_pull_request,
 )
 from coralbot.forges.github.rest import Rest, Shape, data_of
+from coralbot.forges.http import RESERVED_SHARE, Throttle, host_of
 from coralbot.forges.protocol import LABEL_COLOUR, QuotaReserved, Refused
-from coralbot.forges.replies import RESERVED_SHARE, host_of
-from coralbot.forges.throttle import Throttle
 
 if TYPE_CHECKING:
     from coralbot.forges.github.app import GitHubApp
 
-_FILE_OR_FOLDER: Any = replies.Content | list[object]
+_FILE_OR_FOLDER: Any = schemas.Content | list[object]
 
 
 class Installation(GitHubArchive):
@@ -44,7 +43,7 @@ class Installation(GitHubArchive):
         return self._app.standings().get(self._tenant, TenantStatus.REMOVED)
 
     def repositories(self) -> list[RepoListing]:
-        pages = self._rest.pages("/installation/repositories", replies.Repositories)
+        pages = self._rest.pages("/installation/repositories", schemas.Repositories)
         return [self._to_listing(each) for page in pages for each in page.repositories]
 
     def repository(self, repo: Repo) -> RepoListing | None:
@@ -84,10 +83,10 @@ class Installation(GitHubArchive):
         query = {"ref": branch} if branch else None
         for path in paths:
             file = self._rest.find(f"/repos/{repo.name}/contents/{quote(path)}", _FILE_OR_FOLDER, query)
-            if isinstance(file, replies.Content) and file.type == "file":
+            if isinstance(file, schemas.Content) and file.type == "file":
                 if file.encoding == "none":
                     # It is over 1 MB.
-                    file = self._rest.get(f"/repos/{repo.name}/git/blobs/{file.sha}", replies.Content)
+                    file = self._rest.get(f"/repos/{repo.name}/git/blobs/{file.sha}", schemas.Content)
                 return path, base64.b64decode(file.content)
         return None
 
@@ -102,11 +101,11 @@ class Installation(GitHubArchive):
 
     def post_comment(self, pull: PullRequest, body: str) -> int:
         path = f"issues/{pull.change.number}/comments"
-        return self._write("POST", pull.change.repo, path, {"body": body}, replies.Created).id
+        return self._write("POST", pull.change.repo, path, {"body": body}, schemas.Created).id
 
     def edit_comment(self, pull: PullRequest, comment_id: int, body: str) -> None:
         self._write(
-            "PATCH", pull.change.repo, f"issues/comments/{comment_id}", {"body": body}, replies.Created
+            "PATCH", pull.change.repo, f"issues/comments/{comment_id}", {"body": body}, schemas.Created
         )
 
     def react(self, pull: PullRequest, note: Note, is_understood: bool) -> None:
@@ -115,7 +114,7 @@ class Installation(GitHubArchive):
             return
         folder = "pulls" if note.kind is NoteKind.DIFF else "issues"
         body = {"content": "+1" if is_understood else "confused"}
-        self._write("POST", pull.change.repo, f"{folder}/comments/{note.id}/reactions", body, replies.Created)
+        self._write("POST", pull.change.repo, f"{folder}/comments/{note.id}/reactions", body, schemas.Created)
 
     def request_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> list[Person]:
         if not people:
@@ -123,7 +122,7 @@ class Installation(GitHubArchive):
         path = f"pulls/{pull.change.number}/requested_reviewers"
         body = {"reviewers": [person.login for person in people]}
         try:
-            asked = self._write("POST", pull.change.repo, path, body, replies.Pull).requested_reviewers
+            asked = self._write("POST", pull.change.repo, path, body, schemas.Pull).requested_reviewers
         except Refused as refusal:
             if refusal.status != 422:
                 raise
@@ -134,13 +133,13 @@ class Installation(GitHubArchive):
         return [person for person in people if person.login.lower() in logins]
 
     def repo_labels(self, repo: Repo) -> list[Term]:
-        labels = self._rest.get_all(f"/repos/{repo.name}/labels", list[replies.Label])
+        labels = self._rest.get_all(f"/repos/{repo.name}/labels", list[schemas.Label])
         return [Term(label.name, label.description or "") for label in labels if not label.archived_at]
 
     def create_label(self, repo: Repo, label: Term) -> bool:
         body = {"name": label.name, "description": label.definition, "color": LABEL_COLOUR}
         try:
-            self._write("POST", repo, "labels", body, replies.Label)
+            self._write("POST", repo, "labels", body, schemas.Label)
         except Refused as refusal:
             # Whatever its docs say, GitHub has answered 403 to Apps that may not write issues.
             if refusal.status in (403, 422):
@@ -152,14 +151,14 @@ class Installation(GitHubArchive):
         if not names:
             return []
         path = f"issues/{pull.change.number}/labels"
-        labels = self._write("POST", pull.change.repo, path, {"labels": list(names)}, list[replies.Label])
+        labels = self._write("POST", pull.change.repo, path, {"labels": list(names)}, list[schemas.Label])
         present = {label.name.lower() for label in labels}
         return [name for name in names if name.lower() in present]
 
     def _react_to_review(self, pull: PullRequest, note: Note, content: str) -> None:
         """Only GraphQL can, and it knows the review by another id."""
         path = f"/repos/{pull.change.repo.name}/pulls/{pull.change.number}/reviews/{note.id}"
-        review = self._rest.get(path, replies.Review)
+        review = self._rest.get(path, schemas.Review)
         self._throttle.before_write()
         answer = self._rest.graphql(queries.REACT, {"id": review.node_id, "content": content})
         for fault in answer.errors:

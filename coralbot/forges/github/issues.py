@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 
 from coralbot.domain import WorkItem
-from coralbot.forges.github import queries, replies
+from coralbot.forges.content import MAX_ISSUE_DEPTH
+from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import to_work_items
 from coralbot.forges.github.pulls import key_of
 from coralbot.forges.github.rest import Rest, data_of
-from coralbot.forges.links import MAX_ISSUE_DEPTH
 from coralbot.forges.protocol import Intercepted, Refused
 
 BATCH_SIZE = 100
@@ -54,7 +54,7 @@ class GitHubIssues:
 
     def _by_rest(self, key: str) -> list[WorkItem]:
         try:
-            issue = self._rest.get(_issue_path(key), replies.Issue)
+            issue = self._rest.get(_issue_path(key), schemas.Issue)
         except Refused as refusal:
             return [_blank(key)] if refusal.status == 410 else []
         if issue.pull_request is not None:
@@ -64,7 +64,7 @@ class GitHubIssues:
             if issue.parent_issue_url is None:
                 break
             try:
-                issue = self._rest.get(f"{_issue_path(issue.key)}/parent", replies.Issue)
+                issue = self._rest.get(f"{_issue_path(issue.key)}/parent", schemas.Issue)
             except Refused:
                 break
             lineage[issue.key] = issue
@@ -80,11 +80,11 @@ def _issue_path(key: str) -> str:
     return f"/repos/{repo}/issues/{number}"
 
 
-def _lineage(key: str, issue: dict[str, Any] | None) -> dict[str, replies.Issue]:
+def _lineage(key: str, issue: dict[str, Any] | None) -> dict[str, schemas.Issue]:
     """The first keeps the key under which it was linked, though its repository may have a new name."""
-    lineage: dict[str, replies.Issue] = {}
+    lineage: dict[str, schemas.Issue] = {}
     while issue:
         fields = {**issue, "repository_url": issue["repository"]["nameWithOwner"]}
-        lineage[key_of(issue) if lineage else key] = msgspec.convert(fields, replies.Issue)
+        lineage[key_of(issue) if lineage else key] = msgspec.convert(fields, schemas.Issue)
         issue = issue.get("parent")
     return lineage

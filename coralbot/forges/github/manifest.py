@@ -7,7 +7,7 @@ from urllib.parse import quote
 import yaml
 
 import coralbot
-from coralbot.forges.github import replies
+from coralbot.forges.github import schemas
 from coralbot.forges.github.rest import Rest
 
 PURPOSES = {
@@ -57,7 +57,7 @@ def form_url(site_url: str, organisation: str | None) -> str:
     return f"{site_url}{owner}/settings/apps/new"
 
 
-def convert(api_url: str, code: str, ca_file: Path | None) -> replies.NewApp:
+def convert(api_url: str, code: str, ca_file: Path | None) -> schemas.NewApp:
     """Trades the code for the App's credentials. It works once, within an hour of the form."""
     path = f"/app-manifests/{quote(code, safe='')}/conversions"
-    return Rest(api_url, lambda: None, ca_file).write("POST", path, {}, replies.NewApp)
+    return Rest(api_url, lambda: None, ca_file).write("POST", path, {}, schemas.NewApp)

@@ -2,7 +2,7 @@
 
 import re
 
-from coralbot.forges.links import MAX_LINKED_ISSUES, prose_of
+from coralbot.forges.content import MAX_LINKED_ISSUES, prose_of
 
 # A name goes into request paths, so neither half may be "." or "..".
 _SEGMENT = r"(?!\.\.?(?![\w.-]))[A-Za-z0-9_.-]{1,100}"

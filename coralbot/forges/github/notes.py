@@ -7,11 +7,11 @@ from datetime import datetime
 
 from coralbot.domain import Note, Repo
 from coralbot.domain.pulls import NoteKind
-from coralbot.forges.github import queries, replies
+from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import PullParts, is_by_outsider, to_person
 from coralbot.forges.github.rest import Rest
+from coralbot.forges.http import seconds
 from coralbot.forges.protocol import Intercepted, Refused
-from coralbot.forges.replies import seconds
 
 MAX_NODES = 100
 # GitHub sometimes stamps a new comment with two different times.
@@ -49,7 +49,7 @@ def with_true_edits(rest: Rest, repo: Repo, parts: PullParts, our_login: str) ->
     )
 
 
-def _with_sources(repo: Repo, parts: PullParts, our_login: str) -> list[tuple[Note, replies.Note]]:
+def _with_sources(repo: Repo, parts: PullParts, our_login: str) -> list[tuple[Note, schemas.Note]]:
     notes = []
     for kind, source, created_at, updated_at in _published(parts):
         author = to_person(source.user, repo.host)
@@ -67,7 +67,7 @@ def _with_sources(repo: Repo, parts: PullParts, our_login: str) -> list[tuple[No
     return sorted(notes, key=lambda pair: (pair[0].at, pair[0].id))
 
 
-def _published(parts: PullParts) -> Iterator[tuple[NoteKind, replies.Note, datetime, datetime | None]]:
+def _published(parts: PullParts) -> Iterator[tuple[NoteKind, schemas.Note, datetime, datetime | None]]:
     for kind, comments in ((NoteKind.CONVERSATION, parts.conversation), (NoteKind.DIFF, parts.inline)):
         for comment in comments:
             if comment.state != "PENDING":
@@ -86,7 +86,7 @@ def _get_edits(rest: Rest, node_ids: list[str]) -> dict[str, bool]:
     return {node["id"]: node["lastEditedAt"] is not None for node in nodes if node}
 
 
-def _may_be_edited(source: replies.Note) -> bool:
-    if isinstance(source, replies.Comment) and source.updated_at:
+def _may_be_edited(source: schemas.Note) -> bool:
+    if isinstance(source, schemas.Comment) and source.updated_at:
         return (source.updated_at - source.created_at).total_seconds() > MAX_STAMP_GAP_SECONDS
     return True

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import msgspec
 
 from coralbot.domain import Access, Account, Person, Repo
-from coralbot.forges.github import queries, replies
+from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import to_people, to_person
 from coralbot.forges.github.rest import Rest
 from coralbot.forges.protocol import ForgeError, Intercepted, Refused, TeamHidden
@@ -86,38 +86,38 @@ def find_members(rest: Rest, repo: Repo, owner: str) -> list[Person]:
         return []
 
 
-def _team_members(rest: Rest, repo: Repo, organisation: str, slug: str) -> list[replies.User]:
+def _team_members(rest: Rest, repo: Repo, organisation: str, slug: str) -> list[schemas.User]:
     name, path = f"@{organisation}/{slug}", f"/orgs/{organisation}/teams/{slug}"
     if organisation.lower() != repo.name.partition("/")[0].lower():
         raise TeamHidden(f"{name} belongs to another organisation than {repo.name}")
     try:
         # "closed" is the API's word for a visible team.
-        if not repo.is_private and rest.get(path, replies.Team).privacy != "closed":
+        if not repo.is_private and rest.get(path, schemas.Team).privacy != "closed":
             raise TeamHidden(f"{name} is a secret team, and {repo.name} is public")
-        return rest.get_all(f"{path}/members", list[replies.User])
+        return rest.get_all(f"{path}/members", list[schemas.User])
     except Refused as refusal:
         raise TeamHidden(f"{name} does not exist, or the App lacks the Members permission") from refusal
 
 
-def _users_behind(rest: Rest, repo: Repo, owner: str) -> Sequence[replies.User | None]:
+def _users_behind(rest: Rest, repo: Repo, owner: str) -> Sequence[schemas.User | None]:
     if owner.startswith("@") or "@" not in owner:
         return [_profile(rest, Person(owner.removeprefix("@")))]
     # Searching users finds only public addresses, but GitHub ties a commit to its author by any of theirs.
-    commits = rest.get(f"/repos/{repo.name}/commits", list[replies.Commit], {"author": owner, "per_page": 1})
-    return [msgspec.convert(commit.author, replies.User) for commit in commits if commit.author]
+    commits = rest.get(f"/repos/{repo.name}/commits", list[schemas.Commit], {"author": owner, "per_page": 1})
+    return [msgspec.convert(commit.author, schemas.User) for commit in commits if commit.author]
 
 
-def _profile(rest: Rest, person: Person) -> replies.User | None:
+def _profile(rest: Rest, person: Person) -> schemas.User | None:
     if person.id is not None:
-        return rest.find(f"/user/{person.id}", replies.User)
-    return rest.find(f"/users/{quote(person.login)}", replies.User) if _is_login(person.login) else None
+        return rest.find(f"/user/{person.id}", schemas.User)
+    return rest.find(f"/users/{quote(person.login)}", schemas.User) if _is_login(person.login) else None
 
 
-def _grant(rest: Rest, repo: Repo, login: str) -> replies.Permission:
+def _grant(rest: Rest, repo: Repo, login: str) -> schemas.Permission:
     if _is_login(login):
         with suppress(Refused):
-            return rest.get(f"/repos/{repo.name}/collaborators/{quote(login)}/permission", replies.Permission)
-    return replies.Permission("none")
+            return rest.get(f"/repos/{repo.name}/collaborators/{quote(login)}/permission", schemas.Permission)
+    return schemas.Permission("none")
 
 
 def _is_collaborator(rest: Rest, repo: Repo, login: str) -> bool:

@@ -8,39 +8,39 @@ from urllib.parse import quote
 import msgspec
 
 from coralbot.domain import Note, Person, PullRequest, Repo
-from coralbot.forges.github import queries, replies
+from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import PullParts, to_change, to_label_edits, to_people, to_repo
 from coralbot.forges.github.names import issue_key
 from coralbot.forges.github.rest import DiffUnavailable, Rest
+from coralbot.forges.http import host_of, seconds
 from coralbot.forges.protocol import ForgeError, Intercepted, Refused
-from coralbot.forges.replies import host_of, seconds
 
 MAX_FILES = 3_000
 DIFF_PATIENCE_SECONDS = 30
 
 
-def get_pull(rest: Rest, repo: Repo, number: int) -> replies.Pull:
-    pull = rest.get(f"/repos/{repo.name}/pulls/{number}", replies.Pull)
+def get_pull(rest: Rest, repo: Repo, number: int) -> schemas.Pull:
+    pull = rest.get(f"/repos/{repo.name}/pulls/{number}", schemas.Pull)
     check_identity(repo, pull.base.repo)
     return pull
 
 
-def check_identity(repo: Repo, found: replies.Repository) -> None:
+def check_identity(repo: Repo, found: schemas.Repository) -> None:
     if repo.id not in (None, found.id):
         raise Refused(f"{repo.name} is now the name of another repository", 404)
 
 
-def get_files(rest: Rest, repo_name: str, number: int) -> list[replies.File] | None:
+def get_files(rest: Rest, repo_name: str, number: int) -> list[schemas.File] | None:
     """None where GitHub finds the diff too large to make."""
     try:
-        return rest.get_all(f"/repos/{repo_name}/pulls/{number}/files", list[replies.File])
+        return rest.get_all(f"/repos/{repo_name}/pulls/{number}/files", list[schemas.File])
     except Refused as refusal:
         if refusal.status == 422 or isinstance(refusal, DiffUnavailable):
             return None
         raise
 
 
-def get_parts(rest: Rest, pull: replies.Pull) -> PullParts:
+def get_parts(rest: Rest, pull: schemas.Pull) -> PullParts:
     name = pull.base.repo.full_name
     files = get_files(rest, name, pull.number)
     if files == [] and _may_get_a_diff(pull):
@@ -48,21 +48,21 @@ def get_parts(rest: Rest, pull: replies.Pull) -> PullParts:
     as_pull, as_issue = (f"/repos/{name}/{folder}/{pull.number}" for folder in ("pulls", "issues"))
     # Nobody takes back a label or a review request within the second in which a pull request opens.
     has_past = pull.labels or pull.updated_at > pull.created_at
-    events = rest.get_all(f"{as_issue}/events", list[replies.IssueEvent]) if has_past else []
+    events = rest.get_all(f"{as_issue}/events", list[schemas.IssueEvent]) if has_past else []
     has_inline = pull.review_comments != 0
     return PullParts(
         files=files or [],
-        reviews=rest.get_all(f"{as_pull}/reviews", list[replies.Review]),
-        inline=rest.get_all(f"{as_pull}/comments", list[replies.Comment]) if has_inline else [],
+        reviews=rest.get_all(f"{as_pull}/reviews", list[schemas.Review]),
+        inline=rest.get_all(f"{as_pull}/comments", list[schemas.Comment]) if has_inline else [],
         # Whatever the count says: were it stale after a POST that timed out, the bot would post twice.
-        conversation=rest.get_all(f"{as_issue}/comments", list[replies.Comment]),
+        conversation=rest.get_all(f"{as_issue}/comments", list[schemas.Comment]),
         labels=pull.labels,
         events=events,
         linked=_get_links(rest, pull) if any(each.event == "connected" for each in events) else [],
     )
 
 
-def to_pull_request(pull: replies.Pull, parts: PullParts, notes: Sequence[Note]) -> PullRequest:
+def to_pull_request(pull: schemas.Pull, parts: PullParts, notes: Sequence[Note]) -> PullRequest:
     host = host_of(pull.html_url)
     requested = to_people(pull.requested_reviewers or (), host)
     removed = (each.requested_reviewer for each in parts.events if each.event == "review_request_removed")
@@ -94,7 +94,7 @@ def find_co_authors(rest: Rest, repo: Repo, number: int) -> list[Person]:
     nodes = (_ask_about(rest, queries.COMMITS, repo.name, number).get("commits") or {}).get("nodes") or []
     commits = [node["commit"] for node in nodes if node and node["commit"]["parents"]["totalCount"] < 2]
     actors = [actor for each in commits for actor in (*(each["authors"]["nodes"] or []), each["committer"])]
-    users = msgspec.convert([actor["user"] for actor in actors if actor], list[replies.User | None])
+    users = msgspec.convert([actor["user"] for actor in actors if actor], list[schemas.User | None])
     return list(to_people(users, repo.host))
 
 
@@ -102,7 +102,7 @@ def requires_code_owners(rest: Rest, repo: Repo, number: int, branch: str) -> bo
     """Whether a ruleset or a classic protection rule asks for code owners' approval."""
     try:
         rules = rest.get_all(
-            f"/repos/{repo.name}/rules/branches/{quote(branch, safe='')}", list[replies.Rule]
+            f"/repos/{repo.name}/rules/branches/{quote(branch, safe='')}", list[schemas.Rule]
         )
     except Refused:
         # An older server, or a plan without rulesets.
@@ -113,13 +113,13 @@ def requires_code_owners(rest: Rest, repo: Repo, number: int, branch: str) -> bo
     return bool((base.get("refUpdateRule") or {}).get("requiresCodeOwnerReviews"))
 
 
-def _may_get_a_diff(pull: replies.Pull) -> bool:
+def _may_get_a_diff(pull: schemas.Pull) -> bool:
     """A new pull request may list no files at first. A draft is read again when it is ready."""
     is_new = abs(time.time() - seconds(pull.created_at)) < DIFF_PATIENCE_SECONDS
     return is_new and pull.state == "open" and not pull.draft
 
 
-def _get_links(rest: Rest, pull: replies.Pull) -> list[str]:
+def _get_links(rest: Rest, pull: schemas.Pull) -> list[str]:
     """REST says that an issue was linked in the sidebar, and only GraphQL says which."""
     return linked_keys(_ask_about(rest, queries.LINKS, pull.base.repo.full_name, pull.number))
 

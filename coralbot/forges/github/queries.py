@@ -1,6 +1,6 @@
 """Every GraphQL query. Aliases give fields their REST names, and users' text goes only in variables."""
 
-from coralbot.forges.links import MAX_ISSUE_DEPTH, MAX_LINKED_ISSUES
+from coralbot.forges.content import MAX_ISSUE_DEPTH, MAX_LINKED_ISSUES
 
 _ACTOR = "{ login type: __typename ... on User { id: databaseId } ... on Bot { id: databaseId } }"
 _USER = "{ login id: databaseId }"

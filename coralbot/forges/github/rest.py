@@ -13,9 +13,9 @@ import requests
 from github import Auth, Github, GithubException, RateLimitExceededException
 from github.Requester import Requester
 
-from coralbot.forges.github import replies
+from coralbot.forges.github import schemas
+from coralbot.forges.http import DEFAULT_WAIT_SECONDS, OUT_OF_REACH, PAGE_SIZE, next_query
 from coralbot.forges.protocol import ForgeError, Intercepted, QuotaReserved, RateLimited, Refused
-from coralbot.forges.replies import DEFAULT_WAIT_SECONDS, OUT_OF_REACH, PAGE_SIZE, next_query
 
 Shape = TypeVar("Shape")
 Query = Mapping[str, str | int]
@@ -46,7 +46,7 @@ class Rest:
         self._new_auth = new_auth
         self._verify = str(ca_file) if ca_file else True
         self._requester = self._connect()
-        self._quotas: dict[str, replies.Quota] = {}
+        self._quotas: dict[str, schemas.Quota] = {}
         self.is_enterprise_server = False
 
     def get(self, path: str, shape: type[Shape], query: Query | None = None) -> Shape:
@@ -87,11 +87,11 @@ class Rest:
     def write(self, verb: str, path: str, body: Mapping[str, object], shape: type[Shape]) -> Shape:
         return self._request(verb, path, shape, body)[0]
 
-    def graphql(self, query: str, variables: Mapping[str, object]) -> replies.Answer:
+    def graphql(self, query: str, variables: Mapping[str, object]) -> schemas.Answer:
         """Its errors are left to the caller, but for a rate limit, which comes with status 200."""
         body = {"query": query, "variables": variables}
-        answer, headers = self._request("POST", self._requester.graphql_url, replies.Answer, body)
-        for fault in answer.errors or ([] if answer.data else [replies.Fault(answer.message)]):
+        answer, headers = self._request("POST", self._requester.graphql_url, schemas.Answer, body)
+        for fault in answer.errors or ([] if answer.data else [schemas.Fault(answer.message)]):
             is_limit = fault.type.startswith("RATE_LIMIT") or _is_about_a_limit(fault.message)
             if is_limit or "retry-after" in headers:
                 message = f"GitHub is limiting GraphQL requests: {fault.message}"
@@ -112,7 +112,7 @@ class Rest:
 
     def refresh_quotas(self) -> None:
         """Ask what is left of each quota, which costs none of it."""
-        quotas = self.find("/rate_limit", replies.Quotas)
+        quotas = self.find("/rate_limit", schemas.Quotas)
         self._quotas = quotas.resources if quotas else {}
 
     def _connect(self) -> Requester:
@@ -172,11 +172,11 @@ class Rest:
         # GitHub has sent these as "2499.0".
         figures = {name: headers.get(f"x-ratelimit-{name}") for name in ("limit", "remaining", "reset")}
         with suppress(msgspec.ValidationError):
-            quota = msgspec.convert(figures, replies.Quota, strict=False)
+            quota = msgspec.convert(figures, schemas.Quota, strict=False)
             self._quotas[headers.get("x-ratelimit-resource", "core")] = quota
 
 
-def data_of(answer: replies.Answer, may_be_unseen: Collection[str] = ()) -> dict[str, Any]:
+def data_of(answer: schemas.Answer, may_be_unseen: Collection[str] = ()) -> dict[str, Any]:
     """The data of a whole answer. Under the fields in `may_be_unseen`, what is gone or forbidden is null."""
     faults = [
         fault.message

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from coralbot.config.gitlab import GitLabAccess
-from coralbot.forges.gitlab import replies
+from coralbot.config.forges import GitLabAccess
+from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api, MissingPermission, Shape
 from coralbot.forges.gitlab.names import escaped
 from coralbot.forges.gitlab.people import GitLabUsers
 from coralbot.forges.gitlab.projects import Projects
+from coralbot.forges.http import Throttle
 from coralbot.forges.protocol import Refused
-from coralbot.forges.throttle import Throttle
 
 EVENTS = ("merge_requests_events", "note_events", "issues_events", "push_events")
 # Only such hooks hear that an issue has turned confidential.
@@ -45,11 +45,11 @@ def url_with_name(url: str, name: str) -> str:
     return f"{url}?{urlencode({'name': name})}"
 
 
-def name_of(hook: replies.Hook) -> str:
+def name_of(hook: schemas.Hook) -> str:
     return hook.name or dict(parse_qsl(urlsplit(hook.url).query)).get("name", "")
 
 
-def leads_to_a_bot(hook: replies.Hook) -> bool:
+def leads_to_a_bot(hook: schemas.Hook) -> bool:
     return urlsplit(hook.url).path.endswith("/webhooks/gitlab")
 
 
@@ -62,11 +62,11 @@ class Admin:
     def login(self) -> str:
         return self._people.me.username
 
-    def token(self) -> replies.Token | None:
+    def token(self) -> schemas.Token | None:
         """None where the server will not describe it."""
-        return self._find("/personal_access_tokens/self", replies.Token)
+        return self._find("/personal_access_tokens/self", schemas.Token)
 
-    def joined(self, level: int = replies.REPORTER) -> list[HookTarget]:
+    def joined(self, level: int = schemas.REPORTER) -> list[HookTarget]:
         return _unarchived([each.project for each in self._projects.joined(level)])
 
     def refusals(self) -> dict[str, str]:
@@ -75,44 +75,44 @@ class Admin:
         refusals = dict(self._projects.refusals)
         for group, project in samples.items():
             try:
-                self._api.get(f"/projects/{project.id}", replies.Created)
+                self._api.get(f"/projects/{project.id}", schemas.Created)
             except (Refused, MissingPermission) as refusal:
                 refusals[group] = str(refusal)
         return refusals
 
     def place(self, name: str) -> HookTarget | None:
-        if "/" in name and (project := self._api.find(HookTarget(name).path, replies.Project)):
+        if "/" in name and (project := self._api.find(HookTarget(name).path, schemas.Project)):
             return HookTarget(project.path_with_namespace)
-        group = self._api.find(HookTarget(name, is_group=True).path, replies.Namespace, with_projects="false")
+        group = self._api.find(HookTarget(name, is_group=True).path, schemas.Namespace, with_projects="false")
         return HookTarget(group.full_path, is_group=True) if group else None
 
     def projects_in(self, group: HookTarget) -> list[HookTarget]:
         query = {"include_subgroups": "true", "with_shared": "false"}
-        return _unarchived(self._api.get_all(f"{group.path}/projects", list[replies.Project], None, **query))
+        return _unarchived(self._api.get_all(f"{group.path}/projects", list[schemas.Project], None, **query))
 
     def sends_group_hooks(self, group: HookTarget) -> bool:
         """The free tier accepts a group hook and never sends it. It does refuse epics, of the same tier."""
         return self._find(f"{group.path}/epics", list[object], per_page=1) is not None
 
-    def hooks(self, place: HookTarget) -> list[replies.Hook] | None:
+    def hooks(self, place: HookTarget) -> list[schemas.Hook] | None:
         """None where the token is not a project's Maintainer's, or a group's Owner's."""
-        return self._find(f"{place.path}/hooks", list[replies.Hook], per_page=100)
+        return self._find(f"{place.path}/hooks", list[schemas.Hook], per_page=100)
 
-    def recent_attempts(self, place: HookTarget, hook: replies.Hook) -> list[replies.HookAttempt] | None:
+    def recent_attempts(self, place: HookTarget, hook: schemas.Hook) -> list[schemas.HookAttempt] | None:
         """Newest first. None where the server does not list them, as before 17.3."""
-        attempts = self._find(f"{place.path}/hooks/{hook.id}/events", list[replies.HookAttempt])
+        attempts = self._find(f"{place.path}/hooks/{hook.id}/events", list[schemas.HookAttempt])
         return None if attempts is None else sorted(attempts, key=lambda attempt: -attempt.id)
 
     def keeps_hook_names(self) -> bool:
         return not self._api.is_older_than(17, 1)
 
-    def put_hook(self, place: HookTarget, old: replies.Hook | None, name: str, url: str, secret: str) -> None:
+    def put_hook(self, place: HookTarget, old: schemas.Hook | None, name: str, url: str, secret: str) -> None:
         events = dict.fromkeys(
             EVENTS + _CONFIDENTIAL_EVENTS + (_GROUP_EVENTS if place.is_group else ()), True
         )
         body = {"name": name, "url": url, "token": secret, "enable_ssl_verification": True, **events}
         verb, path = ("PUT", f"{place.path}/hooks/{old.id}") if old else ("POST", f"{place.path}/hooks")
-        self._api.write(verb, path, body, replies.Created)
+        self._api.write(verb, path, body, schemas.Created)
 
     def _find(self, path: str, shape: type[Shape], **query: object) -> Shape | None:
         """The bot itself needs none of these, so its fine-grained token may well lack the permission."""
@@ -122,5 +122,5 @@ class Admin:
             return None
 
 
-def _unarchived(projects: list[replies.Project]) -> list[HookTarget]:
+def _unarchived(projects: list[schemas.Project]) -> list[HookTarget]:
     return [HookTarget(project.path_with_namespace) for project in projects if not project.archived]

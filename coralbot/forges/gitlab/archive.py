@@ -7,17 +7,16 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 
 from coralbot.domain import Note, Repo, Timestamp, WorkItem
-from coralbot.domain.watching import HistoryPage, RecentUpdate, RepoListing
-from coralbot.forges.gitlab import replies
+from coralbot.domain.sync import HistoryPage, RecentUpdate, RepoListing
+from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api, ServerFault
-from coralbot.forges.gitlab.changes import MergeRequestData, to_change, to_notes
+from coralbot.forges.gitlab.changes import MergeRequestData, to_change, to_notes, with_true_edits
 from coralbot.forges.gitlab.commits import Commits
-from coralbot.forges.gitlab.edits import with_true_edits
 from coralbot.forges.gitlab.issues import GitLabIssues
 from coralbot.forges.gitlab.people import GitLabUsers
 from coralbot.forges.gitlab.projects import Projects
+from coralbot.forges.http import seconds
 from coralbot.forges.protocol import Refused
-from coralbot.forges.replies import seconds
 
 log = logging.getLogger(__name__)
 
@@ -90,8 +89,8 @@ class GitLabArchive:
         # In order of creation, an update cannot push one onto a page that has been read.
         query = {"updated_after": after, "order_by": "created_at", "sort": "asc"}
         # A project can have either switched off, and then refuses the list.
-        merges = self._api.find_all(f"{root}/merge_requests", list[replies.Dated], **query)
-        tickets = self._api.find_all(f"{root}/issues", list[replies.Dated], **query)
+        merges = self._api.find_all(f"{root}/merge_requests", list[schemas.Dated], **query)
+        tickets = self._api.find_all(f"{root}/issues", list[schemas.Dated], **query)
         return [
             RecentUpdate(each.iid, is_change, seconds(each.created_at), seconds(each.updated_at), blind)
             for is_change, blind, found in ((True, self._blind_seconds, merges), (False, 0, tickets))
@@ -104,20 +103,20 @@ class GitLabArchive:
     def work_items(self, *keys: str) -> list[WorkItem]:
         return self._issues.with_ancestors(keys)
 
-    def _project(self, repo: Repo) -> replies.Project:
+    def _project(self, repo: Repo) -> schemas.Project:
         placed = self._projects.recall(repo)
         if placed is None or self._tenant not in (None, placed.tenant):
             raise Refused(f"{repo.name} is gone, or out of the bot's reach on GitLab", 404)
         return placed.project
 
-    def _window(self, project: replies.Project, at: _Cursor) -> tuple[list[replies.MergeRequest], _Cursor]:
+    def _window(self, project: schemas.Project, at: _Cursor) -> tuple[list[schemas.MergeRequest], _Cursor]:
         """Merge requests have no keyset paging and offsets are capped, so pages go by creation time."""
         pages_read, already_read = divmod(at.ties, HISTORY_PAGE_SIZE)
         query = {"order_by": "created_at", "sort": "desc", "per_page": HISTORY_PAGE_SIZE}
         if at.reached:
             query |= {"created_before": (at.reached + _REST_OF_A_MILLISECOND).isoformat()}
         path = f"/projects/{project.id}/merge_requests"
-        page = self._api.get_page(path, list[replies.MergeRequest], state="all", page=pages_read + 1, **query)
+        page = self._api.get_page(path, list[schemas.MergeRequest], state="all", page=pages_read + 1, **query)
         merges, total = page.items[already_read:], at.total if at.reached else page.total
         if not page.next_query or not merges:
             return merges, _Cursor(total=total)
@@ -128,7 +127,7 @@ class GitLabArchive:
         return merges, _Cursor(reached, ties, total)
 
     def _records(
-        self, project: replies.Project, merges: list[replies.MergeRequest]
+        self, project: schemas.Project, merges: list[schemas.MergeRequest]
     ) -> list[MergeRequestData]:
         """One that fails twice while another works is left out, or it would hold up all the older ones."""
         records, failed = [], []
@@ -148,14 +147,14 @@ class GitLabArchive:
                 log.warning("%s!%s is left out of the import: %s", project.repo.name, merge.iid, fault)
         return records
 
-    def _record(self, project: replies.Project, merge: replies.MergeRequest) -> MergeRequestData:
+    def _record(self, project: schemas.Project, merge: schemas.MergeRequest) -> MergeRequestData:
         root = f"/projects/{project.id}/merge_requests/{merge.iid}"
-        diffs = self._api.get_all(f"{root}/diffs", list[replies.Diff], MAX_FILES, per_page=DIFFS_PAGE_SIZE)
-        notes = self._api.get_all(f"{root}/notes", list[replies.Note], order_by="created_at", sort="asc")
-        events = self._api.get_all(f"{root}/resource_label_events", list[replies.LabelEvent])
+        diffs = self._api.get_all(f"{root}/diffs", list[schemas.Diff], MAX_FILES, per_page=DIFFS_PAGE_SIZE)
+        notes = self._api.get_all(f"{root}/notes", list[schemas.Note], order_by="created_at", sort="asc")
+        events = self._api.get_all(f"{root}/resource_label_events", list[schemas.LabelEvent])
         # The notes will tell of any approval that comes this early, which saves a request on every opening.
         is_just_opened = merge.is_open and merge.updated_at - merge.created_at < JUST_OPENED
-        standing = None if is_just_opened else self._api.find(f"{root}/approvals", replies.Approvals)
+        standing = None if is_just_opened else self._api.find(f"{root}/approvals", schemas.Approvals)
         approvals = (standing and standing.approved_by) or []
         users = [merge.author, *(merge.reviewers or ()), *(note.author for note in notes)]
         users += [*(event.user for event in events), *(approval.user for approval in approvals)]
@@ -175,12 +174,12 @@ def _has_placeholders(record: MergeRequestData) -> bool:
     return any(user and user.is_placeholder for user in users)
 
 
-def may_get_a_diff(merge: replies.MergeRequest) -> bool:
+def may_get_a_diff(merge: schemas.MergeRequest) -> bool:
     """GitLab makes the diff a while after an opening or a push."""
     is_recent = time.time() - seconds(merge.updated_at) < DIFF_PATIENCE_SECONDS
     return merge.is_open and is_recent and not has_no_commits(merge)
 
 
-def has_no_commits(merge: replies.MergeRequest) -> bool:
+def has_no_commits(merge: schemas.MergeRequest) -> bool:
     refs = merge.diff_refs
     return refs is not None and refs.head_sha is not None and refs.head_sha == refs.base_sha

@@ -1,16 +1,19 @@
 """All that was read of one merge request, and its translation into values."""
 
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
+from msgspec import Struct
+
 from coralbot import domain
+from coralbot.domain import Note
 from coralbot.domain.pulls import NoteKind
-from coralbot.forges.gitlab import replies
+from coralbot.forges.content import MAX_LINKED_ISSUES, bounded_diff
+from coralbot.forges.gitlab import schemas
+from coralbot.forges.gitlab.api import Api
 from coralbot.forges.gitlab.names import closed_issues
-from coralbot.forges.links import MAX_LINKED_ISSUES
-from coralbot.forges.patches import bounded_diff
-from coralbot.forges.replies import seconds
+from coralbot.forges.http import seconds
 
 # A push can wipe approvals, but never the system notes that recorded them. The states are GitHub's.
 _VERDICTS = {
@@ -32,20 +35,20 @@ class MergeRequestData:
     `members` holds the ids of the members among them, and is None in a private project.
     """
 
-    project: replies.Project
-    merge: replies.MergeRequest
-    diffs: list[replies.Diff]
-    notes: list[replies.Note]
-    label_events: list[replies.LabelEvent]
-    approvals: list[replies.Approval]
+    project: schemas.Project
+    merge: schemas.MergeRequest
+    diffs: list[schemas.Diff]
+    notes: list[schemas.Note]
+    label_events: list[schemas.LabelEvent]
+    approvals: list[schemas.Approval]
     people: Mapping[int, domain.Person]
     members: Set[int] | None = None
     closed_by_commits: tuple[str, ...] = ()
 
-    def is_outsider(self, user: replies.User | domain.Person | None) -> bool:
+    def is_outsider(self, user: schemas.User | domain.Person | None) -> bool:
         return self.members is not None and (user is None or user.id not in self.members)
 
-    def person(self, user: replies.User | None) -> domain.Person | None:
+    def person(self, user: schemas.User | None) -> domain.Person | None:
         return self.people.get(user.id) if user else None
 
 
@@ -114,7 +117,7 @@ def to_notes(record: MergeRequestData, own_id: int | None) -> tuple[domain.Note,
     )
 
 
-def removed_reviewers(notes: list[replies.Note]) -> list[str]:
+def removed_reviewers(notes: list[schemas.Note]) -> list[str]:
     """The logins in notes such as "requested review from @a and removed review request for @b and @c"."""
     lists = ((note.body or "").partition(_REMOVAL)[2] for note in notes if note.system)
     return list(dict.fromkeys(login.lower() for text in lists for login in _MENTION.findall(text)))
@@ -158,3 +161,45 @@ def _verdicts(record: MergeRequestData) -> list[domain.Review]:
             if theirs:
                 reviews[theirs[-1]] = replace(reviews[theirs[-1]], state="dismissed")
     return reviews
+
+
+# GitLab limits a query's complexity.
+MAX_ASKED = 20
+
+_MAY_HOLD_A_COMMAND = re.compile(r"^\W{0,8}/", re.MULTILINE)
+
+
+class _Editor(Struct):
+    username: str
+    name: str | None = None
+
+
+class _Note(Struct, rename="camel"):
+    last_edited_by: _Editor | None
+
+    @property
+    def is_edited(self) -> bool:
+        """Where a note's time has moved and it has no editor, GitLab may name its ghost."""
+        editor = self.last_edited_by
+        return editor is not None and not schemas.User(0, editor.username, editor.name).is_stand_in
+
+
+def with_true_edits(api: Api, notes: Sequence[Note]) -> tuple[Note, ...]:
+    """Where the server will not tell, as before 15.9, a note whose time has moved counts as edited."""
+    in_doubt = [
+        note.id
+        for note in notes
+        if note.is_edited and not note.is_ours and _MAY_HOLD_A_COMMAND.search(note.body)
+    ]
+    untouched = _never_edited(api, in_doubt[-MAX_ASKED:]) if in_doubt else set()
+    return tuple(replace(note, is_edited=False) if note.id in untouched else note for note in notes)
+
+
+def _never_edited(api: Api, ids: list[int]) -> set[int]:
+    variables = {f"note{id}": f"gid://gitlab/Note/{id}" for id in ids}
+    declared = ", ".join(f"${name}: NoteID!" for name in variables)
+    fields = " ".join(
+        f"{name}: note(id: ${name}) {{ lastEditedBy {{ username name }} }}" for name in variables
+    )
+    answer = api.ask(f"query Edits({declared}) {{ {fields} }}", dict[str, _Note | None], **variables) or {}
+    return {id for id in ids if (note := answer.get(f"note{id}")) and not note.is_edited}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from cachetools import LRUCache
 from msgspec import Struct
 
-from coralbot.forges.gitlab import replies
+from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api, Connection, ServerFault
 from coralbot.forges.gitlab.names import closed_issues
 
@@ -56,7 +56,7 @@ class _Answer(Struct):
 class CommitSummary:
     """The authors and committers, the email addresses in trailers, and the issues that messages close."""
 
-    users: tuple[replies.User, ...] = ()
+    users: tuple[schemas.User, ...] = ()
     credited: tuple[str, ...] = ()
     closed_issues: tuple[str, ...] = ()
 
@@ -68,14 +68,14 @@ class Commits:
         self._api = api
         self._known: LRUCache[tuple[int, int], tuple[object, CommitSummary]] = LRUCache(MAX_REMEMBERED)
 
-    def of(self, project: replies.Project, merge: replies.MergeRequest) -> CommitSummary:
+    def of(self, project: schemas.Project, merge: schemas.MergeRequest) -> CommitSummary:
         self.fetch(project, [merge])
         return self.last_read(project.id, merge.iid)
 
     def last_read(self, project_id: int, number: int) -> CommitSummary:
         return self._known.get((project_id, number), (None, CommitSummary()))[1]
 
-    def fetch(self, project: replies.Project, merges: Sequence[replies.MergeRequest]) -> None:
+    def fetch(self, project: schemas.Project, merges: Sequence[schemas.MergeRequest]) -> None:
         """Read, in one request, those that are not known in their present state."""
         states = {merge.iid: (project.repo.name, merge.target_branch, merge.sha) for merge in merges}
         unknown = [n for n, state in states.items() if self._known.get((project.id, n), [None])[0] != state]
@@ -88,7 +88,7 @@ class Commits:
             summary = _summary(project, found[number]) if number in found else CommitSummary()
             self._known[project.id, number] = states[number], summary
 
-    def _ask(self, project: replies.Project, numbers: list[int]) -> list[_Merge]:
+    def _ask(self, project: schemas.Project, numbers: list[int]) -> list[_Merge]:
         variables = {"path": project.path_with_namespace, "iids": list(map(str, numbers))}
         answer = self._api.ask(_QUERY, _Answer, **variables)
         answer = answer or self._api.ask(_QUERY_FOR_OLD_SERVERS, _Answer, **variables)
@@ -96,7 +96,7 @@ class Commits:
         return merges.present if merges else []
 
 
-def _summary(project: replies.Project, merge: _Merge) -> CommitSummary:
+def _summary(project: schemas.Project, merge: _Merge) -> CommitSummary:
     commits = merge.commits_without_merge_commits.present if merge.commits_without_merge_commits else []
     users = [commit.author for commit in commits if commit.author]
     users += merge.committers.present if merge.committers else []
@@ -104,7 +104,7 @@ def _summary(project: replies.Project, merge: _Merge) -> CommitSummary:
     messages = [commit.message or "" for commit in commits]
     credited = dict.fromkeys(address.lower() for text in messages for address in _CO_AUTHOR.findall(text))
     return CommitSummary(
-        tuple(replies.User(id, user.username, user.name) for id, user in by_id.items()),
+        tuple(schemas.User(id, user.username, user.name) for id, user in by_id.items()),
         tuple(credited)[:MAX_CREDITED],
         tuple(closed_issues(messages, project.repo.name, project.site_url)),
     )

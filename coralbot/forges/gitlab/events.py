@@ -8,12 +8,12 @@ import msgspec
 from msgspec import Meta, Struct
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
-from coralbot.config.gitlab import GitLabSettings
+from coralbot.config.forges import GitLabSettings
 from coralbot.domain import Delivery, Event, ForgeKind, Intent, Repo, SubjectKind
-from coralbot.forges.deliveries import Number, PushedCommit, by_lower_name, touches_rules
 from coralbot.forges.gitlab.names import FULL_PATH, is_reserved_for_bots
+from coralbot.forges.http import host_of
 from coralbot.forges.protocol import Headers
-from coralbot.forges.replies import host_of
+from coralbot.forges.webhooks import Number, PushedCommit, by_lower_name, touches_rules
 
 _TENANT = ForgeKind.GITLAB.unplaced
 _PUBLIC = 20

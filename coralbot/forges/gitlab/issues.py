@@ -10,12 +10,12 @@ from datetime import datetime
 from msgspec import Struct
 
 from coralbot.domain import WorkItem
-from coralbot.forges.gitlab import replies
+from coralbot.forges.content import MAX_ISSUE_DEPTH
+from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api, Connection
 from coralbot.forges.gitlab.names import FULL_PATH
 from coralbot.forges.gitlab.projects import Projects, TenantProject
-from coralbot.forges.links import MAX_ISSUE_DEPTH
-from coralbot.forges.replies import seconds
+from coralbot.forges.http import seconds
 
 # GitLab limits a query's complexity, which grows with both.
 MAX_ITEMS_PER_LIST = 20
@@ -54,7 +54,7 @@ class _Namespace(Struct, rename="camel"):
 # A project's or a group's path, and an item's number there.
 _Address = tuple[str, int]
 # None stands for a deleted item.
-_Found = dict[_Address, _Item | replies.Issue | None]
+_Found = dict[_Address, _Item | schemas.Issue | None]
 
 
 class GitLabIssues:
@@ -82,7 +82,7 @@ class GitLabIssues:
                     wanted += filter(None, [items[key].parent])
         return [item if item.parent in readable else replace(item, parent=None) for item in items.values()]
 
-    def _read(self, keys: Iterable[str]) -> dict[str, _Item | replies.Issue | None]:
+    def _read(self, keys: Iterable[str]) -> dict[str, _Item | schemas.Issue | None]:
         addresses = {key: (x[1].lower(), int(x[2])) for key in keys if (x := _KEY.fullmatch(key))}
         numbers: dict[str, list[int]] = defaultdict(list)
         for path, number in dict.fromkeys(addresses.values()):
@@ -126,13 +126,13 @@ class GitLabIssues:
                     found |= {(path, number): items.get(number) for number in numbers}
         return found
 
-    def _by_rest(self, path: str, project: replies.Project, numbers: list[int]) -> _Found:
+    def _by_rest(self, path: str, project: schemas.Project, numbers: list[int]) -> _Found:
         """GraphQL also gives nothing where access is lost. REST refuses then, so what it lacks is deleted."""
         found: _Found = {}
         for start in range(0, len(numbers), MAX_ITEMS_PER_LIST):
             batch = numbers[start : start + MAX_ITEMS_PER_LIST]
             listed = self._api.find(
-                f"/projects/{project.id}/issues", list[replies.Issue], **{"iids[]": batch}
+                f"/projects/{project.id}/issues", list[schemas.Issue], **{"iids[]": batch}
             )
             if listed is not None and project.issues_access_level != "disabled":
                 issues = {issue.iid: issue for issue in listed}
@@ -150,7 +150,7 @@ def _query(kind: str, count: int) -> str:
     return f"query Items({declared}) {{ {fields} }} {_FRAGMENT}"
 
 
-def _to_work_item(key: str, item: _Item | replies.Issue) -> WorkItem:
+def _to_work_item(key: str, item: _Item | schemas.Issue) -> WorkItem:
     widgets = (item.widgets or []) if isinstance(item, _Item) else []
     parent = next((each.parent.reference.lower() for each in widgets if each.parent), None)
     times = seconds(item.created_at), seconds(item.updated_at)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote
 
-from coralbot.forges.links import MAX_LINKED_ISSUES, prose_of
+from coralbot.forges.content import MAX_LINKED_ISSUES, prose_of
 
 # A name goes into request paths, so no part of it may be "." or "..".
 _SEGMENT = r"(?!\.\.?(?![\w.-]))[A-Za-z0-9_.][A-Za-z0-9_.-]{0,254}"

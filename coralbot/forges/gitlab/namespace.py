@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from coralbot.domain import Account, ForgeKind, Note, Person, PullRequest, Repo
-from coralbot.domain.requests import Term
-from coralbot.domain.watching import TenantStatus
-from coralbot.forges.gitlab import changes, replies
+from coralbot.domain.labels import Term
+from coralbot.domain.sync import TenantStatus
+from coralbot.forges.gitlab import changes, schemas
 from coralbot.forges.gitlab.api import MissingPermission
 from coralbot.forges.gitlab.archive import MAX_FILES, GitLabArchive, has_no_commits, may_get_a_diff
 from coralbot.forges.gitlab.names import escaped
-from coralbot.forges.gitlab.teams import members_of
+from coralbot.forges.gitlab.people import members_of
+from coralbot.forges.http import OUT_OF_REACH
 from coralbot.forges.protocol import LABEL_COLOUR, ForgeError, Refused
-from coralbot.forges.replies import OUT_OF_REACH
 
 
 class Namespace(GitLabArchive):
@@ -23,14 +23,14 @@ class Namespace(GitLabArchive):
         if self.repositories():
             return TenantStatus.ACTIVE
         level = self._level_in_group()
-        if level >= replies.REPORTER:
+        if level >= schemas.REPORTER:
             return TenantStatus.ACTIVE
-        is_guest = level or any(each.tenant == self._tenant for each in self._projects.joined(replies.GUEST))
+        is_guest = level or any(each.tenant == self._tenant for each in self._projects.joined(schemas.GUEST))
         return TenantStatus.SUSPENDED if is_guest else TenantStatus.REMOVED
 
     def pull_request(self, repo: Repo, number: int) -> PullRequest:
         project = self._project(repo)
-        merge = self._api.get(f"/projects/{project.id}/merge_requests/{number}", replies.MergeRequest)
+        merge = self._api.get(f"/projects/{project.id}/merge_requests/{number}", schemas.MergeRequest)
         if merge.references and (name := merge.references.full.rpartition("!")[0]) != project.repo.name:
             project = self._project(Repo(name, repo.host, project.id))
         record = self._record(project, merge)
@@ -59,7 +59,7 @@ class Namespace(GitLabArchive):
         """One matching rule is enough. Older servers show the rules only to a Maintainer."""
         path = f"/projects/{pull.change.repo.id}/protected_branches"
         try:
-            rules = self._api.find_all(path, list[replies.ProtectedBranch])
+            rules = self._api.find_all(path, list[schemas.ProtectedBranch])
         except MissingPermission:
             return False
         names = (rule.name for rule in rules if rule.code_owner_approval_required)
@@ -88,16 +88,16 @@ class Namespace(GitLabArchive):
         return members_of(self._api, self._people, self._project(repo).repo, owner)
 
     def post_comment(self, pull: PullRequest, body: str) -> int:
-        return self._api.write("POST", f"{_path(pull)}/notes", {"body": body}, replies.Created).id
+        return self._api.write("POST", f"{_path(pull)}/notes", {"body": body}, schemas.Created).id
 
     def edit_comment(self, pull: PullRequest, comment_id: int, body: str) -> None:
-        self._api.write("PUT", f"{_path(pull)}/notes/{comment_id}", {"body": body}, replies.Created)
+        self._api.write("PUT", f"{_path(pull)}/notes/{comment_id}", {"body": body}, schemas.Created)
 
     def react(self, pull: PullRequest, note: Note, is_understood: bool) -> None:
         path = f"{_path(pull)}/notes/{note.id}/award_emoji"
         try:
             self._api.write(
-                "POST", path, {"name": "thumbsup" if is_understood else "confused"}, replies.Created
+                "POST", path, {"name": "thumbsup" if is_understood else "confused"}, schemas.Created
             )
         except Refused as refusal:
             # GitLab's answer to a repeat, and to a note that has since been deleted.
@@ -106,21 +106,21 @@ class Namespace(GitLabArchive):
 
     def request_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> list[Person]:
         """A write replaces the set, so it is read just before. The free tier keeps only the first."""
-        present = _reviewer_ids(self._api.get(_path(pull), replies.MergeRequest))
+        present = _reviewer_ids(self._api.get(_path(pull), schemas.MergeRequest))
         new = {person.id: person for person in people if person.id and person.id not in present}
         if not new:
             return []
-        merge = self._api.write("PUT", _path(pull), {"reviewer_ids": [*present, *new]}, replies.MergeRequest)
+        merge = self._api.write("PUT", _path(pull), {"reviewer_ids": [*present, *new]}, schemas.MergeRequest)
         return [person for id, person in new.items() if id in _reviewer_ids(merge)]
 
     def repo_labels(self, repo: Repo) -> list[Term]:
-        labels = self._api.get_all(f"/projects/{self._project(repo).id}/labels", list[replies.Label])
+        labels = self._api.get_all(f"/projects/{self._project(repo).id}/labels", list[schemas.Label])
         return [Term(label.name, label.description or "") for label in labels if not label.archived]
 
     def create_label(self, repo: Repo, label: Term) -> bool:
         body = {"name": label.name, "description": label.definition, "color": f"#{LABEL_COLOUR}"}
         try:
-            self._api.write("POST", f"/projects/{self._project(repo).id}/labels", body, replies.Label)
+            self._api.write("POST", f"/projects/{self._project(repo).id}/labels", body, schemas.Label)
         except Refused as refusal:
             if refusal.status == 409:
                 return False
@@ -136,18 +136,18 @@ class Namespace(GitLabArchive):
                 scopes.add(_scope(name))
         if not kept:
             return []
-        merge = self._api.write("PUT", _path(pull), {"add_labels": ",".join(kept)}, replies.MergeRequest)
+        merge = self._api.write("PUT", _path(pull), {"add_labels": ",".join(kept)}, schemas.MergeRequest)
         return [name for name in kept if name in merge.labels]
 
     def _level_in_group(self) -> int:
         """A group that refuses, as an IP allow-list does, has not removed the bot, so its data must stay."""
         path = f"/groups/{str(self._tenant).rpartition('-')[2]}/members/all/{self._people.me.id}"
         try:
-            return self._api.get(path, replies.User).active_level
+            return self._api.get(path, schemas.User).active_level
         except Refused as refusal:
             if refusal.status not in OUT_OF_REACH:
                 raise
-            return replies.GUEST if refusal.status == 403 else 0
+            return schemas.GUEST if refusal.status == 403 else 0
 
     def _once_removed(self, record: changes.MergeRequestData) -> list[Person]:
         """The notes give only logins."""
@@ -163,7 +163,7 @@ def _path(pull: PullRequest) -> str:
     return f"/projects/{pull.change.repo.id}/merge_requests/{pull.change.number}"
 
 
-def _reviewer_ids(merge: replies.MergeRequest) -> list[int]:
+def _reviewer_ids(merge: schemas.MergeRequest) -> list[int]:
     return [user.id for user in merge.reviewers or ()]
 
 

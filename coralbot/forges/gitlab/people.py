@@ -7,11 +7,12 @@ from functools import cached_property
 from cachetools import TTLCache
 from msgspec import Struct
 
-from coralbot.domain import Access, Account, Person
-from coralbot.forges.gitlab import replies
-from coralbot.forges.gitlab.api import Api, Connection
-from coralbot.forges.gitlab.names import is_reserved_for_bots
-from coralbot.forges.replies import PAGE_SIZE
+from coralbot.domain import Access, Account, Person, Repo
+from coralbot.forges.gitlab import schemas
+from coralbot.forges.gitlab.api import Api, Connection, MissingPermission
+from coralbot.forges.gitlab.names import escaped, is_reserved_for_bots
+from coralbot.forges.http import OUT_OF_REACH, PAGE_SIZE
+from coralbot.forges.protocol import Refused, TeamHidden
 
 # REST tells of one user at a time, and GitLab.com allows only 30 such requests a minute.
 USERS_QUERY = """
@@ -53,14 +54,14 @@ class GitLabUsers:
         self._project_users: TTLCache[int, set[int]] = TTLCache(MAX_PROJECTS_REMEMBERED, MEMBERSHIP_SECONDS)
 
     @cached_property
-    def me(self) -> replies.User:
-        return self._api.get("/user", replies.User)
+    def me(self) -> schemas.User:
+        return self._api.get("/user", schemas.User)
 
     @property
     def bot_id(self) -> int | None:
         return self.me.id if self._is_the_bot else None
 
-    def identify(self, users: Iterable[replies.User | None], host: str) -> dict[int, Person]:
+    def identify(self, users: Iterable[schemas.User | None], host: str) -> dict[int, Person]:
         """By id. Deleted accounts and an import's placeholders are left out."""
         living = {user.id: user for user in users if user and not user.is_stand_in}
         self._is_bot |= {user.id: True for user in living.values() if self._is_plainly_a_bot(user)}
@@ -68,35 +69,35 @@ class GitLabUsers:
             self._profiles(unknown)
         return {id: Person(user.username, host, id, is_bot=self._is_bot[id]) for id, user in living.items()}
 
-    def by_login(self, login: str) -> replies.User | None:
-        users = self._api.get("/users", list[replies.User], username=login) if login else []
+    def by_login(self, login: str) -> schemas.User | None:
+        users = self._api.get("/users", list[schemas.User], username=login) if login else []
         return next((user for user in users if user.username.lower() == login.lower()), None)
 
-    def by_email(self, address: str) -> replies.User | None:
+    def by_email(self, address: str) -> schemas.User | None:
         """GitLab finds only public addresses. The private one that it offers for commits holds the id."""
         if private := _PRIVATE_ADDRESS.fullmatch(address):
-            user = self._api.find(f"/users/{private[1]}", replies.User)
+            user = self._api.find(f"/users/{private[1]}", schemas.User)
             return user if user and user.username.lower() == private[2].lower() else None
-        found = self._api.get("/users", list[replies.User], search=address)
+        found = self._api.get("/users", list[schemas.User], search=address)
         return found[0] if len(found) == 1 else None
 
     def own_level(self, project_id: int) -> int:
         """The token's access level, with what is inherited."""
-        member = self._api.find(f"/projects/{project_id}/members/all/{self.me.id}", replies.User)
+        member = self._api.find(f"/projects/{project_id}/members/all/{self.me.id}", schemas.User)
         return member.active_level if member else 0
 
     def members_among(self, project_id: int, user_ids: Collection[int]) -> set[int]:
         """Those who have any role in the project, inherited or not, as of a few minutes ago."""
         known = self._is_member.setdefault(project_id, {})
         levels = self._levels(project_id, set(user_ids) - known.keys())
-        known |= {id: level >= replies.GUEST for id, level in levels.items()}
+        known |= {id: level >= schemas.GUEST for id, level in levels.items()}
         return {id for id in user_ids if known[id]}
 
     def forget_members(self, project_id: int) -> None:
         self._is_member.pop(project_id, None)
         self._project_users.pop(project_id, None)
 
-    def account(self, project: replies.Project, person: Person) -> Account | None:
+    def account(self, project: schemas.Project, person: Person) -> Account | None:
         repo = project.repo
         # A name from a git clone or another forge says nothing about who holds that login here.
         if person.host.lower() not in ("", repo.host.lower()):
@@ -104,16 +105,16 @@ class GitLabUsers:
         user = self.by_login(person.login) if person.id is None else None
         if (id := user.id if user else person.id) is None:
             return None
-        member = self._api.find(f"/projects/{project.id}/members/all/{id}", replies.User)
+        member = self._api.find(f"/projects/{project.id}/members/all/{id}", schemas.User)
         # GitLab.com limits the requests about one user tightly, so they are the last resort.
-        user = user or member or self._api.find(f"/users/{id}", replies.User)
+        user = user or member or self._api.find(f"/users/{id}", schemas.User)
         if user is None or user.is_stand_in:
             return None
         level = member.active_level if member else self._unlisted_level(project.id, id)
-        can_read = level >= replies.REPORTER or not repo.is_private
-        access = Access.WRITE if level >= replies.DEVELOPER else Access.READ if can_read else Access.NONE
+        can_read = level >= schemas.REPORTER or not repo.is_private
+        access = Access.WRITE if level >= schemas.DEVELOPER else Access.READ if can_read else Access.NONE
         holder = self.identify([user], repo.host)[id]
-        return Account(holder, user.web_url, access, user.state == "active", is_member=level >= replies.GUEST)
+        return Account(holder, user.web_url, access, user.state == "active", is_member=level >= schemas.GUEST)
 
     def busy(self, people: Sequence[Person]) -> set[str]:
         profiles = self._profiles([person.id for person in people if person.id is not None])
@@ -126,7 +127,7 @@ class GitLabUsers:
         for start in range(0, len(ids), PAGE_SIZE):
             batch = ",".join(map(str, ids[start : start + PAGE_SIZE]))
             found = self._api.get_all(
-                f"/projects/{project_id}/members/all", list[replies.User], user_ids=batch
+                f"/projects/{project_id}/members/all", list[schemas.User], user_ids=batch
             )
             levels |= {member.id: member.active_level for member in found}
         return {id: level or self._unlisted_level(project_id, id) for id, level in levels.items()}
@@ -136,9 +137,9 @@ class GitLabUsers:
         if not self._api.is_older_than(17, 0):
             return 0
         if (ids := self._project_users.get(project_id)) is None:
-            users = self._api.find_all(f"/projects/{project_id}/users", list[replies.Created])
+            users = self._api.find_all(f"/projects/{project_id}/users", list[schemas.Created])
             ids = self._project_users[project_id] = {user.id for user in users}
-        return replies.REPORTER if user_id in ids else 0
+        return schemas.REPORTER if user_id in ids else 0
 
     def _profiles(self, ids: list[int]) -> dict[int, _Profile]:
         profiles: dict[int, _Profile] = {}
@@ -151,5 +152,56 @@ class GitLabUsers:
             self._is_bot.setdefault(id, id in profiles and profiles[id].bot)
         return profiles
 
-    def _is_plainly_a_bot(self, user: replies.User) -> bool:
+    def _is_plainly_a_bot(self, user: schemas.User) -> bool:
         return user.bot or is_reserved_for_bots(user.username) or user.id == self.bot_id
+
+
+_ROLES = {"developer": schemas.DEVELOPER, "maintainer": schemas.MAINTAINER, "owner": schemas.OWNER}
+
+
+def members_of(api: Api, people: GitLabUsers, repo: Repo, owner: str) -> list[Person]:
+    """As in CODEOWNERS, a role or a group stands for its direct members alone."""
+    name = owner.removeprefix("@")
+    if name.startswith("@"):
+        users = _with_role(api, repo, name[1:])
+    elif "@" in name:
+        users = list(filter(None, [people.by_email(owner)]))
+    elif "/" not in name and (user := people.by_login(name)):
+        users = [user]
+    else:
+        users = _in_group(api, repo, name) if name.strip(".") else []
+    return list(people.identify(users, repo.host).values())
+
+
+def _with_role(api: Api, repo: Repo, role: str) -> list[schemas.User]:
+    level = _ROLES.get(role.lower().removesuffix("s"))
+    members = api.find_all(f"/projects/{repo.id}/members", list[schemas.User]) if level else []
+    return [member for member in members if member.access_level == level]
+
+
+def _in_group(api: Api, repo: Repo, name: str) -> list[schemas.User]:
+    try:
+        group = api.get(f"/groups/{escaped(name)}", schemas.Namespace, with_projects="false")
+        # A former path still leads to a group that has moved, so the reply's path decides.
+        if _top_level(group.full_path) != _top_level(repo.name):
+            raise TeamHidden(
+                f"The group {name} is outside {_top_level(repo.name)}, so it is another tenant's"
+            )
+        if group.visibility != "public" and not repo.is_private:
+            raise TeamHidden(f"The group {name} is {group.visibility}, and {repo.name} is public")
+        return api.get_all(f"/groups/{group.id}/members", list[schemas.User])
+    except MissingPermission as error:
+        raise TeamHidden(f"The bot's token may not read the group {name}: {error}") from error
+    except Refused as refusal:
+        if refusal.status not in OUT_OF_REACH:
+            raise
+        # A name with no slash is most likely that of a person who has left.
+        if "/" not in name and name.lower() != _top_level(repo.name):
+            return []
+        raise TeamHidden(
+            f"The group {name} does not exist, or is private and the bot's account has not joined it"
+        ) from refusal
+
+
+def _top_level(path: str) -> str:
+    return path.partition("/")[0].lower()

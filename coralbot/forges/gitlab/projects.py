@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from cachetools import TTLCache
 
 from coralbot.domain import ForgeKind, Repo
-from coralbot.domain.watching import RepoListing
-from coralbot.forges.gitlab import replies
+from coralbot.domain.sync import RepoListing
+from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api, MissingPermission
 from coralbot.forges.gitlab.names import escaped
 from coralbot.forges.gitlab.people import GitLabUsers
+from coralbot.forges.http import seconds
 from coralbot.forges.protocol import Refused
-from coralbot.forges.replies import seconds
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ MAX_NAMES_REMEMBERED = 10_000
 
 @dataclass(frozen=True)
 class TenantProject:
-    project: replies.Project
+    project: schemas.Project
     tenant: str
     seen_at: float
 
@@ -63,14 +63,14 @@ class Projects:
         self.refusals: dict[str, str] = {}
         self._top_level_ids: dict[tuple[int, str], int] = {}
 
-    def joined(self, level: int = replies.REPORTER) -> list[TenantProject]:
+    def joined(self, level: int = schemas.REPORTER) -> list[TenantProject]:
         query = {"membership": "true", "pagination": "keyset", "order_by": "id", "sort": "asc"}
         projects = self._api.get_all(
-            "/projects", list[replies.Project], None, min_access_level=level, **query
+            "/projects", list[schemas.Project], None, min_access_level=level, **query
         )
         self.refusals = {}
         placed = [each for project in projects if (each := self._place_unless_refused(project))]
-        if level == replies.REPORTER:
+        if level == schemas.REPORTER:
             self._placed, self._listed_at = {each.project.id: each for each in placed}, time.monotonic()
         return placed
 
@@ -104,22 +104,22 @@ class Projects:
         return own[0].name.partition("/")[0] if own else None
 
     def fetch(self, repo: Repo) -> TenantProject | None:
-        project = self._api.find(f"/projects/{repo.id or escaped(repo.name)}", replies.Project)
+        project = self._api.find(f"/projects/{repo.id or escaped(repo.name)}", schemas.Project)
         if project is None or (self._is_members_only and not self._has_joined(project)):
             self._placed.pop(repo.id or 0, None)
             return None
         placed = self._placed[project.id] = self._place(project)
         return placed
 
-    def _has_joined(self, project: replies.Project) -> bool:
-        if project.stated_access >= replies.REPORTER:
+    def _has_joined(self, project: schemas.Project) -> bool:
+        if project.stated_access >= schemas.REPORTER:
             return True
-        return self._people.own_level(project.id) >= replies.REPORTER
+        return self._people.own_level(project.id) >= schemas.REPORTER
 
     def _recent(self) -> dict[str, TenantProject]:
         return {each.name: each for each in self._placed.values() if each.is_recent}
 
-    def _place_unless_refused(self, project: replies.Project) -> TenantProject | None:
+    def _place_unless_refused(self, project: schemas.Project) -> TenantProject | None:
         """A group can refuse this address or kind of token and still be listed, which must stop no other."""
         top, *below = project.namespace.full_path.split("/")
         try:
@@ -129,12 +129,12 @@ class Projects:
             log.warning("The projects in nested subgroups of %s are left out: %s", top, refusal)
             return None
 
-    def _place(self, project: replies.Project) -> TenantProject:
+    def _place(self, project: schemas.Project) -> TenantProject:
         return TenantProject(
             project, ForgeKind.GITLAB.tenant(self._top_level_id(project.namespace)), time.monotonic()
         )
 
-    def _top_level_id(self, namespace: replies.Namespace) -> int:
+    def _top_level_id(self, namespace: schemas.Namespace) -> int:
         top, *below = namespace.full_path.split("/")
         if not below:
             return namespace.id
@@ -143,6 +143,6 @@ class Projects:
         # Another group can take over a path, but then not with the same subgroup in it.
         key = (namespace.id, top)
         if key not in self._top_level_ids:
-            group = self._api.get(f"/groups/{escaped(top)}", replies.Created, with_projects="false")
+            group = self._api.get(f"/groups/{escaped(top)}", schemas.Created, with_projects="false")
             self._top_level_ids[key] = group.id
         return self._top_level_ids[key]

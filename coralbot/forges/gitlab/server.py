@@ -4,15 +4,15 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from coralbot.config.gitlab import GitLabAccess, GitLabSettings
+from coralbot.config.forges import GitLabAccess, GitLabSettings
 from coralbot.domain import Repo, UserError
 from coralbot.forges.gitlab.api import Api
 from coralbot.forges.gitlab.archive import GitLabArchive
 from coralbot.forges.gitlab.namespace import Namespace
 from coralbot.forges.gitlab.people import GitLabUsers
 from coralbot.forges.gitlab.projects import Projects
+from coralbot.forges.http import Throttle, WriteLimit
 from coralbot.forges.protocol import Archive, Forge
-from coralbot.forges.throttle import Throttle, WriteLimit
 
 # GitLab.com's limit on notes, which is its tightest on anything that the bot writes.
 WRITE_LIMITS = (WriteLimit(60, 60),)

@@ -7,7 +7,7 @@ from coralbot.domain import Change, Person, UserError
 from coralbot.importers.git.changes import changes_up_to, describe, work_items
 from coralbot.importers.git.clone import Clone
 from coralbot.importers.git.landings import main_author, own_work
-from coralbot.importers.git.people import to_person
+from coralbot.importers.git.messages import to_person
 
 # No change in a clone's history has this number.
 UNOPENED = 0

@@ -10,8 +10,8 @@ from coralbot.domain import Change, Person, Repo, Review, UserError, WorkItem
 from coralbot.importers.git import messages
 from coralbot.importers.git.clone import Clone, Difference, GitCommit
 from coralbot.importers.git.landings import Landing, find_landings, main_author
-from coralbot.importers.git.people import addresses_by_name, to_person
-from coralbot.importers.identities import reconcile
+from coralbot.importers.git.messages import addresses_by_name, to_person
+from coralbot.importers.history import reconcile
 
 # Above every pull request's number, and with 13 hex digits added still exact in any JSON reader.
 FIRST_HASH_NUMBER = 2**52

@@ -6,10 +6,10 @@ the `public-labels` model learns from the public ones alone.
 
 from coralbot.domain import UserError
 from coralbot.models.labels.manifest import LabelManifest, read_manifest
+from coralbot.storage.data_folder import Tenant
 from coralbot.storage.graph import Graph
-from coralbot.storage.public_history import has_only_public_repos, is_public, repos_with_changes
-from coralbot.storage.registry import Model, ModelKind
-from coralbot.storage.tenants import Tenant
+from coralbot.storage.graph.public_history import has_only_public_repos, is_public, repos_with_changes
+from coralbot.storage.model_registry import Model, ModelKind
 
 PUBLIC_PREFERENCE = (ModelKind.PUBLIC_LABELS, ModelKind.LABELS)
 

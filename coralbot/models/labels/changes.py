@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from coralbot.domain import DAY, LATEST_TIME, Change, Comment, Label, Review, Timestamp
-from coralbot.domain.requests import AuthorHistory, LabelRequest
+from coralbot.domain.labels import AuthorHistory, LabelRequest
 
 RECORD_LENGTH = 30
 SETTLED_AFTER = 14 * DAY

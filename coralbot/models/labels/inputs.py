@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from coralbot.domain.requests import LabelRequest, Term
+from coralbot.domain.labels import LabelRequest, Term
 from coralbot.models.labels.dataflow import DataFlow, read_data_flow
 from coralbot.models.labels.knowledge import Glossary
 from coralbot.models.labels.text import code_blocks, split_prose, strip_boilerplate

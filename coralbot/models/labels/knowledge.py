@@ -6,7 +6,7 @@ from importlib.resources import files
 
 import msgspec
 
-from coralbot.domain.requests import Term
+from coralbot.domain.labels import Term
 from coralbot.domain.words import STOP_WORDS
 
 MAX_CHARACTERS = 8_000

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 from cachetools import LRUCache
 
 from coralbot.domain import Change, Repo, UserError
-from coralbot.domain.requests import Forecast
+from coralbot.domain.labels import Forecast
 from coralbot.models.labels.answers import as_labels
 from coralbot.models.labels.audience import PUBLIC_PREFERENCE, why_not_public
 from coralbot.models.labels.changes import RECORD_LENGTH, request_for
 from coralbot.models.labels.manifest import ANSWERS, LabelManifest, read_manifest
 from coralbot.models.live import LiveModel
-from coralbot.storage.public_history import has_only_public_repos, is_public, public_changes
-from coralbot.storage.registry import Model, ModelKind, ModelState
-from coralbot.storage.tenants import Tenant
+from coralbot.storage.data_folder import Tenant
+from coralbot.storage.graph.public_history import has_only_public_repos, is_public, public_changes
+from coralbot.storage.model_registry import Model, ModelKind, ModelState
 
 if TYPE_CHECKING:
     from coralbot.models.labels.predictor import Predictor

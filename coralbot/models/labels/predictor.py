@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from onnxruntime import InferenceSession, SessionOptions
 
-from coralbot.domain.requests import Forecast, LabelRequest
+from coralbot.domain.labels import Forecast, LabelRequest
 from coralbot.models.labels.blend import NetworkScores, Plain, Weights, probabilities, signals
 from coralbot.models.labels.inputs import Floats, ParsedRequest, RequestReader, code_arrays, prompt_arrays
 from coralbot.models.labels.lexicon import Lexicon

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coralbot.domain.timeline import Flags, Floats, Ints, Query
+from coralbot.domain.neighbourhood import Flags, Floats, Ints, Query
 
 UNUSED = -1
 # Bundles store keys that were made with this number, so it must not follow the number of relations.

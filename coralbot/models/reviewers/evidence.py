@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 from scipy.sparse import coo_array
 
-from coralbot.domain.timeline import Flags, Floats, Ints, Neighbourhood, Query
-from coralbot.models.reviewers.habits import open_reviews, reviewer_features, reviewers_per_change
-from coralbot.models.reviewers.likeness import similarities
+from coralbot.domain.neighbourhood import Flags, Floats, Ints, Neighbourhood, Query
+from coralbot.models.reviewers.features import open_reviews, reviewer_features, reviewers_per_change
+from coralbot.models.reviewers.similarity import similarities
 
 SHORTLIST = 40
 GONE_AFTER_DAYS = 330

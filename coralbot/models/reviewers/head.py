@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from coralbot.domain.timeline import Floats
+from coralbot.domain.neighbourhood import Floats
 from coralbot.models.reviewers.coral import Coral
 from coralbot.models.reviewers.evidence import Evidence
 

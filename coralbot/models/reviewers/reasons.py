@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coralbot.domain.neighbourhood import DEPTH, Flags, Floats, Ints, Neighbourhood
 from coralbot.domain.relations import Relation
-from coralbot.domain.timeline import DEPTH, Flags, Floats, Ints, Neighbourhood
 
 ELSEWHERE = "has worked on changes in other repositories"
 WINDOWS_DAYS = (30, 90, 365)

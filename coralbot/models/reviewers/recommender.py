@@ -4,16 +4,15 @@ from dataclasses import replace
 from itertools import islice
 
 from coralbot.domain import Change, Person, Suggestion, Timestamp
-from coralbot.domain.timeline import Neighbourhood
+from coralbot.domain.neighbourhood import Neighbourhood
 from coralbot.models.live import LiveModel
-from coralbot.models.reviewers.bundle import read_bundle
 from coralbot.models.reviewers.evidence import gather_evidence
-from coralbot.models.reviewers.ranker import Ranker
+from coralbot.models.reviewers.ranker import Ranker, read_bundle
 from coralbot.models.reviewers.reasons import reasons_for
+from coralbot.storage.data_folder import Tenant
 from coralbot.storage.graph import Graph
-from coralbot.storage.neighbourhoods import find_query, read_neighbourhood
-from coralbot.storage.registry import ModelKind
-from coralbot.storage.tenants import Tenant
+from coralbot.storage.graph.neighbourhoods import find_query, read_neighbourhood
+from coralbot.storage.model_registry import ModelKind
 
 
 class Recommender:

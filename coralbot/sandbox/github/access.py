@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import jwt
 from flask import Response, abort, g, make_response, request
 
-from coralbot.domain.watching import TenantStatus
+from coralbot.domain.sync import TenantStatus
 from coralbot.sandbox.github.shapes import API_PATH, APP_ID, Json, iso
 from coralbot.sandbox.state import Owner, Repo
 

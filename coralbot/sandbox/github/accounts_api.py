@@ -6,7 +6,7 @@ from typing import ClassVar
 from flask import Response, abort, request
 from flask.typing import ResponseReturnValue
 
-from coralbot.domain.watching import TenantStatus
+from coralbot.domain.sync import TenantStatus
 from coralbot.sandbox.github.endpoints import REPO, Endpoints, page
 from coralbot.sandbox.github.shapes import Json, blob_sha, email_of
 from coralbot.sandbox.state import DEFAULT_BRANCH, Owner

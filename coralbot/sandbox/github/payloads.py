@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from coralbot.domain.watching import TenantStatus
+from coralbot.domain.sync import TenantStatus
 from coralbot.sandbox.github.issue_shapes import Shapes
 from coralbot.sandbox.github.shapes import NO_SHA, Json, blob_sha, email_of, head_sha, iso
 from coralbot.sandbox.happenings import Action, Happening

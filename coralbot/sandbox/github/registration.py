@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from flask import abort, redirect, render_template_string, request
 from flask.typing import ResponseReturnValue
 
-from coralbot.domain.watching import TenantStatus
+from coralbot.domain.sync import TenantStatus
 from coralbot.forges.github.manifest import read_manifest
 from coralbot.sandbox.github.endpoints import Endpoints
 from coralbot.sandbox.github.shapes import APP_SLUG, Json, iso

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from coralbot.domain import Timestamp
-from coralbot.domain.watching import TenantStatus
+from coralbot.domain.sync import TenantStatus
 from coralbot.sandbox.state import DEFAULT_BRANCH, Issue, Owner, Pull, Repo, User
 
 Json = dict[str, Any]

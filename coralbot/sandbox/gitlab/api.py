@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import MethodNotAllowed, NotFound
 
-from coralbot.sandbox.gitlab.gate import Gate
+from coralbot.sandbox.gitlab.access import Gate
 from coralbot.sandbox.gitlab.graphql import GraphQL
 from coralbot.sandbox.gitlab.hooks_api import HooksApi
 from coralbot.sandbox.gitlab.reads import Reads

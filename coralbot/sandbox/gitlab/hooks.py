@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from standardwebhooks.webhooks import Webhook as Signer
 
-from coralbot.domain.watching import TenantStatus
+from coralbot.domain.sync import TenantStatus
 from coralbot.sandbox.gitlab.shapes import Json, sha, state_of, summary_of, title_of
 from coralbot.sandbox.happenings import Action, Happening, Webhook
 from coralbot.sandbox.state import DEFAULT_BRANCH, Comment, Issue, Owner, Pull, Repo, Review, User

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from flask import Response, abort, request
 from flask.typing import ResponseReturnValue
 
-from coralbot.sandbox.gitlab.gate import Gate, page, refuse
+from coralbot.sandbox.gitlab.access import Gate, page, refuse
 from coralbot.sandbox.gitlab.shapes import MAINTAINER, OWNER, Json
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from flask import Response, request
 
-from coralbot.sandbox.gitlab.gate import Gate, page, refuse
+from coralbot.sandbox.gitlab.access import Gate, page, refuse
 from coralbot.sandbox.gitlab.shapes import DEVELOPER, GHOST, GUEST, MAX_FILES, Json
 from coralbot.sandbox.state import DEFAULT_BRANCH, Issue, Owner, Pull, Repo, User
 

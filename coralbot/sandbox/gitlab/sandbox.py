@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from coralbot.domain import ForgeKind
-from coralbot.domain.watching import TenantStatus
+from coralbot.domain.sync import TenantStatus
 from coralbot.sandbox.forge import Sandbox
 from coralbot.sandbox.gitlab import api, hooks
 from coralbot.sandbox.gitlab.hooks_api import HooksApi

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from flask import request
 from flask.typing import ResponseReturnValue
 
-from coralbot.sandbox.gitlab.gate import Gate, refuse
+from coralbot.sandbox.gitlab.access import Gate, refuse
 from coralbot.sandbox.gitlab.shapes import DEVELOPER, REPORTER, Json, talk_on
 from coralbot.sandbox.state import Comment, Pull
 

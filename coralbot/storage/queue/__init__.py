@@ -11,17 +11,15 @@ from typing import Self
 from sqlite_utils import Database
 
 from coralbot.domain import Delivery, Event, ForgeKind, Repo, SubjectKind
-from coralbot.domain.watching import TenantStatus
+from coralbot.domain.sync import TenantStatus
+from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.database import open_database
-from coralbot.storage.jobs import JobQueue, atomically
-from coralbot.storage.queue.backfills import Backfills
 from coralbot.storage.queue.deliveries import Deliveries, ReceivedDelivery
-from coralbot.storage.queue.heartbeat import Heartbeat
-from coralbot.storage.queue.marks import LastSeenStore
-from coralbot.storage.queue.pauses import Pauses
+from coralbot.storage.queue.jobs import JobQueue, atomically
+from coralbot.storage.queue.last_seen import LastSeenStore
+from coralbot.storage.queue.repositories import Backfills, WatchedRepos, WatchedTenants
 from coralbot.storage.queue.schema import migrations
-from coralbot.storage.queue.watched import WatchedRepos, WatchedTenants
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.queue.worker_state import Heartbeat, Pauses
 
 __all__ = ["UNPLACED", "Queue", "ReceivedDelivery"]
 

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from coralbot.models.labels.blend import NetworkScores, Plain, Weights, linear
 from coralbot.models.labels.inputs import Floats, ParsedRequest
 from coralbot.models.labels.lexicon import Lexicon, facts, features
-from coralbot.training.labels.lessons import base_rates
+from coralbot.training.labels.examples import base_rates
 
 MAX_FEATURES = 60_000
 TAG_FREEDOM = 10.0

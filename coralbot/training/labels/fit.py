@@ -1,6 +1,6 @@
 """From requests to a model that can serve: tune, export, blend and judge."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from itertools import islice
@@ -11,8 +11,10 @@ import numpy as np
 import torch
 
 from coralbot.domain import UserError
-from coralbot.domain.requests import LabelRequest, Term
+from coralbot.domain.labels import LabelRequest, Term
+from coralbot.exporters.label_bundle import write_label_bundle
 from coralbot.exporters.onnx import export, quantise
+from coralbot.models.bundles import BundleOrigin
 from coralbot.models.labels.blend import NetworkScores, signals
 from coralbot.models.labels.inputs import (
     Floats,
@@ -25,13 +27,23 @@ from coralbot.models.labels.inputs import (
 from coralbot.models.labels.manifest import ANSWERS, LabelManifest
 from coralbot.models.labels.predictor import Networks, Predictor
 from coralbot.models.labels.text import boilerplate_lines
-from coralbot.training.device import from_leader, mixed_precision, rank_and_count, training_device
+from coralbot.storage.model_registry import ModelKind
+from coralbot.storage.snapshots import TrainingInputs
+from coralbot.training.device import (
+    device_name,
+    from_leader,
+    mixed_precision,
+    rank_and_count,
+    training_device,
+)
+from coralbot.training.holdout import label_requests, left_out_labels
 from coralbot.training.labels.blend_fit import beats_guessing, fit_lexicon, fit_plain, fit_weights
 from coralbot.training.labels.encoders import load_encoder
-from coralbot.training.labels.lessons import base_rates, common_tags, targets_of
+from coralbot.training.labels.examples import LabelTrainingData, base_rates, common_tags, targets_of
 from coralbot.training.labels.loop import Checkpoint, Progress, as_tensors, tune
 from coralbot.training.labels.network import CodeEncoder, Network
 from coralbot.training.labels.presets import Preset
+from coralbot.training.probes import label_answers
 
 HELD_OUT_SHARE = 0.15
 MAX_HELD_OUT = 2_000
@@ -220,3 +232,31 @@ def _blended(
         fit_plain(lexicon, readings, targets),
         fit_weights(opinions, targets[cut:]),
     )
+
+
+def train_label_model(
+    kind: ModelKind,
+    material: LabelTrainingData,
+    training_inputs: TrainingInputs,
+    preset: Preset,
+    out: Path,
+    progress: Callable[[str], object],
+) -> TrainedLabeller | None:
+    """Call it inside `process_group`. Only the leader gets the model.
+
+    Until then a checkpoint lies beside `out`.
+    """
+    source, terms = material.items, material.terms
+    before, checkpoint = training_inputs.learn_before[kind], out.with_name(f"{out.name}.checkpoint")
+    if workflow := left_out_labels(source, training_inputs, before):
+        progress(f"Leaving out workflow labels: {', '.join(sorted(workflow))}")
+    progress(f"Training on the {device_name()}")
+    trained = fit_labels(label_requests(source, training_inputs, before), terms, preset, progress, checkpoint)
+    if trained is None:
+        return None
+    probe = label_answers(trained.predictor) if trained.predictor else []
+    origin = BundleOrigin(kind, training_inputs.lineage, before, device_name(), probe)
+    manifest = replace(trained.manifest, public_sources=material.public_sources)
+    write_label_bundle(manifest, trained.predictor, out, origin)
+    checkpoint.unlink(missing_ok=True)
+    return trained

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from coralbot.domain.requests import Term
+from coralbot.domain.labels import Term
 from coralbot.models.labels.answers import TAG_MASKS, name_words, spell
 from coralbot.models.labels.inputs import RequestReader, Slot
 from coralbot.training.labels.encoders import DEFINITION_TOKENS, Encoder

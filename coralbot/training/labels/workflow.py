@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from coralbot.domain import Change, Label, Timestamp
 from coralbot.models.labels.changes import is_closed, labels_that_count
-from coralbot.training.labels.lessons import Source, training_examples
+from coralbot.training.labels.examples import Source, training_examples
 
 MIN_USES = 5
 # Nearly all, since some projects add a topic as they merge.

@@ -14,7 +14,7 @@ from werkzeug.exceptions import HTTPException
 
 from coralbot.domain import UserError
 from coralbot.forges.github.manifest import PURPOSES
-from coralbot.forges.github.replies import NewApp
+from coralbot.forges.github.schemas import NewApp
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",

@@ -11,9 +11,9 @@ from werkzeug.exceptions import HTTPException
 from coralbot.config import Settings
 from coralbot.domain import UserError
 from coralbot.storage import StorageError
-from coralbot.storage.reading import ReadOnlyData, open_read_only
-from coralbot.storage.tenants import DataFolder
-from coralbot.webhooks.status_page import learning, overview, suggestions, work
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.read_only import ReadOnlyData, open_read_only
+from coralbot.webhooks.status_page import models, overview, suggestions, work
 from coralbot.webhooks.status_page.access import SignIn
 from coralbot.webhooks.status_page.rendering import render
 
@@ -27,8 +27,8 @@ VIEWS: dict[str, View] = {
     "queue": work.queue,
     "suggestions": suggestions.suggestions,
     "pull": suggestions.pull,
-    "models": learning.models,
-    "survey": learning.survey,
+    "models": models.models,
+    "survey": models.survey,
 }
 HEADERS = {
     "Content-Security-Policy": (

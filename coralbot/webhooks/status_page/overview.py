@@ -3,8 +3,8 @@
 from typing import Any
 
 from coralbot.config import Settings
-from coralbot.storage.reading import ReadOnlyData
-from coralbot.storage.registry import ModelKind
+from coralbot.storage.model_registry import ModelKind
+from coralbot.storage.read_only import ReadOnlyData
 from coralbot.webhooks.status_page.rendering import render
 from coralbot.webhooks.status_page.suggestions import summaries
 from coralbot.webhooks.status_page.work import backfill_totals, queue_state, watched_tenants

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from coralbot.storage.registry import GateMetric, Model, ModelState
+from coralbot.storage.model_registry import GateMetric, Model, ModelState
 
 FAR = 0.15
 MAX_LABELS = 8

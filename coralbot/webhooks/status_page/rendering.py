@@ -8,9 +8,9 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from coralbot.bot.explaining import set_up_lines
-from coralbot.bot.messages.text import as_percent
+from coralbot.bot.messages.markdown import as_percent
 from coralbot.domain import DAY
+from coralbot.operations.explain import set_up_lines
 
 _UNITS = (("day", DAY), ("hour", 3_600), ("minute", 60), ("second", 1))
 

@@ -6,12 +6,12 @@ from typing import Self
 
 from flask import abort, request
 
-from coralbot.bot.explaining import explain_from, explanation
 from coralbot.config import Settings
 from coralbot.domain import Repo, UserError
-from coralbot.domain.records import Decision
-from coralbot.storage.reading import ReadOnlyData
-from coralbot.storage.recent import RecentPull
+from coralbot.domain.state import Decision
+from coralbot.operations.explain import explain_from, explanation
+from coralbot.storage.read_only import ReadOnlyData
+from coralbot.storage.state.decision_log import RecentPull
 from coralbot.webhooks.status_page.rendering import render
 
 PULLS_ON_A_PAGE = 25

@@ -6,10 +6,10 @@ from typing import Any
 
 from flask import request
 
-from coralbot.bot.status import describe_job, tenant_names, watching
 from coralbot.config import Settings
+from coralbot.operations.status import describe_job, tenant_names, watching
 from coralbot.storage.queue import Queue
-from coralbot.storage.reading import ReadOnlyData
+from coralbot.storage.read_only import ReadOnlyData
 from coralbot.webhooks.status_page.rendering import render
 
 REPOS_ON_A_PAGE = 50

@@ -1,4 +1,4 @@
-from coralbot.domain.requests import Forecast
+from coralbot.domain.labels import Forecast
 from tests.bot.scenes import comment, instance, is_comment_post, labels, opened, restart
 from tests.stage import SEARCH_FILES
 

@@ -1,6 +1,6 @@
 import pytest
 
-from coralbot.domain.requests import Term
+from coralbot.domain.labels import Term
 from coralbot.importers.glossary import read_glossary
 from coralbot.models.labels.knowledge import Glossary, builtin_terms
 

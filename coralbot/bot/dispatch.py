@@ -1,0 +1,165 @@
+"""What each kind of job does. Every step is safe to repeat."""
+
+import logging
+from dataclasses import dataclass, replace
+
+from coralbot.bot.sync.backfill import Backfill
+from coralbot.bot.sync.repositories import RepositorySync
+from coralbot.bot.sync.sweep import SWEEP, Sweep, seen_after
+from coralbot.bot.tenants import TenantCache, kind_of
+from coralbot.config.instance import WatchingSettings
+from coralbot.domain import Event, Intent, SubjectKind, Timestamp
+from coralbot.domain.sync import RepoListing, TenantStatus
+from coralbot.forges.protocol import ForgeError, QuotaReserved, RateLimited
+from coralbot.retraining.schedule import TrainingScheduler
+from coralbot.storage.queue import UNPLACED, Queue
+from coralbot.storage.queue.jobs import Job, Task
+from coralbot.storage.queue.repositories import WatchedRepo
+
+log = logging.getLogger(__name__)
+
+# The label model runs native code on an author's text, so a job that kills the worker goes without it.
+MAX_DEATHS_WITH_FORECAST = 2
+# The last of a request quota is kept for suggestions. Comments, which anyone can write, wait for the next.
+SHARE_FOR_SUGGESTIONS = 0.05
+
+
+@dataclass(frozen=True)
+class JobResult:
+    """`summary` is for the log, and empty where nothing happened."""
+
+    summary: str
+    has_more: bool = False
+    moves_to: str | None = None
+
+
+class Dispatcher:
+    def __init__(
+        self, queue: Queue, clients: TenantCache, retraining: TrainingScheduler, settings: WatchingSettings
+    ) -> None:
+        self._queue = queue
+        self._tenants = clients
+        self._retraining = retraining
+        self._repositories = RepositorySync(queue, clients, settings)
+        self.sweep = Sweep(queue, clients, self._repositories, settings)
+        self._first_pages_tried: set[tuple[str, str]] = set()
+
+    def run(self, job: Job, now: Timestamp) -> JobResult:
+        event = job.event
+        if job.task is Task.SWEEP and kind_of(event.tenant) not in self._tenants.hosts:
+            return JobResult("")
+        if event.kind is SubjectKind.TENANT:
+            return JobResult(self._tenant(job, now))
+        if event.tenant in UNPLACED:
+            return _elsewhere(self._tenants.host(event.tenant).tenant_of(event.repo))
+        if self._queue.tenants.get(event.tenant) is None:
+            if self.sweep.check_tenant(event.tenant, now) is TenantStatus.REMOVED:
+                return _elsewhere(None)
+            self.sweep.request(event.tenant, now)
+            return JobResult("", has_more=True)
+        if job.task.is_background:
+            return self._background(job, now)
+        return self._live(job, now)
+
+    def _tenant(self, job: Job, now: Timestamp) -> str:
+        name = job.event.tenant
+        if job.task is Task.SWEEP:
+            return self.sweep.host(name, now) if name in UNPLACED else self.sweep.tenant(name, now)
+        if name in UNPLACED:
+            for known in self.sweep.known_tenants():
+                if kind_of(known) is kind_of(name):
+                    self._queue.jobs.add(replace(job.event, tenant=known), now, job.delivery)
+            self.sweep.request(name, now)
+            return "checking each tenant"
+        self._tenants.forget(name, None)
+        standing = self.sweep.check_tenant(name, now)
+        self.sweep.request(name, now)
+        return standing
+
+    def _live(self, job: Job, now: Timestamp) -> JobResult:
+        tenant, repo = job.event.tenant, job.event.repo
+        watched = self._queue.repos.get(tenant, repo)
+        is_served = watched and watched.removed_at is None and watched.listing.repo.name == repo.name
+        if watched is None or not is_served or job.task is Task.CHECK:
+            self._tenants.forget(tenant, repo)
+            found = self._repositories.check_repo(tenant, repo, now)
+            if not isinstance(found, WatchedRepo):
+                return _elsewhere(found)
+            watched = found
+        if job.task is Task.CHECK:
+            return JobResult("checked")
+        event = replace(job.event, repo=watched.listing.repo)
+        if event.intent is Intent.RECORD:
+            self._tenants.forge(tenant).keep_reserve(SHARE_FOR_SUGGESTIONS)
+        if event.kind is SubjectKind.WORK_ITEM:
+            return JobResult(self._tenants.handler(tenant).handle(event, now, False))
+        self._import_first_page(watched.listing, now)
+        summary, owed = self._handle(job, event, watched, now)
+        if job.delivery == SWEEP and owed > event.intent:
+            summary, _ = self._handle(job, replace(event, intent=owed), watched, now)
+        return JobResult(summary)
+
+    def _handle(self, job: Job, event: Event, watched: WatchedRepo, now: Timestamp) -> tuple[str, Intent]:
+        """Returns what was done, and what is still owed."""
+        may_forecast = job.unfinished <= MAX_DEATHS_WITH_FORECAST
+        summary = self._tenants.handler(event.tenant).handle(event, now, may_forecast)
+        change = self._tenants.tenant(event.tenant).graph.change(event.repo, event.number)
+        if change is None:
+            return summary, Intent.RECORD
+        mark = seen_after(self._queue.marks.get(event), change, event.intent, watched.since, now)
+        self._queue.marks.put(event, mark)
+        return summary, mark.owed
+
+    def _import_first_page(self, listing: RepoListing, now: Timestamp) -> None:
+        """So that a new repository's first pull request is not answered from an empty graph."""
+        progress, key = (
+            self._queue.backfills.get(listing.tenant, listing.repo),
+            (listing.tenant, listing.repo.key),
+        )
+        if progress is None or progress.has_begun or key in self._first_pages_tried:
+            return
+        try:
+            self._backfill(listing).step(now)
+        except ForgeError as error:
+            if isinstance(error, RateLimited) and not isinstance(error, QuotaReserved):
+                raise
+            self._first_pages_tried.add(key)
+            log.warning("%s goes ahead without its history: %s", listing.repo.name, error)
+
+    def _background(self, job: Job, now: Timestamp) -> JobResult:
+        watched = self._queue.repos.get(job.event.tenant, job.event.repo)
+        if watched is None or watched.removed_at is not None:
+            return _elsewhere(None)
+        if job.task is Task.SWEEP:
+            return JobResult(self.sweep.repo(watched, now))
+        progress = self._backfill(watched.listing).step(now)
+        if not progress.is_done:
+            return JobResult(f"backfill has read {progress.imported:,} pull requests", has_more=True)
+        if progress.imported:
+            # Ignored branches must be out of the graph before anything is trained on it.
+            self._tenants.handler(job.event.tenant).settings_of(watched.listing.repo, now)
+        self._train_after_first_backfill(job)
+        return JobResult(f"backfill ended with {progress.imported:,} pull requests")
+
+    def _backfill(self, listing: RepoListing) -> Backfill:
+        name, clients = listing.tenant, self._tenants
+        return Backfill(
+            clients.forge(name), listing.repo, clients.tenant(name), self._queue.backfills, clients.state
+        )
+
+    def _train_after_first_backfill(self, last: Job) -> None:
+        tenant = self._queue.tenants.get(last.event.tenant)
+        if tenant is None or tenant.is_backfilled:
+            return
+        backfills = self._queue.jobs.of_task(Task.BACKFILL, tenant.name)
+        if any(job.due_at is not None and job.id != last.id for job in backfills):
+            return
+        if self._tenants.tenant(tenant.name).graph.count_changes():
+            self._retraining.request(tenant.name, "the first backfill ended")
+            self._queue.tenants.put(replace(tenant, is_backfilled=True))
+
+
+def _elsewhere(tenant: str | None) -> JobResult:
+    if tenant is None:
+        return JobResult("skipped, as the repository is out of the bot's reach")
+    return JobResult(f"handed to {tenant}", moves_to=tenant)

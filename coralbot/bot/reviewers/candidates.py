@@ -1,0 +1,112 @@
+"""Everyone who might be named, from every source: the model, CODEOWNERS and pools."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from coralbot.bot.messages.comment import OWNER_REASON, POOL_REASON
+from coralbot.domain import Account, Exclusion, Person, SelectedReviewer, SkipReason, Suggestion
+from coralbot.domain.text import digest
+from coralbot.domain.values import GIT_HOST
+from coralbot.forges.codeowners import OwnerGroup
+
+LOWERED_SHARE = 0.1
+
+
+class PersonSet:
+    """Matches by id, and by login only where one side has no id, as in imported history."""
+
+    def __init__(self, people: Iterable[Person]) -> None:
+        self.all = list({person.key: person for person in people if person.host != GIT_HOST}.values())
+        self._keys = {person.key for person in self.all}
+        self._logins = {person.login.casefold() for person in self.all}
+        self._bare_logins = {person.login.casefold() for person in self.all if person.id is None}
+
+    def __contains__(self, person: Person) -> bool:
+        logins = self._logins if person.id is None else self._bare_logins
+        return person.key in self._keys or (person.host != GIT_HOST and person.login.casefold() in logins)
+
+
+@dataclass(frozen=True)
+class OwnerMembers:
+    group: OwnerGroup
+    members: PersonSet
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`person` is as their source knows them. Once checked they have an `account`, an `exclusion` or both.
+
+    One who `is_lowered` has said that this area is not relevant to them.
+    """
+
+    person: Person
+    probability: float | None = None
+    reason: str = ""
+    open_reviews: int = 0
+    is_owner: bool = False
+    is_lowered: bool = False
+    account: Account | None = None
+    exclusion: Exclusion | None = None
+
+    @property
+    def today(self) -> Person:
+        return self.account.person if self.account else self.person
+
+    @property
+    def is_checked(self) -> bool:
+        return self.account is not None or self.exclusion is not None
+
+    def as_selected(self) -> SelectedReviewer:
+        assert self.account is not None
+        share = LOWERED_SHARE if self.is_lowered else 1
+        return SelectedReviewer(
+            self.account, self.probability and share * self.probability, self.reason, self.person.key
+        )
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Those to name, or `why_empty`. `candidates` are all who were considered, best first.
+
+    `hidden_teams` says, for each team that could not be expanded, why not.
+    """
+
+    reviewers: tuple[SelectedReviewer, ...] = ()
+    owners: tuple[OwnerGroup, ...] = ()
+    candidates: tuple[Candidate, ...] = ()
+    why_empty: SkipReason | None = None
+    are_owners_required: bool = False
+    hidden_teams: tuple[str, ...] = ()
+
+
+def gather_candidates(
+    ranked: Sequence[Suggestion],
+    owners: Sequence[OwnerMembers],
+    pool: PersonSet | None,
+    load: Mapping[str, int],
+    seed: int,
+) -> list[Candidate]:
+    """The ranking, and then the owners and pool members whom it lacks, those with least to do first."""
+    owning, known = (
+        PersonSet(p for each in owners for p in each.members.all),
+        PersonSet(s.person for s in ranked),
+    )
+    listed = PersonSet([*owning.all, *(pool.all if pool else ())])
+    # Nothing else tells them apart, so each pull request gets another order.
+    unranked = sorted(
+        (person for person in listed.all if person not in known),
+        key=lambda person: (load.get(person.key, 0), digest(seed, person.key)),
+    )
+    return [
+        *(_from_history(suggestion, suggestion.person in owning) for suggestion in ranked),
+        *(_without_history(person, person in owning) for person in unranked),
+    ]
+
+
+def _from_history(suggestion: Suggestion, is_owner: bool) -> Candidate:
+    reason = f"{OWNER_REASON}; {suggestion.reason}" if is_owner else suggestion.reason
+    return Candidate(suggestion.person, suggestion.probability, reason, suggestion.open_reviews, is_owner)
+
+
+def _without_history(person: Person, is_owner: bool) -> Candidate:
+    return Candidate(person, reason=OWNER_REASON if is_owner else POOL_REASON, is_owner=is_owner)

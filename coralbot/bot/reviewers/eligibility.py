@@ -1,0 +1,87 @@
+"""The one last filter, which every candidate meets, whatever their source."""
+
+from dataclasses import dataclass
+
+from coralbot.bot.context import PullContext
+from coralbot.bot.reviewers.candidates import Candidate, PersonSet
+from coralbot.domain import Access, Exclusion
+from coralbot.domain.state import Overrides, Preferences
+
+# So many changes and comments, in a tenant with so many reviews, show that someone does not review.
+OFTEN_SEEN = 10
+REVIEWS_TO_JUDGE_BY = 50
+
+
+@dataclass(frozen=True)
+class CandidateFacts:
+    """What is known of a person apart from this pull request and their account."""
+
+    preferences: Preferences
+    open_reviews: int
+    reviews: int
+    other_acts: int
+    tenant_reviews: int
+    is_busy: bool = False
+    has_declined: bool = False
+    is_erased: bool = False
+    is_co_author: bool = False
+    is_pool_hidden: bool = False
+
+
+def exclusion_of(
+    candidate: Candidate,
+    background: CandidateFacts,
+    facts: PullContext,
+    wishes: Overrides,
+    pool: PersonSet | None,
+) -> Exclusion | None:
+    """Before the candidate's account is read, it gives the reasons that need none."""
+    person, pull, preferences = candidate.today, facts.pull, background.preferences
+    if background.is_erased:
+        return Exclusion.ERASED
+    if barred := _barred(candidate, facts):
+        return barred
+    if background.is_co_author:
+        return Exclusion.CO_AUTHOR
+    for listed in facts.thread.showing.listed:
+        if person.key in (listed.key, listed.graph_key) and listed.key in facts.engaged:
+            # The bot's advice was taken, and the comment goes on saying what it was.
+            return Exclusion.PASSED if listed.key in wishes.passed else None
+    limit = preferences.most_open_reviews
+    is_seen_often = background.other_acts >= OFTEN_SEEN and background.tenant_reviews >= REVIEWS_TO_JUDGE_BY
+    is_outside_pool = pool is not None and person not in pool
+    # The private reasons come last and together, so that no public one can tell them apart.
+    rules = {
+        Exclusion.REVIEWED: person in PersonSet(pull.change.reviewers),
+        Exclusion.REQUESTED: person in PersonSet(pull.requested),
+        Exclusion.WITHDRAWN: person in PersonSet(pull.withdrawn),
+        Exclusion.PASSED: person.key in wishes.passed,
+        Exclusion.REFUSED: person.key in wishes.refused,
+        Exclusion.POOL_HIDDEN: is_outside_pool and background.is_pool_hidden,
+        Exclusion.OUTSIDE_POOL: is_outside_pool,
+        Exclusion.NEVER_REVIEWS: is_seen_often and not background.reviews,
+        Exclusion.NOT_RELEVANT: background.has_declined,
+        Exclusion.OPTED_OUT: preferences.is_opted_out,
+        Exclusion.AWAY: preferences.is_away(facts.now),
+        Exclusion.AT_LIMIT: limit is not None and background.open_reviews >= limit,
+        Exclusion.BUSY: background.is_busy,
+    }
+    return next((exclusion for exclusion, applies in rules.items() if applies), None)
+
+
+def _barred(candidate: Candidate, facts: PullContext) -> Exclusion | None:
+    person, account, author = candidate.today, candidate.account, facts.pull.change.author
+    if person.is_bot:
+        return Exclusion.BOT
+    if author and person in PersonSet([author]):
+        return Exclusion.AUTHOR
+    if account is None:
+        return None
+    if not account.is_active:
+        return Exclusion.INACTIVE
+    if account.access is Access.NONE:
+        return Exclusion.NO_ACCESS
+    if not account.is_member and not facts.policy.reviewers.outsiders:
+        return Exclusion.NOT_A_MEMBER
+    is_only_an_owner = candidate.is_owner and candidate.probability is None
+    return Exclusion.CANNOT_APPROVE if is_only_an_owner and account.access < Access.WRITE else None

@@ -1,0 +1,243 @@
+"""Fetches what the choice of names needs, and checks no more accounts than it must."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from coralbot.bot.context import PullContext
+from coralbot.bot.forge_cache import ForgeCache
+from coralbot.bot.reviewers.candidates import Candidate, OwnerMembers, PersonSet, Selection, gather_candidates
+from coralbot.bot.reviewers.eligibility import CandidateFacts, exclusion_of
+from coralbot.bot.reviewers.selection import select_reviewers, why_nobody
+from coralbot.domain import Exclusion, Person, SkipReason, Suggestion
+from coralbot.domain.balance import RECENT, balance
+from coralbot.domain.state import Overrides
+from coralbot.domain.survey import LOWERED_FOR, lies_in
+from coralbot.forges.codeowners import OwnerGroup
+from coralbot.forges.protocol import TeamHidden
+from coralbot.models.reviewers.recommender import Recommender
+from coralbot.storage.graph import Graph
+from coralbot.storage.graph.people import activity_of, count_reviews, public_repo_keys
+from coralbot.storage.state import BotState
+from coralbot.storage.state.schema import PullKey
+
+MAX_RANKED = 40
+# Each of these costs requests to the forge while the cache is cold.
+MAX_ACCOUNTS = 20
+MAX_OWNERS = 20
+
+
+@dataclass(frozen=True)
+class Sources:
+    graph: Graph
+    recommender: Recommender
+    cache: ForgeCache
+    state: BotState
+
+
+class ReviewerFinder:
+    """For one pull request, at one moment."""
+
+    def __init__(
+        self, sources: Sources, key: PullKey, facts: PullContext, wishes: Overrides, is_shadow: bool
+    ) -> None:
+        self._sources = sources
+        self._key = key
+        self._facts = facts
+        self._wishes = wishes
+        self._is_shadow = is_shadow
+        self._repo = facts.pull.change.repo
+        self._settings = facts.policy.reviewers
+        self._accounts_left = MAX_ACCOUNTS
+        self._hidden_teams: dict[str, str] = {}
+
+    def selection(self) -> Selection:
+        if not self._settings.enabled:
+            return Selection(why_empty=SkipReason.SWITCHED_OFF)
+        candidates = self._candidates()
+        while True:
+            chosen = select_reviewers(candidates, self._owners, self._pool, self._facts, self._wishes)
+            unchecked = [candidate for candidate in chosen if not candidate.is_checked]
+            if not unchecked:
+                break
+            checked = dict(zip(unchecked, self._check(unchecked), strict=True))
+            candidates = _without_duplicates([checked.get(each, each) for each in candidates])
+        why_empty = None if chosen else why_nobody(candidates, self._facts, self._wishes)
+        reviewers = tuple(candidate.as_selected() for candidate in chosen)
+        groups = tuple(self._shown_groups())
+        has_owners = any(not group.is_optional for group in groups)
+        are_required = has_owners and self._sources.cache.requires_code_owners(self._facts.pull)
+        hidden = tuple(f"{name}: {reason}" for name, reason in self._hidden_teams.items())
+        return Selection(reviewers, groups, tuple(candidates), why_empty, are_required, hidden)
+
+    def inquire(self, login: str) -> Candidate:
+        """One person, checked whether or not they are a candidate. One who is not has no reason."""
+        person = Person(login, self._repo.host)
+        account = self._sources.cache.account(self._repo, person)
+        if account is None:
+            return Candidate(person, exclusion=Exclusion.GONE)
+        same = PersonSet([account.person])
+        found = next((each for each in self._candidates() if each.person in same), Candidate(account.person))
+        return self._with_status([self._judged(replace(found, account=account))])[0]
+
+    def _candidates(self) -> list[Candidate]:
+        since = self._facts.now - RECENT
+        named = self._sources.state.named.elsewhere(self._key, self._is_shadow, since, self._visible_repos)
+        ranked = balance(self._ranking(), named, self._settings.load_balancing)
+        load = Counter(named) + Counter(self._open_reviews)
+        gathered = gather_candidates(ranked, self._owners, self._pool, load, seed=self._key.number)
+        return [replace(each, is_lowered=each.person.key in self._lowered) for each in gathered]
+
+    def _ranking(self) -> list[Suggestion]:
+        change = replace(self._facts.pull.change, files=self._facts.files)
+        links = self._sources.state.people_file.links
+        ranked = (
+            replace(each, person=links.account_on(self._repo.host, each.person))
+            for each in self._sources.recommender.suggest(change, self._facts.now, MAX_RANKED)
+        )
+        return [
+            replace(each, open_reviews=max(each.open_reviews, self._open_reviews.get(each.person.key, 0)))
+            for each in ranked
+        ]
+
+    @cached_property
+    def _open_reviews(self) -> dict[str, int]:
+        """The load that shapes the order, which a public comment shows."""
+        return self._sources.state.open_reviews.elsewhere(self._key, self._visible_repos)
+
+    @cached_property
+    def _all_open_reviews(self) -> dict[str, int]:
+        """The load that a person's own limit applies to."""
+        return self._sources.state.open_reviews.elsewhere(self._key)
+
+    @cached_property
+    def _visible_repos(self) -> set[str] | None:
+        """The keys of the repositories that may affect the answer. None stands for all."""
+        return None if self._repo.is_private else {self._repo.key, *public_repo_keys(self._sources.graph)}
+
+    @cached_property
+    def _co_authors(self) -> PersonSet:
+        return PersonSet(self._sources.cache.co_authors(self._facts.pull))
+
+    @cached_property
+    def _lowered(self) -> set[str]:
+        areas = self._sources.state.survey.areas_declined(self._key.repo, self._facts.now - LOWERED_FOR)
+        return {key for key, area in areas.items() if lies_in(self._facts.files, area)}
+
+    @cached_property
+    def _declined(self) -> set[str]:
+        return self._sources.state.survey.declined(self._key)
+
+    @cached_property
+    def _groups(self) -> list[OwnerGroup]:
+        """An ignored file still needs its owner's approval."""
+        if not self._settings.codeowners:
+            return []
+        change = self._facts.pull.change
+        return self._sources.cache.code_owners(self._repo, change.base_branch).groups_for(change.files)
+
+    def _shown_groups(self) -> list[OwnerGroup]:
+        """The comment lists who must approve, and leaves out the author and those who are erased."""
+        groups = (replace(each, owners=tuple(filter(self._is_shown, each.owners))) for each in self._groups)
+        return [group for group in groups if group.owners]
+
+    def _is_shown(self, owner: str) -> bool:
+        members = self._members([owner]).all if owner in self._expanded else []
+        author = self._facts.pull.change.author
+        is_the_author = author is not None and [each.key for each in members] == [author.key]
+        return not is_the_author and not self._is_erased_owner(owner)
+
+    def _is_erased_owner(self, owner: str) -> bool:
+        """By a login that has a marker, or by a newer one of an erased account."""
+        erased = self._sources.state.people_file.erased
+        if not erased or "/" in owner:
+            return False
+        is_named = erased.are_named_in(owner)
+        members = self._members([owner]).all if is_named or owner in self._expanded else []
+        return all(map(erased.covers, members)) if members else is_named
+
+    @cached_property
+    def _expanded(self) -> list[str]:
+        return list(dict.fromkeys(name for group in self._groups for name in group.owners))[:MAX_OWNERS]
+
+    @cached_property
+    def _owners(self) -> list[OwnerMembers]:
+        expanded = self._expanded
+        return [
+            OwnerMembers(group, self._members(name for name in group.owners if name in expanded))
+            for group in self._groups
+            if any(name in expanded for name in group.owners)
+        ]
+
+    @cached_property
+    def _pool(self) -> PersonSet | None:
+        """The members of every pool that covers one of the files. None where no pool does."""
+        return self._members(self._pool_members) if self._pool_members else None
+
+    @cached_property
+    def _pool_members(self) -> list[str]:
+        pools = [pool for pool in self._settings.pools if any(map(pool.covers, self._facts.files))]
+        return [name for pool in pools for name in pool.members]
+
+    def _members(self, names: Iterable[str]) -> PersonSet:
+        people: list[Person] = []
+        for name in names:
+            found = self._sources.cache.members(self._repo, name)
+            if isinstance(found, TeamHidden):
+                self._hidden_teams[name] = str(found)
+            else:
+                people += found
+        return PersonSet(people)
+
+    def _check(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        return self._with_status([self._with_account(self._judged(each)) for each in candidates])
+
+    def _with_account(self, candidate: Candidate) -> Candidate:
+        if candidate.exclusion:
+            return candidate
+        if not self._accounts_left:
+            return replace(candidate, exclusion=Exclusion.UNCHECKED)
+        self._accounts_left -= 1
+        account = self._sources.cache.account(self._repo, candidate.person)
+        if account is None:
+            return replace(candidate, exclusion=Exclusion.GONE)
+        return self._judged(replace(candidate, account=account))
+
+    def _with_status(self, candidates: list[Candidate]) -> list[Candidate]:
+        """One request can ask about several people."""
+        people = [each.today for each in candidates if each.exclusion is None and self._settings.respect_busy]
+        busy = self._sources.cache.busy(people)
+        return [self._judged(each, is_busy=True) if each.today.key in busy else each for each in candidates]
+
+    def _judged(self, candidate: Candidate, is_busy: bool = False) -> Candidate:
+        person = candidate.today
+        activity = activity_of(self._sources.graph, person, self._facts.now, self._repo)
+        background = CandidateFacts(
+            preferences=self._sources.state.preferences.get(person.key),
+            open_reviews=max(candidate.open_reviews, self._all_open_reviews.get(person.key, 0)),
+            reviews=activity.reviews,
+            other_acts=activity.other_acts,
+            tenant_reviews=self._tenant_reviews,
+            is_busy=is_busy,
+            has_declined=person.key in self._declined,
+            is_erased=self._sources.state.people_file.erased.covers(person, self._key.tenant),
+            is_co_author=person in self._co_authors,
+            is_pool_hidden=self._pool is not None
+            and any(name in self._hidden_teams for name in self._pool_members),
+        )
+        exclusion = exclusion_of(candidate, background, self._facts, self._wishes, self._pool)
+        return replace(candidate, exclusion=exclusion, is_lowered=person.key in self._lowered)
+
+    @cached_property
+    def _tenant_reviews(self) -> int:
+        return count_reviews(self._sources.graph, self._repo)
+
+
+def _without_duplicates(candidates: list[Candidate]) -> list[Candidate]:
+    """Two records in the graph can turn out to be one account."""
+    first = {each.today.key: each for each in reversed(candidates) if each.account}
+    return [
+        each if first.get(each.today.key, each) is each else replace(each, exclusion=Exclusion.DUPLICATE)
+        for each in candidates
+    ]

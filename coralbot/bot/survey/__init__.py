@@ -1,1 +1,0 @@
-"""The opt-in survey: `asking` faces people, and `report` faces the operator."""

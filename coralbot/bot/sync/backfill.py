@@ -1,0 +1,129 @@
+"""Importing a repository's history, a page at a time. It only reads, so it can never comment."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from time import sleep
+from typing import TypeVar
+
+from coralbot.bot.commands.rules import (
+    command_comments_in,
+    preference_in,
+    starts_with_command,
+    without_erased_authors,
+)
+from coralbot.bot.evidence import evidence_in
+from coralbot.bot.sync.sweep import OVERLAP_SECONDS
+from coralbot.domain import LATEST_TIME, Repo, Timestamp
+from coralbot.domain.sync import HistoryPage
+from coralbot.forges.protocol import Archive, ForgeError, RateLimited, Refused
+from coralbot.storage.data_folder import Tenant
+from coralbot.storage.queue.repositories import BackfillProgress, Backfills
+from coralbot.storage.state import BotState
+
+
+@dataclass(frozen=True)
+class Backfill:
+    """One repository's import into one tenant."""
+
+    archive: Archive
+    repo: Repo
+    tenant: Tenant
+    backfills: Backfills
+    state: BotState
+
+    def progress(self, now: Timestamp) -> BackfillProgress:
+        stored = self.backfills.get(self.tenant.name, self.repo)
+        return replace(stored, repo=self.repo) if stored else BackfillProgress(self.repo, now)
+
+    def step(self, now: Timestamp) -> BackfillProgress:
+        """The cursor moves only once its page is in the graph, so a kill costs one page at most."""
+        progress = self.progress(now)
+        if progress.is_done:
+            return progress
+        page = self._import_page(progress.cursor)
+        progress = replace(
+            progress,
+            cursor=page.cursor,
+            imported=progress.imported + len(page.changes),
+            total=page.total if progress.total is None else progress.total,
+            is_done=page.cursor is None,
+            has_placeholders=progress.has_placeholders or page.has_placeholders,
+        )
+        self.backfills.put(self.tenant.name, progress)
+        return progress
+
+    def catch_up(self, now: Timestamp) -> int:
+        """After a whole import, fetch what has changed since it began, and say how many changes that was."""
+        progress = self.progress(now)
+        stored = {
+            touched: self.tenant.graph.change(self.repo, touched.number)
+            for touched in self.archive.touched_since(self.repo, progress.started_at - OVERLAP_SECONDS)
+            if touched.is_change
+        }
+        changed = {
+            touched.number: touched.created_at
+            for touched, change in stored.items()
+            if change is None or touched.updated_at > min(change.updated_at or 0, progress.started_at - 1)
+        }
+        read: set[int] = set()
+        for number in sorted(changed, key=changed.__getitem__, reverse=True):
+            if number not in read:
+                read |= self._import_around(number, changed[number])
+        imported = progress.imported + sum(change is None for change in stored.values())
+        self.backfills.put(self.tenant.name, replace(progress, started_at=now, imported=imported))
+        return len(changed)
+
+    def _import_around(self, number: int, created_at: Timestamp) -> set[int]:
+        """An archive gives only pages, so find this pull request's. Returns the numbers read on the way."""
+        cursor, read = self.backfills.cursor_for(self.tenant.name, self.repo, created_at), set()
+        while True:
+            page = self._import_page(cursor)
+            read |= {change.number for change in page.changes}
+            is_past_it = any(change.created_at < created_at for change in page.changes)
+            if number in read or is_past_it or (cursor := page.cursor) is None:
+                return read
+
+    def _import_page(self, cursor: str | None) -> HistoryPage:
+        page = self.archive.history(self.repo, cursor)
+        if cursor is not None and page.cursor == cursor:
+            raise ForgeError(f"The history of {self.repo.name} leads back to the same page")
+        self._store_preferences(page)
+        self.tenant.graph.put_changes(
+            [evidence_in(each, page.notes.get(each.number, ())) for each in page.changes]
+        )
+        self.tenant.graph.put_work_items(page.work_items)
+        if page.cursor and page.changes:
+            oldest = min(change.created_at for change in page.changes)
+            self.backfills.put_bookmark(self.tenant.name, self.repo, oldest, page.cursor)
+        return page
+
+    def _store_preferences(self, page: HistoryPage) -> None:
+        """An opt-out holds however old it is. Each person's latest command wins, in any order."""
+        notes = [note for notes in page.notes.values() for note in notes if starts_with_command(note.body)]
+        for order in without_erased_authors(command_comments_in(notes, LATEST_TIME), self.state.people_file):
+            for name, value in filter(None, map(preference_in, order.commands)):
+                self.state.preferences.put(order.author.key, name, value, order.note)
+
+
+RETRY_SECONDS = (2, 8, 30)
+
+_Result = TypeVar("_Result")
+
+
+def with_retries(call: Callable[[], _Result], say: Callable[[str], object]) -> _Result:
+    waits = iter(RETRY_SECONDS)
+    while True:
+        try:
+            return call()
+        except Refused:
+            raise
+        except RateLimited as limit:
+            wait = max(limit.seconds, 1)
+            until = time.strftime("%H:%M:%S", time.localtime(time.time() + wait))
+            say(f"Waiting for the rate limit until {until}. It is safe to stop, and to run this again later.")
+        except ForgeError as error:
+            if not (wait := next(waits, 0)):
+                raise
+            say(f"{error}. Trying again in {wait} s.")
+        sleep(wait)

@@ -1,0 +1,135 @@
+"""Following tenants and repositories as they come, change and go."""
+
+import logging
+import shutil
+from dataclasses import replace
+
+from coralbot.bot.tenants import TenantCache
+from coralbot.config.instance import WatchingSettings
+from coralbot.domain import DAY, Event, Repo, SubjectKind, Timestamp
+from coralbot.domain.sync import RepoListing, TenantStatus
+from coralbot.storage.maintenance import SHARED_DATABASES, compact
+from coralbot.storage.queue import Queue
+from coralbot.storage.queue.jobs import Task
+from coralbot.storage.queue.repositories import BackfillProgress, WatchedRepo, WatchedTenant
+
+log = logging.getLogger(__name__)
+
+
+class RepositorySync:
+    def __init__(self, queue: Queue, clients: TenantCache, settings: WatchingSettings) -> None:
+        self._queue = queue
+        self._tenants = clients
+        self._purge_delay = settings.purge_after_days * DAY
+
+    def check_tenant(self, name: str, now: Timestamp) -> TenantStatus:
+        """Ask the forge. A tenant that is not active has its jobs held."""
+        standing, credentials = self._tenants.forge(name).standing(), self._tenants.credentials(name)
+        known = self._queue.tenants.get(name)
+        if known is None and standing is TenantStatus.REMOVED:
+            return standing
+        tenant = replace(known or WatchedTenant(name, standing), standing=standing)
+        if standing is not TenantStatus.REMOVED:
+            tenant = replace(tenant, credentials=credentials, removed_at=None)
+        elif tenant.credentials != credentials:
+            tenant = replace(tenant, removed_at=None)
+        elif tenant.removed_at is None:
+            tenant = replace(tenant, removed_at=now)
+            for watched in self._queue.repos.of(name):
+                self.lose(name, watched.listing.repo, now)
+        if tenant != known:
+            self._queue.tenants.put(tenant)
+            log.info("The tenant %s is %s.", name, standing)
+        return standing
+
+    def check_repo(self, tenant: str, repo: Repo, now: Timestamp) -> WatchedRepo | str | None:
+        """Ask the forge. Where the tenant no longer has the repository, name the one that does, if any."""
+        listing = self._tenants.forge(tenant).repository(repo)
+        if listing and listing.tenant == tenant:
+            return self.watch(listing, now)
+        new_tenant = listing.tenant if listing else None
+        self.lose(tenant, repo, now, new_tenant)
+        return new_tenant
+
+    def watch(self, listing: RepoListing, now: Timestamp) -> WatchedRepo:
+        """Serve a repository as it is now. One that is new, or back, has its history imported."""
+        tenant, repo, queue = listing.tenant, listing.repo, self._queue
+        if (latest := queue.repos.latest(repo)) and latest.listing.tenant != tenant:
+            self.lose(latest.listing.tenant, repo, now, new_tenant=tenant)
+        known = queue.repos.get(tenant, repo)
+        if known is None or known.listing.repo != repo or known.removed_at is not None:
+            self._tenants.tenant(tenant).graph.put_repo(repo, now)
+            self._tenants.forget(tenant, repo)
+        served = known if known and known.removed_at is None else None
+        watched = replace(
+            served or WatchedRepo(listing, since=now, swept_at=now),
+            listing=listing,
+            credentials=self._tenants.credentials(tenant),
+        )
+        if watched == known:
+            return watched
+        subject = Event(tenant, SubjectKind.REPO, repo)
+        with queue.atomically():
+            queue.repos.put(watched)
+            if served is None:
+                queue.backfills.put(tenant, BackfillProgress(repo, now))
+                queue.jobs.ensure(Task.BACKFILL, subject, now)
+            elif served.listing.is_archived != listing.is_archived:
+                queue.jobs.ensure(Task.SWEEP, subject, now)
+        return watched
+
+    def lose(self, tenant: str, repo: Repo, now: Timestamp, new_tenant: str | None = None) -> None:
+        """Stop serving a repository. Its data stays until the purge, and its events go to its next tenant."""
+        known = self._queue.repos.get(tenant, repo)
+        if known is None or known.removed_at is not None:
+            return
+        # It may no longer be public, so reasons must stop quoting it.
+        self._tenants.tenant(tenant).graph.put_repo(replace(known.listing.repo, is_private=True), now)
+        self._tenants.forget(tenant, repo)
+        # Other credentials may just not see it, and then it is never purged.
+        credentials = known.credentials if known.credentials == self._tenants.credentials(tenant) else None
+        with self._queue.atomically():
+            self._queue.repos.put(replace(known, credentials=credentials, removed_at=now))
+            if new_tenant:
+                self._queue.jobs.hand_over(tenant, repo, new_tenant)
+            self._queue.jobs.drop(tenant, repo)
+        log.info("%s has left the tenant %s.", known.listing.repo.name, tenant)
+
+    def purge_tenant(self, name: str, now: Timestamp) -> bool:
+        """If it is due. Call it only just after the forge has said once more that the tenant is removed."""
+        tenant = self._queue.tenants.get(name)
+        if tenant is None or not self._is_due(name, tenant, now):
+            return False
+        for watched in self._queue.repos.of(name):
+            self._forget_unless_moved(watched)
+        self._tenants.state.forget_tenant(name)
+        self._tenants.close(name)
+        shutil.rmtree(self._tenants.data.tenant(name).folder)
+        # Last, so that a purge that is cut short is still due.
+        self._queue.forget_tenant(name)
+        for path in (self._tenants.data.root / each for each in SHARED_DATABASES):
+            if not compact(path):
+                log.warning("A reader keeps purged rows in the log of %s until it is next reused.", path.name)
+        return True
+
+    def purge_repos(self, tenant: str, now: Timestamp) -> None:
+        """Those that are due. Call it only just after the forge has listed the tenant's repositories."""
+        for watched in self._queue.repos.of(tenant):
+            repo = watched.listing.repo
+            if self._is_due(tenant, watched, now) and not isinstance(
+                self.check_repo(tenant, repo, now), WatchedRepo
+            ):
+                self._tenants.tenant(tenant).graph.remove_repo(repo)
+                self._forget_unless_moved(watched)
+                self._queue.forget_repo(tenant, repo)
+                log.info("Purged %s from the tenant %s.", repo.name, tenant)
+
+    def _is_due(self, tenant: str, subject: WatchedTenant | WatchedRepo, now: Timestamp) -> bool:
+        if subject.removed_at is None or subject.credentials != self._tenants.credentials(tenant):
+            return False
+        return now >= subject.removed_at + self._purge_delay
+
+    def _forget_unless_moved(self, watched: WatchedRepo) -> None:
+        """What the bot has said in a repository follows it to its next tenant."""
+        if self._queue.repos.latest(watched.listing.repo) == watched:
+            self._tenants.state.forget_repo(watched.listing.repo)

@@ -1,0 +1,106 @@
+"""A report as a table for the terminal."""
+
+from tabulate import tabulate
+
+from coralbot.domain import SkipReason
+from coralbot.operations.report import OutcomeReport
+from coralbot.operations.report.figures import Concentration, Figures, Share, Suggestions, Waits
+from coralbot.operations.training_status import when
+
+MAX_LABELS_SHOWN = 10
+NOTHING = "-"
+
+Rows = dict[str, str]
+
+
+def report_text(report: OutcomeReport) -> str:
+    current, previous = _sections(report.period), _sections(report.previous)
+    rows: list[tuple[str, ...]] = []
+    for title in current:
+        columns = current[title], previous[title]
+        rows.append((title if any(columns) else f"{title}: none",))
+        for name in columns[0] | columns[1]:
+            rows.append((f"  {name}", *(column.get(name, NOTHING) for column in columns)))
+    table = tabulate(
+        rows, ("", "Period", "Previous"), "plain", disable_numparse=True, preserve_whitespace=True
+    )
+    return (
+        f"{report.repository or report.tenant}, from {when(report.period.since)} to "
+        f"{when(report.period.until)}. The previous period began {when(report.previous.since)}.\n\n{table}"
+    )
+
+
+def _sections(figures: Figures) -> dict[str, Rows]:
+    return {
+        "Suggestions that people saw": _suggestions(figures.seen),
+        "Shadow suggestions, which nobody saw": _suggestions(figures.shadow),
+        "Labels that the bot added": _labels(figures),
+        "Time to first review": _waits(figures),
+        "Reviews": _reviews(figures.review_load),
+    }
+
+
+def _suggestions(figures: Suggestions) -> Rows:
+    if not figures.abstained.of:
+        return {}
+    return {
+        "pull requests with names": f"{figures.pull_requests:,}",
+        "closed, and a suggested person reviewed": _share(figures.followed),
+        "  of those that anyone reviewed": _share(figures.followed_where_reviewed),
+        "  of the people suggested": _share(figures.people_who_reviewed),
+        "still open, and a suggested person has reviewed": _share(figures.followed_while_open),
+        "people suggested": f"{figures.load.people:,}",
+        **_load(figures.load),
+        "abstained": _share(figures.abstained),
+        **{f"  as {SkipReason[name.upper()]}": f"{count:,}" for name, count in figures.abstentions.items()},
+    }
+
+
+def _labels(figures: Figures) -> Rows:
+    if not figures.labels_removed.of:
+        return {}
+    by_name = figures.labels_removed_by_name
+    worst = sorted((name for name in by_name if by_name[name].count), key=lambda name: -by_name[name].count)
+    # As repr, since a label's name is anyone's text and this is a terminal.
+    rows = {f"  {name!r}": _share(by_name[name]) for name in worst[:MAX_LABELS_SHOWN]}
+    return {"removed by a person": _share(figures.labels_removed), **rows}
+
+
+def _waits(figures: Figures) -> Rows:
+    waits = figures.first_review
+    if not (waits.reviewed or waits.waiting or waits.closed_unreviewed):
+        return {}
+    return {
+        "median": _median(waits),
+        "  with a suggestion that people saw": _median(figures.first_review_with_suggestion),
+        "  without one": _median(figures.first_review_without_suggestion),
+        "nine in ten within": _hours(waits.p90_hours, waits),
+        "still waiting": f"{waits.waiting:,}",
+        "closed with no review": f"{waits.closed_unreviewed:,}",
+    }
+
+
+def _median(waits: Waits) -> str:
+    count = waits.reviewed + waits.waiting
+    return f"{_hours(waits.median_hours, waits)} (of {count:,})" if count else NOTHING
+
+
+def _hours(hours: float | None, waits: Waits) -> str:
+    if hours is None:
+        return "not yet known" if waits.waiting else NOTHING
+    return f"{hours:,.1f} h"
+
+
+def _reviews(load: Concentration) -> Rows:
+    return {"reviewers": f"{load.people:,}", **_load(load)} if load.people else {}
+
+
+def _load(load: Concentration) -> Rows:
+    return {
+        "  the busiest one's share": _share(load.busiest),
+        "  the busiest fifth's share": _share(load.busiest_fifth),
+    }
+
+
+def _share(share: Share) -> str:
+    return f"{share.count / share.of:.0%} ({share.count:,} of {share.of:,})" if share.of else NOTHING

@@ -1,0 +1,1 @@
+"""The life of a model: scheduling its training, running it, and the gate that decides whether it serves."""

@@ -1,0 +1,184 @@
+"""The gate that every candidate passes on its way to serving. It needs no torch."""
+
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from coralbot.domain import Change, Timestamp, UserError
+from coralbot.domain.labels import LabelRequest
+from coralbot.models.bundles import BundleOrigin, check_bundle, read_origin
+from coralbot.models.labels.audience import serves_only_public, why_not_public
+from coralbot.models.labels.manifest import LabelManifest, read_manifest
+from coralbot.models.labels.predictor import read_predictor
+from coralbot.models.live import serving_model
+from coralbot.models.reviewers.ranker import read_bundle
+from coralbot.retraining.score_labels import loss_of_labelling, score_predictors
+from coralbot.retraining.score_reviewers import score_rankers
+from coralbot.retraining.verdict import Verdict, verdict_on
+from coralbot.storage.data_folder import DataFolder, Tenant
+from coralbot.storage.files import atomic_write
+from coralbot.storage.model_registry import Model, ModelKind, ModelState, StaleTraining
+from coralbot.storage.snapshots import TrainingInputs, read_named, write_snapshot
+from coralbot.training.exposure import Exposures
+from coralbot.training.holdout import (
+    MAX_CHANGES,
+    Holdout,
+    label_changes,
+    label_requests,
+    label_split,
+    recent_changes,
+    reviewer_split,
+)
+from coralbot.training.labels.examples import Source
+from coralbot.training.labels.workflow import Overrides
+from coralbot.training.probes import label_answers, shortlist_for
+
+# Eight-bit networks round differently from one processor to the next.
+PROBE_TOLERANCE = {ModelKind.REVIEWERS: 2e-3, ModelKind.LABELS: 0.1, ModelKind.PUBLIC_LABELS: 0.1}
+
+
+@dataclass(frozen=True)
+class Gate:
+    """`source` is the file that a label model learns from. It judges only for a tenant with no changes."""
+
+    data: DataFolder
+    tenant: Tenant
+    training_inputs: TrainingInputs
+    keep_bundles: int
+    source: Source = ()
+
+    @classmethod
+    def of(cls, data: DataFolder, tenant: Tenant, labels: Overrides, keep_bundles: int) -> Self:
+        lineage, named = tenant.registry.lineage(), read_named(data, tenant.name)
+        return cls(
+            data, tenant, TrainingInputs(lineage, named, (*labels.workflow,), (*labels.topics,)), keep_bundles
+        )
+
+    def current(self, kind: ModelKind) -> Model | None:
+        """The trained model that serves. A label bundle that cannot answer, or may not, is none."""
+        model = serving_model(self.tenant, kind).model
+        if model is None or not kind.is_for_labels:
+            return model
+        manifest = read_manifest(self._path(model))
+        return None if manifest.answers_nothing or self._why_barred(kind, manifest) else model
+
+    def split(self, kind: ModelKind) -> Holdout:
+        current = self.current(kind)
+        live_before = current.learned_before if current else 0
+        if kind.is_for_labels:
+            split = label_split(self._requests(kind), live_before, kind)
+            in_source = sum(each.created_at < split.learn_before for each in self.source)
+            return replace(split, lessons=in_source) if self.source else split
+        prompts = Exposures(self.training_inputs.named)
+        return reviewer_split(self._changes(prompts), prompts, live_before)
+
+    def brief(self, learn_before: dict[ModelKind, Timestamp]) -> TrainingInputs:
+        return replace(self.training_inputs, learn_before=learn_before)
+
+    def snapshot(self, splits: dict[ModelKind, Holdout], path: Path) -> None:
+        training_inputs = self.brief({kind: split.learn_before for kind, split in splits.items()})
+        diffs = MAX_CHANGES if any(kind.is_for_labels for kind in splits) else 0
+        write_snapshot(self.tenant.graph, training_inputs, diffs, path)
+
+    def admit(self, bundle: Path, now: Timestamp, waiver: str | None = None) -> Model:
+        """Keep a copy, and serve it if it passes. A `waiver` says why a sound bundle may serve unjudged."""
+        check_bundle(bundle)
+        origin = read_origin(bundle)
+        self.tenant.registry.check_lineage(origin.lineage)
+        _check_export(bundle, origin)
+        kept = self.tenant.new_bundle_path(now, origin.kind)
+        try:
+            with atomic_write(kept) as partial:
+                shutil.copyfile(bundle, partial)
+            model = self._record(kept, origin, now, waiver)
+        except BaseException:
+            kept.unlink(missing_ok=True)
+            raise
+        self.tenant.prune(self.keep_bundles)
+        return model
+
+    def _record(self, bundle: Path, origin: BundleOrigin, now: Timestamp, waiver: str | None) -> Model:
+        while True:
+            succession = self.tenant.registry.succession(origin.kind)
+            verdict = self._verdict(bundle, origin, waiver)
+            model = Model(
+                origin.kind, bundle.name, now, origin.learned_before, origin.device, **vars(verdict)
+            )
+            with suppress(StaleTraining):
+                return self.tenant.registry.add(model, origin.lineage, judged_against=succession)
+
+    def _verdict(self, bundle: Path, origin: BundleOrigin, waiver: str | None) -> Verdict:
+        current = self.current(origin.kind)
+        if origin.kind.is_for_labels:
+            manifest = read_manifest(bundle)
+            if manifest.answers_nothing:
+                reasons = "; ".join(dict.fromkeys(manifest.off.values()))
+                return Verdict(
+                    ModelState.REFUSED if current else ModelState.LIVE, f"it can answer nothing: {reasons}"
+                )
+            if bar := self._why_barred(origin.kind, manifest):
+                return Verdict(ModelState.REFUSED, f"it is for public repositories, and {bar}")
+        if waiver:
+            return Verdict(ModelState.LIVE, waiver)
+        since = max(origin.learned_before, current.learned_before if current else 0)
+        if origin.kind.is_for_labels:
+            requests, candidate = self._requests(origin.kind), read_predictor(bundle)
+            rival = read_predictor(self._path(current)) if current else None
+            verdict = verdict_on(score_predictors(requests, since, candidate, rival))
+            if rival and verdict.state is not ModelState.REFUSED:
+                loss = loss_of_labelling(requests, since, candidate, rival)
+                return replace(verdict, state=ModelState.REFUSED, note=loss) if loss else verdict
+            return verdict
+        # Read again, since the bot has gone on naming people while the candidate trained.
+        prompts = Exposures(read_named(self.data, self.tenant.name))
+        unseen = [change for change in self._changes(prompts) if change.created_at >= since]
+        ranker = read_bundle(self._path(current)) if current else None
+        return verdict_on(score_rankers(self.tenant.graph, unseen, prompts, read_bundle(bundle), ranker))
+
+    def _changes(self, prompts: Exposures) -> list[Change]:
+        """However many the bot has spoken on, the lessons and judges before them still count."""
+        return recent_changes(self.tenant.graph, most=MAX_CHANGES + sum(map(len, prompts.named.values())))
+
+    def _requests(self, kind: ModelKind) -> list[LabelRequest]:
+        return label_requests(label_changes(self.tenant.graph, kind) or self.source, self.training_inputs)
+
+    def _why_barred(self, kind: ModelKind, manifest: LabelManifest) -> str | None:
+        graph = self.tenant.graph
+        return why_not_public(manifest, graph) if serves_only_public(graph, kind) else None
+
+    def _path(self, model: Model) -> Path:
+        return self.tenant.bundles / model.bundle
+
+
+def _check_export(bundle: Path, origin: BundleOrigin) -> None:
+    try:
+        answers = _probe_answers(bundle, origin.kind)
+    except UserError:
+        raise
+    except Exception as error:  # The errors of onnxruntime share no narrower base.
+        raise UserError(f"{bundle} cannot run here. Train and serve with one version. {error}") from error
+    if answers and not (
+        len(answers) == len(origin.probe)
+        and np.allclose(answers, origin.probe, rtol=0, atol=PROBE_TOLERANCE[origin.kind])
+    ):
+        raise UserError(f"{bundle} does not answer as the network did that it was exported from.")
+
+
+def _probe_answers(bundle: Path, kind: ModelKind) -> list[float]:
+    if kind.is_for_labels:
+        return [] if read_manifest(bundle).answers_nothing else label_answers(read_predictor(bundle))
+    head = read_bundle(bundle).head
+    return list(head.scores(*shortlist_for(head)).tolist())
+
+
+def outcome_of(model: Model) -> str:
+    fate = {
+        ModelState.LIVE: "is live",
+        ModelState.REFUSED: "was refused",
+        ModelState.UNJUDGED: "was not promoted",
+    }
+    return f"model {model.id}, trained on the {model.device}, {fate[model.state]}: {model.note}"

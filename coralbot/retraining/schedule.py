@@ -1,0 +1,222 @@
+"""Queueing the trainings that are due, and running them one at a time."""
+
+import logging
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+from coralbot.config import LocalSettings
+from coralbot.config.training import OFF, PLACEHOLDER, TrainingSettings, has_train_extra, next_time
+from coralbot.domain import Timestamp, UserError
+from coralbot.models.labels.audience import barred_from_public, needed_kinds
+from coralbot.retraining.process import TrainingJob, TrainingProcess
+from coralbot.storage import StorageError
+from coralbot.storage.data_folder import DataFolder, Tenant
+from coralbot.storage.files import try_lock
+from coralbot.storage.graph.public_history import repos_with_changes
+from coralbot.storage.model_registry import ModelKind
+from coralbot.storage.training_runs import TrainingRun
+
+log = logging.getLogger(__name__)
+
+SCAN_SECONDS = 30
+MAX_ATTEMPTS = 3
+RETRY_SECONDS = 600
+
+
+@dataclass
+class _Running:
+    """`cut_short` says why it was killed."""
+
+    run: TrainingProcess
+    tenant: Tenant
+    training: TrainingRun
+    lineage: str
+    deadline: Timestamp
+    cut_short: str | None = None
+
+
+class TrainingScheduler:
+    def __init__(self, data: DataFolder, settings: LocalSettings, clock: Callable[[], float]) -> None:
+        self._data = data
+        self._settings = settings
+        self._clock = clock
+        self._running: _Running | None = None
+        self._scanned_at: Timestamp | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self._running is not None
+
+    def request(self, tenant: str, reason: str) -> None:
+        """Queue a training of each model that the tenant needs. Safe to repeat."""
+        chosen = self._data.tenant(tenant)
+        trainings = chosen.trainings
+        for kind in needed_kinds(chosen):
+            if cron_line(self._settings, kind) != OFF:
+                trainings.request(kind, reason, int(self._clock()))
+        self._scanned_at = None
+
+    def poll(self, tenants: Callable[[], list[str]]) -> None:
+        """Queue what is due for the tenants that are served, and start or collect a run. It never waits."""
+        now = int(self._clock())
+        if self._running and self._running.run.has_ended:
+            self._collect(self._running, now)
+        if self._scanned_at is not None and abs(now - self._scanned_at) < SCAN_SECONDS:
+            return
+        self._scanned_at, served = now, tenants()
+        if self._running:
+            self._watch(self._running, served, now)
+        if why_not_training(self._settings.training):
+            return
+        due = [each for name in served for each in self._due(name, now)]
+        if due and not self._running:
+            _, name, kind = min(due)
+            self._start(self._data.tenant(name), kind, now)
+
+    def stop(self) -> None:
+        """The run that it ends starts again with the next worker."""
+        if running := self._running:
+            self._running = self._scanned_at = None
+            has_ended = running.run.has_ended
+            result = running.run.finish()
+            if running.tenant.has_graph and has_ended:
+                self._record(running, result, int(self._clock()))
+            elif running.tenant.has_graph:
+                running.tenant.trainings.put_back(running.training.kind)
+
+    def _due(self, name: str, now: Timestamp) -> list[tuple[tuple[int, bool], str, ModelKind]]:
+        """In the order to run them: the longest wait first, and Coral, which is quicker, before KP-PCR."""
+        tenant, due = self._data.tenant(name), []
+        try:
+            if not tenant.has_graph:
+                return []
+            needed = needed_kinds(tenant)
+            self._replace_barred_model(tenant, needed[-1], now)
+            for kind in ModelKind:
+                line = cron_line(self._settings, kind)
+                if line == OFF or not (kind in needed or tenant.trainings.of(kind).reason):
+                    continue
+                training = self._see_clock(tenant, kind, line, now)
+                if training.reason and training.run_at <= now:
+                    due.append(((training.run_at, kind.is_for_labels), name, kind))
+        except (StorageError, UserError) as error:
+            log.error("%s cannot be trained: %s", name, error)
+        return due
+
+    def _replace_barred_model(self, tenant: Tenant, kind: ModelKind, now: Timestamp) -> None:
+        """Queue one training for each barred model and set of public repositories."""
+        if cron_line(self._settings, kind) != OFF and (barred := barred_from_public(tenant)):
+            public = [repo.key for repo in repos_with_changes(tenant.graph) if not repo.is_private]
+            cause = sha256(" ".join([barred[0].bundle, *public]).encode()).hexdigest()
+            tenant.trainings.request_once(kind, "no model may answer in public repositories", now, cause)
+
+    def _see_clock(self, tenant: Tenant, kind: ModelKind, line: str, now: Timestamp) -> TrainingRun:
+        seen_at = tenant.trainings.of(kind).clock_seen_at
+        if seen_at is None or seen_at > now:
+            tenant.trainings.see_clock(kind, now, is_due=False)
+        elif (time := next_time(line, self._settings.training.timezone, seen_at)) and time <= now:
+            tenant.trainings.see_clock(kind, now, is_due=True)
+        return tenant.trainings.of(kind)
+
+    def _start(self, tenant: Tenant, kind: ModelKind, now: Timestamp) -> None:
+        if (lock := try_lock(self._data.training_lock)) is None:
+            return
+        with lock:
+            earlier = tenant.trainings.of(kind)
+            if earlier.started_at is not None and earlier.attempts >= MAX_ATTEMPTS:
+                self._fail(tenant, earlier, "the worker died each time that it ran", now)
+                return
+            training, settings = tenant.trainings.start(kind, now), self._settings.training
+            try:
+                run = TrainingProcess(self._order(tenant, training, now), tenant.snapshots / "run", lock)
+            except OSError as error:
+                self._fail(tenant, training, f"it could not start: {error}", now)
+                return
+        deadline = now + 60 * settings.max_minutes
+        self._running = _Running(run, tenant, training, tenant.registry.lineage(), deadline)
+        log.info("%s: training the %s model (%s).", tenant.name, kind, training.reason)
+
+    def _order(self, tenant: Tenant, training: TrainingRun, now: Timestamp) -> TrainingJob:
+        settings, labels = self._settings.training, self._settings.labels
+        # The run has a folder of its own, and the operator's paths start from the worker's.
+        paths = {
+            "label_encoder": _from_here(settings.label_encoder),
+            "command": tuple(_from_here(each) if "/" in each else each for each in settings.command),
+        }
+        return TrainingJob(
+            data=self._data.root.absolute(),
+            tenant=tenant.name,
+            kind=training.kind,
+            is_requested=training.is_requested,
+            now=now,
+            settings=settings.model_copy(update=paths),
+            workflow_labels=labels.not_tags,
+            topic_labels=labels.topic_labels,
+        )
+
+    def _watch(self, running: _Running, served: list[str], now: Timestamp) -> None:
+        tenant = running.tenant
+        if tenant.name not in served or not tenant.has_graph or tenant.registry.lineage() != running.lineage:
+            self.stop()
+            self._scanned_at = now
+        elif now >= running.deadline:
+            minutes = self._settings.training.max_minutes
+            running.cut_short = f"it was ended after {minutes} minutes; raise training.max_minutes"
+            running.run.kill()
+
+    def _collect(self, running: _Running, now: Timestamp) -> None:
+        self._running = self._scanned_at = None
+        self._record(running, running.run.finish(), now)
+
+    def _record(self, running: _Running, result: tuple[int, str], now: Timestamp) -> None:
+        tenant, training, (status, said) = running.tenant, running.training, result
+        if status == 0:
+            tenant.trainings.end(training, now, said, has_failed=False)
+            log.info("%s, %s model: %s.", tenant.name, training.kind, said)
+        elif running.cut_short:
+            self._fail(tenant, training, running.cut_short, now, may_retry=False)
+        else:
+            self._fail(tenant, training, said or f"it {how_it_ended(status)}", now)
+
+    def _fail(
+        self, tenant: Tenant, training: TrainingRun, cause: str, now: Timestamp, may_retry: bool = True
+    ) -> None:
+        is_retried = may_retry and training.attempts < MAX_ATTEMPTS
+        retry_at = now + RETRY_SECONDS * training.attempts if is_retried else None
+        log.warning("%s: training the %s model failed: %s", tenant.name, training.kind, cause)
+        tenant.trainings.end(training, now, cause, has_failed=True, retry_at=retry_at)
+
+
+def cron_line(settings: LocalSettings, kind: ModelKind) -> str:
+    if kind is ModelKind.REVIEWERS:
+        return settings.training.reviewers_cron
+    return settings.training.labels_cron if settings.labels.enabled else OFF
+
+
+def why_not_training(settings: TrainingSettings) -> str | None:
+    if not settings.enabled:
+        return "training.enabled is false"
+    if not settings.command and not has_train_extra():
+        return "this host lacks the `train` extra; install it, or set training.command"
+    return None
+
+
+def why_command_cannot_run(settings: TrainingSettings) -> str | None:
+    if not settings.command or PLACEHOLDER.search(program := settings.command[0]) or shutil.which(program):
+        return None
+    if "/" not in program:
+        return f"training.command names {program}, which is not on the PATH."
+    fault = "is not an executable file" if Path(program).exists() else "does not exist"
+    return f"training.command names {program}, which {fault}."
+
+
+def how_it_ended(status: int) -> str:
+    return f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+
+
+def _from_here(name: str) -> str:
+    return str(Path(name).absolute()) if name and os.path.lexists(name) else name

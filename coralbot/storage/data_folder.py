@@ -1,0 +1,175 @@
+"""The data folder: one queue for the instance, and a graph and models for each tenant."""
+
+import re
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from secrets import token_hex
+
+from sqlite_utils import Database
+
+from coralbot.domain import DAY, Timestamp, UserError
+from coralbot.storage.database import open_database
+from coralbot.storage.graph import Graph
+from coralbot.storage.model_registry import Model, ModelKind, ModelRegistry, ModelState, migrations
+from coralbot.storage.people_file import PeopleFile
+from coralbot.storage.training_runs import TrainingRuns
+
+LOCAL_TENANT = "local"
+LEFTOVER_RETENTION_SECONDS = 7 * DAY
+
+_TENANT_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,99}")
+
+
+@dataclass(frozen=True)
+class Tenant:
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def has_graph(self) -> bool:
+        return (self.folder / "graph.db").exists()
+
+    @cached_property
+    def graph(self) -> Graph:
+        if not self.has_graph and (self.folder / "models.db").exists():
+            # Coral knows people by their numbers in a graph, and a new graph numbers them anew.
+            self.registry.discard(ModelKind.REVIEWERS)
+        return Graph.open(self.folder / "graph.db", PeopleFile(self.folder.parent.parent), self.name)
+
+    def close(self) -> None:
+        """Whatever it has opened."""
+        if "graph" in vars(self):
+            self.graph.db.close()
+        if "_models_db" in vars(self):
+            self._models_db.close()
+
+    @property
+    def registry(self) -> ModelRegistry:
+        return ModelRegistry(self._models_db)
+
+    @property
+    def trainings(self) -> TrainingRuns:
+        return TrainingRuns(self._models_db)
+
+    @cached_property
+    def _models_db(self) -> Database:
+        """Apart from the graph, whose write lock a long import holds."""
+        return open_database(self.folder / "models.db", migrations)
+
+    @property
+    def bundles(self) -> Path:
+        return self.folder / "models"
+
+    @property
+    def snapshots(self) -> Path:
+        """Snapshots, and all else that a training writes on its way."""
+        return self.folder / "snapshots"
+
+    def new_bundle_path(self, now: Timestamp, kind: ModelKind = ModelKind.REVIEWERS) -> Path:
+        return _new_path(self.bundles, kind, now, ".npz")
+
+    def new_snapshot_path(self, now: Timestamp) -> Path:
+        return _new_path(self.snapshots, "snapshot", now, ".db")
+
+    def live_bundle(self, kind: ModelKind = ModelKind.REVIEWERS) -> Path | None:
+        return next((self.bundles / model.bundle for model in self.registry.succession(kind)), None)
+
+    def promote(self, bundle: Path, now: Timestamp, kind: ModelKind = ModelKind.REVIEWERS) -> None:
+        """Make a new bundle in this tenant's folder the one that serves, unjudged."""
+        self.registry.add(Model(kind, bundle.name, now, learned_before=now), self.registry.lineage())
+
+    def prune(self, keep: int) -> None:
+        """Of each kind, the live bundle stays, with `keep` before it and the newest `keep` that are out."""
+        listed = set()
+        for kind in ModelKind:
+            models = [model for model in self.registry.models(kind) if not model.is_pruned]
+            out = [
+                each
+                for each in models
+                if each.state in (ModelState.REFUSED, ModelState.UNJUDGED, ModelState.ROLLED_BACK)
+            ]
+            kept = {each.id for each in (*self.registry.succession(kind)[: keep + 1], *out[-keep:])}
+            listed |= {self.bundles / model.bundle for model in models}
+            for model in models:
+                if model.id not in kept and self.registry.mark_pruned(model):
+                    (self.bundles / model.bundle).unlink(missing_ok=True)
+        # A younger file may belong to a training or an import that is under way.
+        for path in {*self.bundles.glob("*"), *self.snapshots.glob("*")} - listed:
+            with suppress(FileNotFoundError):
+                if path.stat().st_mtime < time.time() - LEFTOVER_RETENTION_SECONDS:
+                    _delete(path)
+
+    def discard_models(self) -> None:
+        """Delete every bundle and snapshot. The shipped weights serve, and no training in flight can go live.
+
+        A training that starts afterwards reads the graph as it is then, so change the graph first.
+        """
+        self.registry.discard(*ModelKind)
+        for folder in (self.bundles, self.snapshots):
+            with suppress(FileNotFoundError):
+                _delete(folder)
+
+    def discard_snapshots(self) -> None:
+        """Those of `coralbot snapshot`, whole or not. A training under way goes on."""
+        for path in self.snapshots.glob("*.db*"):
+            path.unlink(missing_ok=True)
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink()
+
+
+def _new_path(folder: Path, prefix: str, now: Timestamp, suffix: str) -> Path:
+    folder.mkdir(exist_ok=True)
+    return folder / f"{prefix}-{datetime.fromtimestamp(now, UTC):%Y%m%d-%H%M%S}-{token_hex(3)}{suffix}"
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    root: Path
+
+    def create(self) -> None:
+        """It holds private titles and paths, so a new folder is its owner's alone, and git ignores it."""
+        with suppress(FileExistsError):
+            self.root.mkdir(mode=0o700, parents=True)
+            (self.root / ".gitignore").write_text("*\n")
+
+    @property
+    def training_lock(self) -> Path:
+        """Whoever trains in this data folder holds it."""
+        return self.root / "training.lock"
+
+    def tenant_names(self) -> list[str]:
+        return sorted(path.parent.name for path in self.root.glob("tenants/*/graph.db"))
+
+    def tenant(self, name: str) -> Tenant:
+        """The named tenant, created on first use."""
+        if not _TENANT_NAME.fullmatch(name):
+            raise UserError(f"{name!r} is no tenant name. Use lower-case letters, digits, '.', '_' and '-'.")
+        self.create()
+        folder = self.root / "tenants" / name
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir(exist_ok=True)
+        return Tenant(folder)
+
+    def existing_tenant(self, name: str | None) -> Tenant:
+        """The named tenant, or the only one."""
+        names = self.tenant_names()
+        if not names:
+            raise UserError(f"There is no history in {self.root}. Add some with `coralbot import PATH`.")
+        if name is None and len(names) > 1:
+            raise UserError(f"There are several tenants. Choose one with --tenant: {', '.join(names)}.")
+        if name is not None and name not in names:
+            raise UserError(f"There is no tenant {name!r}. The tenants are: {', '.join(names)}.")
+        return self.tenant(name or names[0])

@@ -1,0 +1,272 @@
+"""One tenant's socio-technical graph: values in, values out."""
+
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import msgspec
+from sqlite_utils import Database
+
+from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkItem
+from coralbot.domain.accounts import AccountRules, IgnoredBranches
+from coralbot.domain.labels import Term
+from coralbot.domain.redaction import redacted_branches, redacted_item
+from coralbot.domain.relations import NodeKind, Relation, file_name_words
+from coralbot.storage.database import AMONG, json_list, open_database, transaction
+from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of, unpack_edge
+from coralbot.storage.graph.erasure import redact, without_erased
+from coralbot.storage.graph.links import follow_links
+from coralbot.storage.graph.nodes import UNKNOWN, Nodes
+from coralbot.storage.graph.rules import GraphRules, read_rules, write_rules
+from coralbot.storage.graph.schema import migrations
+from coralbot.storage.graph.writer import GraphWriter
+from coralbot.storage.people_file import NO_PEOPLE_FILE, PeopleFile
+
+if TYPE_CHECKING:
+    from coralbot.storage.graph.change_cache import ChangeCache
+
+PAGE_CACHE_KIB = 131_072
+SERVING_CACHE_KIB = 8_192
+IMPORT_CACHE_KIB = 1_048_576
+MAX_REDRAWN_AT_ONCE = 2_000
+
+_decode_change = msgspec.json.Decoder(Change).decode
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Every write heeds the `people_file`: erased people stay out, and linked identities share a node.
+
+    Give it changes as the forge gave them. They are read back with the account and branch rules applied.
+    """
+
+    db: Database
+    people_file: PeopleFile = NO_PEOPLE_FILE
+    tenant: str = ""
+
+    @classmethod
+    def open(
+        cls, path: Path | None = None, people_file: PeopleFile = NO_PEOPLE_FILE, tenant: str = ""
+    ) -> Self:
+        """With no path, an empty graph in memory."""
+        db = open_database(path, migrations)
+        db.execute(f"PRAGMA cache_size = -{PAGE_CACHE_KIB}")
+        graph = cls(db, people_file, tenant)
+        graph.redraw_stale()
+        return graph
+
+    def redraw_stale(self) -> None:
+        """Draw again the edges that a migration marked as out of date."""
+        while self.db.execute("SELECT 1 FROM stale").fetchone():
+            with transaction(self.db):
+                writer = GraphWriter(self.db)
+                writer.redraw_stale(MAX_REDRAWN_AT_ONCE)
+                writer.finish()
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        return Nodes(self.db, self.people_file)
+
+    @cached_property
+    def incoming(self) -> IncomingEdges:
+        return IncomingEdges(self.db)
+
+    @cached_property
+    def digests(self) -> "ChangeCache":
+        # Only ranking pays for importing NumPy.
+        from coralbot.storage.graph.change_cache import ChangeCache
+
+        return ChangeCache(self.db)
+
+    def prepare_for_serving(self) -> None:
+        """A worker has a cache for each tenant, and one event is as quick from the system's."""
+        self.db.execute(f"PRAGMA cache_size = -{SERVING_CACHE_KIB}")
+
+    def prepare_for_import(self) -> None:
+        """Lets the index of names stay in memory. A page that spills is slow to find in a long log."""
+        self.db.execute(f"PRAGMA cache_size = -{IMPORT_CACHE_KIB}")
+
+    def put_changes(
+        self, changes: Iterable[Change], progress: Callable[[int], object] = lambda _: None
+    ) -> None:
+        """Store each change's whole state, all or nothing. A state older than the stored one is ignored."""
+        with self._writer() as writer:
+            writer.put_changes(without_erased(changes, self.db, self.people_file, self.tenant), progress)
+
+    def put_work_items(self, items: Iterable[WorkItem]) -> None:
+        """Only those that a stored change leads to are kept, so store the changes first."""
+        with self._writer() as writer:
+            erased = self.people_file.erased
+            for item in items:
+                if not erased.are_named_in(item.key) or self.has_work_item(item.key):
+                    writer.put_work_item(redacted_item(item, erased))
+
+    def redact(self, before_writing: Callable[[], object]) -> int:
+        """Take out all who are erased. Returns how many changes and work items that rewrote."""
+        with self._writer():
+            return redact(self.db, self.people_file.erased, self.tenant, before_writing)
+
+    def follow_links(self) -> bool:
+        """Any other write does this too. Returns whether edges moved."""
+        with transaction(self.db):
+            return follow_links(self.db, self.people_file.links)
+
+    def use_account_rules(self, rules: AccountRules) -> None:
+        """Apply these rules from now on, and to stored history. It only reads if they are in use already."""
+        if read_rules(self.db).accounts != rules:
+            with transaction(self.db):
+                self._replace_rules(replace(read_rules(self.db), accounts=rules))
+
+    def ignore_branches(
+        self, repo: Repo | None, base_patterns: Iterable[str], head_patterns: Iterable[str]
+    ) -> None:
+        """Ignore the repository's changes on these branches and no others. It only reads if nothing changes.
+
+        With no repository, the patterns are for all that have none of their own.
+        """
+        wanted = redacted_branches(
+            IgnoredBranches(tuple(base_patterns), tuple(head_patterns)), self.people_file.erased
+        )
+        if read_rules(self.db).branches(self.nodes.find_identity(repo) if repo else UNKNOWN) == wanted:
+            return
+        with transaction(self.db):
+            rules = read_rules(self.db)
+            if repo is None:
+                self._replace_rules(replace(rules, default_branches=wanted))
+            else:
+                node = self.nodes.put_identity(repo, seen_at=0)
+                self._replace_rules(replace(rules, repo_branches={**rules.repo_branches, node: wanted}))
+
+    def _replace_rules(self, new: GraphRules) -> None:
+        """Inside a transaction. Redraws the changes that count differently under the new rules."""
+        old, affected = read_rules(self.db), {}
+        sql = "SELECT node, record FROM nodes CROSS JOIN changes ON node = id WHERE kind = ? AND scope = ?"
+        for (repo,) in self.db.execute("SELECT id FROM nodes WHERE kind = ?", (NodeKind.REPO,)).fetchall():
+            if old.accounts == new.accounts and old.branches(repo) == new.branches(repo):
+                continue
+            for node, record in self.db.execute(sql, (NodeKind.CHANGE, repo)):
+                change = _decode_change(record)
+                if old.applied(change, repo) != new.applied(change, repo):
+                    affected[node] = change
+        write_rules(self.db, new)
+        writer = GraphWriter(self.db)
+        writer.rewrite(affected)
+        writer.finish()
+
+    def put_repo(self, repo: Repo, seen_at: Timestamp) -> None:
+        """A new name or visibility. Of a sighting older than the stored one, only "private" counts."""
+        with transaction(self.db):
+            node = self.nodes.put_identity(repo, seen_at)
+            if repo.is_private:
+                self.nodes.mark_as_private(node)
+
+    def remove_repo(self, repo: Repo) -> None:
+        """With its changes, and all that only they brought into the graph."""
+        with self._writer() as writer:
+            write_rules(self.db, read_rules(self.db).without_repo(self.nodes.find_identity(repo)))
+            writer.remove_repo(repo)
+
+    @contextmanager
+    def _writer(self) -> Iterator[GraphWriter]:
+        with transaction(self.db):
+            writer = GraphWriter(self.db)
+            yield writer
+            writer.finish()
+            follow_links(self.db, self.people_file.links)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Reads inside see one state of the graph, whatever another process writes meanwhile."""
+        with self.db.atomic():
+            yield
+
+    def count_changes(self) -> int:
+        return self.db.table("changes").count
+
+    def has_work_item(self, key: str) -> bool:
+        return bool(self.nodes.find(NodeKind.WORK_ITEM, 0, key.lower()))
+
+    def work_items(self) -> Iterator[WorkItem]:
+        rows = self.db.execute("SELECT record FROM work_items ORDER BY node")
+        return (msgspec.json.decode(record, type=WorkItem) for (record,) in rows)
+
+    def changes(self, before: Timestamp = LATEST_TIME, limit: int = -1) -> list[Change]:
+        """The newest `limit` changes created before the time, oldest first."""
+        newest_first = "WHERE created_at < ? ORDER BY created_at DESC, node DESC LIMIT ?"
+        return list(self._read_changes(newest_first, before, limit))[::-1]
+
+    def iter_changes(self) -> Iterator[Change]:
+        """Every change, oldest first, one at a time."""
+        return self._read_changes("ORDER BY created_at, node")
+
+    def stored_changes(self) -> Iterator[Change]:
+        """Every change as the forge gave it, with no rule applied, oldest first."""
+        rows = self.db.execute("SELECT record FROM changes ORDER BY created_at, node")
+        return (_decode_change(record) for (record,) in rows)
+
+    def _read_changes(self, clauses: str, *values: object) -> Iterator[Change]:
+        sql = f"SELECT record, scope FROM changes CROSS JOIN nodes ON id = node {clauses}"
+        rules = read_rules(self.db)
+        return (rules.applied(_decode_change(record), repo) for record, repo in self.db.execute(sql, values))
+
+    def change(self, repo: Repo, number: int) -> Change | None:
+        """As last stored."""
+        return self.change_at(self.nodes.find(NodeKind.CHANGE, self.nodes.find_identity(repo), str(number)))
+
+    def change_at(self, node: int) -> Change | None:
+        return next(self._read_changes("WHERE node = ?", node), None)
+
+    def changes_by(self, author: Person, before: Timestamp, limit: int) -> list[Change]:
+        """The author's newest `limit` changes created before the time, oldest first."""
+        written = self.incoming.latest(
+            edge_list_key(self.nodes.find_identity(author), Relation.CREATES), before, limit
+        )
+        nodes = json_list([source_of(entry) for entry in written])
+        return list(self._read_changes(f"WHERE node {AMONG} ORDER BY created_at, node", nodes))
+
+    def label_names(self, repo: Repo) -> list[str]:
+        sql = "SELECT name FROM label_descriptions WHERE repo = ? ORDER BY name"
+        return [name for (name,) in self.db.execute(sql, (self.nodes.find_identity(repo),))]
+
+    def put_label_descriptions(self, repo: Repo, labels: Iterable[Term]) -> None:
+        """All the labels that the repository has now."""
+        with transaction(self.db):
+            node = self.nodes.put_identity(repo, seen_at=0)
+            self.db.execute("DELETE FROM label_descriptions WHERE repo = ?", (node,))
+            erased = self.people_file.erased
+            kept = [label for label in labels if not erased.are_named_in(label.name)]
+            rows = [(node, label.name, erased.blanked(label.definition)) for label in kept]
+            self.db.conn.executemany("REPLACE INTO label_descriptions VALUES (?, ?, ?)", rows)
+
+    def label_descriptions(self) -> list[Term]:
+        sql = (
+            "SELECT DISTINCT name, description FROM label_descriptions WHERE description != '' ORDER BY 1, 2"
+        )
+        return [Term(name, description) for name, description in self.db.execute(sql)]
+
+    def file_words(self) -> Iterator[tuple[int, int, int, Timestamp]]:
+        """The edges from files to the words of their names, worked out when read. Each dates from the
+        file's first change."""
+        for file, path in self.db.execute("SELECT id, name FROM nodes WHERE kind = ?", (NodeKind.FILE,)):
+            at = self.incoming.first_time(edge_list_key(file, Relation.CHANGES))
+            words = self.nodes.find_each(NodeKind.WORD, 0, file_name_words(path))
+            yield from ((file, Relation.FILE_WORD, word, at) for word in words if word)
+
+    def describe(self) -> set[tuple[object, ...]]:
+        """Every node and edge by name and not by id, so that two graphs can be compared."""
+        rows = self.db.execute("SELECT id, kind, scope, name FROM nodes").fetchall()
+        names = {node: name for node, _, _, name in rows}
+        labels = {node: (NodeKind(kind).name, names.get(scope, ""), name) for node, kind, scope, name in rows}
+        stored = self.db.execute("SELECT source, packed FROM edges")
+        edges = [(source, *unpack_edge(edge)) for source, packed in stored for edge in array("q", packed)]
+        edges += self.file_words()
+        renames = self.db.execute("SELECT old, new, opened_at FROM renames")
+        return {
+            *labels.values(),
+            *((labels[source], Relation(how).name, labels[target], at) for source, how, target, at in edges),
+            *((labels[old], "RENAMED_TO", labels[new], at) for old, new, at in renames),
+        }

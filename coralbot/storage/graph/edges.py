@@ -1,0 +1,124 @@
+"""Edges packed as 64-bit integers, and the index of each node's incoming edges.
+
+An edge list holds the edges of one relation that lead to one node, in order of time and in pages. The source
+stores an edge as the list's key and a time, and the list stores it as an entry of time and source. Blobs are
+in the machine's byte order.
+"""
+
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
+from sqlite3 import Cursor
+from typing import TYPE_CHECKING, TypeVar
+
+from sqlite_utils import Database
+
+from coralbot.domain import LATEST_TIME, Timestamp
+
+if TYPE_CHECKING:
+    from coralbot.domain.neighbourhood import Ints
+
+Numbers = TypeVar("Numbers", int, "Ints")
+
+# Changing a width needs a migration. These leave room for 31 relations and 67 million nodes.
+RELATION_BITS = 5
+TIME_BITS = 32
+SOURCE_BITS = 31
+
+
+def edge_list_key(node: Numbers, relation: Numbers | int) -> Numbers:
+    return node << RELATION_BITS | relation
+
+
+def edge_of(node: int, relation: int, at: int) -> int:
+    return edge_list_key(node, relation) << TIME_BITS | at
+
+
+def unpack_edge(edge: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+    """Its relation, target and time."""
+    edge_list = edge >> TIME_BITS
+    return edge_list & (1 << RELATION_BITS) - 1, edge_list >> RELATION_BITS, edge & (1 << TIME_BITS) - 1
+
+
+def source_of(entry: Numbers) -> Numbers:
+    return entry & (1 << SOURCE_BITS) - 1
+
+
+def time_of(entry: int) -> int:
+    return entry >> SOURCE_BITS
+
+
+# A page splits at twice this many entries.
+PAGE_ENTRIES = 240
+
+
+class IncomingEdges:
+    def __init__(self, db: Database) -> None:
+        self._execute = db.conn.execute
+        self._toggled: defaultdict[int, array[int]] = defaultdict(partial(array, "q"))
+
+    def latest(self, edge_list: int, before: Timestamp, most: int) -> "array[int]":
+        """The entries, oldest first."""
+        found = array("q")
+        for (blob,) in self.pages(edge_list, before):
+            page = array("q", blob)
+            found = page + found if found else page[: bisect_left(page, entries_end(before))]
+            if len(found) >= most:
+                return found[len(found) - most :]
+        return found
+
+    def pages(self, edge_list: int, before: Timestamp) -> Cursor:
+        """Rows of one page each, newest first. The first may also hold entries that are too new."""
+        sql = "SELECT entries FROM trails WHERE trail = ? AND start < ? ORDER BY start DESC"
+        return self._execute(sql, (edge_list, entries_end(before)))
+
+    def first_time(self, edge_list: int) -> Timestamp:
+        sql = "SELECT substr(entries, 1, 8) FROM trails WHERE trail = ? ORDER BY start LIMIT 1"
+        return time_of(array("q", self._execute(sql, (edge_list,)).fetchone()[0])[0])
+
+    def lead_to(self, node: int) -> bool:
+        sql = "SELECT 1 FROM trails WHERE trail >= ? AND trail < ? LIMIT 1"
+        return self._execute(sql, (edge_list_key(node, 0), edge_list_key(node + 1, 0))).fetchone() is not None
+
+    def toggle(self, source: int, edges: Iterable[int]) -> None:
+        """Adds each edge, or removes it if it is there. Nothing is written before `flush`."""
+        for edge in edges:
+            self._toggled[edge >> TIME_BITS].append((edge & LATEST_TIME) << SOURCE_BITS | source)
+
+    def flush(self) -> None:
+        sql = "SELECT start, entries FROM trails WHERE trail = ? AND start <= ? ORDER BY start DESC LIMIT 1"
+        for edge_list in sorted(self._toggled):
+            entries = sorted(self._toggled.pop(edge_list))
+            while entries:
+                start, blob = self._execute(sql, (edge_list, entries[-1])).fetchone() or (0, b"")
+                first = bisect_left(entries, start)
+                self._write(edge_list, start, _toggled(array("q", blob), entries[first:]))
+                del entries[first:]
+
+    def _write(self, edge_list: int, start: int, page: "array[int]") -> None:
+        if not page:
+            self._execute("DELETE FROM trails WHERE trail = ? AND start = ?", (edge_list, start))
+            return
+        count = max(len(page) // PAGE_ENTRIES, 1)
+        for part in range(count):
+            some = page[part * len(page) // count : (part + 1) * len(page) // count]
+            row = edge_list, some[0] if part else start, some.tobytes()
+            self._execute("REPLACE INTO trails VALUES (?, ?, ?)", row)
+
+
+def entries_end(before: Timestamp) -> int:
+    """Entries from before this time are less than this."""
+    return min(before, LATEST_TIME) << SOURCE_BITS
+
+
+def _toggled(page: "array[int]", entries: list[int]) -> "array[int]":
+    for entry in entries:
+        if not page or entry > page[-1]:
+            page.append(entry)
+        elif page[place := bisect_left(page, entry)] == entry:
+            del page[place]
+        else:
+            page.insert(place, entry)
+    return page

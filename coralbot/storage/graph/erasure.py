@@ -1,0 +1,137 @@
+"""Keeping erased people out of a graph, and taking them out of one."""
+
+import re
+from collections.abc import Callable, Iterable
+
+import msgspec
+from sqlite_utils import Database
+
+from coralbot.domain import LATEST_TIME, Change, Person, WorkItem
+from coralbot.domain.erasures import (
+    Erasures,
+    MarkerInput,
+    MarkerKind,
+    marker_inputs_of,
+    matcher_of,
+    text_marker_inputs,
+)
+from coralbot.domain.redaction import redacted_branches, redacted_change, redacted_item
+from coralbot.domain.relations import NodeKind, Relation
+from coralbot.domain.values import identity_key
+from coralbot.domain.words import STOP_WORDS
+from coralbot.storage.database import AMONG, json_list
+from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of
+from coralbot.storage.graph.nodes import Nodes
+from coralbot.storage.graph.rules import GraphRules, read_rules, write_rules
+from coralbot.storage.graph.writer import GraphWriter
+from coralbot.storage.people_file import PeopleFile
+
+MIN_NAME_LENGTH = 3
+# A word that so many people use in so many titles is part of the project's language.
+ORDINARY_AUTHORS, ORDINARY_USES, ORDINARY_SHARE = 5, 10, 0.002
+TITLES_READ = 5_000
+# A personal folder or label is seldom in this share of the newest changes, and `src` or `bug` is.
+SHARED_NAME_SHARE, CHANGES_READ = 0.02, 5_000
+
+
+def without_erased(
+    changes: Iterable[Change], db: Database, people_file: PeopleFile, tenant: str
+) -> Iterable[Change]:
+    """Inside the write's transaction, so that an erasure either finds these changes or is seen here."""
+    if not (erased := people_file.erased):
+        return changes
+    changes = list(changes)
+    for person in {person for change in changes for person in change.people}:
+        if person.id is not None and erased.covers(person, tenant):
+            _follow(person, db, people_file)
+    erased = people_file.erased
+    return [redacted_change(change, erased, tenant) for change in changes]
+
+
+def _follow(account: Person, db: Database, people_file: PeopleFile) -> None:
+    """An erased account has come with a login, or an erased login with an id, that has no marker yet."""
+    erased = people_file.erased
+    marks: list[MarkerInput] = [] if erased.covers_key(account.key) else [(MarkerKind.KEY, account.key)]
+    if not erased.are_named_in(f"@{account.login}"):
+        marks += text_marker_inputs(account.login, is_ordinary_word(account.login, [db]))
+        marks += [(MarkerKind.KEY, identity_key(account.host, None, account.login))]
+    if any(not erased.find([mark]) for mark in marks):
+        with people_file.editing() as entries:
+            entries.extend(marker_inputs_of(account), marks)
+
+
+def is_ordinary_word(login: str, graphs: Iterable[Database]) -> bool:
+    word = login.lower()
+    if len(word) < MIN_NAME_LENGTH or word.isdigit() or word in STOP_WORDS:
+        return True
+    return any(_is_common_in_titles(word, db) or _is_common_in_paths_or_labels(word, db) for db in graphs)
+
+
+def _is_common_in_titles(word: str, db: Database) -> bool:
+    # Neither a mention nor a possessive, a branch, a path or an address.
+    plain = re.compile(rf"(?<![@\w/.-]){re.escape(word)}(?![\w'/@-])", re.IGNORECASE)
+    uses = [change for change in _titled_with(word, db) if word.isalpha() and plain.search(change.title)]
+    return _are_many(uses, word, least=min(db["changes"].count * ORDINARY_SHARE, TITLES_READ / 2))
+
+
+def _is_common_in_paths_or_labels(word: str, db: Database) -> bool:
+    name = matcher_of(text_marker_inputs(word, is_ordinary=False))
+    sql = """SELECT record FROM (SELECT record FROM changes ORDER BY created_at DESC LIMIT ?)
+             WHERE instr(lower(record), ?)"""
+    changes = (msgspec.json.decode(row, type=Change) for (row,) in db.execute(sql, [CHANGES_READ, word]))
+    uses = [
+        change
+        for change in changes
+        if name.are_named_in("\n".join([*change.files, *(label.name for label in change.labels)]))
+    ]
+    return _are_many(uses, word, least=min(db["changes"].count, CHANGES_READ) * SHARED_NAME_SHARE)
+
+
+def _are_many(uses: list[Change], login: str, least: float) -> bool:
+    """The person's own do not count."""
+    authors = [each.author.key for each in uses if each.author and each.author.login.lower() != login]
+    return len(set(authors)) >= ORDINARY_AUTHORS and len(authors) >= max(ORDINARY_USES, least)
+
+
+def _titled_with(word: str, db: Database) -> list[Change]:
+    edge_list = edge_list_key(Nodes(db).find(NodeKind.WORD, 0, word), Relation.TITLE_WORD)
+    nodes = [source_of(entry) for entry in IncomingEdges(db).latest(edge_list, LATEST_TIME, TITLES_READ)]
+    rows = db.execute(f"SELECT record FROM changes WHERE node {AMONG}", [json_list(nodes)])
+    return [msgspec.json.decode(record, type=Change) for (record,) in rows]
+
+
+def redact(db: Database, erased: Erasures, tenant: str, before_writing: Callable[[], object]) -> int:
+    """Inside a transaction. Returns how many changes and work items it rewrote."""
+    decode_change, decode_item = msgspec.json.Decoder(Change).decode, msgspec.json.Decoder(WorkItem).decode
+    changes = {}
+    for node, record in db.execute("SELECT node, record FROM changes"):
+        stored = decode_change(record)
+        if (change := redacted_change(stored, erased, tenant)) is not stored and change != stored:
+            changes[node] = change
+    stored_items = (decode_item(record) for (record,) in db.execute("SELECT record FROM work_items"))
+    items = [
+        item for stored_item in stored_items if (item := redacted_item(stored_item, erased)) != stored_item
+    ]
+    labels = [
+        (row, name, description)
+        for row, name, description in db.execute("SELECT rowid, name, description FROM label_descriptions")
+        if erased.are_named_in(f"{name}\n{description}")
+    ]
+    if changes or items or labels:
+        before_writing()
+    write_rules(db, _redacted_rules(read_rules(db), erased))
+    writer = GraphWriter(db)
+    writer.rewrite(changes)
+    for item in items:
+        writer.put_work_item(item)
+    writer.finish()
+    for row, name, description in labels:
+        sql = "UPDATE label_descriptions SET description = ? WHERE rowid = ?"
+        db.execute(sql, [erased.blanked(description), row])
+        db.execute("DELETE FROM label_descriptions WHERE rowid = ? AND ?", [row, erased.are_named_in(name)])
+    return len(changes) + len(items)
+
+
+def _redacted_rules(rules: GraphRules, erased: Erasures) -> GraphRules:
+    by_repo = {repo: redacted_branches(branches, erased) for repo, branches in rules.repo_branches.items()}
+    return GraphRules(rules.accounts, redacted_branches(rules.default_branches, erased), by_repo)

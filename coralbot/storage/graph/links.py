@@ -1,0 +1,58 @@
+"""A graph's own copy of the links, by which one person's identities share a node. Snapshots carry it."""
+
+import msgspec
+from sqlite_utils import Database
+
+from coralbot.domain import LATEST_TIME, Change, Person, Repo
+from coralbot.domain.links import IdentityLinks, primary_identity
+from coralbot.domain.relations import PERSON_RELATIONS
+from coralbot.storage.database import AMONG, json_list
+from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of
+from coralbot.storage.graph.nodes import Nodes
+from coralbot.storage.graph.writer import GraphWriter
+
+
+def follow_links(db: Database, links: IdentityLinks) -> bool:
+    """Inside a transaction. Stored changes keep who really acted, so that a link can be undone.
+
+    Returns whether any edges were drawn anew.
+    """
+    (digest,) = db.execute("SELECT coalesce(max(digest), '') FROM links_followed").fetchone()
+    if digest == links.digest:
+        return False
+    nodes = Nodes(db)
+    hosts = {repo.host.lower() for repo in nodes.identities(Repo)}
+    if not hosts:
+        return False
+    wanted = {person: primary_identity(group, hosts) for group in links.groups for person in group}
+    stored = {
+        msgspec.json.decode(person, type=Person): msgspec.json.decode(head, type=Person)
+        for person, head in db.execute("SELECT person, head FROM links")
+    }
+    moved = {person for person, _ in wanted.items() ^ stored.items()}
+    changes = _changes_of(db, {nodes.find_identity(person) for person in moved})
+    _store(db, wanted, links.digest)
+    writer = GraphWriter(db)
+    writer.rewrite(changes)
+    writer.finish()
+    return bool(changes)
+
+
+def _changes_of(db: Database, people: set[int]) -> dict[int, Change]:
+    incoming = [edge_list_key(node, how) for node in people for how in PERSON_RELATIONS]
+    found = {
+        source_of(entry)
+        for edge_list in incoming
+        for entry in IncomingEdges(db).latest(edge_list, LATEST_TIME, LATEST_TIME)
+    }
+    rows = db.execute(f"SELECT node, record FROM changes WHERE node {AMONG}", [json_list(sorted(found))])
+    return {node: msgspec.json.decode(record, type=Change) for node, record in rows}
+
+
+def _store(db: Database, heads: dict[Person, Person], digest: str) -> None:
+    encode = msgspec.json.encode
+    rows = [(person.key, encode(person).decode(), encode(head).decode()) for person, head in heads.items()]
+    db.execute("DELETE FROM links")
+    db.conn.executemany("INSERT INTO links VALUES (?, ?, ?)", rows)
+    db.execute("DELETE FROM links_followed")
+    db.execute("INSERT INTO links_followed VALUES (?)", [digest])

@@ -1,0 +1,144 @@
+"""Reading what a new change could see.
+
+Serving, training and replay all rank from here, which hides the future, and hides private repositories from
+a change in a public one.
+"""
+
+from array import array
+from collections.abc import Iterator
+
+import numpy as np
+
+from coralbot.domain import DAY, Change, Repo, Timestamp
+from coralbot.domain.neighbourhood import (
+    DEPTH,
+    NEIGHBOUR_LIMITS,
+    Floats,
+    Ints,
+    Neighbourhood,
+    PersonEvents,
+    Query,
+)
+from coralbot.domain.relations import (
+    PERSON_RELATIONS,
+    TARGET_KIND,
+    NodeKind,
+    Relation,
+    even_sample,
+    folder_of,
+    scope_of,
+    touched_names,
+)
+from coralbot.storage.graph import Graph
+from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of, unpack_edge
+from coralbot.storage.graph.nodes import UNKNOWN
+from coralbot.storage.graph.visibility import VisibleEdges
+
+MAX_FORMER_PATHS = 10
+
+
+def edges_for(graph: Graph, repo: Repo | None) -> IncomingEdges | VisibleEdges:
+    """The trails that an answer in this repository may draw on. Call it inside a snapshot."""
+    if repo is None or repo.is_private:
+        return graph.incoming
+    return graph.digests.visibility.public_edges(graph.nodes.find_identity(repo))
+
+
+def find_query(graph: Graph, change: Change, now: Timestamp) -> Query:
+    """Looks up the change's repository, author, text, files and work items, and nothing else of it."""
+    nodes, touched = graph.nodes, touched_names(change)
+    repo = nodes.find_identity(change.repo)
+    relations, found, names = [Relation.CONTAINS.value], [repo], [change.repo.name]
+    author = nodes.find_identity(change.author) if change.author else UNKNOWN
+    if change.author:
+        relations += [Relation.CREATES, Relation.REVIEWS]
+        found += [author] * 2
+        names += [change.author.login] * 2
+    for how, all_names in touched.items():
+        if some := even_sample(all_names, NEIGHBOUR_LIMITS[how].nodes):
+            relations += [how.value] * len(some)
+            found += nodes.find_each(TARGET_KIND[how], scope_of(how, repo), some)
+            names += some
+    node, size = nodes.find(NodeKind.CHANGE, repo, str(change.number)), len(touched[Relation.CHANGES])
+    return Query(change, now, node, repo, author, size, np.array(relations), np.array(found), names)
+
+
+def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
+    """Call it inside a snapshot where another process may write."""
+    list_length, linked = _read_edge_lists(graph, query)
+    changes, link_change = graph.digests.renumber(linked)
+    facts, change, acts = graph.digests.read(changes)
+    relation, person, at = unpack_edge(acts)
+    if not (is_past := at < query.now).all():
+        change, relation, person, at = change[is_past], relation[is_past], person[is_past], at[is_past]
+    people, person = graph.digests.renumber(person)
+    if not query.change.repo.is_private:
+        # Private history can give someone an earlier node, which would move ties and the order of sums.
+        by_key = graph.digests.order_by_key(people)
+        people, person = people[by_key], by_key.argsort()[person]
+        order = (change * len(people) + person).argsort(kind="stable")
+        change, relation, person, at = change[order], relation[order], person[order], at[order]
+    age = _days(query.now - at)
+    by_relation = ((relation == how.value).nonzero()[0] for how in PERSON_RELATIONS)
+    writes, reviews, comments = (PersonEvents(change[some], person[some], age[some]) for some in by_relation)
+    return Neighbourhood(
+        query=query,
+        people=people,
+        change_age=_days(query.now - facts.created_at),
+        is_open=facts.closed_at >= query.now,
+        is_same_repo=facts.repo == query.repo,
+        file_count=facts.file_count.astype(np.float32),
+        title_length=facts.title_length.astype(np.float32),
+        list_length=list_length,
+        link_change=link_change,
+        writes=writes,
+        reviews=reviews,
+        comments=comments,
+    )
+
+
+def _read_edge_lists(graph: Graph, query: Query) -> tuple[Ints, Ints]:
+    """Each trail's latest changes. The query's own is left out: the bot stores it before ranking it."""
+    depth = DEPTH[query.list_relation]
+    keys = edge_list_key(query.list_node, query.list_relation).tolist()
+    latest = edges_for(graph, query.change.repo).latest
+    incoming = [latest(key, query.now, most) for key, most in zip(keys, (depth + 1).tolist(), strict=True)]
+    for place, inherited in _from_former_paths(graph, query):
+        incoming[place] = array("q", sorted({*incoming[place], *inherited})[-depth[place] - 1 :])
+
+    linked = source_of(np.frombuffer(b"".join(incoming), np.int64))
+    length = np.array([len(edge_list) for edge_list in incoming])
+    ends, is_kept = length.cumsum(), linked != query.node
+    starts = ends - length
+    length -= np.bincount(ends.searchsorted((~is_kept).nonzero()[0], "right"), minlength=len(length))
+    is_kept[starts[length > depth]] = False
+    return np.minimum(length, depth), linked[is_kept]
+
+
+def _from_former_paths(graph: Graph, query: Query) -> Iterator[tuple[int, "array[int]"]]:
+    """A moved file brings its earlier changes to its own trail, and to that of its new folder."""
+    for place in (query.list_relation == Relation.CHANGES.value).nonzero()[0].tolist():
+        for path, until in _former_paths(graph, query.list_node.item(place), query):
+            earlier = graph.incoming.latest(
+                edge_list_key(path, Relation.CHANGES), until, NEIGHBOUR_LIMITS[Relation.CHANGES].changes
+            )
+            yield place, earlier
+            for other in (query.list_relation == Relation.IN_FOLDER.value).nonzero()[0].tolist():
+                if query.list_name[other] == folder_of(query.list_name[place]):
+                    yield other, earlier
+
+
+def _former_paths(graph: Graph, file: int, query: Query) -> list[tuple[int, Timestamp]]:
+    """The paths that a file had, each with the time until which it was this file."""
+    sql = """SELECT old, min(closed_at, ?2) FROM renames WHERE new = ?1 AND opened_at < ?2 AND change != ?3
+             ORDER BY opened_at DESC LIMIT ?4"""
+    paths = [(file, query.now)]
+    for path, until in paths:
+        for old, moved_at in graph.db.conn.execute(sql, (path, until, query.node, MAX_FORMER_PATHS)):
+            if len(paths) <= MAX_FORMER_PATHS and old not in dict(paths):
+                paths.append((old, moved_at))
+    return paths[1:]
+
+
+def _days(seconds: Ints) -> Floats:
+    return seconds.astype(np.float32) / DAY

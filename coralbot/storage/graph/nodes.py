@@ -1,0 +1,115 @@
+"""Finding and adding nodes, and deciding who is who."""
+
+from typing import TypeVar
+
+import msgspec
+from sqlite_utils import Database
+
+from coralbot.domain import Person, Repo, Timestamp
+from coralbot.domain.relations import NodeKind
+from coralbot.domain.values import GIT_HOST, identity_key
+from coralbot.storage.database import json_list
+from coralbot.storage.people_file import NO_PEOPLE_FILE, PeopleFile
+
+UNKNOWN = 0
+"""Stands for a node that the graph does not hold. It has no edges."""
+
+Identity = TypeVar("Identity", Person, Repo)
+
+
+class Nodes:
+    def __init__(self, db: Database, people_file: PeopleFile = NO_PEOPLE_FILE) -> None:
+        self._execute = db.conn.execute
+        self._people_file = people_file
+
+    def find(self, kind: NodeKind, scope: int, name: str) -> int:
+        sql = "SELECT id FROM nodes WHERE kind = ? AND scope = ? AND name = ?"
+        row = self._execute(sql, (int(kind), scope, name)).fetchone()
+        return int(row[0]) if row else UNKNOWN
+
+    def find_each(self, kind: NodeKind, scope: int, names: list[str]) -> list[int]:
+        """A path that holds an erased person's name finds the node that it was stored under."""
+        erased = self._people_file.erased if kind in (NodeKind.FILE, NodeKind.FOLDER) else None
+        if erased and erased.are_named_in("\n".join(names)):
+            names = [erased.blanked(name) for name in names]
+        sql = """SELECT (SELECT id FROM nodes WHERE kind = ? AND scope = ? AND name = value)
+                 FROM json_each(?)"""
+        return [node or UNKNOWN for (node,) in self._execute(sql, (int(kind), scope, json_list(names)))]
+
+    def add(self, kind: NodeKind, scope: int, name: str) -> int:
+        sql = "INSERT INTO nodes (kind, scope, name) VALUES (?, ?, ?)"
+        return int(self._execute(sql, (int(kind), scope, name)).lastrowid or UNKNOWN)
+
+    def find_identity(self, identity: Person | Repo) -> int:
+        """History that has only names is the same as the tenant's forge accounts of those names."""
+        identity = self._head(identity)
+        kind, name = _kind_and_name(identity)
+        if node := self.find(kind, 0, identity.key):
+            return node
+        host = identity.host.lower()
+        if identity.id is not None:
+            # A clone's names are no forge's names.
+            hosts = [] if host == GIT_HOST else [host, ""]
+            return max(
+                (self.find(kind, 0, identity_key(each, None, name)) for each in hosts), default=UNKNOWN
+            )
+        holders = self._execute(
+            """SELECT node FROM known_as CROSS JOIN nodes ON id = node
+               WHERE known_as.name = ? AND kind = ? AND ? IN (host, '') AND host != ?""",
+            (name, kind, host, GIT_HOST),
+        ).fetchall()
+        # A name that has changed hands could mean either holder.
+        return int(holders[0][0]) if len(holders) == 1 else UNKNOWN
+
+    def put_identity(self, identity: Person | Repo, seen_at: Timestamp) -> int:
+        """The identity's node. A record with an id beats one without, and then the later sighting wins."""
+        if (head := self._head(identity)).key != identity.key:
+            identity, seen_at = head, 0
+        kind, name = _kind_and_name(identity)
+        node = self.find_identity(identity) or self.add(kind, 0, identity.key)
+        if identity.id is not None:
+            self._execute("UPDATE nodes SET name = ?1 WHERE id = ?2 AND name != ?1", (identity.key, node))
+            self._execute(
+                "INSERT OR IGNORE INTO known_as VALUES (?, ?, ?)", (node, identity.host.lower(), name)
+            )
+        self._execute(
+            """INSERT INTO identities VALUES (?, ?, ?) ON CONFLICT DO UPDATE
+               SET seen_at = excluded.seen_at, record = excluded.record
+               WHERE json_extract(record, '$.is_bot') IS NOT 1
+                 AND (json_extract(excluded.record, '$.id') IS NOT NULL, excluded.seen_at)
+                  >= (json_extract(record, '$.id') IS NOT NULL, seen_at)""",
+            (node, seen_at, msgspec.json.encode(identity).decode()),
+        )
+        return node
+
+    def _head(self, identity: Person | Repo) -> Person | Repo:
+        """Linked identities share the node of one of them."""
+        if isinstance(identity, Repo):
+            return identity
+        row = self._execute("SELECT head FROM links WHERE key = ?", (identity.key,)).fetchone()
+        return msgspec.json.decode(row[0], type=Person) if row else identity
+
+    def mark_as_bot(self, person: Person) -> None:
+        """For good, and for the history that took this account for a human's too."""
+        sql = "UPDATE identities SET record = json_set(record, '$.is_bot', json('true')) WHERE node = ?"
+        self._execute(sql, (self.find_identity(person),))
+
+    def mark_as_private(self, repo: int) -> None:
+        """However new the stored sighting is: clocks differ, and a change's time is not its repository's."""
+        sql = "UPDATE identities SET record = json_set(record, '$.is_private', json('true')) WHERE node = ?"
+        self._execute(sql, (repo,))
+
+    def identity(self, node: int, shape: type[Identity]) -> Identity:
+        (record,) = self._execute("SELECT record FROM identities WHERE node = ?", (node,)).fetchone()
+        return msgspec.json.decode(record, type=shape)
+
+    def identities(self, shape: type[Identity]) -> list[Identity]:
+        kind = NodeKind.PERSON if shape is Person else NodeKind.REPO
+        rows = self._execute("SELECT record FROM nodes JOIN identities ON node = id WHERE kind = ?", (kind,))
+        return [msgspec.json.decode(record, type=shape) for (record,) in rows]
+
+
+def _kind_and_name(identity: Person | Repo) -> tuple[NodeKind, str]:
+    if isinstance(identity, Person):
+        return NodeKind.PERSON, identity.login.lower()
+    return NodeKind.REPO, identity.name.lower()

@@ -1,0 +1,53 @@
+"""Reading a graph by its repositories' visibility today, which may not be what a stored change says."""
+
+from collections.abc import Sequence
+
+from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp
+from coralbot.domain.labels import Term
+from coralbot.domain.relations import NodeKind, Relation
+from coralbot.storage.database import AMONG, json_list
+from coralbot.storage.graph import Graph
+from coralbot.storage.graph.edges import edge_list_key, source_of
+
+MAX_AUTHORED_CHANGES = 1_000_000
+
+_PUBLIC_REPOS = f"""SELECT id FROM nodes JOIN identities ON node = id
+                    WHERE kind = {NodeKind.REPO} AND NOT record ->> 'is_private'"""
+
+
+def is_public(graph: Graph, repo: Repo) -> bool:
+    """False for a repository that the graph does not hold."""
+    node = graph.nodes.find_identity(repo)
+    return bool(node) and not graph.nodes.identity(node, Repo).is_private
+
+
+def repos_with_changes(graph: Graph) -> list[Repo]:
+    sql = f"""SELECT id FROM nodes AS repo WHERE kind = {NodeKind.REPO}
+              AND EXISTS (SELECT 1 FROM nodes WHERE kind = {NodeKind.CHANGE} AND scope = repo.id)
+              ORDER BY id"""
+    return [graph.nodes.identity(node, Repo) for (node,) in graph.db.execute(sql).fetchall()]
+
+
+def has_only_public_repos(graph: Graph) -> bool:
+    return {repo.is_private for repo in repos_with_changes(graph)} == {False}
+
+
+def public_changes(graph: Graph, before: Timestamp, limit: int, author: Person | None = None) -> list[Change]:
+    """The newest `limit` changes in public repositories that were created before the time, oldest first."""
+    condition, values = "", []
+    if author:
+        edge_list = edge_list_key(graph.nodes.find_identity(author), Relation.CREATES)
+        written = graph.incoming.latest(edge_list, LATEST_TIME, MAX_AUTHORED_CHANGES)
+        condition, values = f"AND node {AMONG}", [json_list([source_of(entry) for entry in written])]
+    sql = f"""SELECT node FROM changes CROSS JOIN nodes ON id = node
+              WHERE scope IN ({_PUBLIC_REPOS}) {condition} AND created_at < ?
+              ORDER BY created_at DESC, node DESC LIMIT ?"""
+    nodes = graph.db.execute(sql, (*values, before, limit)).fetchall()
+    return [change for (node,) in reversed(nodes) if (change := graph.change_at(node))]
+
+
+def label_descriptions_of(graph: Graph, repos: Sequence[Repo]) -> list[Term]:
+    sql = f"""SELECT DISTINCT name, description FROM label_descriptions
+              WHERE description != '' AND repo {AMONG} ORDER BY 1, 2"""
+    nodes = json_list([graph.nodes.find_identity(repo) for repo in repos])
+    return [Term(name, description) for name, description in graph.db.execute(sql, (nodes,))]

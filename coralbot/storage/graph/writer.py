@@ -1,0 +1,247 @@
+"""Bringing nodes and edges in line with the latest state of changes and work items."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from itertools import chain
+
+import msgspec
+from sqlite_utils import Database
+
+from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkItem
+from coralbot.domain.relations import TARGET_KIND, NodeKind, Relation, participation, scope_of, touched_names
+from coralbot.domain.words import sentences, words
+from coralbot.storage.database import AMONG, json_list
+from coralbot.storage.graph.edges import RELATION_BITS, TIME_BITS, IncomingEdges, edge_of, unpack_edge
+from coralbot.storage.graph.nodes import Nodes
+from coralbot.storage.graph.rules import read_rules
+
+_encode = msgspec.json.Encoder().encode
+
+
+class GraphWriter:
+    """Lives for one transaction, and ends with `finish`."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db.conn
+        self._nodes = Nodes(db)
+        self._incoming = IncomingEdges(db)
+        self._rules = read_rules(db)
+        self._known: defaultdict[tuple[NodeKind, int], dict[str, int]] = defaultdict(dict)
+        self._maybe_orphans: set[int] = set()
+
+    def put_changes(self, changes: Iterable[Change], progress: Callable[[int], object]) -> None:
+        # Ids follow time, so that nothing computed from the past depends on what came later.
+        ordered = sorted(changes, key=lambda change: (change.created_at, change.repo.key, change.number))
+        people, repos = self._put_people(ordered), self._put_repos(ordered)
+        for change in ordered:
+            self._put_change(change, repos[change.repo], people)
+            progress(1)
+
+    def rewrite(self, changes: Mapping[int, Change]) -> None:
+        """Store these states at these nodes, and draw their edges anew."""
+        people = self._put_people(list(changes.values()))
+        for node, change in changes.items():
+            (repo,) = self._db.execute("SELECT scope FROM nodes WHERE id = ?", (node,)).fetchone()
+            self._store(change, _encode(change).decode(), node, repo, people)
+
+    def redraw_stale(self, limit: int) -> None:
+        """Draw anew the edges of some of the changes and work items that a migration marked."""
+        sql = "DELETE FROM stale WHERE node IN (SELECT node FROM stale ORDER BY node LIMIT ?) RETURNING node"
+        nodes = [json_list([node for (node,) in self._db.execute(sql, (limit,))])]
+        changes = self._db.execute(f"SELECT node, record FROM changes WHERE node {AMONG}", nodes)
+        self.rewrite({node: msgspec.json.decode(record, type=Change) for node, record in changes})
+        items = self._db.execute(f"DELETE FROM work_items WHERE node {AMONG} RETURNING record", nodes)
+        for (record,) in items.fetchall():
+            self.put_work_item(msgspec.json.decode(record, type=WorkItem))
+
+    def put_work_item(self, item: WorkItem) -> None:
+        if item.updated_at is None:
+            return
+        node = self._node(NodeKind.WORK_ITEM, 0, item.key.lower())
+        self._maybe_orphans.add(node)
+        record = _encode(item).decode()
+        if not self._is_news("work_items", node, item.updated_at, record):
+            return
+        self._db.execute("REPLACE INTO work_items VALUES (?, ?, ?)", (node, item.updated_at, record))
+        # Only from its last edit on is this text known to have stood.
+        at = item.updated_at
+        edges = {edge_of(word, Relation.ITEM_WORD, at) for word in self._text_of(item) if word}
+        if item.parent:
+            edges.add(edge_of(self._node(NodeKind.WORK_ITEM, 0, item.parent.lower()), Relation.PARENT_OF, at))
+        self._replace_edges(node, edges)
+
+    def remove_repo(self, repo: Repo) -> None:
+        node = self._nodes.find_identity(repo)
+        sql = "DELETE FROM nodes WHERE kind = ? AND scope = ? RETURNING id"
+        for (change,) in self._db.execute(sql, (NodeKind.CHANGE, node)).fetchall():
+            self._db.execute("DELETE FROM changes WHERE node = ?", (change,))
+            self._unlink(change)
+        self._db.execute("DELETE FROM nodes WHERE id = ?", (node,))
+        self._db.execute("DELETE FROM label_descriptions WHERE repo = ?", (node,))
+        self._forget(node)
+
+    def finish(self) -> None:
+        """Removes what no edge points to any more. A repository stays: it may hold only bots' changes."""
+        self._incoming.flush()
+        while self._maybe_orphans:
+            nodes, self._maybe_orphans = self._maybe_orphans, set()
+            sql = f"DELETE FROM nodes WHERE id = ? AND kind != {NodeKind.REPO}"
+            for node in nodes:
+                if not self._incoming.lead_to(node) and self._db.execute(sql, (node,)).rowcount:
+                    self._forget(node)
+            self._incoming.flush()
+
+    def _put_people(self, changes: list[Change]) -> dict[str, int]:
+        first_act: dict[str, Timestamp] = {}
+        last_seen: dict[str, tuple[Person, Timestamp]] = {}
+        for change in changes:
+            seen_at = _seen_at(change)
+            for _, person, at in participation(self._rules.accounts.applied(change)):
+                key = person.key
+                first_act[key] = min(at, first_act.get(key, at))
+                if key not in last_seen or seen_at >= last_seen[key][1]:
+                    last_seen[key] = person, seen_at
+        keys = sorted(first_act, key=lambda key: (first_act[key], key))
+        people = {key: self._nodes.put_identity(*last_seen[key]) for key in keys}
+        for bot in {person for change in changes for person in change.people if person.is_bot}:
+            self._nodes.mark_as_bot(bot)
+        # A stale state may name someone whom the current one does not.
+        self._maybe_orphans.update(people.values())
+        return people
+
+    def _put_repos(self, changes: list[Change]) -> dict[Repo, int]:
+        last_seen: dict[Repo, Timestamp] = {}
+        for change in changes:
+            last_seen[change.repo] = max(_seen_at(change), last_seen.get(change.repo, 0))
+        return {repo: self._put_repo(repo, seen_at) for repo, seen_at in last_seen.items()}
+
+    def _put_repo(self, repo: Repo, seen_at: Timestamp) -> int:
+        """A change may be stale, so it can make a known repository private, and never public."""
+        known = self._nodes.find_identity(repo)
+        was_private = bool(known) and self._nodes.identity(known, Repo).is_private
+        node = self._nodes.put_identity(repo, seen_at)
+        if was_private or repo.is_private:
+            self._nodes.mark_as_private(node)
+        return node
+
+    def _put_change(self, change: Change, repo: int, people: dict[str, int]) -> None:
+        # Work items have their own times, so even a stale state may bring news of one.
+        for item in (*change.work_items, *change.parent_items):
+            self.put_work_item(item)
+        node = self._nodes.find(NodeKind.CHANGE, repo, str(change.number))
+        change = self._with_stored_diff(change, node) if node else change
+        record = _encode(change).decode()
+        if node and not self._is_news("changes", node, change.updated_at, record):
+            return
+        node = node or self._nodes.add(NodeKind.CHANGE, repo, str(change.number))
+        self._store(change, record, node, repo, people)
+
+    def _store(self, change: Change, record: str, node: int, repo: int, people: dict[str, int]) -> None:
+        change = self._rules.applied(change, repo)
+        text = array("i", self._text_of(change) if change.teaches else ())
+        row = node, change.created_at, change.updated_at, text.tobytes(), record
+        self._db.execute("REPLACE INTO changes VALUES (?, ?, ?, ?, ?)", row)
+        if change.teaches:
+            self._link(change, node, repo, people)
+        else:
+            self._unlink(node)
+
+    def _with_stored_diff(self, change: Change, node: int) -> Change:
+        """A backfill reads neither diffs nor renames, and must not wipe those of the same state."""
+        if change.diff or change.renames:
+            return change
+        sql = "SELECT record FROM changes WHERE node = ? AND updated_at = ?"
+        if not (row := self._db.execute(sql, (node, change.updated_at)).fetchone()):
+            return change
+        stored = msgspec.json.decode(row[0], type=Change)
+        old_paths = {old for old, _ in stored.renames}
+        if set(change.files) | old_paths != set(stored.files):
+            return change
+        files = stored.files if old_paths else change.files
+        return replace(change, diff=stored.diff, renames=stored.renames, files=files)
+
+    def _link(self, change: Change, node: int, repo: int, people: dict[str, int]) -> None:
+        opened, closed = change.created_at, LATEST_TIME if change.closed_at is None else change.closed_at
+        acts = _acts_of(change, people)
+        edges, touched = {edge_of(repo, Relation.CONTAINS, opened), *acts}, touched_names(change)
+        for how, names in touched.items():
+            rest, targets = edge_of(0, how, opened), self._each(TARGET_KIND[how], scope_of(how, repo), names)
+            edges.update([target << (RELATION_BITS + TIME_BITS) | rest for target in targets])
+        self._replace_edges(node, edges)
+
+        files = set(touched[Relation.CHANGES])
+        is_only_a_move = files.issubset(chain.from_iterable(change.renames))
+        sizes = 0 if is_only_a_move else len(files), len(touched[Relation.TITLE_WORD]), len(acts)
+        digest = array("I", (repo, opened, closed, *sizes)).tobytes(), array("q", sorted(acts)).tobytes()
+        self._db.execute("REPLACE INTO digests (node, facts, acts) VALUES (?, ?, ?)", (node, *digest))
+
+        self._db.execute("DELETE FROM renames WHERE change = ?", (node,))
+        for paths in set(change.renames):
+            if files.issuperset(paths):
+                row = node, *self._each(NodeKind.FILE, repo, paths), opened, closed
+                self._db.execute("INSERT INTO renames VALUES (?, ?, ?, ?, ?)", row)
+
+    def _unlink(self, change: int) -> None:
+        self._db.execute("DELETE FROM digests WHERE node = ?", (change,))
+        self._db.execute("DELETE FROM renames WHERE change = ?", (change,))
+        self._replace_edges(change, set())
+
+    def _forget(self, node: int) -> None:
+        for table in ("identities", "known_as", "work_items"):
+            self._db.execute(f"DELETE FROM {table} WHERE node = ?", (node,))
+        self._replace_edges(node, set())
+
+    def _is_news(self, table: str, node: int, updated_at: Timestamp | None, record: str) -> bool:
+        row = self._db.execute(f"SELECT updated_at, record FROM {table} WHERE node = ?", (node,)).fetchone()
+        return row is None or ((updated_at or 0) >= (row[0] or 0) and record != row[1])
+
+    def _text_of(self, written: Change | WorkItem) -> list[int]:
+        text = []
+        for sentence in (words(written.title), *sentences(written.body)):
+            text += [*self._each(NodeKind.WORD, 0, sentence), 0]
+        return text
+
+    def _each(self, kind: NodeKind, scope: int, names: Iterable[str]) -> list[int]:
+        known = self._known[kind, scope].get
+        return [known(name) or self._node(kind, scope, name) for name in names]
+
+    def _node(self, kind: NodeKind, scope: int, name: str) -> int:
+        known = self._known[kind, scope]
+        if name not in known:
+            known[name] = self._nodes.find(kind, scope, name) or self._nodes.add(kind, scope, name)
+        return known[name]
+
+    def _replace_edges(self, source: int, edges: set[int]) -> None:
+        row = self._db.execute("SELECT packed FROM edges WHERE source = ?", (source,)).fetchone()
+        stored = set(array("q", row[0])) if row else set()
+        if edges == stored:
+            return
+        self._incoming.toggle(source, edges ^ stored)
+        self._maybe_orphans.update(unpack_edge(edge)[1] for edge in stored - edges)
+        if edges:
+            self._db.execute(
+                "REPLACE INTO edges VALUES (?, ?)", (source, array("q", sorted(edges)).tobytes())
+            )
+        else:
+            self._db.execute("DELETE FROM edges WHERE source = ?", (source,))
+
+
+def _acts_of(change: Change, people: dict[str, int]) -> set[int]:
+    """Two identities that share a node do not review each other, and review a change once."""
+    acts, author, reviewers = set(), None, set()
+    for how, person, at in participation(change):
+        node = people[person.key]
+        if node == author or (how is Relation.REVIEWS and node in reviewers):
+            continue
+        if how is Relation.CREATES:
+            author = node
+        elif how is Relation.REVIEWS:
+            reviewers.add(node)
+        acts.add(edge_of(node, how, at))
+    return acts
+
+
+def _seen_at(change: Change) -> Timestamp:
+    return change.updated_at or change.created_at

@@ -1,0 +1,291 @@
+"""The job queue: one row for each subject with work outstanding, and one worker.
+
+A job has no "running" state. It stays due until it is finished, so a killed worker leaves nothing to repair.
+An outcome applies only to the version that was claimed, so an event that arrives meanwhile gets a new run.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any
+
+import msgspec
+from sqlite_utils import Database
+
+from coralbot.domain import Event, Intent, Repo, SubjectKind
+from coralbot.domain.sync import TenantStatus
+from coralbot.storage.database import transaction
+
+# Quotas are renewed within the hour, and a retry waits less.
+MAX_WAIT_SECONDS = 3_900
+
+
+class Task(IntEnum):
+    """Most urgent first. A check is an event about a tenant or a repository, which may stop other work."""
+
+    CHECK = 0
+    EVENT = 1
+    SWEEP = 2
+    BACKFILL = 3
+
+    @property
+    def is_background(self) -> bool:
+        return self >= Task.SWEEP
+
+
+# The jobs of a tenant that is not active are held, but for those that would find it active again.
+_IS_SERVED = f"""(kind = '{SubjectKind.TENANT}'
+    OR jobs.tenant NOT IN (SELECT tenant FROM tenants WHERE standing != '{TenantStatus.ACTIVE}'))"""
+_SELECT = """
+    SELECT id, version, attempts, unfinished, cause, delivery, queued_at, max(run_at, paused_until),
+           task, tenant, kind, repo_record, number, intent
+    FROM jobs JOIN lanes USING (task, tenant)"""
+
+
+@dataclass(frozen=True)
+class Job:
+    """`due_at` is None once it is set aside."""
+
+    id: int
+    version: int
+    attempts: int
+    unfinished: int
+    cause: str | None
+    delivery: str
+    queued_at: float
+    due_at: float | None
+    task: Task
+    event: Event
+
+
+@dataclass(frozen=True)
+class JobCounts:
+    """Sweeps recur, so they are in none. `done` counts the events of pull requests and issues."""
+
+    pending: int
+    done: int
+    failed: int
+
+
+@dataclass(frozen=True)
+class TaskCounts:
+    """One task's jobs as they stand, and how its attempts have ended so far."""
+
+    pending: int
+    set_aside: int
+    oldest_queued_at: float | None
+    done: float
+    failed: float
+    postponed: float
+
+
+def atomically(db: Database) -> AbstractContextManager[None]:
+    """A transaction, or part of the one that is open."""
+    return nullcontext() if db.conn.in_transaction else transaction(db)
+
+
+class JobQueue:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, event: Event, now: float, delivery: str = "") -> None:
+        """Commit a job. It merges with a pending job for the same subject, and replaces a failed one."""
+        task = Task.EVENT if event.kind in (SubjectKind.CHANGE, SubjectKind.WORK_ITEM) else Task.CHECK
+        merge = """UPDATE SET
+            intent = max(excluded.intent, CASE WHEN run_at IS NULL THEN 0 ELSE intent END),
+            run_at = min(excluded.run_at, coalesce(run_at, excluded.run_at)),
+            repo_record = excluded.repo_record,
+            delivery = excluded.delivery,
+            version = version + 1,
+            attempts = 0,
+            cause = NULL"""
+        self._insert(task, event, now, delivery, merge)
+
+    def ensure(self, task: Task, event: Event, now: float) -> None:
+        """Commit a background job, unless it is there already, even if set aside."""
+        self._insert(task, event, now, "", "UPDATE SET repo_record = excluded.repo_record")
+
+    def _insert(self, task: Task, event: Event, now: float, delivery: str, on_conflict: str) -> None:
+        subject = task, event.tenant, event.kind, event.repo.key, event.number
+        with atomically(self._db):
+            self._add_lane(task, event.tenant)
+            self._db.execute(
+                f"""INSERT INTO jobs
+                    (task, tenant, kind, repo, number, repo_record, intent, delivery, queued_at, run_at)
+                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO {on_conflict}""",
+                [*subject, msgspec.json.encode(event.repo).decode(), event.intent, delivery, now, now],
+            )
+
+    def _add_lane(self, task: Task, tenant: str) -> None:
+        self._db.execute("INSERT OR IGNORE INTO lanes (task, tenant) VALUES (?, ?)", [task, tenant])
+
+    def claim(self, now: float) -> Job | None:
+        """Of the most urgent task, the oldest job of the tenant whose turn it is.
+
+        Its attempt counts from here, in case it kills the worker.
+        """
+        due = self._db.execute(
+            f"""
+            SELECT (SELECT id FROM jobs
+                    WHERE (task, tenant) = (lanes.task, lanes.tenant) AND run_at <= :now AND {_IS_SERVED}
+                    ORDER BY run_at, id LIMIT 1) AS job, task, tenant
+            FROM lanes WHERE paused_until <= :now AND job IS NOT NULL
+                AND NOT EXISTS (SELECT 1 FROM pauses WHERE pauses.tenant IN ('', lanes.tenant))
+            ORDER BY task, turn, job LIMIT 1
+            """,
+            {"now": now},
+        ).fetchone()
+        if due is None:
+            return None
+        job_id, *lane = due
+        with atomically(self._db):
+            self._db.execute(
+                "UPDATE lanes SET turn = (SELECT max(turn) + 1 FROM lanes) WHERE task = ? AND tenant = ?",
+                lane,
+            )
+            self._db.execute(
+                """UPDATE jobs SET attempts = attempts + 1, unfinished = unfinished + 1, run_at = ?
+                   WHERE id = ?""",
+                [now, job_id],
+            )
+            return _job(self._db.execute(f"{_SELECT} WHERE id = ?", [job_id]).fetchone())
+
+    def finish(self, job: Job) -> None:
+        with self._outcome(job):
+            self._delete(job)
+            self._count("done", job)
+
+    def repeat(self, job: Job) -> None:
+        """A step went well, and the next waits its turn."""
+        with self._outcome(job):
+            self._db.execute("UPDATE jobs SET attempts = 0, cause = NULL WHERE id = ?", [job.id])
+
+    def move(self, job: Job, tenant: str) -> None:
+        """Hand an event to the tenant that its repository belongs to."""
+        with self._outcome(job):
+            self._delete(job)
+            self.add(replace(job.event, tenant=tenant), job.queued_at, job.delivery)
+
+    def hand_over(self, tenant: str, repo: Repo, new_tenant: str) -> None:
+        """All events of a repository that was transferred."""
+        query = f"{_SELECT} WHERE tenant = ? AND repo = ? AND task = {Task.EVENT} ORDER BY id"
+        for row in self._db.execute(query, [tenant, repo.key]).fetchall():
+            self.move(_job(row), new_tenant)
+
+    def fail(self, job: Job, cause: str, retry_at: float | None) -> None:
+        """With no time to retry at, the job is set aside."""
+        with self._outcome(job):
+            self._count("failures", job)
+            self._db.execute(
+                "UPDATE jobs SET cause = ?, run_at = ? WHERE id = ? AND version = ?",
+                [cause, retry_at, job.id, job.version],
+            )
+
+    def postpone(self, job: Job, cause: str, until: float, tasks: Iterable[Task] = Task) -> None:
+        """Hold this job and its tenant's jobs of these tasks, and give the attempt back."""
+        with self._outcome(job):
+            self._count("postponements", job)
+            for task in tasks:
+                self._add_lane(task, job.event.tenant)
+                self._db.execute(
+                    "UPDATE lanes SET paused_until = max(paused_until, ?) WHERE task = ? AND tenant = ?",
+                    [until, task, job.event.tenant],
+                )
+            self._db.execute(
+                "UPDATE jobs SET cause = ?, run_at = ?, attempts = attempts - 1 WHERE id = ? AND version = ?",
+                [cause, until, job.id, job.version],
+            )
+
+    def retry(self, jobs: Iterable[Job], now: float) -> None:
+        """Give jobs that were set aside a full set of attempts."""
+        with atomically(self._db):
+            self._db.conn.executemany(
+                "UPDATE jobs SET run_at = ?, attempts = 0, cause = NULL WHERE id = ? AND run_at IS NULL",
+                [(now, job.id) for job in jobs],
+            )
+
+    def pull_forward(self, now: float) -> None:
+        """What was timed by a clock that has since been set back must not wait for it to catch up."""
+        latest = now + MAX_WAIT_SECONDS
+        self._db.execute("UPDATE jobs SET run_at = ?1 WHERE run_at > ?1 + 1 AND cause IS NULL", [now])
+        self._db.execute("UPDATE jobs SET run_at = ?1 WHERE run_at > ?1", [latest])
+        self._db.execute("UPDATE lanes SET paused_until = ?1 WHERE paused_until > ?1", [latest])
+
+    def drop(self, tenant: str, repo: Repo | None = None) -> None:
+        """The work on one repository, or on all. Checks stay: they may bring news of its return."""
+        self._db.execute(
+            f"""DELETE FROM jobs WHERE tenant = ? AND repo = coalesce(?, repo)
+                AND task != {Task.CHECK} AND kind != '{SubjectKind.TENANT}'""",
+            [tenant, repo and repo.key],
+        )
+
+    def _delete(self, job: Job) -> None:
+        self._db.execute("DELETE FROM jobs WHERE id = ? AND version = ?", [job.id, job.version])
+
+    def _count(self, column: str, job: Job) -> None:
+        query = f"UPDATE lanes SET {column} = {column} + 1 WHERE task = ? AND tenant = ?"
+        self._db.execute(query, [job.task, job.event.tenant])
+
+    @contextmanager
+    def _outcome(self, job: Job) -> Iterator[None]:
+        with atomically(self._db):
+            self._db.execute("UPDATE jobs SET unfinished = 0 WHERE id = ?", [job.id])
+            yield
+
+    def counts(self, tenant: str | None = None) -> JobCounts:
+        row = self._db.execute(
+            f"""
+            SELECT
+                count(run_at),
+                (SELECT coalesce(sum(done), 0) FROM lanes
+                 WHERE task = {Task.EVENT} AND tenant = coalesce(:tenant, tenant)),
+                count(*) - count(run_at)
+            FROM jobs WHERE task != {Task.SWEEP} AND tenant = coalesce(:tenant, tenant) AND {_IS_SERVED}
+            """,
+            {"tenant": tenant},
+        ).fetchone()
+        return JobCounts(*row)
+
+    def tally(self, task: Task) -> TaskCounts:
+        row = self._db.execute(
+            f"""
+            SELECT * FROM
+                (SELECT count(run_at), count(*) - count(run_at), min(queued_at) FILTER (WHERE run_at NOT NULL)
+                 FROM jobs WHERE task = :task AND {_IS_SERVED}),
+                (SELECT total(done), total(failures), total(postponements) FROM lanes WHERE task = :task)
+            """,
+            {"task": task},
+        ).fetchone()
+        return TaskCounts(*row)
+
+    def failed(self, tenant: str | None = None, limit: int = -1) -> list[Job]:
+        return self._jobs("run_at IS NULL", tenant, limit)
+
+    def delayed(self, tenant: str | None = None, limit: int = -1) -> list[Job]:
+        """Pending jobs whose last attempt failed or met a rate limit."""
+        return self._jobs("run_at IS NOT NULL AND cause IS NOT NULL", tenant, limit)
+
+    def pending(self, tenant: str | None = None, limit: int = -1) -> list[Job]:
+        return self._jobs("run_at IS NOT NULL", tenant, limit)
+
+    def of_task(self, task: Task, tenant: str) -> list[Job]:
+        """Pending or set aside."""
+        return self._jobs(f"task = {task}", tenant, -1)
+
+    def about(self, repo_key: str, number: int) -> list[Job]:
+        """Those of one pull request, whether pending, held or set aside."""
+        query = f"{_SELECT} WHERE repo = ? AND number = ? AND kind = '{SubjectKind.CHANGE}' ORDER BY id"
+        return [_job(row) for row in self._db.execute(query, [repo_key, number])]
+
+    def _jobs(self, condition: str, tenant: str | None, limit: int) -> list[Job]:
+        query = f"""{_SELECT} WHERE {condition} AND {_IS_SERVED} AND tenant = coalesce(?, tenant)
+                    ORDER BY id LIMIT ?"""
+        return [_job(row) for row in self._db.execute(query, [tenant, limit])]
+
+
+def _job(row: tuple[Any, ...]) -> Job:
+    job_id, version, attempts, unfinished, cause, delivery, queued_at, due_at, task, *subject = row
+    tenant, kind, repo, number, intent = subject
+    event = Event(tenant, SubjectKind(kind), msgspec.json.decode(repo, type=Repo), number, Intent(intent))
+    return Job(job_id, version, attempts, unfinished, cause, delivery, queued_at, due_at, Task(task), event)

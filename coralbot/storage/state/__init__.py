@@ -1,0 +1,83 @@
+"""coralbot.db, which all tenants share: what people have asked of the bot, and what it has said."""
+
+from pathlib import Path
+from typing import Self
+
+from sqlite_utils import Database
+
+from coralbot.domain import Repo, Timestamp
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.database import open_database, transaction
+from coralbot.storage.people_file import NO_PEOPLE_FILE, PeopleFile
+from coralbot.storage.state.comments import CommentStates
+from coralbot.storage.state.decision_log import DecisionLog, HandledNotes
+from coralbot.storage.state.labels import AddedLabels, ForecastFailures, OwnLabels
+from coralbot.storage.state.preferences import OpenReviews, PreferenceStore
+from coralbot.storage.state.repo_config import SettingsFiles
+from coralbot.storage.state.schema import migrations
+from coralbot.storage.state.suggestions import Abstentions, SuggestionLog
+from coralbot.storage.state.survey import SurveyStore
+
+
+class BotState:
+    """One connection, for one thread."""
+
+    def __init__(self, db: Database, people_file: PeopleFile = NO_PEOPLE_FILE) -> None:
+        self._db = db
+        self.people_file = people_file
+        self.threads = CommentStates(db, people_file)
+        self.named = SuggestionLog(db)
+        self.abstentions = Abstentions(db)
+        self.decisions = DecisionLog(db, people_file)
+        self.handled_notes = HandledNotes(db)
+        self.preferences = PreferenceStore(db, people_file)
+        self.open_reviews = OpenReviews(db, people_file)
+        self.settings_files = SettingsFiles(db, people_file)
+        self.own_labels = OwnLabels(db)
+        self.added_labels = AddedLabels(db, people_file)
+        self.forecast_failures = ForecastFailures(db, people_file)
+        self.survey = SurveyStore(db, people_file)
+
+    @classmethod
+    def open(cls, data: DataFolder) -> Self:
+        data.create()
+        return cls(open_database(_path(data), migrations), PeopleFile(data.root))
+
+    @classmethod
+    def inspect(cls, data: DataFolder) -> Self:
+        """Creates nothing: where the bot has never run, the instance is empty."""
+        return cls(
+            open_database(_path(data) if _path(data).exists() else None, migrations), PeopleFile(data.root)
+        )
+
+    def prune(self, now: Timestamp) -> None:
+        """Delete what is too old to be of use."""
+        with transaction(self._db):
+            for part in (self.decisions, self.handled_notes, self.open_reviews, self.survey):
+                part.prune(now)
+
+    def forget_repo(self, repo: Repo) -> None:
+        """People's own preferences stay, here and in `forget_tenant`."""
+        self._delete("repo", repo.key)
+
+    def forget_tenant(self, name: str) -> None:
+        self._delete("tenant", name)
+
+    def move_repo(self, repo: Repo, tenant: str) -> None:
+        """After a transfer, so that the rows outlive the former tenant."""
+        with transaction(self._db):
+            for table in self._tables_with("repo"):
+                sql = f"UPDATE {table} SET tenant = ?1 WHERE repo = ?2 AND tenant != ?1"
+                self._db.execute(sql, [tenant, repo.key])
+
+    def _delete(self, column: str, value: str) -> None:
+        with transaction(self._db):
+            for table in self._tables_with(column):
+                self._db.execute(f"DELETE FROM {table} WHERE {column} = ?", [value])
+
+    def _tables_with(self, column: str) -> list[str]:
+        return [table.name for table in self._db.tables if column in table.columns_dict]
+
+
+def _path(data: DataFolder) -> Path:
+    return data.root / "coralbot.db"

@@ -1,0 +1,90 @@
+"""What labelling must remember. Who added or removed a pull request's labels is asked of the forge."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from sqlite_utils import Database
+
+from coralbot.domain import LabelEdit, Repo, Timestamp
+from coralbot.storage.database import transaction
+from coralbot.storage.people_file import PeopleFile
+from coralbot.storage.state.schema import PullKey
+
+
+class AddedLabel(NamedTuple):
+    repo: str
+    number: int
+    name: str
+    at: Timestamp
+    removed_at: Timestamp | None
+
+
+class AddedLabels:
+    """The lasting record of the labels that the bot added, and of those that a person then removed."""
+
+    def __init__(self, db: Database, people_file: PeopleFile) -> None:
+        self._db = db
+        self._people_file = people_file
+
+    def put(self, pull: PullKey, names: Iterable[str], now: Timestamp, is_confirmed: bool) -> None:
+        rows = [
+            (*pull, name, now, is_confirmed)
+            for name in names
+            if not self._people_file.erased.are_named_in(name)
+        ]
+        with transaction(self._db):
+            self._db.conn.executemany("REPLACE INTO added_labels VALUES (?, ?, ?, ?, ?, ?, NULL)", rows)
+
+    def follow(self, pull: PullKey, edits: Sequence[LabelEdit]) -> None:
+        """Learn from the forge of writes whose replies were lost, and of removals."""
+        where = "WHERE repo = ? AND number = ? AND name = ?"
+        with transaction(self._db):
+            for edit in edits:
+                label, is_by_bot = [pull.repo, pull.number, edit.name], edit.user and edit.user.is_bot
+                if is_by_bot and not edit.is_removal:
+                    self._db.execute(f"UPDATE added_labels SET is_confirmed = 1 {where}", label)
+                elif edit.is_removal and not is_by_bot:
+                    sql = f"UPDATE added_labels SET removed_at = coalesce(removed_at, ?) {where}"
+                    self._db.execute(sql, [edit.at, *label])
+
+    def of_tenant(self, tenant: str) -> list[AddedLabel]:
+        sql = f"SELECT {', '.join(AddedLabel._fields)} FROM added_labels WHERE tenant = ? AND is_confirmed"
+        return [AddedLabel(*row) for row in self._db.execute(f"{sql} ORDER BY at, name", [tenant])]
+
+
+class OwnLabels:
+    """The bot's own labels that each repository has had, so that a deleted one is not created again."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def has_had(self, repo: Repo, name: str) -> bool:
+        sql = "SELECT 1 FROM own_labels WHERE repo = ? AND name = ?"
+        return self._db.execute(sql, [repo.key, name.casefold()]).fetchone() is not None
+
+    def put(self, tenant: str, repo: Repo, name: str) -> None:
+        with transaction(self._db):
+            self._db.execute("REPLACE INTO own_labels VALUES (?, ?, ?)", [tenant, repo.key, name.casefold()])
+
+
+class ForecastFailures:
+    """Why each tenant's latest forecast failed, if it did. It fails no job, so `status` looks here."""
+
+    def __init__(self, db: Database, people_file: PeopleFile) -> None:
+        self._db = db
+        self._people_file = people_file
+
+    def get(self, tenant: str) -> str | None:
+        row = self._db.execute("SELECT cause FROM forecast_failures WHERE tenant = ?", [tenant]).fetchone()
+        return str(row[0]) if row else None
+
+    def put(self, tenant: str, cause: str) -> None:
+        with transaction(self._db):
+            self._db.execute(
+                "INSERT OR REPLACE INTO forecast_failures VALUES (?, ?)",
+                [tenant, self._people_file.erased.blanked(cause)],
+            )
+
+    def clear(self, tenant: str) -> None:
+        with transaction(self._db):
+            self._db.execute("DELETE FROM forecast_failures WHERE tenant = ?", [tenant])

@@ -1,0 +1,148 @@
+"""The survey's consents, questions and answers. A consent holds across the instance."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from sqlite_utils import Database
+
+from coralbot.domain import Note, Timestamp
+from coralbot.domain.survey import BETWEEN_QUESTIONS, Consent, Question, Relevance, StockReason
+from coralbot.storage.database import connect, json_list, transaction
+from coralbot.storage.maintenance import compact
+from coralbot.storage.people_file import PeopleFile
+from coralbot.storage.state.schema import PullKey
+
+_ONE = "repo = ? AND number = ? AND person = ?"
+# Kept in the file's header and set with the deletion, so that a crash cannot lose it.
+_NEEDS_COMPACTION = 1
+_MAX_READER_WAIT_MS = 250
+
+
+class SurveyTotals(NamedTuple):
+    """How many take part, and nothing of what they said. `opted_in` counts people in the whole instance."""
+
+    opted_in: int
+    asked: int
+    answered: int
+
+
+class SurveyStore:
+    def __init__(self, db: Database, people_file: PeopleFile) -> None:
+        self._db = db
+        self._people_file = people_file
+
+    def consent(self, key: str) -> Consent | None:
+        sql = """SELECT wording, written_at, last_asked_at FROM survey_consents
+                 WHERE person = ? AND wording IS NOT NULL"""
+        row = self._db.execute(sql, [key]).fetchone()
+        return Consent(*row) if row else None
+
+    def join(self, key: str, wording: str, note: Note) -> None:
+        with transaction(self._db):
+            self._put_consent(key, wording, note)
+
+    def withdraw(self, key: str, note: Note) -> None:
+        """Deletes their questions and answers, but for those under a consent that they gave later."""
+        with transaction(self._db):
+            self._put_consent(key, None, note)
+            sql = "DELETE FROM survey_questions WHERE person = ? AND (asked_at <= ? OR ?)"
+            if self._db.execute(sql, [key, note.at, self.consent(key) is None]).rowcount:
+                self._db.execute(f"PRAGMA user_version = {_NEEDS_COMPACTION}")
+        self.finish_deletions()
+
+    def finish_deletions(self) -> None:
+        """Clear withdrawn answers from the write-ahead log. Call it outside any transaction.
+
+        If a reader or a crash got in the way, the next call does it.
+        """
+        if self._db.execute("PRAGMA user_version").fetchone()[0] != _NEEDS_COMPACTION:
+            return
+        _, _, path = self._db.execute("PRAGMA database_list").fetchone()
+        with closing(connect(path)) as db:
+            # Compacting would wait a minute for a long reader, and hold up every event meanwhile.
+            db.execute(f"PRAGMA busy_timeout = {_MAX_READER_WAIT_MS}")
+            is_blocked, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if not is_blocked and (not path or compact(Path(path))):
+            self._db.execute("PRAGMA user_version = 0")
+
+    def _put_consent(self, key: str, wording: str | None, note: Note) -> None:
+        """The later-written note wins, in whatever order they come. Within one note, withdrawal wins."""
+        self._db.execute(
+            """INSERT INTO survey_consents VALUES (?, ?, ?, ?, NULL) ON CONFLICT DO UPDATE
+               SET wording = excluded.wording, written_at = excluded.written_at, note_id = excluded.note_id
+               WHERE (excluded.written_at, excluded.note_id, excluded.wording IS NULL)
+                     > (written_at, note_id, wording IS NULL)""",
+            [key, wording, note.at, note.id],
+        )
+
+    def asked_on(self, pull: PullKey) -> dict[str, bool]:
+        """For each person with a question here, whether it is known to have been posted."""
+        sql = "SELECT person, is_posted FROM survey_questions WHERE repo = ? AND number = ?"
+        return {key: bool(is_posted) for key, is_posted in self._db.execute(sql, [pull.repo, pull.number])}
+
+    def put_questions(self, pull: PullKey, keys: Iterable[str], now: Timestamp) -> None:
+        """Before they are posted, so that a lost reply cannot lead to a second question that week."""
+        with transaction(self._db):
+            for key in keys:
+                sql = """INSERT INTO survey_questions (tenant, repo, number, person, asked_at)
+                         VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET asked_at = excluded.asked_at"""
+                self._db.execute(sql, [*pull, key, now])
+                self._db.execute("UPDATE survey_consents SET last_asked_at = ? WHERE person = ?", [now, key])
+
+    def confirm_questions(self, pull: PullKey, keys: Iterable[str]) -> None:
+        rows = [(pull.repo, pull.number, key) for key in keys]
+        with transaction(self._db):
+            self._db.conn.executemany(f"UPDATE survey_questions SET is_posted = 1 WHERE {_ONE}", rows)
+
+    def put_answer(
+        self,
+        pull: PullKey,
+        key: str,
+        note: Note,
+        answer: tuple[Relevance, StockReason | None, str],
+        area: Sequence[str],
+    ) -> None:
+        """It replaces an answer that was written earlier."""
+        blanked = self._people_file.erased.blanked
+        answer, area = (*answer[:2], blanked(answer[2])), [blanked(folder) for folder in area]
+        with transaction(self._db):
+            self._db.execute(
+                f"""UPDATE survey_questions
+                    SET is_posted = 1, answered_at = ?, note_id = ?, relevance = ?, stock_reason = ?,
+                        reason = ?, area = ?
+                    WHERE {_ONE} AND (answered_at IS NULL OR (answered_at, note_id) <= (?, ?))""",
+                [note.at, note.id, *answer, json_list(area), pull.repo, pull.number, key, note.at, note.id],
+            )
+
+    def declined(self, pull: PullKey) -> set[str]:
+        """Those who answered A here."""
+        sql = "SELECT person FROM survey_questions WHERE repo = ? AND number = ? AND relevance = ?"
+        return {key for (key,) in self._db.execute(sql, [pull.repo, pull.number, Relevance.NONE])}
+
+    def areas_declined(self, repo_key: str, since: Timestamp) -> dict[str, set[str]]:
+        """By person, the folders of the changes on which they answered A."""
+        sql = """SELECT person, value FROM survey_questions, json_each(area)
+                 WHERE repo = ? AND relevance = ? AND answered_at >= ?"""
+        areas = defaultdict(set)
+        for key, folder in self._db.execute(sql, [repo_key, Relevance.NONE, since]):
+            areas[key].add(folder)
+        return dict(areas)
+
+    def of_tenant(self, tenant: str) -> list[Question]:
+        sql = "SELECT * FROM survey_questions WHERE tenant = ? AND is_posted ORDER BY asked_at, rowid"
+        return msgspec.convert(list(self._db.query(sql, [tenant])), list[Question])
+
+    def totals(self, tenant: str) -> SurveyTotals:
+        sql = """SELECT (SELECT count(wording) FROM survey_consents), count(*), count(relevance)
+                 FROM survey_questions WHERE tenant = ? AND is_posted"""
+        return SurveyTotals(*self._db.execute(sql, [tenant]).fetchone())
+
+    def prune(self, now: Timestamp) -> None:
+        """A withdrawal is remembered for a week, to outlast a late `survey on` and the last question."""
+        since = [now - BETWEEN_QUESTIONS]
+        self._db.execute("DELETE FROM survey_consents WHERE wording IS NULL AND written_at < ?", since)
+        self._db.execute("DELETE FROM survey_questions WHERE NOT is_posted AND asked_at < ?", since)

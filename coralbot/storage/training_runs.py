@@ -1,0 +1,90 @@
+"""One tenant's queue of trainings: for each model, what is due and how the last run ended."""
+
+from dataclasses import dataclass
+
+from sqlite_utils import Database
+
+from coralbot.domain import Timestamp
+from coralbot.storage.model_registry import ModelKind
+
+
+@dataclass(frozen=True)
+class TrainingRun:
+    """It is queued while it has a `reason`. One that `is_requested` runs even if little is new."""
+
+    kind: ModelKind
+    clock_seen_at: Timestamp | None = None
+    reason: str | None = None
+    is_requested: bool = False
+    version: int = 0
+    attempts: int = 0
+    run_at: Timestamp = 0
+    started_at: Timestamp | None = None
+    ended_at: Timestamp | None = None
+    outcome: str | None = None
+    has_failed: bool = False
+    cause: str | None = None
+
+
+class TrainingRuns:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def of(self, kind: ModelKind) -> TrainingRun:
+        row = self._db.execute("SELECT * FROM trainings WHERE kind = ?", (kind,)).fetchone()
+        return TrainingRun(kind, *row[1:]) if row else TrainingRun(kind)
+
+    def request(self, kind: ModelKind, reason: str, now: Timestamp) -> None:
+        """It merges with one that waits, and follows one that runs."""
+        self._set(
+            kind,
+            "reason = :reason, is_requested = 1, version = version + 1, attempts = 0, run_at = :now",
+            reason=reason,
+            now=now,
+        )
+
+    def request_once(self, kind: ModelKind, reason: str, now: Timestamp, cause: str) -> None:
+        """Request a training, unless the last such request had the same cause."""
+        if self.of(kind).cause != cause:
+            self.request(kind, reason, now)
+            self._set(kind, "cause = :cause", cause=cause)
+
+    def see_clock(self, kind: ModelKind, now: Timestamp, is_due: bool) -> None:
+        """However many times in the schedule have passed, they queue one run."""
+        queue = ", reason = ifnull(reason, 'it is due'), run_at = min(run_at, :now)" if is_due else ""
+        self._set(kind, f"clock_seen_at = :now{queue}", now=now)
+
+    def start(self, kind: ModelKind, now: Timestamp) -> TrainingRun:
+        self._set(kind, "started_at = :now, attempts = attempts + 1", now=now)
+        return self.of(kind)
+
+    def put_back(self, kind: ModelKind) -> None:
+        """As if it had not started."""
+        self._set(kind, "started_at = NULL, attempts = max(attempts - 1, 0)")
+
+    def end(
+        self,
+        run: TrainingRun,
+        now: Timestamp,
+        outcome: str,
+        has_failed: bool,
+        retry_at: Timestamp | None = None,
+    ) -> None:
+        """Unless it is to be retried, or was requested again meanwhile, it leaves the queue."""
+        self._set(
+            run.kind,
+            """started_at = NULL, ended_at = :now, outcome = :outcome, has_failed = :has_failed,
+               run_at = iif(version = :version, ifnull(:retry_at, :now), run_at),
+               reason = iif(version = :version AND :retry_at IS NULL, NULL, reason),
+               is_requested = iif(version = :version AND :retry_at IS NULL, 0, is_requested),
+               attempts = iif(:retry_at IS NULL, 0, attempts)""",
+            now=now,
+            outcome=outcome,
+            has_failed=has_failed,
+            version=run.version,
+            retry_at=retry_at,
+        )
+
+    def _set(self, kind: ModelKind, assignments: str, **values: object) -> None:
+        self._db.execute("INSERT OR IGNORE INTO trainings (kind) VALUES (?)", (kind,))
+        self._db.execute(f"UPDATE trainings SET {assignments} WHERE kind = :kind", {"kind": kind, **values})

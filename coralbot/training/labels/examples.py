@@ -1,0 +1,187 @@
+"""Choosing the training examples for a label model. Importing this needs no torch."""
+
+import gzip
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from coralbot.domain import Change, Repo, Timestamp
+from coralbot.domain.labels import LabelRequest, Term
+from coralbot.importers.glossary import read_glossary
+from coralbot.importers.questions import read_questions
+from coralbot.importers.sources import read_changes
+from coralbot.importers.stack_exchange import drop_rare_tags, read_posts, read_tag_wikis
+from coralbot.models.labels.changes import (
+    drew_feedback,
+    is_closed,
+    is_dealt_with,
+    labels_that_count,
+    request_for,
+)
+from coralbot.models.labels.inputs import Floats
+from coralbot.models.labels.knowledge import builtin_terms
+from coralbot.storage.graph import Graph
+from coralbot.storage.graph.public_history import is_public, label_descriptions_of, repos_with_changes
+
+Source = Sequence[Change | LabelRequest]
+"""Pull requests or questions, oldest first."""
+
+
+def read_source(path: Path, rare_below: int) -> Source:
+    """A dump, a question file or a history, whichever it is."""
+    if _is_dump(path):
+        return drop_rare_tags(read_posts(path), rare_below)
+    if path.is_file() and b'"body_html"' in _first_line(path):
+        return read_questions(path)
+    return sorted(read_changes(path), key=lambda change: change.created_at)
+
+
+def gather_terms(own: Sequence[Term], source: Path | None, glossaries: Sequence[Path]) -> list[Term]:
+    """The most particular first, since the first definition of a name is the one that is used."""
+    wikis = read_tag_wikis(source) if source and _has_tag_wikis(source) else []
+    return [*own, *wikis, *(term for path in glossaries for term in read_glossary(path)), *builtin_terms()]
+
+
+def _is_dump(path: Path) -> bool:
+    return path.suffix.lower() in (".xml", ".7z") or (path / "Posts.xml").exists()
+
+
+def _has_tag_wikis(path: Path) -> bool:
+    return _is_dump(path) and ((path if path.is_dir() else path.parent) / "Tags.xml").exists()
+
+
+def _first_line(path: Path) -> bytes:
+    """Nothing, where the file is damaged: the history reader then says how."""
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            return next(filter(bytes.strip, file), b"")
+    except (OSError, EOFError, zlib.error):
+        return b""
+
+
+def training_examples(source: Source, now: Timestamp) -> Source:
+    """All questions, and the changes that a member had dealt with before `now`."""
+    return [each for each in source if isinstance(each, LabelRequest) or is_dealt_with(each, now)]
+
+
+def requests_from(source: Source, now: Timestamp, workflow: frozenset[str]) -> list[LabelRequest]:
+    """Each change with the answers that were known before `now`. A question's answers have no dates."""
+    by_author: dict[str, list[Change]] = defaultdict(list)
+    requests = []
+    for change in source:
+        if isinstance(change, LabelRequest):
+            requests.append(change)
+            continue
+        own = by_author[change.author.key] if change.author and not change.is_by_bot else []
+        request = request_for(change, [past for past in own if past.created_at < change.created_at])
+        own.append(change)
+        labels = [
+            label
+            for label in labels_that_count(change)
+            if label.name not in workflow and (label.at or 0) < now
+        ]
+        by_people = dict.fromkeys(label.name for label in labels if not (label.user and label.user.is_bot))
+        requests.append(
+            replace(
+                request,
+                tags=tuple(by_people),
+                bot_tags=tuple(label.name for label in labels if label.name not in by_people),
+                necessary=drew_feedback(change, now) if is_closed(change, now) else None,
+            )
+        )
+    return requests
+
+
+def common_tags(requests: Sequence[LabelRequest], fewest: int) -> list[str]:
+    """The most used first."""
+    uses = Counter(tag for request in requests for tag in request.tags)
+    return [tag for tag, count in uses.most_common() if count >= fewest]
+
+
+def targets_of(requests: Sequence[LabelRequest], tags: Sequence[str]) -> Floats:
+    """A column for each tag and a last for necessity: 1, 0, or NaN where the answer is unknown.
+
+    Where a bot applied a tag, all tags are unknown. Hiding that one alone would hide only the cases in which
+    a tag applies, and each training would be less sure of it than the last.
+    """
+    rows = [
+        [np.nan if request.bot_tags else tag in request.tags for tag in tags]
+        + [np.nan if request.necessary is None else request.necessary]
+        for request in requests
+    ]
+    return np.array(rows, np.float32).reshape(len(requests), len(tags) + 1)
+
+
+def base_rates(targets: Floats) -> Floats:
+    rates: Floats = (np.nansum(targets, axis=0) + 0.5) / (np.isfinite(targets).sum(axis=0) + 1)
+    return rates.astype(np.float32)
+
+
+@dataclass(frozen=True)
+class TrainingFiles:
+    """What the operator named. `are_public` is their word for the questions and glossaries."""
+
+    source: Path | None = None
+    glossaries: Sequence[Path] = ()
+    are_public: bool = False
+
+
+@dataclass(frozen=True)
+class LabelTrainingData:
+    """`public_sources` is as in the manifest."""
+
+    items: Source
+    terms: list[Term]
+    public_sources: tuple[Repo, ...] | None
+
+
+def _public_items(graph: Graph, items: Source, files: TrainingFiles) -> Source:
+    public = {repo for repo in _repos_in(items) if is_public(graph, repo)}
+    return [
+        each
+        for each in items
+        if (files.are_public if isinstance(each, LabelRequest) else each.repo in public)
+    ]
+
+
+def gather_training_data(
+    graph: Graph, items: Source, files: TrainingFiles, is_for_public: bool
+) -> LabelTrainingData:
+    """For public repositories, whatever is not known to be public is left out."""
+    public = _public_items(graph, items, files)
+    repos = repos_with_changes(graph)
+    has_private_part = (
+        len(public) < len(items)
+        or any(repo.is_private for repo in repos)
+        or (files.glossaries and not files.are_public)
+    )
+    if has_private_part and not is_for_public:
+        return LabelTrainingData(
+            items, gather_terms(graph.label_descriptions(), files.source, files.glossaries), None
+        )
+    described = [repo for repo in repos if not repo.is_private]
+    own_terms = label_descriptions_of(graph, described)
+    shared = files if files.are_public else TrainingFiles()
+    learned = [graph.nodes.identity(graph.nodes.find_identity(repo), Repo) for repo in _repos_in(public)]
+    sources = tuple(dict.fromkeys([*described, *learned]))
+    return LabelTrainingData(public, gather_terms(own_terms, shared.source, shared.glossaries), sources)
+
+
+def register_public_repos(graph: Graph, items: Source, are_all_public: bool) -> None:
+    """Record a history file's public repositories, so that a later change of visibility is followed.
+
+    What the graph already knows of a repository stands.
+    """
+    repos = _repos_in(items)
+    private_keys = {repo.key for repo in repos if repo.is_private and not are_all_public}
+    for repo in repos:
+        if repo.key not in private_keys and not graph.nodes.find_identity(repo):
+            graph.put_repo(Repo(repo.name, repo.host, repo.id, is_private=False), seen_at=0)
+
+
+def _repos_in(items: Source) -> list[Repo]:
+    return list(dict.fromkeys(each.repo for each in items if isinstance(each, Change)))

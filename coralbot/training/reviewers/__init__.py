@@ -1,0 +1,1 @@
+"""Training the reviewer model: Coral and the head."""

@@ -1,0 +1,209 @@
+"""Fitting Coral, by the paper's link loss or through the formula that serves."""
+
+import warnings
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from statistics import mean
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from coralbot.domain import UserError
+from coralbot.domain.neighbourhood import Floats, Ints
+from coralbot.domain.relations import NodeKind, Relation
+from coralbot.models.reviewers.coral import UNUSED, Coral, message_key
+from coralbot.models.reviewers.head import CORAL_FLOOR, log_softmax
+from coralbot.training.device import training_device
+from coralbot.training.reviewers.coral_graph import CoralGraph
+from coralbot.training.reviewers.coral_network import (
+    Adjacency,
+    CoralNetwork,
+    SparseMatrix,
+    adjacency_to_source,
+    build_adjacencies,
+    narrow,
+    take,
+)
+from coralbot.training.reviewers.coral_parity import check_export
+from coralbot.training.reviewers.history import TrainingExample
+from coralbot.training.reviewers.recipes import EdgeType, Recipe
+
+LINKS_PER_EDGE_TYPE = 20_000
+# Past this many pairs of change and reviewer, each epoch draws its own sample of the reviews.
+MAX_SCORES = 150_000_000
+SCORES_AT_ONCE = 4_000_000
+EPOCHS_PER_CHECK = 5
+NEGLIGIBLE = 0.002
+
+
+@dataclass(frozen=True)
+class CoralFit:
+    coral: Coral
+    epochs: int
+
+
+def fit_coral(graph: CoralGraph, recipe: Recipe, held_out: Sequence[TrainingExample] = ()) -> CoralFit | None:
+    """Train until the loss stops falling, and keep the best. None where the graph holds no review."""
+    if not len(graph.reviews.source):
+        return None
+    torch.manual_seed(0)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+        device = training_device()
+        network = CoralNetwork(graph, build_adjacencies(graph, device), recipe).to(device)
+        epochs = _train(network, graph, recipe, held_out)
+        coral = export_coral(network, graph)
+        check_export(network, graph, serving_adjacencies(network, graph), coral)
+    return CoralFit(coral, epochs)
+
+
+def _train(
+    network: CoralNetwork, graph: CoralGraph, recipe: Recipe, held_out: Sequence[TrainingExample]
+) -> int:
+    """Leaves the network as it was at its best epoch, and returns that epoch."""
+    loss_of = link_loss if recipe.objective == "links" else reviewer_loss
+    learned = {name: weights for name, weights in network.named_parameters() if weights.requires_grad}
+    optimiser = torch.optim.Adam(learned.values(), recipe.learning_rate, fused=True)
+    best, best_epoch, lowest = None, 0, np.inf
+    for epoch in range(EPOCHS_PER_CHECK, recipe.max_epochs + 1, EPOCHS_PER_CHECK):
+        # The paper watches the training loss.
+        loss = mean(step(optimiser, loss_of(network.train(), graph)) for _ in range(EPOCHS_PER_CHECK))
+        if held_out and loss_of is reviewer_loss:
+            loss = held_out_loss(export_coral(network, graph), held_out)
+        if loss < lowest - NEGLIGIBLE:
+            best, best_epoch, lowest = deepcopy(learned), epoch, loss
+        elif best is None or epoch >= best_epoch + recipe.patience:
+            break
+    if best is None:
+        raise UserError("Coral's loss is not a number, so no model was written.")
+    network.load_state_dict(best, strict=False)
+    return best_epoch
+
+
+def held_out_loss(coral: Coral, lessons: Sequence[TrainingExample]) -> float:
+    """The softmax loss on later changes, for the reviewers whom Coral knows."""
+    total = 0.0
+    for example in lessons:
+        chances = log_softmax(coral.person_embeddings @ coral.embed(example.query))
+        total -= float(np.maximum(chances[np.isin(coral.people, example.reviewers)], CORAL_FLOOR).sum())
+    return total / len(lessons)
+
+
+def step(optimiser: torch.optim.Optimizer, loss: Tensor) -> float:
+    optimiser.zero_grad()
+    torch.autograd.backward(loss)
+    optimiser.step()
+    return loss.item()
+
+
+def link_loss(network: CoralNetwork, graph: CoralGraph) -> Tensor:
+    """Equation 5, on a sample of each relation's edges and as many edges with a random end."""
+    hidden = network.hidden()
+    embedded = {kind: network.embed(hidden, kind) for kind in hidden}
+    real, false = [], []
+    for edge_type, links in graph.links.items():
+        if len(links.source):
+            chosen = torch.randperm(len(links.source))[:LINKS_PER_EDGE_TYPE]
+            sources = take(embedded[edge_type.source], torch.from_numpy(links.source)[chosen])
+            targets = embedded[edge_type.target]
+            real.append((sources * take(targets, torch.from_numpy(links.target)[chosen])).sum(1))
+            false.append((sources * take(targets, torch.randint(len(targets), (len(chosen),)))).sum(1))
+    scores = torch.cat(real + false)
+    is_real = torch.arange(len(scores), device=scores.device) < len(scores) // 2
+    return binary_cross_entropy_with_logits(scores, is_real.float())
+
+
+def reviewer_loss(network: CoralNetwork, graph: CoralGraph) -> Tensor:
+    """Embed each change as if it were new, and take a softmax over people. Recent changes weigh more."""
+    change, reviewer, weight = graph.reviews
+    is_reviewer = np.bincount(reviewer) > 0
+    reviewers, routes, senders = np.flatnonzero(is_reviewer), serving_adjacencies(network, graph), None
+    if graph.size(NodeKind.CHANGE) * len(reviewers) > MAX_SCORES:
+        drawn = _draw(weight, MAX_SCORES // len(reviewers))
+        taught, change = np.unique(change[drawn], return_inverse=True)
+        reviewer, weight = reviewer[drawn], np.ones_like(weight[drawn])
+        routes, senders = narrow(routes, taught)
+    hidden = network.hidden(senders)
+    changes = network.embed_as_new(hidden, routes)
+    people = take(network.embed(hidden, NodeKind.PERSON), torch.from_numpy(reviewers))
+    places = change, (is_reviewer.cumsum() - 1)[reviewer]
+    answers = csr_array((weight / weight.sum(), places), (len(changes), len(people)))
+    return _cross_entropy(changes, people, answers)
+
+
+def _cross_entropy(changes: Tensor, people: Tensor, answers: csr_array) -> Tensor:
+    worth = torch.from_numpy(answers.sum(1)).to(people.device)
+    normaliser: Tensor = _Normaliser.apply(changes, people, worth)  # type: ignore[no-untyped-call]
+    return normaliser - (changes * (SparseMatrix.of(answers, people.device) @ people)).sum()
+
+
+class _Normaliser(torch.autograd.Function):
+    """`(changes @ people.T).logsumexp(1) @ worth`, in parts, so that no score is kept for the gradient."""
+
+    @staticmethod
+    def forward(context: Any, changes: Tensor, people: Tensor, worth: Tensor) -> Tensor:
+        total, to_changes, to_people = worth.new_zeros(()), [], torch.zeros_like(people)
+        rows = max(SCORES_AT_ONCE // len(people), 1)
+        for some, weight in zip(torch.split(changes, rows), torch.split(worth, rows), strict=True):
+            scores = some @ people.T
+            chances = scores.softmax(1)
+            total += (scores.amax(1) - chances.amax(1).log()) @ weight
+            to_changes.append(chances @ people * weight[:, None])
+            to_people.addmm_(chances.T, some * weight[:, None])
+        context.save_for_backward(torch.cat(to_changes), to_people)
+        return total
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        to_changes, to_people = context.saved_tensors
+        return gradient * to_changes, gradient * to_people, None
+
+
+def _draw(weight: Floats, count: int) -> Ints:
+    """As torch.multinomial, which refuses more than 16 million reviews."""
+    ends = weight.cumsum(dtype=np.float64)
+    return np.asarray(ends.searchsorted(torch.rand(count, dtype=torch.float64).numpy() * ends[-1]))
+
+
+def serving_edge_types(graph: CoralGraph) -> list[EdgeType]:
+    """The relations that a change has from the moment it is opened."""
+    return [
+        edge_type
+        for edge_type, links in graph.links.items()
+        if edge_type.source is NodeKind.CHANGE
+        and edge_type.relations[0] is not Relation.REVIEWS
+        and len(links.source)
+    ]
+
+
+def serving_adjacencies(network: CoralNetwork, graph: CoralGraph) -> list[Adjacency]:
+    names = {adjacency_to_source(edge_type) for edge_type in serving_edge_types(graph)}
+    return [route for route in network.routes if route.name in names]
+
+
+@torch.no_grad()
+def export_coral(network: CoralNetwork, graph: CoralGraph) -> Coral:
+    hidden, edge_types = network.eval().hidden(), serving_edge_types(graph)
+    linked = [np.flatnonzero(np.bincount(graph.links[edge_type].target)) for edge_type in edge_types]
+    keys = [
+        message_key(graph.nodes[edge_type.target][linked[n]], n) for n, edge_type in enumerate(edge_types)
+    ]
+    all_keys = np.sort(np.concatenate(keys))
+    # Half precision, since a large tenant has millions of these and serving holds them all.
+    messages = torch.empty(len(all_keys), hidden[NodeKind.PERSON].shape[1], dtype=torch.float16)
+    bond_of_relation = np.full(max(Relation) + 1, UNUSED)
+    for number, (edge_type, targets) in enumerate(zip(edge_types, linked, strict=True)):
+        # A query's REVIEWS trail holds the changes that its author reviewed, which is no edge of its own.
+        bond_of_relation[[how for how in edge_type.relations if how is not Relation.REVIEWS]] = number
+        terms = network.second.weights[adjacency_to_source(edge_type)](
+            hidden[edge_type.target][targets]
+        ).cpu()
+        scale = torch.from_numpy(np.maximum(graph.target_degrees(edge_type)[targets, None], 1) ** -0.5)
+        messages[all_keys.searchsorted(keys[number])] = terms.mul_(scale).half()
+    people = network.embed(hidden, NodeKind.PERSON).cpu().numpy()
+    return Coral(bond_of_relation, all_keys, messages.numpy(), graph.nodes[NodeKind.PERSON], people)

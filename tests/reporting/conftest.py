@@ -1,1 +1,0 @@
-from tests.stage import clean_settings, model, stage  # noqa: F401

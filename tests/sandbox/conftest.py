@@ -1,2 +1,0 @@
-from tests.github_rig import rig  # noqa: F401
-from tests.stage import clean_settings, model, stage  # noqa: F401

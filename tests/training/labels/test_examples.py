@@ -1,0 +1,96 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from coralbot.domain import LATEST_TIME, Comment, Label, Person, Review
+from coralbot.domain.labels import AuthorHistory
+from coralbot.models.labels.changes import RECORD_LENGTH, request_for
+from coralbot.training.labels.examples import requests_from, targets_of
+from coralbot.training.labels.workflow import Overrides, workflow_labels
+from tests.changes import change, day, graph_of
+from tests.label_histories import labelled_history
+
+PEER, AUTHOR, BOT = Person("dev-2"), Person("dev-1"), Person("coralbot", is_bot=True)
+
+
+def learned(*changes, now=LATEST_TIME, workflow=frozenset()):
+    return requests_from(changes, now, workflow)
+
+
+@pytest.mark.parametrize(
+    ("fields", "necessary"),
+    [
+        ({"comments": (Comment(PEER, day(2), inline=True),)}, True),
+        ({"reviews": (Review(PEER, day(2), "changes_requested"),)}, True),
+        ({"comments": (Comment(PEER, day(2)),), "reviews": (Review(PEER, day(2), "approved"),)}, False),
+        ({"comments": (Comment(AUTHOR, day(2), inline=True), Comment(BOT, day(2), inline=True))}, False),
+        ({"comments": (Comment(PEER, day(2), inline=True),), "closed_at": None}, None),
+    ],
+)
+def test_necessary_means_feedback_from_another_person_and_is_known_once_closed(fields, necessary):
+    assert learned(change(1, **{"closed_at": day(3)} | fields))[0].necessary is necessary
+
+
+def test_a_request_that_a_bot_tagged_teaches_nothing_about_tags():
+    labels = (Label("bug", user=PEER), Label("docs", user=BOT), Label("ci"), Label("wip", user=PEER))
+    requests = learned(change(1, labels=labels), workflow=frozenset({"wip"}))
+    assert requests[0].tags == ("bug", "ci")
+    np.testing.assert_array_equal(targets_of(requests, ["bug", "docs", "ui"]), [[np.nan] * 4])
+
+
+def test_answers_that_came_after_the_cut_are_not_learned():
+    late = change(1, closed_at=day(9), labels=(Label("early", day(2)), Label("late", day(8))))
+    (request,) = learned(late, now=day(5))
+    assert (request.tags, request.necessary) == (("early",), None)
+
+
+def test_an_authors_record_holds_only_what_had_happened_when_the_request_was_opened():
+    feedback = (Comment(PEER, day(2), inline=True),)
+    requests = learned(
+        change(1, closed_at=day(3), comments=feedback),
+        change(2, closed_at=day(30), comments=(Comment(PEER, day(25), inline=True),)),
+        change(3, author="dev-3", closed_at=day(4), comments=feedback),
+        change(19, closed_at=day(21)),
+        change(20, closed_at=day(21), comments=(Comment(PEER, day(20.5), inline=True),)),
+    )
+    assert requests[0].record == AuthorHistory()
+    assert requests[-1].record == AuthorHistory(opened=3, settled=2, drew_feedback=1)
+
+
+def test_serving_reads_the_same_record_from_the_graph_as_training_does():
+    history = labelled_history(60)
+    graph = graph_of(history)
+    for past, request in zip(history, learned(*history), strict=True):
+        earlier = graph.changes_by(past.author, past.created_at, RECORD_LENGTH)
+        assert request_for(past, earlier) == replace(request, tags=(), necessary=None)
+    assert any(request.record.drew_feedback for request in learned(*history))
+
+
+def recognised(changes, **overrides):
+    return workflow_labels(changes, LATEST_TIME, Overrides(**overrides))
+
+
+def test_workflow_labels_are_known_by_name():
+    workflow = {"needs-rebase", "Needs rebase", "do-not-merge/hold", "S-waiting-on-review", "review/in-depth"}
+    topics = {"bug", "area/status-page", "t-algebra", "merge-sort", "class-loading", "reviewers"}
+    assert recognised([change(1, labels=tuple(map(Label, workflow | topics)))]) == workflow
+
+
+def test_a_label_that_follows_approval_is_a_workflow_label():
+    def shipped(number):
+        labels = (Label("bug", day(number)), Label("ship-it", day(number + 0.5)))
+        return change(number, labels=labels, reviews=(Review(PEER, day(number + 0.4), "approved"),))
+
+    assert recognised([shipped(number) for number in range(1, 7)]) == {"ship-it"}
+
+
+def test_a_label_that_comes_off_before_closing_is_a_workflow_label():
+    closed = [change(number, closed_at=day(99), labels=(Label("bug"),)) for number in range(40)]
+    still_open = [change(number, labels=(Label("bug"), Label("your-turn"))) for number in range(40, 60)]
+    assert recognised(closed + still_open) == {"your-turn"}
+
+
+def test_settings_override_recognition():
+    changes = [change(1, labels=(Label("Easy"), Label("stale-cache"), Label("stale")))]
+    assert recognised(changes, workflow=["easy"], topics=["stale-cache"]) == {"Easy", "stale"}

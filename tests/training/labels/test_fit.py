@@ -1,0 +1,242 @@
+import json
+import shutil
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from scipy.special import expit
+from transformers import PreTrainedModel
+
+from coralbot.domain import LATEST_TIME, Person, UserError
+from coralbot.exporters.onnx import check_parity
+from coralbot.models.labels.blend import NetworkScores
+from coralbot.models.labels.inputs import prompt_arrays
+from coralbot.models.labels.labeller import Labeller
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.model_registry import ModelKind
+from coralbot.training.labels.blend_fit import (
+    BIAS_SCALE,
+    NECESSITY_MIX,
+    TAG_PRIOR,
+    beats_guessing,
+    regression,
+)
+from coralbot.training.labels.encoders import load_encoder
+from coralbot.training.labels.examples import common_tags, requests_from, targets_of
+from coralbot.training.labels.fit import agreement_of, exported, untrained
+from coralbot.training.labels.loop import Checkpoint, tune
+from coralbot.training.labels.presets import PRESETS
+from tests.label_histories import labelled_history, run
+from tests.tiny_encoder import write_tiny_encoder, write_tiny_roberta
+
+REQUESTS = requests_from(labelled_history(48, with_code=True), LATEST_TIME, frozenset())
+TAGS = common_tags(REQUESTS, 1)
+TARGETS = targets_of(REQUESTS, TAGS)
+
+
+def tuned(preset, checkpoint=None, progress=lambda _: None):
+    eager = untrained(REQUESTS, len(REQUESTS), TAGS, [], preset)
+    tune(eager.network, eager.prompts, TARGETS, preset, checkpoint, progress)
+    return eager
+
+
+@pytest.fixture
+def preset(encoder):
+    return replace(PRESETS["default"], encoder=encoder, epochs=2, dropout=0.1)
+
+
+def interrupt(_):
+    raise KeyboardInterrupt
+
+
+def test_the_network_alone_learns_tags_from_text(preset):
+    eager = tuned(
+        replace(preset, epochs=25, dropout=0, learning_rate=0.02, new_rate=0.02, tunes_embeddings=True)
+    )
+    arrays = prompt_arrays(eager.prompts, eager.network.code_width)
+    logits = eager.network.cpu()(**{name: torch.from_numpy(array) for name, array in arrays.items()})
+    assert np.mean(logits[:, :-1].argmax(1).numpy() == TARGETS[:, :-1].argmax(1)) > 0.6
+
+
+def test_a_resumed_run_ends_where_an_unbroken_one_does(preset, tmp_path):
+    checkpoint, said = Checkpoint(tmp_path / "checkpoint.pt", "this run"), []
+    with pytest.raises(KeyboardInterrupt):
+        tuned(preset, checkpoint, interrupt)
+    assert replace(checkpoint, run="another run").load() is None
+    resumed = tuned(preset, checkpoint, said.append)
+    assert said[0] == "Resuming from step 3 of 6"
+    torch.testing.assert_close(resumed.network.state_dict(), tuned(preset).network.state_dict())
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    (tmp_path / "checkpoint.pt").write_text("half a file")
+    with pytest.raises(UserError, match=r"checkpoint\.pt.*Delete it"):
+        Checkpoint(tmp_path / "checkpoint.pt", "run").load()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_training_uses_the_gpu(preset):
+    assert tuned(preset).network.bias.is_cuda
+
+
+def test_two_processes_train_one_model(encoder, tmp_path):
+    tenant = DataFolder(tmp_path).tenant("local")
+    tenant.graph.put_changes(labelled_history())
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    torchrun = [
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
+    train = [
+        "-m",
+        "coralbot",
+        "train-labels",
+        "--data",
+        tmp_path,
+        "--encoder",
+        encoder,
+        "--epochs=1",
+        "--json",
+    ]
+    result = subprocess.run([sys.executable, *torchrun, *train], capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    assert "Step 6 of 6" in result.stderr, "170 requests, 16 to a process and step"
+    assert [str(path) for path in tenant.bundles.iterdir()] == [json.loads(result.stdout)["bundle"]]
+    assert len(Labeller(tenant).tags()) == 6
+
+
+def test_the_paper_preset_takes_steps_and_exports_with_a_parity_check(tmp_path):
+    bert = write_tiny_encoder(tmp_path / "bert", with_head=True)
+    preset = replace(
+        PRESETS["paper"], encoder=bert, code_encoder=write_tiny_roberta(tmp_path / "code"), epochs=1
+    )
+    eager = tuned(preset)
+    networks = exported(eager)
+    assert networks.code_encoder is not None
+    assert networks.scores(eager.readings[:2]).tags.shape == (2, len(TAGS))
+    with torch.no_grad():
+        eager.network.bias += 0.01
+    with pytest.raises(UserError, match="differs from the trained one"):
+        check_parity(
+            eager.network, networks.network, [prompt_arrays(eager.prompts[:1], eager.network.code_width)]
+        )
+
+
+def test_a_masked_language_head_is_used_only_if_it_was_pretrained(encoder, tmp_path):
+    assert load_encoder(encoder, 100).head is None
+    assert load_encoder(write_tiny_encoder(tmp_path, with_head=True), 100).head is not None
+
+
+def test_an_encoder_that_cannot_serve_is_named(encoder, tmp_path):
+    with pytest.raises(UserError, match="Cannot load the encoder"):
+        load_encoder(str(tmp_path), 100)
+    with pytest.raises(UserError, match="reads 512 tokens"):
+        load_encoder(encoder, 600)
+
+
+def test_eight_bits_agree_only_where_both_answers_stay():
+    exact = NetworkScores(np.array([[1, 0]] * 4), np.array([1, 1, -1, -1]))
+    rough = NetworkScores(np.array([[2, 1], [0, 1], [1, 0], [1, 0]]), np.array([2, 1, 1, -2]))
+    assert agreement_of(exact, rough) == 0.5
+
+
+@pytest.mark.parametrize(("strength", "wins"), [(0, False), (3, True)])
+def test_only_opinions_that_know_something_beat_guessing(strength, wins):
+    rng = np.random.default_rng(0)
+    targets = (rng.random((200, 5)) < 0.3).astype(np.float32)
+    hints = strength * (2 * targets[..., None] - 1)
+    tags = hints[:, :-1] + rng.normal(size=(200, 4, len(TAG_PRIOR) - 1))
+    necessity = hints[:, -1] + rng.normal(size=(200, len(NECESSITY_MIX)))
+    assert beats_guessing(NetworkScores(tags, necessity), targets) == {"tags": wins, "necessity": wins}
+
+
+@pytest.mark.parametrize(
+    ("history", "reason"),
+    [
+        (labelled_history(30), "needs 100 requests, and found 30"),
+        ([replace(each, labels=(), closed_at=None) for each in labelled_history()], "no topical label"),
+    ],
+)
+def test_too_little_data_switches_labelling_off_and_says_why(tmp_path, history, reason):
+    tenant = DataFolder(tmp_path).tenant("local")
+    tenant.graph.put_changes(history)
+    assert reason in run("train-labels", "--data", tmp_path, "--encoder", "never-loaded").stdout
+    labeller = Labeller(tenant)
+    assert reason in labeller.why_off()["tags"]
+    assert (labeller.tags(), labeller.forecast(history[0])) == ([], None)
+
+
+def test_retraining_after_the_bot_has_tagged_most_requests_is_as_sure_as_before(tmp_path, encoder):
+    bot, history = Person("coralbot[bot]", is_bot=True), labelled_history(400)
+    tagged = [
+        replace(one, labels=tuple(replace(label, user=bot) for label in one.labels)) for one in history[150:]
+    ]
+    tenant = DataFolder(tmp_path).tenant("local")
+    tenant.graph.put_changes(history[:150] + tagged[:-20])
+    assert run("train-labels", "--data", tmp_path, "--encoder", encoder, "--epochs", 1).exit_code == 0
+    assert np.mean([Labeller(tenant).forecast(one).tags[0][1] for one in history[-20:]]) > 0.8
+
+
+def test_a_model_that_can_answer_nothing_does_not_replace_one_that_can(trained, tmp_path):
+    shutil.copytree(trained, tmp_path / "data")
+    (tmp_path / "one.jsonl").write_text('{"repo": "acme/api", "number": 1, "created_at": "2024-01-01"}')
+    result = run("train-labels", tmp_path / "one.jsonl", "--data", tmp_path / "data")
+    assert "The live model stays" in result.stderr
+    assert Labeller(DataFolder(tmp_path / "data").tenant("local")).tags()
+
+
+def test_a_model_from_another_projects_file_is_judged_on_the_tenants_own_changes(encoder, tmp_path):
+    ours, theirs = DataFolder(tmp_path / "ours"), DataFolder(tmp_path / "theirs")
+    history = labelled_history(260)
+    ours.tenant("local").graph.put_changes(history[:200])
+    train = "--encoder", encoder, "--epochs=1"
+    run("snapshot", "--data", ours.root, "--out", tmp_path / "snapshot.db")
+    run("train", tmp_path / "snapshot.db", "--out", tmp_path / "ours.npz", "--model=labels", *train)
+    assert run("models", "import", tmp_path / "ours.npz", "--data", ours.root).exit_code == 0
+
+    theirs.tenant("local").graph.put_changes(
+        replace(one, labels=(replace(one.labels[0], name=f"their {one.labels[0].name}"),)) for one in history
+    )
+    run("export", "--data", theirs.root, "--out", tmp_path / "theirs.jsonl")
+    result = run("train-labels", tmp_path / "theirs.jsonl", "--data", ours.root, *train)
+    assert "was refused: its tags error" in result.stdout
+
+
+def test_a_network_that_this_host_cannot_run_is_refused_with_the_cause(trained, tmp_path):
+    data = DataFolder(shutil.copytree(trained, tmp_path / "data"))
+    with np.load(data.tenant("local").live_bundle(ModelKind.LABELS)) as archive:
+        arrays = dict(archive)
+    network = onnx.load_from_string(arrays["network"].tobytes())
+    network.ir_version = 99
+    np.savez(
+        tmp_path / "new.npz", **arrays | {"network": np.frombuffer(network.SerializeToString(), np.uint8)}
+    )
+    result = run("models", "import", tmp_path / "new.npz", "--data", data.root)
+    assert result.exit_code == 1 and "IR version" in result.stderr
+
+
+def test_an_encoder_is_loaded_without_hub_kernels(encoder, monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        PreTrainedModel, "set_use_kernels", lambda model, use, *rest, **more: asked.append(use)
+    )
+    load_encoder(encoder, 100)
+    assert asked and not any(asked)
+
+
+def test_the_regression_minimises_the_penalised_log_loss():
+    rng = np.random.default_rng(0)
+    values, worth = rng.normal(size=(200, 5)), rng.uniform(0.5, 2, 200)
+    truth = (values[:, 0] + rng.normal(size=200) > 1).astype(np.float32)
+    fitted = regression(values, truth, 0.3, worth)
+    errors = 0.3 * worth * (truth - expit(values @ fitted[:-1] + fitted[-1]))
+    np.testing.assert_allclose(fitted, [*errors @ values, BIAS_SCALE**2 * errors.sum()], atol=0.01)

@@ -1,1 +1,0 @@
-from tests.stage import clean_settings, stage  # noqa: F401
