@@ -1,12 +1,15 @@
 """What all commands share: a help page in sections, escaped output, and failures that end in one line."""
 
+import pkgutil
 import re
 import sys
+from collections import UserDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, TextIO, cast
 
 import click
+from click.shell_completion import CompletionItem
 
 from coralbot.domain import UserError
 from coralbot.storage import StorageError
@@ -46,21 +49,35 @@ def unescaped_stdout() -> TextIO:
     return cast(TextIO, getattr(sys.stdout, "stream", sys.stdout))
 
 
+class _LazyCommands(UserDict[str, Any]):
+    """Commands by name. Each is held as `module:function`, and imported when it is looked up."""
+
+    def __getitem__(self, name: str) -> Any:
+        return pkgutil.resolve_name(f"coralbot.cli.{self.data[name]}")
+
+
 class CommandGroup(click.Group):
-    def __init__(self, sections: Mapping[str, Mapping[click.Command, str]], **attributes: Any) -> None:
-        """`sections` holds each heading's commands, each with a summary that fits on its line."""
+    """The top-level command, which lists and completes its commands without importing them."""
+
+    def __init__(self, sections: Mapping[str, Mapping[str, tuple[str, str]]], **attributes: Any) -> None:
         super().__init__(**attributes)
         self.sections = sections
-        for section in sections.values():
-            for command, summary in section.items():
-                command.short_help = summary
-                self.add_command(command)
+        self.rows = {name: row for section in sections.values() for name, row in section.items()}
+        self.commands = _LazyCommands({name: function for name, (function, _) in self.rows.items()})
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, self.commands))
+        width = max(map(len, self.rows))
         for heading, section in self.sections.items():
             with formatter.section(heading):
-                formatter.write_dl([(f"{each.name:<{width}}", summary) for each, summary in section.items()])
+                formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in section.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        commands = [
+            CompletionItem(name, help=summary)
+            for name, (_, summary) in sorted(self.rows.items())
+            if name.startswith(incomplete)
+        ]
+        return commands + click.Command.shell_complete(self, ctx, incomplete)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

@@ -1,7 +1,10 @@
 """What every command's help must hold, whichever commands there are."""
 
+import os
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import click
@@ -91,3 +94,27 @@ def test_every_command_line_in_the_manual_parses(parse):
     for line in lines:
         if "$" not in line:
             parse(line)
+
+
+def test_each_row_of_the_table_leads_to_the_command_of_that_name():
+    assert not [words for words, command in COMMANDS.items() if words and command.name != words[-1]]
+
+
+def test_a_mistyped_command_gets_a_suggestion():
+    assert "'suggest'" in run("sugest").stderr
+
+
+@pytest.mark.parametrize(
+    "variables", [{}, {"_CORALBOT_COMPLETE": "zsh_complete", "COMP_WORDS": "coralbot ", "COMP_CWORD": "1"}]
+)
+def test_listing_the_commands_for_help_or_completion_imports_none_of_them(variables):
+    program = (
+        "import atexit, sys; from coralbot.cli import main;"
+        "atexit.register(lambda: print(*sys.modules, file=sys.stderr)); main(['--help'], 'coralbot')"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | variables, capture_output=True, text=True
+    )
+    assert "End a pause." in result.stdout
+    imported = {name for name in result.stderr.split() if name.startswith("coralbot.cli.")}
+    assert imported == {"coralbot.cli.group", "coralbot.cli.options"}
