@@ -19,7 +19,7 @@ from benchmarks.organisation import word
 from coralbot.cli.options import echo_progress
 from coralbot.domain import LATEST_TIME, Change, Label
 from coralbot.domain.labels import LabelRequest
-from coralbot.exporters.label_bundle import write_label_bundle
+from coralbot.exporters.bundle import write_label_bundle
 from coralbot.models.labels.changes import request_for
 from coralbot.models.labels.inputs import code_arrays, prompt_arrays
 from coralbot.models.labels.knowledge import builtin_terms

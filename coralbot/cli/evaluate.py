@@ -32,7 +32,7 @@ BACKFILL_ADVICE = (
 
 class ListsRankers(click.Command):
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        from coralbot.evaluation.rankers import DESCRIPTIONS
+        from coralbot.evaluation.replay import DESCRIPTIONS
 
         with formatter.section("Rankers"):
             formatter.write_dl(list(DESCRIPTIONS.items()))
@@ -111,10 +111,8 @@ def evaluate(
 
     HISTORY is a history file or a git clone. Without it, the imported graph is replayed.
     """
-    from coralbot.evaluation.load import balanced
-    from coralbot.evaluation.metrics import to_json_line
-    from coralbot.evaluation.rankers import check_names
-    from coralbot.evaluation.replay import CALIBRATED
+    from coralbot.evaluation.metrics import balanced, to_json_line
+    from coralbot.evaluation.replay import CALIBRATED, check_names
     from coralbot.evaluation.results import measure
     from coralbot.evaluation.table import as_text
 
@@ -182,7 +180,7 @@ def _split(changes: list[Change], share: float, is_random: bool, is_validation: 
 def _predict(split: "Split", names: list[str]) -> dict[str, list["Prediction"]]:
     from tqdm import tqdm
 
-    from coralbot.evaluation.rankers import Rankers
+    from coralbot.evaluation.replay import Rankers
 
     rankers = Rankers(split)
     predicted = {}

@@ -7,10 +7,12 @@ from itertools import islice
 
 import numpy as np
 
-from coralbot.domain import LATEST_TIME, Change, Suggestion, Timestamp
+from coralbot.domain import LATEST_TIME, Change, Suggestion, Timestamp, UserError
 from coralbot.domain.relations import NodeKind
+from coralbot.evaluation import baselines
 from coralbot.evaluation.baselines import IDLE_AFTER
 from coralbot.evaluation.metrics import RANKED, Prediction
+from coralbot.evaluation.splits import Split
 from coralbot.models.reviewers.coral import Coral
 from coralbot.models.reviewers.ranker import Ranker, may_review
 from coralbot.storage.graph import Graph
@@ -111,3 +113,32 @@ class Replay:
         best = active[np.argsort(-coral.score(query, active), kind="stable")]
         people = (self._past.person_of(node) for node in best.tolist())
         return [Suggestion(person, 0, "") for person in people if may_review(person, change.author)][:RANKED]
+
+
+DESCRIPTIONS = MODELS | {name: rule.description for name, rule in baselines.BASELINES.items()}
+
+
+def check_names(names: list[str], is_random: bool) -> None:
+    """Before the long work, so that a slip in the last name does not waste the first one's run."""
+    for name in names:
+        if name not in DESCRIPTIONS:
+            raise UserError(f"There is no ranker {name!r}. The rankers are: {', '.join(DESCRIPTIONS)}.")
+        if is_random and name not in CORAL_ALONE:
+            raise UserError(
+                f"{name} cannot use --split random, since it ranks from what came before each change. "
+                f"Choose with --ranker from: {', '.join(CORAL_ALONE)}."
+            )
+
+
+class Rankers:
+    def __init__(self, split: Split) -> None:
+        self._split = split
+
+    @cached_property
+    def _replay(self) -> Replay:
+        return Replay(self._split.history, self._split.tested, self._split.is_random)
+
+    def predict(self, name: str, progress: Callable[[int], object]) -> list[Prediction]:
+        if name in baselines.BASELINES:
+            return baselines.predict(name, self._split.history, self._split.tested, progress)
+        return self._replay.predict(name, progress)

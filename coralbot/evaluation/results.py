@@ -4,15 +4,17 @@ from collections.abc import Container
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from coralbot.evaluation.load import LoadPoint, balanced, load_curve
 from coralbot.evaluation.metrics import (
     MIN_SAMPLE,
     Calibration,
+    LoadPoint,
     Outcomes,
     Prediction,
     Scores,
+    balanced,
     busiest_share,
     calibration,
+    load_curve,
     outcomes,
     summarise,
 )

@@ -1,14 +1,17 @@
 """Which changes of a history are tested, and the slices of them that are scored separately."""
 
 import random
+from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import numpy as np
 
-from coralbot.domain import DAY, Change, Timestamp, UserError
-from coralbot.evaluation.acts import acts_before_each
+from coralbot.domain import DAY, Change, Person, Timestamp, UserError
+from coralbot.domain.relations import Relation, participation
 
 VALIDATION_SHARE = 0.2
 SEED = 0
@@ -120,3 +123,38 @@ def _periods(count: int) -> list[list[int]]:
     """Of equal size and not of equal length, so that a quiet month is no noisier than a busy one."""
     periods = max(min(count // MIN_IN_PERIOD, MAX_PERIODS), 1)
     return [places.tolist() for places in np.array_split(np.arange(count), periods)]
+
+
+class Act(NamedTuple):
+    """A person wrote, reviewed or commented on a change. `change` holds only what it had when opened."""
+
+    at: Timestamp
+    relation: Relation
+    person: Person
+    change: Change
+
+
+def as_opened(change: Change) -> Change:
+    return Change(
+        repo=change.repo,
+        number=change.number,
+        created_at=change.created_at,
+        title=change.title,
+        body=change.body,
+        author=change.author,
+        files=tuple(sorted(set(change.files))),
+    )
+
+
+def acts_before_each(history: list[Change], tested: list[Change]) -> Iterator[tuple[list[Act], Change]]:
+    """Each tested change, oldest first, with the acts not yet told that are dated strictly before it."""
+    acts = []
+    for change in history:
+        opened = as_opened(change)
+        acts += [Act(at, relation, person, opened) for relation, person, at in participation(change)]
+    acts.sort(key=lambda act: act.at)
+    told = 0
+    for change in tested:
+        end = bisect_left(acts, change.created_at, key=lambda act: act.at)
+        yield acts[told:end], change
+        told = end

@@ -9,6 +9,8 @@ import numpy as np
 
 from coralbot.domain import UserError
 from coralbot.models.bundles import FORMAT, BundleOrigin
+from coralbot.models.labels.manifest import LabelManifest
+from coralbot.models.labels.predictor import Predictor
 from coralbot.models.reviewers.head import Head, feature_names
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.storage.files import atomic_write
@@ -39,3 +41,22 @@ def write_default_head(head: Head, features: tuple[str, ...], fitted_on: list[st
 def is_default_head(path: Path) -> bool:
     with path.open("rb") as file:
         return b'"fitted_on"' in file.read(100)
+
+
+def write_label_bundle(
+    manifest: LabelManifest, predictor: Predictor | None, path: Path, origin: BundleOrigin | None = None
+) -> None:
+    """With no predictor, the bundle only says why its answers are off."""
+    files: dict[str, bytes | memoryview] = {"manifest": msgspec.json.encode(manifest)}
+    arrays: dict[str, np.ndarray] = {}
+    if predictor:
+        networks = predictor.networks
+        files["reader"] = msgspec.json.encode(networks.reader)
+        files["lexicon"] = msgspec.json.encode(predictor.lexicon)
+        files["network"] = networks.network.read()
+        if networks.code_encoder:
+            files["code_encoder"] = networks.code_encoder.read()
+        arrays |= {f"plain.{name}": array for name, array in vars(predictor.plain).items()}
+        arrays |= {f"weights.{name}": array for name, array in vars(predictor.weights).items()}
+    arrays |= {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
+    write_arrays(arrays, path, origin)

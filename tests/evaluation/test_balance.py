@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from coralbot.domain import Suggestion
 from coralbot.domain.balance import DEFAULT_STRENGTH, LIFTED, balance
-from coralbot.evaluation.load import balanced, load_curve
+from coralbot.evaluation.metrics import balanced, load_curve
 from tests.evaluation.histories import change, dev, prediction
 
 CLOSE = prediction(change(0), {1: 0.5, 2: 0.48, 3: 0.05}).suggestions

@@ -8,11 +8,10 @@ from hypothesis import strategies as st
 
 from coralbot.domain import Comment, Person, Review
 from coralbot.domain.relations import Relation
-from coralbot.evaluation.acts import Act, acts_before_each
 from coralbot.evaluation.baselines import BASELINES, paths, predict
 from coralbot.evaluation.baselines.rules import MEASURES
 from coralbot.evaluation.metrics import outcomes, summarise
-from coralbot.evaluation.splits import split_history
+from coralbot.evaluation.splits import Act, acts_before_each, split_history
 from coralbot.importers.sources import read_changes
 from coralbot.sandbox.sample import generate_history
 from tests.evaluation.histories import at, change, dev

@@ -5,9 +5,8 @@ import torch
 
 from coralbot.domain import UserError
 from coralbot.sandbox.sample import generate_history
-from coralbot.training.reviewers.coral_fit import export_coral, serving_adjacencies
+from coralbot.training.reviewers.coral_fit import check_export, export_coral, serving_adjacencies
 from coralbot.training.reviewers.coral_network import CoralNetwork, build_adjacencies
-from coralbot.training.reviewers.coral_parity import check_export
 from coralbot.training.reviewers.history import HistoryView
 from coralbot.training.reviewers.recipes import DEFAULT, PUBLISHED
 from tests.changes import START, graph_of

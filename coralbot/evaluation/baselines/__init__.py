@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from coralbot.domain import DAY, Change, Person, Suggestion, Timestamp
-from coralbot.evaluation.acts import Act, acts_before_each, as_opened
 from coralbot.evaluation.baselines.rules import Chrev, MostActive, RevFinder, Tie, WhoDo
 from coralbot.evaluation.metrics import RANKED, Prediction
+from coralbot.evaluation.splits import Act, acts_before_each, as_opened
 
 IDLE_AFTER = 90 * DAY
 

@@ -14,7 +14,7 @@ from scipy.sparse import coo_array
 
 from coralbot.domain import Timestamp
 from coralbot.domain.relations import even_sample
-from coralbot.evaluation.acts import Act
+from coralbot.evaluation.splits import Act
 
 # Both bound the work, since some changes touch thousands of files.
 MAX_FILES = 50

@@ -9,7 +9,6 @@ import numpy as np
 from coralbot.domain import DAY, Change, Timestamp
 from coralbot.domain.relations import Relation, folder_of
 from coralbot.domain.words import words
-from coralbot.evaluation.acts import Act
 from coralbot.evaluation.baselines.paths import (
     ReviewedPaths,
     common_prefix,
@@ -18,6 +17,7 @@ from coralbot.evaluation.baselines.paths import (
     longest_subsequence,
     shared_components,
 )
+from coralbot.evaluation.splits import Act
 
 HALF_LIFE = 45 * DAY
 

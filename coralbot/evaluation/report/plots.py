@@ -14,8 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from coralbot.evaluation.load import LoadPoint
-from coralbot.evaluation.metrics import Calibration
+from coralbot.evaluation.metrics import Calibration, LoadPoint
 from coralbot.evaluation.results import Results
 
 CORAL, INK, MUTED, GRID = "#d1492e", "#20262e", "#5b6572", "#e6e9ed"

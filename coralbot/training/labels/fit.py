@@ -12,7 +12,7 @@ import torch
 
 from coralbot.domain import UserError
 from coralbot.domain.labels import LabelRequest, Term
-from coralbot.exporters.label_bundle import write_label_bundle
+from coralbot.exporters.bundle import write_label_bundle
 from coralbot.exporters.onnx import export, quantise
 from coralbot.models.bundles import BundleOrigin
 from coralbot.models.labels.blend import NetworkScores, signals

@@ -13,8 +13,8 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from coralbot.domain import UserError
-from coralbot.domain.neighbourhood import Floats, Ints
+from coralbot.domain import Change, Repo, UserError
+from coralbot.domain.neighbourhood import Floats, Ints, Query
 from coralbot.domain.relations import NodeKind, Relation
 from coralbot.models.reviewers.coral import UNUSED, Coral, message_key
 from coralbot.models.reviewers.head import CORAL_FLOOR, log_softmax
@@ -29,7 +29,6 @@ from coralbot.training.reviewers.coral_network import (
     narrow,
     take,
 )
-from coralbot.training.reviewers.coral_parity import check_export
 from coralbot.training.reviewers.history import TrainingExample
 from coralbot.training.reviewers.recipes import EdgeType, Recipe
 
@@ -207,3 +206,37 @@ def export_coral(network: CoralNetwork, graph: CoralGraph) -> Coral:
         messages[all_keys.searchsorted(keys[number])] = terms.mul_(scale).half()
     people = network.embed(hidden, NodeKind.PERSON).cpu().numpy()
     return Coral(bond_of_relation, all_keys, messages.numpy(), graph.nodes[NodeKind.PERSON], people)
+
+
+PARITY_CHANGES = 8
+# Of the largest score. The arrays are in half precision.
+PARITY_RELATIVE_TOLERANCE = 0.02
+PARITY_ABSOLUTE_TOLERANCE = 1e-4
+
+
+@torch.no_grad()
+def check_export(network: CoralNetwork, graph: CoralGraph, routes: list[Adjacency], coral: Coral) -> None:
+    """On the newest changes, taken as new. `routes` are those that serve."""
+    changes = np.arange(graph.size(NodeKind.CHANGE))[-PARITY_CHANGES:]
+    narrowed, senders = narrow(routes, changes)
+    hidden = network.eval().hidden(senders)
+    expected = (
+        (network.embed_as_new(hidden, narrowed) @ network.embed(hidden, NodeKind.PERSON).T).cpu().numpy()
+    )
+    found = [coral.score(_query(graph, routes, change), graph.nodes[NodeKind.PERSON]) for change in changes]
+    gap = np.abs(found - expected).max()
+    if not gap <= PARITY_RELATIVE_TOLERANCE * np.abs(expected).max() + PARITY_ABSOLUTE_TOLERANCE:
+        raise UserError(f"The exported Coral differs from the trained one by {gap:.2g}, so it is not used.")
+
+
+def _query(graph: CoralGraph, routes: Sequence[Adjacency], change: int) -> Query:
+    """Coral reads only its trails."""
+    names = {route.name for route in routes}
+    incoming = [
+        (edge_type.relations[0], node)
+        for edge_type, links in graph.links.items()
+        if adjacency_to_source(edge_type) in names
+        for node in graph.nodes[edge_type.target][links.target[links.source == change]]
+    ]
+    relations, nodes = np.array(incoming, np.int64).reshape(-1, 2).T
+    return Query(Change(Repo(""), 0, 0), 0, 0, 0, 0, 0, relations, nodes, [])

@@ -9,7 +9,7 @@ import pytest
 
 from coralbot.domain import UserError
 from coralbot.domain.labels import Term
-from coralbot.exporters.label_bundle import write_label_bundle
+from coralbot.exporters.bundle import write_label_bundle
 from coralbot.models.labels.labeller import Labeller
 from coralbot.models.labels.predictor import read_predictor
 from coralbot.storage.data_folder import DataFolder

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from coralbot.domain import LATEST_TIME, Comment, Label, Person, Repo, Review
-from coralbot.exporters.label_bundle import write_label_bundle
+from coralbot.exporters.bundle import write_label_bundle
 from coralbot.models.bundles import read_origin
 from coralbot.models.labels.predictor import read_predictor
 from coralbot.retraining.gate import Gate
