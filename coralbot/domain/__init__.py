@@ -1,7 +1,6 @@
 """The project's vocabulary: frozen values, and the rules that turn them into a graph."""
 
 from coralbot.domain.decisions import Exclusion, Plan, SelectedReviewer, SkipReason
-from coralbot.domain.errors import UserError
 from coralbot.domain.events import Delivery, Event, ForgeKind, Intent, SubjectKind
 from coralbot.domain.pulls import Access, Account, LabelEdit, Note, PullRequest
 from coralbot.domain.values import (
@@ -15,6 +14,7 @@ from coralbot.domain.values import (
     Review,
     Suggestion,
     Timestamp,
+    UserError,
     WorkItem,
 )
 

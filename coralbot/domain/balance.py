@@ -10,8 +10,8 @@ DEFAULT_STRENGTH = 0.35
 RECENT = 7 * DAY
 """How long being named counts as load."""
 
-# Only the best matches trade places, so the outcome does not hang on how many others are listed.
-CONTENDERS = 10
+# Only the best matches trade places, so the outcome does not depend on how many others are listed.
+MAX_REORDERED = 10
 LIFTED = "has a lighter review load than a closer match"
 
 
@@ -22,19 +22,19 @@ def balance(
 
     Probabilities stay as they are, and a strength of 0 changes nothing.
     """
-    contenders, rest = suggestions[:CONTENDERS], suggestions[CONTENDERS:]
-    if not strength or not contenders:
+    top, rest = suggestions[:MAX_REORDERED], suggestions[MAX_REORDERED:]
+    if not strength or not top:
         return list(suggestions)
-    loads = [each.open_reviews + times_named.get(each.person.key, 0) for each in contenders]
+    loads = [each.open_reviews + times_named.get(each.person.key, 0) for each in top]
     # Relative, so that one strength suits a quiet and a busy team. The 1 keeps a lone review from counting
     # as a heavy load.
     usual = sum(loads) / len(loads) + 1
-    worth = [
+    scores = [
         each.probability * exp(-strength * max(load / usual - 1, 0))
-        for each, load in zip(contenders, loads, strict=True)
+        for each, load in zip(top, loads, strict=True)
     ]
-    order = sorted(range(len(contenders)), key=lambda place: -worth[place])
-    balanced = [contenders[place] for place in order]
+    order = sorted(range(len(top)), key=lambda place: -scores[place])
+    balanced = [top[place] for place in order]
     return [_explained(each, balanced[place + 1 :]) for place, each in enumerate(balanced)] + rest
 
 

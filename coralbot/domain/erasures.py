@@ -13,7 +13,7 @@ from coralbot.domain.words import CJK_LETTERS
 BLANK = "___"
 """Stands where a name stood. It is no word, so it does not tie together the changes that had one."""
 
-MAX_REMEMBERED = 200_000
+MAX_CACHED_WORDS = 200_000
 MAX_HUMPS = 4
 
 _WORD = re.compile(r"[A-Za-z0-9]+|[^\W_A-Za-z0-9]+")
@@ -86,7 +86,7 @@ class Erasures:
         self._by_marker = {marker: each for each in erasures for marker in each.markers}
         lengths = chain.from_iterable(each.lengths for each in set(self._by_marker.values()))
         self._lengths = sorted(set(lengths), reverse=True)
-        self._harmless: set[str] = set()
+        self._cleared_words: set[str] = set()
         self._covered: dict[tuple[Person, str], bool] = {}
 
     def __bool__(self) -> bool:
@@ -122,34 +122,34 @@ class Erasures:
         return bool(self) and marker_of(self._salt, kind, text) in self._by_marker
 
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
-        if not self or not (leads := self._leads_in(text)):
+        if not self or not (starts := self._possible_starts(text)):
             return
         for word in _WORD.finditer(text):
-            for offset in leads.get(word[0], ()):
+            for offset in starts.get(word[0], ()):
                 start = word.start() + offset
                 ends = (start + length for length in self._lengths)
                 if end := next((end for end in ends if self._is_name(text, start, end)), None):
                     yield start, end
 
-    def _leads_in(self, text: str) -> dict[str, list[int]]:
+    def _possible_starts(self, text: str) -> dict[str, list[int]]:
         """The words in which a name may start, and where."""
-        if len(self._harmless) > MAX_REMEMBERED:
-            self._harmless = set()
+        if len(self._cleared_words) > MAX_CACHED_WORDS:
+            self._cleared_words = set()
         words = text.translate(_ASCII_GAPS).split() if text.isascii() else _WORD.findall(text)
-        starts = {word: self._starts_in(word) for word in set(words) - self._harmless}
-        self._harmless.update(word for word, found in starts.items() if not found)
+        starts = {word: self._starts_in(word) for word in set(words) - self._cleared_words}
+        self._cleared_words.update(word for word, found in starts.items() if not found)
         return {word: found for word, found in starts.items() if found}
 
     def _starts_in(self, word: str) -> list[int]:
         edges = [0, *(hump.start() for hump in _HUMP.finditer(word)), len(word)]
-        return [
-            start
-            for place, start in enumerate(edges[:-1])
-            if any(
-                self._has(MarkerKind.FIRST_WORD, word[start:end])
-                for end in {*edges[place + 1 : place + 1 + MAX_HUMPS], *edges[-1:] * (start == 0)}
-            )
-        ]
+        starts = []
+        for place, start in enumerate(edges[:-1]):
+            ends = set(edges[place + 1 : place + 1 + MAX_HUMPS])
+            if start == 0:
+                ends.add(len(word))
+            if any(self._has(MarkerKind.FIRST_WORD, word[start:end]) for end in ends):
+                starts.append(start)
+        return starts
 
     def _is_name(self, text: str, start: int, end: int) -> bool:
         if end > len(text):

@@ -8,7 +8,7 @@ from itertools import chain
 from coralbot.domain.values import Change, Person, Timestamp
 from coralbot.domain.words import sentences, words
 
-_NAMES = frozenset(
+_GENERATED_NAMES = frozenset(
     {
         "go.sum",
         "go.work.sum",
@@ -18,22 +18,22 @@ _NAMES = frozenset(
         "pnpm-lock.yaml",
     }
 )
-_ENDINGS = (
+_GENERATED_SUFFIXES = (
     *(".lock", ".lockb", ".lockfile", ".lock.json", ".lock.hcl"),
     *(".min.js", ".min.css", ".js.map", ".css.map", ".snap"),
     *(".pb.go", ".pb.gw.go", ".pb.cc", ".pb.h", "_pb2.py", "_pb2.pyi", "_pb2_grpc.py"),
     *(".designer.cs", ".g.cs", ".g.dart", ".freezed.dart"),
 )
-_MARKS = ("/generated/", "/__generated__/", ".generated.", "_generated.")
+_GENERATED_PARTS = ("/generated/", "/__generated__/", ".generated.", "_generated.")
 
 
 def is_generated(path: str) -> bool:
     rooted = f"/{path.lower()}"
     return (
-        rooted.endswith(_ENDINGS)
-        or rooted.rpartition("/")[2] in _NAMES
+        rooted.endswith(_GENERATED_SUFFIXES)
+        or rooted.rpartition("/")[2] in _GENERATED_NAMES
         or "/node_modules/" in rooted
-        or ("generated" in rooted and any(mark in rooted for mark in _MARKS))
+        or ("generated" in rooted and any(part in rooted for part in _GENERATED_PARTS))
     )
 
 
@@ -127,15 +127,17 @@ def participation(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
     acts = [(Relation.CREATES, change.author, change.created_at)] if change.author else []
     acts += [(Relation.REVIEWS, person, at) for person, at in change.reviewers.items()]
     acts += [
-        (Relation.COMMENTS_ON, said.user, said.at) for said in change.comments if change.is_peer(said.user)
+        (Relation.COMMENTS_ON, comment.user, comment.at)
+        for comment in change.comments
+        if change.is_peer(comment.user)
     ]
     # Clocks and rebases can date a review before its change.
     return [(relation, person, max(at, change.created_at)) for relation, person, at in acts]
 
 
-def even_sample(names: Sequence[str], most: int) -> list[str]:
+def even_sample(names: Sequence[str], limit: int) -> list[str]:
     """Evenly spaced, so that a huge change is not judged by the start of the alphabet."""
-    count = min(len(names), most)
+    count = min(len(names), limit)
     return [names[place * len(names) // count] for place in range(count)]
 
 

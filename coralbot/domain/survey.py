@@ -49,16 +49,16 @@ class Question:
 
 def area_of(files: Sequence[str]) -> list[str]:
     """The folders that hold the files."""
-    folders = Counter(str(PurePosixPath(path).parent) for path in _telling(files))
+    folders = Counter(str(PurePosixPath(path).parent) for path in _handwritten(files))
     return sorted(folder for folder, _ in folders.most_common(MAX_FOLDERS))
 
 
 def lies_in(files: Sequence[str], area: set[str]) -> bool:
     """Whether half of the files do. The root and a top folder such as `src` stand for no folder below."""
-    parents = [[str(folder) for folder in PurePosixPath(path).parents] for path in _telling(files)]
-    inside = sum(not area.isdisjoint(folders[:1] + folders[1:-2]) for folders in parents)
-    return 2 * inside >= len(parents) > 0
+    parents = [[str(folder) for folder in PurePosixPath(path).parents] for path in _handwritten(files)]
+    inside = [folders for folders in parents if not area.isdisjoint(folders[:1] + folders[1:-2])]
+    return 2 * len(inside) >= len(parents) > 0
 
 
-def _telling(files: Sequence[str]) -> Sequence[str]:
+def _handwritten(files: Sequence[str]) -> Sequence[str]:
     return [path for path in files if not is_generated(path)] or files

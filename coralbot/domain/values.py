@@ -13,6 +13,10 @@ LATEST_TIME: Timestamp = 2**32 - 1
 GIT_HOST = "git"
 
 
+class UserError(Exception):
+    """A fault that the user can fix. Its message names the cause, and is shown with no traceback."""
+
+
 @dataclass(frozen=True, slots=True)
 class Person:
     """Known by host and id where there is an id, else by host and login.

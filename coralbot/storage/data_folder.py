@@ -13,36 +13,54 @@ from secrets import token_hex
 from sqlite_utils import Database
 
 from coralbot.domain import DAY, Timestamp, UserError
-from coralbot.storage.database import open_database
+from coralbot.storage.database import Mode, open_database
 from coralbot.storage.graph import Graph
+from coralbot.storage.graph import schema as graph_schema
 from coralbot.storage.model_registry import Model, ModelKind, ModelRegistry, ModelState, migrations
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.training_runs import TrainingRuns
 
+QUEUE_FILE = "queue.db"
+STATE_FILE = "coralbot.db"
+GRAPH_FILE = "graph.db"
+MODELS_FILE = "models.db"
+
 LOCAL_TENANT = "local"
 LEFTOVER_RETENTION_SECONDS = 7 * DAY
 
+_REJECTED_STATES = (ModelState.REFUSED, ModelState.UNJUDGED, ModelState.ROLLED_BACK)
 _TENANT_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,99}")
 
 
 @dataclass(frozen=True)
 class Tenant:
     folder: Path
+    mode: Mode = Mode.CREATE
 
     @property
     def name(self) -> str:
         return self.folder.name
 
     @property
+    def graph_path(self) -> Path:
+        return self.folder / GRAPH_FILE
+
+    @property
+    def models_path(self) -> Path:
+        return self.folder / MODELS_FILE
+
+    @property
     def has_graph(self) -> bool:
-        return (self.folder / "graph.db").exists()
+        return self.graph_path.exists()
 
     @cached_property
     def graph(self) -> Graph:
-        if not self.has_graph and (self.folder / "models.db").exists():
+        if self.mode is not Mode.CREATE:
+            return Graph(open_database(self.graph_path, graph_schema.migrations, self.mode))
+        if not self.has_graph and self.models_path.exists():
             # Coral knows people by their numbers in a graph, and a new graph numbers them anew.
             self.registry.discard(ModelKind.REVIEWERS)
-        return Graph.open(self.folder / "graph.db", PeopleFile(self.folder.parent.parent), self.name)
+        return Graph.open(self.graph_path, PeopleFile(self.folder.parent.parent), self.name)
 
     def close(self) -> None:
         """Whatever it has opened."""
@@ -62,7 +80,7 @@ class Tenant:
     @cached_property
     def _models_db(self) -> Database:
         """Apart from the graph, whose write lock a long import holds."""
-        return open_database(self.folder / "models.db", migrations)
+        return open_database(self.models_path, migrations, self.mode)
 
     @property
     def bundles(self) -> Path:
@@ -91,12 +109,8 @@ class Tenant:
         listed = set()
         for kind in ModelKind:
             models = [model for model in self.registry.models(kind) if not model.is_pruned]
-            out = [
-                each
-                for each in models
-                if each.state in (ModelState.REFUSED, ModelState.UNJUDGED, ModelState.ROLLED_BACK)
-            ]
-            kept = {each.id for each in (*self.registry.succession(kind)[: keep + 1], *out[-keep:])}
+            rejected = [model for model in models if model.state in _REJECTED_STATES]
+            kept = {each.id for each in (*self.registry.succession(kind)[: keep + 1], *rejected[-keep:])}
             listed |= {self.bundles / model.bundle for model in models}
             for model in models:
                 if model.id not in kept and self.registry.mark_pruned(model):
@@ -123,18 +137,6 @@ class Tenant:
             path.unlink(missing_ok=True)
 
 
-def _delete(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink()
-
-
-def _new_path(folder: Path, prefix: str, now: Timestamp, suffix: str) -> Path:
-    folder.mkdir(exist_ok=True)
-    return folder / f"{prefix}-{datetime.fromtimestamp(now, UTC):%Y%m%d-%H%M%S}-{token_hex(3)}{suffix}"
-
-
 @dataclass(frozen=True)
 class DataFolder:
     root: Path
@@ -146,19 +148,31 @@ class DataFolder:
             (self.root / ".gitignore").write_text("*\n")
 
     @property
+    def queue_path(self) -> Path:
+        return self.root / QUEUE_FILE
+
+    @property
+    def state_path(self) -> Path:
+        return self.root / STATE_FILE
+
+    @property
+    def tenants_folder(self) -> Path:
+        return self.root / "tenants"
+
+    @property
     def training_lock(self) -> Path:
         """Whoever trains in this data folder holds it."""
         return self.root / "training.lock"
 
     def tenant_names(self) -> list[str]:
-        return sorted(path.parent.name for path in self.root.glob("tenants/*/graph.db"))
+        return sorted(path.parent.name for path in self.tenants_folder.glob(f"*/{GRAPH_FILE}"))
 
     def tenant(self, name: str) -> Tenant:
         """The named tenant, created on first use."""
         if not _TENANT_NAME.fullmatch(name):
             raise UserError(f"{name!r} is no tenant name. Use lower-case letters, digits, '.', '_' and '-'.")
         self.create()
-        folder = self.root / "tenants" / name
+        folder = self.tenants_folder / name
         folder.parent.mkdir(mode=0o700, exist_ok=True)
         folder.mkdir(exist_ok=True)
         return Tenant(folder)
@@ -173,3 +187,15 @@ class DataFolder:
         if name is not None and name not in names:
             raise UserError(f"There is no tenant {name!r}. The tenants are: {', '.join(names)}.")
         return self.tenant(name or names[0])
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink()
+
+
+def _new_path(folder: Path, prefix: str, now: Timestamp, suffix: str) -> Path:
+    folder.mkdir(exist_ok=True)
+    return folder / f"{prefix}-{datetime.fromtimestamp(now, UTC):%Y%m%d-%H%M%S}-{token_hex(3)}{suffix}"

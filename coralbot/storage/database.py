@@ -2,18 +2,52 @@
 
 import errno
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from enum import Enum, auto
 from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
+import sqlite_utils.db
 from sqlite_utils import Database, Migrations
 
 from coralbot.domain import UserError
 
 BUSY_SECONDS = 60
 AMONG = "IN (SELECT value FROM json_each(?))"
-"""Takes a `json_list`."""
+"""A SQL condition whose parameter is a list, passed through `to_json`."""
+
+Row = dict[str, Any]
+Record = TypeVar("Record")
+
+
+class Mode(Enum):
+    """How a database is opened. Except in `CREATE`, a missing file reads as an empty database."""
+
+    CREATE = auto()  # Create the file if it is missing, and migrate it.
+    EXISTING = auto()  # Migrate the file if it exists.
+    READ_ONLY = auto()  # Never write, and so never keep a writer waiting.
+
+
+class Table(sqlite_utils.db.Table):
+    """A table that a migration created. A write commits at once, or joins the open transaction.
+
+    Do not use `upsert`: it tests SQLite's features by creating and dropping a table in the database.
+    """
+
+    def exists(self) -> bool:
+        # Otherwise sqlite-utils would create a missing table on insert, and read it as empty.
+        return True
+
+    def select(self, order_by: str | None = None, **values: object) -> list[Row]:
+        """Return the rows whose columns equal these values."""
+        where = " AND ".join(f"{column} = :{column}" for column in values)
+        return list(self.rows_where(where or None, values, order_by))
+
+    def first(self, **values: object) -> Row | None:
+        """Return the first row whose columns equal these values, if there is one."""
+        return next(iter(self.select(None, **values)), None)
 
 
 class NewerVersion(UserError):
@@ -26,12 +60,16 @@ class NewerVersion(UserError):
         )
 
 
-def open_database(path: Path | None, migrations: Migrations) -> Database:
-    """Open the file, creating and migrating it as needed. With no path the database is in memory."""
+def open_database(path: Path | None, migrations: Migrations, mode: Mode = Mode.CREATE) -> Database:
+    """Open a database in the current format. With no path, it is in memory."""
+    if path and mode is not Mode.CREATE and not path.exists():
+        path = None
+    if path and mode is Mode.READ_ONLY:
+        return _open_read_only(path, migrations)
     try:
         if path:
-            # For its owner alone, and SQLite gives the log the same mode. Opening one that exists, only to
-            # close it again, would drop this process's locks on it.
+            # Only its owner may read it, and SQLite gives the log the same permissions. Opening and closing
+            # an existing file would drop this process's locks on it.
             with suppress(FileExistsError):
                 path.touch(0o600, exist_ok=False)
         db = connect(path or ":memory:")
@@ -56,6 +94,12 @@ def connect(path: Path | str) -> Database:
     return Database(sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None), execute_plugins=False)
 
 
+def connect_read_only(path: Path, is_immutable: bool = False) -> Database:
+    """Connect for reading, with no migration. For an immutable file, SQLite creates nothing beside it."""
+    uri = f"{path.absolute().as_uri()}?{'immutable=1' if is_immutable else 'mode=ro'}"
+    return Database(sqlite3.connect(uri, uri=True, isolation_level=None), execute_plugins=False)
+
+
 def refuse_newer(db: Database, migrations: Migrations, name: object) -> None:
     """Only reads."""
     known = {each.name for each in migrations.pending(connect(":memory:"))}
@@ -75,7 +119,11 @@ def is_disk_trouble(error: BaseException | None) -> bool:
 
 @contextmanager
 def transaction(db: Database) -> Iterator[None]:
-    """Takes the write lock first: a deferred transaction fails at once when it loses a write race."""
+    """Run the block in a write transaction, or as part of the one that is already open."""
+    if db.conn.in_transaction:
+        yield
+        return
+    # Take the write lock first: a deferred transaction fails at once when it loses a write race.
     db.execute("BEGIN IMMEDIATE")
     try:
         yield
@@ -85,5 +133,26 @@ def transaction(db: Database) -> Iterator[None]:
         raise
 
 
-def json_list(values: Sequence[int] | Sequence[str]) -> str:
-    return msgspec.json.encode(values).decode()
+def as_record(row: Row, shape: type[Record]) -> Record:
+    """Convert a row to a dataclass or named tuple by column name, ignoring any other columns."""
+    fields = getattr(shape, "_fields", None)
+    return msgspec.convert([row[name] for name in fields] if fields else row, shape, strict=False)
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _open_read_only(path: Path, migrations: Migrations) -> Database:
+    try:
+        db = connect_read_only(path)
+        refuse_newer(db, migrations, path)
+    except sqlite3.Error as error:
+        raise UserError(f"Cannot read {path}: {error}.") from error
+    if not migrations.pending(db):
+        return db
+    with db:
+        if migrations.applied(db):
+            raise UserError(f"{path} is in an older format. `coralbot status` upgrades it.")
+    # Another process is just creating it.
+    return open_database(None, migrations)

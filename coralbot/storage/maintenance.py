@@ -1,36 +1,37 @@
 """Whole-file work on a data folder's databases: copying, compacting and checking them."""
 
 import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 from coralbot.domain import ForgeKind, Timestamp, UserError
 from coralbot.storage import model_registry
-from coralbot.storage.data_folder import DataFolder, Tenant
+from coralbot.storage.data_folder import GRAPH_FILE, MODELS_FILE, QUEUE_FILE, STATE_FILE, DataFolder, Tenant
 from coralbot.storage.database import connect, open_database, refuse_newer
 from coralbot.storage.graph import schema as graph_schema
+from coralbot.storage.model_registry import ModelKind, ModelRegistry
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.queue import schema as queue_schema
-from coralbot.storage.state import schema as instance_schema
+from coralbot.storage.state import schema as state_schema
 
 # Each may refer to what is in a later one, and never the reverse. So copies taken in this order agree: a job
 # that is missing from the queue's copy has left its results in the others, and a bundle's nodes are all in
 # the graph's.
-SHARED_DATABASES = {"queue.db": queue_schema.migrations, "coralbot.db": instance_schema.migrations}
-TENANT_DATABASES = {"models.db": model_registry.migrations, "graph.db": graph_schema.migrations}
+SHARED_DATABASES = {QUEUE_FILE: queue_schema.migrations, STATE_FILE: state_schema.migrations}
+TENANT_DATABASES = {MODELS_FILE: model_registry.migrations, GRAPH_FILE: graph_schema.migrations}
+DATABASES = SHARED_DATABASES | TENANT_DATABASES
 
 
 def database_files(data: DataFolder) -> list[Path]:
     paths = [data.root / name for name in SHARED_DATABASES]
-    paths += [folder / name for folder in sorted(data.root.glob("tenants/*")) for name in TENANT_DATABASES]
+    paths += [folder / name for folder in sorted(data.tenants_folder.glob("*")) for name in TENANT_DATABASES]
     return [path for path in paths if path.exists()]
 
 
 def refuse_newer_databases(data: DataFolder) -> None:
     for path in database_files(data):
         try:
-            with closing(connect(path)) as db:
-                refuse_newer(db, (SHARED_DATABASES | TENANT_DATABASES)[path.name], path)
+            with connect(path) as db:
+                refuse_newer(db, DATABASES[path.name], path)
         except sqlite3.Error:
             # Damage is reported by whatever needs that file, so that the other tenants are still served.
             continue
@@ -48,7 +49,7 @@ def prepare(data: DataFolder) -> None:
 def copy_database(path: Path, target: Path) -> None:
     """One committed state, without what was deleted. Writers do not wait for it."""
     try:
-        with closing(connect(path)) as db:
+        with connect(path) as db:
             db.execute("VACUUM INTO ?", [str(target.absolute())])
     except sqlite3.Error as error:
         raise UserError(f"Cannot copy {path}: {error}.") from error
@@ -56,19 +57,17 @@ def copy_database(path: Path, target: Path) -> None:
 
 def registry_of(tenant: Tenant) -> tuple[str | None, set[str]]:
     """Its lineage and the bundles that it keeps. It migrates nothing: an older version may be serving."""
-    if not (path := tenant.folder / "models.db").exists():
+    if not tenant.models_path.exists():
         return None, set()
-    with closing(connect(path)) as db:
-        models = model_registry.ModelRegistry(db)
-        kept = {
-            each.bundle for kind in model_registry.ModelKind for each in models.models(kind) if each.is_kept
-        }
+    with connect(tenant.models_path) as db:
+        models = ModelRegistry(db)
+        kept = {each.bundle for kind in ModelKind for each in models.models(kind) if each.is_kept}
         return models.lineage(), kept
 
 
 def damage_in(path: Path) -> str | None:
     try:
-        with closing(connect(path)) as db:
+        with connect(path) as db:
             (verdict,) = db.execute("PRAGMA integrity_check(1)").fetchone()
     except sqlite3.Error as error:
         return str(error)
@@ -77,16 +76,16 @@ def damage_in(path: Path) -> str | None:
 
 def compact(path: Path) -> bool:
     """Writers wait for it. Returns False where a reader went on holding an older state."""
-    with closing(connect(path)) as db:
+    with connect(path) as db:
         db.execute("VACUUM")
         is_blocked, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
     return not is_blocked
 
 
 def last_arrival(data: DataFolder, kind: ForgeKind, but_for_id: str) -> Timestamp | None:
-    if not (path := data.root / "queue.db").exists():
+    if not data.queue_path.exists():
         return None
-    with closing(connect(path)) as db:
+    with connect(data.queue_path) as db:
         query = "SELECT max(at) FROM deliveries WHERE tenant LIKE ? AND id != ?"
         latest: Timestamp | None = db.execute(query, [f"{kind}%", but_for_id]).fetchone()[0]
     return latest

@@ -1,6 +1,6 @@
 """One tenant's models: every candidate with its figures, and which of each kind is live."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from secrets import token_hex
 
@@ -8,7 +8,7 @@ import msgspec
 from sqlite_utils import Database, Migrations
 
 from coralbot.domain import Timestamp, UserError
-from coralbot.storage.database import transaction
+from coralbot.storage.database import Table, as_record, to_json, transaction
 
 migrations = Migrations("models")
 
@@ -106,15 +106,10 @@ class StaleTraining(UserError):
     """The live model changed while a candidate was being judged against it."""
 
 
-_MODELS = """SELECT json_object(
-    'kind', kind, 'bundle', bundle, 'created_at', created_at, 'learned_before', learned_before,
-    'device', device, 'state', state, 'note', note, 'figures', json(figures), 'id', id,
-    'is_pruned', json(iif(is_pruned, 'true', 'false'))) FROM models"""
-
-
 class ModelRegistry:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._models = Table(db, "models")
 
     def lineage(self) -> str:
         """Snapshots and their bundles carry it, since a bundle knows people by this graph's own numbers."""
@@ -129,15 +124,15 @@ class ModelRegistry:
 
     def models(self, kind: ModelKind) -> list[Model]:
         """Every candidate there has been, oldest first."""
-        return self._select("WHERE kind = ? ORDER BY id", kind)
+        return self._select("kind = ?", kind)
 
     def find(self, number_or_bundle: str) -> Model | None:
-        return next(iter(self._select("WHERE ?1 IN (CAST(id AS TEXT), bundle)", number_or_bundle)), None)
+        return next(iter(self._select("?1 IN (CAST(id AS TEXT), bundle)", number_or_bundle)), None)
 
     def succession(self, kind: ModelKind) -> list[Model]:
         """The live model, and then those that it and its forerunners replaced, as far as they are kept."""
         return self._select(
-            "WHERE kind = ? AND state IN ('live', 'replaced') AND NOT is_pruned ORDER BY promotion DESC", kind
+            "kind = ? AND state IN ('live', 'replaced') AND NOT is_pruned", kind, order_by="promotion DESC"
         )
 
     def add(self, model: Model, lineage: str, judged_against: list[Model] | None = None) -> Model:
@@ -145,20 +140,18 @@ class ModelRegistry:
         with transaction(self._db):
             self.check_lineage(lineage)
             if judged_against not in (None, self.succession(model.kind)):
-                raise StaleTraining("The live model changed while this one was judged. Try again.")
-            row = msgspec.to_builtins(model) | {"figures": msgspec.json.encode(model.figures).decode()}
-            self._db.execute(
-                """INSERT INTO models VALUES (NULL, :kind, :bundle, :created_at, :learned_before, :device,
-                   iif(:state = 'live', 'unjudged', :state), :note, :figures, NULL, 0)""",
-                row,
-            )
+                raise StaleTraining("The live model changed while this one was evaluated. Try again.")
+            # Only one model of a kind can be live, so `_make_live` sets that state.
+            state = ModelState.UNJUDGED if model.state is ModelState.LIVE else model.state
+            row = {"id": None, "state": state, "figures": to_json(model.figures), "is_pruned": False}
+            self._models.insert(asdict(model) | row)
             if model.state is ModelState.LIVE:
                 self._make_live(model)
-            return self._select("WHERE bundle = ?", model.bundle)[0]
+            return self._select("bundle = ?", model.bundle)[0]
 
     def promote(self, model: Model) -> None:
         with transaction(self._db):
-            if not self._select("WHERE id = ?", model.id)[0].is_kept:
+            if not self._select("id = ?", model.id)[0].is_kept:
                 raise UserError(f"The bundle of model {model.id} is no longer kept, so it cannot serve.")
             self._make_live(model)
 
@@ -169,7 +162,7 @@ class ModelRegistry:
             if succession[:1] != [live] or to not in (None, *succession):
                 raise StaleTraining("The live model has just changed. Look at `coralbot models list` again.")
             for model in succession[: succession.index(to) if to else None]:
-                self._db.execute("UPDATE models SET state = 'rolled back' WHERE id = ?", (model.id,))
+                self._models.update(model.id, {"state": ModelState.ROLLED_BACK})
             if to:
                 self._make_live(to)
 
@@ -195,6 +188,6 @@ class ModelRegistry:
             (model.bundle,),
         )
 
-    def _select(self, clauses: str, value: object) -> list[Model]:
-        rows = self._db.execute(f"{_MODELS} {clauses}", (value,))
-        return [msgspec.json.decode(row, type=Model) for (row,) in rows]
+    def _select(self, where: str, value: object, order_by: str = "id") -> list[Model]:
+        rows = self._models.rows_where(where, [value], order_by)
+        return [as_record(row | {"figures": msgspec.json.decode(row["figures"])}, Model) for row in rows]

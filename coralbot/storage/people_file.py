@@ -69,16 +69,16 @@ class PeopleFile:
 
     @property
     def erased(self) -> Erasures:
-        return self._reading().erased
+        return self._content().erased
 
     @property
     def links(self) -> IdentityLinks:
-        return self._reading().links
+        return self._content().links
 
     @property
     def entries(self) -> PeopleEntries:
         """Only to be read."""
-        return self._reading().entries
+        return self._content().entries
 
     @contextmanager
     def editing(self) -> Iterator[PeopleEntries]:
@@ -100,7 +100,7 @@ class PeopleFile:
     def _path(self) -> Path | None:
         return self.folder and self.folder / FILE_NAME
 
-    def _reading(self) -> PeopleFileContent:
+    def _content(self) -> PeopleFileContent:
         try:
             status = self._path.stat() if self._path else None
         except FileNotFoundError:
@@ -117,7 +117,7 @@ def _cached(path: Path, *stamp: int) -> PeopleFileContent:
 
 
 def _read(path: Path) -> PeopleEntries:
-    """To pass over a damaged file would bring erased people back."""
+    """Parse the file. Damage is an error, since ignoring it would bring erased people back."""
     try:
         fields = msgspec.json.decode(path.read_bytes(), type=dict[str, object])
         if msgspec.convert(fields["format"], int) > FORMAT:

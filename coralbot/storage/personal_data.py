@@ -1,7 +1,6 @@
 """What the databases beside the graphs hold on people: finding it, reading it and removing it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,46 +11,28 @@ from coralbot.domain import Timestamp
 from coralbot.domain.erasures import Erasures
 from coralbot.domain.redaction import is_named_in_file, redacted_comment_state, redacted_decision
 from coralbot.domain.state import CandidateRecord, CommandRun, CommentState, Decision
-from coralbot.storage.data_folder import DataFolder
-from coralbot.storage.database import open_database, transaction
-from coralbot.storage.maintenance import SHARED_DATABASES, TENANT_DATABASES, database_files
-
-Row = dict[str, Any]
+from coralbot.storage.data_folder import MODELS_FILE, QUEUE_FILE, STATE_FILE, DataFolder
+from coralbot.storage.database import Mode, Row, open_database, to_json, transaction
+from coralbot.storage.maintenance import DATABASES, database_files
 
 PERSON_TABLES = ("preferences", "survey_consents", "survey_questions", "named", "open_reviews")
 """The tables of coralbot.db with a column `person`."""
 
 _FREE_TEXT = {
-    "coralbot.db": [
+    STATE_FILE: [
         ("forecast_failures", "cause"),
         ("survey_questions", "reason"),
         ("survey_questions", "area"),
     ],
-    "queue.db": [("jobs", "cause")],
-    "models.db": [("trainings", "outcome"), ("models", "note")],
+    QUEUE_FILE: [("jobs", "cause")],
+    MODELS_FILE: [("trainings", "outcome"), ("models", "note")],
 }
 _ROLES = ("named", "dropped", "runners_up", "commands")
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Database]:
-    """Creates nothing."""
-    with closing(
-        open_database(path if path.exists() else None, (SHARED_DATABASES | TENANT_DATABASES)[path.name])
-    ) as db:
-        yield db
-
-
-def _add_sql_functions(db: Database, erased: Erasures) -> None:
-    db.conn.create_function("covers", 1, erased.covers_key)
-    db.conn.create_function("is_named", 1, lambda text: erased.are_named_in(text or ""))
-    db.conn.create_function("is_named_in_file", 1, lambda content: is_named_in_file(content or b"", erased))
-    db.conn.create_function("blanked", 1, erased.blanked)
-
-
 def people_in_state(data: DataFolder) -> Iterator[tuple[str, str, Timestamp]]:
     """Each key, with a login and its time where a decision has one. Most rows hold no login."""
-    with _opened(data.root / "coralbot.db") as db:
+    with _open(data.state_path) as db:
         for (key,) in db.execute(" UNION ".join(f"SELECT person FROM {table}" for table in PERSON_TABLES)):
             yield key, "", 0
         for _, decision in _records(db, "decisions", Decision):
@@ -60,7 +41,7 @@ def people_in_state(data: DataFolder) -> Iterator[tuple[str, str, Timestamp]]:
 
 def rows_on(data: DataFolder, subject: Erasures) -> dict[str, list[Row]]:
     """Of a record about several people, only the subject's part."""
-    with _opened(data.root / "coralbot.db") as db:
+    with _open(data.state_path) as db:
         _add_sql_functions(db, subject)
         found = {
             table: list(db.query(f"SELECT * FROM {table} WHERE covers(person)")) for table in PERSON_TABLES
@@ -72,21 +53,22 @@ def rows_on(data: DataFolder, subject: Erasures) -> dict[str, list[Row]]:
             if subject.covers_key(entry.key)
         ]
         found["bot_comments"] = [
-            pull | {"comment_id": thread.comment_id}
-            for pull, thread in _records(db, "threads", CommentState)
-            if redacted_comment_state(thread, subject) != thread
+            pull | {"comment_id": state.comment_id}
+            for pull, state in _records(db, "threads", CommentState)
+            if redacted_comment_state(state, subject) != state
         ]
         sql = "SELECT tenant, repo FROM settings_files WHERE is_named_in_file(last_valid)"
         found["settings_files"] = list(db.query(sql))
         found["added_labels"] = list(db.query("SELECT * FROM added_labels WHERE is_named(name)"))
     found["other_texts"] = []
     for path in _files(data):
-        with _opened(path) as db:
+        with _open(path) as db:
             _add_sql_functions(db, subject)
             for table, column in _FREE_TEXT[path.name]:
                 (count,) = db.execute(f"SELECT count(*) FROM {table} WHERE is_named({column})").fetchone()
-                place = {"file": str(path.relative_to(data.root)), "column": f"{table}.{column}"}
-                found["other_texts"] += [place | {"rows": count}] if count else []
+                if count:
+                    file = str(path.relative_to(data.root))
+                    found["other_texts"].append({"file": file, "column": f"{table}.{column}", "rows": count})
     return found
 
 
@@ -94,10 +76,10 @@ def remove_rows(data: DataFolder, erased: Erasures) -> int:
     """Returns how many it deleted or rewrote."""
     count = 0
     for path in _files(data):
-        with _opened(path) as db, transaction(db):
+        with _open(path) as db, transaction(db):
             _add_sql_functions(db, erased)
             before = db.conn.total_changes
-            if path.name == "coralbot.db":
+            if path.name == STATE_FILE:
                 _remove_from_state(db, erased)
             for table, column in _FREE_TEXT[path.name]:
                 db.execute(f"UPDATE {table} SET {column} = blanked({column}) WHERE is_named({column})")
@@ -112,7 +94,7 @@ def _remove_from_state(db: Database, erased: Erasures) -> None:
     db.execute("DELETE FROM added_labels WHERE is_named(name)")
     db.execute("UPDATE settings_files SET last_valid = NULL WHERE is_named_in_file(last_valid)")
     _rewrite(db, "decisions", Decision, lambda decision: redacted_decision(decision, erased))
-    _rewrite(db, "threads", CommentState, lambda thread: redacted_comment_state(thread, erased))
+    _rewrite(db, "threads", CommentState, lambda state: redacted_comment_state(state, erased))
 
 
 def _rewrite(db: Database, table: str, shape: type, redacted: Callable[[Any], object]) -> None:
@@ -120,7 +102,7 @@ def _rewrite(db: Database, table: str, shape: type, redacted: Callable[[Any], ob
     for row, record in db.execute(f"SELECT rowid, record FROM {table}"):
         stored: object = msgspec.json.decode(record, type=shape)
         if (value := redacted(stored)) != stored:
-            updates.append((msgspec.json.encode(value).decode(), row))
+            updates.append((to_json(value), row))
     db.conn.executemany(f"UPDATE {table} SET record = ? WHERE rowid = ?", updates)
 
 
@@ -136,3 +118,14 @@ def _entries(decision: Decision) -> list[tuple[str, CandidateRecord | CommandRun
 
 def _files(data: DataFolder) -> list[Path]:
     return [path for path in database_files(data) if path.name in _FREE_TEXT]
+
+
+def _open(path: Path) -> Database:
+    return open_database(path, DATABASES[path.name], Mode.EXISTING)
+
+
+def _add_sql_functions(db: Database, erased: Erasures) -> None:
+    db.conn.create_function("covers", 1, erased.covers_key)
+    db.conn.create_function("is_named", 1, lambda text: erased.are_named_in(text or ""))
+    db.conn.create_function("is_named_in_file", 1, lambda content: is_named_in_file(content or b"", erased))
+    db.conn.create_function("blanked", 1, erased.blanked)

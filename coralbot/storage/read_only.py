@@ -1,40 +1,16 @@
 """The data folder through connections that cannot write, and so never keep a writer waiting."""
 
-import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
-from sqlite_utils import Database, Migrations
-
-from coralbot.domain import UserError
 from coralbot.domain.sync import RepoListing
-from coralbot.storage import model_registry
 from coralbot.storage.data_folder import DataFolder, Tenant
-from coralbot.storage.database import open_database, refuse_newer
-from coralbot.storage.graph import Graph
-from coralbot.storage.graph import schema as graph_schema
-from coralbot.storage.queue import Queue, schema
+from coralbot.storage.database import Mode, open_database
+from coralbot.storage.queue import Queue
+from coralbot.storage.queue import schema as queue_schema
 from coralbot.storage.state import BotState
-from coralbot.storage.state import schema as instance_schema
+from coralbot.storage.state import schema as state_schema
 from coralbot.storage.state.decision_log import RecentPulls
-
-Opener = Callable[[Path, Migrations], Database]
-
-
-@dataclass(frozen=True)
-class _ReadOnlyTenant(Tenant):
-    open: Opener
-
-    @cached_property
-    def graph(self) -> Graph:
-        return Graph(self.open(self.folder / "graph.db", graph_schema.migrations))
-
-    @cached_property
-    def _models_db(self) -> Database:
-        return self.open(self.folder / "models.db", model_registry.migrations)
 
 
 class ReadOnlyData:
@@ -42,46 +18,26 @@ class ReadOnlyData:
 
     def __init__(self, data: DataFolder, stack: ExitStack) -> None:
         self.data = data
-        open_ = _opener(stack)
-        self.queue = Queue(open_(data.root / "queue.db", schema.migrations))
-        shared = open_(data.root / "coralbot.db", instance_schema.migrations)
-        self.state = BotState(shared)
-        self.recent = RecentPulls(shared)
+        queue_db = stack.enter_context(
+            open_database(data.queue_path, queue_schema.migrations, Mode.READ_ONLY)
+        )
+        state_db = stack.enter_context(
+            open_database(data.state_path, state_schema.migrations, Mode.READ_ONLY)
+        )
+        self.queue = Queue(queue_db)
+        self.state = BotState(state_db)
+        self.recent = RecentPulls(state_db)
 
     def listing(self, repo_key: str) -> RepoListing | None:
         watched = self.queue.repos.by_key(repo_key)
         return watched.listing if watched else None
 
-    @contextmanager
-    def tenant(self, name: str) -> Iterator[Tenant]:
-        """Closed after the block, since hundreds of tenants would use up the process's files."""
-        with ExitStack() as stack:
-            yield _ReadOnlyTenant(self.data.root / "tenants" / name, _opener(stack))
+    def tenant(self, name: str) -> AbstractContextManager[Tenant]:
+        """Open a tenant for one block only, since hundreds of them would use up the file descriptors."""
+        return closing(Tenant(self.data.tenants_folder / name, Mode.READ_ONLY))
 
 
 @contextmanager
 def open_read_only(data: DataFolder) -> Iterator[ReadOnlyData]:
     with ExitStack() as stack:
         yield ReadOnlyData(data, stack)
-
-
-def _opener(stack: ExitStack) -> Opener:
-    return lambda path, migrations: stack.enter_context(closing(_read(path, migrations)))
-
-
-def _read(path: Path, migrations: Migrations) -> Database:
-    if not path.exists():
-        return open_database(None, migrations)
-    try:
-        connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
-        db = Database(connection, execute_plugins=False)
-        refuse_newer(db, migrations, path)
-    except sqlite3.Error as error:
-        raise UserError(f"Cannot read {path}: {error}.") from error
-    if not migrations.pending(db):
-        return db
-    with db:
-        if migrations.applied(db):
-            raise UserError(f"{path} is in an older format. `coralbot status` upgrades it.")
-    # Another process is just creating it.
-    return open_database(None, migrations)

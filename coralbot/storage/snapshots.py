@@ -1,7 +1,6 @@
 """A snapshot: one file with a tenant's graph, and all else that training needs on another host."""
 
 import sqlite3
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Timestamp, UserError
 from coralbot.storage.data_folder import DataFolder
-from coralbot.storage.database import NewerVersion, connect, refuse_newer, transaction
+from coralbot.storage.database import NewerVersion, connect, connect_read_only, refuse_newer, transaction
 from coralbot.storage.files import atomic_write
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.schema import migrations
@@ -39,10 +38,10 @@ class TrainingInputs:
 
 def write_snapshot(graph: Graph, training_inputs: TrainingInputs, diffs: int, path: Path) -> None:
     """One state of the graph, whatever is written meanwhile. Only the newest `diffs` changes keep a diff."""
-    cuts = [cut for kind, cut in training_inputs.learn_before.items() if kind.is_for_labels]
+    cutoffs = [cutoff for kind, cutoff in training_inputs.learn_before.items() if kind.is_for_labels]
     with atomic_write(path) as partial:
         graph.db.execute("VACUUM INTO ?", (str(partial.absolute()),))
-        with closing(sqlite3.connect(partial, isolation_level=None)) as copy:
+        with connect(partial) as copy:
             # What is deleted must not linger in free pages, or in a journal.
             copy.execute("PRAGMA journal_mode = OFF")
             copy.execute("PRAGMA secure_delete = ON")
@@ -51,29 +50,25 @@ def write_snapshot(graph: Graph, training_inputs: TrainingInputs, diffs: int, pa
                 """UPDATE changes SET record = json_remove(record, '$.diff')
                    WHERE record ->> 'diff' != '' AND node NOT IN
                        (SELECT node FROM changes WHERE created_at < ? ORDER BY created_at DESC LIMIT ?)""",
-                (max(cuts, default=LATEST_TIME), diffs),
+                (max(cutoffs, default=LATEST_TIME), diffs),
             )
             copy.execute("CREATE TABLE briefing (format INTEGER NOT NULL, record BLOB NOT NULL)")
-            copy.execute("INSERT INTO briefing VALUES (?, ?)", (FORMAT, msgspec.json.encode(training_inputs)))
+            copy.table("briefing").insert({"format": FORMAT, "record": msgspec.json.encode(training_inputs)})
             copy.execute("VACUUM")
 
 
 def read_snapshot(path: Path) -> tuple[Graph, TrainingInputs]:
     """Writes nothing, to the file or beside it."""
     try:
-        connection = sqlite3.connect(
-            f"{path.absolute().as_uri()}?immutable=1", uri=True, isolation_level=None
-        )
-        db = Database(connection, execute_plugins=False)
-        found, record = db.execute("SELECT * FROM briefing").fetchone()
+        db = connect_read_only(path, is_immutable=True)
+        found, record = db.execute("SELECT format, record FROM briefing").fetchone()
         if found > FORMAT:
             raise NewerVersion(path)
         refuse_newer(db, migrations, path)
         if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
             raise sqlite3.DatabaseError("some of its pages are damaged")
-        return _upgraded(db) if migrations.pending(db) else Graph(db), msgspec.json.decode(
-            record, type=TrainingInputs
-        )
+        graph = _upgraded(db) if migrations.pending(db) else Graph(db)
+        return graph, msgspec.json.decode(record, type=TrainingInputs)
     except (sqlite3.Error, msgspec.DecodeError) as error:
         raise UserError(f"{path} is not a whole file from `coralbot snapshot`: {error}.") from error
 
@@ -81,7 +76,7 @@ def read_snapshot(path: Path) -> tuple[Graph, TrainingInputs]:
 def _upgraded(old: Database) -> Graph:
     """A migrated copy, in a temporary file that SQLite deletes when it is closed."""
     copy = connect("")
-    with closing(old):
+    with old:
         old.conn.backup(copy.conn)
     with transaction(copy):
         migrations.apply(copy)
@@ -100,7 +95,7 @@ def is_snapshot(path: Path) -> bool:
 def read_named(data: DataFolder, tenant: str) -> NamedAt:
     """What shadow mode would have said prompted nobody."""
     named: NamedAt = {}
-    for naming in BotState.inspect(data).named.of_tenant(tenant):
-        if not naming.is_shadow:
-            named.setdefault(naming.repo, {}).setdefault(naming.number, {})[naming.person] = naming.at
+    for record in BotState.inspect(data).named.of_tenant(tenant):
+        if not record.is_shadow:
+            named.setdefault(record.repo, {}).setdefault(record.number, {})[record.person] = record.at
     return named

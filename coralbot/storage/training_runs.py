@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sqlite_utils import Database
 
 from coralbot.domain import Timestamp
+from coralbot.storage.database import Table, as_record
 from coralbot.storage.model_registry import ModelKind
 
 
@@ -29,10 +30,11 @@ class TrainingRun:
 class TrainingRuns:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._table = Table(db, "trainings")
 
     def of(self, kind: ModelKind) -> TrainingRun:
-        row = self._db.execute("SELECT * FROM trainings WHERE kind = ?", (kind,)).fetchone()
-        return TrainingRun(kind, *row[1:]) if row else TrainingRun(kind)
+        row = self._table.first(kind=kind)
+        return as_record(row, TrainingRun) if row else TrainingRun(kind)
 
     def request(self, kind: ModelKind, reason: str, now: Timestamp) -> None:
         """It merges with one that waits, and follows one that runs."""
@@ -86,5 +88,5 @@ class TrainingRuns:
         )
 
     def _set(self, kind: ModelKind, assignments: str, **values: object) -> None:
-        self._db.execute("INSERT OR IGNORE INTO trainings (kind) VALUES (?)", (kind,))
+        self._table.insert({"kind": kind}, ignore=True)
         self._db.execute(f"UPDATE trainings SET {assignments} WHERE kind = :kind", {"kind": kind, **values})

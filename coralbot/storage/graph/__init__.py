@@ -16,7 +16,7 @@ from coralbot.domain.accounts import AccountRules, IgnoredBranches
 from coralbot.domain.labels import Term
 from coralbot.domain.redaction import redacted_branches, redacted_item
 from coralbot.domain.relations import NodeKind, Relation, file_name_words
-from coralbot.storage.database import AMONG, json_list, open_database, transaction
+from coralbot.storage.database import AMONG, open_database, to_json, transaction
 from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of, unpack_edge
 from coralbot.storage.graph.erasure import redact, without_erased
 from coralbot.storage.graph.links import follow_links
@@ -76,7 +76,7 @@ class Graph:
         return IncomingEdges(self.db)
 
     @cached_property
-    def digests(self) -> "ChangeCache":
+    def change_cache(self) -> "ChangeCache":
         # Only ranking pays for importing NumPy.
         from coralbot.storage.graph.change_cache import ChangeCache
 
@@ -225,7 +225,7 @@ class Graph:
         written = self.incoming.latest(
             edge_list_key(self.nodes.find_identity(author), Relation.CREATES), before, limit
         )
-        nodes = json_list([source_of(entry) for entry in written])
+        nodes = to_json([source_of(entry) for entry in written])
         return list(self._read_changes(f"WHERE node {AMONG} ORDER BY created_at, node", nodes))
 
     def label_names(self, repo: Repo) -> list[str]:
@@ -240,7 +240,8 @@ class Graph:
             erased = self.people_file.erased
             kept = [label for label in labels if not erased.are_named_in(label.name)]
             rows = [(node, label.name, erased.blanked(label.definition)) for label in kept]
-            self.db.conn.executemany("REPLACE INTO label_descriptions VALUES (?, ?, ?)", rows)
+            sql = "REPLACE INTO label_descriptions (repo, name, description) VALUES (?, ?, ?)"
+            self.db.conn.executemany(sql, rows)
 
     def label_descriptions(self) -> list[Term]:
         sql = (

@@ -7,7 +7,7 @@ from sqlite_utils import Database
 
 from coralbot.domain.neighbourhood import Ints
 from coralbot.domain.relations import NodeKind
-from coralbot.storage.database import AMONG, json_list
+from coralbot.storage.database import AMONG, to_json
 from coralbot.storage.graph.visibility import Visibility
 
 # At this many acts, 160 MB, it starts afresh. An updated change leaves its former acts behind.
@@ -87,7 +87,7 @@ class ChangeCache:
 
     def _load(self, changes: Ints) -> None:
         sql = f"SELECT facts, acts FROM digests WHERE node {AMONG} ORDER BY node"
-        rows = self._execute(sql, (json_list(changes.tolist()),)).fetchall()
+        rows = self._execute(sql, (to_json(changes.tolist()),)).fetchall()
         facts = np.frombuffer(b"".join([row[0] for row in rows]), np.uint32).reshape(len(changes), -1)
         acts = np.frombuffer(b"".join([row[1] for row in rows]), np.int64)
         self._acts = _with_room(self._acts, self._used + len(acts))

@@ -26,6 +26,8 @@ Numbers = TypeVar("Numbers", int, "Ints")
 RELATION_BITS = 5
 TIME_BITS = 32
 SOURCE_BITS = 31
+# A page splits at twice this many entries.
+PAGE_ENTRIES = 240
 
 
 def edge_list_key(node: Numbers, relation: Numbers | int) -> Numbers:
@@ -50,23 +52,19 @@ def time_of(entry: int) -> int:
     return entry >> SOURCE_BITS
 
 
-# A page splits at twice this many entries.
-PAGE_ENTRIES = 240
-
-
 class IncomingEdges:
     def __init__(self, db: Database) -> None:
         self._execute = db.conn.execute
         self._toggled: defaultdict[int, array[int]] = defaultdict(partial(array, "q"))
 
-    def latest(self, edge_list: int, before: Timestamp, most: int) -> "array[int]":
+    def latest(self, edge_list: int, before: Timestamp, limit: int) -> "array[int]":
         """The entries, oldest first."""
         found = array("q")
         for (blob,) in self.pages(edge_list, before):
             page = array("q", blob)
             found = page + found if found else page[: bisect_left(page, entries_end(before))]
-            if len(found) >= most:
-                return found[len(found) - most :]
+            if len(found) >= limit:
+                return found[len(found) - limit :]
         return found
 
     def pages(self, edge_list: int, before: Timestamp) -> Cursor:
@@ -105,7 +103,7 @@ class IncomingEdges:
         for part in range(count):
             some = page[part * len(page) // count : (part + 1) * len(page) // count]
             row = edge_list, some[0] if part else start, some.tobytes()
-            self._execute("REPLACE INTO trails VALUES (?, ?, ?)", row)
+            self._execute("REPLACE INTO trails (trail, start, entries) VALUES (?, ?, ?)", row)
 
 
 def entries_end(before: Timestamp) -> int:

@@ -19,7 +19,7 @@ from coralbot.domain.redaction import redacted_branches, redacted_change, redact
 from coralbot.domain.relations import NodeKind, Relation
 from coralbot.domain.values import identity_key
 from coralbot.domain.words import STOP_WORDS
-from coralbot.storage.database import AMONG, json_list
+from coralbot.storage.database import AMONG, to_json
 from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of
 from coralbot.storage.graph.nodes import Nodes
 from coralbot.storage.graph.rules import GraphRules, read_rules, write_rules
@@ -29,9 +29,9 @@ from coralbot.storage.people_file import PeopleFile
 MIN_NAME_LENGTH = 3
 # A word that so many people use in so many titles is part of the project's language.
 ORDINARY_AUTHORS, ORDINARY_USES, ORDINARY_SHARE = 5, 10, 0.002
-TITLES_READ = 5_000
+MAX_TITLES_READ = 5_000
 # A personal folder or label is seldom in this share of the newest changes, and `src` or `bug` is.
-SHARED_NAME_SHARE, CHANGES_READ = 0.02, 5_000
+SHARED_NAME_SHARE, MAX_CHANGES_READ = 0.02, 5_000
 
 
 def without_erased(
@@ -43,12 +43,12 @@ def without_erased(
     changes = list(changes)
     for person in {person for change in changes for person in change.people}:
         if person.id is not None and erased.covers(person, tenant):
-            _follow(person, db, people_file)
+            _add_markers(person, db, people_file)
     erased = people_file.erased
     return [redacted_change(change, erased, tenant) for change in changes]
 
 
-def _follow(account: Person, db: Database, people_file: PeopleFile) -> None:
+def _add_markers(account: Person, db: Database, people_file: PeopleFile) -> None:
     """An erased account has come with a login, or an erased login with an id, that has no marker yet."""
     erased = people_file.erased
     marks: list[MarkerInput] = [] if erased.covers_key(account.key) else [(MarkerKind.KEY, account.key)]
@@ -71,32 +71,36 @@ def _is_common_in_titles(word: str, db: Database) -> bool:
     # Neither a mention nor a possessive, a branch, a path or an address.
     plain = re.compile(rf"(?<![@\w/.-]){re.escape(word)}(?![\w'/@-])", re.IGNORECASE)
     uses = [change for change in _titled_with(word, db) if word.isalpha() and plain.search(change.title)]
-    return _are_many(uses, word, least=min(db["changes"].count * ORDINARY_SHARE, TITLES_READ / 2))
+    return _is_widely_used(
+        uses, word, min_uses=min(db["changes"].count * ORDINARY_SHARE, MAX_TITLES_READ / 2)
+    )
 
 
 def _is_common_in_paths_or_labels(word: str, db: Database) -> bool:
     name = matcher_of(text_marker_inputs(word, is_ordinary=False))
     sql = """SELECT record FROM (SELECT record FROM changes ORDER BY created_at DESC LIMIT ?)
              WHERE instr(lower(record), ?)"""
-    changes = (msgspec.json.decode(row, type=Change) for (row,) in db.execute(sql, [CHANGES_READ, word]))
+    changes = (msgspec.json.decode(row, type=Change) for (row,) in db.execute(sql, [MAX_CHANGES_READ, word]))
     uses = [
         change
         for change in changes
         if name.are_named_in("\n".join([*change.files, *(label.name for label in change.labels)]))
     ]
-    return _are_many(uses, word, least=min(db["changes"].count, CHANGES_READ) * SHARED_NAME_SHARE)
+    return _is_widely_used(
+        uses, word, min_uses=min(db["changes"].count, MAX_CHANGES_READ) * SHARED_NAME_SHARE
+    )
 
 
-def _are_many(uses: list[Change], login: str, least: float) -> bool:
+def _is_widely_used(uses: list[Change], login: str, min_uses: float) -> bool:
     """The person's own do not count."""
     authors = [each.author.key for each in uses if each.author and each.author.login.lower() != login]
-    return len(set(authors)) >= ORDINARY_AUTHORS and len(authors) >= max(ORDINARY_USES, least)
+    return len(set(authors)) >= ORDINARY_AUTHORS and len(authors) >= max(ORDINARY_USES, min_uses)
 
 
 def _titled_with(word: str, db: Database) -> list[Change]:
     edge_list = edge_list_key(Nodes(db).find(NodeKind.WORD, 0, word), Relation.TITLE_WORD)
-    nodes = [source_of(entry) for entry in IncomingEdges(db).latest(edge_list, LATEST_TIME, TITLES_READ)]
-    rows = db.execute(f"SELECT record FROM changes WHERE node {AMONG}", [json_list(nodes)])
+    nodes = [source_of(entry) for entry in IncomingEdges(db).latest(edge_list, LATEST_TIME, MAX_TITLES_READ)]
+    rows = db.execute(f"SELECT record FROM changes WHERE node {AMONG}", [to_json(nodes)])
     return [msgspec.json.decode(record, type=Change) for (record,) in rows]
 
 
@@ -126,9 +130,11 @@ def redact(db: Database, erased: Erasures, tenant: str, before_writing: Callable
         writer.put_work_item(item)
     writer.finish()
     for row, name, description in labels:
-        sql = "UPDATE label_descriptions SET description = ? WHERE rowid = ?"
-        db.execute(sql, [erased.blanked(description), row])
-        db.execute("DELETE FROM label_descriptions WHERE rowid = ? AND ?", [row, erased.are_named_in(name)])
+        if erased.are_named_in(name):
+            db.execute("DELETE FROM label_descriptions WHERE rowid = ?", [row])
+        else:
+            sql = "UPDATE label_descriptions SET description = ? WHERE rowid = ?"
+            db.execute(sql, [erased.blanked(description), row])
     return len(changes) + len(items)
 
 

@@ -6,7 +6,7 @@ from sqlite_utils import Database
 from coralbot.domain import LATEST_TIME, Change, Person, Repo
 from coralbot.domain.links import IdentityLinks, primary_identity
 from coralbot.domain.relations import PERSON_RELATIONS
-from coralbot.storage.database import AMONG, json_list
+from coralbot.storage.database import AMONG, to_json
 from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of
 from coralbot.storage.graph.nodes import Nodes
 from coralbot.storage.graph.writer import GraphWriter
@@ -45,14 +45,13 @@ def _changes_of(db: Database, people: set[int]) -> dict[int, Change]:
         for edge_list in incoming
         for entry in IncomingEdges(db).latest(edge_list, LATEST_TIME, LATEST_TIME)
     }
-    rows = db.execute(f"SELECT node, record FROM changes WHERE node {AMONG}", [json_list(sorted(found))])
+    rows = db.execute(f"SELECT node, record FROM changes WHERE node {AMONG}", [to_json(sorted(found))])
     return {node: msgspec.json.decode(record, type=Change) for node, record in rows}
 
 
 def _store(db: Database, heads: dict[Person, Person], digest: str) -> None:
-    encode = msgspec.json.encode
-    rows = [(person.key, encode(person).decode(), encode(head).decode()) for person, head in heads.items()]
+    rows = [(person.key, to_json(person), to_json(head)) for person, head in heads.items()]
     db.execute("DELETE FROM links")
-    db.conn.executemany("INSERT INTO links VALUES (?, ?, ?)", rows)
+    db.conn.executemany("INSERT INTO links (key, person, head) VALUES (?, ?, ?)", rows)
     db.execute("DELETE FROM links_followed")
-    db.execute("INSERT INTO links_followed VALUES (?)", [digest])
+    db.execute("INSERT INTO links_followed (digest) VALUES (?)", [digest])

@@ -41,7 +41,7 @@ def edges_for(graph: Graph, repo: Repo | None) -> IncomingEdges | VisibleEdges:
     """The trails that an answer in this repository may draw on. Call it inside a snapshot."""
     if repo is None or repo.is_private:
         return graph.incoming
-    return graph.digests.visibility.public_edges(graph.nodes.find_identity(repo))
+    return graph.change_cache.visibility.public_edges(graph.nodes.find_identity(repo))
 
 
 def find_query(graph: Graph, change: Change, now: Timestamp) -> Query:
@@ -66,15 +66,15 @@ def find_query(graph: Graph, change: Change, now: Timestamp) -> Query:
 def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
     """Call it inside a snapshot where another process may write."""
     list_length, linked = _read_edge_lists(graph, query)
-    changes, link_change = graph.digests.renumber(linked)
-    facts, change, acts = graph.digests.read(changes)
+    changes, link_change = graph.change_cache.renumber(linked)
+    columns, change, acts = graph.change_cache.read(changes)
     relation, person, at = unpack_edge(acts)
     if not (is_past := at < query.now).all():
         change, relation, person, at = change[is_past], relation[is_past], person[is_past], at[is_past]
-    people, person = graph.digests.renumber(person)
+    people, person = graph.change_cache.renumber(person)
     if not query.change.repo.is_private:
         # Private history can give someone an earlier node, which would move ties and the order of sums.
-        by_key = graph.digests.order_by_key(people)
+        by_key = graph.change_cache.order_by_key(people)
         people, person = people[by_key], by_key.argsort()[person]
         order = (change * len(people) + person).argsort(kind="stable")
         change, relation, person, at = change[order], relation[order], person[order], at[order]
@@ -84,11 +84,11 @@ def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
     return Neighbourhood(
         query=query,
         people=people,
-        change_age=_days(query.now - facts.created_at),
-        is_open=facts.closed_at >= query.now,
-        is_same_repo=facts.repo == query.repo,
-        file_count=facts.file_count.astype(np.float32),
-        title_length=facts.title_length.astype(np.float32),
+        change_age=_days(query.now - columns.created_at),
+        is_open=columns.closed_at >= query.now,
+        is_same_repo=columns.repo == query.repo,
+        file_count=columns.file_count.astype(np.float32),
+        title_length=columns.title_length.astype(np.float32),
         list_length=list_length,
         link_change=link_change,
         writes=writes,
@@ -102,7 +102,7 @@ def _read_edge_lists(graph: Graph, query: Query) -> tuple[Ints, Ints]:
     depth = DEPTH[query.list_relation]
     keys = edge_list_key(query.list_node, query.list_relation).tolist()
     latest = edges_for(graph, query.change.repo).latest
-    incoming = [latest(key, query.now, most) for key, most in zip(keys, (depth + 1).tolist(), strict=True)]
+    incoming = [latest(key, query.now, limit) for key, limit in zip(keys, (depth + 1).tolist(), strict=True)]
     for place, inherited in _from_former_paths(graph, query):
         incoming[place] = array("q", sorted({*incoming[place], *inherited})[-depth[place] - 1 :])
 

@@ -8,7 +8,7 @@ from sqlite_utils import Database
 from coralbot.domain import Person, Repo, Timestamp
 from coralbot.domain.relations import NodeKind
 from coralbot.domain.values import GIT_HOST, identity_key
-from coralbot.storage.database import json_list
+from coralbot.storage.database import to_json
 from coralbot.storage.people_file import NO_PEOPLE_FILE, PeopleFile
 
 UNKNOWN = 0
@@ -34,7 +34,7 @@ class Nodes:
             names = [erased.blanked(name) for name in names]
         sql = """SELECT (SELECT id FROM nodes WHERE kind = ? AND scope = ? AND name = value)
                  FROM json_each(?)"""
-        return [node or UNKNOWN for (node,) in self._execute(sql, (int(kind), scope, json_list(names)))]
+        return [node or UNKNOWN for (node,) in self._execute(sql, (int(kind), scope, to_json(names)))]
 
     def add(self, kind: NodeKind, scope: int, name: str) -> int:
         sql = "INSERT INTO nodes (kind, scope, name) VALUES (?, ?, ?)"
@@ -42,7 +42,7 @@ class Nodes:
 
     def find_identity(self, identity: Person | Repo) -> int:
         """History that has only names is the same as the tenant's forge accounts of those names."""
-        identity = self._head(identity)
+        identity = self._primary(identity)
         kind, name = _kind_and_name(identity)
         if node := self.find(kind, 0, identity.key):
             return node
@@ -63,26 +63,27 @@ class Nodes:
 
     def put_identity(self, identity: Person | Repo, seen_at: Timestamp) -> int:
         """The identity's node. A record with an id beats one without, and then the later sighting wins."""
-        if (head := self._head(identity)).key != identity.key:
-            identity, seen_at = head, 0
+        if (primary := self._primary(identity)).key != identity.key:
+            identity, seen_at = primary, 0
         kind, name = _kind_and_name(identity)
         node = self.find_identity(identity) or self.add(kind, 0, identity.key)
         if identity.id is not None:
             self._execute("UPDATE nodes SET name = ?1 WHERE id = ?2 AND name != ?1", (identity.key, node))
             self._execute(
-                "INSERT OR IGNORE INTO known_as VALUES (?, ?, ?)", (node, identity.host.lower(), name)
+                "INSERT OR IGNORE INTO known_as (node, host, name) VALUES (?, ?, ?)",
+                (node, identity.host.lower(), name),
             )
         self._execute(
-            """INSERT INTO identities VALUES (?, ?, ?) ON CONFLICT DO UPDATE
+            """INSERT INTO identities (node, seen_at, record) VALUES (?, ?, ?) ON CONFLICT DO UPDATE
                SET seen_at = excluded.seen_at, record = excluded.record
                WHERE json_extract(record, '$.is_bot') IS NOT 1
                  AND (json_extract(excluded.record, '$.id') IS NOT NULL, excluded.seen_at)
                   >= (json_extract(record, '$.id') IS NOT NULL, seen_at)""",
-            (node, seen_at, msgspec.json.encode(identity).decode()),
+            (node, seen_at, to_json(identity)),
         )
         return node
 
-    def _head(self, identity: Person | Repo) -> Person | Repo:
+    def _primary(self, identity: Person | Repo) -> Person | Repo:
         """Linked identities share the node of one of them."""
         if isinstance(identity, Repo):
             return identity

@@ -12,13 +12,14 @@ import msgspec
 
 from coralbot.domain import DAY, LATEST_TIME, Person, Repo, Timestamp
 from coralbot.domain.relations import PERSON_RELATIONS, NodeKind, Relation
-from coralbot.storage.database import AMONG, json_list
+from coralbot.storage.database import AMONG, to_json
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.edges import edge_list_key, time_of, unpack_edge
 from coralbot.storage.graph.neighbourhoods import edges_for
 from coralbot.storage.graph.visibility import VisibleEdges
 
 MAX_COUNTED = 1_000
+TEAM_PERIOD_SECONDS = 365 * DAY
 
 
 class Activity(NamedTuple):
@@ -61,11 +62,8 @@ def _reviews(graph: Graph) -> Iterator[int]:
 def _reviews_in(graph: Graph, repos: frozenset[int]) -> Iterator[int]:
     """Read change by change, so that the size of the other repositories does not matter."""
     sql = f"SELECT acts FROM nodes CROSS JOIN digests ON node = id WHERE kind = ? AND scope {AMONG}"
-    for (acts,) in graph.db.execute(sql, (NodeKind.CHANGE, json_list(sorted(repos)))):
+    for (acts,) in graph.db.execute(sql, (NodeKind.CHANGE, to_json(sorted(repos)))):
         yield from (act for act in array("q", acts) if unpack_edge(act)[0] == Relation.REVIEWS)
-
-
-COUNTED_OVER = 365 * DAY
 
 
 class TeamSize(NamedTuple):
@@ -81,7 +79,7 @@ def team_sizes(graph: Graph, until: Timestamp) -> dict[str, TeamSize]:
     repos: dict[str, Repo] = {}
     for change in graph.iter_changes():
         repos[change.repo.key] = change.repo
-        if until - COUNTED_OVER <= change.created_at <= until and not change.is_by_bot:
+        if until - TEAM_PERIOD_SECONDS <= change.created_at <= until and not change.is_by_bot:
             people = filter(None, [change.author, *change.reviewers])
             developers[node_of(change.repo)].update(map(node_of, people))
     return {key: TeamSize(repo.name, len(developers[node_of(repo)])) for key, repo in repos.items()}
@@ -110,9 +108,9 @@ def people_last_seen(graph: Graph) -> dict[Person, Timestamp]:
         seen[replace(msgspec.json.decode(record, type=Person), login=login)] = 0
     decode = msgspec.json.Decoder(_Participants).decode
     for at, record in graph.db.execute("SELECT coalesce(updated_at, created_at), record FROM changes"):
-        cast = decode(record)
-        acts = (*cast.reviews, *cast.comments, *cast.labels)
-        for person in (cast.author, *cast.assignees, *(act.user for act in acts)):
+        found = decode(record)
+        acts = (*found.reviews, *found.comments, *found.labels)
+        for person in (found.author, *found.assignees, *(act.user for act in acts)):
             if person and seen.get(person, -1) < at:
                 seen[person] = at
     return seen

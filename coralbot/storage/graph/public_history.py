@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp
 from coralbot.domain.labels import Term
 from coralbot.domain.relations import NodeKind, Relation
-from coralbot.storage.database import AMONG, json_list
+from coralbot.storage.database import AMONG, to_json
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.edges import edge_list_key, source_of
 
@@ -38,7 +38,7 @@ def public_changes(graph: Graph, before: Timestamp, limit: int, author: Person |
     if author:
         edge_list = edge_list_key(graph.nodes.find_identity(author), Relation.CREATES)
         written = graph.incoming.latest(edge_list, LATEST_TIME, MAX_AUTHORED_CHANGES)
-        condition, values = f"AND node {AMONG}", [json_list([source_of(entry) for entry in written])]
+        condition, values = f"AND node {AMONG}", [to_json([source_of(entry) for entry in written])]
     sql = f"""SELECT node FROM changes CROSS JOIN nodes ON id = node
               WHERE scope IN ({_PUBLIC_REPOS}) {condition} AND created_at < ?
               ORDER BY created_at DESC, node DESC LIMIT ?"""
@@ -49,5 +49,5 @@ def public_changes(graph: Graph, before: Timestamp, limit: int, author: Person |
 def label_descriptions_of(graph: Graph, repos: Sequence[Repo]) -> list[Term]:
     sql = f"""SELECT DISTINCT name, description FROM label_descriptions
               WHERE description != '' AND repo {AMONG} ORDER BY 1, 2"""
-    nodes = json_list([graph.nodes.find_identity(repo) for repo in repos])
+    nodes = to_json([graph.nodes.find_identity(repo) for repo in repos])
     return [Term(name, description) for name, description in graph.db.execute(sql, (nodes,))]

@@ -1,11 +1,12 @@
 """Finding text that a graph should no longer hold: old diffs, and issues that may have been deleted."""
 
+from bisect import bisect_right
 from secrets import randbelow
 
 from coralbot.storage.database import transaction
 from coralbot.storage.graph import Graph
 
-# Training learns from 10,000 changes, and is judged on newer ones.
+# Training learns from 10,000 changes, and is validated on newer ones.
 KEPT_FOR_NEWEST = 12_000
 
 
@@ -27,5 +28,5 @@ def next_work_items(graph: Graph, after: str | None, count: int) -> list[str]:
     keys = [key for (key,) in graph.db.execute(sql)]
     if not keys:
         return []
-    start = randbelow(len(keys)) if after is None else sum(key <= after for key in keys)
+    start = randbelow(len(keys)) if after is None else bisect_right(keys, after)
     return [*keys[start:], *keys[:start]][:count]

@@ -13,6 +13,7 @@ from sqlite_utils import Database
 
 from coralbot.domain import Change
 from coralbot.domain.accounts import AccountRules, IgnoredBranches
+from coralbot.storage.database import to_json
 
 _NO_PATTERNS = IgnoredBranches()
 
@@ -49,4 +50,4 @@ def _decoded(record: str) -> GraphRules:
 
 
 def write_rules(db: Database, rules: GraphRules) -> None:
-    db.execute("UPDATE rules SET record = ?", [msgspec.json.encode(rules).decode()])
+    db.execute("UPDATE rules SET record = ?", [to_json(rules)])

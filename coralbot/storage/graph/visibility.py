@@ -9,7 +9,7 @@ from sqlite_utils import Database
 from coralbot.domain import Timestamp
 from coralbot.domain.neighbourhood import Flags
 from coralbot.domain.relations import NodeKind
-from coralbot.storage.database import AMONG, json_list
+from coralbot.storage.database import AMONG, to_json
 from coralbot.storage.graph.edges import IncomingEdges, entries_end, source_of
 
 MAX_PAGES_AT_ONCE = 256
@@ -23,16 +23,16 @@ class VisibleEdges:
     repos: frozenset[int]
     is_visible: Flags  # By node. The last flag is false, and stands for any newer node.
 
-    def latest(self, edge_list: int, before: Timestamp, most: int) -> "array[int]":
-        """The entries, oldest first. Hidden ones do not count towards `most`."""
+    def latest(self, edge_list: int, before: Timestamp, limit: int) -> "array[int]":
+        """The entries, oldest first. Hidden ones do not count towards `limit`."""
         pages, end = self.incoming.pages(edge_list, before), entries_end(before)
         found, at_once = array("q"), 2
-        while len(found) < most and (rows := pages.fetchmany(at_once)):
+        while len(found) < limit and (rows := pages.fetchmany(at_once)):
             entries = np.frombuffer(b"".join([blob for (blob,) in reversed(rows)]), np.int64)
             entries = entries[self.is_visible.take(source_of(entries), mode="clip")]
             found = array("q", entries[entries < end].tobytes()) + found
             at_once = min(4 * at_once, MAX_PAGES_AT_ONCE)
-        return found[max(len(found) - most, 0) :]
+        return found[max(len(found) - limit, 0) :]
 
 
 class Visibility:
@@ -70,7 +70,7 @@ class Visibility:
         """Changes never move, so for the same repositories as last time it reads only the new nodes."""
         (newest,) = self._db.execute("SELECT max(id) FROM nodes").fetchone()
         known = self._visible.is_visible
-        last_known, scopes = len(known) - 2, json_list(sorted(repos))
+        last_known, scopes = len(known) - 2, to_json(sorted(repos))
         is_reusable = repos == self._visible.repos and 0 < last_known <= newest
         if is_reusable and last_known == newest:
             return known

@@ -12,12 +12,10 @@ from sqlite_utils import Database
 from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkItem
 from coralbot.domain.relations import TARGET_KIND, NodeKind, Relation, participation, scope_of, touched_names
 from coralbot.domain.words import sentences, words
-from coralbot.storage.database import AMONG, json_list
+from coralbot.storage.database import AMONG, to_json
 from coralbot.storage.graph.edges import RELATION_BITS, TIME_BITS, IncomingEdges, edge_of, unpack_edge
 from coralbot.storage.graph.nodes import Nodes
 from coralbot.storage.graph.rules import read_rules
-
-_encode = msgspec.json.Encoder().encode
 
 
 class GraphWriter:
@@ -44,12 +42,12 @@ class GraphWriter:
         people = self._put_people(list(changes.values()))
         for node, change in changes.items():
             (repo,) = self._db.execute("SELECT scope FROM nodes WHERE id = ?", (node,)).fetchone()
-            self._store(change, _encode(change).decode(), node, repo, people)
+            self._store(change, to_json(change), node, repo, people)
 
     def redraw_stale(self, limit: int) -> None:
         """Draw anew the edges of some of the changes and work items that a migration marked."""
         sql = "DELETE FROM stale WHERE node IN (SELECT node FROM stale ORDER BY node LIMIT ?) RETURNING node"
-        nodes = [json_list([node for (node,) in self._db.execute(sql, (limit,))])]
+        nodes = [to_json([node for (node,) in self._db.execute(sql, (limit,))])]
         changes = self._db.execute(f"SELECT node, record FROM changes WHERE node {AMONG}", nodes)
         self.rewrite({node: msgspec.json.decode(record, type=Change) for node, record in changes})
         items = self._db.execute(f"DELETE FROM work_items WHERE node {AMONG} RETURNING record", nodes)
@@ -61,10 +59,11 @@ class GraphWriter:
             return
         node = self._node(NodeKind.WORK_ITEM, 0, item.key.lower())
         self._maybe_orphans.add(node)
-        record = _encode(item).decode()
-        if not self._is_news("work_items", node, item.updated_at, record):
+        record = to_json(item)
+        if not self._is_newer("work_items", node, item.updated_at, record):
             return
-        self._db.execute("REPLACE INTO work_items VALUES (?, ?, ?)", (node, item.updated_at, record))
+        sql = "REPLACE INTO work_items (node, updated_at, record) VALUES (?, ?, ?)"
+        self._db.execute(sql, (node, item.updated_at, record))
         # Only from its last edit on is this text known to have stood.
         at = item.updated_at
         edges = {edge_of(word, Relation.ITEM_WORD, at) for word in self._text_of(item) if word}
@@ -127,13 +126,13 @@ class GraphWriter:
         return node
 
     def _put_change(self, change: Change, repo: int, people: dict[str, int]) -> None:
-        # Work items have their own times, so even a stale state may bring news of one.
+        # Work items have their own times, so even a stale state may hold a newer version of one.
         for item in (*change.work_items, *change.parent_items):
             self.put_work_item(item)
         node = self._nodes.find(NodeKind.CHANGE, repo, str(change.number))
         change = self._with_stored_diff(change, node) if node else change
-        record = _encode(change).decode()
-        if node and not self._is_news("changes", node, change.updated_at, record):
+        record = to_json(change)
+        if node and not self._is_newer("changes", node, change.updated_at, record):
             return
         node = node or self._nodes.add(NodeKind.CHANGE, repo, str(change.number))
         self._store(change, record, node, repo, people)
@@ -142,7 +141,8 @@ class GraphWriter:
         change = self._rules.applied(change, repo)
         text = array("i", self._text_of(change) if change.teaches else ())
         row = node, change.created_at, change.updated_at, text.tobytes(), record
-        self._db.execute("REPLACE INTO changes VALUES (?, ?, ?, ?, ?)", row)
+        sql = "REPLACE INTO changes (node, created_at, updated_at, sentences, record) VALUES (?, ?, ?, ?, ?)"
+        self._db.execute(sql, row)
         if change.teaches:
             self._link(change, node, repo, people)
         else:
@@ -181,7 +181,8 @@ class GraphWriter:
         for paths in set(change.renames):
             if files.issuperset(paths):
                 row = node, *self._each(NodeKind.FILE, repo, paths), opened, closed
-                self._db.execute("INSERT INTO renames VALUES (?, ?, ?, ?, ?)", row)
+                sql = "INSERT INTO renames (change, old, new, opened_at, closed_at) VALUES (?, ?, ?, ?, ?)"
+                self._db.execute(sql, row)
 
     def _unlink(self, change: int) -> None:
         self._db.execute("DELETE FROM digests WHERE node = ?", (change,))
@@ -193,7 +194,7 @@ class GraphWriter:
             self._db.execute(f"DELETE FROM {table} WHERE node = ?", (node,))
         self._replace_edges(node, set())
 
-    def _is_news(self, table: str, node: int, updated_at: Timestamp | None, record: str) -> bool:
+    def _is_newer(self, table: str, node: int, updated_at: Timestamp | None, record: str) -> bool:
         row = self._db.execute(f"SELECT updated_at, record FROM {table} WHERE node = ?", (node,)).fetchone()
         return row is None or ((updated_at or 0) >= (row[0] or 0) and record != row[1])
 
@@ -221,9 +222,8 @@ class GraphWriter:
         self._incoming.toggle(source, edges ^ stored)
         self._maybe_orphans.update(unpack_edge(edge)[1] for edge in stored - edges)
         if edges:
-            self._db.execute(
-                "REPLACE INTO edges VALUES (?, ?)", (source, array("q", sorted(edges)).tobytes())
-            )
+            packed = array("q", sorted(edges)).tobytes()
+            self._db.execute("REPLACE INTO edges (source, packed) VALUES (?, ?)", (source, packed))
         else:
             self._db.execute("DELETE FROM edges WHERE source = ?", (source,))
 

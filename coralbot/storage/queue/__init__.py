@@ -4,28 +4,52 @@ It is a file of its own, so that no other write keeps a webhook waiting.
 """
 
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from sqlite_utils import Database
 
-from coralbot.domain import Delivery, Event, ForgeKind, Repo, SubjectKind
+from coralbot.domain import Delivery, Event, ForgeKind, Repo, SubjectKind, Timestamp
 from coralbot.domain.sync import TenantStatus
 from coralbot.storage.data_folder import DataFolder
-from coralbot.storage.database import open_database
-from coralbot.storage.queue.deliveries import Deliveries, ReceivedDelivery
-from coralbot.storage.queue.jobs import JobQueue, atomically
+from coralbot.storage.database import Mode, Table, as_record, open_database, to_json, transaction
+from coralbot.storage.queue.jobs import JobQueue
 from coralbot.storage.queue.last_seen import LastSeenStore
 from coralbot.storage.queue.repositories import Backfills, WatchedRepos, WatchedTenants
 from coralbot.storage.queue.schema import migrations
 from coralbot.storage.queue.worker_state import Heartbeat, Pauses
 
-__all__ = ["UNPLACED", "Queue", "ReceivedDelivery"]
-
 UNPLACED = frozenset(kind.unplaced for kind in ForgeKind)
 
-_BY_REPO = ("jobs", "deliveries", "marks", "backfills", "bookmarks", "repos")
+_REPO_TABLES = ("jobs", "deliveries", "marks", "backfills", "bookmarks", "repos")
+
+
+@dataclass(frozen=True)
+class ReceivedDelivery:
+    id: str
+    name: str
+    at: Timestamp
+
+
+class Deliveries:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._table = Table(db, "deliveries")
+
+    def put(self, received: ReceivedDelivery, event: Event) -> None:
+        self._db.execute(
+            "INSERT INTO deliveries (id, name, tenant, kind, repo, number, at) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [received.id, received.name, event.tenant, event.kind, event.repo.key, event.number, received.at],
+        )
+
+    def about(self, repo_key: str, number: int) -> list[ReceivedDelivery]:
+        """Those about one pull request, oldest first."""
+        rows = self._table.select("rowid", repo=repo_key, number=number, kind=SubjectKind.CHANGE)
+        return [as_record(row, ReceivedDelivery) for row in rows]
+
+    def prune(self, before: Timestamp) -> None:
+        self._table.delete_where("at < ?", [before])
 
 
 class Queue:
@@ -45,12 +69,12 @@ class Queue:
     @classmethod
     def open(cls, data: DataFolder) -> Self:
         data.create()
-        return cls(open_database(_path(data), migrations))
+        return cls(open_database(data.queue_path, migrations))
 
     @classmethod
     def inspect(cls, data: DataFolder) -> Self:
         """Creates nothing: where the bot has never run, the queue is empty."""
-        return cls(open_database(_path(data) if _path(data).exists() else None, migrations))
+        return cls(open_database(data.queue_path, migrations, Mode.EXISTING))
 
     def close(self) -> None:
         self._db.close()
@@ -68,12 +92,12 @@ class Queue:
 
     def atomically(self) -> AbstractContextManager[None]:
         """Webhooks wait for the block, so it must not call a forge."""
-        return atomically(self._db)
+        return transaction(self._db)
 
     def receive(self, delivery: Delivery, now: float) -> None:
         """Commit a delivery's record and its jobs together."""
         with self.atomically():
-            for event in map(self._placed, delivery.events):
+            for event in map(self._with_tenant, delivery.events):
                 self.deliveries.put(ReceivedDelivery(delivery.id, delivery.name, int(now)), event)
                 self.jobs.add(event, now, delivery.id)
                 tenant = self.tenants.get(event.tenant)
@@ -81,33 +105,27 @@ class Queue:
                     # Its jobs are held, but the event suggests that it is back.
                     self.jobs.add(Event(event.tenant, SubjectKind.TENANT), now, delivery.id)
 
-    def _placed(self, event: Event) -> Event:
+    def _with_tenant(self, event: Event) -> Event:
         watched = self.repos.latest(event.repo) if event.tenant in UNPLACED else None
         if watched is None or watched.removed_at is not None:
             return event
         tenant = self.tenants.get(watched.listing.tenant)
-        # A project may have left a tenant whose jobs are held, so the worker asks.
-        return (
-            event
-            if tenant and tenant.standing is not TenantStatus.ACTIVE
-            else replace(event, tenant=watched.listing.tenant)
-        )
+        if tenant and tenant.standing is not TenantStatus.ACTIVE:
+            # The project may have left this tenant, whose jobs are held, so the worker asks the forge.
+            return event
+        return replace(event, tenant=watched.listing.tenant)
 
     def forget_repo(self, tenant: str, repo: Repo) -> None:
         with self.atomically():
-            for table in _BY_REPO:
+            for table in _REPO_TABLES:
                 self._db.execute(f"DELETE FROM {table} WHERE tenant = ? AND repo = ?", [tenant, repo.key])
             self._forget_names()
 
     def forget_tenant(self, tenant: str) -> None:
         with self.atomically():
-            for table in (*_BY_REPO, "lanes", "pauses", "tenants"):
+            for table in (*_REPO_TABLES, "lanes", "pauses", "tenants"):
                 self._db.execute(f"DELETE FROM {table} WHERE tenant = ?", [tenant])
             self._forget_names()
 
     def _forget_names(self) -> None:
         self._db.execute("DELETE FROM repo_names WHERE repo NOT IN (SELECT repo FROM repos)")
-
-
-def _path(data: DataFolder) -> Path:
-    return data.root / "queue.db"

@@ -5,7 +5,7 @@ An outcome applies only to the version that was claimed, so an event that arrive
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
@@ -15,7 +15,7 @@ from sqlite_utils import Database
 
 from coralbot.domain import Event, Intent, Repo, SubjectKind
 from coralbot.domain.sync import TenantStatus
-from coralbot.storage.database import transaction
+from coralbot.storage.database import to_json, transaction
 
 # Quotas are renewed within the hour, and a retry waits less.
 MAX_WAIT_SECONDS = 3_900
@@ -80,11 +80,6 @@ class TaskCounts:
     postponed: float
 
 
-def atomically(db: Database) -> AbstractContextManager[None]:
-    """A transaction, or part of the one that is open."""
-    return nullcontext() if db.conn.in_transaction else transaction(db)
-
-
 class JobQueue:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -103,18 +98,18 @@ class JobQueue:
         self._insert(task, event, now, delivery, merge)
 
     def ensure(self, task: Task, event: Event, now: float) -> None:
-        """Commit a background job, unless it is there already, even if set aside."""
+        """Commit a background job, unless it is there already, even as a failed job."""
         self._insert(task, event, now, "", "UPDATE SET repo_record = excluded.repo_record")
 
     def _insert(self, task: Task, event: Event, now: float, delivery: str, on_conflict: str) -> None:
         subject = task, event.tenant, event.kind, event.repo.key, event.number
-        with atomically(self._db):
+        with transaction(self._db):
             self._add_lane(task, event.tenant)
             self._db.execute(
                 f"""INSERT INTO jobs
                     (task, tenant, kind, repo, number, repo_record, intent, delivery, queued_at, run_at)
                     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO {on_conflict}""",
-                [*subject, msgspec.json.encode(event.repo).decode(), event.intent, delivery, now, now],
+                [*subject, to_json(event.repo), event.intent, delivery, now, now],
             )
 
     def _add_lane(self, task: Task, tenant: str) -> None:
@@ -139,7 +134,7 @@ class JobQueue:
         if due is None:
             return None
         job_id, *lane = due
-        with atomically(self._db):
+        with transaction(self._db):
             self._db.execute(
                 "UPDATE lanes SET turn = (SELECT max(turn) + 1 FROM lanes) WHERE task = ? AND tenant = ?",
                 lane,
@@ -174,7 +169,7 @@ class JobQueue:
             self.move(_job(row), new_tenant)
 
     def fail(self, job: Job, cause: str, retry_at: float | None) -> None:
-        """With no time to retry at, the job is set aside."""
+        """With no time to retry at, the job is marked as failed."""
         with self._outcome(job):
             self._count("failures", job)
             self._db.execute(
@@ -198,8 +193,8 @@ class JobQueue:
             )
 
     def retry(self, jobs: Iterable[Job], now: float) -> None:
-        """Give jobs that were set aside a full set of attempts."""
-        with atomically(self._db):
+        """Give failed jobs a full set of attempts."""
+        with transaction(self._db):
             self._db.conn.executemany(
                 "UPDATE jobs SET run_at = ?, attempts = 0, cause = NULL WHERE id = ? AND run_at IS NULL",
                 [(now, job.id) for job in jobs],
@@ -229,7 +224,7 @@ class JobQueue:
 
     @contextmanager
     def _outcome(self, job: Job) -> Iterator[None]:
-        with atomically(self._db):
+        with transaction(self._db):
             self._db.execute("UPDATE jobs SET unfinished = 0 WHERE id = ?", [job.id])
             yield
 

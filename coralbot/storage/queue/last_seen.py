@@ -1,12 +1,11 @@
 """The state of each pull request and issue that the bot last saw, by which a sweep knows what it missed."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, dataclass
 
 from sqlite_utils import Database
 
 from coralbot.domain import Event, Intent, Repo, SubjectKind, Timestamp
-
-_SUBJECT = "tenant = ? AND repo = ? AND kind = ?"
+from coralbot.storage.database import Row, Table, as_record
 
 
 @dataclass(frozen=True)
@@ -26,28 +25,24 @@ class LastSeen:
 
 class LastSeenStore:
     def __init__(self, db: Database) -> None:
-        self._db = db
+        self._table = Table(db, "marks")
 
-    def put(self, event: Event, mark: LastSeen) -> None:
-        self._db.execute(
-            "REPLACE INTO marks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", [*_key(event), *astuple(mark)]
-        )
+    def put(self, event: Event, seen: LastSeen) -> None:
+        self._table.insert(_key(event) | asdict(seen), replace=True)
 
     def get(self, event: Event) -> LastSeen:
-        query = f"""SELECT updated_at, read_at, is_answered, digest, owed FROM marks
-                    WHERE {_SUBJECT} AND number = ?"""
-        row = self._db.execute(query, _key(event)).fetchone()
-        return LastSeen(row[0], row[1], bool(row[2]), row[3], Intent(row[4])) if row else LastSeen()
+        row = self._table.first(**_key(event))
+        return as_record(row, LastSeen) if row else LastSeen()
 
     def owed(self, tenant: str, repo: Repo) -> list[Event]:
-        query = f"SELECT number, owed FROM marks WHERE {_SUBJECT} AND owed > {Intent.RECORD}"
-        rows = self._db.execute(query, [tenant, repo.key, SubjectKind.CHANGE])
-        return [Event(tenant, SubjectKind.CHANGE, repo, number, Intent(owed)) for number, owed in rows]
+        where = f"tenant = ? AND repo = ? AND kind = ? AND owed > {Intent.RECORD}"
+        rows = self._table.rows_where(where, [tenant, repo.key, SubjectKind.CHANGE])
+        return [Event(tenant, SubjectKind.CHANGE, repo, row["number"], Intent(row["owed"])) for row in rows]
 
     def prune(self, before: Timestamp) -> None:
         """Those of open pull requests stay, so that none is answered twice."""
-        self._db.execute("DELETE FROM marks WHERE read_at < ? AND NOT is_answered AND NOT owed", [before])
+        self._table.delete_where("read_at < ? AND NOT is_answered AND NOT owed", [before])
 
 
-def _key(event: Event) -> list[str | int]:
-    return [event.tenant, event.repo.key, event.kind, event.number]
+def _key(event: Event) -> Row:
+    return {"tenant": event.tenant, "repo": event.repo.key, "kind": event.kind, "number": event.number}

@@ -1,14 +1,13 @@
 """The tenants and repositories that the bot serves, and the progress of each backfill."""
 
-from dataclasses import astuple, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
 
 import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import Repo, Timestamp
 from coralbot.domain.sync import RepoListing, TenantStatus
-from coralbot.storage.queue.jobs import atomically
+from coralbot.storage.database import Table, as_record, to_json, transaction
 
 
 @dataclass(frozen=True)
@@ -34,38 +33,55 @@ class WatchedRepo:
     removed_at: Timestamp | None = None
 
 
+@dataclass(frozen=True)
+class BackfillProgress:
+    """Once it is done, the graph has all that happened before `started_at`."""
+
+    repo: Repo
+    started_at: Timestamp
+    cursor: str | None = None
+    imported: int = 0
+    total: int | None = None
+    is_done: bool = False
+    has_placeholders: bool = False
+
+    @property
+    def has_begun(self) -> bool:
+        return self.is_done or self.cursor is not None
+
+
 class WatchedTenants:
     def __init__(self, db: Database) -> None:
-        self._db = db
+        self._table = Table(db, "tenants")
 
     def put(self, tenant: WatchedTenant) -> None:
-        self._db.execute("REPLACE INTO tenants VALUES (?, ?, ?, ?, ?)", astuple(tenant))
+        row = asdict(tenant)
+        row["tenant"] = row.pop("name")
+        self._table.insert(row, replace=True)
 
     def get(self, name: str) -> WatchedTenant | None:
-        row = self._db.execute("SELECT * FROM tenants WHERE tenant = ?", [name]).fetchone()
-        return _tenant(*row) if row else None
+        row = self._table.first(tenant=name)
+        return as_record(row | {"name": name}, WatchedTenant) if row else None
 
     def all(self) -> list[WatchedTenant]:
-        return [_tenant(*row) for row in self._db.execute("SELECT * FROM tenants ORDER BY tenant")]
+        rows = self._table.select("tenant")
+        return [as_record(row | {"name": row["tenant"]}, WatchedTenant) for row in rows]
 
 
 class WatchedRepos:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._table = Table(db, "repos")
 
     def put(self, watched: WatchedRepo) -> None:
         listing, repo = watched.listing, watched.listing.repo
-        state = watched.since, watched.swept_at, watched.active_at, watched.credentials, watched.removed_at
-        with atomically(self._db):
-            self._db.execute(
-                "REPLACE INTO repos VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                [repo.key, listing.tenant, msgspec.json.encode(listing).decode(), *state],
-            )
-            # One that is gone must not take its name back from a successor.
-            verb = "REPLACE" if watched.removed_at is None else "INSERT OR IGNORE"
-            self._db.execute(
-                f"{verb} INTO repo_names VALUES (?, ?, ?)", [repo.host.lower(), repo.name.lower(), repo.key]
-            )
+        row = asdict(watched) | {"repo": repo.key, "tenant": listing.tenant, "listing": to_json(listing)}
+        name = {"host": repo.host.lower(), "name": repo.name.lower(), "repo": repo.key}
+        is_removed = watched.removed_at is not None
+        with transaction(self._db):
+            self._table.insert(row, replace=True)
+            # A removed repository must not take its name back from a successor.
+            Table(self._db, "repo_names").insert(name, ignore=is_removed, replace=not is_removed)
 
     def get(self, tenant: str, repo: Repo) -> WatchedRepo | None:
         return next(iter(self._where("tenant = ? AND repo = ?", tenant, repo.key)), None)
@@ -86,60 +102,36 @@ class WatchedRepos:
         return self._where("tenant = ?", tenant)
 
     def _where(self, condition: str, *values: str) -> list[WatchedRepo]:
-        query = f"""SELECT listing, since, swept_at, active_at, credentials, removed_at FROM repos
-                    WHERE {condition} ORDER BY removed_at DESC NULLS FIRST, rowid"""
-        return [
-            WatchedRepo(msgspec.json.decode(listing, type=RepoListing), *state)
-            for listing, *state in self._db.execute(query, values)
-        ]
-
-
-def _tenant(name: str, standing: str, credentials: Any, removed_at: Any, is_backfilled: int) -> WatchedTenant:
-    return WatchedTenant(name, TenantStatus(standing), credentials, removed_at, bool(is_backfilled))
-
-
-@dataclass(frozen=True)
-class BackfillProgress:
-    """Once it is done, the graph has all that happened before `started_at`."""
-
-    repo: Repo
-    started_at: Timestamp
-    cursor: str | None = None
-    imported: int = 0
-    total: int | None = None
-    is_done: bool = False
-    has_placeholders: bool = False
-
-    @property
-    def has_begun(self) -> bool:
-        return self.is_done or self.cursor is not None
+        rows = self._table.rows_where(condition, values, "removed_at DESC NULLS FIRST, rowid")
+        decoded = (row | {"listing": msgspec.json.decode(row["listing"])} for row in rows)
+        return [as_record(row, WatchedRepo) for row in decoded]
 
 
 class Backfills:
     def __init__(self, db: Database) -> None:
-        self._db = db
+        self._table = Table(db, "backfills")
+        self._bookmarks = Table(db, "bookmarks")
 
     def put(self, tenant: str, progress: BackfillProgress) -> None:
-        record = msgspec.json.encode(progress).decode()
-        self._db.execute("REPLACE INTO backfills VALUES (?, ?, ?)", [tenant, progress.repo.key, record])
+        row = {"tenant": tenant, "repo": progress.repo.key, "record": to_json(progress)}
+        self._table.insert(row, replace=True)
 
     def get(self, tenant: str, repo: Repo) -> BackfillProgress | None:
-        query = "SELECT record FROM backfills WHERE tenant = ? AND repo = ?"
-        row = self._db.execute(query, [tenant, repo.key]).fetchone()
-        return msgspec.json.decode(row[0], type=BackfillProgress) if row else None
+        row = self._table.first(tenant=tenant, repo=repo.key)
+        return msgspec.json.decode(row["record"], type=BackfillProgress) if row else None
 
     def of(self, tenant: str) -> list[BackfillProgress]:
-        rows = self._db.execute("SELECT record FROM backfills WHERE tenant = ?", [tenant])
-        return [msgspec.json.decode(record, type=BackfillProgress) for (record,) in rows]
+        rows = self._table.select(tenant=tenant)
+        return [msgspec.json.decode(row["record"], type=BackfillProgress) for row in rows]
 
     def put_bookmark(self, tenant: str, repo: Repo, created_before: Timestamp, cursor: str) -> None:
-        self._db.execute(
-            "REPLACE INTO bookmarks VALUES (?, ?, ?, ?)", [tenant, repo.key, created_before, cursor]
-        )
+        row = {"tenant": tenant, "repo": repo.key, "created_before": created_before, "cursor": cursor}
+        self._bookmarks.insert(row, replace=True)
 
     def cursor_for(self, tenant: str, repo: Repo, created_at: Timestamp) -> str | None:
         """The nearest that leads to a pull request of this age. None is the first page's."""
-        query = """SELECT cursor FROM bookmarks WHERE tenant = ? AND repo = ? AND created_before > ?
-                   ORDER BY created_before LIMIT 1"""
-        row = self._db.execute(query, [tenant, repo.key, created_at]).fetchone()
-        return row[0] if row else None
+        where = "tenant = ? AND repo = ? AND created_before > ?"
+        rows = list(
+            self._bookmarks.rows_where(where, [tenant, repo.key, created_at], "created_before", limit=1)
+        )
+        return rows[0]["cursor"] if rows else None

@@ -6,9 +6,11 @@ from enum import StrEnum
 from sqlite_utils import Database
 
 from coralbot.domain import Timestamp
+from coralbot.storage.database import Table, as_record
 
 BEAT_SECONDS = 5
 SILENT_AFTER_SECONDS = 30
+ALL_TENANTS = ""
 
 
 class WorkerState(StrEnum):
@@ -28,18 +30,18 @@ class HeartbeatRecord:
 
 class Heartbeat:
     def __init__(self, db: Database) -> None:
-        self._db = db
+        self._table = Table(db, "heartbeat")
 
     def put(self, beat: HeartbeatRecord | None) -> None:
         """None once the worker has stopped."""
         if beat:
-            self._db.execute("REPLACE INTO heartbeat VALUES (1, ?, ?)", [beat.at, beat.stuck_at])
+            self._table.insert({"id": 1, "at": beat.at, "stuck_at": beat.stuck_at}, replace=True)
         else:
-            self._db.execute("DELETE FROM heartbeat")
+            self._table.delete_where()
 
     def get(self) -> HeartbeatRecord | None:
-        row = self._db.execute("SELECT at, stuck_at FROM heartbeat").fetchone()
-        return HeartbeatRecord(*row) if row else None
+        row = self._table.first()
+        return as_record(row, HeartbeatRecord) if row else None
 
     def state(self, now: float) -> WorkerState:
         if (beat := self.get()) is None:
@@ -49,24 +51,20 @@ class Heartbeat:
         return WorkerState.STUCK if beat.at > beat.stuck_at else WorkerState.RUNNING
 
 
-EVERYONE = ""
-
-
 class Pauses:
     def __init__(self, db: Database) -> None:
         self._db = db
 
     def put(self, tenant: str | None, now: Timestamp) -> None:
-        self._db.execute("INSERT OR IGNORE INTO pauses VALUES (?, ?)", [tenant or EVERYONE, now])
+        Table(self._db, "pauses").insert({"tenant": tenant or ALL_TENANTS, "since": now}, ignore=True)
 
     def lift(self, tenant: str | None) -> bool:
         """With no tenant, every pause. Says whether there was any."""
-        return (
-            self._db.execute("DELETE FROM pauses WHERE tenant = coalesce(?, tenant)", [tenant]).rowcount > 0
-        )
+        deleted = self._db.execute("DELETE FROM pauses WHERE tenant = coalesce(?, tenant)", [tenant])
+        return deleted.rowcount > 0
 
     def since(self, tenant: str | None = None) -> Timestamp | None:
         """A tenant is paused by its own pause, and by the instance's."""
         query = "SELECT min(since) FROM pauses WHERE tenant IN (?, ?)"
-        since: Timestamp | None = self._db.execute(query, [EVERYONE, tenant]).fetchone()[0]
+        since: Timestamp | None = self._db.execute(query, [ALL_TENANTS, tenant]).fetchone()[0]
         return since

@@ -7,7 +7,7 @@ from sqlite_utils import Database
 
 from coralbot.domain import Repo, Timestamp
 from coralbot.storage.data_folder import DataFolder
-from coralbot.storage.database import open_database, transaction
+from coralbot.storage.database import Mode, Table, open_database, transaction
 from coralbot.storage.people_file import NO_PEOPLE_FILE, PeopleFile
 from coralbot.storage.state.comments import CommentStates
 from coralbot.storage.state.decision_log import DecisionLog, HandledNotes
@@ -41,14 +41,12 @@ class BotState:
     @classmethod
     def open(cls, data: DataFolder) -> Self:
         data.create()
-        return cls(open_database(_path(data), migrations), PeopleFile(data.root))
+        return cls(open_database(data.state_path, migrations), PeopleFile(data.root))
 
     @classmethod
     def inspect(cls, data: DataFolder) -> Self:
         """Creates nothing: where the bot has never run, the instance is empty."""
-        return cls(
-            open_database(_path(data) if _path(data).exists() else None, migrations), PeopleFile(data.root)
-        )
+        return cls(open_database(data.state_path, migrations, Mode.EXISTING), PeopleFile(data.root))
 
     def prune(self, now: Timestamp) -> None:
         """Delete what is too old to be of use."""
@@ -73,11 +71,7 @@ class BotState:
     def _delete(self, column: str, value: str) -> None:
         with transaction(self._db):
             for table in self._tables_with(column):
-                self._db.execute(f"DELETE FROM {table} WHERE {column} = ?", [value])
+                Table(self._db, table).delete_where(f"{column} = ?", [value])
 
     def _tables_with(self, column: str) -> list[str]:
         return [table.name for table in self._db.tables if column in table.columns_dict]
-
-
-def _path(data: DataFolder) -> Path:
-    return data.root / "coralbot.db"

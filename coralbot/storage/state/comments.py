@@ -5,22 +5,20 @@ from sqlite_utils import Database
 
 from coralbot.domain.redaction import redacted_comment_state
 from coralbot.domain.state import CommentState
-from coralbot.storage.database import transaction
+from coralbot.storage.database import Table, to_json
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.state.schema import PullKey
 
 
 class CommentStates:
     def __init__(self, db: Database, people_file: PeopleFile) -> None:
-        self._db = db
+        self._table = Table(db, "threads")
         self._people_file = people_file
 
     def get(self, pull: PullKey, is_shadow: bool) -> CommentState:
-        sql = "SELECT record FROM threads WHERE repo = ? AND number = ? AND is_shadow = ?"
-        row = self._db.execute(sql, [pull.repo, pull.number, is_shadow]).fetchone()
-        return msgspec.json.decode(row[0], type=CommentState) if row else CommentState()
+        row = self._table.first(repo=pull.repo, number=pull.number, is_shadow=is_shadow)
+        return msgspec.json.decode(row["record"], type=CommentState) if row else CommentState()
 
-    def put(self, pull: PullKey, is_shadow: bool, thread: CommentState) -> None:
-        record = msgspec.json.encode(redacted_comment_state(thread, self._people_file.erased)).decode()
-        with transaction(self._db):
-            self._db.execute("REPLACE INTO threads VALUES (?, ?, ?, ?, ?)", [*pull, is_shadow, record])
+    def put(self, pull: PullKey, is_shadow: bool, state: CommentState) -> None:
+        record = to_json(redacted_comment_state(state, self._people_file.erased))
+        self._table.insert({**pull._asdict(), "is_shadow": is_shadow, "record": record}, replace=True)

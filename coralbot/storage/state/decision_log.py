@@ -9,7 +9,7 @@ from sqlite_utils import Database
 from coralbot.domain import DAY, Note, Timestamp
 from coralbot.domain.redaction import redacted_decision
 from coralbot.domain.state import Decision
-from coralbot.storage.database import transaction
+from coralbot.storage.database import Table, to_json, transaction
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.state.schema import PullKey
 
@@ -20,15 +20,16 @@ MAX_DECISIONS_PER_PULL = 20
 class DecisionLog:
     def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._db = db
+        self._table = Table(db, "decisions")
         self._people_file = people_file
 
     def put(self, pull: PullKey, decision: Decision) -> None:
         """Older ones make way, but for the latest that holds the comment."""
         if erased := self._people_file.erased:
             decision = redacted_decision(decision, erased)
-        row = [*pull, decision.at, decision.comment is not None, msgspec.json.encode(decision).decode()]
+        row = {"at": decision.at, "has_comment": decision.comment is not None, "record": to_json(decision)}
         with transaction(self._db):
-            self._db.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, NULL)", row)
+            self._table.insert(pull._asdict() | row)
             self._db.execute(
                 """WITH own AS (SELECT id, has_comment FROM decisions WHERE repo = ? AND number = ?)
                    DELETE FROM decisions
@@ -41,43 +42,38 @@ class DecisionLog:
         """Leave no trace that this person was dropped for one of these reasons."""
         with transaction(self._db):
             sql = "SELECT id, record FROM decisions WHERE instr(record, json_quote(?))"
-            for row, record in self._db.execute(sql, [key]).fetchall():
+            for row_id, record in self._db.execute(sql, [key]).fetchall():
                 found = msgspec.json.decode(record, type=Decision)
                 found.dropped = [each for each in found.dropped if each.key != key or each.why not in reasons]
-                rewritten = msgspec.json.encode(found).decode()
-                self._db.execute("UPDATE decisions SET record = ? WHERE id = ?", [rewritten, row])
+                self._table.update(row_id, {"record": to_json(found)})
 
     def prune(self, now: Timestamp) -> None:
-        self._db.execute("DELETE FROM decisions WHERE at < ?", [now - RETENTION_SECONDS])
+        self._table.delete_where("at < ?", [now - RETENTION_SECONDS])
 
     def about(self, repo_key: str, number: int) -> list[Decision]:
         """Oldest first."""
-        sql = "SELECT record FROM decisions WHERE repo = ? AND number = ? ORDER BY id"
-        rows = self._db.execute(sql, [repo_key, number])
-        return [msgspec.json.decode(record, type=Decision) for (record,) in rows]
+        rows = self._table.select("id", repo=repo_key, number=number)
+        return [msgspec.json.decode(row["record"], type=Decision) for row in rows]
 
 
 class HandledNotes:
     def __init__(self, db: Database) -> None:
-        self._db = db
+        self._table = Table(db, "handled_notes")
 
     def put(self, pull: PullKey, note: Note, commands_run: Sequence[str]) -> None:
-        row = [*pull, note.key, note.at, " ".join(commands_run)]
-        with transaction(self._db):
-            self._db.execute("REPLACE INTO handled_notes VALUES (?, ?, ?, ?, ?, ?)", row)
+        row = {"note_id": note.key, "written_at": note.at, "commands_run": " ".join(commands_run)}
+        self._table.insert(pull._asdict() | row, replace=True)
 
     def prune(self, now: Timestamp) -> None:
-        self._db.execute("DELETE FROM handled_notes WHERE written_at < ?", [now - RETENTION_SECONDS])
+        self._table.delete_where("written_at < ?", [now - RETENTION_SECONDS])
 
     def keys(self, pull: PullKey) -> set[int]:
-        sql = "SELECT note_id FROM handled_notes WHERE repo = ? AND number = ?"
-        return {note_id for (note_id,) in self._db.execute(sql, [pull.repo, pull.number])}
+        return {row["note_id"] for row in self._table.select(repo=pull.repo, number=pull.number)}
 
     def last_runs(self, pull: PullKey) -> dict[str, Timestamp]:
         """For each command that has run here, when it was last written."""
-        sql = "SELECT commands_run, written_at FROM handled_notes WHERE repo = ? AND number = ? ORDER BY 2"
-        rows = self._db.execute(sql, [pull.repo, pull.number])
-        return {name: written_at for names, written_at in rows for name in names.split()}
+        rows = self._table.select("written_at", repo=pull.repo, number=pull.number)
+        return {name: row["written_at"] for row in rows for name in row["commands_run"].split()}
 
 
 class RecentPull(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlite_utils import Database
 
 from coralbot.domain import LabelEdit, Repo, Timestamp
-from coralbot.storage.database import transaction
+from coralbot.storage.database import Table, as_record, transaction
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.state.schema import PullKey
 
@@ -24,16 +24,14 @@ class AddedLabels:
 
     def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._db = db
+        self._table = Table(db, "added_labels")
         self._people_file = people_file
 
     def put(self, pull: PullKey, names: Iterable[str], now: Timestamp, is_confirmed: bool) -> None:
-        rows = [
-            (*pull, name, now, is_confirmed)
-            for name in names
-            if not self._people_file.erased.are_named_in(name)
-        ]
+        row = {**pull._asdict(), "at": now, "is_confirmed": is_confirmed}
+        kept = [name for name in names if not self._people_file.erased.are_named_in(name)]
         with transaction(self._db):
-            self._db.conn.executemany("REPLACE INTO added_labels VALUES (?, ?, ?, ?, ?, ?, NULL)", rows)
+            self._table.insert_all((row | {"name": name} for name in kept), replace=True)
 
     def follow(self, pull: PullKey, edits: Sequence[LabelEdit]) -> None:
         """Learn from the forge of writes whose replies were lost, and of removals."""
@@ -48,43 +46,36 @@ class AddedLabels:
                     self._db.execute(sql, [edit.at, *label])
 
     def of_tenant(self, tenant: str) -> list[AddedLabel]:
-        sql = f"SELECT {', '.join(AddedLabel._fields)} FROM added_labels WHERE tenant = ? AND is_confirmed"
-        return [AddedLabel(*row) for row in self._db.execute(f"{sql} ORDER BY at, name", [tenant])]
+        rows = self._table.select("at, name", tenant=tenant, is_confirmed=True)
+        return [as_record(row, AddedLabel) for row in rows]
 
 
 class OwnLabels:
     """The bot's own labels that each repository has had, so that a deleted one is not created again."""
 
     def __init__(self, db: Database) -> None:
-        self._db = db
+        self._table = Table(db, "own_labels")
 
     def has_had(self, repo: Repo, name: str) -> bool:
-        sql = "SELECT 1 FROM own_labels WHERE repo = ? AND name = ?"
-        return self._db.execute(sql, [repo.key, name.casefold()]).fetchone() is not None
+        return self._table.first(repo=repo.key, name=name.casefold()) is not None
 
     def put(self, tenant: str, repo: Repo, name: str) -> None:
-        with transaction(self._db):
-            self._db.execute("REPLACE INTO own_labels VALUES (?, ?, ?)", [tenant, repo.key, name.casefold()])
+        self._table.insert({"tenant": tenant, "repo": repo.key, "name": name.casefold()}, replace=True)
 
 
 class ForecastFailures:
     """Why each tenant's latest forecast failed, if it did. It fails no job, so `status` looks here."""
 
     def __init__(self, db: Database, people_file: PeopleFile) -> None:
-        self._db = db
+        self._table = Table(db, "forecast_failures")
         self._people_file = people_file
 
     def get(self, tenant: str) -> str | None:
-        row = self._db.execute("SELECT cause FROM forecast_failures WHERE tenant = ?", [tenant]).fetchone()
-        return str(row[0]) if row else None
+        row = self._table.first(tenant=tenant)
+        return row["cause"] if row else None
 
     def put(self, tenant: str, cause: str) -> None:
-        with transaction(self._db):
-            self._db.execute(
-                "INSERT OR REPLACE INTO forecast_failures VALUES (?, ?)",
-                [tenant, self._people_file.erased.blanked(cause)],
-            )
+        self._table.insert({"tenant": tenant, "cause": self._people_file.erased.blanked(cause)}, replace=True)
 
     def clear(self, tenant: str) -> None:
-        with transaction(self._db):
-            self._db.execute("DELETE FROM forecast_failures WHERE tenant = ?", [tenant])
+        self._table.delete_where("tenant = ?", [tenant])

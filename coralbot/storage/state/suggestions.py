@@ -7,7 +7,7 @@ from sqlite_utils import Database
 
 from coralbot.domain import SkipReason, Timestamp
 from coralbot.domain.state import PostedReviewer
-from coralbot.storage.database import AMONG, json_list, transaction
+from coralbot.storage.database import AMONG, Table, as_record, to_json, transaction
 from coralbot.storage.state.schema import PullKey
 
 
@@ -36,6 +36,7 @@ class Abstention(NamedTuple):
 class SuggestionLog:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._table = Table(db, "named")
 
     def put(self, pull: PullKey, is_shadow: bool, listed: Iterable[PostedReviewer], now: Timestamp) -> None:
         """These are in the comment now. Those who have left it stay on record."""
@@ -44,8 +45,9 @@ class SuggestionLog:
             sql = "UPDATE named SET is_listed = 0 WHERE repo = ? AND number = ? AND is_shadow = ?"
             self._db.execute(sql, [pull.repo, pull.number, is_shadow])
             self._db.conn.executemany(
-                """INSERT INTO named VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1, NULL)
-                   ON CONFLICT DO UPDATE SET is_listed = 1""",
+                """INSERT INTO named
+                   (tenant, repo, number, is_shadow, person, graph_key, at, probability, is_listed)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1) ON CONFLICT DO UPDATE SET is_listed = 1""",
                 rows,
             )
 
@@ -56,13 +58,13 @@ class SuggestionLog:
             self._db.conn.executemany(sql, [(now, pull.repo, pull.number, is_shadow, key) for key in keys])
 
     def ever_on(self, pull: PullKey, is_shadow: bool) -> set[str]:
-        sql = "SELECT person FROM named WHERE repo = ? AND number = ? AND is_shadow = ?"
-        return {key for (key,) in self._db.execute(sql, [pull.repo, pull.number, is_shadow])}
+        rows = self._table.select(repo=pull.repo, number=pull.number, is_shadow=is_shadow)
+        return {row["person"] for row in rows}
 
     def listed_on(self, pull: PullKey) -> dict[str, Timestamp]:
         """Those in the real comment, with when each was first named."""
-        sql = "SELECT person, at FROM named WHERE repo = ? AND number = ? AND is_listed AND NOT is_shadow"
-        return dict(self._db.execute(sql, [pull.repo, pull.number]))
+        rows = self._table.select(repo=pull.repo, number=pull.number, is_listed=True, is_shadow=False)
+        return {row["person"]: row["at"] for row in rows}
 
     def elsewhere(
         self, pull: PullKey, is_shadow: bool, since: Timestamp, repos: Collection[str] | None = None
@@ -71,35 +73,29 @@ class SuggestionLog:
 
         With `repos`, only those in the repositories with these keys count.
         """
-        sql = f"""WITH lately AS (
+        sql = f"""WITH recent AS (
                       SELECT * FROM named WHERE tenant = ? AND (repo, number) != (?, ?)
                                             AND at >= ? AND is_listed AND is_shadow <= ?
                                             AND (? OR repo {AMONG}))
                   SELECT person, count(*) FROM (
-                      SELECT person, repo, number FROM lately UNION SELECT graph_key, repo, number FROM lately
+                      SELECT person, repo, number FROM recent UNION SELECT graph_key, repo, number FROM recent
                   ) GROUP BY person"""
         return dict(
-            self._db.execute(sql, [*pull, since, is_shadow, repos is None, json_list(list(repos or ()))])
+            self._db.execute(sql, [*pull, since, is_shadow, repos is None, to_json(list(repos or ()))])
         )
 
     def of_tenant(self, tenant: str) -> list[SuggestionRecord]:
-        sql = f"SELECT {', '.join(SuggestionRecord._fields)} FROM named WHERE tenant = ? ORDER BY at, rowid"
-        rows = self._db.execute(sql, [tenant])
-        return [
-            SuggestionRecord(repo, number, bool(is_shadow), *rest) for repo, number, is_shadow, *rest in rows
-        ]
+        rows = self._table.select("at, rowid", tenant=tenant)
+        return [as_record(row, SuggestionRecord) for row in rows]
 
 
 class Abstentions:
     def __init__(self, db: Database) -> None:
-        self._db = db
+        self._table = Table(db, "abstentions")
 
     def put(self, pull: PullKey, is_shadow: bool, reason: SkipReason, now: Timestamp) -> None:
-        sql = "INSERT OR IGNORE INTO abstentions VALUES (?, ?, ?, ?, ?, ?)"
-        with transaction(self._db):
-            self._db.execute(sql, [*pull, is_shadow, reason.name, now])
+        row = {**pull._asdict(), "is_shadow": is_shadow, "reason": reason.name, "at": now}
+        self._table.insert(row, ignore=True)
 
     def of_tenant(self, tenant: str) -> list[Abstention]:
-        sql = f"SELECT {', '.join(Abstention._fields)} FROM abstentions WHERE tenant = ? ORDER BY at, rowid"
-        rows = self._db.execute(sql, [tenant])
-        return [Abstention(repo, number, bool(is_shadow), *rest) for repo, number, is_shadow, *rest in rows]
+        return [as_record(row, Abstention) for row in self._table.select("at, rowid", tenant=tenant)]

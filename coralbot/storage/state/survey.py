@@ -2,21 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import Note, Timestamp
 from coralbot.domain.survey import BETWEEN_QUESTIONS, Consent, Question, Relevance, StockReason
-from coralbot.storage.database import connect, json_list, transaction
+from coralbot.storage.database import Table, as_record, connect, to_json, transaction
 from coralbot.storage.maintenance import compact
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.state.schema import PullKey
 
-_ONE = "repo = ? AND number = ? AND person = ?"
+_QUESTION = "repo = ? AND number = ? AND person = ?"
 # Kept in the file's header and set with the deletion, so that a crash cannot lose it.
 _NEEDS_COMPACTION = 1
 _MAX_READER_WAIT_MS = 250
@@ -33,17 +31,18 @@ class SurveyTotals(NamedTuple):
 class SurveyStore:
     def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._db = db
+        self._consents = Table(db, "survey_consents")
+        self._questions = Table(db, "survey_questions")
         self._people_file = people_file
 
     def consent(self, key: str) -> Consent | None:
-        sql = """SELECT wording, written_at, last_asked_at FROM survey_consents
-                 WHERE person = ? AND wording IS NOT NULL"""
-        row = self._db.execute(sql, [key]).fetchone()
-        return Consent(*row) if row else None
+        row = self._consents.first(person=key)
+        if row is None or row["wording"] is None:
+            return None
+        return Consent(row["wording"], row["written_at"], row["last_asked_at"])
 
     def join(self, key: str, wording: str, note: Note) -> None:
-        with transaction(self._db):
-            self._put_consent(key, wording, note)
+        self._put_consent(key, wording, note)
 
     def withdraw(self, key: str, note: Note) -> None:
         """Deletes their questions and answers, but for those under a consent that they gave later."""
@@ -62,7 +61,7 @@ class SurveyStore:
         if self._db.execute("PRAGMA user_version").fetchone()[0] != _NEEDS_COMPACTION:
             return
         _, _, path = self._db.execute("PRAGMA database_list").fetchone()
-        with closing(connect(path)) as db:
+        with connect(path) as db:
             # Compacting would wait a minute for a long reader, and hold up every event meanwhile.
             db.execute(f"PRAGMA busy_timeout = {_MAX_READER_WAIT_MS}")
             is_blocked, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
@@ -72,7 +71,8 @@ class SurveyStore:
     def _put_consent(self, key: str, wording: str | None, note: Note) -> None:
         """The later-written note wins, in whatever order they come. Within one note, withdrawal wins."""
         self._db.execute(
-            """INSERT INTO survey_consents VALUES (?, ?, ?, ?, NULL) ON CONFLICT DO UPDATE
+            """INSERT INTO survey_consents (person, wording, written_at, note_id) VALUES (?, ?, ?, ?)
+               ON CONFLICT DO UPDATE
                SET wording = excluded.wording, written_at = excluded.written_at, note_id = excluded.note_id
                WHERE (excluded.written_at, excluded.note_id, excluded.wording IS NULL)
                      > (written_at, note_id, wording IS NULL)""",
@@ -81,8 +81,8 @@ class SurveyStore:
 
     def asked_on(self, pull: PullKey) -> dict[str, bool]:
         """For each person with a question here, whether it is known to have been posted."""
-        sql = "SELECT person, is_posted FROM survey_questions WHERE repo = ? AND number = ?"
-        return {key: bool(is_posted) for key, is_posted in self._db.execute(sql, [pull.repo, pull.number])}
+        rows = self._questions.select(repo=pull.repo, number=pull.number)
+        return {row["person"]: bool(row["is_posted"]) for row in rows}
 
     def put_questions(self, pull: PullKey, keys: Iterable[str], now: Timestamp) -> None:
         """Before they are posted, so that a lost reply cannot lead to a second question that week."""
@@ -96,7 +96,7 @@ class SurveyStore:
     def confirm_questions(self, pull: PullKey, keys: Iterable[str]) -> None:
         rows = [(pull.repo, pull.number, key) for key in keys]
         with transaction(self._db):
-            self._db.conn.executemany(f"UPDATE survey_questions SET is_posted = 1 WHERE {_ONE}", rows)
+            self._db.conn.executemany(f"UPDATE survey_questions SET is_posted = 1 WHERE {_QUESTION}", rows)
 
     def put_answer(
         self,
@@ -114,14 +114,14 @@ class SurveyStore:
                 f"""UPDATE survey_questions
                     SET is_posted = 1, answered_at = ?, note_id = ?, relevance = ?, stock_reason = ?,
                         reason = ?, area = ?
-                    WHERE {_ONE} AND (answered_at IS NULL OR (answered_at, note_id) <= (?, ?))""",
-                [note.at, note.id, *answer, json_list(area), pull.repo, pull.number, key, note.at, note.id],
+                    WHERE {_QUESTION} AND (answered_at IS NULL OR (answered_at, note_id) <= (?, ?))""",
+                [note.at, note.id, *answer, to_json(area), pull.repo, pull.number, key, note.at, note.id],
             )
 
     def declined(self, pull: PullKey) -> set[str]:
         """Those who answered A here."""
-        sql = "SELECT person FROM survey_questions WHERE repo = ? AND number = ? AND relevance = ?"
-        return {key for (key,) in self._db.execute(sql, [pull.repo, pull.number, Relevance.NONE])}
+        rows = self._questions.select(repo=pull.repo, number=pull.number, relevance=Relevance.NONE)
+        return {row["person"] for row in rows}
 
     def areas_declined(self, repo_key: str, since: Timestamp) -> dict[str, set[str]]:
         """By person, the folders of the changes on which they answered A."""
@@ -133,8 +133,8 @@ class SurveyStore:
         return dict(areas)
 
     def of_tenant(self, tenant: str) -> list[Question]:
-        sql = "SELECT * FROM survey_questions WHERE tenant = ? AND is_posted ORDER BY asked_at, rowid"
-        return msgspec.convert(list(self._db.query(sql, [tenant])), list[Question])
+        rows = self._questions.select("asked_at, rowid", tenant=tenant, is_posted=True)
+        return [as_record(row, Question) for row in rows]
 
     def totals(self, tenant: str) -> SurveyTotals:
         sql = """SELECT (SELECT count(wording) FROM survey_consents), count(*), count(relevance)
@@ -144,5 +144,5 @@ class SurveyStore:
     def prune(self, now: Timestamp) -> None:
         """A withdrawal is remembered for a week, to outlast a late `survey on` and the last question."""
         since = [now - BETWEEN_QUESTIONS]
-        self._db.execute("DELETE FROM survey_consents WHERE wording IS NULL AND written_at < ?", since)
-        self._db.execute("DELETE FROM survey_questions WHERE NOT is_posted AND asked_at < ?", since)
+        self._consents.delete_where("wording IS NULL AND written_at < ?", since)
+        self._questions.delete_where("NOT is_posted AND asked_at < ?", since)
