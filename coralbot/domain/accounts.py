@@ -30,7 +30,10 @@ class IgnoredBranches:
     head: tuple[str, ...] = ()
 
     def covers(self, change: Change) -> bool:
-        """One from the default branch is always ignored. An unknown branch matches no pattern, not even *."""
+        """Return whether a change is ignored, as any from the default branch is.
+
+        An unknown branch matches no pattern, not even *.
+        """
         branches = (change.base_branch, self.base), (change.head_branch, self.head)
         return change.is_from_default_branch or any(
             name and name_matches(name, *patterns) for name, patterns in branches
@@ -67,7 +70,7 @@ class AccountRules:
 
 
 def _matches(person: Person, patterns: tuple[str, ...]) -> bool:
-    """In a clone there are no logins, so the name and the part of the address before the @ count too."""
+    """Match a person's login. A git clone has none, so the name and the part before the @ count too."""
     if person.host != GIT_HOST:
         return name_matches(person.login, *patterns)
     mailbox = _ID_PREFIX.sub("", person.login.partition("@")[0])

@@ -39,6 +39,7 @@ def balance(
 
 
 def _explained(suggestion: Suggestion, below: list[Suggestion]) -> Suggestion:
+    """Add a note to the reason of someone who was moved above a closer match."""
     if all(other.probability <= suggestion.probability for other in below):
         return suggestion
     return replace(suggestion, reason=f"{suggestion.reason}; {LIFTED}")

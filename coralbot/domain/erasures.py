@@ -26,6 +26,8 @@ _HUMP = re.compile(
 
 
 class MarkerKind(StrEnum):
+    """What a marker is a salted hash of."""
+
     KEY = "key"
     HOLDER = "holder"  # Whichever account turns out to have a login that was known without an id.
     NAME = "name"  # A login, address or full name, wherever it stands in a text.
@@ -38,7 +40,7 @@ MarkerInput = tuple[MarkerKind, str]
 
 @dataclass(frozen=True)
 class Erasure:
-    """All that is left of one person. `lengths` are those of their names."""
+    """The markers of one erased person. `lengths` are the lengths of their names."""
 
     at: Timestamp
     markers: frozenset[str] = frozenset()
@@ -57,6 +59,7 @@ def marker_of(salt: str, kind: MarkerKind, text: str) -> str:
 
 
 def text_marker_inputs(name: str, is_ordinary: bool) -> list[MarkerInput]:
+    """Return the inputs of the markers that find a name in text."""
     if not (found := list(_WORD.finditer(name))):
         return []
     core = name[found[0].start() : found[-1].end()]
@@ -67,11 +70,12 @@ def text_marker_inputs(name: str, is_ordinary: bool) -> list[MarkerInput]:
 
 
 def in_tenant(tenant: str, key: str) -> str:
-    """For a login without an id that means one person in this tenant, and someone else in another."""
+    """Qualify a key with its tenant, since a login with no id may be someone else in another tenant."""
     return f"{tenant} {key}"
 
 
 def marker_inputs_of(person: Person, tenant: str = "") -> list[MarkerInput]:
+    """Return the inputs of the markers by which this person would be recognised as erased."""
     marks = [(MarkerKind.KEY, person.key), (MarkerKind.KEY, in_tenant(tenant, person.key))]
     if person.host != GIT_HOST:
         marks += [(MarkerKind.HOLDER, identity_key(host, None, person.login)) for host in (person.host, "")]
@@ -79,7 +83,7 @@ def marker_inputs_of(person: Person, tenant: str = "") -> list[MarkerInput]:
 
 
 class Erasures:
-    """It is false while nobody is erased."""
+    """A matcher for erased people in records and text. It is false while nobody is erased."""
 
     def __init__(self, salt: str = "", erasures: Iterable[Erasure] = ()) -> None:
         self._salt = salt
@@ -110,7 +114,7 @@ class Erasures:
         return any(self._spans(text))
 
     def blanked(self, text: str) -> str:
-        """Names count in any letter case, as whole words or as parts of a camelCase word."""
+        """Replace erased names with `BLANK`, in any letter case, as words or parts of camelCase words."""
         kept, position = [], 0
         for start, end in self._spans(text):
             if start >= position:
@@ -132,7 +136,7 @@ class Erasures:
                     yield start, end
 
     def _possible_starts(self, text: str) -> dict[str, list[int]]:
-        """The words in which a name may start, and where."""
+        """Return the words in which a name may start, with the offsets."""
         if len(self._cleared_words) > MAX_CACHED_WORDS:
             self._cleared_words = set()
         words = text.translate(_ASCII_GAPS).split() if text.isascii() else _WORD.findall(text)
@@ -163,5 +167,5 @@ class Erasures:
 
 
 def matcher_of(marks: Iterable[MarkerInput]) -> Erasures:
-    """Recognises someone who is not erased, or not yet."""
+    """Return a matcher for someone who is not erased, or not yet."""
     return Erasures("", [Erasure(0).with_marks("", marks)])

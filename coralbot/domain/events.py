@@ -13,16 +13,18 @@ class ForgeKind(StrEnum):
     GITLAB = "gitlab"
 
     def tenant(self, number: int) -> str:
-        """Named after the id of a GitHub installation, or of a top-level GitLab namespace."""
+        """Return the tenant name for the id of a GitHub installation or a top-level GitLab namespace."""
         return f"{self}-{number}"
 
     @property
     def unplaced(self) -> str:
-        """Stands for the tenant of an event whose webhook does not say, until the worker has asked."""
+        """The placeholder tenant of an event whose webhook gives none, until the worker has asked."""
         return self.value
 
 
 class SubjectKind(StrEnum):
+    """What an event is about."""
+
     CHANGE = "change"
     WORK_ITEM = "work item"
     REPO = "repository"
@@ -39,7 +41,7 @@ class Intent(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """Says that something changed, and never how: the worker reads its current state.
+    """A statement that something changed, but not how: the worker reads its current state.
 
     A repository's event has no number, and a tenant's has no repository either.
     """

@@ -1,4 +1,4 @@
-"""What KP-PCR reads and answers."""
+"""The inputs and outputs of the label model, KP-PCR."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class AuthorHistory:
 class LabelRequest:
     """A pull request or a question. `body` is Markdown. `tags` and `necessary` are the answers.
 
-    `bot_tags` were applied by a bot, so this request teaches nothing about tags.
+    `bot_tags` were applied by a bot, so this request is not a training example for tags.
     """
 
     key: str
@@ -48,6 +48,8 @@ class Forecast:
 
 @dataclass(frozen=True, slots=True)
 class Term:
+    """A glossary term or a label, with its definition."""
+
     name: str
     definition: str
     aliases: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ Group = tuple[Person, ...]
 
 
 class IdentityLinks:
-    """It is false while nobody is linked."""
+    """The groups of linked identities. It is false while nobody is linked."""
 
     def __init__(self, groups: Iterable[Group] = ()) -> None:
         self.groups = tuple(groups)
@@ -31,17 +31,17 @@ class IdentityLinks:
         return [person.key for person in self.group_of(key)] or [key]
 
     def account_on(self, host: str, person: Person) -> Person:
-        """The identity by which this forge knows them."""
+        """Return the identity by which this forge knows the person."""
         group = self.group_of(person.key)
-        is_at_home = person.id is not None and person.host.lower() == host.lower()
-        return person if is_at_home or not group else primary_identity(group, [host.lower()])
+        is_forge_account = person.id is not None and person.host.lower() == host.lower()
+        return person if is_forge_account or not group else primary_identity(group, [host.lower()])
 
 
 def primary_identity(group: Group, hosts: Container[str]) -> Person:
-    """A forge account before a login, and a login before an address. Then the one that was linked first."""
+    """Choose a group's main identity: a forge account, else a login, else an address. First linked wins."""
 
     def rank(person: Person) -> tuple[bool, ...]:
-        is_at_home = person.host.lower() in hosts and person.host not in ("", GIT_HOST)
-        return not is_at_home, person.host != "", person.id is None, person.host == GIT_HOST
+        is_forge_account = person.host.lower() in hosts and person.host not in ("", GIT_HOST)
+        return not is_forge_account, person.host != "", person.id is None, person.host == GIT_HOST
 
     return min(group, key=rank)

@@ -42,6 +42,8 @@ DEPTH = np.array(
 
 
 class Edges(NamedTuple):
+    """Edges as parallel arrays."""
+
     source: Ints
     relation: Ints
     target: Ints
@@ -53,7 +55,7 @@ class Edges(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Query:
-    """A change to rank. Each trail is one of its nodes, with the relation that leads there."""
+    """A change to rank, with the node, relation and name of each edge list to read."""
 
     change: Change
     now: Timestamp
@@ -67,7 +69,7 @@ class Query:
 
 
 class PersonEvents(NamedTuple):
-    """People doing one kind of thing to changes, so many days ago."""
+    """The actions of one kind that people took on changes, with their ages in days."""
 
     change: Ints
     person: Ints
@@ -76,10 +78,10 @@ class PersonEvents(NamedTuple):
 
 @dataclass(frozen=True)
 class Neighbourhood:
-    """The past changes on a query's trails, and what people had done on them by then.
+    """The past changes on a query's edge lists, and what people had done on them by then.
 
-    Changes and people are numbered from 0 here. A link puts a change on a trail. The links come trail by
-    trail, oldest first, and `list_length` counts them.
+    Changes and people are numbered from 0 here. A link puts a change on an edge list. The links come
+    list by list, oldest first, and `list_length` counts them.
     """
 
     query: Query
@@ -113,7 +115,7 @@ class Neighbourhood:
 
     @cached_property
     def review_counts(self) -> Ints:
-        """For each person, and for anyone unknown."""
+        """The number of reviews by each person, with a last entry for anyone unknown."""
         return np.bincount(self.reviews.person, minlength=len(self.people) + 1)
 
     @cached_property
@@ -122,18 +124,19 @@ class Neighbourhood:
 
     @cached_property
     def reviewed_author(self) -> Ints:
-        """For each review, who wrote the change."""
+        """The author of each review's change."""
         return self.change_author[self.reviews.change]
 
     @cached_property
     def days_since(self) -> Floats:
-        """For each person, since they last wrote, reviewed and commented: three rows, infinite for never."""
+        """The days since each person last wrote, reviewed and commented: three rows, infinite for never."""
         days = np.full((3, len(self.people)), np.inf, np.float32)
         for row, events in zip(days, (self.writes, self.reviews, self.comments), strict=True):
             np.minimum.at(row, events.person, events.age)
         return days
 
     def sum_by_list(self, by_change: Floats) -> Floats:
+        """Sum a value of each change over each edge list."""
         sums = np.zeros(len(self.list_length), np.float32)
         (used,) = self.list_length.nonzero()
         sums[used] = np.add.reduceat(by_change[self.link_change], self.list_start[used])

@@ -45,10 +45,14 @@ class LabelEdit:
 
 @dataclass(frozen=True, slots=True)
 class PullRequest:
-    """`requested` are asked to review it now. `withdrawn` once were, and declined or were removed.
+    """A pull request as the forge shows it now.
 
-    `is_partial` says that the forge cut the list of files short, and `is_locked` that nothing can be
-    written, as in an archived repository.
+    `requested` are asked to review it now. `withdrawn` once were, and declined or were removed. `is_partial`
+    says that the forge cut the list of files short, and `is_locked` that nothing can be written, as in an
+    archived repository.
+
+    `is_partial` says that the forge cut the list of files short, and `is_locked` that nothing can be written,
+    as in an archived repository.
     """
 
     change: Change
@@ -62,6 +66,8 @@ class PullRequest:
 
 
 class Access(IntEnum):
+    """What a person may do in a repository."""
+
     NONE = 0
     READ = 1
     WRITE = 2

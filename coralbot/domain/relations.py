@@ -28,6 +28,7 @@ _GENERATED_PARTS = ("/generated/", "/__generated__/", ".generated.", "_generated
 
 
 def is_generated(path: str) -> bool:
+    """Return whether a path is a lock file or a generated file."""
     rooted = f"/{path.lower()}"
     return (
         rooted.endswith(_GENERATED_SUFFIXES)
@@ -42,7 +43,7 @@ MAX_FOLDER_CHARACTERS = 500
 
 
 class NodeKind(IntEnum):
-    """Stored by number."""
+    """A kind of node, stored by number."""
 
     PERSON = 1
     REPO = 2
@@ -116,7 +117,7 @@ _segment_words = lru_cache(maxsize=50_000)(words)
 
 
 def scope_of(relation: Relation, repo: int) -> int:
-    """Files and folders belong to one repository. The tenant's repositories share all other nodes."""
+    """Return the scope of a relation's target: the repository for files and folders, and otherwise 0."""
     return repo if TARGET_KIND[relation] in (NodeKind.FILE, NodeKind.FOLDER) else 0
 
 
@@ -136,7 +137,7 @@ def participation(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
 
 
 def even_sample(names: Sequence[str], limit: int) -> list[str]:
-    """Evenly spaced, so that a huge change is not judged by the start of the alphabet."""
+    """Return evenly spaced names, so that the sample of a huge change covers the whole alphabet."""
     count = min(len(names), limit)
     return [names[place * len(names) // count] for place in range(count)]
 

@@ -15,12 +15,16 @@ MAX_FOLDERS = 200
 
 
 class Relevance(StrEnum):
+    """An answer: the change is not relevant, worth knowing about, or one to review."""
+
     NONE = "A"
     INFORM = "B"
     REVIEW = "C"
 
 
 class StockReason(StrEnum):
+    """A predefined reason for an answer."""
+
     MOVED_ON = "moved on"
     NEVER_REVIEWS = "never reviews"
     NEEDS_NO_REVIEWER = "needs no reviewer"
@@ -28,6 +32,8 @@ class StockReason(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Consent:
+    """A person's consent to the survey, with the wording that they agreed to."""
+
     wording: str
     at: Timestamp
     last_asked_at: Timestamp | None = None
@@ -54,7 +60,10 @@ def area_of(files: Sequence[str]) -> list[str]:
 
 
 def lies_in(files: Sequence[str], area: set[str]) -> bool:
-    """Whether half of the files do. The root and a top folder such as `src` stand for no folder below."""
+    """Return whether at least half of the files are in the area.
+
+    The root and a top folder such as `src` do not cover the folders below them.
+    """
     parents = [[str(folder) for folder in PurePosixPath(path).parents] for path in _handwritten(files)]
     inside = [folders for folders in parents if not area.isdisjoint(folders[:1] + folders[1:-2])]
     return 2 * len(inside) >= len(parents) > 0

@@ -9,6 +9,8 @@ from coralbot.domain.values import Change, Repo, Timestamp, WorkItem
 
 
 class TenantStatus(StrEnum):
+    """Whether the bot has access to a tenant."""
+
     ACTIVE = "active"
     SUSPENDED = "suspended"
     REMOVED = "removed"

@@ -1,4 +1,4 @@
-"""Frozen values. The graph stores them as JSON, so renaming a field needs a migration."""
+"""The core values, and `UserError`. The graph stores them as JSON, so renaming a field needs a migration."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ class UserError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Person:
-    """Known by host and id where there is an id, else by host and login.
+    """A person or bot, identified by host and id, or by host and login if there is no id.
 
     People from a git clone have `GIT_HOST` as their host and their email address as their login.
     """
@@ -37,6 +37,8 @@ class Person:
 
 @dataclass(frozen=True, slots=True)
 class Repo:
+    """A repository, identified by host and id, or by host and name if there is no id."""
+
     name: str
     host: str = ""
     id: int | None = None
@@ -47,7 +49,7 @@ class Repo:
         return identity_key(self.host, self.id, self.name)
 
     def qualified(self, work_item_key: str) -> str:
-        """A bare "#7" is this repository's issue."""
+        """Return a work item's key, with a bare "#7" expanded to this repository's issue."""
         return self.name + work_item_key if work_item_key.startswith("#") else work_item_key
 
 
@@ -67,6 +69,8 @@ class Review:
 
 @dataclass(frozen=True, slots=True)
 class Comment:
+    """Who commented on a change, and when. The text is not kept."""
+
     user: Person
     at: Timestamp
     inline: bool = False
@@ -75,6 +79,8 @@ class Comment:
 
 @dataclass(frozen=True, slots=True)
 class Label:
+    """A label on a change, with who applied it and when, if known."""
+
     name: str
     at: Timestamp | None = None
     user: Person | None = None
@@ -102,7 +108,7 @@ class Change:
     Each of `renames` is an old path and a new one, and `files` holds both. `parent_items` are the parents of
     its work items, and theirs. The change is not linked to them. `is_from_default_branch` says that its
     head is this repository's default branch, and not a fork's branch of that name. `is_ignored` is set on
-    a change read from the graph, if the settings for its branches say that it teaches nothing.
+    a change read from the graph, if the settings for its branches exclude it from the edges and training.
     """
 
     repo: Repo
@@ -174,7 +180,7 @@ class Change:
 
 @dataclass(frozen=True, slots=True)
 class Suggestion:
-    """`probability` is the chance that this person reviews the change. `reason` is plain text."""
+    """A ranked person, with the chance that they review the change and a reason in plain text."""
 
     person: Person
     probability: float

@@ -1,4 +1,4 @@
-"""Text into the words that are nodes of the graph."""
+"""Splitting text into the words that are nodes of the graph."""
 
 import re
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""All SQL: migrations, the graph, the job queue and the model registry."""
+"""All SQL: the graph, the job queue, the bot's state, the model registry and the files beside them."""
 
 from sqlite3 import Error as StorageError
 

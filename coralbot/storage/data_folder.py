@@ -1,4 +1,4 @@
-"""The data folder: one queue for the instance, and a graph and models for each tenant."""
+"""The layout of the data folder: the shared databases, and a graph and models for each tenant."""
 
 import re
 import shutil
@@ -34,6 +34,8 @@ _TENANT_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,99}")
 
 @dataclass(frozen=True)
 class Tenant:
+    """One tenant's folder. Its databases are opened on first use."""
+
     folder: Path
     mode: Mode = Mode.CREATE
 
@@ -63,7 +65,7 @@ class Tenant:
         return Graph.open(self.graph_path, PeopleFile(self.folder.parent.parent), self.name)
 
     def close(self) -> None:
-        """Whatever it has opened."""
+        """Close the databases that have been opened."""
         if "graph" in vars(self):
             self.graph.db.close()
         if "_models_db" in vars(self):
@@ -79,7 +81,7 @@ class Tenant:
 
     @cached_property
     def _models_db(self) -> Database:
-        """Apart from the graph, whose write lock a long import holds."""
+        """The database of models. It is separate, since a long import holds the graph's write lock."""
         return open_database(self.models_path, migrations, self.mode)
 
     @property
@@ -88,7 +90,7 @@ class Tenant:
 
     @property
     def snapshots(self) -> Path:
-        """Snapshots, and all else that a training writes on its way."""
+        """The folder for snapshots and the other temporary files of a training run."""
         return self.folder / "snapshots"
 
     def new_bundle_path(self, now: Timestamp, kind: ModelKind = ModelKind.REVIEWERS) -> Path:
@@ -101,11 +103,14 @@ class Tenant:
         return next((self.bundles / model.bundle for model in self.registry.succession(kind)), None)
 
     def promote(self, bundle: Path, now: Timestamp, kind: ModelKind = ModelKind.REVIEWERS) -> None:
-        """Make a new bundle in this tenant's folder the one that serves, unjudged."""
+        """Make a new bundle in this tenant's folder the live model, bypassing the gate."""
         self.registry.add(Model(kind, bundle.name, now, learned_before=now), self.registry.lineage())
 
     def prune(self, keep: int) -> None:
-        """Of each kind, the live bundle stays, with `keep` before it and the newest `keep` that are out."""
+        """Delete old bundles and leftover files.
+
+        Of each kind, the live bundle stays, with the `keep` before it and the newest `keep` rejected ones.
+        """
         listed = set()
         for kind in ModelKind:
             models = [model for model in self.registry.models(kind) if not model.is_pruned]
@@ -122,7 +127,10 @@ class Tenant:
                     _delete(path)
 
     def discard_models(self) -> None:
-        """Delete every bundle and snapshot. The shipped weights serve, and no training in flight can go live.
+        """Delete every bundle and snapshot, and stop any running training from going live.
+
+        The shipped weights then serve. A later training reads the graph as it is then, so change the graph
+        first.
 
         A training that starts afterwards reads the graph as it is then, so change the graph first.
         """
@@ -132,17 +140,19 @@ class Tenant:
                 _delete(folder)
 
     def discard_snapshots(self) -> None:
-        """Those of `coralbot snapshot`, whole or not. A training under way goes on."""
+        """Delete the files of `coralbot snapshot`, partial ones included. A running training continues."""
         for path in self.snapshots.glob("*.db*"):
             path.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
 class DataFolder:
+    """The folder that holds everything the bot stores."""
+
     root: Path
 
     def create(self) -> None:
-        """It holds private titles and paths, so a new folder is its owner's alone, and git ignores it."""
+        """Create the folder if it is missing. It holds private data, so only its owner can read it."""
         with suppress(FileExistsError):
             self.root.mkdir(mode=0o700, parents=True)
             (self.root / ".gitignore").write_text("*\n")
@@ -161,14 +171,14 @@ class DataFolder:
 
     @property
     def training_lock(self) -> Path:
-        """Whoever trains in this data folder holds it."""
+        """The lock file that is held during a training run."""
         return self.root / "training.lock"
 
     def tenant_names(self) -> list[str]:
         return sorted(path.parent.name for path in self.tenants_folder.glob(f"*/{GRAPH_FILE}"))
 
     def tenant(self, name: str) -> Tenant:
-        """The named tenant, created on first use."""
+        """Return the named tenant, creating its folder on first use."""
         if not _TENANT_NAME.fullmatch(name):
             raise UserError(f"{name!r} is no tenant name. Use lower-case letters, digits, '.', '_' and '-'.")
         self.create()
@@ -178,7 +188,7 @@ class DataFolder:
         return Tenant(folder)
 
     def existing_tenant(self, name: str | None) -> Tenant:
-        """The named tenant, or the only one."""
+        """Return the named tenant, or the only one if no name is given."""
         names = self.tenant_names()
         if not names:
             raise UserError(f"There is no history in {self.root}. Add some with `coralbot import PATH`.")

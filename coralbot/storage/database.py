@@ -51,7 +51,7 @@ class Table(sqlite_utils.db.Table):
 
 
 class NewerVersion(UserError):
-    """Data that this version must neither read nor change."""
+    """The data was written by a newer coralbot, so this version must neither read nor change it."""
 
     def __init__(self, what: object) -> None:
         super().__init__(
@@ -90,7 +90,7 @@ def open_database(path: Path | None, migrations: Migrations, mode: Mode = Mode.C
 
 
 def connect(path: Path | str) -> Database:
-    """As the file is, with no migration."""
+    """Connect to the file as it is, with no migration."""
     return Database(sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None), execute_plugins=False)
 
 
@@ -101,7 +101,7 @@ def connect_read_only(path: Path, is_immutable: bool = False) -> Database:
 
 
 def refuse_newer(db: Database, migrations: Migrations, name: object) -> None:
-    """Only reads."""
+    """Close the database and raise `NewerVersion` if it has a migration that this version lacks."""
     known = {each.name for each in migrations.pending(connect(":memory:"))}
     if any(each.name not in known for each in migrations.applied(db)):
         db.close()
@@ -109,7 +109,7 @@ def refuse_newer(db: Database, migrations: Migrations, name: object) -> None:
 
 
 def is_disk_trouble(error: BaseException | None) -> bool:
-    """Whether the disk is full or takes no writes, which is no fault of the work in hand."""
+    """Return whether an error was caused by a full or unwritable disk."""
     if isinstance(error, sqlite3.OperationalError):
         return error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR"))
     if isinstance(error, OSError):

@@ -11,7 +11,7 @@ from typing import IO
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """Yields an empty file that only its owner can read. Written and flushed, it becomes `path`."""
+    """Yield an empty file that only its owner can read, which replaces `path` if the block succeeds."""
     partial = path.with_name(f"{path.name}.{token_hex(3)}.partial")
     try:
         partial.touch(0o600, exist_ok=False)
@@ -39,7 +39,7 @@ def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
 
 
 def try_lock(path: Path) -> IO[str] | None:
-    """Held until every process that has the file has closed it. None while another has the lock."""
+    """Lock a file until every process that has it open closes it. Return None if it is already locked."""
     file = path.open("a")
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -50,13 +50,13 @@ def try_lock(path: Path) -> IO[str] | None:
 
 
 def exclusive_of_erasures(folder: Path) -> AbstractContextManager[None]:
-    """Waits for an erasure under way. No other starts before the block ends, and jobs go on."""
+    """Wait for a running erasure, and let no other start during the block. Jobs continue."""
     return locked(folder / "erasure.lock", fcntl.LOCK_SH)
 
 
 @contextmanager
 def exclusive_of_jobs(folder: Path) -> Iterator[None]:
-    """Waits for the job in hand. No other starts before the block ends."""
+    """Wait for the running job, and let no other start during the block."""
     # With one lock, a busy worker would take it back before the waiter had woken.
     with locked(folder / "erasure.lock"), locked(folder / "job.lock"):
         yield
@@ -64,7 +64,7 @@ def exclusive_of_jobs(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def try_job_lock(folder: Path) -> Iterator[bool]:
-    """Yields whether a job may run. It never waits."""
+    """Yield whether a job may run now, without waiting."""
     with (folder / "job.lock").open("a") as job:
         try:
             with (folder / "erasure.lock").open("a") as erasure:

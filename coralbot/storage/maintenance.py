@@ -38,7 +38,7 @@ def refuse_newer_databases(data: DataFolder) -> None:
 
 
 def prepare(data: DataFolder) -> None:
-    """Before serving. Nothing is migrated unless this version can open everything."""
+    """Create and migrate the shared databases, after checking that this version can open every file."""
     refuse_newer_databases(data)
     _ = PeopleFile(data.root).entries
     data.create()
@@ -47,7 +47,7 @@ def prepare(data: DataFolder) -> None:
 
 
 def copy_database(path: Path, target: Path) -> None:
-    """One committed state, without what was deleted. Writers do not wait for it."""
+    """Copy one committed state of a database, without deleted rows. Writers do not wait."""
     try:
         with connect(path) as db:
             db.execute("VACUUM INTO ?", [str(target.absolute())])
@@ -56,7 +56,7 @@ def copy_database(path: Path, target: Path) -> None:
 
 
 def registry_of(tenant: Tenant) -> tuple[str | None, set[str]]:
-    """Its lineage and the bundles that it keeps. It migrates nothing: an older version may be serving."""
+    """Return a tenant's lineage and kept bundles, without migrating: an older version may be serving."""
     if not tenant.models_path.exists():
         return None, set()
     with connect(tenant.models_path) as db:
@@ -66,16 +66,17 @@ def registry_of(tenant: Tenant) -> tuple[str | None, set[str]]:
 
 
 def damage_in(path: Path) -> str | None:
+    """Return the first problem that SQLite's integrity check finds, or None."""
     try:
         with connect(path) as db:
-            (verdict,) = db.execute("PRAGMA integrity_check(1)").fetchone()
+            (result,) = db.execute("PRAGMA integrity_check(1)").fetchone()
     except sqlite3.Error as error:
         return str(error)
-    return None if verdict == "ok" else str(verdict)
+    return None if result == "ok" else str(result)
 
 
 def compact(path: Path) -> bool:
-    """Writers wait for it. Returns False where a reader went on holding an older state."""
+    """Rewrite a database without its deleted rows. Return False if a reader still holds an older state."""
     with connect(path) as db:
         db.execute("VACUUM")
         is_blocked, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
@@ -83,6 +84,7 @@ def compact(path: Path) -> bool:
 
 
 def last_arrival(data: DataFolder, kind: ForgeKind, but_for_id: str) -> Timestamp | None:
+    """Return when a forge's latest webhook arrived, ignoring deliveries with the id `but_for_id`."""
     if not data.queue_path.exists():
         return None
     with connect(data.queue_path) as db:

@@ -1,4 +1,4 @@
-"""One tenant's models: every candidate with its figures, and which of each kind is live."""
+"""The model registry in models.db: a tenant's candidate models, their metrics, and which ones are live."""
 
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
@@ -74,7 +74,7 @@ class ModelState(StrEnum):
 
 @dataclass(frozen=True)
 class GateMetric:
-    """One measure's means over `changes` changes. `current` is None where no trained model served."""
+    """One metric's means over `changes` changes. `current` is None if no trained model was serving."""
 
     changes: int
     candidate: float
@@ -84,7 +84,7 @@ class GateMetric:
 
 @dataclass(frozen=True)
 class Model:
-    """It knows nothing that happened from `learned_before` on. `note` gives the gate's verdict."""
+    """A model trained on what happened before `learned_before`. `note` gives the gate's verdict."""
 
     kind: ModelKind
     bundle: str
@@ -103,16 +103,18 @@ class Model:
 
 
 class StaleTraining(UserError):
-    """The live model changed while a candidate was being judged against it."""
+    """The live model changed while a candidate model was being compared with it."""
 
 
 class ModelRegistry:
+    """One tenant's models, of which at most one of each kind is live."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
         self._models = Table(db, "models")
 
     def lineage(self) -> str:
-        """Snapshots and their bundles carry it, since a bundle knows people by this graph's own numbers."""
+        """Return the token that ties snapshots and bundles to this graph's node ids."""
         return str(self._db.execute("SELECT token FROM lineage").fetchone()[0])
 
     def check_lineage(self, lineage: str) -> None:
@@ -123,20 +125,23 @@ class ModelRegistry:
             )
 
     def models(self, kind: ModelKind) -> list[Model]:
-        """Every candidate there has been, oldest first."""
+        """Return every model of this kind, oldest first."""
         return self._select("kind = ?", kind)
 
     def find(self, number_or_bundle: str) -> Model | None:
         return next(iter(self._select("?1 IN (CAST(id AS TEXT), bundle)", number_or_bundle)), None)
 
     def succession(self, kind: ModelKind) -> list[Model]:
-        """The live model, and then those that it and its forerunners replaced, as far as they are kept."""
+        """Return the live model and then its predecessors that are still kept, newest first."""
         return self._select(
             "kind = ? AND state IN ('live', 'replaced') AND NOT is_pruned", kind, order_by="promotion DESC"
         )
 
     def add(self, model: Model, lineage: str, judged_against: list[Model] | None = None) -> Model:
-        """If its state is live, it serves from this write on. `judged_against` is a `succession`."""
+        """Register a model, which serves at once if its state is live.
+
+        `judged_against` is the `succession` that the gate saw. If that has changed, nothing is added.
+        """
         with transaction(self._db):
             self.check_lineage(lineage)
             if judged_against not in (None, self.succession(model.kind)):
@@ -156,7 +161,7 @@ class ModelRegistry:
             self._make_live(model)
 
     def roll_back(self, live: Model, to: Model | None) -> None:
-        """To an earlier model in the succession, or to none. Those after it leave the succession."""
+        """Go back to an earlier model in the succession, or to none. Later ones leave the succession."""
         with transaction(self._db):
             succession = self.succession(live.kind)
             if succession[:1] != [live] or to not in (None, *succession):
@@ -167,12 +172,12 @@ class ModelRegistry:
                 self._make_live(to)
 
     def mark_pruned(self, model: Model) -> bool:
-        """Says whether its bundle may go: it may have been promoted since it was read."""
+        """Mark a model as pruned, unless it has become live. Return whether its bundle may be deleted."""
         sql = "UPDATE models SET is_pruned = 1 WHERE id = ? AND state != 'live'"
         return self._db.execute(sql, (model.id,)).rowcount == 1
 
     def discard(self, *kinds: ModelKind) -> None:
-        """Their figures stay. No bundle from an earlier snapshot can be added afterwards."""
+        """Mark these kinds of model as discarded, and refuse bundles from any earlier snapshot."""
         with transaction(self._db):
             self._db.execute("UPDATE lineage SET token = ?", (token_hex(16),))
             for kind in kinds:

@@ -24,7 +24,10 @@ FORMAT = 1
 
 @dataclass
 class PeopleEntries:
-    """While an erasure `is_unfinished`, `owed` are the tenants whose models have yet to be discarded."""
+    """The content of people.json.
+
+    While an erasure `is_unfinished`, `owed` are the tenants whose models have yet to be discarded.
+    """
 
     format: int = FORMAT
     salt: str = field(default_factory=lambda: token_hex(16))
@@ -34,19 +37,24 @@ class PeopleEntries:
     owed: list[str] = field(default_factory=list)
 
     def add(self, marks: Iterable[MarkerInput], now: Timestamp) -> None:
+        """Add an erasure with markers for these inputs."""
         self.erasures.append(Erasure(now).with_marks(self.salt, marks))
 
     def bearing(self, marks: Iterable[MarkerInput]) -> list[Erasure]:
+        """Return the erasures that have a marker for any of these inputs."""
         markers = {marker_of(self.salt, *mark) for mark in marks}
         return [each for each in self.erasures if each.markers & markers]
 
     def extend(self, known_by: Iterable[MarkerInput], marks: list[MarkerInput]) -> None:
+        """Add markers to the erasures that `known_by` identifies."""
         for known in self.bearing(known_by):
             self.erasures[self.erasures.index(known)] = known.with_marks(self.salt, marks)
 
 
 @dataclass(frozen=True)
 class PeopleFileContent:
+    """One version of people.json, with its cached indexes."""
+
     entries: PeopleEntries
 
     @cached_property
@@ -63,7 +71,7 @@ _EMPTY = PeopleFileContent(PeopleEntries())
 
 @dataclass(frozen=True)
 class PeopleFile:
-    """Each property is as of now, whichever process wrote last. With no folder, the register is empty."""
+    """Access to the current people.json, whichever process wrote it. With no folder, it is empty."""
 
     folder: Path | None = None
 
@@ -77,11 +85,12 @@ class PeopleFile:
 
     @property
     def entries(self) -> PeopleEntries:
-        """Only to be read."""
+        """The shared, cached entries. Use `editing` to change them."""
         return self._content().entries
 
     @contextmanager
     def editing(self) -> Iterator[PeopleEntries]:
+        """Lock the file, yield its entries, and save them after the block."""
         assert self._path is not None
         with locked(self._path.with_suffix(".lock")):
             # A write that was killed may have left links that are about to be erased.
@@ -93,6 +102,7 @@ class PeopleFile:
                 partial.write_bytes(msgspec.json.encode(entries, order="deterministic"))
 
     def lift(self, erasure: Erasure) -> None:
+        """Remove an erasure's markers, so that the person's data may be stored again."""
         with self.editing() as entries:
             entries.erasures = [each for each in entries.erasures if not erasure.markers <= each.markers]
 

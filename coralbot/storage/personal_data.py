@@ -1,4 +1,4 @@
-"""What the databases beside the graphs hold on people: finding it, reading it and removing it."""
+"""Finding, exporting and erasing personal data in every database except the graphs."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -31,7 +31,7 @@ _ROLES = ("named", "dropped", "runners_up", "commands")
 
 
 def people_in_state(data: DataFolder) -> Iterator[tuple[str, str, Timestamp]]:
-    """Each key, with a login and its time where a decision has one. Most rows hold no login."""
+    """Yield each person's key in coralbot.db, with a login and its time if a decision has one."""
     with _open(data.state_path) as db:
         for (key,) in db.execute(" UNION ".join(f"SELECT person FROM {table}" for table in PERSON_TABLES)):
             yield key, "", 0
@@ -40,7 +40,7 @@ def people_in_state(data: DataFolder) -> Iterator[tuple[str, str, Timestamp]]:
 
 
 def rows_on(data: DataFolder, subject: Erasures) -> dict[str, list[Row]]:
-    """Of a record about several people, only the subject's part."""
+    """Return a person's rows by table. Of a record about several people, only their part is included."""
     with _open(data.state_path) as db:
         _add_sql_functions(db, subject)
         found = {
@@ -73,7 +73,7 @@ def rows_on(data: DataFolder, subject: Erasures) -> dict[str, list[Row]]:
 
 
 def remove_rows(data: DataFolder, erased: Erasures) -> int:
-    """Returns how many it deleted or rewrote."""
+    """Remove erased people from the databases. Return how many rows were deleted or rewritten."""
     count = 0
     for path in _files(data):
         with _open(path) as db, transaction(db):

@@ -1,4 +1,4 @@
-"""The data folder through connections that cannot write, and so never keep a writer waiting."""
+"""Read-only access to the data folder, which never keeps a writer waiting."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
@@ -14,7 +14,7 @@ from coralbot.storage.state.decision_log import RecentPulls
 
 
 class ReadOnlyData:
-    """For one thread. A database that does not exist yet reads as an empty one."""
+    """Read-only connections for one thread. A database that does not exist yet reads as empty."""
 
     def __init__(self, data: DataFolder, stack: ExitStack) -> None:
         self.data = data

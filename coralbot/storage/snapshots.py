@@ -26,7 +26,7 @@ NamedAt = dict[str, dict[int, dict[str, Timestamp]]]
 class TrainingInputs:
     """What training must know besides the graph.
 
-    `learn_before` is, for each model, where the changes that will judge it begin.
+    `learn_before` is the time at which each kind of model's validation set begins.
     """
 
     lineage: str
@@ -37,7 +37,7 @@ class TrainingInputs:
 
 
 def write_snapshot(graph: Graph, training_inputs: TrainingInputs, diffs: int, path: Path) -> None:
-    """One state of the graph, whatever is written meanwhile. Only the newest `diffs` changes keep a diff."""
+    """Write one consistent state of the graph to a file. Only the newest `diffs` changes keep a diff."""
     cutoffs = [cutoff for kind, cutoff in training_inputs.learn_before.items() if kind.is_for_labels]
     with atomic_write(path) as partial:
         graph.db.execute("VACUUM INTO ?", (str(partial.absolute()),))
@@ -58,7 +58,7 @@ def write_snapshot(graph: Graph, training_inputs: TrainingInputs, diffs: int, pa
 
 
 def read_snapshot(path: Path) -> tuple[Graph, TrainingInputs]:
-    """Writes nothing, to the file or beside it."""
+    """Open a snapshot, writing nothing to the file or beside it."""
     try:
         db = connect_read_only(path, is_immutable=True)
         found, record = db.execute("SELECT format, record FROM briefing").fetchone()
@@ -74,7 +74,7 @@ def read_snapshot(path: Path) -> tuple[Graph, TrainingInputs]:
 
 
 def _upgraded(old: Database) -> Graph:
-    """A migrated copy, in a temporary file that SQLite deletes when it is closed."""
+    """Return a migrated copy, in a temporary file that SQLite deletes when it is closed."""
     copy = connect("")
     with old:
         old.conn.backup(copy.conn)
@@ -93,7 +93,7 @@ def is_snapshot(path: Path) -> bool:
 
 
 def read_named(data: DataFolder, tenant: str) -> NamedAt:
-    """What shadow mode would have said prompted nobody."""
+    """Return the tenant's exposures. Suggestions made in shadow mode exposed nobody."""
     named: NamedAt = {}
     for record in BotState.inspect(data).named.of_tenant(tenant):
         if not record.is_shadow:

@@ -1,4 +1,4 @@
-"""One tenant's queue of trainings: for each model, what is due and how the last run ended."""
+"""The training queue in models.db: for each kind of model, what is due and how the last run ended."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,10 @@ from coralbot.storage.model_registry import ModelKind
 
 @dataclass(frozen=True)
 class TrainingRun:
-    """It is queued while it has a `reason`. One that `is_requested` runs even if little is new."""
+    """The training status of one kind of model.
+
+    A run is queued while there is a `reason`. If it `is_requested`, it runs even when little is new.
+    """
 
     kind: ModelKind
     clock_seen_at: Timestamp | None = None
@@ -28,6 +31,8 @@ class TrainingRun:
 
 
 class TrainingRuns:
+    """One tenant's training queue, with one row for each kind of model."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
         self._table = Table(db, "trainings")
@@ -37,7 +42,7 @@ class TrainingRuns:
         return as_record(row, TrainingRun) if row else TrainingRun(kind)
 
     def request(self, kind: ModelKind, reason: str, now: Timestamp) -> None:
-        """It merges with one that waits, and follows one that runs."""
+        """Queue a run. It merges with a waiting run, and follows a running one."""
         self._set(
             kind,
             "reason = :reason, is_requested = 1, version = version + 1, attempts = 0, run_at = :now",
@@ -52,7 +57,7 @@ class TrainingRuns:
             self._set(kind, "cause = :cause", cause=cause)
 
     def see_clock(self, kind: ModelKind, now: Timestamp, is_due: bool) -> None:
-        """However many times in the schedule have passed, they queue one run."""
+        """Record that the schedule was checked, and queue one run if any scheduled time has passed."""
         queue = ", reason = ifnull(reason, 'it is due'), run_at = min(run_at, :now)" if is_due else ""
         self._set(kind, f"clock_seen_at = :now{queue}", now=now)
 
@@ -61,7 +66,7 @@ class TrainingRuns:
         return self.of(kind)
 
     def put_back(self, kind: ModelKind) -> None:
-        """As if it had not started."""
+        """Undo `start`, so that the attempt does not count."""
         self._set(kind, "started_at = NULL, attempts = max(attempts - 1, 0)")
 
     def end(
@@ -72,7 +77,7 @@ class TrainingRuns:
         has_failed: bool,
         retry_at: Timestamp | None = None,
     ) -> None:
-        """Unless it is to be retried, or was requested again meanwhile, it leaves the queue."""
+        """Record a run's outcome, and dequeue it unless it will be retried or was requested again."""
         self._set(
             run.kind,
             """started_at = NULL, ended_at = :now, outcome = :outcome, has_failed = :has_failed,

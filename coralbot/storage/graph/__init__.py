@@ -1,4 +1,4 @@
-"""One tenant's socio-technical graph: values in, values out."""
+"""graph.db: one tenant's socio-technical graph, which is written and read as domain values."""
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator
@@ -39,7 +39,7 @@ _decode_change = msgspec.json.Decoder(Change).decode
 
 @dataclass(frozen=True)
 class Graph:
-    """Every write heeds the `people_file`: erased people stay out, and linked identities share a node.
+    """One tenant's graph. Every write leaves out erased people, and gives linked identities one node.
 
     Give it changes as the forge gave them. They are read back with the account and branch rules applied.
     """
@@ -52,7 +52,7 @@ class Graph:
     def open(
         cls, path: Path | None = None, people_file: PeopleFile = NO_PEOPLE_FILE, tenant: str = ""
     ) -> Self:
-        """With no path, an empty graph in memory."""
+        """Open or create a graph. With no path, it is empty and in memory."""
         db = open_database(path, migrations)
         db.execute(f"PRAGMA cache_size = -{PAGE_CACHE_KIB}")
         graph = cls(db, people_file, tenant)
@@ -83,11 +83,11 @@ class Graph:
         return ChangeCache(self.db)
 
     def prepare_for_serving(self) -> None:
-        """A worker has a cache for each tenant, and one event is as quick from the system's."""
+        """Shrink the page cache: a worker has one for each tenant, and the system's cache is as fast."""
         self.db.execute(f"PRAGMA cache_size = -{SERVING_CACHE_KIB}")
 
     def prepare_for_import(self) -> None:
-        """Lets the index of names stay in memory. A page that spills is slow to find in a long log."""
+        """Enlarge the page cache, since a page that spills to a long write-ahead log is slow to find."""
         self.db.execute(f"PRAGMA cache_size = -{IMPORT_CACHE_KIB}")
 
     def put_changes(
@@ -98,7 +98,7 @@ class Graph:
             writer.put_changes(without_erased(changes, self.db, self.people_file, self.tenant), progress)
 
     def put_work_items(self, items: Iterable[WorkItem]) -> None:
-        """Only those that a stored change leads to are kept, so store the changes first."""
+        """Store the work items that a stored change leads to. Store the changes first."""
         with self._writer() as writer:
             erased = self.people_file.erased
             for item in items:
@@ -106,12 +106,12 @@ class Graph:
                     writer.put_work_item(redacted_item(item, erased))
 
     def redact(self, before_writing: Callable[[], object]) -> int:
-        """Take out all who are erased. Returns how many changes and work items that rewrote."""
+        """Remove all erased people. Return how many changes and work items were rewritten."""
         with self._writer():
             return redact(self.db, self.people_file.erased, self.tenant, before_writing)
 
     def follow_links(self) -> bool:
-        """Any other write does this too. Returns whether edges moved."""
+        """Apply the current identity links, as every other write does. Return whether any edges moved."""
         with transaction(self.db):
             return follow_links(self.db, self.people_file.links)
 
@@ -128,21 +128,21 @@ class Graph:
 
         With no repository, the patterns are for all that have none of their own.
         """
-        wanted = redacted_branches(
+        branches = redacted_branches(
             IgnoredBranches(tuple(base_patterns), tuple(head_patterns)), self.people_file.erased
         )
-        if read_rules(self.db).branches(self.nodes.find_identity(repo) if repo else UNKNOWN) == wanted:
+        if read_rules(self.db).branches(self.nodes.find_identity(repo) if repo else UNKNOWN) == branches:
             return
         with transaction(self.db):
             rules = read_rules(self.db)
             if repo is None:
-                self._replace_rules(replace(rules, default_branches=wanted))
+                self._replace_rules(replace(rules, default_branches=branches))
             else:
                 node = self.nodes.put_identity(repo, seen_at=0)
-                self._replace_rules(replace(rules, repo_branches={**rules.repo_branches, node: wanted}))
+                self._replace_rules(replace(rules, repo_branches={**rules.repo_branches, node: branches}))
 
     def _replace_rules(self, new: GraphRules) -> None:
-        """Inside a transaction. Redraws the changes that count differently under the new rules."""
+        """Store new rules and redraw the changes that they affect. Call it inside a transaction."""
         old, affected = read_rules(self.db), {}
         sql = "SELECT node, record FROM nodes CROSS JOIN changes ON node = id WHERE kind = ? AND scope = ?"
         for (repo,) in self.db.execute("SELECT id FROM nodes WHERE kind = ?", (NodeKind.REPO,)).fetchall():
@@ -158,14 +158,14 @@ class Graph:
         writer.finish()
 
     def put_repo(self, repo: Repo, seen_at: Timestamp) -> None:
-        """A new name or visibility. Of a sighting older than the stored one, only "private" counts."""
+        """Store a repository's name and visibility. An out-of-date record can only make it private."""
         with transaction(self.db):
             node = self.nodes.put_identity(repo, seen_at)
             if repo.is_private:
                 self.nodes.mark_as_private(node)
 
     def remove_repo(self, repo: Repo) -> None:
-        """With its changes, and all that only they brought into the graph."""
+        """Remove a repository, its changes, and the nodes that only they used."""
         with self._writer() as writer:
             write_rules(self.db, read_rules(self.db).without_repo(self.nodes.find_identity(repo)))
             writer.remove_repo(repo)
@@ -180,7 +180,7 @@ class Graph:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Reads inside see one state of the graph, whatever another process writes meanwhile."""
+        """Make the reads in the block see one state of the graph, whatever other processes write."""
         with self.db.atomic():
             yield
 
@@ -214,7 +214,7 @@ class Graph:
         return (rules.applied(_decode_change(record), repo) for record, repo in self.db.execute(sql, values))
 
     def change(self, repo: Repo, number: int) -> Change | None:
-        """As last stored."""
+        """Return a pull request as it was last stored."""
         return self.change_at(self.nodes.find(NodeKind.CHANGE, self.nodes.find_identity(repo), str(number)))
 
     def change_at(self, node: int) -> Change | None:
@@ -233,7 +233,7 @@ class Graph:
         return [name for (name,) in self.db.execute(sql, (self.nodes.find_identity(repo),))]
 
     def put_label_descriptions(self, repo: Repo, labels: Iterable[Term]) -> None:
-        """All the labels that the repository has now."""
+        """Replace the repository's labels with these."""
         with transaction(self.db):
             node = self.nodes.put_identity(repo, seen_at=0)
             self.db.execute("DELETE FROM label_descriptions WHERE repo = ?", (node,))
@@ -250,8 +250,7 @@ class Graph:
         return [Term(name, description) for name, description in self.db.execute(sql)]
 
     def file_words(self) -> Iterator[tuple[int, int, int, Timestamp]]:
-        """The edges from files to the words of their names, worked out when read. Each dates from the
-        file's first change."""
+        """Yield the edges from files to the words of their names, dated at each file's first change."""
         for file, path in self.db.execute("SELECT id, name FROM nodes WHERE kind = ?", (NodeKind.FILE,)):
             at = self.incoming.first_time(edge_list_key(file, Relation.CHANGES))
             words = self.nodes.find_each(NodeKind.WORD, 0, file_name_words(path))

@@ -26,7 +26,7 @@ def read_edges(
     before: Timestamp = LATEST_TIME,
     relations: Collection[Relation] = tuple(Relation),
 ) -> Edges:
-    """Of changes created in the period, work items and files: the edges that stood at its end, in order."""
+    """Return the edges of the period's changes, of work items and of files, as they stood at its end."""
     sql = """SELECT source, packed FROM edges WHERE source IN (
              SELECT node FROM changes WHERE created_at >= ? AND created_at < ?
              UNION ALL SELECT id FROM nodes WHERE kind = ?) ORDER BY source"""
@@ -73,7 +73,7 @@ def newest_event(graph: Graph) -> Timestamp:
 
 
 class GraphNode(NamedTuple):
-    """`repository` is the key of the one that a file, folder or change belongs to."""
+    """An exported node. `repository` is the key of the one that a file, folder or change belongs to."""
 
     id: int
     kind: str
@@ -83,6 +83,8 @@ class GraphNode(NamedTuple):
 
 
 class GraphEdge(NamedTuple):
+    """An exported edge."""
+
     source: int
     target: int
     relation: str
@@ -114,7 +116,7 @@ def iter_edges(graph: Graph) -> Iterator[GraphEdge]:
 
 
 def stored_work_item(graph: Graph, key: str) -> WorkItem:
-    """As last seen, which may be later than any change that links to it. An unknown one is its bare key."""
+    """Return a work item as last seen, which may be after any linked change, or else its bare key."""
     node = graph.nodes.find(NodeKind.WORK_ITEM, 0, key.lower())
     row = graph.db.execute("SELECT record FROM work_items WHERE node = ?", (node,)).fetchone()
     return msgspec.json.decode(row[0], type=WorkItem) if row else WorkItem(key)

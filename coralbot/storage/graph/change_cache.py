@@ -1,4 +1,4 @@
-"""What ranking needs of each past change, read once and then kept in memory. It is numbers alone."""
+"""An in-memory cache of the numbers that ranking needs about each past change."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from coralbot.domain.relations import NodeKind
 from coralbot.storage.database import AMONG, to_json
 from coralbot.storage.graph.visibility import Visibility
 
-# At this many acts, 160 MB, it starts afresh. An updated change leaves its former acts behind.
+# An act is an edge from a change to a person. Stale ones pile up, so the cache is cleared at 160 MB.
 MAX_ACTS = 20_000_000
 
 
@@ -27,6 +27,8 @@ class ChangeColumns(NamedTuple):
 
 
 class ChangeCache:
+    """The rows of the table `digests` that this process has read, as arrays."""
+
     def __init__(self, db: Database) -> None:
         self._execute = db.conn.execute
         self.visibility = Visibility(db)
@@ -37,7 +39,7 @@ class ChangeCache:
         self._forget_all()
 
     def renumber(self, nodes: Ints) -> tuple[Ints, Ints]:
-        """np.unique with its inverse, several times as fast for keeping its table between calls."""
+        """Return `np.unique` with its inverse. Reusing one table makes this several times as fast."""
         ordered = nodes.astype(np.int32)
         ordered.sort()
         is_first = np.ones(len(ordered), bool)
@@ -58,7 +60,7 @@ class ChangeCache:
         return self._key_rank[people].argsort()
 
     def read(self, changes: Ints) -> tuple[ChangeColumns, Ints, Ints]:
-        """Of changes in ascending order: their facts; and their acts, as the change's place and the edge."""
+        """Return the columns of changes (in ascending order), and each act's change index and edge."""
         self._forget_stale()
         self._facts = _with_room_for(self._facts, changes)
         rows = self._facts.take(changes, 0)
@@ -76,7 +78,7 @@ class ChangeCache:
         self._used = self._revision = 0
 
     def _forget_stale(self) -> None:
-        """Any process's write gives a digest a new revision. A removed change is on no trail any more."""
+        """Drop the changes that any process has rewritten. Removed ones are on no edge list anyway."""
         (newest,) = self._execute("SELECT coalesce(max(revision), 0) FROM digests").fetchone()
         if newest < self._revision or self._used > MAX_ACTS:
             self._forget_all()

@@ -39,7 +39,7 @@ def edge_of(node: int, relation: int, at: int) -> int:
 
 
 def unpack_edge(edge: Numbers) -> tuple[Numbers, Numbers, Numbers]:
-    """Its relation, target and time."""
+    """Return an edge's relation, target and time."""
     edge_list = edge >> TIME_BITS
     return edge_list & (1 << RELATION_BITS) - 1, edge_list >> RELATION_BITS, edge & (1 << TIME_BITS) - 1
 
@@ -53,12 +53,14 @@ def time_of(entry: int) -> int:
 
 
 class IncomingEdges:
+    """The edge lists, stored as pages in the table `trails`."""
+
     def __init__(self, db: Database) -> None:
         self._execute = db.conn.execute
         self._toggled: defaultdict[int, array[int]] = defaultdict(partial(array, "q"))
 
     def latest(self, edge_list: int, before: Timestamp, limit: int) -> "array[int]":
-        """The entries, oldest first."""
+        """Return the newest `limit` entries before the time, oldest first."""
         found = array("q")
         for (blob,) in self.pages(edge_list, before):
             page = array("q", blob)
@@ -77,11 +79,12 @@ class IncomingEdges:
         return time_of(array("q", self._execute(sql, (edge_list,)).fetchone()[0])[0])
 
     def lead_to(self, node: int) -> bool:
+        """Return whether any edge leads to this node."""
         sql = "SELECT 1 FROM trails WHERE trail >= ? AND trail < ? LIMIT 1"
         return self._execute(sql, (edge_list_key(node, 0), edge_list_key(node + 1, 0))).fetchone() is not None
 
     def toggle(self, source: int, edges: Iterable[int]) -> None:
-        """Adds each edge, or removes it if it is there. Nothing is written before `flush`."""
+        """Add each edge, or remove it if it is there. Nothing is written before `flush`."""
         for edge in edges:
             self._toggled[edge >> TIME_BITS].append((edge & LATEST_TIME) << SOURCE_BITS | source)
 
@@ -107,7 +110,7 @@ class IncomingEdges:
 
 
 def entries_end(before: Timestamp) -> int:
-    """Entries from before this time are less than this."""
+    """Return the value that every entry from before this time is less than."""
     return min(before, LATEST_TIME) << SOURCE_BITS
 
 

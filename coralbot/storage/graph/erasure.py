@@ -37,7 +37,10 @@ SHARED_NAME_SHARE, MAX_CHANGES_READ = 0.02, 5_000
 def without_erased(
     changes: Iterable[Change], db: Database, people_file: PeopleFile, tenant: str
 ) -> Iterable[Change]:
-    """Inside the write's transaction, so that an erasure either finds these changes or is seen here."""
+    """Return the changes with erased people removed.
+
+    Call it inside the write's transaction, so that an erasure either finds these changes or is seen here.
+    """
     if not (erased := people_file.erased):
         return changes
     changes = list(changes)
@@ -49,7 +52,7 @@ def without_erased(
 
 
 def _add_markers(account: Person, db: Database, people_file: PeopleFile) -> None:
-    """An erased account has come with a login, or an erased login with an id, that has no marker yet."""
+    """Add markers for an erased account's new login, or for an erased login's newly seen id."""
     erased = people_file.erased
     marks: list[MarkerInput] = [] if erased.covers_key(account.key) else [(MarkerKind.KEY, account.key)]
     if not erased.are_named_in(f"@{account.login}"):
@@ -61,6 +64,7 @@ def _add_markers(account: Person, db: Database, people_file: PeopleFile) -> None
 
 
 def is_ordinary_word(login: str, graphs: Iterable[Database]) -> bool:
+    """Return whether a login is also a common word, which is then erased only after an "@"."""
     word = login.lower()
     if len(word) < MIN_NAME_LENGTH or word.isdigit() or word in STOP_WORDS:
         return True
@@ -92,7 +96,7 @@ def _is_common_in_paths_or_labels(word: str, db: Database) -> bool:
 
 
 def _is_widely_used(uses: list[Change], login: str, min_uses: float) -> bool:
-    """The person's own do not count."""
+    """Return whether enough other people wrote enough of these changes."""
     authors = [each.author.key for each in uses if each.author and each.author.login.lower() != login]
     return len(set(authors)) >= ORDINARY_AUTHORS and len(authors) >= max(ORDINARY_USES, min_uses)
 
@@ -105,7 +109,7 @@ def _titled_with(word: str, db: Database) -> list[Change]:
 
 
 def redact(db: Database, erased: Erasures, tenant: str, before_writing: Callable[[], object]) -> int:
-    """Inside a transaction. Returns how many changes and work items it rewrote."""
+    """Remove erased people, inside a transaction. Return how many changes and work items were rewritten."""
     decode_change, decode_item = msgspec.json.Decoder(Change).decode, msgspec.json.Decoder(WorkItem).decode
     changes = {}
     for node, record in db.execute("SELECT node, record FROM changes"):

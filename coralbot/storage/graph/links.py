@@ -13,7 +13,9 @@ from coralbot.storage.graph.writer import GraphWriter
 
 
 def follow_links(db: Database, links: IdentityLinks) -> bool:
-    """Inside a transaction. Stored changes keep who really acted, so that a link can be undone.
+    """Redraw the edges of people whose links have changed, and return whether there were any.
+
+    Call it inside a transaction. Stored changes keep who really acted, so that a link can be undone.
 
     Returns whether any edges were drawn anew.
     """

@@ -38,14 +38,14 @@ MAX_FORMER_PATHS = 10
 
 
 def edges_for(graph: Graph, repo: Repo | None) -> IncomingEdges | VisibleEdges:
-    """The trails that an answer in this repository may draw on. Call it inside a snapshot."""
+    """Return the edge lists that an answer in this repository may use. Call it inside a snapshot."""
     if repo is None or repo.is_private:
         return graph.incoming
     return graph.change_cache.visibility.public_edges(graph.nodes.find_identity(repo))
 
 
 def find_query(graph: Graph, change: Change, now: Timestamp) -> Query:
-    """Looks up the change's repository, author, text, files and work items, and nothing else of it."""
+    """Look up the nodes of a change's repository, author, text, files and work items, and no others."""
     nodes, touched = graph.nodes, touched_names(change)
     repo = nodes.find_identity(change.repo)
     relations, found, names = [Relation.CONTAINS.value], [repo], [change.repo.name]
@@ -64,7 +64,7 @@ def find_query(graph: Graph, change: Change, now: Timestamp) -> Query:
 
 
 def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
-    """Call it inside a snapshot where another process may write."""
+    """Read a query's neighbourhood. Call it inside a snapshot if another process may write."""
     list_length, linked = _read_edge_lists(graph, query)
     changes, link_change = graph.change_cache.renumber(linked)
     columns, change, acts = graph.change_cache.read(changes)
@@ -98,7 +98,7 @@ def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
 
 
 def _read_edge_lists(graph: Graph, query: Query) -> tuple[Ints, Ints]:
-    """Each trail's latest changes. The query's own is left out: the bot stores it before ranking it."""
+    """Return the edge lists' lengths and latest changes, without the query's own stored change."""
     depth = DEPTH[query.list_relation]
     keys = edge_list_key(query.list_node, query.list_relation).tolist()
     latest = edges_for(graph, query.change.repo).latest
@@ -116,7 +116,7 @@ def _read_edge_lists(graph: Graph, query: Query) -> tuple[Ints, Ints]:
 
 
 def _from_former_paths(graph: Graph, query: Query) -> Iterator[tuple[int, "array[int]"]]:
-    """A moved file brings its earlier changes to its own trail, and to that of its new folder."""
+    """Yield each moved file's earlier changes, for its own edge list and for its new folder's."""
     for place in (query.list_relation == Relation.CHANGES.value).nonzero()[0].tolist():
         for path, until in _former_paths(graph, query.list_node.item(place), query):
             earlier = graph.incoming.latest(

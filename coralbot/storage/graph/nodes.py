@@ -18,6 +18,8 @@ Identity = TypeVar("Identity", Person, Repo)
 
 
 class Nodes:
+    """The graph's nodes, and the people and repositories that they stand for."""
+
     def __init__(self, db: Database, people_file: PeopleFile = NO_PEOPLE_FILE) -> None:
         self._execute = db.conn.execute
         self._people_file = people_file
@@ -28,7 +30,7 @@ class Nodes:
         return int(row[0]) if row else UNKNOWN
 
     def find_each(self, kind: NodeKind, scope: int, names: list[str]) -> list[int]:
-        """A path that holds an erased person's name finds the node that it was stored under."""
+        """Return the node of each name. A path that names an erased person finds its redacted node."""
         erased = self._people_file.erased if kind in (NodeKind.FILE, NodeKind.FOLDER) else None
         if erased and erased.are_named_in("\n".join(names)):
             names = [erased.blanked(name) for name in names]
@@ -41,7 +43,7 @@ class Nodes:
         return int(self._execute(sql, (int(kind), scope, name)).lastrowid or UNKNOWN)
 
     def find_identity(self, identity: Person | Repo) -> int:
-        """History that has only names is the same as the tenant's forge accounts of those names."""
+        """Return a person's or repository's node. One with no id matches the forge account of its name."""
         identity = self._primary(identity)
         kind, name = _kind_and_name(identity)
         if node := self.find(kind, 0, identity.key):
@@ -62,7 +64,7 @@ class Nodes:
         return int(holders[0][0]) if len(holders) == 1 else UNKNOWN
 
     def put_identity(self, identity: Person | Repo, seen_at: Timestamp) -> int:
-        """The identity's node. A record with an id beats one without, and then the later sighting wins."""
+        """Store an identity and return its node. A record with an id wins, and then the later one."""
         if (primary := self._primary(identity)).key != identity.key:
             identity, seen_at = primary, 0
         kind, name = _kind_and_name(identity)
@@ -84,19 +86,19 @@ class Nodes:
         return node
 
     def _primary(self, identity: Person | Repo) -> Person | Repo:
-        """Linked identities share the node of one of them."""
+        """Return the identity whose node this one shares through a link, or else itself."""
         if isinstance(identity, Repo):
             return identity
         row = self._execute("SELECT head FROM links WHERE key = ?", (identity.key,)).fetchone()
         return msgspec.json.decode(row[0], type=Person) if row else identity
 
     def mark_as_bot(self, person: Person) -> None:
-        """For good, and for the history that took this account for a human's too."""
+        """Mark an account as a bot permanently, even in history that took it for a human."""
         sql = "UPDATE identities SET record = json_set(record, '$.is_bot', json('true')) WHERE node = ?"
         self._execute(sql, (self.find_identity(person),))
 
     def mark_as_private(self, repo: int) -> None:
-        """However new the stored sighting is: clocks differ, and a change's time is not its repository's."""
+        """Mark a repository as private, however new its record is: clocks differ between sources."""
         sql = "UPDATE identities SET record = json_set(record, '$.is_private', json('true')) WHERE node = ?"
         self._execute(sql, (repo,))
 

@@ -35,7 +35,7 @@ def public_repo_keys(graph: Graph) -> set[str]:
 
 
 def count_reviews(graph: Graph, repo: Repo | None = None) -> int:
-    """The tenant's reviews, up to `MAX_COUNTED`."""
+    """Count the reviews that are visible from a repository, or all of them, up to `MAX_COUNTED`."""
     with graph.snapshot():
         incoming = edges_for(graph, repo)
         reviews = (
@@ -60,7 +60,7 @@ def _reviews(graph: Graph) -> Iterator[int]:
 
 
 def _reviews_in(graph: Graph, repos: frozenset[int]) -> Iterator[int]:
-    """Read change by change, so that the size of the other repositories does not matter."""
+    """Yield the reviews in these repositories, reading none of the others."""
     sql = f"SELECT acts FROM nodes CROSS JOIN digests ON node = id WHERE kind = ? AND scope {AMONG}"
     for (acts,) in graph.db.execute(sql, (NodeKind.CHANGE, to_json(sorted(repos)))):
         yield from (act for act in array("q", acts) if unpack_edge(act)[0] == Relation.REVIEWS)
@@ -72,7 +72,7 @@ class TeamSize(NamedTuple):
 
 
 def team_sizes(graph: Graph, until: Timestamp) -> dict[str, TeamSize]:
-    """By `Repo.key`: the humans who wrote or reviewed a change that was opened in the year before."""
+    """Count, by `Repo.key`, the humans who wrote or reviewed a change opened in the year before."""
     # Imported history and the forge may know one person, or one repository, by two keys.
     node_of = cache(graph.nodes.find_identity)
     developers: defaultdict[int, set[int]] = defaultdict(set)
@@ -100,7 +100,7 @@ class _Participants(msgspec.Struct):
 
 
 def people_last_seen(graph: Graph) -> dict[Person, Timestamp]:
-    """It reads every change: someone who only set a label, or reviewed a bot's change, has no node."""
+    """Return when each person last appeared. It reads every change, since some people have no node."""
     seen: dict[Person, Timestamp] = {}
     sql = """SELECT record, known_as.name FROM identities JOIN known_as USING (node) JOIN nodes ON id = node
              WHERE kind = ?"""

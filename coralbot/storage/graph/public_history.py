@@ -16,7 +16,7 @@ _PUBLIC_REPOS = f"""SELECT id FROM nodes JOIN identities ON node = id
 
 
 def is_public(graph: Graph, repo: Repo) -> bool:
-    """False for a repository that the graph does not hold."""
+    """Return whether the graph holds this repository as a public one."""
     node = graph.nodes.find_identity(repo)
     return bool(node) and not graph.nodes.identity(node, Repo).is_private
 

@@ -11,6 +11,7 @@ KEPT_FOR_NEWEST = 12_000
 
 
 def drop_old_diffs(graph: Graph) -> None:
+    """Delete the diffs of changes that are too old for training to read."""
     older = "SELECT node FROM changes ORDER BY created_at DESC, node DESC LIMIT -1 OFFSET ?"
     sql = f"""UPDATE changes SET record = json_set(record, '$.diff', '')
               WHERE node IN ({older}) AND record ->> 'diff' != ''"""
@@ -19,7 +20,9 @@ def drop_old_diffs(graph: Graph) -> None:
 
 
 def next_work_items(graph: Graph, after: str | None, count: int) -> list[str]:
-    """The keys of the next issues that have text, wrapping round at the end.
+    """Return the keys of the next issues that have text, wrapping round at the end.
+
+    With no key to start from it starts at random, so that frequent restarts leave none unchecked.
 
     With no key to start from it starts anywhere, so that frequent restarts starve none.
     """

@@ -20,7 +20,7 @@ _NO_PATTERNS = IgnoredBranches()
 
 @dataclass(frozen=True)
 class GraphRules:
-    """`repo_branches` is keyed by a repository's node. One that is not in it has `default_branches`."""
+    """The account and branch rules. `repo_branches` overrides the default, by repository node."""
 
     accounts: AccountRules = field(default_factory=AccountRules)
     default_branches: IgnoredBranches = _NO_PATTERNS
@@ -30,7 +30,7 @@ class GraphRules:
         return self.repo_branches.get(repo, self.default_branches)
 
     def applied(self, change: Change, repo: int) -> Change:
-        """The change as it counts. `repo` is its repository's node."""
+        """Return the change with the rules applied. `repo` is its repository's node."""
         change = self.accounts.applied(change)
         return replace(change, is_ignored=True) if self.branches(repo).covers(change) else change
 

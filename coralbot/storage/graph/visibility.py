@@ -17,14 +17,14 @@ MAX_PAGES_AT_ONCE = 256
 
 @dataclass(frozen=True)
 class VisibleEdges:
-    """The trails as they would be if the graph held only these repositories."""
+    """The edge lists as they would be if the graph held only these repositories."""
 
     incoming: IncomingEdges
     repos: frozenset[int]
     is_visible: Flags  # By node. The last flag is false, and stands for any newer node.
 
     def latest(self, edge_list: int, before: Timestamp, limit: int) -> "array[int]":
-        """The entries, oldest first. Hidden ones do not count towards `limit`."""
+        """Return the newest `limit` visible entries before the time, oldest first."""
         pages, end = self.incoming.pages(edge_list, before), entries_end(before)
         found, at_once = array("q"), 2
         while len(found) < limit and (rows := pages.fetchmany(at_once)):
@@ -36,7 +36,7 @@ class VisibleEdges:
 
 
 class Visibility:
-    """Remembers which repositories and changes are public, until any process writes to the graph."""
+    """A cache of which repositories and changes are public, valid until any process writes."""
 
     def __init__(self, db: Database) -> None:
         self._db = db.conn
@@ -46,7 +46,7 @@ class Visibility:
         self._visible = VisibleEdges(self._incoming, frozenset(), np.zeros(1, bool))
 
     def public_edges(self, own_repo: int) -> IncomingEdges | VisibleEdges:
-        """The trails of the public repositories and of this one, whatever is stored of its visibility."""
+        """Return the edge lists of the public repositories and of this one, even if stored as private."""
         self._refresh_repos()
         if self._private <= {own_repo}:
             return self._incoming
@@ -67,7 +67,7 @@ class Visibility:
         self._version = version
 
     def _flag_changes(self, repos: frozenset[int]) -> Flags:
-        """Changes never move, so for the same repositories as last time it reads only the new nodes."""
+        """Flag the changes of these repositories. If they are the same as last time, read only new nodes."""
         (newest,) = self._db.execute("SELECT max(id) FROM nodes").fetchone()
         known = self._visible.is_visible
         last_known, scopes = len(known) - 2, to_json(sorted(repos))

@@ -19,7 +19,7 @@ from coralbot.storage.graph.rules import read_rules
 
 
 class GraphWriter:
-    """Lives for one transaction, and ends with `finish`."""
+    """The writer of one transaction. Call `finish` before committing."""
 
     def __init__(self, db: Database) -> None:
         self._db = db.conn
@@ -82,7 +82,7 @@ class GraphWriter:
         self._forget(node)
 
     def finish(self) -> None:
-        """Removes what no edge points to any more. A repository stays: it may hold only bots' changes."""
+        """Write the edge lists, and remove unused nodes. Repositories stay, as some have no edges."""
         self._incoming.flush()
         while self._maybe_orphans:
             nodes, self._maybe_orphans = self._maybe_orphans, set()
@@ -117,7 +117,7 @@ class GraphWriter:
         return {repo: self._put_repo(repo, seen_at) for repo, seen_at in last_seen.items()}
 
     def _put_repo(self, repo: Repo, seen_at: Timestamp) -> int:
-        """A change may be stale, so it can make a known repository private, and never public."""
+        """Store a change's repository. The change may be stale, so it never makes a private one public."""
         known = self._nodes.find_identity(repo)
         was_private = bool(known) and self._nodes.identity(known, Repo).is_private
         node = self._nodes.put_identity(repo, seen_at)
@@ -149,7 +149,7 @@ class GraphWriter:
             self._unlink(node)
 
     def _with_stored_diff(self, change: Change, node: int) -> Change:
-        """A backfill reads neither diffs nor renames, and must not wipe those of the same state."""
+        """Keep the stored diff and renames of the same state, since a backfill reads neither."""
         if change.diff or change.renames:
             return change
         sql = "SELECT record FROM changes WHERE node = ? AND updated_at = ?"
@@ -163,6 +163,7 @@ class GraphWriter:
         return replace(change, diff=stored.diff, renames=stored.renames, files=files)
 
     def _link(self, change: Change, node: int, repo: int, people: dict[str, int]) -> None:
+        """Write a change's edges, its summary for ranking, and its renames."""
         opened, closed = change.created_at, LATEST_TIME if change.closed_at is None else change.closed_at
         acts = _acts_of(change, people)
         edges, touched = {edge_of(repo, Relation.CONTAINS, opened), *acts}, touched_names(change)
@@ -199,6 +200,7 @@ class GraphWriter:
         return row is None or ((updated_at or 0) >= (row[0] or 0) and record != row[1])
 
     def _text_of(self, written: Change | WorkItem) -> list[int]:
+        """Return the word nodes of a title and body, with 0 after each sentence."""
         text = []
         for sentence in (words(written.title), *sentences(written.body)):
             text += [*self._each(NodeKind.WORD, 0, sentence), 0]
@@ -229,7 +231,7 @@ class GraphWriter:
 
 
 def _acts_of(change: Change, people: dict[str, int]) -> set[int]:
-    """Two identities that share a node do not review each other, and review a change once."""
+    """Return a change's edges to people. Linked identities never review each other, and review once."""
     acts, author, reviewers = set(), None, set()
     for how, person, at in participation(change):
         node = people[person.key]

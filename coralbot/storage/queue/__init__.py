@@ -5,7 +5,6 @@ It is a file of its own, so that no other write keeps a webhook waiting.
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Self
 
 from sqlite_utils import Database
@@ -13,7 +12,7 @@ from sqlite_utils import Database
 from coralbot.domain import Delivery, Event, ForgeKind, Repo, SubjectKind, Timestamp
 from coralbot.domain.sync import TenantStatus
 from coralbot.storage.data_folder import DataFolder
-from coralbot.storage.database import Mode, Table, as_record, open_database, to_json, transaction
+from coralbot.storage.database import Mode, Table, as_record, open_database, transaction
 from coralbot.storage.queue.jobs import JobQueue
 from coralbot.storage.queue.last_seen import LastSeenStore
 from coralbot.storage.queue.repositories import Backfills, WatchedRepos, WatchedTenants
@@ -27,12 +26,16 @@ _REPO_TABLES = ("jobs", "deliveries", "marks", "backfills", "bookmarks", "repos"
 
 @dataclass(frozen=True)
 class ReceivedDelivery:
+    """The record of one webhook."""
+
     id: str
     name: str
     at: Timestamp
 
 
 class Deliveries:
+    """The log of webhooks. No payload is kept, and ids are not unique, since a redelivery must run."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
         self._table = Table(db, "deliveries")
@@ -44,7 +47,7 @@ class Deliveries:
         )
 
     def about(self, repo_key: str, number: int) -> list[ReceivedDelivery]:
-        """Those about one pull request, oldest first."""
+        """Return the deliveries about one pull request, oldest first."""
         rows = self._table.select("rowid", repo=repo_key, number=number, kind=SubjectKind.CHANGE)
         return [as_record(row, ReceivedDelivery) for row in rows]
 
@@ -53,7 +56,7 @@ class Deliveries:
 
 
 class Queue:
-    """One connection, for one thread."""
+    """The tables of queue.db, on one connection for one thread."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -73,7 +76,7 @@ class Queue:
 
     @classmethod
     def inspect(cls, data: DataFolder) -> Self:
-        """Creates nothing: where the bot has never run, the queue is empty."""
+        """Open the database without creating it. Where the bot has never run, it is empty."""
         return cls(open_database(data.queue_path, migrations, Mode.EXISTING))
 
     def close(self) -> None:
@@ -87,11 +90,11 @@ class Queue:
         self._db.execute("PRAGMA synchronous = NORMAL")
 
     def is_paused(self, tenant: str | None = None) -> bool:
-        """The whole instance, or at least this tenant."""
+        """Return whether the whole bot, or at least this tenant, is paused."""
         return self.pauses.since(tenant) is not None
 
     def atomically(self) -> AbstractContextManager[None]:
-        """Webhooks wait for the block, so it must not call a forge."""
+        """Run the block in one transaction. Webhooks wait for it, so it must not call a forge."""
         return transaction(self._db)
 
     def receive(self, delivery: Delivery, now: float) -> None:
@@ -106,6 +109,7 @@ class Queue:
                     self.jobs.add(Event(event.tenant, SubjectKind.TENANT), now, delivery.id)
 
     def _with_tenant(self, event: Event) -> Event:
+        """Fill in the tenant of an event whose webhook gave none, if its repository is known."""
         watched = self.repos.latest(event.repo) if event.tenant in UNPLACED else None
         if watched is None or watched.removed_at is not None:
             return event

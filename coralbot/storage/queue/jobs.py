@@ -22,7 +22,7 @@ MAX_WAIT_SECONDS = 3_900
 
 
 class Task(IntEnum):
-    """Most urgent first. A check is an event about a tenant or a repository, which may stop other work."""
+    """The class of a job, most urgent first. A check is an event about a tenant or a repository."""
 
     CHECK = 0
     EVENT = 1
@@ -34,7 +34,7 @@ class Task(IntEnum):
         return self >= Task.SWEEP
 
 
-# The jobs of a tenant that is not active are held, but for those that would find it active again.
+# The jobs of a tenant that is not active are held, except those that would find it active again.
 _IS_SERVED = f"""(kind = '{SubjectKind.TENANT}'
     OR jobs.tenant NOT IN (SELECT tenant FROM tenants WHERE standing != '{TenantStatus.ACTIVE}'))"""
 _SELECT = """
@@ -45,7 +45,7 @@ _SELECT = """
 
 @dataclass(frozen=True)
 class Job:
-    """`due_at` is None once it is set aside."""
+    """A unit of work in the queue. `due_at` is None once it has failed."""
 
     id: int
     version: int
@@ -61,7 +61,7 @@ class Job:
 
 @dataclass(frozen=True)
 class JobCounts:
-    """Sweeps recur, so they are in none. `done` counts the events of pull requests and issues."""
+    """The number of jobs in each state, without sweeps. `done` counts pull request and issue events."""
 
     pending: int
     done: int
@@ -70,7 +70,7 @@ class JobCounts:
 
 @dataclass(frozen=True)
 class TaskCounts:
-    """One task's jobs as they stand, and how its attempts have ended so far."""
+    """One task's current jobs, and the totals of its attempts. `set_aside` counts failed jobs."""
 
     pending: int
     set_aside: int
@@ -81,6 +81,8 @@ class TaskCounts:
 
 
 class JobQueue:
+    """The jobs, in one lane for each tenant and task. Lanes of the same task take turns."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 
@@ -116,7 +118,9 @@ class JobQueue:
         self._db.execute("INSERT OR IGNORE INTO lanes (task, tenant) VALUES (?, ?)", [task, tenant])
 
     def claim(self, now: float) -> Job | None:
-        """Of the most urgent task, the oldest job of the tenant whose turn it is.
+        """Return the oldest due job of the most urgent task, from the tenant whose turn it is.
+
+        The attempt counts from here, in case it kills the worker.
 
         Its attempt counts from here, in case it kills the worker.
         """
@@ -152,7 +156,7 @@ class JobQueue:
             self._count("done", job)
 
     def repeat(self, job: Job) -> None:
-        """A step went well, and the next waits its turn."""
+        """Keep a job after a successful step, so that its next step runs in its turn."""
         with self._outcome(job):
             self._db.execute("UPDATE jobs SET attempts = 0, cause = NULL WHERE id = ?", [job.id])
 
@@ -163,13 +167,13 @@ class JobQueue:
             self.add(replace(job.event, tenant=tenant), job.queued_at, job.delivery)
 
     def hand_over(self, tenant: str, repo: Repo, new_tenant: str) -> None:
-        """All events of a repository that was transferred."""
+        """Move all events of a transferred repository to its new tenant."""
         query = f"{_SELECT} WHERE tenant = ? AND repo = ? AND task = {Task.EVENT} ORDER BY id"
         for row in self._db.execute(query, [tenant, repo.key]).fetchall():
             self.move(_job(row), new_tenant)
 
     def fail(self, job: Job, cause: str, retry_at: float | None) -> None:
-        """With no time to retry at, the job is marked as failed."""
+        """Record a failed attempt. With no `retry_at`, the job itself has failed."""
         with self._outcome(job):
             self._count("failures", job)
             self._db.execute(
@@ -201,14 +205,14 @@ class JobQueue:
             )
 
     def pull_forward(self, now: float) -> None:
-        """What was timed by a clock that has since been set back must not wait for it to catch up."""
+        """Bring forward the jobs that were scheduled by a clock that has since been set back."""
         latest = now + MAX_WAIT_SECONDS
         self._db.execute("UPDATE jobs SET run_at = ?1 WHERE run_at > ?1 + 1 AND cause IS NULL", [now])
         self._db.execute("UPDATE jobs SET run_at = ?1 WHERE run_at > ?1", [latest])
         self._db.execute("UPDATE lanes SET paused_until = ?1 WHERE paused_until > ?1", [latest])
 
     def drop(self, tenant: str, repo: Repo | None = None) -> None:
-        """The work on one repository, or on all. Checks stay: they may bring news of its return."""
+        """Delete the jobs of one repository, or of all. Checks stay, since they may find that it is back."""
         self._db.execute(
             f"""DELETE FROM jobs WHERE tenant = ? AND repo = coalesce(?, repo)
                 AND task != {Task.CHECK} AND kind != '{SubjectKind.TENANT}'""",
@@ -258,18 +262,18 @@ class JobQueue:
         return self._jobs("run_at IS NULL", tenant, limit)
 
     def delayed(self, tenant: str | None = None, limit: int = -1) -> list[Job]:
-        """Pending jobs whose last attempt failed or met a rate limit."""
+        """Return the pending jobs whose last attempt failed or met a rate limit."""
         return self._jobs("run_at IS NOT NULL AND cause IS NOT NULL", tenant, limit)
 
     def pending(self, tenant: str | None = None, limit: int = -1) -> list[Job]:
         return self._jobs("run_at IS NOT NULL", tenant, limit)
 
     def of_task(self, task: Task, tenant: str) -> list[Job]:
-        """Pending or set aside."""
+        """Return a tenant's pending and failed jobs of one task."""
         return self._jobs(f"task = {task}", tenant, -1)
 
     def about(self, repo_key: str, number: int) -> list[Job]:
-        """Those of one pull request, whether pending, held or set aside."""
+        """Return one pull request's jobs, whether pending, held or failed."""
         query = f"{_SELECT} WHERE repo = ? AND number = ? AND kind = '{SubjectKind.CHANGE}' ORDER BY id"
         return [_job(row) for row in self._db.execute(query, [repo_key, number])]
 

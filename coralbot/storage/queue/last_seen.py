@@ -10,7 +10,11 @@ from coralbot.storage.database import Row, Table, as_record
 
 @dataclass(frozen=True)
 class LastSeen:
-    """`updated_at` is by the forge's clock, and `read_at` by the bot's.
+    """What the bot last saw of a pull request or issue.
+
+    `updated_at` is by the forge's clock, and `read_at` by the bot's. `is_answered` says that the bot has
+    considered a suggestion since the pull request became ready, and `digest` is a hash of its content at that
+    time. `owed` is the intent of a missed webhook.
 
     `is_answered` says that the bot has considered a suggestion since the pull request became ready, and
     `digest` stands for its content at that time. `owed` is what a webhook that never came would have asked.
@@ -24,6 +28,8 @@ class LastSeen:
 
 
 class LastSeenStore:
+    """The `LastSeen` of each pull request and issue."""
+
     def __init__(self, db: Database) -> None:
         self._table = Table(db, "marks")
 
@@ -35,12 +41,13 @@ class LastSeenStore:
         return as_record(row, LastSeen) if row else LastSeen()
 
     def owed(self, tenant: str, repo: Repo) -> list[Event]:
+        """Return the events for a repository's missed webhooks that have yet to be handled."""
         where = f"tenant = ? AND repo = ? AND kind = ? AND owed > {Intent.RECORD}"
         rows = self._table.rows_where(where, [tenant, repo.key, SubjectKind.CHANGE])
         return [Event(tenant, SubjectKind.CHANGE, repo, row["number"], Intent(row["owed"])) for row in rows]
 
     def prune(self, before: Timestamp) -> None:
-        """Those of open pull requests stay, so that none is answered twice."""
+        """Delete old rows. Those of open pull requests stay, so that none is answered twice."""
         self._table.delete_where("read_at < ? AND NOT is_answered AND NOT owed", [before])
 
 

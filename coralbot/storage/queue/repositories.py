@@ -12,7 +12,7 @@ from coralbot.storage.database import Table, as_record, to_json, transaction
 
 @dataclass(frozen=True)
 class WatchedTenant:
-    """`removed_at` starts the delay before a purge. Without it, a tenant is never purged."""
+    """A tenant that the bot knows. The delay before a purge starts at `removed_at`, if that is set."""
 
     name: str
     standing: TenantStatus
@@ -23,7 +23,10 @@ class WatchedTenant:
 
 @dataclass(frozen=True)
 class WatchedRepo:
-    """Watched from `since`. All before `swept_at` has been found, and `active_at` is the latest find."""
+    """A repository that the bot has watched from `since`.
+
+    Sweeps have found everything before `swept_at`, and `active_at` is the latest activity that they found.
+    """
 
     listing: RepoListing
     since: Timestamp
@@ -35,7 +38,7 @@ class WatchedRepo:
 
 @dataclass(frozen=True)
 class BackfillProgress:
-    """Once it is done, the graph has all that happened before `started_at`."""
+    """The progress of one backfill. Once it is done, the graph has everything before `started_at`."""
 
     repo: Repo
     started_at: Timestamp
@@ -51,6 +54,8 @@ class BackfillProgress:
 
 
 class WatchedTenants:
+    """The tenants that the bot knows."""
+
     def __init__(self, db: Database) -> None:
         self._table = Table(db, "tenants")
 
@@ -69,6 +74,8 @@ class WatchedTenants:
 
 
 class WatchedRepos:
+    """The repositories that the bot knows, and their current and former names."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
         self._table = Table(db, "repos")
@@ -87,14 +94,14 @@ class WatchedRepos:
         return next(iter(self._where("tenant = ? AND repo = ?", tenant, repo.key)), None)
 
     def latest(self, repo: Repo) -> WatchedRepo | None:
-        """In the tenant that serves it, or else in the last that did."""
+        """Return a repository as watched by the tenant that serves it, or else by the last that did."""
         return self.by_key(repo.key)
 
     def by_key(self, key: str) -> WatchedRepo | None:
         return next(iter(self._where("repo = ?", key)), None)
 
     def find(self, host: str, name: str) -> RepoListing | None:
-        """By its name or a former one."""
+        """Return the repository with this current or former name."""
         named = "repo = (SELECT repo FROM repo_names WHERE host = ? AND name = ?)"
         return next((each.listing for each in self._where(named, host.lower(), name.lower())), None)
 
@@ -108,6 +115,8 @@ class WatchedRepos:
 
 
 class Backfills:
+    """The progress of each backfill, and the page cursors that it has passed."""
+
     def __init__(self, db: Database) -> None:
         self._table = Table(db, "backfills")
         self._bookmarks = Table(db, "bookmarks")
@@ -129,7 +138,7 @@ class Backfills:
         self._bookmarks.insert(row, replace=True)
 
     def cursor_for(self, tenant: str, repo: Repo, created_at: Timestamp) -> str | None:
-        """The nearest that leads to a pull request of this age. None is the first page's."""
+        """Return the nearest cursor that leads to a pull request of this age, or None for the first page."""
         where = "tenant = ? AND repo = ? AND created_before > ?"
         rows = list(
             self._bookmarks.rows_where(where, [tenant, repo.key, created_at], "created_before", limit=1)

@@ -22,18 +22,20 @@ class WorkerState(StrEnum):
 
 @dataclass(frozen=True)
 class HeartbeatRecord:
-    """`stuck_at` is when the worker will have gone too long without ending a job or finding none."""
+    """The latest heartbeat. The worker is stuck if it has made no progress by `stuck_at`."""
 
     at: float
     stuck_at: float
 
 
 class Heartbeat:
+    """The worker's latest heartbeat, from which other processes tell its state."""
+
     def __init__(self, db: Database) -> None:
         self._table = Table(db, "heartbeat")
 
     def put(self, beat: HeartbeatRecord | None) -> None:
-        """None once the worker has stopped."""
+        """Store a heartbeat, or None once the worker has stopped."""
         if beat:
             self._table.insert({"id": 1, "at": beat.at, "stuck_at": beat.stuck_at}, replace=True)
         else:
@@ -52,6 +54,8 @@ class Heartbeat:
 
 
 class Pauses:
+    """The operator's pauses, each of one tenant or of the whole bot."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 
@@ -59,12 +63,12 @@ class Pauses:
         Table(self._db, "pauses").insert({"tenant": tenant or ALL_TENANTS, "since": now}, ignore=True)
 
     def lift(self, tenant: str | None) -> bool:
-        """With no tenant, every pause. Says whether there was any."""
+        """End a tenant's pause, or every pause if no tenant is given. Return whether there was any."""
         deleted = self._db.execute("DELETE FROM pauses WHERE tenant = coalesce(?, tenant)", [tenant])
         return deleted.rowcount > 0
 
     def since(self, tenant: str | None = None) -> Timestamp | None:
-        """A tenant is paused by its own pause, and by the instance's."""
+        """Return when the earliest pause of this tenant, or of the whole bot, began."""
         query = "SELECT min(since) FROM pauses WHERE tenant IN (?, ?)"
         since: Timestamp | None = self._db.execute(query, [ALL_TENANTS, tenant]).fetchone()[0]
         return since

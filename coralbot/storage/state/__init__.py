@@ -1,6 +1,5 @@
 """coralbot.db, which all tenants share: what people have asked of the bot, and what it has said."""
 
-from pathlib import Path
 from typing import Self
 
 from sqlite_utils import Database
@@ -20,7 +19,7 @@ from coralbot.storage.state.survey import SurveyStore
 
 
 class BotState:
-    """One connection, for one thread."""
+    """The tables of coralbot.db, on one connection for one thread."""
 
     def __init__(self, db: Database, people_file: PeopleFile = NO_PEOPLE_FILE) -> None:
         self._db = db
@@ -45,7 +44,7 @@ class BotState:
 
     @classmethod
     def inspect(cls, data: DataFolder) -> Self:
-        """Creates nothing: where the bot has never run, the instance is empty."""
+        """Open the database without creating it. Where the bot has never run, it is empty."""
         return cls(open_database(data.state_path, migrations, Mode.EXISTING), PeopleFile(data.root))
 
     def prune(self, now: Timestamp) -> None:
@@ -55,14 +54,14 @@ class BotState:
                 part.prune(now)
 
     def forget_repo(self, repo: Repo) -> None:
-        """People's own preferences stay, here and in `forget_tenant`."""
+        """Delete a repository's rows. People's preferences stay, as they do in `forget_tenant`."""
         self._delete("repo", repo.key)
 
     def forget_tenant(self, name: str) -> None:
         self._delete("tenant", name)
 
     def move_repo(self, repo: Repo, tenant: str) -> None:
-        """After a transfer, so that the rows outlive the former tenant."""
+        """Give a transferred repository's rows to its new tenant, so that they outlive the former one."""
         with transaction(self._db):
             for table in self._tables_with("repo"):
                 sql = f"UPDATE {table} SET tenant = ?1 WHERE repo = ?2 AND tenant != ?1"

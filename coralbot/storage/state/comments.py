@@ -1,4 +1,4 @@
-"""The bot's part in each pull request. Shadow mode has a record of its own, which leaves the real one be."""
+"""The state of the bot's comment on each pull request."""
 
 import msgspec
 from sqlite_utils import Database
@@ -11,6 +11,8 @@ from coralbot.storage.state.schema import PullKey
 
 
 class CommentStates:
+    """Each pull request's `CommentState`. Shadow mode has its own, separate from the real one."""
+
     def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._table = Table(db, "threads")
         self._people_file = people_file

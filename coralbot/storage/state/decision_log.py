@@ -18,13 +18,15 @@ MAX_DECISIONS_PER_PULL = 20
 
 
 class DecisionLog:
+    """The latest decisions about each pull request."""
+
     def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._db = db
         self._table = Table(db, "decisions")
         self._people_file = people_file
 
     def put(self, pull: PullKey, decision: Decision) -> None:
-        """Older ones make way, but for the latest that holds the comment."""
+        """Store a decision and delete the oldest, always keeping the latest that holds the comment."""
         if erased := self._people_file.erased:
             decision = redacted_decision(decision, erased)
         row = {"at": decision.at, "has_comment": decision.comment is not None, "record": to_json(decision)}
@@ -51,12 +53,14 @@ class DecisionLog:
         self._table.delete_where("at < ?", [now - RETENTION_SECONDS])
 
     def about(self, repo_key: str, number: int) -> list[Decision]:
-        """Oldest first."""
+        """Return a pull request's decisions, oldest first."""
         rows = self._table.select("id", repo=repo_key, number=number)
         return [msgspec.json.decode(row["record"], type=Decision) for row in rows]
 
 
 class HandledNotes:
+    """The notes whose commands have been run."""
+
     def __init__(self, db: Database) -> None:
         self._table = Table(db, "handled_notes")
 
@@ -71,13 +75,13 @@ class HandledNotes:
         return {row["note_id"] for row in self._table.select(repo=pull.repo, number=pull.number)}
 
     def last_runs(self, pull: PullKey) -> dict[str, Timestamp]:
-        """For each command that has run here, when it was last written."""
+        """Return when each command that has run on a pull request was last written."""
         rows = self._table.select("written_at", repo=pull.repo, number=pull.number)
         return {name: row["written_at"] for row in rows for name in row["commands_run"].split()}
 
 
 class RecentPull(NamedTuple):
-    """`place` rises with the time of its latest decision."""
+    """A pull request with decisions. `place` is the id of its latest one, and is used for paging."""
 
     place: int
     repo_key: str
@@ -85,6 +89,8 @@ class RecentPull(NamedTuple):
 
 
 class RecentPulls:
+    """The pull requests with the latest decisions, for the status page."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 

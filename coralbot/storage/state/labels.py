@@ -1,4 +1,4 @@
-"""What labelling must remember. Who added or removed a pull request's labels is asked of the forge."""
+"""The labels that the bot added or created, and its failed forecasts."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -12,6 +12,8 @@ from coralbot.storage.state.schema import PullKey
 
 
 class AddedLabel(NamedTuple):
+    """A label that the bot added to a pull request. `removed_at` is when a person first removed it."""
+
     repo: str
     number: int
     name: str
@@ -34,7 +36,7 @@ class AddedLabels:
             self._table.insert_all((row | {"name": name} for name in kept), replace=True)
 
     def follow(self, pull: PullKey, edits: Sequence[LabelEdit]) -> None:
-        """Learn from the forge of writes whose replies were lost, and of removals."""
+        """Apply the forge's label events: confirm writes whose replies were lost, and record removals."""
         where = "WHERE repo = ? AND number = ? AND name = ?"
         with transaction(self._db):
             for edit in edits:

@@ -1,4 +1,4 @@
-"""What holds for a person across the whole instance: their preferences, and their open reviews."""
+"""Each person's preferences and open reviews, across all tenants."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -16,18 +16,20 @@ OPEN_REVIEW_RETENTION_SECONDS = 30 * DAY
 
 
 class PreferenceStore:
+    """The preferences that people have set with commands."""
+
     def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._db = db
         self._people_file = people_file
 
     def get(self, key: str) -> Preferences:
-        """Among linked identities, the later-written note wins."""
+        """Return a person's preferences. Among linked identities, the later note wins."""
         sql = f"SELECT name, value FROM preferences WHERE person {AMONG} ORDER BY written_at, note_id"
         values = dict(self._db.execute(sql, [to_json(self._people_file.links.keys_of(key))]))
         return Preferences(bool(values.pop("is_opted_out", False)), **values)
 
     def put(self, key: str, name: str, value: int | None, note: Note) -> None:
-        """Set one field of `Preferences`. The later-written note wins, in whatever order they come."""
+        """Set one field of `Preferences`. The later note wins, in whatever order they arrive."""
         self._db.execute(
             """INSERT INTO preferences (person, name, value, written_at, note_id) VALUES (?, ?, ?, ?, ?)
                ON CONFLICT DO UPDATE
@@ -38,7 +40,7 @@ class PreferenceStore:
 
 
 class OpenReviews:
-    """The graph knows who has reviewed, but not who is being waited for."""
+    """Whose review each pull request is waiting for, which the graph does not record."""
 
     def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._db = db

@@ -9,6 +9,8 @@ from coralbot.storage.people_file import PeopleFile
 
 
 class SettingsFiles:
+    """The stored settings file of each repository."""
+
     def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._db = db
         self._table = Table(db, "settings_files")
@@ -19,7 +21,7 @@ class SettingsFiles:
         return row["last_valid"] if row else None
 
     def put_valid(self, tenant: str, repo: Repo, content: bytes | None) -> None:
-        """None where the repository has no file. One that names an erased person is not kept either."""
+        """Store the file, or None if there is none. A file that names an erased person is not kept."""
         if content and is_named_in_file(content, self._people_file.erased):
             content = None
         self._table.insert({"tenant": tenant, "repo": repo.key, "last_valid": content}, replace=True)

@@ -10,7 +10,7 @@ migrations = Migrations("instance")
 
 
 class PullKey(NamedTuple):
-    """The first three columns of each table about pull requests."""
+    """The columns that identify a pull request in each table about pull requests."""
 
     tenant: str
     repo: str

@@ -1,4 +1,4 @@
-"""The lasting record of whom the bot named, and of where it would name nobody."""
+"""The permanent record of the reviewers that the bot suggested, and of its abstentions."""
 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from coralbot.storage.state.schema import PullKey
 
 
 class SuggestionRecord(NamedTuple):
-    """`at` and `probability` are those of the first time. A shadow naming was seen by nobody."""
+    """One person suggested on one pull request. `at` and `probability` are from the first time."""
 
     repo: str
     number: int
@@ -24,7 +24,7 @@ class SuggestionRecord(NamedTuple):
 
 
 class Abstention(NamedTuple):
-    """`reason` is the name of a `SkipReason`."""
+    """A pull request on which the bot suggested nobody. `reason` is the name of a `SkipReason`."""
 
     repo: str
     number: int
@@ -34,12 +34,14 @@ class Abstention(NamedTuple):
 
 
 class SuggestionLog:
+    """Everyone who has been suggested on each pull request."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
         self._table = Table(db, "named")
 
     def put(self, pull: PullKey, is_shadow: bool, listed: Iterable[PostedReviewer], now: Timestamp) -> None:
-        """These are in the comment now. Those who have left it stay on record."""
+        """Record who is in the comment now. People who have left it stay on record."""
         rows = [(*pull, is_shadow, each.key, each.graph_key, now, each.probability) for each in listed]
         with transaction(self._db):
             sql = "UPDATE named SET is_listed = 0 WHERE repo = ? AND number = ? AND is_shadow = ?"
@@ -52,17 +54,19 @@ class SuggestionLog:
             )
 
     def put_requested(self, pull: PullKey, is_shadow: bool, keys: Iterable[str], now: Timestamp) -> None:
+        """Record the first time that the bot requested these people's reviews."""
         sql = """UPDATE named SET requested_at = coalesce(requested_at, ?)
                  WHERE repo = ? AND number = ? AND is_shadow = ? AND person = ?"""
         with transaction(self._db):
             self._db.conn.executemany(sql, [(now, pull.repo, pull.number, is_shadow, key) for key in keys])
 
     def ever_on(self, pull: PullKey, is_shadow: bool) -> set[str]:
+        """Return the keys of everyone ever suggested on a pull request."""
         rows = self._table.select(repo=pull.repo, number=pull.number, is_shadow=is_shadow)
         return {row["person"] for row in rows}
 
     def listed_on(self, pull: PullKey) -> dict[str, Timestamp]:
-        """Those in the real comment, with when each was first named."""
+        """Return the keys of the people in the posted comment, with when each was first suggested."""
         rows = self._table.select(repo=pull.repo, number=pull.number, is_listed=True, is_shadow=False)
         return {row["person"]: row["at"] for row in rows}
 
@@ -90,6 +94,8 @@ class SuggestionLog:
 
 
 class Abstentions:
+    """The first abstention for each reason on each pull request."""
+
     def __init__(self, db: Database) -> None:
         self._table = Table(db, "abstentions")
 

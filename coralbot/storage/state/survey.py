@@ -1,4 +1,4 @@
-"""The survey's consents, questions and answers. A consent holds across the instance."""
+"""The survey's consents, questions and answers. A consent applies to all tenants."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ _MAX_READER_WAIT_MS = 250
 
 
 class SurveyTotals(NamedTuple):
-    """How many take part, and nothing of what they said. `opted_in` counts people in the whole instance."""
+    """Participation counts, with no answers. `opted_in` counts people across all tenants."""
 
     opted_in: int
     asked: int
@@ -29,6 +29,8 @@ class SurveyTotals(NamedTuple):
 
 
 class SurveyStore:
+    """The survey's tables."""
+
     def __init__(self, db: Database, people_file: PeopleFile) -> None:
         self._db = db
         self._consents = Table(db, "survey_consents")
@@ -45,7 +47,7 @@ class SurveyStore:
         self._put_consent(key, wording, note)
 
     def withdraw(self, key: str, note: Note) -> None:
-        """Deletes their questions and answers, but for those under a consent that they gave later."""
+        """Withdraw a consent, and delete the person's questions and answers unless they consented later."""
         with transaction(self._db):
             self._put_consent(key, None, note)
             sql = "DELETE FROM survey_questions WHERE person = ? AND (asked_at <= ? OR ?)"
@@ -69,7 +71,7 @@ class SurveyStore:
             self._db.execute("PRAGMA user_version = 0")
 
     def _put_consent(self, key: str, wording: str | None, note: Note) -> None:
-        """The later-written note wins, in whatever order they come. Within one note, withdrawal wins."""
+        """Store a consent, or a withdrawal as None. The later note wins; within a note, withdrawal does."""
         self._db.execute(
             """INSERT INTO survey_consents (person, wording, written_at, note_id) VALUES (?, ?, ?, ?)
                ON CONFLICT DO UPDATE
@@ -80,12 +82,12 @@ class SurveyStore:
         )
 
     def asked_on(self, pull: PullKey) -> dict[str, bool]:
-        """For each person with a question here, whether it is known to have been posted."""
+        """Return, for each person asked here, whether the question is known to have been posted."""
         rows = self._questions.select(repo=pull.repo, number=pull.number)
         return {row["person"]: bool(row["is_posted"]) for row in rows}
 
     def put_questions(self, pull: PullKey, keys: Iterable[str], now: Timestamp) -> None:
-        """Before they are posted, so that a lost reply cannot lead to a second question that week."""
+        """Record questions before posting them, so that a lost reply cannot cause a second that week."""
         with transaction(self._db):
             for key in keys:
                 sql = """INSERT INTO survey_questions (tenant, repo, number, person, asked_at)
@@ -106,7 +108,7 @@ class SurveyStore:
         answer: tuple[Relevance, StockReason | None, str],
         area: Sequence[str],
     ) -> None:
-        """It replaces an answer that was written earlier."""
+        """Store an answer, replacing any that was written earlier."""
         blanked = self._people_file.erased.blanked
         answer, area = (*answer[:2], blanked(answer[2])), [blanked(folder) for folder in area]
         with transaction(self._db):
@@ -119,12 +121,12 @@ class SurveyStore:
             )
 
     def declined(self, pull: PullKey) -> set[str]:
-        """Those who answered A here."""
+        """Return the keys of the people who answered A (not relevant) on this pull request."""
         rows = self._questions.select(repo=pull.repo, number=pull.number, relevance=Relevance.NONE)
         return {row["person"] for row in rows}
 
     def areas_declined(self, repo_key: str, since: Timestamp) -> dict[str, set[str]]:
-        """By person, the folders of the changes on which they answered A."""
+        """Return, by person, the folders of the changes on which they answered A (not relevant)."""
         sql = """SELECT person, value FROM survey_questions, json_each(area)
                  WHERE repo = ? AND relevance = ? AND answered_at >= ?"""
         areas = defaultdict(set)
@@ -142,7 +144,7 @@ class SurveyStore:
         return SurveyTotals(*self._db.execute(sql, [tenant]).fetchone())
 
     def prune(self, now: Timestamp) -> None:
-        """A withdrawal is remembered for a week, to outlast a late `survey on` and the last question."""
+        """Delete withdrawals and unposted questions after a week, which outlasts a late `survey on`."""
         since = [now - BETWEEN_QUESTIONS]
         self._consents.delete_where("wording IS NULL AND written_at < ?", since)
         self._questions.delete_where("NOT is_posted AND asked_at < ?", since)

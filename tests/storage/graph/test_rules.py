@@ -171,16 +171,16 @@ def test_any_order_of_rules_and_changes_gives_the_graph_of_a_fresh_import(steps)
 
 
 def test_erasure_covers_assignees_branch_names_and_branch_patterns(tmp_path):
-    erased, register = Person("quillon"), PeopleFile(tmp_path)
+    erased, people_file = Person("quillon"), PeopleFile(tmp_path)
     history = [
         change(1, author=AGENT, assignees=(erased,), reviewers=["dev-2"]),
         change(2, base_branch="quillon/base", head_branch="quillon/sync"),
     ]
-    graph = Graph.open(register=register)
+    graph = Graph.open(people_file=people_file)
     graph.put_changes(history)
     graph.use_account_rules(DEFAULTS)
     graph.ignore_branches(API, [], ["quillon/*"])
-    with register.editing() as entries:
+    with people_file.editing() as entries:
         entries.add(
             [(MarkerKind.KEY, erased.key), *text_marker_inputs(erased.login, is_ordinary=False)], day(3)
         )
