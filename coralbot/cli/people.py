@@ -11,7 +11,7 @@ from coralbot.cli.options import data_option, echo_json, echo_progress, existing
 from coralbot.domain import UserError
 
 if TYPE_CHECKING:
-    from coralbot.domain.links import Group
+    from coralbot.domain.accounts import Group
     from coralbot.operations.people.erasing import ErasurePlan
     from coralbot.retraining.schedule import TrainingScheduler
     from coralbot.storage.data_folder import DataFolder

@@ -50,9 +50,6 @@ class PullRequest:
     `requested` are asked to review it now. `withdrawn` once were, and declined or were removed. `is_partial`
     says that the forge cut the list of files short, and `is_locked` that nothing can be written, as in an
     archived repository.
-
-    `is_partial` says that the forge cut the list of files short, and `is_locked` that nothing can be written,
-    as in an archived repository.
     """
 
     change: Change

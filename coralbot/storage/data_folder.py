@@ -129,10 +129,7 @@ class Tenant:
     def discard_models(self) -> None:
         """Delete every bundle and snapshot, and stop any running training from going live.
 
-        The shipped weights then serve. A later training reads the graph as it is then, so change the graph
-        first.
-
-        A training that starts afterwards reads the graph as it is then, so change the graph first.
+        The shipped weights then serve. Change the graph first, since the next training may start at once.
         """
         self.registry.discard(*ModelKind)
         for folder in (self.bundles, self.snapshots):

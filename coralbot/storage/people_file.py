@@ -13,8 +13,8 @@ from secrets import token_hex
 import msgspec
 
 from coralbot.domain import Timestamp, UserError
+from coralbot.domain.accounts import Group, IdentityLinks
 from coralbot.domain.erasures import Erasure, Erasures, MarkerInput, marker_of
-from coralbot.domain.links import Group, IdentityLinks
 from coralbot.storage.database import NewerVersion
 from coralbot.storage.files import atomic_write, locked
 

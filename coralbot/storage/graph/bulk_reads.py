@@ -64,9 +64,8 @@ def newest_event(graph: Graph) -> Timestamp:
     sql = """SELECT facts, acts FROM digests WHERE node IN (
              SELECT node FROM changes WHERE created_at < ? ORDER BY created_at DESC LIMIT 10000)"""
     rows = graph.db.execute(sql, (end,)).fetchall()
-    facts = np.frombuffer(b"".join(row[0] for row in rows), np.uint32).reshape(
-        -1, len(ChangeColumns._fields) - 1
-    )
+    stored_columns = len(ChangeColumns._fields) - 1
+    facts = np.frombuffer(b"".join(row[0] for row in rows), np.uint32).reshape(-1, stored_columns)
     acts = np.frombuffer(b"".join(row[1] for row in rows), np.int64)
     times = np.append(facts[:, ChangeColumns._fields.index("created_at")], unpack_edge(acts)[2])
     return int(times[times < end].max(initial=0))

@@ -19,11 +19,10 @@ from coralbot.domain.redaction import redacted_branches, redacted_change, redact
 from coralbot.domain.relations import NodeKind, Relation
 from coralbot.domain.values import identity_key
 from coralbot.domain.words import STOP_WORDS
-from coralbot.storage.database import AMONG, to_json
 from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of
 from coralbot.storage.graph.nodes import Nodes
 from coralbot.storage.graph.rules import GraphRules, read_rules, write_rules
-from coralbot.storage.graph.writer import GraphWriter
+from coralbot.storage.graph.writer import GraphWriter, read_changes
 from coralbot.storage.people_file import PeopleFile
 
 MIN_NAME_LENGTH = 3
@@ -104,8 +103,7 @@ def _is_widely_used(uses: list[Change], login: str, min_uses: float) -> bool:
 def _titled_with(word: str, db: Database) -> list[Change]:
     edge_list = edge_list_key(Nodes(db).find(NodeKind.WORD, 0, word), Relation.TITLE_WORD)
     nodes = [source_of(entry) for entry in IncomingEdges(db).latest(edge_list, LATEST_TIME, MAX_TITLES_READ)]
-    rows = db.execute(f"SELECT record FROM changes WHERE node {AMONG}", [to_json(nodes)])
-    return [msgspec.json.decode(record, type=Change) for (record,) in rows]
+    return list(read_changes(db.conn, nodes).values())
 
 
 def redact(db: Database, erased: Erasures, tenant: str, before_writing: Callable[[], object]) -> int:

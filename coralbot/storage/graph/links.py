@@ -4,20 +4,18 @@ import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Change, Person, Repo
-from coralbot.domain.links import IdentityLinks, primary_identity
+from coralbot.domain.accounts import IdentityLinks, primary_identity
 from coralbot.domain.relations import PERSON_RELATIONS
-from coralbot.storage.database import AMONG, to_json
+from coralbot.storage.database import to_json
 from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of
 from coralbot.storage.graph.nodes import Nodes
-from coralbot.storage.graph.writer import GraphWriter
+from coralbot.storage.graph.writer import GraphWriter, read_changes
 
 
 def follow_links(db: Database, links: IdentityLinks) -> bool:
     """Redraw the edges of people whose links have changed, and return whether there were any.
 
     Call it inside a transaction. Stored changes keep who really acted, so that a link can be undone.
-
-    Returns whether any edges were drawn anew.
     """
     (digest,) = db.execute("SELECT coalesce(max(digest), '') FROM links_followed").fetchone()
     if digest == links.digest:
@@ -41,14 +39,10 @@ def follow_links(db: Database, links: IdentityLinks) -> bool:
 
 
 def _changes_of(db: Database, people: set[int]) -> dict[int, Change]:
-    incoming = [edge_list_key(node, how) for node in people for how in PERSON_RELATIONS]
-    found = {
-        source_of(entry)
-        for edge_list in incoming
-        for entry in IncomingEdges(db).latest(edge_list, LATEST_TIME, LATEST_TIME)
-    }
-    rows = db.execute(f"SELECT node, record FROM changes WHERE node {AMONG}", [to_json(sorted(found))])
-    return {node: msgspec.json.decode(record, type=Change) for node, record in rows}
+    incoming = IncomingEdges(db)
+    edge_lists = [edge_list_key(node, how) for node in people for how in PERSON_RELATIONS]
+    entries = (entry for each in edge_lists for entry in incoming.latest(each, LATEST_TIME, LATEST_TIME))
+    return read_changes(db.conn, set(map(source_of, entries)))
 
 
 def _store(db: Database, heads: dict[Person, Person], digest: str) -> None:

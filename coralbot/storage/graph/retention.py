@@ -23,8 +23,6 @@ def next_work_items(graph: Graph, after: str | None, count: int) -> list[str]:
     """Return the keys of the next issues that have text, wrapping round at the end.
 
     With no key to start from it starts at random, so that frequent restarts leave none unchecked.
-
-    With no key to start from it starts anywhere, so that frequent restarts starve none.
     """
     sql = """SELECT name FROM work_items JOIN nodes ON id = node
              WHERE json_extract(record, '$.title') != '' ORDER BY name"""

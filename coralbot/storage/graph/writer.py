@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
+from sqlite3 import Connection
 
 import msgspec
 from sqlite_utils import Database
@@ -47,10 +48,11 @@ class GraphWriter:
     def redraw_stale(self, limit: int) -> None:
         """Draw anew the edges of some of the changes and work items that a migration marked."""
         sql = "DELETE FROM stale WHERE node IN (SELECT node FROM stale ORDER BY node LIMIT ?) RETURNING node"
-        nodes = [to_json([node for (node,) in self._db.execute(sql, (limit,))])]
-        changes = self._db.execute(f"SELECT node, record FROM changes WHERE node {AMONG}", nodes)
-        self.rewrite({node: msgspec.json.decode(record, type=Change) for node, record in changes})
-        items = self._db.execute(f"DELETE FROM work_items WHERE node {AMONG} RETURNING record", nodes)
+        nodes = [node for (node,) in self._db.execute(sql, (limit,))]
+        self.rewrite(read_changes(self._db, nodes))
+        items = self._db.execute(
+            f"DELETE FROM work_items WHERE node {AMONG} RETURNING record", [to_json(nodes)]
+        )
         for (record,) in items.fetchall():
             self.put_work_item(msgspec.json.decode(record, type=WorkItem))
 
@@ -228,6 +230,12 @@ class GraphWriter:
             self._db.execute("REPLACE INTO edges (source, packed) VALUES (?, ?)", (source, packed))
         else:
             self._db.execute("DELETE FROM edges WHERE source = ?", (source,))
+
+
+def read_changes(db: Connection, nodes: Iterable[int]) -> dict[int, Change]:
+    """Return the changes at these nodes as they are stored, with no rule applied."""
+    rows = db.execute(f"SELECT node, record FROM changes WHERE node {AMONG}", [to_json(sorted(nodes))])
+    return {node: msgspec.json.decode(record, type=Change) for node, record in rows}
 
 
 def _acts_of(change: Change, people: dict[str, int]) -> set[int]:

@@ -121,8 +121,6 @@ class JobQueue:
         """Return the oldest due job of the most urgent task, from the tenant whose turn it is.
 
         The attempt counts from here, in case it kills the worker.
-
-        Its attempt counts from here, in case it kills the worker.
         """
         due = self._db.execute(
             f"""

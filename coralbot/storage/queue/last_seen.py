@@ -15,9 +15,6 @@ class LastSeen:
     `updated_at` is by the forge's clock, and `read_at` by the bot's. `is_answered` says that the bot has
     considered a suggestion since the pull request became ready, and `digest` is a hash of its content at that
     time. `owed` is the intent of a missed webhook.
-
-    `is_answered` says that the bot has considered a suggestion since the pull request became ready, and
-    `digest` stands for its content at that time. `owed` is what a webhook that never came would have asked.
     """
 
     updated_at: Timestamp = 0

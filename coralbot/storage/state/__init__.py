@@ -8,13 +8,12 @@ from coralbot.domain import Repo, Timestamp
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.database import Mode, Table, open_database, transaction
 from coralbot.storage.people_file import NO_PEOPLE_FILE, PeopleFile
-from coralbot.storage.state.comments import CommentStates
 from coralbot.storage.state.decision_log import DecisionLog, HandledNotes
 from coralbot.storage.state.labels import AddedLabels, ForecastFailures, OwnLabels
 from coralbot.storage.state.preferences import OpenReviews, PreferenceStore
 from coralbot.storage.state.repo_config import SettingsFiles
 from coralbot.storage.state.schema import migrations
-from coralbot.storage.state.suggestions import Abstentions, SuggestionLog
+from coralbot.storage.state.suggestions import Abstentions, CommentStates, SuggestionLog
 from coralbot.storage.state.survey import SurveyStore
 
 

@@ -1,13 +1,16 @@
-"""The permanent record of the reviewers that the bot suggested, and of its abstentions."""
+"""The state of the bot's comment, and the record of its suggestions and abstentions."""
 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import SkipReason, Timestamp
-from coralbot.domain.state import PostedReviewer
+from coralbot.domain.redaction import redacted_comment_state
+from coralbot.domain.state import CommentState, PostedReviewer
 from coralbot.storage.database import AMONG, Table, as_record, to_json, transaction
+from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.state.schema import PullKey
 
 
@@ -105,3 +108,19 @@ class Abstentions:
 
     def of_tenant(self, tenant: str) -> list[Abstention]:
         return [as_record(row, Abstention) for row in self._table.select("at, rowid", tenant=tenant)]
+
+
+class CommentStates:
+    """Each pull request's `CommentState`. Shadow mode has its own, separate from the real one."""
+
+    def __init__(self, db: Database, people_file: PeopleFile) -> None:
+        self._table = Table(db, "threads")
+        self._people_file = people_file
+
+    def get(self, pull: PullKey, is_shadow: bool) -> CommentState:
+        row = self._table.first(repo=pull.repo, number=pull.number, is_shadow=is_shadow)
+        return msgspec.json.decode(row["record"], type=CommentState) if row else CommentState()
+
+    def put(self, pull: PullKey, is_shadow: bool, state: CommentState) -> None:
+        record = to_json(redacted_comment_state(state, self._people_file.erased))
+        self._table.insert({**pull._asdict(), "is_shadow": is_shadow, "record": record}, replace=True)
