@@ -8,8 +8,9 @@ from coralbot.domain.redaction import text_of
 from coralbot.operations.people.directory import DataSubject, Identity, address_of, each_tenant
 from coralbot.operations.status import as_time
 from coralbot.storage.data_folder import DataFolder, Tenant
+from coralbot.storage.database import Row
 from coralbot.storage.model_registry import ModelKind
-from coralbot.storage.personal_data import Row, rows_on
+from coralbot.storage.personal_data import rows_on
 
 
 def export_of(subject: DataSubject, data: DataFolder, now: Timestamp) -> dict[str, Any]:
