@@ -1,4 +1,4 @@
-"""The log of every process that serves: one line for each record, and no secret in any."""
+"""Logging for the web server and the worker: one line for each record, with secrets redacted."""
 
 import logging
 import os
@@ -14,6 +14,7 @@ from pydantic import BaseModel, SecretStr
 from structlog.typing import EventDict, Processor
 
 from coralbot.config import LocalSettings
+from coralbot.domain.text import printable
 
 HIDDEN = "[hidden]"
 MAX_RELAYED_LINE_LENGTH = 10_000
@@ -28,6 +29,8 @@ _CREDENTIALS = re.compile(
 
 
 class Redactor:
+    """Replaces the configured secrets, and anything shaped like a credential, in a text."""
+
     def __init__(self, settings: LocalSettings) -> None:
         self._secrets = sorted(_secrets_in(settings), key=len, reverse=True)
 
@@ -46,7 +49,7 @@ def _secrets_in(value: object) -> Iterator[str]:
 
 
 def log_to_stderr(settings: LocalSettings) -> None:
-    """Libraries' records, warnings and uncaught errors too."""
+    """Send all logging to stderr, including libraries' records, warnings and uncaught errors."""
     logging.basicConfig(level=logging.INFO, handlers=[handler_for(settings, sys.stderr)])
     logging.captureWarnings(True)
     # Otherwise a record that cannot be written is printed raw.
@@ -56,6 +59,7 @@ def log_to_stderr(settings: LocalSettings) -> None:
 
 
 def handler_for(settings: LocalSettings, stream: IO[str]) -> logging.Handler:
+    """Return a handler that writes redacted records to the stream, as text or as JSON."""
     wanted, redact = settings.operations.log_format, Redactor(settings)
     is_text = wanted == "text" or (wanted == "auto" and stream.isatty())
 
@@ -85,23 +89,18 @@ def handler_for(settings: LocalSettings, stream: IO[str]) -> logging.Handler:
     return handler
 
 
-def one_line(text: str) -> str:
-    """Line breaks and a terminal's control characters are spelled out."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
 def _escape(logger: object, method: str, fields: EventDict) -> EventDict:
-    """A traceback keeps its lines, indented, so that none can pass for a record."""
+    """Escape control characters. A traceback keeps its lines, indented so that none can pass for a record."""
     traceback = fields.pop("exception", None)
-    escaped = {name: one_line(value) if isinstance(value, str) else value for name, value in fields.items()}
+    escaped = {name: printable(value) if isinstance(value, str) else value for name, value in fields.items()}
     if traceback:
-        escaped["exception"] = "\n".join(f"    | {one_line(line)}" for line in traceback.split("\n"))
+        escaped["exception"] = "\n".join(f"    | {printable(line)}" for line in traceback.split("\n"))
     return escaped
 
 
 @contextmanager
 def logged_output(name: str) -> Iterator[int]:
-    """A descriptor for a child's stderr. Each line that the child writes becomes a record of this logger."""
+    """Yield a file descriptor for a child's stderr, and log each line written to it under this name."""
     reading, writing = os.pipe()
 
     def relay() -> None:

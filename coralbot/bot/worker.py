@@ -16,8 +16,9 @@ from coralbot.bot.tenants import TenantCache, kind_of
 from coralbot.config import Settings
 from coralbot.domain import ForgeKind, UserError
 from coralbot.domain.sync import TenantStatus
+from coralbot.domain.text import printable as one_line
 from coralbot.forges.protocol import ForgeError, Host, QuotaReserved, RateLimited, Refused
-from coralbot.logs import Redactor, one_line
+from coralbot.logs import Redactor
 from coralbot.retraining.schedule import TrainingScheduler
 from coralbot.storage import StorageError
 from coralbot.storage.data_folder import DataFolder

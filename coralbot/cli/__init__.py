@@ -16,7 +16,7 @@ SECTIONS = {
         "setup": ("setup:setup", "Connect the bot to GitHub or GitLab."),
         "settings": ("settings:settings", "Check settings files, and list what they may hold."),
         "doctor": ("doctor:doctor", "Check the installation, and say how to fix it."),
-        "completion": ("completion:completion", "Print a shell's completion script."),
+        "completion": ("group:completion", "Print a shell's completion script."),
     },
     "Run it": {
         "serve": ("serve:serve", "Run the bot: the web server and the worker."),
@@ -33,9 +33,9 @@ SECTIONS = {
         "survey": ("survey:survey", "Report on the opt-in survey, or export its answers."),
     },
     "Look after its data": {
-        "import": ("importing:import_history", "Add history files and git clones."),
+        "import": ("import_export:import_history", "Add history files and git clones."),
         "backfill": ("backfill:backfill", "Fetch history from a forge with a read-only token."),
-        "export": ("export:export", "Write the graph as a history file or GraphML."),
+        "export": ("import_export:export", "Write the graph as a history file or GraphML."),
         "backup": ("backup:backup", "Write all data and models to one file."),
         "restore": ("backup:restore", "Unpack a backup into an empty data folder."),
         "people": ("people:people", "Export, erase or link one person's data."),

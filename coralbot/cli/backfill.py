@@ -1,27 +1,24 @@
+"""The `backfill` command: importing history from a forge's API."""
+
 import os
 import re
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+from tqdm import tqdm
 
-from coralbot.cli.options import (
-    FILE,
-    data_option,
-    echo_json,
-    echo_progress,
-    json_option,
-    tenant_option,
-    with_current_rules,
-)
+from coralbot.bot.sync.backfill import Backfill, with_retries
+from coralbot.cli.data import with_current_rules
+from coralbot.cli.options import FILE, data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import ForgeKind, Repo, UserError
-
-if TYPE_CHECKING:
-    from coralbot.bot.sync.backfill import Backfill
-    from coralbot.forges.addresses import ForgeSite
-    from coralbot.forges.protocol import Archive
+from coralbot.forges.addresses import ForgeSite, read_site
+from coralbot.forges.protocol import Archive, ForgeError
+from coralbot.storage.data_folder import LOCAL_TENANT, DataFolder
+from coralbot.storage.queue import Queue
+from coralbot.storage.state import BotState
 
 TOKEN_VARIABLE = "CORALBOT_BACKFILL_TOKEN"
 
@@ -60,12 +57,6 @@ def backfill(
     The token is read from CORALBOT_BACKFILL_TOKEN or --token-file. GITHUB_TOKEN serves for github.com
     alone, and GITLAB_TOKEN for gitlab.com.
     """
-    from coralbot.bot.sync.backfill import Backfill, with_retries
-    from coralbot.forges.addresses import read_site
-    from coralbot.forges.protocol import ForgeError
-    from coralbot.storage.data_folder import LOCAL_TENANT, DataFolder
-    from coralbot.storage.queue import Queue
-    from coralbot.storage.state import BotState
 
     site = read_site(urls, forge, base_url)
     archive = _archive(site, _token(site, token_file), ca_file)
@@ -73,9 +64,9 @@ def backfill(
         repos = with_retries(lambda: _repositories(archive, site), echo_progress)
     except ForgeError as error:
         raise UserError(f"Cannot read from {site.host}: {error}. Check the URL and the token.") from error
-    target = with_current_rules(DataFolder(data).tenant(LOCAL_TENANT if tenant is None else tenant))
-    backfills = Queue.open(DataFolder(data)).backfills
-    state = BotState.open(DataFolder(data))
+    folder = DataFolder(data)
+    target = with_current_rules(folder.tenant(LOCAL_TENANT if tenant is None else tenant))
+    backfills, state = Queue.open(folder).backfills, BotState.open(folder)
     results = [_import(Backfill(archive, repo, target, backfills, state)) for repo in repos]
     total = target.graph.count_changes()
     if as_json:
@@ -89,7 +80,7 @@ def backfill(
         raise UserError(f"These are incomplete. Run this again to resume them.{''.join(failures)}")
 
 
-def _token(site: "ForgeSite", file: Path | None) -> str:
+def _token(site: ForgeSite, file: Path | None) -> str:
     # The usual variables are for the public services, so no other host may be sent them.
     variables = [TOKEN_VARIABLE, *([f"{site.kind.upper()}_TOKEN"] if site.is_public_service else [])]
     if file:
@@ -103,17 +94,20 @@ def _token(site: "ForgeSite", file: Path | None) -> str:
     return token
 
 
-def _archive(site: "ForgeSite", token: str, ca_file: Path | None) -> "Archive":
-    if site.kind is ForgeKind.GITLAB:
-        from coralbot.forges.gitlab import server
+def _archive(site: ForgeSite, token: str, ca_file: Path | None) -> Archive:
+    """Connect to the forge. Only its own SDK is imported, since each is slow to load."""
+    match site.kind:
+        case ForgeKind.GITHUB:
+            from coralbot.forges.github import app
 
-        return server.archive_for(site.url, token, ca_file)
-    from coralbot.forges.github import app
+            return app.archive_for(site.github_api_url, token, ca_file)
+        case ForgeKind.GITLAB:
+            from coralbot.forges.gitlab import server
 
-    return app.archive_for(site.github_api_url, token, ca_file)
+            return server.archive_for(site.url, token, ca_file)
 
 
-def _repositories(archive: "Archive", site: "ForgeSite") -> list[Repo]:
+def _repositories(archive: Archive, site: ForgeSite) -> list[Repo]:
     found: dict[str, Repo] = {}
     for path in site.paths:
         if "/" in path and (listing := archive.repository(Repo(path, site.host))):
@@ -130,13 +124,10 @@ def _repositories(archive: "Archive", site: "ForgeSite") -> list[Repo]:
     return list(found.values())
 
 
-def _import(backfill: "Backfill") -> dict[str, Any]:
-    from tqdm import tqdm
+def _import(backfill: Backfill) -> dict[str, Any]:
+    """Backfill one repository with a progress bar, and return its row of the result."""
 
-    from coralbot.bot.sync.backfill import with_retries
-    from coralbot.forges.protocol import ForgeError
-
-    def say(message: str) -> None:
+    def log(message: str) -> None:
         tqdm.write(message, file=sys.stderr)
 
     name, error, changed = backfill.repo.name, None, 0
@@ -145,12 +136,12 @@ def _import(backfill: "Backfill") -> dict[str, Any]:
         if not progress.is_done:
             with tqdm(desc=name, initial=progress.imported, total=progress.total, unit=" changes") as bar:
                 while not progress.is_done:
-                    progress = with_retries(lambda: backfill.step(before.started_at), say)
+                    progress = with_retries(lambda: backfill.step(before.started_at), log)
                     bar.total = progress.total and max(progress.total, progress.imported)
                     bar.update(progress.imported - bar.n)
         if before.has_begun:
-            changed = with_retries(lambda: backfill.catch_up(int(time.time())), say)
-            say(f"{name}: {changed:,} changed since the last run.")
+            changed = with_retries(lambda: backfill.catch_up(int(time.time())), log)
+            log(f"{name}: {changed:,} changed since the last run.")
     except ForgeError as failure:
         error = str(failure)
     return {"name": name, "fetched": progress.imported - before.imported + changed, "error": error}

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.options import echo_json, echo_progress, with_current_rules
+from coralbot.cli.data import with_current_rules
+from coralbot.cli.options import echo_json, echo_progress
 
 if TYPE_CHECKING:
     from coralbot.retraining.gate import Gate

@@ -1,3 +1,5 @@
+"""The `demo` command: one pull request, handled by the bot against the sandbox."""
+
 import signal
 import textwrap
 from pathlib import Path
@@ -5,11 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.options import echo_json, echo_progress, json_option
+from coralbot.cli.options import FILE, echo_json, echo_progress, json_option
 from coralbot.domain import ForgeKind
+from coralbot.domain.labels import Term
+from coralbot.importers.sources import read_all
+from coralbot.sandbox.sample import LABEL_DESCRIPTIONS, generate_history
 
 if TYPE_CHECKING:
     from coralbot.sandbox.demo import DemoResult
+
+MAX_FILES_SHOWN = 3
 
 
 @click.command(epilog="\b\nExample:\n  coralbot demo --forge gitlab --no-labels")
@@ -18,11 +25,11 @@ if TYPE_CHECKING:
     type=click.Choice([kind.value for kind in ForgeKind], case_sensitive=False),
     default=ForgeKind.GITHUB.value,
     show_default=True,
-    help="The forge that the sandbox plays.",
+    help="The forge that the sandbox imitates.",
 )
 @click.option(
     "--history",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=FILE,
     help="A history file (.jsonl, .jsonl.gz) to use in place of the generated sample.",
 )
 @click.option("--no-labels", is_flag=True, help="Skip the label model, and so its download and training.")
@@ -37,10 +44,8 @@ def demo(forge: str, history: Path | None, no_labels: bool, encoder: str | None,
     and leaves your data and settings alone. Labels need an encoder from huggingface.co; where that cannot
     be had, it shows reviewers alone.
     """
-    from coralbot.domain.labels import Term
-    from coralbot.importers.sources import read_all
+    # This loads the forge SDKs and Flask, which --help does without.
     from coralbot.sandbox.demo import LabelTraining, run_demo
-    from coralbot.sandbox.sample import LABEL_DESCRIPTIONS, generate_history
 
     # So that being terminated cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -81,31 +86,36 @@ def _result(outcome: "DemoResult", history: Path | None) -> dict[str, Any]:
 
 def _report(result: dict[str, Any]) -> str:
     pull = result["pull_request"]
-    files = ", ".join(pull["files"][:3]) + (
-        f" and {len(pull['files']) - 3} more" if pull["files"][3:] else ""
-    )
+    files = ", ".join(pull["files"][:MAX_FILES_SHOWN])
+    if len(pull["files"]) > MAX_FILES_SHOWN:
+        files += f" and {len(pull['files']) - MAX_FILES_SHOWN} more"
     source = result["history"] or "a generated sample (no real project or people)"
-    comment = textwrap.indent(result["comment"] or "", "    ")
     its = "Its {} in the sample" if result["is_generated"] else "Its real {}"
     applied, given = (", ".join(result[key]) or "none" for key in ("applied_labels", "labels"))
     has_labels = result["label_model"] is not None
-    heading, sign = ("Merge request:", "!") if result["forge"] == ForgeKind.GITLAB else ("Pull request:", "#")
-    return "\n".join(
-        [
-            "",
-            f"History:       {result['changes']:,} changes from {source}",
-            f"Model:         {result['model'] or 'the shipped weights'}",
-            f"Label model:   {result['label_model'] or 'none'}",
-            f"{heading:<15}{pull['repo']}{sign}{pull['number']} {pull['title']}".rstrip(),
-            f"Author:        {pull['author'] or 'not recorded'}",
-            f"Files:         {files}",
-            "",
-            f"The bot commented:\n\n{comment}"
-            if comment
-            else "The bot had nobody to name, so it stayed quiet.",
-            "",
-            *([f"Labels that it applied: {applied}", ""] if has_labels else []),
-            f"{its.format('reviewers')}, which the bot never saw: {', '.join(result['reviewers'])}",
-            *([f"{its.format('labels')}, which it never saw either: {given}"] if has_labels else []),
-        ]
-    )
+    lines = [
+        f"\nHistory:       {result['changes']:,} changes from {source}",
+        f"Model:         {result['model'] or 'the shipped weights'}",
+        f"Label model:   {result['label_model'] or 'none'}",
+        f"{_reference(ForgeKind(result['forge']), pull)} {pull['title']}".rstrip(),
+        f"Author:        {pull['author'] or 'not recorded'}",
+        f"Files:         {files}\n",
+    ]
+    if result["comment"]:
+        lines.append(f"The bot commented:\n\n{textwrap.indent(result['comment'], '    ')}\n")
+    else:
+        lines.append("The bot had nobody to name, so it stayed quiet.\n")
+    if has_labels:
+        lines.append(f"Labels that it applied: {applied}\n")
+    lines.append(f"{its.format('reviewers')}, which the bot never saw: {', '.join(result['reviewers'])}")
+    if has_labels:
+        lines.append(f"{its.format('labels')}, which it never saw either: {given}")
+    return "\n".join(lines)
+
+
+def _reference(forge: ForgeKind, pull: dict[str, Any]) -> str:
+    match forge:
+        case ForgeKind.GITHUB:
+            return f"Pull request:  {pull['repo']}#{pull['number']}"
+        case ForgeKind.GITLAB:
+            return f"Merge request: {pull['repo']}!{pull['number']}"

@@ -1,16 +1,17 @@
+"""The `doctor` command: running the checks and printing their findings."""
+
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from coralbot.cli.group import unescaped_stdout
 from coralbot.cli.options import data_option, echo_json, json_option
 from coralbot.cli.setup import admin_token_option, with_token
-
-if TYPE_CHECKING:
-    from coralbot.doctor.checks import Finding
+from coralbot.doctor import run_checks
+from coralbot.doctor.checks import Finding, Status
+from coralbot.storage.data_folder import DataFolder
 
 COLOURS = {"ok": "green", "warn": "yellow", "fail": "red", "skip": None}
 NAME_WIDTH = 20
@@ -26,12 +27,9 @@ def doctor(admin_token_file: Path | None, data: Path, as_json: bool) -> None:
     It checks settings, TLS, the clock, credentials, permissions, hook delivery, disk, databases, models and
     the worker, and changes nothing. The exit status is 1 if a check fails. A warning leaves it at 0.
     """
-    from coralbot.doctor import examine
-    from coralbot.doctor.checks import Status
-    from coralbot.storage.data_folder import DataFolder
 
     findings = []
-    for finding in examine(DataFolder(data), lambda access: with_token(access, admin_token_file)):
+    for finding in run_checks(DataFolder(data), lambda access: with_token(access, admin_token_file)):
         findings.append(finding)
         if not as_json:
             _show(finding)
@@ -44,7 +42,7 @@ def doctor(admin_token_file: Path | None, data: Path, as_json: bool) -> None:
         raise click.exceptions.Exit(1)
 
 
-def _show(finding: "Finding") -> None:
+def _show(finding: Finding) -> None:
     status = click.style(f"{finding.status:<6}", fg=COLOURS[finding.status])
     click.echo(status, file=unescaped_stdout(), nl=False)
     text = finding.detail + (f"\nFix: {finding.fix}" if finding.fix else "")

@@ -1,26 +1,32 @@
-import math
+"""The `evaluate` command: scoring reviewer suggestions on a replayed history."""
+
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+from tqdm import tqdm
 
+from coralbot.cli.data import counted, with_current_rules
 from coralbot.cli.options import (
     OUTPUT,
+    SOURCE,
     check_outputs,
-    counted,
     data_option,
     echo_json,
     echo_progress,
+    finite,
     json_option,
     tenant_option,
-    with_current_rules,
 )
 from coralbot.domain import Change, UserError
 from coralbot.domain.balance import DEFAULT_STRENGTH
-
-if TYPE_CHECKING:
-    from coralbot.evaluation.metrics import Prediction
-    from coralbot.evaluation.splits import Split
+from coralbot.evaluation.metrics import MIN_SAMPLE, Prediction, balanced, to_json_line
+from coralbot.evaluation.replay import CALIBRATED, DESCRIPTIONS, Rankers, check_names
+from coralbot.evaluation.results import measure
+from coralbot.evaluation.splits import Split, split_history
+from coralbot.evaluation.table import as_text
+from coralbot.importers.history import reconcile
+from coralbot.importers.sources import read_changes
+from coralbot.storage.data_folder import DataFolder
 
 DEFAULT_RANKER = "coralbot"
 SIMPLE_RULES = ("most-active", "whodo")
@@ -30,25 +36,17 @@ BACKFILL_ADVICE = (
 )
 
 
-class ListsRankers(click.Command):
+class _CommandWithRankerList(click.Command):
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        from coralbot.evaluation.replay import DESCRIPTIONS
-
         with formatter.section("Rankers"):
             formatter.write_dl(list(DESCRIPTIONS.items()))
         super().format_epilog(ctx, formatter)
 
 
-def _finite(context: click.Context, option: click.Parameter, value: float) -> float:
-    if not math.isfinite(value):
-        raise click.BadParameter(f"{value} is not a finite number.")
-    return value
-
-
 @click.command(
-    cls=ListsRankers, epilog="\b\nExample:\n  coralbot evaluate history.jsonl --report report.html"
+    cls=_CommandWithRankerList, epilog="\b\nExample:\n  coralbot evaluate history.jsonl --report report.html"
 )
-@click.argument("history", required=False, type=click.Path(exists=True, path_type=Path))
+@click.argument("history", required=False, type=SOURCE)
 @click.option(
     "--ranker",
     "rankers",
@@ -64,7 +62,7 @@ def _finite(context: click.Context, option: click.Parameter, value: float) -> fl
     type=click.FloatRange(0, 1, min_open=True),
     default=0.2,
     show_default=True,
-    callback=_finite,
+    callback=finite,
     help="The share of the reviewed changes to test.",
 )
 @click.option(
@@ -86,7 +84,7 @@ def _finite(context: click.Context, option: click.Parameter, value: float) -> fl
     is_flag=False,
     flag_value=DEFAULT_STRENGTH,
     default=0.0,
-    callback=_finite,
+    callback=finite,
     help=f"Score rankings after load balancing, at strength {DEFAULT_STRENGTH} unless one is given.",
 )
 @click.option("--predictions", metavar="OUT.jsonl", type=OUTPUT, help="Write the first ranker's rankings.")
@@ -111,11 +109,6 @@ def evaluate(
 
     HISTORY is a history file or a git clone. Without it, the imported graph is replayed.
     """
-    from coralbot.evaluation.metrics import balanced, to_json_line
-    from coralbot.evaluation.replay import CALIBRATED, check_names
-    from coralbot.evaluation.results import measure
-    from coralbot.evaluation.table import as_text
-
     names, is_random = list(dict.fromkeys(rankers)), split_by == "random"
     check_names(names, is_random)
     if report and len(names) == 1 and not is_random:
@@ -128,6 +121,7 @@ def evaluate(
         predictions.write_text("".join(map(to_json_line, balanced(predicted[names[0]], strength))))
         echo_progress(f"Wrote {click.format_filename(predictions)}")
     if report:
+        # Only a report needs matplotlib, which is slow to load.
         from coralbot.evaluation.report import as_html
 
         report.write_text(as_html(results, source), encoding="utf-8")
@@ -141,10 +135,7 @@ def evaluate(
 def _read(
     history: Path | None, data: Path, tenant: str | None, outputs: list[Path]
 ) -> tuple[str, list[Change]]:
-    """The history's name and its changes, once the outputs are known to be sound."""
-    from coralbot.importers.history import reconcile
-    from coralbot.importers.sources import read_changes
-    from coralbot.storage.data_folder import DataFolder
+    """Check that the outputs can be written, and return the history's name and its changes."""
 
     if history:
         check_outputs(outputs, [history])
@@ -156,10 +147,8 @@ def _read(
     return f"the tenant {imported.name}", reconcile(with_current_rules(imported).graph.changes())
 
 
-def _split(changes: list[Change], share: float, is_random: bool, is_validation: bool) -> "Split":
-    """Refuses a test set that is too small for its figures to mean anything."""
-    from coralbot.evaluation.metrics import MIN_SAMPLE
-    from coralbot.evaluation.splits import split_history
+def _split(changes: list[Change], share: float, is_random: bool, is_validation: bool) -> Split:
+    """Split the history, and refuse a test set too small for its figures to mean anything."""
 
     try:
         split = split_history(changes, share, is_random=is_random, is_validation=is_validation)
@@ -177,11 +166,7 @@ def _split(changes: list[Change], share: float, is_random: bool, is_validation: 
     )
 
 
-def _predict(split: "Split", names: list[str]) -> dict[str, list["Prediction"]]:
-    from tqdm import tqdm
-
-    from coralbot.evaluation.replay import Rankers
-
+def _predict(split: Split, names: list[str]) -> dict[str, list[Prediction]]:
     rankers = Rankers(split)
     predicted = {}
     for name in names:

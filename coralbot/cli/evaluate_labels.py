@@ -1,9 +1,12 @@
+"""The `evaluate-labels` command: training and scoring the label model on a history."""
+
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from coralbot.cli.data import with_current_rules
 from coralbot.cli.label_options import Choices, training_options
 from coralbot.cli.options import (
     OUTPUT,
@@ -14,9 +17,12 @@ from coralbot.cli.options import (
     echo_progress,
     json_option,
     tenant_option,
-    with_current_rules,
 )
 from coralbot.domain import UserError
+from coralbot.evaluation.metrics import MIN_SAMPLE
+from coralbot.storage.data_folder import DataFolder
+from coralbot.training import require_torch
+from coralbot.training.holdout import recent_changes
 
 if TYPE_CHECKING:
     from coralbot.evaluation.labels.trial import LabelResults
@@ -70,9 +76,6 @@ def evaluate_labels(
 
     SOURCE is a history, a question file or a Posts.xml. Without it, the tenant's pull requests are used.
     """
-    from coralbot.storage.data_folder import DataFolder
-    from coralbot.training import require_torch
-    from coralbot.training.holdout import recent_changes
 
     choices, outputs = Choices(**options), [predictions] if predictions else []
     if source:
@@ -83,6 +86,7 @@ def evaluate_labels(
         check_outputs(outputs, list(data.rglob("graph.db*")))
         items, terms = recent_changes(graph), choices.terms(None, graph)
     require_torch("Evaluating labels")
+    # These need the `train` extra, which --help and the checks above do without.
     from coralbot.evaluation.labels import methods
     from coralbot.evaluation.labels.trial import run_trial
     from coralbot.training.device import process_group
@@ -109,8 +113,7 @@ def evaluate_labels(
 
 
 def without_small_samples(results: "LabelResults") -> "LabelResults":
-    """Leaves out each figure that rests on too few requests, and fails if neither forecast can be scored."""
-    from coralbot.evaluation.metrics import MIN_SAMPLE
+    """Drop each figure that rests on too few requests, and fail if neither forecast can be scored."""
 
     if max(results.tagged, results.settled) < MIN_SAMPLE:
         raise UserError(
@@ -118,7 +121,7 @@ def without_small_samples(results: "LabelResults") -> "LabelResults":
             f"necessity, and at least {MIN_SAMPLE} are needed. `coralbot backfill URL` fetches more history."
         )
 
-    def reliable(figures: dict[str, float]) -> dict[str, float]:
+    def large_enough(figures: dict[str, float]) -> dict[str, float]:
         sizes = {name: results.settled if "necessity" in name else results.tagged for name in figures} | {
             "sure_tag_share": results.tested,
             "sure_tag_precision": round(results.tested * figures.get("sure_tag_share", 0)),
@@ -126,7 +129,7 @@ def without_small_samples(results: "LabelResults") -> "LabelResults":
         }
         return {name: value for name, value in figures.items() if sizes[name] >= MIN_SAMPLE}
 
-    return replace(results, methods={name: reliable(each) for name, each in results.methods.items()})
+    return replace(results, methods={name: large_enough(each) for name, each in results.methods.items()})
 
 
 def _show(results: "LabelResults", is_validation: bool, is_random: bool) -> None:

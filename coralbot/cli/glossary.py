@@ -1,3 +1,5 @@
+"""The `glossary` commands: gathering definitions of tags for the label model."""
+
 from pathlib import Path
 from typing import TextIO
 
@@ -5,6 +7,9 @@ import click
 
 from coralbot.cli.options import SOURCE, check_folder, echo_json, echo_progress, finite, json_option
 from coralbot.domain import UserError
+from coralbot.exporters.glossary import append_terms
+from coralbot.importers.glossary import Found, Wikipedia, read_glossary
+from coralbot.importers.stack_exchange import credit, read_tag_wikis
 
 out_option = click.option(
     "--out",
@@ -52,8 +57,6 @@ def fetch(
 
     Tags that the file already defines are left alone, so a run that was cut short can be repeated.
     """
-    from coralbot.exporters.glossary import append_terms
-    from coralbot.importers.glossary import Found, Wikipedia
 
     wanted, known = _wanted(tags, tags_from), _names_in(out)
     wikipedia = Wikipedia(base_url, timeout, contact)
@@ -85,8 +88,6 @@ def extract(dump: Path, out: Path, site: str | None, as_json: bool) -> None:
 
     DUMP is its folder, or its Posts.xml.
     """
-    from coralbot.exporters.glossary import append_terms
-    from coralbot.importers.stack_exchange import credit, read_tag_wikis
 
     known, terms = _names_in(out), read_tag_wikis(dump)
     if not terms:
@@ -98,7 +99,7 @@ def extract(dump: Path, out: Path, site: str | None, as_json: bool) -> None:
 
 
 def _wanted(tags: tuple[str, ...], file: TextIO | None) -> dict[str, tuple[str, str]]:
-    """Each tag and its title, if it has one, by the tag in lower case."""
+    """Return each requested tag and its page title, if it has one, keyed by the tag in lower case."""
     try:
         lines = [*tags, *(file or ())]
     except UnicodeError as error:
@@ -111,8 +112,7 @@ def _wanted(tags: tuple[str, ...], file: TextIO | None) -> dict[str, tuple[str, 
 
 
 def _names_in(path: Path) -> set[str]:
-    """Read before the slow work, which a file that cannot be added to would waste."""
-    from coralbot.importers.glossary import read_glossary
+    """Return the terms that the glossary file defines, and fail early if it cannot be added to."""
 
     check_folder(path)
     return {term.name.casefold() for term in read_glossary(path)} if path.exists() else set()

@@ -1,4 +1,4 @@
-"""What all commands share: a help page in sections, escaped output, and failures that end in one line."""
+"""The top-level command group: its help page, shell completion, escaped output and one-line errors."""
 
 import pkgutil
 import re
@@ -9,11 +9,12 @@ from contextlib import contextmanager, suppress
 from typing import Any, TextIO, cast
 
 import click
-from click.shell_completion import CompletionItem
+from click.shell_completion import BashComplete, CompletionItem, FishComplete, ZshComplete
 
 from coralbot.domain import UserError
 from coralbot.storage import StorageError
 
+SHELLS = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}
 # All controls but tab and newline, and the marks that reorder text. A carriage return may end a line, as in
 # CSV, or begin a write, as in a progress bar.
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|(?<!\A)\r(?!\n)")
@@ -34,7 +35,7 @@ class EscapingStream:
 
 
 def escape_output() -> None:
-    """For the rest of the process. Pipes too, since a log is read in a terminal later."""
+    """Escape control characters on stdout and stderr from now on, in pipes as in terminals."""
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
         if stream is not None and not isinstance(stream, EscapingStream):
@@ -45,7 +46,7 @@ def escape_output() -> None:
 
 
 def unescaped_stdout() -> TextIO:
-    """For the program's own colours, and never for users' text."""
+    """Return the raw stdout, for the program's own colours and never for users' text."""
     return cast(TextIO, getattr(sys.stdout, "stream", sys.stdout))
 
 
@@ -82,15 +83,15 @@ class CommandGroup(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        """A command that acts on every tenant must not seem to have acted on one."""
+        """Find the command, and refuse --tenant where it would act on every tenant regardless."""
         name, command, rest = super().resolve_command(ctx, args)
-        is_unheard = command and "tenant" not in [option.name for option in command.params]
-        if is_unheard and ctx.params["tenant"] is not None and not ctx.resilient_parsing:
+        ignores_tenant = command and "tenant" not in [option.name for option in command.params]
+        if ignores_tenant and ctx.params["tenant"] is not None and not ctx.resilient_parsing:
             ctx.fail(f"`coralbot {name}` takes no --tenant.")
         return name, command, rest
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """--help and --version print while they are parsed."""
+        # --help and --version print while they are parsed.
         escape_output()
         with _errors_as_messages():
             return super().parse_args(ctx, args)
@@ -98,6 +99,20 @@ class CommandGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with _errors_as_messages():
             return super().invoke(ctx)
+
+
+@click.command(epilog='\b\nExample:\n  eval "$(coralbot completion bash)"')
+@click.argument("shell", type=click.Choice(list(SHELLS), case_sensitive=False))
+@click.pass_context
+def completion(context: click.Context, /, shell: str) -> None:
+    """Print the script that makes a shell complete commands and options.
+
+    \b
+    bash 4.4+  in ~/.bashrc:                   eval "$(coralbot completion bash)"
+    zsh        in ~/.zshrc, after compinit:    eval "$(coralbot completion zsh)"
+    fish       in ~/.config/fish/config.fish:  coralbot completion fish | source
+    """
+    click.echo(SHELLS[shell](context.find_root().command, {}, "coralbot", "_CORALBOT_COMPLETE").source())
 
 
 @contextmanager
@@ -119,7 +134,7 @@ def _errors_as_messages() -> Iterator[None]:
 
 
 def _drop_unwritable_output() -> None:
-    """Otherwise Python tries to write it again on exit, and reports the failure a second time."""
+    """Close a stdout that cannot be flushed, or Python would report the failure again on exit."""
     try:
         sys.stdout.flush()
     except OSError:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from coralbot.cli.options import data_option, echo_json, json_option, open_queue, tenant_option
+from coralbot.cli.data import open_queue
+from coralbot.cli.options import data_option, echo_json, json_option, tenant_option
 from coralbot.domain import UserError
 
 

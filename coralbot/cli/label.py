@@ -1,3 +1,5 @@
+"""The `label` command: forecasting the tags and review effort of one change."""
+
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -6,8 +8,13 @@ from typing import BinaryIO
 import click
 
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.config import load_label_settings
 from coralbot.domain import Change, Person, Repo, UserError
 from coralbot.domain.labels import Forecast
+from coralbot.models.labels.changes import paths_in
+from coralbot.models.labels.labeller import Labeller
+from coralbot.models.labels.manifest import ANSWERS
+from coralbot.storage.data_folder import DataFolder
 
 MAX_DIFF_BYTES = 1_000_000
 
@@ -38,11 +45,6 @@ def label(
     as_json: bool,
 ) -> None:
     """Forecast a request's tags, and whether its review will draw feedback."""
-    from coralbot.config import load_label_settings
-    from coralbot.models.labels.changes import paths_in
-    from coralbot.models.labels.labeller import Labeller
-    from coralbot.models.labels.manifest import ANSWERS
-    from coralbot.storage.data_folder import DataFolder
 
     if not (title or text or diff or files):
         raise click.UsageError("Give at least one of --title, --text, --diff and --file.")

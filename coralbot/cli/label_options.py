@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.options import FILE, counted, echo_progress
+from coralbot.cli.data import counted
+from coralbot.cli.options import FILE, echo_progress
 from coralbot.domain import Change
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from coralbot.cli.options import data_option, echo_json, echo_progress, existing_folder, json_option
+from coralbot.cli.data import existing_folder
+from coralbot.cli.options import data_option, echo_json, echo_progress, json_option
 from coralbot.domain import UserError
 
 if TYPE_CHECKING:

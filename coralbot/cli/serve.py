@@ -1,16 +1,18 @@
-"""The commands that run the bot: `serve`, and its two halves."""
+"""The commands that run the bot: `serve`, and its two processes, `web` and `worker`."""
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from coralbot.cli.options import data_option
+from coralbot.config import Settings, load_settings
 from coralbot.domain import UserError
-
-if TYPE_CHECKING:
-    from coralbot.config import Settings
+from coralbot.logs import log_to_stderr
+from coralbot.operations.backups import refuse_newer_bundles
+from coralbot.processes import catch_stop_signals, stop_with_parent, supervise
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.maintenance import prepare
 
 # On busy cores the web server goes first, since a forge waits for it.
 WORKER_NICENESS = 5
@@ -18,8 +20,6 @@ WORKER_NICENESS = 5
 
 def _stop_with_parent(context: click.Context, option: click.Parameter, is_set: bool) -> None:
     if is_set:
-        from coralbot.processes import stop_with_parent
-
         stop_with_parent()
 
 
@@ -42,7 +42,6 @@ def serve(host: str, port: int, data: Path) -> None:
 
     Settings come from coralbot.yaml in the current folder, and from CORALBOT_* variables.
     """
-    from coralbot.processes import catch_stop_signals, supervise
 
     # Bad settings or an unusable data folder are reported once, here, before anything starts.
     _prepare(data)
@@ -61,7 +60,7 @@ def serve(host: str, port: int, data: Path) -> None:
 @child_option
 def web(host: str, port: int, data: Path) -> None:
     """Run only the web server, which queues webhooks."""
-    from coralbot.storage.data_folder import DataFolder
+    # Each process loads only its own half: Flask here, and the forge SDKs in the worker.
     from coralbot.webhooks.server import Server
 
     Server(_prepare(data), DataFolder(data), host, port).run()
@@ -72,14 +71,11 @@ def web(host: str, port: int, data: Path) -> None:
 @child_option
 def worker(data: Path) -> None:
     """Run only the worker, which handles queued webhooks, backfills and sweeps."""
-    from coralbot.processes import catch_stop_signals
 
     should_stop = catch_stop_signals()
 
     from coralbot.bot.worker import Worker
     from coralbot.forges.hosts import connect
-    from coralbot.operations.backups import refuse_newer_bundles
-    from coralbot.storage.data_folder import DataFolder
 
     settings = _prepare(data)
     refuse_newer_bundles(DataFolder(data))
@@ -87,20 +83,8 @@ def worker(data: Path) -> None:
     Worker(DataFolder(data), settings, connect(settings)).run(should_stop)
 
 
-def _prepare(data: Path) -> "Settings":
-    from coralbot.logs import log_to_stderr
-    from coralbot.storage.data_folder import DataFolder
-    from coralbot.storage.maintenance import prepare
-
-    settings = _settings_with_a_forge()
-    prepare(DataFolder(data))
-    log_to_stderr(settings)
-    return settings
-
-
-def _settings_with_a_forge() -> "Settings":
-    from coralbot.config import load_settings
-
+def _prepare(data: Path) -> Settings:
+    """Load the settings, make the data folder ready and start logging."""
     settings = load_settings()
     if not (settings.github or settings.gitlab):
         raise UserError(
@@ -111,4 +95,6 @@ def _settings_with_a_forge() -> "Settings":
             "  GitLab: CORALBOT_GITLAB__URL, CORALBOT_GITLAB__TOKEN, CORALBOT_GITLAB__WEBHOOK_SECRET\n"
             "`coralbot demo` needs neither."
         )
+    prepare(DataFolder(data))
+    log_to_stderr(settings)
     return settings

@@ -1,8 +1,14 @@
+"""The `settings` commands: checking settings files, and printing their schema and reference."""
+
 from pathlib import Path
 
 import click
 
 from coralbot.cli.options import FILE, echo_json, echo_progress, json_option
+from coralbot.config import SETTINGS_FILE, load_local_settings, load_settings
+from coralbot.config.errors import format_problems
+from coralbot.config.reference import generated_docs, operator_schema, reference_text, repository_schema
+from coralbot.config.repo_file import SETTINGS_PATHS, InvalidRepoSettings, overruled, read_repo_settings
 from coralbot.domain import ForgeKind, UserError
 
 
@@ -22,26 +28,24 @@ def check(file: Path | None, repository: bool, as_json: bool) -> None:
 
     With no FILE, checks coralbot.yaml with the variables, and any repository's file below this folder.
     """
-    from coralbot.config import SETTINGS_FILE
-    from coralbot.config.repo_file import SETTINGS_PATHS
 
     if file:
-        is_repositorys = repository or file.absolute().parent.name in [f".{kind}" for kind in ForgeKind]
-        results = [_check_repository(file) if is_repositorys else _check_instance(file)]
+        is_repo_file = repository or file.absolute().parent.name in [f".{kind}" for kind in ForgeKind]
+        results = [_check_repository(file) if is_repo_file else _check_operator(file)]
     else:
         files = [Path(path) for paths in SETTINGS_PATHS.values() for path in paths if Path(path).is_file()]
         if repository and not files:
             raise UserError("There is no coralbot.yml in .github/ or .gitlab/ here. Name the file.")
         is_checkout = repository or (files and not SETTINGS_FILE.exists())
-        results = [*([] if is_checkout else [_check_instance(SETTINGS_FILE)]), *map(_check_repository, files)]
+        results = [] if is_checkout else [_check_operator(SETTINGS_FILE)]
+        results += map(_check_repository, files)
     if as_json:
         echo_json({"files": [facts for _, facts in results]})
     else:
         click.echo("\n".join(verdict for verdict, _ in results))
 
 
-def _check_instance(file: Path) -> tuple[str, dict[str, object]]:
-    from coralbot.config import load_settings
+def _check_operator(file: Path) -> tuple[str, dict[str, object]]:
 
     loaded = load_settings(file)
     forges = [kind.value for kind in ForgeKind if getattr(loaded, kind)]
@@ -53,16 +57,13 @@ def _check_instance(file: Path) -> tuple[str, dict[str, object]]:
 
 
 def _check_repository(file: Path) -> tuple[str, dict[str, object]]:
-    from coralbot.config import load_local_settings
-    from coralbot.config.errors import listed
-    from coralbot.config.repo_file import InvalidRepoSettings, overruled, read_repo_settings
 
     content, defaults = file.read_bytes(), load_local_settings().policy
     try:
         policy, names = read_repo_settings(content, defaults), overruled(content, defaults)
     except InvalidRepoSettings as invalid:
-        raise UserError(listed(f"Fix {file}", invalid.problems)) from None
-    note = f" The instance's settings overrule {', '.join(names)}." if names else ""
+        raise UserError(format_problems(f"Fix {file}", invalid.problems)) from None
+    note = f" The operator's settings overrule {', '.join(names)}." if names else ""
     return (
         f"{file} is valid. Mode: {policy.mode}.{note}",
         {"file": str(file), "overruled": names, "policy": policy.model_dump(mode="json")},
@@ -73,9 +74,8 @@ def _check_repository(file: Path) -> tuple[str, dict[str, object]]:
 @click.option("--repository", is_flag=True, help="Of a repository's file, in place of coralbot.yaml.")
 def schema(repository: bool) -> None:
     """Print the JSON Schema of coralbot.yaml."""
-    from coralbot.config.reference import instance_schema, repository_schema
 
-    echo_json(repository_schema() if repository else instance_schema())
+    echo_json(repository_schema() if repository else operator_schema())
 
 
 @settings.command(epilog="\b\nExample:\n  coralbot settings reference")
@@ -87,7 +87,6 @@ def schema(repository: bool) -> None:
 )
 def reference(docs: Path | None) -> None:
     """Print every setting, its default and meaning, in Markdown."""
-    from coralbot.config.reference import generated_docs, reference_text
 
     if not docs:
         click.echo(reference_text())

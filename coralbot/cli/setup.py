@@ -1,7 +1,6 @@
-"""The commands that connect the bot to a forge."""
+"""The `setup` commands, which connect the bot to a forge. Each imports its forge's SDK when it runs."""
 
 import json
-import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -9,17 +8,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from coralbot.cli.options import echo_json, echo_progress, json_option
+from coralbot.cli.options import FILE, echo_json, echo_progress, json_option
+from coralbot.config.forges import GitLabAccess
 from coralbot.domain import ForgeKind, UserError
+from coralbot.forges.addresses import ForgeSite
+from coralbot.forges.protocol import ForgeError
+from coralbot.setup import addresses, settings_file
 
 if TYPE_CHECKING:
-    from coralbot.config.forges import GitLabAccess
-    from coralbot.forges.github.schemas import NewApp
-    from coralbot.setup.github import Registration
-    from coralbot.setup.gitlab import Hooked
+    from coralbot.setup.gitlab import HookResult
 
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-FLOW_SECONDS = 3_600
 
 public_url_option = click.option(
     "--public-url",
@@ -75,52 +73,21 @@ def github(
 
     Its key and secret are saved in the current folder, readable by you alone. No setting is overwritten.
     """
-    from coralbot.forges.addresses import ForgeSite
-    from coralbot.setup import addresses, settings_file
     from coralbot.setup.github import Registration, checked_ca_file, code_in
 
     site_url = addresses.clean_url(url, "--url", allow_http).removesuffix("/api/v3")
     site = ForgeSite(ForgeKind.GITHUB, site_url.replace("//api.", "//").replace("//www.", "//"), ())
     hook_url = addresses.hook_url(site.kind, public_url, site.url, allow_http) if public_url else None
-    ca_file = checked_ca_file(settings_file.held("github").get("ca_file", ca_file))
+    ca_file = checked_ca_file(settings_file.read_section("github").get("ca_file", ca_file))
     registration = Registration(site, org, hook_url, ca_file)
     registration.check()
     if code:
         files = registration.save(app := registration.convert(code_in(code)))
     else:
-        app, files = _register_in_browser(registration, name, host, port, not no_browser)
+        app, files = registration.run_in_browser(name, host, port, not no_browser, echo_progress)
     click.echo(f"Registered {app.slug}. Its credentials are in {files[0]} and {files[1]}.")
     click.echo(f"Install it on your repositories: {app.install_url}")
-    click.echo(_last_words(site.kind, hook_url))
-
-
-def _register_in_browser(
-    registration: "Registration", name: str | None, host: str, port: int, opens_browser: bool
-) -> tuple["NewApp", list[Path]]:
-    import threading
-    import webbrowser
-    from urllib.parse import urlsplit
-
-    from coralbot.webhooks.setup import ManifestFlow
-    from coralbot.webhooks.threaded import LOOPBACK, ThreadedServer
-
-    flow = ManifestFlow(
-        registration.manifest(name), registration.form_url, registration.convert, registration.save
-    )
-    try:
-        server = ThreadedServer(flow.app, host, port)
-    except OSError as error:
-        raise UserError(f"Cannot listen: {error.strerror}. Choose another --host or --port.") from error
-    with server:
-        link, bound = server.url + flow.start_path, urlsplit(server.url).port
-        echo_progress(f"Open this link in a browser that is signed in to {registration.site.url}:\n")
-        echo_progress(f"  {link}\n")
-        echo_progress("If the browser is on another machine, first run this there:\n")
-        echo_progress(f"  ssh -N -L {bound}:{LOOPBACK}:{bound} THIS-SERVER\n")
-        # Over SSH a text browser would take the terminal. Opening some others blocks until they close.
-        if opens_browser and "SSH_CONNECTION" not in os.environ:
-            threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
-        return flow.wait(FLOW_SECONDS)
+    click.echo(_next_steps(site.kind, hook_url))
 
 
 @setup.command(
@@ -153,89 +120,92 @@ def gitlab(
     hook on a paid tier, and else one on each of its projects. It is safe to run again.
     """
     from coralbot.forges.gitlab.admin import Admin, hook_name
-    from coralbot.forges.protocol import ForgeError
-    from coralbot.setup import addresses, settings_file
     from coralbot.setup import gitlab as steps
 
-    held = settings_file.held("gitlab")
-    access = _gitlab_access(held, url, token_file, ca_file, allow_http)
+    saved = settings_file.read_section("gitlab")
+    access = _gitlab_access(saved, url, token_file, ca_file, allow_http)
     hook_url = public_url and addresses.hook_url(ForgeKind.GITLAB, public_url, access.base_url, allow_http)
     if paths and not hook_url:
         raise UserError("Hooks need --public-url. To poll, name no group or project: the bot finds its own.")
     bot, admin = Admin(access), Admin(with_token(access, admin_token_file))
-    hooked: list[Hooked] = []
+    results: list[HookResult] = []
     try:
         login, joined = bot.login(), bot.joined()
         steps.check_token(bot)
-        places = steps.find_places(admin, paths, access.base_url) or joined
-        if steps.save(access, held, takes_webhooks=bool(hook_url)):
+        targets = steps.find_targets(admin, paths, access.base_url) or joined
+        if steps.save(access, saved, takes_webhooks=bool(hook_url)):
             echo_progress("Saved the settings in coralbot.yaml. If the bot is running, restart it.")
         if hook_url:
-            secret = settings_file.held("gitlab")["webhook_secret"].strip()
-            hooks = steps.Hooks(admin, hook_name(login), hook_url, secret)
-            for each in hooks.put_all(places, may_use_groups=not project_hooks):
-                hooked.append(each)
+            secret = settings_file.read_section("gitlab")["webhook_secret"].strip()
+            hooks = steps.HookInstaller(admin, hook_name(login), hook_url, secret)
+            for each in hooks.put_all(targets, may_use_groups=not project_hooks):
+                results.append(each)
                 echo_progress(f"{each.outcome:<8} {each.name}{' (group)' if each.is_group else ''}")
     except ForgeError as error:
         raise UserError(f"Set-up stopped, and is safe to run again. {error}.") from error
-    _report_hooks(login, len(joined), hooked, hook_url, as_json)
+    _report_hooks(login, len(joined), results, hook_url, as_json)
 
 
-def _report_hooks(login: str, joined: int, hooked: list["Hooked"], url: str | None, as_json: bool) -> None:
-    failures = [f"\n  {each.name}: {each.error}." for each in hooked if each.error]
+def _report_hooks(
+    login: str, joined: int, results: list["HookResult"], url: str | None, as_json: bool
+) -> None:
+    failures = [f"\n  {each.name}: {each.error}." for each in results if each.error]
     if as_json:
-        echo_json({"account": login, "projects": joined, "url": url, "hooks": [asdict(x) for x in hooked]})
+        echo_json({"account": login, "projects": joined, "url": url, "hooks": list(map(asdict, results))})
     else:
         click.echo(f"Projects that {login} has joined: {joined:,}. Add it to any other as a Developer.")
         if url:
-            click.echo(f"Hooks in place: {len(hooked) - len(failures):,}.")
+            click.echo(f"Hooks in place: {len(results) - len(failures):,}.")
         if not failures:
-            click.echo(_last_words(ForgeKind.GITLAB, url))
+            click.echo(_next_steps(ForgeKind.GITLAB, url))
     if failures:
         raise UserError(f"These have no hook, so only sweeps find their changes:{''.join(failures)}")
 
 
 def _gitlab_access(
-    held: dict[str, str], url: str | None, token_file: Path | None, ca_file: Path | None, allows_http: bool
-) -> "GitLabAccess":
-    """A token that is already set goes only to the address that is set beside it."""
+    saved: dict[str, str], url: str | None, token_file: Path | None, ca_file: Path | None, allows_http: bool
+) -> GitLabAccess:
+    """Combine the options with the saved settings. A saved token is sent only to the saved address."""
     from coralbot.forges.gitlab.server import checked_access
-    from coralbot.setup.addresses import clean_url
 
-    if not (url or "url" in held):
+    if not (url or "url" in saved):
         raise UserError("Say which GitLab with --url, such as https://gitlab.com.")
-    given = {"url": clean_url(url, "--url", allows_http)} if url else {}
+    given = {"url": addresses.clean_url(url, "--url", allows_http)} if url else {}
     if token_file:
         given["token"] = _read_token(token_file)
-    elif "token" not in held:
+    elif "token" not in saved:
         if not sys.stdin.isatty():
             raise UserError("Give the bot's token with --token-file, or in CORALBOT_GITLAB__TOKEN.")
         given["token"] = click.prompt("The bot's access token", hide_input=True, err=True)
-    kept, asked = (
+    current, requested = (
         checked_access(values["url"], values["token"], values.get("ca_file", ca_file))
-        for values in (given | held, held | given)
+        for values in (given | saved, saved | given)
     )
-    for name, is_same in (("url", kept.base_url == asked.base_url), ("token", kept.token == asked.token)):
-        if not is_same:
-            raise UserError(f"gitlab.{name} is already set to another, and set-up overwrites nothing.")
-    return kept
+    if current.base_url != requested.base_url or current.token != requested.token:
+        name = "url" if current.base_url != requested.base_url else "token"
+        raise UserError(f"gitlab.{name} is already set to another, and set-up overwrites nothing.")
+    return current
 
 
-def with_token(access: "GitLabAccess", file: Path | None) -> "GitLabAccess":
+def with_token(access: GitLabAccess, file: Path | None) -> GitLabAccess:
+    """Return the same access with the token in the file, if one is given."""
     from coralbot.forges.gitlab.server import checked_access
 
     return checked_access(access.base_url, _read_token(file), access.ca_file) if file else access
 
 
 def _read_token(file: Path) -> str:
-    """PowerShell's `>` writes UTF-16."""
+    # PowerShell's `>` writes UTF-16.
     content = file.read_bytes()
     return content.decode(json.detect_encoding(content), errors="replace")
 
 
-def _last_words(kind: ForgeKind, hook_url: str | None) -> str:
-    from coralbot.setup.settings_file import takes_webhooks
+def _next_steps(kind: ForgeKind, hook_url: str | None) -> str:
 
-    way = "Its hooks are as they were." if takes_webhooks(kind) else "Without hooks it polls."
-    way = f"{hook_url} must lead to it." if hook_url else way
-    return f"Start the bot with `coralbot serve`. {way} `coralbot doctor` checks the whole."
+    if hook_url:
+        hooks = f"{hook_url} must lead to it."
+    elif settings_file.takes_webhooks(kind):
+        hooks = "Its hooks are as they were."
+    else:
+        hooks = "Without hooks it polls."
+    return f"Start the bot with `coralbot serve`. {hooks} `coralbot doctor` checks the whole."

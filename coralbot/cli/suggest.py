@@ -1,29 +1,25 @@
-from __future__ import annotations
+"""The `suggest` command: ranking reviewers for a described change, or for the current branch of a clone."""
 
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from coralbot.cli.options import (
-    counted,
-    data_option,
-    echo_json,
-    echo_progress,
-    is_given,
-    json_option,
-    tenant_option,
-    with_current_rules,
-)
+from coralbot.cli.data import counted, with_current_rules
+from coralbot.cli.options import data_option, echo_json, echo_progress, is_given, json_option, tenant_option
 from coralbot.domain import Change, Person, Repo, Suggestion, UserError, WorkItem
+from coralbot.domain.text import printable
+from coralbot.importers.git import read_branch
+from coralbot.importers.git.branch import configured_user, read_base
+from coralbot.importers.git.clone import Clone
+from coralbot.models.reviewers.ranker import Ranker
+from coralbot.models.reviewers.recommender import Recommender, suggest_from
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.graph import Graph
+from coralbot.storage.graph.bulk_reads import newest_event
 
-if TYPE_CHECKING:
-    from coralbot.importers.git.clone import Clone
-    from coralbot.storage.graph import Graph
-
-CLONE_CHANGES = 3_000
+MAX_CLONE_CHANGES = 3_000
 
 
 @click.command(
@@ -60,15 +56,11 @@ def suggest(
     clone's own history if nothing is imported, and for the current branch if no change is described.
     """
     if not (repo or author or title or body or files or items):
-        _print(_for_branch(base, count), as_json)
+        change, history = read_branch(Path.cwd(), MAX_CLONE_CHANGES, base)
+        _print(_suggest_untrained(_graph_of(history), change, count), as_json)
         return
 
-    from coralbot.importers.git.branch import configured_user, read_base
-    from coralbot.models.reviewers.recommender import Recommender
-    from coralbot.storage.data_folder import DataFolder
-    from coralbot.storage.graph.bulk_reads import newest_event
-
-    def described(graph: Graph, paths: Iterable[str], default_author: Person | None = None) -> Change:
+    def described_change(graph: Graph, paths: Iterable[str], default_author: Person | None = None) -> Change:
         where = _repo(graph, repo)
         return Change(
             repo=where,
@@ -88,43 +80,32 @@ def suggest(
                 "--base is for a clone's own history, so it cannot go with an imported one."
             )
         chosen = with_current_rules(folder.existing_tenant(tenant))
-        change = described(chosen.graph, files)
+        change = described_change(chosen.graph, files)
         _print(Recommender(chosen).suggest(change, change.created_at, count), as_json)
     elif clone := _clone_to_use():
         echo_progress(f"There is no history in {data}, so this comes from the clone {clone.root}.")
-        graph = _graph_of(read_base(clone, CLONE_CHANGES, base))
-        change = described(graph, [_from_root(clone, path) for path in files], configured_user(clone))
-        _print(_untrained(graph, change, count), as_json)
+        graph = _graph_of(read_base(clone, MAX_CLONE_CHANGES, base))
+        change = described_change(graph, [_from_root(clone, path) for path in files], configured_user(clone))
+        _print(_suggest_untrained(graph, change, count), as_json)
     else:
         echo_progress(f"There is no history in {data}. Add some with `coralbot import PATH`.")
         _print([], as_json)
 
 
-def _for_branch(base: str | None, count: int) -> list[Suggestion]:
-    from coralbot.importers.git import read_branch
-
-    change, history = read_branch(Path.cwd(), CLONE_CHANGES, base)
-    return _untrained(_graph_of(history), change, count)
-
-
 def _graph_of(history: list[Change]) -> Graph:
-    from coralbot.storage.graph import Graph
 
     graph = Graph.open()
     graph.put_changes(counted(history))
     return graph
 
 
-def _untrained(graph: Graph, change: Change, count: int) -> list[Suggestion]:
-    from coralbot.models.reviewers.ranker import Ranker
-    from coralbot.models.reviewers.recommender import suggest_from
+def _suggest_untrained(graph: Graph, change: Change, count: int) -> list[Suggestion]:
 
     return suggest_from(graph, Ranker(), change, change.created_at + 1, count)
 
 
 def _clone_to_use() -> Clone | None:
-    """The clone around the current folder, unless it has no commits or --data asks for another history."""
-    from coralbot.importers.git.clone import Clone
+    """Return the clone around the current folder, unless it has no commits or --data is given."""
 
     context = click.get_current_context()
     if is_given(context, "data") or is_given(context.find_root(), "data"):
@@ -137,7 +118,7 @@ def _clone_to_use() -> Clone | None:
 
 
 def _from_root(clone: Clone, text: str) -> str:
-    """A path is from the clone's root, unless it is absolute or names a file from the current folder."""
+    """Return the path from the clone's root, if it is absolute or names a file from the current folder."""
     path = Path(text).parent.resolve() / Path(text).name
     is_from_here = Path(text).is_absolute() or path.exists()
     return (
@@ -191,5 +172,5 @@ def _print(suggestions: list[Suggestion], as_json: bool) -> None:
     names = [f"{s.person.name} <{s.person.login}>" if s.person.name else s.person.login for s in suggestions]
     for name, suggestion in zip(names, suggestions, strict=True):
         line = f"{name:<{max(map(len, names))}}  {suggestion.probability:4.0%}  {suggestion.reason}"
-        # Names and paths come from other people, and must not steer the terminal.
-        click.echo("".join(character if character.isprintable() else "?" for character in line))
+        # Names and paths come from other people, and may hold control characters.
+        click.echo(printable(line, "?"))

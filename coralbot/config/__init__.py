@@ -1,11 +1,11 @@
-"""Validated settings: the instance's, and each repository's."""
+"""Validated settings: the operator's, and each repository's."""
 
 from coralbot.config.errors import ENV_PREFIX
 from coralbot.config.labels import LabelSettings
-from coralbot.config.repo_settings import RepoSettings
 from coralbot.config.settings import (
     SETTINGS_FILE,
     LocalSettings,
+    RepoSettings,
     Settings,
     load_label_settings,
     load_local_settings,

@@ -1,4 +1,4 @@
-"""Reads a settings file, which may be a stranger's, into plain values and the line of each."""
+"""Parsing an untrusted YAML settings file into plain values, with the line number of each."""
 
 import re
 from typing import Any
@@ -9,7 +9,8 @@ MAX_FILE_BYTES = 64 * 1024
 MAX_NESTING = 10
 MAX_VALUES = 5_000
 
-Place = tuple[str | int, ...]
+# The names and list indexes that lead to a value.
+KeyPath = tuple[str | int, ...]
 _TOO_LARGE = f"The file is larger than {MAX_FILE_BYTES // 1024} KiB"
 _BAD_ESCAPE = "Put a value with a backslash in single quotes."
 _QUOTE = "Put quotes round a value that starts with punctuation, as patterns often do."
@@ -25,7 +26,7 @@ class SettingsProblem(Exception):
 
 
 class _Loader(yaml.BaseLoader):
-    """Keeps every value as text, so that a secret such as 0123 or "no" stays as typed."""
+    """A loader that keeps every value as text, so that a secret such as 0123 or "no" stays as typed."""
 
     depth = 0
 
@@ -47,35 +48,37 @@ def _check_depth(depth: int, line: int) -> None:
 
 
 class Document:
+    """A parsed settings file, within limits on its size and depth."""
+
     def __init__(self, content: bytes) -> None:
-        self._lines: dict[Place, int] = {}
+        self._lines: dict[KeyPath, int] = {}
         self._characters = 0
         root = _compose(content)
         written = self._read(root, ()) if root else ""
-        if not isinstance(written, dict) and not _is_nothing(written):
+        if not isinstance(written, dict) and not _is_empty(written):
             raise SettingsProblem(
                 'The file must hold "name: value" lines.', root.start_mark.line + 1 if root else 1
             )
         self.values: dict[str, Any] = written if isinstance(written, dict) else {}
 
     def without_empty(self, sections: list[str]) -> dict[str, Any]:
-        """A section whose lines are all commented out is as good as absent."""
+        """Return the values without those of the sections that are empty, as when all is commented out."""
         return {
-            name: each for name, each in self.values.items() if not (name in sections and _is_nothing(each))
+            name: each for name, each in self.values.items() if not (name in sections and _is_empty(each))
         }
 
-    def holds(self, place: Place) -> bool:
-        return place in self._lines
+    def holds(self, path: KeyPath) -> bool:
+        return path in self._lines
 
-    def line_of(self, place: Place) -> int | None:
-        """For something that is missing, the line of the section that lacks it."""
-        return (self._lines.get(place) or self.line_of(place[:-1])) if place else None
+    def line_of(self, path: KeyPath) -> int | None:
+        """Return a value's line number or, if it is missing, that of the section that lacks it."""
+        return (self._lines.get(path) or self.line_of(path[:-1])) if path else None
 
-    def _read(self, node: yaml.Node, place: Place) -> Any:
+    def _read(self, node: yaml.Node, path: KeyPath) -> Any:
         # Aliases are expanded here, so this is where a small file could grow without end.
         line = node.start_mark.line + 1
-        self._lines.setdefault(place, line)
-        _check_depth(len(place), line)
+        self._lines.setdefault(path, line)
+        _check_depth(len(path), line)
         if len(self._lines) > MAX_VALUES:
             raise SettingsProblem(
                 f"The file holds more than {MAX_VALUES:,} values, counting its aliases.", line
@@ -83,24 +86,24 @@ class Document:
         if not node.tag.startswith("tag:yaml.org"):
             raise SettingsProblem(f"YAML reads a leading ! as a tag. {_QUOTE}", line)
         if isinstance(node, yaml.SequenceNode):
-            return [self._read(item, (*place, index)) for index, item in enumerate(node.value)]
+            return [self._read(item, (*path, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
-            entries = ((self._enter(key, place), value) for key, value in node.value)
+            entries = ((self._enter(key, path), value) for key, value in node.value)
             return {inner[-1]: self._read(value, inner) for inner, value in entries}
         self._characters += len(node.value)
         if self._characters > MAX_FILE_BYTES:
             raise SettingsProblem(f"{_TOO_LARGE}, counting its aliases.", line)
         return _text(node, line)
 
-    def _enter(self, key: yaml.Node, parent: Place) -> Place:
+    def _enter(self, key: yaml.Node, parent: KeyPath) -> KeyPath:
         line = key.start_mark.line + 1
         if not isinstance(key, yaml.ScalarNode):
             raise SettingsProblem(f"A list or mapping stands where a name should. {_QUOTE}", line)
-        place = (*parent, _text(key, line))
-        if place in self._lines:
-            raise SettingsProblem(f"This repeats a name from line {self._lines[place]}. Merge the two.", line)
-        self._lines[place] = line
-        return place
+        path = (*parent, _text(key, line))
+        if path in self._lines:
+            raise SettingsProblem(f"This repeats a name from line {self._lines[path]}. Merge the two.", line)
+        self._lines[path] = line
+        return path
 
 
 def _text(node: yaml.Node, line: int) -> str:
@@ -112,7 +115,7 @@ def _text(node: yaml.Node, line: int) -> str:
     return text
 
 
-def _is_nothing(value: object) -> bool:
+def _is_empty(value: object) -> bool:
     return value in ("", "~", "null", {})
 
 
@@ -131,10 +134,10 @@ def _compose(content: bytes) -> yaml.Node | None:
 
 
 def _syntax_problem(error: yaml.MarkedYAMLError) -> SettingsProblem:
-    """PyYAML's own words are not shown, since they quote the file."""
-    said = f"{error.context} {error.problem}"
+    """Describe a YAML error. PyYAML's own message is not shown, since it quotes the file."""
+    message = f"{error.context} {error.problem}"
     # These are noticed only further down, where the next token fails to fit.
-    is_noticed_late = re.search("simple key|quoted scalar|flow (sequence|mapping)", said)
+    is_noticed_late = re.search("simple key|quoted scalar|flow (sequence|mapping)", message)
     mark = (is_noticed_late and error.context_mark) or error.problem_mark
     if mark and "\u00a0" in "".join(str(mark.buffer).splitlines()[max(mark.line - 1, 0) : mark.line + 1]):
         return SettingsProblem("Here or just above, a no-break space stands for a plain one.", mark.line + 1)
@@ -149,5 +152,5 @@ def _syntax_problem(error: yaml.MarkedYAMLError) -> SettingsProblem:
         "simple key": "A colon and a space must follow each name.",
         "": "Check the indentation, look for a stray comma, and quote values that hold punctuation.",
     }
-    fix = next(text for sign, text in advice.items() if re.search(sign, said))
+    fix = next(text for sign, text in advice.items() if re.search(sign, message))
     return SettingsProblem(f"This is not valid YAML. {fix}", mark.line + 1 if mark else None)

@@ -1,4 +1,4 @@
-"""Error messages for invalid settings. No message repeats a value."""
+"""Inspecting the settings' models, and describing invalid settings. No message repeats a value."""
 
 import ast
 import inspect
@@ -12,11 +12,13 @@ from pydantic.fields import FieldInfo
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from coralbot.config.document import Document, Place, SettingsProblem
+from coralbot.config.document import Document, KeyPath, SettingsProblem
+
+ENV_PREFIX = "CORALBOT_"
 
 
 def section_in(annotation: Any) -> type[BaseModel] | None:
-    """The model of a section, of an optional section, or of a list's items."""
+    """Return the model of a section, of an optional section, or of a list's items."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
     return next(filter(None, map(section_in, get_args(annotation))), None)
@@ -29,7 +31,7 @@ def section_names(model: type[BaseModel]) -> list[str]:
 def walk(
     model: type[BaseModel], parents: tuple[str, ...] = ()
 ) -> Iterator[tuple[tuple[str, ...], FieldInfo]]:
-    """Every section and setting, each section before its contents."""
+    """Yield every section and setting, each section before its contents."""
     for name, field in model.model_fields.items():
         yield (*parents, name), field
         if section := section_in(field.annotation):
@@ -37,7 +39,7 @@ def walk(
 
 
 def descriptions(model: type[BaseModel]) -> dict[str, str]:
-    """Each field's `description`, or else the docstring below it. Read on demand, to keep imports quick."""
+    """Return each field's `description`, or else the docstring below it, which is read from the source."""
     found = {}
     for ancestor in reversed(model.__mro__):
         if ancestor.__module__.startswith(__package__):
@@ -50,11 +52,8 @@ def descriptions(model: type[BaseModel]) -> dict[str, str]:
     return {name: " ".join((field.description or found.get(name, "")).split()) for name, field in fields}
 
 
-ENV_PREFIX = "CORALBOT_"
-
-
 def problems_in(error: ValidationError, model: type[BaseModel], document: Document) -> list[SettingsProblem]:
-    """In the file's order."""
+    """Return a problem for each validation error, in the file's order."""
     # pydantic also finds a list too short where it has refused the only item.
     parents = {each["loc"][:end] for each in error.errors() for end in range(len(each["loc"]))}
     findings = [
@@ -70,20 +69,20 @@ def unknown_name(name: str, model: type[BaseModel], document: Document) -> Setti
     )
 
 
-def listed(heading: str, problems: list[SettingsProblem]) -> str:
+def format_problems(heading: str, problems: list[SettingsProblem]) -> str:
     return f"{heading}:" + "".join(f"\n  {problem}" for problem in problems)
 
 
 def _describe(finding: Mapping[str, Any], model: type[BaseModel]) -> str:
-    place = finding["loc"]
-    name = _dotted(place)
+    path = finding["loc"]
+    name = _dotted(path)
     match finding["type"]:
-        case "missing" if not any(isinstance(part, int) for part in place):
-            return f"{name} is missing. Set it in the file, or as {ENV_PREFIX}{'__'.join(place).upper()}."
+        case "missing" if not any(isinstance(part, int) for part in path):
+            return f"{name} is missing. Set it in the file, or as {ENV_PREFIX}{'__'.join(path).upper()}."
         case "missing":
             return f"{name} is missing."
         case "extra_forbidden":
-            return f"{name} is not a setting. {_right_name(place, model)}"
+            return f"{name} is not a setting. {_name_hint(path, model)}"
         case "model_type" | "dict_type":
             return f'{name} must hold indented "name: value" lines.'
         case "tuple_type":
@@ -104,24 +103,24 @@ def _describe(finding: Mapping[str, Any], model: type[BaseModel]) -> str:
             return f"{name or 'The settings'}: {cause}."
 
 
-def _dotted(place: Place) -> str:
+def _dotted(path: KeyPath) -> str:
     # A line that lacks its space, "webhook_secret:abc", can turn the value into part of the name.
     names = (
-        re.sub(r"(?s)^([A-Za-z0-9_-]{0,40}+).+", r"\1...", part) for part in place if isinstance(part, str)
+        re.sub(r"(?s)^([A-Za-z0-9_-]{0,40}+).+", r"\1...", part) for part in path if isinstance(part, str)
     )
     return ".".join(names)
 
 
-def _right_name(place: Place, model: type[BaseModel]) -> str:
-    *parents, written = (part for part in place if isinstance(part, str))
+def _name_hint(path: KeyPath, model: type[BaseModel]) -> str:
+    *parents, written = (part for part in path if isinstance(part, str))
     if re.search(r"[^\S ]", written):
         return "It holds a tab or a no-break space. Retype the line with plain spaces."
     known = [names for names, _ in walk(model)]
-    beside = [names[-1] for names in known if list(names[:-1]) == parents]
+    siblings = [names[-1] for names in known if list(names[:-1]) == parents]
     typed = written[:80].lower().replace("-", "_")
     elsewhere = [".".join(names) for names in known if typed in (names[-1], ".".join(names))]
-    if elsewhere and typed not in beside:
+    if elsewhere and typed not in siblings:
         return f"Did you mean {' or '.join(elsewhere)}? Indent a setting under its section."
-    nearest = process.extractOne(typed, beside, scorer=OSA.normalized_similarity, score_cutoff=0.6)
-    alike = [nearest[0]] if nearest else [name for name in beside if typed in name.split("_")]
-    return f"Did you mean {' or '.join(alike)}?" if alike else f"The names here are: {', '.join(beside)}."
+    nearest = process.extractOne(typed, siblings, scorer=OSA.normalized_similarity, score_cutoff=0.6)
+    alike = [nearest[0]] if nearest else [name for name in siblings if typed in name.split("_")]
+    return f"Did you mean {' or '.join(alike)}?" if alike else f"The names here are: {', '.join(siblings)}."

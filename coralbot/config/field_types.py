@@ -1,4 +1,4 @@
-"""The types of settings: names, patterns, addresses and certificate files, each tidied as it is read."""
+"""The types of settings: names, patterns, addresses and certificate files, each normalised as it is read."""
 
 import re
 import ssl
@@ -52,7 +52,7 @@ Member = Annotated[Name, AfterValidator(_member)]
 
 
 def _is_only_an_address(url: HttpUrl) -> HttpUrl:
-    """Errors and `coralbot doctor` show it."""
+    """Refuse credentials in a URL, since errors and `coralbot doctor` show it."""
     if url.username or url.password or url.query or url.fragment:
         raise ValueError("it must be the address alone, with no user name, password or query")
     return url

@@ -25,6 +25,8 @@ PUBLIC_API_URL = "https://api.github.com"
 
 
 class GitHubSettings(BaseModel, extra="forbid", frozen=True):
+    """The GitHub App's credentials and address."""
+
     app_id: PositiveInt
     """The App's id, from its settings page."""
     private_key_file: Path
@@ -69,7 +71,10 @@ class GitHubSettings(BaseModel, extra="forbid", frozen=True):
 
 
 class GitLabAccess(BaseModel, extra="forbid", frozen=True, hide_input_in_errors=True):
-    """`url` has no default, so that a self-managed server's token is never sent to GitLab.com."""
+    """A GitLab address and token.
+
+    `url` has no default, so that a self-managed server's token is never sent to GitLab.com.
+    """
 
     url: ForgeUrl
     """The site's address, with any sub-path: `https://gitlab.com` or `https://example.com/git`."""
@@ -80,7 +85,7 @@ class GitLabAccess(BaseModel, extra="forbid", frozen=True, hide_input_in_errors=
 
     @property
     def base_url(self) -> str:
-        """People give the API's address as often as the site's."""
+        """The site's address, even where the API's was given."""
         return str(self.url).rstrip("/").removesuffix("/api/v4")
 
     @field_validator("token")
@@ -93,6 +98,8 @@ class GitLabAccess(BaseModel, extra="forbid", frozen=True, hide_input_in_errors=
 
 
 class GitLabSettings(GitLabAccess, frozen=True):
+    """The bot's access to GitLab, and the secrets that verify its webhooks."""
+
     webhook_secret: SecretStr | None = None
     """The hooks' secret token. This or `signing_token` is required unless `polling` is on."""
     signing_token: SecretStr | None = None

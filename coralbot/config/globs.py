@@ -1,4 +1,4 @@
-"""Patterns that users write. None of them can make a match backtrack for long."""
+"""Matching users' path patterns in linear time."""
 
 import re
 from collections.abc import Iterable
@@ -27,29 +27,29 @@ class PathPatterns:
         self._filters: list[tuple[re2.Filter, list[int]]] = []
         options = re2.Options()
         options.dot_nl, options.log_errors, options.max_mem = True, False, _MEMORY_PER_PATTERN
-        room = 0
-        for place, (pattern, covers_below) in enumerate(patterns):
-            if room <= 0:
+        bytes_left = 0
+        for index, (pattern, covers_below) in enumerate(patterns):
+            if bytes_left <= 0:
                 self._filters.append((re2.Filter(), []))
-                room = _BYTES_PER_FILTER
-            newest, places = self._filters[-1]
+                bytes_left = _BYTES_PER_FILTER
+            newest, indexes = self._filters[-1]
             try:
                 regex = _as_regex(pattern, covers_below)
                 newest.Add(regex, options)
             except (ValueError, re2.error):
-                self.bad_places.append(place)
+                self.bad_places.append(index)
             else:
-                places.append(place)
+                indexes.append(index)
                 # The filter spells out short ranges, in up to 16 ways.
-                room -= len(regex) * (16 if ONE_CHARACTER.search(pattern) else 1)
-        self._filters = [(each, places) for each, places in self._filters if places]
+                bytes_left -= len(regex) * (16 if ONE_CHARACTER.search(pattern) else 1)
+        self._filters = [(each, indexes) for each, indexes in self._filters if indexes]
         for each, _ in self._filters:
             each.Compile()
 
     def matching(self, path: str) -> list[int]:
-        """The places of the patterns that match, in order."""
+        """Return the indexes of the patterns that match, in order."""
         text = path.encode(errors="replace")
-        return sorted(places[hit] for each, places in self._filters for hit in each.Match(text) or ())
+        return sorted(indexes[hit] for each, indexes in self._filters for hit in each.Match(text) or ())
 
 
 def _as_regex(pattern: str, covers_below: bool) -> bytes:
@@ -62,9 +62,9 @@ def _as_regex(pattern: str, covers_below: bool) -> bytes:
 
 
 def covers(patterns: tuple[str, ...], path: str) -> bool:
-    """As in gitignore, the last match decides, and a leading ! takes a path out again."""
-    places = _compiled(patterns).matching(path)
-    return bool(places) and not patterns[places[-1]].startswith("!")
+    """Return whether the patterns match the path. As in gitignore, the last match decides and ! negates."""
+    indexes = _compiled(patterns).matching(path)
+    return bool(indexes) and not patterns[indexes[-1]].startswith("!")
 
 
 @lru_cache(maxsize=256)

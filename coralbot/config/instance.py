@@ -41,7 +41,7 @@ AccountPattern = Annotated[Name, AfterValidator(_account)]
 
 class AccountSettings(BaseModel, extra="forbid", frozen=True):
     bots: tuple[AccountPattern, ...] = ()
-    """Logins that are robots, although the forge calls them people. `*` stands for any text."""
+    """Logins that are bots, although the forge calls them people. `*` stands for any text."""
     agents: tuple[AccountPattern, ...] = KNOWN_AGENTS
     """Bots whose pull requests are real work. The first human assignee takes the author's place."""
 
@@ -55,7 +55,7 @@ class WatchingSettings(BaseModel, extra="forbid", frozen=True):
         600,
         ge=1,
         le=86_400,
-        description="Seconds between two looks for what webhooks missed. Where none can arrive, use 60.",
+        description="Seconds between sweeps for what webhooks missed. Where none can arrive, use 60.",
     )
     purge_after_days: int = Field(
         30,

@@ -1,4 +1,4 @@
-"""Which labels the bot shows and applies."""
+"""The settings for which labels the bot shows and applies."""
 
 import re
 from typing import Annotated, Self
@@ -32,9 +32,9 @@ class LabelSettings(BaseModel, extra="forbid", frozen=True):
     enabled: bool = True
     """`false` stops forecasts and labels. People's labels are still recorded, for training."""
     show_threshold: _Probability = 0.5
-    """The least probability of a tag in the comment. A lower `tag_threshold` lowers it too."""
+    """The minimum probability of a tag in the comment. A lower `tag_threshold` lowers it too."""
     tag_threshold: _Probability = 0.8
-    """The least probability of a tag that is applied."""
+    """The minimum probability of a tag that is applied."""
     allow: tuple[Name, ...] = TOPICAL_LABELS
     """The [tags that may be applied](labelling.md#the-allowlist). `*` stands for any text."""
     also_allow: tuple[Name, ...] = ()
@@ -42,11 +42,11 @@ class LabelSettings(BaseModel, extra="forbid", frozen=True):
     in_depth_label: _NameOrOff = "review/in-depth"
     """The label for a change that is likely to draw discussion. `off` applies none."""
     in_depth_threshold: _Probability = 0.7
-    """The least effort for that label."""
+    """The minimum effort for that label."""
     light_labels: dict[Name, Name] = {}
     """For each `owner/repository`, the name of the opposite label."""
     light_threshold: _Probability = 0.3
-    """The most effort for that label. It must be below `in_depth_threshold`."""
+    """The maximum effort for that label. It must be below `in_depth_threshold`."""
     workflow_labels: tuple[Name, ...] = ()
     """Labels never to learn, show or apply as tags. The two effort labels always count among them."""
     topic_labels: tuple[Name, ...] = ()
@@ -66,7 +66,7 @@ class LabelSettings(BaseModel, extra="forbid", frozen=True):
         return {repo.casefold(): name for repo, name in labels.items()}
 
     @model_validator(mode="after")
-    def _keeps_the_opposites_apart(self) -> Self:
+    def _thresholds_do_not_overlap(self) -> Self:
         if self.light_labels and self.light_threshold >= self.in_depth_threshold:
             raise ValueError("light_threshold must be below in_depth_threshold")
         return self
@@ -80,7 +80,10 @@ class LabelSettings(BaseModel, extra="forbid", frozen=True):
         return name.casefold() not in map(str.casefold, self.not_tags)
 
     def allows(self, name: str) -> bool:
-        """A wildcard in `allow` passes over a name that sounds like an order, such as `type: run-ci`."""
+        """Return whether the tag may be applied.
+
+        A wildcard in `allow` skips a name that looks like a command, such as `type: run-ci`.
+        """
         broad = [each for each in self.allow if "*" not in each or not _COMMAND_LIKE_LABEL.search(name)]
         return any(name_matches(name, pattern) for pattern in (*broad, *self.also_allow))
 

@@ -12,8 +12,11 @@ from pydantic_core import core_schema, to_jsonable_python
 
 from coralbot.config.errors import descriptions, section_in, section_names
 from coralbot.config.repo_file import OPERATOR_ONLY
-from coralbot.config.repo_settings import RepoSettings
-from coralbot.config.settings import Settings
+from coralbot.config.settings import RepoSettings, Settings
+
+_HEADING = "## Reference"
+_HEADER = ("| Name | Default | Meaning |", "|---|---|---|")
+_BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
 
 
 class _Generator(GenerateJsonSchema):
@@ -27,13 +30,14 @@ class _Generator(GenerateJsonSchema):
         return result
 
     def enum_schema(self, schema: core_schema.EnumSchema) -> JsonSchemaValue:
-        """The plain spellings are for completion, and the pattern allows any letter case."""
+        """List the plain spellings for completion, with a pattern that allows any letter case."""
         values = [member.value for member in schema["members"]]
         spellings = ("".join(f"[{letter}{letter.upper()}]" for letter in value) for value in values)
         return {"type": "string", "anyOf": [{"enum": values}, {"pattern": f"^({'|'.join(spellings)})$"}]}
 
 
-def instance_schema() -> JsonSchemaValue:
+def operator_schema() -> JsonSchemaValue:
+    """Return the JSON Schema of coralbot.yaml."""
     schema = _schema_of(Settings, "coralbot.yaml")
     for name in section_names(Settings):
         # A variable may supply what the file leaves out.
@@ -42,8 +46,9 @@ def instance_schema() -> JsonSchemaValue:
 
 
 def repository_schema() -> JsonSchemaValue:
+    """Return the JSON Schema of a repository's coralbot.yml."""
     schema = _schema_of(RepoSettings, "A repository's coralbot.yml")
-    for section, name in (place for place in OPERATOR_ONLY if len(place) == 2):
+    for section, name in (path for path in OPERATOR_ONLY if len(path) == 2):
         del _section(schema, section)["properties"][name]
     return schema
 
@@ -65,23 +70,19 @@ def _section(schema: JsonSchemaValue, name: str) -> JsonSchemaValue:
     return section
 
 
-_HEADING = "## Reference"
-_HEADER = ("| Name | Default | Meaning |", "|---|---|---|")
-_BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
-
-
 def generated_docs(folder: Path) -> dict[Path, str]:
-    """What each generated file in the docs folder should hold."""
+    """Return the text that each generated file in the docs folder should hold."""
     page = folder / "settings.md"
     written_by_hand = page.read_text("utf-8").partition(_HEADING)[0]
     return {
         page: f"{written_by_hand}{reference_text()}\n",
-        folder / "coralbot.schema.json": f"{json.dumps(instance_schema(), indent=2)}\n",
+        folder / "coralbot.schema.json": f"{json.dumps(operator_schema(), indent=2)}\n",
         folder / "repository.schema.json": f"{json.dumps(repository_schema(), indent=2)}\n",
     }
 
 
 def reference_text() -> str:
+    """Return the Markdown tables of all settings."""
     sections = section_names(Settings)
     top_level = [name for name in Settings.model_fields if name not in sections]
     lines = [_HEADING, "", "This part is the output of `coralbot settings reference`.", ""]
@@ -95,11 +96,11 @@ def reference_text() -> str:
 
 def _rows(model: type[BaseModel], parents: tuple[str, ...], names: list[str]) -> Iterator[str]:
     for name in names:
-        field, place = model.model_fields[name], (*parents, name)
-        cells = (f"`{'.'.join(place[1:] or place)}`", _default(field), _meaning(model, place))
+        field, path = model.model_fields[name], (*parents, name)
+        cells = (f"`{'.'.join(path[1:] or path)}`", _default(field), _meaning(model, path))
         yield "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
         if inner := section_in(field.annotation):
-            yield from _rows(inner, place, list(inner.model_fields))
+            yield from _rows(inner, path, list(inner.model_fields))
 
 
 def _default(field: FieldInfo) -> str:
@@ -109,16 +110,16 @@ def _default(field: FieldInfo) -> str:
     return "None" if value in (None, "") else f"`{value if isinstance(value, str) else json.dumps(value)}`"
 
 
-def _meaning(model: type[BaseModel], place: tuple[str, ...]) -> str:
+def _meaning(model: type[BaseModel], path: tuple[str, ...]) -> str:
     bounds = ", ".join(
         f"{words} {getattr(rule, bound):,}"
-        for rule in model.model_fields[place[-1]].metadata
+        for rule in model.model_fields[path[-1]].metadata
         for bound, words in _BOUNDS.items()
         if hasattr(rule, bound)
     )
     sentences = (
-        descriptions(model)[place[-1]],
+        descriptions(model)[path[-1]],
         bounds and f"{bounds.capitalize()}.",
-        "Operator only." if place in OPERATOR_ONLY else "",
+        "Operator only." if path in OPERATOR_ONLY else "",
     )
     return " ".join(filter(None, sentences))

@@ -1,4 +1,4 @@
-"""A repository's own settings file, laid over the instance's defaults."""
+"""A repository's own settings file, merged over the operator's defaults."""
 
 from functools import reduce
 from typing import Any
@@ -7,9 +7,8 @@ from pydantic import ValidationError
 
 from coralbot.config.document import Document, SettingsProblem
 from coralbot.config.errors import problems_in, section_names, walk
-from coralbot.config.repo_settings import RepoSettings
 from coralbot.config.reviewers import Mode
-from coralbot.config.settings import Settings
+from coralbot.config.settings import RepoSettings, Settings
 from coralbot.domain import ForgeKind
 
 SETTINGS_PATHS = {kind: (f".{kind}/coralbot.yml", f".{kind}/coralbot.yaml") for kind in ForgeKind}
@@ -31,29 +30,32 @@ class InvalidRepoSettings(SettingsProblem):
 
 
 def read_repo_settings(content: bytes, defaults: RepoSettings) -> RepoSettings:
-    wished = _read_values(content, defaults)
-    return RepoSettings.model_validate(_merged(wished.model_dump(), _kept_by_operator(wished, defaults)))
+    """Return the settings in effect for a repository with this file."""
+    requested = _read_values(content, defaults)
+    return RepoSettings.model_validate(
+        _merged(requested.model_dump(), _operator_overrides(requested, defaults))
+    )
 
 
 def overruled(content: bytes, defaults: RepoSettings) -> list[str]:
-    """The names of the file's settings that the operator's switches keep from taking effect."""
+    """Return the names of the file's settings that the operator's settings overrule."""
     policies = _read_values(content, defaults), read_repo_settings(content, defaults)
-    places = (
-        place
-        for place, _ in walk(RepoSettings)
-        if len(place) <= 2 and place[-1] not in section_names(RepoSettings)
+    paths = (
+        path
+        for path, _ in walk(RepoSettings)
+        if len(path) <= 2 and path[-1] not in section_names(RepoSettings)
     )
-    values = {".".join(place): [reduce(getattr, place, each) for each in policies] for place in places}
-    return [name for name, (wished, granted) in values.items() if wished != granted]
+    values = {".".join(path): [reduce(getattr, path, each) for each in policies] for path in paths}
+    return [name for name, (requested, effective) in values.items() if requested != effective]
 
 
 def _read_values(content: bytes, defaults: RepoSettings) -> RepoSettings:
-    """What the file asks for, before the operator's switches have their say."""
+    """Return the settings that the file asks for, before the operator's overrides."""
     try:
         document = Document(content)
     except SettingsProblem as problem:
         raise InvalidRepoSettings([problem]) from None
-    if reserved := [place for place in OPERATOR_ONLY if document.holds(place)]:
+    if reserved := [path for path in OPERATOR_ONLY if document.holds(path)]:
         problem_text = "{} can be set only by the bot's operator."
         raise InvalidRepoSettings(
             [SettingsProblem(problem_text.format(".".join(at)), document.line_of(at)) for at in reserved]
@@ -67,25 +69,27 @@ def _read_values(content: bytes, defaults: RepoSettings) -> RepoSettings:
         raise InvalidRepoSettings(problems_in(error, RepoSettings, document)) from None
 
 
-def _kept_by_operator(wished: RepoSettings, defaults: RepoSettings) -> dict[str, Any]:
-    """Overruled and not refused, so that a file stays valid while the operator tries things out."""
-    kept: dict[str, Any] = {
-        name: {"enabled": getattr(wished, name).enabled and getattr(defaults, name).enabled}
+def _operator_overrides(requested: RepoSettings, defaults: RepoSettings) -> dict[str, Any]:
+    """Return the values that a repository cannot loosen. They override, so that its file stays valid."""
+    overrides: dict[str, Any] = {
+        name: {"enabled": getattr(requested, name).enabled and getattr(defaults, name).enabled}
         for name in ("reviewers", "commands", "labels")
     }
     # Commands spend a quota that the tenant's repositories share.
-    kept["commands"]["cooldown_seconds"] = max(each.commands.cooldown_seconds for each in (wished, defaults))
+    overrides["commands"]["cooldown_seconds"] = max(
+        each.commands.cooldown_seconds for each in (requested, defaults)
+    )
     if defaults.mode is Mode.SHADOW:
-        kept["mode"] = Mode.SHADOW
+        overrides["mode"] = Mode.SHADOW
     if not defaults.labels.in_depth_label:
-        kept["labels"]["in_depth_label"] = ""
+        overrides["labels"]["in_depth_label"] = ""
     if not defaults.labels.allow and not defaults.labels.also_allow:
-        kept["labels"] |= {"allow": (), "also_allow": ()}
-    return kept
+        overrides["labels"] |= {"allow": (), "also_allow": ()}
+    return overrides
 
 
 def _merged(below: Any, above: Any) -> Any:
-    """Mappings merge key by key. Anything else, a list included, replaces what was there."""
+    """Merge mappings key by key. Anything else, a list included, replaces what was there."""
     if isinstance(below, dict) and isinstance(above, dict):
         return below | {name: _merged(below.get(name), value) for name, value in above.items()}
     return above

@@ -1,4 +1,4 @@
-"""When the bot names reviewers, and whom."""
+"""The settings for the mode, ignored pull requests, reviewers and commands."""
 
 import re
 from collections.abc import Iterable
@@ -20,6 +20,8 @@ _WORD_CHARACTER = rf"[^\W{CJK_LETTERS}]"
 
 
 class Mode(StrEnum):
+    """How much the bot writes to the forge."""
+
     SHADOW = "shadow"
     COMMAND = "command"
     COMMENT = "comment"
@@ -34,18 +36,18 @@ class IgnoreSettings(BaseModel, extra="forbid", frozen=True):
     paths: tuple[PathPattern, ...] = ()
     """Files that do not count when reviewers are chosen."""
     authors: tuple[Login, ...] = ()
-    """Logins whose pull requests get nothing unasked. `*` stands for any text."""
+    """Logins whose pull requests are skipped unless a command asks. `*` stands for any text."""
     titles: tuple[Name, ...] = ()
-    """Titles that get nothing unasked: words found anywhere, or a pattern with `*` for the whole title."""
+    """Titles that are skipped likewise: words found anywhere, or a pattern with `*` for the whole title."""
     base_branches: tuple[Name, ...] = ()
-    """Pull requests into these branches get nothing unasked, and teach nothing. `*` stands for any text."""
+    """Target branches that are skipped likewise, and not learned from. `*` stands for any text."""
     head_branches: tuple[Name, ...] = ()
-    """The same for pull requests from these branches. Those from the default branch are always ignored."""
+    """The same for source branches. Pull requests from the default branch are always ignored."""
 
     @field_validator("paths")
     @classmethod
     def _is_quick_to_match(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
-        _limit_wildcards(paths)
+        _check_wildcard_count(paths)
         return paths
 
     def covers_path(self, path: str) -> bool:
@@ -64,7 +66,7 @@ class IgnoreSettings(BaseModel, extra="forbid", frozen=True):
         )
 
 
-def _limit_wildcards(patterns: Iterable[str]) -> None:
+def _check_wildcard_count(patterns: Iterable[str]) -> None:
     if sum(len(re.findall(r"\*+|[?\[]", pattern)) for pattern in patterns) > MAX_WILDCARDS:
         raise ValueError(
             f"its paths may hold at most {MAX_WILDCARDS} stars, question marks and ranges in all"
@@ -72,13 +74,15 @@ def _limit_wildcards(patterns: Iterable[str]) -> None:
 
 
 def _has_words(text: str, words: str) -> bool:
-    """ "wip" is in "[WIP] Cart" and "WIP修正", and is not in "Swipe to pay"."""
+    """Match whole words: "wip" is in "[WIP] Cart" and "WIP修正", and not in "Swipe to pay"."""
     before = f"(?<!{_WORD_CHARACTER})" if words[0].isascii() and words[0].isalnum() else ""
     after = f"(?!{_WORD_CHARACTER})" if words[-1].isascii() and words[-1].isalnum() else ""
     return bool(re.search(before + re.escape(words) + after, text, re.IGNORECASE))
 
 
 class Pool(BaseModel, extra="forbid", frozen=True):
+    """The people who may review changes to some paths."""
+
     paths: tuple[PathPattern, ...] = ("*",)
     """The files that this pool is for."""
     members: tuple[Member, ...] = Field(min_length=1, max_length=200)
@@ -92,7 +96,7 @@ class ReviewerSettings(BaseModel, extra="forbid", frozen=True):
     enabled: bool = True
     """Whether reviewers are suggested."""
     count: int = Field(default=3, ge=1, le=MAX_REVIEWERS)
-    """The most people to name."""
+    """The maximum number of reviewers to suggest."""
     pings: bool = False
     """Whether the comment mentions the people, which notifies them."""
     outsiders: bool = False
@@ -100,20 +104,20 @@ class ReviewerSettings(BaseModel, extra="forbid", frozen=True):
     codeowners: bool = True
     """Whether [CODEOWNERS](codeowners.md) is read."""
     respect_busy: bool = True
-    """Whether to pass over people whose status on the forge says that they are busy."""
+    """Whether to skip people whose status on the forge says that they are busy."""
     least_probability: float = Field(default=0.1, ge=0, le=1)
-    """The confidence that history must reach before the bot names anyone from it."""
+    """The minimum probability that the ranking must reach before the bot suggests anyone from it."""
     most_files: int = Field(default=1_000, ge=1)
     """A pull request with more files than this gets no suggestions, as its base branch may be wrong."""
     pools: tuple[Pool, ...] = Field(default=(), max_length=100)
     """For changes to a pool's paths, only its members are named."""
     load_balancing: float = Field(default=DEFAULT_STRENGTH, ge=0, le=100)
-    """How strongly to [spare those who have much to review](evaluate.md#load-balancing). 0 is off."""
+    """How strongly to [spread the review load](evaluate.md#load-balancing). 0 is off."""
 
     @field_validator("pools")
     @classmethod
     def _is_quick_to_match(cls, pools: tuple[Pool, ...]) -> tuple[Pool, ...]:
-        _limit_wildcards(pattern for pool in pools for pattern in pool.paths)
+        _check_wildcard_count(pattern for pool in pools for pattern in pool.paths)
         return pools
 
 
@@ -121,4 +125,4 @@ class CommandSettings(BaseModel, extra="forbid", frozen=True):
     enabled: bool = True
     """Whether [commands](commands.md) about a pull request are answered. Those about oneself always are."""
     cooldown_seconds: int = Field(default=30, ge=0, le=86_400)
-    """The least time between two runs of one command on a pull request."""
+    """The minimum time between two runs of one command on a pull request."""

@@ -1,21 +1,37 @@
-"""The instance's settings: coralbot.yaml, overridden by CORALBOT_* variables."""
+"""The whole of the settings, and loading them from coralbot.yaml and CORALBOT_* variables."""
 
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from coralbot.config.document import Document, SettingsProblem
-from coralbot.config.errors import ENV_PREFIX, listed, problems_in, section_names, unknown_name
+from coralbot.config.errors import ENV_PREFIX, format_problems, problems_in, section_names, unknown_name
 from coralbot.config.forges import GitHubSettings, GitLabSettings
 from coralbot.config.instance import AccountSettings, OperationsSettings, SurveySettings, WatchingSettings
 from coralbot.config.labels import LabelSettings
-from coralbot.config.repo_settings import RepoSettings
+from coralbot.config.reviewers import CommandSettings, IgnoreSettings, Mode, ReviewerSettings
 from coralbot.config.training import TrainingSettings
 from coralbot.domain import UserError
 
 SETTINGS_FILE = Path("coralbot.yaml")
+
+
+class RepoSettings(BaseModel, extra="forbid", frozen=True):
+    """The settings that a repository may choose for itself."""
+
+    mode: Mode = Mode.COMMENT
+    """`shadow` decides and writes nothing, `command` comments only when asked, `comment` posts
+    suggestions, and `request` also requests the reviews."""
+    ignore: IgnoreSettings = IgnoreSettings()
+    """What the bot ignores."""
+    reviewers: ReviewerSettings = ReviewerSettings()
+    """Who is suggested as a reviewer."""
+    commands: CommandSettings = CommandSettings()
+    """Commands in comments."""
+    labels: LabelSettings = LabelSettings()
+    """Which labels are shown and [applied](labelling.md). Their names ignore letter case."""
 
 
 class LocalSettings(BaseSettings, RepoSettings, frozen=True):  # type: ignore[misc]
@@ -26,7 +42,7 @@ class LocalSettings(BaseSettings, RepoSettings, frozen=True):  # type: ignore[mi
     )
 
     accounts: AccountSettings = AccountSettings.model_validate({})
-    """[Robots and coding agents](graph.md#who-counts)."""
+    """[Bots and coding agents](graph.md#who-counts)."""
     watching: WatchingSettings = WatchingSettings.model_validate({})
     """The sweep for missed events, and how long things are kept."""
     training: TrainingSettings = TrainingSettings.model_validate({})
@@ -38,7 +54,7 @@ class LocalSettings(BaseSettings, RepoSettings, frozen=True):  # type: ignore[mi
 
     @property
     def policy(self) -> RepoSettings:
-        """The instance's defaults, for a repository with no file of its own."""
+        """The operator's defaults, for a repository with no file of its own."""
         return RepoSettings(**{name: getattr(self, name) for name in RepoSettings.model_fields})
 
     @classmethod
@@ -54,13 +70,15 @@ class LocalSettings(BaseSettings, RepoSettings, frozen=True):  # type: ignore[mi
 
 
 class Settings(LocalSettings, frozen=True):  # type: ignore[misc]
+    """All of the operator's settings, including the forges' credentials."""
+
     github: GitHubSettings | None = None
     """The [GitHub App](github.md). Leave it out to serve GitLab alone."""
     gitlab: GitLabSettings | None = None
     """The [GitLab account](gitlab.md). Leave it out to serve GitHub alone."""
 
 
-_Shape = TypeVar("_Shape", bound=LocalSettings)
+_Model = TypeVar("_Model", bound=LocalSettings)
 
 
 def load_settings(path: Path = SETTINGS_FILE) -> Settings:
@@ -68,7 +86,7 @@ def load_settings(path: Path = SETTINGS_FILE) -> Settings:
 
 
 def load_local_settings(path: Path = SETTINGS_FILE) -> LocalSettings:
-    """For commands that never call a forge, and may run where its key is absent."""
+    """Load all but the forges' sections, for commands that may run where the credentials are absent."""
     return _load(LocalSettings, path)
 
 
@@ -76,26 +94,26 @@ def load_label_settings(path: Path = SETTINGS_FILE) -> LabelSettings:
     return load_local_settings(path).labels
 
 
-def _load(shape: type[_Shape], path: Path) -> _Shape:
+def _load(model: type[_Model], path: Path) -> _Model:
     try:
         document = Document(path.read_bytes() if path.exists() else b"")
     except SettingsProblem as problem:
-        raise UserError(listed(f"Fix {path}", [problem])) from None
+        raise UserError(format_problems(f"Fix {path}", [problem])) from None
     written = document.without_empty(section_names(Settings))
-    # Unknown names are not passed on, since BaseSettings takes some, such as _env_file, as orders.
+    # Unknown names are not passed on, since BaseSettings takes some, such as _env_file, as options.
     problems = [
         unknown_name(name, Settings, document) for name in written if name not in Settings.model_fields
     ]
     try:
-        settings = shape(**{name: value for name, value in written.items() if name in shape.model_fields})
+        settings = model(**{name: value for name, value in written.items() if name in model.model_fields})
     except ValidationError as error:
         problems += problems_in(error, Settings, document)
     except SettingsError:
-        sections = ", ".join(ENV_PREFIX + section.upper() for section in section_names(shape))
+        sections = ", ".join(ENV_PREFIX + section.upper() for section in section_names(model))
         raise UserError(
             f"Each setting has a variable of its own, so unset {sections}. "
             'Write a list or a mapping in a variable as JSON: ["a", "b"].'
         ) from None
     if problems:
-        raise UserError(listed(f"Fix these settings, in {path} or the environment", problems))
+        raise UserError(format_problems(f"Fix these settings, in {path} or the environment", problems))
     return settings

@@ -11,8 +11,8 @@ from coralbot.domain import UserError
 from coralbot.storage.data_folder import DataFolder
 
 
-def examine(data: DataFolder, as_admin: Callable[[GitLabAccess], GitLabAccess]) -> Iterator[Finding]:
-    """`as_admin` gives the access by which GitLab's hooks are read."""
+def run_checks(data: DataFolder, as_admin: Callable[[GitLabAccess], GitLabAccess]) -> Iterator[Finding]:
+    """Yield the findings of every check. `as_admin` gives the access with which GitLab's hooks are read."""
     try:
         settings = load_settings()
     except UserError as error:
@@ -20,6 +20,7 @@ def examine(data: DataFolder, as_admin: Callable[[GitLabAccess], GitLabAccess]) 
         yield Check("settings").fail(str(error), "Correct them, and run this again to check the forges.")
     if settings:
         yield from local.check_settings(settings)
+    # Only the SDK of a configured forge is imported.
     if settings and settings.github:
         from coralbot.doctor.github import check_github
 

@@ -11,7 +11,10 @@ from coralbot.forges.http import Untrusted, seconds_ahead_of
 from coralbot.forges.protocol import ForgeError, RateLimited
 from coralbot.setup.addresses import is_loopback
 
-MAX_NAMED = 5
+MAX_NAMES_SHOWN = 5
+# GitHub refuses a token dated in its future, and the App's are backdated by this much.
+MAX_SKEW_SECONDS = 60
+MAX_POLL_SECONDS = 120
 
 
 class Status(StrEnum):
@@ -23,6 +26,8 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of the doctor's report."""
+
     check: str
     status: Status
     detail: str
@@ -31,6 +36,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Check:
+    """A named check, which makes findings under its name."""
+
     name: str
 
     def ok(self, detail: str) -> Finding:
@@ -45,8 +52,8 @@ class Check:
     def fail(self, detail: str, fix: str) -> Finding:
         return Finding(self.name, Status.FAIL, detail, fix)
 
-    def asking(self, findings: Iterable[Finding]) -> Iterator[Finding]:
-        """A forge that fails midway fails this check, and the others still run."""
+    def catch_forge_errors(self, findings: Iterable[Finding]) -> Iterator[Finding]:
+        """Yield the findings. A forge error fails this check alone, so the others still run."""
         try:
             yield from findings
         except RateLimited as limit:
@@ -55,18 +62,13 @@ class Check:
             yield self.fail(f"{error}.", "Check that the forge is up, and run this again.")
 
 
-def some_of(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MAX_NAMED:,} more" if names[MAX_NAMED:] else ""
-    return ", ".join(names[:MAX_NAMED]) + more
-
-
-# GitHub refuses a token dated in its future, and the App's are backdated by this much.
-MAX_SKEW_SECONDS = 60
-MAX_POLL_SECONDS = 120
+def short_list(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MAX_NAMES_SHOWN:,} more" if len(names) > MAX_NAMES_SHOWN else ""
+    return ", ".join(names[:MAX_NAMES_SHOWN]) + more
 
 
 def check_connection(kind: ForgeKind, url: str, ca_file: Path | None) -> tuple[list[Finding], bool]:
-    """Also says whether the forge can be asked anything more."""
+    """Check TLS and the clock. Return the findings, and whether the forge is reachable."""
     tls, clock = Check(f"{kind} tls"), Check(f"{kind} clock")
     try:
         ahead = seconds_ahead_of(url, ca_file)
@@ -91,19 +93,27 @@ def check_connection(kind: ForgeKind, url: str, ca_file: Path | None) -> tuple[l
 
 
 def check_polling(check: Check, watching: WatchingSettings) -> Finding:
-    pace = f"The bot takes no webhooks, and polls every {watching.sweep_seconds:,} seconds."
+    detail = f"The bot takes no webhooks, and polls every {watching.sweep_seconds:,} seconds."
     if watching.sweep_seconds > MAX_POLL_SECONDS:
-        return check.warn(pace, "Set watching.sweep_seconds to 60, for comments to come sooner.")
-    return check.ok(pace)
+        return check.warn(detail, "Set watching.sweep_seconds to 60, for comments to come sooner.")
+    return check.ok(detail)
 
 
 def delivery_fix(kind: ForgeKind, status: int) -> str:
-    """A status of 0 stands for no reply."""
+    """Return the advice for a webhook that failed with this HTTP status, or with 0 for no reply."""
     if status == 401:
-        again = "Run `coralbot setup gitlab` again" if kind is ForgeKind.GITLAB else "Set both to one value"
-        return f"The hook's secret is not the one that the running bot has. {again}, and restart the bot."
+        cause = "The hook's secret is not the one that the running bot has."
+        return f"{cause} {_secret_fix(kind)}, and restart the bot."
     if status in (404, 405) or 300 <= status < 400:
         return f"The hook's URL must lead to /webhooks/{kind} with no redirect. Restart a bot that polled."
     if status == 413:
         return "Let the reverse proxy pass bodies of 25 MB."
     return "Start `coralbot serve`, and check DNS, the firewall, the reverse proxy and its certificate."
+
+
+def _secret_fix(kind: ForgeKind) -> str:
+    match kind:
+        case ForgeKind.GITHUB:
+            return "Set both to one value"
+        case ForgeKind.GITLAB:
+            return "Run `coralbot setup gitlab` again"

@@ -1,4 +1,4 @@
-"""The App's credentials, permissions and webhooks."""
+"""The checks of the GitHub App's credentials, permissions and webhooks."""
 
 from collections.abc import Iterator, Mapping
 
@@ -6,6 +6,7 @@ from coralbot.config.forges import GitHubSettings
 from coralbot.config.instance import WatchingSettings
 from coralbot.doctor.checks import Check, Finding, check_connection, check_polling, delivery_fix
 from coralbot.domain import ForgeKind
+from coralbot.domain.text import display_time
 from coralbot.forges.github import schemas
 from coralbot.forges.github.app import GitHubApp
 from coralbot.forges.github.manifest import (
@@ -42,12 +43,12 @@ def check_github(settings: GitHubSettings, watching: WatchingSettings) -> Iterat
         yield CREDENTIALS.fail(f"{error}.", f"Check github.api_url, which ends in /api/v3 on a server. {fix}")
         return
     yield CREDENTIALS.ok(f"GitHub knows the key as that of {app.slug}.")
-    yield from PERMISSIONS.asking(_permissions(github, app))
-    yield from HOOKS.asking(_hooks(github, app, settings, watching))
+    yield from PERMISSIONS.catch_forge_errors(_permissions(github, app))
+    yield from HOOKS.catch_forge_errors(_hooks(github, app, settings, watching))
 
 
 def _permissions(github: GitHubApp, app: schemas.App) -> Iterator[Finding]:
-    if lacking := _lacking(app.permissions):
+    if lacking := _missing_permissions(app.permissions):
         yield PERMISSIONS.fail(f"The App lacks {lacking}.", f"{_APP_SETTINGS}, add that under Permissions.")
         return
     installations = github.installations()
@@ -58,7 +59,7 @@ def _permissions(github: GitHubApp, app: schemas.App) -> Iterator[Finding]:
         name, page = holder.login or f"installation {each.id}", each.html_url
         if each.suspended_at:
             yield PERMISSIONS.fail(f"The App is suspended on {name}.", f"Unsuspend it at {page}")
-        elif lacking := _lacking(each.permissions):
+        elif lacking := _missing_permissions(each.permissions):
             yield PERMISSIONS.fail(f"{name} has not granted {lacking}.", f"Accept the request at {page}")
         elif not (count := len(github.forge(ForgeKind.GITHUB.tenant(each.id)).repositories())):
             yield PERMISSIONS.warn(f"The App has no repository on {name}.", f"Choose some at {page}")
@@ -73,7 +74,7 @@ def _permissions(github: GitHubApp, app: schemas.App) -> Iterator[Finding]:
             yield PERMISSIONS.ok(f"{name} has granted all that is needed. Repositories: {count:,}.{caveat}")
 
 
-def _lacking(granted: Mapping[str, str]) -> str:
+def _missing_permissions(granted: Mapping[str, str]) -> str:
     return ", ".join(
         f"{name}: {level}"
         for name, level in read_manifest()["default_permissions"].items()
@@ -93,8 +94,8 @@ def _hooks(
         yield HOOKS.fail("The App has no webhook.", f"{fix} Or set github.polling to true.")
         return
     needed = set(read_manifest()["default_events"]) - ORGANISATION_EVENTS - NEWER_EVENTS - GLOBAL_EVENTS
-    if unheard := ", ".join(sorted(needed - set(app.events))):
-        yield HOOKS.fail(f"The App does not subscribe to {unheard}.", f"{_APP_SETTINGS}, tick those events.")
+    if missing := ", ".join(sorted(needed - set(app.events))):
+        yield HOOKS.fail(f"The App does not subscribe to {missing}.", f"{_APP_SETTINGS}, tick those events.")
     if str(hook.insecure_ssl) == "1" or not (hook.url.startswith("https:") or is_loopback(hook.url)):
         fix = f"{_APP_SETTINGS}, use an https:// URL and enable SSL verification."
         yield HOOKS.warn("Webhooks travel without verified TLS.", fix)
@@ -105,7 +106,7 @@ def _last_delivery(attempts: list[schemas.HookAttempt]) -> Finding:
     if not attempts:
         return HOOKS.warn("GitHub has sent no webhook lately.", _SEND_ONE)
     last = max(attempts, key=lambda attempt: attempt.delivered_at)
-    when = f"The last delivery, at {last.delivered_at:%Y-%m-%d %H:%M} UTC,"
+    when = f"The last delivery, at {display_time(last.delivered_at.timestamp())},"
     if 200 <= last.status_code < 300:
         return HOOKS.ok(f"{when} arrived.")
     if all(attempt.event in _SENT_DURING_SET_UP for attempt in attempts):

@@ -1,4 +1,4 @@
-"""The bot's token, its roles and its hooks."""
+"""The checks of the GitLab account's token, roles and hooks."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,8 +8,9 @@ from functools import cache
 from coralbot.bot.sync.sweep import SWEEP
 from coralbot.config.forges import GitLabAccess, GitLabSettings
 from coralbot.config.instance import WatchingSettings
-from coralbot.doctor.checks import Check, Finding, check_connection, check_polling, delivery_fix, some_of
+from coralbot.doctor.checks import Check, Finding, check_connection, check_polling, delivery_fix, short_list
 from coralbot.domain import ForgeKind, UserError
+from coralbot.domain.text import display_time
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.admin import EVENTS, Admin, HookTarget, hook_name, leads_to_a_bot, name_of
 from coralbot.forges.protocol import ForgeError
@@ -43,9 +44,9 @@ def check_gitlab(
         yield CREDENTIALS.fail(f"{error}.", f"Check gitlab.url. {_NEW_TOKEN}")
         return
     yield _token(login, token)
-    yield from PERMISSIONS.asking(_permissions(bot))
+    yield from PERMISSIONS.catch_forge_errors(_permissions(bot))
     if settings.takes_webhooks:
-        yield from HOOKS.asking(_hooks(bot, Admin(admin), data))
+        yield from HOOKS.catch_forge_errors(_hooks(bot, Admin(admin), data))
     else:
         yield check_polling(HOOKS, watching)
 
@@ -62,9 +63,9 @@ def _permissions(bot: Admin) -> Iterator[Finding]:
     for group, refusal in bot.refusals().items():
         yield PERMISSIONS.fail(f"The group {group} refuses the bot: {refusal}.", _REFUSED)
     writable = set(bot.joined(schemas.DEVELOPER))
-    if low := [place.name for place in bot.joined(schemas.GUEST) if place not in writable]:
+    if read_only := [target.name for target in bot.joined(schemas.GUEST) if target not in writable]:
         report = PERMISSIONS.warn if writable else PERMISSIONS.fail
-        detail = f"The bot cannot add labels or reviewers in {some_of(low)}."
+        detail = f"The bot cannot add labels or reviewers in {short_list(read_only)}."
         yield report(detail, f"Give {bot.login()} the role Developer there.")
     elif not writable:
         fix = f"Add {bot.login()} to a group or a project, as a Developer."
@@ -74,34 +75,41 @@ def _permissions(bot: Admin) -> Iterator[Finding]:
 
 
 def _hooks(bot: Admin, admin: Admin, data: DataFolder) -> Iterator[Finding]:
-    """Projects with the same finding share a line."""
+    """Check each project's hook. Projects with the same finding share a line."""
     name, sends, hooks_of = hook_name(bot.login()), cache(admin.sends_group_hooks), cache(admin.hooks)
 
     @cache
-    def verdict(place: HookTarget) -> Finding | None:
-        ours = [x for x in hooks_of(place) or () if name_of(x) == name or leads_to_a_bot(x)]
+    def check_hook_on(target: HookTarget) -> Finding | None:
+        ours = [hook for hook in hooks_of(target) or () if name_of(hook) == name or leads_to_a_bot(hook)]
         ours.sort(key=lambda hook: name_of(hook) != name)
-        if not ours or (place.is_group and not sends(place)):
+        if not ours or (target.is_group and not sends(target)):
             return None
-        return _hook(ours[0], admin.recent_attempts(place, ours[0]))
+        return _hook(ours[0], admin.recent_attempts(target, ours[0]))
+
+    def may_hide_hook(target: HookTarget) -> bool:
+        """Return whether it can send webhooks, and this token cannot read its hooks."""
+        return hooks_of(target) is None and (not target.is_group or sends(target))
 
     projects: dict[Finding | None, list[str]] = defaultdict(list)
     for project in bot.joined():
-        places = [*project.ancestors, project]
-        finding = next(filter(None, map(verdict, places)), None)
-        # A group whose hooks this token cannot read may hold the hook.
-        if not finding and all(hooks_of(x) is not None or (x.is_group and not sends(x)) for x in places):
+        targets = [*project.ancestors, project]
+        finding = next(filter(None, map(check_hook_on, targets)), None)
+        if not finding and not any(map(may_hide_hook, targets)):
             finding = HOOKS.fail("There is no hook", _SET_UP)
         projects[finding].append(project.name)
     for finding, names in projects.items():
         if finding is _UNKNOWN_DELIVERIES:
             fix = "Press Test on the hook's page. If it gets 401, run `coralbot setup gitlab` again."
-            yield _by_arrivals(data, f"GitLab does not list the deliveries of {some_of(names)}", fix)
+            yield _check_last_arrival(
+                data, f"GitLab does not list the deliveries of {short_list(names)}", fix
+            )
         elif finding:
-            yield Finding(finding.check, finding.status, f"{finding.detail}: {some_of(names)}.", finding.fix)
+            yield Finding(
+                finding.check, finding.status, f"{finding.detail}: {short_list(names)}.", finding.fix
+            )
         else:
             fix = "Edit a merge request and run this again, or pass --admin-token-file."
-            yield _by_arrivals(data, f"This token cannot read the hooks of {some_of(names)}", fix)
+            yield _check_last_arrival(data, f"This token cannot read the hooks of {short_list(names)}", fix)
 
 
 def _hook(hook: schemas.Hook, attempts: list[schemas.HookAttempt] | None) -> Finding:
@@ -120,16 +128,15 @@ def _hook(hook: schemas.Hook, attempts: list[schemas.HookAttempt] | None) -> Fin
         return HOOKS.warn("The hook does not report issues that turn confidential", _SET_UP)
     if attempts is None:
         return _UNKNOWN_DELIVERIES
-    return HOOKS.ok("The last delivery arrived" if attempts else "The hook is in place, and has been idle")
+    return HOOKS.ok("The last delivery arrived" if attempts else "The hook is in target, and has been idle")
 
 
-def _by_arrivals(data: DataFolder, unread: str, fix: str) -> Finding:
+def _check_last_arrival(data: DataFolder, reason: str, fix: str) -> Finding:
+    """Check when a webhook last reached the queue, for hooks that GitLab does not show."""
     try:
         latest = last_arrival(data, ForgeKind.GITLAB, but_for_id=SWEEP)
     except (StorageError, UserError, OSError):
-        return HOOKS.skip(f"{unread}, and the queue cannot be read.")
+        return HOOKS.skip(f"{reason}, and the queue cannot be read.")
     if latest is None:
-        return HOOKS.warn(f"{unread}, and no webhook has arrived lately.", fix)
-    return HOOKS.ok(
-        f"{unread}. A webhook last arrived at {datetime.fromtimestamp(latest, UTC):%F %H:%M} UTC."
-    )
+        return HOOKS.warn(f"{reason}, and no webhook has arrived lately.", fix)
+    return HOOKS.ok(f"{reason}. A webhook last arrived at {display_time(latest)}.")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from coralbot.config import SETTINGS_FILE, Settings
 from coralbot.config.document import Document
 from coralbot.config.training import TrainingSettings
-from coralbot.doctor.checks import Check, Finding, some_of
+from coralbot.doctor.checks import Check, Finding, short_list
 from coralbot.domain import UserError
 from coralbot.models.live import serving_model
 from coralbot.retraining.schedule import why_command_cannot_run
@@ -23,11 +23,12 @@ from coralbot.storage.read_only import ReadOnlyData, open_read_only
 SETTINGS, DISK, DATABASE, MODELS, WORKER = map(Check, ("settings", "disk", "database", "models", "worker"))
 MEGABYTE = 10**6
 MIN_FREE_BYTES = 100 * MEGABYTE
-ROOMY_BYTES = 1_000 * MEGABYTE
+WARN_FREE_BYTES = 1_000 * MEGABYTE
 _SECRETS = {"token", "webhook_secret", "signing_token"}
 
 
 def check_settings(settings: Settings) -> Iterator[Finding]:
+    """Check that a forge is set up, the training command can run, and secrets are private."""
     if not (settings.github or settings.gitlab):
         yield SETTINGS.fail("No forge is set up.", "Run `coralbot setup github` or `coralbot setup gitlab`.")
         return
@@ -60,10 +61,11 @@ def check_disk(data: DataFolder) -> Finding:
     if free < MIN_FREE_BYTES:
         return DISK.fail(detail, fix)
     # A backup or a training's snapshot copies the databases.
-    return DISK.warn(detail, fix) if free < max(ROOMY_BYTES, 2 * used) else DISK.ok(detail)
+    return DISK.warn(detail, fix) if free < max(WARN_FREE_BYTES, 2 * used) else DISK.ok(detail)
 
 
 def check_data(data: DataFolder) -> Iterator[Finding]:
+    """Check the databases, and then the models and the worker that they describe."""
     try:
         files = database_files(data)
         damaged = {path: damage for path in files if (damage := damage_in(path))}
@@ -74,8 +76,8 @@ def check_data(data: DataFolder) -> Iterator[Finding]:
             yield from (check.skip("It needs the databases.") for check in (MODELS, WORKER))
             return
         refuse_newer_databases(data)
-        with open_read_only(data) as held:
-            found = [*_models(held), *_worker(held.queue)]
+        with open_read_only(data) as stores:
+            found = [*_models(stores), *_worker(stores.queue)]
     except (UserError, StorageError, OSError) as error:
         yield DATABASE.fail(str(error), "Run the version that wrote this folder, as the user who owns it.")
         return
@@ -85,18 +87,19 @@ def check_data(data: DataFolder) -> Iterator[Finding]:
     yield from found
 
 
-def _models(held: ReadOnlyData) -> Iterator[Finding]:
-    count, is_sound = 0, True
-    for name in held.data.tenant_names():
-        with held.tenant(name) as tenant:
+def _models(stores: ReadOnlyData) -> Iterator[Finding]:
+    count, is_intact = 0, True
+    for name in stores.data.tenant_names():
+        with stores.tenant(name) as tenant:
             for kind in ModelKind:
                 serving = serving_model(tenant, kind)
-                count += serving.model is not None
+                if serving.model is not None:
+                    count += 1
                 if serving.damage:
-                    is_sound = False
+                    is_intact = False
                     fix = f"Or run `coralbot models rollback --model {kind} --tenant {name}`."
                     yield MODELS.fail(f"{name}: {serving.damage}", fix)
-    if is_sound:
+    if is_intact:
         shipped = "None is trained yet, so the shipped weights rank reviewers."
         yield MODELS.ok(f"Trained models that are live and sound: {count:,}." if count else shipped)
 
@@ -112,6 +115,6 @@ def _worker(queue: Queue) -> Iterator[Finding]:
     if queue.is_paused():
         yield WORKER.warn("The bot is paused.", "Run `coralbot resume`.")
     elif paused := [each.name for each in queue.tenants.all() if queue.is_paused(each.name)]:
-        yield WORKER.warn(f"Paused: {some_of(paused)}.", "Run `coralbot resume --tenant NAME`.")
+        yield WORKER.warn(f"Paused: {short_list(paused)}.", "Run `coralbot resume --tenant NAME`.")
     if failed := queue.jobs.counts().failed:
         yield WORKER.warn(f"Jobs that have failed: {failed:,}.", "See why, and retry, with `coralbot jobs`.")

@@ -1,10 +1,10 @@
-"""Finding ordinary accounts that review like robots."""
+"""The check for ordinary accounts that approve changes as automatically as bots do."""
 
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from coralbot.doctor.checks import Check, Finding, some_of
+from coralbot.doctor.checks import Check, Finding, short_list
 from coralbot.domain import Change, UserError
 from coralbot.domain.accounts import AccountRules
 from coralbot.domain.values import GIT_HOST
@@ -23,9 +23,9 @@ MAX_DELAY_MINUTES = 10
 def check_robots(data: DataFolder, rules: AccountRules) -> Finding:
     logins: set[str] = set()
     try:
-        with open_read_only(data) as held:
+        with open_read_only(data) as stores:
             for name in data.tenant_names():
-                with held.tenant(name) as tenant:
+                with stores.tenant(name) as tenant:
                     logins.update(
                         likely_robots(map(rules.applied, tenant.graph.changes(limit=MAX_CHANGES_READ)))
                     )
@@ -35,14 +35,15 @@ def check_robots(data: DataFolder, rules: AccountRules) -> Finding:
         return ROBOTS.ok("No ordinary account reviews like a robot.")
     found = sorted(logins)
     return ROBOTS.warn(
-        f"{some_of(found)} approved nearly every change in a repository within {MAX_DELAY_MINUTES} minutes.",
+        f"{short_list(found)} approved nearly every change in a repository "
+        f"within {MAX_DELAY_MINUTES} minutes.",
         "If that is automatic, put this in coralbot.yaml and restart the bot:\n"
         f"accounts:\n  bots: {json.dumps([*rules.bots, *found])}",
     )
 
 
 def likely_robots(changes: Iterable[Change]) -> Iterator[str]:
-    """Logins that quickly approved nearly all of a repository's newest changes, given oldest first."""
+    """Yield logins that quickly approved nearly all of a repository's newest changes, given oldest first."""
     by_repo: dict[str, list[Change]] = defaultdict(list)
     for change in changes:
         if change.teaches and change.reviewers:
@@ -55,7 +56,7 @@ def likely_robots(changes: Iterable[Change]) -> Iterator[str]:
 
 
 def _quick_approvers(change: Change) -> set[str]:
-    """A history file may give no state, and a clone does not tell when a review was made."""
+    """Return who approved at once. A history file may give no state, and a clone gives no review time."""
     return {
         review.user.login.lower()
         for review in change.reviews

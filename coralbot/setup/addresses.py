@@ -1,4 +1,4 @@
-"""The forge's address and the bot's, as people type them."""
+"""Validating the forge's address and the bot's, as people type them."""
 
 import re
 from urllib.parse import urlsplit
@@ -7,7 +7,7 @@ from coralbot.domain import ForgeKind, UserError
 
 
 def clean_url(url: str, option: str, allows_http: bool = False) -> str:
-    """No message repeats the URL, which may hold a token."""
+    """Validate and normalise a URL. No message repeats it, since it may hold a token."""
     url = url.strip()
     try:
         parts = urlsplit(url if "://" in url else f"https://{url}")
@@ -30,6 +30,7 @@ def is_loopback(url: str) -> bool:
 
 
 def hook_url(kind: ForgeKind, public_url: str, forge_url: str, allows_http: bool) -> str:
+    """Return the address to which the forge should send webhooks."""
     route = f"/webhooks/{kind}"
     url = clean_url(public_url, "--public-url", allows_http).removesuffix(route) + route
     if is_loopback(url) and not is_loopback(forge_url):

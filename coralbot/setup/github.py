@@ -1,7 +1,11 @@
-"""A GitHub App about to be registered, and keeping its credentials once it is."""
+"""Registering a GitHub App, and saving its credentials."""
 
+import os
 import re
 import secrets
+import threading
+import webbrowser
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,8 +24,11 @@ from coralbot.forges.http import Untrusted, seconds_ahead_of
 from coralbot.forges.protocol import ForgeError, Refused
 from coralbot.setup import settings_file
 from coralbot.setup.settings_file import Additions, with_settings
+from coralbot.webhooks.setup import ManifestFlow
+from coralbot.webhooks.threaded import LOOPBACK, ThreadedServer
 
 MAX_NAME_LENGTH = 34
+BROWSER_TIMEOUT_SECONDS = 3_600
 _CREDENTIALS = ("app_id", "private_key_file", "webhook_secret")
 
 
@@ -33,13 +40,13 @@ def checked_ca_file(path: Path | str | None) -> Path | None:
 
 
 def code_in(pasted: str) -> str:
-    """People copy more of the address bar than the code."""
+    """Return the code from whatever part of the address bar was pasted."""
     return pasted.rpartition("code=")[2].partition("&")[0].strip()
 
 
 @dataclass(frozen=True)
 class Registration:
-    """With no `hook_url`, the bot polls."""
+    """A GitHub App that is about to be registered. With no `hook_url`, the bot polls."""
 
     site: ForgeSite
     organisation: str | None
@@ -60,18 +67,18 @@ class Registration:
         return manifest.form_url(self.site.url, self.organisation)
 
     def check(self) -> None:
-        """GitHub gives the key once, so all that could keep it from being saved is tried first."""
+        """Fail now on anything that would keep the key from being saved, since GitHub gives it only once."""
         if self.organisation is not None and not re.fullmatch(r"[\w-]{1,100}", self.organisation, re.ASCII):
             raise UserError("--org must be the organisation's name as it stands in its URL, such as example.")
         if urlsplit(self.site.url).path:
             raise UserError("--url must be the site's address with no path. Name an organisation with --org.")
-        held, api_url = settings_file.held("github"), self.site.github_api_url
-        if taken := [name for name in _CREDENTIALS if name in held]:
+        saved, api_url = settings_file.read_section("github"), self.site.github_api_url
+        if taken := [name for name in _CREDENTIALS if name in saved]:
             raise UserError(
                 f"github.{taken[0]} is already set, and set-up overwrites nothing. To register another App, "
                 f"remove the github section of {SETTINGS_FILE} and any {ENV_PREFIX}GITHUB__ variables."
             )
-        if str(held.get("api_url", api_url)).rstrip("/").lower() != api_url:
+        if str(saved.get("api_url", api_url)).rstrip("/").lower() != api_url:
             raise UserError(
                 f"github.api_url is set, and is not {api_url}. Pass --url, or remove the setting."
             )
@@ -83,7 +90,27 @@ class Registration:
         except ForgeError as error:
             raise UserError(f"{error}. Check --url, and this machine's DNS, firewall and proxy.") from error
 
+    def run_in_browser(
+        self, name: str | None, host: str, port: int, opens_browser: bool, echo: Callable[[str], None]
+    ) -> tuple[NewApp, list[Path]]:
+        """Serve GitHub's manifest flow until it ends, and return the App and its credentials' files."""
+        flow = ManifestFlow(self.manifest(name), self.form_url, self.convert, self.save)
+        try:
+            server = ThreadedServer(flow.app, host, port)
+        except OSError as error:
+            raise UserError(f"Cannot listen: {error.strerror}. Choose another --host or --port.") from error
+        with server:
+            link, bound = server.url + flow.start_path, urlsplit(server.url).port
+            echo(f"Open this link in a browser that is signed in to {self.site.url}:\n\n  {link}\n")
+            echo("If the browser is on another machine, first run this there:\n")
+            echo(f"  ssh -N -L {bound}:{LOOPBACK}:{bound} THIS-SERVER\n")
+            # Over SSH a text browser would take the terminal. Opening some others blocks until they close.
+            if opens_browser and "SSH_CONNECTION" not in os.environ:
+                threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+            return flow.wait(BROWSER_TIMEOUT_SECONDS)
+
     def convert(self, code: str) -> NewApp:
+        """Exchange the code from GitHub's redirect for the App's credentials."""
         try:
             return manifest.convert(self.site.github_api_url, code, self.ca_file)
         except ForgeError as error:
@@ -93,22 +120,22 @@ class Registration:
             raise UserError(f"The App's key could not be fetched. {cause.rstrip('.')}. {advice}.") from None
 
     def save(self, app: NewApp) -> list[Path]:
-        """Returns the files that now hold the credentials."""
+        """Write the App's key and settings, and return the files that hold them."""
         key_file = Path(f"coralbot-app-{app.id}-{secrets.token_hex(2)}.pem")
         settings_file.write_private(key_file, app.pem.encode())
         values: dict[str, str | int | bool] = {"app_id": app.id, "private_key_file": str(key_file)}
         values |= {"webhook_secret": app.webhook_secret} if app.webhook_secret else {}
         additions = self._additions(values)
         try:
-            if any(name in settings_file.held("github") for name in _CREDENTIALS):
+            if any(name in settings_file.read_section("github") for name in _CREDENTIALS):
                 raise UserError(f"Another App was put in {SETTINGS_FILE} meanwhile.")
             settings_file.add(additions)
         except (UserError, OSError) as error:
             # It ends in .pem too, so that what keeps keys out of git keeps this out.
-            rescue = key_file.with_suffix(".yaml.pem")
-            settings_file.write_private(rescue, with_settings(b"", additions))
+            fallback = key_file.with_suffix(".yaml.pem")
+            settings_file.write_private(fallback, with_settings(b"", additions))
             raise UserError(
-                f"{error}\nThe App is registered. Move its settings from {rescue} into {SETTINGS_FILE}, "
+                f"{error}\nThe App is registered. Move its settings from {fallback} into {SETTINGS_FILE}, "
                 f"and install it at {app.install_url}"
             ) from error
         return [SETTINGS_FILE, key_file]

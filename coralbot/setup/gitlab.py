@@ -19,8 +19,8 @@ _LOCAL_NETWORK = "If the bot is on GitLab's own network, an administrator must a
 
 
 @dataclass(frozen=True)
-class Hooked:
-    """`outcome` is "created", "updated" or "failed"."""
+class HookResult:
+    """The result of putting a hook on a group or project: "created", "updated" or "failed"."""
 
     name: str
     is_group: bool
@@ -37,8 +37,8 @@ def check_token(bot: Admin) -> None:
         )
 
 
-def save(access: GitLabAccess, held: Mapping[str, str], takes_webhooks: bool) -> bool:
-    """Says whether anything was added. What a variable supplies is not copied into the file."""
+def save(access: GitLabAccess, saved: Mapping[str, str], takes_webhooks: bool) -> bool:
+    """Add the settings that neither the file nor a variable supplies, and return whether there were any."""
     values: dict[str, str | int | bool] = {"url": access.base_url, "token": access.token.get_secret_value()}
     if access.ca_file:
         values["ca_file"] = str(access.ca_file.resolve())
@@ -46,14 +46,15 @@ def save(access: GitLabAccess, held: Mapping[str, str], takes_webhooks: bool) ->
         values["webhook_secret"] = secrets.token_hex(32)
     elif not settings_file.takes_webhooks("gitlab"):
         values["polling"] = True
-    new = {name: value for name, value in values.items() if name not in held}
+    new = {name: value for name, value in values.items() if name not in saved}
     if new:
         settings_file.add({"gitlab": new, **(settings_file.POLLING if "polling" in new else {})})
     return bool(new)
 
 
-def find_places(admin: Admin, paths: Sequence[str], site_url: str) -> list[HookTarget]:
-    places = []
+def find_targets(admin: Admin, paths: Sequence[str], site_url: str) -> list[HookTarget]:
+    """Look up each group or project by its path or URL."""
+    targets = []
     for path in paths:
         name = unquote(path.strip()).removeprefix(site_url).partition("/-/")[0].strip("/")
         name = name.removeprefix("groups/").removesuffix(".git")
@@ -61,47 +62,50 @@ def find_places(admin: Admin, paths: Sequence[str], site_url: str) -> list[HookT
             raise UserError(
                 f"Name each group or project by its path, as example/shop, or its URL on {site_url}."
             )
-        if (place := admin.place(name)) is None:
+        if (target := admin.place(name)) is None:
             raise UserError(
                 f"The token sees no group or project called {name}. Add its account there. "
                 f"{SETTINGS_FILE} is unchanged."
             )
-        places.append(place)
-    return list(dict.fromkeys(places))
+        targets.append(target)
+    return list(dict.fromkeys(targets))
 
 
 @dataclass(frozen=True)
-class Hooks:
+class HookInstaller:
+    """Creates or updates the bot's hook on groups and projects."""
+
     admin: Admin
     name: str
     url: str
     secret: str
 
-    def put_all(self, places: Sequence[HookTarget], may_use_groups: bool) -> Iterator[Hooked]:
-        """Groups go first, so that nothing under a hooked group gets a second hook."""
+    def put_all(self, targets: Sequence[HookTarget], may_use_groups: bool) -> Iterator[HookResult]:
+        """Put a hook on each target, groups first so that nothing under a hooked group gets a second."""
         done: set[HookTarget] = set()
-        for place in sorted(places, key=lambda place: place.name.count("/")):
-            if done.intersection(place.ancestors):
+        for target in sorted(targets, key=lambda target: target.name.count("/")):
+            if done.intersection(target.ancestors):
                 continue
-            is_paid = place.is_group and may_use_groups and self.admin.sends_group_hooks(place)
-            targets = [place]
-            if place.is_group and not (is_paid and self.admin.hooks(place) is not None):
-                targets = self.admin.projects_in(place)
-            yield from (self._put(target) for target in targets if target not in done)
-            done.update(targets)
+            is_paid = target.is_group and may_use_groups and self.admin.sends_group_hooks(target)
+            hooked = [target]
+            if target.is_group and not (is_paid and self.admin.hooks(target) is not None):
+                hooked = self.admin.projects_in(target)
+            yield from (self._put(each) for each in hooked if each not in done)
+            done.update(hooked)
 
-    def _put(self, place: HookTarget) -> Hooked:
-        if (hooks := self.admin.hooks(place)) is None:
-            return Hooked(place.name, place.is_group, "failed", _NO_RIGHTS)
+    def _put(self, target: HookTarget) -> HookResult:
+        if (hooks := self.admin.hooks(target)) is None:
+            return HookResult(target.name, target.is_group, "failed", _NO_RIGHTS)
         url = self.url
-        same = [x for x in hooks if x.url == url] or [x for x in hooks if name_of(x) == self.name]
+        same = [hook for hook in hooks if hook.url == url]
+        same = same or [hook for hook in hooks if name_of(hook) == self.name]
         if not self.admin.keeps_hook_names():
             url = url_with_name(url, self.name)
             # One that was made without a name would go on sending the secret to the former address.
             same = same or [hook for hook in hooks if leads_to_a_bot(hook) and not name_of(hook)]
         try:
-            self.admin.put_hook(place, next(iter(same), None), self.name, url, self.secret)
+            self.admin.put_hook(target, next(iter(same), None), self.name, url, self.secret)
         except Refused as refusal:
             advice = _LOCAL_NETWORK if refusal.status == 422 else "Check the token's role"
-            return Hooked(place.name, place.is_group, "failed", f"{refusal}. {advice}")
-        return Hooked(place.name, place.is_group, "updated" if same else "created")
+            return HookResult(target.name, target.is_group, "failed", f"{refusal}. {advice}")
+        return HookResult(target.name, target.is_group, "updated" if same else "created")

@@ -46,6 +46,8 @@ def test_suggest_follows_the_setting_for_stored_history_in_both_directions():
     list_the_robot()
     assert ROBOT in before and suggested() and ROBOT not in suggested()
     Path("coralbot.yaml").unlink()
+    assert ROBOT not in suggested(), "with no settings file, the graph keeps its rules"
+    Path("coralbot.yaml").touch()
     assert suggested() == before
 
 

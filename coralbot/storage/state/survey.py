@@ -10,7 +10,6 @@ from sqlite_utils import Database
 from coralbot.domain import Note, Timestamp
 from coralbot.domain.survey import BETWEEN_QUESTIONS, Consent, Question, Relevance, StockReason
 from coralbot.storage.database import Table, as_record, connect, to_json, transaction
-from coralbot.storage.maintenance import compact
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.state.schema import PullKey
 
@@ -67,6 +66,8 @@ class SurveyStore:
             # Compacting would wait a minute for a long reader, and hold up every event meanwhile.
             db.execute(f"PRAGMA busy_timeout = {_MAX_READER_WAIT_MS}")
             is_blocked, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        from coralbot.storage.maintenance import compact  # It imports this package.
+
         if not is_blocked and (not path or compact(Path(path))):
             self._db.execute("PRAGMA user_version = 0")
 
