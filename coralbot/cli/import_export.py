@@ -62,7 +62,7 @@ def import_history(paths: tuple[Path, ...], data: Path, tenant: str | None, as_j
     _warn_of_future_dates(changes)
     target = existing or folder.tenant(name)
     with _removed_on_failure_if_new(target):
-        new = _store(changes, with_current_rules(target))
+        new = _store(changes, target)
     if any(change.diff for change in changes):
         drop_old_diffs(target.graph)
     counts = {**_count(counted(changes)), "new": new, "total": target.graph.count_changes()}
@@ -132,7 +132,7 @@ def _store(changes: list[Change], tenant: Tenant) -> int:
     """Write the changes to the graph, and return how many were new."""
 
     try:
-        before = tenant.graph.count_changes()
+        before = with_current_rules(tenant).graph.count_changes()
         tenant.graph.prepare_for_import()
         with tqdm(total=len(changes), desc="Importing", unit=" changes", mininterval=0.5) as progress:
             tenant.graph.put_changes(changes, progress=progress.update)
