@@ -94,7 +94,7 @@ def measure(graph: CoralGraph, recipe: Recipe, clock: Clock) -> Iterator[Figure]
     loss_of = link_loss if recipe.objective == "links" else reviewer_loss
     torch.manual_seed(0)
     ours = CoralNetwork(graph, build_adjacencies(graph, torch.device("cpu")), recipe)
-    theirs = deepcopy(ours, {id(ours.routes): ours.routes})
+    theirs = deepcopy(ours, {id(ours.adjacencies): ours.adjacencies})
     theirs.first, theirs.second = ConvLayer(ours.first), ConvLayer(ours.second)
     with torch.no_grad():
         outputs = [

@@ -66,7 +66,7 @@ def spoilt(ranker: Ranker, noise: float) -> Ranker:
 
 
 def pass_rate(marks: dict[str, GateScores], size: int) -> float:
-    """Over panels of judges drawn with replacement."""
+    """Return the result over bootstrap samples of the validation set."""
     panels = np.random.default_rng(0).integers(len(marks["MRR"].candidate), size=(DRAWS, size))
 
     def on(each: GateScores, panel: np.ndarray) -> GateScores:

@@ -44,7 +44,7 @@ def diff_of(path: str, code: str) -> str:
     return f"diff --git a/{path} b/{path}\n--- a/{path}\n+++ b/{path}\n@@ -0,0 +1,{len(lines)} @@\n{added}"
 
 
-def lessons() -> list[Change]:
+def training_changes() -> list[Change]:
     """Each two share words that no others have, which fills the lexicon as a real history does."""
     return [
         replace(
@@ -79,7 +79,7 @@ def write_briefly_trained(path: Path) -> None:
     """A bundle of the default preset's size and speed. Its answers are switched on, though worth nothing."""
     # Generated requests are easy enough to pass the check for 8-bit weights, which real ones seldom do.
     preset = replace(PRESETS["default"], epochs=1, may_quantise=False)
-    trained = fit_labels(requests_in(lessons()), builtin_terms(), preset, echo_progress)
+    trained = fit_labels(requests_in(training_changes()), builtin_terms(), preset, echo_progress)
     assert trained is not None and trained.predictor is not None
     assert len(trained.predictor.lexicon.names) == MAX_FEATURES
     write_label_bundle(replace(trained.manifest, off={}), trained.predictor, path)
@@ -119,7 +119,7 @@ def milliseconds(answer: Callable[[Change], object], change: Change) -> float:
 @click.command(help=__doc__)
 @click.option("--code-encoder", metavar="NAME_OR_FOLDER", help="In place of GraphCodeBERT.")
 def main(code_encoder: str | None) -> None:
-    history, figures = lessons(), []
+    history, figures = training_changes(), []
     with TemporaryDirectory() as folder:
         tenant, bundle = DataFolder(Path(folder)).tenant("local"), Path(folder, "labels.npz")
         write_briefly_trained(bundle)

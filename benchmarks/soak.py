@@ -181,7 +181,7 @@ class Soak:
         rows = connect_to_file(self.data.root / "queue.db").execute("SELECT id FROM deliveries")
         lost = self.acknowledged - Counter(each for (each,) in rows)
         yield from (f"delivery {each} was acknowledged and not stored" for each in lost)
-        yield from (f"{job.event.subject} was set aside: {job.cause}" for job in self.queue.jobs.failed())
+        yield from (f"{job.event.subject} failed: {job.cause}" for job in self.queue.jobs.failed())
 
     def _data_problems(self):
         yield from (f"{path}: {damage}" for path in database_files(self.data) if (damage := damage_in(path)))

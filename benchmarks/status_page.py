@@ -1,4 +1,4 @@
-"""How long each page of the status page takes on a large, generated instance.
+"""How long each page of the status page takes on a large, generated data folder.
 
 Most changes are filler rows with no edges: the page only counts changes and looks up their titles.
 """

@@ -1,4 +1,4 @@
-"""A replay's predictions and their metrics: top-k accuracy, reciprocal rank and calibration."""
+"""A replay's predictions and their metrics: top-k accuracy, reciprocal rank, calibration and load."""
 
 import json
 from collections import Counter
@@ -16,6 +16,20 @@ RANKED = 10
 NAMED = 3
 """The bot names this many."""
 
+TOPS = (1, 3, 5, 7)
+FIGURES = (*(f"top{k}" for k in TOPS), "mrr")
+RESAMPLES = 2_000
+SEED = 0
+MIN_SAMPLE = 20
+"""No figure is reported from fewer cases than this."""
+Outcomes = NDArray[np.float64]
+"""A row for each change, and a column for each of `FIGURES`."""
+BINS = 10
+THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7)
+Forecast = tuple[float, bool]
+"""A suggestion's probability, and whether that person reviewed."""
+STRENGTHS = (0.0, 0.1, 0.2, 0.5, 0.75, 1.0, 1.5)
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -29,17 +43,6 @@ def to_json_line(prediction: Prediction) -> str:
     change = prediction.change
     logins = [suggestion.person.login for suggestion in prediction.suggestions[:RANKED]]
     return json.dumps({"repo": change.repo.name, "number": change.number, "reviewers": logins}) + "\n"
-
-
-TOPS = (1, 3, 5, 7)
-FIGURES = (*(f"top{k}" for k in TOPS), "mrr")
-RESAMPLES = 2_000
-SEED = 0
-MIN_SAMPLE = 20
-"""No figure is reported from fewer cases than this."""
-
-Outcomes = NDArray[np.float64]
-"""A row for each change, and a column for each of `FIGURES`."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Scores:
 
 
 def hits(prediction: Prediction) -> list[bool]:
-    """Whether each ranked person went on to review."""
+    """Return whether each ranked person went on to review."""
     reviewers = {person.key for person in prediction.change.reviewers}
     return [suggestion.person.key in reviewers for suggestion in prediction.suggestions[:RANKED]]
 
@@ -67,7 +70,7 @@ def outcomes(predictions: list[Prediction]) -> Outcomes:
 
 
 def summarise(rows: Outcomes, lowest: float = 0) -> Scores:
-    """Given the difference of two rankers' outcomes, whose `lowest` is -1, this is the paired bootstrap."""
+    """Return bootstrap intervals. For a paired test, pass two rankers' difference and a `lowest` of -1."""
     # Few rows are distinct, so resampling their counts is the same as resampling them, and far quicker.
     distinct, counts = np.unique(rows, axis=0, return_counts=True)
     resampled = np.random.default_rng(SEED).multinomial(len(rows), counts / len(rows), RESAMPLES)
@@ -81,16 +84,9 @@ def summarise(rows: Outcomes, lowest: float = 0) -> Scores:
 
 
 def busiest_share(predictions: list[Prediction]) -> float:
-    """The share of changes on which the person who is most often named first is named first."""
+    """Return the share of changes on which the most frequent first name is named first."""
     firsts = Counter(first.person.key for prediction in predictions for first in prediction.suggestions[:1])
     return max(firsts.values(), default=0) / len(predictions)
-
-
-BINS = 10
-CUTOFFS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7)
-
-Forecast = tuple[float, bool]
-"""A suggestion's probability, and whether that person reviewed."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +98,7 @@ class Bin:
 
 @dataclass(frozen=True)
 class Reliability:
-    """`error` is the expected calibration error. Empty bins are left out."""
+    """A reliability curve without its empty bins. `error` is the expected calibration error."""
 
     error: float
     bins: list[Bin]
@@ -110,10 +106,7 @@ class Reliability:
 
 @dataclass(frozen=True)
 class Cutoff:
-    """If only people this likely were named: the changes that get a name, and the names that are right.
-
-    `precision` is None where too few names are left to tell.
-    """
+    """Coverage and precision at a probability threshold. `precision` is None if too few names are left."""
 
     probability: float
     coverage: float
@@ -128,14 +121,14 @@ class Calibration:
 
 
 def calibration(predictions: list[Prediction]) -> Calibration | None:
-    """None where nobody was suggested."""
+    """Return how well the probabilities are calibrated, or None if nobody was suggested."""
     named = [_forecasts(prediction) for prediction in predictions]
     if not any(named):
         return None
     return Calibration(
         top3=reliability([forecast for forecasts in named for forecast in forecasts]),
         first=reliability([forecasts[0] for forecasts in named if forecasts]),
-        cutoffs=[_cutoff(named, least) for least in CUTOFFS],
+        cutoffs=[_cutoff(named, threshold) for threshold in THRESHOLDS],
     )
 
 
@@ -146,24 +139,20 @@ def _forecasts(prediction: Prediction) -> list[Forecast]:
 
 def reliability(forecasts: list[Forecast]) -> Reliability:
     probability, reviewed = np.array(forecasts).T
-    place = np.minimum((probability * BINS).astype(int), BINS - 1)
+    bin_of = np.minimum((probability * BINS).astype(int), BINS - 1)
     bins = [
         Bin(int(inside.sum()), float(probability[inside].mean()), float(reviewed[inside].mean()))
-        for inside in (place == number for number in np.unique(place))
+        for inside in (bin_of == number for number in np.unique(bin_of))
     ]
     error = sum(each.n * abs(each.probability - each.reviewed) for each in bins) / len(forecasts)
     return Reliability(error, bins)
 
 
-def _cutoff(named: list[list[Forecast]], least: float) -> Cutoff:
-    kept = [[hit for probability, hit in forecasts if probability >= least] for forecasts in named]
+def _cutoff(named: list[list[Forecast]], threshold: float) -> Cutoff:
+    kept = [[hit for probability, hit in forecasts if probability >= threshold] for forecasts in named]
     count = sum(map(len, kept))
-    return Cutoff(
-        least, sum(map(bool, kept)) / len(kept), sum(map(sum, kept)) / count if count >= MIN_SAMPLE else None
-    )
-
-
-STRENGTHS = (0.0, 0.1, 0.2, 0.5, 0.75, 1.0, 1.5)
+    precision = sum(each.count(True) for each in kept) / count if count >= MIN_SAMPLE else None
+    return Cutoff(threshold, len([each for each in kept if each]) / len(kept), precision)
 
 
 @dataclass(frozen=True)
@@ -174,7 +163,7 @@ class LoadPoint:
 
 
 def balanced(predictions: list[Prediction], strength: float) -> list[Prediction]:
-    """As if the bot had named its balanced top three on each earlier tested change."""
+    """Balance each ranking for load, as if the bot had named its top three on each earlier tested change."""
     done: list[Prediction] = []
     times_named: Counter[str] = Counter()
     counted = expired = 0
@@ -191,7 +180,7 @@ def balanced(predictions: list[Prediction], strength: float) -> list[Prediction]
 
 
 def load_curve(predictions: list[Prediction], chosen: float) -> list[LoadPoint]:
-    """From unbalanced predictions. The curve holds the default strength and the chosen one."""
+    """Return accuracy and load at several strengths, among them the default and the chosen one."""
     curve = []
     for strength in sorted({*STRENGTHS, DEFAULT_STRENGTH, chosen}):
         reordered = balanced(predictions, strength)

@@ -10,7 +10,7 @@ import numpy as np
 from coralbot.domain import LATEST_TIME, Change, Suggestion, Timestamp, UserError
 from coralbot.domain.relations import NodeKind
 from coralbot.evaluation import baselines
-from coralbot.evaluation.baselines import IDLE_AFTER
+from coralbot.evaluation.baselines import IDLE_AFTER_SECONDS
 from coralbot.evaluation.metrics import RANKED, Prediction
 from coralbot.evaluation.splits import Split
 from coralbot.models.reviewers.coral import Coral
@@ -46,9 +46,11 @@ REFIT_CHANGES = 150
 
 Rank = Callable[[Change], list[Suggestion]]
 
+DESCRIPTIONS = MODELS | {name: rule.description for name, rule in baselines.BASELINES.items()}
+
 
 class Replay:
-    """In a random split the models see all but the tested changes, the future included."""
+    """A replay of the bot's own models. In a random split they see all but the tested changes."""
 
     def __init__(self, history: list[Change], tested: list[Change], random_split: bool = False) -> None:
         hidden = set(tested) if random_split else set()
@@ -74,7 +76,7 @@ class Replay:
         return predictions
 
     def _periods(self) -> Iterator[tuple[Timestamp, list[Change]]]:
-        """The tested changes in runs, each with the moment at which its models are fitted."""
+        """Yield the tested changes in runs, each with the moment at which its models are fitted."""
         if self._random_split:
             yield newest_event(self._past.graph) + 1, self._tested
             return
@@ -95,9 +97,8 @@ class Replay:
 
         if name in CORAL_ALONE:
             return partial(self._rank_by_coral, fit_coral_alone(self._past, before, CORAL_ALONE[name]))
-        return partial(
-            self._rank, fit_ranker(self._past, before, DEFAULT if name == "coralbot" else None).ranker
-        )
+        recipe = DEFAULT if name == "coralbot" else None
+        return partial(self._rank, fit_ranker(self._past, before, recipe).ranker)
 
     def _rank(self, ranker: Ranker, change: Change) -> list[Suggestion]:
         evidence = self._past.evidence(self._past.at_opening(change))
@@ -105,21 +106,20 @@ class Replay:
         return [suggestion for _, suggestion in islice(ranked, RANKED)]
 
     def _rank_by_coral(self, coral: Coral | None, change: Change) -> list[Suggestion]:
-        """Equation 7, without those who have not reviewed lately."""
+        """Rank by equation 7, leaving out those who have not reviewed recently."""
         if coral is None:
             return []
         query = self._past.at_opening(change)
-        active = np.intersect1d(coral.people, self._past.reviewers_between(query.now - IDLE_AFTER, query.now))
+        active = np.intersect1d(
+            coral.people, self._past.reviewers_between(query.now - IDLE_AFTER_SECONDS, query.now)
+        )
         best = active[np.argsort(-coral.score(query, active), kind="stable")]
         people = (self._past.person_of(node) for node in best.tolist())
         return [Suggestion(person, 0, "") for person in people if may_review(person, change.author)][:RANKED]
 
 
-DESCRIPTIONS = MODELS | {name: rule.description for name, rule in baselines.BASELINES.items()}
-
-
 def check_names(names: list[str], is_random: bool) -> None:
-    """Before the long work, so that a slip in the last name does not waste the first one's run."""
+    """Raise UserError for a ranker that cannot run, before any time is spent on the others."""
     for name in names:
         if name not in DESCRIPTIONS:
             raise UserError(f"There is no ranker {name!r}. The rankers are: {', '.join(DESCRIPTIONS)}.")
@@ -131,12 +131,11 @@ def check_names(names: list[str], is_random: bool) -> None:
 
 
 class Rankers:
+    """Every ranker that can be replayed on a split, by name: the bot's models and the baselines."""
+
     def __init__(self, split: Split) -> None:
         self._split = split
-
-    @cached_property
-    def _replay(self) -> Replay:
-        return Replay(self._split.history, self._split.tested, self._split.is_random)
+        self._replay = Replay(split.history, split.tested, split.is_random)
 
     def predict(self, name: str, progress: Callable[[int], object]) -> list[Prediction]:
         if name in baselines.BASELINES:

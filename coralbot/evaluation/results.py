@@ -31,7 +31,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class RankerResult(Comparison):
-    """`difference` is this ranker minus the first."""
+    """One ranker's figures. `difference` is this ranker minus the first."""
 
     name: str
     busiest_share: float
@@ -44,7 +44,7 @@ class RankerResult(Comparison):
 
 @dataclass(frozen=True)
 class Results:
-    """`periods` holds each period's first and last day, and `load_curve` is the first ranker's."""
+    """A whole evaluation. `periods` holds first and last days, and `load_curve` is the first ranker's."""
 
     changes: int
     split: str
@@ -84,7 +84,7 @@ def measure(
             difference=_compare(rows - reference, slices, lowest=-1) if rankers else None,
             repositories=_score_groups(rows, slices.repositories),
             team_sizes=_score_groups(rows, slices.team_sizes),
-            periods=[summarise(rows[places]) for places in slices.periods],
+            periods=[summarise(rows[indices]) for indices in slices.periods],
             calibration=calibration(scored) if name in calibrated else None,
         )
         rankers.append(result)
@@ -94,7 +94,7 @@ def measure(
         split="random" if split.is_random else "time",
         validation=split.is_validation,
         balance=strength,
-        periods=[(day_of(tested[places[0]]), day_of(tested[places[-1]])) for places in slices.periods],
+        periods=[(day_of(tested[indices[0]]), day_of(tested[indices[-1]])) for indices in slices.periods],
         rankers=rankers,
         load_curve=load_curve(unbalanced[rankers[0].name], strength),
     )
@@ -107,4 +107,4 @@ def _compare(rows: Outcomes, slices: Slices, lowest: float = 0) -> Comparison:
 
 
 def _score_groups(rows: Outcomes, groups: dict[str, list[int]]) -> dict[str, Scores]:
-    return {name: summarise(rows[places]) for name, places in groups.items() if len(places) >= MIN_SAMPLE}
+    return {name: summarise(rows[indices]) for name, indices in groups.items() if len(indices) >= MIN_SAMPLE}

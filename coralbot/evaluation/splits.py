@@ -1,4 +1,4 @@
-"""Which changes of a history are tested, and the slices of them that are scored separately."""
+"""Which changes of a history are tested, what had happened before each, and the slices that are scored."""
 
 import random
 from bisect import bisect_left
@@ -16,10 +16,15 @@ from coralbot.domain.relations import Relation, participation
 VALIDATION_SHARE = 0.2
 SEED = 0
 
+TEAM_WINDOW_SECONDS = 365 * DAY
+TEAM_SIZES = ("under 25", "25 to 100", "over 100")
+MAX_PERIODS = 10
+MIN_IN_PERIOD = 50
+
 
 @dataclass(frozen=True)
 class Split:
-    """`tested` is a part of `history`, and both are oldest first."""
+    """A history and its test set, which is a part of it. Both are oldest first."""
 
     history: list[Change]
     tested: list[Change]
@@ -30,24 +35,24 @@ class Split:
 def split_history(
     changes: list[Change], share: float, *, is_random: bool = False, is_validation: bool = False
 ) -> Split:
-    """For validation the test set is cut off, and a fifth of what is left is tested in its place."""
+    """Choose the test set. For validation, drop it and test a fifth of what is left in its place."""
     history = sorted(changes, key=lambda change: change.created_at)
-    places = _tested_places(history, share, is_random)
+    indices = _tested_indices(history, share, is_random)
     if is_validation:
-        cut = set(places if is_random else range(places[0], len(history)))
-        history = [change for place, change in enumerate(history) if place not in cut]
+        cut = set(indices if is_random else range(indices[0], len(history)))
+        history = [change for index, change in enumerate(history) if index not in cut]
         try:
-            places = _tested_places(history, VALIDATION_SHARE, is_random)
+            indices = _tested_indices(history, VALIDATION_SHARE, is_random)
         except UserError as error:
             raise UserError(
                 "There is nothing to validate on: too few reviewed changes are left once the test set "
                 "is cut off. Lower --test-share, or use a longer history."
             ) from error
-    return Split(history, [history[place] for place in places], is_random, is_validation)
+    return Split(history, [history[index] for index in indices], is_random, is_validation)
 
 
-def _tested_places(history: list[Change], share: float, is_random: bool) -> list[int]:
-    reviewed = [place for place, change in enumerate(history) if change.reviewers and change.teaches]
+def _tested_indices(history: list[Change], share: float, is_random: bool) -> list[int]:
+    reviewed = [index for index, change in enumerate(history) if change.reviewers and change.teaches]
     if not reviewed:
         raise UserError(
             "There is nothing to test: no change has a reviewer. "
@@ -62,15 +67,9 @@ def _tested_places(history: list[Change], share: float, is_random: bool) -> list
     return sorted(random.Random(SEED).sample(reviewed, count)) if is_random else reviewed[-count:]
 
 
-TEAM_WINDOW = 365 * DAY
-TEAM_SIZES = ("under 25", "25 to 100", "over 100")
-MAX_PERIODS = 10
-MIN_IN_PERIOD = 50
-
-
 @dataclass(frozen=True)
 class Slices:
-    """Empty groups are left out."""
+    """Groups of indices into the test set. Empty groups are left out."""
 
     repositories: dict[str, list[int]]
     team_sizes: dict[str, list[int]]
@@ -83,20 +82,20 @@ def slice_test_set(split: Split) -> Slices:
     touched_by: dict[tuple[str, str], set[str]] = defaultdict(set)
     team_sizes: dict[str, list[int]] = {size: [] for size in TEAM_SIZES}
     never_touched = []
-    for place, (acts, change) in enumerate(acts_before_each(split.history, split.tested)):
+    for index, (acts, change) in enumerate(acts_before_each(split.history, split.tested)):
         for act in acts:
             repo, person = act.change.repo.key, act.person.key
             last_acts[repo][person] = act.at
             for path in act.change.files:
                 touched_by[repo, path].add(person)
-        repo, since = change.repo.key, change.created_at - TEAM_WINDOW
-        team_sizes[_team_size(sum(at >= since for at in last_acts[repo].values()))].append(place)
+        repo, since = change.repo.key, change.created_at - TEAM_WINDOW_SECONDS
+        team_sizes[_team_size(sum(at >= since for at in last_acts[repo].values()))].append(index)
         reviewers = {person.key for person in change.reviewers}
         if all(reviewers.isdisjoint(touched_by[repo, path]) for path in change.files):
-            never_touched.append(place)
+            never_touched.append(index)
     return Slices(
         repositories=_by_repository(split.tested),
-        team_sizes={size: places for size, places in team_sizes.items() if places},
+        team_sizes={size: indices for size, indices in team_sizes.items() if indices},
         never_touched=never_touched,
         periods=_periods(len(split.tested)),
     )
@@ -107,26 +106,29 @@ def day_of(change: Change) -> str:
 
 
 def _team_size(developers: int) -> str:
-    return TEAM_SIZES[(developers >= 25) + (developers > 100)]
+    small, medium, large = TEAM_SIZES
+    if developers < 25:
+        return small
+    return medium if developers <= 100 else large
 
 
 def _by_repository(tested: list[Change]) -> dict[str, list[int]]:
-    """Largest first, each under its latest name."""
+    """Group the changes by repository, largest first, each under its latest name."""
     names = {change.repo.key: f"{change.repo.host}/{change.repo.name}".lstrip("/") for change in tested}
     groups = defaultdict(list)
-    for place, change in enumerate(tested):
-        groups[names[change.repo.key]].append(place)
+    for index, change in enumerate(tested):
+        groups[names[change.repo.key]].append(index)
     return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
 
 def _periods(count: int) -> list[list[int]]:
-    """Of equal size and not of equal length, so that a quiet month is no noisier than a busy one."""
+    """Split the test set into periods of equal size, so that a quiet month is no noisier than a busy one."""
     periods = max(min(count // MIN_IN_PERIOD, MAX_PERIODS), 1)
-    return [places.tolist() for places in np.array_split(np.arange(count), periods)]
+    return [indices.tolist() for indices in np.array_split(np.arange(count), periods)]
 
 
 class Act(NamedTuple):
-    """A person wrote, reviewed or commented on a change. `change` holds only what it had when opened."""
+    """A person's writing, review or comment. `change` holds only what it had when it was opened."""
 
     at: Timestamp
     relation: Relation
@@ -147,14 +149,14 @@ def as_opened(change: Change) -> Change:
 
 
 def acts_before_each(history: list[Change], tested: list[Change]) -> Iterator[tuple[list[Act], Change]]:
-    """Each tested change, oldest first, with the acts not yet told that are dated strictly before it."""
+    """Yield each tested change, oldest first, with the new acts that are dated strictly before it."""
     acts = []
     for change in history:
         opened = as_opened(change)
         acts += [Act(at, relation, person, opened) for relation, person, at in participation(change)]
     acts.sort(key=lambda act: act.at)
-    told = 0
+    start = 0
     for change in tested:
         end = bisect_left(acts, change.created_at, key=lambda act: act.at)
-        yield acts[told:end], change
-        told = end
+        yield acts[start:end], change
+        start = end

@@ -5,6 +5,7 @@ from itertools import islice
 
 from tabulate import tabulate
 
+from coralbot.domain.text import printable
 from coralbot.evaluation.metrics import FIGURES, MIN_SAMPLE, Calibration, Scores
 from coralbot.evaluation.results import RankerResult, Results
 
@@ -62,7 +63,7 @@ def _slices(ranker: RankerResult) -> str:
         groups.append(("never touched the files", ranker.never_touched))
     if any(scores.n < ranker.overall.n for scores in ranker.repositories.values()):
         groups += islice(ranker.repositories.items(), MAX_REPOSITORIES)
-    rows = [[_printable(name), f"{scores.n:,}", *_figures(scores)] for name, scores in groups]
+    rows = [[printable(name), f"{scores.n:,}", *_figures(scores)] for name, scores in groups]
     left_out = len(ranker.repositories) - MAX_REPOSITORIES
     note = f"\nSmaller repositories ({left_out:,}) are in --json and --report." if left_out > 0 else ""
     note += f"\nSlices with fewer than {MIN_SAMPLE} tested changes are left out."
@@ -75,7 +76,7 @@ def _calibration(calibration: Calibration) -> str:
         for cutoff in calibration.cutoffs
     ]
     return (
-        f"{_table(['least probability', 'coverage', 'precision'], rows)}\n"
+        f"{_table(['threshold', 'coverage', 'precision'], rows)}\n"
         f"Expected calibration error: {_figure(calibration.top3.error)} over the top three, "
         f"{_figure(calibration.first.error)} for the first."
     )
@@ -96,7 +97,3 @@ def _figure(value: float | None, sign: str = "") -> str:
 def _difference(scores: Scores, figure: str) -> str:
     value, low, high = (_figure(each, "+") for each in (getattr(scores, figure), *scores.intervals[figure]))
     return f"{value} ({low}, {high})"
-
-
-def _printable(name: str) -> str:
-    return name if name.isprintable() else ascii(name)

@@ -1,4 +1,4 @@
-"""Writing a trained ranker: as a tenant's bundle, or as the head's shipped weights."""
+"""Writing trained models: as a tenant's bundles, or as the head's shipped weights."""
 
 import json
 from pathlib import Path
@@ -11,6 +11,7 @@ from coralbot.domain import UserError
 from coralbot.models.bundles import FORMAT, BundleOrigin
 from coralbot.models.labels.manifest import LabelManifest
 from coralbot.models.labels.predictor import Predictor
+from coralbot.models.reviewers.coral import BUNDLE_KEYS
 from coralbot.models.reviewers.head import Head, feature_names
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.storage.files import atomic_write
@@ -20,7 +21,7 @@ def write_bundle(ranker: Ranker, path: Path, origin: BundleOrigin | None = None)
     arrays: dict[str, Any] = {f"head.{name}": array for name, array in vars(ranker.head).items()}
     arrays["features"] = np.array(feature_names())
     if ranker.coral:
-        arrays |= {f"coral.{name}": array for name, array in vars(ranker.coral).items()}
+        arrays |= {BUNDLE_KEYS[name]: array for name, array in vars(ranker.coral).items()}
     write_arrays(arrays, path, origin)
 
 
@@ -46,7 +47,7 @@ def is_default_head(path: Path) -> bool:
 def write_label_bundle(
     manifest: LabelManifest, predictor: Predictor | None, path: Path, origin: BundleOrigin | None = None
 ) -> None:
-    """With no predictor, the bundle only says why its answers are off."""
+    """Write a label model. With no predictor, the bundle only says why its answers are off."""
     files: dict[str, bytes | memoryview] = {"manifest": msgspec.json.encode(manifest)}
     arrays: dict[str, np.ndarray] = {}
     if predictor:

@@ -12,7 +12,7 @@ from coralbot.importers.glossary import TermRecord
 
 
 def append_terms(path: Path, records: Sequence[TermRecord]) -> None:
-    """The file's own lines stay as they are. It is replaced in one step, so it is never half written."""
+    """Add terms after the file's own lines. The file is replaced in one step, so it is never half written."""
     if not records:
         return
     opener = gzip.open if path.suffix.lower() == ".gz" else open

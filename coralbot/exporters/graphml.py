@@ -25,7 +25,7 @@ _UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 
 def write_graphml(graph: Graph, file: TextIOBase, progress: Callable[[int], object]) -> dict[str, int]:
-    """Returns how many nodes and edges it wrote."""
+    """Write the graph, and return the numbers of its nodes and edges."""
     xml, counts = XMLGenerator(file, "utf-8", short_empty_elements=True), {"nodes": 0, "edges": 0}
 
     def put(tag: str, attributes: dict[str, str], data: Mapping[str, object]) -> None:

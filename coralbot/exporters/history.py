@@ -24,7 +24,7 @@ from coralbot.storage.graph.nodes import Identity
 
 
 def write_history(graph: Graph, file: TextIOBase, progress: Callable[[int], object]) -> dict[str, int]:
-    """One line a change, oldest first. Returns how many it wrote."""
+    """Write one line for each change, oldest first, and return their number."""
     records, count = _Records(graph), 0
     with graph.snapshot():
         for change in graph.stored_changes():
@@ -35,7 +35,7 @@ def write_history(graph: Graph, file: TextIOBase, progress: Callable[[int], obje
 
 
 class _Records:
-    """People, repositories and work items are written as the graph knows them now.
+    """A converter of changes to records, with people, repositories and work items as they are now.
 
     A stored change has them as they were, perhaps before a rename or before the forge gave their ids.
     """
@@ -45,7 +45,7 @@ class _Records:
         self._person = cache(self._person_record)
 
     def of(self, change: Change) -> ChangeRecord:
-        repo, person = self._today(change.repo), self._person
+        repo, person = self._current(change.repo), self._person
         items = [stored_work_item(self._graph, item.key) for item in change.work_items]
         return ChangeRecord(
             repo=RepoRecord(repo.name, repo.host, repo.id, repo.is_private),
@@ -82,20 +82,20 @@ class _Records:
             assignees=tuple(map(person, change.assignees)),
         )
 
-    def _today(self, identity: Identity) -> Identity:
+    def _current(self, identity: Identity) -> Identity:
         node = self._graph.nodes.find_identity(identity)
         return self._graph.nodes.identity(node, type(identity)) if node else identity
 
     def _person_record(self, mention: Person | None) -> str | PersonRecord:
         if mention is None:
             return ""
-        person = self._today(mention)
+        person = self._current(mention)
         if person == Person(person.login):
             return person.login
         return PersonRecord(person.login, person.host, person.id, person.name, person.is_bot)
 
     def _ancestors(self, items: list[WorkItem]) -> list[WorkItem]:
-        """Each once, since parents can form a ring."""
+        """Return the items' ancestors, each once, since parents can form a cycle."""
         seen, ancestors = {item.key.lower() for item in items}, []
         for item in items:
             while item.parent and item.parent.lower() not in seen:

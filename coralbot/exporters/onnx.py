@@ -21,7 +21,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def export(module: torch.nn.Module, samples: Sequence[Arrays]) -> Onnx:
-    """For one input at a time, of any length. It must then answer every sample as the module does."""
+    """Export a module for one input at a time, of any length, and check its parity on the samples."""
     module.cpu().eval()
     # The tracer takes a size of 1 to be fixed, so it is given the longest.
     example = max(samples, key=lambda arrays: arrays["ids"].size)
@@ -51,7 +51,7 @@ def check_parity(module: torch.nn.Module, exported: Onnx, samples: Sequence[Arra
 
 
 def quantise(network: Onnx) -> Onnx:
-    """With 8-bit matrix products. The caller must check that its answers still agree."""
+    """Return the network with 8-bit matrix products. The caller must check that its answers still agree."""
     with TemporaryDirectory() as folder, _quiet():
         full, small = Path(folder, "full.onnx"), Path(folder, "small.onnx")
         full.write_bytes(network.read())
@@ -63,7 +63,7 @@ def quantise(network: Onnx) -> Onnx:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Both libraries give pages of advice that the user cannot act on."""
+    """Silence torch's and onnxruntime's warnings, which the user cannot act on."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -1,4 +1,4 @@
-"""What all bundles share. Each is one .npz file of plain arrays, with no pickle in it."""
+"""Reading bundles. A bundle is a trained model as one .npz file of plain arrays, with no pickle in it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ REMEDY = dict.fromkeys(ModelKind, "coralbot train-labels") | {ModelKind.REVIEWER
 
 @dataclass(frozen=True)
 class BundleOrigin:
-    """How a bundle was trained. `probe` is what its network answered there, to inputs that never change."""
+    """How a bundle was trained. `probe` is its network's output on fixed inputs, on that device."""
 
     kind: ModelKind
     lineage: str
@@ -42,7 +42,7 @@ def open_bundle(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
 
 
 def check_bundle(path: Path) -> None:
-    """Reading an array checks it against its checksum."""
+    """Raise UserError unless every array matches its checksum and every weight is finite."""
     with open_bundle(path) as archive:
         for name in archive:
             if name in ONNX_FILES:
@@ -52,7 +52,7 @@ def check_bundle(path: Path) -> None:
 
 
 def _read_through(archive: np.lib.npyio.NpzFile, name: str) -> None:
-    """In pieces, since the model that it is to replace may still be in memory."""
+    """Verify a large array in pieces, since the model that it replaces may still be in memory."""
     assert archive.zip is not None
     with archive.zip.open(f"{name}.npy") as file:
         while file.read(1 << 18):

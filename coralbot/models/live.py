@@ -1,4 +1,4 @@
-"""The model that serves: the live one, or while its file is damaged, the latest sound one before it."""
+"""The model that serves: the live one or, while its file is damaged, the latest readable one before it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ READERS: dict[ModelKind, Callable[[Path], object]] = {
 
 @dataclass(frozen=True)
 class Serving(Generic[Content]):
-    """With no model, nothing trained serves. `damage` says why the live one does not."""
+    """The model that serves, if any, and its loaded bundle. `damage` says why the live one does not."""
 
     model: Model | None
     content: Content | None
@@ -31,7 +31,7 @@ class Serving(Generic[Content]):
 
 
 class LiveModel(Generic[Content]):
-    """Reads a bundle again only when the registry or a file has changed."""
+    """A tenant's serving model, which is read again only when the registry or a file has changed."""
 
     def __init__(self, tenant: Tenant, kind: ModelKind, read: Callable[[Path], Content]) -> None:
         self._tenant = tenant
@@ -49,13 +49,14 @@ class LiveModel(Generic[Content]):
 
 
 def serving_model(tenant: Tenant, kind: ModelKind) -> Serving[object]:
-    """What a worker would serve now."""
+    """Return what a worker would serve now."""
     return first_readable(tenant, tenant.registry.succession(kind), READERS[kind])
 
 
 def first_readable(
     tenant: Tenant, succession: list[Model], read: Callable[[Path], Content]
 ) -> Serving[Content]:
+    """Return the first of these models whose bundle can be read."""
     damage = None
     for model in succession:
         try:
@@ -72,6 +73,7 @@ def check_model(tenant: Tenant, model: Model) -> None:
 
 
 def stamp(path: Path) -> object:
+    """Return a value that changes whenever the file does."""
     try:
         status = path.stat()
     except OSError:

@@ -9,7 +9,7 @@ from coralbot.bot.dispatch import MAX_DEATHS_WITH_FORECAST
 from coralbot.domain import LATEST_TIME
 from coralbot.domain.labels import Forecast
 from coralbot.forges.hosts import connect
-from coralbot.models.labels.manifest import FORMAT
+from coralbot.models.bundles import FORMAT
 from coralbot.storage.model_registry import ModelKind
 from coralbot.training.labels.examples import requests_from
 from tests.bot.scenes import comment, instance, labels, opened, restart, writes

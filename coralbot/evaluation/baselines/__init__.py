@@ -8,17 +8,19 @@ from coralbot.evaluation.baselines.rules import Chrev, MostActive, RevFinder, Ti
 from coralbot.evaluation.metrics import RANKED, Prediction
 from coralbot.evaluation.splits import Act, acts_before_each, as_opened
 
-IDLE_AFTER = 90 * DAY
+IDLE_AFTER_SECONDS = 90 * DAY
 
 
 class Baseline(Protocol):
+    """A rule that learns from a stream of acts, and scores candidates."""
+
     description: str
 
     def observe(self, act: Act) -> None:
-        """Acts come in time order."""
+        """Learn from one act. Acts come in time order."""
 
     def scores(self, change: Change, candidates: list[str]) -> Sequence[float]:
-        """A score of zero or more for each `Person.key`."""
+        """Return a score of zero or more for each `Person.key`."""
 
 
 BASELINES: dict[str, type[Baseline]] = {
@@ -31,7 +33,7 @@ BASELINES: dict[str, type[Baseline]] = {
 
 
 class ActivePeople:
-    """Who may be suggested."""
+    """The people who have acted recently, and so may be suggested."""
 
     def __init__(self) -> None:
         self.people: dict[str, Person] = {}
@@ -45,9 +47,9 @@ class ActivePeople:
         self._activity.observe(act)
 
     def candidates(self, change: Change) -> list[str]:
-        """In the order that breaks ties: the repository's most active reviewer, then whoever acted last."""
+        """Return the candidates in tie-breaking order: by recent reviews here, then by last act."""
         author = change.author and change.author.key
-        since = change.created_at - IDLE_AFTER
+        since = change.created_at - IDLE_AFTER_SECONDS
         active = [key for key, at in self._last_act.items() if at >= since and key != author]
         activity = dict(zip(active, self._activity.scores(change, active), strict=True))
         return sorted(active, key=lambda key: (-activity[key], -self._last_act[key], key))
@@ -56,18 +58,18 @@ class ActivePeople:
 def predict(
     name: str, history: list[Change], tested: list[Change], progress: Callable[[int], object] = lambda _: None
 ) -> list[Prediction]:
-    """A suggestion's `probability` is only its share of the candidates' scores."""
-    baseline, roster = BASELINES[name](), ActivePeople()
+    """Replay a baseline. A suggestion's `probability` is only its share of the candidates' scores."""
+    baseline, active = BASELINES[name](), ActivePeople()
     predictions = []
     for acts, change in acts_before_each(history, tested):
         for act in acts:
-            roster.observe(act)
+            active.observe(act)
             baseline.observe(act)
-        candidates = roster.candidates(change)
+        candidates = active.candidates(change)
         scores = baseline.scores(as_opened(change), candidates)
         total = sum(scores) or 1
         best = sorted(zip(candidates, scores, strict=True), key=lambda pair: -pair[1])[:RANKED]
-        suggestions = [Suggestion(roster.people[key], score / total, "") for key, score in best]
+        suggestions = [Suggestion(active.people[key], score / total, "") for key, score in best]
         predictions.append(Prediction(change, suggestions))
         progress(1)
     return predictions

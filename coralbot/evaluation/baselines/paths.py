@@ -1,4 +1,4 @@
-"""How alike the paths of a new change are to the paths that each person has reviewed.
+"""The similarity of a new change's paths to the paths that each person has reviewed.
 
 One path is compared with all others at once: they are the columns of a matrix of component ids.
 """
@@ -22,8 +22,9 @@ MAX_DEPTH = 32
 
 
 class Match(NamedTuple):
-    """Bit i of `forward[j, other]` is set where the new path's component i is the other's component j.
+    """Where a new path's components occur in all other paths.
 
+    Bit i of `forward[j, other]` is set where the new path's component i is the other's component j.
     In `backward`, j counts from the other path's end.
     """
 
@@ -63,7 +64,7 @@ def longest_run(match: Match) -> NDArray[Any]:
 
 
 def longest_subsequence(match: Match) -> NDArray[Any]:
-    """The bit-parallel form of the usual table: each matched component clears one bit."""
+    """Return the length of the longest common subsequence, by the bit-parallel algorithm."""
     unmatched = ~np.zeros_like(match.forward[0])
     for row in match.forward:
         unmatched = (unmatched + (unmatched & row)) | (unmatched & ~row)
@@ -75,6 +76,8 @@ def shared_components(match: Match) -> NDArray[Any]:
 
 
 class ReviewedPaths:
+    """An index of the paths that each person has reviewed."""
+
     def __init__(self) -> None:
         self._components: dict[str, int] = {}
         self._paths: dict[str, int] = {}
@@ -96,7 +99,7 @@ class ReviewedPaths:
     def similarity(
         self, files: Sequence[str], people: list[str], measures: Sequence[Measure], since: Timestamp = 0
     ) -> NDArray[np.float64]:
-        """By person and measure: the mean over pairs of files, summed over the person's reviews."""
+        """Return, by person and measure, the mean over pairs of files, summed over reviews."""
         first = bisect_left(self._at, since)
         if not files or first == len(self._at):
             return np.zeros((len(people), len(measures)))
@@ -119,9 +122,9 @@ class ReviewedPaths:
         for path in files:
             parts = _parts(path)
             bits = np.zeros(len(self._components) + 1, np.min_scalar_type(2 ** len(parts) - 1))
-            for place, part in enumerate(parts):
+            for index, part in enumerate(parts):
                 if part in self._components:
-                    bits[self._components[part]] |= 1 << place
+                    bits[self._components[part]] |= 1 << index
             match = Match(len(parts), bits.take(forward), bits.take(backward[: len(parts)]))
             total += np.array([measure(match) for measure in measures]) / np.maximum(lengths, len(parts))
         return total.T / len(files)

@@ -19,7 +19,14 @@ from coralbot.evaluation.baselines.paths import (
 )
 from coralbot.evaluation.splits import Act
 
-HALF_LIFE = 45 * DAY
+HALF_LIFE_SECONDS = 45 * DAY
+
+MEASURES = (common_prefix, common_suffix, longest_run, longest_subsequence)
+TEXT_WEIGHT = 0.3
+PATH_WINDOW_SECONDS = 100 * DAY
+# Adding a whole count would hand every long text to the busiest reviewer.
+SMOOTHING = 0.1
+Place = tuple[str, str]
 
 
 class MostActive:
@@ -39,7 +46,7 @@ class MostActive:
 
     def _decayed(self, repo: str, person: str, now: Timestamp) -> float:
         count, at = self._reviews.get((repo, person), (0.0, now))
-        return float(count * 0.5 ** ((now - at) / HALF_LIFE))
+        return float(count * 0.5 ** ((now - at) / HALF_LIFE_SECONDS))
 
 
 @dataclass(slots=True)
@@ -50,7 +57,8 @@ class ReviewCounts:
 
     def add(self, day: int) -> None:
         self.reviews += 1
-        self.days += day != self.last_day
+        if day != self.last_day:
+            self.days += 1
         self.last_day = day
 
 
@@ -85,9 +93,6 @@ class Chrev:
         return [self._files[change.repo.key, path] for path in change.files]
 
 
-MEASURES = (common_prefix, common_suffix, longest_run, longest_subsequence)
-
-
 class RevFinder:
     description = "who reviewed files with similar paths"
 
@@ -99,18 +104,12 @@ class RevFinder:
             self._paths.add_review(act)
 
     def scores(self, change: Change, candidates: list[str]) -> list[float]:
-        """Borda count: under each measure, a point for each person with a score that is no higher."""
+        """Return Borda counts: under each measure, a point for each person who scores no higher."""
         points = np.zeros(len(candidates))
         # Rounded, so that sums which differ only in their order of adding are ties.
         for scores in self._paths.similarity(change.files, candidates, MEASURES).round(9).T:
             points += np.searchsorted(np.sort(scores[scores > 0]), scores, side="right")
         return list(map(float, points))
-
-
-TEXT_WEIGHT = 0.3
-PATH_WINDOW = 100 * DAY
-# Adding a whole count would hand every long text to the busiest reviewer.
-SMOOTHING = 0.1
 
 
 class Tie:
@@ -133,7 +132,7 @@ class Tie:
             self._vocabulary.update(text)
 
     def scores(self, change: Change, candidates: list[str]) -> list[float]:
-        since = change.created_at - PATH_WINDOW
+        since = change.created_at - PATH_WINDOW_SECONDS
         paths = self._paths.similarity(change.files, candidates, [shared_components], since)[:, 0].tolist()
         return [
             TEXT_WEIGHT * by_text + (1 - TEXT_WEIGHT) * by_path
@@ -141,7 +140,7 @@ class Tie:
         ]
 
     def _posterior(self, change: Change, candidates: list[str]) -> list[float]:
-        """Multinomial naive Bayes. Words never seen before are left out."""
+        """Return the posterior of multinomial naive Bayes, leaving out unknown words."""
         text = Counter(word for word in _words_of(change) if word in self._vocabulary)
         logs = {person: self._log_joint(person, text) for person in candidates if self._reviews[person]}
         best = max(logs.values(), default=0)
@@ -161,9 +160,6 @@ def _words_of(change: Change) -> list[str]:
 def _shares(scores: list[float]) -> list[float]:
     total = sum(scores) or 1
     return [score / total for score in scores]
-
-
-Place = tuple[str, str]
 
 
 class WhoDo:
@@ -189,7 +185,7 @@ class WhoDo:
 
 
 def _places(change: Change) -> list[Place]:
-    """The files and the folders that hold them, each once."""
+    """Return the files and the folders that hold them, each once."""
     repo = change.repo.key
     folders = dict.fromkeys(folder_of(path) + "/" for path in change.files)
     return [(repo, name) for name in (*change.files, *folders)]

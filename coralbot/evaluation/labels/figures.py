@@ -1,4 +1,4 @@
-"""Scoring answers, and showing the scores."""
+"""The metrics of label predictions, and their tables."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -12,8 +12,8 @@ from coralbot.evaluation.metrics import reliability
 from coralbot.training.labels.examples import targets_of
 
 DEPTHS = (1, 3, 5, 10)
-SURE_OF_A_TAG = 0.8
-SURE_OF_NECESSITY = 0.7
+TAG_THRESHOLD = 0.8
+NECESSITY_THRESHOLD = 0.7
 
 Figures = dict[str, float]
 """A figure that the tested requests cannot give is left out."""
@@ -24,7 +24,7 @@ _TABLES = {
         for depth in DEPTHS
         for key, name in (("p", "P"), ("r", "R"), ("f", "F1"))
     },
-    f"tags at {SURE_OF_A_TAG} or more": {"sure_tag_share": "requests", "sure_tag_precision": "right"},
+    f"tags at {TAG_THRESHOLD} or more": {"sure_tag_share": "requests", "sure_tag_precision": "right"},
     "necessity": {
         "necessity_accuracy": "accuracy",
         "necessity_f1_yes": "F1 yes",
@@ -32,22 +32,24 @@ _TABLES = {
         "necessity_auc": "AUC",
         "necessity_brier": "Brier",
         "necessity_calibration_error": "calibration error",
-        "sure_necessity_share": f"at {SURE_OF_NECESSITY}",
+        "sure_necessity_share": f"at {NECESSITY_THRESHOLD}",
         "sure_necessity_precision": "right",
     },
 }
 
 
-def measure(answers: LabelPredictions, fold: Fold) -> Figures:
-    return _ranking(answers, fold) | _sure_tags(answers, fold) | _necessity(answers, fold)
+def measure(predictions: LabelPredictions, fold: Fold) -> Figures:
+    return (
+        _ranking(predictions, fold) | _tags_over_threshold(predictions, fold) | _necessity(predictions, fold)
+    )
 
 
-def _ranking(answers: LabelPredictions, fold: Fold) -> Figures:
-    """Means over the requests that have a scored tag."""
+def _ranking(predictions: LabelPredictions, fold: Fold) -> Figures:
+    """Return precision, recall and F1 at each depth, as means over the requests that have a scored tag."""
     scored = set(fold.tags)
     cases = [
         (truth, [tag for tag in ranking if tag in scored])
-        for request, ranking in zip(fold.tested, answers.rankings(), strict=True)
+        for request, ranking in zip(fold.tested, predictions.rankings(), strict=True)
         if (truth := scored.intersection(request.tags))
     ]
     figures = {}
@@ -59,10 +61,12 @@ def _ranking(answers: LabelPredictions, fold: Fold) -> Figures:
     return figures
 
 
-def _sure_tags(answers: LabelPredictions, fold: Fold) -> Figures:
-    """What applying tags would do, to untagged requests too."""
-    truth = targets_of(fold.tested, answers.tags)[:, :-1]
-    applied = (answers.scores.tags >= SURE_OF_A_TAG) & np.isin(answers.tags, fold.tags) & np.isfinite(truth)
+def _tags_over_threshold(predictions: LabelPredictions, fold: Fold) -> Figures:
+    """Return the coverage and precision of applying tags, untagged requests included."""
+    truth = targets_of(fold.tested, predictions.tags)[:, :-1]
+    applied = (
+        (predictions.scores.tags >= TAG_THRESHOLD) & np.isin(predictions.tags, fold.tags) & np.isfinite(truth)
+    )
     if not applied.any():
         return {"sure_tag_share": 0.0}
     return {
@@ -71,19 +75,19 @@ def _sure_tags(answers: LabelPredictions, fold: Fold) -> Figures:
     }
 
 
-def _necessity(answers: LabelPredictions, fold: Fold) -> Figures:
+def _necessity(predictions: LabelPredictions, fold: Fold) -> Figures:
     outcomes = targets_of(fold.tested, [])[:, -1]
-    truth, chances = outcomes[np.isfinite(outcomes)] == 1, answers.scores.necessity[np.isfinite(outcomes)]
+    truth, scores = outcomes[np.isfinite(outcomes)] == 1, predictions.scores.necessity[np.isfinite(outcomes)]
     if len(set(truth)) < 2:
         return {}
-    said, sure = chances >= 0.5, chances >= SURE_OF_NECESSITY
+    predicted, sure = scores >= 0.5, scores >= NECESSITY_THRESHOLD
     figures = {
-        "necessity_accuracy": np.mean(said == truth),
-        "necessity_f1_yes": f1_score(truth, said),
-        "necessity_f1_no": f1_score(~truth, ~said),
-        "necessity_auc": roc_auc_score(truth, chances),
-        "necessity_brier": brier_score_loss(truth, chances),
-        "necessity_calibration_error": reliability(list(zip(chances, truth, strict=True))).error,
+        "necessity_accuracy": np.mean(predicted == truth),
+        "necessity_f1_yes": f1_score(truth, predicted),
+        "necessity_f1_no": f1_score(~truth, ~predicted),
+        "necessity_auc": roc_auc_score(truth, scores),
+        "necessity_brier": brier_score_loss(truth, scores),
+        "necessity_calibration_error": reliability(list(zip(scores, truth, strict=True))).error,
         "sure_necessity_share": sure.mean(),
     }
     if sure.any():

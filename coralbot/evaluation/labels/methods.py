@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from coralbot.domain import LATEST_TIME, UserError
 from coralbot.domain.labels import LabelRequest
-from coralbot.models.labels.blend import NetworkScores, plain_opinion, probabilities, signals
+from coralbot.models.labels.blend import NetworkScores, plain_logits, probabilities, signals
 from coralbot.models.labels.predictor import Predictor
 from coralbot.training.labels.blend_fit import regression
 from coralbot.training.labels.examples import (
@@ -29,10 +29,12 @@ OLDER_SHARE = 0.8
 RANDOM_FOLDS = 10
 MIN_SCORED_USES = 20
 
+BLEND = "blend"
+
 
 @dataclass(frozen=True)
 class Fold:
-    """Only `tags` are scored. Any other, predicted or true, is passed over."""
+    """A training set and a test set. Only `tags` are scored, and any other tag is ignored."""
 
     past: list[LabelRequest]
     tested: list[LabelRequest]
@@ -45,7 +47,7 @@ def older(source: Source) -> Source:
 
 
 def time_fold(source: Source, overrides: Overrides, patterns: Sequence[str]) -> Fold:
-    """The newest fifth is tested. The rest is learned as it stood when the first of those was opened."""
+    """Test on the newest fifth, and train on the rest as it stood when the first of those was opened."""
     source = training_examples(source, LATEST_TIME)
     if not source:
         raise UserError("There are no requests to evaluate. In a small Posts.xml, lower --rare-below.")
@@ -58,13 +60,13 @@ def time_fold(source: Source, overrides: Overrides, patterns: Sequence[str]) -> 
 
 
 def random_folds(source: Source, overrides: Overrides, patterns: Sequence[str]) -> list[Fold]:
-    """The paper's ten folds, which let a model see the future."""
+    """Return the paper's ten folds, which let a model see the future."""
     workflow = workflow_labels(source, LATEST_TIME, overrides)
     requests = requests_from(training_examples(source, LATEST_TIME), LATEST_TIME, workflow)
     random.Random(0).shuffle(requests)
     folds = []
     for fold in range(RANDOM_FOLDS):
-        past = [request for place, request in enumerate(requests) if place % RANDOM_FOLDS != fold]
+        past = [request for index, request in enumerate(requests) if index % RANDOM_FOLDS != fold]
         folds.append(Fold(past, requests[fold::RANDOM_FOLDS], _scored(past, patterns), workflow))
     return folds
 
@@ -75,9 +77,6 @@ def _scored(past: Sequence[LabelRequest], patterns: Sequence[str]) -> list[str]:
     if patterns and not matching:
         raise UserError(f"No tag that was used {MIN_SCORED_USES} times matches {', '.join(patterns)}.")
     return matching or common
-
-
-BLEND = "blend"
 
 
 @dataclass(frozen=True)
@@ -97,14 +96,14 @@ def majority(fold: Fold) -> LabelPredictions:
 
 
 def tf_idf(fold: Fold) -> LabelPredictions:
-    """Logistic regression on the words and word pairs of the title, description and paths."""
+    """Predict by logistic regression on the words and word pairs of the title, description and paths."""
     vectorizer = TfidfVectorizer(ngram_range=(1, 2), min_df=2, max_features=100_000, sublinear_tf=True)
     past = vectorizer.fit_transform(map(_text, fold.past))
     tested = vectorizer.transform(map(_text, fold.tested))
     *tags, necessity = targets_of(fold.past, fold.tags).T
     weights = np.array([*(regression(past, tag, 30.0) for tag in tags), regression(past, necessity, 1.0)]).T
-    chances = expit(tested @ weights[:-1] + weights[-1])
-    return LabelPredictions(fold.tags, NetworkScores(chances[:, :-1], chances[:, -1]))
+    scores = expit(tested @ weights[:-1] + weights[-1])
+    return LabelPredictions(fold.tags, NetworkScores(scores[:, :-1], scores[:, -1]))
 
 
 def _text(request: LabelRequest) -> str:
@@ -112,22 +111,24 @@ def _text(request: LabelRequest) -> str:
 
 
 def from_model(predictor: Predictor, tested: Sequence[LabelRequest]) -> dict[str, LabelPredictions]:
-    """What the exported model answers, and each of its halves. Nothing is switched off, or abstained from."""
+    """Return the predictions of the exported model and of its halves, with nothing off and no abstention."""
     tags, networks = predictor.manifest.tags, predictor.networks
-    readings = [networks.reader.read(request) for request in tested]
-    alone = networks.scores(readings)
-    opinions = signals(readings, alone, tags, predictor.lexicon, predictor.plain)
+    parsed = [networks.reader.read(request) for request in tested]
+    alone = networks.scores(parsed)
+    stacked = signals(parsed, alone, tags, predictor.lexicon, predictor.plain)
     return {
-        "plain features alone": LabelPredictions(tags, _chances(plain_opinion(opinions))),
-        "KP-PCR alone": LabelPredictions(tags, _chances(alone)),
-        BLEND: LabelPredictions(tags, probabilities(opinions, predictor.weights)),
+        "plain features alone": LabelPredictions(tags, _sigmoid(plain_logits(stacked))),
+        "KP-PCR alone": LabelPredictions(tags, _sigmoid(alone)),
+        BLEND: LabelPredictions(tags, probabilities(stacked, predictor.weights)),
     }
 
 
-def _chances(logits: NetworkScores) -> NetworkScores:
+def _sigmoid(logits: NetworkScores) -> NetworkScores:
     return NetworkScores(expit(logits.tags), expit(logits.necessity))
 
 
-def prediction_lines(answers: LabelPredictions, tested: Sequence[LabelRequest]) -> Iterator[str]:
-    for request, tags, necessity in zip(tested, answers.rankings(), answers.scores.necessity, strict=True):
+def prediction_lines(predictions: LabelPredictions, tested: Sequence[LabelRequest]) -> Iterator[str]:
+    for request, tags, necessity in zip(
+        tested, predictions.rankings(), predictions.scores.necessity, strict=True
+    ):
         yield json.dumps({"id": request.key, "tags": tags, "necessity": float(necessity)}) + "\n"

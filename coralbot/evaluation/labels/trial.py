@@ -35,7 +35,7 @@ class AblationRun:
 
 @dataclass(frozen=True)
 class LabelResults:
-    """Figures are means over the folds. Counts are sums, except `tags`, which is the first fold's."""
+    """A label evaluation. Figures are means over the folds, `tags` is the first's, and counts are sums."""
 
     tested: int
     tagged: int
@@ -49,23 +49,23 @@ class LabelResults:
 def run_trial(
     folds: Sequence[Fold], terms: Sequence[Term], preset: Preset, designs: Sequence[str], progress: Progress
 ) -> tuple[LabelResults, list[str]] | None:
-    """With the first design's predictions, as JSON lines. Of several processes, only the leader gets them."""
+    """Return the results, and the first design's predictions as JSON lines. Only the leader gets them."""
     figures: dict[str, list[Figures]] = defaultdict(list)
     runs: list[AblationRun] = []
     lines: list[str] = []
     for fold in folds:
-        answers: dict[str, LabelPredictions] = {}
+        predictions: dict[str, LabelPredictions] = {}
         for design in designs:
             if (outcome := _try_design(fold, terms, preset, design, progress)) is None:
                 continue
             run, modelled = outcome
             runs.append(run)
-            if not answers:
-                answers = {"majority guess": majority(fold), "TF-IDF": tf_idf(fold)}
+            if not predictions:
+                predictions = {"majority guess": majority(fold), "TF-IDF": tf_idf(fold)}
                 lines += prediction_lines(modelled[BLEND], fold.tested)
             suffix = f" ({design})" if list(designs) != ["a"] else ""
-            answers |= {name + suffix: each for name, each in modelled.items()}
-        for name, each in answers.items():
+            predictions |= {name + suffix: each for name, each in modelled.items()}
+        for name, each in predictions.items():
             figures[name].append(measure(each, fold))
     if not runs:
         return None

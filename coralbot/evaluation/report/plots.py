@@ -93,10 +93,8 @@ def over_time(axes: Axes, results: Results) -> None:
 @_svg
 def reliability(axes: Axes, calibration: Calibration) -> None:
     axes.plot([0, 1], [0, 1], "--", color=MUTED, linewidth=1, label="perfect")
-    for curve, colour, label in [
-        (calibration.first, OTHERS[0], "first name"),
-        (calibration.top3, CORAL, "top three"),
-    ]:
+    curves = [(calibration.first, OTHERS[0], "first name"), (calibration.top3, CORAL, "top three")]
+    for curve, colour, label in curves:
         bins = [each for each in curve.bins if each.n >= MIN_IN_BIN]
         stated, reviewed = [each.probability for each in bins], [each.reviewed for each in bins]
         axes.plot(stated, reviewed, "o-", color=colour, label=label, clip_on=False)

@@ -7,8 +7,8 @@ from rapidfuzz.distance import Levenshtein
 
 TAG_MASKS = 3
 
-NEAR_ENOUGH = 0.9
-"""One edit in a word of ten letters: a plural or a mended typo, but not `app` for `api`."""
+MIN_SIMILARITY = 0.9
+"""One edit in a word of ten letters: a plural or a corrected typo, but not `app` for `api`."""
 
 _SEPARATORS = re.compile(r"[\s/:_-]+")
 _NUMBERS = re.compile(r"\d+")
@@ -19,7 +19,7 @@ def name_words(tag: str) -> list[str]:
 
 
 def spell(tags: Sequence[str]) -> tuple[list[str], list[list[int]]]:
-    """The answer vocabulary, and for each tag the entry that it puts at each mask.
+    """Return the answer vocabulary, and for each tag the entry that it puts at each mask.
 
     The first masks take the tag's first words, which related tags share. Those left over take an entry for
     the whole tag, so that no two tags are spelt alike. These entries come first, in the order of `tags`.
@@ -34,25 +34,25 @@ def spell(tags: Sequence[str]) -> tuple[list[str], list[list[int]]]:
 
 
 def nearest_label(tag: str, labels: Sequence[str]) -> str:
-    """How this repository writes the tag: `Area: Billing` for `area/billing`. Else the tag itself."""
+    """Return the repository's spelling of a tag, such as `Area: Billing` for `area/billing`, or the tag."""
     if tag in labels:
         return tag
     return next((label for label in labels if is_same_label(tag, label)), tag)
 
 
 def is_same_label(one: str, other: str) -> bool:
-    """Word by word, since a long prefix would make `component/ui` look like `component/ci`."""
+    """Compare two labels word by word, so that `component/ui` does not match `component/ci`."""
     words, others = name_words(one), name_words(other)
     # Labels that differ in a number, such as two releases, are never the same label.
     return (
         len(words) == len(others)
         and _NUMBERS.findall(one) == _NUMBERS.findall(other)
-        and min(map(Levenshtein.normalized_similarity, words, others)) >= NEAR_ENOUGH
+        and min(map(Levenshtein.normalized_similarity, words, others)) >= MIN_SIMILARITY
     )
 
 
 def as_labels(tags: Sequence[tuple[str, float]], labels: Sequence[str]) -> tuple[tuple[str, float], ...]:
-    """Ranked tags under the repository's names. Where two become one, the likelier stays."""
+    """Rename ranked tags to the repository's labels. Where two become one, the likelier stays."""
     named: dict[str, float] = {}
     for tag, probability in tags:
         named.setdefault(nearest_label(tag, labels), probability)

@@ -15,7 +15,7 @@ PUBLIC_PREFERENCE = (ModelKind.PUBLIC_LABELS, ModelKind.LABELS)
 
 
 def needed_kinds(tenant: Tenant) -> list[ModelKind]:
-    """The models to train. The last one is for the public repositories, if there are any."""
+    """Return the kinds of model to train. The last is for the public repositories, if there are any."""
     repos = repos_with_changes(tenant.graph)
     if all(repo.is_private for repo in repos):
         return [ModelKind.REVIEWERS, ModelKind.LABELS]
@@ -31,7 +31,7 @@ def serves_only_public(graph: Graph, kind: ModelKind) -> bool:
 
 
 def why_not_public(manifest: LabelManifest, graph: Graph) -> str | None:
-    """Why this model must not answer in a public repository today, if so."""
+    """Return why this model must not answer in a public repository today, or None if it may."""
     if manifest.answers_nothing:
         return None
     if manifest.public_sources is None:
@@ -42,7 +42,7 @@ def why_not_public(manifest: LabelManifest, graph: Graph) -> str | None:
 
 
 def barred_from_public(tenant: Tenant) -> tuple[Model, str] | None:
-    """The live model that the tenant's public repositories may not use, and why, unless they have another.
+    """Return the live model that public repositories may not use, and why, unless they have another.
 
     It reads manifests alone, so it is cheap enough to ask often.
     """

@@ -12,14 +12,14 @@ from coralbot.models.labels.lexicon import Lexicon, facts, mentions
 
 @dataclass(frozen=True)
 class NetworkScores:
-    """For each request, a row of `tags` and one `necessity`."""
+    """Logits or probabilities: for each request, a row of `tags` and one `necessity`."""
 
     tags: Floats
     necessity: Floats
 
 
 @dataclass(frozen=True)
-class Plain:
+class PlainWeights:
     """Logistic regressions on the plain features. The last row of each set of weights is the bias."""
 
     tags: Floats
@@ -28,35 +28,35 @@ class Plain:
 
 
 @dataclass(frozen=True)
-class Weights:
-    """What each signal counts for, fitted on held-out requests. The last of each is the bias."""
+class BlendWeights:
+    """The weight of each signal in the blend, fitted on the validation set. The last of each is the bias."""
 
     tags: Floats
     necessity: Floats
 
 
 def signals(
-    readings: Sequence[ParsedRequest],
+    requests: Sequence[ParsedRequest],
     network: NetworkScores,
     tags: Sequence[str],
     lexicon: Lexicon,
-    plain: Plain,
+    plain: PlainWeights,
 ) -> NetworkScores:
-    """The opinions that are blended, along a last axis."""
-    matrix = lexicon.matrix(readings)
+    """Return the signals that are blended, stacked along a last axis."""
+    matrix = lexicon.matrix(requests)
     among_tags = log_softmax(network.tags, axis=1) if tags else network.tags
-    opinions = np.stack([network.tags, among_tags, matrix @ plain.tags[:-1] + plain.tags[-1]], axis=-1)
+    logits = np.stack([network.tags, among_tags, matrix @ plain.tags[:-1] + plain.tags[-1]], axis=-1)
     by_words = matrix @ plain.necessity[:-1] + plain.necessity[-1]
-    by_facts = linear(np.array([facts(reading) for reading in readings]), plain.facts)
+    by_facts = linear(np.array([facts(parsed) for parsed in requests]), plain.facts)
     return NetworkScores(
-        np.concatenate([opinions, mentions(readings, tags)], axis=-1),
+        np.concatenate([logits, mentions(requests, tags)], axis=-1),
         np.stack([network.necessity, by_words, by_facts], axis=-1),
     )
 
 
-def plain_opinion(opinions: NetworkScores) -> NetworkScores:
-    """The logits of the plain features, without the network."""
-    return NetworkScores(opinions.tags[..., 2], opinions.necessity[:, 1:].mean(axis=1))
+def plain_logits(stacked: NetworkScores) -> NetworkScores:
+    """Return the logits of the plain features, without the network."""
+    return NetworkScores(stacked.tags[..., 2], stacked.necessity[:, 1:].mean(axis=1))
 
 
 def linear(values: Floats, weights: Floats) -> Floats:
@@ -64,7 +64,6 @@ def linear(values: Floats, weights: Floats) -> Floats:
     return result
 
 
-def probabilities(opinions: NetworkScores, weights: Weights) -> NetworkScores:
-    return NetworkScores(
-        expit(linear(opinions.tags, weights.tags)), expit(linear(opinions.necessity, weights.necessity))
-    )
+def probabilities(stacked: NetworkScores, weights: BlendWeights) -> NetworkScores:
+    tags, necessity = linear(stacked.tags, weights.tags), linear(stacked.necessity, weights.necessity)
+    return NetworkScores(expit(tags), expit(necessity))

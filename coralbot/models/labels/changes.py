@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from coralbot.domain import DAY, LATEST_TIME, Change, Comment, Label, Review, Timestamp
 from coralbot.domain.labels import AuthorHistory, LabelRequest
 
-RECORD_LENGTH = 30
-SETTLED_AFTER = 14 * DAY
+MAX_AUTHOR_CHANGES = 30
+SETTLED_AFTER_SECONDS = 14 * DAY
 
 # Git's prefix is b/, or another letter, or none, as the user has set it.
 _DIFF_PATH = re.compile(
@@ -20,13 +20,13 @@ def paths_in(diff: str) -> list[str]:
 
 
 def drew_feedback(change: Change, before: Timestamp = LATEST_TIME) -> bool:
-    """Whether a member other than the author had left an inline comment, or asked for changes."""
+    """Return whether a member other than the author had left an inline comment, or asked for changes."""
     acts = _members_acts(change, before)
     return any(isinstance(act, Comment) or act.state == "changes_requested" for act in acts)
 
 
 def is_dealt_with(change: Change, before: Timestamp = LATEST_TIME) -> bool:
-    """Whether a member had written, merged, reviewed or labelled it. Closing it or replying is not enough."""
+    """Return whether a member had written, merged, reviewed or labelled the change."""
     if not change.is_by_outsider or (change.is_merged and is_closed(change, before)):
         return True
     return bool(_members_acts(change, before)) or any(
@@ -36,7 +36,7 @@ def is_dealt_with(change: Change, before: Timestamp = LATEST_TIME) -> bool:
 
 
 def labels_that_count(change: Change) -> list[Label]:
-    """Its labels, except those that an outsider applied."""
+    """Return the change's labels, except those that an outsider applied."""
     acts: list[Review | Comment] = [*change.reviews, *change.comments]
     outsiders = {act.user.key for act in acts if act.is_by_outsider}
     if change.is_by_outsider and change.author:
@@ -49,7 +49,7 @@ def labels_that_count(change: Change) -> list[Label]:
 
 
 def _members_acts(change: Change, before: Timestamp) -> list[Review | Comment]:
-    """The reviews and inline comments of members other than the author."""
+    """Return the reviews and inline comments of members other than the author."""
     acts: list[Review | Comment] = [*change.reviews, *(said for said in change.comments if said.inline)]
     return [act for act in acts if act.at < before and not act.is_by_outsider and change.is_peer(act.user)]
 
@@ -59,10 +59,12 @@ def is_closed(change: Change, before: Timestamp = LATEST_TIME) -> bool:
 
 
 def request_for(change: Change, earlier: Sequence[Change]) -> LabelRequest:
-    """Without the answers. `earlier` is the author's changes from before this one, oldest first."""
+    """Return the model's input, without targets. `earlier` is the author's changes, oldest first."""
     now = change.created_at
-    latest = [past for past in earlier[-RECORD_LENGTH:] if is_dealt_with(past, now)]
-    settled = [past for past in latest if is_closed(past, now) or past.created_at < now - SETTLED_AFTER]
+    latest = [past for past in earlier[-MAX_AUTHOR_CHANGES:] if is_dealt_with(past, now)]
+    settled = [
+        past for past in latest if is_closed(past, now) or past.created_at < now - SETTLED_AFTER_SECONDS
+    ]
     return LabelRequest(
         key=f"{change.repo.name}#{change.number}",
         title=change.title,

@@ -18,7 +18,7 @@ MAX_TITLE_CHARACTERS = 500
 MAX_BODY_CHARACTERS = 30_000
 MAX_FILES = 300
 
-CHARACTERS_A_TOKEN = 12
+MAX_CHARACTERS_PER_TOKEN = 12
 """More than a token ever averages, so cutting text by this loses nothing and spares tokenising it."""
 
 IRRELEVANT_CODE = DataFlow(("animal", "you", "tell", "green", "river"), (), ())
@@ -38,7 +38,7 @@ class Slot(IntEnum):
 
 @dataclass(frozen=True)
 class Lengths:
-    """The most that is read. `text` counts the prompt's tokens; `code` counts the code encoder's."""
+    """Limits on the inputs. `text` counts the prompt's tokens; `code` counts the code encoder's."""
 
     text: int
     terms: int
@@ -54,9 +54,9 @@ class Vocabulary:
     start: int
     end: int
 
-    def encode(self, text: str, most: int) -> list[int]:
-        cut = text[: most * CHARACTERS_A_TOKEN]
-        return list(self._tokenizer.encode(cut, add_special_tokens=False).ids[:most])
+    def encode(self, text: str, max_tokens: int) -> list[int]:
+        cut = text[: max_tokens * MAX_CHARACTERS_PER_TOKEN]
+        return list(self._tokenizer.encode(cut, add_special_tokens=False).ids[:max_tokens])
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
@@ -70,7 +70,7 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class ParsedRequest:
-    """A request cut to size and taken apart. `terms` are places in the glossary."""
+    """A request, truncated and split into parts. `terms` are indices in the glossary."""
 
     request: LabelRequest
     title: str
@@ -82,7 +82,7 @@ class ParsedRequest:
 
 @dataclass(frozen=True)
 class CodeInput:
-    """Code tokens, then a node for each variable.
+    """The code encoder's input: code tokens, then a node for each variable.
 
     `attends[i, j]` is whether i may attend to j. Each row of `pooling` makes one prefix vector from the
     encoder's states. Tokens have positions from 1, and nodes have 0.
@@ -96,6 +96,8 @@ class CodeInput:
 
 @dataclass(frozen=True)
 class Prompt:
+    """The network's input for one request: token ids, glossary terms and the code prefix."""
+
     words: list[int]
     terms: list[int]
     code: Floats | None
@@ -106,7 +108,7 @@ class Prompt:
 
 @dataclass(frozen=True)
 class RequestReader:
-    """`template` is the hard prompt's token ids, masks included."""
+    """A builder of inputs, stored in bundles. `template` is the hard prompt's ids, masks included."""
 
     vocabulary: Vocabulary
     code_vocabulary: Vocabulary
@@ -121,47 +123,47 @@ class RequestReader:
         return Glossary(self.terms)
 
     def read(self, request: LabelRequest) -> ParsedRequest:
-        title = _printable(request.title[:MAX_TITLE_CHARACTERS])
-        body = strip_boilerplate(_printable(request.body[:MAX_BODY_CHARACTERS]), self.boilerplate)
+        title = _valid_unicode(request.title[:MAX_TITLE_CHARACTERS])
+        body = strip_boilerplate(_valid_unicode(request.body[:MAX_BODY_CHARACTERS]), self.boilerplate)
         prose, code = split_prose(body), "\n".join(code for _, code in code_blocks(body))
-        files = tuple(_printable(path) for path in request.files[:MAX_FILES])
+        files = tuple(_valid_unicode(path) for path in request.files[:MAX_FILES])
         terms = self._glossary.find(f"{title}\n{prose}", self.lengths.terms)
         return ParsedRequest(request, title, prose, code, files, terms)
 
-    def prompt(self, reading: ParsedRequest, code: Floats | None) -> Prompt:
+    def prompt(self, parsed: ParsedRequest, code: Floats | None) -> Prompt:
         room, encode = self.lengths.text - len(self.template) - 1, self.vocabulary.encode
-        words = encode(f" {reading.title}.", room // 2)
-        words += encode(" " + " ".join(reading.files), room // 4)
-        words += encode(f" {reading.prose}", room - len(words))
-        return Prompt([*self.template, *words, self.vocabulary.end], reading.terms, code)
+        words = encode(f" {parsed.title}.", room // 2)
+        words += encode(" " + " ".join(parsed.files), room // 4)
+        words += encode(f" {parsed.prose}", room - len(words))
+        return Prompt([*self.template, *words, self.vocabulary.end], parsed.terms, code)
 
-    def code_input(self, reading: ParsedRequest) -> CodeInput | None:
-        """None where the request has no code."""
+    def code_input(self, parsed: ParsedRequest) -> CodeInput | None:
+        """Return the code encoder's input, or None if the request has no code."""
         if self.irrelevant_code:
             return _graph_guided(IRRELEVANT_CODE, self.code_vocabulary, self.lengths.code)
-        request = reading.request
+        request = parsed.request
         flow = read_data_flow(request.body[:MAX_BODY_CHARACTERS], request.diff, self.lengths.variables)
         return _graph_guided(flow, self.code_vocabulary, self.lengths.code) if flow.tokens else None
 
 
-def _printable(text: str) -> str:
-    """JSON and command lines can carry half a surrogate pair, which a tokenizer refuses."""
+def _valid_unicode(text: str) -> str:
+    """Replace lone surrogates, which JSON and command lines can carry and a tokenizer refuses."""
     return text.encode(errors="replace").decode()
 
 
-def _graph_guided(flow: DataFlow, vocabulary: Vocabulary, most: int) -> CodeInput:
-    """GraphCodeBERT's attention: a variable's node sees its own tokens and where its value comes from."""
+def _graph_guided(flow: DataFlow, vocabulary: Vocabulary, max_tokens: int) -> CodeInput:
+    """Build GraphCodeBERT's attention: a variable's node sees its own tokens and its sources."""
     ids = [vocabulary.start]
     spans: list[slice] = []
     for token in flow.tokens:
-        pieces = vocabulary.encode(f" {_printable(token)}", most)
-        if len(ids) + len(pieces) >= most and spans:
+        pieces = vocabulary.encode(f" {_valid_unicode(token)}", max_tokens)
+        if len(ids) + len(pieces) >= max_tokens and spans:
             break
         spans.append(slice(len(ids), len(ids) + len(pieces)))
         ids += pieces
-    ids = [*ids[: most - 1], vocabulary.end]
+    ids = [*ids[: max_tokens - 1], vocabulary.end]
     kept = [variable for variable, token in enumerate(flow.variables) if token < len(spans)]
-    node_of = {variable: len(ids) + place for place, variable in enumerate(kept)}
+    node_of = {variable: len(ids) + index for index, variable in enumerate(kept)}
 
     size = len(ids) + len(kept)
     attends = np.eye(size, dtype=np.bool_)
@@ -181,12 +183,12 @@ def _graph_guided(flow: DataFlow, vocabulary: Vocabulary, most: int) -> CodeInpu
 
 
 def code_arrays(code: CodeInput) -> dict[str, np.ndarray]:
-    """The code encoder's arguments, as a batch of one."""
+    """Return the code encoder's arguments, as a batch of one."""
     return {name: getattr(code, name)[None] for name in ("ids", "positions", "attends")}
 
 
 def prompt_arrays(prompts: Sequence[Prompt], code_width: int) -> dict[str, np.ndarray]:
-    """The network's arguments. Padding comes last, so a prompt reads the same alone as in a batch."""
+    """Return the network's arguments. Padding comes last, so batching does not change a result."""
     shape = (len(prompts), max(map(len, prompts)))
     slots, ids = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
     code = np.zeros((*shape, code_width), np.float32)

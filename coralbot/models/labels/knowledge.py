@@ -37,7 +37,7 @@ _VERSION = re.compile(r" v?\d+\.\d")
 
 
 class Glossary:
-    """Where two terms have the same spelling, as a name or an alias, it means the earlier."""
+    """An index of terms. A spelling that two terms share, as a name or an alias, means the earlier."""
 
     def __init__(self, terms: Iterable[Term]) -> None:
         self.terms = tuple(terms)
@@ -54,13 +54,13 @@ class Glossary:
             for singular in _singulars(spelling):
                 self._spellings.setdefault(singular, index)
 
-    def find(self, text: str, most: int) -> list[int]:
-        """Indices into `terms`, each once, in order of appearance. The longest match at a place wins."""
+    def find(self, text: str, limit: int) -> list[int]:
+        """Return the indices of the terms in the text, in order of appearance. The longest match wins."""
         text = text[:MAX_CHARACTERS]
         words = list(_WORD.finditer(text))
         found: dict[int, None] = {}
         start = 0
-        while start < len(words) and len(found) < most:
+        while start < len(words) and len(found) < limit:
             length = 1
             for count, phrase in reversed(list(self._phrases(text, words, start))):
                 index = self._look_up(phrase)
@@ -71,7 +71,7 @@ class Glossary:
         return list(found)
 
     def _phrases(self, text: str, words: list[re.Match[str]], start: int) -> Iterator[tuple[int, str]]:
-        """What may be a term from this word on, shortest first, with its length in words."""
+        """Yield the possible terms from this word on, shortest first, with their lengths in words."""
         spaced = joined = words[start][0].casefold()
         yield 1, spaced
         for end in range(start + 1, min(start + MAX_WORDS_IN_A_TERM, len(words))):
@@ -92,14 +92,14 @@ class Glossary:
 
 
 def builtin_terms() -> list[Term]:
-    """The glossary that coralbot ships."""
+    """Return the glossary that coralbot ships."""
     entries = msgspec.toml.decode(files(__package__).joinpath("glossary.toml").read_bytes())
     named = ((names.split(", "), definition) for names, definition in entries.items())
     return [Term(name, definition, tuple(aliases)) for (name, *aliases), definition in named]
 
 
 def _singulars(phrase: str) -> tuple[str, ...]:
-    """Every reading, since only the glossary knows that "caches" drops an s and "patches" an es."""
+    """Return every possible singular, since "caches" drops an s and "patches" an es."""
     if len(phrase) < 4 or not phrase.endswith("s") or phrase.endswith("ss"):
         return ()
     if phrase.endswith("ies"):
@@ -119,7 +119,7 @@ def _is_everyday(phrase: str) -> bool:
 
 
 def _is_a_name(text: str, words: list[re.Match[str]], start: int, count: int) -> bool:
-    """Whether an everyday word is written as a name: "in Go", "Go 1.22", "REST" or "`make`"."""
+    """Return whether an everyday word is written as a name: "in Go", "Go 1.22", "REST" or "`make`"."""
     first, last = words[start], words[start + count - 1]
     word = text[first.start() : last.end()]
     if STOP_WORDS.issuperset(word.casefold().split()) or word == "I":

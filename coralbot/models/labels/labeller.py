@@ -10,7 +10,7 @@ from coralbot.domain import Change, Repo, UserError
 from coralbot.domain.labels import Forecast
 from coralbot.models.labels.answers import as_labels
 from coralbot.models.labels.audience import PUBLIC_PREFERENCE, why_not_public
-from coralbot.models.labels.changes import RECORD_LENGTH, request_for
+from coralbot.models.labels.changes import MAX_AUTHOR_CHANGES, request_for
 from coralbot.models.labels.manifest import ANSWERS, LabelManifest, read_manifest
 from coralbot.models.live import LiveModel
 from coralbot.storage.data_folder import Tenant
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from coralbot.models.labels.predictor import Predictor
 
 UNNAMED_REPO = Repo("")
-"""It counts as public where all of the tenant's repositories are."""
+"""Stands for any repository. It counts as public where all of the tenant's repositories are."""
 _TRAIN = "run `coralbot train-labels`"
 
 # Each takes about 250 MB, and under a second to load again.
@@ -31,23 +31,23 @@ _loaded: "LRUCache[tuple[Path, ModelKind], dict[Path, Predictor]]" = LRUCache(MA
 
 
 class Labeller:
-    """In a public repository it uses a model, and an author's record, from public repositories alone."""
+    """A tenant's forecasts. In a public repository, the model and its inputs use public data alone."""
 
     def __init__(self, tenant: Tenant) -> None:
         self._tenant = tenant
         self._live = {kind: LiveModel(tenant, kind, read_manifest) for kind in PUBLIC_PREFERENCE}
 
     def tags(self, repo: Repo = UNNAMED_REPO) -> list[str]:
-        """The tags that a forecast ranks."""
+        """Return the tags that a forecast ranks."""
         _, manifest = self.serving(repo)
         return [] if "tags" in manifest.off else manifest.tags
 
     def why_off(self, repo: Repo = UNNAMED_REPO) -> dict[str, str]:
-        """For "tags" and "necessity", the reason if that answer is switched off."""
+        """Return the reason for each of "tags" and "necessity" that is switched off."""
         return dict(self.serving(repo)[1].off)
 
     def forecast(self, change: Change) -> Forecast | None:
-        """None where both answers are off, or the model abstains."""
+        """Return the forecast, or None if both answers are off or the model abstains."""
         model, manifest = self.serving(change.repo)
         if model is None or manifest.answers_nothing:
             return None
@@ -56,7 +56,7 @@ class Labeller:
         return forecast and replace(forecast, tags=as_labels(forecast.tags, names))
 
     def serving(self, repo: Repo) -> tuple[Model | None, LabelManifest]:
-        """The model that answers in this repository. Where there is none, the manifest says why.
+        """Return the model that answers in this repository. If there is none, the manifest says why.
 
         Nothing is shipped to fall back on, so where every bundle is damaged it raises the cause.
         """
@@ -65,10 +65,10 @@ class Labeller:
         for kind in kinds:
             serving = self._live[kind].serving()
             if serving.model and serving.content:
-                bar = why_not_public(serving.content, self._tenant.graph) if in_public else None
-                if bar is None:
+                reason = why_not_public(serving.content, self._tenant.graph) if in_public else None
+                if reason is None:
                     return serving.model, serving.content
-                causes.append(f"model {serving.model.id} may not answer in public, since {bar}; {_TRAIN}")
+                causes.append(f"model {serving.model.id} may not answer in public, since {reason}; {_TRAIN}")
             elif serving.damage:
                 raise UserError(serving.damage)
             else:
@@ -77,18 +77,18 @@ class Labeller:
         return None, LabelManifest([], dict.fromkeys(ANSWERS, cause))
 
     def _why_none_is_live(self, kind: ModelKind) -> list[str]:
-        """Empty where none was ever trained."""
+        """Return why no model of this kind is live, or nothing if none was ever trained."""
         models = self._tenant.registry.models(kind)
-        rolled_back = [model for model in models if model.state is ModelState.ROLLED_BACK and model.is_kept]
         if not models:
             return []
+        rolled_back = [model for model in models if model.state is ModelState.ROLLED_BACK and model.is_kept]
         last = (rolled_back or models)[-1]
-        fate = "not promoted" if last.state is ModelState.UNJUDGED else last.state
+        outcome = "not promoted" if last.state is ModelState.UNJUDGED else last.state
         remedy = f"{_TRAIN}, or `coralbot models promote {last.id}`" if last.is_kept else _TRAIN
-        return [f"model {last.id} was {fate}, and no other is live; {remedy}"]
+        return [f"model {last.id} was {outcome}, and no other is live; {remedy}"]
 
     def _is_public(self, repo: Repo) -> bool:
-        """The forge and the graph may briefly disagree, and then the stricter rule holds."""
+        """Return whether the forge or the graph says so, since they may briefly disagree."""
         if repo == UNNAMED_REPO:
             return has_only_public_repos(self._tenant.graph)
         return not repo.is_private or is_public(self._tenant.graph, repo)
@@ -97,8 +97,8 @@ class Labeller:
         if change.author is None:
             return []
         if self._is_public(change.repo):
-            return public_changes(self._tenant.graph, change.created_at, RECORD_LENGTH, change.author)
-        return self._tenant.graph.changes_by(change.author, change.created_at, RECORD_LENGTH)
+            return public_changes(self._tenant.graph, change.created_at, MAX_AUTHOR_CHANGES, change.author)
+        return self._tenant.graph.changes_by(change.author, change.created_at, MAX_AUTHOR_CHANGES)
 
     def _predictor(self, model: Model) -> "Predictor":
         # Imported here, so that asking why an answer is off loads neither onnxruntime nor the parsers.

@@ -4,10 +4,10 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+import msgspec
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -23,25 +23,23 @@ _WORD = re.compile(r"\w+|[?!]")
 _NAME_PART = re.compile(r"[^\W_]+[+#]*")
 
 
-def content_features(reading: ParsedRequest) -> dict[str, list[str]]:
-    """By group. Each group is scaled alone, so that a long description cannot drown the title."""
-    title = words(reading.title)
-    folders = [folder for path in reading.files for folder in ancestors(folder_of(path))]
-    endings = [f"*.{path.rpartition('.')[2]}" for path in reading.files]
+def content_features(parsed: ParsedRequest) -> dict[str, list[str]]:
+    """Return words and paths by group. Each is normalised alone, so the body cannot outweigh the title."""
+    title = words(parsed.title)
+    folders = [folder for path in parsed.files for folder in ancestors(folder_of(path))]
+    endings = [f"*.{path.rpartition('.')[2]}" for path in parsed.files]
     return {
         "title": _with_pairs(title),
-        "text": title + words(reading.prose) + words(reading.code),
-        "path": [*folders, *reading.files, *endings, *words(" ".join(reading.files))],
+        "text": title + words(parsed.prose) + words(parsed.code),
+        "path": [*folders, *parsed.files, *endings, *words(" ".join(parsed.files))],
     }
 
 
-def features(reading: ParsedRequest) -> dict[str, list[str]]:
-    request = reading.request
-    # Small words and their pairs are kept here: they tell a fix from a proposal.
-    wording = _WORD.findall(
-        f"{reading.title} {reading.prose} {reading.code}"[:MAX_WORDING_CHARACTERS].lower()
-    )
-    return content_features(reading) | {
+def features(parsed: ParsedRequest) -> dict[str, list[str]]:
+    request = parsed.request
+    # Stop words and their pairs are kept here: they tell a fix from a proposal.
+    wording = _WORD.findall(f"{parsed.title} {parsed.prose} {parsed.code}"[:MAX_WORDING_CHARACTERS].lower())
+    return content_features(parsed) | {
         "wording": _with_pairs(wording),
         "origin": [f"in {request.repo}", f"by {request.author}"],
     }
@@ -51,61 +49,60 @@ def _with_pairs(found: list[str]) -> list[str]:
     return found + [" ".join(pair) for pair in pairwise(found)]
 
 
-@dataclass(frozen=True)
-class Lexicon:
-    """TF-IDF. Names are "group:feature"."""
+class Lexicon(msgspec.Struct, frozen=True, dict=True):
+    """A TF-IDF vectoriser. Each name is "group:feature"."""
 
     names: list[str]
-    rarity: list[float]
+    idf: list[float] = msgspec.field(name="rarity")  # Its key in bundles.
 
     @cached_property
     def _columns(self) -> dict[str, int]:
         return {name: column for column, name in enumerate(self.names)}
 
-    def knows(self, reading: ParsedRequest) -> bool:
-        """Whether any of its words or paths was seen in training."""
-        groups = content_features(reading).items()
+    def knows(self, parsed: ParsedRequest) -> bool:
+        """Return whether any of the request's words or paths was seen in training."""
+        groups = content_features(parsed).items()
         return any(f"{group}:{feature}" in self._columns for group, found in groups for feature in found)
 
-    def matrix(self, readings: Sequence[ParsedRequest]) -> csr_array:
-        rows = [self._row(reading) for reading in readings]
+    def matrix(self, requests: Sequence[ParsedRequest]) -> csr_array:
+        rows = [self._row(parsed) for parsed in requests]
         starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
         columns = np.array([column for row in rows for column in row], np.int32)
         values = np.array([value for row in rows for value in row.values()])
         return csr_array((values, columns, starts), shape=(len(rows), len(self.names)))
 
-    def _row(self, reading: ParsedRequest) -> dict[int, float]:
+    def _row(self, parsed: ParsedRequest) -> dict[int, float]:
         row: dict[int, float] = {}
-        for group, found in features(reading).items():
+        for group, found in features(parsed).items():
             counts = Counter(self._columns.get(f"{group}:{feature}", -1) for feature in found)
-            weights = {at: (1 + math.log(n)) * self.rarity[at] for at, n in counts.items() if at >= 0}
+            weights = {at: (1 + math.log(n)) * self.idf[at] for at, n in counts.items() if at >= 0}
             length = math.hypot(*weights.values())
             row |= {at: weight / length for at, weight in weights.items()}
         return row
 
 
-def mentions(readings: Sequence[ParsedRequest], tags: Sequence[str]) -> Floats:
-    """For each request and tag: whether the title, the prose and the code hold the tag's name."""
+def mentions(requests: Sequence[ParsedRequest], tags: Sequence[str]) -> Floats:
+    """Return, for each request and tag, whether the title, the prose and the code hold the tag's name."""
     names = [_folded(" ".join(name_words(tag))) for tag in tags]
-    texts = [[_folded(text) for text in (each.title, each.prose, each.code)] for each in readings]
+    texts = [[_folded(text) for text in (each.title, each.prose, each.code)] for each in requests]
     found = [[[name in text for text in parts] for name in names] for parts in texts]
-    return np.array(found, np.float32).reshape(len(readings), len(tags), 3)
+    return np.array(found, np.float32).reshape(len(requests), len(tags), 3)
 
 
 def _folded(text: str) -> str:
     return " " + " ".join(part.removesuffix("s") for part in _NAME_PART.findall(text.lower())) + " "
 
 
-def facts(reading: ParsedRequest) -> list[float]:
-    """What foretells the effort of a review."""
-    request, record = reading.request, reading.request.record
+def facts(parsed: ParsedRequest) -> list[float]:
+    """Return the numeric features that predict review effort."""
+    request, record = parsed.request, parsed.request.record
     counts = (
         len(request.files),
-        len({folder_of(path) for path in reading.files}),
+        len({folder_of(path) for path in parsed.files}),
         request.diff.count("\n", 0, MAX_DIFF_CHARACTERS),
-        len(reading.title),
-        len(reading.prose),
-        len(reading.code),
+        len(parsed.title),
+        len(parsed.prose),
+        len(parsed.code),
         record.opened,
     )
     odds = (record.drew_feedback + 1) / (record.settled - record.drew_feedback + 1)

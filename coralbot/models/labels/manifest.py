@@ -6,16 +6,14 @@ from pathlib import Path
 import msgspec
 
 from coralbot.domain import Repo
-from coralbot.models.bundles import FORMAT, open_bundle
-
-__all__ = ["ANSWERS", "FORMAT", "LabelManifest", "open_bundle", "read_manifest"]
+from coralbot.models.bundles import open_bundle
 
 ANSWERS = ("tags", "necessity")
 
 
 @dataclass(frozen=True)
 class LabelManifest:
-    """`off` gives the reason for each of the answers that must not be used.
+    """A label model's tags. `off` gives the reason for each answer that must not be used.
 
     `public_sources` are the repositories that it learned from, where all that it learned was public.
     They are None where any of it was private, or is not known.

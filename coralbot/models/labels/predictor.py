@@ -11,10 +11,11 @@ import numpy as np
 from onnxruntime import InferenceSession, SessionOptions
 
 from coralbot.domain.labels import Forecast, LabelRequest
-from coralbot.models.labels.blend import NetworkScores, Plain, Weights, probabilities, signals
+from coralbot.models.bundles import open_bundle
+from coralbot.models.labels.blend import BlendWeights, NetworkScores, PlainWeights, probabilities, signals
 from coralbot.models.labels.inputs import Floats, ParsedRequest, RequestReader, code_arrays, prompt_arrays
 from coralbot.models.labels.lexicon import Lexicon
-from coralbot.models.labels.manifest import LabelManifest, open_bundle, read_manifest
+from coralbot.models.labels.manifest import LabelManifest, read_manifest
 
 
 @dataclass(frozen=True)
@@ -54,16 +55,15 @@ class Networks:
     network: Onnx
     code_encoder: Onnx | None
 
-    def scores(self, readings: Sequence[ParsedRequest]) -> NetworkScores:
-        """As logits."""
-        prompts = (self.reader.prompt(reading, self._code_prefix(reading)) for reading in readings)
-        rows = np.concatenate(
-            [self.network(prompt_arrays([each], self.network.last_width)) for each in prompts]
-        )
+    def scores(self, requests: Sequence[ParsedRequest]) -> NetworkScores:
+        """Return the logits of each request."""
+        prompts = (self.reader.prompt(parsed, self._code_prefix(parsed)) for parsed in requests)
+        width = self.network.last_width
+        rows = np.concatenate([self.network(prompt_arrays([prompt], width)) for prompt in prompts])
         return NetworkScores(rows[:, :-1], rows[:, -1])
 
-    def _code_prefix(self, reading: ParsedRequest) -> Floats | None:
-        if self.code_encoder is None or (code := self.reader.code_input(reading)) is None:
+    def _code_prefix(self, parsed: ParsedRequest) -> Floats | None:
+        if self.code_encoder is None or (code := self.reader.code_input(parsed)) is None:
             return None
         prefix: Floats = code.pooling @ self.code_encoder(code_arrays(code))[0]
         return prefix
@@ -71,27 +71,29 @@ class Networks:
 
 @dataclass(frozen=True)
 class Predictor:
+    """A whole label model: the networks, the plain features and the blend of the two."""
+
     manifest: LabelManifest
     networks: Networks
     lexicon: Lexicon
-    plain: Plain
-    weights: Weights
+    plain: PlainWeights
+    weights: BlendWeights
 
     def forecast(self, request: LabelRequest) -> Forecast | None:
-        """None where nothing in the request was seen in training."""
-        reading = self.networks.reader.read(request)
-        if not self.lexicon.knows(reading):
+        """Return the forecast, or None if nothing in the request was seen in training."""
+        parsed = self.networks.reader.read(request)
+        if not self.lexicon.knows(parsed):
             return None
-        blended, off = self.blend([reading], self.networks.scores([reading])), self.manifest.off
+        blended, off = self.blend([parsed], self.networks.scores([parsed])), self.manifest.off
         ranked = sorted(zip(self.manifest.tags, blended.tags[0].tolist(), strict=True), key=lambda t: -t[1])
         return Forecast(
             tags=() if "tags" in off else tuple(ranked),
             necessity=None if "necessity" in off else float(blended.necessity[0]),
         )
 
-    def blend(self, readings: Sequence[ParsedRequest], network: NetworkScores) -> NetworkScores:
-        opinions = signals(readings, network, self.manifest.tags, self.lexicon, self.plain)
-        return probabilities(opinions, self.weights)
+    def blend(self, requests: Sequence[ParsedRequest], network: NetworkScores) -> NetworkScores:
+        stacked = signals(requests, network, self.manifest.tags, self.lexicon, self.plain)
+        return probabilities(stacked, self.weights)
 
 
 def read_predictor(path: Path) -> Predictor:
@@ -104,8 +106,8 @@ def read_predictor(path: Path) -> Predictor:
                 Onnx(partial(_read_file, path, "code_encoder")) if "code_encoder" in archive.files else None,
             ),
             lexicon=msgspec.json.decode(archive["lexicon"].tobytes(), type=Lexicon),
-            plain=Plain(archive["plain.tags"], archive["plain.necessity"], archive["plain.facts"]),
-            weights=Weights(archive["weights.tags"], archive["weights.necessity"]),
+            plain=PlainWeights(archive["plain.tags"], archive["plain.necessity"], archive["plain.facts"]),
+            weights=BlendWeights(archive["weights.tags"], archive["weights.necessity"]),
         )
 
 

@@ -27,7 +27,7 @@ _LETTER = re.compile(r"[^\W\d_]")
 
 
 def split_prose(body: str) -> str:
-    """The words, one block a line: no code blocks, HTML, images or link targets. Inline code stays."""
+    """Return the text, one block a line, without code blocks, HTML, images or link targets."""
     references: dict[str, object] = {}
     paragraphs = []
     room = MAX_PROSE_CHARACTERS
@@ -47,35 +47,34 @@ def split_prose(body: str) -> str:
 
 
 def code_blocks(body: str) -> list[tuple[str, str]]:
-    """Each fenced or indented block, as what its fence says and its code."""
+    """Return each fenced or indented block, as its info string and its code."""
     if not any(sign in body[:MAX_CHARACTERS] for sign in ("```", "~~~", "    ", "\t")):
         return []
     return [(block.info.strip(), block.content) for block in _blocks(body) if block.type in _CODE]
 
 
 def boilerplate_lines(bodies: Iterable[str]) -> frozenset[str]:
-    """The lines that recur across descriptions, in the form that `strip_boilerplate` takes."""
+    """Return the lines that recur across descriptions, in the form that `strip_boilerplate` takes."""
     uses: Counter[str] = Counter()
     described = 0
     for body in bodies:
         described += bool(body.strip())
         uses.update({key for _, key in _keyed_lines(body) if key})
-    least = max(MIN_TEMPLATE_USES, MIN_TEMPLATE_SHARE * described)
-    return frozenset(key for key, count in uses.items() if count >= least)
+    min_uses = max(MIN_TEMPLATE_USES, MIN_TEMPLATE_SHARE * described)
+    return frozenset(key for key, count in uses.items() if count >= min_uses)
 
 
 def strip_boilerplate(body: str, lines: frozenset[str]) -> str:
-    """Still Markdown, with its code blocks whole."""
+    """Remove these lines from the Markdown, leaving its code blocks whole."""
     if not lines:
         return body
     return "\n".join(line for line, key in _keyed_lines(body) if key not in lines).strip("\n")
 
 
 def _keyed_lines(body: str) -> Iterator[tuple[str, str | None]]:
-    """A line has no key if removing it would change how its neighbours are read."""
-    code = {
-        number for block in _blocks(body) if block.type in _CODE and block.map for number in range(*block.map)
-    }
+    """Yield each line with its normal form, or None if removing it would affect its neighbours."""
+    spans = [block.map for block in _blocks(body) if block.type in _CODE and block.map]
+    code = {number for span in spans for number in range(*span)}
     for number, line in enumerate(_first_lines(body)):
         if number in code or line.count("<!--") != line.count("-->") or not _LETTER.search(line):
             yield line, None
@@ -99,6 +98,6 @@ def _blocks(body: str, references: dict[str, object] | None = None) -> list[Toke
 
 @cache
 def _parser(inline: bool) -> MarkdownIt:
-    """Blocks parse several times as fast without their spans, and most callers need no more."""
+    """Return a Markdown parser. One without `inline` is several times as fast, and usually enough."""
     parser = MarkdownIt("commonmark", {"maxNesting": 10})
     return parser if inline else parser.disable("inline")

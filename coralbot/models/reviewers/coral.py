@@ -1,6 +1,6 @@
 """A trained Coral, scoring people for a change that it has never seen: equations 6 and 7 of the paper."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -13,36 +13,39 @@ MAX_EDGE_TYPES = 15
 
 @dataclass(frozen=True)
 class Coral:
-    """Each row of `messages` is one neighbour's term of equation 6, W h / sqrt(|N(v)|), ready to be summed.
+    """Coral's exported arrays.
 
-    `bond_of_relation` says which of the network's relations each relation of the graph belongs to.
+    Each row of `messages` is one neighbour's term of equation 6, W h / sqrt(|N(v)|), ready to be summed.
     """
 
-    bond_of_relation: Ints
+    edge_type_of_relation: Ints
     message_keys: Ints
     messages: Floats
     people: Ints
     person_embeddings: Floats
 
     def embed(self, query: Query) -> Floats:
-        """Files, words and authors that it does not know are left out."""
+        """Return a new change's embedding, leaving out unknown files, words and authors."""
+        edge_types = self.edge_type_of_relation.take(query.list_relation, mode="clip")
         # A relation that is newer than the bundle is unused.
-        is_in_bundle = query.list_relation < len(self.bond_of_relation)
-        edge_types = np.where(
-            is_in_bundle, self.bond_of_relation.take(query.list_relation, mode="clip"), UNUSED
-        )
-        keys = np.unique(message_key(query.list_node, edge_types)[edge_types != UNUSED])
+        is_used = (query.list_relation < len(self.edge_type_of_relation)) & (edge_types != UNUSED)
+        keys = np.unique(message_key(query.list_node, edge_types)[is_used])
         rows, is_known = _look_up(self.message_keys, keys)
         edge_types = keys[is_known] % MAX_EDGE_TYPES
         scale = (np.bincount(edge_types)[edge_types] ** -0.5).astype(np.float32)
         return np.asarray(scale @ self.messages[rows].astype(np.float32))
 
     def score(self, query: Query, people: Ints) -> Floats:
-        """Equation 7's dot products; minus infinity for people whom it does not know."""
+        """Return equation 7's dot product for each person, or minus infinity for an unknown one."""
         rows, is_known = _look_up(self.people, people)
         scores = np.full(len(people), -np.inf, np.float32)
         scores[is_known] = self.person_embeddings[rows] @ self.embed(query)
         return scores
+
+
+# Each field's key in a bundle. One is stored under an older name.
+BUNDLE_KEYS = {field.name: f"coral.{field.name}" for field in fields(Coral)}
+BUNDLE_KEYS["edge_type_of_relation"] = "coral.bond_of_relation"
 
 
 def message_key(node: Ints, edge_type: Ints | int) -> Ints:

@@ -10,10 +10,9 @@ from coralbot.domain.neighbourhood import Flags, Floats, Ints, Neighbourhood, Qu
 from coralbot.models.reviewers.features import open_reviews, reviewer_features, reviewers_per_change
 from coralbot.models.reviewers.similarity import similarities
 
-SHORTLIST = 40
-GONE_AFTER_DAYS = 330
-# A pause counts as at most this long, until the project has had new changes on so many days,
-# or so many reviews.
+SHORTLIST_SIZE = 40
+INACTIVE_AFTER_DAYS = 330
+# A pause counts as at most this long, until the project has had so many active days or reviews since.
 MAX_PAUSE_DAYS = 90
 RESUMED_AFTER_DAYS = 30
 RESUMED_AFTER_REVIEWS = 3
@@ -21,7 +20,7 @@ RESUMED_AFTER_REVIEWS = 3
 MIN_REVIEWED_SHARE = 0.1
 MIN_ACTIVE_DAYS = 3
 
-# Each view is one kind of event, fading with a half-life in days.
+# Each view is one kind of event, decayed with a half-life in days.
 VIEWS = (
     ("reviews", 0.5),
     ("reviews", 5),
@@ -35,14 +34,14 @@ VIEWS = (
 _SHORTLIST_WEIGHT = np.array([0.2, 1, 1, 1, 0.5, 0.5, 0.3, 0.3], np.float32)
 
 # Added to each total, so that a share of very little evidence is a small share.
-_DOUBT = 0.1
+_SMOOTHING = 0.1
 # Lifts small shares, so that some evidence is clearly more than none.
 _SHARE_POWER = 0.7
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """A row for each person on the shortlist. `features` holds their shares, and then their habits."""
+    """The head's input: a row for each shortlisted person, of their shares and then reviewer features."""
 
     query: Query
     people: Ints
@@ -54,20 +53,20 @@ class Evidence:
 
 
 def gather_evidence(near: Neighbourhood) -> Evidence | None:
-    """None where the graph knows nobody but the author and those who have left."""
+    """Return the shortlist and its features, or None if nobody but the author is still active."""
     if not len(near.people):
         return None
     (others,) = (_is_present(near) & (near.people != near.query.author)).nonzero()
     if not len(others):
         return None
-    alike = similarities(near)
-    shares = _shares(near, np.array(list(alike.values())).T)
+    similarity = similarities(near)
+    shares = _shares(near, np.array(list(similarity.values())).T)
     shares[near.author : near.author + 1] = 0
-    scale = 1 / (shares.sum(0) + _DOUBT)
-    merit = shares @ (scale * _SHORTLIST_WEIGHT.repeat(len(alike)))
-    candidates = others[(-merit[others]).argsort(kind="stable")[:SHORTLIST]]
+    scale = 1 / (shares.sum(0) + _SMOOTHING)
+    shortlist_score = shares @ (scale * _SHORTLIST_WEIGHT.repeat(len(similarity)))
+    candidates = others[(-shortlist_score[others]).argsort(kind="stable")[:SHORTLIST_SIZE]]
 
-    personal = reviewer_features(near, alike)
+    personal = reviewer_features(near, similarity)
     table = np.empty((len(personal), len(near.people)), np.float32)
     for row, values in enumerate(personal.values()):
         table[row] = values
@@ -79,12 +78,12 @@ def gather_evidence(near: Neighbourhood) -> Evidence | None:
         is_passing=_is_passing(near)[candidates],
         open_reviews=open_reviews(near)[candidates],
         reviewers_per_change=reviewers_per_change(near),
-        feature_names=_names(tuple(alike), tuple(personal)),
+        feature_names=_names(tuple(similarity), tuple(personal)),
     )
 
 
 def _is_present(near: Neighbourhood) -> Flags:
-    """Who has not left. Time in which the whole project was idle is not held against anyone."""
+    """Return who is still active. Time in which the whole project was idle does not count."""
     idle = near.days_since.min(0)
     latest = idle.min()
     active_days = np.bincount(near.change_age.astype(np.int32)).nonzero()[0][:RESUMED_AFTER_DAYS]
@@ -93,11 +92,11 @@ def _is_present(near: Neighbourhood) -> Flags:
         active_days = active_days[active_days <= resumed]
     ages = np.append(latest, active_days[active_days > latest])
     excused = np.maximum(np.diff(ages, prepend=latest) - MAX_PAUSE_DAYS, 0).cumsum()
-    return np.asarray(idle - np.interp(idle, ages, excused) < latest + GONE_AFTER_DAYS)
+    return np.asarray(idle - np.interp(idle, ages, excused) < latest + INACTIVE_AFTER_DAYS)
 
 
 def _is_passing(near: Neighbourhood) -> Flags:
-    """Who only passed by, in a history with too few reviews to show who the maintainers are."""
+    """Return who is only a passing contributor, in a history with too few reviews to show maintainers."""
     reviewed = np.count_nonzero(np.bincount(near.reviews.change))
     if reviewed >= MIN_REVIEWED_SHARE * len(near.change_age):
         return np.zeros(len(near.people), bool)
@@ -111,15 +110,17 @@ def _names(measures: tuple[str, ...], personal: tuple[str, ...]) -> tuple[str, .
     return (*(f"{events}/{days}/{measure}" for events, days in VIEWS for measure in measures), *personal)
 
 
-def _shares(near: Neighbourhood, alike: Floats) -> Floats:
-    """By person, and then view and measure: their events on past changes, weighted by age and likeness."""
+def _shares(near: Neighbourhood, similarity: Floats) -> Floats:
+    """Sum each person's events, weighted by age and similarity, with a column for each view and measure."""
     rows, columns, weights = [], [], []
     for view, (name, half_life) in enumerate(VIEWS):
         change, person, age = getattr(near, name)
-        (felt,) = (age < 20 * half_life).nonzero()
-        rows.append(person[felt] * len(VIEWS) + view)
-        columns.append(change[felt])
-        weights.append(np.exp2(age[felt] / -half_life))
-    places = np.concatenate(rows), np.concatenate(columns)
-    events = coo_array((np.concatenate(weights), places), shape=(len(near.people) * len(VIEWS), len(alike)))
-    return np.asarray(events @ alike, np.float32).reshape(len(near.people), -1)
+        (recent,) = (age < 20 * half_life).nonzero()
+        rows.append(person[recent] * len(VIEWS) + view)
+        columns.append(change[recent])
+        weights.append(np.exp2(age[recent] / -half_life))
+    cells = np.concatenate(rows), np.concatenate(columns)
+    events = coo_array(
+        (np.concatenate(weights), cells), shape=(len(near.people) * len(VIEWS), len(similarity))
+    )
+    return np.asarray(events @ similarity, np.float32).reshape(len(near.people), -1)

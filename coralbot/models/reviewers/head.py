@@ -1,8 +1,8 @@
 """The head: a softmax over the shortlist, from the evidence and Coral's score.
 
-It first blends each person's many shares into a few weighted means. Their logarithms and the habits go
-through a linear term and a small network, which also sees a summary of the other candidates. The softmax
-has one more outcome, with a score of 0, for "someone who is not on the shortlist".
+The head first blends each person's many shares into a few weighted means. Their logarithms and the reviewer
+features go through a linear term and a small network, which also sees a summary of the other candidates.
+The softmax has one more outcome, with a score of 0, for "someone who is not on the shortlist".
 """
 
 from dataclasses import dataclass
@@ -24,12 +24,14 @@ MAX_SHARE = 0.999
 # The blends' weights must move further than the others in a fit, so they are stored scaled down.
 BLEND_GAIN = 6
 MIN_BLEND = 0.004
-# Inputs are cut off at this many deviations, so that an odd history is not extrapolated from.
+# Inputs are clipped at this many standard deviations, so that an odd history is not extrapolated from.
 MAX_DEVIATIONS = 4
 
 
 @dataclass(frozen=True)
 class Head:
+    """The head's weights. The field names are keys in bundles and in the shipped weights."""
+
     blends: Floats
     centre: Floats
     scale: Floats
@@ -44,21 +46,20 @@ class Head:
     calibration: Floats
 
     def scores(self, features: Floats, coral: Floats) -> Floats:
-        shares, habits = np.hsplit(features, [len(self.blends)])
+        shares, personal = np.hsplit(features, [len(self.blends)])
         mix = np.exp(BLEND_GAIN * self.blends)
         blended = np.log(shares @ (mix / mix.sum(0)) + MIN_BLEND)
-        x = np.clip(
-            (np.hstack([blended, habits]) - self.centre) / self.scale, -MAX_DEVIATIONS, MAX_DEVIATIONS
-        )
+        standardised = (np.hstack([blended, personal]) - self.centre) / self.scale
+        x = np.clip(standardised, -MAX_DEVIATIONS, MAX_DEVIATIONS)
         direct = x @ self.direct
         hidden = _silu(x @ self.first + self.first_bias)
-        rivals = np.exp(log_softmax(direct)) @ hidden
-        mixed = _silu(hidden @ self.second + rivals @ self.second_from_rivals + self.second_bias)
+        context = np.exp(log_softmax(direct)) @ hidden
+        mixed = _silu(hidden @ self.second + context @ self.second_from_rivals + self.second_bias)
         scores: Floats = direct + mixed @ self.last + coral @ self.coral
         return scores
 
     def probabilities(self, scores: Floats, reviewers_per_change: float) -> Floats:
-        """Each person's chance of reviewing. A change can have several reviewers, so these may sum past 1."""
+        """Return each person's probability of reviewing. Several may review, so the sum can exceed 1."""
         inputs = calibration_inputs(scores, reviewers_per_change)
         return np.asarray(1 / (1 + np.exp(-(inputs @ self.calibration))))
 
@@ -66,13 +67,12 @@ class Head:
 def calibration_inputs(scores: Floats, reviewers_per_change: float) -> Floats:
     share = np.clip(np.exp(log_softmax(np.append(scores, 0))[:-1]), 1 - MAX_SHARE, MAX_SHARE)
     ones = np.ones_like(share)
-    return np.stack(
-        [np.log(share), -np.log1p(-share), ones * np.log(reviewers_per_change), ones], 1, dtype="f4"
-    )
+    columns = [np.log(share), -np.log1p(-share), ones * np.log(reviewers_per_change), ones]
+    return np.stack(columns, 1, dtype="f4")
 
 
 def coral_inputs(coral: Coral | None, evidence: Evidence) -> Floats:
-    """Coral's log-probability of each candidate, and whether it knows them.
+    """Return Coral's log-probability of each candidate, and whether the candidate is unknown to it.
 
     Zeros before any training, and in a public repository, as Coral may have learned from private ones.
     """
@@ -97,12 +97,12 @@ def _silu(x: Floats) -> Floats:
 
 @cache
 def default_head() -> Head:
-    """The shipped weights, fitted on public histories by `coralbot fit-defaults`."""
+    """Return the shipped weights, fitted on public histories by `coralbot fit-defaults`."""
     return Head(**{name: np.array(values, np.float32) for name, values in _shipped()["weights"].items()})
 
 
 def feature_names() -> list[str]:
-    """The head's inputs, in order. A test holds the shipped list to what `gather_evidence` computes."""
+    """Return the names of the head's inputs. A test compares them with what `gather_evidence` computes."""
     return list(_shipped()["features"])
 
 

@@ -1,32 +1,36 @@
-"""From evidence to suggestions. The bot, the command line and the replay all rank here."""
+"""Ranking a shortlist. The bot, the command line and the replay all rank here."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from coralbot.domain import Person, Suggestion, UserError
 from coralbot.domain.neighbourhood import Flags, Floats
 from coralbot.models.bundles import open_bundle
-from coralbot.models.reviewers.coral import Coral
+from coralbot.models.reviewers.coral import BUNDLE_KEYS, Coral
 from coralbot.models.reviewers.evidence import Evidence
 from coralbot.models.reviewers.head import Head, coral_inputs, default_head, feature_names
 
 PASSING_MARGIN = 0.1
 
+# The first release stored no feature names. This is the digest of those that its bundles were trained on.
+UNNAMED_FEATURES_DIGEST = "1a871f017ba8eff5586111c3fce25a550aa726b0e4d6ac0ebdcbfd900d474e95"
+
 
 @dataclass(frozen=True)
 class Ranker:
+    """A reviewer model: the head, and Coral once it has been trained."""
+
     head: Head = field(default_factory=default_head)
     coral: Coral | None = None
 
     def rank(
         self, evidence: Evidence, person_of: Callable[[int], Person]
     ) -> Iterator[tuple[int, Suggestion]]:
-        """Best first, each with the person's node. The reasons are left for whoever needs them to fill in."""
+        """Yield each person's node and suggestion, best first. The suggestions have no reasons yet."""
         scores = self.head.scores(evidence.features, coral_inputs(self.coral, evidence))
         scores = _with_passing_last(scores, evidence.is_passing)
         probabilities = self.head.probabilities(scores, evidence.reviewers_per_change)
@@ -38,7 +42,7 @@ class Ranker:
 
 
 def _with_passing_last(scores: Floats, is_passing: Flags) -> Floats:
-    """Lowers passing contributors' scores, all by the same amount, to below everyone else's."""
+    """Lower passing contributors' scores, all by the same amount, to below everyone else's."""
     if is_passing.all() or not is_passing.any():
         return scores
     lead = scores[is_passing].max() - scores[~is_passing].min() + PASSING_MARGIN
@@ -46,7 +50,7 @@ def _with_passing_last(scores: Floats, is_passing: Flags) -> Floats:
 
 
 def may_review(person: Person, author: Person | None) -> bool:
-    """Also passes over the author's namesake: one person may have two addresses, or come from two sources."""
+    """Return False for a bot, the author, and the author's namesake, who may be the same person."""
     return not person.is_bot and (author is None or _names(person).isdisjoint(_names(author)))
 
 
@@ -54,13 +58,10 @@ def _names(person: Person) -> set[str]:
     return {name.lower() for name in (person.login, person.name) if name}
 
 
-# The first release stored no feature names. This is the digest of those that its bundles were trained on.
-UNNAMED_FEATURES_DIGEST = "1a871f017ba8eff5586111c3fce25a550aa726b0e4d6ac0ebdcbfd900d474e95"
-
-
 def read_bundle(path: Path) -> Ranker:
     with open_bundle(path) as archive:
-        head, coral = Head(**_part(archive, "head.")), _part(archive, "coral.")
+        head = Head(**{key.removeprefix("head."): archive[key] for key in archive if key.startswith("head.")})
+        coral = {name: archive[key] for name, key in BUNDLE_KEYS.items() if key in archive}
         if not _has_current_features(archive) or _shapes(head) != _shapes(default_head()):
             raise UserError(f"{path} was trained on other features than this version of coralbot computes.")
         return Ranker(head, Coral(**coral) if coral else None)
@@ -70,10 +71,6 @@ def _has_current_features(archive: np.lib.npyio.NpzFile) -> bool:
     if "features" in archive:
         return bool(archive["features"].tolist() == feature_names())
     return sha256("\n".join(feature_names()).encode()).hexdigest() == UNNAMED_FEATURES_DIGEST
-
-
-def _part(archive: np.lib.npyio.NpzFile, prefix: str) -> dict[str, Any]:
-    return {name.removeprefix(prefix): archive[name] for name in archive if name.startswith(prefix)}
 
 
 def _shapes(head: Head) -> list[tuple[int, ...]]:

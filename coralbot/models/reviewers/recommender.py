@@ -16,6 +16,8 @@ from coralbot.storage.model_registry import ModelKind
 
 
 class Recommender:
+    """A tenant's reviewer suggestions, from its live model or else the shipped weights."""
+
     def __init__(self, tenant: Tenant) -> None:
         self._tenant = tenant
         self._live = LiveModel(tenant, ModelKind.REVIEWERS, read_bundle)
@@ -27,7 +29,7 @@ class Recommender:
 def suggest_from(
     graph: Graph, ranker: Ranker, change: Change, now: Timestamp, count: int
 ) -> list[Suggestion]:
-    """Best first, from all that happened before `now`."""
+    """Return suggestions with reasons, best first, from all that happened before `now`."""
     with graph.snapshot():
         near = neighbourhood_of(graph, change, now)
         evidence = gather_evidence(near)

@@ -1,4 +1,4 @@
-"""How much each past change is like the new one, by each of several measures."""
+"""The similarity of each past change to the new one, by each of several measures."""
 
 import numpy as np
 
@@ -18,14 +18,14 @@ THROUGH_NODES = {
 THROUGH_PATHS = ("file", "folder", "ancestor", "path_word")
 ORDINARY_FILE_COUNT = 10
 BULK_FILE_COUNT = 300
-CROWD_HALF_LIFE_DAYS = 90
+FREQUENCY_HALF_LIFE_DAYS = 90
 
 
 def similarities(near: Neighbourhood) -> dict[str, Floats]:
-    """For each measure, a weight for each of the neighbourhood's changes."""
+    """Return each past change's similarity by each measure. The measures' names are stored in bundles."""
     share, overlap = _through_edge_lists(near)
     size, own_size = np.maximum(near.file_count, 1), max(near.query.file_count, 1)
-    # A sweeping change teaches its people little about any one file, and a bulk one or a move nothing.
+    # A large change shows little expertise in any one file, and a bulk change or a move shows none.
     is_edit = near.file_count > 0
     focus = np.sqrt(ORDINARY_FILE_COUNT / np.maximum(size, ORDINARY_FILE_COUNT)) * (size <= BULK_FILE_COUNT)
     focus *= is_edit
@@ -45,8 +45,8 @@ def similarities(near: Neighbourhood) -> dict[str, Floats]:
         "author": author,
         "reviewed_by_author": overlap[Relation.REVIEWS],
         **{
-            name: share[how] * focus if name in THROUGH_PATHS else share[how]
-            for name, how in THROUGH_NODES.items()
+            name: share[relation] * focus if name in THROUGH_PATHS else share[relation]
+            for name, relation in THROUGH_NODES.items()
         },
         "author_and_paths": author * paths * paths,
         "author_and_whole": author * whole * whole_squared,
@@ -54,22 +54,22 @@ def similarities(near: Neighbourhood) -> dict[str, Floats]:
         "title": title * title * title,
         "size": repo * np.square(np.minimum(size, own_size) / larger),
         "time_of_day": repo * np.exp(3 * np.cos(2 * np.pi * near.change_age) - 3),
-        "standing": repo * _like_standing(near),
-        "circle": (1 - author) * _same_circle(near, author),
+        "standing": repo * _seniority_similarity(near),
+        "circle": (1 - author) * _shared_reviewers(near, author),
     }
 
 
 def _through_edge_lists(near: Neighbourhood) -> tuple[Floats, Floats]:
-    """By relation and past change: its share of the new change's nodes, and how much of them it covers."""
+    """Return, by relation and past change, its share of the new change's nodes and its IDF overlap."""
     relation, count, age = near.query.list_relation, near.list_length, near.change_age
-    crowd = near.sum_by_list(np.exp2(age / -CROWD_HALF_LIFE_DAYS))
-    share = 1 / ((crowd + 0.5) * np.bincount(relation)[relation])
+    frequency = near.sum_by_list(np.exp2(age / -FREQUENCY_HALF_LIFE_DAYS))
+    share = 1 / ((frequency + 0.5) * np.bincount(relation)[relation])
 
-    # A trail that was cut short tells how common its node is by how far back it reaches.
+    # A truncated edge list tells how common its node is by how far back it reaches.
     span = age[near.link_change.take(near.list_start, mode="clip")]
     rate = (count + 0.5) / np.where(count >= DEPTH[relation], span + 0.1, max(age.max(), 30))
-    rarity = np.log1p(rate[relation == Relation.IN_TENANT.value] / rate)
-    cover = rarity / np.bincount(relation, rarity)[relation]
+    idf = np.log1p(rate[relation == Relation.IN_TENANT.value] / rate)
+    cover = idf / np.bincount(relation, idf)[relation]
 
     cell = (relation * len(age)).repeat(count) + near.link_change
 
@@ -81,27 +81,26 @@ def _through_edge_lists(near: Neighbourhood) -> tuple[Floats, Floats]:
     return spread(share), spread(cover)
 
 
-def _like_standing(near: Neighbourhood) -> Floats:
-    """Newcomers' changes go to other reviewers than veterans' do."""
+def _seniority_similarity(near: Neighbourhood) -> Floats:
+    """Compare each past author's seniority with this one's, as newcomers get other reviewers."""
     wrote, reviewed = near.write_counts, near.review_counts
     own = np.log((wrote[near.author] + 1) * (reviewed[near.author] + 1))
-    standing = np.log(np.maximum(wrote, 1) * (reviewed + 1))
-    return np.asarray(np.exp(-np.abs(standing - own)), np.float32)[near.change_author]
+    seniority = np.log(np.maximum(wrote, 1) * (reviewed + 1))
+    return np.asarray(np.exp(-np.abs(seniority - own)), np.float32)[near.change_author]
 
 
-def _same_circle(near: Neighbourhood, by_author: Floats) -> Floats:
-    """Changes by people who go to the same reviewers as the author does."""
+def _shared_reviewers(near: Neighbourhood, by_author: Floats) -> Floats:
+    """Score each past change by how far its author has the same reviewers as this author."""
     wrote = near.write_counts
-    devoted = np.bincount(
-        near.reviewed_author, author_affinity(near, by_author)[near.reviews.person], len(wrote)
-    )
-    closeness = np.square(devoted / (wrote + 1))
+    by_review = author_affinity(near, by_author)[near.reviews.person]
+    affinity = np.bincount(near.reviewed_author, by_review, len(wrote))
+    closeness = np.square(affinity / (wrote + 1))
     closeness[-1] = closeness[near.author] = 0
     return np.asarray(closeness / (closeness.max() + 1e-9), np.float32)[near.change_author]
 
 
 def author_affinity(near: Neighbourhood, by_author: Floats) -> Floats:
-    """For each person, the share of their recent reviews that went to the author."""
+    """Return, for each person, the share of their recent reviews that went to the author."""
     change, person, age = near.reviews
     weight = np.exp2(age / -45)
     for_author = np.bincount(person, weight * by_author[change], len(near.people))

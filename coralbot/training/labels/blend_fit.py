@@ -1,4 +1,4 @@
-"""Fitting the plain features and the blend, and judging the result against guessing."""
+"""Fitting the plain features and the blend, and testing the result against guessing."""
 
 import math
 from collections import Counter
@@ -12,67 +12,70 @@ from scipy.special import expit, log_expit, logit
 from scipy.stats import mannwhitneyu, ttest_1samp
 from threadpoolctl import threadpool_limits
 
-from coralbot.models.labels.blend import NetworkScores, Plain, Weights, linear
+from coralbot.models.labels.blend import BlendWeights, NetworkScores, PlainWeights, linear
 from coralbot.models.labels.inputs import Floats, ParsedRequest
 from coralbot.models.labels.lexicon import Lexicon, facts, features
 from coralbot.training.labels.examples import base_rates
 
 MAX_FEATURES = 60_000
-TAG_FREEDOM = 10.0
-NECESSITY_FREEDOM = 0.3
+# The inverse of the regularisation strength, as scikit-learn's C.
+TAG_INVERSE_STRENGTH = 10.0
+NECESSITY_INVERSE_STRENGTH = 0.3
 NEWEST_OVER_OLDEST = 4.0
-MIN_SPREAD = 0.2
+MIN_STD = 0.2
 # The bias is the weight of a constant feature of this size, so the penalty on it is slight.
 BIAS_SCALE = 10.0
 STEP_TOLERANCE = 1e-9
 SIGNIFICANCE = 0.05
 
-# What the blend starts from, and stays near while little is held out. The order is that of `signals`.
+# What the blend starts from, and stays near on a small validation set. The order is that of `signals`.
 TAG_PRIOR = np.array([0.5, 0, 0.5, 0, 0, 0, 0])
-PULL = 5.0
+PRIOR_STRENGTH = 5.0
 
 NECESSITY_MIX = np.array([0.15, 0.55, 0.3])
-"""Fixed, since a few hundred outcomes are too noisy to weigh three opinions. Only its scale is fitted."""
+"""Fixed, since a few hundred outcomes are too noisy to weigh three signals. Only its scale is fitted."""
 
 
-def fit_lexicon(readings: Sequence[ParsedRequest]) -> Lexicon:
+def fit_lexicon(requests: Sequence[ParsedRequest]) -> Lexicon:
     uses = Counter(
         f"{group}:{feature}"
-        for reading in readings
-        for group, found in features(reading).items()
+        for parsed in requests
+        for group, found in features(parsed).items()
         for feature in dict.fromkeys(found)
     )
     kept = {name: count for name, count in uses.most_common(MAX_FEATURES) if count >= 2}
-    return Lexicon(list(kept), [1 + math.log(len(readings) / count) for count in kept.values()])
+    return Lexicon(list(kept), [1 + math.log(len(requests) / count) for count in kept.values()])
 
 
-def fit_plain(lexicon: Lexicon, readings: Sequence[ParsedRequest], targets: Floats) -> Plain:
-    matrix = lexicon.matrix(readings)
-    recency = np.geomspace(1, NEWEST_OVER_OLDEST, len(readings))
+def fit_plain(lexicon: Lexicon, requests: Sequence[ParsedRequest], targets: Floats) -> PlainWeights:
+    matrix = lexicon.matrix(requests)
+    recency = np.geomspace(1, NEWEST_OVER_OLDEST, len(requests))
     recency /= recency.mean()
-    tags = [regression(matrix, column, TAG_FREEDOM, recency) for column in targets.T[:-1]]
-    return Plain(
+    tags = [regression(matrix, column, TAG_INVERSE_STRENGTH, recency) for column in targets.T[:-1]]
+    return PlainWeights(
         tags=np.array(tags, np.float32).reshape(len(tags), len(lexicon.names) + 1).T,
-        necessity=regression(matrix, targets[:, -1], NECESSITY_FREEDOM, recency),
-        facts=_fit_facts(np.array([facts(reading) for reading in readings]), targets[:, -1], recency),
+        necessity=regression(matrix, targets[:, -1], NECESSITY_INVERSE_STRENGTH, recency),
+        facts=_fit_facts(np.array([facts(parsed) for parsed in requests]), targets[:, -1], recency),
     )
 
 
-def _fit_facts(values: np.ndarray, truth: Floats, worth: np.ndarray) -> Floats:
-    """Standardised for the fit, so that the penalty falls on each fact alike."""
-    mean, spread = values.mean(axis=0), np.maximum(values.std(axis=0), MIN_SPREAD)
-    fitted = regression((values - mean) / spread, truth, 1.0, worth)
-    weights = fitted[:-1] / spread
+def _fit_facts(values: np.ndarray, truth: Floats, sample_weights: np.ndarray) -> Floats:
+    """Fit on standardised features, so that the penalty falls on each alike."""
+    mean, std = values.mean(axis=0), np.maximum(values.std(axis=0), MIN_STD)
+    fitted = regression((values - mean) / std, truth, 1.0, sample_weights)
+    weights = fitted[:-1] / std
     return np.append(weights, fitted[-1] - weights @ mean)
 
 
-def regression(matrix: Any, truth: Floats, freedom: float, worth: np.ndarray | None = None) -> Floats:
-    """Logistic weights and then the bias, from the rows whose truth is known."""
+def regression(
+    matrix: Any, truth: Floats, inverse_strength: float, sample_weights: np.ndarray | None = None
+) -> Floats:
+    """Fit an L2 logistic regression on the rows with a known target. Return the weights, then the bias."""
     known = np.flatnonzero(np.isfinite(truth))
     if len(np.unique(truth[known])) < 2:
         return np.append(np.zeros(matrix.shape[1], np.float32), logit(base_rates(truth)))
-    values, answers = matrix[known].astype(np.float64), truth[known]
-    importance = freedom * (np.ones(len(known)) if worth is None else worth[known])
+    values, labels = matrix[known].astype(np.float64), truth[known]
+    importance = inverse_strength * (np.ones(len(known)) if sample_weights is None else sample_weights[known])
 
     def logits_of(weights: np.ndarray) -> Any:
         return values @ weights[:-1] + BIAS_SCALE * weights[-1]
@@ -82,12 +85,12 @@ def regression(matrix: Any, truth: Floats, freedom: float, worth: np.ndarray | N
 
     def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits = logits_of(weights)
-        gradient = summed_by_feature(importance * (expit(logits) - answers)) + weights
-        return importance @ _log_loss(logits, answers) + weights @ weights / 2, gradient
+        gradient = summed_by_feature(importance * (expit(logits) - labels)) + weights
+        return importance @ _log_loss(logits, labels) + weights @ weights / 2, gradient
 
     def hessian(weights: np.ndarray) -> Any:
-        chances = expit(logits_of(weights))
-        curvature = importance * chances * (1 - chances)
+        probabilities = expit(logits_of(weights))
+        curvature = importance * probabilities * (1 - probabilities)
         return LinearOperator(
             (len(weights), len(weights)),
             lambda step: summed_by_feature(curvature * logits_of(step)) + step,
@@ -96,34 +99,27 @@ def regression(matrix: Any, truth: Floats, freedom: float, worth: np.ndarray | N
 
     # Its products are short, and on a busy machine BLAS threads spend far longer waiting for each other.
     with threadpool_limits(1):
-        fitted = minimize(
-            cost,
-            np.zeros(values.shape[1] + 1),
-            jac=True,
-            hess=hessian,
-            method="Newton-CG",
-            tol=STEP_TOLERANCE,
-        ).x
+        start = np.zeros(values.shape[1] + 1)
+        fitted = minimize(cost, start, jac=True, hess=hessian, method="Newton-CG", tol=STEP_TOLERANCE).x
     return np.append(fitted[:-1], BIAS_SCALE * fitted[-1]).astype(np.float32)
 
 
-def fit_weights(opinions: NetworkScores, targets: Floats) -> Weights:
-    mixed = (opinions.necessity @ NECESSITY_MIX)[:, None]
+def fit_weights(signals: NetworkScores, targets: Floats) -> BlendWeights:
+    mixed = (signals.necessity @ NECESSITY_MIX)[:, None]
     scale, bias = _calibrate(mixed, targets[:, -1], np.array([1.0, 0.0]))
-    return Weights(
-        _calibrate(opinions.tags, targets[:, :-1], TAG_PRIOR), np.append(scale * NECESSITY_MIX, bias)
-    )
+    tags = _calibrate(signals.tags, targets[:, :-1], TAG_PRIOR)
+    return BlendWeights(tags, np.append(scale * NECESSITY_MIX, bias))
 
 
-def _calibrate(opinions: Floats, truth: Floats, prior: np.ndarray) -> Floats:
-    """A logistic regression that is drawn towards `prior`, where a library's would be drawn to zero."""
+def _calibrate(signals: Floats, truth: Floats, prior: np.ndarray) -> Floats:
+    """Fit a logistic regression that is regularised towards `prior` instead of zero."""
     known = np.isfinite(truth)
-    values, answers = np.column_stack([opinions[known], np.ones(known.sum())]), truth[known]
+    values, labels = np.column_stack([signals[known], np.ones(known.sum())]), truth[known]
 
     def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits, drift = values @ weights, weights - prior
-        gradient = (expit(logits) - answers) @ values + PULL * drift
-        return _log_loss(logits, answers).sum() + PULL * drift @ drift / 2, gradient
+        gradient = (expit(logits) - labels) @ values + PRIOR_STRENGTH * drift
+        return _log_loss(logits, labels).sum() + PRIOR_STRENGTH * drift @ drift / 2, gradient
 
     return minimize(cost, prior, jac=True, method="L-BFGS-B").x.astype(np.float32)
 
@@ -133,10 +129,10 @@ def _log_loss(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return loss
 
 
-def beats_guessing(opinions: NetworkScores, targets: Floats) -> dict[str, bool]:
-    """On held-out requests, by more than luck would."""
-    gains = _gains_over_rates(opinions.tags, targets[:, :-1])
-    yes, no = (opinions.necessity[targets[:, -1] == outcome] @ NECESSITY_MIX for outcome in (1, 0))
+def beats_guessing(signals: NetworkScores, targets: Floats) -> dict[str, bool]:
+    """Return whether each answer is significantly better than guessing on the validation set."""
+    gains = _gains_over_rates(signals.tags, targets[:, :-1])
+    yes, no = (signals.necessity[targets[:, -1] == outcome] @ NECESSITY_MIX for outcome in (1, 0))
     return {
         "tags": bool(gains.any() and ttest_1samp(gains, 0, alternative="greater").pvalue < SIGNIFICANCE),
         "necessity": bool(
@@ -145,13 +141,12 @@ def beats_guessing(opinions: NetworkScores, targets: Floats) -> dict[str, bool]:
     }
 
 
-def _gains_over_rates(opinions: Floats, truth: Floats) -> np.ndarray:
-    """The log loss that each request saves over each tag's rate. Each half is scored by the other's fit."""
+def _gains_over_rates(signals: Floats, truth: Floats) -> np.ndarray:
+    """Return each request's gain in log loss over the base rates, by two-fold cross-validation."""
     gains = np.zeros(len(truth))
     for scored, fitted in ((np.s_[::2], np.s_[1::2]), (np.s_[1::2], np.s_[::2])):
-        blended = linear(opinions[scored], _calibrate(opinions[fitted], truth[fitted], TAG_PRIOR))
+        blended = linear(signals[scored], _calibrate(signals[fitted], truth[fitted], TAG_PRIOR))
         guessed = logit(base_rates(truth[fitted]))
-        gains[scored] = np.nansum(
-            _log_loss(guessed, truth[scored]) - _log_loss(blended, truth[scored]), axis=1
-        )
+        saved = _log_loss(guessed, truth[scored]) - _log_loss(blended, truth[scored])
+        gains[scored] = np.nansum(saved, axis=1)
     return gains

@@ -21,7 +21,7 @@ BATCH_SIZE = 32
 
 @dataclass(frozen=True)
 class Encoder:
-    """`head` is `body` with its pretrained masked-language head, short of the vocabulary, if it has one."""
+    """A pretrained encoder. `head` is `body` with its masked-language head, less the decoder, or None."""
 
     body: Any
     head: Any | None
@@ -38,8 +38,8 @@ class Encoder:
         return [self.vocabulary.start, *first, *(token for part in others for token in (self.mask, *part))]
 
     @torch.no_grad()
-    def meanings(self, texts: Sequence[str]) -> Tensor:
-        """Each text's mean state."""
+    def mean_states(self, texts: Sequence[str]) -> Tensor:
+        """Return each text's mean hidden state."""
         vocabulary, device = self.vocabulary, self.body.device
         rows = [
             torch.tensor([vocabulary.start, *vocabulary.encode(text, DEFINITION_TOKENS), vocabulary.end])
@@ -50,14 +50,14 @@ class Encoder:
         for start in range(0, len(order), BATCH_SIZE):
             batch = order[start : start + BATCH_SIZE]
             ids = pad_sequence([rows[row] for row in batch], batch_first=True, padding_value=-1).to(device)
-            real = ids >= 0
+            is_token = ids >= 0
             with mixed_precision(device):
-                states = self.body(input_ids=ids * real, attention_mask=real)[0].float()
-            means[batch] = (states * real[..., None]).sum(1) / real.sum(1, keepdim=True)
+                states = self.body(input_ids=ids * is_token, attention_mask=is_token)[0].float()
+            means[batch] = (states * is_token[..., None]).sum(1) / is_token.sum(1, keepdim=True)
         return means
 
 
-def load_encoder(name: str, longest: int) -> Encoder:
+def load_encoder(name: str, max_tokens: int) -> Encoder:
     logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
@@ -73,8 +73,8 @@ def load_encoder(name: str, longest: int) -> Encoder:
         ) from error
     if None in (tokenizer.mask_token_id, tokenizer.cls_token_id, tokenizer.sep_token_id):
         raise UserError(f"The encoder {name!r} lacks a mask, start or end token. Name a BERT-like model.")
-    if (positions := model.config.max_position_embeddings) < longest:
-        raise UserError(f"The encoder {name!r} reads {positions} tokens, and this preset needs {longest}.")
+    if (positions := model.config.max_position_embeddings) < max_tokens:
+        raise UserError(f"The encoder {name!r} reads {positions} tokens, and this preset needs {max_tokens}.")
 
     # Sentence encoders are saved without the head, and would be given a random one.
     has_head = not loading["missing_keys"]

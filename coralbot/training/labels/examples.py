@@ -32,7 +32,7 @@ Source = Sequence[Change | LabelRequest]
 
 
 def read_source(path: Path, rare_below: int) -> Source:
-    """A dump, a question file or a history, whichever it is."""
+    """Read a Stack Exchange dump, a question file or a history, whichever the path holds."""
     if _is_dump(path):
         return drop_rare_tags(read_posts(path), rare_below)
     if path.is_file() and b'"body_html"' in _first_line(path):
@@ -41,7 +41,7 @@ def read_source(path: Path, rare_below: int) -> Source:
 
 
 def gather_terms(own: Sequence[Term], source: Path | None, glossaries: Sequence[Path]) -> list[Term]:
-    """The most particular first, since the first definition of a name is the one that is used."""
+    """Return all glossary terms, the most specific first, since a name's first definition is used."""
     wikis = read_tag_wikis(source) if source and _has_tag_wikis(source) else []
     return [*own, *wikis, *(term for path in glossaries for term in read_glossary(path)), *builtin_terms()]
 
@@ -55,7 +55,7 @@ def _has_tag_wikis(path: Path) -> bool:
 
 
 def _first_line(path: Path) -> bytes:
-    """Nothing, where the file is damaged: the history reader then says how."""
+    """Return the first non-blank line, or nothing if the file is damaged: its reader then says how."""
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             return next(filter(bytes.strip, file), b"")
@@ -64,12 +64,12 @@ def _first_line(path: Path) -> bytes:
 
 
 def training_examples(source: Source, now: Timestamp) -> Source:
-    """All questions, and the changes that a member had dealt with before `now`."""
+    """Return all questions, and the changes that a member had dealt with before `now`."""
     return [each for each in source if isinstance(each, LabelRequest) or is_dealt_with(each, now)]
 
 
 def requests_from(source: Source, now: Timestamp, workflow: frozenset[str]) -> list[LabelRequest]:
-    """Each change with the answers that were known before `now`. A question's answers have no dates."""
+    """Return each change with the targets known before `now`. A question's targets have no dates."""
     by_author: dict[str, list[Change]] = defaultdict(list)
     requests = []
     for change in source:
@@ -79,31 +79,23 @@ def requests_from(source: Source, now: Timestamp, workflow: frozenset[str]) -> l
         own = by_author[change.author.key] if change.author and not change.is_by_bot else []
         request = request_for(change, [past for past in own if past.created_at < change.created_at])
         own.append(change)
-        labels = [
-            label
-            for label in labels_that_count(change)
-            if label.name not in workflow and (label.at or 0) < now
-        ]
+        applied = [label for label in labels_that_count(change) if (label.at or 0) < now]
+        labels = [label for label in applied if label.name not in workflow]
         by_people = dict.fromkeys(label.name for label in labels if not (label.user and label.user.is_bot))
-        requests.append(
-            replace(
-                request,
-                tags=tuple(by_people),
-                bot_tags=tuple(label.name for label in labels if label.name not in by_people),
-                necessary=drew_feedback(change, now) if is_closed(change, now) else None,
-            )
-        )
+        by_bots = tuple(label.name for label in labels if label.name not in by_people)
+        necessary = drew_feedback(change, now) if is_closed(change, now) else None
+        requests.append(replace(request, tags=tuple(by_people), bot_tags=by_bots, necessary=necessary))
     return requests
 
 
-def common_tags(requests: Sequence[LabelRequest], fewest: int) -> list[str]:
-    """The most used first."""
+def common_tags(requests: Sequence[LabelRequest], min_uses: int) -> list[str]:
+    """Return the tags that are used often enough, the most used first."""
     uses = Counter(tag for request in requests for tag in request.tags)
-    return [tag for tag, count in uses.most_common() if count >= fewest]
+    return [tag for tag, count in uses.most_common() if count >= min_uses]
 
 
 def targets_of(requests: Sequence[LabelRequest], tags: Sequence[str]) -> Floats:
-    """A column for each tag and a last for necessity: 1, 0, or NaN where the answer is unknown.
+    """Return a column for each tag and a last for necessity: 1, 0, or NaN where the target is unknown.
 
     Where a bot applied a tag, all tags are unknown. Hiding that one alone would hide only the cases in which
     a tag applies, and each training would be less sure of it than the last.
@@ -123,7 +115,7 @@ def base_rates(targets: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class TrainingFiles:
-    """What the operator named. `are_public` is their word for the questions and glossaries."""
+    """The files that the operator named, and whether they declared the questions and glossaries public."""
 
     source: Path | None = None
     glossaries: Sequence[Path] = ()
@@ -132,7 +124,7 @@ class TrainingFiles:
 
 @dataclass(frozen=True)
 class LabelTrainingData:
-    """`public_sources` is as in the manifest."""
+    """What a label model learns from. `public_sources` is as in the manifest."""
 
     items: Source
     terms: list[Term]
@@ -151,7 +143,7 @@ def _public_items(graph: Graph, items: Source, files: TrainingFiles) -> Source:
 def gather_training_data(
     graph: Graph, items: Source, files: TrainingFiles, is_for_public: bool
 ) -> LabelTrainingData:
-    """For public repositories, whatever is not known to be public is left out."""
+    """Collect the examples and terms. For public use, leave out all that is not known to be public."""
     public = _public_items(graph, items, files)
     repos = repos_with_changes(graph)
     has_private_part = (
@@ -160,9 +152,8 @@ def gather_training_data(
         or (files.glossaries and not files.are_public)
     )
     if has_private_part and not is_for_public:
-        return LabelTrainingData(
-            items, gather_terms(graph.label_descriptions(), files.source, files.glossaries), None
-        )
+        terms = gather_terms(graph.label_descriptions(), files.source, files.glossaries)
+        return LabelTrainingData(items, terms, None)
     described = [repo for repo in repos if not repo.is_private]
     own_terms = label_descriptions_of(graph, described)
     shared = files if files.are_public else TrainingFiles()

@@ -1,4 +1,4 @@
-"""From requests to a model that can serve: tune, export, blend and judge."""
+"""Training a label model: fine-tune the network, export it, fit the blend and validate."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -45,8 +45,8 @@ from coralbot.training.labels.network import CodeEncoder, Network
 from coralbot.training.labels.presets import Preset
 from coralbot.training.probes import label_answers
 
-HELD_OUT_SHARE = 0.15
-MAX_HELD_OUT = 2_000
+VALIDATION_SHARE = 0.15
+MAX_VALIDATION_REQUESTS = 2_000
 MIN_REQUESTS = 100
 MIN_TAG_USES = 10
 MIN_OF_EACH_OUTCOME = 20
@@ -57,7 +57,7 @@ MIN_AGREEMENT = 0.99
 
 @dataclass(frozen=True)
 class TrainedLabeller:
-    """`agreement` is the share of held-out answers that 8-bit networks left as they were."""
+    """A trained label model. `agreement` is the share of validation answers that 8 bits left unchanged."""
 
     manifest: LabelManifest
     predictor: Predictor | None = None
@@ -70,12 +70,12 @@ class TrainedLabeller:
 
 @dataclass(frozen=True)
 class Eager:
-    """The networks in torch, with every request as they read it."""
+    """The networks in torch, with each request parsed and made into a prompt."""
 
     reader: RequestReader
     network: Network
     code_encoder: CodeEncoder | None
-    readings: list[ParsedRequest]
+    parsed: list[ParsedRequest]
     prompts: list[Prompt]
 
 
@@ -86,7 +86,7 @@ def fit_labels(
     progress: Progress,
     checkpoint_path: Path | None = None,
 ) -> TrainedLabeller | None:
-    """The requests are oldest first. Of several processes, only the leader gets the model."""
+    """Train on requests that are oldest first. Of several processes, only the leader gets the model."""
     tags = common_tags(requests, MIN_TAG_USES)
     targets, off = targets_of(requests, tags), _too_little_data(requests, tags)
     is_leader = rank_and_count()[0] == 0
@@ -96,7 +96,7 @@ def fit_labels(
     if run != from_leader(run):
         raise UserError("The processes were given different data or settings. Train on one copy of the data.")
 
-    cut = _first_held_out(requests)
+    cut = _validation_start(requests)
     progress(f"Learning {len(tags)} tags from {cut:,} requests, with {len(requests) - cut:,} held out")
     eager = untrained(requests, cut, tags, terms, preset)
     checkpoint = Checkpoint(checkpoint_path, run) if checkpoint_path else None
@@ -105,17 +105,19 @@ def fit_labels(
         return None
 
     progress("Exporting to ONNX")
-    networks, held_out, agreement = _to_serve(exported(eager), eager.readings[cut:], preset.may_quantise)
+    networks, validation, agreement = _maybe_quantise(
+        exported(eager), eager.parsed[cut:], preset.may_quantise
+    )
     progress("Fitting the blend")
-    predictor = _blended(LabelManifest(tags, off), networks, eager.readings, targets, held_out)
+    predictor = _fit_blend(LabelManifest(tags, off), networks, eager.parsed, targets, validation)
     return TrainedLabeller(predictor.manifest, predictor, agreement)
 
 
-def _first_held_out(requests: Sequence[LabelRequest]) -> int:
-    """Far enough back to hold out requests that people tagged, where a bot has tagged the newest."""
-    by_people = [place for place, request in enumerate(requests) if not request.bot_tags]
-    places = by_people if len(by_people) >= MIN_REQUESTS else range(len(requests))
-    return places[-min(round(HELD_OUT_SHARE * len(places)), MAX_HELD_OUT)]
+def _validation_start(requests: Sequence[LabelRequest]) -> int:
+    """Return where the validation set starts: early enough to hold requests that people tagged."""
+    by_people = [index for index, request in enumerate(requests) if not request.bot_tags]
+    indices = by_people if len(by_people) >= MIN_REQUESTS else range(len(requests))
+    return indices[-min(round(VALIDATION_SHARE * len(indices)), MAX_VALIDATION_REQUESTS)]
 
 
 def _too_little_data(requests: Sequence[LabelRequest], tags: Sequence[str]) -> dict[str, str]:
@@ -137,7 +139,7 @@ def _too_little_data(requests: Sequence[LabelRequest], tags: Sequence[str]) -> d
 def untrained(
     requests: Sequence[LabelRequest], cut: int, tags: Sequence[str], terms: Sequence[Term], preset: Preset
 ) -> Eager:
-    """Ready to learn from the requests before `cut`."""
+    """Load the encoders, and prepare to learn from the requests before `cut`."""
     torch.manual_seed(preset.seed)
     lengths, device = preset.lengths, training_device()
     encoder = load_encoder(preset.encoder, lengths.text + lengths.terms + lengths.variables + 1)
@@ -151,24 +153,24 @@ def untrained(
         boilerplate=boilerplate_lines(request.body for request in requests[:cut]),
         irrelevant_code=preset.irrelevant_code,
     )
-    readings = [reader.read(request) for request in requests]
+    parsed = [reader.read(request) for request in requests]
     code_encoder = CodeEncoder(for_code).to(device)
-    prefixes = [code_prefix(code_encoder, reader, reading) for reading in readings]
+    prefixes = [code_prefix(code_encoder, reader, each) for each in parsed]
     # A prefix that was never trained would be noise, once the bot is given diffs.
     has_code = sum(prefix is not None for prefix in prefixes[:cut]) >= MIN_WITH_CODE
     prompts = [
-        reader.prompt(each, code if has_code else None) for each, code in zip(readings, prefixes, strict=True)
+        reader.prompt(each, code if has_code else None) for each, code in zip(parsed, prefixes, strict=True)
     ]
 
     (encoder.head or encoder.body).to(device)
     rates = torch.from_numpy(base_rates(targets_of(requests[:cut], tags)))
     network = Network(encoder, reader, tags, code_encoder.width, rates)
-    return Eager(reader, network, code_encoder if has_code else None, readings, prompts)
+    return Eager(reader, network, code_encoder if has_code else None, parsed, prompts)
 
 
 @torch.no_grad()
-def code_prefix(code_encoder: CodeEncoder, reader: RequestReader, reading: ParsedRequest) -> Floats | None:
-    if (code := reader.code_input(reading)) is None:
+def code_prefix(code_encoder: CodeEncoder, reader: RequestReader, parsed: ParsedRequest) -> Floats | None:
+    if (code := reader.code_input(parsed)) is None:
         return None
     device = code_encoder.body.device
     with mixed_precision(device):
@@ -178,59 +180,57 @@ def code_prefix(code_encoder: CodeEncoder, reader: RequestReader, reading: Parse
 
 
 def exported(eager: Eager) -> Networks:
-    """Checked for parity on the newest requests."""
+    """Export the networks to ONNX, and check their parity on the newest requests."""
     samples = [prompt_arrays([each], eager.network.code_width) for each in eager.prompts[-PARITY_SAMPLES:]]
     network = export(eager.network, samples)
     if eager.code_encoder is None:
         return Networks(eager.reader, network, None)
-    codes = islice(filter(None, map(eager.reader.code_input, reversed(eager.readings))), PARITY_SAMPLES)
+    codes = islice(filter(None, map(eager.reader.code_input, reversed(eager.parsed))), PARITY_SAMPLES)
     return Networks(eager.reader, network, export(eager.code_encoder, [code_arrays(code) for code in codes]))
 
 
-def _to_serve(
-    full: Networks, held_out: Sequence[ParsedRequest], may_quantise: bool
+def _maybe_quantise(
+    full: Networks, validation: Sequence[ParsedRequest], may_quantise: bool
 ) -> tuple[Networks, NetworkScores, float | None]:
-    """The networks to serve, their held-out scores, and how often 8 bits agreed."""
-    exact = full.scores(held_out)
+    """Return the networks to serve, their validation scores, and how often 8 bits agreed."""
+    exact = full.scores(validation)
     if not may_quantise:
         return full, exact, None
-    small = replace(
-        full, network=quantise(full.network), code_encoder=full.code_encoder and quantise(full.code_encoder)
-    )
-    rough = small.scores(held_out)
-    agreement = agreement_of(exact, rough)
-    return (small, rough, agreement) if agreement >= MIN_AGREEMENT else (full, exact, agreement)
+    small = Networks(full.reader, quantise(full.network), full.code_encoder and quantise(full.code_encoder))
+    quantised = small.scores(validation)
+    agreement = agreement_of(exact, quantised)
+    return (small, quantised, agreement) if agreement >= MIN_AGREEMENT else (full, exact, agreement)
 
 
-def agreement_of(exact: NetworkScores, rough: NetworkScores) -> float:
-    """The share of requests with the same first tag, and the same yes or no."""
-    agrees = (exact.necessity > 0) == (rough.necessity > 0)
+def agreement_of(exact: NetworkScores, quantised: NetworkScores) -> float:
+    """Return the share of requests with the same first tag, and the same yes or no."""
+    agrees = (exact.necessity > 0) == (quantised.necessity > 0)
     if exact.tags.size:
-        agrees &= exact.tags.argmax(axis=1) == rough.tags.argmax(axis=1)
+        agrees &= exact.tags.argmax(axis=1) == quantised.tags.argmax(axis=1)
     return float(np.mean(agrees))
 
 
-def _blended(
+def _fit_blend(
     manifest: LabelManifest,
     networks: Networks,
-    readings: Sequence[ParsedRequest],
+    parsed: Sequence[ParsedRequest],
     targets: Floats,
-    held_out: NetworkScores,
+    validation: NetworkScores,
 ) -> Predictor:
-    cut = len(readings) - len(held_out.necessity)
-    lexicon = fit_lexicon(readings[:cut])
-    plain = fit_plain(lexicon, readings[:cut], targets[:cut])
-    opinions = signals(readings[cut:], held_out, manifest.tags, lexicon, plain)
-    reason = f"it did not beat guessing on the {len(readings) - cut} newest requests, which were held out"
-    failed = {answer: reason for answer, won in beats_guessing(opinions, targets[cut:]).items() if not won}
+    cut = len(parsed) - len(validation.necessity)
+    lexicon = fit_lexicon(parsed[:cut])
+    plain = fit_plain(lexicon, parsed[:cut], targets[:cut])
+    stacked = signals(parsed[cut:], validation, manifest.tags, lexicon, plain)
+    reason = f"it did not beat guessing on the {len(parsed) - cut} newest requests, which were held out"
+    failed = {answer: reason for answer, won in beats_guessing(stacked, targets[cut:]).items() if not won}
     # The plain features are cheap, so they go on to learn from the newest requests as well.
-    lexicon = fit_lexicon(readings)
+    lexicon = fit_lexicon(parsed)
     return Predictor(
         replace(manifest, off=failed | manifest.off),
         networks,
         lexicon,
-        fit_plain(lexicon, readings, targets),
-        fit_weights(opinions, targets[cut:]),
+        fit_plain(lexicon, parsed, targets),
+        fit_weights(stacked, targets[cut:]),
     )
 
 
@@ -242,9 +242,9 @@ def train_label_model(
     out: Path,
     progress: Callable[[str], object],
 ) -> TrainedLabeller | None:
-    """Call it inside `process_group`. Only the leader gets the model.
+    """Train a label model and write its bundle to `out`, keeping a checkpoint beside it until then.
 
-    Until then a checkpoint lies beside `out`.
+    Call this inside `process_group`. Only the leader gets the model.
     """
     source, terms = material.items, material.terms
     before, checkpoint = training_inputs.learn_before[kind], out.with_name(f"{out.name}.checkpoint")

@@ -28,7 +28,7 @@ Progress = Callable[[str], object]
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`run` is a digest of the data and settings. A checkpoint of any other run is ignored."""
+    """The saved state of a training. `run` is a digest of its data and settings, which must match."""
 
     path: Path
     run: str
@@ -57,7 +57,7 @@ def tune(
     checkpoint: Checkpoint | None,
     progress: Progress,
 ) -> None:
-    """`targets` has a column for each tag and one for necessity, with NaN where the answer is unknown."""
+    """Fine-tune the network. `targets` is as `targets_of` returns it."""
     device, (rank, processes) = training_device(), rank_and_count()
     optimizer = _optimizer(network.to(device).train(), preset)
     batches = _batches(prompts, preset, preset.batch_size * processes)
@@ -70,12 +70,11 @@ def tune(
         # Seeded by the step, so that a resumed run drops out what an unbroken one would.
         torch.manual_seed(hash((preset.seed, step, rank)))
         rows = batch[rank::processes] or batch[:1]
+        arrays = prompt_arrays([prompts[row] for row in rows], network.code_width)
         with mixed_precision(device):
-            logits = model(
-                **as_tensors(prompt_arrays([prompts[row] for row in rows], network.code_width), device)
-            )
+            logits = model(**as_tensors(arrays, device))
         loss = _loss(logits, torch.from_numpy(targets[rows]).to(device), preset.necessity_weight)
-        _descend(network, optimizer, loss, step / (len(batches) + 1))
+        _optimizer_step(network, optimizer, loss, step / (len(batches) + 1))
         losses.append(loss.item())
         ends_epoch = step % (len(batches) // preset.epochs) == 0
         if rank == 0 and (ends_epoch or time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS):
@@ -102,7 +101,7 @@ def _optimizer(network: Network, preset: Preset) -> torch.optim.AdamW:
 
 
 def _resume(network: Network, optimizer: torch.optim.AdamW, checkpoint: Checkpoint | None) -> int:
-    """The steps already taken. Only the leader's host holds the file."""
+    """Load any checkpoint, and return the steps already taken. Only the leader's host holds the file."""
     state = from_leader(checkpoint.load() if checkpoint and rank_and_count()[0] == 0 else None)
     if state is None:
         return 0
@@ -112,7 +111,7 @@ def _resume(network: Network, optimizer: torch.optim.AdamW, checkpoint: Checkpoi
 
 
 def _batches(prompts: Sequence[Prompt], preset: Preset, size: int) -> list[list[int]]:
-    """Every epoch's batches. Prompts of like length go together, since padding costs as much as text."""
+    """Return every epoch's batches. Prompts of similar length go together, to save padding."""
     rng, batches = random.Random(preset.seed), []
     for _ in range(preset.epochs):
         shuffled, pool = rng.sample(range(len(prompts)), len(prompts)), size * BATCHES_SORTED_TOGETHER
@@ -124,7 +123,7 @@ def _batches(prompts: Sequence[Prompt], preset: Preset, size: int) -> list[list[
 
 
 def _loss(logits: Tensor, targets: Tensor, necessity_weight: float) -> Tensor:
-    """The masks' cross-entropy, and whether each tag is there at all, which a softmax cannot say."""
+    """Return a softmax loss over the tags, plus binary losses for each tag's presence and for necessity."""
     known, truth = ~targets.isnan(), targets.nan_to_num()
     presence = binary_cross_entropy_with_logits(logits, truth, reduction="none") * known
     among_tags = logits[:, :-1].masked_fill(~known[:, :-1], -1e4).log_softmax(1)
@@ -132,7 +131,7 @@ def _loss(logits: Tensor, targets: Tensor, necessity_weight: float) -> Tensor:
     return (choice + PRESENCE_WEIGHT * presence[:, :-1].sum(1) + necessity_weight * presence[:, -1]).mean()
 
 
-def _descend(network: Network, optimizer: torch.optim.AdamW, loss: Tensor, share_done: float) -> None:
+def _optimizer_step(network: Network, optimizer: torch.optim.AdamW, loss: Tensor, share_done: float) -> None:
     if not loss.isfinite():
         raise UserError("Training gave a loss that is not a number, so the model was not saved.")
     for group in optimizer.param_groups:

@@ -6,19 +6,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from coralbot.domain.labels import Term
 from coralbot.models.labels.answers import TAG_MASKS, name_words, spell
 from coralbot.models.labels.inputs import RequestReader, Slot
 from coralbot.training.labels.encoders import DEFINITION_TOKENS, Encoder
 
 NECESSITY_WORDS = ("no", "yes")
 
-ANSWER_LENGTH = 2.0
-"""Of a new answer vector. It sets how sure of a tag the untrained network is."""
+ANSWER_NORM = 2.0
+"""The length of a new answer vector. It sets how sure of a tag the untrained network is."""
 
 
 class CodeEncoder(nn.Module):
-    """Reads code tokens and variable nodes under graph-guided attention. It is never trained."""
+    """A frozen encoder of code tokens and variable nodes, under graph-guided attention."""
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
@@ -42,7 +41,7 @@ class CodeEncoder(nn.Module):
 
 
 class Prefix(nn.Module):
-    """Brings an encoder's states to the size and scale of word embeddings."""
+    """A projection of an encoder's states to the size and scale of word embeddings."""
 
     def __init__(self, width: int, word_vectors: nn.Embedding) -> None:
         super().__init__()
@@ -55,7 +54,7 @@ class Prefix(nn.Module):
 
 
 class Network(nn.Module):
-    """Gives a logit for each tag, and last the logit of necessity."""
+    """The prompted language model. Its output is a logit for each tag, and last the logit of necessity."""
 
     masks: Tensor
     spellings: Tensor
@@ -72,7 +71,7 @@ class Network(nn.Module):
         self.encoder = encoder.head or encoder.body
         self.code_width = code_width
         # One spare row, so that an empty glossary still has a table.
-        definitions = encoder.meanings([*map(_defined, reader.terms), ""])
+        definitions = encoder.mean_states([*(f"{term.name}: {term.definition}" for term in reader.terms), ""])
         self.knowledge = nn.Embedding.from_pretrained(  # type: ignore[no-untyped-call]
             normalize(definitions, dim=-1), freeze=False
         )
@@ -82,7 +81,7 @@ class Network(nn.Module):
         entries, spellings = spell(tags)
         self.answers = nn.Parameter(_answer_vectors(encoder, [*entries, *NECESSITY_WORDS]))
         self.bias = nn.Parameter(torch.logit(base_rates))
-        masks = [place for place, token in enumerate(reader.template) if token == encoder.mask]
+        masks = [index for index, token in enumerate(reader.template) if token == encoder.mask]
         self.register_buffer("masks", torch.tensor(masks))
         self.register_buffer("spellings", torch.tensor(spellings, dtype=torch.long).reshape(-1, TAG_MASKS))
 
@@ -100,22 +99,18 @@ class Network(nn.Module):
             return self._answer(states[:, self.masks].float())
 
     def _answer(self, at_masks: Tensor) -> Tensor:
-        """A tag is scored as a whole, by the mean of its entries' logits at the three masks."""
+        """Score each tag as a whole, by the mean of its entries' logits at the three masks."""
         spelt = self.answers[self.spellings].flatten(1) / TAG_MASKS
         yes_over_no = self.answers[-1:] - self.answers[-2:-1]
         return at_masks.flatten(1) @ torch.block_diag(spelt, yes_over_no).T + self.bias  # type: ignore[no-untyped-call,no-any-return]
 
 
-def _defined(term: Term) -> str:
-    return f"{term.name}: {term.definition}"
-
-
 def _answer_vectors(encoder: Encoder, entries: Sequence[str]) -> Tensor:
-    """Each entry starts from its name: as a pretrained head predicts it, or as the encoder reads it."""
+    """Initialise each entry from its name: as a pretrained head predicts it, or the encoder reads it."""
     names = [" ".join(name_words(entry)) for entry in entries]
     if encoder.head is None:
-        meanings = normalize(encoder.meanings(names), dim=-1)
-        return ANSWER_LENGTH * (meanings - meanings.mean(0))
+        mean_states = normalize(encoder.mean_states(names), dim=-1)
+        return ANSWER_NORM * (mean_states - mean_states.mean(0))
     table, vocabulary = encoder.word_vectors.weight.detach(), encoder.vocabulary
     pieces = [vocabulary.encode(f" {name}", DEFINITION_TOKENS) or [encoder.mask] for name in names]
     vectors = torch.stack([table[ids].mean(0) for ids in pieces])

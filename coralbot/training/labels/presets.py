@@ -13,9 +13,9 @@ IRRELEVANT_PROMPT = "The animal you tell [MASK][MASK][MASK]. Is that river green
 
 @dataclass(frozen=True)
 class Preset:
-    """Encoders are hub names or folders; with no `code_encoder`, a frozen copy of `encoder` reads code.
+    """A label model's hyperparameters. `new_rate` is the learning rate of the parts that were not pretrained.
 
-    `new_rate` is the learning rate of the parts that were not pretrained.
+    Encoders are hub names or folders. With no `code_encoder`, a frozen copy of `encoder` reads code.
     """
 
     encoder: str
@@ -64,7 +64,7 @@ PRESETS = {
 
 
 def ablate(preset: Preset, design: str) -> Preset:
-    """The prompt designs of the paper's table 7, a to d."""
+    """Return the preset with one of the prompt designs of the paper's table 7, a to d."""
     return replace(
         preset,
         has_knowledge=design == "a",

@@ -36,16 +36,15 @@ class Overrides:
 
 
 def workflow_labels(source: Source, now: Timestamp, overrides: Overrides) -> frozenset[str]:
-    """The workflow labels on these changes, by name and by how they were used before `now`."""
+    """Return the workflow labels on these changes, going by their names and their use before `now`."""
     changes = [change for change in training_examples(source, now) if isinstance(change, Change)]
     uses: dict[str, list[tuple[Change, Label]]] = defaultdict(list)
     for change in changes:
         for label in labels_that_count(change):
             uses[label.name].append((change, label))
     closed_share = sum(is_closed(change, now) for change in changes) / max(len(changes), 1)
-    workflow, topics = (
-        {name.casefold() for name in names} for names in (overrides.workflow, overrides.topics)
-    )
+    workflow = {name.casefold() for name in overrides.workflow}
+    topics = {name.casefold() for name in overrides.topics}
 
     def is_workflow(name: str) -> bool:
         if name.casefold() in workflow | topics:
@@ -72,7 +71,7 @@ def _follows_approval(uses: list[tuple[Change, Label]]) -> bool:
 
 
 def _comes_off_before_closing(uses: list[tuple[Change, Label]], closed_share: float, now: Timestamp) -> bool:
-    """A label that people remove again is found on open changes, and hardly on closed ones."""
+    """Return whether a label is found on open changes, and hardly ever on closed ones."""
     expected = closed_share * len(uses)
     closed = sum(is_closed(change, now) for change, _ in uses)
     return expected >= 2 * MIN_USES and closed <= SHARE_KEPT_ON_CLOSING * expected

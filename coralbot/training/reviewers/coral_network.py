@@ -18,8 +18,12 @@ from coralbot.domain.relations import NodeKind
 from coralbot.training.reviewers.coral_graph import CoralGraph
 from coralbot.training.reviewers.recipes import WORD_WORD, EdgeType, Recipe
 
+Embeddings = dict[NodeKind, Tensor]
+
 
 class SparseMatrix(NamedTuple):
+    """A sparse matrix on a device, whose product with a dense tensor has a gradient."""
+
     edges: EdgeIndex
     weight: Tensor
 
@@ -37,7 +41,7 @@ class SparseMatrix(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Adjacency:
-    """One direction of a bond. Its matrices are built on first use, as a recipe may need few of them."""
+    """One direction of an edge type. Its matrices are built on first use, as a recipe may need few."""
 
     name: str
     sender: NodeKind
@@ -46,13 +50,13 @@ class Adjacency:
     build: Callable[[], csr_array]
 
     @cached_property
-    def adjacency(self) -> csr_array:
-        """A row for each receiver."""
+    def csr(self) -> csr_array:
+        """The matrix, with a row for each receiver."""
         return self.build()
 
     @cached_property
     def matrix(self) -> SparseMatrix:
-        return SparseMatrix.of(self.adjacency, self.device)
+        return SparseMatrix.of(self.csr, self.device)
 
 
 def adjacency_to_source(edge_type: EdgeType) -> str:
@@ -60,18 +64,17 @@ def adjacency_to_source(edge_type: EdgeType) -> str:
 
 
 def build_adjacencies(graph: CoralGraph, device: torch.device) -> list[Adjacency]:
-    routes = []
+    adjacencies = []
     for edge_type, links in graph.links.items():
         if not len(links.source):
             continue
-        there, back = (partial(_adjacency, graph, edge_type, is_to_source) for is_to_source in (False, True))
-        routes.append(Adjacency(f"to_{edge_type.name}", edge_type.source, edge_type.target, device, there))
+        source, target = edge_type.source, edge_type.target
+        forward, backward = (partial(_adjacency, graph, edge_type, to_source) for to_source in (False, True))
+        adjacencies.append(Adjacency(f"to_{edge_type.name}", source, target, device, forward))
         # Links between words already run both ways.
         if edge_type is not WORD_WORD:
-            routes.append(
-                Adjacency(adjacency_to_source(edge_type), edge_type.target, edge_type.source, device, back)
-            )
-    return routes
+            adjacencies.append(Adjacency(adjacency_to_source(edge_type), target, source, device, backward))
+    return adjacencies
 
 
 def _adjacency(graph: CoralGraph, edge_type: EdgeType, is_to_source: bool) -> csr_array:
@@ -83,25 +86,23 @@ def _adjacency(graph: CoralGraph, edge_type: EdgeType, is_to_source: bool) -> cs
     return csr_array((to_targets, (target, source)), (targets, sources))
 
 
-def narrow(routes: list[Adjacency], receivers: Ints) -> tuple[list[Adjacency], dict[NodeKind, Ints]]:
-    """The routes into only these receivers, and by kind the senders that remain. All people remain."""
-    parts = {route: route.adjacency[receivers] for route in routes}
+def narrow(adjacencies: list[Adjacency], receivers: Ints) -> tuple[list[Adjacency], dict[NodeKind, Ints]]:
+    """Keep only these receivers' rows, and return by kind the senders that remain. All people remain."""
+    parts = {adjacency: adjacency.csr[receivers] for adjacency in adjacencies}
     senders: dict[NodeKind, Ints] = {
-        kind: np.unique(np.concatenate([parts[route].indices for route in routes if route.sender is kind]))
-        for kind in {route.sender for route in routes} - {NodeKind.PERSON}
+        kind: np.unique(np.concatenate([parts[each].indices for each in adjacencies if each.sender is kind]))
+        for kind in {adjacency.sender for adjacency in adjacencies} - {NodeKind.PERSON}
     }
 
-    def from_senders(route: Adjacency) -> csr_array:
-        return parts[route][:, senders[route.sender]] if route.sender in senders else parts[route]
+    def from_senders(adjacency: Adjacency) -> csr_array:
+        part = parts[adjacency]
+        return part[:, senders[adjacency.sender]] if adjacency.sender in senders else part
 
-    return [replace(route, build=partial(from_senders, route)) for route in routes], senders
-
-
-Embeddings = dict[NodeKind, Tensor]
+    return [replace(each, build=partial(from_senders, each)) for each in adjacencies], senders
 
 
 class Layer(nn.Module):
-    """Each relation's term is one sparse product, so no message is ever built for each edge.
+    """One R-GCN layer. Each edge type's term is one sparse product, so no message is built per edge.
 
     The weights commute with that product. So it is taken only once where the senders are `constant`,
     and otherwise the weights go on whichever side has fewer nodes.
@@ -110,21 +111,21 @@ class Layer(nn.Module):
     def __init__(
         self,
         kinds: list[NodeKind],
-        routes: list[Adjacency],
-        dimensions: int,
+        adjacencies: list[Adjacency],
+        width: int,
         constant: Collection[NodeKind] = (),
     ) -> None:
         super().__init__()
-        names = [kind.name for kind in kinds] + [route.name for route in routes]
-        self.weights = nn.ModuleDict({name: Linear(dimensions, dimensions, bias=False) for name in names})
-        self._dimensions = dimensions
+        names = [kind.name for kind in kinds] + [adjacency.name for adjacency in adjacencies]
+        self.weights = nn.ModuleDict({name: Linear(width, width, bias=False) for name in names})
+        self._width = width
         self._constant = constant
         self._sums: dict[Adjacency, Tensor] = {}
 
     def forward(
-        self, x: Embeddings, routes: list[Adjacency], kind: NodeKind, size: int, rows: Ints | None = None
+        self, x: Embeddings, adjacencies: list[Adjacency], kind: NodeKind, size: int, rows: Ints | None = None
     ) -> Tensor:
-        """For all `size` nodes of the kind, or only `rows`. A kind that `x` lacks counts as zeros."""
+        """Return the output for all nodes of the kind, or only `rows`. A kind that `x` lacks is zeros."""
 
         def wanted(values: Tensor) -> Tensor:
             return values if rows is None else take(values, torch.from_numpy(rows))
@@ -132,49 +133,49 @@ class Layer(nn.Module):
         def add_weighted(name: str, values: Tensor) -> None:
             total.addmm_(wanted(values), self.get_parameter(f"weights.{name}.weight").T)
 
-        total = next(self.parameters()).new_zeros(size if rows is None else len(rows), self._dimensions)
+        total = next(self.parameters()).new_zeros(size if rows is None else len(rows), self._width)
         if kind in x:
             add_weighted(kind.name, x[kind])
-        for route in routes:
-            if route.receiver is not kind or route.sender not in x:
+        for adjacency in adjacencies:
+            if adjacency.receiver is not kind or adjacency.sender not in x:
                 continue
-            sent = x[route.sender]
-            if route.sender in self._constant:
-                add_weighted(route.name, self._constant_sum(route, sent))
+            sent = x[adjacency.sender]
+            if adjacency.sender in self._constant:
+                add_weighted(adjacency.name, self._constant_sum(adjacency, sent))
             elif len(sent) > size:
-                add_weighted(route.name, route.matrix @ sent)
+                add_weighted(adjacency.name, adjacency.matrix @ sent)
             else:
-                total += wanted(route.matrix @ self.weights[route.name](sent))
+                total += wanted(adjacency.matrix @ self.weights[adjacency.name](sent))
         return total
 
-    def _constant_sum(self, route: Adjacency, sent: Tensor) -> Tensor:
-        if route not in self._sums:
-            self._sums[route] = SparseMatrix.of(route.adjacency, route.device) @ sent
-        return self._sums[route]
+    def _constant_sum(self, adjacency: Adjacency, sent: Tensor) -> Tensor:
+        if adjacency not in self._sums:
+            self._sums[adjacency] = SparseMatrix.of(adjacency.csr, adjacency.device) @ sent
+        return self._sums[adjacency]
 
 
 def take(table: Tensor, rows: Tensor) -> Tensor:
-    """Plain indexing would sum its gradients in an order that varies from run to run."""
+    """Select rows. Plain indexing would sum their gradients in an order that varies from run to run."""
     return table.index_select(0, rows.to(table.device))
 
 
 class CoralNetwork(nn.Module):
-    """The second layer has no activation: after a ReLU no link could score below one half."""
+    """Coral's two layers. The second has no activation: after a ReLU no link could score below 0.5."""
 
-    def __init__(self, graph: CoralGraph, routes: list[Adjacency], recipe: Recipe) -> None:
+    def __init__(self, graph: CoralGraph, adjacencies: list[Adjacency], recipe: Recipe) -> None:
         super().__init__()
-        self.routes = routes
+        self.adjacencies = adjacencies
         self.sizes = {kind: graph.size(kind) for kind in graph.nodes}
         self.length = recipe.embedding_length
         self.feature_scale: Embeddings = {}
         # One-hot features times a weight matrix are a table of embeddings.
         self.features = nn.ParameterDict()
         for kind in graph.nodes:
-            # Changes have no prominence where it follows activity, and so no features.
+            # Changes have no activity, so they get no features where those are scaled by it.
             if (feature_scale := graph.activity(kind) ** recipe.activity_power).any():
                 self._add_features(kind, torch.from_numpy(feature_scale).unsqueeze(1), recipe)
-        self.first = Layer(list(self.sizes), routes, recipe.dimensions, recipe.fixed_kinds)
-        self.second = Layer(list(self.sizes), routes, recipe.dimensions)
+        self.first = Layer(list(self.sizes), adjacencies, recipe.dimensions, recipe.fixed_kinds)
+        self.second = Layer(list(self.sizes), adjacencies, recipe.dimensions)
         self.dropped = round(256 * recipe.dropout)
 
     def _add_features(self, kind: NodeKind, feature_scale: Tensor, recipe: Recipe) -> None:
@@ -183,34 +184,33 @@ class CoralNetwork(nn.Module):
             self.features[kind.name] = nn.Parameter(features.mul_(feature_scale), requires_grad=False)
         else:
             self.features[kind.name] = features
-            self.feature_scale[kind] = feature_scale.to(self.routes[0].device)
+            self.feature_scale[kind] = feature_scale.to(self.adjacencies[0].device)
 
     def inputs(self) -> Embeddings:
         x = {NodeKind[name]: features for name, features in self.features.items()}
         return x | {kind: x[kind] * scale for kind, scale in self.feature_scale.items()}
 
     def hidden(self, only: Mapping[NodeKind, Ints] | None = None) -> Embeddings:
-        """Of the kinds in `only`, just those rows."""
+        """Return the first layer's output. For the kinds in `only`, compute just those rows."""
         x, rows = self.inputs(), only or {}
         return {
-            kind: self.first(x, self.routes, kind, size, rows.get(kind)).relu_()
+            kind: self.first(x, self.adjacencies, kind, size, rows.get(kind)).relu_()
             for kind, size in self.sizes.items()
         }
 
     def embed(self, hidden: Embeddings, kind: NodeKind) -> Tensor:
-        embedded: Tensor = self.second(hidden, self.routes, kind, self.sizes[kind])
+        embedded: Tensor = self.second(hidden, self.adjacencies, kind, self.sizes[kind])
         return self.length * normalize(embedded) if self.length else embedded
 
-    def embed_as_new(self, hidden: Embeddings, routes: list[Adjacency]) -> Tensor:
-        """Equation 6: each change that the routes lead to, from its neighbours alone."""
-        senders = {
-            kind: self._dropout(hidden[kind]) for kind in dict.fromkeys(route.sender for route in routes)
-        }
-        embedded: Tensor = self.second(senders, routes, NodeKind.CHANGE, routes[0].adjacency.shape[0])
+    def embed_as_new(self, hidden: Embeddings, adjacencies: list[Adjacency]) -> Tensor:
+        """Embed each receiving change from its neighbours alone, by equation 6."""
+        kinds = dict.fromkeys(adjacency.sender for adjacency in adjacencies)
+        senders = {kind: self._dropout(hidden[kind]) for kind in kinds}
+        embedded: Tensor = self.second(senders, adjacencies, NodeKind.CHANGE, adjacencies[0].csr.shape[0])
         return embedded
 
     def _dropout(self, x: Tensor) -> Tensor:
-        """Decided by one random byte each. On a CPU, torch's own dropout is slow to draw its mask."""
+        """Apply dropout from one random byte a value, as torch's own mask is slow on a CPU."""
         if not (self.training and self.dropped):
             return x
         noise = x.new_empty(x.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)

@@ -1,4 +1,4 @@
-"""A graph that is asked about past moments."""
+"""Reading training examples and Coral's graph as they stood at past moments."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
@@ -19,7 +19,7 @@ from coralbot.training.reviewers.recipes import WORD_WORD, Recipe
 
 Unexposed = Callable[[Change], bool] | None
 
-REMEMBERED = 10_000
+MAX_CACHED_CHANGES = 10_000
 
 
 @dataclass(frozen=True)
@@ -31,22 +31,22 @@ class TrainingExample:
 
 
 class HistoryView:
+    """A cached view of a graph's past. Only the given `changes` become training examples."""
+
     def __init__(self, graph: Graph, changes: Iterable[Change]) -> None:
-        """`changes` are those of the graph that it may learn from. It keeps only their times and nodes."""
         self.graph = graph
         self._node_of = cache(graph.nodes.find_identity)
         self._reviewed = sorted(
-            (
-                change.created_at,
-                graph.nodes.find(NodeKind.CHANGE, self._node_of(change.repo), str(change.number)),
-            )
-            for change in changes
-            if change.reviews and change.teaches
+            (each.created_at, graph.nodes.find(NodeKind.CHANGE, self._node_of(each.repo), str(each.number)))
+            for each in changes
+            if each.reviews and each.teaches
         )
         # One training after another asks about mostly the same changes.
-        self._change_at = lru_cache(REMEMBERED)(graph.change_at)
-        self.at_opening = lru_cache(REMEMBERED)(lambda change: find_query(graph, change, change.created_at))
-        self.evidence = lru_cache(REMEMBERED)(self._evidence)
+        self._change_at = lru_cache(MAX_CACHED_CHANGES)(graph.change_at)
+        self.at_opening = lru_cache(MAX_CACHED_CHANGES)(
+            lambda change: find_query(graph, change, change.created_at)
+        )
+        self.evidence = lru_cache(MAX_CACHED_CHANGES)(self._evidence)
         self.person_of = cache(lambda node: graph.nodes.identity(node, Person))
 
     def _evidence(self, query: Query) -> Evidence | None:
@@ -60,23 +60,22 @@ class HistoryView:
     def reviewers_between(self, since: Timestamp, before: Timestamp) -> Ints:
         return self._reviews.target[slice(*np.searchsorted(self._reviews.at, (since, before)))]
 
-    def lessons(self, before: Timestamp, most: int, unexposed: Unexposed = None) -> list[TrainingExample]:
-        """The newest changes that had a review before this time, oldest first."""
-        lessons: list[TrainingExample] = []
+    def lessons(self, before: Timestamp, limit: int, unexposed: Unexposed = None) -> list[TrainingExample]:
+        """Return the newest changes that had a review before this time, oldest first."""
+        examples: list[TrainingExample] = []
         for _, change in self._newest_first(0, before):
-            if len(lessons) == most:
+            if len(examples) == limit:
                 break
             reviewers = [self._node_of(person) for person, at in change.reviewers.items() if at < before]
             if reviewers and (unexposed is None or unexposed(change)):
-                lessons.append(TrainingExample(self.at_opening(change), reviewers))
-        return lessons[::-1]
+                examples.append(TrainingExample(self.at_opening(change), reviewers))
+        return examples[::-1]
 
     def coral_graph(self, recipe: Recipe, before: Timestamp, unexposed: Unexposed = None) -> CoralGraph:
         since = recipe.since(before)
         edges = read_edges(self.graph, since, before, recipe.relations)
-        text = (
-            read_sentences(self.graph, since, before) if WORD_WORD in recipe.edge_types else np.zeros(0, int)
-        )
+        needs_text = WORD_WORD in recipe.edge_types
+        text = read_sentences(self.graph, since, before) if needs_text else np.zeros(0, int)
         changes = self._newest_first(since, before)
         exposed = [node for node, change in changes if not unexposed(change)] if unexposed else []
         return build_coral_graph(edges, text, recipe, before, exposed)

@@ -23,7 +23,7 @@ from coralbot.training.probes import shortlist_for
 from coralbot.training.reviewers.coral_fit import CoralFit, fit_coral
 from coralbot.training.reviewers.coral_graph import CoralGraph
 from coralbot.training.reviewers.head_fit import (
-    BATCH,
+    BATCH_SIZE,
     FitSettings,
     HeadInput,
     batch_scores,
@@ -36,86 +36,88 @@ from coralbot.training.reviewers.recipes import Recipe
 MIN_EXAMPLES = 50
 MAX_EXAMPLES = 4_000
 EXAMPLE_HALF_LIFE = 2_000
-PASSES = 4
+HEAD_EPOCHS = 4
 HEAD_LEARNING_RATE = 0.0012
-HELD_OUT_SHARE = 0.25
+VALIDATION_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class TrainedRanker:
+    """A ranker, with the number of its training examples and of Coral's epochs."""
+
     ranker: Ranker
     lessons: int
     coral_epochs: int = 0
 
 
 def fit_ranker(
-    past: HistoryView,
+    history: HistoryView,
     before: Timestamp,
     recipe: Recipe | None,
     report: Callable[[str], object] = lambda _: None,
     *,
     unexposed: Unexposed = None,
 ) -> TrainedRanker:
-    """With no recipe, only the head is fitted. With too little to learn from, the shipped weights stay.
+    """Fit Coral and the head, or with no recipe the head alone. With too few examples, fit nothing.
 
-    Only `unexposed` changes are lessons: where the bot named the reviewers, it would learn from itself.
+    Only `unexposed` changes are examples: where the bot named the reviewers, it would learn from itself.
     """
-    lessons = past.lessons(before, MAX_EXAMPLES, unexposed)
-    if len(lessons) < MIN_EXAMPLES:
-        return TrainedRanker(Ranker(), len(lessons))
+    examples = history.lessons(before, MAX_EXAMPLES, unexposed)
+    if len(examples) < MIN_EXAMPLES:
+        return TrainedRanker(Ranker(), len(examples))
     if recipe is None:
-        return TrainedRanker(Ranker(_tune_head(past, lessons, None, before)), len(lessons))
+        return TrainedRanker(Ranker(_tune_head(history, examples, None, before)), len(examples))
 
-    # The head would trust too much a Coral that had seen the answers, so it learns from one that has not.
+    # The head would overrate a Coral that had seen its targets, so it learns from one that has not.
     report("Training Coral without the newest changes")
-    graph_before = partial(past.coral_graph, recipe, unexposed=unexposed)
-    rehearsal, cut = _validation_fit(graph_before, lessons, recipe)
+    graph_before = partial(history.coral_graph, recipe, unexposed=unexposed)
+    validation_fit, cut = _validation_fit(graph_before, examples, recipe)
     report("Fitting the head")
-    head = _tune_head(past, lessons, rehearsal.coral if rehearsal else None, cut)
+    head = _tune_head(history, examples, validation_fit.coral if validation_fit else None, cut)
     report("Training Coral on everything")
-    final = _fit_final(graph_before(before), recipe, rehearsal)
-    return TrainedRanker(
-        Ranker(head, final.coral if final else None), len(lessons), final.epochs if final else 0
-    )
+    final = _fit_final(graph_before(before), recipe, validation_fit)
+    if final is None:
+        return TrainedRanker(Ranker(head), len(examples))
+    return TrainedRanker(Ranker(head, final.coral), len(examples), final.epochs)
 
 
-def fit_coral_alone(past: HistoryView, before: Timestamp, recipe: Recipe) -> Coral | None:
-    lessons = past.lessons(before, MAX_EXAMPLES)
-    graph_before = partial(past.coral_graph, recipe)
-    has_validation_fit = lessons and recipe.objective == "reviewers"
-    rehearsal = _validation_fit(graph_before, lessons, recipe)[0] if has_validation_fit else None
-    final = _fit_final(graph_before(before), recipe, rehearsal)
+def fit_coral_alone(history: HistoryView, before: Timestamp, recipe: Recipe) -> Coral | None:
+    examples = history.lessons(before, MAX_EXAMPLES)
+    graph_before = partial(history.coral_graph, recipe)
+    has_validation_fit = examples and recipe.objective == "reviewers"
+    validation_fit = _validation_fit(graph_before, examples, recipe)[0] if has_validation_fit else None
+    final = _fit_final(graph_before(before), recipe, validation_fit)
     return final.coral if final else None
 
 
 def _validation_fit(
-    graph_before: Callable[[Timestamp], CoralGraph], lessons: list[TrainingExample], recipe: Recipe
+    graph_before: Callable[[Timestamp], CoralGraph], examples: list[TrainingExample], recipe: Recipe
 ) -> tuple[CoralFit | None, Timestamp]:
-    """Coral as trained before the newest lessons, stopped where it predicts them best; and that moment."""
-    held_out = lessons[-max(1, int(len(lessons) * HELD_OUT_SHARE)) :]
-    cut = held_out[0].query.now
-    return fit_coral(graph_before(cut), recipe, held_out), cut
+    """Fit Coral with early stopping on the newest examples, and return it with their start time."""
+    validation = examples[-max(1, int(len(examples) * VALIDATION_SHARE)) :]
+    cut = validation[0].query.now
+    return fit_coral(graph_before(cut), recipe, validation), cut
 
 
-def _fit_final(graph: CoralGraph, recipe: Recipe, rehearsal: CoralFit | None) -> CoralFit | None:
-    if rehearsal and recipe.objective == "reviewers":
-        recipe = replace(recipe, max_epochs=rehearsal.epochs)
+def _fit_final(graph: CoralGraph, recipe: Recipe, validation_fit: CoralFit | None) -> CoralFit | None:
+    if validation_fit and recipe.objective == "reviewers":
+        recipe = replace(recipe, max_epochs=validation_fit.epochs)
     return fit_coral(graph, recipe)
 
 
 def _tune_head(
-    past: HistoryView, lessons: list[TrainingExample], coral: Coral | None, coral_since: Timestamp
+    history: HistoryView, examples: list[TrainingExample], coral: Coral | None, coral_since: Timestamp
 ) -> Head:
-    examples = [
+    inputs = [
         head_input_of(evidence, example.reviewers, coral if example.query.now >= coral_since else None)
-        for example in lessons
-        if (evidence := past.evidence(example.query))
+        for example in examples
+        if (evidence := history.evidence(example.query))
     ]
-    if not examples:
+    if not inputs:
         return default_head()
-    importance = np.exp2(np.arange(-len(examples), 0, dtype=np.float32) / EXAMPLE_HALF_LIFE)
-    schedule = FitSettings(max(20, PASSES * len(examples) // BATCH), HEAD_LEARNING_RATE)
-    return fit_head(default_head(), examples, importance, schedule)
+    importance = np.exp2(np.arange(-len(inputs), 0, dtype=np.float32) / EXAMPLE_HALF_LIFE)
+    settings = FitSettings(max(20, HEAD_EPOCHS * len(inputs) // BATCH_SIZE), HEAD_LEARNING_RATE)
+    return fit_head(default_head(), inputs, importance, settings)
 
 
 def train_reviewers(
@@ -125,28 +127,25 @@ def train_reviewers(
     out: Path,
     progress: Callable[[str], object],
 ) -> TrainedRanker:
+    """Train a tenant's reviewer model, and write its bundle to `out`."""
     before = training_inputs.learn_before[ModelKind.REVIEWERS]
     progress(f"Reading {graph.count_changes():,} changes, to train on the {device_name()}")
     with graph.snapshot():
-        past = HistoryView(graph, graph.iter_changes())
-        trained = fit_ranker(
-            past, before, recipe, progress, unexposed=Exposures(training_inputs.named).is_unexposed
-        )
+        history = HistoryView(graph, graph.iter_changes())
+        unexposed = Exposures(training_inputs.named).is_unexposed
+        trained = fit_ranker(history, before, recipe, progress, unexposed=unexposed)
     if trained.lessons < MIN_EXAMPLES:
         raise UserError(
             f"Training needs {MIN_EXAMPLES} reviewed changes on which the bot named nobody, "
-            f"besides those that judge it, and found {trained.lessons}."
+            f"besides the validation set, and found {trained.lessons}."
         )
-    probe = _network_answers(trained.ranker.head)
-    write_bundle(
-        trained.ranker,
-        out,
-        BundleOrigin(ModelKind.REVIEWERS, training_inputs.lineage, before, device_name(), probe),
-    )
+    probe = _probe_scores(trained.ranker.head)
+    origin = BundleOrigin(ModelKind.REVIEWERS, training_inputs.lineage, before, device_name(), probe)
+    write_bundle(trained.ranker, out, origin)
     return trained
 
 
-def _network_answers(head: Head) -> list[float]:
+def _probe_scores(head: Head) -> list[float]:
     features, coral = shortlist_for(head)
     example = HeadInput(features, coral, np.zeros(len(features), bool), 0, 1, ())
     weights = {name: torch.tensor(array) for name, array in vars(head).items()}

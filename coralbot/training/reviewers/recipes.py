@@ -10,7 +10,7 @@ from coralbot.domain.relations import NodeKind, Relation
 
 @dataclass(frozen=True)
 class EdgeType:
-    """One relation of the network, made of one or more relations of the graph. Messages pass both ways."""
+    """A type of edge in Coral, made of one or more of the graph's relations. Messages pass both ways."""
 
     name: str
     source: NodeKind
@@ -37,7 +37,7 @@ WORD_WORD = EdgeType("word_word", NodeKind.WORD, NodeKind.WORD, ())
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are the paper's choices, or where it is silent those that did best on validation."""
+    """Coral's hyperparameters. Each default is the paper's or, failing that, the best on validation."""
 
     name: str
     objective: Literal["links", "reviewers"]
@@ -60,20 +60,15 @@ class Recipe:
 
     @property
     def relations(self) -> set[Relation]:
-        """Those of the graph that training reads."""
-        return {
-            Relation.CONTAINS,
-            Relation.REVIEWS,
-            *(how for edge_type in self.edge_types for how in edge_type.relations),
-        }
+        """The relations of the graph that training reads."""
+        return {Relation.CONTAINS, Relation.REVIEWS}.union(*(each.relations for each in self.edge_types))
 
     def since(self, now: Timestamp) -> Timestamp:
         return now - self.horizon_days * DAY
 
     def without(self, *kinds: NodeKind) -> Self:
-        return replace(
-            self, edge_types=tuple(b for b in self.edge_types if not {b.source, b.target} & set(kinds))
-        )
+        kept = (each for each in self.edge_types if each.source not in kinds and each.target not in kinds)
+        return replace(self, edge_types=tuple(kept))
 
 
 PUBLISHED = Recipe("published", "links", (USER, FILE, WORD, FILE_WORD, WORD_WORD))

@@ -54,7 +54,7 @@ def test_there_are_four_masks_whatever_the_author_writes(eager):
 
 
 def test_the_template_is_not_read(eager):
-    assert eager.readings[3].prose == "Try xxx"
+    assert eager.parsed[3].prose == "Try xxx"
 
 
 def test_long_text_is_cut_to_the_presets_length(eager):
@@ -76,7 +76,7 @@ def test_a_prompt_is_answered_the_same_alone_and_in_a_padded_batch(eager):
 
 def test_a_node_attends_only_to_itself_its_token_and_where_its_value_comes_from(encoder):
     eager = build(encoder, requests=[LabelRequest("1", "", diff=diff_of("x.py", "b = a", "c = b"))])
-    code = eager.reader.code_input(eager.readings[0])
+    code = eager.reader.code_input(eager.parsed[0])
     # The start, "b = a c = b" and the end, then nodes for b, a, c and b.
     assert code.positions.tolist() == [1, 2, 3, 4, 5, 6, 7, 8, 0, 0, 0, 0]
     seen = [np.flatnonzero(row).tolist() for row in code.attends[8:]]
@@ -84,7 +84,7 @@ def test_a_node_attends_only_to_itself_its_token_and_where_its_value_comes_from(
 
 
 def test_the_code_encoder_is_frozen_and_follows_the_graph(eager):
-    code = eager.reader.code_input(eager.readings[0])
+    code = eager.reader.code_input(eager.parsed[0])
     unguided = replace(code, attends=code.attends | (code.positions == 0))
     states = [
         eager.code_encoder(**as_tensors(code_arrays(each), training_device())) for each in (code, unguided)

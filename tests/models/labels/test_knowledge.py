@@ -11,8 +11,8 @@ NAMES = (
 GLOSSARY = Glossary([*(Term(name, "...") for name in NAMES.split()), Term("kubernetes", "...", ("k8s",))])
 
 
-def found(text, most=10, glossary=GLOSSARY):
-    return [glossary.terms[index].name for index in glossary.find(text, most)]
+def found(text, limit=10, glossary=GLOSSARY):
+    return [glossary.terms[index].name for index in glossary.find(text, limit)]
 
 
 @pytest.mark.parametrize(
@@ -46,8 +46,8 @@ def test_terms_are_found_in_order(text, expected):
 
 
 def test_no_more_than_asked_for():
-    assert found("docker docker cache patch", most=2) == ["docker", "cache"]
-    assert found("docker", most=0) == []
+    assert found("docker docker cache patch", limit=2) == ["docker", "cache"]
+    assert found("docker", limit=0) == []
 
 
 def test_the_earlier_source_wins():

@@ -5,7 +5,7 @@ import pytest
 
 from coralbot.domain import LATEST_TIME, Comment, Label, Person, Review
 from coralbot.domain.labels import AuthorHistory
-from coralbot.models.labels.changes import RECORD_LENGTH, request_for
+from coralbot.models.labels.changes import MAX_AUTHOR_CHANGES, request_for
 from coralbot.training.labels.examples import requests_from, targets_of
 from coralbot.training.labels.workflow import Overrides, workflow_labels
 from tests.changes import change, day, graph_of
@@ -62,7 +62,7 @@ def test_serving_reads_the_same_record_from_the_graph_as_training_does():
     history = labelled_history(60)
     graph = graph_of(history)
     for past, request in zip(history, learned(*history), strict=True):
-        earlier = graph.changes_by(past.author, past.created_at, RECORD_LENGTH)
+        earlier = graph.changes_by(past.author, past.created_at, MAX_AUTHOR_CHANGES)
         assert request_for(past, earlier) == replace(request, tags=(), necessary=None)
     assert any(request.record.drew_feedback for request in learned(*history))
 

@@ -122,7 +122,7 @@ def test_the_paper_preset_takes_steps_and_exports_with_a_parity_check(tmp_path):
     eager = tuned(preset)
     networks = exported(eager)
     assert networks.code_encoder is not None
-    assert networks.scores(eager.readings[:2]).tags.shape == (2, len(TAGS))
+    assert networks.scores(eager.parsed[:2]).tags.shape == (2, len(TAGS))
     with torch.no_grad():
         eager.network.bias += 0.01
     with pytest.raises(UserError, match="differs from the trained one"):

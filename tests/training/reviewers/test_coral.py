@@ -79,7 +79,7 @@ def test_summing_fixed_features_once_changes_no_output_or_gradient(past):
 
 
 def test_the_loss_in_parts_is_the_weighted_cross_entropy(past, monkeypatch):
-    monkeypatch.setattr(coral_fit, "SCORES_AT_ONCE", 1_000)
+    monkeypatch.setattr(coral_fit, "SCORES_PER_CHUNK", 1_000)
     graph = past.coral_graph(DEFAULT, CUT)
     network, (change, person, weight) = network_on(graph, DEFAULT), graph.reviews
     hidden, (reviewers, answer) = network.hidden(), np.unique(person, return_inverse=True)
@@ -121,10 +121,10 @@ def test_numpy_inference_matches_torch(recipe):
     np.testing.assert_allclose(scores, expected.detach().numpy(), atol=1e-3 * expected.abs().max().item())
 
 
-def top3(coral, lessons):
-    best = [coral.people[np.argsort(-coral.score(example.query, coral.people))[:3]] for example in lessons]
+def top3(coral, examples):
+    best = [coral.people[np.argsort(-coral.score(example.query, coral.people))[:3]] for example in examples]
     return np.mean(
-        [np.isin(some, example.reviewers).any() for some, example in zip(best, lessons, strict=True)]
+        [np.isin(some, example.reviewers).any() for some, example in zip(best, examples, strict=True)]
     )
 
 
@@ -132,20 +132,20 @@ def top3(coral, lessons):
     ("recipe", "at_least"), [(DEFAULT, 0.8), (PUBLISHED, 0.4)], ids=["default", "published"]
 )
 def test_it_learns_who_reviews_later_changes(past, recipe, at_least):
-    lessons = past.lessons(LATEST_TIME, 100)
-    fit = fit_coral(past.coral_graph(recipe, CUT), recipe, lessons[:40])
-    assert top3(fit.coral, lessons[40:]) > at_least  # Three of 24 people at random give about 0.17.
+    examples = past.lessons(LATEST_TIME, 100)
+    fit = fit_coral(past.coral_graph(recipe, CUT), recipe, examples[:40])
+    assert top3(fit.coral, examples[40:]) > at_least  # Three of 24 people at random give about 0.17.
 
 
 def test_it_also_learns_from_samples_where_there_are_too_many_reviews_to_score(past, monkeypatch):
     monkeypatch.setattr(coral_fit, "MAX_SCORES", 24 * 150)
-    lessons = past.lessons(LATEST_TIME, 100)
-    assert top3(fit_coral(past.coral_graph(DEFAULT, CUT), DEFAULT, lessons[:40]).coral, lessons[40:]) > 0.75
+    examples = past.lessons(LATEST_TIME, 100)
+    assert top3(fit_coral(past.coral_graph(DEFAULT, CUT), DEFAULT, examples[:40]).coral, examples[40:]) > 0.75
 
 
 def test_training_stops_early_and_keeps_the_best_epoch(past, monkeypatch):
     losses = iter([3.0, 2.0, 2.5, 2.6])
-    monkeypatch.setattr(coral_fit, "held_out_loss", lambda *_: next(losses))
+    monkeypatch.setattr(coral_fit, "validation_loss", lambda *_: next(losses))
     fit = fit_coral(past.coral_graph(DEFAULT, CUT), DEFAULT, past.lessons(LATEST_TIME, 5))
     assert fit.epochs == 2 * coral_fit.EPOCHS_PER_CHECK
 

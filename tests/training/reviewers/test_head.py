@@ -32,8 +32,8 @@ def past():
 
 @pytest.fixture(scope="module")
 def examples(past):
-    lessons = past.lessons(LATEST_TIME, 295)
-    return [head_input_of(past.evidence(example.query), example.reviewers) for example in lessons]
+    examples = past.lessons(LATEST_TIME, 295)
+    return [head_input_of(past.evidence(example.query), example.reviewers) for example in examples]
 
 
 def test_numpy_scores_match_torch_on_lists_of_any_length(examples):
@@ -76,7 +76,7 @@ def test_the_head_learns_only_from_scores_of_a_coral_that_had_not_seen_the_chang
     assert ranker.head.coral[0] != 0
 
 
-def test_a_review_that_comes_after_the_training_is_no_lesson():
+def test_a_review_that_comes_after_the_training_is_no_training_example():
     last = HISTORY[20]
     late = replace(last, reviews=(Review(Person("dev-99"), last.created_at + 1_000),))
     past = HistoryView(graph_of([*HISTORY[:20], late]), [*HISTORY[:20], late])
@@ -84,7 +84,7 @@ def test_a_review_that_comes_after_the_training_is_no_lesson():
     assert past.lessons(last.created_at + 1_001, 1)[0].query.change == late
 
 
-def test_changes_that_the_bot_prompted_are_no_lessons_but_stay_in_the_graph(past):
+def test_exposed_changes_are_no_training_examples_but_stay_in_the_graph(past):
     def is_odd(change):
         return change.number % 2
 

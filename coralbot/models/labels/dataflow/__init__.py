@@ -11,6 +11,8 @@ MAX_TOKENS = 256
 
 @dataclass(frozen=True, slots=True)
 class DataFlow:
+    """A request's code tokens, and the data-flow graph over its variables."""
+
     tokens: tuple[str, ...] = ()
     variables: tuple[int, ...] = ()
     """The index in `tokens` of each node, ascending. A node is one mention of a variable."""
@@ -19,7 +21,7 @@ class DataFlow:
 
 
 def read_data_flow(body: str, diff: str, max_variables: int = 64) -> DataFlow:
-    """The diff's hunks, then the body's code blocks. No value flows from one of them to another."""
+    """Read the diff's hunks, then the body's code blocks. No value flows from one to another."""
     tokens: list[str] = []
     flows: list[tuple[int, int]] = []
     for grammar, code in find_snippets(body, diff):
@@ -34,10 +36,10 @@ def read_data_flow(body: str, diff: str, max_variables: int = 64) -> DataFlow:
     return DataFlow(tuple(tokens), tuple(variables), tuple(edges))
 
 
-def _first_connected(flows: list[tuple[int, int]], most: int) -> list[int]:
-    """Whole edges are taken, so that no place goes to a node that is joined to nothing."""
+def _first_connected(flows: list[tuple[int, int]], limit: int) -> list[int]:
+    """Return the first variables, an edge at a time, so that none is left without an edge."""
     kept: set[int] = set()
     for flow in sorted(flows, key=lambda flow: (max(flow), flow)):
-        if len(kept) + len(set(flow) - kept) <= most:
+        if len(kept) + len(set(flow) - kept) <= limit:
             kept.update(flow)
     return sorted(kept)

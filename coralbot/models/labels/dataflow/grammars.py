@@ -19,7 +19,7 @@ from coralbot.models.labels.dataflow.rules import (
 
 
 def _rules(table: dict[str, Rule]) -> dict[str, Rule]:
-    """What most grammars agree on, and then the table, whose keys may each name several kinds."""
+    """Return the common rules, overridden by the table. A key may name several kinds of node."""
     return {kind: rule for part in (_COMMON, table) for kinds, rule in part.items() for kind in names(kinds)}
 
 

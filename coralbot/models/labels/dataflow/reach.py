@@ -10,6 +10,8 @@ Variable = tuple[object, str]
 
 @dataclass(slots=True)
 class ReachingDefinitions:
+    """For each variable, the tokens whose assignments can reach one point in the code."""
+
     assignments: dict[Variable, frozenset[int]] = field(default_factory=dict)
     is_live: bool = True
     """False after a jump. The assignments stay, since code after a stray `return` is still worth reading."""
@@ -22,7 +24,7 @@ class ReachingDefinitions:
 
 
 def merge(paths: Iterable[ReachingDefinitions]) -> ReachingDefinitions:
-    """Where paths meet. Those that jumped away count only if all did."""
+    """Join control-flow paths. Those that jumped away count only if all did."""
     paths = list(paths)
     first, *others = [path for path in paths if path.is_live] or paths
     merged = first.copy()
@@ -41,6 +43,8 @@ class _Scope:
 
 
 class Scopes:
+    """The stack of open scopes, innermost last."""
+
     def __init__(self) -> None:
         self._open = [_Scope(None, is_function=True)]
 
@@ -63,7 +67,7 @@ class Scopes:
         return self._open[-1].owner, name
 
     def resolve(self, name: str) -> Variable:
-        """A name that nothing declares belongs to the function that mentions it."""
+        """Return the variable of this name. An undeclared one belongs to the enclosing function."""
         if variable := self.find(name):
             return variable
         scope = next(scope for scope in reversed(self._open) if scope.is_function)

@@ -16,7 +16,7 @@ def names(text: str) -> frozenset[str]:
 
 @dataclass(frozen=True)
 class Binding:
-    """The targets get their value from the other children."""
+    """An assignment or declaration, whose targets get their value from the other children."""
 
     targets: Roles
     declares: bool = False
@@ -24,12 +24,12 @@ class Binding:
 
 @dataclass(frozen=True)
 class Step:
-    """`x++` and `--x`. A node of the same kind with another operator only reads."""
+    """An increment or decrement. A node of the same kind with another operator only reads."""
 
 
 @dataclass(frozen=True)
 class Call:
-    """A bare name in the `function` field is a variable only if one of that name is in scope."""
+    """A call. A bare name in the `function` field is a variable only if one of that name is in scope."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Function:
 
 @dataclass(frozen=True)
 class Branch:
-    """The other children run, and then one arm or none."""
+    """A conditional or switch. The other children run, and then one arm or none."""
 
     arms: Roles
     falling: Roles = frozenset()
@@ -81,7 +81,7 @@ Rule = Binding | Step | Call | Block | Function | Branch | Loop | Try | Jump
 
 @dataclass(frozen=True, eq=False)
 class Grammar:
-    """In `ignored` and `spliced`, "call.method" is the child of a `call` that has the role `method`."""
+    """One language's table. In `ignored` and `spliced`, "call.method" is a `call`'s child of that role."""
 
     module: str
     spellings: frozenset[str]

@@ -31,7 +31,7 @@ _BINARY = re.compile(r"[\x00-\x08\x0e-\x1a\ufffd]")
 
 
 def find_snippets(body: str, diff: str) -> Iterator[tuple[Grammar, str]]:
-    """Lazily, so that a caller who has read enough pays for no more."""
+    """Yield each piece of code with its grammar, lazily, so that a caller can stop early."""
     room, guesses = MAX_CODE_CHARACTERS, MAX_GUESSES
     for language, whole in islice(chain(_hunks(diff), _blocks(body)), MAX_SNIPPETS):
         code = textwrap.dedent(whole[:room])
@@ -56,7 +56,7 @@ def _blocks(body: str) -> Iterator[tuple[str, str]]:
 
 
 def _hunks(diff: str, is_quoted: bool = False) -> Iterator[tuple[str, str]]:
-    """People who quote a diff leave out its headers, and then its language is unknown."""
+    """Yield each hunk's language and code. A quoted diff may lack headers, and so a language."""
     diff = "\n" + diff[:MAX_DIFF_CHARACTERS]
     headers = list(islice(_FILE_HEADER.finditer(diff), MAX_FILES))
     if not headers and (is_quoted or diff.startswith("\n@@")):
@@ -75,7 +75,7 @@ def _split_hunks(section: str) -> list[str]:
 
 
 def _code(hunk: str) -> str:
-    """The code as the change leaves it or, where it only removes, as it was."""
+    """Return the code as the hunk leaves it or, if it only removes lines, as it was."""
     lines = hunk.partition("\ndiff ")[0].split("\n")
     side = "+" if any(line.startswith("+") for line in lines) else "-"
     code = "\n".join(line[1:].rstrip() for line in lines if line.startswith((" ", side)))

@@ -38,7 +38,7 @@ class SyntaxNode:
         return self.field in roles or self.kind in roles
 
     def split(self, roles: Roles) -> tuple[list["SyntaxNode"], list["SyntaxNode"]]:
-        """The children with one of these roles, and the others."""
+        """Return the children with one of these roles, and the others."""
         chosen = [child for child in self.children if child.has_role(roles)]
         return chosen, [child for child in self.children if not child.has_role(roles)]
 
@@ -58,7 +58,7 @@ def _language(grammar: Grammar) -> tree_sitter.Language:
 
 
 def _missing_closers(code: str) -> str:
-    """A hunk often stops inside a function, which the parser would then not see as one."""
+    """Return the brackets that close the code, since a hunk often stops inside a function."""
     awaited: list[str] = []
     for found in _BRACKET_OR_TEXT.findall(code):
         if found in _CLOSERS:
@@ -69,6 +69,8 @@ def _missing_closers(code: str) -> str:
 
 
 class _Reader:
+    """A converter from tree-sitter's tree to tokens and `SyntaxNode`s."""
+
     def __init__(self, source: bytes, grammar: Grammar, max_tokens: int) -> None:
         self.tokens: list[str] = []
         self._source = source
@@ -120,11 +122,11 @@ class _Reader:
             parent.operator = parent.operator or node.operator
 
     def _is_plain_string(self, string: tree_sitter.Node) -> bool:
-        """Without interpolation, whose variables need tokens of their own."""
+        """Return whether a string has no interpolation, whose variables need their own tokens."""
         return not any(part.named_child_count and "content" not in part.type for part in string.children)
 
     def _add_token(self, found: tree_sitter.Node) -> bool:
-        """False for white space, and for what the parser or `_missing_closers` supplied."""
+        """Add the node's text, and return False if it is blank or not in the original code."""
         text = self._source[found.start_byte : found.end_byte].decode(errors="replace").strip()
         if text:
             self.tokens.append(text[:MAX_TOKEN_CHARACTERS])

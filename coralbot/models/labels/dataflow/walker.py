@@ -26,7 +26,7 @@ Sources = list[int]
 _PARAMETERS = names("parameters parameter")
 _READ_IN_A_PATTERN = names("condition size")
 _BEFORE_A_LOOP = names("init initializer initialize")
-_AFTER_A_ROUND = names("update increment")
+_AFTER_AN_ITERATION = names("update increment")
 _BODY = names("body")
 _OTHERWISE = names("alternative")
 _CAUGHT = names("parameter name alias")
@@ -36,13 +36,15 @@ _PLAIN_ASSIGNMENT = ("", "=", ":=")
 
 
 def trace(root: SyntaxNode, tokens: list[str], grammar: Grammar) -> set[tuple[int, int]]:
-    """Pairs of a token and a token that its value comes from."""
+    """Return the pairs of a token and a token that its value comes from."""
     walker = _Walker(tokens, grammar)
     walker.visit(root)
     return {(to, source) for to, source in walker.flows if to != source}
 
 
 class _Walker:
+    """A syntax-tree visitor that records data flow, following the grammar's rules."""
+
     def __init__(self, tokens: list[str], grammar: Grammar) -> None:
         self.flows: set[tuple[int, int]] = set()
         self._tokens = tokens
@@ -50,7 +52,7 @@ class _Walker:
         self._scopes = Scopes()
         self._reach = ReachingDefinitions()
         self._jumps: dict[str, list[ReachingDefinitions]] = {"break": [], "continue": [], "return": []}
-        self._is_rehearsal = False
+        self._is_first_pass = False
 
     def visit(self, node: SyntaxNode) -> Sources:
         if node.is_variable:
@@ -73,7 +75,7 @@ class _Walker:
             case Loop():
                 sources = self._loop(node, rule)
             case Try():
-                sources = self._attempt(node, rule)
+                sources = self._try(node, rule)
             case Jump():
                 sources = self._jump(node, rule)
         return [] if node.kind.endswith(("_statement", "_declaration")) else sources
@@ -125,7 +127,7 @@ class _Walker:
         return nodes[0].children if len(nodes) == 1 and nodes[0].kind in self._grammar.lists else nodes
 
     def _bind(self, target: SyntaxNode, sources: Sources, declares: bool) -> Sources:
-        """Gives the value to every variable in a pattern."""
+        """Assign the value to every variable in a pattern."""
         if target.is_variable:
             return self._write(target.first, sources, declares)
         if target.kind in self._grammar.parts:
@@ -138,7 +140,7 @@ class _Walker:
         return written
 
     def _update(self, target: SyntaxNode, sources: Sources) -> Sources:
-        """`a += v` and `a[i] = v` make a new `a` from the old one and `v`."""
+        """Record `a += v` or `a[i] = v`, which make a new `a` from the old one and `v`."""
         read = self.visit(target)
         return self._write(read[0], sources) if read else []
 
@@ -207,28 +209,28 @@ class _Walker:
         )
 
     def _loop(self, node: SyntaxNode, rule: Loop) -> Sources:
-        """Two rounds are enough to carry each value round.
+        """Visit a loop twice, which carries each value into the next iteration.
 
-        Loops inside the first take only one, or the work would double with each level of nesting.
+        Loops inside the first pass are visited once, or the work would double with each level of nesting.
         """
         parts = _LoopParts(node, rule)
-        outer_jumps, is_rehearsal = dict(self._jumps), self._is_rehearsal
+        outer_jumps, in_first_pass = dict(self._jumps), self._is_first_pass
         with self._block_scope(node):
             items = self._visit_all(parts.once)
             entry = self._reach
-            for rehearses in [True] if is_rehearsal else [True, False]:
-                self._is_rehearsal = rehearses
-                exits = self._round(parts, rule, entry, items)
+            for is_first_pass in [True] if in_first_pass else [True, False]:
+                self._is_first_pass = is_first_pass
+                exits = self._iteration(parts, rule, entry, items)
                 entry = merge([entry, self._reach])
-        self._reach = merge([*exits, self._reach] if is_rehearsal else exits)
-        self._jumps, self._is_rehearsal = outer_jumps, is_rehearsal
+        self._reach = merge([*exits, self._reach] if in_first_pass else exits)
+        self._jumps, self._is_first_pass = outer_jumps, in_first_pass
         self._visit_all(parts.otherwise)
         return []
 
-    def _round(
+    def _iteration(
         self, parts: "_LoopParts", rule: Loop, entry: ReachingDefinitions, items: Sources
     ) -> list[ReachingDefinitions]:
-        """Returns the ways out of the loop."""
+        """Visit the loop once, and return the definitions at each of its exits."""
         self._reach = entry.copy()
         exits: list[ReachingDefinitions] = []
         self._jumps.update({"break": exits, "continue": []})
@@ -246,19 +248,19 @@ class _Walker:
                 exits.append(self._reach.copy())
         return exits
 
-    def _attempt(self, node: SyntaxNode, rule: Try) -> Sources:
+    def _try(self, node: SyntaxNode, rule: Try) -> Sources:
         handlers, others = node.split(rule.handlers)
         before = self._reach.copy()
         sources = self._visit_all(child for child in others if not child.has_role(rule.final))
         ends = [self._reach]
-        # The fault may come before the body has set anything, or after.
+        # The exception may come before the body has set anything, or after.
         caught = merge([before, self._reach.revived()])
         for handler in handlers:
             self._reach = caught.copy()
-            faults, body = handler.split(_CAUGHT)
+            exceptions, body = handler.split(_CAUGHT)
             with self._block_scope(handler):
-                for fault in faults:
-                    self._bind(fault, [], self._grammar.has_block_scope)
+                for exception in exceptions:
+                    self._bind(exception, [], self._grammar.has_block_scope)
                 sources += self._visit_all(body)
             ends.append(self._reach)
         self._reach = merge(ends)
@@ -276,9 +278,9 @@ class _LoopParts:
     def __init__(self, node: SyntaxNode, rule: Loop) -> None:
         self.targets = node.split(rule.targets)[0]
         self.body = node.split(_BODY)[0]
-        self.steps = node.split(_AFTER_A_ROUND)[0]
+        self.steps = node.split(_AFTER_AN_ITERATION)[0]
         self.otherwise = node.split(_OTHERWISE)[0]
-        head = node.split(rule.targets | _BODY | _AFTER_A_ROUND | _OTHERWISE)[1]
+        head = node.split(rule.targets | _BODY | _AFTER_AN_ITERATION | _OTHERWISE)[1]
         # A for-each loop works out what it ranges over only once.
         self.once = [child for child in head if self.targets or child.has_role(_BEFORE_A_LOOP)]
         self.tests = [child for child in head if child not in self.once]
