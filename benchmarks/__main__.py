@@ -42,16 +42,19 @@ def main(names: tuple[str, ...], histories: tuple[str, ...], keep: Path | None, 
     compileall.compile_dir(Path(coralbot.__file__).parent, quiet=1)
     tables, failed = [], []
     with TemporaryDirectory() as scratch:
-        shared = [f"--keep={Path(keep or scratch).absolute()}", *["--tiny"] * tiny]
+        shared = [f"--keep={Path(keep or scratch).absolute()}", *(["--tiny"] if tiny else [])]
         for name in names or (OF_THE_RUNNING_BOT if tiny else USUAL):
             heading = f"== {name} ({os.cpu_count()} cores, load {os.getloadavg()[0]:.1f} at its start)\n"
             echo_progress(heading)
-            options = shared * (name in OF_THE_RUNNING_BOT) + [*histories] * (name in READING_HISTORIES)
+            options = [*shared] if name in OF_THE_RUNNING_BOT else []
+            if name in READING_HISTORIES:
+                options += histories
             # Each has a process of its own, so that none pays for what another has loaded.
             command = [sys.executable, "-m", f"benchmarks.{name}", *options]
             ended = subprocess.run(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, text=True)
             tables.append(f"{heading}\n{ended.stdout}")
-            failed += [name] * bool(ended.returncode)
+            if ended.returncode:
+                failed.append(name)
     click.echo("".join(tables), nl=False)
     if failed:
         raise click.ClickException(f"These failed: {', '.join(failed)}. Their reasons are above.")

@@ -57,33 +57,40 @@ class ConvLayer(nn.Module):
         self.convs = nn.ModuleDict()
 
     def forward(
-        self, x: Embeddings, routes: list[Adjacency], kind: NodeKind, size: int, rows: None = None
+        self, x: Embeddings, adjacencies: list[Adjacency], kind: NodeKind, size: int, rows: None = None
     ) -> Tensor:
         if rows is not None:
             raise click.ClickException("This history is so large that epochs sample it, and RGCNConv cannot.")
-        routes = [route for route in routes if route.receiver is kind and route.sender in x]
+        adjacencies = [
+            adjacency for adjacency in adjacencies if adjacency.receiver is kind and adjacency.sender in x
+        ]
         own = x[kind] if kind in x else torch.zeros(size, len(self._weights[kind.name]))
-        senders = list(dict.fromkeys(route.sender for route in routes))
-        name = " ".join([kind.name, str(kind in x), *(route.name for route in routes)])
+        senders = list(dict.fromkeys(adjacency.sender for adjacency in adjacencies))
+        name = " ".join([kind.name, str(kind in x), *(adjacency.name for adjacency in adjacencies)])
         if name not in self.convs:
             starts = accumulate((len(x[sender]) for sender in senders), initial=0)
-            self._build(name, kind, kind in x, routes, dict(zip(senders, starts, strict=False)))
-        self.convs[name].edge_weights = (route.matrix.weight for route in routes)
+            self._build(name, kind, kind in x, adjacencies, dict(zip(senders, starts, strict=False)))
+        self.convs[name].edge_weights = (adjacency.matrix.weight for adjacency in adjacencies)
         sent = torch.cat([own[:0], *(x[sender] for sender in senders)])
         return self.convs[name]((sent, own), *self._edges[name])
 
     def _build(
-        self, name: str, kind: NodeKind, has_own: bool, routes: list[Adjacency], starts: dict[NodeKind, int]
+        self,
+        name: str,
+        kind: NodeKind,
+        has_own: bool,
+        adjacencies: list[Adjacency],
+        starts: dict[NodeKind, int],
     ) -> None:
         root = self._weights[kind.name]
         conv = self.convs[name] = WeightedConv(
-            *root.shape, len(routes), aggr="add", root_weight=has_own, bias=False
+            *root.shape, len(adjacencies), aggr="add", root_weight=has_own, bias=False
         )
         pairs, types = [torch.zeros(2, 0, dtype=torch.long)], [torch.zeros(0, dtype=torch.long)]
-        for number, route in enumerate(routes):
-            conv.weight.data[number] = self._weights[route.name]
-            receiver, sender = route.matrix.edges.as_tensor().long()
-            pairs.append(torch.stack([sender + starts[route.sender], receiver]))
+        for number, adjacency in enumerate(adjacencies):
+            conv.weight.data[number] = self._weights[adjacency.name]
+            receiver, sender = adjacency.matrix.edges.as_tensor().long()
+            pairs.append(torch.stack([sender + starts[adjacency.sender], receiver]))
             types.append(torch.full_like(sender, number))
         if has_own:
             conv.root.data.copy_(root)

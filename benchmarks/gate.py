@@ -44,19 +44,19 @@ def rows_for(title: str, changes: list[Change]) -> list[list[object]]:
     candidates = {f"{split.validation} changes fresher": fresh}
     candidates |= {f"noise {noise}": spoilt(fresh, noise) for noise in NOISES}
     marked = {name: score_rankers(graph, later, prompts, each, current) for name, each in candidates.items()}
-    equal = {measure: levelled(marks) for measure, marks in next(iter(marked.values())).items()}
+    equal = {measure: levelled(scores) for measure, scores in next(iter(marked.values())).items()}
     rows: list[list[object]] = []
-    for name, marks in {"equal": equal, **marked}.items():
-        mrr = verdict_on(marks).figures["MRR"]
-        passes = [f"{pass_rate(marks, size):.0%}" for size in SIZES]
+    for name, scores in {"equal": equal, **marked}.items():
+        mrr = verdict_on(scores).figures["MRR"]
+        passes = [f"{pass_rate(scores, size):.0%}" for size in SIZES]
         rows.append([title, name, mrr.candidate, mrr.current, mrr.default, *passes])
     return rows
 
 
-def levelled(marks: GateScores) -> GateScores:
+def levelled(scores: GateScores) -> GateScores:
     """The candidate's own ups and downs, moved so that on average it equals the better of its rivals."""
-    best = (min if marks.is_error else max)(np.mean(marks.current), np.mean(marks.default))
-    return replace(marks, candidate=np.add(marks.candidate, best - np.mean(marks.candidate)).tolist())
+    best = (min if scores.is_error else max)(np.mean(scores.current), np.mean(scores.default))
+    return replace(scores, candidate=np.add(scores.candidate, best - np.mean(scores.candidate)).tolist())
 
 
 def spoilt(ranker: Ranker, noise: float) -> Ranker:
@@ -65,15 +65,15 @@ def spoilt(ranker: Ranker, noise: float) -> Ranker:
     return replace(ranker, head=replace(ranker.head, direct=shaken))
 
 
-def pass_rate(marks: dict[str, GateScores], size: int) -> float:
-    """Return the result over bootstrap samples of the validation set."""
-    panels = np.random.default_rng(0).integers(len(marks["MRR"].candidate), size=(DRAWS, size))
+def pass_rate(scores: dict[str, GateScores], size: int) -> float:
+    """Return the share of bootstrap samples of the validation set on which the candidate passes."""
+    samples = np.random.default_rng(0).integers(len(scores["MRR"].candidate), size=(DRAWS, size))
 
-    def on(each: GateScores, panel: np.ndarray) -> GateScores:
-        drawn = (np.take(column, panel).tolist() for column in (each.candidate, each.current, each.default))
+    def on(each: GateScores, sample: np.ndarray) -> GateScores:
+        drawn = (np.take(column, sample).tolist() for column in (each.candidate, each.current, each.default))
         return GateScores(next(drawn), next(drawn), next(drawn), each.is_error)
 
-    verdicts = (verdict_on({name: on(each, panel) for name, each in marks.items()}) for panel in panels)
+    verdicts = (verdict_on({name: on(each, sample) for name, each in scores.items()}) for sample in samples)
     return sum(verdict.state is ModelState.LIVE for verdict in verdicts) / DRAWS
 
 

@@ -59,7 +59,7 @@ def training_changes() -> list[Change]:
 
 def full_requests(base: Change) -> list[Change]:
     """Pages of these docs and modules of this package, long enough to fill both presets' inputs."""
-    pages, modules = sorted(ROOT.glob("docs/*.md")), sorted(ROOT.glob("coralbot/storage/[a-z]*.py"))
+    pages, modules = sorted(ROOT.glob("docs/*.md")), sorted(ROOT.glob("coralbot/storage/**/[a-z]*.py"))
     return [
         replace(base, body=page.read_text()[:2_500], diff=diff_of(base.files[0], module.read_text()))
         for page, module in zip(pages, modules, strict=False)
