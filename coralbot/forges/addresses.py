@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import assert_never
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from coralbot.domain import ForgeKind, UserError
@@ -35,6 +36,7 @@ class ForgeSite:
 
 
 def read_site(urls: Sequence[str], kind: ForgeKind | None, base_url: str | None) -> ForgeSite:
+    """Parse URLs that are all on one forge. With no `kind`, the host's name must show which forge."""
     parts = [_split(url) for url in urls]
     base = _split(base_url) if base_url else parts[0]._replace(path="")
     origin, prefix = f"{base.scheme}://{base.netloc}", base.path.rstrip("/")
@@ -48,7 +50,7 @@ def read_site(urls: Sequence[str], kind: ForgeKind | None, base_url: str | None)
 
 
 def _split(url: str) -> SplitResult:
-    """No message repeats the URL, which may hold a token."""
+    """Parse and normalise a URL. No message repeats the URL, which may hold a token."""
     url = re.sub(r"^git@([^:/]+):", r"\1/", url.strip())
     try:
         parts = urlsplit(url if "://" in url else f"https://{url}")
@@ -75,12 +77,18 @@ def _kind_of(host: str) -> ForgeKind:
 
 
 def _path(path: str, kind: ForgeKind) -> str:
-    """Without what a browser or a clone adds, such as /pull/7, /-/merge_requests or .git."""
+    """Return the path without what a browser or a clone adds, such as /pull/7, /-/merge_requests or .git."""
     segments = [segment for segment in unquote(path).split("/") if segment]
-    if kind is ForgeKind.GITHUB:
-        segments = segments[1:2] if segments[:1] == ["orgs"] else segments[:2]
-    else:
-        segments = segments[segments[:1] == ["groups"] : segments.index("-") if "-" in segments else None]
+    match kind:
+        case ForgeKind.GITHUB:
+            segments = segments[1:2] if segments[:1] == ["orgs"] else segments[:2]
+        case ForgeKind.GITLAB:
+            if segments[:1] == ["groups"]:
+                segments = segments[1:]
+            if "-" in segments:
+                segments = segments[: segments.index("-")]
+        case _:
+            assert_never(kind)
     if not segments or not all(map(_SEGMENT.fullmatch, segments)):
         raise UserError("Each URL must name a repository, an owner or a group, as in HOST/example/shop.")
     return "/".join(segments).removesuffix(".git")

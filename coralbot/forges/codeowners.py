@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import assert_never
 
 from coralbot.config.globs import ONE_CHARACTER, PathPatterns
 from coralbot.domain import ForgeKind
@@ -24,7 +25,7 @@ MAX_SINGLE_CHARACTERS = 1_000
 MAX_SECTIONS = 1_000
 MAX_OWNERS = 100
 MAX_PATH_LENGTH = 4_096
-# Of this thread's processor time, which a busy machine does not use up.
+# Measured in this thread's processor time, which a busy machine does not use up.
 MAX_SECONDS = 5
 
 _ENTRY = re.compile(r"((?:\\.|[^\s\\])++)(\s.*|)")
@@ -57,7 +58,7 @@ class _Section:
 
 @dataclass(frozen=True, slots=True)
 class _Rule:
-    """`pattern` is in gitignore's syntax."""
+    """One line of CODEOWNERS. `pattern` is in gitignore's syntax."""
 
     pattern: str
     covers_below: bool
@@ -67,7 +68,7 @@ class _Rule:
 
 
 class CodeOwners:
-    """`problem` says why a whole file was left unread, and is empty otherwise."""
+    """A parsed CODEOWNERS file. `problem` says why the whole file was ignored, and is empty otherwise."""
 
     def __init__(self, rules: Iterable[_Rule] = (), problem: str = "") -> None:
         self.problem = problem
@@ -75,7 +76,10 @@ class CodeOwners:
         self._patterns = PathPatterns((rule.pattern, rule.covers_below) for rule in self._rules)
 
     def groups_for(self, paths: Iterable[str]) -> list[OwnerGroup]:
-        """Those with most paths first. None where matching takes too long, since a part would mislead."""
+        """Group the paths by their owners, largest group first.
+
+        The list is empty if matching takes too long, since a partial result would mislead.
+        """
         deadline = time.thread_time() + MAX_SECONDS
         owned: dict[tuple[_Section, frozenset[str]], list[str]] = defaultdict(list)
         as_written: dict[frozenset[str], tuple[str, ...]] = {}
@@ -83,7 +87,7 @@ class CodeOwners:
             if time.thread_time() > deadline:
                 log.warning("CODEOWNERS took over %s s to match, so it names no owners here.", MAX_SECONDS)
                 return []
-            for rule in self._winners(path):
+            for rule in self._winning_rules(path):
                 owners = frozenset(map(str.casefold, rule.owners))
                 as_written.setdefault(owners, rule.owners)
                 owned[rule.section, owners].append(path)
@@ -93,16 +97,19 @@ class CodeOwners:
         )
         return sorted(groups, key=lambda group: -len(group.paths))
 
-    def _winners(self, path: str) -> list[_Rule]:
-        """The last match in each section. An exclusion holds for its section wherever it stands."""
-        matches = [self._rules[place] for place in self._patterns.matching(path)]
+    def _winning_rules(self, path: str) -> list[_Rule]:
+        """Return the last match in each section. An exclusion applies to its whole section."""
+        matches = [self._rules[index] for index in self._patterns.matching(path)]
         excluded = {rule.section for rule in matches if rule.excludes}
         last = {rule.section: rule for rule in matches}
         return [rule for section, rule in last.items() if rule.owners and section not in excluded]
 
 
 def read_codeowners(content: bytes, kind: ForgeKind) -> CodeOwners:
-    """Skips bad lines. A file past the limits names no owners, since a part of it could name wrong ones."""
+    """Parse a CODEOWNERS file, skipping bad lines.
+
+    A file past the limits names no owners, since a part of it could name wrong ones.
+    """
     if len(content) > MAX_FILE_BYTES:
         return CodeOwners(problem=f"CODEOWNERS is larger than {MAX_FILE_BYTES // 1024**2} MiB")
     text = content.decode("utf-8-sig", errors="replace")
@@ -112,15 +119,21 @@ def read_codeowners(content: bytes, kind: ForgeKind) -> CodeOwners:
     entries = list(islice(lines, MAX_RULES + 1))
     if len(entries) > MAX_RULES:
         return CodeOwners(problem=f"CODEOWNERS has more than {MAX_RULES:,} rules")
-    rules = list(_github_rules(entries) if kind is ForgeKind.GITHUB else _gitlab_rules(entries))
+    match kind:
+        case ForgeKind.GITHUB:
+            rules = list(_github_rules(entries))
+        case ForgeKind.GITLAB:
+            rules = list(_gitlab_rules(entries))
+        case _:
+            assert_never(kind)
     patterns = "\n".join(rule.pattern for rule in rules)
-    for things, count, most in (
+    for things, count, limit in (
         ("stars", len(re.findall(r"\*+", patterns)), MAX_STARS),
         ("question marks and ranges", len(ONE_CHARACTER.findall(patterns)), MAX_SINGLE_CHARACTERS),
         ("sections", len({rule.section for rule in rules}), MAX_SECTIONS),
     ):
-        if count > most:
-            return CodeOwners(problem=f"CODEOWNERS has more than {most:,} {things}")
+        if count > limit:
+            return CodeOwners(problem=f"CODEOWNERS has more than {limit:,} {things}")
     return CodeOwners(rules)
 
 
@@ -136,7 +149,7 @@ def _github_rules(lines: list[str]) -> Iterator[_Rule]:
 
 
 def _gitlab_rules(lines: list[str]) -> Iterable[_Rule]:
-    """A pattern that is repeated in a section keeps its first place, and takes its last owners."""
+    """Parse GitLab's dialect. A pattern repeated in a section keeps its first position and last owners."""
     rules: dict[tuple[_Section, str, bool], _Rule] = {}
     sections: dict[str, _Section] = {}
     section = _Section()
@@ -154,13 +167,13 @@ def _gitlab_rules(lines: list[str]) -> Iterable[_Rule]:
 
 
 def _as_gitignore(pattern: str) -> str:
-    """GitLab matches with Ruby's fnmatch, in which a final ** is no more than *."""
+    """Convert a GitLab pattern. GitLab matches with Ruby's fnmatch, in which a final ** is the same as *."""
     rooted = pattern if pattern.startswith("/") else f"/**/{pattern}"
     return f"{rooted}**" if rooted.endswith("/") else re.sub(r"/\*\*$", "/*", rooted)
 
 
 def _section(header: re.Match[str], known: dict[str, _Section]) -> _Section:
-    """Headers of the same name make one section, which is as strict as the strictest of them."""
+    """Return a header's section. Headers of one name share a section, as strict as the strictest of them."""
     name, count = header[2].strip(), (header[3] or "").strip()
     section = known.setdefault(name.casefold(), _Section(name, approvals=0, is_optional=True))
     if not header[1]:

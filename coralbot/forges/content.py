@@ -1,26 +1,36 @@
-"""Limits on how much of a pull request's links and diff is read, on either forge."""
+"""How both forges' clients read text: descriptions, diffs, notes and linked issues."""
 
 import re
+import time
 from collections.abc import Iterable
+
+from coralbot.domain import Note, WorkItem
 
 MAX_LINKED_ISSUES = 20
 MAX_ISSUE_DEPTH = 8
-
 _NOT_PROSE = re.compile(r"<!--.*?(?:-->|\Z)|```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
-
-
-def prose_of(description: str) -> str:
-    """Code and HTML comments become full stops, so that no keyword reaches across one."""
-    return _NOT_PROSE.sub(" . ", description)
-
-
+_COMMAND_START = re.compile(r"^\W{0,8}/", re.MULTILINE)
 MAX_DIFF_CHARACTERS = 6_000
 # So that a lock file at the top of the list leaves room for the code below it.
 MAX_PATCH_CHARACTERS = 1_500
 
 
+def may_hold_a_command(note: Note) -> bool:
+    return not note.is_ours and _COMMAND_START.search(note.body) is not None
+
+
+def blank_work_item(key: str) -> WorkItem:
+    """Return the work item that erases the stored text of a deleted issue."""
+    return WorkItem(key, updated_at=int(time.time()))
+
+
+def prose_of(description: str) -> str:
+    """Replace code and HTML comments with full stops, so that no keyword reaches across one."""
+    return _NOT_PROSE.sub(" . ", description)
+
+
 def bounded_diff(patches: Iterable[tuple[str, str | None]]) -> str:
-    """From each path and its patch. GitHub gives none for a binary or huge file."""
+    """Build a diff of limited size from paths and their patches. A binary or huge file has no patch."""
     diff = ""
     for path, patch in patches:
         # A line break in a path would pass for a line of the diff.

@@ -6,7 +6,7 @@ from coralbot.forges.protocol import Host
 
 
 def connect(settings: Settings) -> dict[ForgeKind, Host]:
-    """An SDK is imported only if its forge is in use."""
+    """Return a client for each configured forge. An SDK is imported only if its forge is in use."""
     hosts: dict[ForgeKind, Host] = {}
     if settings.github:
         from coralbot.forges.github.app import GitHubApp

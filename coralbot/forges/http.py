@@ -1,57 +1,50 @@
-"""What both forges' clients share: pages, times, the write throttle and a test of the connection."""
+"""What both forges' clients share: paging, waiting, refusals, the write throttle and a connection test."""
 
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
 from requests.utils import parse_header_links
 
 from coralbot.domain import Timestamp
-from coralbot.forges.protocol import ForgeError, RateLimited
+from coralbot.forges.protocol import ForgeError, RateLimited, Refused
 
 PAGE_SIZE = 100
 DEFAULT_WAIT_SECONDS = 60
-# Of a quota, for live events.
+# The share of a request quota that is kept for live events.
 RESERVED_SHARE = 0.2
 # The statuses that mean "gone" from a forge, and nothing of the kind from a proxy in front of it.
 OUT_OF_REACH = (403, 404)
-
-
-def seconds(moment: datetime) -> Timestamp:
-    return int(moment.timestamp())
-
-
-def host_of(url: str) -> str:
-    return urlsplit(url).hostname or ""
-
-
-def next_query(link_header: str) -> dict[str, str] | None:
-    """Behind a proxy the link can name another host or scheme, so only its query is followed."""
-    url = next((link["url"] for link in parse_header_links(link_header) if link.get("rel") == "next"), None)
-    return dict(parse_qsl(urlsplit(url).query)) if url else None
-
-
+Item = TypeVar("Item")
+Shape = TypeVar("Shape")
 # A longer wait goes back to the queue, so that the worker can serve other tenants meanwhile.
 MAX_SLEEP_SECONDS = 1.0
+TIMEOUT_SECONDS = 15
 
 
 class WriteLimit(NamedTuple):
+    """The number of writes that a forge allows in a period."""
+
     writes: int
     seconds: float
 
 
 class Throttle:
+    """A rate limiter for writes."""
+
     def __init__(self, limits: Sequence[WriteLimit]) -> None:
         self._limits = limits
         self._times: deque[float] = deque(maxlen=max((limit.writes for limit in limits), default=0))
 
     def before_write(self) -> None:
+        """Wait until a write is allowed, or raise `RateLimited` if the wait is long."""
         now, full = time.monotonic(), [limit for limit in self._limits if len(self._times) >= limit.writes]
         wait = max([0, *(limit.seconds - (now - self._times[-limit.writes]) for limit in full)])
         if wait > MAX_SLEEP_SECONDS:
@@ -60,15 +53,50 @@ class Throttle:
         self._times.append(time.monotonic())
 
 
-TIMEOUT_SECONDS = 15
-
-
 class Untrusted(ForgeError):
     """The forge's certificate could not be verified."""
 
 
+def seconds(moment: datetime) -> Timestamp:
+    return int(moment.timestamp())
+
+
+def seconds_until(moment: float) -> float:
+    """Return the time to wait for a moment, which is at least a second."""
+    return max(moment - time.time(), 1)
+
+
+def header_number(headers: Mapping[str, str], name: str) -> int | None:
+    value = headers.get(name, "")
+    return int(value) if value.isdecimal() else None
+
+
+def batches(items: Sequence[Item], size: int) -> Iterator[list[Item]]:
+    return (list(items[start : start + size]) for start in range(0, len(items), size))
+
+
+@contextmanager
+def ignore_refusal(*statuses: int) -> Iterator[None]:
+    """Suppress a `Refused` that has one of these statuses."""
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.status not in statuses:
+            raise
+
+
+def host_of(url: str) -> str:
+    return urlsplit(url).hostname or ""
+
+
+def next_query(link_header: str) -> dict[str, str] | None:
+    """Return the query of the next page. Behind a proxy, the rest of the link can name the wrong host."""
+    url = next((link["url"] for link in parse_header_links(link_header) if link.get("rel") == "next"), None)
+    return dict(parse_qsl(urlsplit(url).query)) if url else None
+
+
 def seconds_ahead_of(url: str, ca_file: Path | None) -> float | None:
-    """How far this machine's clock leads the forge's. None where the reply has no date."""
+    """Return how far this machine's clock leads the forge's, or None if the reply has no date."""
     try:
         verify = str(ca_file) if ca_file else True
         reply = requests.get(url, verify=verify, timeout=TIMEOUT_SECONDS, allow_redirects=False)

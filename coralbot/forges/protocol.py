@@ -1,4 +1,4 @@
-"""What the bot needs of a forge, and the ways in which a forge fails it."""
+"""What the bot needs from a forge, and the errors that a forge can raise."""
 
 from collections.abc import Iterable, Sequence
 from typing import Protocol
@@ -37,6 +37,8 @@ class Intercepted(ForgeError):
 
 
 class RateLimited(ForgeError):
+    """The forge accepts no more requests for `seconds`."""
+
     def __init__(self, message: str, seconds: float) -> None:
         super().__init__(message)
         self.seconds = seconds
@@ -56,10 +58,10 @@ class Archive(Protocol):
     def repositories(self) -> list[RepoListing]: ...
 
     def repository(self, repo: Repo) -> RepoListing | None:
-        """Found by id, or by name where it has none. None where it is deleted or out of reach."""
+        """Find it by id, or by name if it has none. Return None if it is deleted or out of reach."""
 
     def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
-        """A few seconds' work. Gives the same changes as `pull_request` does, but for diffs."""
+        """Read one page of past changes, in a few seconds. They match `pull_request`'s, except for diffs."""
 
     def touched_since(self, repo: Repo, since: Timestamp) -> list[RecentUpdate]: ...
 
@@ -73,20 +75,20 @@ class Forge(Archive, Protocol):
     def standing(self) -> TenantStatus: ...
 
     def pull_request(self, repo: Repo, number: int) -> PullRequest:
-        """Its current state. Its work items are bare references, and each label says who last applied it."""
+        """Fetch its current state. Work items are bare references, and labels say who applied them."""
 
     def keep_reserve(self, share: float) -> None:
         """Raise `QuotaReserved` if less than this share of the request quota is left. Sends no request."""
 
     def work_items(self, *keys: str) -> list[WorkItem]:
-        """The items and their ancestors as they are now, in as few requests as the forge allows.
+        """Fetch the items and their ancestors, in as few requests as the forge allows.
 
         One that was deleted or is confidential comes back blank, which erases its stored text. One that the
         bot cannot see for another reason is left out.
         """
 
     def co_authors(self, pull: PullRequest) -> list[Person]:
-        """Those who wrote or pushed its commits, or whom a commit credits. Merge commits do not count."""
+        """Return the people who wrote, pushed or are credited in its commits, except merge commits."""
 
     def requires_code_owners(self, pull: PullRequest) -> bool:
         """Whether the forge enforces code owners' approval on its base branch. False where it is unknown."""
@@ -94,40 +96,40 @@ class Forge(Archive, Protocol):
     def read_file(
         self, repo: Repo, paths: Sequence[str], branch: str | None = None
     ) -> tuple[str, bytes] | None:
-        """The first of the paths that exists, with its content. With no branch, on the default one."""
+        """Return the first of the paths that exists, with its content. With no branch, use the default."""
 
     def account(self, repo: Repo, person: Person) -> Account | None:
-        """Found by id, under today's login, or by login where there is no id.
+        """Find a person's account by id, or by login if there is no id.
 
         None where the account is gone, or belongs to another host. Unknown access is no access.
         """
 
     def busy(self, people: Sequence[Person]) -> set[str]:
-        """The keys of those whose status says that they are busy. Empty where the forge will not tell."""
+        """Return the keys of the people whose status is busy. The set is empty if the forge does not say."""
 
     def members(self, repo: Repo, owner: str) -> list[Person]:
-        """Those whom "@user", "@org/team", "@group", "@@maintainer" or an email address stands for.
+        """Return the people behind "@user", "@org/team", "@group", "@@maintainer" or an email address.
 
         Raises `TeamHidden` for a team of another tenant, one that cannot be read, and, where the repository
         is public, a secret team or private group.
         """
 
     def post_comment(self, pull: PullRequest, body: str) -> int:
-        """Returns the new comment's id."""
+        """Post a comment, and return its id."""
 
     def edit_comment(self, pull: PullRequest, comment_id: int, body: str) -> None: ...
 
     def react(self, pull: PullRequest, note: Note, is_understood: bool) -> None:
-        """A thumb up, or a confused face. Safe to repeat."""
+        """React to a note with a thumb up or a confused face. Safe to repeat."""
 
     def request_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> list[Person]:
-        """Keeps the present reviewers. Returns those whom the forge did add."""
+        """Request reviews in addition to the present ones, and return the people who were added."""
 
     def repo_labels(self, repo: Repo) -> list[Term]:
         """The labels that can be applied now, with their descriptions."""
 
     def create_label(self, repo: Repo, label: Term) -> bool:
-        """False where the bot may not create labels, or the name is taken, as by an archived label."""
+        """Create a label. Return False if that is forbidden, or the name is taken, even if archived."""
 
     def add_labels(self, pull: PullRequest, names: Sequence[str]) -> list[str]:
         """Add labels, and return those that were added. Its other labels stay as they are."""
@@ -139,7 +141,7 @@ class Host(Protocol):
     def tenants(self) -> list[str]: ...
 
     def tenant_of(self, repo: Repo) -> str | None:
-        """None where the repository is out of reach."""
+        """Return the repository's tenant, or None if the repository is out of reach."""
 
     def forge(self, tenant: str) -> Forge:
-        """Keep it: it holds the tenant's token and the times of its writes."""
+        """Return a tenant's client. Reuse it, since it holds the token and the times of recent writes."""

@@ -14,6 +14,8 @@ Number = Annotated[int, Meta(gt=0, le=2**53)]
 
 
 class PushedCommit(Struct):
+    """The files that one commit in a push webhook changed."""
+
     added: tuple[str, ...] = ()
     modified: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
@@ -24,6 +26,6 @@ def by_lower_name(headers: Headers) -> dict[str, str]:
 
 
 def touches_rules(commits: Iterable[PushedCommit], kind: ForgeKind) -> bool:
-    """The bot's settings file, or CODEOWNERS."""
+    """Whether any commit changes the bot's settings file or CODEOWNERS."""
     rules = {*SETTINGS_PATHS[kind], *codeowners.PATHS[kind]}
     return any(rules.intersection(each.added + each.modified + each.removed) for each in commits)

@@ -59,12 +59,12 @@ def test_a_huge_change_within_the_limits_is_imported(tmp_path, fields):
 def test_long_commit_messages_and_posts_are_read_in_time():
     script = r"""
 from coralbot.importers.git import messages
-from coralbot.importers.git.clone import Commit
+from coralbot.importers.git.clone import GitCommit
 from coralbot.importers.post_html import to_markdown
 
 for unit in ("@", "a@", "<", " ", "a-", "fix a/"):
     body = "Text\n<" + unit * 200_000 + "\n\nReviewed-by: dev-2 <dev-2@example.com>"
-    commit = Commit("c", ("a",), ("", ""), 0, 0, "Title", body)
+    commit = GitCommit("c", ("a",), ("", ""), 0, 0, "Title", body)
     assert messages.reviewers(commit) == [("dev-2", "dev-2@example.com")]
     assert "dev-2" not in messages.title_and_body(commit)[1]
     assert messages.work_item_keys(commit, "acme/api") == []

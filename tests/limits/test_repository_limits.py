@@ -57,7 +57,7 @@ assert [group.paths for group in read("* @a").groups_for(["a" * 4_096, "b" * 4_0
 
 def test_huge_diffs_and_descriptions_are_cut_before_they_are_parsed():
     script = r"""
-from coralbot.forges.patches import bounded_diff
+from coralbot.forges.content import bounded_diff
 from coralbot.models.labels.dataflow import read_data_flow
 
 hunk = "@@ -1 +1 @@\n" + "+total = total + price\n" * 2_000

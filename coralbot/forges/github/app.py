@@ -1,31 +1,44 @@
-"""The two ways in to GitHub: an App, and a personal token."""
+"""The clients for GitHub: an App, each of its installations, and a personal token."""
 
+import base64
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
 import jwt
 from github import Auth
 
 from coralbot.config.forges import GitHubSettings
-from coralbot.domain import ForgeKind, Repo
-from coralbot.domain.sync import RepoListing, TenantStatus
-from coralbot.forges.github import schemas
+from coralbot.domain import Account, ForgeKind, Note, Person, PullRequest, Repo, WorkItem
+from coralbot.domain.labels import Term
+from coralbot.domain.pulls import NoteKind
+from coralbot.domain.sync import HistoryPage, RepoListing, TenantStatus
+from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.archive import GitHubArchive
-from coralbot.forges.github.changes import BOT_SUFFIX
-from coralbot.forges.github.installation import Installation
-from coralbot.forges.github.rest import Rest
-from coralbot.forges.http import Throttle, WriteLimit
-from coralbot.forges.protocol import Archive
+from coralbot.forges.github.changes import BOT_SUFFIX, to_repo
+from coralbot.forges.github.notes import with_verified_edits
+from coralbot.forges.github.people import find_account, find_busy, find_members
+from coralbot.forges.github.pulls import (
+    find_co_authors,
+    get_parts,
+    get_pull,
+    requires_code_owners,
+    to_pull_request,
+)
+from coralbot.forges.github.rest import Rest, data_of
+from coralbot.forges.http import RESERVED_SHARE, Shape, Throttle, WriteLimit, host_of, ignore_refusal
+from coralbot.forges.protocol import LABEL_COLOUR, Archive, QuotaReserved, Refused
 
 # GitHub asks for a second between writes, and publishes the other two as its limits on creating content.
 WRITE_LIMITS = (WriteLimit(1, 1), WriteLimit(80, 60), WriteLimit(500, 3_600))
-
-
-def archive_for(api_url: str, token: str, ca_file: Path | None = None) -> Archive:
-    return GitHubArchive(Rest(api_url, lambda: Auth.Token(token.strip()), ca_file), ForgeKind.GITHUB.unplaced)
+_FILE_OR_FOLDER: Any = schemas.Content | list[object]
 
 
 class GitHubApp:
+    """The App's own client, which lists its installations and gives a `Forge` for each."""
+
     def __init__(self, settings: GitHubSettings) -> None:
         self._settings = settings
         # Loaded once: PyGithub would parse and check it again for every request.
@@ -52,8 +65,8 @@ class GitHubApp:
     def recent_attempts(self) -> list[schemas.HookAttempt]:
         return self._rest.get("/app/hook/deliveries", list[schemas.HookAttempt], {"per_page": 20})
 
-    def standings(self) -> dict[str, TenantStatus]:
-        """From the whole list, so that a stray 404 can never pass for the App's removal."""
+    def tenant_statuses(self) -> dict[str, TenantStatus]:
+        """Return every installation's status. The whole list is read, so no stray 404 means removal."""
         return {
             ForgeKind.GITHUB.tenant(each.id): TenantStatus.SUSPENDED
             if each.suspended_at
@@ -62,20 +75,24 @@ class GitHubApp:
         }
 
     def tenants(self) -> list[str]:
-        return list(self.standings())
+        return list(self.tenant_statuses())
 
     def tenant_of(self, repo: Repo) -> str | None:
         listing = self.listing_of(repo)
         return listing.tenant if listing else None
 
     def listing_of(self, repo: Repo) -> RepoListing | None:
-        """The App is asked first: any token reads a public repository, and none another's private one."""
+        """Find a repository through the installation that has it.
+
+        The App is asked first, since any token reads a public repository, and none reads another's private
+        one.
+        """
         holder = self._rest.find(f"/repos/{repo.name}/installation", schemas.Installation)
         if holder is None or holder.suspended_at:
             return None
         return self.forge(ForgeKind.GITHUB.tenant(holder.id)).by_name(repo)
 
-    def forge(self, tenant: str) -> Installation:
+    def forge(self, tenant: str) -> "Installation":
         if tenant not in self._forges:
             settings, number = self._settings, int(tenant.rpartition("-")[2])
             # A token that names no permissions gets all that were granted. Naming one that was not fails.
@@ -85,3 +102,146 @@ class GitHubApp:
             throttle = Throttle(WRITE_LIMITS if settings.throttle_writes else ())
             self._forges[tenant] = Installation(self, rest, tenant, throttle)
         return self._forges[tenant]
+
+
+class Installation(GitHubArchive):
+    """One installation of the App, as a `Forge`."""
+
+    kind = ForgeKind.GITHUB
+
+    def __init__(self, app: GitHubApp, rest: Rest, tenant: str, throttle: Throttle) -> None:
+        super().__init__(rest, tenant, lambda: app.login)
+        self._app = app
+        self._throttle = throttle
+
+    def standing(self) -> TenantStatus:
+        return self._app.tenant_statuses().get(self._tenant, TenantStatus.REMOVED)
+
+    def repositories(self) -> list[RepoListing]:
+        pages = self._rest.pages("/installation/repositories", schemas.Repositories)
+        return [self._to_listing(each) for page in pages for each in page.repositories]
+
+    def repository(self, repo: Repo) -> RepoListing | None:
+        return self._app.listing_of(repo) or self._by_id(repo)
+
+    def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
+        for resource in ("graphql", "core"):
+            try:
+                self._rest.keep_reserve(resource, RESERVED_SHARE)
+            except QuotaReserved:
+                # The last reply may be old, and this machine's clock may differ from GitHub's.
+                self._rest.refresh_quotas()
+                self._rest.keep_reserve(resource, RESERVED_SHARE)
+        return super().history(repo, cursor)
+
+    def keep_reserve(self, share: float) -> None:
+        self._rest.keep_reserve("core", share)
+
+    def pull_request(self, repo: Repo, number: int) -> PullRequest:
+        pull = self._following_renames(repo, lambda repo: get_pull(self._rest, repo, number))
+        repo, parts = to_repo(pull.base.repo, host_of(pull.html_url)), get_parts(self._rest, pull)
+        return to_pull_request(pull, parts, with_verified_edits(self._rest, repo, parts, self._app.login))
+
+    def work_items(self, *keys: str) -> list[WorkItem]:
+        return self._issues.work_items(keys)
+
+    def co_authors(self, pull: PullRequest) -> list[Person]:
+        return find_co_authors(self._rest, pull.change.repo, pull.change.number)
+
+    def requires_code_owners(self, pull: PullRequest) -> bool:
+        change = pull.change
+        return requires_code_owners(self._rest, change.repo, change.number, change.base_branch)
+
+    def read_file(
+        self, repo: Repo, paths: Sequence[str], branch: str | None = None
+    ) -> tuple[str, bytes] | None:
+        query = {"ref": branch} if branch else None
+        for path in paths:
+            file = self._rest.find(f"/repos/{repo.name}/contents/{quote(path)}", _FILE_OR_FOLDER, query)
+            if isinstance(file, schemas.Content) and file.type == "file":
+                if file.encoding == "none":
+                    # It is over 1 MB.
+                    file = self._rest.get(f"/repos/{repo.name}/git/blobs/{file.sha}", schemas.Content)
+                return path, base64.b64decode(file.content)
+        return None
+
+    def account(self, repo: Repo, person: Person) -> Account | None:
+        return find_account(self._rest, repo, person)
+
+    def busy(self, people: Sequence[Person]) -> set[str]:
+        return find_busy(self._rest, people)
+
+    def members(self, repo: Repo, owner: str) -> list[Person]:
+        return find_members(self._rest, repo, owner)
+
+    def post_comment(self, pull: PullRequest, body: str) -> int:
+        path = f"issues/{pull.change.number}/comments"
+        return self._write("POST", pull.change.repo, path, {"body": body}, schemas.Created).id
+
+    def edit_comment(self, pull: PullRequest, comment_id: int, body: str) -> None:
+        path = f"issues/comments/{comment_id}"
+        self._write("PATCH", pull.change.repo, path, {"body": body}, schemas.Created)
+
+    def react(self, pull: PullRequest, note: Note, is_understood: bool) -> None:
+        if note.kind is NoteKind.REVIEW_SUMMARY:
+            self._react_to_review(pull, note, "THUMBS_UP" if is_understood else "CONFUSED")
+            return
+        folder = "pulls" if note.kind is NoteKind.DIFF else "issues"
+        body = {"content": "+1" if is_understood else "confused"}
+        self._write("POST", pull.change.repo, f"{folder}/comments/{note.id}/reactions", body, schemas.Created)
+
+    def request_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> list[Person]:
+        if not people:
+            return []
+        path = f"pulls/{pull.change.number}/requested_reviewers"
+        body = {"reviewers": [person.login for person in people]}
+        with ignore_refusal(422):
+            pull_now = self._write("POST", pull.change.repo, path, body, schemas.Pull)
+            logins = {user.login.lower() for user in pull_now.requested_reviewers or () if user}
+            return [person for person in people if person.login.lower() in logins]
+        if len(people) == 1:
+            return []
+        # One name that GitHub will not take fails them all, and the reply does not say which.
+        return [person for person in people if self.request_reviewers(pull, [person])]
+
+    def repo_labels(self, repo: Repo) -> list[Term]:
+        labels = self._rest.get_all(f"/repos/{repo.name}/labels", list[schemas.Label])
+        return [Term(label.name, label.description or "") for label in labels if not label.archived_at]
+
+    def create_label(self, repo: Repo, label: Term) -> bool:
+        body = {"name": label.name, "description": label.definition, "color": LABEL_COLOUR}
+        # Whatever its docs say, GitHub has answered 403 to Apps that may not write issues.
+        with ignore_refusal(403, 422):
+            self._write("POST", repo, "labels", body, schemas.Label)
+            return True
+        return False
+
+    def add_labels(self, pull: PullRequest, names: Sequence[str]) -> list[str]:
+        if not names:
+            return []
+        path = f"issues/{pull.change.number}/labels"
+        labels = self._write("POST", pull.change.repo, path, {"labels": list(names)}, list[schemas.Label])
+        present = {label.name.lower() for label in labels}
+        return [name for name in names if name.lower() in present]
+
+    def _react_to_review(self, pull: PullRequest, note: Note, content: str) -> None:
+        """React to a review's summary, which only GraphQL can do, and by another id."""
+        path = f"/repos/{pull.change.repo.name}/pulls/{pull.change.number}/reviews/{note.id}"
+        review = self._rest.get(path, schemas.Review)
+        self._throttle.before_write()
+        answer = self._rest.graphql(queries.REACT, {"id": review.node_id, "content": content})
+        for error in answer.errors:
+            if error.type in ("NOT_FOUND", "FORBIDDEN", "UNPROCESSABLE"):
+                raise Refused(f"GitHub refused a reaction to a review: {error.message}", 403)
+        data_of(answer)
+
+    def _write(
+        self, verb: str, repo: Repo, path: str, body: Mapping[str, object], shape: type[Shape]
+    ) -> Shape:
+        self._throttle.before_write()
+        return self._rest.write(verb, f"/repos/{repo.name}/{path}", body, shape)
+
+
+def archive_for(api_url: str, token: str, ca_file: Path | None = None) -> Archive:
+    """Return a read-only client for a personal token."""
+    return GitHubArchive(Rest(api_url, lambda: Auth.Token(token.strip()), ca_file), ForgeKind.GITHUB.unplaced)

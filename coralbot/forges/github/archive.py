@@ -17,7 +17,7 @@ from coralbot.forges.protocol import Refused
 Result = TypeVar("Result")
 
 # An ETag stands for one page, so only a list that fits well within one is kept.
-MAX_KEPT_TOUCHED = PAGE_SIZE // 2
+MAX_CACHED_UPDATES = PAGE_SIZE // 2
 
 
 class _Sweep(NamedTuple):
@@ -29,7 +29,7 @@ class _Sweep(NamedTuple):
 
 
 class GitHubArchive:
-    """As it stands, a personal token's. That has no live events, so it may spend all of its quota."""
+    """The `Archive` of one token. A personal token has no live events, so it may spend all its quota."""
 
     def __init__(self, rest: Rest, tenant: str, our_login: Callable[[], str] = lambda: "") -> None:
         self._rest = rest
@@ -39,30 +39,29 @@ class GitHubArchive:
         self._history = History(rest, self._issues, our_login)
 
     def repositories(self) -> list[RepoListing]:
-        return [
-            self._to_listing(each) for each in self._rest.get_all("/user/repos", list[schemas.Repository])
-        ]
+        found = self._rest.get_all("/user/repos", list[schemas.Repository])
+        return [self._to_listing(each) for each in found]
 
     def repository(self, repo: Repo) -> RepoListing | None:
         return self.by_name(repo) or self._by_id(repo)
 
     def by_name(self, repo: Repo) -> RepoListing | None:
-        """Follows a rename, unless another repository has taken the old name."""
+        """Find a repository by name, following a rename unless another repository has taken the old name."""
         found = self._rest.find(f"/repos/{repo.name}", schemas.Repository)
         return self._to_listing(found) if found and repo.id in (None, found.id) else None
 
     def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
-        return self._wherever(repo, lambda repo: self._history.page(repo, cursor))
+        return self._following_renames(repo, lambda repo: self._history.page(repo, cursor))
 
     def touched_since(self, repo: Repo, since: Timestamp) -> list[RecentUpdate]:
-        """One list has both issues and pull requests, so a quiet repository costs one request.
+        """List the updated issues and pull requests, in one request if the repository is quiet.
 
         Its URL stays the same while the list is short, since GitHub charges nothing to say "not modified".
         """
         last = self._sweeps.pop(repo.key, None)
         start = last if last and last.since <= since else _Sweep(since)
-        sweep = self._wherever(repo, lambda repo: self._sweep(repo, start))
-        if len(sweep.found) <= MAX_KEPT_TOUCHED:
+        sweep = self._following_renames(repo, lambda repo: self._sweep(repo, start))
+        if len(sweep.found) <= MAX_CACHED_UPDATES:
             self._sweeps[repo.key] = sweep
         return [each for each in sweep.found if each.updated_at >= since]
 
@@ -84,8 +83,11 @@ class GitHubArchive:
         listings = self.repositories() if repo.id is not None else []
         return next((listing for listing in listings if listing.repo.id == repo.id), None)
 
-    def _wherever(self, repo: Repo, read: Callable[[Repo], Result]) -> Result:
-        """GitHub redirects from a former name only until another repository takes it."""
+    def _following_renames(self, repo: Repo, read: Callable[[Repo], Result]) -> Result:
+        """Call `read`, and after a 404 call it again with the repository's current name.
+
+        GitHub redirects from a former name only until another repository takes it.
+        """
         try:
             return read(repo)
         except Refused as refusal:

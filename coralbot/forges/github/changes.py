@@ -1,4 +1,4 @@
-"""GitHub's replies as values. Both APIs end here, so that they give the same change."""
+"""Converting GitHub's replies to domain values. REST and GraphQL share this, so their changes match."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _GHOST = "ghost"
 
 @dataclass(frozen=True)
 class PullParts:
-    """The lists that hang from a pull request. `linked` are the keys of issues linked in the sidebar."""
+    """A pull request's related lists. `linked` holds the keys of the issues linked in the sidebar."""
 
     files: Sequence[schemas.File] = ()
     reviews: Sequence[schemas.Review] = ()
@@ -28,7 +28,7 @@ class PullParts:
 
 
 def to_person(user: schemas.User | None, host: str) -> Person | None:
-    """None for a deleted account, an organisation, or a mannequin, which stands in for an imported one."""
+    """Convert a user. A deleted account, an organisation or an import's mannequin gives None."""
     if user is None or user.id is None or user.login == _GHOST or user.type in ("Mannequin", "Organization"):
         return None
     if user.type == "Bot":
@@ -96,12 +96,12 @@ def to_label_edits(events: Sequence[schemas.IssueEvent], host: str) -> tuple[Lab
     )
 
 
-def to_work_items(lineage: Mapping[str, schemas.Issue]) -> list[WorkItem]:
-    """From an issue and its ancestors, by key and in that order."""
-    parents = [*list(lineage)[1:], None]
+def to_work_items(ancestry: Mapping[str, schemas.Issue]) -> list[WorkItem]:
+    """Convert an issue and its ancestors, given by key and in that order."""
+    parents = [*list(ancestry)[1:], None]
     return [
         WorkItem(key, each.title, each.body or "", parent, seconds(each.created_at), seconds(each.updated_at))
-        for (key, each), parent in zip(lineage.items(), parents, strict=False)
+        for (key, each), parent in zip(ancestry.items(), parents, strict=False)
     ]
 
 
@@ -124,7 +124,11 @@ def _comments(comments: Sequence[schemas.Comment], repo: Repo, inline: bool) -> 
 
 
 def _labels(parts: PullParts, host: str) -> tuple[Label, ...]:
-    """An event keeps the name that its label had. A renamed label that a bot may have added counts as its."""
+    """Return the labels, each with who last added it.
+
+    An event keeps the name that its label had, so a renamed label is credited to a bot that may have added
+    it.
+    """
     last = {edit.name.lower(): edit for edit in to_label_edits(parts.events, host)}
     added = {name: edit for name, edit in last.items() if not edit.is_removal}
     present = {label.name.lower() for label in parts.labels}

@@ -1,4 +1,4 @@
-"""A delivery's headers and bytes into events. Only the fields in use are modelled."""
+"""Verifying and parsing GitHub's webhooks. Only the fields in use are modelled."""
 
 import hashlib
 import hmac
@@ -17,7 +17,7 @@ from coralbot.forges.webhooks import Number, PushedCommit, by_lower_name, touche
 
 MAX_BODY_BYTES = 25 * 2**20
 # Older Enterprise Servers list no more than this of a push's commits.
-SURELY_LISTED_COMMITS = 20
+MAX_LISTED_COMMITS = 20
 
 
 def _recorded(actions: str) -> dict[str, Intent]:
@@ -51,8 +51,8 @@ INTENTS: dict[str, dict[str, Intent]] = {
 }
 _ABOUT_A_REPO = {"push", "repository", "member"}
 _ABOUT_A_TENANT = {"membership", "organization", "team", "installation", "installation_target"}
-# All that the bot does itself. A payload does not say which App is ours, so every bot's are dropped.
-_OUR_ACTS = {"issue_comment.created", "pull_request.labeled", "pull_request.review_requested"}
+# The events that the bot's own writes cause. A payload names no App, so every bot's are dropped.
+_OWN_EVENTS = {"issue_comment.created", "pull_request.labeled", "pull_request.review_requested"}
 
 
 class _Anything(Struct):
@@ -113,6 +113,7 @@ class _Payload(Struct):
 
 
 def is_authentic(headers: Headers, body: bytes, settings: GitHubSettings) -> bool:
+    """Whether the body is signed with the webhook secret."""
     if settings.webhook_secret is None:
         return False
     secret = settings.webhook_secret.get_secret_value()
@@ -122,6 +123,7 @@ def is_authentic(headers: Headers, body: bytes, settings: GitHubSettings) -> boo
 
 
 def read_delivery(headers: Headers, body: bytes) -> Delivery:
+    """Parse a delivery into events, or raise `MalformedWebhook`."""
     sent = by_lower_name(headers)
     if not (event := sent.get("x-github-event")):
         raise MalformedWebhook("The X-GitHub-Event header is missing.")
@@ -137,6 +139,7 @@ def read_delivery(headers: Headers, body: bytes) -> Delivery:
 
 
 def _outsider_and_text(payload: _Payload) -> tuple[str, str]:
+    """Return the author's key and the text of an outsider's own note, or two empty strings."""
     note, repository = payload.comment or payload.review, payload.repository
     if note is None or note.user is None or note.is_by_member or repository is None or repository.private:
         return "", ""
@@ -152,7 +155,7 @@ def _events(event: str, name: str, payload: _Payload) -> tuple[Event, ...]:
     subjects = _subjects(event, payload)
     intent = INTENTS[event].get(payload.action)
     is_by_bot = payload.sender is not None and payload.sender.type == "Bot"
-    if intent is None or payload.installation is None or (is_by_bot and name in _OUR_ACTS):
+    if intent is None or payload.installation is None or (is_by_bot and name in _OWN_EVENTS):
         return ()
     tenant = ForgeKind.GITHUB.tenant(payload.installation.id)
     return tuple(Event(tenant, kind, repo, number, intent) for kind, repo, number in subjects)
@@ -182,7 +185,7 @@ def _subjects(event: str, payload: _Payload) -> list[tuple[SubjectKind, Repo, in
     if event.startswith("issue") and payload.issue:
         if payload.issue.pull_request is not None:
             return [(SubjectKind.CHANGE, repo, payload.issue.number)]
-        # Talk on an issue is no part of the graph.
+        # Comments on an issue are not part of the graph.
         return [(SubjectKind.WORK_ITEM, repo, payload.issue.number)] if event == "issues" else []
     raise MalformedWebhook(f"The {event} payload does not name its subject.")
 
@@ -193,6 +196,6 @@ def _may_change_rules(push: _Payload, default_branch: str) -> bool:
     # A forced push does not list what it undoes.
     return (
         push.forced
-        or len(push.commits) >= SURELY_LISTED_COMMITS
+        or len(push.commits) >= MAX_LISTED_COMMITS
         or touches_rules(push.commits, ForgeKind.GITHUB)
     )

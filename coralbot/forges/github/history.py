@@ -1,7 +1,7 @@
 """A repository's past, a page at a time, through GraphQL."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +16,7 @@ from coralbot.forges.github.issues import GitHubIssues
 from coralbot.forges.github.notes import to_notes
 from coralbot.forges.github.pulls import check_identity, get_files, get_parts, get_pull, linked_keys
 from coralbot.forges.github.rest import Incomplete, Rest, TimedOut, data_of
-from coralbot.forges.http import host_of
+from coralbot.forges.http import PAGE_SIZE, batches, host_of
 from coralbot.forges.protocol import Refused
 
 log = logging.getLogger(__name__)
@@ -24,47 +24,50 @@ log = logging.getLogger(__name__)
 Node = dict[str, Any]
 Record = tuple[schemas.PullSummary, PullParts]
 
-FIRST_PAGE = 25
+FIRST_PAGE_SIZE = 25
 MAX_PAGE_SIZE = 50
 # Each time-out costs extra points for an hour, so a size that failed is seldom tried again.
 PAGES_BEFORE_GROWING = 50
-BATCH_SIZE = 100
 # A link may lead to an issue that the token may not see. Branches need the Contents permission.
-_MAY_BE_UNSEEN = ("closingIssuesReferences", "defaultBranchRef")
+_MAY_BE_HIDDEN = ("closingIssuesReferences", "defaultBranchRef")
 
 
 @dataclass(frozen=True)
-class _Pace:
-    size: int = FIRST_PAGE
+class _PageSize:
+    """A page size that halves after a failure and doubles after successes."""
+
+    size: int = FIRST_PAGE_SIZE
     pages_before_growing: int = 0
 
-    def after_success(self) -> "_Pace":
+    def after_success(self) -> "_PageSize":
         if self.pages_before_growing:
-            return _Pace(self.size, self.pages_before_growing - 1)
-        return _Pace(min(self.size * 2, MAX_PAGE_SIZE))
+            return _PageSize(self.size, self.pages_before_growing - 1)
+        return _PageSize(min(self.size * 2, MAX_PAGE_SIZE))
 
-    def after_failure(self) -> "_Pace":
-        return _Pace(self.size // 2, PAGES_BEFORE_GROWING)
+    def after_failure(self) -> "_PageSize":
+        return _PageSize(self.size // 2, PAGES_BEFORE_GROWING)
 
 
 class History:
+    """The reader of repositories' past pull requests, newest first."""
+
     def __init__(self, rest: Rest, issues: GitHubIssues, our_login: Callable[[], str]) -> None:
         self._rest = rest
         self._issues = issues
         self._our_login = our_login
-        self._paces: dict[str, _Pace] = {}
+        self._page_sizes: dict[str, _PageSize] = {}
 
     def page(self, repo: Repo, cursor: str | None) -> HistoryPage:
-        """Asks for half as many while GitHub fails, and keeps to the size that worked."""
-        pace = self._paces.get(repo.key, _Pace())
-        while pace.size:
+        """Read one page, halving its size while GitHub fails, and remember the size that worked."""
+        paging = self._page_sizes.get(repo.key, _PageSize())
+        while paging.size:
             with suppress(TimedOut, Incomplete):
-                page = self._by_graphql(repo, cursor, pace.size)
-                self._paces[repo.key] = pace.after_success()
+                page = self._by_graphql(repo, cursor, paging.size)
+                self._page_sizes[repo.key] = paging.after_success()
                 return page
-            pace = pace.after_failure()
+            paging = paging.after_failure()
         # The fault lies with one pull request or with GitHub, and not with the size.
-        self._paces.pop(repo.key, None)
+        self._page_sizes.pop(repo.key, None)
         return self._one_by_rest(repo, cursor)
 
     def _by_graphql(self, repo: Repo, cursor: str | None, size: int) -> HistoryPage:
@@ -78,7 +81,7 @@ class History:
         return self._to_page(home, records, pulls)
 
     def _one_by_rest(self, repo: Repo, cursor: str | None) -> HistoryPage:
-        """So that a pull request too heavy for GraphQL does not hold up all the older ones."""
+        """Read one pull request by REST, so that one too large for GraphQL does not block the older ones."""
         home, pulls = self._pulls(queries.NUMBERS, repo, cursor, 1)
         repo = replace(repo, name=home.full_name)
         records: list[Record] = []
@@ -99,11 +102,11 @@ class History:
     ) -> tuple[schemas.Repository, Node]:
         owner, _, name = repo.name.partition("/")
         answer = self._rest.graphql(query, {"owner": owner, "name": name, "size": size, "after": cursor})
-        for fault in answer.errors:
-            if fault.path == ["repository"] and fault.type in ("NOT_FOUND", "FORBIDDEN"):
-                status = 404 if fault.type == "NOT_FOUND" else 403
-                raise Refused(f"GitHub will not show {repo.name}: {fault.message}", status)
-        node = data_of(answer, _MAY_BE_UNSEEN)["repository"]
+        for error in answer.errors:
+            if error.path == ["repository"] and error.type in ("NOT_FOUND", "FORBIDDEN"):
+                status = 404 if error.type == "NOT_FOUND" else 403
+                raise Refused(f"GitHub will not show {repo.name}: {error.message}", status)
+        node = data_of(answer, _MAY_BE_HIDDEN)["repository"]
         default_branch = (node["defaultBranchRef"] or {}).get("name", "")
         home = msgspec.convert({**node, "default_branch": default_branch}, schemas.Repository)
         check_identity(repo, home)
@@ -145,7 +148,7 @@ class History:
         return items
 
     def _inline_comments(self, thread_ids: list[str]) -> dict[str, list[Node]]:
-        answers = (self._rest.query(queries.THREADS, {"ids": ids}) for ids in _batches(thread_ids))
+        answers = (self._rest.query(queries.THREADS, {"ids": ids}) for ids in batches(thread_ids, PAGE_SIZE))
         return {thread["id"]: self._all(thread, "inline") for each in answers for thread in each["nodes"]}
 
     def _to_page(self, home: schemas.Repository, records: Sequence[Record], pulls: Node) -> HistoryPage:
@@ -164,7 +167,3 @@ class History:
 
 def _next_cursor(page: Node) -> str | None:
     return page["pageInfo"]["endCursor"] if page["pageInfo"]["hasNextPage"] else None
-
-
-def _batches(items: list[str]) -> Iterator[list[str]]:
-    return (items[start : start + BATCH_SIZE] for start in range(0, len(items), BATCH_SIZE))

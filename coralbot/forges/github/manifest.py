@@ -22,12 +22,12 @@ ORGANISATION_PERMISSIONS = frozenset({"members"})
 ORGANISATION_EVENTS = frozenset({"member", "membership", "organization", "team"})
 # An older Enterprise Server refuses a manifest with an event that it does not know. Sweeps cover for it.
 NEWER_EVENTS = frozenset({"sub_issues"})
-# Every App hears this, and GitHub never lists it among an App's subscriptions.
+# Every App receives this, and GitHub never lists it among an App's subscriptions.
 GLOBAL_EVENTS = frozenset({"installation_target"})
 
 
 def read_manifest() -> dict[str, Any]:
-    """app.yaml lies inside the package in a wheel, and beside it in a checkout."""
+    """Read app.yaml, which is inside the package in a wheel, and beside it in a checkout."""
     package = Path(coralbot.__file__).parent
     path = package / "app.yaml" if (package / "app.yaml").exists() else package.parent / "app.yaml"
     manifest: dict[str, Any] = yaml.safe_load(path.read_bytes())
@@ -37,6 +37,7 @@ def read_manifest() -> dict[str, Any]:
 def manifest_for(
     name: str, homepage: str, hook_url: str | None, is_for_organisation: bool, is_enterprise_server: bool
 ) -> dict[str, Any]:
+    """Return the manifest, without the permissions and events that this owner or server lacks."""
     manifest = {**read_manifest(), "name": name, "url": homepage}
     permissions, events = manifest["default_permissions"], manifest.pop("default_events")
     left_out = NEWER_EVENTS if is_enterprise_server else frozenset()
@@ -53,11 +54,12 @@ def manifest_for(
 
 
 def form_url(site_url: str, organisation: str | None) -> str:
+    """Return the page to which the manifest is posted."""
     owner = f"/organizations/{quote(organisation, safe='')}" if organisation else ""
     return f"{site_url}{owner}/settings/apps/new"
 
 
 def convert(api_url: str, code: str, ca_file: Path | None) -> schemas.NewApp:
-    """Trades the code for the App's credentials. It works once, within an hour of the form."""
+    """Exchange the code for the App's credentials. It works once, within an hour of the form."""
     path = f"/app-manifests/{quote(code, safe='')}/conversions"
     return Rest(api_url, lambda: None, ca_file).write("POST", path, {}, schemas.NewApp)

@@ -1,12 +1,12 @@
 """A pull request's comments and review summaries as notes, and whether each was edited."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 
 from coralbot.domain import Note, Repo
 from coralbot.domain.pulls import NoteKind
+from coralbot.forges.content import may_hold_a_command
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import PullParts, is_by_outsider, to_person
 from coralbot.forges.github.rest import Rest
@@ -17,16 +17,14 @@ MAX_NODES = 100
 # GitHub sometimes stamps a new comment with two different times.
 MAX_STAMP_GAP_SECONDS = 2
 
-_MAY_HOLD_A_COMMAND = re.compile(r"^\W{0,8}/", re.MULTILINE)
-
 
 def to_notes(repo: Repo, parts: PullParts, our_login: str) -> tuple[Note, ...]:
     """The published notes, oldest first."""
     return tuple(note for note, _ in _with_sources(repo, parts, our_login))
 
 
-def with_true_edits(rest: Rest, repo: Repo, parts: PullParts, our_login: str) -> tuple[Note, ...]:
-    """The notes from REST's replies, with one more request if a command among them may have been edited.
+def with_verified_edits(rest: Rest, repo: Repo, parts: PullParts, our_login: str) -> tuple[Note, ...]:
+    """Return the notes from REST's replies, asking GraphQL whether any command among them was edited.
 
     REST shows no edit of a review summary, and a comment's time also moves when its review is submitted.
     """
@@ -34,11 +32,9 @@ def with_true_edits(rest: Rest, repo: Repo, parts: PullParts, our_login: str) ->
     in_doubt = {
         note: source
         for note, source in notes
-        if (note.is_edited or note.kind is NoteKind.REVIEW_SUMMARY)
-        and not note.is_ours
-        and _MAY_HOLD_A_COMMAND.search(note.body)
+        if (note.is_edited or note.kind is NoteKind.REVIEW_SUMMARY) and may_hold_a_command(note)
     }
-    # However much outsiders write, members' notes are asked about.
+    # Members' notes go last, so that outsiders' notes cannot crowd them out.
     asked = sorted(in_doubt, key=lambda note: not note.is_by_outsider)[-MAX_NODES:]
     edits = _get_edits(rest, [in_doubt[note].node_id for note in asked]) if asked else {}
     return tuple(
@@ -80,7 +76,7 @@ def _published(parts: PullParts) -> Iterator[tuple[NoteKind, schemas.Note, datet
 def _get_edits(rest: Rest, node_ids: list[str]) -> dict[str, bool]:
     """Whether each was edited, as far as GraphQL will tell."""
     try:
-        nodes = rest.query(queries.EDITS, {"ids": node_ids}, may_be_unseen=("nodes",))["nodes"]
+        nodes = rest.query(queries.EDITS, {"ids": node_ids}, may_be_hidden=("nodes",))["nodes"]
     except (Refused, Intercepted):
         return {}
     return {node["id"]: node["lastEditedAt"] is not None for node in nodes if node}

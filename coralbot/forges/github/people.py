@@ -1,4 +1,4 @@
-"""Who a person is on GitHub today, what they may do, and whom an owner's name stands for."""
+"""Looking up accounts, access, busy statuses and team members on GitHub."""
 
 import re
 import time
@@ -13,9 +13,8 @@ from coralbot.domain import Access, Account, Person, Repo
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import to_people, to_person
 from coralbot.forges.github.rest import Rest
+from coralbot.forges.http import PAGE_SIZE, batches
 from coralbot.forges.protocol import ForgeError, Intercepted, Refused, TeamHidden
-
-MAX_STATUSES = 100
 
 # GitHub reports maintain as write, and triage as read, but has been known to give them as they are.
 _ACCESS = {
@@ -34,7 +33,7 @@ class _Status(msgspec.Struct, rename="camel"):
     expires_at: datetime | None = None
 
 
-class _Holder(msgspec.Struct):
+class _UserStatus(msgspec.Struct):
     id: int | None = None
     status: _Status | None = None
 
@@ -43,11 +42,11 @@ def find_account(rest: Rest, repo: Repo, person: Person) -> Account | None:
     # A name from a git clone or another forge says nothing about who holds that login here.
     if person.host.lower() not in ("", repo.host.lower()):
         return None
-    grant = _grant(rest, repo, person.login)
+    grant = _permission(rest, repo, person.login)
     user = grant.user if grant.user and person.id in (None, grant.user.id) else None
     if user is None:
         user = _profile(rest, person)
-        grant = _grant(rest, repo, user.login) if user else grant
+        grant = _permission(rest, repo, user.login) if user else grant
     elif rest.is_enterprise_server:
         # There, a suspended account keeps its permissions, and only its profile tells.
         user = _profile(rest, Person(user.login))
@@ -64,15 +63,14 @@ def find_account(rest: Rest, repo: Repo, person: Person) -> Account | None:
 
 def find_busy(rest: Rest, people: Sequence[Person]) -> set[str]:
     busy = set()
-    for start in range(0, len(people), MAX_STATUSES):
-        batch = people[start : start + MAX_STATUSES]
+    for batch in batches(people, PAGE_SIZE):
         logins = {f"login{n}": person.login for n, person in enumerate(batch)}
         try:
             answer = rest.graphql(queries.statuses(len(batch)), logins)
-            holders = msgspec.convert(answer.data, dict[str, _Holder | None])
+            statuses = msgspec.convert(answer.data, dict[str, _UserStatus | None])
         except (ForgeError, msgspec.ValidationError):
             break
-        busy |= {person.key for n, person in enumerate(batch) if _is_busy(person, holders.get(f"user{n}"))}
+        busy |= {person.key for n, person in enumerate(batch) if _is_busy(person, statuses.get(f"user{n}"))}
     return busy
 
 
@@ -113,7 +111,7 @@ def _profile(rest: Rest, person: Person) -> schemas.User | None:
     return rest.find(f"/users/{quote(person.login)}", schemas.User) if _is_login(person.login) else None
 
 
-def _grant(rest: Rest, repo: Repo, login: str) -> schemas.Permission:
+def _permission(rest: Rest, repo: Repo, login: str) -> schemas.Permission:
     if _is_login(login):
         with suppress(Refused):
             return rest.get(f"/repos/{repo.name}/collaborators/{quote(login)}/permission", schemas.Permission)
@@ -121,7 +119,7 @@ def _grant(rest: Rest, repo: Repo, login: str) -> schemas.Permission:
 
 
 def _is_collaborator(rest: Rest, repo: Repo, login: str) -> bool:
-    """GitHub answers with a status alone, and counts access through a team or the organisation."""
+    """Whether the user has access, directly or through a team or the organisation."""
     try:
         rest.get(f"/repos/{repo.name}/collaborators/{quote(login)}", type(None))
     except (Refused, Intercepted):
@@ -133,7 +131,7 @@ def _is_login(text: str) -> bool:
     return re.fullmatch(_LOGIN, text, re.ASCII) is not None
 
 
-def _is_busy(person: Person, holder: _Holder | None) -> bool:
+def _is_busy(person: Person, holder: _UserStatus | None) -> bool:
     if holder is None or holder.status is None or person.id not in (None, holder.id):
         return False
     expiry = holder.status.expires_at

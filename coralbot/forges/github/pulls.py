@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -16,7 +17,7 @@ from coralbot.forges.http import host_of, seconds
 from coralbot.forges.protocol import ForgeError, Intercepted, Refused
 
 MAX_FILES = 3_000
-DIFF_PATIENCE_SECONDS = 30
+MAX_DIFF_WAIT_SECONDS = 30
 
 
 def get_pull(rest: Rest, repo: Repo, number: int) -> schemas.Pull:
@@ -26,12 +27,13 @@ def get_pull(rest: Rest, repo: Repo, number: int) -> schemas.Pull:
 
 
 def check_identity(repo: Repo, found: schemas.Repository) -> None:
+    """Raise `Refused` if the name has led to a different repository."""
     if repo.id not in (None, found.id):
         raise Refused(f"{repo.name} is now the name of another repository", 404)
 
 
 def get_files(rest: Rest, repo_name: str, number: int) -> list[schemas.File] | None:
-    """None where GitHub finds the diff too large to make."""
+    """Fetch the changed files, or return None if GitHub finds the diff too large."""
     try:
         return rest.get_all(f"/repos/{repo_name}/pulls/{number}/files", list[schemas.File])
     except Refused as refusal:
@@ -41,6 +43,7 @@ def get_files(rest: Rest, repo_name: str, number: int) -> list[schemas.File] | N
 
 
 def get_parts(rest: Rest, pull: schemas.Pull) -> PullParts:
+    """Fetch a pull request's related lists, skipping those that must be empty."""
     name = pull.base.repo.full_name
     files = get_files(rest, name, pull.number)
     if files == [] and _may_get_a_diff(pull):
@@ -83,15 +86,14 @@ def key_of(issue: dict[str, Any]) -> str:
 
 
 def linked_keys(pull: dict[str, Any]) -> list[str]:
-    """An issue that the token may not see is null."""
-    return [
-        key_of(issue) for issue in (pull.get("closingIssuesReferences") or {}).get("nodes") or [] if issue
-    ]
+    """Return the keys of the issues linked in the sidebar, except those that the token may not see."""
+    issues = (pull.get("closingIssuesReferences") or {}).get("nodes") or []
+    return [key_of(issue) for issue in issues if issue]
 
 
 def find_co_authors(rest: Rest, repo: Repo, number: int) -> list[Person]:
     """The authors and committers of the first 100 commits."""
-    nodes = (_ask_about(rest, queries.COMMITS, repo.name, number).get("commits") or {}).get("nodes") or []
+    nodes = (_query_pull(rest, queries.COMMITS, repo.name, number).get("commits") or {}).get("nodes") or []
     commits = [node["commit"] for node in nodes if node and node["commit"]["parents"]["totalCount"] < 2]
     actors = [actor for each in commits for actor in (*(each["authors"]["nodes"] or []), each["committer"])]
     users = msgspec.convert([actor["user"] for actor in actors if actor], list[schemas.User | None])
@@ -100,32 +102,29 @@ def find_co_authors(rest: Rest, repo: Repo, number: int) -> list[Person]:
 
 def requires_code_owners(rest: Rest, repo: Repo, number: int, branch: str) -> bool:
     """Whether a ruleset or a classic protection rule asks for code owners' approval."""
-    try:
-        rules = rest.get_all(
-            f"/repos/{repo.name}/rules/branches/{quote(branch, safe='')}", list[schemas.Rule]
-        )
-    except Refused:
-        # An older server, or a plan without rulesets.
-        rules = []
-    if any(rule.parameters and rule.parameters.require_code_owner_review for rule in rules):
-        return True
-    base = _ask_about(rest, queries.PROTECTION, repo.name, number).get("baseRef") or {}
+    path = f"/repos/{repo.name}/rules/branches/{quote(branch, safe='')}"
+    # An older server, or a plan without rulesets, refuses.
+    with suppress(Refused):
+        rules = rest.get_all(path, list[schemas.Rule])
+        if any(rule.parameters and rule.parameters.require_code_owner_review for rule in rules):
+            return True
+    base = _query_pull(rest, queries.PROTECTION, repo.name, number).get("baseRef") or {}
     return bool((base.get("refUpdateRule") or {}).get("requiresCodeOwnerReviews"))
 
 
 def _may_get_a_diff(pull: schemas.Pull) -> bool:
-    """A new pull request may list no files at first. A draft is read again when it is ready."""
-    is_new = abs(time.time() - seconds(pull.created_at)) < DIFF_PATIENCE_SECONDS
+    """Whether the diff may still be on its way. A draft is read again when it is ready."""
+    is_new = abs(time.time() - seconds(pull.created_at)) < MAX_DIFF_WAIT_SECONDS
     return is_new and pull.state == "open" and not pull.draft
 
 
 def _get_links(rest: Rest, pull: schemas.Pull) -> list[str]:
-    """REST says that an issue was linked in the sidebar, and only GraphQL says which."""
-    return linked_keys(_ask_about(rest, queries.LINKS, pull.base.repo.full_name, pull.number))
+    """Fetch the issues linked in the sidebar, which only GraphQL names."""
+    return linked_keys(_query_pull(rest, queries.LINKS, pull.base.repo.full_name, pull.number))
 
 
-def _ask_about(rest: Rest, query: str, repo_name: str, number: int) -> dict[str, Any]:
-    """What GraphQL says of one pull request. Empty where it will not tell."""
+def _query_pull(rest: Rest, query: str, repo_name: str, number: int) -> dict[str, Any]:
+    """Run a GraphQL query about one pull request. The result is empty if GitHub refuses."""
     owner, name = repo_name.split("/")
     try:
         answer = rest.graphql(query, {"owner": owner, "name": name, "number": number})

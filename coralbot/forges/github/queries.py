@@ -87,18 +87,20 @@ REACT = """mutation ($id: ID!, $content: ReactionContent!) {
 
 
 def issues(count: int, has_parents: bool) -> str:
-    lineage = _ISSUE
+    """Build the query for `count` issues and their ancestors."""
+    ancestry = _ISSUE
     for _ in range(MAX_ISSUE_DEPTH - 1 if has_parents else 0):
-        lineage = f"{_ISSUE} parent {{ {lineage} }}"
+        ancestry = f"{_ISSUE} parent {{ {ancestry} }}"
     variables = (f"$owner{n}: String!, $name{n}: String!, $number{n}: Int!" for n in range(count))
     fields = (
         f"item{n}: repository(owner: $owner{n}, name: $name{n}) {{ issue(number: $number{n}) {{ ...it }} }}"
         for n in range(count)
     )
-    return f"query ({', '.join(variables)}) {{ {' '.join(fields)} }} fragment it on Issue {{ {lineage} }}"
+    return f"query ({', '.join(variables)}) {{ {' '.join(fields)} }} fragment it on Issue {{ {ancestry} }}"
 
 
 def statuses(count: int) -> str:
+    """Build the query for the statuses of `count` users."""
     variables = (f"$login{n}: String!" for n in range(count))
     status = "id: databaseId status { indicatesLimitedAvailability expiresAt }"
     fields = (f"user{n}: user(login: $login{n}) {{ {status} }}" for n in range(count))

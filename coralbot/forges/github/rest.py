@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
@@ -14,11 +14,20 @@ from github import Auth, Github, GithubException, RateLimitExceededException
 from github.Requester import Requester
 
 from coralbot.forges.github import schemas
-from coralbot.forges.http import DEFAULT_WAIT_SECONDS, OUT_OF_REACH, PAGE_SIZE, next_query
+from coralbot.forges.http import (
+    DEFAULT_WAIT_SECONDS,
+    OUT_OF_REACH,
+    PAGE_SIZE,
+    Shape,
+    header_number,
+    ignore_refusal,
+    next_query,
+    seconds_until,
+)
 from coralbot.forges.protocol import ForgeError, Intercepted, QuotaReserved, RateLimited, Refused
 
-Shape = TypeVar("Shape")
 Query = Mapping[str, str | int]
+Body = Mapping[str, object]
 
 MOVED = "Moved Permanently"
 # GitHub ends a query that runs too long with one of these, or breaks off its reply.
@@ -39,7 +48,7 @@ class Incomplete(ForgeError):
 
 
 class Rest:
-    """Goes through PyGithub's requester, since its objects make hidden requests for absent fields."""
+    """The HTTP client of one token. It bypasses PyGithub's objects, which make hidden requests."""
 
     def __init__(self, api_url: str, new_auth: Callable[[], Auth.Auth | None], ca_file: Path | None) -> None:
         self._api_url = api_url.rstrip("/")
@@ -53,13 +62,10 @@ class Rest:
         return self._request("GET", f"{path}?{urlencode(query)}" if query else path, shape)[0]
 
     def find(self, path: str, shape: type[Shape], query: Query | None = None) -> Shape | None:
-        """None where there is no such thing, or the token may not know of it."""
-        try:
+        """Like `get`, but return None if the thing does not exist or is hidden from the token."""
+        with ignore_refusal(404):
             return self.get(path, shape, query)
-        except Refused as refusal:
-            if refusal.status == 404:
-                return None
-            raise
+        return None
 
     def pages(self, path: str, shape: type[Shape], query: Query | None = None) -> Iterator[Shape]:
         query = {**(query or {}), "per_page": PAGE_SIZE}
@@ -74,7 +80,7 @@ class Rest:
     def get_all_if_changed(
         self, path: str, shape: type[list[Shape]], query: Query, etag: str
     ) -> tuple[list[Shape] | None, str]:
-        """The items and their first page's ETag. None if that is still `etag`, which costs no quota."""
+        """Return the items and their first page's ETag. If that is still `etag`, the items are None."""
         url = f"{path}?{urlencode({**query, 'per_page': PAGE_SIZE})}"
         shape_or_none: Any = shape | None if etag else shape
         items, headers = self._request("GET", url, shape_or_none, etag=etag)
@@ -84,31 +90,32 @@ class Rest:
             items += self.get_all(path, shape, more)
         return items, headers.get("etag", "")
 
-    def write(self, verb: str, path: str, body: Mapping[str, object], shape: type[Shape]) -> Shape:
+    def write(self, verb: str, path: str, body: Body, shape: type[Shape]) -> Shape:
         return self._request(verb, path, shape, body)[0]
 
-    def graphql(self, query: str, variables: Mapping[str, object]) -> schemas.Answer:
-        """Its errors are left to the caller, but for a rate limit, which comes with status 200."""
+    def graphql(self, query: str, variables: Mapping[str, object]) -> schemas.GraphQLReply:
+        """Run a query, and leave its errors to the caller, except a rate limit (sent with status 200)."""
         body = {"query": query, "variables": variables}
-        answer, headers = self._request("POST", self._requester.graphql_url, schemas.Answer, body)
-        for fault in answer.errors or ([] if answer.data else [schemas.Fault(answer.message)]):
-            is_limit = fault.type.startswith("RATE_LIMIT") or _is_about_a_limit(fault.message)
+        answer, headers = self._request("POST", self._requester.graphql_url, schemas.GraphQLReply, body)
+        for error in answer.errors or ([] if answer.data else [schemas.GraphQLError(answer.message)]):
+            is_limit = error.type.startswith("RATE_LIMIT") or _is_about_a_limit(error.message)
             if is_limit or "retry-after" in headers:
-                message = f"GitHub is limiting GraphQL requests: {fault.message}"
+                message = f"GitHub is limiting GraphQL requests: {error.message}"
                 raise RateLimited(message, _stated_wait(headers) or DEFAULT_WAIT_SECONDS)
         return answer
 
     def query(
-        self, query: str, variables: Mapping[str, object], may_be_unseen: Collection[str] = ()
+        self, query: str, variables: Mapping[str, object], may_be_hidden: Collection[str] = ()
     ) -> dict[str, Any]:
-        return data_of(self.graphql(query, variables), may_be_unseen)
+        """Run a query and return its data, or raise `Incomplete`."""
+        return data_of(self.graphql(query, variables), may_be_hidden)
 
     def keep_reserve(self, resource: str, share: float) -> None:
         """Raise if, by the last reply, less than this share of the "core" or "graphql" quota is left."""
         quota = self._quotas.get(resource)
         if quota and quota.remaining < share * quota.limit and quota.reset > time.time():
             message = f"The last {quota.remaining:,} of GitHub's hourly quota are kept for live events"
-            raise QuotaReserved(message, _seconds_until(quota.reset))
+            raise QuotaReserved(message, seconds_until(quota.reset))
 
     def refresh_quotas(self) -> None:
         """Ask what is left of each quota, which costs none of it."""
@@ -128,12 +135,7 @@ class Rest:
         ).requester
 
     def _request(
-        self,
-        verb: str,
-        url: str,
-        shape: type[Shape],
-        body: Mapping[str, object] | None = None,
-        etag: str = "",
+        self, verb: str, url: str, shape: type[Shape], body: Body | None = None, etag: str = ""
     ) -> tuple[Shape, dict[str, Any]]:
         request = f"{verb} {urlsplit(url).path}"
         try:
@@ -143,22 +145,22 @@ class Rest:
             # PyGithub follows a renamed repository for a read, but not the 307 that a write gets.
             if headers.get("location", "").startswith(f"{self._api_url}/") and _message_in(data) == MOVED:
                 headers, data = self._requester.requestJsonAndCheck(verb, headers["location"], input=body)
-            self._take_note(headers)
+            self._read_headers(headers)
             return msgspec.convert(data, shape), headers
         except GithubException as error:
             if error.status == 401:
                 # PyGithub would reuse a revoked token until its hour is up.
                 self._requester = self._connect()
-            raise _named(request, error) from error
+            raise _to_forge_error(request, error) from error
         except requests.RequestException as error:
             # Its text may quote the token's header.
-            raise _unanswered(request, error) from None
+            raise _connection_error(request, error) from None
         # The last two are how PyGithub refuses a redirect or a link to another host.
         except (msgspec.ValidationError, ValueError, RuntimeError, AssertionError) as error:
             raise ForgeError(f"{request} got a reply that is not GitHub's: {error}") from error
 
     def _renew_token(self) -> None:
-        """Apart from the request, so that a missing installation never passes for a missing file."""
+        """Renew the token first, so that a missing installation never looks like a missing file."""
         auth = self._requester.auth
         try:
             _ = isinstance(auth, Auth.AppInstallationAuth) and auth.token
@@ -167,7 +169,7 @@ class Rest:
                 raise Refused("GitHub gave no token: the App is not installed there", 403) from error
             raise
 
-    def _take_note(self, headers: Mapping[str, str]) -> None:
+    def _read_headers(self, headers: Mapping[str, str]) -> None:
         self.is_enterprise_server |= "x-github-enterprise-version" in headers
         # GitHub has sent these as "2499.0".
         figures = {name: headers.get(f"x-ratelimit-{name}") for name in ("limit", "remaining", "reset")}
@@ -176,28 +178,24 @@ class Rest:
             self._quotas[headers.get("x-ratelimit-resource", "core")] = quota
 
 
-def data_of(answer: schemas.Answer, may_be_unseen: Collection[str] = ()) -> dict[str, Any]:
-    """The data of a whole answer. Under the fields in `may_be_unseen`, what is gone or forbidden is null."""
-    faults = [
-        fault.message
-        for fault in answer.errors
-        if fault.type not in ("NOT_FOUND", "FORBIDDEN")
-        or not any(step in may_be_unseen for step in fault.path or [])
+def data_of(answer: schemas.GraphQLReply, may_be_hidden: Collection[str] = ()) -> dict[str, Any]:
+    """Return the data, or raise `Incomplete`. Fields in `may_be_hidden` may be gone or forbidden."""
+    errors = [
+        error.message
+        for error in answer.errors
+        if error.type not in ("NOT_FOUND", "FORBIDDEN")
+        or not any(step in may_be_hidden for step in error.path or [])
     ]
-    if faults or not answer.data:
-        raise Incomplete(f"GitHub's GraphQL API failed: {faults[0] if faults else 'it gave no data'}")
+    if errors or not answer.data:
+        raise Incomplete(f"GitHub's GraphQL API failed: {errors[0] if errors else 'it gave no data'}")
     return answer.data
 
 
-def _seconds_until(moment: float) -> float:
-    return max(moment - time.time(), 1)
-
-
 def _stated_wait(headers: Mapping[str, str]) -> float | None:
-    if headers.get("retry-after", "").isdecimal():
-        return max(float(headers["retry-after"]), 1)
+    if (wait := header_number(headers, "retry-after")) is not None:
+        return max(wait, 1)
     if headers.get("x-ratelimit-remaining") in ("0", "0.0") and "x-ratelimit-reset" in headers:
-        return _seconds_until(float(headers["x-ratelimit-reset"]))
+        return seconds_until(float(headers["x-ratelimit-reset"]))
     return None
 
 
@@ -206,7 +204,7 @@ def _is_about_a_limit(message: str) -> bool:
     return "rate limit" in message.lower()
 
 
-def _unanswered(request: str, error: requests.RequestException) -> ForgeError:
+def _connection_error(request: str, error: requests.RequestException) -> ForgeError:
     message = f"{request} got no answer from GitHub ({type(error).__name__})"
     if isinstance(error, requests.exceptions.SSLError):
         return ForgeError(f"{message}. If a private CA signed its certificate, set ca_file")
@@ -218,7 +216,7 @@ def _message_in(data: object) -> str:
     return str(data.get("message", "")) if isinstance(data, dict) else ""
 
 
-def _named(request: str, error: GithubException) -> ForgeError:
+def _to_forge_error(request: str, error: GithubException) -> ForgeError:
     detail = _message_in(error.data)
     message = f"{request} got {error.status} from GitHub: {detail}".removesuffix(": ")
     headers = error.headers or {}

@@ -27,7 +27,7 @@ class App(Struct):
 
 
 class NewApp(App, kw_only=True):
-    """GitHub gives these once."""
+    """A newly registered App, with the credentials that GitHub gives only once."""
 
     id: int
     pem: str
@@ -40,7 +40,7 @@ class Hook(Struct):
 
 
 class HookAttempt(Struct):
-    """To deliver a webhook. Where no reply came, `status` says why."""
+    """An attempt to deliver a webhook. Where no reply came, `status` says why."""
 
     delivered_at: datetime
     event: str
@@ -70,22 +70,22 @@ class Quotas(Struct):
     resources: dict[str, Quota]
 
 
-class Fault(Struct):
+class GraphQLError(Struct):
     message: str = ""
     type: str = ""
     path: list[str | int] | None = None
 
 
-class Answer(Struct):
-    """To a GraphQL query. It may hold both data and errors."""
+class GraphQLReply(Struct):
+    """The reply to a GraphQL query, which may hold both data and errors."""
 
     data: dict[str, Any] | None = None
-    errors: tuple[Fault, ...] = ()
+    errors: tuple[GraphQLError, ...] = ()
     message: str = ""
 
 
 class User(Struct):
-    """GraphQL gives no id for an author that is neither a user nor a bot."""
+    """An account. GraphQL gives no id for an author that is neither a user nor a bot."""
 
     login: str
     id: int | None = None
@@ -145,7 +145,7 @@ class Base(Struct):
 
 
 class Head(Struct):
-    """A deleted fork leaves no repository."""
+    """A pull request's source branch. A deleted fork leaves no repository."""
 
     repo: Created | None = None
     ref: str = ""
@@ -174,7 +174,7 @@ class Authored(Struct, kw_only=True):
 
     @property
     def is_by_member(self) -> bool:
-        """An App acts only where it was installed, so its account is no stranger."""
+        """Whether a member wrote it. An App acts only where it was installed, so it counts as one."""
         is_by_app = self.user is not None and self.user.type == "Bot"
         return is_by_app or self.author_association in ("OWNER", "MEMBER", "COLLABORATOR")
 
@@ -212,7 +212,7 @@ class File(Struct):
 
 
 class Note(Authored, kw_only=True):
-    """GraphQL gives the id as text, and alone knows of `edited_at`."""
+    """A comment or a review. GraphQL gives the id as text, and only GraphQL gives `edited_at`."""
 
     id: int | str = 0
     node_id: str = ""

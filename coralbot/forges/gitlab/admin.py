@@ -1,19 +1,19 @@
-"""What setting up and checking an installation ask of GitLab: the token, memberships and hooks."""
+"""The requests that setup and doctor send to GitLab, about the token, memberships and hooks."""
 
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from coralbot.config.forges import GitLabAccess
 from coralbot.forges.gitlab import schemas
-from coralbot.forges.gitlab.api import Api, MissingPermission, Shape
+from coralbot.forges.gitlab.api import Api, MissingPermission
 from coralbot.forges.gitlab.names import escaped
 from coralbot.forges.gitlab.people import GitLabUsers
 from coralbot.forges.gitlab.projects import Projects
-from coralbot.forges.http import Throttle
+from coralbot.forges.http import Shape, Throttle
 from coralbot.forges.protocol import Refused
 
 EVENTS = ("merge_requests_events", "note_events", "issues_events", "push_events")
-# Only such hooks hear that an issue has turned confidential.
+# Only such hooks report that an issue has turned confidential.
 _CONFIDENTIAL_EVENTS = ("confidential_issues_events",)
 _GROUP_EVENTS = ("member_events", "subgroup_events", "project_events")
 
@@ -36,12 +36,12 @@ class HookTarget:
 
 
 def hook_name(login: str) -> str:
-    """By this a hook is known once its URL has changed, and told from another instance's."""
+    """Return the name that identifies this bot's hook, even after its URL has changed."""
     return f"coralbot ({login})"
 
 
 def url_with_name(url: str, name: str) -> str:
-    """Where a hook cannot have a name, its URL carries it."""
+    """Add the hook's name to its URL, for servers on which a hook cannot have a name."""
     return f"{url}?{urlencode({'name': name})}"
 
 
@@ -54,6 +54,8 @@ def leads_to_a_bot(hook: schemas.Hook) -> bool:
 
 
 class Admin:
+    """The client for checking a token and managing hooks."""
+
     def __init__(self, access: GitLabAccess) -> None:
         self._api = Api(access, Throttle(()))
         self._people = GitLabUsers(self._api, is_the_bot=False)
@@ -63,10 +65,11 @@ class Admin:
         return self._people.me.username
 
     def token(self) -> schemas.Token | None:
-        """None where the server will not describe it."""
+        """Describe the token, or return None if the server will not."""
         return self._find("/personal_access_tokens/self", schemas.Token)
 
     def joined(self, level: int = schemas.REPORTER) -> list[HookTarget]:
+        """List the unarchived projects in which the account has at least this access level."""
         return _unarchived([each.project for each in self._projects.joined(level)])
 
     def refusals(self) -> dict[str, str]:
@@ -81,6 +84,7 @@ class Admin:
         return refusals
 
     def place(self, name: str) -> HookTarget | None:
+        """Find the project or group with this path."""
         if "/" in name and (project := self._api.find(HookTarget(name).path, schemas.Project)):
             return HookTarget(project.path_with_namespace)
         group = self._api.find(HookTarget(name, is_group=True).path, schemas.Namespace, with_projects="false")
@@ -91,15 +95,18 @@ class Admin:
         return _unarchived(self._api.get_all(f"{group.path}/projects", list[schemas.Project], None, **query))
 
     def sends_group_hooks(self, group: HookTarget) -> bool:
-        """The free tier accepts a group hook and never sends it. It does refuse epics, of the same tier."""
+        """Whether the group's tier sends group hooks.
+
+        The free tier accepts one and never sends it, so this asks for epics, which that tier refuses.
+        """
         return self._find(f"{group.path}/epics", list[object], per_page=1) is not None
 
     def hooks(self, place: HookTarget) -> list[schemas.Hook] | None:
-        """None where the token is not a project's Maintainer's, or a group's Owner's."""
+        """List the hooks, or return None unless the token is a project Maintainer's or a group Owner's."""
         return self._find(f"{place.path}/hooks", list[schemas.Hook], per_page=100)
 
     def recent_attempts(self, place: HookTarget, hook: schemas.Hook) -> list[schemas.HookAttempt] | None:
-        """Newest first. None where the server does not list them, as before 17.3."""
+        """List deliveries, newest first, or return None if the server cannot, as before 17.3."""
         attempts = self._find(f"{place.path}/hooks/{hook.id}/events", list[schemas.HookAttempt])
         return None if attempts is None else sorted(attempts, key=lambda attempt: -attempt.id)
 
@@ -107,15 +114,14 @@ class Admin:
         return not self._api.is_older_than(17, 1)
 
     def put_hook(self, place: HookTarget, old: schemas.Hook | None, name: str, url: str, secret: str) -> None:
-        events = dict.fromkeys(
-            EVENTS + _CONFIDENTIAL_EVENTS + (_GROUP_EVENTS if place.is_group else ()), True
-        )
+        group_events = _GROUP_EVENTS if place.is_group else ()
+        events = dict.fromkeys(EVENTS + _CONFIDENTIAL_EVENTS + group_events, True)
         body = {"name": name, "url": url, "token": secret, "enable_ssl_verification": True, **events}
         verb, path = ("PUT", f"{place.path}/hooks/{old.id}") if old else ("POST", f"{place.path}/hooks")
         self._api.write(verb, path, body, schemas.Created)
 
     def _find(self, path: str, shape: type[Shape], **query: object) -> Shape | None:
-        """The bot itself needs none of these, so its fine-grained token may well lack the permission."""
+        """Like `Api.find`, but also return None for a missing permission, which the bot itself never needs."""
         try:
             return self._api.find(path, shape, **query)
         except MissingPermission:

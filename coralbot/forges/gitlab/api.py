@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 from urllib.parse import urljoin, urlsplit
 
 import gitlab
@@ -18,8 +18,12 @@ from coralbot.forges.http import (
     OUT_OF_REACH,
     PAGE_SIZE,
     RESERVED_SHARE,
+    Shape,
     Throttle,
+    header_number,
+    ignore_refusal,
     next_query,
+    seconds_until,
 )
 from coralbot.forges.protocol import ForgeError, Intercepted, QuotaReserved, RateLimited, Refused
 
@@ -28,11 +32,17 @@ HOUR = 3_600
 HOURLY_BY_MINUTE_LIMIT = {100: 5_000, 1_250: 15_000, 2_000: 25_000}
 BURST_SECONDS = 60
 # Under a very low limit, an import still gets a page through at the start of each period.
-MAX_KEPT_SHARE = 0.75
+MAX_RESERVED_SHARE = 0.75
+TIMEOUT_SECONDS = 30
+MAX_WAIT_SECONDS = HOUR
+MAX_DETAIL_CHARACTERS = 200
+# With these, GitLab refuses the token or its account, whatever was asked.
+_ABOUT_THE_TOKEN = re.compile("insufficient_|Your (account|password|primary email)|Terms of Service")
+_PERMISSION = re.compile(r"permissions: \[([\w :,]+)\]")
 
 
 class Quota:
-    """Follows the RateLimit headers, and the rate of all requests with a leaky bucket."""
+    """The remaining request quota, tracked by the RateLimit headers and a leaky bucket."""
 
     def __init__(self) -> None:
         self._limit = self._left = self._hourly_limit = 0
@@ -58,23 +68,13 @@ class Quota:
     def before_import(self, cost: int) -> None:
         """Raise `QuotaReserved` unless this many requests would leave enough for live events."""
         if self._limit:
-            self.keep_reserve(min(RESERVED_SHARE + cost / self._limit, MAX_KEPT_SHARE))
+            self.keep_reserve(min(RESERVED_SHARE + cost / self._limit, MAX_RESERVED_SHARE))
         ahead = self._paced_until - time.time()
         if ahead > BURST_SECONDS:
             raise QuotaReserved("The import is paced to stay within GitLab's hourly limit", ahead)
 
 
-Shape = TypeVar("Shape")
-
-TIMEOUT_SECONDS = 30
-MAX_WAIT_SECONDS = 3_600
-MAX_DETAIL_CHARACTERS = 200
-# With these, GitLab refuses the token or its account, whatever was asked.
-_ABOUT_THE_TOKEN = re.compile("insufficient_|Your (account|password|primary email)|Terms of Service")
-_PERMISSION = re.compile(r"permissions: \[([\w :,]+)\]")
-
-
-class ServerFault(ForgeError):
+class ServerError(ForgeError):
     """Status 500 or a query's timeout, which come in an outage and for one damaged record alike."""
 
 
@@ -84,6 +84,8 @@ class MissingPermission(ForgeError):
 
 @dataclass(frozen=True)
 class Page(Generic[Shape]):
+    """One page of a REST list."""
+
     items: list[Shape]
     next_query: dict[str, str] | None
     total: int | None
@@ -103,17 +105,17 @@ class _Version(msgspec.Struct):
     version: str
 
 
-class _Problem(msgspec.Struct):
+class _GraphQLError(msgspec.Struct):
     message: str = ""
 
 
 class _Answer(msgspec.Struct):
     data: dict[str, Any] | None = None
-    errors: tuple[_Problem, ...] = ()
+    errors: tuple[_GraphQLError, ...] = ()
 
 
 class Api:
-    """Goes through python-gitlab's requests, since its objects lack some endpoints and keep every field."""
+    """The HTTP client of one token. It bypasses python-gitlab's objects, which lack some endpoints."""
 
     def __init__(self, access: GitLabAccess, throttle: Throttle) -> None:
         self.quota = Quota()
@@ -130,7 +132,7 @@ class Api:
         self._gitlab.session.hooks["response"] += [self._keep_headers, self._stay_on_site]
 
     def is_older_than(self, major: int, minor: int) -> bool:
-        """False where the server will not tell its version."""
+        """Whether the server is older than this version. False if it does not give its version."""
         return () < self._version < (major, minor)
 
     @cached_property
@@ -145,50 +147,43 @@ class Api:
         return _decode(self._send("GET", path, query), shape)
 
     def find(self, path: str, shape: type[Shape], **query: object) -> Shape | None:
-        """None where it does not exist or may not be seen."""
-        try:
+        """Like `get`, but return None if the thing does not exist or is hidden from the token."""
+        with ignore_refusal(*OUT_OF_REACH):
             return self.get(path, shape, **query)
-        except Refused as refusal:
-            if refusal.status in OUT_OF_REACH:
-                return None
-            raise
+        return None
 
     def get_bytes(self, path: str, **query: object) -> bytes:
         return self._send("GET", path, query).content
 
     def get_page(self, path: str, shape: type[list[Shape]], **query: object) -> Page[Shape]:
         response = self._send("GET", path, query)
-        return Page(
-            _decode(response, shape), next_query(response.headers.get("Link", "")), self._number("X-Total")
-        )
+        total = header_number(response.headers, "X-Total")
+        return Page(_decode(response, shape), next_query(response.headers.get("Link", "")), total)
 
     def get_all(
-        self, path: str, shape: type[list[Shape]], most: int | None = None, **query: object
+        self, path: str, shape: type[list[Shape]], limit: int | None = None, **query: object
     ) -> list[Shape]:
         query = {"per_page": PAGE_SIZE, **query}
         items: list[Shape] = []
         while True:
             page = self.get_page(path, shape, **query)
             items += page.items
-            if not page.next_query or (most is not None and len(items) >= most):
+            if not page.next_query or (limit is not None and len(items) >= limit):
                 return items
             query |= page.next_query
 
     def find_all(self, path: str, shape: type[list[Shape]], **query: object) -> list[Shape]:
-        """Empty where the list does not exist or may not be seen."""
-        try:
+        """Like `get_all`, but return an empty list if it does not exist or is hidden from the token."""
+        with ignore_refusal(*OUT_OF_REACH):
             return self.get_all(path, shape, None, **query)
-        except Refused as refusal:
-            if refusal.status in OUT_OF_REACH:
-                return []
-            raise
+        return []
 
     def write(self, verb: str, path: str, body: Mapping[str, object], shape: type[Shape]) -> Shape:
         self._throttle.before_write()
         return _decode(self._send(verb, path, {}, dict(body)), shape)
 
-    def ask(self, query: str, shape: type[Shape], **variables: object) -> Shape | None:
-        """A GraphQL query. None where this server does not have what it asks for."""
+    def graphql(self, query: str, shape: type[Shape], **variables: object) -> Shape | None:
+        """Run a GraphQL query, or return None if this server does not support it."""
         body: dict[str, object] = {"query": query, "variables": variables}
         try:
             response = self._send("POST", f"{self._gitlab.url}/api/graphql", {}, body)
@@ -196,7 +191,7 @@ class Api:
             return None
         answer = _decode(response, _Answer)
         if any(re.search("timed? ?out", error.message, re.IGNORECASE) for error in answer.errors):
-            raise ServerFault("A GraphQL query timed out on GitLab")
+            raise ServerError("A GraphQL query timed out on GitLab")
         # A query that does not fit the schema gets no data.
         if answer.data is None:
             return None
@@ -215,7 +210,7 @@ class Api:
         except gitlab.exceptions.RedirectError as error:
             raise Intercepted(f"{request} was redirected. Set gitlab.url to GitLab's own address") from error
         except gitlab.GitlabError as error:
-            raise self._named(request, error) from error
+            raise self._to_forge_error(request, error) from error
         except requests.exceptions.SSLError as error:
             raise ForgeError(
                 f"{request} could not verify GitLab's certificate. For a private authority, name its CA file"
@@ -223,7 +218,7 @@ class Api:
         except requests.RequestException as error:
             raise ForgeError(f"{request} got no answer from GitLab ({type(error).__name__})") from error
 
-    def _named(self, request: str, error: gitlab.GitlabError) -> ForgeError:
+    def _to_forge_error(self, request: str, error: gitlab.GitlabError) -> ForgeError:
         status, detail = error.response_code or 500, " ".join(str(error.error_message).split())
         message = f"{request} got {status} from GitLab: {detail[:MAX_DETAIL_CHARACTERS]}".removesuffix(": ")
         if status == 429:
@@ -237,25 +232,21 @@ class Api:
         if status in OUT_OF_REACH and not (error.response_body or b"").startswith(b"{"):
             return Intercepted(f"{request} got a {status} that is not GitLab's")
         if status == 500:
-            return ServerFault(message)
+            return ServerError(message)
         return Refused(message, status) if status < 500 and status != 408 else ForgeError(message)
 
     def _wait(self) -> float:
-        reset = self._number("RateLimit-Reset")
-        seconds = self._number("Retry-After") or (reset - time.time() if reset else DEFAULT_WAIT_SECONDS)
-        return min(max(seconds, 1), MAX_WAIT_SECONDS)
-
-    def _number(self, header: str) -> int | None:
-        value = self._headers.get(header, "")
-        return int(value) if value.isdecimal() else None
+        retry_after = header_number(self._headers, "Retry-After")
+        reset = header_number(self._headers, "RateLimit-Reset")
+        return min(retry_after or (seconds_until(reset) if reset else DEFAULT_WAIT_SECONDS), MAX_WAIT_SECONDS)
 
     def _keep_headers(self, response: requests.Response, **options: object) -> None:
         self._headers = response.headers
-        limit, left, reset = (self._number(f"RateLimit-{name}") for name in ("Limit", "Remaining", "Reset"))
-        self.quota.count_request(limit, left, reset)
+        names = ("RateLimit-Limit", "RateLimit-Remaining", "RateLimit-Reset")
+        self.quota.count_request(*(header_number(response.headers, name) for name in names))
 
     def _stay_on_site(self, response: requests.Response, **options: object) -> None:
-        """Another site would be asked without the token, and so say that every private project is gone."""
+        """Refuse a redirect to another site, which without the token would report private projects gone."""
         target = urljoin(response.url, response.headers["Location"]) if response.is_redirect else response.url
         if self._gitlab.session.should_strip_auth(response.url, target):  # type: ignore[no-untyped-call]
             raise gitlab.exceptions.RedirectError

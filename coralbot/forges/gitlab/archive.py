@@ -9,8 +9,8 @@ import msgspec
 from coralbot.domain import Note, Repo, Timestamp, WorkItem
 from coralbot.domain.sync import HistoryPage, RecentUpdate, RepoListing
 from coralbot.forges.gitlab import schemas
-from coralbot.forges.gitlab.api import Api, ServerFault
-from coralbot.forges.gitlab.changes import MergeRequestData, to_change, to_notes, with_true_edits
+from coralbot.forges.gitlab.api import Api, ServerError
+from coralbot.forges.gitlab.changes import MergeRequestData, to_change, to_notes, with_verified_edits
 from coralbot.forges.gitlab.commits import Commits
 from coralbot.forges.gitlab.issues import GitLabIssues
 from coralbot.forges.gitlab.people import GitLabUsers
@@ -25,7 +25,7 @@ HISTORY_PAGE_SIZE = 10
 DIFFS_PAGE_SIZE = 30
 REQUESTS_PER_CHANGE = 4
 MAX_FILES = 3_000
-DIFF_PATIENCE_SECONDS = 600
+MAX_DIFF_WAIT_SECONDS = 600
 # A note or an approval this soon after the last update leaves its time as it is.
 BLIND_SECONDS = 60
 JUST_OPENED = timedelta(minutes=1)
@@ -42,7 +42,7 @@ class _Cursor(msgspec.Struct):
 
 
 class GitLabArchive:
-    """With no tenant, it spans all that the token can read."""
+    """The `Archive` of one tenant or, with no tenant, of all that the token can read."""
 
     def __init__(
         self, api: Api, people: GitLabUsers, projects: Projects, tenant: str | None, polls: bool = False
@@ -62,19 +62,19 @@ class GitLabArchive:
     def repository(self, repo: Repo) -> RepoListing | None:
         # A webhook about a project's members leads here.
         self._people.forget_members(repo.id or 0)
-        placed = self._projects.fetch(repo)
-        return placed.listing if placed else None
+        located = self._projects.fetch(repo)
+        return located.listing if located else None
 
     def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
         project = self._project(repo)
         if project.merge_requests_access_level == "disabled":
             return HistoryPage((), total=0)
-        merges, after = self._window(project, msgspec.json.decode(cursor or "{}", type=_Cursor))
+        merges, after = self._next_page(project, msgspec.json.decode(cursor or "{}", type=_Cursor))
         self._api.quota.before_import(len(merges) * REQUESTS_PER_CHANGE)
         self._commits.fetch(project, [merge for merge in merges if not may_get_a_diff(merge)])
         # One whose diff is still being made is left to its webhook, or to the next sweep.
         records = [
-            each for each in self._records(project, merges) if each.diffs or not may_get_a_diff(each.merge)
+            each for each in self._fetch_many(project, merges) if each.diffs or not may_get_a_diff(each.merge)
         ]
         changes = tuple(map(to_change, records))
         items = self.work_items(*(item.key for change in changes for item in change.work_items))
@@ -104,13 +104,13 @@ class GitLabArchive:
         return self._issues.with_ancestors(keys)
 
     def _project(self, repo: Repo) -> schemas.Project:
-        placed = self._projects.recall(repo)
-        if placed is None or self._tenant not in (None, placed.tenant):
+        located = self._projects.get(repo)
+        if located is None or self._tenant not in (None, located.tenant):
             raise Refused(f"{repo.name} is gone, or out of the bot's reach on GitLab", 404)
-        return placed.project
+        return located.project
 
-    def _window(self, project: schemas.Project, at: _Cursor) -> tuple[list[schemas.MergeRequest], _Cursor]:
-        """Merge requests have no keyset paging and offsets are capped, so pages go by creation time."""
+    def _next_page(self, project: schemas.Project, at: _Cursor) -> tuple[list[schemas.MergeRequest], _Cursor]:
+        """Fetch a page by creation time, since there is no keyset paging and offsets are capped."""
         pages_read, already_read = divmod(at.ties, HISTORY_PAGE_SIZE)
         query = {"order_by": "created_at", "sort": "desc", "per_page": HISTORY_PAGE_SIZE}
         if at.reached:
@@ -121,41 +121,41 @@ class GitLabArchive:
         if not page.next_query or not merges:
             return merges, _Cursor(total=total)
         reached = merges[-1].created_at
-        ties = sum(merge.created_at == reached for merge in merges) + (
-            at.ties if reached == at.reached else 0
-        )
+        ties = len([merge for merge in merges if merge.created_at == reached])
+        if reached == at.reached:
+            ties += at.ties
         return merges, _Cursor(reached, ties, total)
 
-    def _records(
+    def _fetch_many(
         self, project: schemas.Project, merges: list[schemas.MergeRequest]
     ) -> list[MergeRequestData]:
-        """One that fails twice while another works is left out, or it would hold up all the older ones."""
+        """Fetch each one's data. One that fails twice while another works is skipped, to unblock the rest."""
         records, failed = [], []
         for merge in merges:
             try:
-                records.append(self._record(project, merge))
-            except ServerFault:
+                records.append(self._fetch_one(project, merge))
+            except ServerError:
                 failed.append(merge)
         for merge in failed:
             try:
-                records.append(self._record(project, merge))
-            except ServerFault as fault:
+                records.append(self._fetch_one(project, merge))
+            except ServerError as error:
                 if not records:
                     raise
                 # In an outage this fails too, and the whole page is tried again later.
-                self._record(project, records[0].merge)
-                log.warning("%s!%s is left out of the import: %s", project.repo.name, merge.iid, fault)
+                self._fetch_one(project, records[0].merge)
+                log.warning("%s!%s is left out of the import: %s", project.repo.name, merge.iid, error)
         return records
 
-    def _record(self, project: schemas.Project, merge: schemas.MergeRequest) -> MergeRequestData:
+    def _fetch_one(self, project: schemas.Project, merge: schemas.MergeRequest) -> MergeRequestData:
         root = f"/projects/{project.id}/merge_requests/{merge.iid}"
         diffs = self._api.get_all(f"{root}/diffs", list[schemas.Diff], MAX_FILES, per_page=DIFFS_PAGE_SIZE)
         notes = self._api.get_all(f"{root}/notes", list[schemas.Note], order_by="created_at", sort="asc")
         events = self._api.get_all(f"{root}/resource_label_events", list[schemas.LabelEvent])
         # The notes will tell of any approval that comes this early, which saves a request on every opening.
         is_just_opened = merge.is_open and merge.updated_at - merge.created_at < JUST_OPENED
-        standing = None if is_just_opened else self._api.find(f"{root}/approvals", schemas.Approvals)
-        approvals = (standing and standing.approved_by) or []
+        current = None if is_just_opened else self._api.find(f"{root}/approvals", schemas.Approvals)
+        approvals = (current and current.approved_by) or []
         users = [merge.author, *(merge.reviewers or ()), *(note.author for note in notes)]
         users += [*(event.user for event in events), *(approval.user for approval in approvals)]
         people = self._people.identify([*users, *(merge.assignees or ())], project.repo.host)
@@ -165,7 +165,7 @@ class GitLabArchive:
         return MergeRequestData(project, merge, diffs, notes, events, approvals, people, members, closed)
 
     def _notes(self, record: MergeRequestData) -> tuple[Note, ...]:
-        return with_true_edits(self._api, to_notes(record, self._people.bot_id))
+        return with_verified_edits(self._api, to_notes(record, self._people.bot_id))
 
 
 def _has_placeholders(record: MergeRequestData) -> bool:
@@ -175,8 +175,8 @@ def _has_placeholders(record: MergeRequestData) -> bool:
 
 
 def may_get_a_diff(merge: schemas.MergeRequest) -> bool:
-    """GitLab makes the diff a while after an opening or a push."""
-    is_recent = time.time() - seconds(merge.updated_at) < DIFF_PATIENCE_SECONDS
+    """Whether the diff may still be on its way: GitLab makes it a while after an opening or a push."""
+    is_recent = time.time() - seconds(merge.updated_at) < MAX_DIFF_WAIT_SECONDS
     return merge.is_open and is_recent and not has_no_commits(merge)
 
 

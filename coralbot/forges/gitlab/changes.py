@@ -1,4 +1,4 @@
-"""All that was read of one merge request, and its translation into values."""
+"""Converting a merge request's data to domain values."""
 
 import re
 from collections.abc import Mapping, Sequence, Set
@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from msgspec import Struct
 
 from coralbot import domain
-from coralbot.domain import Note
 from coralbot.domain.pulls import NoteKind
-from coralbot.forges.content import MAX_LINKED_ISSUES, bounded_diff
+from coralbot.forges.content import MAX_LINKED_ISSUES, bounded_diff, may_hold_a_command
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api
 from coralbot.forges.gitlab.names import closed_issues
@@ -26,13 +25,16 @@ _REMOVAL = "removed review request for "
 _MENTION = re.compile(r"@([\w.-]*[\w-])")
 # A submitted review publishes its inline comments just before its verdict.
 _SUBMISSION_SECONDS = 60
+# GitLab limits a query's complexity.
+MAX_NOTES_PER_QUERY = 20
 
 
 @dataclass(frozen=True)
 class MergeRequestData:
-    """`notes` are oldest first. `people` holds everyone but deleted accounts, by id.
+    """All that was read of one merge request.
 
-    `members` holds the ids of the members among them, and is None in a private project.
+    `notes` are oldest first. `people` holds everyone but deleted accounts, by id. `members` holds the ids of
+    the members among them, and is None in a private project.
     """
 
     project: schemas.Project
@@ -50,6 +52,21 @@ class MergeRequestData:
 
     def person(self, user: schemas.User | None) -> domain.Person | None:
         return self.people.get(user.id) if user else None
+
+
+class _Editor(Struct):
+    username: str
+    name: str | None = None
+
+
+class _Note(Struct, rename="camel"):
+    last_edited_by: _Editor | None
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether it has a real editor. GitLab may name its ghost user where only the time has moved."""
+        editor = self.last_edited_by
+        return editor is not None and not schemas.User(0, editor.username, editor.name).is_stand_in
 
 
 def to_change(record: MergeRequestData) -> domain.Change:
@@ -100,7 +117,7 @@ def to_label_edits(record: MergeRequestData) -> tuple[domain.LabelEdit, ...]:
 
 
 def to_notes(record: MergeRequestData, own_id: int | None) -> tuple[domain.Note, ...]:
-    """A review's summary is an ordinary note."""
+    """Convert the visible comments. A review's summary is an ordinary note."""
     return tuple(
         domain.Note(
             note.id,
@@ -113,7 +130,7 @@ def to_notes(record: MergeRequestData, own_id: int | None) -> tuple[domain.Note,
             is_by_outsider=record.is_outsider(note.author),
         )
         for note in record.notes
-        if note.is_talk
+        if note.is_visible_comment
     )
 
 
@@ -123,11 +140,21 @@ def removed_reviewers(notes: list[schemas.Note]) -> list[str]:
     return list(dict.fromkeys(login.lower() for text in lists for login in _MENTION.findall(text)))
 
 
+def with_verified_edits(api: Api, notes: Sequence[domain.Note]) -> tuple[domain.Note, ...]:
+    """Clear `is_edited` on commands that GraphQL shows were never edited.
+
+    Where the server does not say, as before 15.9, a note whose time has moved counts as edited.
+    """
+    in_doubt = [note.id for note in notes if note.is_edited and may_hold_a_command(note)]
+    untouched = _never_edited(api, in_doubt[-MAX_NOTES_PER_QUERY:]) if in_doubt else set()
+    return tuple(replace(note, is_edited=False) if note.id in untouched else note for note in notes)
+
+
 def _comments(record: MergeRequestData) -> tuple[domain.Comment, ...]:
     return tuple(
         domain.Comment(person, seconds(note.created_at), note.is_inline, record.is_outsider(person))
         for note in sorted(record.notes, key=lambda note: not note.is_inline)
-        if note.is_talk and (person := record.person(note.author)) and not person.is_bot
+        if note.is_visible_comment and (person := record.person(note.author)) and not person.is_bot
     )
 
 
@@ -163,43 +190,13 @@ def _verdicts(record: MergeRequestData) -> list[domain.Review]:
     return reviews
 
 
-# GitLab limits a query's complexity.
-MAX_ASKED = 20
-
-_MAY_HOLD_A_COMMAND = re.compile(r"^\W{0,8}/", re.MULTILINE)
-
-
-class _Editor(Struct):
-    username: str
-    name: str | None = None
-
-
-class _Note(Struct, rename="camel"):
-    last_edited_by: _Editor | None
-
-    @property
-    def is_edited(self) -> bool:
-        """Where a note's time has moved and it has no editor, GitLab may name its ghost."""
-        editor = self.last_edited_by
-        return editor is not None and not schemas.User(0, editor.username, editor.name).is_stand_in
-
-
-def with_true_edits(api: Api, notes: Sequence[Note]) -> tuple[Note, ...]:
-    """Where the server will not tell, as before 15.9, a note whose time has moved counts as edited."""
-    in_doubt = [
-        note.id
-        for note in notes
-        if note.is_edited and not note.is_ours and _MAY_HOLD_A_COMMAND.search(note.body)
-    ]
-    untouched = _never_edited(api, in_doubt[-MAX_ASKED:]) if in_doubt else set()
-    return tuple(replace(note, is_edited=False) if note.id in untouched else note for note in notes)
-
-
 def _never_edited(api: Api, ids: list[int]) -> set[int]:
     variables = {f"note{id}": f"gid://gitlab/Note/{id}" for id in ids}
     declared = ", ".join(f"${name}: NoteID!" for name in variables)
     fields = " ".join(
         f"{name}: note(id: ${name}) {{ lastEditedBy {{ username name }} }}" for name in variables
     )
-    answer = api.ask(f"query Edits({declared}) {{ {fields} }}", dict[str, _Note | None], **variables) or {}
+    answer = (
+        api.graphql(f"query Edits({declared}) {{ {fields} }}", dict[str, _Note | None], **variables) or {}
+    )
     return {id for id in ids if (note := answer.get(f"note{id}")) and not note.is_edited}

@@ -8,12 +8,12 @@ from cachetools import LRUCache
 from msgspec import Struct
 
 from coralbot.forges.gitlab import schemas
-from coralbot.forges.gitlab.api import Api, Connection, ServerFault
+from coralbot.forges.gitlab.api import Api, Connection, ServerError
 from coralbot.forges.gitlab.names import closed_issues
 
-MAX_REMEMBERED = 1_000
-# Most cost a request each.
-MAX_CREDITED = 5
+MAX_CACHED = 1_000
+# Looking up a co-author usually costs a request.
+MAX_CO_AUTHORS = 5
 
 _QUERY = """
 query Commits($path: ID!, $iids: [String!]) {
@@ -57,16 +57,16 @@ class CommitSummary:
     """The authors and committers, the email addresses in trailers, and the issues that messages close."""
 
     users: tuple[schemas.User, ...] = ()
-    credited: tuple[str, ...] = ()
+    co_author_emails: tuple[str, ...] = ()
     closed_issues: tuple[str, ...] = ()
 
 
 class Commits:
-    """A merge request's commits are asked for once after each push."""
+    """A cache of merge requests' commits, which are fetched once after each push."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._known: LRUCache[tuple[int, int], tuple[object, CommitSummary]] = LRUCache(MAX_REMEMBERED)
+        self._known: LRUCache[tuple[int, int], tuple[object, CommitSummary]] = LRUCache(MAX_CACHED)
 
     def of(self, project: schemas.Project, merge: schemas.MergeRequest) -> CommitSummary:
         self.fetch(project, [merge])
@@ -80,18 +80,20 @@ class Commits:
         states = {merge.iid: (project.repo.name, merge.target_branch, merge.sha) for merge in merges}
         unknown = [n for n, state in states.items() if self._known.get((project.id, n), [None])[0] != state]
         try:
-            found = {int(merge.iid): merge for merge in self._ask(project, unknown)} if unknown else {}
-        except ServerFault:
+            found = (
+                {int(merge.iid): merge for merge in self._query_items(project, unknown)} if unknown else {}
+            )
+        except ServerError:
             # A damaged or huge branch must not hold up its merge request, or an import.
             return
         for number in unknown:
             summary = _summary(project, found[number]) if number in found else CommitSummary()
             self._known[project.id, number] = states[number], summary
 
-    def _ask(self, project: schemas.Project, numbers: list[int]) -> list[_Merge]:
+    def _query_items(self, project: schemas.Project, numbers: list[int]) -> list[_Merge]:
         variables = {"path": project.path_with_namespace, "iids": list(map(str, numbers))}
-        answer = self._api.ask(_QUERY, _Answer, **variables)
-        answer = answer or self._api.ask(_QUERY_FOR_OLD_SERVERS, _Answer, **variables)
+        answer = self._api.graphql(_QUERY, _Answer, **variables)
+        answer = answer or self._api.graphql(_QUERY_FOR_OLD_SERVERS, _Answer, **variables)
         merges = answer.project.merge_requests if answer and answer.project else None
         return merges.present if merges else []
 
@@ -102,9 +104,11 @@ def _summary(project: schemas.Project, merge: _Merge) -> CommitSummary:
     users += merge.committers.present if merge.committers else []
     by_id = {int(user.id.rpartition("/")[2]): user for user in users}
     messages = [commit.message or "" for commit in commits]
-    credited = dict.fromkeys(address.lower() for text in messages for address in _CO_AUTHOR.findall(text))
+    co_author_emails = dict.fromkeys(
+        address.lower() for text in messages for address in _CO_AUTHOR.findall(text)
+    )
     return CommitSummary(
         tuple(schemas.User(id, user.username, user.name) for id, user in by_id.items()),
-        tuple(credited)[:MAX_CREDITED],
+        tuple(co_author_emails)[:MAX_CO_AUTHORS],
         tuple(closed_issues(messages, project.repo.name, project.site_url)),
     )

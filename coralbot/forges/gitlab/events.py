@@ -1,4 +1,4 @@
-"""A delivery's headers and bytes into events. Only the fields in use are modelled."""
+"""Verifying and parsing GitLab's webhooks. Only the fields in use are modelled."""
 
 import hmac
 import re
@@ -22,7 +22,7 @@ _DRAFT_TITLE = re.compile(r"\s*(?:\[(?:draft|wip)\]|\(draft\)|(?:draft|wip):|dra
 
 _BOOKKEEPING = {"updated_at", "updated_by_id", "total_time_spent"}
 _SET_BY_THE_BOT = {"labels", "reviewers", "reviewer_ids"}
-_NO_BEARING_ON_NAMES = _SET_BY_THE_BOT | {"assignees", "milestone_id", "blocking_discussions_resolved"}
+_IRRELEVANT_TO_REVIEWERS = _SET_BY_THE_BOT | {"assignees", "milestone_id", "blocking_discussions_resolved"}
 
 # From system hooks, and from the member, project and subgroup events of group hooks.
 _PROJECT_EVENTS = {
@@ -84,7 +84,7 @@ class _Payload(Struct):
 
 
 def is_authentic(headers: Headers, body: bytes, settings: GitLabSettings) -> bool:
-    """Either token will do, so that hooks can move from one to the other in turn."""
+    """Whether the secret token or the signature is valid. Accepting either lets hooks switch one by one."""
     sent = by_lower_name(headers)
     if secret := settings.webhook_secret:
         given = sent.get("x-gitlab-token", "").encode("latin-1", "replace")
@@ -100,7 +100,7 @@ def is_authentic(headers: Headers, body: bytes, settings: GitLabSettings) -> boo
 
 
 def read_delivery(headers: Headers, body: bytes) -> Delivery:
-    """Never fails: GitLab disables a hook that answers with errors."""
+    """Parse a delivery into events. It never raises, since GitLab disables a hook that gets errors."""
     sent = by_lower_name(headers)
     key = sent.get("idempotency-key") or sent.get("webhook-id") or sent.get("x-gitlab-event-uuid", "")
     key = key[:_MAX_HEADER_CHARACTERS]
@@ -134,7 +134,7 @@ def _event(payload: _Payload, instance_host: str) -> Event | None:
     match payload.object_kind:
         case "merge_request" if attributes.iid and (intent := _intent(payload)) is not None:
             return Event(_TENANT, SubjectKind.CHANGE, repo, attributes.iid, intent)
-        case "note" if payload.merge_request and payload.merge_request.iid and _is_new_talk(payload):
+        case "note" if payload.merge_request and payload.merge_request.iid and _is_new_comment(payload):
             return Event(_TENANT, SubjectKind.CHANGE, repo, payload.merge_request.iid)
         case "issue" | "work_item" if attributes.iid:
             return Event(_TENANT, SubjectKind.WORK_ITEM, repo, attributes.iid)
@@ -155,7 +155,7 @@ def _intent(payload: _Payload) -> Intent | None:
         return Intent.RECORD if is_draft else Intent.SUGGEST
     changed = changes.keys() - _BOOKKEEPING
     # A new target branch can arrive with nothing to show for it, so the unexplained is a refresh too.
-    if attributes.oldrev or not changed or not changed <= _NO_BEARING_ON_NAMES:
+    if attributes.oldrev or not changed or not changed <= _IRRELEVANT_TO_REVIEWERS:
         return Intent.REFRESH
     return None if payload.is_by_bot and changed <= _SET_BY_THE_BOT else Intent.RECORD
 
@@ -170,13 +170,16 @@ def _draft_change(changes: dict[str, Any]) -> tuple[bool, bool]:
     return False, False
 
 
-def _is_new_talk(payload: _Payload) -> bool:
+def _is_new_comment(payload: _Payload) -> bool:
     note = payload.object_attributes
     is_hidden = note.system or note.internal or payload.event_type == "confidential_note"
     return note.action != "update" and not is_hidden and not payload.is_by_bot
 
 
 def _may_change_rules(payload: _Payload) -> bool:
-    """A hook lists 20 commits at most, and none where a branch was moved back."""
+    """Whether a push may change the settings file or CODEOWNERS.
+
+    A hook lists 20 commits at most, and none where a branch was moved back.
+    """
     lists_all = 0 < payload.total_commits_count <= len(payload.commits)
     return not lists_all or touches_rules(payload.commits, ForgeKind.GITLAB)

@@ -1,7 +1,6 @@
 """Issues and their ancestors. Only GraphQL tells of parents and epics, and only on recent servers."""
 
 import re
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -10,12 +9,12 @@ from datetime import datetime
 from msgspec import Struct
 
 from coralbot.domain import WorkItem
-from coralbot.forges.content import MAX_ISSUE_DEPTH
+from coralbot.forges.content import MAX_ISSUE_DEPTH, blank_work_item
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api, Connection
 from coralbot.forges.gitlab.names import FULL_PATH
 from coralbot.forges.gitlab.projects import Projects, TenantProject
-from coralbot.forges.http import seconds
+from coralbot.forges.http import batches, seconds
 
 # GitLab limits a query's complexity, which grows with both.
 MAX_ITEMS_PER_LIST = 20
@@ -58,7 +57,7 @@ _Found = dict[_Address, _Item | schemas.Issue | None]
 
 
 class GitLabIssues:
-    """Reads for one tenant. One token serves them all, so what is private to another is left out."""
+    """The reader of one tenant's issues. Tenants share a token, so another's private ones are left out."""
 
     def __init__(self, api: Api, projects: Projects, tenant: str | None) -> None:
         self._api = api
@@ -73,7 +72,7 @@ class GitLabIssues:
             generation, wanted = self._read(key for key in wanted if key not in items), []
             for key, item in generation.items():
                 if item is None:
-                    items[key] = WorkItem(key, updated_at=int(time.time()))
+                    items[key] = blank_work_item(key)
                 elif item.confidential:
                     items[key] = WorkItem(key, updated_at=seconds(item.updated_at))
                 else:
@@ -87,39 +86,40 @@ class GitLabIssues:
         numbers: dict[str, list[int]] = defaultdict(list)
         for path, number in dict.fromkeys(addresses.values()):
             numbers[path].append(number)
-        placed = self._projects.by_names(list(numbers))
-        projects = {path: each.project for path, each in placed.items() if self._may_read(each)}
-        groups = [path for path in numbers if path not in placed and self._is_own_group(path)]
+        located = self._projects.by_names(list(numbers))
+        projects = {path: each.project for path, each in located.items() if self._may_read(each)}
+        groups = [path for path in numbers if path not in located and self._is_own_group(path)]
 
-        found = self._ask("group", {path: (path, numbers[path]) for path in groups})
+        found = self._query_items("group", {path: (path, numbers[path]) for path in groups})
         lists = {path: (project.path_with_namespace, numbers[path]) for path, project in projects.items()}
-        found |= {address: item for address, item in self._ask("project", lists).items() if item}
+        found |= {address: item for address, item in self._query_items("project", lists).items() if item}
         for path, project in projects.items():
             if missing := [number for number in numbers[path] if (path, number) not in found]:
                 found |= self._by_rest(path, project, missing)
         return {key: found[address] for key, address in addresses.items() if address in found}
 
-    def _may_read(self, placed: TenantProject) -> bool:
-        is_public = not placed.project.repo.is_private and placed.project.issues_access_level == "enabled"
-        return is_public or self._tenant in (None, placed.tenant)
+    def _may_read(self, located: TenantProject) -> bool:
+        is_public = not located.project.repo.is_private and located.project.issues_access_level == "enabled"
+        return is_public or self._tenant in (None, located.tenant)
 
     def _is_own_group(self, path: str) -> bool:
         return self._tenant is None or path.partition("/")[0] == self._projects.top_level_path(self._tenant)
 
-    def _ask(self, kind: str, wanted: Mapping[str, tuple[str, list[int]]]) -> _Found:
-        """`wanted` gives, for each path in a key, today's path and the numbers."""
+    def _query_items(self, kind: str, wanted: Mapping[str, tuple[str, list[int]]]) -> _Found:
+        """Fetch items by GraphQL. `wanted` gives, for each path in a key, today's path and the numbers."""
         lists = [
-            (path, current_path, numbers[start : start + MAX_ITEMS_PER_LIST])
+            (path, current_path, batch)
             for path, (current_path, numbers) in wanted.items()
-            for start in range(0, len(numbers), MAX_ITEMS_PER_LIST)
+            for batch in batches(numbers, MAX_ITEMS_PER_LIST)
         ]
         found: _Found = {}
-        for start in range(0, len(lists), MAX_LISTS_PER_QUERY):
-            batch = lists[start : start + MAX_LISTS_PER_QUERY]
+        for batch in batches(lists, MAX_LISTS_PER_QUERY):
             variables: dict[str, object] = {}
             for n, (_, current_path, numbers) in enumerate(batch):
                 variables |= {f"path{n}": current_path, f"iids{n}": list(map(str, numbers))}
-            answer = self._api.ask(_query(kind, len(batch)), dict[str, _Namespace | None], **variables) or {}
+            answer = (
+                self._api.graphql(_query(kind, len(batch)), dict[str, _Namespace | None], **variables) or {}
+            )
             for n, (path, _, numbers) in enumerate(batch):
                 if (namespace := answer.get(f"list{n}")) and namespace.work_items:
                     items = {int(item.iid): item for item in namespace.work_items.present}
@@ -127,13 +127,11 @@ class GitLabIssues:
         return found
 
     def _by_rest(self, path: str, project: schemas.Project, numbers: list[int]) -> _Found:
-        """GraphQL also gives nothing where access is lost. REST refuses then, so what it lacks is deleted."""
+        """Fetch what GraphQL left out. REST refuses if access is lost, so what it lacks is deleted."""
         found: _Found = {}
-        for start in range(0, len(numbers), MAX_ITEMS_PER_LIST):
-            batch = numbers[start : start + MAX_ITEMS_PER_LIST]
-            listed = self._api.find(
-                f"/projects/{project.id}/issues", list[schemas.Issue], **{"iids[]": batch}
-            )
+        url = f"/projects/{project.id}/issues"
+        for batch in batches(numbers, MAX_ITEMS_PER_LIST):
+            listed = self._api.find(url, list[schemas.Issue], **{"iids[]": batch})
             if listed is not None and project.issues_access_level != "disabled":
                 issues = {issue.iid: issue for issue in listed}
                 found |= {(path, number): issues.get(number) for number in batch}

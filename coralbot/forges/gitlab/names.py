@@ -38,12 +38,12 @@ def closed_issues(texts: Iterable[str], project: str, site_url: str) -> list[str
     closing = re.compile(rf"{_KEYWORD}{one}(?:[ ,]+(?:and +)?{one})*", flags)
     lists = (match for text in texts for match in closing.finditer(prose_of(text)))
     found = (each for match in lists for each in re.findall(reference, match[0], flags))
-    keys = (f"{_beside(project, named or linked)}#{number}".lower() for named, linked, number in found)
+    keys = (f"{_full_path(project, named or linked)}#{number}".lower() for named, linked, number in found)
     return list(dict.fromkeys(keys))[:MAX_LINKED_ISSUES]
 
 
-def _beside(project: str, name: str) -> str:
-    """A name with no slash is a project in the same group."""
+def _full_path(project: str, name: str) -> str:
+    """Resolve a project's name in a reference. A name with no slash is a project in the same group."""
     if not name:
         return project
     return name if "/" in name else f"{project.rpartition('/')[0]}/{name}"

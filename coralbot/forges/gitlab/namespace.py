@@ -11,15 +11,17 @@ from coralbot.forges.gitlab.api import MissingPermission
 from coralbot.forges.gitlab.archive import MAX_FILES, GitLabArchive, has_no_commits, may_get_a_diff
 from coralbot.forges.gitlab.names import escaped
 from coralbot.forges.gitlab.people import members_of
-from coralbot.forges.http import OUT_OF_REACH
+from coralbot.forges.http import OUT_OF_REACH, ignore_refusal
 from coralbot.forges.protocol import LABEL_COLOUR, ForgeError, Refused
 
 
 class Namespace(GitLabArchive):
+    """One top-level group or user namespace, as a `Forge`."""
+
     kind = ForgeKind.GITLAB
 
     def standing(self) -> TenantStatus:
-        """GitLab suspends nothing. The nearest thing is an account left as a guest, who cannot read code."""
+        """Return the tenant's status. An account left as a Guest cannot read code, so counts as suspended."""
         if self.repositories():
             return TenantStatus.ACTIVE
         level = self._level_in_group()
@@ -33,7 +35,7 @@ class Namespace(GitLabArchive):
         merge = self._api.get(f"/projects/{project.id}/merge_requests/{number}", schemas.MergeRequest)
         if merge.references and (name := merge.references.full.rpartition("!")[0]) != project.repo.name:
             project = self._project(Repo(name, repo.host, project.id))
-        record = self._record(project, merge)
+        record = self._fetch_one(project, merge)
         if not record.diffs and may_get_a_diff(merge):
             raise ForgeError(f"GitLab has not yet made the diff of {project.repo.name}!{number}")
         requested = tuple(filter(None, map(record.person, merge.reviewers or ())))
@@ -44,7 +46,7 @@ class Namespace(GitLabArchive):
             notes=self._notes(record),
             label_edits=changes.to_label_edits(record),
             requested=requested,
-            withdrawn=tuple(person for person in self._once_removed(record) if person not in requested),
+            withdrawn=tuple(person for person in self._removed_reviewers(record) if person not in requested),
             is_partial=is_cut or not (record.diffs or has_no_commits(merge)),
             is_locked=project.archived,
         )
@@ -52,11 +54,11 @@ class Namespace(GitLabArchive):
     def co_authors(self, pull: PullRequest) -> list[Person]:
         repo = pull.change.repo
         commits = self._commits.last_read(self._project(repo).id, pull.change.number)
-        users = [*commits.users, *map(self._people.by_email, commits.credited)]
+        users = [*commits.users, *map(self._people.by_email, commits.co_author_emails)]
         return list(self._people.identify(users, repo.host).values())
 
     def requires_code_owners(self, pull: PullRequest) -> bool:
-        """One matching rule is enough. Older servers show the rules only to a Maintainer."""
+        """Whether any matching protection rule requires it. Older servers show rules only to a Maintainer."""
         path = f"/projects/{pull.change.repo.id}/protected_branches"
         try:
             rules = self._api.find_all(path, list[schemas.ProtectedBranch])
@@ -71,11 +73,8 @@ class Namespace(GitLabArchive):
     ) -> tuple[str, bytes] | None:
         root = f"/projects/{self._project(repo).id}/repository/files"
         for path in paths:
-            try:
+            with ignore_refusal(404):
                 return path, self._api.get_bytes(f"{root}/{escaped(path)}/raw", ref=branch or "HEAD")
-            except Refused as refusal:
-                if refusal.status != 404:
-                    raise
         return None
 
     def account(self, repo: Repo, person: Person) -> Account | None:
@@ -95,17 +94,13 @@ class Namespace(GitLabArchive):
 
     def react(self, pull: PullRequest, note: Note, is_understood: bool) -> None:
         path = f"{_path(pull)}/notes/{note.id}/award_emoji"
-        try:
-            self._api.write(
-                "POST", path, {"name": "thumbsup" if is_understood else "confused"}, schemas.Created
-            )
-        except Refused as refusal:
-            # GitLab's answer to a repeat, and to a note that has since been deleted.
-            if refusal.status != 404:
-                raise
+        name = "thumbsup" if is_understood else "confused"
+        # GitLab answers 404 to a repeat, and for a note that has since been deleted.
+        with ignore_refusal(404):
+            self._api.write("POST", path, {"name": name}, schemas.Created)
 
     def request_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> list[Person]:
-        """A write replaces the set, so it is read just before. The free tier keeps only the first."""
+        """Add reviewers to the current set, which a write replaces. The free tier keeps only the first."""
         present = _reviewer_ids(self._api.get(_path(pull), schemas.MergeRequest))
         new = {person.id: person for person in people if person.id and person.id not in present}
         if not new:
@@ -119,16 +114,13 @@ class Namespace(GitLabArchive):
 
     def create_label(self, repo: Repo, label: Term) -> bool:
         body = {"name": label.name, "description": label.definition, "color": f"#{LABEL_COLOUR}"}
-        try:
+        with ignore_refusal(409):
             self._api.write("POST", f"/projects/{self._project(repo).id}/labels", body, schemas.Label)
-        except Refused as refusal:
-            if refusal.status == 409:
-                return False
-            raise
-        return True
+            return True
+        return False
 
     def add_labels(self, pull: PullRequest, names: Sequence[str]) -> list[str]:
-        """A scoped label, such as "priority::high", would push out the one of its scope that is there."""
+        """Add labels, except a scoped one, such as "priority::high", that would replace another."""
         scopes, kept = {_scope(label.name) for label in pull.change.labels}, []
         for name in names:
             if not _scope(name) or _scope(name) not in scopes:
@@ -140,7 +132,7 @@ class Namespace(GitLabArchive):
         return [name for name in kept if name in merge.labels]
 
     def _level_in_group(self) -> int:
-        """A group that refuses, as an IP allow-list does, has not removed the bot, so its data must stay."""
+        """Return the bot's access level. A refusal, as by an IP allow-list, is not removal, so data stays."""
         path = f"/groups/{str(self._tenant).rpartition('-')[2]}/members/all/{self._people.me.id}"
         try:
             return self._api.get(path, schemas.User).active_level
@@ -149,8 +141,8 @@ class Namespace(GitLabArchive):
                 raise
             return schemas.GUEST if refusal.status == 403 else 0
 
-    def _once_removed(self, record: changes.MergeRequestData) -> list[Person]:
-        """The notes give only logins."""
+    def _removed_reviewers(self, record: changes.MergeRequestData) -> list[Person]:
+        """Look up the people whose review request was removed. The notes give only logins."""
         seen = {person.login.lower(): person for person in record.people.values()}
         logins = changes.removed_reviewers(record.notes)
         users = [self._people.by_login(login) for login in logins if login not in seen]
@@ -159,7 +151,7 @@ class Namespace(GitLabArchive):
 
 
 def _path(pull: PullRequest) -> str:
-    """By id: a write to a project's former path is refused."""
+    """Return the API path, by project id, since a write to a project's former path is refused."""
     return f"/projects/{pull.change.repo.id}/merge_requests/{pull.change.number}"
 
 

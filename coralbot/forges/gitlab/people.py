@@ -1,4 +1,4 @@
-"""Who is who: the bot's own account, other bots, membership and absence."""
+"""Looking up accounts, bots, memberships and busy statuses on GitLab."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -11,19 +11,18 @@ from coralbot.domain import Access, Account, Person, Repo
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api, Connection, MissingPermission
 from coralbot.forges.gitlab.names import escaped, is_reserved_for_bots
-from coralbot.forges.http import OUT_OF_REACH, PAGE_SIZE
+from coralbot.forges.http import OUT_OF_REACH, PAGE_SIZE, batches
 from coralbot.forges.protocol import Refused, TeamHidden
 
-# REST tells of one user at a time, and GitLab.com allows only 30 such requests a minute.
+# REST describes one user at a time, and GitLab.com allows only 30 such requests a minute.
 USERS_QUERY = """
 query Users($ids: [ID!]) {
   users(ids: $ids, first: 100) { nodes { id bot status { availability } } }
 }"""
-
-MEMBERSHIP_SECONDS = 300
-MAX_PROJECTS_REMEMBERED = 10_000
-
+CACHE_SECONDS = 300
+MAX_CACHED_PROJECTS = 10_000
 _PRIVATE_ADDRESS = re.compile(r"([0-9]{1,12})-([^@]+)@users\.noreply\..+")
+_ROLES = {"developer": schemas.DEVELOPER, "maintainer": schemas.MAINTAINER, "owner": schemas.OWNER}
 
 
 class _Status(Struct):
@@ -41,17 +40,15 @@ class _Users(Struct):
 
 
 class GitLabUsers:
-    """Shared by all tenants. An account never turns from a person into a bot, so each is asked about once."""
+    """The user lookups that all tenants share. Whether an account is a bot is asked only once."""
 
     def __init__(self, api: Api, is_the_bot: bool) -> None:
         """`is_the_bot` says that the token is the bot's, which may have an ordinary account."""
         self._api = api
         self._is_the_bot = is_the_bot
         self._is_bot: dict[int, bool] = {}
-        self._is_member: TTLCache[int, dict[int, bool]] = TTLCache(
-            MAX_PROJECTS_REMEMBERED, MEMBERSHIP_SECONDS
-        )
-        self._project_users: TTLCache[int, set[int]] = TTLCache(MAX_PROJECTS_REMEMBERED, MEMBERSHIP_SECONDS)
+        self._is_member: TTLCache[int, dict[int, bool]] = TTLCache(MAX_CACHED_PROJECTS, CACHE_SECONDS)
+        self._project_users: TTLCache[int, set[int]] = TTLCache(MAX_CACHED_PROJECTS, CACHE_SECONDS)
 
     @cached_property
     def me(self) -> schemas.User:
@@ -62,19 +59,19 @@ class GitLabUsers:
         return self.me.id if self._is_the_bot else None
 
     def identify(self, users: Iterable[schemas.User | None], host: str) -> dict[int, Person]:
-        """By id. Deleted accounts and an import's placeholders are left out."""
-        living = {user.id: user for user in users if user and not user.is_stand_in}
-        self._is_bot |= {user.id: True for user in living.values() if self._is_plainly_a_bot(user)}
-        if unknown := sorted(living.keys() - self._is_bot.keys()):
+        """Convert users to people, by id. Deleted accounts and an import's placeholders are left out."""
+        real = {user.id: user for user in users if user and not user.is_stand_in}
+        self._is_bot |= {user.id: True for user in real.values() if self._is_known_bot(user)}
+        if unknown := sorted(real.keys() - self._is_bot.keys()):
             self._profiles(unknown)
-        return {id: Person(user.username, host, id, is_bot=self._is_bot[id]) for id, user in living.items()}
+        return {id: Person(user.username, host, id, is_bot=self._is_bot[id]) for id, user in real.items()}
 
     def by_login(self, login: str) -> schemas.User | None:
         users = self._api.get("/users", list[schemas.User], username=login) if login else []
         return next((user for user in users if user.username.lower() == login.lower()), None)
 
     def by_email(self, address: str) -> schemas.User | None:
-        """GitLab finds only public addresses. The private one that it offers for commits holds the id."""
+        """Find a user by their public address, or by the private commit address that holds their id."""
         if private := _PRIVATE_ADDRESS.fullmatch(address):
             user = self._api.find(f"/users/{private[1]}", schemas.User)
             return user if user and user.username.lower() == private[2].lower() else None
@@ -87,7 +84,7 @@ class GitLabUsers:
         return member.active_level if member else 0
 
     def members_among(self, project_id: int, user_ids: Collection[int]) -> set[int]:
-        """Those who have any role in the project, inherited or not, as of a few minutes ago."""
+        """Return the users who have any role in the project, inherited or not, as of a few minutes ago."""
         known = self._is_member.setdefault(project_id, {})
         levels = self._levels(project_id, set(user_ids) - known.keys())
         known |= {id: level >= schemas.GUEST for id, level in levels.items()}
@@ -112,7 +109,9 @@ class GitLabUsers:
             return None
         level = member.active_level if member else self._unlisted_level(project.id, id)
         can_read = level >= schemas.REPORTER or not repo.is_private
-        access = Access.WRITE if level >= schemas.DEVELOPER else Access.READ if can_read else Access.NONE
+        access = Access.READ if can_read else Access.NONE
+        if level >= schemas.DEVELOPER:
+            access = Access.WRITE
         holder = self.identify([user], repo.host)[id]
         return Account(holder, user.web_url, access, user.state == "active", is_member=level >= schemas.GUEST)
 
@@ -122,18 +121,15 @@ class GitLabUsers:
         return {person.key for person in people if person.id in ids}
 
     def _levels(self, project_id: int, user_ids: Collection[int]) -> dict[int, int]:
-        """Only these are asked about, since a project may have thousands of members."""
-        levels, ids = dict.fromkeys(user_ids, 0), sorted(user_ids)
-        for start in range(0, len(ids), PAGE_SIZE):
-            batch = ",".join(map(str, ids[start : start + PAGE_SIZE]))
-            found = self._api.get_all(
-                f"/projects/{project_id}/members/all", list[schemas.User], user_ids=batch
-            )
+        """Fetch the access levels of just these users, since a project may have thousands of members."""
+        levels, path = dict.fromkeys(user_ids, 0), f"/projects/{project_id}/members/all"
+        for batch in batches(sorted(user_ids), PAGE_SIZE):
+            found = self._api.get_all(path, list[schemas.User], user_ids=",".join(map(str, batch)))
             levels |= {member.id: member.active_level for member in found}
         return {id: level or self._unlisted_level(project_id, id) for id, level in levels.items()}
 
     def _unlisted_level(self, project_id: int, user_id: int) -> int:
-        """Before 17.0, a private invited group's members are listed only as users, with no role."""
+        """Infer the level of a private invited group's member, who before 17.0 is listed with no role."""
         if not self._api.is_older_than(17, 0):
             return 0
         if (ids := self._project_users.get(project_id)) is None:
@@ -143,24 +139,20 @@ class GitLabUsers:
 
     def _profiles(self, ids: list[int]) -> dict[int, _Profile]:
         profiles: dict[int, _Profile] = {}
-        for start in range(0, len(ids), PAGE_SIZE):
-            batch = [f"gid://gitlab/User/{id}" for id in ids[start : start + PAGE_SIZE]]
-            answer = self._api.ask(USERS_QUERY, _Users, ids=batch)
+        for batch in batches(ids, PAGE_SIZE):
+            answer = self._api.graphql(USERS_QUERY, _Users, ids=[f"gid://gitlab/User/{id}" for id in batch])
             nodes = answer.users.present if answer and answer.users else []
             profiles |= {int(node.id.rpartition("/")[2]): node for node in nodes}
         for id in ids:
             self._is_bot.setdefault(id, id in profiles and profiles[id].bot)
         return profiles
 
-    def _is_plainly_a_bot(self, user: schemas.User) -> bool:
+    def _is_known_bot(self, user: schemas.User) -> bool:
         return user.bot or is_reserved_for_bots(user.username) or user.id == self.bot_id
 
 
-_ROLES = {"developer": schemas.DEVELOPER, "maintainer": schemas.MAINTAINER, "owner": schemas.OWNER}
-
-
 def members_of(api: Api, people: GitLabUsers, repo: Repo, owner: str) -> list[Person]:
-    """As in CODEOWNERS, a role or a group stands for its direct members alone."""
+    """Return the people behind a CODEOWNERS owner. A role or a group means its direct members only."""
     name = owner.removeprefix("@")
     if name.startswith("@"):
         users = _with_role(api, repo, name[1:])

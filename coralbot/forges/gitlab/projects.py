@@ -19,14 +19,16 @@ from coralbot.forges.protocol import Refused
 
 log = logging.getLogger(__name__)
 
-# No project hook reports archiving or a change of visibility, so what is known must lapse.
-MEMORY_SECONDS = 600
+# No project hook reports archiving or a change of visibility, so cached projects must expire.
+CACHE_SECONDS = 600
 MAX_LOOKUPS = 3
-MAX_NAMES_REMEMBERED = 10_000
+MAX_CACHED_NAMES = 10_000
 
 
 @dataclass(frozen=True)
 class TenantProject:
+    """A project, its tenant, and when it was fetched."""
+
     project: schemas.Project
     tenant: str
     seen_at: float
@@ -37,7 +39,7 @@ class TenantProject:
 
     @property
     def is_recent(self) -> bool:
-        return time.monotonic() - self.seen_at < MEMORY_SECONDS
+        return time.monotonic() - self.seen_at < CACHE_SECONDS
 
     @property
     def listing(self) -> RepoListing:
@@ -47,38 +49,39 @@ class TenantProject:
 
 
 class Projects:
-    """With `is_members_only`, a project that the account can see but has not joined is out of reach.
+    """A cache of the projects that the token can reach.
 
-    Otherwise a system hook would have the bot comment on every public project of the server. `refusals` says
-    why the last list left out some projects, by their top-level group.
+    With `is_members_only`, only joined projects count, or a system hook would have the bot comment on every
+    public project. `refusals` says why the last list left out some projects, by their top-level group.
     """
 
     def __init__(self, api: Api, people: GitLabUsers, is_members_only: bool) -> None:
         self._api = api
         self._people = people
         self._is_members_only = is_members_only
-        self._placed: dict[int, TenantProject] = {}
+        self._cache: dict[int, TenantProject] = {}
         self._listed_at = -math.inf
-        self._looked_up: TTLCache[str, TenantProject | None] = TTLCache(MAX_NAMES_REMEMBERED, MEMORY_SECONDS)
+        self._looked_up: TTLCache[str, TenantProject | None] = TTLCache(MAX_CACHED_NAMES, CACHE_SECONDS)
         self.refusals: dict[str, str] = {}
         self._top_level_ids: dict[tuple[int, str], int] = {}
 
     def joined(self, level: int = schemas.REPORTER) -> list[TenantProject]:
+        """List the projects in which the account has at least this access level."""
         query = {"membership": "true", "pagination": "keyset", "order_by": "id", "sort": "asc"}
         projects = self._api.get_all(
             "/projects", list[schemas.Project], None, min_access_level=level, **query
         )
         self.refusals = {}
-        placed = [each for project in projects if (each := self._place_unless_refused(project))]
+        located = [each for project in projects if (each := self._with_tenant_unless_refused(project))]
         if level == schemas.REPORTER:
-            self._placed, self._listed_at = {each.project.id: each for each in placed}, time.monotonic()
-        return placed
+            self._cache, self._listed_at = {each.project.id: each for each in located}, time.monotonic()
+        return located
 
-    def recall(self, repo: Repo) -> TenantProject | None:
-        """As seen lately with this name and visibility, or else as it is now. Each webhook tells both."""
+    def get(self, repo: Repo) -> TenantProject | None:
+        """Return the cached project if it is recent and its name and visibility match, or else fetch it."""
         if repo.id is None:
             return self._recent().get(repo.name.lower()) or self.fetch(repo)
-        known = self._placed.get(repo.id)
+        known = self._cache.get(repo.id)
         if known and known.is_recent and known.name == repo.name.lower():
             return known if known.project.repo.is_private == repo.is_private else self.fetch(repo)
         return self.fetch(repo)
@@ -87,7 +90,7 @@ class Projects:
         """Look up paths in lower case, in few requests, since anyone can link to made-up projects."""
         recent = self._recent()
         unknown = [x for x in names if "/" in x and x not in recent and x not in self._looked_up]
-        if len(unknown) > MAX_LOOKUPS and time.monotonic() - self._listed_at >= MEMORY_SECONDS:
+        if len(unknown) > MAX_LOOKUPS and time.monotonic() - self._listed_at >= CACHE_SECONDS:
             recent |= {each.name: each for each in self.joined()}
         # These are former paths, groups and mistakes.
         for name in [name for name in unknown if name not in recent][:MAX_LOOKUPS]:
@@ -95,10 +98,10 @@ class Projects:
                 self._looked_up[name] = self.fetch(Repo(name))
             except MissingPermission:
                 self._looked_up[name] = None
-        return {name: placed for name in names if (placed := recent.get(name) or self._looked_up.get(name))}
+        return {name: located for name in names if (located := recent.get(name) or self._looked_up.get(name))}
 
     def top_level_path(self, tenant: str) -> str | None:
-        """In lower case."""
+        """Return the path of the tenant's namespace, in lower case."""
         own = [each for each in self._recent().values() if each.tenant == tenant]
         own = own or [each for each in self.joined() if each.tenant == tenant]
         return own[0].name.partition("/")[0] if own else None
@@ -106,10 +109,10 @@ class Projects:
     def fetch(self, repo: Repo) -> TenantProject | None:
         project = self._api.find(f"/projects/{repo.id or escaped(repo.name)}", schemas.Project)
         if project is None or (self._is_members_only and not self._has_joined(project)):
-            self._placed.pop(repo.id or 0, None)
+            self._cache.pop(repo.id or 0, None)
             return None
-        placed = self._placed[project.id] = self._place(project)
-        return placed
+        located = self._cache[project.id] = self._with_tenant(project)
+        return located
 
     def _has_joined(self, project: schemas.Project) -> bool:
         if project.stated_access >= schemas.REPORTER:
@@ -117,22 +120,21 @@ class Projects:
         return self._people.own_level(project.id) >= schemas.REPORTER
 
     def _recent(self) -> dict[str, TenantProject]:
-        return {each.name: each for each in self._placed.values() if each.is_recent}
+        return {each.name: each for each in self._cache.values() if each.is_recent}
 
-    def _place_unless_refused(self, project: schemas.Project) -> TenantProject | None:
-        """A group can refuse this address or kind of token and still be listed, which must stop no other."""
+    def _with_tenant_unless_refused(self, project: schemas.Project) -> TenantProject | None:
+        """Find the tenant, or return None if its group refuses this address or kind of token."""
         top, *below = project.namespace.full_path.split("/")
         try:
-            return None if top in self.refusals and len(below) > 1 else self._place(project)
+            return None if top in self.refusals and len(below) > 1 else self._with_tenant(project)
         except (Refused, MissingPermission) as refusal:
             self.refusals[top] = str(refusal)
             log.warning("The projects in nested subgroups of %s are left out: %s", top, refusal)
             return None
 
-    def _place(self, project: schemas.Project) -> TenantProject:
-        return TenantProject(
-            project, ForgeKind.GITLAB.tenant(self._top_level_id(project.namespace)), time.monotonic()
-        )
+    def _with_tenant(self, project: schemas.Project) -> TenantProject:
+        tenant = ForgeKind.GITLAB.tenant(self._top_level_id(project.namespace))
+        return TenantProject(project, tenant, time.monotonic())
 
     def _top_level_id(self, namespace: schemas.Namespace) -> int:
         top, *below = namespace.full_path.split("/")

@@ -23,7 +23,7 @@ class Created(Struct):
 
 
 class User(Struct):
-    """Only the reply about one user has `bot`, and only a list of members has `access_level`."""
+    """An account. Only the reply about one user has `bot`, and only a list of members has `access_level`."""
 
     id: int
     username: str
@@ -53,7 +53,7 @@ class User(Struct):
 
 
 class Namespace(Struct):
-    """Only the reply about one group has `visibility`."""
+    """A group or a user's namespace. Only the reply about one group has `visibility`."""
 
     id: int
     full_path: str
@@ -114,7 +114,7 @@ class Dated(Struct):
 
 
 class MergeRequest(Dated):
-    """In a list it has neither `diff_refs` nor `changes_count`."""
+    """A merge request. In a list it has neither `diff_refs` nor `changes_count`."""
 
     title: str
     state: str
@@ -138,7 +138,7 @@ class MergeRequest(Dated):
 
     @property
     def is_open(self) -> bool:
-        """It is "locked" for the moment that a merge takes."""
+        """Whether it is open, which includes being "locked" during a merge."""
         return self.state in ("opened", "locked")
 
 
@@ -160,8 +160,8 @@ class Note(Struct):
     confidential: bool | None = None
 
     @property
-    def is_talk(self) -> bool:
-        """Written by someone, for all who can see the merge request."""
+    def is_visible_comment(self) -> bool:
+        """Whether a user wrote it for all who can see the merge request."""
         return not (self.system or self.internal or self.confidential)
 
     @property
@@ -185,7 +185,7 @@ class Label(Struct):
 
 
 class LabelEvent(Struct):
-    """A label of None has been deleted."""
+    """The adding or removal of a label. `label` is None once the label is deleted."""
 
     action: str
     created_at: datetime
@@ -201,7 +201,10 @@ class Issue(Dated):
 
 
 class ProtectedBranch(Struct):
-    """In `name`, "*" stands for any text. Only the paid tiers can require code owners' approval."""
+    """A protection rule.
+
+    In `name`, "*" stands for any text. Only the paid tiers can require code owners' approval.
+    """
 
     name: str
     code_owner_approval_required: bool | None = None
@@ -217,12 +220,12 @@ class Token(Struct):
 
     @property
     def may_write(self) -> bool:
-        """A fine-grained token's permissions show only when one is missed."""
+        """Whether it may write. A fine-grained token is assumed to, since its permissions are hidden."""
         return "api" in self.scopes or self.is_fine_grained
 
 
 class Hook(Struct):
-    """GitLab never gives its secret back."""
+    """A webhook's settings. GitLab never gives its secret back."""
 
     id: int
     url: str
@@ -237,7 +240,7 @@ class Hook(Struct):
 
 
 class HookAttempt(Struct):
-    """To deliver a webhook. Where no reply came, the status is "internal error"."""
+    """An attempt to deliver a webhook. Where no reply came, the status is "internal error"."""
 
     id: int
     response_status: str | int

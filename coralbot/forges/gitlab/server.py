@@ -19,7 +19,7 @@ WRITE_LIMITS = (WriteLimit(60, 60),)
 
 
 class GitLabServer:
-    """Limits are per account, so all tenants share one connection and one throttle."""
+    """The `Host` for GitLab. Limits are per account, so all tenants share one connection and throttle."""
 
     def __init__(self, settings: GitLabSettings) -> None:
         self._api = Api(settings, Throttle(WRITE_LIMITS if settings.throttle_writes else ()))
@@ -31,14 +31,15 @@ class GitLabServer:
         return sorted({each.tenant for each in self._projects.joined()})
 
     def tenant_of(self, repo: Repo) -> str | None:
-        placed = self._projects.recall(repo)
-        return placed.tenant if placed else None
+        located = self._projects.get(repo)
+        return located.tenant if located else None
 
     def forge(self, tenant: str) -> Forge:
         return Namespace(self._api, self._people, self._projects, tenant, self._polls)
 
 
 def checked_access(url: str, token: str, ca_file: Path | str | None) -> GitLabAccess:
+    """Validate the URL, token and CA file, or raise `UserError`."""
     try:
         return GitLabAccess.model_validate({"url": url, "token": token, "ca_file": ca_file})
     except ValidationError as error:
@@ -48,7 +49,7 @@ def checked_access(url: str, token: str, ca_file: Path | str | None) -> GitLabAc
 
 
 def archive_for(url: str, token: str, ca_file: Path | None = None) -> Archive:
-    """It lists the projects that the token's account has joined, and reads any that it can see."""
+    """Return a read-only client, which lists the account's joined projects and reads any that it can see."""
     api = Api(checked_access(url, token, ca_file), Throttle(()))
     people = GitLabUsers(api, is_the_bot=False)
     return GitLabArchive(api, people, Projects(api, people, is_members_only=False), tenant=None)
