@@ -15,8 +15,14 @@ from coralbot.domain.labels import Term
 from coralbot.importers.json_lines import read_json_lines
 from coralbot.importers.post_html import clean_line
 
+LICENCE = "CC-BY-SA-4.0"
+# Tried first, because the plain "Java" is an island and "Docker" a trade.
+QUALIFIERS = (" (programming language)", " (software)", " (computing)")
+
 
 class TermRecord(Struct):
+    """One line of a glossary file."""
+
     term: str
     definition: str
     aliases: tuple[str | None, ...] = ()
@@ -24,28 +30,7 @@ class TermRecord(Struct):
     licence: str = ""
 
 
-def read_glossary(path: Path) -> list[Term]:
-    """The file's terms in its own order. Any fault is a UserError that names the line."""
-    return read_json_lines(path, TermRecord, _to_term)
-
-
-def _to_term(record: TermRecord) -> Term:
-    name, definition = clean_line(record.term), clean_line(record.definition)
-    if not name:
-        raise ValueError("`term` is empty")
-    if not definition:
-        raise ValueError(f"the `definition` of {name[:50]!r} is empty")
-    return Term(
-        name, definition, tuple(alias for given in record.aliases if (alias := clean_line(given or "")))
-    )
-
-
-LICENCE = "CC-BY-SA-4.0"
-# Tried first, because the plain "Java" is an island and "Docker" a trade.
-QUALIFIERS = (" (programming language)", " (software)", " (computing)")
-
-
-class _Summary(msgspec.Struct):
+class _Summary(Struct):
     type: str
     title: str
     extract: str = ""
@@ -54,16 +39,22 @@ class _Summary(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Found:
+    """A definition, and the title of its page."""
+
     title: str
     record: TermRecord
 
 
 @dataclass(frozen=True)
 class Skipped:
+    """The reason why a tag has no definition."""
+
     reason: str
 
 
 class Wikipedia:
+    """A client for Wikipedia's page summaries."""
+
     def __init__(self, base_url: str, timeout: float, contact: str | None = None) -> None:
         self._base_url = base_url.rstrip("/")
         self._timeout = timeout
@@ -74,7 +65,7 @@ class Wikipedia:
         self._session.mount(self._base_url, HTTPAdapter(max_retries=retry))
 
     def define(self, tag: str, title: str = "") -> Found | Skipped:
-        """From the page with this title, else from the likeliest. Raises UserError if the server fails."""
+        """Define a tag from the titled page, or else the likeliest. Raises UserError if the server fails."""
         skipped = Skipped("no such page")
         for candidate in [title] if title else _titles(tag):
             if (answer := self._summary(candidate)) is None:
@@ -106,6 +97,21 @@ class Wikipedia:
             return msgspec.json.decode(response.content, type=_Summary), response.url
         except msgspec.DecodeError as error:
             raise UserError(f"{url} did not answer with a page summary. Check --base-url.") from error
+
+
+def read_glossary(path: Path) -> list[Term]:
+    """Read the file's terms in order. Any error is a UserError that names the line."""
+    return read_json_lines(path, TermRecord, _to_term)
+
+
+def _to_term(record: TermRecord) -> Term:
+    name, definition = clean_line(record.term), clean_line(record.definition)
+    if not name:
+        raise ValueError("`term` is empty")
+    if not definition:
+        raise ValueError(f"the `definition` of {name[:50]!r} is empty")
+    aliases = (clean_line(given or "") for given in record.aliases)
+    return Term(name, definition, tuple(filter(None, aliases)))
 
 
 def _titles(tag: str) -> list[str]:

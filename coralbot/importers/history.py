@@ -13,8 +13,13 @@ from coralbot.importers.records import ChangeRecord, to_change
 Named = TypeVar("Named", Person, Repo)
 
 
+def read_history(path: Path) -> list[Change]:
+    """Read the file's changes in order, each once. Any error is a UserError that names the line."""
+    return reconcile(read_json_lines(path, ChangeRecord, to_change))
+
+
 def reconcile(changes: list[Change]) -> list[Change]:
-    """Each change once, in its first place: the state with the later `updated_at`, else the later one."""
+    """Remove duplicate changes, keeping the first position and the most recently updated state."""
     latest: dict[tuple[str, int], Change] = {}
     for change in _unify(changes):
         key = (change.repo.key, change.number)
@@ -35,7 +40,7 @@ def _unify(changes: list[Change]) -> list[Change]:
 
 
 def _with_known_ids(mentions: set[Named]) -> dict[Named, Named]:
-    """A name that has had two ids has changed hands, so a mention of the name alone gets neither."""
+    """Add the id to each mention of a name that has only ever had one id."""
     accounts: dict[str, set[tuple[str, int]]] = defaultdict(set)
     for mention in mentions:
         if mention.id is not None and mention.host != GIT_HOST:
@@ -49,8 +54,3 @@ def _with_known_ids(mentions: set[Named]) -> dict[Named, Named]:
         return replace(mention, host=host, id=number)
 
     return {mention: known(mention) for mention in mentions}
-
-
-def read_history(path: Path) -> list[Change]:
-    """The file's changes in its own order, each once. Any fault is a UserError that names the line."""
-    return reconcile(read_json_lines(path, ChangeRecord, to_change))

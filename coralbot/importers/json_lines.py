@@ -1,4 +1,4 @@
-"""JSON Lines files, gzipped or not. Each fault is named by its file, line and cause, and no key is lost."""
+"""Reading JSON Lines files, gzipped or not. Each error names its file, line and cause."""
 
 import gzip
 import logging
@@ -20,7 +20,6 @@ from coralbot.importers.records import NESTED_RECORDS
 
 MAX_LIST_ENTRIES = 100_000
 MAX_UNKNOWN_KEYS = 10_000
-
 # What other tools call our fields. These are pointed out, not accepted, since their meaning can differ.
 _OTHER_NAMES = {
     "approvals": "reviews",
@@ -66,10 +65,21 @@ _RARELY_MEANT = {
     "outsider",
     "assignees",
 }
+MAX_LINE_CHARACTERS = 16_000_000
+# Real histories unpack to between 4 and 9 times their size.
+MAX_EXPANSION = 100
+ALWAYS_ALLOWED_BYTES = 32 * 2**20
+MAX_ERRORS_SHOWN = 10
+MAX_KEYS_SHOWN = 30
+Record = TypeVar("Record", bound=msgspec.Struct)
+Value = TypeVar("Value")
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class IgnoredKey:
+    """A key that no record has."""
+
     name: str
     first_line: int
     meant: str | None
@@ -77,33 +87,35 @@ class IgnoredKey:
 
 
 @dataclass
-class Keys:
-    """Follows the keys through one file."""
+class KeyTracker:
+    """The keys that one file gives, known and unknown."""
 
     _given: set[tuple[type[Struct], str]] = field(default_factory=set)
     _ignored: dict[tuple[type[Struct], str], int] = field(default_factory=dict)
 
-    def tidy(self, value: object, record: type[Struct], line: int) -> object:
+    def normalise(self, value: object, record: type[Struct], line: int) -> object:
         """The value with its keys spelt as the record spells them, and without nulls and unknown keys."""
         if isinstance(value, list):
             if len(value) > MAX_LIST_ENTRIES:
                 raise ValueError(f"a list has over {MAX_LIST_ENTRIES:,} entries")
-            return [self.tidy(item, record, line) if isinstance(item, dict) else item for item in value]
+            return [self.normalise(item, record, line) if isinstance(item, dict) else item for item in value]
         if not isinstance(value, dict):
             return value
-        tidied = {}
+        normalised = {}
         for key, item in value.items():
-            name = _spellings(record).get(_plain(key))
+            name = _spellings(record).get(_canonical(key))
             if name is None:
                 self._ignore(record, key, line)
                 continue
             self._given.add((record, name))
             if item is None:
                 continue
-            if name in tidied:
+            if name in normalised:
                 raise ValueError(f"`{name}` is given twice, in different spellings")
-            tidied[name] = self.tidy(item, NESTED_RECORDS[name], line) if name in NESTED_RECORDS else item
-        return tidied
+            normalised[name] = (
+                self.normalise(item, NESTED_RECORDS[name], line) if name in NESTED_RECORDS else item
+            )
+        return normalised
 
     def ignored(self) -> list[IgnoredKey]:
         return [
@@ -123,69 +135,56 @@ class Keys:
             for spelling, name in _spellings(record).items()
             if (record, name) not in self._given and name not in _RARELY_MEANT
         }
-        plain = _plain(key)
+        plain = _canonical(key)
         if (name := _OTHER_NAMES.get(plain)) in missing.values():
             return name
         close = get_close_matches(plain, missing, n=1, cutoff=0.85)
         return missing[close[0]] if close else None
 
 
-@cache
-def _spellings(record: type[Struct]) -> dict[str, str]:
-    flags = {f"is{name}": name for name, kind in record.__annotations__.items() if kind is bool}
-    return {_plain(name): name for name in record.__struct_fields__} | flags
-
-
-@lru_cache(maxsize=1_000)
-def _plain(key: str) -> str:
-    return re.sub(r"[\s_-]", "", key.lower())
-
-
-MAX_LINE_CHARACTERS = 16_000_000
-# Real histories unpack to between 4 and 9 times their size.
-MAX_EXPANSION = 100
-UNPACKED_FREELY = 32 * 2**20
-MAX_FAULTS_SHOWN = 10
-MAX_KEYS_SHOWN = 30
-
-Record = TypeVar("Record", bound=msgspec.Struct)
-Value = TypeVar("Value")
-
-logger = logging.getLogger(__name__)
-
-
 def read_json_lines(path: Path, record: type[Record], convert: Callable[[Record], Value]) -> list[Value]:
-    """One value a line. Any fault, a ValueError from `convert` too, is a UserError that names the line."""
-    keys = Keys()
+    """Read one value a line. Any error, even a ValueError from `convert`, is a UserError with its line."""
+    keys = KeyTracker()
     values: list[Value] = []
-    faults: list[str] = []
+    errors: list[str] = []
     for number, line in _lines(path):
-        if not values and not faults and line.lstrip().startswith("["):
+        if not values and not errors and line.lstrip().startswith("["):
             raise UserError(f"{path} is a JSON array, not one object a line. Convert it with `jq -c '.[]'`.")
         try:
             values.append(convert(_parse(line, number, record, keys)))
         except ValueError as error:
-            faults.append(f"{path}, line {number}: {error}.")
-            if len(faults) == MAX_FAULTS_SHOWN:
-                faults.append(f"Stopped after {MAX_FAULTS_SHOWN} bad lines.")
+            errors.append(f"{path}, line {number}: {error}.")
+            if len(errors) == MAX_ERRORS_SHOWN:
+                errors.append(f"Stopped after {MAX_ERRORS_SHOWN} bad lines.")
                 break
     ignored = keys.ignored()
-    faults += [
+    errors += [
         f"{path}, line {key.first_line}: unknown key {key.name!r}. Rename it to `{key.meant}`, or remove it."
         for key in ignored
         if key.meant
     ]
-    if faults:
-        raise UserError("\n".join(faults))
+    if errors:
+        raise UserError("\n".join(errors))
     if ignored:
         names = ", ".join(f"{key.name[:50]!r} (line {key.first_line})" for key in ignored[:MAX_KEYS_SHOWN])
         more = " and more" if len(ignored) > MAX_KEYS_SHOWN else ""
-        logger.warning("%s: ignoring unknown keys: %s%s.", path, names, more)
+        log.warning("%s: ignoring unknown keys: %s%s.", path, names, more)
     return values
 
 
+@cache
+def _spellings(record: type[Struct]) -> dict[str, str]:
+    flags = {f"is{name}": name for name, kind in record.__annotations__.items() if kind is bool}
+    return {_canonical(name): name for name in record.__struct_fields__} | flags
+
+
+@lru_cache(maxsize=1_000)
+def _canonical(key: str) -> str:
+    return re.sub(r"[\s_-]", "", key.lower())
+
+
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Bytes that are not UTF-8 are kept as escapes, so that the parser can name their line."""
+    """Yield numbered lines. Bytes that are not UTF-8 stay as escapes, so the parser can name their line."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     number = 0
     try:
@@ -207,16 +206,16 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def _check_expansion(path: Path) -> None:
-    """Before anything is parsed or kept. A damaged file is left to the reader, which can name the line."""
-    most = max(UNPACKED_FREELY, MAX_EXPANSION * path.stat().st_size)
+    """Refuse a file that unpacks too far. A damaged one is left to the reader, which can name the line."""
+    limit = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * path.stat().st_size)
     with suppress(EOFError), gzip.open(path) as file:
-        if file.seek(most + 1) > most:
+        if file.seek(limit + 1) > limit:
             raise UserError(
                 f"{path} unpacks to over {MAX_EXPANSION} times its size. If that is right, unpack it first."
             )
 
 
-def _parse(line: str, number: int, record: type[Record], keys: Keys) -> Record:
+def _parse(line: str, number: int, record: type[Record], keys: KeyTracker) -> Record:
     try:
         fields = msgspec.json.decode(line.encode())
     except UnicodeError as error:
@@ -226,12 +225,12 @@ def _parse(line: str, number: int, record: type[Record], keys: Keys) -> Record:
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"not one whole JSON object ({error}){_text_at(error, line)}") from error
     try:
-        return msgspec.convert(keys.tidy(fields, record, number), record, strict=False)
+        return msgspec.convert(keys.normalise(fields, record, number), record, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(str(error).replace(" - at `$.", " at `")) from error
 
 
 def _text_at(error: Exception, line: str) -> str:
-    """A NaN or a comment is plain to see, where a byte's number is not."""
+    """Quote the text at a syntax error, which is clearer than a byte offset."""
     found = re.search(r"invalid character \(byte (\d+)", str(error))
     return f", at {line.encode()[int(found[1]) :][:12].decode(errors='ignore').rstrip()!r}" if found else ""

@@ -8,19 +8,19 @@ MAX_CHARACTERS = 100_000
 
 _BLOCKS = {"blockquote", "br", "div", "hr", "li", "p", "tr", "h1", "h2", "h3", "h4", "h5", "h6"}
 _URL = re.compile(r"\b(?:https?|ftp)://\S+")
-_GARBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff\ufffd]")
+_CONTROL_CHARACTERS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff\ufffd]")
 _MARKUP = re.compile(r"[\\`<]|~(?=~~)")
 _PARAGRAPH = re.compile(r"<p>(.*?)</p>", re.DOTALL)
 _LANGUAGE = re.compile(r"\blang(?:uage)?-([\w+#-]+)")
 
 
 def to_markdown(html: str) -> str:
-    """Paragraphs of prose without markup, addresses or garbled characters, and code in fences."""
+    """Convert to fenced code, and paragraphs without markup, URLs or control characters."""
     return "\n\n".join(_Post(html).blocks)
 
 
 def first_paragraph(html: str) -> str:
-    """As plain text. A heading or a block of code is not a paragraph."""
+    """Return the first paragraph as plain text. Headings and blocks of code do not count."""
     found = _PARAGRAPH.search(html[:MAX_CHARACTERS])
     return " ".join(_Post(found[1] if found else html).prose)
 
@@ -31,7 +31,7 @@ def clean_prose(text: str) -> str:
 
 def clean_line(text: str) -> str:
     """One line, without control characters and a terminal's colour codes."""
-    return " ".join(_GARBLE.sub("", text).split())
+    return " ".join(_CONTROL_CHARACTERS.sub("", text).split())
 
 
 class _Post(HTMLParser):
@@ -78,6 +78,6 @@ class _Post(HTMLParser):
             if prose := clean_prose(text):
                 self.prose.append(prose)
                 self.blocks.append(_MARKUP.sub(r"\\\g<0>", prose))
-        elif code := _GARBLE.sub("", text).strip("\r\n").rstrip():
+        elif code := _CONTROL_CHARACTERS.sub("", text).strip("\r\n").rstrip():
             fence = max(re.findall("`{2,}", code), key=len, default="``") + "`"
             self.blocks.append(f"{fence}{language}\n{code}\n{fence}")

@@ -15,12 +15,14 @@ from coralbot.importers.post_html import clean_prose, to_markdown
 from coralbot.importers.times import parse_time
 
 GOOD_SCORE = 2
-# So few of its questions get a vote that one is a distinction.
+# So few of its questions get a vote that one vote marks a good question.
 GOOD_SCORE_ON_STACK_OVERFLOW = 1
-MIN_TO_SHARE_A_TAG = 20
+MIN_QUESTIONS_TO_DROP_SHARED_TAGS = 20
 
 
 class QuestionRecord(Struct):
+    """One line of a question file."""
+
     id: int | str
     title: str
     created: str
@@ -32,7 +34,7 @@ class QuestionRecord(Struct):
 
 
 def read_questions(path: Path) -> list[LabelRequest]:
-    """The questions, oldest first. Any fault is a UserError that names the line."""
+    """The questions, oldest first. Any error is a UserError that names the line."""
     seen: set[str] = set()
 
     def convert(record: QuestionRecord) -> LabelRequest:
@@ -49,7 +51,7 @@ def read_questions(path: Path) -> list[LabelRequest]:
 
 
 def clean_tags(tags: Iterable[str | None]) -> tuple[str, ...]:
-    """The sites' tags are in lower case."""
+    """Return the distinct tags in lower case, as the sites write them."""
     return tuple(dict.fromkeys(name for tag in tags if tag and (name := tag.strip().lower())))
 
 
@@ -77,14 +79,13 @@ def _is_necessary(record: QuestionRecord) -> bool | None:
     if record.score is None:
         return None
     site = urlsplit(record.url.strip()).hostname or ""
-    return record.score >= (
-        GOOD_SCORE_ON_STACK_OVERFLOW if site.endswith("stackoverflow.com") else GOOD_SCORE
-    )
+    min_score = GOOD_SCORE_ON_STACK_OVERFLOW if site.endswith("stackoverflow.com") else GOOD_SCORE
+    return record.score >= min_score
 
 
 def _without_shared_tags(requests: list[LabelRequest]) -> list[LabelRequest]:
-    """A tag on every question is the one that the file was selected by, and is no answer."""
-    if len(requests) < MIN_TO_SHARE_A_TAG:
+    """Drop any tag that is on every question, since the file was selected by it."""
+    if len(requests) < MIN_QUESTIONS_TO_DROP_SHARED_TAGS:
         return requests
     shared = set(requests[0].tags).intersection(*(request.tags for request in requests))
     return [

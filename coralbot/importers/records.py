@@ -11,12 +11,11 @@ from coralbot.domain import Change, Comment, Label, Person, Repo, Review, Timest
 from coralbot.importers.times import parse_time
 
 Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-
 # Linux allows no longer path.
 MAX_NAME_CHARACTERS = 4_096
-
 # Both forges show every deleted account under this one login.
 DELETED_ACCOUNT = "ghost"
+_RESERVED_FOR_BOTS = re.compile(r".+\[bot\]|(?:project|group)_\d+_bot(?:\d*|_\w+)", re.IGNORECASE)
 
 
 class RepoRecord(Struct, frozen=True):
@@ -75,6 +74,8 @@ class BranchRecord(Struct):
 
 
 class ChangeRecord(Struct):
+    """One line of a history file."""
+
     repo: str | RepoRecord
     number: Number
     created_at: str
@@ -120,7 +121,7 @@ NESTED_RECORDS: dict[str, type[Struct]] = {
 
 
 def to_change(record: ChangeRecord) -> Change:
-    """Raises ValueError with the cause."""
+    """Convert a record, or raise ValueError with the cause."""
     repo = _repo(record.repo, record.host or "")
     host = repo.host if record.host is None else _checked(record.host, "`host`").strip()
     created_at = _time(record.created_at, "`created_at`")
@@ -170,6 +171,11 @@ def to_change(record: ChangeRecord) -> Change:
         is_by_outsider=record.outsider,
         assignees=tuple(user for given in record.assignees if given and (user := _person(given, host))),
     )
+
+
+def is_bot_login(login: str) -> bool:
+    """Whether the login has a form that the forges reserve for bots. People have "bot" in names too."""
+    return _RESERVED_FOR_BOTS.fullmatch(login) is not None
 
 
 def _branch(given: str | BranchRecord, what: str) -> str:
@@ -257,11 +263,3 @@ def _time(text: str, what: str, default: Timestamp | None = None) -> Timestamp |
         return parse_time(text) if text.strip() else default
     except ValueError as error:
         raise ValueError(f"{what}, {text[:50]!r}, {error}") from error
-
-
-_RESERVED_FOR_BOTS = re.compile(r".+\[bot\]|(?:project|group)_\d+_bot(?:\d*|_\w+)", re.IGNORECASE)
-
-
-def is_bot_login(login: str) -> bool:
-    """By the forges' reserved patterns alone: people have "bot" in their names too."""
-    return _RESERVED_FOR_BOTS.fullmatch(login) is not None

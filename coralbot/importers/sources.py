@@ -1,4 +1,4 @@
-"""Paths that the user names, each read as whatever it is."""
+"""Reading changes from the paths that the user names, whether files or clones."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -12,7 +12,7 @@ from coralbot.storage.graph import Graph
 
 
 def read_changes(path: Path) -> list[Change]:
-    """A folder is a git clone, and anything else is a history file. One with no changes is a fault."""
+    """Read a folder as a git clone, and anything else as a history file. No changes is an error."""
     if changes := read_clone(path) if path.is_dir() else read_history(path):
         return changes
     if not path.is_dir():
@@ -25,17 +25,17 @@ def read_changes(path: Path) -> list[Change]:
 def read_all(
     paths: Iterable[Path], announce: Callable[[Path], object] = lambda _: None, graph: Graph | None = None
 ) -> list[Change]:
-    """Several paths as one history, to be added to `graph`. The error names the faults of them all."""
+    """Read several paths as one history, to be added to `graph`. One error lists all their problems."""
     clones = KnownClones(graph)
     changes = []
-    faults = []
+    errors = []
     for path in paths:
         announce(path)
         try:
             found = read_changes(path)
             changes += clones.add(Clone.containing(path), found) if path.is_dir() else found
         except UserError as error:
-            faults.append(str(error))
-    if faults:
-        raise UserError("\n".join(faults))
+            errors.append(str(error))
+    if errors:
+        raise UserError("\n".join(errors))
     return reconcile(changes)

@@ -27,24 +27,26 @@ Value = TypeVar("Value")
 
 
 def read_posts(path: Path) -> list[LabelRequest]:
-    """The questions of a Posts.xml, or of the folder that holds it, oldest first.
+    """Read the questions of a Posts.xml, or of the folder that holds it, oldest first.
 
-    A question is necessary if it is open and has a good score. The paper names no score, so the least is
+    A question is necessary if it is open and has a good score. The paper names no score, so the threshold is
     the one that comes nearest to the paper's share of necessary questions.
     """
     path = _posts_file(path)
     scored = _read_rows(path, _question)
     if not scored:
         raise UserError(f"{path} holds no questions. Name a dump's Posts.xml.")
-    least = _nearest_to_the_paper([score for _, score in scored])
-    requests = [replace(request, necessary=score is not None and score >= least) for request, score in scored]
+    min_score = _score_threshold([score for _, score in scored])
+    requests = [
+        replace(request, necessary=score is not None and score >= min_score) for request, score in scored
+    ]
     return sorted(requests, key=lambda request: request.created_at)
 
 
 def drop_rare_tags(
     requests: Sequence[LabelRequest], threshold: int = RARE_TAG_THRESHOLD
 ) -> list[LabelRequest]:
-    """Without the tags used fewer than `threshold` times, and without the requests left with no tag."""
+    """Drop the tags used fewer than `threshold` times, and the requests left with no tag."""
     uses = Counter(tag for request in requests for tag in request.tags)
     return [
         replace(request, tags=tags)
@@ -74,7 +76,7 @@ def read_tag_wikis(path: Path) -> list[Term]:
 
 
 def credit(term: Term, site: str) -> TermRecord:
-    """A tag wiki as a glossary's row. The licence has no version, which depends on each edit's date."""
+    """Convert a tag wiki to a glossary row. The licence's version is left out, as it varies by edit."""
     host = site.removeprefix("https://").strip("/")
     source = (
         f"https://{host}/tags/{quote(term.name, safe='')}/info" if "." in host else f"Stack Exchange, {host}"
@@ -89,7 +91,7 @@ def _posts_file(path: Path) -> Path:
 
 
 def _question(row: Row) -> tuple[LabelRequest, int | None] | None:
-    """With its score, which a closed question lacks."""
+    """Return a question and its score, which is None for a closed question."""
     if row.get("PostTypeId") != QUESTION:
         return None
     try:
@@ -117,19 +119,19 @@ def _wiki(row: Row) -> tuple[str, str] | None:
     return (row["Id"], read(row.get("Body", ""))) if read else None
 
 
-def _nearest_to_the_paper(scores: list[int | None]) -> int:
-    """At least 1, since a question that nobody voted for is not a good one on any site."""
+def _score_threshold(scores: list[int | None]) -> int:
+    """Return the score that gives the paper's share of necessary questions, and at least 1."""
     counts = Counter(score for score in scores if score is not None and score >= 1)
 
-    def distance(least: int) -> float:
-        good = sum(count for score, count in counts.items() if score >= least)
+    def distance(min_score: int) -> float:
+        good = sum(count for score, count in counts.items() if score >= min_score)
         return abs(good / len(scores) - NECESSARY_SHARE)
 
     return min(sorted(counts), key=distance, default=1)
 
 
 def _read_rows(path: Path, convert: Callable[[Row], Value | None]) -> list[Value]:
-    """Streams the file, so that the rows passed over take no memory."""
+    """Convert the rows of an XML file, streaming it so that skipped rows take no memory."""
     parser = expat.ParserCreate()
     values: list[Value] = []
 

@@ -17,7 +17,10 @@ _ISO_8601 = re.compile(
 
 
 def parse_time(text: str) -> Timestamp:
-    """No offset means UTC. Raises ValueError with a cause that follows the text in a sentence."""
+    """Parse an ISO 8601 time, in UTC if it has no offset.
+
+    The ValueError's message is worded to follow the text in a sentence.
+    """
     found = _ISO_8601.fullmatch(text.strip())
     if not found:
         raise ValueError("is not an ISO 8601 time; write the year first, as in 2024-08-13T20:07:57Z")

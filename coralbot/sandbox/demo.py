@@ -1,4 +1,4 @@
-"""The whole bot on one machine: history in, a pull request opened on the sandbox, the bot's answer out."""
+"""The demo: load a history, train, open a pull request on the sandbox, and read the bot's comment."""
 
 import os
 import re
@@ -28,7 +28,7 @@ from coralbot.storage.queue import Queue
 FORGE_NAMES = {ForgeKind.GITHUB: "GitHub", ForgeKind.GITLAB: "GitLab"}
 # The models are trained already, and the end of a backfill would start on them again.
 SERVER_SETTINGS = {"no_proxy": LOOPBACK, f"{ENV_PREFIX}TRAINING__ENABLED": "false"}
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 STDERR = 2
 # Tuning an encoder on a whole history would take the demo from minutes to half an hour.
 MAX_LABEL_EXAMPLES = 1_000
@@ -40,7 +40,7 @@ Progress = Callable[[str], None]
 
 @dataclass(frozen=True)
 class LabelTraining:
-    """With no encoder, the default preset's is downloaded."""
+    """The options for training the label model. With no encoder, the default preset's is downloaded."""
 
     encoder: str | None = None
     descriptions: Sequence[Term] = ()
@@ -48,6 +48,8 @@ class LabelTraining:
 
 @dataclass(frozen=True)
 class DemoResult:
+    """The change that was opened, the models that were used, and what the bot wrote."""
+
     change: Change
     past_changes: int
     model: str | None
@@ -59,19 +61,20 @@ class DemoResult:
 def run_demo(
     history: list[Change], kind: ForgeKind, labels: LabelTraining | None, progress: Progress
 ) -> DemoResult:
-    rehearsal = hold_back_newest(history, int(time.time()), kind)
+    """Run the real bot on the newest reviewed change, with the earlier ones as its history."""
+    demo_history = hold_back_newest(history, int(time.time()), kind)
     with tempfile.TemporaryDirectory(prefix="coralbot-demo-") as folder, sandbox_for(kind) as forge:
         data = DataFolder(Path(folder) / "data")
-        repo = _add_repo(forge, rehearsal)
+        repo = _add_repo(forge, demo_history)
         tenant = data.tenant(forge.tenant_of(repo))
-        progress(f"Loading {len(rehearsal.past):,} earlier changes into the graph.")
-        tenant.graph.put_changes(rehearsal.past)
-        label_bundle = _train(rehearsal.past, labels, data, tenant.name, progress)
-        pull = _open_with_the_bot_running(forge, repo, rehearsal.held_back, data, progress)
+        progress(f"Loading {len(demo_history.past):,} earlier changes into the graph.")
+        tenant.graph.put_changes(demo_history.past)
+        label_bundle = _train(demo_history.past, labels, data, tenant.name, progress)
+        pull = _open_with_the_bot_running(forge, repo, demo_history.held_back, data, progress)
         bundle = tenant.live_bundle()
     return DemoResult(
-        change=rehearsal.held_back,
-        past_changes=len(rehearsal.past),
+        change=demo_history.held_back,
+        past_changes=len(demo_history.past),
         model=bundle.name if bundle else None,
         label_model=label_bundle.name if label_bundle else None,
         comment=pull.comments[0].body if pull.comments else None,
@@ -82,7 +85,7 @@ def run_demo(
 def _train(
     past: list[Change], labels: LabelTraining | None, data: DataFolder, tenant_name: str, progress: Progress
 ) -> Path | None:
-    """Returns the label model's bundle."""
+    """Train the models, and return the label model's bundle."""
     if not has_train_extra():
         progress("The train extra is absent, so the shipped weights rank, and there are no labels.")
         return None
@@ -97,20 +100,20 @@ def train_label_model(
     past: list[Change], labels: LabelTraining, data: DataFolder, tenant_name: str, progress: Progress
 ) -> Path | None:
     """Train on the newest changes, in a data folder of their own, and make the result live in `data`."""
-    lessons = sorted(past, key=lambda change: change.created_at)[-MAX_LABEL_EXAMPLES:]
-    if not any(change.labels for change in lessons):
+    examples = sorted(past, key=lambda change: change.created_at)[-MAX_LABEL_EXAMPLES:]
+    if not any(change.labels for change in examples):
         progress("The history has no labels to learn from, so the demo goes on with reviewers alone.")
         return None
-    progress(f"Training the label model on {len(lessons):,} changes. --no-labels skips this.")
-    scratch = DataFolder(data.root.parent / "label-lessons")
-    learner, tenant = scratch.tenant(tenant_name), data.tenant(tenant_name)
-    learner.graph.put_changes(lessons)
-    learner.graph.put_label_descriptions(lessons[-1].repo, labels.descriptions)
+    progress(f"Training the label model on {len(examples):,} changes. --no-labels skips this.")
+    scratch = DataFolder(data.root.parent / "label-examples")
+    scratch_tenant, tenant = scratch.tenant(tenant_name), data.tenant(tenant_name)
+    scratch_tenant.graph.put_changes(examples)
+    scratch_tenant.graph.put_label_descriptions(examples[-1].repo, labels.descriptions)
     encoder = [f"--encoder={labels.encoder}"] if labels.encoder else []
     # With no network, the hub's client would log each of its retries.
     with _coralbot(["train-labels", *encoder], scratch, {"HF_HUB_VERBOSITY": "error"}) as training:
         training.wait()
-    if (trained := learner.live_bundle(ModelKind.LABELS)) is None:
+    if (trained := scratch_tenant.live_bundle(ModelKind.LABELS)) is None:
         progress(
             "No label model was trained (it needs an encoder from huggingface.co or --encoder), "
             "so the demo goes on with reviewers alone."
@@ -122,8 +125,8 @@ def train_label_model(
     return bundle
 
 
-def _add_repo(forge: Sandbox, rehearsal: DemoHistory) -> Repo:
-    past, home = rehearsal.past, rehearsal.held_back.repo
+def _add_repo(forge: Sandbox, demo_history: DemoHistory) -> Repo:
+    past, home = demo_history.past, demo_history.held_back.repo
     repo = forge.add_repo(home.name, _logins(past))
     for name in sorted({label.name for earlier in past if earlier.repo == home for label in earlier.labels}):
         forge.create_label(repo, name)
@@ -147,8 +150,8 @@ def _open_with_the_bot_running(
         if (statuses := forge.deliver(f"http://{LOOPBACK}:{port}/webhooks/{forge.kind}"))[0] != 202:
             raise UserError(f"The bot answered the webhook with {statuses[0]}.")
         _wait_for(lambda: jobs.counts().pending == 0 or bool(jobs.delayed()), server)
-        if troubled := jobs.failed() + jobs.delayed():
-            raise UserError(f"The bot's job failed: {troubled[0].cause}")
+        if failures := jobs.failed() + jobs.delayed():
+            raise UserError(f"The bot's job failed: {failures[0].cause}")
     return pull
 
 
@@ -171,7 +174,7 @@ def _coralbot(
 
 
 def _wait_for(is_ready: Callable[[], bool], server: processes.Process) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not is_ready():
         if server.poll() is not None or time.monotonic() > deadline:
             raise UserError("`coralbot serve` stopped or does not answer. Its log is above.")

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from typing import assert_never
 
 from coralbot.domain import (
     Change,
@@ -19,7 +20,7 @@ from coralbot.domain import (
 
 @dataclass(frozen=True)
 class DemoHistory:
-    """`past` holds nothing that happened once `held_back` was open. That one is kept whole."""
+    """A change that is held back, and all that was known before it opened."""
 
     past: list[Change]
     held_back: Change
@@ -37,7 +38,7 @@ def hold_back_newest(history: list[Change], now: Timestamp, kind: ForgeKind) -> 
 
 
 def _as_known_at(change: Change, cut: Timestamp, shift: int) -> Change:
-    """Hosts and ids are dropped, so that the sandbox's own accounts match by name."""
+    """Return the change as it was at `cut`. Hosts and ids are dropped, so that accounts match by name."""
     closed_at = change.closed_at + shift if change.closed_at is not None and change.closed_at < cut else None
     return Change(
         repo=change.repo,
@@ -82,8 +83,17 @@ def _by_login(person: Person) -> Person:
 
 
 def _moved_to(kind: ForgeKind, change: Change) -> Change:
-    """GitHub's names have exactly one slash: platform/frameworks/base becomes platform/frameworks-base."""
+    """Give the change's repository a name that the forge allows.
+
+    GitHub's names have exactly one slash, so platform/frameworks/base becomes platform/frameworks-base.
+    """
     owner, _, name = change.repo.name.partition("/")
-    parts = [owner, *(name.split("/") if name and kind is ForgeKind.GITLAB else [name or owner])]
+    match kind:
+        case ForgeKind.GITHUB:
+            parts = [owner, name or owner]
+        case ForgeKind.GITLAB:
+            parts = [owner, *(name or owner).split("/")]
+        case _:
+            assert_never(kind)
     safe = (re.sub(r"^(?!\w)", "_", re.sub(r"[^A-Za-z0-9_.-]", "-", part)) for part in parts)
     return replace(change, repo=Repo("/".join(safe)))

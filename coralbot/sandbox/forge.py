@@ -29,7 +29,7 @@ from coralbot.sandbox.state import (
 
 
 class Sandbox(LoopbackServer, ABC):
-    """Use it in a `with` block. Each forge's subclass adds its API and words its webhooks."""
+    """A local forge, used in a `with` block. Each forge's subclass adds its API and its webhooks."""
 
     kind: ClassVar[ForgeKind]
     api_path: ClassVar[str]
@@ -44,11 +44,11 @@ class Sandbox(LoopbackServer, ABC):
 
     @abstractmethod
     def environment(self, folder: Path) -> dict[str, str]:
-        """The variables that point coralbot here. Any key is written into the folder."""
+        """Return the variables that point coralbot here. Any key is written into the folder."""
 
     @abstractmethod
     def webhooks_for(self, happening: Happening) -> list[Webhook]:
-        """None, where the real forge would send none."""
+        """Return the webhooks that the real forge would send, which may be none."""
 
     @abstractmethod
     def url_of(self, pull: Pull) -> str: ...
@@ -69,7 +69,7 @@ class Sandbox(LoopbackServer, ABC):
     # Owners and repositories
 
     def add_repo(self, full_name: str, collaborators: Iterable[str]) -> Repo:
-        """Silent, so that it can be given a past before `install` or `announce_repo`."""
+        """Add a repository with no webhook, so that it can get a past before `install` or `announce_repo`."""
         people = {self.state.user(login) for login in collaborators}
         repo = Repo(self.state.new_id(), full_name, self.state.owner(full_name), people)
         self.state.repos[full_name.lower()] = repo
@@ -93,7 +93,7 @@ class Sandbox(LoopbackServer, ABC):
         self._announce(repo, Action.REPO_REMOVED)
 
     def move_repo(self, repo: Repo, full_name: str) -> None:
-        """A rename, or a transfer where the owner differs."""
+        """Rename a repository, or transfer it if the owner differs."""
         self.state.repos[full_name.lower()] = self.state.repos.pop(repo.full_name.lower())
         repo.former_names.append(repo.full_name)
         owner = self.state.owner(full_name)
@@ -109,7 +109,7 @@ class Sandbox(LoopbackServer, ABC):
         self._change(repo, action, is_private=is_private)
 
     def commit(self, repo: Repo, path: str, content: str | bytes) -> None:
-        """To the default branch."""
+        """Commit one file to the default branch."""
         branch = repo.files.setdefault(DEFAULT_BRANCH, {})
         branch[path] = content.encode() if isinstance(content, str) else content
         self._announce(repo, Action.COMMITTED, detail=path)
@@ -127,7 +127,7 @@ class Sandbox(LoopbackServer, ABC):
     # People
 
     def add_team(self, owner: Owner, slug: str, logins: Iterable[str], is_secret: bool = False) -> None:
-        """Written "@owner/slug". On GitLab it is a subgroup."""
+        """Add the team "@owner/slug". On GitLab it is a subgroup."""
         owner.teams[slug.lower()] = {self.state.user(login) for login in logins}
         if is_secret:
             owner.secret_teams.add(slug.lower())
@@ -194,7 +194,7 @@ class Sandbox(LoopbackServer, ABC):
         self._change(issue, Action.PARENT_SET, parent=parent)
 
     def label(self, issue: Issue, login: str, name: str) -> None:
-        """An unknown name becomes a new label, so that a test can see the bot make that mistake."""
+        """Add a label. An unknown name creates one, so that a test can see the bot make that mistake."""
         label = issue.repo.find_label(name) or self.create_label(issue.repo, name)
         if label not in issue.labels:
             self._record_label(issue, label, "labeled", login)
@@ -220,7 +220,7 @@ class Sandbox(LoopbackServer, ABC):
         self._change(pull, action, login, asked, requested=others if is_removal else [*others, asked])
 
     def review(self, pull: Pull, login: str, state: str = "APPROVED", body: str = "") -> Review:
-        """In GitHub's words. A PENDING review is one still being written, and sends no webhook."""
+        """Add a review, with GitHub's name for its state. A PENDING review sends no webhook."""
         submitted_at = None if state == "PENDING" else self.now()
         review = Review(self.state.new_id(), self.state.user(login), state, submitted_at, body)
         pull.reviews.append(review)

@@ -1,14 +1,20 @@
 """The sandbox that plays each forge."""
 
+from typing import assert_never
+
 from coralbot.domain import ForgeKind
 from coralbot.sandbox.forge import Sandbox
 
 
 def sandbox_for(kind: ForgeKind) -> Sandbox:
-    if kind is ForgeKind.GITLAB:
-        from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
+    match kind:
+        case ForgeKind.GITHUB:
+            from coralbot.sandbox.github.sandbox import GitHubSandbox
 
-        return GitLabSandbox()
-    from coralbot.sandbox.github.sandbox import GitHubSandbox
+            return GitHubSandbox()
+        case ForgeKind.GITLAB:
+            from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
 
-    return GitHubSandbox()
+            return GitLabSandbox()
+        case _:
+            assert_never(kind)

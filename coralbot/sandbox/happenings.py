@@ -9,10 +9,12 @@ import requests
 
 from coralbot.sandbox.state import Comment, Issue, Label, Owner, Repo, Review, User
 
-DEADLINE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 
 
 class Action(Enum):
+    """The kinds of thing that can happen on a forge."""
+
     INSTALLED = auto()
     SUSPENDED = auto()
     UNSUSPENDED = auto()
@@ -52,7 +54,7 @@ class Action(Enum):
 
 @dataclass(frozen=True)
 class Happening:
-    """`before` holds the former values of the subject's attributes that changed."""
+    """One action by one user. `before` holds the former values of the subject's attributes that changed."""
 
     action: Action
     actor: User
@@ -63,13 +65,13 @@ class Happening:
 
 @dataclass(frozen=True)
 class Webhook:
-    """Signed already. As on a forge, sending it again keeps its id."""
+    """A signed delivery. As on a forge, sending it again keeps its id."""
 
     headers: Mapping[str, str]
     body: bytes
 
     def status_at(self, url: str) -> int:
-        """0 where no reply came."""
+        """Send it, and return the reply's status, or 0 if no reply came."""
         try:
             return self.send(url).status_code
         except requests.RequestException:
@@ -80,4 +82,4 @@ class Webhook:
             # A proxy named in the environment cannot reach this machine's loopback.
             session.trust_env = False
             headers = {"Content-Type": "application/json", **self.headers}
-            return session.post(url, self.body, headers=headers, timeout=DEADLINE_SECONDS)
+            return session.post(url, self.body, headers=headers, timeout=TIMEOUT_SECONDS)

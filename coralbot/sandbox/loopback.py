@@ -1,4 +1,4 @@
-"""Serving on this machine alone."""
+"""An HTTP server on a free port of the loopback interface."""
 
 import socket
 

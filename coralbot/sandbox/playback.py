@@ -16,7 +16,7 @@ Step = tuple[Timestamp, Callable[[], object]]
 
 
 def put_history(sandbox: Sandbox, changes: Sequence[Change], shift: int = 0) -> None:
-    """Silently, as a past from before the bot was installed."""
+    """Play a history with no webhooks, as a past from before the bot was installed."""
     sends_webhooks, sandbox.sends_webhooks = sandbox.sends_webhooks, False
     try:
         for _ in play(sandbox, changes, shift):
@@ -26,7 +26,7 @@ def put_history(sandbox: Sandbox, changes: Sequence[Change], shift: int = 0) -> 
 
 
 def play(sandbox: Sandbox, changes: Sequence[Change], shift: int = 0) -> Iterator[Timestamp]:
-    """Yields after each step, with its webhooks in the outbox and the clock stopped at its time.
+    """Play a history, yielding after each step with its webhooks in the outbox and the clock at its time.
 
     Every time moves by `shift` seconds. People are matched by login, and all may write. Repositories are
     added as needed. Linked issues are left out.
@@ -55,7 +55,7 @@ def _steps(sandbox: Sandbox, repo: Repo, change: Change) -> Iterable[Step]:
     author = (change.author or UNKNOWN).login
 
     def later(at: Timestamp | None, act: Callable[..., object], *arguments: object) -> Step:
-        """Real histories hold acts that are dated before their change, or not at all."""
+        """Make a step. One that is undated, or dated too early, happens when its change opens."""
         return max(at or 0, change.created_at), lambda: act(_pull(repo, change.number), *arguments)
 
     opening = repo, change.number, author, change.title, change.body, change.files, change.is_draft

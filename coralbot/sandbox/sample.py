@@ -41,7 +41,7 @@ HOUR = 3_600
 
 
 def generate_history(count: int = 600, seed: int = 0, end: Timestamp = 1_700_000_000) -> list[Change]:
-    """Closed changes, oldest first and all over by `end`. Each area has a team that mostly reviews it."""
+    """Generate closed changes, oldest first, up to `end`. Each area has a team that mostly reviews it."""
     # Two generators, so that a change to the labels leaves who reviews what as it is.
     rng, label_rng = random.Random(seed), random.Random(f"labels {seed}")
     people = [Person(f"dev-{number}") for number in range(1, TEAM_SIZE * len(AREAS) + 1)]
@@ -97,7 +97,7 @@ def _change(
 
 
 def _with_labels_and_code(rng: random.Random, change: Change, area: str) -> Change:
-    """People forget a label now and then. Larger changes draw more feedback, and documentation less."""
+    """Add labels, a diff and feedback. Some labels are missed, and larger changes draw more feedback."""
     verb = next(verb for verb in VERBS if change.title.startswith(verb))
     review, opened = change.reviews[0], change.created_at
     chances = {

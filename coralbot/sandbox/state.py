@@ -37,7 +37,7 @@ class Owner:
 
 @dataclass(eq=False)
 class Comment:
-    """A user of None, here and below, is a deleted account."""
+    """A comment. A user of None, here and below, is a deleted account."""
 
     id: int
     user: User | None
@@ -78,7 +78,7 @@ class Label:
 
 @dataclass(eq=False)
 class IssueEvent:
-    """It keeps the name that its label had at the time."""
+    """An event in an issue's timeline. It keeps the name that its label had at the time."""
 
     id: int
     user: User | None
@@ -98,9 +98,10 @@ class ReviewRequest:
 
 @dataclass(eq=False)
 class Repo:
-    """`collaborators` may write, and `readers` only read. `files` are by branch and then by path.
+    """A repository.
 
-    On `code_owner_branches` the forge requires the approval of code owners.
+    `collaborators` may write, and `readers` only read. `files` are by branch and then by path. On
+    `code_owner_branches` the forge requires the approval of code owners.
     """
 
     id: int
@@ -141,9 +142,10 @@ class Issue:
 
 @dataclass(eq=False)
 class Pull(Issue):
-    """As on GitHub, a pull request is also an issue. A file with no patch is binary or huge.
+    """A pull request, which is also an issue, as on GitHub.
 
-    `renamed_from` gives the old path of each moved file. `fork_files` are what the change itself would write.
+    A file with no patch is binary or huge. `renamed_from` gives the old path of each moved file. `fork_files`
+    are what the change itself would write.
     """
 
     files: list[str] = field(default_factory=list)
@@ -166,7 +168,7 @@ class Pull(Issue):
 
 
 class State:
-    """Users, owners and repositories are each kept by their name in lower case."""
+    """All users, owners and repositories, each by its name in lower case."""
 
     def __init__(self, bot_login: str) -> None:
         self._ids = count(1001)

@@ -121,7 +121,7 @@ class Admin:
         self._api.write(verb, path, body, schemas.Created)
 
     def _find(self, path: str, shape: type[Shape], **query: object) -> Shape | None:
-        """Like `Api.find`, but also return None for a missing permission, which the bot itself never needs."""
+        """Like `Api.find`, but also return None for a missing permission, which the bot never needs."""
         try:
             return self._api.find(path, shape, **query)
         except MissingPermission:

@@ -16,7 +16,7 @@ from coralbot.importers.history import reconcile
 # Above every pull request's number, and with 13 hex digits added still exact in any JSON reader.
 FIRST_HASH_NUMBER = 2**52
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def read_clone(path: Path) -> list[Change]:
@@ -37,7 +37,7 @@ def _warn_unless_on_default_branch(clone: Clone, tip: str) -> None:
         return
     name = re.sub(r"^refs/(?:heads|remotes/[^/]+)/", "", default)
     if not clone.local_branches().get(f"refs/heads/{name}"):
-        logger.warning(
+        log.warning(
             "%s: reading the history of HEAD, which is not the default branch. To read that, check out %s.",
             clone.root,
             name,
@@ -72,7 +72,7 @@ def work_items(commits: Sequence[GitCommit], repo: Repo) -> tuple[WorkItem, ...]
 
 
 def _newest_landings(clone: Clone, tip: str, limit: int | None) -> list[Landing]:
-    """Reads only as far back as it must. A step along the main line is usually one change."""
+    """Return the newest `limit` landings, reading only as far back as needed."""
     cut_off = clone.shallow_commits()
     steps = limit
     while True:
@@ -88,7 +88,7 @@ def _newest_landings(clone: Clone, tip: str, limit: int | None) -> list[Landing]
 
 
 def _numbers(commits: list[GitCommit]) -> list[int]:
-    """The first commit to name a pull request keeps its number, so later commits never renumber it."""
+    """Number the changes. The first commit to name a pull request keeps its number."""
     numbers: dict[int, None] = {}
     for commit in commits:
         number = messages.pull_request_number(commit)

@@ -1,4 +1,4 @@
-"""Questions put to git, through the plumbing commands that a user's settings do not reshape."""
+"""Reading a git clone, through the plumbing commands whose output a user's settings do not change."""
 
 import hashlib
 import os
@@ -38,7 +38,7 @@ class GitCommit:
 
 
 class Difference(NamedTuple):
-    """`files` holds both paths of each rename."""
+    """The paths that a commit changed. `files` holds both paths of each rename."""
 
     files: list[str]
     renames: list[tuple[str, str]]
@@ -46,6 +46,8 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True)
 class Clone:
+    """A git clone on disk."""
+
     root: Path
     has_work_tree: bool = False
 
@@ -60,7 +62,7 @@ class Clone:
         return cls(Path(os.fsdecode(root.removesuffix(b"\n"))), has_work_tree)
 
     def repo(self) -> Repo:
-        """Named by the path of origin's address, which leaves its credentials behind, else by its folder."""
+        """Return the repository, named by the path of origin's URL (never its credentials), or its folder."""
         origin = self.setting("remote.origin.url")
         if address := _REMOTE_URL.fullmatch(origin):
             name = address["path"]
@@ -74,12 +76,12 @@ class Clone:
         return Repo(name, GIT_HOST, int(hashlib.sha256(location.encode()).hexdigest()[:12], 16))
 
     def origin_host(self) -> str:
-        """Empty where origin is a local path, or there is none."""
+        """Return origin's host, which is empty if origin is a local path or is missing."""
         address = _REMOTE_URL.fullmatch(self.setting("remote.origin.url"))
         return (address["host"] or address["ssh_host"] or "").lower() if address else ""
 
     def _first_id(self) -> int | None:
-        """Tells apart two repositories that have no origin and lie in folders of the same name."""
+        """Return an id from the first commit, to tell apart clones with no origin and the same name."""
         first = self._run("rev-list", "--first-parent", "--max-parents=0", "HEAD", "--").stdout
         return int(first[:12], 16) if first else None
 
@@ -87,7 +89,7 @@ class Clone:
         return self._output("config", "--default=", "--get", name).strip()
 
     def resolve(self, revision: str) -> str | None:
-        """The id of the commit. Only such ids go on to other commands."""
+        """Return a revision's commit id. Only such ids are passed to other commands."""
         found = self._run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
         return None if found.returncode or found.stdout.startswith(b"^") else found.stdout.decode().strip()
 
@@ -100,7 +102,7 @@ class Clone:
         return {line[1:]: line[0] == "*" for line in lines}
 
     def shallow_commits(self) -> set[str]:
-        """Where a shallow clone is cut off. These seem to have no parents, and to add every file."""
+        """Return the commits where a shallow clone ends, which seem to have no parents and add every file."""
         file = self.root / os.fsdecode(self._run("rev-parse", "--git-path", "shallow").stdout.rstrip(b"\n"))
         return set(file.read_text().split()) if file.exists() else set()
 
@@ -132,15 +134,9 @@ class Clone:
     def differences(self, bases: dict[str, str | None]) -> dict[str, Difference]:
         """How each commit differs from its base."""
         pairs = "".join(f"{commit} {base}\n" if base else f"{commit}\n" for commit, base in bases.items())
-        options = [
-            "--stdin",
-            "-r",
-            "-z",
-            "--raw",
-            "--root",
-            "--ignore-submodules=none",
-            *self._find_renames(),
-        ]
+        # A partial clone would have to download files to compare them, so there only exact moves count.
+        rename_options = ["-M100%" if self.is_partial() else "-M", f"-l{MAX_RENAME_CANDIDATES}"]
+        options = ["--stdin", "-r", "-z", "--raw", "--root", "--ignore-submodules=none", *rename_options]
         fields = iter(self._output("diff-tree", *options, stdin=pairs).split("\0"))
         found = {commit: Difference([], []) for commit in bases}
         commit = ""
@@ -155,12 +151,8 @@ class Clone:
                 found[commit].files.append(next(fields))
         return {commit: Difference(sorted(files), renames) for commit, (files, renames) in found.items()}
 
-    def _find_renames(self) -> list[str]:
-        """A partial clone would have to download files to compare them, so there only exact moves count."""
-        return ["-M100%" if self.is_partial() else "-M", f"-l{MAX_RENAME_CANDIDATES}"]
-
     def uncommitted_files(self) -> list[str]:
-        """Staged, unstaged and untracked. An untracked folder is listed only when it is another clone."""
+        """List the staged, unstaged and untracked files, without nested clones."""
         options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty"]
         entries = self._output("status", *options).split("\0")
         return [entry[3:] for entry in entries if entry and not entry.endswith("/")]

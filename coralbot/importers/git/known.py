@@ -24,13 +24,13 @@ class KnownClones:
         repo = self._find_repo(changes, host, is_shallow) or self._new_repo(changes[0].repo, host)
         changes = [_moved_to(repo, change) for change in changes]
         if is_shallow or clone.is_partial():
-            changes = [_fuller(change, self._change(repo, change.number)) for change in changes]
+            changes = [_more_complete(change, self._change(repo, change.number)) for change in changes]
         self._repos[repo.key] = repo
         self._added[repo.key] |= {change.number: change for change in changes}
         return changes
 
     def _find_repo(self, changes: list[Change], host: str, is_shallow: bool) -> Repo | None:
-        """By its origin, or else by its name and history, since one host can have several names.
+        """Find a known repository by origin, or by name and history, since a host can have several names.
 
         A repository with no id was stored before origins were recorded.
         """
@@ -45,7 +45,7 @@ class KnownClones:
         return None
 
     def _new_repo(self, repo: Repo, host: str) -> Repo:
-        """A name that is taken gets its host in front, so that users can tell the two apart."""
+        """Name a new repository. A name that is taken gets its host in front."""
         return replace(repo, name=f"{host}/{repo.name}") if host and self._named(repo.name) else repo
 
     def _named(self, name: str) -> list[Repo]:
@@ -58,14 +58,14 @@ class KnownClones:
 
 
 def _is_one_history(pairs: list[tuple[Change, Change]]) -> bool:
-    """Each pair has one number. Forks share their first changes, and then use one number for two."""
+    """Whether changes paired by number are from one repository. Forks share only their first changes."""
     shares = any((new.created_at, new.files) == (old.created_at, old.files) for new, old in pairs)
     diverges = any(new.created_at != old.created_at and new.title != old.title for new, old in pairs)
     return shares and not diverges
 
 
 def _moved_to(repo: Repo, change: Change) -> Change:
-    """Its own issues go with it, since their keys hold the repository's name."""
+    """Move a change to another repository, along with the keys of its own issues."""
     if change.repo == repo:
         return change
     own = f"{change.repo.name}#"
@@ -76,7 +76,7 @@ def _moved_to(repo: Repo, change: Change) -> Change:
     return replace(change, repo=repo, work_items=tuple(items))
 
 
-def _fuller(new: Change, old: Change | None) -> Change:
+def _more_complete(new: Change, old: Change | None) -> Change:
     """The new state, unless an incomplete clone has read less of the change than is known."""
     if old is None:
         return new

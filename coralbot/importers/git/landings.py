@@ -24,7 +24,7 @@ class Landing:
 
 
 def find_landings(commits: dict[str, GitCommit], tip: str) -> list[Landing]:
-    """In the order in which they landed. Commits that are not in `commits` count as landed already."""
+    """Return the landings, oldest first. Commits that are not in `commits` count as landed already."""
     waiting = dict(commits)
     stack = _first_parents(waiting, tip)
     landings = []
@@ -54,13 +54,13 @@ def own_work(newest_first: list[GitCommit]) -> tuple[GitCommit, ...]:
 
 
 def main_author(work: tuple[GitCommit, ...]) -> Contact:
-    """Who wrote most of the commits, and of equals the first."""
+    """Return the author of the most commits, and the earliest in a tie."""
     counts = Counter(commit.author[1].lower() for commit in work)
     return max((commit.author for commit in work), key=lambda author: counts[author[1].lower()])
 
 
 def _joins_two_main_lines(merge: GitCommit, side: list[GitCommit]) -> bool:
-    """Then the merged side is no single change: it holds changes that landed one by one."""
+    """Whether the merged side holds changes that landed one by one, and so is not a single change."""
     if messages.merges_main_line(merge):
         return True
     own_number = messages.pull_request_number(merge)

@@ -11,48 +11,6 @@ from coralbot.importers.records import is_bot_login
 
 _PRIVATE_ADDRESS = re.compile(r"(?:\d+[+-])?(?P<login>[^@]+)@users\.noreply\..+")
 _SERVICE_ADDRESS = re.compile(r".+\.gserviceaccount\.com|noreply@github\.com|actions?@github\.com")
-
-
-def to_person(contact: Contact) -> Person | None:
-    name, email = contact[0], contact[1].lower()
-    if not name and not email:
-        return None
-    is_bot = is_bot_login(name) or is_bot_login(_account(email)) or bool(_SERVICE_ADDRESS.fullmatch(email))
-    return Person(email or name, GIT_HOST, name=name, is_bot=is_bot)
-
-
-def addresses_by_name(contacts: Iterable[Contact]) -> dict[str, Contact]:
-    """For trailers with no address: the one contact that each lower-case name or handle can mean.
-
-    A handle is matched to the part of an address before the @. If one person has it in several addresses,
-    the most used is taken.
-    """
-    uses = Counter((name, email.lower()) for name, email in contacts if email)
-    by_name: dict[str, list[Contact]] = defaultdict(list)
-    by_handle: dict[str, list[Contact]] = defaultdict(list)
-    for name, email in sorted(uses, key=lambda contact: (not contact[0], -uses[contact], contact)):
-        by_name[name.lower()].append((name, email))
-        by_handle[_account(email)].append((name, email))
-        if _PRIVATE_ADDRESS.fullmatch(email):
-            by_name[_account(email)].append((name, email))
-
-    def has_one_address(found: list[Contact]) -> bool:
-        return len({email for _, email in found}) == 1
-
-    def has_one_name(found: list[Contact]) -> bool:
-        return len({name.lower() for name, _ in found if name}) == 1
-
-    handles = {
-        key: found[0] for key, found in by_handle.items() if has_one_address(found) or has_one_name(found)
-    }
-    return handles | {key: found[0] for key, found in by_name.items() if key and has_one_address(found)}
-
-
-def _account(email: str) -> str:
-    private = _PRIVATE_ADDRESS.fullmatch(email)
-    return private["login"] if private else email.partition("@")[0]
-
-
 _REVIEW_TRAILER = re.compile(r"^[ \t]*(?:reviewed|approved)[- ]by[ \t]*:(.*)", re.IGNORECASE | re.MULTILINE)
 _WRAPPED_ADDRESS = re.compile(r"(?<!>)\n[ \t]*(?=<[^<>\s@]+@[^<>\s]+>[ \t]*$)", re.MULTILINE)
 _NAME_AND_ADDRESS = re.compile(r"([^<>]*)<([^<>]*)>")
@@ -71,7 +29,6 @@ _GROUP = re.compile(
     """,
     re.VERBOSE,
 )
-
 # Merge robots end a subject with flags, as in "r=dev-1,dev-2 a=release", where `r` lists the reviewers.
 _FLAG = r"(?:r|sr|rs|a|p)=(?:[@#]?[\w./!\[\]-]+(?:, ?+(?!\w+=))?)++"
 _REVIEW_FLAGS = re.compile(
@@ -81,7 +38,6 @@ _REVIEW_FLAGS = re.compile(
 _BUG_SUBJECT = re.compile(r"bug \d|no bug\b", re.IGNORECASE)
 _BATCH_SUBJECT = re.compile(r"Merge(?: #\d+)+")
 _BATCH_LINE = re.compile(r"^\d+: (?P<title>.*) r=(?P<reviewers>\S+) a=\S+$", re.MULTILINE)
-
 _TRAILER = re.compile(
     r"""
     [ \t]* (?: [\w-]+-by | (?:reviewed|approved)\ by | reviewers? | cc ) [ \t]* :
@@ -92,7 +48,6 @@ _TRAILER = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _LOOKS_LIKE_A_TRAILER = re.compile(r"\w+(?:-\w+)+: |(?:Fixes|Closes|Bug|Link|Refs): ")
-
 _NUMBER = r"(?P<number>[1-9][0-9]{0,8})"
 _PULL_REQUEST_SUBJECTS = [
     re.compile(pattern)
@@ -115,7 +70,6 @@ _BRANCH_MERGE = re.compile(
     r"(?: into '?(?P<into>[^'\s]+)'?)?"
 )
 _MAIN_LINE = re.compile(r"(?:(?:refs/)?(?:remotes/)?(?:origin|upstream)/)?(?:main|master|trunk|develop)")
-
 _TICKET = r"(?!(?:UTF|SHA|ISO|RFC|AES|CRC)-)[A-Z][A-Z0-9]{1,19}-[0-9]+"
 _REFERENCE = re.compile(
     rf"(?:https?://[^/\s]+/(?P<site>[\w./-]+?)(?:/-)?/issues/|(?P<repo>[\w.-]+(?:/[\w.-]+)+)?#)(?P<issue>\d+)\b"
@@ -130,14 +84,49 @@ _AND = re.compile(r"[, \t]+(?:and )?")
 _LEADING_TICKET = re.compile(rf"\[?({_TICKET})\b")
 
 
+def to_person(contact: Contact) -> Person | None:
+    name, email = contact[0], contact[1].lower()
+    if not name and not email:
+        return None
+    is_bot = is_bot_login(name) or is_bot_login(_account(email)) or bool(_SERVICE_ADDRESS.fullmatch(email))
+    return Person(email or name, GIT_HOST, name=name, is_bot=is_bot)
+
+
+def addresses_by_name(contacts: Iterable[Contact]) -> dict[str, Contact]:
+    """Map each unambiguous lower-case name or handle to its contact, for trailers with no address.
+
+    A handle is matched to the part of an address before the @. If one person has it in several addresses, the
+    most used is taken.
+    """
+    uses = Counter((name, email.lower()) for name, email in contacts if email)
+    by_name: dict[str, list[Contact]] = defaultdict(list)
+    by_handle: dict[str, list[Contact]] = defaultdict(list)
+    for name, email in sorted(uses, key=lambda contact: (not contact[0], -uses[contact], contact)):
+        by_name[name.lower()].append((name, email))
+        by_handle[_account(email)].append((name, email))
+        if _PRIVATE_ADDRESS.fullmatch(email):
+            by_name[_account(email)].append((name, email))
+
+    def has_one_address(found: list[Contact]) -> bool:
+        return len({email for _, email in found}) == 1
+
+    def has_one_name(found: list[Contact]) -> bool:
+        return len({name.lower() for name, _ in found if name}) == 1
+
+    handles = {
+        key: found[0] for key, found in by_handle.items() if has_one_address(found) or has_one_name(found)
+    }
+    return handles | {key: found[0] for key, found in by_name.items() if key and has_one_address(found)}
+
+
 def reviewers(commit: GitCommit) -> list[Contact]:
-    """From `r=`, and from Reviewed-by and Approved-by lines in any paragraph, since squashing moves them."""
+    """Return the reviewers in `r=` and in Reviewed-by and Approved-by lines, wherever squashing put them."""
     values = _REVIEW_TRAILER.findall(_WRAPPED_ADDRESS.sub(" ", commit.body))
     return [*flagged_reviewers(commit), *(contact for value in values for contact in _contacts(value))]
 
 
 def flagged_reviewers(commit: GitCommit) -> list[Contact]:
-    """From `r=` in the subject, or in the line that bors-ng writes for each pull request of a batch."""
+    """Return the reviewers in the subject's `r=`, or in the lines of a bors-ng batch."""
     if _BATCH_SUBJECT.fullmatch(commit.subject):
         values = [line["reviewers"] for line in _BATCH_LINE.finditer(commit.body)]
     else:
@@ -148,37 +137,8 @@ def flagged_reviewers(commit: GitCommit) -> list[Contact]:
     return [contact for value in values for contact in _contacts(value.rstrip("."))]
 
 
-def _review_flags(commit: GitCommit) -> re.Match[str] | None:
-    """In a plain sentence, such as "Draw with r=radius", they are not flags."""
-    found = _REVIEW_FLAGS.search(commit.subject[-_MAX_TRAILER_LENGTH:])
-    is_flagged = found and (found["mark"] or len(commit.parents) > 1 or _BUG_SUBJECT.match(commit.subject))
-    return found if is_flagged else None
-
-
-def _subject(commit: GitCommit) -> str:
-    """Without `r=`, which would let a model read the reviewers from the title."""
-    found = _review_flags(commit)
-    return commit.subject.removesuffix(found[0]) + found["rest"] if found else commit.subject
-
-
-def _contacts(text: str) -> list[Contact]:
-    text = _GROUP.sub("", text[:_MAX_TRAILER_LENGTH].strip())
-    if pairs := _NAME_AND_ADDRESS.findall(text):
-        found = [(name.strip(' \t,;"').removeprefix("and "), email.strip()) for name, email in pairs]
-    else:
-        parts = re.split(r"[,;]| and ", text)
-        found = [contact for part in parts for contact in _loose_contacts(part.strip())]
-    return [(name, email) for name, email in found if email or (name and name.lower() not in _NOBODY)]
-
-
-def _loose_contacts(text: str) -> list[Contact]:
-    if address := _ADDRESS.search(text):
-        return [(text[: address.start()].strip(" ("), address[0])]
-    return [(handle[1:], "") for handle in _HANDLE.findall(text)] or [(text.removesuffix("!"), "")]
-
-
 def prose(body: str) -> str:
-    """Without trailers, which would let a model read the reviewers from the text."""
+    """Return the body without trailers, which would let a model read the reviewers from the text."""
     paragraphs = [text.split("\n") for text in _WRAPPED_ADDRESS.sub(" ", body).strip().split("\n\n")]
     kept = [[line for line in lines if not _TRAILER.match(line)] for lines in paragraphs]
     if kept[-1] != paragraphs[-1] or all(_LOOKS_LIKE_A_TRAILER.match(line) for line in kept[-1]):
@@ -191,19 +151,12 @@ def pull_request_number(commit: GitCommit) -> int | None:
     return int(found["number"]) if found else None
 
 
-def _pull_request_subject(commit: GitCommit) -> re.Match[str] | None:
-    subject = _subject(commit)
-    return next(filter(None, (pattern.fullmatch(subject) for pattern in _PULL_REQUEST_SUBJECTS)), None)
-
-
 def title_and_body(commit: GitCommit) -> tuple[str, str]:
-    """Both may be empty for a merge, whose subject is git's or the forge's wording."""
+    """Return the author's own title and body. Both may be empty for a merge with a generated subject."""
     found = _pull_request_subject(commit)
-    body = (
-        _BATCH_LINE.sub(r"\g<title>", commit.body)
-        if _BATCH_SUBJECT.fullmatch(commit.subject)
-        else commit.body
-    )
+    body = commit.body
+    if _BATCH_SUBJECT.fullmatch(commit.subject):
+        body = _BATCH_LINE.sub(r"\g<title>", body)
     if found and found.groupdict().get("title"):
         return found["title"], prose(body)
     if found or (len(commit.parents) > 1 and commit.subject.startswith("Merge")):
@@ -229,7 +182,7 @@ def merges_main_line(commit: GitCommit) -> bool:
 
 
 def work_item_keys(commit: GitCommit, repo: str) -> list[str]:
-    """References after a word such as "Fixes", and a ticket that opens the subject."""
+    """Return the references after a word such as "Fixes", and a ticket that opens the subject."""
     keys = [found[1]] if (found := _LEADING_TICKET.match(commit.subject)) else []
     text = f"{commit.subject}\n{commit.body}"
     for keyword in _KEYWORD.finditer(text):
@@ -241,3 +194,42 @@ def work_item_keys(commit: GitCommit, repo: str) -> list[str]:
                 break
             position = separator.end()
     return keys
+
+
+def _account(email: str) -> str:
+    private = _PRIVATE_ADDRESS.fullmatch(email)
+    return private["login"] if private else email.partition("@")[0]
+
+
+def _review_flags(commit: GitCommit) -> re.Match[str] | None:
+    """Find the flags that end a subject, but not in a plain sentence such as "Draw with r=radius"."""
+    found = _REVIEW_FLAGS.search(commit.subject[-_MAX_TRAILER_LENGTH:])
+    is_flagged = found and (found["mark"] or len(commit.parents) > 1 or _BUG_SUBJECT.match(commit.subject))
+    return found if is_flagged else None
+
+
+def _subject(commit: GitCommit) -> str:
+    """Return the subject without `r=`, which would let a model read the reviewers from the title."""
+    found = _review_flags(commit)
+    return commit.subject.removesuffix(found[0]) + found["rest"] if found else commit.subject
+
+
+def _contacts(text: str) -> list[Contact]:
+    text = _GROUP.sub("", text[:_MAX_TRAILER_LENGTH].strip())
+    if pairs := _NAME_AND_ADDRESS.findall(text):
+        found = [(name.strip(' \t,;"').removeprefix("and "), email.strip()) for name, email in pairs]
+    else:
+        parts = re.split(r"[,;]| and ", text)
+        found = [contact for part in parts for contact in _loose_contacts(part.strip())]
+    return [(name, email) for name, email in found if email or (name and name.lower() not in _NOBODY)]
+
+
+def _loose_contacts(text: str) -> list[Contact]:
+    if address := _ADDRESS.search(text):
+        return [(text[: address.start()].strip(" ("), address[0])]
+    return [(handle[1:], "") for handle in _HANDLE.findall(text)] or [(text.removesuffix("!"), "")]
+
+
+def _pull_request_subject(commit: GitCommit) -> re.Match[str] | None:
+    subject = _subject(commit)
+    return next(filter(None, (pattern.fullmatch(subject) for pattern in _PULL_REQUEST_SUBJECTS)), None)

@@ -1,21 +1,23 @@
-"""Who is calling, what they may see, and how much of their quota is left."""
+"""The sandbox's credentials, and the checks on each request: the caller, their access and their quota."""
 
 import hashlib
 import math
 import secrets
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cache
 
 import jwt
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from flask import Response, abort, g, make_response, request
 
+from coralbot.domain import ForgeKind
 from coralbot.domain.sync import TenantStatus
-from coralbot.sandbox.github.shapes import API_PATH, APP_ID, Json, iso
+from coralbot.sandbox.forge import Sandbox
+from coralbot.sandbox.github.issue_shapes import Shapes
+from coralbot.sandbox.github.shapes import API_PATH, APP_ID, APP_SLUG, Json, iso
 from coralbot.sandbox.state import Owner, Repo
-
-if TYPE_CHECKING:
-    from coralbot.sandbox.github.sandbox import GitHubSandbox
 
 HOUR = 3_600
 MAX_JWT_SECONDS = 600
@@ -33,6 +35,31 @@ _APP_ENDPOINTS = {
 PAGES = {"manifest_page", "create_page", "install_page", "pull_page"}
 
 
+class GitHubBase(Sandbox):
+    """The credentials and options of `GitHubSandbox`, which its endpoints read.
+
+    An installation has its owner's id. `token` is a personal one, which can only read. Code owners are
+    required by classic branch protection, or with `uses_rulesets` by a ruleset.
+    """
+
+    kind = ForgeKind.GITHUB
+    api_path = API_PATH
+    settings_path = ".github/coralbot.yml"
+
+    def __init__(self) -> None:
+        super().__init__(f"{APP_SLUG}[bot]")
+        self.shapes = Shapes(self.url)
+        self.private_key = _private_key()
+        self.webhook_secret = secrets.token_hex(20)
+        self.token = f"github_pat_{secrets.token_hex(18)}"
+        self.uses_rulesets = False
+        self.access = Access(self)
+
+    @property
+    def pem(self) -> bytes:
+        return self.private_key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
+
+
 @dataclass
 class Quota:
     limit: int
@@ -45,12 +72,13 @@ class Quota:
 
 
 class Access:
-    """An installation's token has an owner. The personal token has none, reads all and writes nothing.
+    """Authentication, permissions and quotas.
 
-    REST's quota is out of reach until `hourly_limits` lowers it, so that a replay need not wait.
+    An installation's token has an owner. The personal token has none, reads all and writes nothing. REST's
+    quota is huge until `hourly_limits` lowers it, so that a replay need not wait.
     """
 
-    def __init__(self, github: "GitHubSandbox") -> None:
+    def __init__(self, github: GitHubBase) -> None:
         self._github = github
         self._owners: dict[str, Owner] = {}
         self._quotas: dict[tuple[Owner | None, str], Quota] = {}
@@ -80,7 +108,8 @@ class Access:
         return {"limit": quota.limit, "remaining": quota.remaining, "used": quota.used, "reset": reset}
 
     def mint(self, owner: Owner) -> Json:
-        self._check_standing(owner)
+        """Issue an installation token."""
+        self._check_not_suspended(owner)
         wanted = (request.get_json(silent=True) or {}).get("permissions", {})
         if not wanted.keys() <= self.permissions.keys():
             abort(422, "The permissions requested are not granted to this installation.")
@@ -123,6 +152,7 @@ class Access:
         return response
 
     def need(self, permission: str) -> None:
+        """Refuse an installation's request if the App lacks this permission."""
         if self.caller and permission not in self.permissions:
             abort(403, "Resource not accessible by integration")
 
@@ -131,7 +161,7 @@ class Access:
         return is_there and (self.caller in (None, repo.owner) or not repo.is_private)
 
     def named(self, full_name: str) -> Repo | None:
-        """By its name, or by a former one that no other has taken."""
+        """Find a repository by its name, or by a former one that no other has taken."""
         repos, name = self._github.state.repos, full_name.lower()
         renamed = (repo for repo in repos.values() if name in map(str.lower, repo.former_names))
         return repos.get(name) or next(renamed, None)
@@ -150,11 +180,11 @@ class Access:
             or owner.standing is TenantStatus.REMOVED
         ):
             abort(401, "Bad credentials")
-        self._check_standing(owner)
+        self._check_not_suspended(owner)
         self.check_limit(owner)
         return owner
 
-    def _check_standing(self, owner: Owner) -> None:
+    def _check_not_suspended(self, owner: Owner) -> None:
         if owner.standing is TenantStatus.SUSPENDED:
             abort(403, "This installation has been suspended")
 
@@ -165,3 +195,9 @@ class Access:
         except jwt.InvalidTokenError:
             return False
         return bool(claims["exp"] <= time.time() + MAX_JWT_SECONDS)
+
+
+@cache
+def _private_key() -> rsa.RSAPrivateKey:
+    """Generate one key for the whole process, since that takes longer than most tests do."""
+    return rsa.generate_private_key(public_exponent=65_537, key_size=2_048)

@@ -1,4 +1,4 @@
-"""The REST endpoints about the App, its installations, repositories and people."""
+"""The REST endpoints about installations, repositories and people."""
 
 import base64
 from typing import ClassVar
@@ -20,7 +20,6 @@ _OTHER_RULE_FLAGS = (
 
 class AccountsApi(Endpoints):
     routes: ClassVar[dict[str, str]] = {
-        "get_app": "GET /app",
         "list_installations": "GET /app/installations",
         "create_token": "POST /app/installations/<int:installation>/access_tokens",
         "get_rate_limit": "GET /rate_limit",
@@ -39,9 +38,6 @@ class AccountsApi(Endpoints):
         "get_blob": f"GET {REPO}/git/blobs/<sha>",
         "list_commits": f"GET {REPO}/commits",
     }
-
-    def get_app(self) -> Json:
-        return self._github.registration.describe()
 
     def list_installations(self) -> Response:
         granted = {"permissions": self._access.permissions}
@@ -91,7 +87,7 @@ class AccountsApi(Endpoints):
         return ("", 204) if user in repo.collaborators | repo.readers else abort(404, "Not Found")
 
     def list_rules(self, owner: str, name: str, branch: str) -> Response:
-        """Rulesets' rules alone. Classic branch protection is not among them."""
+        """List the rules of rulesets, which do not include classic branch protection."""
         is_required = branch in self._repo(owner, name).code_owner_branches and self._github.uses_rulesets
         parameters = {
             **dict.fromkeys(_OTHER_RULE_FLAGS, False),
@@ -123,7 +119,7 @@ class AccountsApi(Endpoints):
         return {**identity, "encoding": "base64", "content": base64.encodebytes(content).decode()}
 
     def list_commits(self, owner: str, name: str) -> Response:
-        """Each collaborator has made one."""
+        """List one commit for each collaborator."""
         repo, address = self._repo(owner, name), request.args.get("author", "").lower()
         self._access.need("contents")
         authors = [user for user in repo.collaborators if address in ("", email_of(user))]

@@ -43,9 +43,8 @@ class IssuesApi(Endpoints):
 
     def list_files(self, owner: str, name: str, number: int) -> Response:
         pull = self._pull(owner, name, number)
-        return page(
-            pull.files[:MAX_FILES] if pull.is_diff_ready else [], lambda path: self._shapes.file(pull, path)
-        )
+        paths = pull.files[:MAX_FILES] if pull.is_diff_ready else []
+        return page(paths, lambda path: self._shapes.file(pull, path))
 
     def list_reviews(self, owner: str, name: str, number: int) -> Response:
         pull = self._pull(owner, name, number)
@@ -73,7 +72,7 @@ class IssuesApi(Endpoints):
         return self._shapes.pull(pull), 201
 
     def list_issues(self, owner: str, name: str) -> Response:
-        """Pull requests are among them."""
+        """List issues, including pull requests."""
         since = datetime.fromisoformat(request.args.get("since", "1970-01-01T00:00:00Z")).timestamp()
         state = request.args.get("state", "open")
         issues = [

@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 from urllib.parse import urlencode
 
 from flask import Response, abort, jsonify, make_response, request
 
+from coralbot.sandbox.github.access import GitHubBase
 from coralbot.sandbox.github.shapes import API_PATH, Json
 from coralbot.sandbox.state import Repo
-
-if TYPE_CHECKING:
-    from coralbot.sandbox.github.sandbox import GitHubSandbox
 
 Item = TypeVar("Item")
 
@@ -19,10 +17,12 @@ REPO = "/repos/<owner>/<name>"
 
 
 class Endpoints:
+    """A group of REST endpoints."""
+
     routes: ClassVar[dict[str, str]]
     """The verb and path that each method answers."""
 
-    def __init__(self, github: "GitHubSandbox") -> None:
+    def __init__(self, github: GitHubBase) -> None:
         self._github = github
         self._state = github.state
         self._shapes = github.shapes
@@ -50,7 +50,7 @@ class Endpoints:
 
 
 def page(items: Sequence[Item], shape: Callable[[Item], Json | None], key: str | None = None) -> Response:
-    """With a key, the list comes inside an object."""
+    """Return the requested page of a list. With a key, the list comes inside an object."""
     size = max(1, min(request.args.get("per_page", 30, type=int), 100))
     number = max(1, request.args.get("page", 1, type=int))
     last = math.ceil(len(items) / size)

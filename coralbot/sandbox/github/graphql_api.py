@@ -3,17 +3,14 @@
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 import graphql
 from flask import request
 from graphql import DocumentNode, FieldNode, FragmentDefinitionNode, FragmentSpreadNode, GraphQLSchema
 
+from coralbot.sandbox.github.access import GitHubBase
 from coralbot.sandbox.github.nodes import Nodes
 from coralbot.sandbox.github.shapes import Json
-
-if TYPE_CHECKING:
-    from coralbot.sandbox.github.sandbox import GitHubSandbox
 
 MAX_NODES = 500_000
 MAX_PAGE = 100
@@ -29,7 +26,7 @@ def default_schema() -> GraphQLSchema:
 
 
 class GraphQLApi:
-    def __init__(self, github: "GitHubSandbox") -> None:
+    def __init__(self, github: GitHubBase) -> None:
         self._access = github.access
         self._root = Nodes(github).root()
         self.schema = default_schema()
@@ -55,7 +52,7 @@ class GraphQLApi:
 
 
 def points(document: DocumentNode, variables: Json) -> int:
-    """The fetches that every connection would need if all were full, over 100, and at least 1."""
+    """Return a query's cost: the fetches needed if every connection were full, over 100, and at least 1."""
     fragments = {
         each.name.value: each for each in document.definitions if isinstance(each, FragmentDefinitionNode)
     }

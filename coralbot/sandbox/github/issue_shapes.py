@@ -99,14 +99,11 @@ class Shapes(AccountShapes):
             if event.label_name:
                 shape["label"] = {"name": event.label_name, "color": _LABEL_COLOUR}
         for each in issue.review_requests if isinstance(issue, Pull) else []:
-            shape = self._event(
-                issue, each, "review_request_removed" if each.is_removal else "review_requested"
-            )
-            people = {
-                "review_requester": self.user(each.user),
-                "requested_reviewer": self.user(each.reviewer),
-            }
-            events.append(shape | people)
+            name = "review_request_removed" if each.is_removal else "review_requested"
+            shape = self._event(issue, each, name)
+            shape["review_requester"] = self.user(each.user)
+            shape["requested_reviewer"] = self.user(each.reviewer)
+            events.append(shape)
         return sorted(events, key=lambda shape: shape["id"])
 
     def reaction(self, comment: Comment, user: User, content: str) -> Json:
@@ -165,9 +162,8 @@ class Shapes(AccountShapes):
 
     def _numbered(self, issue: Issue, api_folder: str, page_folder: str) -> Json:
         name, number = issue.repo.full_name, issue.number
-        return self._identity(
-            issue.id, f"repos/{name}/{api_folder}/{number}", f"{name}/{page_folder}/{number}"
-        )
+        api_path = f"repos/{name}/{api_folder}/{number}"
+        return self._identity(issue.id, api_path, f"{name}/{page_folder}/{number}")
 
     def _on_pull(self, pull: Pull, number: int, api_folder: str) -> Json:
         name = pull.repo.full_name

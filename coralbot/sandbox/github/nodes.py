@@ -1,11 +1,12 @@
-"""The sandbox's objects as GraphQL's. A field that takes arguments, or leads far, is a function."""
+"""The sandbox's objects as GraphQL nodes. A field that takes arguments, or is costly, is a function."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from graphql import GraphQLError
 
+from coralbot.sandbox.github.access import GitHubBase
 from coralbot.sandbox.github.shapes import MAX_FILES, Json, association_of, iso, type_of, updated_at
 from coralbot.sandbox.state import (
     DEFAULT_BRANCH,
@@ -19,16 +20,15 @@ from coralbot.sandbox.state import (
     User,
 )
 
-if TYPE_CHECKING:
-    from coralbot.sandbox.github.sandbox import GitHubSandbox
-
 Item = TypeVar("Item")
 
 _REACTIONS = {"THUMBS_UP": "+1", "CONFUSED": "confused"}
 
 
 class Nodes:
-    def __init__(self, github: "GitHubSandbox") -> None:
+    """The resolvers of the GraphQL schema."""
+
+    def __init__(self, github: GitHubBase) -> None:
         self._github = github
         self._origin = github.url
         self._state = github.state
@@ -65,7 +65,7 @@ class Nodes:
         return _actor(user) if user and type_of(user) == "User" else _fail("NOT_FOUND", "a User")
 
     def _node(self, node_id: str) -> Json:
-        """A note has REST's `node_id`. Other ids are the repository, the number, and a thread's place."""
+        """Find a note by REST's `node_id`, or another node by its repository, number and thread index."""
         if node_id.startswith("node-") and " " not in node_id:
             return _note(*self._find_note(node_id))
         name, number, *place = node_id.split(" ")
@@ -96,7 +96,7 @@ class Nodes:
         return {"name": branch, "refUpdateRule": {"requiresCodeOwnerReviews": True} if is_protected else None}
 
     def _pulls(self, repo: Repo, arguments: Json) -> Json:
-        """As on GitHub, a cursor names a place in the order, so newer pull requests do not move it."""
+        """Return a page. As on GitHub, a cursor is a sort key, so newer pull requests do not move it."""
         sign = -1 if arguments.get("orderBy", {}).get("direction") == "DESC" else 1
         places = {
             (sign * each.created_at, sign * each.number): each
@@ -203,7 +203,7 @@ def _commit(commit: Commit) -> Json:
 
 
 def _thread(pull: Pull, place: int) -> Json:
-    """Each inline comment is a thread of its own."""
+    """Return a review thread. Each inline comment is a thread of its own."""
     return {
         "__typename": "PullRequestReviewThread",
         "id": f"{pull.repo.full_name} {pull.number} {place}",

@@ -1,4 +1,4 @@
-"""What happened, in the words of GitHub's webhooks."""
+"""GitHub's webhook payloads."""
 
 from dataclasses import dataclass
 
@@ -46,11 +46,13 @@ _ACTIONS = {
 
 @dataclass(frozen=True)
 class Payloads:
+    """The payloads that report one `Happening`."""
+
     shapes: Shapes
     happening: Happening
 
     def all(self) -> list[Payload]:
-        """Each with its event's name."""
+        """Return each payload with its event's name."""
         subject = self.happening.subject
         if isinstance(subject, Owner):
             return [self._to_installation("installation", _ACTIONS[self.happening.action], subject, {})]
@@ -148,8 +150,10 @@ class Payloads:
         brief = {key: shape[key] for key in ("id", "node_id", "name", "full_name", "private")}
         fields: Json = {"repositories_added": [], "repositories_removed": []}
         fields |= {f"repositories_{action}": [brief], "repository_selection": "selected", "requester": None}
-        is_heard = owner.standing is TenantStatus.ACTIVE
-        return [self._to_installation("installation_repositories", action, owner, fields)] if is_heard else []
+        is_active = owner.standing is TenantStatus.ACTIVE
+        return (
+            [self._to_installation("installation_repositories", action, owner, fields)] if is_active else []
+        )
 
     def _to_installation(self, event: str, action: str, owner: Owner, fields: Json) -> Payload:
         sender, installation = self.shapes.user(self.happening.actor), self.shapes.installation(owner)

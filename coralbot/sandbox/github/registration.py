@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 from urllib.parse import urlencode
 
 from flask import abort, redirect, render_template_string, request
@@ -10,11 +10,9 @@ from flask.typing import ResponseReturnValue
 
 from coralbot.domain.sync import TenantStatus
 from coralbot.forges.github.manifest import read_manifest
+from coralbot.sandbox.github.access import GitHubBase
 from coralbot.sandbox.github.endpoints import Endpoints
 from coralbot.sandbox.github.shapes import APP_SLUG, Json, iso
-
-if TYPE_CHECKING:
-    from coralbot.sandbox.github.sandbox import GitHubSandbox
 
 CODE_SECONDS = 3_600
 _MANIFEST_KEYS = {
@@ -29,7 +27,7 @@ _EVENTS = {
     "members": ("member", "membership", "organization", "team"),
     "pull_requests": ("pull_request", "pull_request_review", "pull_request_review_comment"),
 }
-# Every App hears these, and GET /app never lists them.
+# Every App receives these, and GET /app never lists them.
 _GLOBAL_EVENTS = ("installation", "installation_repositories", "installation_target")
 _PAGE = """<!doctype html><title>GitHub sandbox</title><h1>{{ title }}</h1>
 {% if buttons %}<form method="post" action="{{ action }}">
@@ -39,15 +37,16 @@ _PAGE = """<!doctype html><title>GitHub sandbox</title><h1>{{ title }}</h1>
 
 
 class Registration(Endpoints):
-    """The App is there from the start, with no hook. A manifest registers it anew. Nobody has to sign in."""
+    """The App's registration. It starts with no hook, a manifest replaces it, and nobody has to sign in."""
 
     routes: ClassVar[dict[str, str]] = {
+        "get_app": "GET /app",
         "convert_code": "POST /app-manifests/<code>/conversions",
         "get_hook": "GET /app/hook/config",
         "list_deliveries": "GET /app/hook/deliveries",
     }
 
-    def __init__(self, github: "GitHubSandbox") -> None:
+    def __init__(self, github: GitHubBase) -> None:
         super().__init__(github)
         self.manifest: Json = read_manifest()
         self.organisation: str | None = None
@@ -68,11 +67,11 @@ class Registration(Endpoints):
             self._github.app.add_url_rule(path, view_func=view, methods=verbs)
 
     def send_webhooks(self) -> None:
-        """The outbox goes to the App's hook, as far as the App subscribes to it."""
-        heard = {*_GLOBAL_EVENTS, *self.manifest.get("default_events", ())}
+        """Send the outbox to the App's hook, dropping the events to which the App does not subscribe."""
+        subscribed = {*_GLOBAL_EVENTS, *self.manifest.get("default_events", ())}
         while self._github.outbox:
             webhook = self._github.outbox.pop(0)
-            if self.hook and webhook.headers["X-GitHub-Event"] in heard:
+            if self.hook and webhook.headers["X-GitHub-Event"] in subscribed:
                 status = webhook.status_at(self.hook["url"])
                 failure = f"Invalid HTTP Response: {status}" if status else "failed to connect to host"
                 delivery = {
@@ -112,7 +111,7 @@ class Registration(Endpoints):
         return redirect(f"{self.manifest['redirect_url']}?{query}")
 
     def install_page(self) -> str:
-        """A private App goes only on the account that owns it."""
+        """Offer to install the App on the account that owns it, the only choice for a private App."""
         owner = self._state.owner(self.organisation or "admin")
         if request.method == "POST":
             self._github.install(owner)
@@ -139,6 +138,9 @@ class Registration(Endpoints):
             "webhook_secret": self._github.webhook_secret if self.hook else None,
             "pem": self._github.pem.decode(),
         }, 201
+
+    def get_app(self) -> Json:
+        return self.describe()
 
     def get_hook(self) -> Json:
         return self.hook or abort(404, "Not Found")

@@ -2,53 +2,27 @@
 
 import hmac
 import json
-import secrets
 import uuid
-from functools import cache
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric import rsa
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from werkzeug.exceptions import HTTPException
 
-from coralbot.domain import ForgeKind
-from coralbot.sandbox.forge import Sandbox
-from coralbot.sandbox.github.access import Access
+from coralbot.sandbox.github.access import GitHubBase
 from coralbot.sandbox.github.accounts_api import AccountsApi
 from coralbot.sandbox.github.api import IssuesApi
 from coralbot.sandbox.github.graphql_api import GraphQLApi
-from coralbot.sandbox.github.issue_shapes import Shapes
 from coralbot.sandbox.github.payloads import Payloads
 from coralbot.sandbox.github.registration import Registration
-from coralbot.sandbox.github.shapes import API_PATH, APP_ID, APP_SLUG, Json
+from coralbot.sandbox.github.shapes import API_PATH, APP_ID, Json
 from coralbot.sandbox.happenings import Action, Happening, Webhook
 from coralbot.sandbox.state import Issue, IssueEvent, Pull, Review
 
 
-@cache
-def _private_key() -> rsa.RSAPrivateKey:
-    """One for the whole process, since making it takes longer than most tests do."""
-    return rsa.generate_private_key(public_exponent=65_537, key_size=2_048)
-
-
-class GitHubSandbox(Sandbox):
-    """An installation has its owner's id. `token` is a personal one, which can only read.
-
-    Code owners are required by classic branch protection, or with `uses_rulesets` by a ruleset.
-    """
-
-    kind = ForgeKind.GITHUB
-    api_path = API_PATH
-    settings_path = ".github/coralbot.yml"
+class GitHubSandbox(GitHubBase):
+    """A local GitHub, with its API, its webhooks and the actions that only GitHub has."""
 
     def __init__(self) -> None:
-        super().__init__(f"{APP_SLUG}[bot]")
-        self.shapes = Shapes(self.url)
-        self.private_key = _private_key()
-        self.webhook_secret = secrets.token_hex(20)
-        self.token = f"github_pat_{secrets.token_hex(18)}"
-        self.uses_rulesets = False
-        self.access = Access(self)
+        super().__init__()
         self.graphql = GraphQLApi(self)
         self.registration = Registration(self)
         self.registration.add_routes()
@@ -60,10 +34,6 @@ class GitHubSandbox(Sandbox):
         self.app.register_error_handler(
             HTTPException, lambda error: ({"message": error.description}, error.code)
         )
-
-    @property
-    def pem(self) -> bytes:
-        return self.private_key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
 
     def environment(self, folder: Path) -> dict[str, str]:
         key_file = folder / "sandbox-app.pem"
@@ -83,16 +53,16 @@ class GitHubSandbox(Sandbox):
 
     def signed(self, event: str, payload: Json) -> Webhook:
         body = json.dumps(payload).encode()
+        signature = hmac.digest(self.webhook_secret.encode(), body, "sha256").hex()
         headers = {
             "X-GitHub-Event": event,
             "X-GitHub-Delivery": str(uuid.uuid4()),
-            "X-Hub-Signature-256": "sha256="
-            + hmac.digest(self.webhook_secret.encode(), body, "sha256").hex(),
+            "X-Hub-Signature-256": f"sha256={signature}",
         }
         return Webhook(headers, body)
 
     def review(self, pull: Pull, login: str, state: str = "APPROVED", body: str = "") -> Review:
-        """On GitHub, a submitted review ends its author's request."""
+        """Add a review. On GitHub, a submitted review ends its author's request."""
         if state != "PENDING":
             pull.requested = [user for user in pull.requested if user is not self.state.user(login)]
         return super().review(pull, login, state, body)
@@ -103,7 +73,7 @@ class GitHubSandbox(Sandbox):
         self._announce(pull, Action.COMMENT_EDITED, login, review, before)
 
     def link_by_hand(self, pull: Pull, issue: Issue) -> None:
-        """As in the sidebar, which sends no webhook."""
+        """Link an issue as the sidebar does, with no webhook."""
         pull.linked_by_hand.append(issue)
         pull.events.append(IssueEvent(self.state.new_id(), pull.user, "connected", "", self.now()))
         pull.updated_at = self.now()

@@ -42,7 +42,7 @@ def blob_sha(content: bytes) -> str:
 
 
 def head_sha(pull: Issue, files: Sequence[str] | None = None) -> str:
-    """It changes with the list of files. Hashing all of a long list for each of its files would be slow."""
+    """Return a hash that changes with the list of files. For speed, only its length and start are hashed."""
     paths = files or (pull.files if isinstance(pull, Pull) else [])
     return blob_sha(f"{pull.id} {len(paths)} {paths[:10]}".encode())
 
@@ -60,7 +60,7 @@ def association_of(repo: Repo, user: User | None) -> str:
 
 
 def updated_at(issue: Issue) -> Timestamp:
-    """A script can open a pull request and undo something on it within one second. No person can."""
+    """Return the update time, at least a second after opening if something was undone, as by a person."""
     is_undone = any(event.event != "labeled" for event in issue.events) or (
         isinstance(issue, Pull) and any(request.is_removal for request in issue.review_requests)
     )
@@ -69,7 +69,7 @@ def updated_at(issue: Issue) -> Timestamp:
 
 @dataclass(frozen=True)
 class AccountShapes:
-    """Laid out as Enterprise Server is: pages at the root and the API under /api/v3."""
+    """The JSON of accounts and repositories, with URLs laid out as on Enterprise Server."""
 
     origin: str
 

@@ -1,20 +1,27 @@
-"""What every endpoint shares: tokens, rate limits, finding a project, and paging."""
+"""What every endpoint shares: the sandbox's options, tokens, rate limits, finding a project, and paging."""
 
+import base64
 import math
-from collections import Counter
+import secrets
+import ssl
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 from urllib.parse import unquote, urlencode
 
 from flask import Response, abort, g, jsonify, make_response, redirect, request
 
-from coralbot.sandbox.gitlab.shapes import REPORTER, Json
-from coralbot.sandbox.state import Owner, Pull, Repo
-
-if TYPE_CHECKING:
-    from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
+from coralbot.domain import ForgeKind
+from coralbot.domain.sync import TenantStatus
+from coralbot.sandbox.forge import Sandbox
+from coralbot.sandbox.state import Comment, Issue, Owner, Pull, Repo, Review, User
 
 Item = TypeVar("Item")
+Json = dict[str, Any]
+
+GUEST, REPORTER, DEVELOPER, MAINTAINER, OWNER = 10, 20, 30, 40, 50
+SUB_PATH = "/gitlab"
+_LEVEL_OF_THE_BOT = {TenantStatus.ACTIVE: DEVELOPER, TenantStatus.SUSPENDED: GUEST, TenantStatus.REMOVED: 0}
 
 MAX_COUNTED = 10_000
 MAX_OFFSET = 50_000
@@ -23,14 +30,78 @@ QUOTA_SECONDS = 60
 FREE, PREMIUM = {60: 100, 3_600: 5_000}, {60: 1_250, 3_600: 15_000}
 
 
+class GitLabBase(Sandbox):
+    """The credentials, options and extra state of `GitLabSandbox`, which its endpoints read.
+
+    A suspended owner has made the bot a guest. With `tls`, it is served over HTTPS.
+    `roles` overrides a member's access level. `quick_actions` are the lines that the bot's notes ran.
+    `plan` holds limits that requests count against, and `quota` a fixed limit and what is left of it.
+    `invited` are members through a private group that a project has invited. The owners in
+    `barring_address` have an IP allow-list without the bot. `epics` are kept by their reference.
+    """
+
+    kind = ForgeKind.GITLAB
+    api_path = f"{SUB_PATH}/api/v4"
+    settings_path = ".gitlab/coralbot.yml"
+
+    def __init__(self, bot_login: str, tls: ssl.SSLContext | None) -> None:
+        super().__init__(bot_login)
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+            self._server.ssl_context = tls
+            self.url = self.url.replace("http:", "https:")
+        self.site_url = self.url + SUB_PATH
+        self.token = f"glpat-{secrets.token_hex(10)}"
+        self.bot_token = f"glpat-{secrets.token_hex(10)}"
+        self.owner_token = f"glpat-{secrets.token_hex(10)}"
+        self.token_expires_at: str | None = None
+        self.webhook_secret = secrets.token_hex(20)
+        self.signing_token = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+        self.is_free_tier = False
+        self.version = (19, 2)
+        self.has_hierarchy = True
+        self.has_joined_groups = True
+        self.is_token_fine_grained = False
+        self.barring_address: set[Owner] = set()
+        self.barring_legacy_tokens: set[Owner] = set()
+        self.invited: set[tuple[Repo, User]] = set()
+        self.epics: dict[str, Issue] = {}
+        self.plan: dict[int, int] = {}
+        self.quota: tuple[int, int] | None = None
+        self.roles: dict[tuple[Repo, User], int] = {}
+        self.quick_actions: list[str] = []
+        self.confidential: set[Comment | Issue] = set()
+        self.wiped_approvals: set[Review] = set()
+        self.group_ids: dict[str, int] = defaultdict(self.state.new_id)
+
+    def url_of(self, pull: Pull) -> str:
+        return f"{self.site_url}/{pull.repo.full_name}/-/merge_requests/{pull.number}"
+
+    def level_in_group(self, owner: Owner, user: User) -> int:
+        return _LEVEL_OF_THE_BOT[owner.standing] if user is self.state.bot else 0
+
+    def level(self, repo: Repo, user: User) -> int:
+        can_write = user in repo.collaborators or (repo, user) in self.invited
+        usual = DEVELOPER if can_write else REPORTER if user in repo.readers else 0
+        return self.roles.get((repo, user), usual or self.level_in_group(repo.owner, user))
+
+    def find(self, repo: Repo, number: int, is_pull: bool) -> Issue | None:
+        """Find an issue or a merge request. If both have the number, the issue is kept under its negative."""
+        found = (repo.issues.get(key) for key in (number, -number))
+        return next((x for x in found if x and isinstance(x, Pull) == is_pull and not x.is_deleted), None)
+
+
 def refuse(status: int, message: str, headers: dict[str, str] | None = None) -> NoReturn:
     abort(make_response({"message": message}, status, headers or {}))
 
 
 class Gate:
-    """Every token reads as the bot's account. `token` has the scope read_api; `owner_token` manages hooks."""
+    """The checks on each request.
 
-    def __init__(self, gitlab: "GitLabSandbox") -> None:
+    Every token reads as the bot's account. `token` has the scope read_api; `owner_token` manages hooks.
+    """
+
+    def __init__(self, gitlab: GitLabBase) -> None:
         self._gitlab = gitlab
         self._state = gitlab.state
         self._used: Counter[tuple[int, int]] = Counter()
@@ -43,7 +114,7 @@ class Gate:
             abort(make_response({"error": "insufficient_scope"}, 403))
 
     def count_request(self) -> None:
-        """Each of the plan's limits has fixed periods, and a reply tells of the one with least left."""
+        """Count the request against each of the plan's limits, and report the one with least left."""
         now, periods = self._gitlab.now(), []
         for seconds, limit in self._gitlab.plan.items():
             resets_at = (now // seconds + 1) * seconds
@@ -70,16 +141,15 @@ class Gate:
         if owner in self._gitlab.barring_address:
             refuse(403, "403 Forbidden")
         if owner in self._gitlab.barring_legacy_tokens and not self._gitlab.is_token_fine_grained:
-            needs = (
-                "a fine-grained personal access token with the following project permissions: [Project: Read]"
+            description = (
+                "Access denied: This operation requires a fine-grained personal access token "
+                "with the following project permissions: [Project: Read]."
             )
-            description = f"Access denied: This operation requires {needs}."
-            abort(
-                make_response({"error": "insufficient_granular_scope", "error_description": description}, 403)
-            )
+            body = {"error": "insufficient_granular_scope", "error_description": description}
+            abort(make_response(body, 403))
 
     def project(self, id: str, level: int = REPORTER) -> Repo:
-        """By id or by path. A former path is redirected for reading, and refused for writing."""
+        """Find a project by id or path. A former path is redirected for reading, and refused for writing."""
         name, repos = unquote(id).lower(), self._state.repos.values()
         repo = self._state.repos.get(name) or next((each for each in repos if str(each.id) == name), None)
         moved = repo or next((each for each in repos if name in map(str.lower, each.former_names)), None)
@@ -102,6 +172,7 @@ class Gate:
 
 
 def page(items: Sequence[Item], shape: Callable[[Item], Json]) -> Response:
+    """Return the requested page of a list, with GitLab's paging headers."""
     size = max(1, min(request.args.get("per_page", 20, type=int), 100))
     number = max(1, request.args.get("page", 1, type=int))
     start = (number - 1) * size

@@ -1,22 +1,22 @@
 """The GraphQL queries that the bot sends, told apart by their top field."""
 
 import re
-from typing import TYPE_CHECKING
 
 from flask import request
 
-from coralbot.sandbox.gitlab.shapes import Json, iso, talk_on
+from coralbot.sandbox.gitlab.access import GitLabBase, Json
+from coralbot.sandbox.gitlab.shapes import Shapes, comments_on, iso
 from coralbot.sandbox.state import Commit, Issue, Pull, Repo, User
-
-if TYPE_CHECKING:
-    from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
 
 _LIST = re.compile(r"(\w+): (project|group)\(fullPath: \$(\w+)\) \{ workItems\(iids: \$(\w+)")
 
 
 class GraphQL:
-    def __init__(self, gitlab: "GitLabSandbox") -> None:
+    """The GraphQL endpoint."""
+
+    def __init__(self, gitlab: GitLabBase) -> None:
         self._gitlab = gitlab
+        self._shapes = Shapes(gitlab)
 
     def answer(self) -> Json:
         query, variables = request.get_json()["query"], request.get_json()["variables"]
@@ -46,12 +46,12 @@ class GraphQL:
     def _note(self, global_id: str) -> Json | None:
         number = int(global_id.removeprefix("gid://gitlab/Note/"))
         issues = (issue for repo in self._gitlab.state.repos.values() for issue in repo.issues.values())
-        notes = (note for issue in issues if isinstance(issue, Pull) for note in talk_on(issue))
+        notes = (note for issue in issues if isinstance(issue, Pull) for note in comments_on(issue))
         note = next((each for each in notes if each.id == number), None)
         return {"lastEditedBy": self._user(note.user) if note.edited_at else None} if note else None
 
     def _user(self, user: User | None) -> Json:
-        shown = self._gitlab.shapes.user(user)
+        shown = self._shapes.user(user)
         return {
             "id": f"gid://gitlab/User/{shown['id']}",
             "username": shown["username"],
@@ -59,7 +59,7 @@ class GraphQL:
         }
 
     def _project(self, path: str) -> Repo | None:
-        """Unlike REST, GraphQL follows no former path, and gives null for what may not be seen."""
+        """Find a visible project. Unlike REST, GraphQL follows no former path."""
         repo, gitlab = self._gitlab.state.repos.get(path.lower()), self._gitlab
         if repo is None or (repo.is_private and not gitlab.level(repo, gitlab.state.bot)):
             return None

@@ -1,19 +1,16 @@
-"""Each happening as GitLab words it: project hooks, and system hooks for projects and members."""
+"""GitLab's webhook payloads: project hooks, and system hooks for projects and members."""
 
 import json
 import uuid
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from standardwebhooks.webhooks import Webhook as Signer
 
 from coralbot.domain.sync import TenantStatus
-from coralbot.sandbox.gitlab.shapes import Json, sha, state_of, summary_of, title_of
+from coralbot.sandbox.gitlab.access import GitLabBase, Json
+from coralbot.sandbox.gitlab.shapes import sha, state_of, summary_of, title_of
 from coralbot.sandbox.happenings import Action, Happening, Webhook
 from coralbot.sandbox.state import DEFAULT_BRANCH, Comment, Issue, Owner, Pull, Repo, Review, User
-
-if TYPE_CHECKING:
-    from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
 
 _SYSTEM_EVENTS = {
     Action.INSTALLED: "user_add_to_group",
@@ -35,7 +32,7 @@ _ACTIONS = {Action.OPENED: "open", Action.CLOSED: "close", Action.REOPENED: "reo
 _REVIEW_ACTIONS = {"APPROVED": "approved", "DISMISSED": "unapproved"}
 
 
-def webhooks_for(gitlab: "GitLabSandbox", happening: Happening) -> list[Webhook]:
+def webhooks_for(gitlab: GitLabBase, happening: Happening) -> list[Webhook]:
     subject = happening.subject
     if happening.action in _UNREPORTED:
         return []
@@ -58,7 +55,7 @@ def webhooks_for(gitlab: "GitLabSandbox", happening: Happening) -> list[Webhook]
     return [update]
 
 
-def _signed(gitlab: "GitLabSandbox", name: str, payload: Json) -> Webhook:
+def _signed(gitlab: GitLabBase, name: str, payload: Json) -> Webhook:
     key, now, body = str(uuid.uuid4()), datetime.now(UTC), json.dumps(payload).encode()
     headers = {
         "X-Gitlab-Event": name,
@@ -72,7 +69,7 @@ def _signed(gitlab: "GitLabSandbox", name: str, payload: Json) -> Webhook:
     return Webhook(headers, body)
 
 
-def _system_event(gitlab: "GitLabSandbox", happening: Happening, subject: Owner | Repo) -> Json:
+def _system_event(gitlab: GitLabBase, happening: Happening, subject: Owner | Repo) -> Json:
     event: Json = {"event_name": _SYSTEM_EVENTS[happening.action]}
     if isinstance(subject, Owner):
         return event | {
@@ -89,7 +86,7 @@ def _system_event(gitlab: "GitLabSandbox", happening: Happening, subject: Owner 
     return event | {"path_with_namespace": subject.full_name, "project_visibility": visibility}
 
 
-def _push(gitlab: "GitLabSandbox", repo: Repo, path: str) -> Json:
+def _push(gitlab: GitLabBase, repo: Repo, path: str) -> Json:
     return {
         "object_kind": "push",
         "event_name": "push",
@@ -101,7 +98,7 @@ def _push(gitlab: "GitLabSandbox", repo: Repo, path: str) -> Json:
     }
 
 
-def _note(gitlab: "GitLabSandbox", happening: Happening, issue: Issue, comment: Comment) -> Json:
+def _note(gitlab: GitLabBase, happening: Happening, issue: Issue, comment: Comment) -> Json:
     is_pull, is_internal = isinstance(issue, Pull), comment in gitlab.confidential
     return {
         "object_kind": "note",
@@ -177,7 +174,7 @@ def _attributes(issue: Issue) -> Json:
     }
 
 
-def _project(gitlab: "GitLabSandbox", repo: Repo) -> Json:
+def _project(gitlab: GitLabBase, repo: Repo) -> Json:
     return {
         "id": repo.id,
         "path_with_namespace": repo.full_name,

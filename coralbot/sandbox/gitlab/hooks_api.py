@@ -2,17 +2,12 @@
 
 import json
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from flask import Response, abort, request
 from flask.typing import ResponseReturnValue
 
-from coralbot.sandbox.gitlab.access import Gate, page, refuse
-from coralbot.sandbox.gitlab.shapes import MAINTAINER, OWNER, Json
-
-if TYPE_CHECKING:
-    from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
+from coralbot.sandbox.gitlab.access import MAINTAINER, OWNER, Gate, GitLabBase, Json, page, refuse
 
 FAILURES_TO_PAUSE = 4
 _FLAGS = {
@@ -26,7 +21,10 @@ _FLAGS = {
 
 @dataclass(eq=False)
 class Hook:
-    """`place` is a project's or a group's path. `statuses` are of its deliveries, with 0 for no reply."""
+    """A registered hook.
+
+    `place` is a project's or a group's path. `statuses` are of its deliveries, with 0 for no reply.
+    """
 
     id: int
     place: str
@@ -36,7 +34,8 @@ class Hook:
 
     @property
     def is_paused(self) -> bool:
-        return sum(not 200 <= each < 300 for each in self.statuses[-FAILURES_TO_PAUSE:]) == FAILURES_TO_PAUSE
+        failures = [each for each in self.statuses[-FAILURES_TO_PAUSE:] if not 200 <= each < 300]
+        return len(failures) == FAILURES_TO_PAUSE
 
     def shape(self) -> Json:
         shown = {name: value for name, value in self.fields.items() if name != "token"}
@@ -45,9 +44,9 @@ class Hook:
 
 
 class HooksApi:
-    """As on GitLab, the free tier accepts a group hook and never sends it."""
+    """The hook endpoints. As on GitLab, the free tier accepts a group hook and never sends it."""
 
-    def __init__(self, gitlab: "GitLabSandbox") -> None:
+    def __init__(self, gitlab: GitLabBase) -> None:
         self._gitlab = gitlab
         self._gate = Gate(gitlab)
         self.all: list[Hook] = []
@@ -78,10 +77,9 @@ class HooksApi:
         return page([hook for hook in self.all if hook.place == place], Hook.shape)
 
     def create_hook(self, kind: str, id: str) -> ResponseReturnValue:
-        self.all.append(
-            Hook(self._gitlab.state.new_id(), self._place(kind, id), kind == "groups", self._fields())
-        )
-        return self.all[-1].shape(), 201
+        hook = Hook(self._gitlab.state.new_id(), self._place(kind, id), kind == "groups", self._fields())
+        self.all.append(hook)
+        return hook.shape(), 201
 
     def edit_hook(self, kind: str, id: str, hook_id: int) -> Json:
         hook, fields = self._hook(kind, id, hook_id), self._fields()

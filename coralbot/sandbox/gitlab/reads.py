@@ -1,17 +1,14 @@
 """The REST endpoints that read."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 from urllib.parse import unquote
 
 from flask import Response, request
 
-from coralbot.sandbox.gitlab.access import Gate, page, refuse
-from coralbot.sandbox.gitlab.shapes import DEVELOPER, GHOST, GUEST, MAX_FILES, Json
+from coralbot.sandbox.gitlab.access import DEVELOPER, GUEST, Gate, GitLabBase, Json, page, refuse
+from coralbot.sandbox.gitlab.shapes import GHOST, MAX_FILES, Shapes
 from coralbot.sandbox.state import DEFAULT_BRANCH, Issue, Owner, Pull, Repo, User
-
-if TYPE_CHECKING:
-    from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
 
 Listed = TypeVar("Listed", bound=Issue)
 
@@ -20,11 +17,11 @@ MAX_PAGE_OF_DIFFS = 30
 
 
 class Reads:
-    def __init__(self, gitlab: "GitLabSandbox", gate: Gate) -> None:
+    def __init__(self, gitlab: GitLabBase, gate: Gate) -> None:
         self._gitlab = gitlab
         self._gate = gate
         self._state = gitlab.state
-        self._shapes = gitlab.shapes
+        self._shapes = Shapes(gitlab)
 
     def get_own_user(self) -> Json:
         return self.get_user(self._state.bot.id)
@@ -34,7 +31,7 @@ class Reads:
         return {**self._shapes.user(user), "bot": user is not None and user.is_bot}
 
     def list_users(self) -> Response:
-        """Everyone's public address is their login at example.com."""
+        """Search users. Everyone's public address is their login at example.com."""
         login = request.args.get("username") or request.args["search"].lower().removesuffix("@example.com")
         user = self._state.find_user(login)
         return page([user] if user else [], self._shapes.user)
@@ -62,12 +59,12 @@ class Reads:
         return self._member(user, self._gitlab.level_in_group(owner, user))
 
     def list_projects(self) -> Response:
-        least = request.args.get("min_access_level", GUEST, type=int)
+        min_level = request.args.get("min_access_level", GUEST, type=int)
         is_narrowed = "min_access_level" in request.args or request.args.get("membership") == "true"
         repos = [
             repo
             for repo in sorted(self._state.repos.values(), key=lambda repo: repo.id)
-            if self._own_level(repo) >= least or not (repo.is_private or is_narrowed)
+            if self._own_level(repo) >= min_level or not (repo.is_private or is_narrowed)
         ]
         return page(repos, lambda repo: self._shapes.project(repo, self._own_level(repo)))
 
@@ -112,11 +109,11 @@ class Reads:
     def list_issues(self, id: str) -> Response:
         issues = [each for each in self._gate.project(id).issues.values() if not isinstance(each, Pull)]
         iids = request.args.getlist("iids[]", type=int)
-        return page(_as_asked([x for x in issues if not iids or x.number in iids]), self._shapes.issue)
+        return page(_filter_and_sort([x for x in issues if not iids or x.number in iids]), self._shapes.issue)
 
     def list_pulls(self, id: str) -> Response:
         pulls = [each for each in self._gate.project(id).issues.values() if isinstance(each, Pull)]
-        return page(_as_asked(pulls), self._shapes.listed_pull)
+        return page(_filter_and_sort(pulls), self._shapes.listed_pull)
 
     def get_pull(self, id: str, iid: int) -> Json:
         return self._shapes.pull(self._gate.pull(id, iid))
@@ -177,8 +174,8 @@ def _by_id(users: set[User]) -> list[User]:
     return sorted(users, key=lambda user: user.id)
 
 
-def _as_asked(issues: list[Listed]) -> list[Listed]:
-    """Both bounds are inclusive."""
+def _filter_and_sort(issues: list[Listed]) -> list[Listed]:
+    """Apply the request's time bounds, which are inclusive, and its order."""
     after, before = (
         datetime.fromisoformat(request.args.get(name, default)).timestamp()
         for name, default in (("updated_after", "1970-01-01T00:00Z"), ("created_before", "9999-01-01T00:00Z"))

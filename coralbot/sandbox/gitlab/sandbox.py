@@ -1,74 +1,41 @@
-"""One GitLab server, on which the bot's account has joined every top-level group."""
+"""A local GitLab server and its routes. The bot's account has joined every top-level group."""
 
-import base64
-import secrets
 import ssl
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
-from coralbot.domain import ForgeKind
-from coralbot.domain.sync import TenantStatus
-from coralbot.sandbox.forge import Sandbox
-from coralbot.sandbox.gitlab import api, hooks
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import MethodNotAllowed, NotFound
+
+from coralbot.sandbox.gitlab import hooks
+from coralbot.sandbox.gitlab.access import Gate, GitLabBase
+from coralbot.sandbox.gitlab.graphql import GraphQL
 from coralbot.sandbox.gitlab.hooks_api import HooksApi
-from coralbot.sandbox.gitlab.shapes import DEVELOPER, GUEST, REPORTER, Shapes
+from coralbot.sandbox.gitlab.reads import Reads
+from coralbot.sandbox.gitlab.shapes import Shapes
+from coralbot.sandbox.gitlab.writes import Writes
 from coralbot.sandbox.happenings import Action, Happening, Webhook
-from coralbot.sandbox.state import Comment, Issue, Owner, Pull, Repo, Review, User
+from coralbot.sandbox.state import Comment, Issue, Pull, Repo
 
-SUB_PATH = "/gitlab"
 # A note this soon after the last update does not count as another.
 TOUCH_SECONDS = 60
-_LEVEL_OF_THE_BOT = {TenantStatus.ACTIVE: DEVELOPER, TenantStatus.SUSPENDED: GUEST, TenantStatus.REMOVED: 0}
+_PROJECT = "/projects/<id>"
+_MERGE = f"{_PROJECT}/merge_requests/<int:iid>"
+_HOOKS = "/<any(projects, groups):kind>/<id>/hooks"
 
 
-class GitLabSandbox(Sandbox):
-    """A suspended owner has made the bot a guest. With `tls`, it is served over HTTPS.
-
-    `roles` overrides a member's access level. `quick_actions` are the lines that the bot's notes ran.
-    `plan` holds limits that requests count against, and `quota` a fixed limit and what is left of it.
-    `invited` are members through a private group that a project has invited. The owners in
-    `barring_address` have an IP allow-list without the bot. `epics` are kept by their reference.
-    """
-
-    kind = ForgeKind.GITLAB
-    api_path = f"{SUB_PATH}/api/v4"
-    settings_path = ".gitlab/coralbot.yml"
+class GitLabSandbox(GitLabBase):
+    """A local GitLab, with its API, its webhooks and the actions that only GitLab has."""
 
     def __init__(
         self, bot_login: str = "service_account_c07a1b07", tls: ssl.SSLContext | None = None
     ) -> None:
-        super().__init__(bot_login)
-        if tls:
-            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
-            self._server.ssl_context = tls
-            self.url = self.url.replace("http:", "https:")
-        self.site_url = self.url + SUB_PATH
+        super().__init__(bot_login, tls)
         self.shapes = Shapes(self)
-        self.token = f"glpat-{secrets.token_hex(10)}"
-        self.bot_token = f"glpat-{secrets.token_hex(10)}"
-        self.owner_token = f"glpat-{secrets.token_hex(10)}"
-        self.token_expires_at: str | None = None
-        self.webhook_secret = secrets.token_hex(20)
-        self.signing_token = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
-        self.is_free_tier = False
-        self.version = (19, 2)
-        self.has_hierarchy = True
-        self.has_joined_groups = True
-        self.is_token_fine_grained = False
-        self.barring_address: set[Owner] = set()
-        self.barring_legacy_tokens: set[Owner] = set()
-        self.invited: set[tuple[Repo, User]] = set()
-        self.epics: dict[str, Issue] = {}
-        self.plan: dict[int, int] = {}
-        self.quota: tuple[int, int] | None = None
-        self.roles: dict[tuple[Repo, User], int] = {}
-        self.quick_actions: list[str] = []
-        self.confidential: set[Comment | Issue] = set()
-        self.wiped_approvals: set[Review] = set()
-        self.group_ids: dict[str, int] = defaultdict(self.state.new_id)
         self.hooks = HooksApi(self)
-        api.add_routes(self)
+        _add_routes(self)
 
     def environment(self, folder: Path) -> dict[str, str]:
         return {
@@ -80,22 +47,6 @@ class GitLabSandbox(Sandbox):
 
     def webhooks_for(self, happening: Happening) -> list[Webhook]:
         return hooks.webhooks_for(self, happening)
-
-    def url_of(self, pull: Pull) -> str:
-        return f"{self.site_url}/{pull.repo.full_name}/-/merge_requests/{pull.number}"
-
-    def level_in_group(self, owner: Owner, user: User) -> int:
-        return _LEVEL_OF_THE_BOT[owner.standing] if user is self.state.bot else 0
-
-    def level(self, repo: Repo, user: User) -> int:
-        can_write = user in repo.collaborators or (repo, user) in self.invited
-        usual = DEVELOPER if can_write else REPORTER if user in repo.readers else 0
-        return self.roles.get((repo, user), usual or self.level_in_group(repo.owner, user))
-
-    def find(self, repo: Repo, number: int, is_pull: bool) -> Issue | None:
-        """Issues and merge requests are numbered apart. Where two meet, the issue's key is the negative."""
-        found = (repo.issues.get(key) for key in (number, -number))
-        return next((x for x in found if x and isinstance(x, Pull) == is_pull and not x.is_deleted), None)
 
     def open_pull(
         self,
@@ -145,3 +96,65 @@ class GitLabSandbox(Sandbox):
         self.confidential.add(comment)
         self._announce(issue, Action.COMMENTED, login, comment)
         return comment
+
+
+def _add_routes(gitlab: GitLabSandbox) -> None:
+    app, gate = gitlab.app, Gate(gitlab)
+    for method, path, view in _routes(Reads(gitlab, gate), Writes(gitlab, gate), gitlab.hooks):
+        app.add_url_rule(gitlab.api_path + path, view_func=view, methods=[method])
+    graphql_path = gitlab.api_path.replace("/v4", "/graphql")
+    app.add_url_rule(graphql_path, "graphql", GraphQL(gitlab).answer, methods=["POST"])
+    app.before_request(gate.authenticate)
+    app.before_request(gate.count_request)
+    app.after_request(gate.add_quota)
+    for error in (NotFound, MethodNotAllowed):
+        app.register_error_handler(error, lambda error: ({"error": f"{error.code} {error.name}"}, error.code))
+    dispatch = app.wsgi_app
+
+    def keeping_escapes(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        """Route on the raw URL, in which the slashes of a project's or a file's path are escaped."""
+        return dispatch({**environ, "PATH_INFO": urlsplit(environ["RAW_URI"]).path}, start_response)
+
+    app.wsgi_app = keeping_escapes  # type: ignore[method-assign]
+
+
+def _routes(
+    reads: Reads, writes: Writes, hooks: HooksApi
+) -> list[tuple[str, str, Callable[..., ResponseReturnValue]]]:
+    return [
+        ("GET", "/user", reads.get_own_user),
+        ("GET", "/version", reads.get_version),
+        ("GET", "/users", reads.list_users),
+        ("GET", "/users/<int:user_id>", reads.get_user),
+        ("GET", "/groups/<id>", reads.get_group),
+        ("GET", "/groups/<id>/members", reads.list_group_members),
+        ("GET", "/groups/<id>/members/all/<int:user_id>", reads.get_group_member),
+        ("GET", "/projects", reads.list_projects),
+        ("GET", _PROJECT, reads.get_project),
+        ("GET", f"{_PROJECT}/members", reads.list_members),
+        ("GET", f"{_PROJECT}/members/all", reads.list_all_members),
+        ("GET", f"{_PROJECT}/users", reads.list_project_users),
+        ("GET", f"{_PROJECT}/protected_branches", reads.list_protected_branches),
+        ("GET", f"{_PROJECT}/members/all/<int:user_id>", reads.get_member),
+        ("GET", f"{_PROJECT}/repository/files/<file_path>/raw", reads.get_file),
+        ("GET", f"{_PROJECT}/labels", reads.list_labels),
+        ("GET", f"{_PROJECT}/issues", reads.list_issues),
+        ("GET", f"{_PROJECT}/merge_requests", reads.list_pulls),
+        ("GET", _MERGE, reads.get_pull),
+        ("GET", f"{_MERGE}/diffs", reads.list_diffs),
+        ("GET", f"{_MERGE}/notes", reads.list_notes),
+        ("GET", f"{_MERGE}/approvals", reads.get_approvals),
+        ("GET", f"{_MERGE}/resource_label_events", reads.list_label_events),
+        ("POST", f"{_PROJECT}/labels", writes.create_label),
+        ("PUT", _MERGE, writes.update_pull),
+        ("POST", f"{_MERGE}/notes", writes.create_note),
+        ("PUT", f"{_MERGE}/notes/<int:note_id>", writes.edit_note),
+        ("POST", f"{_MERGE}/notes/<int:note_id>/award_emoji", writes.award_emoji),
+        ("GET", "/personal_access_tokens/self", hooks.get_token),
+        ("GET", "/groups/<id>/projects", reads.list_group_projects),
+        ("GET", "/groups/<id>/epics", hooks.list_epics),
+        ("GET", _HOOKS, hooks.list_hooks),
+        ("POST", _HOOKS, hooks.create_hook),
+        ("PUT", f"{_HOOKS}/<int:hook_id>", hooks.edit_hook),
+        ("GET", f"{_HOOKS}/<int:hook_id>/events", hooks.list_hook_events),
+    ]

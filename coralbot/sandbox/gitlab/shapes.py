@@ -2,17 +2,11 @@
 
 import hashlib
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
 
 from coralbot.domain import Timestamp
+from coralbot.sandbox.gitlab.access import GitLabBase, Json
 from coralbot.sandbox.state import DEFAULT_BRANCH, Comment, Issue, IssueEvent, Label, Pull, Repo, Review, User
 
-if TYPE_CHECKING:
-    from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
-
-Json = dict[str, Any]
-
-GUEST, REPORTER, DEVELOPER, MAINTAINER, OWNER = 10, 20, 30, 40, 50
 MAX_FILES = 1_000
 FORK_ID = 3
 GHOST = User(2, "ghost1")
@@ -39,12 +33,12 @@ def state_of(issue: Issue) -> str:
 
 
 def title_of(title: str, is_draft: bool) -> str:
-    """On GitLab, the title is what makes a draft."""
+    """Return the title as GitLab shows it, where a prefix marks a draft."""
     return f"Draft: {title}" if is_draft else title
 
 
 def summary_of(review: Review) -> Comment | None:
-    """A review's summary is published as an ordinary note."""
+    """Return a review's summary as the ordinary note that GitLab publishes."""
     if not review.body or review.submitted_at is None:
         return None
     return Comment(
@@ -52,13 +46,15 @@ def summary_of(review: Review) -> Comment | None:
     )
 
 
-def talk_on(pull: Pull) -> list[Comment]:
+def comments_on(pull: Pull) -> list[Comment]:
     """The notes that people wrote, of every kind."""
     return [*pull.comments, *pull.review_comments, *filter(None, map(summary_of, pull.reviews))]
 
 
 class Shapes:
-    def __init__(self, gitlab: "GitLabSandbox") -> None:
+    """The JSON of each kind of object."""
+
+    def __init__(self, gitlab: GitLabBase) -> None:
         self._gitlab = gitlab
 
     def user(self, user: User | None) -> Json:
@@ -193,7 +189,7 @@ class Shapes:
         }
 
     def notes(self, pull: Pull) -> list[Json]:
-        """Oldest first, with the system notes that record reviews and requests for them."""
+        """List the notes, oldest first, with the system notes that record reviews and requests for them."""
         activity = [
             Comment(review.id, review.user, text, review.submitted_at)
             for review in pull.reviews
@@ -204,7 +200,7 @@ class Shapes:
             text = "removed review request for" if each.is_removal else "requested review from"
             activity.append(Comment(each.id, each.user, f"{text} @{each.reviewer.login}", each.created_at))
         notes = [self.note(pull, comment, is_system=True) for comment in activity]
-        notes += [self.note(pull, comment) for comment in talk_on(pull)]
+        notes += [self.note(pull, comment) for comment in comments_on(pull)]
         return sorted(notes, key=lambda note: (note["created_at"], note["id"]))
 
     def label(self, label: Label) -> Json:

@@ -1,17 +1,13 @@
-"""The REST endpoints that write, with GitLab's surprises."""
+"""The REST endpoints that write, with GitLab's side effects, such as quick actions."""
 
 import re
-from typing import TYPE_CHECKING
 
 from flask import request
 from flask.typing import ResponseReturnValue
 
-from coralbot.sandbox.gitlab.access import Gate, refuse
-from coralbot.sandbox.gitlab.shapes import DEVELOPER, REPORTER, Json, talk_on
+from coralbot.sandbox.gitlab.access import DEVELOPER, REPORTER, Gate, GitLabBase, Json, refuse
+from coralbot.sandbox.gitlab.shapes import Shapes, comments_on
 from coralbot.sandbox.state import Comment, Pull
-
-if TYPE_CHECKING:
-    from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
 
 MAX_NOTE_CHARACTERS = 1_000_000
 MAX_LABEL_NAME = 255
@@ -27,11 +23,11 @@ _REACTIONS = {"thumbsup": "+1", "confused": "confused"}
 
 
 class Writes:
-    def __init__(self, gitlab: "GitLabSandbox", gate: Gate) -> None:
+    def __init__(self, gitlab: GitLabBase, gate: Gate) -> None:
         self._gitlab = gitlab
         self._gate = gate
         self._bot = gitlab.state.bot
-        self._shapes = gitlab.shapes
+        self._shapes = Shapes(gitlab)
 
     def create_label(self, id: str) -> ResponseReturnValue:
         repo, body = self._gate.project(id), request.get_json()
@@ -75,7 +71,7 @@ class Writes:
         return {"id": self._gitlab.state.new_id(), "name": name, "user": self._shapes.user(self._bot)}, 201
 
     def _run_quick_actions(self) -> str:
-        """Returns what GitLab would store of the note."""
+        """Record the note's quick actions, and return the text that GitLab would store."""
         text = request.get_json().get("body", "")
         if not text.strip() or len(text) > MAX_NOTE_CHARACTERS:
             refuse(400, "400 Bad request - Note is blank or too long")
@@ -90,7 +86,7 @@ class Writes:
         self._gitlab.label(pull, self._bot.login, name)
 
     def _replace_reviewers(self, pull: Pull, ids: list[int]) -> None:
-        """Those who cannot read it are dropped without a word."""
+        """Set the reviewers, silently dropping those who cannot read the project."""
         users = {user.id: user for user in self._gitlab.state.users.values() if not user.is_blocked}
         asked = [users[id] for id in (ids[:1] if self._gitlab.is_free_tier else ids) if id in users]
         repo = pull.repo
@@ -101,4 +97,6 @@ class Writes:
 
 
 def _comment(pull: Pull, note_id: int) -> Comment:
-    return next((each for each in talk_on(pull) if each.id == note_id), None) or refuse(404, "404 Not found")
+    return next((each for each in comments_on(pull) if each.id == note_id), None) or refuse(
+        404, "404 Not found"
+    )

@@ -7,7 +7,8 @@ from coralbot.domain import Access, ForgeKind, Person
 from coralbot.domain.pulls import NoteKind
 from coralbot.forges.gitlab import events
 from coralbot.forges.protocol import TeamHidden
-from coralbot.sandbox.gitlab.shapes import GHOST, GUEST
+from coralbot.sandbox.gitlab.access import GUEST
+from coralbot.sandbox.gitlab.shapes import GHOST
 from coralbot.sandbox.state import Commit
 from tests.forges.bench import HOST
 
