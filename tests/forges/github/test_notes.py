@@ -48,6 +48,8 @@ def test_notes_of_each_kind_read_the_same_live_and_in_history(rig):
 
 def test_only_a_note_that_may_hold_a_command_costs_a_request(rig):
     pull = rig.open_pull()
+    # An update in a later second would cost a request for events.
+    rig.github.clock = lambda: pull.created_at
     write_each_kind(rig, pull, "dev-2", "Fine")
     rig.read(pull)
     plain = rig.cost(lambda: rig.read(pull))
