@@ -15,8 +15,7 @@ from benchmarks.figures import histories
 from benchmarks.inputs import histories_argument
 from coralbot.domain import Change
 from coralbot.models.reviewers.ranker import Ranker
-from coralbot.retraining.score_reviewers import score_rankers
-from coralbot.retraining.verdict import GateScores, verdict_on
+from coralbot.retraining.scoring import GateScores, score_rankers, verdict_on
 from coralbot.storage.graph import Graph
 from coralbot.storage.model_registry import ModelState
 from coralbot.training.exposure import Exposures

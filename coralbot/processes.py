@@ -7,8 +7,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from coralbot.domain import UserError
@@ -19,6 +19,7 @@ Process = subprocess.Popen[bytes]
 
 POLL_SECONDS = 0.1
 GRACE_SECONDS = 60
+MAX_RELAYED_LINE_LENGTH = 10_000
 
 
 def start(arguments: Sequence[str], **options: Any) -> Process:
@@ -29,7 +30,7 @@ def start(arguments: Sequence[str], **options: Any) -> Process:
 
 
 def stop(processes: Iterable[Process]) -> None:
-    """Ask them all to finish, and kill any that outlasts the grace period."""
+    """Ask the processes to finish, and kill any that outlasts the grace period."""
     stopping = list(processes)
     for process in stopping:
         process.terminate()
@@ -40,18 +41,51 @@ def stop(processes: Iterable[Process]) -> None:
             process.kill()
 
 
-def stop_with_parent() -> None:
-    """In a child of `start`: treat the parent's death, even by SIGKILL, as a SIGTERM."""
+def stop_with_parent(kill_group: bool = False) -> None:
+    """End this child of `start` when its parent dies, even by SIGKILL.
+
+    The child gets SIGTERM or, with `kill_group`, the process group that it leads gets SIGKILL.
+    """
 
     def watch() -> None:
         os.read(sys.stdin.fileno(), 1)
-        os.kill(os.getpid(), signal.SIGTERM)
+        if kill_group:
+            os.killpg(os.getpid(), signal.SIGKILL)
+        else:
+            os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=watch, daemon=True).start()
 
 
+@contextmanager
+def relayed_output(on_line: Callable[[str], object], wait_seconds: float = 0) -> Iterator[int]:
+    """Yield a file descriptor for a child's output, and pass each non-blank line to `on_line` in a thread.
+
+    The relay lasts as long as the child. The block waits up to `wait_seconds` for its last line.
+    """
+    reading, writing = os.pipe()
+
+    def relay() -> None:
+        with os.fdopen(reading, errors="replace") as lines:
+            while line := lines.readline(MAX_RELAYED_LINE_LENGTH):
+                if line.strip():
+                    on_line(line.rstrip())
+
+    thread = threading.Thread(target=relay, daemon=True)
+    thread.start()
+    try:
+        yield writing
+    finally:
+        os.close(writing)
+        thread.join(wait_seconds)
+
+
+def describe_exit(status: int) -> str:
+    return f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+
+
 def catch_stop_signals() -> Callable[[], bool]:
-    """Returns a function that says whether SIGTERM or Ctrl-C has arrived."""
+    """Return a function that says whether SIGTERM or Ctrl-C has arrived."""
     received: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, frame: received.append(number))

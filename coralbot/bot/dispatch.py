@@ -21,12 +21,12 @@ log = logging.getLogger(__name__)
 # The label model runs native code on an author's text, so a job that kills the worker goes without it.
 MAX_DEATHS_WITH_FORECAST = 2
 # The last of a request quota is kept for suggestions. Comments, which anyone can write, wait for the next.
-SHARE_FOR_SUGGESTIONS = 0.05
+QUOTA_SHARE_FOR_SUGGESTIONS = 0.05
 
 
 @dataclass(frozen=True)
 class JobResult:
-    """`summary` is for the log, and empty where nothing happened."""
+    """What a job did, for the log, and whether it runs again or moves to another tenant."""
 
     summary: str
     has_more: bool = False
@@ -34,14 +34,16 @@ class JobResult:
 
 
 class Dispatcher:
+    """Routes each job to the code that runs it."""
+
     def __init__(
-        self, queue: Queue, clients: TenantCache, retraining: TrainingScheduler, settings: WatchingSettings
+        self, queue: Queue, tenants: TenantCache, retraining: TrainingScheduler, settings: WatchingSettings
     ) -> None:
         self._queue = queue
-        self._tenants = clients
+        self._tenants = tenants
         self._retraining = retraining
-        self._repositories = RepositorySync(queue, clients, settings)
-        self.sweep = Sweep(queue, clients, self._repositories, settings)
+        self._repositories = RepositorySync(queue, tenants, settings)
+        self.sweep = Sweep(queue, tenants, self._repositories, settings)
         self._first_pages_tried: set[tuple[str, str]] = set()
 
     def run(self, job: Job, now: Timestamp) -> JobResult:
@@ -49,22 +51,24 @@ class Dispatcher:
         if job.task is Task.SWEEP and kind_of(event.tenant) not in self._tenants.hosts:
             return JobResult("")
         if event.kind is SubjectKind.TENANT:
-            return JobResult(self._tenant(job, now))
+            return JobResult(self._run_tenant_job(job, now))
         if event.tenant in UNPLACED:
-            return _elsewhere(self._tenants.host(event.tenant).tenant_of(event.repo))
+            return _move_or_skip(self._tenants.host(event.tenant).tenant_of(event.repo))
         if self._queue.tenants.get(event.tenant) is None:
             if self.sweep.check_tenant(event.tenant, now) is TenantStatus.REMOVED:
-                return _elsewhere(None)
+                return _move_or_skip(None)
             self.sweep.request(event.tenant, now)
             return JobResult("", has_more=True)
         if job.task.is_background:
-            return self._background(job, now)
-        return self._live(job, now)
+            return self._run_sweep_or_backfill(job, now)
+        return self._run_event(job, now)
 
-    def _tenant(self, job: Job, now: Timestamp) -> str:
+    def _run_tenant_job(self, job: Job, now: Timestamp) -> str:
         name = job.event.tenant
         if job.task is Task.SWEEP:
-            return self.sweep.host(name, now) if name in UNPLACED else self.sweep.tenant(name, now)
+            return (
+                self.sweep.sweep_host(name, now) if name in UNPLACED else self.sweep.sweep_tenant(name, now)
+            )
         if name in UNPLACED:
             for known in self.sweep.known_tenants():
                 if kind_of(known) is kind_of(name):
@@ -76,7 +80,7 @@ class Dispatcher:
         self.sweep.request(name, now)
         return standing
 
-    def _live(self, job: Job, now: Timestamp) -> JobResult:
+    def _run_event(self, job: Job, now: Timestamp) -> JobResult:
         tenant, repo = job.event.tenant, job.event.repo
         watched = self._queue.repos.get(tenant, repo)
         is_served = watched and watched.removed_at is None and watched.listing.repo.name == repo.name
@@ -84,38 +88,36 @@ class Dispatcher:
             self._tenants.forget(tenant, repo)
             found = self._repositories.check_repo(tenant, repo, now)
             if not isinstance(found, WatchedRepo):
-                return _elsewhere(found)
+                return _move_or_skip(found)
             watched = found
         if job.task is Task.CHECK:
             return JobResult("checked")
         event = replace(job.event, repo=watched.listing.repo)
         if event.intent is Intent.RECORD:
-            self._tenants.forge(tenant).keep_reserve(SHARE_FOR_SUGGESTIONS)
+            self._tenants.forge(tenant).keep_reserve(QUOTA_SHARE_FOR_SUGGESTIONS)
         if event.kind is SubjectKind.WORK_ITEM:
             return JobResult(self._tenants.handler(tenant).handle(event, now, False))
         self._import_first_page(watched.listing, now)
-        summary, owed = self._handle(job, event, watched, now)
-        if job.delivery == SWEEP and owed > event.intent:
-            summary, _ = self._handle(job, replace(event, intent=owed), watched, now)
+        summary, pending = self._handle(job, event, watched, now)
+        if job.delivery == SWEEP and pending > event.intent:
+            summary, _ = self._handle(job, replace(event, intent=pending), watched, now)
         return JobResult(summary)
 
     def _handle(self, job: Job, event: Event, watched: WatchedRepo, now: Timestamp) -> tuple[str, Intent]:
-        """Returns what was done, and what is still owed."""
+        """Handle a pull request, and return a summary and the intent that is still pending."""
         may_forecast = job.unfinished <= MAX_DEATHS_WITH_FORECAST
         summary = self._tenants.handler(event.tenant).handle(event, now, may_forecast)
         change = self._tenants.tenant(event.tenant).graph.change(event.repo, event.number)
         if change is None:
             return summary, Intent.RECORD
-        mark = seen_after(self._queue.marks.get(event), change, event.intent, watched.since, now)
-        self._queue.marks.put(event, mark)
-        return summary, mark.owed
+        seen = seen_after(self._queue.marks.get(event), change, event.intent, watched.since, now)
+        self._queue.marks.put(event, seen)
+        return summary, seen.owed
 
     def _import_first_page(self, listing: RepoListing, now: Timestamp) -> None:
-        """So that a new repository's first pull request is not answered from an empty graph."""
-        progress, key = (
-            self._queue.backfills.get(listing.tenant, listing.repo),
-            (listing.tenant, listing.repo.key),
-        )
+        """Import one page of a new repository's history, so that its first pull request has evidence."""
+        progress = self._queue.backfills.get(listing.tenant, listing.repo)
+        key = listing.tenant, listing.repo.key
         if progress is None or progress.has_begun or key in self._first_pages_tried:
             return
         try:
@@ -124,14 +126,14 @@ class Dispatcher:
             if isinstance(error, RateLimited) and not isinstance(error, QuotaReserved):
                 raise
             self._first_pages_tried.add(key)
-            log.warning("%s goes ahead without its history: %s", listing.repo.name, error)
+            log.warning("%s is served without its history: %s", listing.repo.name, error)
 
-    def _background(self, job: Job, now: Timestamp) -> JobResult:
+    def _run_sweep_or_backfill(self, job: Job, now: Timestamp) -> JobResult:
         watched = self._queue.repos.get(job.event.tenant, job.event.repo)
         if watched is None or watched.removed_at is not None:
-            return _elsewhere(None)
+            return _move_or_skip(None)
         if job.task is Task.SWEEP:
-            return JobResult(self.sweep.repo(watched, now))
+            return JobResult(self.sweep.sweep_repo(watched, now))
         progress = self._backfill(watched.listing).step(now)
         if not progress.is_done:
             return JobResult(f"backfill has read {progress.imported:,} pull requests", has_more=True)
@@ -142,9 +144,9 @@ class Dispatcher:
         return JobResult(f"backfill ended with {progress.imported:,} pull requests")
 
     def _backfill(self, listing: RepoListing) -> Backfill:
-        name, clients = listing.tenant, self._tenants
+        name, tenants = listing.tenant, self._tenants
         return Backfill(
-            clients.forge(name), listing.repo, clients.tenant(name), self._queue.backfills, clients.state
+            tenants.forge(name), listing.repo, tenants.tenant(name), self._queue.backfills, tenants.state
         )
 
     def _train_after_first_backfill(self, last: Job) -> None:
@@ -159,7 +161,7 @@ class Dispatcher:
             self._queue.tenants.put(replace(tenant, is_backfilled=True))
 
 
-def _elsewhere(tenant: str | None) -> JobResult:
+def _move_or_skip(tenant: str | None) -> JobResult:
     if tenant is None:
-        return JobResult("skipped, as the repository is out of the bot's reach")
-    return JobResult(f"handed to {tenant}", moves_to=tenant)
+        return JobResult("skipped, as the repository is not accessible to the bot")
+    return JobResult(f"moved to {tenant}", moves_to=tenant)

@@ -16,6 +16,8 @@ def kind_of(tenant: str) -> ForgeKind:
 
 
 class TenantCache:
+    """Each tenant's forge client, databases and handler, opened on first use."""
+
     def __init__(self, data: DataFolder, settings: Settings, hosts: Mapping[ForgeKind, Host]) -> None:
         self.data = data
         self.state = BotState.open(data)
@@ -31,7 +33,7 @@ class TenantCache:
         return self.hosts[kind]
 
     def credentials(self, tenant: str) -> str:
-        """Differs once the bot has become someone else, to whom all that it served looks removed."""
+        """Return a hash of the bot's identity. To other credentials, all that it served looks removed."""
         github, gitlab = self._settings.github, self._settings.gitlab
         identities = {
             ForgeKind.GITHUB: github and f"{github.api_url} {github.app_id}",
@@ -73,5 +75,5 @@ class TenantCache:
             self._handlers[tenant].forget(repo)
 
     def close(self, tenant: str) -> None:
-        for kept in (self._handlers, self._forges, self._tenants):
-            kept.pop(tenant, None)
+        for cache in (self._handlers, self._forges, self._tenants):
+            cache.pop(tenant, None)

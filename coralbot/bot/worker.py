@@ -12,11 +12,11 @@ from typing import IO
 from structlog.contextvars import bound_contextvars
 
 from coralbot.bot.dispatch import Dispatcher, JobResult
-from coralbot.bot.tenants import TenantCache, kind_of
+from coralbot.bot.periodic import PeriodicWork
+from coralbot.bot.tenants import TenantCache
 from coralbot.config import Settings
 from coralbot.domain import ForgeKind, UserError
-from coralbot.domain.sync import TenantStatus
-from coralbot.domain.text import printable as one_line
+from coralbot.domain.text import printable
 from coralbot.forges.protocol import ForgeError, Host, QuotaReserved, RateLimited, Refused
 from coralbot.logs import Redactor
 from coralbot.retraining.schedule import TrainingScheduler
@@ -32,10 +32,147 @@ from coralbot.storage.queue.worker_state import BEAT_SECONDS, HeartbeatRecord
 log = logging.getLogger(__name__)
 
 
+# Waits of 2, 4, 8... seconds, which ride out an outage of about an hour.
+MAX_ATTEMPTS = 12
+# A forge can answer 404 for a moment after it announces a pull request, so a refusal gets a few tries too.
+MAX_REFUSED_ATTEMPTS = 3
+
+IDLE_SECONDS = 0.05
+STORAGE_RETRY_SECONDS = 2
+MAX_CAUSE_LENGTH = 1_000
+
+
+class Worker:
+    """Runs the queued and periodic jobs of one data folder, one at a time."""
+
+    def __init__(
+        self,
+        data: DataFolder,
+        settings: Settings,
+        hosts: Mapping[ForgeKind, Host],
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._data = data
+        self._clock = clock
+        self._sweep_seconds = settings.watching.sweep_seconds
+        self._redact = Redactor(settings)
+        self._queue = Queue.open(data)
+        self._queue.commit_without_sync()
+        self._people_file = PeopleFile(data.root)
+        self._heartbeat = HeartbeatThread(data, settings.operations.stuck_after_seconds)
+        self.retraining = TrainingScheduler(data, settings, clock)
+        tenants = TenantCache(data, settings, hosts)
+        self._dispatch = Dispatcher(self._queue, tenants, self.retraining, settings.watching)
+        self._periodic = PeriodicWork(
+            self._queue, tenants, self._dispatch.sweep, self.retraining, settings.watching, clock
+        )
+
+    def run(self, should_stop: Callable[[], bool]) -> None:
+        """Work until told to stop, which is asked only between jobs."""
+        # The system frees the lock when its holder dies, so a restarted worker has no lease to wait out.
+        if (lock := _wait_for_lock(self._data.root / "worker.lock", should_stop)) is None:
+            return
+        log.info("The worker is ready.")
+        with lock, self._heartbeat.beating(), self._periodic.scheduled():
+            try:
+                while not should_stop():
+                    self._work_once()
+            finally:
+                self.retraining.stop()
+
+    def _work_once(self) -> None:
+        try:
+            self._periodic.run_due()
+            if not self.run_next():
+                time.sleep(IDLE_SECONDS)
+            self._heartbeat.note_progress()
+        except (StorageError, OSError, UserError) as error:
+            log.error("The job queue is unavailable: %s", error)
+            time.sleep(STORAGE_RETRY_SECONDS)
+
+    def sweep_if_due(self) -> None:
+        """Queue a sweep and delete expired rows, without waiting for the scheduler."""
+        self._periodic.run_due("sweep", "retention")
+
+    def poll_retraining(self) -> None:
+        """Queue, start or collect trainings, without waiting for the scheduler."""
+        self._periodic.run_due("training")
+
+    def run_next(self) -> bool:
+        """Run one job, and return whether any was due."""
+        # Read first, so that a damaged people.json holds the jobs and costs them no attempt.
+        _ = self._people_file.erased
+        with try_job_lock(self._data.root) as is_free:
+            return is_free and self._claim_and_run()
+
+    def _claim_and_run(self) -> bool:
+        job = self._queue.jobs.claim(self._clock())
+        if job is None or job.task is Task.BACKFILL:
+            # Backfill has the lowest priority, so this lets a page of it run between any two sweeps.
+            self._dispatch.sweep.is_finished = True
+        if job is None:
+            return False
+        event, task = job.event, job.task.name.lower()
+        with bound_contextvars(
+            delivery=job.delivery or task, job=job.id, tenant=event.tenant, subject=event.subject
+        ):
+            self._run(job)
+        return True
+
+    def _run(self, job: Job) -> None:
+        if job.attempts > MAX_ATTEMPTS and job.unfinished > 1:
+            self._fail(job, "the worker died while running it", MAX_ATTEMPTS)
+            return
+        try:
+            result = self._dispatch.run(job, int(self._clock()))
+        except RateLimited as limit:
+            self._postpone(job, str(limit), limit.seconds, _tasks_held_by(limit, job))
+        except Refused as refusal:
+            self._fail(job, str(refusal), MAX_REFUSED_ATTEMPTS)
+        except Exception as error:
+            if is_disk_trouble(error):
+                self._postpone(job, f"the disk cannot be written: {error}", STORAGE_RETRY_SECONDS, Task)
+            elif isinstance(error, ForgeError | UserError):
+                self._fail(job, str(error), MAX_ATTEMPTS)
+            else:
+                log.exception("Unexpected error.")
+                self._fail(job, f"{type(error).__name__}: {error}", MAX_ATTEMPTS)
+        else:
+            self._succeed(job, result)
+
+    def _succeed(self, job: Job, result: JobResult) -> None:
+        if result.moves_to:
+            self._queue.jobs.move(job, result.moves_to)
+        elif result.has_more:
+            self._queue.jobs.repeat(job)
+        else:
+            self._queue.jobs.finish(job)
+        if result.summary:
+            log.info("Done: %s.", result.summary)
+
+    def _postpone(self, job: Job, cause: str, seconds: float, held: Iterable[Task]) -> None:
+        log.warning("Waiting %.0f s: %s", seconds, cause)
+        self._queue.jobs.postpone(job, self._safe_to_print(cause), self._clock() + seconds, held)
+
+    def _fail(self, job: Job, cause: str, max_attempts: int) -> None:
+        wait: float | None = 2**job.attempts if job.attempts < max_attempts else None
+        if job.task is Task.SWEEP:
+            # A sweep is what recovers from an outage, so it never gives up.
+            wait = min(wait or math.inf, self._sweep_seconds)
+        log.warning("%s: %s", "Failed" if wait is None else "Will be retried", cause)
+        self._queue.jobs.fail(job, self._safe_to_print(cause), None if wait is None else self._clock() + wait)
+
+    def _safe_to_print(self, cause: str) -> str:
+        """Return a failure's cause without secrets or erased people, since it may quote a forge's reply."""
+        return printable(self._people_file.erased.blanked(self._redact(cause))[:MAX_CAUSE_LENGTH])
+
+
 class HeartbeatThread:
+    """Records that the worker is alive, and the time by which it must next make progress."""
+
     def __init__(self, data: DataFolder, stuck_after_seconds: float) -> None:
         self._data = data
-        self._patience = stuck_after_seconds
+        self._stuck_after_seconds = stuck_after_seconds
         self._progress_at = time.monotonic()
 
     def note_progress(self) -> None:
@@ -55,7 +192,7 @@ class HeartbeatThread:
 
     def _beat_until(self, ended: threading.Event) -> None:
         self._write(is_alive=True)
-        while not ended.wait(min(BEAT_SECONDS, self._patience)):
+        while not ended.wait(min(BEAT_SECONDS, self._stuck_after_seconds)):
             self._write(is_alive=True)
         self._write(is_alive=False)
 
@@ -64,163 +201,14 @@ class HeartbeatThread:
         try:
             with closing(Queue.open(self._data)) as queue:
                 queue.heartbeat.put(
-                    HeartbeatRecord(now, now - busy_for + self._patience) if is_alive else None
+                    HeartbeatRecord(now, now - busy_for + self._stuck_after_seconds) if is_alive else None
                 )
         except (StorageError, UserError) as error:
             log.error("The heartbeat cannot be written: %s", error)
 
 
-# Waits of 2, 4, 8... seconds, which ride out an outage of about an hour.
-MAX_ATTEMPTS = 12
-# A forge can answer 404 for a moment after it announces a pull request, so a refusal gets a few tries too.
-MAX_REFUSED_ATTEMPTS = 3
-
-IDLE_SECONDS = 0.05
-STORAGE_RETRY_SECONDS = 2
-MAX_CAUSE_LENGTH = 1_000
-RETRAINING_POLL_SECONDS = 1
-
-
-class Worker:
-    def __init__(
-        self,
-        data: DataFolder,
-        settings: Settings,
-        hosts: Mapping[ForgeKind, Host],
-        clock: Callable[[], float] = time.time,
-    ) -> None:
-        self._data = data
-        self._hosts = hosts
-        self._clock = clock
-        self._sweep_seconds = settings.watching.sweep_seconds
-        self._redact = Redactor(settings)
-        self._queue = Queue.open(data)
-        self._queue.commit_without_sync()
-        self._people_file = PeopleFile(data.root)
-        self._heartbeat = HeartbeatThread(data, settings.operations.stuck_after_seconds)
-        self.retraining = TrainingScheduler(data, settings, clock)
-        self._dispatch = Dispatcher(
-            self._queue, TenantCache(data, settings, hosts), self.retraining, settings.watching
-        )
-        self._swept_at = self._polled_at = -math.inf
-        self._is_sweep_through = True
-
-    def run(self, should_stop: Callable[[], bool]) -> None:
-        """Work until told to stop, which is asked only between jobs."""
-        # The system frees the lock when its holder dies, so a restarted worker has no lease to wait out.
-        if (lock := _wait_for_lock(self._data.root / "worker.lock", should_stop)) is None:
-            return
-        log.info("The worker is ready.")
-        with lock, self._heartbeat.beating():
-            try:
-                while not should_stop():
-                    self._turn()
-            finally:
-                self.retraining.stop()
-
-    def _turn(self) -> None:
-        try:
-            self.sweep_if_due()
-            self.poll_retraining()
-            if not self.run_next():
-                time.sleep(IDLE_SECONDS)
-            self._heartbeat.note_progress()
-        except (StorageError, OSError, UserError) as error:
-            log.error("The job queue is unavailable: %s", error)
-            time.sleep(STORAGE_RETRY_SECONDS)
-
-    def sweep_if_due(self) -> None:
-        """Only queues it. The first is due at once, and the next lets a page of backfill go before it."""
-        now = self._clock()
-        if self._is_sweep_through and abs(now - self._swept_at) >= self._sweep_seconds:
-            self._dispatch.sweep.begin(int(now))
-            self._swept_at, self._is_sweep_through = now, False
-
-    def poll_retraining(self) -> None:
-        now = self._clock()
-        if abs(now - self._polled_at) < RETRAINING_POLL_SECONDS:
-            return
-        self._polled_at = now
-        try:
-            self.retraining.poll(self._served)
-        except Exception:
-            log.exception("Retraining failed. The live models go on serving.")
-
-    def _served(self) -> list[str]:
-        active = (each.name for each in self._queue.tenants.all() if each.standing is TenantStatus.ACTIVE)
-        with_history = self._data.tenant_names()
-        served = (name for name in active if kind_of(name) in self._hosts and name in with_history)
-        return [name for name in served if not self._queue.is_paused(name)]
-
-    def run_next(self) -> bool:
-        """Run one job, and say whether any was due."""
-        # Read first, so that a damaged register holds the jobs and costs them no attempt.
-        _ = self._people_file.erased
-        with try_job_lock(self._data.root) as is_free:
-            return is_free and self._claim_and_run()
-
-    def _claim_and_run(self) -> bool:
-        job = self._queue.jobs.claim(self._clock())
-        self._is_sweep_through |= job is None or job.task is Task.BACKFILL
-        if job is None:
-            return False
-        event, task = job.event, job.task.name.lower()
-        with bound_contextvars(
-            delivery=job.delivery or task, job=job.id, tenant=event.tenant, subject=event.subject
-        ):
-            self._run(job)
-        return True
-
-    def _run(self, job: Job) -> None:
-        if job.attempts > MAX_ATTEMPTS and job.unfinished > 1:
-            self._fail(job, "the worker died while running it", MAX_ATTEMPTS)
-            return
-        try:
-            outcome = self._dispatch.run(job, int(self._clock()))
-        except RateLimited as limit:
-            self._postpone(job, str(limit), limit.seconds, _held_by(limit, job))
-        except Refused as refusal:
-            self._fail(job, str(refusal), MAX_REFUSED_ATTEMPTS)
-        except Exception as error:
-            if is_disk_trouble(error):
-                self._postpone(job, f"the disk takes no writes: {error}", STORAGE_RETRY_SECONDS, Task)
-            elif isinstance(error, ForgeError | UserError):
-                self._fail(job, str(error), MAX_ATTEMPTS)
-            else:
-                log.exception("Unexpected error.")
-                self._fail(job, f"{type(error).__name__}: {error}", MAX_ATTEMPTS)
-        else:
-            self._succeed(job, outcome)
-
-    def _succeed(self, job: Job, outcome: JobResult) -> None:
-        if outcome.moves_to:
-            self._queue.jobs.move(job, outcome.moves_to)
-        elif outcome.has_more:
-            self._queue.jobs.repeat(job)
-        else:
-            self._queue.jobs.finish(job)
-        if outcome.summary:
-            log.info("Done: %s.", outcome.summary)
-
-    def _postpone(self, job: Job, cause: str, seconds: float, held: Iterable[Task]) -> None:
-        log.warning("Waits %.0f s: %s", seconds, cause)
-        self._queue.jobs.postpone(job, self._showable(cause), self._clock() + seconds, held)
-
-    def _fail(self, job: Job, cause: str, max_attempts: int) -> None:
-        wait: float | None = 2**job.attempts if job.attempts < max_attempts else None
-        if job.task is Task.SWEEP:
-            # It is what recovers from an outage, so it never gives up.
-            wait = min(wait or math.inf, self._sweep_seconds)
-        log.warning("%s: %s", "Set aside" if wait is None else "Will be retried", cause)
-        self._queue.jobs.fail(job, self._showable(cause), None if wait is None else self._clock() + wait)
-
-    def _showable(self, cause: str) -> str:
-        """It may quote a forge's reply, and `status` prints it."""
-        return one_line(self._people_file.erased.blanked(self._redact(cause))[:MAX_CAUSE_LENGTH])
-
-
-def _held_by(limit: RateLimited, job: Job) -> list[Task]:
-    """The tasks of the job's tenant that must wait with it."""
+def _tasks_held_by(limit: RateLimited, job: Job) -> list[Task]:
+    """Return the tasks of the job's tenant that must wait with it."""
     if job.event.tenant in UNPLACED:
         return []
     if isinstance(limit, QuotaReserved):

@@ -1,3 +1,5 @@
+"""`coralbot fit-defaults`."""
+
 from pathlib import Path
 
 import click

@@ -82,7 +82,7 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 @dataclass(frozen=True)
 class Choices:
-    """The values of those options."""
+    """The values of the label training options."""
 
     preset_name: str
     encoder: str | None
@@ -95,7 +95,7 @@ class Choices:
     are_files_public: bool = False
 
     def read(self, source: Path) -> "Source":
-        """The file's questions, or those of its changes that teach."""
+        """Return a file's questions, or those of its changes that training may use."""
         from coralbot.training.labels.examples import read_source
 
         echo_progress(f"Reading {click.format_filename(source)}")
@@ -108,23 +108,23 @@ class Choices:
 
         return gather_terms(graph.label_descriptions() if graph else [], source, self.glossaries)
 
-    def material(
+    def training_data(
         self, graph: "Graph", kind: "ModelKind", items: "Source", source: Path | None = None
     ) -> "LabelTrainingData":
-        """What a model of this kind may learn. It says what it leaves out."""
+        """Return what a model of this kind may learn from, and print what is left out."""
         from coralbot.models.labels.audience import serves_only_public
         from coralbot.training.labels.examples import TrainingFiles, gather_training_data
 
         is_for_public = serves_only_public(graph, kind)
         files = TrainingFiles(source, self.glossaries, self.are_files_public)
-        material = gather_training_data(graph, items, files, is_for_public)
+        training_data = gather_training_data(graph, items, files, is_for_public)
         if is_for_public and self.glossaries and not self.are_files_public:
             echo_progress(
                 "Leaving the glossaries out of the model for public repositories. --public keeps them."
             )
-        if left_out := len(items) - len(material.items):
+        if left_out := len(items) - len(training_data.items):
             echo_progress(f"Leaving out {left_out:,} requests that are not known to be public.")
-        return material
+        return training_data
 
     @property
     def preset(self) -> "Preset":
@@ -140,14 +140,14 @@ class Choices:
 
     @property
     def overrides(self) -> "Overrides":
-        """From the options and from coralbot.yaml."""
+        """The label overrides from the options and from coralbot.yaml."""
         from coralbot.config import load_label_settings
 
         settings = load_label_settings()
-        return self.laid_over(settings.not_tags, settings.topic_labels)
+        return self.merged_with(settings.not_tags, settings.topic_labels)
 
-    def laid_over(self, workflow: Sequence[str], topics: Sequence[str]) -> "Overrides":
-        """Where the options differ from these, they win."""
+    def merged_with(self, workflow: Sequence[str], topics: Sequence[str]) -> "Overrides":
+        """Return these label overrides merged with the options, which win where they differ."""
         from coralbot.training.labels.workflow import Overrides
 
         asked_for = {name.casefold() for name in self.topic_labels}

@@ -1,3 +1,5 @@
+"""`coralbot models` and `coralbot snapshot`."""
+
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -121,7 +123,7 @@ def _echo_live(kind: str, model: "Model | None", as_json: bool) -> None:
 @tenant_option
 @json_option
 def import_bundle(bundle: Path, data: Path, tenant: str | None, as_json: bool) -> None:
-    """Judge a bundle from another host, and serve it if it passes.
+    """Validate a bundle from another host, and serve it if it passes.
 
     The exit status is 1 unless it goes live.
     """
@@ -129,7 +131,7 @@ def import_bundle(bundle: Path, data: Path, tenant: str | None, as_json: bool) -
     from coralbot.storage.model_registry import ModelState
 
     gate = gate_for(DataFolder(data), _tenant(data, tenant))
-    echo_progress(f"Judging {click.format_filename(bundle)}")
+    echo_progress(f"Validating {click.format_filename(bundle)}")
     model = gate.admit(bundle, int(time.time()))
     echo_outcome(gate.tenant, model, as_json)
     if model.state is not ModelState.LIVE:
@@ -138,14 +140,14 @@ def import_bundle(bundle: Path, data: Path, tenant: str | None, as_json: bool) -
 
 @models.command("run-scheduled", hidden=True)
 def run_scheduled() -> None:
-    """What the worker starts. Its one line of output goes into `status`."""
-    from coralbot.retraining.process import MAX_OUTCOME_LENGTH, become_run
+    """Run one scheduled training for the worker, and print one line for `status`."""
+    from coralbot.retraining.process import MAX_OUTCOME_LENGTH, enter_training_process
 
-    order = become_run()
+    job = enter_training_process()
     from coralbot.retraining.pipeline import run_scheduled_training
 
     try:
-        click.echo(run_scheduled_training(order)[:MAX_OUTCOME_LENGTH])
+        click.echo(run_scheduled_training(job)[:MAX_OUTCOME_LENGTH])
     except Exception as error:
         cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
         click.echo(" ".join(cause.split())[:MAX_OUTCOME_LENGTH])
@@ -176,8 +178,8 @@ def snapshot(out: Path | None, kind_name: str | None, data: Path, tenant: str | 
     kinds = [ModelKind(kind_name)] if kind_name else needed_kinds(gate.tenant)
     splits = {kind: gate.split(kind) for kind in kinds}
     for kind, split in splits.items():
-        if split.lack:
-            echo_progress(f"It is too early for the {kind} model: {split.lack}.")
+        if split.shortfall:
+            echo_progress(f"It is too early for the {kind} model: {split.shortfall}.")
     gate.tenant.prune(gate.keep_bundles)
     path = out or gate.tenant.new_snapshot_path(now)
     gate.snapshot(splits, path)

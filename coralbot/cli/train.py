@@ -1,11 +1,14 @@
+"""`coralbot train`."""
+
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.candidates import FORCED, echo_outcome, force_option, gate_for, model_option, turn_to_train
+from coralbot.cli.candidates import echo_outcome, force_option, gate_for, model_option
 from coralbot.cli.label_options import Choices, public_option, training_options
 from coralbot.cli.options import (
     FILE,
@@ -66,7 +69,7 @@ def train(
     if (snapshot is None) != (out is None):
         raise click.UsageError("Give SNAPSHOT and --out together, or neither.")
     if snapshot and force:
-        raise click.UsageError("A bundle is judged where it is imported, so --force does not apply.")
+        raise click.UsageError("A bundle is validated where it is imported, so --force does not apply.")
     if kind_name != "reviewers" and is_given(context, "recipe"):
         raise click.UsageError("--recipe is for the reviewers model. The label model has --preset.")
     if kind_name == "reviewers" and any(is_given(context, name) for name in label_options):
@@ -89,34 +92,38 @@ def train(
 
 
 def _train_here(data: Path, tenant: str | None, recipe: str, force: bool, as_json: bool) -> None:
+    from coralbot.retraining.pipeline import TrainingSkipped, exclusive_training, train_and_admit, waiver_for
     from coralbot.storage.data_folder import DataFolder
-    from coralbot.storage.graph.bulk_reads import newest_event
     from coralbot.storage.model_registry import ModelKind
     from coralbot.training import require_torch
-    from coralbot.training.reviewers.recipes import RECIPES
 
     folder, kind = DataFolder(data), ModelKind.REVIEWERS
     chosen = folder.existing_tenant(tenant)
     require_torch("Training")
-    with turn_to_train(folder, chosen, kind) as bundle:
-        gate, started = gate_for(folder, chosen), time.monotonic()
-        split = gate.split(kind)
-        if split.lack and not force:
+    with exclusive_training(folder, chosen, kind, echo_progress) as bundle:
+        gate, fit = gate_for(folder, chosen), partial(_fit_reviewers, chosen.graph, recipe, bundle)
+        try:
+            result = train_and_admit(
+                gate, kind, fit, bundle, waiver=waiver_for(gate, kind, force), progress=echo_progress
+            )
+        except TrainingSkipped as reason:
             if as_json:
-                echo_json({"bundle": None, "state": "skipped", "note": split.lack})
+                echo_json({"bundle": None, "state": "skipped", "note": str(reason)})
             else:
                 stays = "The live model stays" if gate.current(kind) else "The shipped weights serve"
-                click.echo(f"{stays}, since {split.lack}. --force needs none to judge it.")
+                click.echo(f"{stays}, since {reason}. --force trains without validation.")
             return
-        from coralbot.training.reviewers.ranker_fit import train_reviewers
+    if result:
+        echo_progress(f"Trained in {result.seconds} s, Coral for {result.fit} epochs.")
+        echo_outcome(chosen, result.model, as_json, coral_epochs=result.fit, seconds=result.seconds)
 
-        training_inputs = gate.brief({kind: newest_event(chosen.graph) + 1 if force else split.learn_before})
-        trained = train_reviewers(chosen.graph, training_inputs, RECIPES[recipe], bundle, echo_progress)
-        echo_progress("Checking the new model")
-        model = gate.admit(bundle, int(time.time()), FORCED if force else None)
-    seconds = round(time.monotonic() - started, 1)
-    echo_progress(f"Trained in {seconds} s, Coral for {trained.coral_epochs} epochs.")
-    echo_outcome(chosen, model, as_json, coral_epochs=trained.coral_epochs, seconds=seconds)
+
+def _fit_reviewers(graph: "Graph", recipe: str, out: Path, training_inputs: "TrainingInputs") -> int:
+    """Train the ranker, and return Coral's number of epochs."""
+    from coralbot.training.reviewers.ranker_fit import train_reviewers
+    from coralbot.training.reviewers.recipes import RECIPES
+
+    return train_reviewers(graph, training_inputs, RECIPES[recipe], out, echo_progress).coral_epochs
 
 
 def _train_on_snapshot(
@@ -126,7 +133,6 @@ def _train_on_snapshot(
     from coralbot.storage.model_registry import ModelKind
     from coralbot.storage.snapshots import read_snapshot
     from coralbot.training import require_torch
-    from coralbot.training.reviewers.recipes import RECIPES
 
     kind, started, (graph, training_inputs) = ModelKind(kind_name), time.monotonic(), read_snapshot(snapshot)
     if kind not in training_inputs.learn_before:
@@ -134,9 +140,7 @@ def _train_on_snapshot(
     check_out(out, is_bundle, "bundle")
     require_torch("Training")
     if kind is ModelKind.REVIEWERS:
-        from coralbot.training.reviewers.ranker_fit import train_reviewers
-
-        train_reviewers(graph, training_inputs, RECIPES[recipe], out, echo_progress)
+        _fit_reviewers(graph, recipe, out, training_inputs)
     elif not _train_labels_on(graph, training_inputs, kind, choices, out):
         return
     seconds, device = round(time.monotonic() - started, 1), read_origin(out).device
@@ -149,17 +153,20 @@ def _train_on_snapshot(
 def _train_labels_on(
     graph: "Graph", training_inputs: "TrainingInputs", kind: "ModelKind", choices: Choices, out: Path
 ) -> bool:
-    """Says whether this process wrote the bundle: under torchrun only one does."""
+    """Train a label model, and return whether this process wrote it. Under torchrun only one does."""
     from coralbot.training.device import process_group
     from coralbot.training.holdout import label_changes
     from coralbot.training.labels.fit import train_label_model
 
-    labels = choices.laid_over(training_inputs.workflow_labels, training_inputs.topic_labels)
+    labels = choices.merged_with(training_inputs.workflow_labels, training_inputs.topic_labels)
     training_inputs = replace(
         training_inputs, workflow_labels=(*labels.workflow,), topic_labels=(*labels.topics,)
     )
-    material = choices.material(graph, kind, label_changes(graph, kind, training_inputs.learn_before[kind]))
+    training_data = choices.training_data(
+        graph, kind, label_changes(graph, kind, training_inputs.learn_before[kind])
+    )
     with process_group():
         return (
-            train_label_model(kind, material, training_inputs, choices.preset, out, echo_progress) is not None
+            train_label_model(kind, training_data, training_inputs, choices.preset, out, echo_progress)
+            is not None
         )

@@ -1,30 +1,25 @@
-import time
-from dataclasses import dataclass, replace
+"""`coralbot train-labels`."""
+
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.candidates import FORCED, echo_outcome, force_option, gate_for, model_as_json, turn_to_train
+from coralbot.cli.candidates import echo_outcome, force_option, gate_for, model_as_json
 from coralbot.cli.label_options import Choices, public_option, training_options
 from coralbot.cli.options import SOURCE, data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import Change, UserError
 
 if TYPE_CHECKING:
     from coralbot.retraining.gate import Gate
+    from coralbot.retraining.pipeline import TrainingResult
     from coralbot.storage.data_folder import Tenant
-    from coralbot.storage.model_registry import Model, ModelKind
+    from coralbot.storage.model_registry import ModelKind
     from coralbot.training.labels.examples import Source
     from coralbot.training.labels.fit import TrainedLabeller
 
-FIRST = "it is the first, and each answer that is on beat guessing on held-out requests"
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    model: "Model"
-    trained: "TrainedLabeller"
-    seconds: float
+    _Result = TrainingResult[TrainedLabeller]
 
 
 @click.command("train-labels", epilog="\b\nExample:\n  coralbot train-labels --workflow-label easy")
@@ -57,6 +52,7 @@ def train_labels(
     A run that was cut short resumes when the same command is given again.
     """
     from coralbot.models.labels.audience import needed_kinds
+    from coralbot.retraining.pipeline import exclusive_training
     from coralbot.storage.data_folder import LOCAL_TENANT, DataFolder
     from coralbot.storage.model_registry import ModelKind
     from coralbot.training import require_torch
@@ -77,9 +73,10 @@ def train_labels(
         for kind in kinds:
             if len(kinds) > 1:
                 echo_progress(f"Training the {kind} model")
-            with turn_to_train(folder, chosen, kind) as bundle:
+            with exclusive_training(folder, chosen, kind, echo_progress) as bundle:
                 gate = replace(
-                    gate_for(folder, chosen, choices.overrides), source=_admitted(given, chosen, choices)
+                    gate_for(folder, chosen, choices.overrides),
+                    source=_prepare_source(given, chosen, choices),
                 )
                 result = _train(gate, kind, source, choices, force, bundle)
             if isinstance(result, str):
@@ -94,8 +91,8 @@ def train_labels(
         _report(chosen, outcomes, as_json)
 
 
-def _admitted(given: "Source", tenant: "Tenant", choices: Choices) -> "Source":
-    """A file's requests, without erased people. The graph learns which of its repositories are public."""
+def _prepare_source(given: "Source", tenant: "Tenant", choices: Choices) -> "Source":
+    """Return a file's requests without erased people, and record which of its repositories are public."""
     from coralbot.domain.redaction import redacted_change
     from coralbot.training.labels.examples import register_public_repos
 
@@ -109,41 +106,38 @@ def _admitted(given: "Source", tenant: "Tenant", choices: Choices) -> "Source":
 
 def _train(
     gate: "Gate", kind: "ModelKind", source: Path | None, choices: Choices, force: bool, bundle: Path
-) -> _Outcome | str | None:
-    """The outcome, or the reason for not training. Under torchrun, None in all processes but the leader."""
+) -> "_Result | str | None":
+    """Return the result, or the reason for not training. Under torchrun only the leader gets a result."""
+    from coralbot.retraining.pipeline import TrainingSkipped, train_and_admit, waiver_for
     from coralbot.training.holdout import label_changes
     from coralbot.training.labels.fit import train_label_model
 
-    graph, started = gate.tenant.graph, time.monotonic()
-    material = choices.material(graph, kind, gate.source if source else label_changes(graph, kind), source)
-    if gate.source and not material.items:
+    graph = gate.tenant.graph
+    data = choices.training_data(graph, kind, gate.source if source else label_changes(graph, kind), source)
+    if gate.source and not data.items:
         return (
             f"The model is for public repositories, and nothing in {source} is known to be public. "
             "Add --public if all of it is."
         )
-    gate = replace(gate, source=material.items if source else ())
-    # A first model has no rival but guessing, which training itself tests it against.
-    if force or not gate.current(kind):
-        before, waiver = int(time.time()) + 1, FORCED if force else FIRST
-    elif (split := gate.split(kind)).lack:
-        return f"The live model stays, since {split.lack}. --force needs none to judge it."
-    else:
-        before, waiver = split.learn_before, None
-    trained = train_label_model(
-        kind, material, gate.brief({kind: before}), choices.preset, bundle, echo_progress
-    )
-    if trained is None:
-        return None
-    echo_progress("Checking the new model")
-    model = gate.admit(bundle, int(time.time()), waiver)
-    seconds = round(time.monotonic() - started, 1)
-    if trained.predictor:
-        echo_progress(f"Trained on {len(trained.manifest.tags)} tags in {seconds} s.")
-    return _Outcome(model, trained, seconds)
+    gate = replace(gate, source=data.items if source else ())
+    try:
+        result = train_and_admit(
+            gate,
+            kind,
+            lambda inputs: train_label_model(kind, data, inputs, choices.preset, bundle, echo_progress),
+            bundle,
+            waiver=waiver_for(gate, kind, force),
+            progress=echo_progress,
+        )
+    except TrainingSkipped as reason:
+        return f"The live model stays, since {reason}. --force trains without validation."
+    if result and result.fit.predictor:
+        echo_progress(f"Trained on {len(result.fit.manifest.tags)} tags in {result.seconds} s.")
+    return result
 
 
-def _report(tenant: "Tenant", outcomes: list[_Outcome], as_json: bool) -> None:
-    """In JSON, a second model is under `public` in the first one's object."""
+def _report(tenant: "Tenant", outcomes: list["_Result"], as_json: bool) -> None:
+    """Print the results. In JSON, a second model is under `public` in the first one's object."""
     if as_json:
         first, *others = (_as_json(tenant, outcome) for outcome in outcomes)
         echo_json(first | {"public": others[0]} if others else first)
@@ -151,14 +145,14 @@ def _report(tenant: "Tenant", outcomes: list[_Outcome], as_json: bool) -> None:
     for outcome in outcomes:
         if len(outcomes) > 1:
             click.echo(f"The {outcome.model.kind} model:")
-        if outcome.trained.predictor:
+        if outcome.fit.predictor:
             echo_outcome(tenant, outcome.model, as_json=False)
-        for answer, reason in outcome.trained.manifest.off.items():
+        for answer, reason in outcome.fit.manifest.off.items():
             click.echo(f"The forecast of {answer} is off: {reason}.")
 
 
-def _as_json(tenant: "Tenant", outcome: _Outcome) -> dict[str, Any]:
-    trained = outcome.trained
+def _as_json(tenant: "Tenant", outcome: "_Result") -> dict[str, Any]:
+    trained = outcome.fit
     return model_as_json(tenant, outcome.model) | {
         "tags": trained.manifest.tags,
         "off": trained.manifest.off,

@@ -1,4 +1,4 @@
-"""Scheduled training."""
+"""The settings of scheduled training, and the reading of their crontab lines."""
 
 import re
 from datetime import UTC, datetime
@@ -70,12 +70,12 @@ class TrainingSettings(BaseModel, extra="forbid", frozen=True):
 
 
 def has_train_extra() -> bool:
-    """Imports none of it."""
+    """Whether the `train` extra is installed, found without importing it."""
     return bool(find_spec("torch") and find_spec("torch_geometric"))
 
 
 def next_time(line: str, timezone: str, after: int) -> int | None:
-    """When a crontab line next fires, later than `after`."""
+    """Return when a crontab line next fires, later than `after`."""
     if line == OFF:
         return None
     start = datetime.fromtimestamp(after + 1, UTC)
@@ -98,7 +98,7 @@ def _triggers(line: str, timezone: str) -> list[Any]:
 
 
 def _weekday_names(field: str) -> str:
-    """In a crontab 0 and 7 are Sunday. APScheduler 3 takes 0 for Monday, so it is given names."""
+    """Translate a crontab's weekdays to names, since 0 is Sunday there and Monday in APScheduler 3."""
     numbered = re.sub("|".join(_WEEKDAYS), lambda name: str(_WEEKDAYS.index(name[0])), field)
     names = []
     for part in re.sub(r"(?<=[1-6])-0", "-7", numbered).split(","):

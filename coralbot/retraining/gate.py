@@ -16,9 +16,13 @@ from coralbot.models.labels.manifest import LabelManifest, read_manifest
 from coralbot.models.labels.predictor import read_predictor
 from coralbot.models.live import serving_model
 from coralbot.models.reviewers.ranker import read_bundle
-from coralbot.retraining.score_labels import loss_of_labelling, score_predictors
-from coralbot.retraining.score_reviewers import score_rankers
-from coralbot.retraining.verdict import Verdict, verdict_on
+from coralbot.retraining.scoring import (
+    Verdict,
+    loss_of_labelling,
+    score_predictors,
+    score_rankers,
+    verdict_on,
+)
 from coralbot.storage.data_folder import DataFolder, Tenant
 from coralbot.storage.files import atomic_write
 from coralbot.storage.model_registry import Model, ModelKind, ModelState, StaleTraining
@@ -43,7 +47,10 @@ PROBE_TOLERANCE = {ModelKind.REVIEWERS: 2e-3, ModelKind.LABELS: 0.1, ModelKind.P
 
 @dataclass(frozen=True)
 class Gate:
-    """`source` is the file that a label model learns from. It judges only for a tenant with no changes."""
+    """Splits one tenant's history, and admits or refuses its candidate models.
+
+    `source` is the file that a label model learns from. It validates only for a tenant with no changes.
+    """
 
     data: DataFolder
     tenant: Tenant
@@ -59,33 +66,33 @@ class Gate:
         )
 
     def current(self, kind: ModelKind) -> Model | None:
-        """The trained model that serves. A label bundle that cannot answer, or may not, is none."""
+        """Return the trained model that serves, unless it is a label model that cannot or may not answer."""
         model = serving_model(self.tenant, kind).model
         if model is None or not kind.is_for_labels:
             return model
         manifest = read_manifest(self._path(model))
-        return None if manifest.answers_nothing or self._why_barred(kind, manifest) else model
+        return None if manifest.answers_nothing or self._why_not_public(kind, manifest) else model
 
     def split(self, kind: ModelKind) -> Holdout:
+        """Split the history into training examples and a validation set newer than the live model."""
         current = self.current(kind)
         live_before = current.learned_before if current else 0
         if kind.is_for_labels:
             split = label_split(self._requests(kind), live_before, kind)
             in_source = sum(each.created_at < split.learn_before for each in self.source)
-            return replace(split, lessons=in_source) if self.source else split
-        prompts = Exposures(self.training_inputs.named)
-        return reviewer_split(self._changes(prompts), prompts, live_before)
+            return replace(split, examples=in_source) if self.source else split
+        exposures = Exposures(self.training_inputs.named)
+        return reviewer_split(self._changes(exposures), exposures, live_before)
 
-    def brief(self, learn_before: dict[ModelKind, Timestamp]) -> TrainingInputs:
+    def inputs_for(self, learn_before: dict[ModelKind, Timestamp]) -> TrainingInputs:
         return replace(self.training_inputs, learn_before=learn_before)
 
     def snapshot(self, splits: dict[ModelKind, Holdout], path: Path) -> None:
-        training_inputs = self.brief({kind: split.learn_before for kind, split in splits.items()})
-        diffs = MAX_CHANGES if any(kind.is_for_labels for kind in splits) else 0
-        write_snapshot(self.tenant.graph, training_inputs, diffs, path)
+        inputs = self.inputs_for({kind: split.learn_before for kind, split in splits.items()})
+        write_training_snapshot(self.tenant, inputs, path)
 
     def admit(self, bundle: Path, now: Timestamp, waiver: str | None = None) -> Model:
-        """Keep a copy, and serve it if it passes. A `waiver` says why a sound bundle may serve unjudged."""
+        """Keep a copy of a bundle, and serve it if it passes. A `waiver` says why it needs no validation."""
         check_bundle(bundle)
         origin = read_origin(bundle)
         self.tenant.registry.check_lineage(origin.lineage)
@@ -102,6 +109,7 @@ class Gate:
         return model
 
     def _record(self, bundle: Path, origin: BundleOrigin, now: Timestamp, waiver: str | None) -> Model:
+        """Record the verdict, and reach it again if another model went live meanwhile."""
         while True:
             succession = self.tenant.registry.succession(origin.kind)
             verdict = self._verdict(bundle, origin, waiver)
@@ -120,38 +128,53 @@ class Gate:
                 return Verdict(
                     ModelState.REFUSED if current else ModelState.LIVE, f"it can answer nothing: {reasons}"
                 )
-            if bar := self._why_barred(origin.kind, manifest):
-                return Verdict(ModelState.REFUSED, f"it is for public repositories, and {bar}")
+            if reason := self._why_not_public(origin.kind, manifest):
+                return Verdict(ModelState.REFUSED, f"it is for public repositories, and {reason}")
         if waiver:
             return Verdict(ModelState.LIVE, waiver)
         since = max(origin.learned_before, current.learned_before if current else 0)
         if origin.kind.is_for_labels:
             requests, candidate = self._requests(origin.kind), read_predictor(bundle)
-            rival = read_predictor(self._path(current)) if current else None
-            verdict = verdict_on(score_predictors(requests, since, candidate, rival))
-            if rival and verdict.state is not ModelState.REFUSED:
-                loss = loss_of_labelling(requests, since, candidate, rival)
+            predictor = read_predictor(self._path(current)) if current else None
+            verdict = verdict_on(score_predictors(requests, since, candidate, predictor))
+            if predictor and verdict.state is not ModelState.REFUSED:
+                loss = loss_of_labelling(requests, since, candidate, predictor)
                 return replace(verdict, state=ModelState.REFUSED, note=loss) if loss else verdict
             return verdict
         # Read again, since the bot has gone on naming people while the candidate trained.
-        prompts = Exposures(read_named(self.data, self.tenant.name))
-        unseen = [change for change in self._changes(prompts) if change.created_at >= since]
+        exposures = Exposures(read_named(self.data, self.tenant.name))
+        unseen = [change for change in self._changes(exposures) if change.created_at >= since]
         ranker = read_bundle(self._path(current)) if current else None
-        return verdict_on(score_rankers(self.tenant.graph, unseen, prompts, read_bundle(bundle), ranker))
+        return verdict_on(score_rankers(self.tenant.graph, unseen, exposures, read_bundle(bundle), ranker))
 
-    def _changes(self, prompts: Exposures) -> list[Change]:
-        """However many the bot has spoken on, the lessons and judges before them still count."""
-        return recent_changes(self.tenant.graph, most=MAX_CHANGES + sum(map(len, prompts.named.values())))
+    def _changes(self, exposures: Exposures) -> list[Change]:
+        # Changes on which the bot named someone must not crowd out the older ones that are usable.
+        return recent_changes(self.tenant.graph, limit=MAX_CHANGES + sum(map(len, exposures.named.values())))
 
     def _requests(self, kind: ModelKind) -> list[LabelRequest]:
         return label_requests(label_changes(self.tenant.graph, kind) or self.source, self.training_inputs)
 
-    def _why_barred(self, kind: ModelKind, manifest: LabelManifest) -> str | None:
+    def _why_not_public(self, kind: ModelKind, manifest: LabelManifest) -> str | None:
         graph = self.tenant.graph
         return why_not_public(manifest, graph) if serves_only_public(graph, kind) else None
 
     def _path(self, model: Model) -> Path:
         return self.tenant.bundles / model.bundle
+
+
+def describe_outcome(model: Model) -> str:
+    outcomes = {
+        ModelState.LIVE: "is live",
+        ModelState.REFUSED: "was refused",
+        ModelState.UNJUDGED: "was not promoted",
+    }
+    return f"model {model.id}, trained on the {model.device}, {outcomes[model.state]}: {model.note}"
+
+
+def write_training_snapshot(tenant: Tenant, inputs: TrainingInputs, path: Path) -> None:
+    """Write a snapshot of a tenant, with diffs only if a label model will train on it."""
+    max_diffs = MAX_CHANGES if any(kind.is_for_labels for kind in inputs.learn_before) else 0
+    write_snapshot(tenant.graph, inputs, max_diffs, path)
 
 
 def _check_export(bundle: Path, origin: BundleOrigin) -> None:
@@ -173,12 +196,3 @@ def _probe_answers(bundle: Path, kind: ModelKind) -> list[float]:
         return [] if read_manifest(bundle).answers_nothing else label_answers(read_predictor(bundle))
     head = read_bundle(bundle).head
     return list(head.scores(*shortlist_for(head)).tolist())
-
-
-def outcome_of(model: Model) -> str:
-    fate = {
-        ModelState.LIVE: "is live",
-        ModelState.REFUSED: "was refused",
-        ModelState.UNJUDGED: "was not promoted",
-    }
-    return f"model {model.id}, trained on the {model.device}, {fate[model.state]}: {model.note}"

@@ -1,10 +1,10 @@
 """One training, as a process of its own that the worker starts and watches."""
 
+import logging
 import os
 import shutil
 import signal
 import subprocess
-import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +16,6 @@ from coralbot import processes
 from coralbot.config import ENV_PREFIX
 from coralbot.config.training import TrainingSettings
 from coralbot.domain import Timestamp
-from coralbot.logs import logged_output
 from coralbot.storage.model_registry import ModelKind
 
 JOB_FILE = "order.json"
@@ -35,7 +34,7 @@ _THREAD_VARIABLES = (
 
 
 class TrainingJob(BaseModel, frozen=True):
-    """All that the process is told. It never reads coralbot.yaml."""
+    """The inputs of the training process, which never reads coralbot.yaml."""
 
     data: Path
     tenant: str
@@ -48,19 +47,19 @@ class TrainingJob(BaseModel, frozen=True):
 
 
 class TrainingProcess:
-    """It works in an empty folder, and in a process group of its own, so that all it starts ends with it."""
+    """A running training, in an empty folder and in a process group that ends with it."""
 
-    def __init__(self, order: TrainingJob, folder: Path, lock: IO[str]) -> None:
+    def __init__(self, job: TrainingJob, folder: Path, lock: IO[str]) -> None:
         self._folder = folder
         shutil.rmtree(folder, ignore_errors=True)
         folder.parent.mkdir(exist_ok=True)
         folder.mkdir(mode=0o700)
-        (folder / JOB_FILE).write_text(order.model_dump_json(), "utf-8")
-        with logged_output("coralbot.training") as stderr:
+        (folder / JOB_FILE).write_text(job.model_dump_json(), "utf-8")
+        with processes.relayed_output(logging.getLogger("coralbot.training").info) as stderr:
             self._process = processes.start(
                 ["models", "run-scheduled"],
                 cwd=folder,
-                env=_environment(os.environ, order.settings.threads),
+                env=_environment(os.environ, job.settings.threads),
                 stdout=subprocess.PIPE,
                 stderr=stderr,
                 start_new_session=True,
@@ -76,29 +75,24 @@ class TrainingProcess:
             os.killpg(self._process.pid, signal.SIGKILL)
 
     def finish(self) -> tuple[int, str]:
-        """Ends what is left of it, and gives its exit status and last words."""
+        """Kill what is left of the process, and return its exit status and output."""
         self.kill()
-        said, _ = self._process.communicate()
+        output, _ = self._process.communicate()
         shutil.rmtree(self._folder, ignore_errors=True)
-        return self._process.returncode, said.decode(errors="replace").strip()
+        return self._process.returncode, output.decode(errors="replace").strip()
 
 
-def become_run() -> TrainingJob:
-    """In the process itself: give way to serving, and die with the worker, however that dies."""
-
-    def watch() -> None:
-        os.read(0, 1)
-        os.killpg(os.getpid(), signal.SIGKILL)
-
-    order = TrainingJob.model_validate_json(Path(JOB_FILE).read_bytes())
+def enter_training_process() -> TrainingJob:
+    """Lower this process's priority, tie its life to the worker's, and return its job."""
+    job = TrainingJob.model_validate_json(Path(JOB_FILE).read_bytes())
     os.nice(NICENESS)
     # Linux may share the cores out among sessions first, and this process has one of its own.
     with suppress(OSError):
         Path("/proc/self/autogroup").write_text(str(NICENESS))
-    threading.Thread(target=watch, daemon=True).start()
-    return order
+    processes.stop_with_parent(kill_group=True)
+    return job
 
 
-def _environment(own: Mapping[str, str], threads: int) -> dict[str, str]:
-    kept = {name: value for name, value in own.items() if not name.upper().startswith(_FORGE_VARIABLES)}
+def _environment(inherited: Mapping[str, str], threads: int) -> dict[str, str]:
+    kept = {name: value for name, value in inherited.items() if not name.upper().startswith(_FORGE_VARIABLES)}
     return kept | dict.fromkeys(_THREAD_VARIABLES, str(threads))

@@ -12,6 +12,7 @@ from coralbot.config import LocalSettings
 from coralbot.config.training import OFF, PLACEHOLDER, TrainingSettings, has_train_extra, next_time
 from coralbot.domain import Timestamp, UserError
 from coralbot.models.labels.audience import barred_from_public, needed_kinds
+from coralbot.processes import describe_exit
 from coralbot.retraining.process import TrainingJob, TrainingProcess
 from coralbot.storage import StorageError
 from coralbot.storage.data_folder import DataFolder, Tenant
@@ -28,23 +29,25 @@ RETRY_SECONDS = 600
 
 
 @dataclass
-class _Running:
-    """`cut_short` says why it was killed."""
+class _ActiveTraining:
+    """The training that is running now."""
 
-    run: TrainingProcess
+    process: TrainingProcess
     tenant: Tenant
     training: TrainingRun
     lineage: str
     deadline: Timestamp
-    cut_short: str | None = None
+    kill_reason: str | None = None
 
 
 class TrainingScheduler:
+    """Queues each tenant's trainings, and runs one at a time in a process of its own."""
+
     def __init__(self, data: DataFolder, settings: LocalSettings, clock: Callable[[], float]) -> None:
         self._data = data
         self._settings = settings
         self._clock = clock
-        self._running: _Running | None = None
+        self._running: _ActiveTraining | None = None
         self._scanned_at: Timestamp | None = None
 
     @property
@@ -54,42 +57,43 @@ class TrainingScheduler:
     def request(self, tenant: str, reason: str) -> None:
         """Queue a training of each model that the tenant needs. Safe to repeat."""
         chosen = self._data.tenant(tenant)
-        trainings = chosen.trainings
         for kind in needed_kinds(chosen):
             if cron_line(self._settings, kind) != OFF:
-                trainings.request(kind, reason, int(self._clock()))
+                chosen.trainings.request(kind, reason, int(self._clock()))
         self._scanned_at = None
 
     def poll(self, tenants: Callable[[], list[str]]) -> None:
         """Queue what is due for the tenants that are served, and start or collect a run. It never waits."""
         now = int(self._clock())
-        if self._running and self._running.run.has_ended:
-            self._collect(self._running, now)
+        if self._running and self._running.process.has_ended:
+            ended, self._running, self._scanned_at = self._running, None, None
+            self._record(ended, ended.process.finish(), now)
         if self._scanned_at is not None and abs(now - self._scanned_at) < SCAN_SECONDS:
             return
         self._scanned_at, served = now, tenants()
         if self._running:
-            self._watch(self._running, served, now)
+            self._enforce_limits(self._running, served, now)
         if why_not_training(self._settings.training):
             return
-        due = [each for name in served for each in self._due(name, now)]
+        due = [(name, training) for name in served for training in self._queue_due(name, now)]
         if due and not self._running:
-            _, name, kind = min(due)
-            self._start(self._data.tenant(name), kind, now)
+            # The longest wait goes first, and then Coral, which is quicker than KP-PCR.
+            name, training = min(due, key=lambda each: (each[1].run_at, each[1].kind.is_for_labels, each[0]))
+            self._start(self._data.tenant(name), training.kind, now)
 
     def stop(self) -> None:
-        """The run that it ends starts again with the next worker."""
+        """End the running training, which the next worker starts again."""
         if running := self._running:
             self._running = self._scanned_at = None
-            has_ended = running.run.has_ended
-            result = running.run.finish()
+            has_ended = running.process.has_ended
+            result = running.process.finish()
             if running.tenant.has_graph and has_ended:
                 self._record(running, result, int(self._clock()))
             elif running.tenant.has_graph:
                 running.tenant.trainings.put_back(running.training.kind)
 
-    def _due(self, name: str, now: Timestamp) -> list[tuple[tuple[int, bool], str, ModelKind]]:
-        """In the order to run them: the longest wait first, and Coral, which is quicker, before KP-PCR."""
+    def _queue_due(self, name: str, now: Timestamp) -> list[TrainingRun]:
+        """Queue what is due for a tenant, and return its queued trainings that may start now."""
         tenant, due = self._data.tenant(name), []
         try:
             if not tenant.has_graph:
@@ -100,9 +104,9 @@ class TrainingScheduler:
                 line = cron_line(self._settings, kind)
                 if line == OFF or not (kind in needed or tenant.trainings.of(kind).reason):
                     continue
-                training = self._see_clock(tenant, kind, line, now)
+                training = self._queue_if_cron_time_passed(tenant, kind, line, now)
                 if training.reason and training.run_at <= now:
-                    due.append(((training.run_at, kind.is_for_labels), name, kind))
+                    due.append(training)
         except (StorageError, UserError) as error:
             log.error("%s cannot be trained: %s", name, error)
         return due
@@ -114,7 +118,10 @@ class TrainingScheduler:
             cause = sha256(" ".join([barred[0].bundle, *public]).encode()).hexdigest()
             tenant.trainings.request_once(kind, "no model may answer in public repositories", now, cause)
 
-    def _see_clock(self, tenant: Tenant, kind: ModelKind, line: str, now: Timestamp) -> TrainingRun:
+    def _queue_if_cron_time_passed(
+        self, tenant: Tenant, kind: ModelKind, line: str, now: Timestamp
+    ) -> TrainingRun:
+        """Queue one training, however many cron times have passed since the stored time of the last check."""
         seen_at = tenant.trainings.of(kind).clock_seen_at
         if seen_at is None or seen_at > now:
             tenant.trainings.see_clock(kind, now, is_due=False)
@@ -132,20 +139,20 @@ class TrainingScheduler:
                 return
             training, settings = tenant.trainings.start(kind, now), self._settings.training
             try:
-                run = TrainingProcess(self._order(tenant, training, now), tenant.snapshots / "run", lock)
+                process = TrainingProcess(self._job(tenant, training, now), tenant.snapshots / "run", lock)
             except OSError as error:
                 self._fail(tenant, training, f"it could not start: {error}", now)
                 return
         deadline = now + 60 * settings.max_minutes
-        self._running = _Running(run, tenant, training, tenant.registry.lineage(), deadline)
+        self._running = _ActiveTraining(process, tenant, training, tenant.registry.lineage(), deadline)
         log.info("%s: training the %s model (%s).", tenant.name, kind, training.reason)
 
-    def _order(self, tenant: Tenant, training: TrainingRun, now: Timestamp) -> TrainingJob:
+    def _job(self, tenant: Tenant, training: TrainingRun, now: Timestamp) -> TrainingJob:
         settings, labels = self._settings.training, self._settings.labels
         # The run has a folder of its own, and the operator's paths start from the worker's.
         paths = {
-            "label_encoder": _from_here(settings.label_encoder),
-            "command": tuple(_from_here(each) if "/" in each else each for each in settings.command),
+            "label_encoder": _absolute_if_exists(settings.label_encoder),
+            "command": tuple(_absolute_if_exists(each) if "/" in each else each for each in settings.command),
         }
         return TrainingJob(
             data=self._data.root.absolute(),
@@ -158,29 +165,25 @@ class TrainingScheduler:
             topic_labels=labels.topic_labels,
         )
 
-    def _watch(self, running: _Running, served: list[str], now: Timestamp) -> None:
+    def _enforce_limits(self, running: _ActiveTraining, served: list[str], now: Timestamp) -> None:
         tenant = running.tenant
         if tenant.name not in served or not tenant.has_graph or tenant.registry.lineage() != running.lineage:
             self.stop()
             self._scanned_at = now
         elif now >= running.deadline:
             minutes = self._settings.training.max_minutes
-            running.cut_short = f"it was ended after {minutes} minutes; raise training.max_minutes"
-            running.run.kill()
+            running.kill_reason = f"it was ended after {minutes} minutes; raise training.max_minutes"
+            running.process.kill()
 
-    def _collect(self, running: _Running, now: Timestamp) -> None:
-        self._running = self._scanned_at = None
-        self._record(running, running.run.finish(), now)
-
-    def _record(self, running: _Running, result: tuple[int, str], now: Timestamp) -> None:
-        tenant, training, (status, said) = running.tenant, running.training, result
+    def _record(self, running: _ActiveTraining, result: tuple[int, str], now: Timestamp) -> None:
+        tenant, training, (status, output) = running.tenant, running.training, result
         if status == 0:
-            tenant.trainings.end(training, now, said, has_failed=False)
-            log.info("%s, %s model: %s.", tenant.name, training.kind, said)
-        elif running.cut_short:
-            self._fail(tenant, training, running.cut_short, now, may_retry=False)
+            tenant.trainings.end(training, now, output, has_failed=False)
+            log.info("%s, %s model: %s.", tenant.name, training.kind, output)
+        elif running.kill_reason:
+            self._fail(tenant, training, running.kill_reason, now, may_retry=False)
         else:
-            self._fail(tenant, training, said or f"it {how_it_ended(status)}", now)
+            self._fail(tenant, training, output or f"it {describe_exit(status)}", now)
 
     def _fail(
         self, tenant: Tenant, training: TrainingRun, cause: str, now: Timestamp, may_retry: bool = True
@@ -192,12 +195,14 @@ class TrainingScheduler:
 
 
 def cron_line(settings: LocalSettings, kind: ModelKind) -> str:
+    """Return the crontab line of a kind of model, or `off`."""
     if kind is ModelKind.REVIEWERS:
         return settings.training.reviewers_cron
     return settings.training.labels_cron if settings.labels.enabled else OFF
 
 
 def why_not_training(settings: TrainingSettings) -> str | None:
+    """Return why this host does not train on a schedule, or None if it does."""
     if not settings.enabled:
         return "training.enabled is false"
     if not settings.command and not has_train_extra():
@@ -214,9 +219,5 @@ def why_command_cannot_run(settings: TrainingSettings) -> str | None:
     return f"training.command names {program}, which {fault}."
 
 
-def how_it_ended(status: int) -> str:
-    return f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-
-
-def _from_here(name: str) -> str:
+def _absolute_if_exists(name: str) -> str:
     return str(Path(name).absolute()) if name and os.path.lexists(name) else name

@@ -8,7 +8,7 @@ from coralbot.domain import UserError
 
 
 def require_torch(what: str, alternative: str = "") -> None:
-    """Call before importing torch."""
+    """Check that the `train` extra is installed, and configure torch. Call this before importing it."""
     # Threads that spin while they wait make training many times slower when anything else needs a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Each epoch allocates its large tensors afresh, and huge pages save most of the page faults.

@@ -22,14 +22,14 @@ MAX_WAIT = timedelta(days=1)
 
 
 def training_device() -> torch.device:
-    """Under torchrun, each process takes its own GPU."""
+    """Return a usable GPU, or else the CPU. Under torchrun, each process takes its own GPU."""
     gpu = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
     return gpu if torch.cuda.is_available() and _is_usable(gpu) else torch.device("cpu")
 
 
 @cache
 def _is_usable(gpu: torch.device) -> bool:
-    """Runs a kernel, since torch also calls a GPU available when it has no kernels for one so old."""
+    """Try a kernel, since torch reports a GPU as available even if it is too old to run any."""
     try:
         torch.ones(1, device=gpu).add(1).item()
     except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
@@ -51,7 +51,7 @@ def device_name() -> str:
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """bf16 where the hardware has it. Emulated, it is slower than 32 bits."""
+    """Use bf16 where the hardware has it. Emulated bf16 is slower than 32 bits."""
     if device.type == "cuda":
         has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
@@ -61,7 +61,7 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 
 @contextmanager
 def process_group() -> Iterator[None]:
-    """Joins the other processes, if torchrun started this one."""
+    """Join the other processes, if torchrun started this one."""
     if not distributed.is_torchelastic_launched():
         yield
         return
@@ -75,12 +75,12 @@ def process_group() -> Iterator[None]:
 
 
 def rank_and_count() -> tuple[int, int]:
-    """This process's place among those that train together. The one of rank 0 leads."""
+    """Return this process's rank and the number of training processes. Rank 0 is the leader."""
     return (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
 
 
 def from_leader(value: Value) -> Value:
-    """The leader's value, in every process."""
+    """Return the leader's value in every process."""
     box: list[Any] = [value]
     if distributed.is_initialized():
         distributed.broadcast_object_list(box)

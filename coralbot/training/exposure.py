@@ -1,4 +1,4 @@
-"""Which reviews the bot itself may have prompted. Importing this needs no torch.
+"""The reviews that the bot may have caused by naming someone. Importing this needs no torch.
 
 Nothing here asks whether a named person went on to review. Leaving out only the changes where they did would
 leave the bot's misses, and teach that its best candidates never review.
@@ -12,21 +12,23 @@ from coralbot.storage.snapshots import NamedAt
 
 @dataclass(frozen=True)
 class Exposures:
+    """Whom the bot named on each change, and when."""
+
     named: NamedAt
 
     def exposed(self, change: Change) -> set[str]:
-        """The keys of those whom the bot named before they had reviewed, if they ever did."""
+        """Return the keys of those whom the bot named before they had reviewed, if they ever did."""
         named = self.named.get(change.repo.key, {}).get(change.number, {})
         reviewed_at = {person.key: at for person, at in change.reviewers.items()}
         return {key for key, at in named.items() if at <= reviewed_at.get(key, at)}
 
     def is_unexposed(self, change: Change) -> bool:
-        """Whether it may be a lesson: its reviewers had all come before the bot named anyone."""
+        """Whether a change can be a training example: all its reviews came before the bot named anyone."""
         named = self.named.get(change.repo.key, {}).get(change.number)
         return not named or max(change.reviewers.values(), default=0) < min(named.values())
 
     def organic_reviewers(self, change: Change) -> set[str]:
-        """The keys of its reviewers whom the bot did not prompt."""
+        """Return the keys of a change's reviewers whom the bot had not named."""
         if not change.teaches:
             return set()
         return {person.key for person in change.reviewers} - self.exposed(change)

@@ -1,4 +1,4 @@
-"""Parting the changes that a candidate learns from and those that judge it. Importing this needs no torch."""
+"""Splitting a history into training examples and a validation set. Importing this needs no torch."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -18,13 +18,13 @@ from coralbot.training.labels.workflow import Overrides, workflow_labels
 MAX_CHANGES = 10_000
 MIN_VALIDATION_CHANGES = 30
 MAX_VALIDATION_CHANGES = 200
-# More judges give a surer verdict, but the live model is older by as much.
-VALIDATION_PERIOD = 30 * DAY
+# A larger validation set gives a surer verdict, but the live model is older by as much.
+VALIDATION_SECONDS = 30 * DAY
 VALIDATION_SHARE = 0.15
-# As the fits need. They cannot be asked without importing torch.
-MIN_EXAMPLES = {ModelKind.REVIEWERS: 50, ModelKind.LABELS: 100, ModelKind.PUBLIC_LABELS: 100}
-_EXAMPLES = {
-    ModelKind.REVIEWERS: "changes reviewed with no prompt",
+MIN_REVIEWER_EXAMPLES = 50
+MIN_LABEL_EXAMPLES = 100
+_EXAMPLE_NAMES = {
+    ModelKind.REVIEWERS: "changes reviewed before the bot named anyone",
     ModelKind.LABELS: "changes",
     ModelKind.PUBLIC_LABELS: "public changes",
 }
@@ -32,42 +32,46 @@ _EXAMPLES = {
 
 @dataclass(frozen=True)
 class Holdout:
-    """`earlier` is when each change before the cut was opened. Only `lessons` of them can be learned from."""
+    """A split of a history at `learn_before`, with the number of examples on each side.
+
+    `training_times` is when each earlier change was opened, including those that are not examples.
+    """
 
     kind: ModelKind
     learn_before: Timestamp
-    earlier: list[Timestamp]
-    lessons: int
+    training_times: list[Timestamp]
+    examples: int
     validation: int
 
     @property
-    def lack(self) -> str | None:
-        """Why a training would be in vain."""
-        if self.lessons < (fewest := MIN_EXAMPLES[self.kind]):
+    def shortfall(self) -> str | None:
+        """Why there is too little data to train and validate, or None if there is enough."""
+        needed = MIN_LABEL_EXAMPLES if self.kind.is_for_labels else MIN_REVIEWER_EXAMPLES
+        if self.examples < needed:
             return (
-                f"training needs {fewest} {_EXAMPLES[self.kind]} "
-                f"and {MIN_VALIDATION_CHANGES} newer ones to judge it, "
-                f"and there are {self.lessons} and {self.validation}"
+                f"training needs {needed} {_EXAMPLE_NAMES[self.kind]} "
+                f"and {MIN_VALIDATION_CHANGES} newer ones for validation, "
+                f"and there are {self.examples} and {self.validation}"
             )
         if self.validation < MIN_VALIDATION_CHANGES:
             return (
                 f"a verdict needs {MIN_VALIDATION_CHANGES} changes newer than the live model, "
-                f"with an outcome that the bot did not prompt, and there are {self.validation}"
+                f"with an outcome that the bot did not influence, and there are {self.validation}"
             )
         return None
 
-    def new_since(self, since: Timestamp) -> int:
-        return len(self.earlier) - bisect_left(self.earlier, since)
+    def count_since(self, since: Timestamp) -> int:
+        return len(self.training_times) - bisect_left(self.training_times, since)
 
 
-def recent_changes(graph: Graph, before: Timestamp = LATEST_TIME, most: int = MAX_CHANGES) -> list[Change]:
-    """Those that teach, oldest first, without any whose date is a mistake."""
-    changes = graph.changes(min(before, newest_event(graph) + 1), most)
+def recent_changes(graph: Graph, before: Timestamp = LATEST_TIME, limit: int = MAX_CHANGES) -> list[Change]:
+    """Return the newest changes that training may use, oldest first, without any that is misdated."""
+    changes = graph.changes(min(before, newest_event(graph) + 1), limit)
     return [change for change in changes if change.teaches]
 
 
 def label_changes(graph: Graph, kind: ModelKind, before: Timestamp = LATEST_TIME) -> list[Change]:
-    """The recent changes that a label model of this kind may learn from and be judged on."""
+    """Return the recent changes that a label model of this kind may be trained and validated on."""
     if kind is not ModelKind.PUBLIC_LABELS:
         return recent_changes(graph, before)
     changes = public_changes(graph, min(before, newest_event(graph) + 1), MAX_CHANGES)
@@ -77,51 +81,53 @@ def label_changes(graph: Graph, kind: ModelKind, before: Timestamp = LATEST_TIME
 def label_requests(
     source: Source, training_inputs: TrainingInputs, before: Timestamp = LATEST_TIME
 ) -> list[LabelRequest]:
-    """Those opened before the time, with the answers that were known by then."""
+    """Return the requests opened before a time, with the answers that were known by then."""
     opened = training_examples([each for each in source if each.created_at < before], before)
     return requests_from(opened, before, left_out_labels(opened, training_inputs, before))
 
 
 def left_out_labels(source: Source, training_inputs: TrainingInputs, before: Timestamp) -> frozenset[str]:
+    """Return the workflow labels, which are not learned as tags."""
     return workflow_labels(
         source, before, Overrides(training_inputs.workflow_labels, training_inputs.topic_labels)
     )
 
 
-def reviewer_split(changes: Sequence[Change], prompts: Exposures, live_before: Timestamp) -> Holdout:
-    """`live_before` is where the live model's knowledge ends. No judge is older than that."""
+def reviewer_split(changes: Sequence[Change], exposures: Exposures, live_before: Timestamp) -> Holdout:
+    """Split changes for the ranker. Validation starts no earlier than the live model's cutoff."""
     reviewed = [change for change in changes if change.reviewers]
     times = [change.created_at for change in reviewed]
-    panel = [change.created_at for change in reviewed if prompts.organic_reviewers(change)]
-    cut = max(_validation_start(times, [panel]), live_before)
-    lessons = sum(prompts.is_unexposed(each) and min(each.reviewers.values()) < cut for each in reviewed)
-    earlier = times[: bisect_left(times, cut)]
-    return Holdout(ModelKind.REVIEWERS, cut, earlier, lessons, len(panel) - bisect_left(panel, cut))
+    eligible = [change.created_at for change in reviewed if exposures.organic_reviewers(change)]
+    cutoff = max(_validation_start(times, [eligible]), live_before)
+    examples = sum(
+        1 for each in reviewed if exposures.is_unexposed(each) and min(each.reviewers.values()) < cutoff
+    )
+    training_times = times[: bisect_left(times, cutoff)]
+    return Holdout(
+        ModelKind.REVIEWERS, cutoff, training_times, examples, len(eligible) - bisect_left(eligible, cutoff)
+    )
 
 
 def label_split(
     requests: Sequence[LabelRequest], live_before: Timestamp, kind: ModelKind = ModelKind.LABELS
 ) -> Holdout:
+    """Split requests for a label model. Validation starts no earlier than the live model's cutoff."""
     times, newer = [request.created_at for request in requests], requests[len(requests) // 2 :]
-    panels = [
+    groups = [
         [request.created_at for request in newer if not request.bot_tags],
         [request.created_at for request in newer if request.necessary is not None],
     ]
-    cut = max(_validation_start(times, panels), live_before)
-    earlier = times[: bisect_left(times, cut)]
-    validation = max(len(panel) - bisect_left(panel, cut) for panel in panels)
-    return Holdout(kind, cut, earlier, len(earlier), validation)
+    cutoff = max(_validation_start(times, groups), live_before)
+    training_times = times[: bisect_left(times, cutoff)]
+    validation = max(len(group) - bisect_left(group, cutoff) for group in groups)
+    return Holdout(kind, cutoff, training_times, len(training_times), validation)
 
 
-def _validation_start(times: Sequence[Timestamp], panels: Sequence[Sequence[Timestamp]]) -> Timestamp:
-    """Each panel holds the changes that can judge one answer. The cut goes back until each has enough."""
+def _validation_start(times: Sequence[Timestamp], groups: Sequence[Sequence[Timestamp]]) -> Timestamp:
+    """Return the cutoff, early enough that each group, which validates one answer, has enough after it."""
     if not times:
         return 0
-    lately = len(times) - bisect_left(times, times[-1] - VALIDATION_PERIOD)
-    usual = max(1, min(lately, round(VALIDATION_SHARE * len(times)), MAX_VALIDATION_CHANGES))
-    return min(
-        [
-            times[-usual],
-            *(panel[-MIN_VALIDATION_CHANGES] for panel in panels if len(panel) >= MIN_VALIDATION_CHANGES),
-        ]
-    )
+    recent = len(times) - bisect_left(times, times[-1] - VALIDATION_SECONDS)
+    usual = max(1, min(recent, round(VALIDATION_SHARE * len(times)), MAX_VALIDATION_CHANGES))
+    large_groups = [group for group in groups if len(group) >= MIN_VALIDATION_CHANGES]
+    return min([times[-usual], *(group[-MIN_VALIDATION_CHANGES] for group in large_groups)])

@@ -1,4 +1,4 @@
-"""Made-up inputs, on which a bundle must answer as its network did. Importing this needs no torch."""
+"""Fixed test inputs, on which a bundle must answer as its network did. Importing this needs no torch."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ REQUEST = LabelRequest(
 
 
 def shortlist_for(head: Head) -> tuple[Floats, Floats]:
-    """Evidence and Coral's inputs, the same on every host."""
+    """Return test evidence and Coral inputs for a head, the same on every host."""
     shares, blends = head.blends.shape
     width = shares + len(head.centre) - blends + CORAL_INPUTS
     values = (np.arange(PEOPLE * width).reshape(PEOPLE, width) ** 2 % 101 / 101).astype(np.float32)
@@ -25,5 +25,6 @@ def shortlist_for(head: Head) -> tuple[Floats, Floats]:
 
 
 def label_answers(predictor: Predictor) -> list[float]:
+    """Return a label model's raw scores for the test request."""
     scores = predictor.networks.scores([predictor.networks.reader.read(REQUEST)])
     return [*scores.tags[0].tolist(), *scores.necessity.tolist()]

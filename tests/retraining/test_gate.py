@@ -8,8 +8,7 @@ from coralbot.domain.state import PostedReviewer
 from coralbot.models.reviewers.head import default_head
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.models.reviewers.recommender import suggest_from
-from coralbot.retraining.score_reviewers import score_rankers
-from coralbot.retraining.verdict import GateScores, verdict_on
+from coralbot.retraining.scoring import GateScores, score_rankers, verdict_on
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.model_registry import ModelState
 from coralbot.storage.snapshots import read_named
@@ -80,7 +79,7 @@ def test_no_judge_is_a_change_that_the_live_model_has_seen():
     history = generate_history(200)
     split = reviewer_split(history, NOBODY, live_before=history[-10].created_at)
     assert (split.validation, split.learn_before) == (10, history[-10].created_at)
-    assert "newer than the live model" in split.lack
+    assert "newer than the live model" in split.shortfall
 
 
 def test_a_review_is_prompted_only_by_a_naming_before_it():
@@ -116,4 +115,4 @@ def test_where_nearly_all_reviews_are_prompted_the_rest_judge_and_earlier_histor
     history = generate_history(500)
     prompts = naming((one, one.reviewers if one.number % 10 else [one.author]) for one in history[100:])
     split = reviewer_split(history, prompts, live_before=0)
-    assert (split.lack, split.validation, split.lessons) == (None, MIN_VALIDATION_CHANGES, 100)
+    assert (split.shortfall, split.validation, split.examples) == (None, MIN_VALIDATION_CHANGES, 100)

@@ -165,7 +165,7 @@ def test_a_killed_run_is_retried_a_few_times_and_then_waits_for_the_schedule(sch
     schedule.retraining.request("local", "a test asked")
     for _ in range(MAX_ATTEMPTS):
         assert schedule.poll(after=MAX_ATTEMPTS * RETRY_SECONDS)
-        schedule.retraining._running.run.kill()
+        schedule.retraining._running.process.kill()
         schedule.finish()
     assert "failed: it was killed by signal 9" in schedule.status
     assert not schedule.poll(after=MAX_ATTEMPTS * RETRY_SECONDS)
@@ -186,11 +186,11 @@ def test_a_run_dies_with_its_worker_and_the_next_worker_runs_it_again(schedule, 
     script = """
 import json, sys, time
 from pathlib import Path
-from coralbot.bot.retraining.scheduler import Retraining
+from coralbot.retraining.schedule import TrainingScheduler
 from coralbot.config import LocalSettings
-from coralbot.storage.tenants import DataFolder
+from coralbot.storage.data_folder import DataFolder
 settings = LocalSettings(training={"command": json.loads(sys.argv[2])})
-retraining = Retraining(DataFolder(Path(sys.argv[1])), settings, lambda: int(sys.argv[3]))
+retraining = TrainingScheduler(DataFolder(Path(sys.argv[1])), settings, lambda: int(sys.argv[3]))
 retraining.request("local", "a test asked")
 retraining.poll(lambda: ["local"])
 assert "torch" not in sys.modules
@@ -232,7 +232,7 @@ def test_discarding_the_models_ends_the_run_and_a_new_one_follows(schedule):
     schedule.start(shell("sleep 600"))
     schedule.retraining.request("local", "a test asked")
     assert schedule.poll()
-    before = schedule.retraining._running.run
+    before = schedule.retraining._running.process
     schedule.tenant.discard_models()
     assert schedule.poll(after=SCAN_SECONDS) and before.has_ended
 

@@ -10,8 +10,7 @@ from coralbot.domain import DAY
 from coralbot.models.labels.labeller import Labeller
 from coralbot.models.labels.predictor import read_predictor
 from coralbot.models.reviewers.ranker import read_bundle
-from coralbot.retraining.score_labels import score_predictors
-from coralbot.retraining.verdict import verdict_on
+from coralbot.retraining.scoring import score_predictors, verdict_on
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.model_registry import ModelKind, ModelState
 from coralbot.storage.snapshots import TrainingInputs, read_snapshot
@@ -98,5 +97,5 @@ def test_train_by_hand_is_judged_unless_forced(data, tenant):
 
 
 def test_the_schedule_knows_how_much_each_fit_needs():
-    needs = [ranker_fit.MIN_EXAMPLES, fit.MIN_REQUESTS, fit.MIN_REQUESTS]
-    assert list(holdout.MIN_EXAMPLES.values()) == needs
+    needs = [ranker_fit.MIN_EXAMPLES, fit.MIN_REQUESTS]
+    assert needs == [holdout.MIN_REVIEWER_EXAMPLES, holdout.MIN_LABEL_EXAMPLES]

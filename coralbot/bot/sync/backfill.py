@@ -21,6 +21,10 @@ from coralbot.storage.data_folder import Tenant
 from coralbot.storage.queue.repositories import BackfillProgress, Backfills
 from coralbot.storage.state import BotState
 
+RETRY_SECONDS = (2, 8, 30)
+
+_Result = TypeVar("_Result")
+
 
 @dataclass(frozen=True)
 class Backfill:
@@ -37,7 +41,7 @@ class Backfill:
         return replace(stored, repo=self.repo) if stored else BackfillProgress(self.repo, now)
 
     def step(self, now: Timestamp) -> BackfillProgress:
-        """The cursor moves only once its page is in the graph, so a kill costs one page at most."""
+        """Import the next page. The cursor moves once it is stored, so a crash repeats one page at most."""
         progress = self.progress(now)
         if progress.is_done:
             return progress
@@ -54,28 +58,28 @@ class Backfill:
         return progress
 
     def catch_up(self, now: Timestamp) -> int:
-        """After a whole import, fetch what has changed since it began, and say how many changes that was."""
+        """Fetch what has changed since a finished import began, and return the number of changes."""
         progress = self.progress(now)
         stored = {
-            touched: self.tenant.graph.change(self.repo, touched.number)
-            for touched in self.archive.touched_since(self.repo, progress.started_at - OVERLAP_SECONDS)
-            if touched.is_change
+            update: self.tenant.graph.change(self.repo, update.number)
+            for update in self.archive.touched_since(self.repo, progress.started_at - OVERLAP_SECONDS)
+            if update.is_change
         }
         changed = {
-            touched.number: touched.created_at
-            for touched, change in stored.items()
-            if change is None or touched.updated_at > min(change.updated_at or 0, progress.started_at - 1)
+            update.number: update.created_at
+            for update, change in stored.items()
+            if change is None or update.updated_at > min(change.updated_at or 0, progress.started_at - 1)
         }
         read: set[int] = set()
         for number in sorted(changed, key=changed.__getitem__, reverse=True):
             if number not in read:
                 read |= self._import_around(number, changed[number])
-        imported = progress.imported + sum(change is None for change in stored.values())
+        imported = progress.imported + list(stored.values()).count(None)
         self.backfills.put(self.tenant.name, replace(progress, started_at=now, imported=imported))
         return len(changed)
 
     def _import_around(self, number: int, created_at: Timestamp) -> set[int]:
-        """An archive gives only pages, so find this pull request's. Returns the numbers read on the way."""
+        """Import pages until one holds this pull request, and return the numbers that were read."""
         cursor, read = self.backfills.cursor_for(self.tenant.name, self.repo, created_at), set()
         while True:
             page = self._import_page(cursor)
@@ -106,12 +110,8 @@ class Backfill:
                 self.state.preferences.put(order.author.key, name, value, order.note)
 
 
-RETRY_SECONDS = (2, 8, 30)
-
-_Result = TypeVar("_Result")
-
-
-def with_retries(call: Callable[[], _Result], say: Callable[[str], object]) -> _Result:
+def with_retries(call: Callable[[], _Result], report: Callable[[str], object]) -> _Result:
+    """Call a forge, waiting out rate limits and retrying passing errors. Each wait is reported."""
     waits = iter(RETRY_SECONDS)
     while True:
         try:
@@ -121,9 +121,11 @@ def with_retries(call: Callable[[], _Result], say: Callable[[str], object]) -> _
         except RateLimited as limit:
             wait = max(limit.seconds, 1)
             until = time.strftime("%H:%M:%S", time.localtime(time.time() + wait))
-            say(f"Waiting for the rate limit until {until}. It is safe to stop, and to run this again later.")
+            report(
+                f"Waiting for the rate limit until {until}. It is safe to stop, and to run this again later."
+            )
         except ForgeError as error:
             if not (wait := next(waits, 0)):
                 raise
-            say(f"{error}. Trying again in {wait} s.")
+            report(f"{error}. Trying again in {wait} s.")
         sleep(wait)

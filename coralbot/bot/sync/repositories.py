@@ -17,13 +17,15 @@ log = logging.getLogger(__name__)
 
 
 class RepositorySync:
-    def __init__(self, queue: Queue, clients: TenantCache, settings: WatchingSettings) -> None:
+    """Keeps the stored tenants and repositories in step with the forges."""
+
+    def __init__(self, queue: Queue, tenants: TenantCache, settings: WatchingSettings) -> None:
         self._queue = queue
-        self._tenants = clients
-        self._purge_delay = settings.purge_after_days * DAY
+        self._tenants = tenants
+        self._purge_delay_seconds = settings.purge_after_days * DAY
 
     def check_tenant(self, name: str, now: Timestamp) -> TenantStatus:
-        """Ask the forge. A tenant that is not active has its jobs held."""
+        """Fetch and store a tenant's status. One that is not active has its jobs held."""
         standing, credentials = self._tenants.forge(name).standing(), self._tenants.credentials(name)
         known = self._queue.tenants.get(name)
         if known is None and standing is TenantStatus.REMOVED:
@@ -36,26 +38,26 @@ class RepositorySync:
         elif tenant.removed_at is None:
             tenant = replace(tenant, removed_at=now)
             for watched in self._queue.repos.of(name):
-                self.lose(name, watched.listing.repo, now)
+                self.remove(name, watched.listing.repo, now)
         if tenant != known:
             self._queue.tenants.put(tenant)
             log.info("The tenant %s is %s.", name, standing)
         return standing
 
     def check_repo(self, tenant: str, repo: Repo, now: Timestamp) -> WatchedRepo | str | None:
-        """Ask the forge. Where the tenant no longer has the repository, name the one that does, if any."""
+        """Fetch and store a repository. If it has left the tenant, return its new tenant, if any."""
         listing = self._tenants.forge(tenant).repository(repo)
         if listing and listing.tenant == tenant:
             return self.watch(listing, now)
         new_tenant = listing.tenant if listing else None
-        self.lose(tenant, repo, now, new_tenant)
+        self.remove(tenant, repo, now, new_tenant)
         return new_tenant
 
     def watch(self, listing: RepoListing, now: Timestamp) -> WatchedRepo:
         """Serve a repository as it is now. One that is new, or back, has its history imported."""
         tenant, repo, queue = listing.tenant, listing.repo, self._queue
         if (latest := queue.repos.latest(repo)) and latest.listing.tenant != tenant:
-            self.lose(latest.listing.tenant, repo, now, new_tenant=tenant)
+            self.remove(latest.listing.tenant, repo, now, new_tenant=tenant)
         known = queue.repos.get(tenant, repo)
         if known is None or known.listing.repo != repo or known.removed_at is not None:
             self._tenants.tenant(tenant).graph.put_repo(repo, now)
@@ -78,7 +80,7 @@ class RepositorySync:
                 queue.jobs.ensure(Task.SWEEP, subject, now)
         return watched
 
-    def lose(self, tenant: str, repo: Repo, now: Timestamp, new_tenant: str | None = None) -> None:
+    def remove(self, tenant: str, repo: Repo, now: Timestamp, new_tenant: str | None = None) -> None:
         """Stop serving a repository. Its data stays until the purge, and its events go to its next tenant."""
         known = self._queue.repos.get(tenant, repo)
         if known is None or known.removed_at is not None:
@@ -96,9 +98,9 @@ class RepositorySync:
         log.info("%s has left the tenant %s.", known.listing.repo.name, tenant)
 
     def purge_tenant(self, name: str, now: Timestamp) -> bool:
-        """If it is due. Call it only just after the forge has said once more that the tenant is removed."""
+        """Delete a tenant's data if that is due. Call this just after the forge confirms its removal."""
         tenant = self._queue.tenants.get(name)
-        if tenant is None or not self._is_due(name, tenant, now):
+        if tenant is None or not self._is_purge_due(name, tenant, now):
             return False
         for watched in self._queue.repos.of(name):
             self._forget_unless_moved(watched)
@@ -113,10 +115,10 @@ class RepositorySync:
         return True
 
     def purge_repos(self, tenant: str, now: Timestamp) -> None:
-        """Those that are due. Call it only just after the forge has listed the tenant's repositories."""
+        """Delete the repositories that are due. Call this just after the forge has listed the tenant's."""
         for watched in self._queue.repos.of(tenant):
             repo = watched.listing.repo
-            if self._is_due(tenant, watched, now) and not isinstance(
+            if self._is_purge_due(tenant, watched, now) and not isinstance(
                 self.check_repo(tenant, repo, now), WatchedRepo
             ):
                 self._tenants.tenant(tenant).graph.remove_repo(repo)
@@ -124,12 +126,12 @@ class RepositorySync:
                 self._queue.forget_repo(tenant, repo)
                 log.info("Purged %s from the tenant %s.", repo.name, tenant)
 
-    def _is_due(self, tenant: str, subject: WatchedTenant | WatchedRepo, now: Timestamp) -> bool:
+    def _is_purge_due(self, tenant: str, subject: WatchedTenant | WatchedRepo, now: Timestamp) -> bool:
         if subject.removed_at is None or subject.credentials != self._tenants.credentials(tenant):
             return False
-        return now >= subject.removed_at + self._purge_delay
+        return now >= subject.removed_at + self._purge_delay_seconds
 
     def _forget_unless_moved(self, watched: WatchedRepo) -> None:
-        """What the bot has said in a repository follows it to its next tenant."""
+        """Delete the bot's state of a repository, unless it follows the repository to another tenant."""
         if self._queue.repos.latest(watched.listing.repo) == watched:
             self._tenants.state.forget_repo(watched.listing.repo)

@@ -16,91 +16,97 @@ from coralbot.storage.queue.jobs import Task
 from coralbot.storage.queue.last_seen import LastSeen
 from coralbot.storage.queue.repositories import BackfillProgress, WatchedRepo
 
-# Each look starts this long before the last, since a forge's clock and its lists can lag.
+# Each sweep starts this long before the last, since a forge's clock and its lists can lag.
 OVERLAP_SECONDS = 600
 # Forges give whole seconds, so a state that was read sooner than this may have changed under the same time.
 SETTLE_SECONDS = 2
-IDLE_AFTER = DAY
+IDLE_AFTER_SECONDS = DAY
 IDLE_INTERVALS = 12
 # Catching up after a long downtime, or from an old backup, must not wake abandoned pull requests.
-ABANDONED_AFTER = 14 * DAY
+ABANDONED_AFTER_SECONDS = 14 * DAY
+WORK_ITEM_CHECK_SECONDS = 300
+WORK_ITEMS_PER_CHECK = 100
+PLACEHOLDER_CHECK_SECONDS = 14 * DAY
+
+# The delivery id of the events that a sweep finds.
+SWEEP = "sweep"
 
 
 def is_worth_sweeping(watched: WatchedRepo, now: Timestamp, interval: int) -> bool:
-    """A forge's time of last activity overlooks some events, so an idle repository is still swept, seldom."""
+    """Whether a repository is due. Idle ones are swept seldom, as a forge's activity time misses events."""
     active_at = max(watched.active_at, watched.listing.last_activity or 0)
-    intervals = IDLE_INTERVALS if watched.swept_at - active_at > IDLE_AFTER else 1
+    intervals = IDLE_INTERVALS if watched.swept_at - active_at > IDLE_AFTER_SECONDS else 1
     return not 0 <= now - watched.swept_at < (intervals - 0.5) * interval
 
 
 def after_clock_reset(watched: WatchedRepo, now: Timestamp) -> WatchedRepo:
-    """Once the clock has been set back, only the latest find, which the forge timed, is sure to be past."""
+    """Return a repository with its times moved back, if the clock has been set back past them.
+
+    Only the last update found, which the forge timed, is then sure to be in the past.
+    """
     if watched.swept_at <= now:
         return watched
     return replace(watched, since=min(watched.since, now), swept_at=min(watched.active_at, now))
 
 
-def has_changed(touched: RecentUpdate, mark: LastSeen) -> bool:
-    settled_at = touched.updated_at + touched.blind_seconds + SETTLE_SECONDS
-    return touched.updated_at > mark.updated_at or mark.read_at < settled_at
+def has_changed(update: RecentUpdate, last_seen: LastSeen) -> bool:
+    settled_at = update.updated_at + update.blind_seconds + SETTLE_SECONDS
+    return update.updated_at > last_seen.updated_at or last_seen.read_at < settled_at
 
 
-def first_intent(touched: RecentUpdate, mark: LastSeen, since: Timestamp, now: Timestamp) -> Intent:
-    """Of a pull request that was seen before, only a reading can tell what is owed."""
-    is_new = touched.is_change and mark == LastSeen()
-    is_owed = is_new and _is_owed(touched.created_at, touched.updated_at, since, now)
-    return Intent.SUGGEST if is_owed else Intent.RECORD
+def first_intent(update: RecentUpdate, last_seen: LastSeen, since: Timestamp, now: Timestamp) -> Intent:
+    """Return the intent of a found update. A pull request seen before is read before more is decided."""
+    is_new = update.is_change and last_seen == LastSeen()
+    needs_suggestions = is_new and _needs_suggestions(update.created_at, update.updated_at, since, now)
+    return Intent.SUGGEST if needs_suggestions else Intent.RECORD
 
 
-def _is_owed(created_at: Timestamp, updated_at: Timestamp, since: Timestamp, now: Timestamp) -> bool:
-    return created_at >= since and now - updated_at < ABANDONED_AFTER
+def _needs_suggestions(
+    created_at: Timestamp, updated_at: Timestamp, since: Timestamp, now: Timestamp
+) -> bool:
+    return created_at >= since and now - updated_at < ABANDONED_AFTER_SECONDS
 
 
 def seen_after(
-    mark: LastSeen, change: Change, intent: Intent, since: Timestamp, read_at: Timestamp
+    last_seen: LastSeen, change: Change, intent: Intent, since: Timestamp, read_at: Timestamp
 ) -> LastSeen:
-    """After the bot has handled this state with this intent, in a repository watched from `since`."""
+    """Return what was last seen of a change, once the bot has handled it with this intent."""
     seen = LastSeen(change.updated_at or change.created_at, read_at)
     if change.is_draft or change.closed_at is not None:
         return seen
-    if not (mark.is_answered or intent is Intent.SUGGEST):
-        is_owed = _is_owed(change.created_at, seen.updated_at, since, read_at)
-        return replace(seen, owed=Intent.SUGGEST) if is_owed else seen
+    if not (last_seen.is_answered or intent is Intent.SUGGEST):
+        needs_suggestions = _needs_suggestions(change.created_at, seen.updated_at, since, read_at)
+        return replace(seen, owed=Intent.SUGGEST) if needs_suggestions else seen
     content = digest(change.title, change.body, change.files, change.diff)
-    if intent is Intent.RECORD and content != mark.digest:
-        return replace(seen, is_answered=True, digest=mark.digest, owed=Intent.REFRESH)
+    if intent is Intent.RECORD and content != last_seen.digest:
+        return replace(seen, is_answered=True, digest=last_seen.digest, owed=Intent.REFRESH)
     return replace(seen, is_answered=True, digest=content)
 
 
-SWEEP = "sweep"
-"""Stands for a delivery's id in what a sweep has found."""
-
-WORK_ITEM_CHECK_SECONDS = 300
-WORK_ITEMS_PER_CHECK = 100
-PLACEHOLDER_CHECK_SECONDS = 14 * DAY
-
-
 class Sweep:
+    """The three levels of a sweep: a forge, a tenant and a repository. Each queues jobs for the next."""
+
     def __init__(
-        self, queue: Queue, clients: TenantCache, roster: RepositorySync, settings: WatchingSettings
+        self, queue: Queue, tenants: TenantCache, repositories: RepositorySync, settings: WatchingSettings
     ) -> None:
         self._queue = queue
-        self._tenants = clients
-        self._repositories = roster
+        self._tenants = tenants
+        self._repositories = repositories
         self._settings = settings
-        # Those that were swept in full since the start, or since they were last inactive.
+        # The worker sets this once it has run all the jobs of the last sweep.
+        self.is_finished = True
+        # The tenants that were swept in full since the start, or since they were last inactive.
         self._caught_up: set[str] = set()
         # For each tenant, the last issue that was read again, and when.
-        self._items_checked: dict[str, tuple[str | None, Timestamp]] = {}
+        self._last_item_checked: dict[str, tuple[str | None, Timestamp]] = {}
 
     def begin(self, now: Timestamp) -> None:
+        """Queue a sweep of every forge and known tenant."""
         with self._queue.atomically():
             for name in [*(kind.unplaced for kind in self._tenants.hosts), *self.known_tenants()]:
                 self.request(name, now)
             self._queue.jobs.pull_forward(now)
-            self._queue.deliveries.prune(now - self._settings.keep_deliveries_days * DAY)
-            self._queue.marks.prune(now - self._settings.keep_deliveries_days * DAY)
-        self._tenants.state.prune(now)
+        self.is_finished = False
 
     def known_tenants(self) -> list[str]:
         return [each.name for each in self._queue.tenants.all() if kind_of(each.name) in self._tenants.hosts]
@@ -114,13 +120,15 @@ class Sweep:
             self._caught_up.discard(name)
         return standing
 
-    def host(self, unplaced: str, now: Timestamp) -> str:
+    def sweep_host(self, unplaced: str, now: Timestamp) -> str:
+        """Queue a sweep of each of a forge's tenants that is new."""
         new = set(self._tenants.host(unplaced).tenants()) - set(self.known_tenants())
         for name in sorted(new):
             self.request(name, now)
         return f"found {len(new):,} new tenants" if new else ""
 
-    def tenant(self, name: str, now: Timestamp) -> str:
+    def sweep_tenant(self, name: str, now: Timestamp) -> str:
+        """Update a tenant's repositories, queue sweeps of those that are due, and purge what has expired."""
         if self.check_tenant(name, now) is not TenantStatus.ACTIVE:
             return "purged" if self._repositories.purge_tenant(name, now) else ""
         listings = [each for each in self._tenants.forge(name).repositories() if each.tenant == name]
@@ -144,9 +152,33 @@ class Sweep:
         self._import_placeholders_again(name, listed, now)
         return f"listed {len(listings):,} repositories" if is_full else ""
 
+    def sweep_repo(self, watched: WatchedRepo, now: Timestamp) -> str:
+        """Queue an event for each pull request or issue that changed since the bot last saw it."""
+        watched = after_clock_reset(watched, now)
+        tenant, repo, marks = watched.listing.tenant, watched.listing.repo, self._queue.marks
+        # What came before the repository was watched is the backfill's.
+        since = max(watched.swept_at - OVERLAP_SECONDS, watched.since)
+        if not self._tenants.is_polling(tenant):
+            self._tenants.forge(tenant).keep_reserve(RESERVED_SHARE)
+        found = self._tenants.forge(tenant).touched_since(repo, since)
+        missed = {event: marks.get(event) for event in marks.owed(tenant, repo)}
+        for update in found:
+            kind = SubjectKind.CHANGE if update.is_change else SubjectKind.WORK_ITEM
+            event = Event(tenant, kind, repo, update.number)
+            if has_changed(update, last_seen := marks.get(event)):
+                event = replace(event, intent=first_intent(update, last_seen, watched.since, now))
+                missed[event] = replace(last_seen, updated_at=update.updated_at, read_at=now)
+        for event, last_seen in missed.items():
+            with self._queue.atomically():
+                self._queue.receive(Delivery(SWEEP, "found by a sweep", (event,)), now)
+                marks.put(event, replace(last_seen, owed=Intent.RECORD))
+        active_at = max([watched.active_at, *(update.updated_at for update in found)])
+        self._queue.repos.put(replace(watched, swept_at=now, active_at=active_at))
+        return f"found {len(missed):,} to catch up with" if missed else ""
+
     def _check_work_items(self, name: str, now: Timestamp) -> None:
         """Read a few stored issues again, each in its turn, as no list of changes shows a deleted one."""
-        last_key, checked_at = self._items_checked.get(name, (None, 0))
+        last_key, checked_at = self._last_item_checked.get(name, (None, 0))
         if 0 <= now - checked_at < WORK_ITEM_CHECK_SECONDS or not self._tenants.tenant(name).has_graph:
             return
         graph = self._tenants.tenant(name).graph
@@ -156,39 +188,13 @@ class Sweep:
             except QuotaReserved:
                 return
             graph.put_work_items(self._tenants.forge(name).work_items(*keys))
-        self._items_checked[name] = keys[-1] if keys else None, now
+        self._last_item_checked[name] = keys[-1] if keys else None, now
 
     def _import_placeholders_again(self, name: str, listed: set[str], now: Timestamp) -> None:
-        """Reassigning an imported account's work marks nothing as changed, so only a new import finds it."""
+        """Repeat a backfill that met placeholder accounts, as reassigning them marks nothing as changed."""
         for progress in self._queue.backfills.of(name):
             is_due = progress.is_done and now - progress.started_at >= PLACEHOLDER_CHECK_SECONDS
             if is_due and progress.has_placeholders and progress.repo.key in listed:
                 with self._queue.atomically():
                     self._queue.backfills.put(name, BackfillProgress(progress.repo, now))
                     self._queue.jobs.ensure(Task.BACKFILL, Event(name, SubjectKind.REPO, progress.repo), now)
-
-    def _keep_reserve(self, tenant: str) -> None:
-        if not self._tenants.is_polling(tenant):
-            self._tenants.forge(tenant).keep_reserve(RESERVED_SHARE)
-
-    def repo(self, watched: WatchedRepo, now: Timestamp) -> str:
-        watched = after_clock_reset(watched, now)
-        tenant, repo, marks = watched.listing.tenant, watched.listing.repo, self._queue.marks
-        # What came before the repository was watched is the backfill's.
-        since = max(watched.swept_at - OVERLAP_SECONDS, watched.since)
-        self._keep_reserve(tenant)
-        found = self._tenants.forge(tenant).touched_since(repo, since)
-        missed = {event: marks.get(event) for event in marks.owed(tenant, repo)}
-        for touched in found:
-            kind = SubjectKind.CHANGE if touched.is_change else SubjectKind.WORK_ITEM
-            event = Event(tenant, kind, repo, touched.number)
-            if has_changed(touched, mark := marks.get(event)):
-                event = replace(event, intent=first_intent(touched, mark, watched.since, now))
-                missed[event] = replace(mark, updated_at=touched.updated_at, read_at=now)
-        for event, mark in missed.items():
-            with self._queue.atomically():
-                self._queue.receive(Delivery(SWEEP, "found by a sweep", (event,)), now)
-                marks.put(event, replace(mark, owed=Intent.RECORD))
-        active_at = max([watched.active_at, *(touched.updated_at for touched in found)])
-        self._queue.repos.put(replace(watched, swept_at=now, active_at=active_at))
-        return f"found {len(missed):,} to catch up with" if missed else ""

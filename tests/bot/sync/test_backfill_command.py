@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from coralbot.bot.sync import backfill as patience
+from coralbot.bot.sync import backfill as backfill_module
 from coralbot.cli import main
 from coralbot.domain import ForgeKind, UserError
 from coralbot.forges.addresses import ForgeSite, read_site
@@ -25,7 +25,7 @@ def backfill(stage, monkeypatch):
     def wait(seconds):
         stage.seconds_ahead += seconds
 
-    monkeypatch.setattr(patience, "sleep", wait)
+    monkeypatch.setattr(backfill_module, "sleep", wait)
     base = stage.forge.url + stage.forge.api_path.rpartition("/api/")[0]
 
     def backfill(path, *options):
