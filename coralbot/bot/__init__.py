@@ -1,1 +1,1 @@
-"""The worker, its decisions and its messages."""
+"""The worker, and all that it decides and writes. `pull_requests` handles one event from start to end."""

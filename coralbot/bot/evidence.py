@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from coralbot.bot.commands.rules import starts_with_command
+from coralbot.bot.commands.parsing import starts_with_command
 from coralbot.domain import Change, Note, Review
 from coralbot.domain.pulls import NoteKind
 from coralbot.forges.content import prose_of
@@ -33,7 +33,7 @@ def evidence_in(change: Change, notes: Sequence[Note]) -> Change:
 
 
 def _without_commands(change: Change, commands: Sequence[Note]) -> Change:
-    """People give commands on whichever page is open, so one is no evidence that they know its files."""
+    """Drop commands. People give them on whichever page is open, so they show no knowledge of its files."""
     given = {(note.author.key, note.at, note.kind is NoteKind.DIFF) for note in commands if note.author}
     comments = tuple(each for each in change.comments if (each.user.key, each.at, each.inline) not in given)
     with_inline_comments = {comment.user.key for comment in comments if comment.inline}

@@ -21,14 +21,14 @@ _Value = TypeVar("_Value")
 
 
 class ForgeCache:
-    """Entries age by `now`, which the handler sets for each event."""
+    """A cache of one tenant's forge. Entries age by `now`, which the handler sets for each event."""
 
     def __init__(self, forge: Forge, rules: AccountRules) -> None:
         self.now: Timestamp = 0
         self._forge = forge
         self._rules = rules
         self._co_authors: list[Person] | None = None
-        self._kept: TTLCache[tuple[str, Hashable], Any] = TTLCache(
+        self._entries: TTLCache[tuple[str, Hashable], Any] = TTLCache(
             MAX_CACHE_ENTRIES, CACHE_SECONDS, lambda: self.now
         )
 
@@ -36,13 +36,13 @@ class ForgeCache:
         self.now, self._co_authors = now, None
 
     def forget(self, repo: Repo | None) -> None:
-        for key in [key for key in self._kept if repo is None or key[0] == repo.key]:
-            self._kept.pop(key, None)
+        for key in [key for key in self._entries if repo is None or key[0] == repo.key]:
+            self._entries.pop(key, None)
 
     def cached(self, repo: Repo, name: Hashable, fetch: Callable[[], _Value]) -> _Value:
-        if (repo.key, name) not in self._kept:
-            self._kept[repo.key, name] = fetch()
-        return cast(_Value, self._kept[repo.key, name])
+        if (repo.key, name) not in self._entries:
+            self._entries[repo.key, name] = fetch()
+        return cast(_Value, self._entries[repo.key, name])
 
     def account(self, repo: Repo, person: Person) -> Account | None:
         account = self.cached(repo, ("account", person.key), lambda: self._read_account(repo, person))
@@ -67,7 +67,7 @@ class ForgeCache:
             return hidden
 
     def co_authors(self, pull: PullRequest) -> list[Person]:
-        """Read once for each event, since any push can add one."""
+        """The pull request's co-authors, read once for each event, since any push can add one."""
         if self._co_authors is None:
             self._co_authors = self._forge.co_authors(pull)
         return self._co_authors
@@ -77,11 +77,11 @@ class ForgeCache:
         return self.cached(pull.change.repo, name, lambda: self._forge.requires_code_owners(pull))
 
     def busy(self, people: Sequence[Person]) -> set[str]:
-        """A status belongs to no repository."""
-        if unknown := [person for person in people if ("", person.key) not in self._kept]:
+        """The keys of those whose status is busy. A status is cached under no repository."""
+        if unknown := [person for person in people if ("", person.key) not in self._entries]:
             busy = self._forge.busy(unknown)
-            self._kept.update({("", person.key): person.key in busy for person in unknown})
-        return {person.key for person in people if self._kept.get(("", person.key))}
+            self._entries.update({("", person.key): person.key in busy for person in unknown})
+        return {person.key for person in people if self._entries.get(("", person.key))}
 
     def code_owners(self, repo: Repo, branch: str) -> codeowners.CodeOwners:
         return self.cached(repo, ("owners", branch), lambda: self._read_code_owners(repo, branch))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from coralbot.domain import Delivery, Person
+from coralbot.domain import Change, Delivery, Person
 
 MINUTE = 60
 HOUR = 3_600
@@ -56,11 +56,16 @@ class OutsiderWrites:
         self._by_each.count(author.key, now, writes)
         self._by_all.count(None, now, writes)
 
-    def allows_suggestion(self, author: Person, now: float) -> bool:
-        return self._suggestions.allows(author.key, now)
+    def allows_suggestion(self, change: Change, now: float) -> bool:
+        return not change.is_by_outsider or self._suggestions.allows(_author_key(change), now)
 
-    def count_suggestion(self, author: Person, now: float, writes: int) -> None:
-        self._suggestions.count(author.key, now, writes)
+    def count_suggestion(self, change: Change, now: float, writes: int) -> None:
+        if change.is_by_outsider:
+            self._suggestions.count(_author_key(change), now, writes)
+
+
+def _author_key(change: Change) -> str:
+    return change.author.key if change.author else ""
 
 
 class OutsiderComments:

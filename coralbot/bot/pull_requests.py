@@ -1,24 +1,29 @@
-"""One event, start to end: fetch, update the graph, decide, apply. Every step is safe to repeat."""
+"""Handling one event on a pull request: fetch, record, run commands, decide, apply.
 
-from collections.abc import Sequence
+Every step is safe to repeat.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
-from coralbot.bot.commands.rules import CommandComment
-from coralbot.bot.commands.running import CommandRunner
-from coralbot.bot.context import engaged_in, skip_reason
+from coralbot.bot.commands.command import CommandComment
+from coralbot.bot.commands.running import CommandRunner, store_preferences, unhandled_commands
+from coralbot.bot.context import PullContext
 from coralbot.bot.evidence import evidence_in
 from coralbot.bot.forge_cache import ForgeCache
-from coralbot.bot.labels import LabelUpdater
+from coralbot.bot.labels import LabelPlanner
 from coralbot.bot.outsiders import OutsiderWrites
 from coralbot.bot.repo_config import RepoConfig, RepoConfigLoader
-from coralbot.bot.reviewers.finder import Sources
-from coralbot.bot.survey import SurveyQuestions
-from coralbot.bot.visit import Visit
+from coralbot.bot.reviewers.finder import CandidateSources
+from coralbot.bot.reviewers.plan import plan_skip, unasked_requests
+from coralbot.bot.reviewers.suggester import Suggester
+from coralbot.bot.skip_rules import skip_reason
+from coralbot.bot.survey import plan_survey_questions
 from coralbot.bot.writer import PullWriter
 from coralbot.config import Settings
-from coralbot.config.reviewers import Mode
 from coralbot.domain import DAY, Change, Event, Intent, PullRequest, Repo, SkipReason, SubjectKind, Timestamp
-from coralbot.domain.accounts import AccountRules
+from coralbot.domain.labels import Forecast
 from coralbot.domain.state import Decision
 from coralbot.forges.protocol import Forge, ForgeError
 from coralbot.models.reviewers.recommender import Recommender
@@ -30,7 +35,7 @@ from coralbot.storage.state.schema import PullKey
 
 
 class PullRequestHandler:
-    """Handles one tenant's events."""
+    """Handles the events of one tenant's pull requests and issues."""
 
     def __init__(self, tenant: Tenant, forge: Forge, state: BotState, settings: Settings) -> None:
         self._tenant = tenant
@@ -38,72 +43,84 @@ class PullRequestHandler:
         self._forge = forge
         self._state = state
         self._rules = settings.accounts.rules
-        self._outsiders = OutsiderWrites()
-        self._cache = cache = ForgeCache(forge, self._rules)
-        self._policies = RepoConfigLoader(tenant.name, forge, cache, state.settings_files, settings.policy)
-        self._commands = CommandRunner(state, cache, self._outsiders)
-        self._sources = Sources(tenant.graph, Recommender(tenant), cache, state)
-        self._labelling = LabelUpdater(tenant, forge, state)
-        self._repos_seen: set[str] = set()
         self._has_survey = settings.survey.enabled
+        self._cache = ForgeCache(forge, self._rules)
+        self._outsiders = OutsiderWrites()
+        self._configs = RepoConfigLoader(
+            tenant.name, forge, self._cache, state.settings_files, settings.policy
+        )
+        self._commands = CommandRunner(state, self._cache, self._outsiders, self._has_survey)
+        self._sources = CandidateSources(tenant.graph, Recommender(tenant), self._cache, state)
+        self._labels = LabelPlanner(tenant, forge, state)
+        self._repos_seen: set[str] = set()
         self._diffs_dropped_at: Timestamp = 0
 
     def handle(self, event: Event, now: Timestamp, may_forecast: bool = True) -> str:
-        """Returns what was done, for the log."""
+        """Handle one event, and return what was done, for the log."""
         self._cache.begin_event(now)
         self._graph.use_account_rules(self._rules)
         if event.kind is SubjectKind.WORK_ITEM:
-            return self._refresh_work_item(event.subject.lower())
-        as_given = self._forge.pull_request(event.repo, event.number)
-        as_given = replace(as_given, change=evidence_in(as_given.change, as_given.notes))
-        pull = _with_rules(as_given, self._rules)
-        key = PullKey.of(self._tenant.name, pull.change)
-        orders = self._commands.read(key, pull.notes, now)
-        self._commands.store_preferences(orders)
-        self._record(key, as_given.change, event.intent, now)
-        self._record_open_reviews(key, pull, now)
-        self._state.added_labels.follow(key, pull.label_edits)
+            return self._record_work_item(event.subject.lower())
 
-        if event.intent is Intent.RECORD and not orders and not self._leavers(key, pull, now):
-            return _summary(self._only_watch(key, pull, now))
-        settings = self.settings_of(pull.change.repo, now)
-        talk = PullWriter(self._forge, self._state, key, pull, settings.policy.mode is Mode.SHADOW, now)
-        self._describe(talk.decision, settings, pull.change.repo)
-        survey = SurveyQuestions(self._state, talk, self._has_survey)
-        visit = Visit(talk, settings, event.intent, self._sources, self._labelling, survey, may_forecast)
-        try:
-            self._act(visit, orders)
-        except ForgeError as error:
-            talk.decision.failure = str(error)
-            raise
-        finally:
-            self._state.decisions.put(key, talk.decision)
-            if talk.may_write and talk.pull.requested != pull.requested:
-                # The webhooks of the bot's own requests are ignored.
-                self._record_open_reviews(key, talk.pull, now)
-        return _summary(talk.decision)
+        # Fetch and record. Preferences come first, so that no later failure can lose an opt-out.
+        change, pull = self._fetch(event)
+        key = PullKey.of(self._tenant.name, change)
+        commands = unhandled_commands(self._state, key, pull.notes, now)
+        store_preferences(self._state, commands)
+        self._record(key, change, pull, event.intent, now)
+        if event.intent is Intent.RECORD and not commands and not self._unavailable(key, pull, now):
+            return _summary(self._record_passive_event(key, pull, now))
+
+        config = self.settings_of(pull.change.repo, now)
+        with self._writing(key, pull, event.intent, now, config) as writer:
+
+            def forecast() -> Forecast:
+                return self._labels.forecast(writer.context) if may_forecast else Forecast()
+
+            suggester = Suggester(self._sources, writer, forecast, self._labels)
+            is_asked = self._commands.run(commands, suggester, writer)
+
+            # Decide once, and apply.
+            unavailable = self._unavailable(key, writer.context.pull, now)
+            context = self._unasked_context(writer.context, has_unavailable=bool(unavailable))
+            reason = skip_reason(context)
+            if reason is None:
+                self._suggest(context, suggester, writer)
+            elif any(each.author.key in unavailable for each in commands):
+                suggester.replace_unavailable()
+            elif reason is not SkipReason.NOT_ASKED:
+                writer.apply(plan_skip(reason))
+
+            if is_asked or reason in (None, SkipReason.BAD_SETTINGS):
+                self._configs.report_fault(config, writer)
+            self._ask_survey_question(writer, suggester, commands)
+        return _summary(writer.decision)
 
     def settings_of(self, repo: Repo, now: Timestamp) -> RepoConfig:
         """Read a repository's settings, and tell the graph which of its branches teach nothing."""
         self._cache.now = now
-        settings = self._policies.in_force(repo)
-        if settings.is_known:
-            ignored = settings.policy.ignore
-            self._graph.ignore_branches(repo, ignored.base_branches, ignored.head_branches)
-        return settings
+        config = self._configs.load(repo)
+        if config.is_known:
+            ignore = config.settings.ignore
+            self._graph.ignore_branches(repo, ignore.base_branches, ignore.head_branches)
+        return config
 
     def forget(self, repo: Repo | None) -> None:
         """Drop what is cached of one repository, or of all."""
         self._cache.forget(repo)
         self._repos_seen.clear()
 
-    def _refresh_work_item(self, key: str) -> str:
-        if not self._graph.has_work_item(key):
-            return "skipped, as no pull request leads to it"
-        self._graph.put_work_items(self._forge.work_items(key))
-        return "recorded"
+    def _fetch(self, event: Event) -> tuple[Change, PullRequest]:
+        """Return the change to store, and the pull request with the operator's account rules applied."""
+        pull, rules = self._forge.pull_request(event.repo, event.number), self._rules
+        change = evidence_in(pull.change, pull.notes)
+        notes = tuple(replace(note, author=note.author and rules.person(note.author)) for note in pull.notes)
+        requested = tuple(map(rules.person, pull.requested))
+        return change, replace(pull, change=rules.applied(change), notes=notes, requested=requested)
 
-    def _record(self, key: PullKey, change: Change, intent: Intent, now: Timestamp) -> None:
+    def _record(
+        self, key: PullKey, change: Change, pull: PullRequest, intent: Intent, now: Timestamp
+    ) -> None:
         if key.repo not in self._repos_seen:
             self._state.move_repo(change.repo, key.tenant)
             self._repos_seen.add(key.repo)
@@ -112,74 +129,109 @@ class PullRequestHandler:
         if now - self._diffs_dropped_at >= DAY:
             drop_old_diffs(self._graph)
             self._diffs_dropped_at = now
+        self._record_open_reviews(key, pull, now)
+        self._state.added_labels.follow(key, pull.label_edits)
         # Issues have events of their own, so a comment is no reason to read the same ones again.
         known = {item.key for item in stored.work_items} if stored and intent is Intent.RECORD else set()
         unread = [item.key for item in change.work_items if item.key not in known]
-        if keys := [each for each in unread if self._graph.has_work_item(each)]:
+        if keys := list(filter(self._graph.has_work_item, unread)):
             self._graph.put_work_items(self._forge.work_items(*keys))
 
     def _record_open_reviews(self, key: PullKey, pull: PullRequest, now: Timestamp) -> None:
         erased = {person.key for person in pull.requested if self._state.people_file.erased.covers(person)}
-        engaged = engaged_in(pull) - erased if pull.change.closed_at is None else ()
-        self._state.open_reviews.put(key, engaged, now)
+        self._state.open_reviews.put(
+            key, _involved(pull) - erased if pull.change.closed_at is None else (), now
+        )
 
-    def _leavers(self, key: PullKey, pull: PullRequest, now: Timestamp) -> set[str]:
-        """Those who are named here and have since bowed out. They should not have to wait for a push."""
-        listed = self._state.named.listed_on(key).keys() - engaged_in(pull)
+    def _record_work_item(self, key: str) -> str:
+        if not self._graph.has_work_item(key):
+            return "skipped, as no pull request leads to it"
+        self._graph.put_work_items(self._forge.work_items(key))
+        return "recorded"
+
+    def _record_passive_event(self, key: PullKey, pull: PullRequest, now: Timestamp) -> Decision:
+        """Finish an event that calls for no write. It reads no settings, and displaces no stored decision."""
+        writer = self._writer(key, PullContext(pull, Intent.RECORD, now))
+        writer.apply(plan_skip(SkipReason.NOT_ASKED))
+        if writer.decision.comment or not self._state.decisions.about(key.repo, key.number):
+            self._state.decisions.put(key, writer.decision)
+        return writer.decision
+
+    def _unavailable(self, key: PullKey, pull: PullRequest, now: Timestamp) -> set[str]:
+        """The keys of the people named here who have since opted out, gone away or declined."""
+        listed = self._state.named.listed_on(key).keys() - _involved(pull)
         if not listed or pull.change.closed_at is not None:
             return set()
-        wishes = {person: self._state.preferences.get(person) for person in listed}
-        absent = {person for person, each in wishes.items() if each.is_opted_out or each.is_away(now)}
+        preferences = {person: self._state.preferences.get(person) for person in listed}
+        absent = {person for person, each in preferences.items() if each.is_opted_out or each.is_away(now)}
         return absent | (listed & self._state.survey.declined(key))
 
-    def _only_watch(self, key: PullKey, pull: PullRequest, now: Timestamp) -> Decision:
-        """Most events are of this kind. They read no settings, and push no decision off the record."""
-        decision = PullWriter(self._forge, self._state, key, pull, False, now).decision
-        decision.quiet = SkipReason.NOT_ASKED
-        if decision.comment or not self._state.decisions.about(key.repo, key.number):
-            self._state.decisions.put(key, decision)
-        return decision
-
-    def _describe(self, decision: Decision, settings: RepoConfig, repo: Repo) -> None:
-        decision.settings, decision.settings_source = settings.policy.model_dump(mode="json"), settings.source
-        decision.settings_problem = str(settings.fault) if settings.fault else None
-        reviewers = self._tenant.live_bundle(ModelKind.REVIEWERS)
-        decision.model = reviewers.name if reviewers else "the default weights"
-        decision.label_model = self._labelling.model_name(repo)
-
-    def _act(self, visit: Visit, orders: Sequence[CommandComment]) -> None:
-        talk = visit.conversation
-        is_asked = self._commands.run(orders, visit)
-        if leavers := self._leavers(talk.key, talk.pull, talk.now):
-            visit.intent = max(visit.intent, Intent.REFRESH)
-        change, writes_before = talk.pull.change, talk.writes
-        outsider = change.author if change.is_by_outsider else None
-        visit.is_author_capped = outsider is not None and not self._outsiders.allows_suggestion(
-            outsider, talk.now
+    def _writer(self, key: PullKey, context: PullContext) -> PullWriter:
+        """A writer whose context holds what the bot has done on this pull request before."""
+        state = self._state.threads.get(key, context.is_shadow)
+        ever_named = frozenset(self._state.named.ever_on(key, context.is_shadow))
+        writer = PullWriter(
+            self._forge, self._state, key, replace(context, state=state, ever_named=ever_named)
         )
-        quiet = skip_reason(visit.facts(is_asked=False))
-        if quiet and any(order.author.key in leavers for order in orders):
-            visit.take_leavers_out()
-        elif quiet is not SkipReason.NOT_ASKED:
-            visit.act_unasked()
-        if outsider:
-            self._outsiders.count_suggestion(outsider, talk.now, talk.writes - writes_before)
-        if is_asked or quiet in (None, SkipReason.BAD_SETTINGS):
-            self._policies.report(visit.settings, talk)
-        visit.survey.ask([*visit.shown, *(order.author for order in orders)])
+        writer.recover()
+        return writer
+
+    @contextmanager
+    def _writing(
+        self, key: PullKey, pull: PullRequest, intent: Intent, now: Timestamp, config: RepoConfig
+    ) -> Iterator[PullWriter]:
+        """Give a writer, and store its decision afterwards, whether or not the event fails."""
+        context = PullContext(pull, intent, now, config.settings, are_settings_known=config.is_known)
+        writer = self._writer(key, context)
+        decision, bundle = writer.decision, self._tenant.live_bundle(ModelKind.REVIEWERS)
+        decision.settings, decision.settings_source = config.settings.model_dump(mode="json"), config.source
+        decision.settings_problem = str(config.fault) if config.fault else None
+        decision.model = bundle.name if bundle else "the default weights"
+        decision.label_model = self._labels.model_name(pull.change.repo)
+        try:
+            yield writer
+        except ForgeError as error:
+            decision.failure = str(error)
+            raise
+        finally:
+            self._state.decisions.put(key, decision)
+            if context.may_write and writer.context.pull.requested != pull.requested:
+                # The webhooks of the bot's own requests are ignored.
+                self._record_open_reviews(key, writer.context.pull, now)
+
+    def _unasked_context(self, context: PullContext, has_unavailable: bool) -> PullContext:
+        """Someone who has become unavailable is replaced now, without waiting for a push."""
+        return replace(
+            context,
+            intent=max(context.intent, Intent.REFRESH) if has_unavailable else context.intent,
+            is_author_capped=not self._outsiders.allows_suggestion(context.pull.change, context.now),
+        )
+
+    def _suggest(self, context: PullContext, suggester: Suggester, writer: PullWriter) -> None:
+        """Write the comment first, so that it waits for nothing else, and then requests and labels."""
+        overrides = context.state.posted.overrides
+        selection = suggester.select(context, overrides)
+        suggester.update_comment(context, selection, overrides)
+        suggester.request_reviews(context, unasked_requests(context, selection))
+        writer.apply(self._labels.plan(context, suggester.forecast))
+        writes = writer.context.state.all_writes - context.state.all_writes
+        self._outsiders.count_suggestion(context.pull.change, context.now, writes)
+
+    def _ask_survey_question(
+        self, writer: PullWriter, suggester: Suggester, commands: Sequence[CommandComment]
+    ) -> None:
+        self._state.survey.finish_deletions()
+        if self._has_survey:
+            people = [*suggester.named, *(each.author for each in commands)]
+            writer.apply(plan_survey_questions(self._state, writer.key, writer.context, people))
 
 
-def _with_rules(pull: PullRequest, rules: AccountRules) -> PullRequest:
-    """The pull request with robots marked, and with a person in place of a coding agent."""
-    return replace(
-        pull,
-        change=rules.applied(pull.change),
-        notes=tuple(replace(note, author=note.author and rules.person(note.author)) for note in pull.notes),
-        requested=tuple(map(rules.person, pull.requested)),
-    )
+def _involved(pull: PullRequest) -> set[str]:
+    """The keys of everyone who is requested or has reviewed."""
+    return {person.key for person in (*pull.requested, *pull.change.reviewers) if pull.change.is_peer(person)}
 
 
 def _summary(decision: Decision) -> str:
     done = [f"command {run.name}: {run.outcome}" for run in decision.commands] + decision.actions
-    quiet = [f"wrote no comment, as {decision.quiet}"] if decision.quiet and not decision.comment else []
-    return "; ".join(["recorded", *quiet, *done])
+    skipped = [f"wrote no comment, as {decision.quiet}"] if decision.quiet and not decision.comment else []
+    return "; ".join(["recorded", *skipped, *done])

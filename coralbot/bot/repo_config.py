@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from coralbot.bot.forge_cache import ForgeCache
 from coralbot.bot.messages import replies
-from coralbot.bot.writer import PullWriter
+from coralbot.bot.writer import Plan, PullWriter, Reply
 from coralbot.config import RepoSettings
 from coralbot.config.repo_file import SETTINGS_PATHS, InvalidRepoSettings, read_repo_settings
 from coralbot.domain import Repo
@@ -16,7 +16,7 @@ from coralbot.storage.state.repo_config import SettingsFiles
 
 log = logging.getLogger(__name__)
 
-DEFAULTS = "the instance's defaults"
+DEFAULTS_SOURCE = "the instance's defaults"
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,17 @@ class SettingsFault:
 
 @dataclass(frozen=True)
 class RepoConfig:
-    """Unless `is_known`, the repository's wishes cannot be told, and `policy` holds only the defaults."""
+    """A repository's settings and where they came from. Unless `is_known`, they are only the defaults."""
 
-    policy: RepoSettings
+    settings: RepoSettings
     source: str
     fault: SettingsFault | None = None
     is_known: bool = True
 
 
 class RepoConfigLoader:
+    """Reads and caches the settings of one tenant's repositories."""
+
     def __init__(
         self, tenant: str, forge: Forge, cache: ForgeCache, files: SettingsFiles, defaults: RepoSettings
     ) -> None:
@@ -52,31 +54,33 @@ class RepoConfigLoader:
         self._files = files
         self._defaults = defaults
 
-    def in_force(self, repo: Repo) -> RepoConfig:
+    def load(self, repo: Repo) -> RepoConfig:
         return self._cache.cached(repo, "policy", lambda: self._read(repo))
 
-    def report(self, settings: RepoConfig, conversation: PullWriter) -> None:
-        """Each broken version of the file is reported once in its repository."""
-        fault, repo = settings.fault, conversation.pull.change.repo
-        if fault is None or conversation.is_shadow or self._files.is_reported(repo, fault.digest):
+    def report_fault(self, config: RepoConfig, writer: PullWriter) -> None:
+        """Report an invalid settings file, once for each broken version of it."""
+        fault, repo = config.fault, writer.context.pull.change.repo
+        if fault is None or writer.context.is_shadow or self._files.is_reported(repo, fault.digest):
             return
-        text = replies.broken_settings(fault.path, fault.line, fault.problem, settings.is_known)
-        if conversation.say_once(replies.settings_marker(fault.digest), text):
-            conversation.decision.actions.append("reported the settings file")
+        marker = replies.settings_marker(fault.digest)
+        text = replies.broken_settings(fault.path, fault.line, fault.problem, config.is_known)
+        writer.apply(Plan(reply=Reply(marker, text)))
+        if writer.context.own_note(marker):
+            writer.decision.actions.append("reported the settings file")
             self._files.put_reported(self._tenant, repo, fault.digest)
 
     def _read(self, repo: Repo) -> RepoConfig:
         found = self._forge.read_file(repo, SETTINGS_PATHS[self._forge.kind])
         if found is None:
             self._files.put_valid(self._tenant, repo, None)
-            return RepoConfig(self._defaults, DEFAULTS)
+            return RepoConfig(self._defaults, DEFAULTS_SOURCE)
         path, content = found
         try:
-            policy = read_repo_settings(content, self._defaults)
+            settings = read_repo_settings(content, self._defaults)
         except InvalidRepoSettings as invalid:
             return self._fall_back(repo, SettingsFault(path, invalid.line, invalid.problem, digest(content)))
         self._files.put_valid(self._tenant, repo, content)
-        return RepoConfig(policy, path)
+        return RepoConfig(settings, path)
 
     def _fall_back(self, repo: Repo, fault: SettingsFault) -> RepoConfig:
         log.warning("%s has invalid settings: %r", repo.name, str(fault))
@@ -86,4 +90,4 @@ class RepoConfigLoader:
                 return RepoConfig(
                     read_repo_settings(content, self._defaults), f"the last valid {fault.path}", fault
                 )
-        return RepoConfig(self._defaults, DEFAULTS, fault, is_known=False)
+        return RepoConfig(self._defaults, DEFAULTS_SOURCE, fault, is_known=False)

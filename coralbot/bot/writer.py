@@ -1,167 +1,207 @@
-"""One pull request during one event. Every write to it goes through here, and is safe to repeat.
+"""A plan of writes to one pull request, and the writer that applies it.
 
-Shadow mode, a lock and the caps on writes are therefore kept in one place.
+Every write to a forge goes through here, so shadow mode, locks and the caps on writes are enforced once.
+Each write is safe to repeat after a crash.
 """
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-from coralbot.bot.messages import MARKER
-from coralbot.domain import Note, Person, PullRequest, SelectedReviewer, SkipReason, Timestamp
+from msgspec import structs
+
+from coralbot.bot.context import PullContext
+from coralbot.bot.messages import survey as survey_messages
+from coralbot.bot.messages.comment import IN_DEPTH_DESCRIPTION
+from coralbot.domain import Note, Person, SkipReason
+from coralbot.domain.labels import Term
 from coralbot.domain.state import Decision, PendingComment, PostedSuggestions
 from coralbot.forges.protocol import Forge, Refused
 from coralbot.storage.state import BotState
 from coralbot.storage.state.schema import PullKey
 
-MAX_WRITES = 60
-# Guests have allowances of their own, so they can neither flood a thread nor use up its members' writes.
+# Guests have allowances of their own, so they can neither flood a pull request nor use up its writes.
 MAX_GUEST_REACTIONS = 20
 MAX_GUEST_REPLIES = 2
 
 
-class PullWriter:
-    """`pull` and `thread` follow each write, so a later step of the same event sees the earlier ones."""
+class Reply(NamedTuple):
+    """A comment of its own. The hidden marker keeps it from being posted twice."""
 
-    def __init__(
-        self,
-        forge: Forge,
-        state: BotState,
-        key: PullKey,
-        pull: PullRequest,
-        is_shadow: bool,
-        now: Timestamp,
-    ) -> None:
+    marker: str
+    text: str
+
+
+class Reaction(NamedTuple):
+    note: Note
+    is_understood: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The writes that one step calls for, in the order in which they are applied."""
+
+    skip_reason: SkipReason | None = None
+    """Why the suggestion comment is not written."""
+    abstention: SkipReason | None = None
+    """Why nobody is named, although names were due."""
+    comment: str | None = None
+    """The new text of the suggestion comment."""
+    posted: PostedSuggestions | None = None
+    """What the comment shows afterwards."""
+    requests: tuple[Person, ...] = ()
+    labels: tuple[str, ...] = ()
+    new_label: str | None = None
+    """A label to create, and then add."""
+    reply: Reply | None = None
+    reaction: Reaction | None = None
+    survey_questions: tuple[Person, ...] = ()
+    is_for_guest: bool = False
+
+
+class PullWriter:
+    """Applies plans to one pull request. `context` follows each write, and `decision` records it."""
+
+    def __init__(self, forge: Forge, state: BotState, key: PullKey, context: PullContext) -> None:
         self.key = key
-        self.pull = pull
-        self.is_shadow = is_shadow
-        self.now = now
-        self.thread = state.threads.get(key, is_shadow)
-        self.decision = Decision(now, pull.url, is_shadow)
+        self.context = context
+        self.decision = Decision(context.now, context.pull.url, context.is_shadow)
         self._forge = forge
         self._state = state
-        self._catch_up()
 
-    @property
-    def comment(self) -> Note | None:
-        """The bot's comment. Anyone can paste the marker, so the author must match too."""
-        stored = (note for note in self.pull.notes if note.key == self.thread.comment_id)
-        return None if self.is_shadow else next(stored, None) or self._marked(MARKER)
+    def apply(self, plan: Plan) -> None:
+        if plan.abstention:
+            self._state.abstentions.put(self.key, self.context.is_shadow, plan.abstention, self.context.now)
+            self._update_state(has_abstained=True)
+        if plan.skip_reason or plan.comment:
+            self.decision.quiet = plan.skip_reason
+        if plan.posted and plan.comment:
+            self._write_comment(PendingComment(plan.comment, plan.posted, self.context.now))
+        elif plan.posted:
+            self._update_state(posted=plan.posted)
+        if plan.requests:
+            self._request_reviews(plan.requests)
+        if plan.labels or plan.new_label:
+            self._write_labels(plan.labels, plan.new_label)
+        if plan.reply:
+            self._post_reply(plan.reply, plan.is_for_guest)
+        if plan.reaction:
+            self._react(plan.reaction, plan.is_for_guest)
+        if plan.survey_questions:
+            self._ask_survey_question(plan.survey_questions)
 
-    @property
-    def is_capped(self) -> bool:
-        return self.thread.writes >= MAX_WRITES
+    def recover(self) -> None:
+        """Record the writes of an earlier attempt that then crashed, or lost the forge's reply."""
+        pull, comment, pending = self.context.pull, self.context.comment, self.context.state.pending
+        if comment and pending and comment.body.split() == pending.text.split():
+            self.decision.comment = pending.text
+            self.decision.actions.append("found the comment that an earlier attempt wrote")
+            self._record_comment(pending, comment.id)
+        elif comment:
+            self._update_state(comment_id=comment.id, pending=None)
+        asked = (*pull.requested, *pull.withdrawn, *pull.change.reviewers)
+        if added := [person for person in asked if person.key in self.context.state.requesting]:
+            self.record_requests(added)
 
-    @property
-    def writes(self) -> int:
-        """All writes so far on this pull request, for anyone."""
-        return self.thread.writes + self.thread.guest_reactions + self.thread.guest_replies
+    def record_requests(self, people: Sequence[Person]) -> None:
+        """Record that the bot requested these people, whom the comment names."""
+        keys = [person.key for person in people]
+        self._state.named.put_requested(self.key, self.context.is_shadow, keys, self.context.now)
+        self._update_state(requesting=(), has_requested=True)
 
-    @property
-    def may_write(self) -> bool:
-        return not (self.is_shadow or self.pull.is_locked)
-
-    def remember(self, **fields: Any) -> None:
-        if (thread := replace(self.thread, **fields)) != self.thread:
-            self._state.threads.put(self.key, self.is_shadow, thread)
-            self.thread = thread
-
-    def ever_named(self) -> set[str]:
-        return self._state.named.ever_on(self.key, self.is_shadow)
-
-    def abstain(self, reason: SkipReason) -> None:
-        self._state.abstentions.put(self.key, self.is_shadow, reason, self.now)
-        self.remember(has_abstained=True)
-
-    def show(self, text: str, replaces: int | None, showing: PostedSuggestions) -> None:
-        """Post or edit the bot's comment."""
-        attempt = PendingComment(text, showing, self.now)
-        self.decision.comment = text
-        if self.may_write:
-            self.remember(attempt=attempt)
-            if replaces is None:
-                replaces = self._forge.post_comment(self.pull, text)
+    def _write_comment(self, pending: PendingComment) -> None:
+        self.decision.comment = pending.text
+        old = self.context.comment
+        comment_id = old.id if old else None
+        if self.context.may_write:
+            self._update_state(pending=pending)
+            if comment_id is None:
+                comment_id = self._forge.post_comment(self.context.pull, pending.text)
                 self.decision.actions.append("posted a comment")
             else:
-                self._forge.edit_comment(self.pull, replaces, text)
+                self._forge.edit_comment(self.context.pull, comment_id, pending.text)
                 self.decision.actions.append("edited the comment")
-            self._see(Note(replaces, text, is_ours=True))
+            self._put_note(comment_id, pending.text)
         else:
             self.decision.actions.append("would have commented")
-        self._settle(attempt, replaces)
+        self._record_comment(pending, comment_id)
 
-    def say_once(self, marker: str, text: str, is_for_guest: bool = False) -> bool:
-        """Post a further comment, unless an earlier attempt did. Returns whether it is there."""
-        if self._marked(marker):
-            return True
-        is_spent = self.thread.guest_replies >= MAX_GUEST_REPLIES if is_for_guest else self.is_capped
-        if is_spent or not self.may_write:
-            return False
-        body = f"{marker}\n{text}"
-        self._see(Note(self._forge.post_comment(self.pull, body), body, is_ours=True))
-        self._count("guest_replies" if is_for_guest else "writes")
-        return True
+    def _record_comment(self, pending: PendingComment, comment_id: int | None) -> None:
+        context, listed = self.context, pending.posted.listed
+        self._state.named.put(self.key, context.is_shadow, listed, pending.at)
+        self.context = replace(context, ever_named=context.ever_named | {each.key for each in listed})
+        writes = context.state.writes if context.is_shadow else context.state.writes + 1
+        self._update_state(comment_id=comment_id, posted=pending.posted, pending=None, writes=writes)
 
-    def has_said(self, text: str) -> bool:
-        return any(note.is_ours and text in note.body for note in self.pull.notes)
+    def _request_reviews(self, people: Sequence[Person]) -> None:
+        self._update_state(requesting=tuple(person.key for person in people))
+        pull, added, verb = self.context.pull, list(people), "would have requested"
+        if self.context.may_write:
+            added, verb = [], "requested"
+            with suppress(Refused):
+                added = self._forge.request_reviewers(pull, people)
+            self._count("writes")
+        self.context = replace(self.context, pull=replace(pull, requested=(*pull.requested, *added)))
+        self.decision.actions.append(f"{verb} {len(added)} of {len(people)} reviewers")
+        self.record_requests(added)
 
-    def react(self, note: Note, is_understood: bool, is_for_guest: bool) -> None:
-        is_spent = self.thread.guest_reactions >= MAX_GUEST_REACTIONS if is_for_guest else self.is_capped
-        if self.may_write and not is_spent:
+    def _write_labels(self, names: Sequence[str], new_label: str | None) -> None:
+        if not self.context.may_write:
+            every_name = [*names, new_label] if new_label else names
+            self.decision.actions.append(f"would have added {', '.join(every_name)}")
+            return
+        if names:
+            self._add_labels(names)
+        if new_label:
+            repo = self.context.pull.change.repo
+            is_created = self._forge.create_label(repo, Term(new_label, IN_DEPTH_DESCRIPTION))
+            self._state.own_labels.put(self.key.tenant, repo, new_label)
+            if is_created:
+                self._add_labels([new_label])
+
+    def _add_labels(self, names: Sequence[str]) -> None:
+        self._state.added_labels.put(self.key, names, self.context.now, is_confirmed=False)
+        if added := self._forge.add_labels(self.context.pull, names):
+            self._state.added_labels.put(self.key, added, self.context.now, is_confirmed=True)
+            self.decision.actions.append(f"added {', '.join(added)}")
+
+    def _post_reply(self, reply: Reply, is_for_guest: bool) -> None:
+        context = self.context
+        is_capped = context.state.guest_replies >= MAX_GUEST_REPLIES if is_for_guest else context.is_capped
+        if context.may_write and not is_capped and not context.own_note(reply.marker):
+            body = f"{reply.marker}\n{reply.text}"
+            self._put_note(self._forge.post_comment(context.pull, body), body)
+            self._count("guest_replies" if is_for_guest else "writes")
+
+    def _react(self, reaction: Reaction, is_for_guest: bool) -> None:
+        context = self.context
+        is_capped = (
+            context.state.guest_reactions >= MAX_GUEST_REACTIONS if is_for_guest else context.is_capped
+        )
+        if context.may_write and not is_capped:
             # The note may have been deleted since.
             with suppress(Refused):
-                self._forge.react(self.pull, note, is_understood)
+                self._forge.react(context.pull, reaction.note, reaction.is_understood)
             self._count("guest_reactions" if is_for_guest else "writes")
 
-    def request(self, reviewers: Sequence[SelectedReviewer]) -> list[SelectedReviewer]:
-        """Request reviews, and return those whom the forge refused."""
-        added = people = [reviewer.account.person for reviewer in reviewers]
-        self.remember(requesting=tuple(person.key for person in people))
-        if self.may_write:
-            try:
-                added = self._forge.request_reviewers(self.pull, people)
-            except Refused:
-                added = []
-            self._count("writes")
-        self.pull = replace(self.pull, requested=(*self.pull.requested, *added))
-        verb = "requested" if self.may_write else "would have requested"
-        self.decision.actions.append(f"{verb} {len(added)} of {len(people)} reviewers")
-        self._settle_requests(added)
-        return [reviewer for reviewer in reviewers if reviewer.account.person not in added]
+    def _ask_survey_question(self, people: Sequence[Person]) -> None:
+        keys, markers = [each.key for each in people], map(survey_messages.question_marker, people)
+        self._state.survey.put_questions(self.key, keys, self.context.now)
+        self._post_reply(Reply("".join(markers), survey_messages.question(people)), is_for_guest=False)
+        self._state.survey.confirm_questions(self.key, keys)
+        self.decision.actions.append(f"put the survey's question to {len(people)} of those named")
 
-    def record_requested(self, reviewers: Sequence[SelectedReviewer]) -> None:
-        """Record requests that were made before the comment named these people."""
-        self._settle_requests([reviewer.account.person for reviewer in reviewers])
-
-    def _catch_up(self) -> None:
-        """An earlier attempt may have written, and then died or lost the reply."""
-        comment, attempt = self.comment, self.thread.attempt
-        if comment and attempt and comment.body.split() == attempt.text.split():
-            self.decision.comment = attempt.text
-            self.decision.actions.append("found the comment that an earlier attempt wrote")
-            self._settle(attempt, comment.id)
-        elif comment:
-            self.remember(comment_id=comment.id, attempt=None)
-        asked = (*self.pull.requested, *self.pull.withdrawn, *self.pull.change.reviewers)
-        if added := [person for person in asked if person.key in self.thread.requesting]:
-            self._settle_requests(added)
-
-    def _settle(self, attempt: PendingComment, comment_id: int | None) -> None:
-        self._state.named.put(self.key, self.is_shadow, attempt.showing.listed, attempt.at)
-        writes = self.thread.writes + (not self.is_shadow)
-        self.remember(comment_id=comment_id, showing=attempt.showing, attempt=None, writes=writes)
-
-    def _settle_requests(self, added: Sequence[Person]) -> None:
-        self._state.named.put_requested(self.key, self.is_shadow, [each.key for each in added], self.now)
-        self.remember(requesting=(), has_requested=True)
-
-    def _marked(self, marker: str) -> Note | None:
-        return next((note for note in self.pull.notes if note.is_ours and note.body.startswith(marker)), None)
-
-    def _see(self, note: Note) -> None:
-        others = (each for each in self.pull.notes if each.key != note.key)
-        self.pull = replace(self.pull, notes=(*others, note))
+    def _put_note(self, note_id: int, body: str) -> None:
+        pull = self.context.pull
+        notes = (*(note for note in pull.notes if note.key != note_id), Note(note_id, body, is_ours=True))
+        self.context = replace(self.context, pull=replace(pull, notes=notes))
 
     def _count(self, counter: str) -> None:
-        self.remember(**{counter: getattr(self.thread, counter) + 1})
+        self._update_state(**{counter: getattr(self.context.state, counter) + 1})
+
+    def _update_state(self, **fields: Any) -> None:
+        state = structs.replace(self.context.state, **fields)
+        if state != self.context.state:
+            self._state.threads.put(self.key, self.context.is_shadow, state)
+            self.context = replace(self.context, state=state)

@@ -1,6 +1,6 @@
 """The project's vocabulary: frozen values, and the rules that turn them into a graph."""
 
-from coralbot.domain.decisions import Exclusion, Plan, SelectedReviewer, SkipReason
+from coralbot.domain.decisions import Exclusion, SelectedReviewer, SkipReason
 from coralbot.domain.events import Delivery, Event, ForgeKind, Intent, SubjectKind
 from coralbot.domain.pulls import Access, Account, LabelEdit, Note, PullRequest
 from coralbot.domain.values import (
@@ -34,7 +34,6 @@ __all__ = [
     "LabelEdit",
     "Note",
     "Person",
-    "Plan",
     "PullRequest",
     "Repo",
     "Review",

@@ -1,4 +1,4 @@
-"""What the bot resolves to do, and why it may do nothing."""
+"""The outcomes of choosing reviewers: who is selected, why a candidate is not, and why the bot skips."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -84,19 +84,5 @@ class SkipReason(StrEnum):
 
     @property
     def is_abstention(self) -> bool:
-        """Whether names were due, and the bot had none that it would stand by."""
+        """Whether names were due, and the bot had none that were good enough."""
         return self in (SkipReason.TOO_MANY_FILES, SkipReason.NOBODY, SkipReason.UNSURE)
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    """A comment to write, over the one that it `replaces` if any, or else the reason to stay quiet.
-
-    `labels` are to be added. `new_label` is to be created, and then added.
-    """
-
-    comment: str | None = None
-    replaces: int | None = None
-    quiet: SkipReason | None = None
-    labels: tuple[str, ...] = ()
-    new_label: str | None = None

@@ -1,13 +1,22 @@
-"""Each stored value as it may be kept once people are erased. One that is unaffected comes back equal."""
+"""Removing erased people from stored values. A value that does not mention them comes back equal."""
 
 from dataclasses import replace
 from itertools import chain
 from typing import Any, TypeVar
 
+from msgspec import structs
+
 from coralbot.domain.accounts import IgnoredBranches
 from coralbot.domain.decisions import Exclusion
 from coralbot.domain.erasures import Erasures
-from coralbot.domain.state import CandidateRecord, CommandRun, CommentState, Decision, PostedReviewer
+from coralbot.domain.state import (
+    CandidateRecord,
+    CommandRun,
+    CommentState,
+    Decision,
+    PostedReviewer,
+    PostedSuggestions,
+)
 from coralbot.domain.values import Change, Person, WorkItem
 
 _Entry = TypeVar("_Entry", CandidateRecord, CommandRun)
@@ -17,7 +26,7 @@ _VACANT = PostedReviewer("", "", None)
 
 
 def redacted_change(change: Change, erased: Erasures, tenant: str) -> Change:
-    """Their own changes stay, with no author, so that others' reviews of them still count."""
+    """Remove erased people from a change. Their own stay, with no author, so others' reviews still count."""
     if any(erased.covers(person, tenant) for person in change.people):
         change = _without_acts(change, erased, tenant)
     return _without_names(change, erased) if erased.are_named_in(text_of(change)) else change
@@ -83,7 +92,7 @@ def redacted_item(item: WorkItem, erased: Erasures) -> WorkItem:
 
 
 def _may_lead(key: str, home: str, erased: Erasures) -> bool:
-    """A repository that bears the name keeps it, and so do its issues."""
+    """Whether a link may stay. A repository that bears the name keeps it, and so do its issues."""
     return not erased.are_named_in(key) or erased.are_named_in(home)
 
 
@@ -111,32 +120,38 @@ def redacted_decision(decision: Decision, erased: Erasures) -> Decision:
     )
 
 
-def redacted_comment_state(thread: CommentState, erased: Erasures) -> CommentState:
+def redacted_comment_state(state: CommentState, erased: Erasures) -> CommentState:
     def others(keys: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(key for key in keys if not erased.covers_key(key))
 
-    def kept(listed: PostedReviewer) -> PostedReviewer:
-        if erased.covers_key(listed.key):
+    def kept(reviewer: PostedReviewer) -> PostedReviewer:
+        if erased.covers_key(reviewer.key):
             return _VACANT
-        return replace(listed, graph_key=listed.key) if erased.covers_key(listed.graph_key) else listed
-
-    showing, attempt = thread.showing, thread.attempt
-    if attempt:
-        keys = (
-            *(each.key for each in attempt.showing.listed),
-            *attempt.showing.wishes.passed,
-            *attempt.showing.wishes.refused,
+        return (
+            replace(reviewer, graph_key=reviewer.key) if erased.covers_key(reviewer.graph_key) else reviewer
         )
-        attempt = None if others(keys) != keys or erased.are_named_in(attempt.text) else attempt
-    wishes = replace(
-        showing.wishes, passed=others(showing.wishes.passed), refused=others(showing.wishes.refused)
+
+    def redacted(posted: PostedSuggestions) -> PostedSuggestions:
+        overrides, forecast = posted.overrides, posted.forecast
+        return structs.replace(
+            posted,
+            listed=tuple(map(kept, posted.listed)),
+            overrides=replace(overrides, passed=others(overrides.passed), refused=others(overrides.refused)),
+            forecast=replace(
+                forecast, tags=tuple(tag for tag in forecast.tags if not erased.are_named_in(tag[0]))
+            ),
+        )
+
+    pending = state.pending
+    if pending and (redacted(pending.posted) != pending.posted or erased.are_named_in(pending.text)):
+        pending = None
+    return structs.replace(
+        state, posted=redacted(state.posted), pending=pending, requesting=others(state.requesting)
     )
-    showing = replace(showing, listed=tuple(map(kept, showing.listed)), wishes=wishes)
-    return replace(thread, showing=showing, attempt=attempt, requesting=others(thread.requesting))
 
 
 def is_named_in_file(content: bytes, erased: Erasures) -> bool:
-    """It may be in UTF-16."""
+    # The file may be in UTF-16.
     return erased.are_named_in(content.replace(b"\0", b"").decode(errors="replace"))
 
 

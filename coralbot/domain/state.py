@@ -1,4 +1,4 @@
-"""What the bot remembers. Most is stored as JSON, so renaming a field needs a migration.
+"""What the bot remembers of people and pull requests. Most is stored as JSON, under the names given here.
 
 Every record that concerns a person holds their `Person.key`.
 """
@@ -6,12 +6,15 @@ Every record that concerns a person holds their `Person.key`.
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct
+
+from coralbot.domain.labels import Forecast
 from coralbot.domain.values import Timestamp
 
 
 @dataclass(frozen=True, slots=True)
 class Preferences:
-    """One person's wishes, for the whole instance."""
+    """One person's preferences, for the whole instance."""
 
     is_opted_out: bool = False
     away_until: Timestamp | None = None
@@ -44,40 +47,43 @@ class Overrides:
     refused: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class PostedSuggestions:
-    """The names in the bot's comment. `basis` is a digest of what they were chosen for."""
+class PostedSuggestions(Struct, frozen=True, rename={"fingerprint": "basis", "overrides": "wishes"}):
+    """What the bot's comment shows. `fingerprint` is a digest of what its names were chosen for."""
 
     listed: tuple[PostedReviewer, ...] = ()
-    basis: str = ""
-    wishes: Overrides = Overrides()
+    fingerprint: str = ""
+    overrides: Overrides = Overrides()
+    remarks_digest: str = ""
+    forecast: Forecast = Forecast()
 
 
-@dataclass(frozen=True, slots=True)
-class PendingComment:
-    """A comment that is being written. If the reply is lost, the next look at the forge tells its fate."""
+class PendingComment(Struct, frozen=True, rename={"posted": "showing"}):
+    """A comment that is being written. If the forge's reply is lost, the next event looks for it."""
 
     text: str
-    showing: PostedSuggestions
+    posted: PostedSuggestions
     at: Timestamp
 
 
-@dataclass(frozen=True, slots=True)
-class CommentState:
-    """The bot's part in one pull request. Guests are those who may not command it there.
+class CommentState(Struct, frozen=True, rename={"posted": "showing", "pending": "attempt"}):
+    """The bot's part in one pull request: its comment, its requests, and how often it has written.
 
     `requesting` holds the keys in a request for reviews whose outcome is not yet known.
     """
 
     comment_id: int | None = None
-    showing: PostedSuggestions = PostedSuggestions()
-    attempt: PendingComment | None = None
+    posted: PostedSuggestions = PostedSuggestions()
+    pending: PendingComment | None = None
     requesting: tuple[str, ...] = ()
     has_abstained: bool = False
     has_requested: bool = False
     writes: int = 0
     guest_reactions: int = 0
     guest_replies: int = 0
+
+    @property
+    def all_writes(self) -> int:
+        return self.writes + self.guest_reactions + self.guest_replies
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +98,7 @@ class CandidateRecord:
 
 @dataclass(frozen=True, slots=True)
 class CommandRun:
-    """`key` is its author's."""
+    """One command and its outcome. `key` and `login` are its author's."""
 
     note_id: int
     key: str
@@ -106,7 +112,7 @@ class CommandRun:
 
 @dataclass(slots=True)
 class Decision:
-    """What the bot made of one event, filled in as it goes. In shadow mode nothing in it was written."""
+    """The record of one event, filled in as it is handled. `quiet` is its skip reason."""
 
     at: Timestamp
     url: str

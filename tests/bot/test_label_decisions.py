@@ -2,10 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from coralbot.bot.context import NEW_FOR, PullContext
-from coralbot.bot.labels import LabelFacts, decide_labels, wanted_labels
+from coralbot.bot.context import NEW_PULL_SECONDS, PullContext
+from coralbot.bot.labels import LabelFacts, plan_labels, wanted_labels
+from coralbot.bot.skip_rules import skip_reason
+from coralbot.bot.writer import Plan
 from coralbot.config import LabelSettings, RepoSettings
-from coralbot.domain import Change, Intent, Label, LabelEdit, Person, Plan, PullRequest, Repo, Review
+from coralbot.domain import Change, Intent, Label, LabelEdit, Person, PullRequest, Repo, Review
 from coralbot.domain.labels import Forecast
 
 CHANGE = Change(Repo("example/shop"), 1, created_at=0, author=Person("dev-1"), files=("a.py",))
@@ -15,10 +17,10 @@ LIGHT = {"light_labels": {"Example/Shop": "light"}}
 
 
 def wanted(forecast=SURE, change=CHANGE, intent=Intent.SUGGEST, now=60, **settings):
-    facts = PullContext(
+    context = PullContext(
         PullRequest(change, "https://forge.example/pull/1"), intent, now, RepoSettings(labels=settings)
     )
-    return wanted_labels(facts, forecast)
+    return [] if skip_reason(context) else wanted_labels(context, forecast)
 
 
 @pytest.mark.parametrize(
@@ -56,8 +58,8 @@ def test_only_topical_names_are_allowed_until_more_are_added():
     ("case", "is_labelled"),
     [
         pytest.param({"intent": Intent.REFRESH}, True, id="a push to a new one"),
-        pytest.param({"now": NEW_FOR}, True, id="an old draft marked ready"),
-        pytest.param({"intent": Intent.REFRESH, "now": NEW_FOR}, False, id="a push to an old one"),
+        pytest.param({"now": NEW_PULL_SECONDS}, True, id="an old draft marked ready"),
+        pytest.param({"intent": Intent.REFRESH, "now": NEW_PULL_SECONDS}, False, id="a push to an old one"),
         pytest.param({"intent": Intent.RECORD}, False, id="a review, comment or label"),
         pytest.param({"change": replace(CHANGE, is_draft=True)}, False, id="a draft"),
         pytest.param({"change": replace(CHANGE, closed_at=9)}, False, id="closed"),
@@ -90,4 +92,4 @@ def test_nothing_is_wanted_that_is_there_or_whose_opposite_is():
 def test_the_repository_and_peoples_edits_decide_the_plan(existing, removed, has_had, plan):
     edits = [LabelEdit(name, 5, Person("dev-2"), is_removal=True) for name in removed]
     facts = LabelFacts(existing, edits, has_had)
-    assert decide_labels(["bug", IN_DEPTH, "light"], facts, LabelSettings()) == plan
+    assert plan_labels(["bug", IN_DEPTH, "light"], facts, LabelSettings()) == plan

@@ -76,13 +76,13 @@ for body, diff in (
 
 def test_a_comment_past_a_limit_runs_no_command_and_gets_one_hint():
     script = r"""
-from coralbot.bot.commands.parsing import Unclear, read_commands
+from coralbot.bot.commands.parsing import read_commands
 
 call = "/suggest-reviewers"
 for body in (f"{call}\n" * 1_000_000, f"{call}\n\n" * 900, f"{call} away {'1 ' * 9_000}"):
     (hint,) = read_commands(body, 0)
-    assert isinstance(hint, Unclear)
-    print(hint)
+    assert hint.command.name == "unclear"
+    print(hint.argument)
 """
     output = run(script)
     assert all(cause in output for cause in ("too long to read", "at most 5", "too long for a command"))

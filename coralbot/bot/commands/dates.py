@@ -5,8 +5,10 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 
+from coralbot.bot.commands.command import Unclear
+
 MAX_ABSENCE = timedelta(days=731)
-# Without a year, a day that has only just gone by is a slip, and not a wish to be away for a year.
+# Without a year, a day that has only just gone by is a mistake, and not a plan to be away for a year.
 _JUST_GONE = timedelta(days=31)
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -14,25 +16,21 @@ _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nin
 _NAMED_MONTH = ("%d %b", "%d %B", "%b %d", "%B %d")
 
 
-class UnclearDate(Exception):
-    """Its text is a question or a message for the writer, and repeats none of theirs."""
-
-
 def last_day(text: str, today: date) -> date:
-    """Takes text in lower case."""
+    """Return the one day that lower-case text can mean, or raise `Unclear` with a question."""
     readings = _readings(text, today)
     possible = sorted({day for day in readings if today <= day <= today + MAX_ABSENCE})
     if len(possible) == 1:
         return possible[0]
     if possible:
         offers = (f"{in_words(day)} (`/suggest-reviewers away until {day}`)" for day in possible)
-        raise UnclearDate(f"Do you mean {' or '.join(offers)}?")
+        raise Unclear(f"Do you mean {' or '.join(offers)}?")
     if not readings:
         example = today + timedelta(days=14)
-        raise UnclearDate(f"Name your last day away, as in `/suggest-reviewers away until {example}`.")
+        raise Unclear(f"Name your last day away, as in `/suggest-reviewers away until {example}`.")
     if max(readings) < today:
-        raise UnclearDate(f"That day has passed: today is {in_words(today)} in UTC.")
-    raise UnclearDate("That is more than two years away. To stop for good, use `/suggest-reviewers opt-out`.")
+        raise Unclear(f"That day has passed: today is {in_words(today)} in UTC.")
+    raise Unclear("That is more than two years away. To stop for good, use `/suggest-reviewers opt-out`.")
 
 
 def in_words(day: date) -> str:

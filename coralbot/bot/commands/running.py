@@ -1,141 +1,203 @@
-"""Runs each note's commands once: act, reply, react, and only then record the note."""
+"""Running each note's commands once: check permission, act, reply, react, and only then record the note."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from enum import StrEnum
 
-from coralbot.bot.commands.answers import Answer, answer
-from coralbot.bot.commands.parsing import Command, SurveyOff
-from coralbot.bot.commands.rules import (
-    MAX_SHORT_NOTE,
-    CommandComment,
-    CommandPermissions,
-    Refusal,
-    command_comments_in,
-    name_of,
-    preference_in,
-    refusal_of,
-    unread_notes,
-    without_erased_authors,
-)
+from coralbot.bot.commands.command import STORED, Answer, Call, CommandComment, Invocation, Scope
+from coralbot.bot.commands.parsing import MAX_SHORT_COMMENT_LENGTH, read_commands, starts_with_command
+from coralbot.bot.context import PullContext
 from coralbot.bot.forge_cache import ForgeCache
-from coralbot.bot.messages import replies
+from coralbot.bot.messages import replies, survey
 from coralbot.bot.outsiders import OutsiderWrites
-from coralbot.bot.visit import Visit
-from coralbot.bot.writer import PullWriter
-from coralbot.domain import Access, Exclusion, Note, Timestamp
+from coralbot.bot.reviewers.suggester import Suggester
+from coralbot.bot.writer import Plan, PullWriter, Reaction, Reply
+from coralbot.domain import DAY, LATEST_TIME, Access, Change, Note, Timestamp
+from coralbot.domain.erasures import marker_inputs_of
 from coralbot.domain.state import CommandRun
 from coralbot.forges.protocol import Refused
+from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.state import BotState
+from coralbot.storage.state.decision_log import RETENTION_SECONDS
 from coralbot.storage.state.schema import PullKey
 
+# An older command is not run, unless it stores a preference.
+MAX_COMMAND_AGE_SECONDS = 3 * DAY
 # Each costs requests to the forge. Other people's notes wait for the next event.
-MAX_AUTHORS = 20
-MAX_RUNS_KEPT = 50
+MAX_AUTHORS_PER_EVENT = 20
+MAX_RUNS_RECORDED = 50
+
+
+class Refusal(StrEnum):
+    """Why a command was not run, as the operator reads it."""
+
+    NOT_ALLOWED = "refused: neither the author nor someone with write access"
+    BAD_SETTINGS = "refused: the repository's settings file is invalid"
+    SWITCHED_OFF = "refused: commands are switched off"
+    CAPPED = "refused: the bot has written too often here"
+    OUTSIDER_CAPPED = "refused: people who are no members have caused too many writes lately"
+    COOLDOWN = "refused: the same command ran just before"
+
+
+def unhandled_commands(
+    state: BotState, key: PullKey, notes: Sequence[Note], now: Timestamp
+) -> list[CommandComment]:
+    """Return the commands that have yet to run. A long note that holds none is parsed only once."""
+    handled = state.handled_notes.keys(key)
+    unread = [note for note in notes if note.key not in handled and now - note.at < RETENTION_SECONDS]
+    comments = _commands_in(unread, now)
+    with_commands = {comment.note.key for comment in comments}
+    for note in unread:
+        is_slow = len(note.body) > MAX_SHORT_COMMENT_LENGTH and "/" in note.body and not note.is_edited
+        if is_slow and not note.is_ours and note.key not in with_commands:
+            state.handled_notes.put(key, note, [])
+    return _without_erased_authors(comments, state.people_file)
+
+
+def store_preferences(state: BotState, comments: Iterable[CommandComment]) -> None:
+    for comment in comments:
+        for call in comment.calls:
+            if call.command.store:
+                call.command.store(state, comment, call.argument)
+
+
+def store_past_preferences(state: BotState, notes: Iterable[Note]) -> None:
+    """Store the preferences in a backfill's notes, however old. Each person's latest wins, in any order."""
+    comments = _commands_in([note for note in notes if starts_with_command(note.body)], LATEST_TIME)
+    store_preferences(state, _without_erased_authors(comments, state.people_file))
 
 
 class CommandRunner:
-    def __init__(self, state: BotState, cache: ForgeCache, outsiders: OutsiderWrites) -> None:
-        self._outsiders = outsiders
-        self._people_file = state.people_file
-        self._preferences = state.preferences
-        self._survey = state.survey
-        self._decisions = state.decisions
-        self._handled = state.handled_notes
+    """Runs the commands of one tenant's pull requests."""
+
+    def __init__(
+        self, state: BotState, cache: ForgeCache, outsiders: OutsiderWrites, has_survey: bool
+    ) -> None:
+        self._state = state
         self._cache = cache
+        self._outsiders = outsiders
+        self._has_survey = has_survey
 
-    def read(self, key: PullKey, notes: Sequence[Note], now: Timestamp) -> list[CommandComment]:
-        """The commands that have yet to run. A note that only looks like one is parsed just once."""
-        unread = unread_notes(notes, self._handled.keys(key), now)
-        orders = command_comments_in(unread, now)
-        with_commands = {order.note.key for order in orders}
-        for note in unread:
-            is_slow = len(note.body) > MAX_SHORT_NOTE and "/" in note.body and not note.is_edited
-            if is_slow and not note.is_ours and note.key not in with_commands:
-                self._handled.put(key, note, [])
-        return without_erased_authors(orders, self._people_file)
-
-    def store_preferences(self, orders: Sequence[CommandComment]) -> None:
-        """They depend on nothing else, so no failure and no setting can hold them up."""
-        for order in orders:
-            for name, value in filter(None, map(preference_in, order.commands)):
-                self._preferences.put(order.author.key, name, value, order.note)
-            if SurveyOff() in order.commands:
-                self._withdraw(order)
-
-    def _withdraw(self, order: CommandComment) -> None:
-        if self._survey.consent(order.author.key):
-            self._decisions.forget_drops(order.author.key, (Exclusion.NOT_RELEVANT, Exclusion.LOWERED))
-        self._survey.withdraw(order.author.key, order.note)
-
-    def run(self, orders: Sequence[CommandComment], visit: Visit) -> bool:
-        """Returns whether any came from the author or someone with write access."""
-        authors = list(dict.fromkeys(order.author.key for order in orders))[:MAX_AUTHORS]
-        due = [self._with_standing(order, visit) for order in orders if order.author.key in authors]
-        talk = visit.conversation
-        for order in due:
-            if not order.is_by_outsider:
-                self._run_note(order, visit)
-            elif self._outsiders.allows_command(order.author, talk.now):
-                before = talk.writes
-                self._run_note(order, visit)
-                self._outsiders.count_command(order.author, talk.now, talk.writes - before)
+    def run(self, comments: Sequence[CommandComment], suggester: Suggester, writer: PullWriter) -> bool:
+        """Run the commands, and return whether any came from the author or someone with write access."""
+        change, now = writer.context.pull.change, writer.context.now
+        authors = list(dict.fromkeys(each.author.key for each in comments))[:MAX_AUTHORS_PER_EVENT]
+        due = [self._with_role(each, change) for each in comments if each.author.key in authors]
+        for comment in due:
+            writes_before = writer.context.state.all_writes
+            if comment.is_by_outsider and not self._outsiders.allows_command(comment.author, now):
+                refused = Answer(outcome=Refusal.OUTSIDER_CAPPED, is_understood=False)
+                answers = [STORED if call.command.store else refused for call in comment.calls]
             else:
-                self._record_note(order, [_over_the_cap(command) for command in order.commands], talk)
-        return any(order.is_by_member for order in due)
+                answers = self._answer(comment, suggester, writer)
+            if comment.is_by_outsider:
+                self._outsiders.count_command(
+                    comment.author, now, writer.context.state.all_writes - writes_before
+                )
+            self._record(comment, answers, writer)
+        return any(not comment.is_by_guest for comment in due)
 
-    def _with_standing(self, order: CommandComment, visit: Visit) -> CommandComment:
-        change = visit.conversation.pull.change
-        is_author = not change.is_peer(order.author)
+    def _with_role(self, comment: CommandComment, change: Change) -> CommandComment:
+        is_author = not change.is_peer(comment.author)
         if is_author and not change.is_by_outsider:
-            return replace(order, is_by_member=True)
-        account = self._cache.account(change.repo, order.author)
+            return replace(comment, is_by_guest=False)
+        account = self._cache.account(change.repo, comment.author)
         may_write = account is not None and account.is_active and account.access is Access.WRITE
         is_outsider = not change.repo.is_private and not (account and account.is_member)
-        return replace(order, is_by_member=is_author or may_write, is_by_outsider=is_outsider)
+        return replace(comment, is_by_guest=not (is_author or may_write), is_by_outsider=is_outsider)
 
-    def _run_note(self, order: CommandComment, visit: Visit) -> None:
-        visit.is_asked_by_member = order.is_by_member and not order.is_by_outsider
-        talk, note, is_member = visit.conversation, order.note, order.is_by_member
-        settings = visit.settings.policy.commands if visit.settings.is_known else None
-        given = CommandPermissions(is_member, settings, talk.is_capped, self._handled.last_runs(talk.key))
+    def _answer(self, comment: CommandComment, suggester: Suggester, writer: PullWriter) -> list[Answer]:
+        context, last_runs = writer.context, self._state.handled_notes.last_runs(writer.key)
+        answers = []
         try:
-            answers = [_obey(command, order, given, visit) for command in order.commands]
-            if reply := "\n\n".join(dict.fromkeys(each.reply for each in answers if each.reply)):
-                talk.say_once(replies.reply_marker(note.key), reply, is_for_guest=not is_member)
+            for call in comment.calls:
+                invocation = Invocation(
+                    call.argument, comment, suggester, writer, self._state, self._has_survey
+                )
+                answers.append(_run(call, invocation, _refusal(call, comment, context, last_runs)))
+            if text := "\n\n".join(dict.fromkeys(each.reply for each in answers if each.reply)):
+                reply = Reply(replies.reply_marker(comment.note.key), text)
+                writer.apply(Plan(reply=reply, is_for_guest=comment.is_by_guest))
         except Refused as refusal:
             # Left unrecorded, it would fail every event on this pull request for days.
-            answers = [Answer(outcome=f"failed: {refusal}", is_understood=False) for _ in order.commands]
-        talk.react(note, all(each.is_understood for each in answers), is_for_guest=not is_member)
-        visit.is_asked_by_member = False
-        self._record_note(order, answers, talk)
+            answers = [Answer(outcome=f"failed: {refusal}", is_understood=False) for _ in comment.calls]
+        reaction = Reaction(comment.note, all(each.is_understood for each in answers))
+        writer.apply(Plan(reaction=reaction, is_for_guest=comment.is_by_guest))
+        return answers
 
-    def _record_note(self, order: CommandComment, answers: Sequence[Answer], talk: PullWriter) -> None:
-        runs = [_record(order, command, each) for command, each in zip(order.commands, answers, strict=True)]
-        self._handled.put(talk.key, order.note, [run.name for run in runs if run.was_run])
-        talk.decision.commands = [*talk.decision.commands, *runs][-MAX_RUNS_KEPT:]
+    def _record(self, comment: CommandComment, answers: Sequence[Answer], writer: PullWriter) -> None:
+        note, author = comment.note, comment.author
+        runs = [
+            CommandRun(
+                note.id,
+                author.key,
+                author.login,
+                call.command.name,
+                note.at,
+                each.outcome,
+                each.is_understood,
+                each.reply,
+            )
+            for call, each in zip(comment.calls, answers, strict=True)
+        ]
+        self._state.handled_notes.put(writer.key, note, [run.name for run in runs if run.was_run])
+        writer.decision.commands = [*writer.decision.commands, *runs][-MAX_RUNS_RECORDED:]
 
 
-def _over_the_cap(command: Command) -> Answer:
-    if preference_in(command) or isinstance(command, SurveyOff):
-        return Answer(outcome="stored")
-    return Answer(outcome=Refusal.OUTSIDER_CAPPED, is_understood=False)
-
-
-def _obey(command: Command, order: CommandComment, given: CommandPermissions, visit: Visit) -> Answer:
-    if refusal := refusal_of(command, order.note.at, given):
+def _run(call: Call, invocation: Invocation, refusal: Refusal | None) -> Answer:
+    if refusal:
         return Answer(outcome=refusal, is_understood=False)
-    return answer(command, order, visit)
+    if call.command.needs_survey and not invocation.has_survey:
+        return invocation.decline(survey.SWITCHED_OFF, "refused: the survey is switched off")
+    return call.command.run(invocation) if call.command.run else STORED
 
 
-def _record(order: CommandComment, command: Command, given: Answer) -> CommandRun:
-    note, author = order.note, order.author
-    return CommandRun(
-        note.id,
-        author.key,
-        author.login,
-        name_of(command),
-        note.at,
-        given.outcome,
-        given.is_understood,
-        given.reply,
-    )
+def _refusal(
+    call: Call, comment: CommandComment, context: PullContext, last_runs: Mapping[str, Timestamp]
+) -> Refusal | None:
+    if call.command.scope is not Scope.PULL_REQUEST:
+        return None
+    settings, last_run = context.settings.commands, last_runs.get(call.command.name)
+    rules = {
+        Refusal.NOT_ALLOWED: comment.is_by_guest,
+        Refusal.BAD_SETTINGS: not context.are_settings_known,
+        Refusal.SWITCHED_OFF: not settings.enabled,
+        Refusal.CAPPED: context.is_capped,
+        # By when they were written, so that two commands that waited out a downtime together both run.
+        Refusal.COOLDOWN: last_run is not None
+        and abs(comment.note.at - last_run) < settings.cooldown_seconds,
+    }
+    return next((refusal for refusal, applies in rules.items() if applies), None)
+
+
+def _commands_in(notes: Iterable[Note], now: Timestamp) -> list[CommandComment]:
+    """The notes that hold commands, oldest first. Anyone's note can be edited, so those are not read."""
+    comments = []
+    for note in sorted(notes, key=lambda note: (note.at, note.id)):
+        if note.is_edited or note.is_ours or note.author is None or note.author.is_bot:
+            continue
+        is_recent = now - note.at < MAX_COMMAND_AGE_SECONDS
+        if calls := tuple(
+            call for call in read_commands(note.body, note.at) if is_recent or call.command.store
+        ):
+            comments.append(CommandComment(note, note.author, calls))
+    return comments
+
+
+def _without_erased_authors(
+    comments: Sequence[CommandComment], people_file: PeopleFile
+) -> list[CommandComment]:
+    """Drop erased people's commands about themselves. An `opt-in` from after the erasure lifts it."""
+    kept = []
+    for comment in comments:
+        erasure = people_file.erased.find(marker_inputs_of(comment.author))
+        opts_in = any(call.command.name == "opt-in" for call in comment.calls)
+        if erasure and opts_in and comment.note.at > erasure.at:
+            people_file.lift(erasure)
+        elif erasure:
+            comment = replace(
+                comment, calls=tuple(call for call in comment.calls if call.command.scope is not Scope.SELF)
+            )
+        if comment.calls:
+            kept.append(comment)
+    return kept

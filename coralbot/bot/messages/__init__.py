@@ -1,4 +1,4 @@
-"""All that the bot says, and the rule that keeps users' text from acting as anything but text."""
+"""The wording of comments and replies. The help and hints of commands are in `bot.commands`."""
 
 from coralbot.bot.messages.comment import MARKER
 

@@ -1,6 +1,5 @@
-"""The bot's one standing comment on a pull request, and how to read it back."""
+"""The wording of the suggestion comment."""
 
-import re
 from collections.abc import Sequence
 
 from coralbot.bot.messages.markdown import as_code, as_link, as_percent, as_reason, shortened
@@ -25,8 +24,6 @@ _COMMANDS = "For other names, see `/suggest-reviewers help`. "
 # Not everyone who is named may use `help`, and no setting switches this command off.
 _OPT_OUT = "To stop being suggested, comment `/suggest-reviewers opt-out`."
 _EFFORT = "**Review effort:** {} chance that the review draws inline comments or a change request."
-_EFFORT_LINE = re.compile(r"^\*\*Review effort:\*\* \D*(\d+)%", re.MULTILINE)
-_TAG_LINE = re.compile(r"^- (`.*`) \(\D*(\d+)%\)", re.MULTILINE)
 
 
 def suggestions_comment(
@@ -38,14 +35,15 @@ def suggestions_comment(
 ) -> str:
     paragraphs = []
     if reviewers:
-        lines = [f"{place}. {described(reviewer)}" for place, reviewer in enumerate(reviewers, 1)]
+        lines = [f"{place}. {describe_reviewer(reviewer)}" for place, reviewer in enumerate(reviewers, 1)]
         paragraphs += ["**Suggested reviewers**", "\n".join(lines)]
     if pinged:
         paragraphs.append("cc " + " ".join(f"@{reviewer.account.person.login}" for reviewer in pinged))
     paragraphs += remarks
-    has_figures = any(reviewer.probability is not None for reviewer in reviewers)
     if reviewers:
-        paragraphs.append(f"<sub>{_FIGURES * has_figures}{_COMMANDS * has_commands}{_OPT_OUT}</sub>")
+        figures = _FIGURES if any(reviewer.probability is not None for reviewer in reviewers) else ""
+        commands = _COMMANDS if has_commands else ""
+        paragraphs.append(f"<sub>{figures}{commands}{_OPT_OUT}</sub>")
     if forecast.tags:
         lines = [f"- {as_code(name)} ({as_percent(chance)})" for name, chance in forecast.tags]
         paragraphs += ["**Likely tags**", "\n".join(lines)]
@@ -54,31 +52,17 @@ def suggestions_comment(
     return MARKER + "\n" + "\n\n".join(paragraphs or [_NOTHING])
 
 
-def described(reviewer: SelectedReviewer) -> str:
+def describe_reviewer(reviewer: SelectedReviewer) -> str:
     figure = "" if reviewer.probability is None else f" ({as_percent(reviewer.probability)})"
     return f"{as_link(reviewer.account)}{figure}: {as_reason(shortened(reviewer.reason))}"
 
 
 def remarks_on(owners: Sequence[OwnerGroup], are_required: bool, is_partial: bool) -> list[str]:
-    """No path is named and the order is fixed, so that they change only when the owners do."""
+    """The lines on code owners and on a partial list. They name no path, so only new owners change them."""
     required = sorted({_approvers(group, are_required) for group in owners if not group.is_optional})
     heading = _REQUIRED_OWNERS if are_required else _OWNERS
     remarks = [f"{heading} {_some(required, '; ')}."] if required else []
     return [*remarks, _PARTIAL] if is_partial else remarks
-
-
-def remarks_shown(comment: str) -> list[str]:
-    return [line for line in comment.splitlines() if line.startswith((_OWNERS, _REQUIRED_OWNERS, _PARTIAL))]
-
-
-def tags_shown(comment: str) -> dict[str, int]:
-    """The figure beside each tag, by `as_code` of its name."""
-    return {code: int(percent) for code, percent in _TAG_LINE.findall(comment)}
-
-
-def effort_shown(comment: str) -> int | None:
-    found = _EFFORT_LINE.search(comment)
-    return int(found[1]) if found else None
 
 
 def _approvers(group: OwnerGroup, is_required: bool) -> str:

@@ -29,7 +29,7 @@ def as_text(text: str) -> str:
 
 
 def as_reason(reason: str) -> str:
-    """Like `as_text`, and the path that the reason names is one code span."""
+    """A reason as Markdown, with the path that it names as one code span."""
     line = one_line(reason)
     if found := _PATH_IN_REASON.search(line):
         start, end = found.span("path")
@@ -38,7 +38,7 @@ def as_reason(reason: str) -> str:
 
 
 def as_link(account: Account) -> str:
-    """Unlike a mention, it notifies nobody."""
+    """A link to a profile. Unlike a mention, it notifies nobody."""
     login = re.sub(r"[^A-Za-z0-9-]", r"\\\g<0>", account.person.login)
     return f"[{login}]({account.profile_url})"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from coralbot.bot.messages.comment import described
+from coralbot.bot.messages.comment import describe_reviewer
 from coralbot.bot.messages.markdown import as_code, as_link, as_text, shortened
 from coralbot.domain import Exclusion, SelectedReviewer, SkipReason
 
@@ -71,11 +71,11 @@ def assigned(requested: Sequence[SelectedReviewer], refused: Sequence[SelectedRe
 
 
 def why_named(reviewer: SelectedReviewer) -> str:
-    return f"Suggested: {described(reviewer)}."
+    return f"Suggested: {describe_reviewer(reviewer)}."
 
 
 def why_not_picked(reviewer: SelectedReviewer) -> str:
-    return f"Not among the suggestions, but a candidate: {described(reviewer)}."
+    return f"Not among the suggestions, but a candidate: {describe_reviewer(reviewer)}."
 
 
 def why_unknown(login: str) -> str:

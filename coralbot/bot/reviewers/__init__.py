@@ -1,1 +1,1 @@
-"""Who is named. `search` fetches; `candidates`, `exclusions` and `choosing` are pure."""
+"""Choosing reviewers. `finder` fetches and `suggester` applies; the other modules only decide."""

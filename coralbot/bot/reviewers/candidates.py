@@ -13,7 +13,7 @@ LOWERED_SHARE = 0.1
 
 
 class PersonSet:
-    """Matches by id, and by login only where one side has no id, as in imported history."""
+    """A set of people that matches by id, and by login only where one side has no id."""
 
     def __init__(self, people: Iterable[Person]) -> None:
         self.all = list({person.key: person for person in people if person.host != GIT_HOST}.values())
@@ -28,14 +28,17 @@ class PersonSet:
 
 @dataclass(frozen=True)
 class OwnerMembers:
+    """A group of code owners, and the people whom it stands for."""
+
     group: OwnerGroup
     members: PersonSet
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """`person` is as their source knows them. Once checked they have an `account`, an `exclusion` or both.
+    """Someone who might be named, as their source knows them.
 
+    Once checked they have an `account`, an `exclusion` or both.
     One who `is_lowered` has said that this area is not relevant to them.
     """
 
@@ -49,7 +52,8 @@ class Candidate:
     exclusion: Exclusion | None = None
 
     @property
-    def today(self) -> Person:
+    def current(self) -> Person:
+        """The person as the forge knows them today, once their account has been read."""
         return self.account.person if self.account else self.person
 
     @property
@@ -66,8 +70,9 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Selection:
-    """Those to name, or `why_empty`. `candidates` are all who were considered, best first.
+    """The reviewers to name, or why there are none.
 
+    `candidates` are all who were considered, best first.
     `hidden_teams` says, for each team that could not be expanded, why not.
     """
 
@@ -86,7 +91,7 @@ def gather_candidates(
     load: Mapping[str, int],
     seed: int,
 ) -> list[Candidate]:
-    """The ranking, and then the owners and pool members whom it lacks, those with least to do first."""
+    """List the ranking, and then the owners and pool members whom it lacks, the least loaded first."""
     owning, known = (
         PersonSet(p for each in owners for p in each.members.all),
         PersonSet(s.person for s in ranked),

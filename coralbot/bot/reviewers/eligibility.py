@@ -1,4 +1,4 @@
-"""The one last filter, which every candidate meets, whatever their source."""
+"""Who may be named: the filter that every candidate passes, whatever their source."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,8 @@ from coralbot.domain import Access, Exclusion
 from coralbot.domain.state import Overrides, Preferences
 
 # So many changes and comments, in a tenant with so many reviews, show that someone does not review.
-OFTEN_SEEN = 10
-REVIEWS_TO_JUDGE_BY = 50
+MIN_ACTS_WITHOUT_REVIEW = 10
+MIN_TENANT_REVIEWS = 50
 
 
 @dataclass(frozen=True)
@@ -30,47 +30,47 @@ class CandidateFacts:
 
 def exclusion_of(
     candidate: Candidate,
-    background: CandidateFacts,
-    facts: PullContext,
-    wishes: Overrides,
+    facts: CandidateFacts,
+    context: PullContext,
+    overrides: Overrides,
     pool: PersonSet | None,
 ) -> Exclusion | None:
-    """Before the candidate's account is read, it gives the reasons that need none."""
-    person, pull, preferences = candidate.today, facts.pull, background.preferences
-    if background.is_erased:
+    """Return why a candidate cannot be named. Until their account is read, only some reasons can be known."""
+    person, pull, preferences = candidate.current, context.pull, facts.preferences
+    if facts.is_erased:
         return Exclusion.ERASED
-    if barred := _barred(candidate, facts):
+    if barred := _bar_to_reviewing(candidate, context):
         return barred
-    if background.is_co_author:
+    if facts.is_co_author:
         return Exclusion.CO_AUTHOR
-    for listed in facts.thread.showing.listed:
-        if person.key in (listed.key, listed.graph_key) and listed.key in facts.engaged:
+    for listed in context.state.posted.listed:
+        if person.key in (listed.key, listed.graph_key) and listed.key in context.engaged:
             # The bot's advice was taken, and the comment goes on saying what it was.
-            return Exclusion.PASSED if listed.key in wishes.passed else None
+            return Exclusion.PASSED if listed.key in overrides.passed else None
     limit = preferences.most_open_reviews
-    is_seen_often = background.other_acts >= OFTEN_SEEN and background.tenant_reviews >= REVIEWS_TO_JUDGE_BY
+    is_seen_often = facts.other_acts >= MIN_ACTS_WITHOUT_REVIEW and facts.tenant_reviews >= MIN_TENANT_REVIEWS
     is_outside_pool = pool is not None and person not in pool
     # The private reasons come last and together, so that no public one can tell them apart.
     rules = {
         Exclusion.REVIEWED: person in PersonSet(pull.change.reviewers),
         Exclusion.REQUESTED: person in PersonSet(pull.requested),
         Exclusion.WITHDRAWN: person in PersonSet(pull.withdrawn),
-        Exclusion.PASSED: person.key in wishes.passed,
-        Exclusion.REFUSED: person.key in wishes.refused,
-        Exclusion.POOL_HIDDEN: is_outside_pool and background.is_pool_hidden,
+        Exclusion.PASSED: person.key in overrides.passed,
+        Exclusion.REFUSED: person.key in overrides.refused,
+        Exclusion.POOL_HIDDEN: is_outside_pool and facts.is_pool_hidden,
         Exclusion.OUTSIDE_POOL: is_outside_pool,
-        Exclusion.NEVER_REVIEWS: is_seen_often and not background.reviews,
-        Exclusion.NOT_RELEVANT: background.has_declined,
+        Exclusion.NEVER_REVIEWS: is_seen_often and not facts.reviews,
+        Exclusion.NOT_RELEVANT: facts.has_declined,
         Exclusion.OPTED_OUT: preferences.is_opted_out,
-        Exclusion.AWAY: preferences.is_away(facts.now),
-        Exclusion.AT_LIMIT: limit is not None and background.open_reviews >= limit,
-        Exclusion.BUSY: background.is_busy,
+        Exclusion.AWAY: preferences.is_away(context.now),
+        Exclusion.AT_LIMIT: limit is not None and facts.open_reviews >= limit,
+        Exclusion.BUSY: facts.is_busy,
     }
     return next((exclusion for exclusion, applies in rules.items() if applies), None)
 
 
-def _barred(candidate: Candidate, facts: PullContext) -> Exclusion | None:
-    person, account, author = candidate.today, candidate.account, facts.pull.change.author
+def _bar_to_reviewing(candidate: Candidate, context: PullContext) -> Exclusion | None:
+    person, account, author = candidate.current, candidate.account, context.pull.change.author
     if person.is_bot:
         return Exclusion.BOT
     if author and person in PersonSet([author]):
@@ -81,7 +81,7 @@ def _barred(candidate: Candidate, facts: PullContext) -> Exclusion | None:
         return Exclusion.INACTIVE
     if account.access is Access.NONE:
         return Exclusion.NO_ACCESS
-    if not account.is_member and not facts.policy.reviewers.outsiders:
+    if not account.is_member and not context.settings.reviewers.outsiders:
         return Exclusion.NOT_A_MEMBER
     is_only_an_owner = candidate.is_owner and candidate.probability is None
     return Exclusion.CANNOT_APPROVE if is_only_an_owner and account.access < Access.WRITE else None

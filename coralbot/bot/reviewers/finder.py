@@ -1,4 +1,4 @@
-"""Fetches what the choice of names needs, and checks no more accounts than it must."""
+"""Fetching what the selection of reviewers needs, and checking no more accounts than it must."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -29,7 +29,9 @@ MAX_OWNERS = 20
 
 
 @dataclass(frozen=True)
-class Sources:
+class CandidateSources:
+    """Where one tenant's candidates, and the facts about them, come from."""
+
     graph: Graph
     recommender: Recommender
     cache: ForgeCache
@@ -37,64 +39,66 @@ class Sources:
 
 
 class ReviewerFinder:
-    """For one pull request, at one moment."""
+    """Finds and checks the candidates for one pull request, at one moment."""
 
     def __init__(
-        self, sources: Sources, key: PullKey, facts: PullContext, wishes: Overrides, is_shadow: bool
+        self, sources: CandidateSources, key: PullKey, context: PullContext, overrides: Overrides
     ) -> None:
         self._sources = sources
         self._key = key
-        self._facts = facts
-        self._wishes = wishes
-        self._is_shadow = is_shadow
-        self._repo = facts.pull.change.repo
-        self._settings = facts.policy.reviewers
+        self._context = context
+        self._overrides = overrides
+        self._repo = context.pull.change.repo
+        self._settings = context.settings.reviewers
         self._accounts_left = MAX_ACCOUNTS
         self._hidden_teams: dict[str, str] = {}
 
-    def selection(self) -> Selection:
+    def select(self) -> Selection:
+        """Select, check those selected, and select again, until everyone selected has passed the checks."""
         if not self._settings.enabled:
             return Selection(why_empty=SkipReason.SWITCHED_OFF)
         candidates = self._candidates()
         while True:
-            chosen = select_reviewers(candidates, self._owners, self._pool, self._facts, self._wishes)
+            chosen = select_reviewers(candidates, self._owners, self._pool, self._context, self._overrides)
             unchecked = [candidate for candidate in chosen if not candidate.is_checked]
             if not unchecked:
                 break
             checked = dict(zip(unchecked, self._check(unchecked), strict=True))
             candidates = _without_duplicates([checked.get(each, each) for each in candidates])
-        why_empty = None if chosen else why_nobody(candidates, self._facts, self._wishes)
+        why_empty = None if chosen else why_nobody(candidates, self._context, self._overrides)
         reviewers = tuple(candidate.as_selected() for candidate in chosen)
         groups = tuple(self._shown_groups())
         has_owners = any(not group.is_optional for group in groups)
-        are_required = has_owners and self._sources.cache.requires_code_owners(self._facts.pull)
+        are_required = has_owners and self._sources.cache.requires_code_owners(self._context.pull)
         hidden = tuple(f"{name}: {reason}" for name, reason in self._hidden_teams.items())
         return Selection(reviewers, groups, tuple(candidates), why_empty, are_required, hidden)
 
-    def inquire(self, login: str) -> Candidate:
-        """One person, checked whether or not they are a candidate. One who is not has no reason."""
+    def check_login(self, login: str) -> Candidate:
+        """Check one person, whether or not they are a candidate. One who is not has no reason."""
         person = Person(login, self._repo.host)
         account = self._sources.cache.account(self._repo, person)
         if account is None:
             return Candidate(person, exclusion=Exclusion.GONE)
         same = PersonSet([account.person])
         found = next((each for each in self._candidates() if each.person in same), Candidate(account.person))
-        return self._with_status([self._judged(replace(found, account=account))])[0]
+        return self._with_status([self._with_exclusion(replace(found, account=account))])[0]
 
     def _candidates(self) -> list[Candidate]:
-        since = self._facts.now - RECENT
-        named = self._sources.state.named.elsewhere(self._key, self._is_shadow, since, self._visible_repos)
+        since = self._context.now - RECENT
+        named = self._sources.state.named.elsewhere(
+            self._key, self._context.is_shadow, since, self._visible_repos
+        )
         ranked = balance(self._ranking(), named, self._settings.load_balancing)
         load = Counter(named) + Counter(self._open_reviews)
         gathered = gather_candidates(ranked, self._owners, self._pool, load, seed=self._key.number)
         return [replace(each, is_lowered=each.person.key in self._lowered) for each in gathered]
 
     def _ranking(self) -> list[Suggestion]:
-        change = replace(self._facts.pull.change, files=self._facts.files)
+        change = replace(self._context.pull.change, files=self._context.files)
         links = self._sources.state.people_file.links
         ranked = (
             replace(each, person=links.account_on(self._repo.host, each.person))
-            for each in self._sources.recommender.suggest(change, self._facts.now, MAX_RANKED)
+            for each in self._sources.recommender.suggest(change, self._context.now, MAX_RANKED)
         )
         return [
             replace(each, open_reviews=max(each.open_reviews, self._open_reviews.get(each.person.key, 0)))
@@ -118,12 +122,12 @@ class ReviewerFinder:
 
     @cached_property
     def _co_authors(self) -> PersonSet:
-        return PersonSet(self._sources.cache.co_authors(self._facts.pull))
+        return PersonSet(self._sources.cache.co_authors(self._context.pull))
 
     @cached_property
     def _lowered(self) -> set[str]:
-        areas = self._sources.state.survey.areas_declined(self._key.repo, self._facts.now - LOWERED_FOR)
-        return {key for key, area in areas.items() if lies_in(self._facts.files, area)}
+        areas = self._sources.state.survey.areas_declined(self._key.repo, self._context.now - LOWERED_FOR)
+        return {key for key, area in areas.items() if lies_in(self._context.files, area)}
 
     @cached_property
     def _declined(self) -> set[str]:
@@ -131,25 +135,25 @@ class ReviewerFinder:
 
     @cached_property
     def _groups(self) -> list[OwnerGroup]:
-        """An ignored file still needs its owner's approval."""
+        """The code owners of the changed files. An ignored file still needs its owner's approval."""
         if not self._settings.codeowners:
             return []
-        change = self._facts.pull.change
+        change = self._context.pull.change
         return self._sources.cache.code_owners(self._repo, change.base_branch).groups_for(change.files)
 
     def _shown_groups(self) -> list[OwnerGroup]:
-        """The comment lists who must approve, and leaves out the author and those who are erased."""
+        """The owners whom the comment lists, without the author and anyone who is erased."""
         groups = (replace(each, owners=tuple(filter(self._is_shown, each.owners))) for each in self._groups)
         return [group for group in groups if group.owners]
 
     def _is_shown(self, owner: str) -> bool:
         members = self._members([owner]).all if owner in self._expanded else []
-        author = self._facts.pull.change.author
+        author = self._context.pull.change.author
         is_the_author = author is not None and [each.key for each in members] == [author.key]
         return not is_the_author and not self._is_erased_owner(owner)
 
     def _is_erased_owner(self, owner: str) -> bool:
-        """By a login that has a marker, or by a newer one of an erased account."""
+        """Whether an owner is a login that has a marker, or a newer login of an erased account."""
         erased = self._sources.state.people_file.erased
         if not erased or "/" in owner:
             return False
@@ -177,7 +181,7 @@ class ReviewerFinder:
 
     @cached_property
     def _pool_members(self) -> list[str]:
-        pools = [pool for pool in self._settings.pools if any(map(pool.covers, self._facts.files))]
+        pools = [pool for pool in self._settings.pools if any(map(pool.covers, self._context.files))]
         return [name for pool in pools for name in pool.members]
 
     def _members(self, names: Iterable[str]) -> PersonSet:
@@ -191,7 +195,7 @@ class ReviewerFinder:
         return PersonSet(people)
 
     def _check(self, candidates: Sequence[Candidate]) -> list[Candidate]:
-        return self._with_status([self._with_account(self._judged(each)) for each in candidates])
+        return self._with_status([self._with_account(self._with_exclusion(each)) for each in candidates])
 
     def _with_account(self, candidate: Candidate) -> Candidate:
         if candidate.exclusion:
@@ -202,18 +206,23 @@ class ReviewerFinder:
         account = self._sources.cache.account(self._repo, candidate.person)
         if account is None:
             return replace(candidate, exclusion=Exclusion.GONE)
-        return self._judged(replace(candidate, account=account))
+        return self._with_exclusion(replace(candidate, account=account))
 
     def _with_status(self, candidates: list[Candidate]) -> list[Candidate]:
-        """One request can ask about several people."""
-        people = [each.today for each in candidates if each.exclusion is None and self._settings.respect_busy]
+        """Exclude the candidates whose status is busy, with one request for them all."""
+        people = [
+            each.current for each in candidates if each.exclusion is None and self._settings.respect_busy
+        ]
         busy = self._sources.cache.busy(people)
-        return [self._judged(each, is_busy=True) if each.today.key in busy else each for each in candidates]
+        return [
+            self._with_exclusion(each, is_busy=True) if each.current.key in busy else each
+            for each in candidates
+        ]
 
-    def _judged(self, candidate: Candidate, is_busy: bool = False) -> Candidate:
-        person = candidate.today
-        activity = activity_of(self._sources.graph, person, self._facts.now, self._repo)
-        background = CandidateFacts(
+    def _with_exclusion(self, candidate: Candidate, is_busy: bool = False) -> Candidate:
+        person = candidate.current
+        activity = activity_of(self._sources.graph, person, self._context.now, self._repo)
+        facts = CandidateFacts(
             preferences=self._sources.state.preferences.get(person.key),
             open_reviews=max(candidate.open_reviews, self._all_open_reviews.get(person.key, 0)),
             reviews=activity.reviews,
@@ -226,7 +235,7 @@ class ReviewerFinder:
             is_pool_hidden=self._pool is not None
             and any(name in self._hidden_teams for name in self._pool_members),
         )
-        exclusion = exclusion_of(candidate, background, self._facts, self._wishes, self._pool)
+        exclusion = exclusion_of(candidate, facts, self._context, self._overrides, self._pool)
         return replace(candidate, exclusion=exclusion, is_lowered=person.key in self._lowered)
 
     @cached_property
@@ -235,9 +244,9 @@ class ReviewerFinder:
 
 
 def _without_duplicates(candidates: list[Candidate]) -> list[Candidate]:
-    """Two records in the graph can turn out to be one account."""
-    first = {each.today.key: each for each in reversed(candidates) if each.account}
+    """Exclude each further record of an account, since two nodes of the graph can be one person."""
+    first = {each.current.key: each for each in reversed(candidates) if each.account}
     return [
-        each if first.get(each.today.key, each) is each else replace(each, exclusion=Exclusion.DUPLICATE)
+        each if first.get(each.current.key, each) is each else replace(each, exclusion=Exclusion.DUPLICATE)
         for each in candidates
     ]

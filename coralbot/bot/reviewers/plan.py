@@ -1,90 +1,104 @@
-"""Whether to comment, with what, and whose review to request: values in, a plan out."""
+"""Deciding whether to write the comment, what it says, and whose review to request."""
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from coralbot.bot.context import PullContext
-from coralbot.bot.messages.comment import (
-    effort_shown,
-    remarks_on,
-    remarks_shown,
-    suggestions_comment,
-    tags_shown,
-)
-from coralbot.bot.messages.markdown import as_code
+from coralbot.bot.messages.comment import remarks_on, suggestions_comment
 from coralbot.bot.reviewers.candidates import Selection
+from coralbot.bot.writer import Plan
 from coralbot.config import LabelSettings
 from coralbot.config.reviewers import Mode
-from coralbot.domain import Plan, SelectedReviewer, SkipReason
+from coralbot.domain import SelectedReviewer, SkipReason
 from coralbot.domain.labels import Forecast
+from coralbot.domain.state import Overrides, PostedReviewer, PostedSuggestions
+from coralbot.domain.text import digest
 
 # Probabilities move a little with every review in the tenant. Less than this is not worth an edit.
-NOTABLE_PERCENT_POINTS = 10
+MIN_CHANGE_TO_EDIT = 0.1
 MAX_TAGS_SHOWN = 10
 
 
-def decide(facts: PullContext, selection: Selection, forecast: Forecast) -> Plan:
-    """For a pull request on which no rule keeps the bot quiet."""
-    policy, old = facts.policy, facts.comment
+def plan_skip(reason: SkipReason) -> Plan:
+    return Plan(skip_reason=reason, abstention=reason if reason.is_abstention else None)
+
+
+def plan_comment(
+    context: PullContext, selection: Selection, overrides: Overrides, forecast: Forecast
+) -> Plan:
+    """Plan a new comment if there is something to say, or an edit if there is news."""
+    settings, reviewers = context.settings, selection.reviewers
     forecast = replace(forecast, tags=forecast.tags[:MAX_TAGS_SHOWN])
-    least = min(policy.labels.show_threshold, policy.labels.tag_threshold)
-    shown = replace(forecast, tags=tuple(tag for tag in forecast.tags if tag[1] >= least))
-    remarks = remarks_on(selection.owners, selection.are_owners_required, facts.pull.is_partial)
+    threshold = min(settings.labels.show_threshold, settings.labels.tag_threshold)
+    shown = replace(forecast, tags=tuple(tag for tag in forecast.tags if tag[1] >= threshold))
+    remarks = remarks_on(selection.owners, selection.are_owners_required, context.pull.is_partial)
     # Forges may notify again of a mention that an edit keeps, so each person is mentioned once.
-    pinged = [
-        each for each in selection.reviewers if policy.reviewers.pings and each.key not in facts.ever_named
-    ]
-    comment = suggestions_comment(selection.reviewers, shown, remarks, pinged, policy.commands.enabled)
-    if old is None:
-        is_worth_it = selection.reviewers or _is_confident(shown, policy.labels)
-        return Plan(comment) if is_worth_it else Plan(quiet=selection.why_empty)
-    has_news = (
-        _names_are_news(facts, selection)
-        or remarks != remarks_shown(old.body)
-        or _forecast_is_news(forecast, old.body, least)
+    pinged = [each for each in reviewers if settings.reviewers.pings and each.key not in context.ever_named]
+    text = suggestions_comment(reviewers, shown, remarks, pinged, settings.commands.enabled)
+    posted = PostedSuggestions(
+        listed=tuple(PostedReviewer(each.key, each.graph_key, each.probability) for each in reviewers),
+        fingerprint=context.fingerprint,
+        overrides=overrides,
+        remarks_digest=digest(remarks) if remarks else "",
+        forecast=shown,
     )
-    if has_news and comment.split() != old.body.split():
-        return Plan(comment, replaces=old.id)
-    return Plan(quiet=SkipReason.UNCHANGED)
+
+    why_empty = selection.why_empty
+    abstention = why_empty if why_empty and why_empty.is_abstention else None
+    write = Plan(abstention=abstention, comment=text, posted=posted)
+    if context.comment is None:
+        is_worth_posting = reviewers or _is_confident(shown, settings.labels)
+        return write if is_worth_posting else Plan(why_empty, abstention)
+    old = context.state.posted
+    has_news = (
+        _names_are_news(context, selection)
+        or posted.remarks_digest != old.remarks_digest
+        or _forecast_is_news(forecast, old.forecast, threshold)
+    )
+    if has_news and text.split() != context.comment.body.split():
+        return write
+    kept = structs.replace(old, fingerprint=context.fingerprint, overrides=overrides)
+    return Plan(SkipReason.UNCHANGED, abstention, posted=kept)
 
 
-def unasked_requests(facts: PullContext, selection: Selection) -> list[SelectedReviewer]:
-    """Request mode asks once. After that, the list of reviewers is people's to change."""
-    if facts.policy.mode is not Mode.REQUEST or facts.thread.has_requested or not facts.is_starting:
+def unasked_requests(context: PullContext, selection: Selection) -> list[SelectedReviewer]:
+    """The reviewers whom `request` mode asks. It asks once, and after that the list is people's to change."""
+    if context.settings.mode is not Mode.REQUEST or context.state.has_requested or not context.is_starting:
         return []
-    room = max(facts.policy.reviewers.count - len(facts.engaged), 0)
-    return [reviewer for reviewer in selection.reviewers if reviewer.key not in facts.engaged][:room]
+    places = max(context.settings.reviewers.count - len(context.engaged), 0)
+    return [reviewer for reviewer in selection.reviewers if reviewer.key not in context.engaged][:places]
 
 
 def _is_confident(forecast: Forecast, settings: LabelSettings) -> bool:
-    """Whether it is worth a comment by itself. A forecast of little effort never is."""
+    """Whether a forecast is worth a comment by itself. One of little effort never is."""
     is_in_depth = forecast.necessity is not None and forecast.necessity >= settings.in_depth_threshold
     return is_in_depth or any(chance >= settings.tag_threshold for _, chance in forecast.tags)
 
 
-def _names_are_news(facts: PullContext, selection: Selection) -> bool:
-    """That a named person was then requested, or reviewed, is no news."""
-    showing = facts.thread.showing
-    old = {each.key: each.probability for each in showing.listed if each.key not in facts.engaged}
-    new = {each.key: each.probability for each in selection.reviewers if each.key not in facts.engaged}
+def _names_are_news(context: PullContext, selection: Selection) -> bool:
+    """Whether the names or their figures changed. That someone was requested, or reviewed, is no news."""
+    posted = context.state.posted
+    old = {each.key: each.probability for each in posted.listed if each.key not in context.engaged}
+    new = {each.key: each.probability for each in selection.reviewers if each.key not in context.engaged}
     if old.keys() != new.keys():
         return True
     # A review of this very change moves everyone's figure.
-    if showing.basis == facts.basis or facts.reviewers:
+    if posted.fingerprint == context.fingerprint or context.reviewers:
         return False
-    return any(_is_notable(100 * (old[key] or 0), 100 * (new[key] or 0)) for key in new)
+    return any(_has_moved(old[key] or 0, new[key] or 0) for key in new)
 
 
-def _forecast_is_news(forecast: Forecast, comment: str, least: float) -> bool:
-    """A tag that drifts across the threshold is no news, and neither is a model that has fallen silent."""
-    shown, effort = tags_shown(comment), effort_shown(comment)
-    for name, chance in forecast.tags:
-        # A tag that is not shown stood at the threshold at most.
-        if _is_notable(shown.get(as_code(name), 100 * min(chance, least)), 100 * chance):
-            return True
+def _forecast_is_news(forecast: Forecast, shown: Forecast, threshold: float) -> bool:
+    """Whether a figure moved. A tag that drifts across the threshold is no news, nor is a silent model."""
+    old = dict(shown.tags)
+    # A tag that is not shown stood at the threshold at most.
+    if any(_has_moved(old.get(name, min(chance, threshold)), chance) for name, chance in forecast.tags):
+        return True
     if forecast.necessity is None:
         return False
-    return effort is None or _is_notable(effort, 100 * forecast.necessity)
+    return shown.necessity is None or _has_moved(shown.necessity, forecast.necessity)
 
 
-def _is_notable(old_percent: float, new_percent: float) -> bool:
-    return abs(old_percent - new_percent) >= NOTABLE_PERCENT_POINTS
+def _has_moved(old: float, new: float) -> bool:
+    return round(abs(old - new), 6) >= MIN_CHANGE_TO_EDIT

@@ -8,51 +8,51 @@ from coralbot.domain import Access, SkipReason
 from coralbot.domain.state import Overrides
 
 # Beside a confident name, the others need only this share of `least_probability`.
-COMPANIONS_SHARE = 0.2
+RUNNER_UP_SHARE = 0.2
 
 
 def select_reviewers(
     candidates: Sequence[Candidate],
     owners: Sequence[OwnerMembers],
     pool: PersonSet | None,
-    facts: PullContext,
-    wishes: Overrides,
+    context: PullContext,
+    overrides: Overrides,
 ) -> list[Candidate]:
-    """Those already named, then an owner for each approval that lacks one, then the rest. Best first."""
+    """Fill the places with those already named, then any missing owners, then the rest. Best first."""
     available = [candidate for candidate in candidates if candidate.exclusion is None]
     available.sort(key=lambda candidate: candidate.is_lowered)
-    chosen = _kept(available, facts, wishes)[: wishes.count]
-    places = len(chosen) + _room(chosen, facts, wishes)
+    chosen = _already_named(available, context, overrides)[: overrides.count]
+    places = len(chosen) + _open_places(chosen, context, overrides)
     for each in owners:
-        chosen += _approvers(each, available, chosen, facts)
-    if wishes.count is None:
+        chosen += _approvers(each, available, chosen, context)
+    if overrides.count is None:
         # Other reviewers cannot stand in for an owner, however many there are.
-        engaged = sum(each.today.key in facts.engaged for each in chosen)
-        places = max(places, min(len(chosen), engaged + facts.policy.reviewers.count))
-    least = facts.policy.reviewers.least_probability * _share_left(candidates, facts)
-    matches = _matches(available, least, wishes)
+        engaged = sum(each.current.key in context.engaged for each in chosen)
+        places = max(places, min(len(chosen), engaged + context.settings.reviewers.count))
+    threshold = context.settings.reviewers.least_probability * _share_left(candidates, context)
+    matches = _matches(available, threshold, overrides)
     supplied = [each for each in available if each.is_owner or pool is not None]
     chosen += [candidate for candidate in matches or supplied if candidate not in chosen]
-    chosen = _within_name_cap(chosen, facts)[:places]
+    chosen = _within_name_cap(chosen, context)[:places]
     return [candidate for candidate in available if candidate in chosen]
 
 
-def _within_name_cap(chosen: list[Candidate], facts: PullContext) -> list[Candidate]:
-    if facts.new_names_left is None:
+def _within_name_cap(chosen: list[Candidate], context: PullContext) -> list[Candidate]:
+    if context.new_names_left is None:
         return chosen
-    new = [each for each in chosen if not _was_named(each, facts)]
-    return [each for each in chosen if each not in new[facts.new_names_left :]]
+    new = [each for each in chosen if not _was_named(each, context)]
+    return [each for each in chosen if each not in new[context.new_names_left :]]
 
 
-def _was_named(candidate: Candidate, facts: PullContext) -> bool:
-    graph_keys = (each.graph_key for each in facts.thread.showing.listed)
-    return candidate.today.key in facts.ever_named or candidate.person.key in graph_keys
+def _was_named(candidate: Candidate, context: PullContext) -> bool:
+    graph_keys = (each.graph_key for each in context.state.posted.listed)
+    return candidate.current.key in context.ever_named or candidate.person.key in graph_keys
 
 
-def why_nobody(candidates: Sequence[Candidate], facts: PullContext, wishes: Overrides) -> SkipReason:
-    if not _room([], facts, wishes):
+def why_nobody(candidates: Sequence[Candidate], context: PullContext, overrides: Overrides) -> SkipReason:
+    if not _open_places([], context, overrides):
         return SkipReason.ENOUGH
-    if facts.new_names_left == 0:
+    if context.new_names_left == 0:
         return SkipReason.NAMES_CAPPED
     return (
         SkipReason.UNSURE
@@ -61,31 +61,37 @@ def why_nobody(candidates: Sequence[Candidate], facts: PullContext, wishes: Over
     )
 
 
-def _kept(available: Sequence[Candidate], facts: PullContext, wishes: Overrides) -> list[Candidate]:
-    """Other pull requests shift the ranking and the load all day, which is no reason to swap names."""
-    showing = facts.thread.showing
-    staying = [each for each in showing.listed if showing.basis == facts.basis or each.key in facts.engaged]
-    keys = {key for each in staying for key in (each.key, each.graph_key) if each.key not in wishes.passed}
-    return [candidate for candidate in available if candidate.today.key in keys]
+def _already_named(
+    available: Sequence[Candidate], context: PullContext, overrides: Overrides
+) -> list[Candidate]:
+    """The candidates who keep their places. Other pull requests shifting the ranking is no reason to swap."""
+    posted = context.state.posted
+    staying = [
+        each
+        for each in posted.listed
+        if posted.fingerprint == context.fingerprint or each.key in context.engaged
+    ]
+    keys = {key for each in staying for key in (each.key, each.graph_key) if each.key not in overrides.passed}
+    return [candidate for candidate in available if candidate.current.key in keys]
 
 
-def _room(kept: Sequence[Candidate], facts: PullContext, wishes: Overrides) -> int:
-    """Reviewers that it has already count against the setting, but not against what a command asks for."""
-    if wishes.count is not None:
-        return wishes.count - len(kept)
-    waiting = sum(candidate.today.key not in facts.engaged for candidate in kept)
-    at_least = 1 if wishes.moved_by is not None and not kept else 0
-    return max(facts.policy.reviewers.count - len(facts.engaged) - waiting, at_least)
+def _open_places(kept: Sequence[Candidate], context: PullContext, overrides: Overrides) -> int:
+    """Count the open places. Present reviewers count against the setting, but not a command's number."""
+    if overrides.count is not None:
+        return overrides.count - len(kept)
+    waiting = sum(candidate.current.key not in context.engaged for candidate in kept)
+    at_least = 1 if overrides.moved_by is not None and not kept else 0
+    return max(context.settings.reviewers.count - len(context.engaged) - waiting, at_least)
 
 
 def _approvers(
-    owners: OwnerMembers, available: Sequence[Candidate], chosen: Sequence[Candidate], facts: PullContext
+    owners: OwnerMembers, available: Sequence[Candidate], chosen: Sequence[Candidate], context: PullContext
 ) -> list[Candidate]:
     if owners.group.is_optional:
         return []
-    able = [each for each in available if each.today in owners.members and _may_approve(each)]
-    present = {person.key for person in owners.members.all} & facts.engaged
-    present |= {each.today.key for each in chosen if each in able}
+    able = [each for each in available if each.current in owners.members and _may_approve(each)]
+    present = {person.key for person in owners.members.all} & context.engaged
+    present |= {each.current.key for each in chosen if each in able}
     lacking = max(owners.group.approvals - len(present), 0)
     return [each for each in able if each not in chosen][:lacking]
 
@@ -94,22 +100,24 @@ def _may_approve(candidate: Candidate) -> bool:
     return candidate.account is None or candidate.account.access is Access.WRITE
 
 
-def _share_left(candidates: Sequence[Candidate], facts: PullContext) -> float:
-    """When the favourite cannot review, someone else will, so the others are judged on what remains."""
+def _share_left(candidates: Sequence[Candidate], context: PullContext) -> float:
+    """The share of all probability that is left once excluded candidates are taken out."""
     total = sum(each.probability or 0 for each in candidates)
-    engaged = PersonSet((*facts.pull.requested, *facts.reviewers))
-    gone = (each for each in candidates if (each.exclusion or each.is_lowered) and each.today not in engaged)
+    engaged = PersonSet((*context.pull.requested, *context.reviewers))
+    gone = (
+        each for each in candidates if (each.exclusion or each.is_lowered) and each.current not in engaged
+    )
     return 1 - sum(each.probability or 0 for each in gone) / total if total else 1
 
 
-def _matches(available: Sequence[Candidate], least: float, wishes: Overrides) -> list[Candidate]:
-    """Those whom history suggests, if it is confident of any. `next` asks for weaker matches too."""
-    if wishes.moved_by is not None:
+def _matches(available: Sequence[Candidate], threshold: float, overrides: Overrides) -> list[Candidate]:
+    """The candidates whom history suggests, if it is confident of any. `next` takes weaker ones too."""
+    if overrides.moved_by is not None:
         return list(available)
     ranked = [
         (each, each.probability) for each in available if each.probability is not None and not each.is_lowered
     ]
-    if all(probability < least for _, probability in ranked):
+    if all(probability < threshold for _, probability in ranked):
         return []
-    floor = 0 if wishes.count else least * COMPANIONS_SHARE
+    floor = 0 if overrides.count else threshold * RUNNER_UP_SHARE
     return [candidate for candidate, probability in ranked if probability >= floor]

@@ -6,15 +6,10 @@ from dataclasses import dataclass, replace
 from time import sleep
 from typing import TypeVar
 
-from coralbot.bot.commands.rules import (
-    command_comments_in,
-    preference_in,
-    starts_with_command,
-    without_erased_authors,
-)
+from coralbot.bot.commands.running import store_past_preferences
 from coralbot.bot.evidence import evidence_in
 from coralbot.bot.sync.sweep import OVERLAP_SECONDS
-from coralbot.domain import LATEST_TIME, Repo, Timestamp
+from coralbot.domain import Repo, Timestamp
 from coralbot.domain.sync import HistoryPage
 from coralbot.forges.protocol import Archive, ForgeError, RateLimited, Refused
 from coralbot.storage.data_folder import Tenant
@@ -92,7 +87,7 @@ class Backfill:
         page = self.archive.history(self.repo, cursor)
         if cursor is not None and page.cursor == cursor:
             raise ForgeError(f"The history of {self.repo.name} leads back to the same page")
-        self._store_preferences(page)
+        store_past_preferences(self.state, [note for notes in page.notes.values() for note in notes])
         self.tenant.graph.put_changes(
             [evidence_in(each, page.notes.get(each.number, ())) for each in page.changes]
         )
@@ -101,13 +96,6 @@ class Backfill:
             oldest = min(change.created_at for change in page.changes)
             self.backfills.put_bookmark(self.tenant.name, self.repo, oldest, page.cursor)
         return page
-
-    def _store_preferences(self, page: HistoryPage) -> None:
-        """An opt-out holds however old it is. Each person's latest command wins, in any order."""
-        notes = [note for notes in page.notes.values() for note in notes if starts_with_command(note.body)]
-        for order in without_erased_authors(command_comments_in(notes, LATEST_TIME), self.state.people_file):
-            for name, value in filter(None, map(preference_in, order.commands)):
-                self.state.preferences.put(order.author.key, name, value, order.note)
 
 
 def with_retries(call: Callable[[], _Result], report: Callable[[str], object]) -> _Result:

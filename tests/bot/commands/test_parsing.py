@@ -6,28 +6,24 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coralbot.bot.commands.parsing import (
-    HELP,
-    Assign,
-    Away,
-    Back,
-    Feedback,
-    Help,
-    Limit,
-    Next,
-    OptIn,
-    OptOut,
-    Suggest,
-    SurveyOff,
-    SurveyOn,
-    Unclear,
-    Why,
-    read_commands,
-)
+from coralbot.bot.commands.command import Call
+from coralbot.bot.commands.parsing import read_commands
+from coralbot.bot.commands.preferences import Absence
+from coralbot.bot.commands.survey import Feedback
+from coralbot.bot.commands.table import COMMANDS, UNCLEAR, help_text
 from coralbot.domain.survey import StockReason
 
 MONDAY = date(2027, 1, 4)
 MANUAL = (Path(__file__).parents[3] / "docs/commands.md").read_text("utf-8")
+
+
+def call(name, argument=None):
+    return Call(next(command for command in COMMANDS if command.name == name), argument)
+
+
+def hint_of(found):
+    assert found.command is UNCLEAR
+    return found.argument
 
 
 def read(body, today=MONDAY):
@@ -44,32 +40,32 @@ def away(text, today=MONDAY):
 @pytest.mark.parametrize(
     ("body", "command"),
     [
-        ("/suggest-reviewers", Suggest(None)),
-        ("/suggest-reviewers 5", Suggest(5)),
-        ("/suggest-reviewers next", Next()),
-        ("/suggest-reviewers why @Dev-1?", Why("Dev-1")),
-        ("/suggest-reviewers why not dev.one", Why("dev.one")),
-        ("/suggest-reviewers assign", Assign()),
-        ("/suggest-reviewers --help", Help()),
-        ("/suggest-reviewers opt-out", OptOut()),
-        ("/suggest-reviewers Opt In", OptIn()),
-        ("/suggest-reviewers optout", OptOut()),
-        ("/suggest-reviewers back!", Back()),
-        ("/suggest-reviewers limit 4", Limit(4)),
-        ("/suggest-reviewers limit OFF", Limit(None)),
-        ("Thanks.\r\n/Suggest-Reviewers NEXT.\r\nBye", Next()),
-        ("\ufeff \u00a0/suggest\u2011reviewers\u00a0opt\u2013out\u200b", OptOut()),
-        ("/suggest\\-reviewers opt\\-out\\\nBye", OptOut()),
-        ("/suggest-reviewer next, please", Next()),
-        ("/suggest reviewers", Suggest(None)),
-        ("/suggest_reviewers. <!-- again -->", Suggest(None)),
-        ("> /suggest-reviewers\n\n/suggest-reviewers next", Next()),
-        (">>>\n/suggest-reviewers\n>>>\n/suggest-reviewers next", Next()),
-        ("```\n>>>\n```\n/suggest-reviewers next", Next()),
-        ("/suggest-reviewers next\n<div><![[DATA[", Next()),
-        ("<!-- x -->\n/suggest-reviewers next", Next()),
-        ("- a list\n/suggest-reviewers next\n---", Next()),
-        ("Mind `<code>` and a stray `\n\n/suggest-reviewers next", Next()),
+        ("/suggest-reviewers", call("suggest", None)),
+        ("/suggest-reviewers 5", call("suggest", 5)),
+        ("/suggest-reviewers next", call("next")),
+        ("/suggest-reviewers why @Dev-1?", call("why", "Dev-1")),
+        ("/suggest-reviewers why not dev.one", call("why", "dev.one")),
+        ("/suggest-reviewers assign", call("assign")),
+        ("/suggest-reviewers --help", call("help")),
+        ("/suggest-reviewers opt-out", call("opt-out")),
+        ("/suggest-reviewers Opt In", call("opt-in")),
+        ("/suggest-reviewers optout", call("opt-out")),
+        ("/suggest-reviewers back!", call("back")),
+        ("/suggest-reviewers limit 4", call("limit", 4)),
+        ("/suggest-reviewers limit OFF", call("limit", None)),
+        ("Thanks.\r\n/Suggest-Reviewers NEXT.\r\nBye", call("next")),
+        ("\ufeff \u00a0/suggest\u2011reviewers\u00a0opt\u2013out\u200b", call("opt-out")),
+        ("/suggest\\-reviewers opt\\-out\\\nBye", call("opt-out")),
+        ("/suggest-reviewer next, please", call("next")),
+        ("/suggest reviewers", call("suggest", None)),
+        ("/suggest_reviewers. <!-- again -->", call("suggest", None)),
+        ("> /suggest-reviewers\n\n/suggest-reviewers next", call("next")),
+        (">>>\n/suggest-reviewers\n>>>\n/suggest-reviewers next", call("next")),
+        ("```\n>>>\n```\n/suggest-reviewers next", call("next")),
+        ("/suggest-reviewers next\n<div><![[DATA[", call("next")),
+        ("<!-- x -->\n/suggest-reviewers next", call("next")),
+        ("- a list\n/suggest-reviewers next\n---", call("next")),
+        ("Mind `<code>` and a stray `\n\n/suggest-reviewers next", call("next")),
     ],
 )
 def test_a_command_is_understood_as_people_type_it(body, command):
@@ -104,7 +100,7 @@ def test_a_command_is_understood_as_people_type_it(body, command):
         "/request-reviewers",
         "/suggest",
         "/review",
-        HELP,
+        help_text(has_survey=True),
     ],
 )
 def test_nothing_runs_but_a_line_start_command_in_prose(body):
@@ -149,27 +145,42 @@ def test_nothing_runs_but_a_line_start_command_in_prose(body):
 )
 def test_a_mistake_gets_one_hint_and_runs_nothing(body, hint):
     [unclear] = read(body)
-    assert hint in unclear.hint
+    assert hint in hint_of(unclear)
 
 
 @pytest.mark.parametrize(
     ("words", "command"),
     [
-        ("Survey ON.", SurveyOn()),
-        ("survey off please", SurveyOff()),
-        ("feedback c", Feedback("C")),
-        ("Feedback: (B) - Please, my team uses it!", Feedback("B", None, "Please, my team uses it!")),
+        ("Survey ON.", call("survey-on")),
+        ("survey off please", call("survey-off")),
+        ("feedback c", call("feedback", Feedback("C"))),
+        (
+            "Feedback: (B) - Please, my team uses it!",
+            call("feedback", Feedback("B", None, "Please, my team uses it!")),
+        ),
         (
             "feedback A, I\u2019ve moved on to billing",
-            Feedback("A", StockReason.MOVED_ON, "I\u2019ve moved on to billing"),
+            call("feedback", Feedback("A", StockReason.MOVED_ON, "I\u2019ve moved on to billing")),
         ),
-        ("feedback a `never reviews`", Feedback("A", StockReason.NEVER_REVIEWS, "`never reviews`")),
-        ("feedback A Needs no reviewer.", Feedback("A", StockReason.NEEDS_NO_REVIEWER, "Needs no reviewer.")),
-        ("feedback A I have not moved on", Feedback("A", None, "I have not moved on")),
-        ("feedback A: a bit outside my area", Feedback("A", None, "a bit outside my area")),
-        ("feedback C a good match", Feedback("C", None, "a good match")),
-        ("feedback B - C++ is not my language", Feedback("B", None, "C++ is not my language")),
-        ("feedback C moved on, but can help", Feedback("C", None, "moved on, but can help")),
+        (
+            "feedback a `never reviews`",
+            call("feedback", Feedback("A", StockReason.NEVER_REVIEWS, "`never reviews`")),
+        ),
+        (
+            "feedback A Needs no reviewer.",
+            call("feedback", Feedback("A", StockReason.NEEDS_NO_REVIEWER, "Needs no reviewer.")),
+        ),
+        ("feedback A I have not moved on", call("feedback", Feedback("A", None, "I have not moved on"))),
+        ("feedback A: a bit outside my area", call("feedback", Feedback("A", None, "a bit outside my area"))),
+        ("feedback C a good match", call("feedback", Feedback("C", None, "a good match"))),
+        (
+            "feedback B - C++ is not my language",
+            call("feedback", Feedback("B", None, "C++ is not my language")),
+        ),
+        (
+            "feedback C moved on, but can help",
+            call("feedback", Feedback("C", None, "moved on, but can help")),
+        ),
     ],
 )
 def test_the_surveys_commands_are_understood_and_a_reason_is_kept_as_written(words, command):
@@ -178,13 +189,15 @@ def test_the_surveys_commands_are_understood_and_a_reason_is_kept_as_written(wor
 
 def test_several_commands_run_in_order_and_a_repeat_runs_once():
     assert read("/suggest-reviewers next\n/suggest-reviewers assign\n/suggest-reviewers next") == [
-        Next(),
-        Assign(),
+        call("next"),
+        call("assign"),
     ]
 
 
 def test_an_absence_includes_its_last_day_in_utc():
-    assert away("until Friday") == Away(datetime(2027, 1, 9, tzinfo=UTC).timestamp(), "Friday 8 January 2027")
+    assert away("until Friday") == call(
+        "away", Absence(datetime(2027, 1, 9, tzinfo=UTC).timestamp(), "Friday 8 January 2027")
+    )
 
 
 @pytest.mark.parametrize(
@@ -210,7 +223,7 @@ def test_an_absence_includes_its_last_day_in_utc():
     ],
 )
 def test_a_date_is_understood_as_people_type_it(text, today, wording):
-    assert away(text, today).wording == wording
+    assert away(text, today).argument.wording == wording
 
 
 @pytest.mark.parametrize(
@@ -223,8 +236,8 @@ def test_a_date_is_understood_as_people_type_it(text, today, wording):
     ],
 )
 def test_an_ambiguous_date_gets_a_question_with_a_working_command_for_each_reading(text, readings):
-    offered = re.findall("`(.+?)`", away(f"until {text}").hint)
-    assert [read(command)[0].wording for command in offered] == readings
+    offered = re.findall("`(.+?)`", hint_of(away(f"until {text}")))
+    assert [read(command)[0].argument.wording for command in offered] == readings
 
 
 @pytest.mark.parametrize(
@@ -244,16 +257,16 @@ def test_an_ambiguous_date_gets_a_question_with_a_working_command_for_each_readi
     ],
 )
 def test_a_day_that_cannot_be_meant_gets_a_message(text, message):
-    assert message in away(f"until {text}").hint
+    assert message in hint_of(away(f"until {text}"))
 
 
 def test_the_manuals_commands_and_dates_work_as_written():
     commands = re.findall(r"(?m)^\| `(/suggest-reviewers.*?)`", MANUAL)
-    assert len({type(read(command)[0]) for command in commands} - {Unclear}) == 13
+    assert {read(command)[0].command for command in commands} == set(COMMANDS)
     rows = re.findall(r"(?m)^\| `(.+)` \| (\w+ \d+ January 2027) \|", MANUAL)
     assert len(rows) > 5
     for spellings, wording in rows:
-        assert {away(f"until {text}").wording for text in spellings.split("`, `")} == {wording}
+        assert {away(f"until {text}").argument.wording for text in spellings.split("`, `")} == {wording}
 
 
 @given(
@@ -264,8 +277,8 @@ def test_the_manuals_commands_and_dates_work_as_written():
 def test_a_written_day_is_taken_or_offered_and_never_misread(today, ahead, form):
     day = today + timedelta(days=ahead)
     result = away(f"until {day:{form}}", today)
-    if isinstance(result, Unclear):
-        assert "/" in form and str(day) in result.hint
+    if result.command is UNCLEAR:
+        assert "/" in form and str(day) in result.argument
     else:
         assert result == away(f"until {day}", today)
 
@@ -277,7 +290,7 @@ BODIES = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=15).ma
 @settings(max_examples=200)
 @given(BODIES)
 def test_any_comment_gets_at_most_one_hint_which_repeats_none_of_it(body):
-    hints = [each.hint for each in read(f"/suggest-reviewers {body}") if isinstance(each, Unclear)]
+    hints = [each.argument for each in read(f"/suggest-reviewers {body}") if each.command is UNCLEAR]
     assert len(hints) <= 1
     assert not any("zzz" in hint or "\n" in hint or read(hint) for hint in hints)
 
@@ -288,3 +301,7 @@ def test_quoting_or_fencing_any_comment_disarms_it(body):
     assert (
         read("\n".join(f"> {line}" for line in lines)) == read("\n".join(["~" * 50, *lines, "~" * 50])) == []
     )
+
+
+def test_every_command_has_an_effect():
+    assert all(command.store or command.run for command in COMMANDS)

@@ -6,13 +6,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from coralbot.bot.messages.comment import (
-    effort_shown,
     remarks_on,
-    remarks_shown,
     suggestions_comment,
-    tags_shown,
 )
-from coralbot.bot.messages.markdown import as_code, as_text
+from coralbot.bot.messages.markdown import as_text
 from coralbot.bot.messages.replies import broken_settings
 from coralbot.domain import Account, Person, SelectedReviewer
 from coralbot.domain.labels import Forecast
@@ -67,13 +64,14 @@ def test_a_long_reason_is_cut_and_a_figure_is_never_certain():
 
 
 @given(awkward_text)
-def test_a_labels_name_is_one_code_span_and_can_be_read_back(text):
+def test_a_labels_name_is_one_code_span(text):
     name = text + "` (1%)\n**Review effort:** 2%"
     comment = suggestions_comment([], Forecast(((name, 0.9),), 0.7))
     item = [token for token in MarkdownIt().parse(comment) if token.type == "inline"][1]
     assert [token.type for token in item.children] == ["code_inline", "text"]
     assert item.children[0].content.split() == name.replace("\u202e", " ").split()
-    assert (tags_shown(comment), effort_shown(comment)) == ({as_code(name): 90}, 70)
+    assert item.children[1].content == " (90%)"
+    assert re.findall(r"(?m)^\*\*Review effort:\*\* (\d+)%", comment) == ["70"]
 
 
 def test_little_effort_is_worded_as_a_chance_of_feedback_and_never_as_none():
@@ -87,7 +85,7 @@ def test_no_owner_section_or_settings_problem_adds_a_line_or_a_mention(text):
     remarks = remarks_on(
         [OwnerGroup(("@example/auth", text), ("a.py",), text, 2)], are_required=True, is_partial=True
     )
-    assert remarks_shown(suggestions_comment([], Forecast(), remarks)) == remarks
+    assert suggestions_comment([], Forecast(), remarks).splitlines()[1::2] == remarks
     for said, lines in [(remarks[0], 1), (broken_settings("coralbot.yml", 3, text, True), 3)]:
         tokens = [child for token in MarkdownIt().parse(said) for child in token.children or ()]
         assert len(said.splitlines()) == lines

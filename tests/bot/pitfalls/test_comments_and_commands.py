@@ -1,4 +1,4 @@
-from coralbot.bot import writer
+from coralbot.bot import context
 from coralbot.bot.messages import MARKER
 from coralbot.bot.messages.replies import reply_marker
 from coralbot.domain import Person
@@ -51,7 +51,7 @@ def test_pasted_markers_are_not_taken_for_the_bots(shop):
 
 
 def test_no_bot_can_command_it_and_its_writes_are_capped(shop, monkeypatch):
-    monkeypatch.setattr(writer, "MAX_WRITES", 5)
+    monkeypatch.setattr(context, "MAX_WRITES", 5)
     pull = opened(shop)
     assert "/suggest-reviewers" in comment(shop, pull)
     for login in (shop.forge.state.bot.login, "another-app[bot]"):

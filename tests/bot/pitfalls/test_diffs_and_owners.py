@@ -54,6 +54,7 @@ def test_an_owner_after_a_hash_counts_only_on_gitlab(stage):
 
 
 def test_a_bare_path_takes_its_sections_owners_on_gitlab_and_has_none_on_github(stage):
+    stage.repo.code_owner_branches.add("main")
     stage.forge.add_team(stage.repo.owner, "writers", ["dev-4", "dev-5"])
     commit(stage, "CODEOWNERS", "* @dev-3\n\n[Docs][2] @example/writers\ndocs/\n")
     pull = opened(stage, files=["docs/guide.md"])

@@ -1,11 +1,13 @@
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
-from coralbot.bot.context import MAX_UNASKED_WRITES, NEW_FOR, PullContext, skip_reason
+from coralbot.bot.context import NEW_PULL_SECONDS, PullContext
 from coralbot.bot.messages.comment import suggestions_comment
 from coralbot.bot.reviewers.candidates import Selection
-from coralbot.bot.reviewers.plan import decide
+from coralbot.bot.reviewers.plan import plan_comment
+from coralbot.bot.skip_rules import MAX_UNASKED_WRITES, skip_reason
 from coralbot.config import RepoSettings
 from coralbot.domain import (
     Account,
@@ -13,7 +15,6 @@ from coralbot.domain import (
     Intent,
     Note,
     Person,
-    Plan,
     PullRequest,
     Repo,
     Review,
@@ -21,7 +22,7 @@ from coralbot.domain import (
     SkipReason,
 )
 from coralbot.domain.labels import Forecast
-from coralbot.domain.state import CommentState, PostedReviewer, PostedSuggestions
+from coralbot.domain.state import CommentState, Overrides, PostedReviewer, PostedSuggestions
 
 CHANGE = Change(Repo("example/shop"), 1, created_at=0, author=Person("dev-1"), files=("a.py",))
 REVIEWED = replace(CHANGE, reviews=(Review(Person("dev-9"), 200),))
@@ -40,36 +41,48 @@ def selection(**probabilities):
 
 SELECTION = selection(dev_2=0.6, dev_3=0.58, dev_4=0.001)
 OURS = Note(5, suggestions_comment(SELECTION.reviewers, Forecast()), is_ours=True)
-SHOWING = PostedSuggestions(
+POSTED = PostedSuggestions(
     tuple(PostedReviewer(each.key, each.key, each.probability) for each in SELECTION.reviewers), "other files"
 )
 
 
-def facts(change=CHANGE, intent=Intent.SUGGEST, now=60, is_partial=False, is_locked=False, **fields):
-    pull = PullRequest(change, "https://forge.example/pull/1", is_partial=is_partial, is_locked=is_locked)
+def context(
+    change=CHANGE, intent=Intent.SUGGEST, now=60, is_partial=False, is_locked=False, comment=None, **fields
+):
+    pull = PullRequest(
+        change,
+        "https://forge.example/pull/1",
+        (comment,) if comment else (),
+        is_partial=is_partial,
+        is_locked=is_locked,
+    )
     return PullContext(pull, intent, now, **fields)
 
 
 @pytest.mark.parametrize(
     ("given", "unasked", "asked"),
     [
-        (facts(), None, None),
-        (facts(REVIEWED), None, None),
-        (facts(intent=Intent.REFRESH), None, None),
-        (facts(now=NEW_FOR), None, None),
-        (facts(intent=Intent.RECORD), SkipReason.NOT_ASKED, None),
-        (facts(REVIEWED, Intent.REFRESH), SkipReason.UNDER_REVIEW, None),
-        (facts(REVIEWED, Intent.REFRESH, comment=OURS), None, None),
-        (facts(intent=Intent.REFRESH, now=NEW_FOR), SkipReason.OLD, None),
-        (facts(intent=Intent.REFRESH, now=NEW_FOR, thread=CommentState(has_abstained=True)), None, None),
-        (facts(replace(CHANGE, closed_at=200)), SkipReason.CLOSED, SkipReason.CLOSED),
-        (facts(is_locked=True), SkipReason.LOCKED, SkipReason.LOCKED),
-        (facts(replace(CHANGE, is_draft=True)), SkipReason.DRAFT, None),
-        (facts(replace(CHANGE, author=Person("updater", is_bot=True))), SkipReason.BY_BOT, None),
-        (facts(thread=CommentState(comment_id=5)), SkipReason.DELETED, None),
-        (facts(thread=CommentState(writes=MAX_UNASKED_WRITES)), SkipReason.CAPPED, None),
-        (facts(policy=ONE_FILE, is_partial=True), SkipReason.TOO_MANY_FILES, SkipReason.TOO_MANY_FILES),
-        (facts(replace(CHANGE, files=("a", "b"), renames=(("a", "b"),)), policy=ONE_FILE), None, None),
+        (context(), None, None),
+        (context(REVIEWED), None, None),
+        (context(intent=Intent.REFRESH), None, None),
+        (context(now=NEW_PULL_SECONDS), None, None),
+        (context(intent=Intent.RECORD), SkipReason.NOT_ASKED, None),
+        (context(REVIEWED, Intent.REFRESH), SkipReason.UNDER_REVIEW, None),
+        (context(REVIEWED, Intent.REFRESH, comment=OURS), None, None),
+        (context(intent=Intent.REFRESH, now=NEW_PULL_SECONDS), SkipReason.OLD, None),
+        (
+            context(intent=Intent.REFRESH, now=NEW_PULL_SECONDS, state=CommentState(has_abstained=True)),
+            None,
+            None,
+        ),
+        (context(replace(CHANGE, closed_at=200)), SkipReason.CLOSED, SkipReason.CLOSED),
+        (context(is_locked=True), SkipReason.LOCKED, SkipReason.LOCKED),
+        (context(replace(CHANGE, is_draft=True)), SkipReason.DRAFT, None),
+        (context(replace(CHANGE, author=Person("updater", is_bot=True))), SkipReason.BY_BOT, None),
+        (context(state=CommentState(comment_id=5)), SkipReason.DELETED, None),
+        (context(state=CommentState(writes=MAX_UNASKED_WRITES)), SkipReason.CAPPED, None),
+        (context(settings=ONE_FILE, is_partial=True), SkipReason.TOO_MANY_FILES, SkipReason.TOO_MANY_FILES),
+        (context(replace(CHANGE, files=("a", "b"), renames=(("a", "b"),)), settings=ONE_FILE), None, None),
     ],
 )
 def test_the_rules_for_quiet_and_which_of_them_a_command_overrides(given, unasked, asked):
@@ -77,21 +90,22 @@ def test_the_rules_for_quiet_and_which_of_them_a_command_overrides(given, unaske
 
 
 @pytest.mark.parametrize(
-    ("now", "replaces"),
+    ("now", "is_edited"),
     [
-        pytest.param(selection(dev_3=0.61, dev_2=0.57, dev_4=0.02), None, id="drift that swaps two places"),
-        pytest.param(selection(dev_2=0.9, dev_3=0.58, dev_4=0.001), 5, id="a large move"),
-        pytest.param(selection(dev_2=0.6, dev_3=0.58, dev_5=0.001), 5, id="another name"),
-        pytest.param(selection(dev_2=0.6, dev_3=0.58), 5, id="a name fewer"),
-        pytest.param(selection(), 5, id="nobody"),
+        pytest.param(selection(dev_3=0.61, dev_2=0.57, dev_4=0.02), False, id="drift that swaps two places"),
+        pytest.param(selection(dev_2=0.9, dev_3=0.58, dev_4=0.001), True, id="a large move"),
+        pytest.param(selection(dev_2=0.6, dev_3=0.58, dev_5=0.001), True, id="another name"),
+        pytest.param(selection(dev_2=0.6, dev_3=0.58), True, id="a name fewer"),
+        pytest.param(selection(), True, id="nobody"),
     ],
 )
-def test_only_news_is_worth_an_edit(now, replaces):
-    plan = decide(facts(comment=OURS, thread=CommentState(5, SHOWING)), now, Forecast())
-    assert (plan.replaces, plan.comment) == (
-        replaces,
-        replaces and suggestions_comment(now.reviewers, Forecast()),
-    )
+def test_only_news_is_worth_an_edit(now, is_edited):
+    plan = decide(context(comment=OURS, state=CommentState(5, POSTED)), now, Forecast())
+    assert plan.comment == (suggestions_comment(now.reviewers, Forecast()) if is_edited else None)
+
+
+def decide(context, selection, forecast):
+    return plan_comment(context, selection, Overrides(), forecast)
 
 
 def forecast(necessity=None, **tags):
@@ -108,8 +122,9 @@ def forecast(necessity=None, **tags):
     ],
 )
 def test_with_nobody_to_name_only_a_confident_forecast_is_worth_a_comment(given, shown):
-    expected = Plan(suggestions_comment([], shown)) if shown else Plan(quiet=SkipReason.NOBODY)
-    assert decide(facts(), selection(), given) == expected
+    plan = decide(context(), selection(), given)
+    expected = (suggestions_comment([], shown), None) if shown else (None, SkipReason.NOBODY)
+    assert (plan.comment, plan.skip_reason) == expected
 
 
 @pytest.mark.parametrize(
@@ -124,12 +139,13 @@ def test_with_nobody_to_name_only_a_confident_forecast_is_worth_a_comment(given,
     ],
 )
 def test_only_news_in_the_forecast_is_worth_an_edit(now, is_news):
-    ours = replace(OURS, body=suggestions_comment(SELECTION.reviewers, forecast(0.6, bug=0.9, docs=0.52)))
-    plan = decide(facts(comment=ours, thread=CommentState(5, SHOWING)), SELECTION, now)
-    assert plan.replaces == (5 if is_news else None)
+    before = forecast(0.6, bug=0.9, docs=0.52)
+    ours = replace(OURS, body=suggestions_comment(SELECTION.reviewers, before))
+    state = CommentState(5, structs.replace(POSTED, forecast=before))
+    assert (decide(context(comment=ours, state=state), SELECTION, now).comment is not None) is is_news
 
 
 def test_no_threshold_lets_the_tags_outgrow_a_comment():
     every_tag = forecast(**{f"{number:050}": 0.01 for number in range(2_000)})
-    plan = decide(facts(policy=RepoSettings(labels={"show_threshold": 0})), SELECTION, every_tag)
+    plan = decide(context(settings=RepoSettings(labels={"show_threshold": 0})), SELECTION, every_tag)
     assert "**Likely tags**" in plan.comment and len(plan.comment) < 2_000

@@ -1,0 +1,127 @@
+"""The steps of suggesting reviewers, which events and commands share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from coralbot.bot.context import PullContext
+from coralbot.bot.labels import LabelPlanner
+from coralbot.bot.reviewers.candidates import Candidate, Selection
+from coralbot.bot.reviewers.finder import CandidateSources, ReviewerFinder
+from coralbot.bot.reviewers.plan import plan_comment, plan_skip
+from coralbot.bot.skip_rules import skip_reason
+from coralbot.bot.writer import Plan, PullWriter
+from coralbot.domain import Exclusion, Person, SelectedReviewer
+from coralbot.domain.labels import Forecast
+from coralbot.domain.state import CandidateRecord, Decision, Overrides
+
+MAX_DROPPED_RECORDED = 30
+MAX_RUNNERS_UP_RECORDED = 3
+MAX_FALLBACK_REQUESTS = 2
+
+
+class Suggester:
+    """Selects, shows and requests reviewers on one pull request, during one event."""
+
+    def __init__(
+        self,
+        sources: CandidateSources,
+        writer: PullWriter,
+        forecast: Callable[[], Forecast],
+        labels: LabelPlanner,
+    ) -> None:
+        self.named: list[Person] = []
+        """The people of the latest selection that was shown."""
+        self._sources = sources
+        self._writer = writer
+        self._forecast = forecast
+        self._labels = labels
+
+    @cached_property
+    def forecast(self) -> Forecast:
+        """The label model's forecast, computed only if it is needed."""
+        return self._forecast()
+
+    def select(self, context: PullContext, overrides: Overrides) -> Selection:
+        """Choose the reviewers to suggest, without writing to the forge."""
+        selection = self._finder(context, overrides).select()
+        _record_selection(selection, self._writer.decision)
+        return selection
+
+    def check_candidate(self, context: PullContext, login: str) -> Candidate:
+        return self._finder(context, context.state.posted.overrides).check_login(login)
+
+    def update_comment(self, context: PullContext, selection: Selection, overrides: Overrides) -> bool:
+        """Bring the comment up to date, and return whether that took a write."""
+        forecast = self._labels.with_own_tags(self.forecast, context.pull.change.repo)
+        plan = plan_comment(context, selection, overrides, forecast)
+        self._writer.apply(plan)
+        self.named = [reviewer.account.person for reviewer in selection.reviewers]
+        return plan.comment is not None
+
+    def replace_unavailable(self) -> None:
+        """Update the comment for someone who became unavailable here, where it changes only when asked."""
+        context = replace(self._writer.context, is_asked=True)
+        if context.comment is None or context.is_capped:
+            return
+        if reason := skip_reason(context):
+            self._writer.apply(plan_skip(reason))
+        else:
+            overrides = context.state.posted.overrides
+            self.update_comment(context, self.select(context, overrides), overrides)
+
+    def request_reviews(
+        self, context: PullContext, reviewers: Sequence[SelectedReviewer]
+    ) -> list[SelectedReviewer]:
+        """Request reviews, with the next candidates in place of any whom the forge refuses.
+
+        Returns everyone who was tried. The comment changes only once a replacement has been accepted.
+        """
+        tried, refused = list(reviewers), self._request(reviewers)
+        overrides = self._writer.context.state.posted.overrides
+        for _ in range(MAX_FALLBACK_REQUESTS):
+            if not refused:
+                break
+            context = replace(self._writer.context, is_asked_by_member=context.is_asked_by_member)
+            overrides = replace(overrides, refused=(*overrides.refused, *(each.key for each in refused)))
+            selection = self._finder(context, overrides).select()
+            seen = context.engaged | {each.key for each in tried}
+            replacements = [each for each in selection.reviewers if each.key not in seen][: len(refused)]
+            tried += replacements
+            refused = self._request(replacements)
+            if accepted := [each.account.person for each in replacements if each not in refused]:
+                _record_selection(selection, self._writer.decision)
+                self.update_comment(context, selection, overrides)
+                self._writer.record_requests(accepted)
+            elif self._writer.context.pull.requested:
+                # The forge limits how many can review, as GitLab's free tier does.
+                break
+        return tried
+
+    def _request(self, reviewers: Sequence[SelectedReviewer]) -> list[SelectedReviewer]:
+        """Request reviews, and return the reviewers whom the forge refused."""
+        self._writer.apply(Plan(requests=tuple(each.account.person for each in reviewers)))
+        return [each for each in reviewers if each.account.person not in self._writer.context.pull.requested]
+
+    def _finder(self, context: PullContext, overrides: Overrides) -> ReviewerFinder:
+        return ReviewerFinder(self._sources, self._writer.key, context, overrides)
+
+
+def _record_selection(selection: Selection, decision: Decision) -> None:
+    """Note who was named and who was passed over, for `coralbot explain`."""
+
+    def record(candidate: Candidate, why: str) -> CandidateRecord:
+        return CandidateRecord(candidate.current.key, candidate.current.login, candidate.probability, why)
+
+    hidden = (f"named nobody for {team}" for team in selection.hidden_teams)
+    decision.actions += [action for action in hidden if action not in decision.actions]
+    decision.named = [
+        CandidateRecord(each.key, each.account.person.login, each.probability, each.reason)
+        for each in selection.reviewers
+    ]
+    selected = {each.key for each in selection.reviewers}
+    others = [each for each in selection.candidates if each.exclusion or each.current.key not in selected]
+    dropped = [each for each in others if each.exclusion or each.is_lowered][:MAX_DROPPED_RECORDED]
+    runners_up = [each for each in others if not (each.exclusion or each.is_lowered)]
+    decision.dropped = [record(each, each.exclusion or Exclusion.LOWERED) for each in dropped]
+    decision.runners_up = [record(each, each.reason) for each in runners_up[:MAX_RUNNERS_UP_RECORDED]]
