@@ -84,11 +84,9 @@ class PullContext:
         return {person.key for person in people if self.pull.change.is_peer(person)}
 
     @property
-    def new_names_left(self) -> int | None:
-        """How many more people may be named, so that an outsider cannot list a team. None is no limit."""
-        if not self.pull.change.is_by_outsider or self.is_asked_by_member:
-            return None
-        return max(self.settings.reviewers.count - len(self.ever_named), 0)
+    def are_names_capped(self) -> bool:
+        """Whether the names are for an outsider, who must not be able to list a team."""
+        return self.pull.change.is_by_outsider and not self.is_asked_by_member
 
     @cached_property
     def fingerprint(self) -> str:

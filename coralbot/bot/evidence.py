@@ -17,11 +17,14 @@ _APPROVAL = re.compile(
     r"""
       ^\ {0,3}/(?:lgtm|approve)(?:\ no-issue)?\s*$
     | ^\ {0,3}(?:@?[\w-]+:?\ )?r\+(?:\s|$)
-    | ^(?!\s*>)(?:[^\n]{0,200}[.,!]\ )?[\ *_]{0,5}
-      (?: lgtm | (?:(?:code[\ -]review|tested)\ )?(?:re-?)?(?:ut|t|cr)?(?-i:ACK) )
-      (?![^\W_]|\s*\?)
+    | ^\ {0,3}(?![\s>])(?:[^\n]{0,200}[.,!]\ )?[*_]{0,3}
+      (?: lgtm(?![^\W_]|\s*\?)
+        | (?:(?:code[\ -]review|tested)\ )?(?:re-?)?(?:ut|t|cr)?(?-i:ACK)(?=\ *$|[*_.,:!]|\ `?[0-9a-f]{7}|\ [(-]) )
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+_CANCELLATION = re.compile(
+    r"^ {0,3}(?:/(?:lgtm|approve) cancel|(?:@?[\w-]+:? )?r-)\s*$", re.IGNORECASE | re.MULTILINE
 )
 
 
@@ -51,13 +54,18 @@ def _without_commands(change: Change, commands: Sequence[Note]) -> Change:
 
 
 def _with_approvals(change: Change, notes: Sequence[Note]) -> Change:
-    """Add a review for each member's first approval in a comment, such as `/lgtm` or `ACK`."""
-    reviews = list(change.reviews)
-    approvers = {review.user.key for review in reviews if review.state == "approved"}
+    """Add a review for each member's approval in a comment, such as `/lgtm`. A cancelled one is dismissed."""
+    approvers = {review.user.key for review in change.reviews if review.state == "approved"}
+    added: dict[str, Review] = {}
     for note in sorted(notes, key=lambda note: note.at):
-        if note.author and note.author.key not in approvers and _is_approval(note):
-            reviews.append(Review(note.author, note.at, "approved"))
-            approvers.add(note.author.key)
+        if note.author is None or note.author.key in approvers:
+            continue
+        key = note.author.key
+        if _is_approval(note):
+            added[key] = Review(note.author, added[key].at if key in added else note.at, "approved")
+        elif key in added and _CANCELLATION.search(note.body[:MAX_APPROVAL_CHARACTERS]):
+            added[key] = replace(added[key], state="dismissed")
+    reviews = [*change.reviews, *added.values()]
     if len(reviews) == len(change.reviews):
         return change
     return replace(change, reviews=tuple(sorted(reviews, key=lambda review: review.at)))

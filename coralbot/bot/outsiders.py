@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from coralbot.domain import Change, Delivery, Person
+from coralbot.domain import Delivery, Person
 
 MINUTE = 60
 HOUR = 3_600
@@ -22,7 +22,8 @@ class RateLimit(NamedTuple):
 COMMAND_WRITES_FOR_EACH = (RateLimit(4, MINUTE), RateLimit(20, HOUR))
 COMMAND_WRITES_FOR_ALL = (RateLimit(15, MINUTE), RateLimit(100, HOUR))
 SUGGESTION_WRITES_FOR_EACH = (RateLimit(30, HOUR),)
-COMMENTS_FOR_EACH = (RateLimit(20, HOUR),)
+SUGGESTION_WRITES_FOR_ALL = (RateLimit(200, HOUR),)
+EVENTS_FOR_EACH = (RateLimit(20, HOUR),)
 
 
 class RateLimiter:
@@ -41,47 +42,43 @@ class RateLimiter:
         self._times[key] = [*self._times.get(key, []), *[now] * uses][-self._kept :]
 
 
+class Allowance:
+    """Limits for each outsider, and for all of them together."""
+
+    def __init__(self, for_each: Sequence[RateLimit], for_all: Sequence[RateLimit]) -> None:
+        self._each, self._all = RateLimiter(for_each), RateLimiter(for_all)
+
+    def allows(self, person: Person | None, now: float) -> bool:
+        return self._each.allows(person and person.key, now) and self._all.allows(None, now)
+
+    def count(self, person: Person | None, now: float, uses: int) -> None:
+        self._each.count(person and person.key, now, uses)
+        self._all.count(None, now, uses)
+
+
 class OutsiderWrites:
     """The writes that outsiders have caused in one tenant, across all of its pull requests."""
 
     def __init__(self) -> None:
-        self._by_each = RateLimiter(COMMAND_WRITES_FOR_EACH)
-        self._by_all = RateLimiter(COMMAND_WRITES_FOR_ALL)
-        self._suggestions = RateLimiter(SUGGESTION_WRITES_FOR_EACH)
-
-    def allows_command(self, author: Person, now: float) -> bool:
-        return self._by_each.allows(author.key, now) and self._by_all.allows(None, now)
-
-    def count_command(self, author: Person, now: float, writes: int) -> None:
-        self._by_each.count(author.key, now, writes)
-        self._by_all.count(None, now, writes)
-
-    def allows_suggestion(self, change: Change, now: float) -> bool:
-        return not change.is_by_outsider or self._suggestions.allows(_author_key(change), now)
-
-    def count_suggestion(self, change: Change, now: float, writes: int) -> None:
-        if change.is_by_outsider:
-            self._suggestions.count(_author_key(change), now, writes)
-
-
-def _author_key(change: Change) -> str:
-    return change.author.key if change.author else ""
+        self.commands = Allowance(COMMAND_WRITES_FOR_EACH, COMMAND_WRITES_FOR_ALL)
+        self.suggestions = Allowance(SUGGESTION_WRITES_FOR_EACH, SUGGESTION_WRITES_FOR_ALL)
 
 
 class OutsiderComments:
-    """Decides which webhooks about outsiders' comments get a job. The sweep reads the rest together."""
+    """Decides which of an outsider's webhooks get a job. The sweep reads the rest together."""
 
     def __init__(self) -> None:
-        self._comments = RateLimiter(COMMENTS_FOR_EACH)
+        self._events = RateLimiter(EVENTS_FOR_EACH)
         self._lock = threading.Lock()
 
     def admit(self, delivery: Delivery, now: float) -> bool:
         if not delivery.outsider:
             return True
-        # Counted separately, so that a long discussion does not hold up the same person's command.
-        key = delivery.outsider, "/suggest" in delivery.text.lower()
+        # Counted separately, so that a long discussion holds up neither a command nor a new pull request.
+        intent = max(event.intent for event in delivery.events)
+        key = delivery.outsider, intent, "/suggest" in delivery.text.lower()
         with self._lock:
-            is_allowed = self._comments.allows(key, now)
+            is_allowed = self._events.allows(key, now)
             if is_allowed:
-                self._comments.count(key, now)
+                self._events.count(key, now)
         return is_allowed

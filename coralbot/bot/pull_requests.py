@@ -162,8 +162,7 @@ class PullRequestHandler:
         listed = self._state.named.listed_on(key).keys() - _involved(pull)
         if not listed or pull.change.closed_at is not None:
             return set()
-        preferences = {person: self._state.preferences.get(person) for person in listed}
-        absent = {person for person, each in preferences.items() if each.is_opted_out or each.is_away(now)}
+        absent = {person for person in listed if self._state.preferences.get(person).is_absent(now)}
         return absent | (listed & self._state.survey.declined(key))
 
     def _writer(self, key: PullKey, context: PullContext) -> PullWriter:
@@ -201,10 +200,12 @@ class PullRequestHandler:
 
     def _unasked_context(self, context: PullContext, has_unavailable: bool) -> PullContext:
         """Someone who has become unavailable is replaced now, without waiting for a push."""
+        change = context.pull.change
         return replace(
             context,
             intent=max(context.intent, Intent.REFRESH) if has_unavailable else context.intent,
-            is_author_capped=not self._outsiders.allows_suggestion(context.pull.change, context.now),
+            is_author_capped=change.is_by_outsider
+            and not self._outsiders.suggestions.allows(change.author, context.now),
         )
 
     def _suggest(self, context: PullContext, suggester: Suggester, writer: PullWriter) -> None:
@@ -214,8 +215,9 @@ class PullRequestHandler:
         suggester.update_comment(context, selection, overrides)
         suggester.request_reviews(context, unasked_requests(context, selection))
         writer.apply(self._labels.plan(context, suggester.forecast))
-        writes = writer.context.state.all_writes - context.state.all_writes
-        self._outsiders.count_suggestion(context.pull.change, context.now, writes)
+        if context.pull.change.is_by_outsider:
+            writes = writer.context.state.all_writes - context.state.all_writes
+            self._outsiders.suggestions.count(context.pull.change.author, context.now, writes)
 
     def _ask_survey_question(
         self, writer: PullWriter, suggester: Suggester, commands: Sequence[CommandComment]

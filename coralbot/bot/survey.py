@@ -40,7 +40,7 @@ def is_due(consent: Consent, occasion: Timestamp, now: Timestamp, is_retry: bool
 def _is_due(state: BotState, key: PullKey, context: PullContext, person: Person, is_retry: bool) -> bool:
     consent, preferences = state.survey.consent(person.key), state.preferences.get(person.key)
     named_at = state.named.listed_on(key).get(person.key)
-    if consent is None or named_at is None or preferences.is_opted_out or preferences.is_away(context.now):
+    if consent is None or named_at is None or preferences.is_absent(context.now):
         return False
     joined_here = any(note.author == person and note.at == consent.at for note in context.pull.notes)
     return is_due(consent, max(named_at, consent.at) if joined_here else named_at, context.now, is_retry)

@@ -23,6 +23,9 @@ class Preferences:
     def is_away(self, now: Timestamp) -> bool:
         return self.away_until is not None and now < self.away_until
 
+    def is_absent(self, now: Timestamp) -> bool:
+        return self.is_opted_out or self.is_away(now)
+
 
 @dataclass(frozen=True, slots=True)
 class PostedReviewer:

@@ -6,7 +6,7 @@ import pytest
 
 from coralbot.bot import outsiders
 from coralbot.bot.commands import parsing
-from coralbot.bot.messages.replies import MEMBERS_ONLY
+from coralbot.bot.messages.replies import MEMBERS_ONLY, why_unknown
 from coralbot.domain import Exclusion, ForgeKind, Person, Repo, SkipReason
 from tests.bot.scenes import (
     add_reviews,
@@ -24,7 +24,7 @@ from tests.bot.scenes import (
     reply_to,
     writes,
 )
-from tests.stage import AUTH_FILES, SEARCH_FILES, only_on
+from tests.stage import AUTH_FILES, PEOPLE, SEARCH_FILES, only_on
 
 TEAM = [f"dev-{number}" for number in range(11, 19)]
 
@@ -199,11 +199,12 @@ def test_a_plain_comment_costs_at_most_8_requests_whatever_is_linked(public_shop
     assert 0 < len(public_shop.exchanges) <= 8
 
 
-def test_a_comment_that_only_quotes_a_command_is_parsed_once(public_shop, monkeypatch):
+@pytest.mark.parametrize("length", [5, 200])
+def test_a_comment_that_only_quotes_a_command_is_parsed_once(public_shop, monkeypatch, length):
     parsed, in_prose = [], parsing.in_prose
     monkeypatch.setattr(parsing, "in_prose", lambda *given: parsed.append(1) or in_prose(*given))
     pull = opened(public_shop)
-    public_shop.forge.comment(pull, "stranger", "```\n/suggest-reviewers\n```\n" + "[a](*b* _c " * 200)
+    public_shop.forge.comment(pull, "stranger", "```\n/suggest-reviewers\n```\n" + "[a](*b* _c " * length)
     for _ in range(3):
         public_shop.forge.comment(pull, "dev-3", "ok")
         public_shop.settle()
@@ -211,29 +212,67 @@ def test_a_comment_that_only_quotes_a_command_is_parsed_once(public_shop, monkey
 
 
 def test_closed_private_work_changes_nothing_in_a_public_comment(public_shop):
-    """The bot's own record of whom it named in private must not show either."""
+    """Nor does the bot's own record of whom it named in private, which counts as load."""
     forge = public_shop.forge
-    public_shop.seconds_ahead += 5
-    configure(public_shop, "mode: shadow")
-    before = decision(public_shop, opened(public_shop, 1000))["comment"]
-    instance(public_shop)._db.execute("DELETE FROM named").connection.commit()
-    public_shop.graph.put_changes([])
+    configure(public_shop, "mode: shadow\nreviewers: {load_balancing: 100}")
+    pull = opened(public_shop)
+    before = decision(public_shop, pull)["named"]
 
-    secret = forge.add_repo("example/secret", [f"dev-{number}" for number in range(1, 25)])
+    secret = forge.add_repo("example/secret", PEOPLE)
     forge.announce_repo(secret)
+    forge.commit(secret, "CODEOWNERS", f"* @{before[0]['login']}\n")
     public_shop.settle()
     private = Repo("example/secret", "127.0.0.1", secret.id)
     add_reviews(public_shop, person(public_shop, "dev-20"), repo=private, title="Tidy look-ups")
     for number in range(1, 7):
-        pull = forge.open_pull(secret, number, "dev-2", "Tidy look-ups", "", AUTH_FILES)
+        other = forge.open_pull(secret, number, "dev-2", "Tidy look-ups", "", AUTH_FILES)
         public_shop.settle()
-        assert named(public_shop, pull)
-        forge.close(pull, is_merged=True)
+        assert before[0]["login"] in named(public_shop, other)
+        forge.close(other, is_merged=True)
     public_shop.settle()
 
-    forge.push(public_shop.repo.issues[1000], AUTH_FILES)
+    forge.push(pull, AUTH_FILES)
     public_shop.settle()
-    assert decision(public_shop, public_shop.repo.issues[1000])["comment"] == before
+    after = decision(public_shop, pull)["named"]
+    assert [(each["login"], each["why"]) for each in after] == [
+        (each["login"], each["why"]) for each in before
+    ]
+    assert [each["probability"] for each in after] == pytest.approx(
+        [each["probability"] for each in before], abs=0.005
+    )
+
+
+def test_why_tells_nothing_of_a_persons_private_activity(public_shop):
+    hidden, private = person(public_shop, "hidden-author"), Repo("example/secret", "127.0.0.1", 9)
+    public_shop.repo.collaborators.add(public_shop.forge.state.user("hidden-author"))
+    add_reviews(public_shop, person(public_shop, "dev-20"), count=60, repo=private, author=hidden)
+    reply = reply_to(public_shop, opened(public_shop), "dev-2", "why @hidden-author")
+    assert reply == why_unknown("hidden-author")
+
+
+def test_opening_more_pull_requests_shows_an_outsider_no_more_of_a_team(public):
+    own_with_team(public)
+    shown = {
+        login for number in range(1000, 1004) for login in named(public, opened(public, number, "stranger"))
+    }
+    assert len(shown) == 3
+
+
+def test_an_outsiders_reviewer_who_opts_out_is_replaced(public_shop):
+    configure(public_shop, "reviewers: {count: 1}")
+    pull = opened(public_shop, author="stranger")
+    (first,) = named(public_shop, pull)
+    command(public_shop, pull, first, "opt-out")
+    (second,) = named(public_shop, pull)
+    assert second != first
+
+
+def test_many_outsiders_pull_requests_leave_a_reserve_of_writes(public_shop, monkeypatch):
+    monkeypatch.setattr(outsiders, "SUGGESTION_WRITES_FOR_ALL", (outsiders.RateLimit(2, outsiders.HOUR),))
+    public_shop.worker = public_shop.new_worker(public_shop.data)
+    pulls = [opened(public_shop, number, f"stranger-{number}") for number in (1000, 1001, 1002)]
+    assert [bool(comment(public_shop, pull)) for pull in pulls] == [True, True, False]
+    assert comment(public_shop, opened(public_shop, 1003))
 
 
 def test_a_repository_that_turns_private_stops_informing_public_answers(public):

@@ -42,14 +42,15 @@ class Refusal(StrEnum):
 def unhandled_commands(
     state: BotState, key: PullKey, notes: Sequence[Note], now: Timestamp
 ) -> list[CommandComment]:
-    """Return the commands that have yet to run. A long note that holds none is parsed only once."""
+    """Return the commands that have yet to run. A note that only looks like one is parsed just once."""
     handled = state.handled_notes.keys(key)
     unread = [note for note in notes if note.key not in handled and now - note.at < RETENTION_SECONDS]
     comments = _commands_in(unread, now)
     with_commands = {comment.note.key for comment in comments}
     for note in unread:
-        is_slow = len(note.body) > MAX_SHORT_COMMENT_LENGTH and "/" in note.body and not note.is_edited
-        if is_slow and not note.is_ours and note.key not in with_commands:
+        is_long = len(note.body) > MAX_SHORT_COMMENT_LENGTH and "/" in note.body
+        was_parsed = not (note.is_ours or note.is_edited) and (is_long or starts_with_command(note.body))
+        if was_parsed and note.key not in with_commands:
             state.handled_notes.put(key, note, [])
     return _without_erased_authors(comments, state.people_file)
 
@@ -85,13 +86,13 @@ class CommandRunner:
         due = [self._with_role(each, change) for each in comments if each.author.key in authors]
         for comment in due:
             writes_before = writer.context.state.all_writes
-            if comment.is_by_outsider and not self._outsiders.allows_command(comment.author, now):
+            if comment.is_by_outsider and not self._outsiders.commands.allows(comment.author, now):
                 refused = Answer(outcome=Refusal.OUTSIDER_CAPPED, is_understood=False)
                 answers = [STORED if call.command.store else refused for call in comment.calls]
             else:
                 answers = self._answer(comment, suggester, writer)
             if comment.is_by_outsider:
-                self._outsiders.count_command(
+                self._outsiders.commands.count(
                     comment.author, now, writer.context.state.all_writes - writes_before
                 )
             self._record(comment, answers, writer)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 from coralbot.bot.context import PullContext
 from coralbot.bot.forge_cache import ForgeCache
@@ -14,6 +15,7 @@ from coralbot.domain import Exclusion, Person, SkipReason, Suggestion
 from coralbot.domain.balance import RECENT, balance
 from coralbot.domain.state import Overrides
 from coralbot.domain.survey import LOWERED_FOR, lies_in
+from coralbot.domain.text import digest
 from coralbot.forges.codeowners import OwnerGroup
 from coralbot.forges.protocol import TeamHidden
 from coralbot.models.reviewers.recommender import Recommender
@@ -91,7 +93,27 @@ class ReviewerFinder:
         ranked = balance(self._ranking(), named, self._settings.load_balancing)
         load = Counter(named) + Counter(self._open_reviews)
         gathered = gather_candidates(ranked, self._owners, self._pool, load, seed=self._key.number)
+        if self._context.are_names_capped:
+            shown = self._shown_to_outsider()
+            gathered = [each for each in gathered if each.probability is not None or each.person.key in shown]
         return [replace(each, is_lowered=each.person.key in self._lowered) for each in gathered]
+
+    def _shown_to_outsider(self) -> set[str]:
+        """The owners and pool members whom this author may see where history does not suggest them.
+
+        They are the same few of each team on all of the author's pull requests, so opening more reveals none.
+        """
+        author, shown = self._context.pull.change.author, set(self._context.ever_named)
+        for name in (*self._expanded, *self._pool_members):
+            keys = [person.key for person in self._members([name]).all]
+            keys.sort(key=lambda key: digest(author and author.key, key))
+            present = (
+                key
+                for key in keys
+                if not self._sources.state.preferences.get(key).is_absent(self._context.now)
+            )
+            shown.update(islice(present, self._settings.count))
+        return shown
 
     def _ranking(self) -> list[Suggestion]:
         change = replace(self._context.pull.change, files=self._context.files)

@@ -4,11 +4,18 @@ from collections.abc import Sequence
 
 from coralbot.bot.context import PullContext
 from coralbot.bot.reviewers.candidates import Candidate, OwnerMembers, PersonSet
-from coralbot.domain import Access, SkipReason
+from coralbot.domain import Access, Exclusion, SkipReason
 from coralbot.domain.state import Overrides
 
 # Beside a confident name, the others need only this share of `least_probability`.
 RUNNER_UP_SHARE = 0.2
+# The exclusions that a pull request's author cannot bring about.
+UNAVAILABLE = frozenset(
+    {
+        *(Exclusion.GONE, Exclusion.INACTIVE, Exclusion.NO_ACCESS, Exclusion.NOT_A_MEMBER, Exclusion.REFUSED),
+        *(Exclusion.OPTED_OUT, Exclusion.AWAY, Exclusion.AT_LIMIT, Exclusion.BUSY, Exclusion.NOT_RELEVANT),
+    }
+)
 
 
 def select_reviewers(
@@ -33,15 +40,23 @@ def select_reviewers(
     matches = _matches(available, threshold, overrides)
     supplied = [each for each in available if each.is_owner or pool is not None]
     chosen += [candidate for candidate in matches or supplied if candidate not in chosen]
-    chosen = _within_name_cap(chosen, context)[:places]
+    chosen = _within_name_cap(chosen, candidates, context)[:places]
     return [candidate for candidate in available if candidate in chosen]
 
 
-def _within_name_cap(chosen: list[Candidate], context: PullContext) -> list[Candidate]:
-    if context.new_names_left is None:
+def _within_name_cap(
+    chosen: list[Candidate], candidates: Sequence[Candidate], context: PullContext
+) -> list[Candidate]:
+    if not context.are_names_capped:
         return chosen
     new = [each for each in chosen if not _was_named(each, context)]
-    return [each for each in chosen if each not in new[context.new_names_left :]]
+    return [each for each in chosen if each not in new[_new_names_left(candidates, context) :]]
+
+
+def _new_names_left(candidates: Sequence[Candidate], context: PullContext) -> int:
+    """How many more people an outsider may be shown. Someone who cannot review gives their place back."""
+    unavailable = {each.current.key for each in candidates if each.exclusion in UNAVAILABLE}
+    return max(context.settings.reviewers.count - len(context.ever_named - unavailable), 0)
 
 
 def _was_named(candidate: Candidate, context: PullContext) -> bool:
@@ -52,7 +67,7 @@ def _was_named(candidate: Candidate, context: PullContext) -> bool:
 def why_nobody(candidates: Sequence[Candidate], context: PullContext, overrides: Overrides) -> SkipReason:
     if not _open_places([], context, overrides):
         return SkipReason.ENOUGH
-    if context.new_names_left == 0:
+    if context.are_names_capped and not _new_names_left(candidates, context):
         return SkipReason.NAMES_CAPPED
     return (
         SkipReason.UNSURE

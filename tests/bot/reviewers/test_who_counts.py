@@ -4,6 +4,7 @@ import pytest
 
 from coralbot.bot.evidence import evidence_in
 from coralbot.domain import DAY, Change, Exclusion, ForgeKind, Note, Person, Repo, SkipReason
+from coralbot.domain.pulls import NoteKind
 from coralbot.sandbox.state import Commit
 from tests.bot.scenes import (
     add_reviews,
@@ -93,7 +94,7 @@ def test_ignored_branches_get_nothing_unasked_and_teach_nothing(
 @pytest.mark.parametrize(
     "body",
     ["/lgtm", "/approve", "LGTM", "lgtm!", "Thanks, LGTM.", "r+", "@bors r+ rollup", "ACK 1a2b3c4", "utACK",
-     "re-ACK 1a2b", "Code review ACK", "Nice.\n\n**LGTM**"],
+     "re-ACK 1a2b3c4d", "Code review ACK", "Nice.\n\n**LGTM**"],
 )  # fmt: skip
 def test_these_comments_are_approvals(body):
     assert approvers_after(body) == ["dev-3"]
@@ -102,7 +103,8 @@ def test_these_comments_are_approvals(body):
 @pytest.mark.parametrize(
     "body",
     ["/lgtm cancel", "/approve cancel", "NACK", "Concept ACK", "not LGTM yet", "LGTM?", "> LGTM", "ack",
-     "```\nLGTM\n```", "ACKNOWLEDGED", "What does r+ do", "BACK soon"],
+     "```\nLGTM\n```", "ACKNOWLEDGED", "What does r+ do", "BACK soon", "ACK is sent twice here",
+     "Log:\n\n    ACK"],
 )  # fmt: skip
 def test_these_comments_are_not_approvals(body):
     assert approvers_after(body) == []
@@ -111,6 +113,16 @@ def test_these_comments_are_not_approvals(body):
 def test_an_outsiders_or_the_authors_comment_is_no_approval():
     assert approvers_after("LGTM", is_by_outsider=True) == []
     assert approvers_after("LGTM", "dev-2") == []
+
+
+def test_an_ack_on_the_diff_is_no_approval():
+    assert approvers_after("ACK", kind=NoteKind.DIFF) == []
+
+
+def test_a_cancelled_approval_is_dismissed():
+    change = Change(Repo("example/shop"), 1, 0, author=Person("dev-2"))
+    notes = [Note(at, body, False, Person("dev-3"), at) for at, body in enumerate(["/lgtm", "/lgtm cancel"])]
+    assert [review.state for review in evidence_in(change, notes).reviews] == ["dismissed"]
 
 
 def approvers_after(body, login="dev-3", **fields):
