@@ -19,7 +19,8 @@ _APPROVAL = re.compile(
     | ^\ {0,3}(?:@?[\w-]+:?\ )?r\+(?:\s|$)
     | ^\ {0,3}(?![\s>])(?:[^\n]{0,200}[.,!]\ )?[*_]{0,3}
       (?: lgtm(?![^\W_]|\s*\?)
-        | (?:(?:code[\ -]review|tested)\ )?(?:re-?)?(?:ut|t|cr)?(?-i:ACK)(?=\ *$|[*_.,:!]|\ `?[0-9a-f]{7}|\ [(-]) )
+        | (?:(?:code[\ -]review|tested)\ )?(?:re-?)?(?:ut|t|cr)?(?-i:ACK)
+          (?=\ *$|[*_.,:!]|\ `?[0-9a-f]{7}|\ [(-]) )
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
