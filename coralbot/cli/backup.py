@@ -1,3 +1,5 @@
+"""The `backup` and `restore` commands."""
+
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -5,7 +7,12 @@ from pathlib import Path
 import click
 
 from coralbot.cli.options import FILE, data_option, echo_json, echo_progress, json_option
+from coralbot.config import load_local_settings
 from coralbot.domain import UserError
+from coralbot.domain.text import format_time
+from coralbot.operations.backups import read_manifest, restore_backup, write_backup
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.people_file import FILE_NAME
 
 
 @click.command(epilog="\b\nExample:\n  coralbot backup /var/backups/coralbot.zip")
@@ -17,11 +24,9 @@ def backup(name: str, data: Path, as_json: bool) -> None:
 
     In a folder, by default the current one, the file is named after the time. Settings and keys are left out.
     """
-    from coralbot.operations.backups import read_manifest, write_backup
-    from coralbot.storage.data_folder import DataFolder
 
     target, now = Path(name), int(time.time())
-    # Taken for a file, a folder that is missing would have each backup replace the last.
+    # If a missing folder were taken for a file name, each backup would replace the last.
     if target.is_dir() or name.endswith("/"):
         target /= time.strftime("coralbot-backup-%Y%m%d-%H%M%S.zip", time.gmtime(now))
     if not target.parent.is_dir():
@@ -50,11 +55,6 @@ def restore(file: Path, data: Path, as_json: bool) -> None:
 
     Copy today's people.json into that folder first, and whoever was erased since the backup stays erased.
     """
-    from coralbot.config import load_local_settings
-    from coralbot.operations.backups import restore_backup
-    from coralbot.operations.status import as_time
-    from coralbot.storage.data_folder import DataFolder
-    from coralbot.storage.people_file import FILE_NAME
 
     echo_progress(f"Checking {file}...")
     has_people_file = (data / FILE_NAME).exists()
@@ -67,5 +67,5 @@ def restore(file: Path, data: Path, as_json: bool) -> None:
     if as_json:
         echo_json({"data": str(data), **asdict(manifest)})
     else:
-        click.echo(f"Restored {data} as it was at {as_time(manifest.taken_at)}.")
+        click.echo(f"Restored {data} as it was at {format_time(manifest.taken_at)}.")
         click.echo("`coralbot serve` catches up with what has happened since.")

@@ -1,8 +1,14 @@
+"""The `explain` command."""
+
 from pathlib import Path
 
 import click
 
 from coralbot.cli.options import data_option, echo_json, json_option
+from coralbot.operations.explain import explain_url, explanation_json, explanation_lines
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.queue import Queue
+from coralbot.storage.state import BotState
 
 
 @click.command(epilog="\b\nExample:\n  coralbot explain https://github.com/example/shop/pull/7")
@@ -14,11 +20,10 @@ def explain(url: str, data: Path, as_json: bool) -> None:
 
     URL is that of a pull request or a merge request. It reads only the data folder, and needs no credentials.
     """
-    from coralbot.operations import explain
-    from coralbot.storage.data_folder import DataFolder
 
-    told = explain.explain(url, DataFolder(data))
+    folder = DataFolder(data)
+    explanation = explain_url(url, Queue.inspect(folder), BotState.inspect(folder))
     if as_json:
-        echo_json(explain.as_json(told))
+        echo_json(explanation_json(explanation))
     else:
-        click.echo("\n".join(explain.as_lines(told)))
+        click.echo("\n".join(explanation_lines(explanation)))

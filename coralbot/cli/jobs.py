@@ -1,19 +1,25 @@
+"""The commands for the job queue: `jobs`, `pause` and `resume`."""
+
 import time
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+from tabulate import tabulate
 
 from coralbot.cli.data import open_queue
 from coralbot.cli.options import data_option, echo_json, json_option, tenant_option
 from coralbot.domain import UserError
+from coralbot.domain.text import plural
+from coralbot.operations.status import job_status
+from coralbot.storage.queue import Queue
 
 
 @click.group(epilog="\b\nExample:\n  coralbot jobs list\n  coralbot jobs retry --all")
 @data_option
 @tenant_option
 def jobs(**shared_options: object) -> None:
-    """List and retry the jobs that were set aside after failing."""
+    """List and retry the jobs that have failed."""
 
 
 @jobs.command("list", epilog="\b\nExample:\n  coralbot jobs list --all")
@@ -22,33 +28,33 @@ def jobs(**shared_options: object) -> None:
 @tenant_option
 @json_option
 def list_jobs(with_pending: bool, data: Path, tenant: str | None, as_json: bool) -> None:
-    """Show the jobs that were set aside, and why."""
-    from tabulate import tabulate
-
-    from coralbot.operations.status import describe_job
+    """Show the failed jobs, and why they failed."""
 
     queue = open_queue(data, tenant).jobs
-    rows = [
-        describe_job(job) for job in queue.failed(tenant) + (queue.pending(tenant) if with_pending else [])
+    found = [
+        job_status(job) for job in queue.failed(tenant) + (queue.pending(tenant) if with_pending else [])
     ]
     if as_json:
-        echo_json({"jobs": rows})
-    elif rows:
-        columns = ["id", "tenant", "task", "subject", "attempts", "due_at", "cause"]
-        table = [[{**row, "due_at": row["due_at"] or "set aside"}[name] for name in columns] for row in rows]
-        click.echo(tabulate(table, [name.removesuffix("_at") for name in columns], disable_numparse=True))
+        echo_json({"jobs": [asdict(job) for job in found]})
+    elif found:
+        columns = ["id", "tenant", "task", "subject", "attempts", "due", "cause"]
+        rows = [
+            (job.id, job.tenant, job.task, job.subject, job.attempts, job.due_at or "set aside", job.cause)
+            for job in found
+        ]
+        click.echo(tabulate(rows, columns, disable_numparse=True))
     else:
         click.echo("There are no jobs." if with_pending else "No job is set aside.")
 
 
 @jobs.command(epilog="\b\nExample:\n  coralbot jobs retry 41 42")
 @click.argument("ids", metavar="[ID]...", nargs=-1, type=int)
-@click.option("--all", "is_all", is_flag=True, help="Retry every job that is set aside.")
+@click.option("--all", "is_all", is_flag=True, help="Retry every failed job.")
 @data_option
 @tenant_option
 @json_option
 def retry(ids: tuple[int, ...], is_all: bool, data: Path, tenant: str | None, as_json: bool) -> None:
-    """Queue jobs that were set aside again."""
+    """Queue failed jobs again."""
     if bool(ids) == is_all:
         raise click.UsageError("Give either the ids that `coralbot jobs list` shows, or --all.")
     queue = open_queue(data, tenant).jobs
@@ -60,11 +66,7 @@ def retry(ids: tuple[int, ...], is_all: bool, data: Path, tenant: str | None, as
     if as_json:
         echo_json({"retried": [job.id for job in chosen]})
     else:
-        click.echo(f"Queued {len(chosen):,} {'job' if len(chosen) == 1 else 'jobs'} again.")
-
-
-if TYPE_CHECKING:
-    from coralbot.storage.queue import Queue
+        click.echo(f"Queued {plural(len(chosen), 'job')} again.")
 
 
 @click.command(epilog="\b\nExample:\n  coralbot pause\n  coralbot pause --tenant github-12")
@@ -72,10 +74,10 @@ if TYPE_CHECKING:
 @tenant_option
 @json_option
 def pause(data: Path, tenant: str | None, as_json: bool) -> None:
-    """Stop all work, or one tenant's, after the job in hand. Webhooks are still stored."""
+    """Stop all work, or one tenant's, after the current job. Webhooks are still stored."""
     queue = open_queue(data, tenant)
     queue.pauses.put(tenant, int(time.time()))
-    _report(queue, tenant, as_json, "Paused. The job in hand finishes, and webhooks are still stored.")
+    _report(queue, tenant, as_json, "Paused. The current job finishes, and webhooks are still stored.")
 
 
 @click.command(epilog="\b\nExample:\n  coralbot resume")
@@ -90,7 +92,7 @@ def resume(data: Path, tenant: str | None, as_json: bool) -> None:
     _report(queue, tenant, as_json, "Resumed." if queue.pauses.lift(tenant) else "It was not paused.")
 
 
-def _report(queue: "Queue", tenant: str | None, as_json: bool, message: str) -> None:
+def _report(queue: Queue, tenant: str | None, as_json: bool, message: str) -> None:
     pending = queue.jobs.counts(tenant).pending
     if as_json:
         echo_json({"paused": queue.is_paused(tenant), "pending": pending})

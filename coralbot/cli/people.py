@@ -1,23 +1,39 @@
-"""One person's data: `people export`, `erase`, `link` and their companions."""
+"""The `people` commands, which export, erase and link one person's data."""
 
 import os
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from coralbot.cli.data import existing_folder
-from coralbot.cli.options import data_option, echo_json, echo_progress, json_option
+from coralbot.cli.options import data_option, echo_json, echo_progress, existing_folder, json_option
+from coralbot.config import load_local_settings
 from coralbot.domain import UserError
+from coralbot.domain.links import Group
+from coralbot.operations.people import linking
+from coralbot.operations.people.directory import (
+    Directory,
+    UnknownPerson,
+    address_of,
+    identity_lines,
+    label_of,
+    subject_of,
+)
+from coralbot.operations.people.erasing import (
+    ErasurePlan,
+    erase_marked,
+    erasures_of,
+    mark,
+    plan_erasure,
+    remove_marker,
+)
+from coralbot.operations.people.exporting import export_of
+from coralbot.retraining.schedule import TrainingScheduler
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.maintenance import database_files, refuse_newer_databases
+from coralbot.storage.people_file import PeopleFile
 
-if TYPE_CHECKING:
-    from coralbot.domain.accounts import Group
-    from coralbot.operations.people.erasing import ErasurePlan
-    from coralbot.retraining.schedule import TrainingScheduler
-    from coralbot.storage.data_folder import DataFolder
-
-MAX_SHOWN = 10
+MAX_NAMES_SHOWN = 10
 
 
 @click.group(epilog="\b\nExample:\n  coralbot people export dev-1")
@@ -36,12 +52,8 @@ def people(data: Path) -> None:
 @click.option("--json", is_flag=True, expose_value=False, help="Changes nothing: the result is always JSON.")
 def export(login: str, data: Path) -> None:
     """Print all that is held on one person, as JSON."""
-    from coralbot.operations.people.directory import Directory, UnknownPerson, subject_of
-    from coralbot.operations.people.erasing import erasures_of
-    from coralbot.operations.people.exporting import export_of
-    from coralbot.storage.people_file import PeopleFile
 
-    folder = _existing(data)
+    folder = _writable_folder(data)
     directory = Directory(folder)
     try:
         identities = directory.find(login)
@@ -49,12 +61,11 @@ def export(login: str, data: Path) -> None:
         entries = PeopleFile(data).entries
         if not erasures_of(login, entries):
             raise
-        left = "The erasure is unfinished: run `coralbot people reapply`."
-        left = left if entries.is_unfinished else "Only a salted marker is held."
-        raise UserError(f"{login} was erased. {left}") from None
-    echo_json(
-        export_of(subject_of(identities, directory, folder, is_every_use=False), folder, int(time.time()))
-    )
+        unfinished = "The erasure is unfinished: run `coralbot people reapply`."
+        detail = unfinished if entries.is_unfinished else "Only a salted marker is held."
+        raise UserError(f"{login} was erased. {detail}") from None
+    subject = subject_of(identities, directory, folder, is_every_use=False)
+    echo_json(export_of(subject, folder, int(time.time())))
 
 
 @people.command(
@@ -72,18 +83,17 @@ def erase(
     """Remove all that is held on a person, and keep them out.
 
     The models that knew them are deleted, and the shipped weights serve until the next training. It can
-    run while the bot does, and again if it was cut short.
+    run while the bot does, and again if it was interrupted.
     """
-    from coralbot.operations.people.erasing import mark, plan_erasure
 
-    folder = _existing(data)
-    retraining = _retraining(folder)
+    folder = _writable_folder(data)
+    scheduler = _scheduler(folder)
     plan = plan_erasure(folder, logins, every_use, unseen)
-    echo_progress(_described(plan))
+    echo_progress(_describe_plan(plan))
     if not yes:
-        click.confirm("This cannot be undone. Go on?", abort=True, err=True)
+        click.confirm("This cannot be undone. Continue?", abort=True, err=True)
     mark(folder, plan, every_use, int(time.time()))
-    _carry_out(folder, retraining, as_json)
+    _erase_and_report(folder, scheduler, as_json)
 
 
 @people.command(epilog="\b\nExample:\n  coralbot people reapply")
@@ -91,12 +101,11 @@ def erase(
 @json_option
 def reapply(data: Path, as_json: bool) -> None:
     """Run every erasure again, as after a restore or a crash."""
-    from coralbot.storage.people_file import PeopleFile
 
-    folder = _existing(data)
+    folder = _writable_folder(data)
     if not PeopleFile(data).erased and not PeopleFile(data).entries.is_unfinished:
         raise UserError("Nobody has been erased here.")
-    _carry_out(folder, _retraining(folder), as_json)
+    _erase_and_report(folder, _scheduler(folder), as_json)
 
 
 @people.command(epilog="\b\nExample:\n  coralbot people allow dev-1")
@@ -104,10 +113,9 @@ def reapply(data: Path, as_json: bool) -> None:
 @data_option
 def allow(login: str, data: Path) -> None:
     """Let an erased person be recorded and named again."""
-    from coralbot.operations.people.erasing import lift
 
-    lift(_existing(data), login)
-    click.echo("The marker is lifted. Their past comes back only with a new backfill or import.")
+    remove_marker(_writable_folder(data), login)
+    click.echo("The marker is removed. Their past comes back only with a new backfill or import.")
 
 
 @people.command(epilog="\b\nExample:\n  coralbot people link github.com:dev-1 dev-1@example.com")
@@ -116,10 +124,9 @@ def allow(login: str, data: Path) -> None:
 @json_option
 def link(logins: tuple[str, ...], data: Path, as_json: bool) -> None:
     """Join one person's accounts, logins and git addresses."""
-    from coralbot.operations.people import linking
 
-    folder = _existing(data)
-    _echo_redrawn("linked", linking.link(folder, logins), folder, as_json)
+    folder = _writable_folder(data)
+    _apply_links_and_report("linked", linking.link(folder, logins), folder, as_json)
 
 
 @people.command(epilog="\b\nExample:\n  coralbot people unlink dev-1@example.com")
@@ -128,10 +135,9 @@ def link(logins: tuple[str, ...], data: Path, as_json: bool) -> None:
 @json_option
 def unlink(login: str, data: Path, as_json: bool) -> None:
     """Take one identity out of its link. It gets its own history back."""
-    from coralbot.operations.people import linking
 
-    folder = _existing(data)
-    _echo_redrawn("unlinked", linking.unlink(folder, login), folder, as_json)
+    folder = _writable_folder(data)
+    _apply_links_and_report("unlinked", linking.unlink(folder, login), folder, as_json)
 
 
 @people.command("list", epilog="\b\nExample:\n  coralbot people list")
@@ -139,10 +145,8 @@ def unlink(login: str, data: Path, as_json: bool) -> None:
 @json_option
 def list_people(data: Path, as_json: bool) -> None:
     """Show the links, and how many people have been erased."""
-    from coralbot.operations.people.directory import address_of, label_of
-    from coralbot.storage.people_file import PeopleFile
 
-    entries = PeopleFile(_existing(data).root).entries
+    entries = PeopleFile(_writable_folder(data).root).entries
     if as_json:
         links = [[{"address": address_of(one), "login": one.login} for one in each] for each in entries.links]
         echo_json({"links": links, "erased": len(entries.erasures), "is_unfinished": entries.is_unfinished})
@@ -150,49 +154,44 @@ def list_people(data: Path, as_json: bool) -> None:
     click.echo("\n".join(" = ".join(map(label_of, group)) for group in entries.links) or "Nobody is linked.")
     click.echo(f"People erased: {len(entries.erasures):,}")
     if entries.is_unfinished:
-        click.echo("An erasure is under way, or was cut short. `coralbot people reapply` finishes it.")
+        click.echo("An erasure is under way, or was interrupted. `coralbot people reapply` finishes it.")
 
 
-def _existing(data: Path) -> "DataFolder":
-    from coralbot.storage.maintenance import database_files, refuse_newer_databases
-
+def _writable_folder(data: Path) -> DataFolder:
+    """Return the data folder, after checking that this user and this version may change it."""
     folder = existing_folder(data)
-    # A people.json that the bot cannot read holds all its jobs.
+    # A people.json that the bot cannot read would block all its jobs.
     if (owner := database_files(folder)[0].stat().st_uid) != os.geteuid():
         raise UserError(f"The data in {data} belongs to the user with id {owner}. Run this as that user.")
     refuse_newer_databases(folder)
     return folder
 
 
-def _retraining(folder: "DataFolder") -> "TrainingScheduler":
-    from coralbot.config import load_local_settings
-    from coralbot.retraining.schedule import TrainingScheduler
+def _scheduler(folder: DataFolder) -> TrainingScheduler:
 
     return TrainingScheduler(folder, load_local_settings(), time.time)
 
 
-def _described(plan: "ErasurePlan") -> str:
-    from coralbot.operations.people.directory import listed
+def _describe_plan(plan: ErasurePlan) -> str:
 
     lines = [f"{login} is marked as erased already. The erasure is run again." for login in plan.repeated]
     for subject in plan.subjects:
-        lines += ["To be erased, as one person:", listed(subject.identities)]
+        lines += ["To be erased, as one person:", identity_lines(subject.identities)]
         lines += [
             f"{word!r} is an ordinary word here, so only @{word} is blanked in texts. --every-use blanks all."
             for word in subject.ordinary
         ]
     if plan.namesakes:
-        lines += [f"Others that bear the name stay, unless you name them too ({len(plan.namesakes):,}):"]
-        lines += [listed(plan.namesakes[:MAX_SHOWN])]
+        lines += [f"Others with the same name stay, unless you name them too ({len(plan.namesakes):,}):"]
+        lines += [identity_lines(plan.namesakes[:MAX_NAMES_SHOWN])]
     if plan.repositories:
-        lines += [f"These repositories keep their names: {', '.join(plan.repositories[:MAX_SHOWN])}."]
+        lines += [f"These repositories keep their names: {', '.join(plan.repositories[:MAX_NAMES_SHOWN])}."]
     return "\n".join(lines)
 
 
-def _carry_out(folder: "DataFolder", retraining: "TrainingScheduler", as_json: bool) -> None:
-    from coralbot.operations.people.erasing import erase_marked
+def _erase_and_report(folder: DataFolder, scheduler: TrainingScheduler, as_json: bool) -> None:
 
-    outcome = erase_marked(folder, retraining.request, echo_progress)
+    outcome = erase_marked(folder, scheduler.request, echo_progress)
     if as_json:
         echo_json(vars(outcome))
         return
@@ -207,11 +206,9 @@ def _carry_out(folder: "DataFolder", retraining: "TrainingScheduler", as_json: b
     click.echo("Backups, exports, logs and the comments on the forge stay as they are.")
 
 
-def _echo_redrawn(verb: str, group: "Group", folder: "DataFolder", as_json: bool) -> None:
-    from coralbot.operations.people.directory import address_of, label_of
-    from coralbot.operations.people.linking import redraw
+def _apply_links_and_report(verb: str, group: Group, folder: DataFolder, as_json: bool) -> None:
 
-    tenants = redraw(folder)
+    tenants = linking.redraw(folder)
     if as_json:
         echo_json({verb: [address_of(person) for person in group], "tenants": tenants})
         return

@@ -1,19 +1,51 @@
+"""The `status` command."""
+
 import json
 import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
-
-if TYPE_CHECKING:
-    from coralbot.config import LocalSettings
-    from coralbot.storage.data_folder import DataFolder
-    from coralbot.storage.state import BotState
+from coralbot.config import LocalSettings, load_local_settings
+from coralbot.domain.sync import TenantStatus
+from coralbot.operations.status import (
+    JobStatus,
+    QueueStatus,
+    RepoStatus,
+    SyncStatus,
+    queue_status,
+    sync_status,
+    tenant_names,
+)
+from coralbot.operations.training_status import (
+    LabellingStatus,
+    TrainingStatus,
+    labelling_status,
+    overview,
+    overview_lines,
+)
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.queue import Queue
+from coralbot.storage.state import BotState
 
 MAX_JOBS_SHOWN = 10
+MAX_REPOS_SHOWN = 10
 MAX_PROPOSALS_SHOWN = 15
+
+
+@dataclass(frozen=True)
+class _TenantSummary:
+    """Everything shown about one tenant. One that has no folder yet has only `sync`."""
+
+    sync: SyncStatus
+    changes: int = 0
+    model: str | None = None
+    labels: LabellingStatus | None = None
+    forecast_failure: str | None = None
+    training: TrainingStatus | None = None
 
 
 @click.command(epilog="\b\nExample:\n  coralbot status --json")
@@ -22,142 +54,121 @@ MAX_PROPOSALS_SHOWN = 15
 @json_option
 def status(data: Path, tenant: str | None, as_json: bool) -> None:
     """Show each tenant's repositories, backfill, models and labelling, and the job queue."""
-    from coralbot.config import load_local_settings
-    from coralbot.operations.status import queue_status, tenant_names, watching
-    from coralbot.storage.data_folder import DataFolder
-    from coralbot.storage.queue import Queue
-    from coralbot.storage.state import BotState
-
     folder, settings = DataFolder(data), load_local_settings()
     if not data.is_dir():
         echo_progress(f"There is no folder {data}. If the bot has run, name its data folder with --data.")
-    instance, queue = BotState.inspect(folder), Queue.inspect(folder)
+    state, queue = BotState.inspect(folder), Queue.inspect(folder)
     names = tenant_names(folder, queue)
     if tenant is not None:
         names = [tenant if tenant in names else folder.existing_tenant(tenant).name]
     tenants = [
-        {**_tenant(folder, name, instance, settings), **watching(queue, name, settings.watching)}
-        for name in names
+        _summary(folder, sync_status(queue, name, settings.watching), state, settings) for name in names
     ]
-    result = {
-        "changes": sum(each["changes"] for each in tenants),
-        "tenants": tenants,
-        **queue_status(queue, tenant, time.time()),
-    }
+    changes, work = sum(each.changes for each in tenants), queue_status(queue, tenant, time.time())
     if as_json:
-        echo_json(result)
-    else:
-        click.echo("\n".join(_lines(result)))
+        echo_json({"changes": changes, "tenants": list(map(_tenant_json, tenants)), **asdict(work)})
+        return
+    if work.paused_since:
+        click.echo(f"Paused since {work.paused_since}. Webhooks are stored until `coralbot resume`.")
+    click.echo(f"Changes: {changes:,}")
+    for each in tenants:
+        model = f"model {each.model}" if each.model else "default weights, not yet trained"
+        click.echo(f"  {each.sync.name}: {each.changes:,} ({model})")
+        for line in _tenant_lines(each, is_bot_paused=bool(work.paused_since)):
+            click.echo(f"    {line}")
+    click.echo("\n".join(_queue_lines(work)))
 
 
-def _tenant(data: "DataFolder", name: str, instance: "BotState", settings: "LocalSettings") -> dict[str, Any]:
-    from coralbot.operations.status import labelling
-    from coralbot.operations.training_status import overview
-
-    if name not in data.tenant_names():
-        return {"name": name, "changes": 0, "model": None, "labels": None, "training": None}
-    tenant = data.tenant(name)
+def _summary(data: DataFolder, sync: SyncStatus, state: BotState, settings: LocalSettings) -> _TenantSummary:
+    if sync.name not in data.tenant_names():
+        return _TenantSummary(sync)
+    tenant = data.tenant(sync.name)
     bundle = tenant.live_bundle()
-    return {
-        "name": name,
-        "changes": tenant.graph.count_changes(),
-        "model": bundle and bundle.name,
-        "labels": {
-            **labelling(tenant, settings.labels),
-            "last_failure": instance.forecast_failures.get(name),
-        },
-        "training": overview(data, tenant, settings),
-    }
+    return _TenantSummary(
+        sync,
+        tenant.graph.count_changes(),
+        bundle.name if bundle else None,
+        labelling_status(tenant, settings.labels),
+        state.forecast_failures.get(sync.name),
+        overview(data, tenant, settings),
+    )
 
 
-def _lines(result: dict[str, Any]) -> list[str]:
-    from coralbot.operations.training_status import overview_lines
+def _tenant_json(tenant: _TenantSummary) -> dict[str, object]:
+    fields = asdict(tenant)
+    sync, failure = fields.pop("sync"), fields.pop("forecast_failure")
+    if tenant.labels:
+        fields["labels"]["last_failure"] = failure
+    if tenant.training:
+        fields["training"].update(fields["training"].pop("models"))
+    return {"name": tenant.sync.name, **fields, **sync}
 
-    lines = [f"Changes: {result['changes']:,}"]
-    if result["paused_since"]:
-        lines.insert(
-            0, f"Paused since {result['paused_since']}. Webhooks are stored until `coralbot resume`."
-        )
-    for tenant in result["tenants"]:
-        model = f"model {tenant['model']}" if tenant["model"] else "default weights, not yet trained"
-        lines.append(f"  {tenant['name']}: {tenant['changes']:,} ({model})")
-        details = watching_lines(tenant)
-        if tenant["paused_since"] and not result["paused_since"]:
-            details.insert(0, f"paused since {tenant['paused_since']}")
-        if tenant["labels"]:
-            details += [*_label_lines(tenant["labels"]), *overview_lines(tenant["training"])]
-        lines += [f"    {line}" for line in details]
-    lines.append(f"Worker: {result['worker']}")
-    lines.append("Jobs: {pending:,} pending, {done:,} done, {failed:,} failed".format(**result["jobs"]))
-    for state in ("delayed", "failed"):
-        jobs = result[f"{state}_jobs"]
-        lines += [f"  {state}: {_job_line(job)}" for job in jobs[:MAX_JOBS_SHOWN]]
+
+def _queue_lines(queue: QueueStatus) -> Iterator[str]:
+    yield f"Worker: {queue.worker}"
+    yield f"Jobs: {queue.jobs.pending:,} pending, {queue.jobs.done:,} done, {queue.jobs.failed:,} failed"
+    for state, jobs in (("delayed", queue.delayed_jobs), ("failed", queue.failed_jobs)):
+        yield from (f"  {state}: {_job_line(job)}" for job in jobs[:MAX_JOBS_SHOWN])
         if len(jobs) > MAX_JOBS_SHOWN:
-            lines.append(f"  and {len(jobs) - MAX_JOBS_SHOWN:,} more {state}; --json lists them all")
-    if result["failed_jobs"]:
-        lines.append("  `coralbot jobs retry --all` runs the failed ones again.")
-    return lines
+            yield f"  and {len(jobs) - MAX_JOBS_SHOWN:,} more {state}; --json lists them all"
+    if queue.failed_jobs:
+        yield "  `coralbot jobs retry --all` runs the failed ones again."
 
 
-def _job_line(job: dict[str, Any]) -> str:
-    subject = job["tenant"] if job["subject"] == job["tenant"] else f"{job['tenant']} {job['subject']}"
-    task = "" if job["task"] == "event" else f"{job['task']} of "
-    return f"{task}{subject}: {job['cause']}" + (f" (next try {job['due_at']})" if job["due_at"] else "")
+def _job_line(job: JobStatus) -> str:
+    subject = job.tenant if job.subject == job.tenant else f"{job.tenant} {job.subject}"
+    task = "" if job.task == "event" else f"{job.task} of "
+    return f"{task}{subject}: {job.cause}" + (f" (next try {job.due_at})" if job.due_at else "")
 
 
-def _label_lines(labels: dict[str, Any]) -> list[str]:
-    off, allowed, proposed = labels["off"], labels["allowed"], labels["proposed"]
+def _tenant_lines(tenant: _TenantSummary, is_bot_paused: bool) -> Iterator[str]:
+    if tenant.sync.paused_since and not is_bot_paused:
+        yield f"paused since {tenant.sync.paused_since}"
+    yield from _sync_lines(tenant.sync)
+    if tenant.labels and tenant.training:
+        yield from _label_lines(tenant.labels, tenant.forecast_failure)
+        yield from overview_lines(tenant.training)
+
+
+def _label_lines(labels: LabellingStatus, forecast_failure: str | None) -> Iterator[str]:
+    off, allowed, proposed = labels.off, labels.allowed, labels.proposed
     if "tags" in off and off["tags"] == off.get("necessity"):
-        return [f"labelling is off: {off['tags']}"]
+        yield f"labelling is off: {off['tags']}"
+        return
     tags = f"on, with {len(allowed):,} of {len(allowed) + len(proposed):,} on the allowlist"
-    lines = [
-        f"tags: off: {off['tags']}" if "tags" in off else f"tags: {tags}",
-        f"review effort: off: {off['necessity']}" if "necessity" in off else "review effort: on",
-    ]
+    yield f"tags: off: {off['tags']}" if "tags" in off else f"tags: {tags}"
+    yield f"review effort: off: {off['necessity']}" if "necessity" in off else "review effort: on"
     if proposed:
         # As JSON, which can be pasted into the settings.
         names = json.dumps(proposed[:MAX_PROPOSALS_SHOWN], ensure_ascii=False)
-        lines.append(f"to consider for labels.also_allow, if they trigger no merge or build: {names}")
+        yield f"to consider for labels.also_allow, if they trigger no merge or build: {names}"
     if len(proposed) > MAX_PROPOSALS_SHOWN:
-        lines.append(f"and {len(proposed) - MAX_PROPOSALS_SHOWN:,} more; --json lists them all")
-    if labels["last_failure"]:
-        lines.append(f"the latest forecast failed: {labels['last_failure']}")
-    return lines
+        yield f"and {len(proposed) - MAX_PROPOSALS_SHOWN:,} more; --json lists them all"
+    if forecast_failure:
+        yield f"the latest forecast failed: {forecast_failure}"
 
 
-MAX_REPOS_SHOWN = 10
-
-
-def watching_lines(tenant: dict[str, Any]) -> list[str]:
-    if tenant["standing"] == "removed":
-        if tenant["purge_at"]:
-            return [f"uninstalled: its data will be purged after {tenant['purge_at']}"]
+def _sync_lines(sync: SyncStatus) -> list[str]:
+    if sync.standing is TenantStatus.REMOVED:
+        if sync.purge_at:
+            return [f"uninstalled: its data will be purged after {sync.purge_at}"]
         return ["out of reach with the present credentials: its jobs are held, and its data is kept"]
-    lines = ["suspended: its jobs are held"] if tenant["standing"] == "suspended" else []
-    present = [repo for repo in tenant["repositories"] if repo["state"] != "removed"]
-    if present or tenant["standing"]:
-        done = sum(repo["backfill"]["state"] == "done" for repo in present)
-        lines.append(f"repositories: {len(present):,}, with {done:,} backfilled")
+    lines = ["suspended: its jobs are held"] if sync.standing is TenantStatus.SUSPENDED else []
+    if sync.present or sync.standing:
+        lines.append(f"repositories: {len(sync.present):,}, with {len(sync.backfilled):,} backfilled")
     # Those with something to report come first.
-    repos = sorted(
-        tenant["repositories"], key=lambda repo: (_is_settled(repo), not repo["backfill"]["cause"])
-    )
-    lines += [f"  {repo['name']}: {_repo_line(repo)}" for repo in repos[:MAX_REPOS_SHOWN]]
+    repos = sorted(sync.repositories, key=lambda repo: (repo.is_backfilled, not repo.backfill.cause))
+    lines += [f"  {repo.name}: {_repo_line(repo)}" for repo in repos[:MAX_REPOS_SHOWN]]
     if len(repos) > MAX_REPOS_SHOWN:
         lines.append(f"  and {len(repos) - MAX_REPOS_SHOWN:,} more; --json lists them all")
     return lines
 
 
-def _is_settled(repo: dict[str, Any]) -> bool:
-    return bool(repo["state"] != "removed" and repo["backfill"]["state"] == "done")
-
-
-def _repo_line(repo: dict[str, Any]) -> str:
-    if repo["state"] == "removed":
-        fate = f"will be purged after {repo['purge_at']}" if repo["purge_at"] else "is kept"
+def _repo_line(repo: RepoStatus) -> str:
+    if repo.state == "removed":
+        fate = f"will be purged after {repo.purge_at}" if repo.purge_at else "is kept"
         return f"out of reach; its data {fate}"
-    backfill = repo["backfill"]
-    of_total = f" of {backfill['total']:,}" if backfill["total"] and backfill["state"] != "done" else ""
-    until = f" until {backfill['resumes_at']}" if backfill["resumes_at"] else ""
-    count = f"{backfill['imported']:,}{of_total} pull requests"
-    return f"{repo['state']}; backfill {backfill['state']}{until}, {count}"
+    backfill = repo.backfill
+    of_total = f" of {backfill.total:,}" if backfill.total and backfill.state != "done" else ""
+    until = f" until {backfill.resumes_at}" if backfill.resumes_at else ""
+    return f"{repo.state}; backfill {backfill.state}{until}, {backfill.imported:,}{of_total} pull requests"

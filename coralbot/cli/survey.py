@@ -1,18 +1,22 @@
+"""The `survey report` and `survey export` commands."""
+
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+from tabulate import tabulate
 
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import UserError
-
-if TYPE_CHECKING:
-    from coralbot.domain.survey import Question
-    from coralbot.operations.survey_report import SurveyRow
-    from coralbot.storage.graph.people import TeamSize
-    from coralbot.storage.state.survey import SurveyStore
+from coralbot.domain.survey import Question
+from coralbot.exporters.survey import write_answers
+from coralbot.operations.survey_report import MIN_GROUP_SIZE, SurveyRow, survey_report
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.files import atomic_write
+from coralbot.storage.graph.people import TeamSize, team_sizes
+from coralbot.storage.state import BotState
+from coralbot.storage.state.survey import SurveyStore
 
 
 @click.group(epilog="\b\nExample:\n  coralbot survey report")
@@ -31,16 +35,13 @@ def report(data: Path, tenant: str | None, as_json: bool) -> None:
 
     Groups of under five people are hidden, as is any line that would give one away.
     """
-    from coralbot.operations.survey_report import MIN_GROUP_SIZE, report_on
 
     _, questions, repos = _read(data, tenant)
-    found = report_on(questions, {key: repo.developers for key, repo in repos.items()})
+    found = survey_report(questions, {key: repo.developers for key, repo in repos.items()})
     tables = {"answers": found.answers, "reasons": found.reasons, "precision": found.precision}
     if as_json:
-        lines = {
-            name: [asdict(line) | {"share": line.share} for line in each] for name, each in tables.items()
-        }
-        echo_json({"asked": found.asked, "answered": found.answered, **lines})
+        rows = {name: [asdict(row) | {"share": row.share} for row in each] for name, each in tables.items()}
+        echo_json({"asked": found.asked, "answered": found.answered, **rows})
     elif not found.asked:
         click.echo("Nobody has been asked yet. That takes the setting survey.enabled, and people who opt in.")
     else:
@@ -48,7 +49,7 @@ def report(data: Path, tenant: str | None, as_json: bool) -> None:
         click.echo(_table(found.answers, "Answer", "Answers", "Share"))
         click.echo(_table(found.reasons, "Reason for A", "Answers", "Share"))
         click.echo(_table(found.precision, "Size of repository", "Answers of C", "Precision"))
-        if any(line.count is None for each in tables.values() for line in each):
+        if any(row.count is None for each in tables.values() for row in each):
             click.echo(
                 f"\nHidden: groups of under {MIN_GROUP_SIZE} people, and lines that would give one away."
             )
@@ -67,8 +68,6 @@ def export(out: Path | None, data: Path, tenant: str | None) -> None:
 
     Unlike the report it hides nothing, so treat it as personal data.
     """
-    from coralbot.exporters.survey import write_answers
-    from coralbot.storage.files import atomic_write
 
     stored, questions, repos = _read(data, tenant)
     if out is None:
@@ -83,11 +82,11 @@ def export(out: Path | None, data: Path, tenant: str | None) -> None:
     echo_progress(f"Wrote {out}.")
 
 
-def _read(data: Path, name: str | None) -> tuple["SurveyStore", list["Question"], dict[str, "TeamSize"]]:
-    """One tenant at a time: a sum over several, less each one's report, would show what is hidden."""
-    from coralbot.storage.data_folder import DataFolder
-    from coralbot.storage.graph.people import team_sizes
-    from coralbot.storage.state import BotState
+def _read(data: Path, name: str | None) -> tuple[SurveyStore, list[Question], dict[str, TeamSize]]:
+    """Read one tenant's survey.
+
+    There is no sum over tenants: subtracting each one's report from it would reveal the hidden groups.
+    """
 
     tenant = DataFolder(data).existing_tenant(name)
     stored = BotState.inspect(DataFolder(data)).survey
@@ -95,15 +94,14 @@ def _read(data: Path, name: str | None) -> tuple["SurveyStore", list["Question"]
     return stored, questions, team_sizes(tenant.graph, questions[-1].asked_at) if questions else {}
 
 
-def _table(lines: list["SurveyRow"], *headings: str) -> str:
-    from tabulate import tabulate
+def _table(table: list[SurveyRow], *headings: str) -> str:
 
-    rows = [
+    cells = [
         (
-            line.name,
-            "hidden" if line.count is None else f"{line.count:,} of {line.of:,}",
-            "" if line.share is None else f"{line.share:.0%}",
+            row.name,
+            "hidden" if row.count is None else f"{row.count:,} of {row.of:,}",
+            "" if row.share is None else f"{row.share:.0%}",
         )
-        for line in lines
+        for row in table
     ]
-    return "\n" + tabulate(rows, headings, disable_numparse=True, colalign=("left", "right", "right"))
+    return "\n" + tabulate(cells, headings, disable_numparse=True, colalign=("left", "right", "right"))

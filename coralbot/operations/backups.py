@@ -1,4 +1,4 @@
-"""A backup: one zip file with every database, and the bundles that they name."""
+"""Writing and restoring backups. A backup is one zip file with every database and model bundle."""
 
 import re
 import shutil
@@ -34,12 +34,12 @@ from coralbot.storage.queue import Queue
 FORMAT = 1
 MANIFEST = "coralbot-backup.json"
 
-_MEMBER = re.compile(r"\w+\.(db|json)|tenants/\w[\w.-]*/(\w+\.db|models/\w[\w.-]*)")
+_ALLOWED_FILE = re.compile(r"\w+\.(db|json)|tenants/\w[\w.-]*/(\w+\.db|models/\w[\w.-]*)")
 
 
 @dataclass(frozen=True)
 class BackupManifest:
-    """`missing` are bundles that a registry names, and that were already gone from the data folder."""
+    """A backup's table of contents. `missing` lists bundles that were already gone from the data folder."""
 
     taken_at: Timestamp
     files: list[str]
@@ -48,6 +48,7 @@ class BackupManifest:
 
 
 def write_backup(data: DataFolder, path: Path, now: Timestamp) -> BackupManifest:
+    """Write a consistent backup of the data folder, which may be in use."""
     if not database_files(data):
         raise UserError(f"There is nothing to back up in {data.root}. Name the data folder with --data.")
     refuse_newer_databases(data)
@@ -76,7 +77,10 @@ def _copy_people_file(data: DataFolder, into: DataFolder) -> None:
 
 
 def _copy_tenant(tenant: Tenant, into: DataFolder) -> list[str]:
-    """Again, if a bundle was pruned or the models were discarded meanwhile. Returns the missing bundles."""
+    """Copy a tenant's databases and bundles, and return the bundles that are missing.
+
+    The copy starts again if a bundle was pruned or the models were discarded meanwhile.
+    """
     while True:
         copy = into.tenant(tenant.name)
         if (tenant.folder / "models.db").exists():
@@ -100,7 +104,7 @@ def _copy_bundle(name: str, tenant: Tenant, copy: Tenant) -> bool:
 
 
 def restore_backup(path: Path, data: DataFolder, settings: LocalSettings) -> BackupManifest:
-    """Everything is checked before anything is put in place, and nothing is ever overwritten."""
+    """Restore a backup into an empty data folder, after checking all of it. Nothing is overwritten."""
     manifest = read_manifest(path)
     if database_files(data) or any(data.root.glob("tenants/*")):
         raise UserError(
@@ -115,14 +119,13 @@ def restore_backup(path: Path, data: DataFolder, settings: LocalSettings) -> Bac
         _check(path, copy)
         with closing(Queue.open(copy)) as queue:
             queue.heartbeat.put(None)
-        # A register that is there already may know of later erasures.
+        # A people.json that is already there may hold later erasures.
         _copy_people_file(data, copy)
         if people_file.PeopleFile(copy.root).erased:
-            erase_marked(
-                copy, TrainingScheduler(copy, settings, time.time).request, announce=lambda step: None
-            )
+            scheduler = TrainingScheduler(copy, settings, time.time)
+            erase_marked(copy, scheduler.request, announce=lambda step: None)
         for name in (people_file.FILE_NAME, "tenants", *reversed(SHARED_DATABASES)):
-            # A log that a deleted database left behind would be played into the restored one.
+            # The write-ahead log of a deleted database would be replayed into the restored one.
             (data.root / f"{name}-wal").unlink(missing_ok=True)
             if (copy.root / name).exists() and not (data.root / name).is_file():
                 (copy.root / name).rename(data.root / name)
@@ -138,7 +141,7 @@ def read_manifest(path: Path) -> BackupManifest:
         manifest = msgspec.convert(fields, BackupManifest)
     except (BadZipFile, KeyError, zlib.error, msgspec.DecodeError) as error:
         raise UserError(f"{path} is not a whole file from `coralbot backup`.") from error
-    if not all(map(_MEMBER.fullmatch, manifest.files)):
+    if not all(map(_ALLOWED_FILE.fullmatch, manifest.files)):
         raise UserError(f"{path} names a file that belongs in no data folder.")
     return manifest
 
@@ -167,7 +170,7 @@ def _check(path: Path, copy: DataFolder) -> None:
 
 
 def refuse_newer_bundles(data: DataFolder) -> None:
-    """A worker would pass over such a bundle as if it were damaged, and in time prune it."""
+    """Raise if a newer version wrote any bundle, which a worker would skip as damaged and later prune."""
     for path in data.root.glob("tenants/*/models/*.npz"):
         try:
             with open_bundle(path):

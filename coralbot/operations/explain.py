@@ -1,8 +1,7 @@
-"""What happened on one pull request, from the data folder alone."""
+"""The explanation of what the bot did on one pull request, read from the data folder alone."""
 
 import re
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -10,7 +9,7 @@ from coralbot.bot.messages.markdown import as_percent, one_line, shortened
 from coralbot.domain import Repo, UserError
 from coralbot.domain.state import CandidateRecord, Decision
 from coralbot.domain.sync import RepoListing
-from coralbot.storage.data_folder import DataFolder
+from coralbot.domain.text import display_time
 from coralbot.storage.queue import Queue, ReceivedDelivery
 from coralbot.storage.queue.jobs import Job
 from coralbot.storage.state import BotState
@@ -21,6 +20,8 @@ _GITHUB_PATH = re.compile(r"/([^/]+/[^/]+)/pull/(\d{1,10})(?:[/.].*)?", re.IGNOR
 
 @dataclass(frozen=True)
 class Explanation:
+    """The deliveries, jobs and decisions on record for one pull request."""
+
     tenant: str
     repo: Repo
     number: int
@@ -33,32 +34,30 @@ class Explanation:
         return next((each for each in reversed(self.decisions) if each.comment), None)
 
 
-def explain(url: str, data: DataFolder) -> Explanation:
-    return explain_from(url, Queue.inspect(data), BotState.inspect(data))
-
-
-def explain_from(url: str, queue: Queue, state: BotState) -> Explanation:
-    host, path, number = _read_url(url)
+def explain_url(url: str, queue: Queue, state: BotState) -> Explanation:
+    """Explain the pull request at a URL that the operator pasted."""
+    host, path, number = _parse_url(url)
     parts = path.split("/")
     # GitLab may be served under a sub-path, which a URL does not tell from a group.
     for start in range(len(parts) - 1):
         listing = queue.repos.find(host, "/".join(parts[start:]))
         decisions = state.decisions.about(listing.repo.key, number) if listing else []
         if listing and (not start or _is_served_under(parts[:start], decisions)):
-            return explanation(listing, number, queue, state)
+            return explain_pull(listing, number, queue, state)
     raise UserError(
         f"The data folder knows no repository {one_line(path)} on {host}. "
         "Check --data, and that the bot is installed there and its webhooks arrive."
     )
 
 
-def explanation(listing: RepoListing, number: int, queue: Queue, state: BotState) -> Explanation:
+def explain_pull(listing: RepoListing, number: int, queue: Queue, state: BotState) -> Explanation:
     repo, jobs = listing.repo, queue.jobs.about(listing.repo.key, number)
     events, decisions = queue.deliveries.about(repo.key, number), state.decisions.about(repo.key, number)
     return Explanation(listing.tenant, repo, number, events, jobs, decisions)
 
 
-def _read_url(url: str) -> tuple[str, str, int]:
+def _parse_url(url: str) -> tuple[str, str, int]:
+    """Return the host, the repository's path and the number in a pull request's URL."""
     pasted = url.strip().strip("<>").rstrip(".,;)")
     try:
         parts = urlsplit(pasted if "://" in pasted else f"//{pasted}")
@@ -74,63 +73,75 @@ def _read_url(url: str) -> tuple[str, str, int]:
 
 
 def _is_served_under(prefix: list[str], decisions: list[Decision]) -> bool:
+    """Return whether the recorded URL, if there is one, starts with this sub-path."""
     start = f"/{'/'.join(prefix)}/".lower()
     return not decisions or urlsplit(decisions[-1].url).path.lower().startswith(start)
 
 
-def as_json(told: Explanation) -> dict[str, Any]:
+def explanation_json(explanation: Explanation) -> dict[str, Any]:
     return {
-        "tenant": told.tenant,
-        "repository": told.repo.name,
-        "number": told.number,
-        "events": [asdict(event) for event in told.events],
+        "tenant": explanation.tenant,
+        "repository": explanation.repo.name,
+        "number": explanation.number,
+        "events": [asdict(event) for event in explanation.events],
         "jobs": [
             {"is_failed": job.due_at is None, "attempts": job.attempts, "cause": job.cause}
-            for job in told.jobs
+            for job in explanation.jobs
         ],
-        "decisions": [asdict(decision) for decision in told.decisions],
-        "comment": told.latest_comment and told.latest_comment.comment,
+        "decisions": [asdict(decision) for decision in explanation.decisions],
+        "comment": explanation.latest_comment and explanation.latest_comment.comment,
     }
 
 
-def as_lines(told: Explanation) -> list[str]:
-    lines = [f"{told.repo.name}#{told.number}, in the tenant {told.tenant}", "", "Events received:"]
-    lines += [f"  {_time(event.at)}  {event.name}  {event.id}" for event in told.events] or [
-        "  none on record"
+def explanation_lines(explanation: Explanation) -> list[str]:
+    lines = [
+        f"{explanation.repo.name}#{explanation.number}, in the tenant {explanation.tenant}",
+        "",
+        "Events received:",
     ]
-    for job in told.jobs:
-        state = "was set aside" if job.due_at is None else "is waiting"
+    events = [
+        f"  {display_time(event.at, with_seconds=True)}  {event.name}  {event.id}"
+        for event in explanation.events
+    ]
+    lines += events or ["  none on record"]
+    for job in explanation.jobs:
+        state = "has failed" if job.due_at is None else "is waiting"
         lines.append(f"  A job {state}: {job.cause}" if job.cause else f"  A job {state}.")
     lines += ["", "Decisions:"]
-    for earlier, decision in zip([None, *told.decisions], told.decisions, strict=False):
-        lines.append(f"  {_time(decision.at)}{' (shadow mode: nothing was written)' * decision.is_shadow}")
-        lines += [f"    {line}" for line in (*_outcome(decision), *set_up_lines(decision, earlier))]
-    if not told.decisions:
+    for earlier, decision in zip([None, *explanation.decisions], explanation.decisions, strict=False):
+        mode = " (shadow mode: nothing was written)" if decision.is_shadow else ""
+        lines.append(f"  {display_time(decision.at, with_seconds=True)}{mode}")
+        lines += [f"    {line}" for line in (*_outcome_lines(decision), *settings_lines(decision, earlier))]
+    if not explanation.decisions:
         lines.append("  none on record")
-    # Names and causes come from the forge, and must not steer a terminal.
+    # Names and causes come from the forge, and must not send control codes to a terminal.
     lines = [line[: len(line) - len(line.lstrip(" "))] + one_line(line) for line in lines]
-    if (latest := told.latest_comment) and latest.comment:
+    if (latest := explanation.latest_comment) and latest.comment:
         verb = "would have been written" if latest.is_shadow else "last written"
-        lines += ["", f"The comment, as {verb} at {_time(latest.at)}:", latest.comment]
+        lines += [
+            "",
+            f"The comment, as {verb} at {display_time(latest.at, with_seconds=True)}:",
+            latest.comment,
+        ]
     return lines
 
 
-def _outcome(decision: Decision) -> list[str]:
+def _outcome_lines(decision: Decision) -> list[str]:
     return [
         *(f"command: {run.name} by {run.login}: {run.outcome}" for run in decision.commands),
         *(f"reply: {shortened(run.reply)}" for run in decision.commands if run.reply),
         *([f"quiet: {decision.quiet}"] if decision.quiet else []),
         *(f"did: {action}" for action in decision.actions),
         *([f"failed: {decision.failure}"] if decision.failure else []),
-        *(f"named: {_person(each)}" for each in decision.named),
-        *(f"dropped: {_person(each)}" for each in decision.dropped),
-        *(f"next best: {_person(each)}" for each in decision.runners_up),
+        *(f"named: {_candidate_text(each)}" for each in decision.named),
+        *(f"dropped: {_candidate_text(each)}" for each in decision.dropped),
+        *(f"next best: {_candidate_text(each)}" for each in decision.runners_up),
     ]
 
 
-def set_up_lines(decision: Decision, earlier: Decision | None) -> list[str]:
-    """Only what differs from the decision before."""
-    before = set_up_lines(earlier, None) if earlier else []
+def settings_lines(decision: Decision, earlier: Decision | None) -> list[str]:
+    """Describe the models and settings of a decision, as far as they differ from the earlier one."""
+    before = settings_lines(earlier, None) if earlier else []
     if decision.settings is None:
         return []
     sections = {name: value for name, value in decision.settings.items() if isinstance(value, dict)}
@@ -138,13 +149,13 @@ def set_up_lines(decision: Decision, earlier: Decision | None) -> list[str]:
         f"model: {decision.model}; for labels: {decision.label_model or 'none'}",
         f"settings: mode {decision.settings['mode']}, from {decision.settings_source}",
         *([f"settings are invalid: {decision.settings_problem}"] if decision.settings_problem else []),
-        *(f"{name}: {_values(values)}" for name, values in sections.items() if _values(values)),
+        *(f"{name}: {_section_text(values)}" for name, values in sections.items() if _section_text(values)),
     ]
     return [line for line in lines if line not in before]
 
 
-def _values(section: dict[str, Any]) -> str:
-    """Lists can be long, and --json has them whole."""
+def _section_text(section: dict[str, Any]) -> str:
+    """Return a section of the settings as one line. Lists are only counted; --json has them whole."""
     shown = {
         name: f"[{len(value)} listed]" if isinstance(value, list | dict) else value
         for name, value in section.items()
@@ -155,10 +166,6 @@ def _values(section: dict[str, Any]) -> str:
     )
 
 
-def _person(each: CandidateRecord) -> str:
-    figure = "" if each.probability is None else f" ({as_percent(each.probability)})"
-    return f"{each.login}{figure} {each.why}"
-
-
-def _time(at: int) -> str:
-    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC"
+def _candidate_text(each: CandidateRecord) -> str:
+    chance = "" if each.probability is None else f" ({as_percent(each.probability)})"
+    return f"{each.login}{chance} {each.why}"

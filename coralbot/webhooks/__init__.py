@@ -1,1 +1,1 @@
-"""The Flask app: verify, store, acknowledge."""
+"""The web server: webhooks, health, metrics, the status pages and the setup pages."""

@@ -1,4 +1,4 @@
-"""The routes. A request never calls a forge, and is acknowledged only once its jobs are on disk."""
+"""The Flask app. A webhook's request never calls a forge, and is answered once its jobs are on disk."""
 
 import logging
 import re
@@ -32,18 +32,18 @@ MAX_NAME_LENGTH = 100
 
 
 class _Inbox(threading.local):
-    """Each thread has a connection of its own, opened when it first can be."""
+    """Stores deliveries in the queue. Each thread opens a connection of its own on first use."""
 
     def __init__(
         self,
         data: DataFolder,
-        turn: "threading.Lock",
+        lock: "threading.Lock",
         waiting: dict[int, Delivery],
         outsiders: OutsiderComments,
     ) -> None:
         self._outsiders = outsiders
         self._data = data
-        self._turn = turn
+        self._commit_lock = lock
         self._waiting = waiting
 
     @cached_property
@@ -51,7 +51,7 @@ class _Inbox(threading.local):
         return Queue.open(self._data)
 
     def accept(self, delivery: Delivery) -> ResponseReturnValue:
-        delivery = replace(delivery, id=_plain(delivery.id), name=_plain(delivery.name))
+        delivery = replace(delivery, id=_sanitized(delivery.id), name=_sanitized(delivery.name))
         with bound_contextvars(delivery=delivery.id):
             if not delivery.events:
                 log.info("Ignored %s.", delivery.name)
@@ -67,15 +67,15 @@ class _Inbox(threading.local):
         return {"status": "queued"}, 202
 
     def _commit(self, delivery: Delivery) -> None:
-        """Whoever has the turn commits all that wait, as a sync for each falls behind on a slow disk."""
+        """Commit every waiting delivery at once, since one fsync for each falls behind on a slow disk."""
         thread = threading.get_ident()
         self._waiting[thread] = delivery
         # SQLite waits for its own lock by sleeping, which is far slower than waiting for this one.
-        with self._turn:
+        with self._commit_lock:
             if thread not in self._waiting:
                 return
             batch = self._waiting.copy()
-            # If this fails, each of the others tries in its own turn.
+            # If this fails, each other thread tries again when it gets the lock.
             del self._waiting[thread]
             with self.queue.atomically():
                 for each in batch.values():
@@ -85,8 +85,9 @@ class _Inbox(threading.local):
 
 
 def create_app(settings: Settings, data: DataFolder) -> Flask:
+    """Return the app with the routes that the settings turn on."""
     app = Flask(__name__, static_folder=None)
-    # Flask cuts a chunked body off at this length without a word; the extra byte gives that away.
+    # Flask silently truncates a chunked body at this length; the extra byte reveals that.
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES + 1
     inbox = _Inbox(data, threading.Lock(), {}, OutsiderComments())
 
@@ -104,7 +105,7 @@ def create_app(settings: Settings, data: DataFolder) -> Flask:
 
         add_metrics(app, token, data, lambda: inbox.queue)
         app.register_blueprint(status_page.blueprint(settings, data))
-    app.register_error_handler(HTTPException, _refusal)
+    app.register_error_handler(HTTPException, _error_response)
     app.register_error_handler(StorageError, _unavailable)
     app.register_error_handler(UserError, _unavailable)
     return app
@@ -139,12 +140,12 @@ def _body() -> bytes:
     return body
 
 
-def _plain(name: str) -> str:
-    """It goes into logs and onto terminals."""
+def _sanitized(name: str) -> str:
+    """Return a short, printable ASCII form of a name, which is safe in logs and terminals."""
     return re.sub(r"[^ -~]", "?", name[:MAX_NAME_LENGTH]) or "unnamed"
 
 
-def _refusal(error: HTTPException) -> ResponseReturnValue:
+def _error_response(error: HTTPException) -> ResponseReturnValue:
     if request.endpoint:
         log.warning("Refused a request to %s with %s: %s", request.path, error.code, error.description)
     return {"error": error.description}, error.code or 500

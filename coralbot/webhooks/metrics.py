@@ -25,8 +25,9 @@ _FORGE_OF_ROUTE = {f"/webhooks/{kind}": kind for kind in ForgeKind}
 
 
 def add_metrics(app: Flask, token: SecretStr, data: DataFolder, queue: Callable[[], Queue]) -> None:
+    """Add the /metrics route, and count and time the webhooks."""
     registry = CollectorRegistry()
-    registry.register(_Stored(data, queue))
+    registry.register(_StoredMetrics(data, queue))
     replies = Counter("coralbot_webhooks", "Webhooks answered.", ["forge", "status"], registry=registry)
     seconds = Histogram("coralbot_webhook_seconds", "Time to answer a webhook.", ["forge"], registry=registry)
 
@@ -49,8 +50,8 @@ def add_metrics(app: Flask, token: SecretStr, data: DataFolder, queue: Callable[
         return Response(encode(registry), content_type=content_type)
 
 
-class _Stored(Collector):
-    """What the worker has left in the databases, read at each scrape."""
+class _StoredMetrics(Collector):
+    """The metrics that are read from the databases at each scrape."""
 
     def __init__(self, data: DataFolder, queue: Callable[[], Queue]) -> None:
         self._data = data
@@ -60,11 +61,11 @@ class _Stored(Collector):
         queue, now = self._queue(), time.time()
         is_up = queue.heartbeat.state(now) is WorkerState.RUNNING
         yield GaugeMetricFamily("coralbot_worker_up", "1 while the worker is alive and not stuck.", is_up)
-        yield GaugeMetricFamily("coralbot_paused", "1 while the whole instance is paused.", queue.is_paused())
+        yield GaugeMetricFamily("coralbot_paused", "1 while the whole bot is paused.", queue.is_paused())
         free = shutil.disk_usage(self._data.root).free
         yield GaugeMetricFamily("coralbot_disk_free_bytes", "Free space for the data folder.", free)
-        yield from _jobs(queue, now)
-        yield from _watched(queue)
+        yield from _job_metrics(queue, now)
+        yield from _tenant_metrics(queue)
         yield self._failed_trainings()
 
     def _failed_trainings(self) -> Metric:
@@ -77,7 +78,7 @@ class _Stored(Collector):
         return failed
 
 
-def _jobs(queue: Queue, now: float) -> list[Metric]:
+def _job_metrics(queue: Queue, now: float) -> list[Metric]:
     jobs = GaugeMetricFamily("coralbot_jobs", "Jobs in the queue.", labels=["task", "state"])
     age = GaugeMetricFamily("coralbot_oldest_job_seconds", "Age of the oldest pending job.", labels=["task"])
     attempts = CounterMetricFamily("coralbot_job_attempts", "How attempts ended.", labels=["task", "outcome"])
@@ -91,7 +92,7 @@ def _jobs(queue: Queue, now: float) -> list[Metric]:
     return [jobs, age, attempts]
 
 
-def _watched(queue: Queue) -> list[Metric]:
+def _tenant_metrics(queue: Queue) -> list[Metric]:
     known = queue.tenants.all()
     tenants = GaugeMetricFamily("coralbot_tenants", "Tenants on the forges.", labels=["standing"])
     for standing in TenantStatus:

@@ -1,4 +1,4 @@
-"""Whether a request comes from the operator. Every check of the token is made, logged and limited here."""
+"""Authenticating the operator. Every check of the token is made, logged and rate-limited here."""
 
 import hmac
 import logging
@@ -22,19 +22,19 @@ MAX_ADDRESS_LENGTH = 45
 
 
 def is_operator(token: SecretStr) -> bool:
-    """By a Bearer header, or the password of a Basic one. Never by the URL, which proxies log."""
+    """Return whether the Authorization header has the token. The URL never counts, since proxies log it."""
     given = request.authorization
     return given is not None and is_token(given.token or given.password or "", token)
 
 
 def is_token(given: str, token: SecretStr) -> bool:
-    """Whether this request gave the right token. After too many wrong ones it aborts with 429."""
-    attempts: _Attempts = current_app.extensions.setdefault(__name__, _Attempts())
-    return attempts.check(_client(), given, token)
+    """Return whether the given token is right. Abort with 429 after too many wrong ones."""
+    limiter: _RateLimiter = current_app.extensions.setdefault(__name__, _RateLimiter())
+    return limiter.check(_client(), given, token)
 
 
-class _Attempts:
-    """One app's recent wrong tokens, over all its routes. The server is one process, so memory will do.
+class _RateLimiter:
+    """The limit on wrong tokens, over all routes. The server is one process, so it is kept in memory.
 
     A client can change or forge its address, so there is a limit for all clients together too. Those that
     have given the right token are exempt from that one, so that guessing does not stop a metrics scraper.
@@ -84,6 +84,6 @@ def _refuse(seconds: int) -> NoReturn:
 
 
 def _client() -> str:
-    """The sender's address. A reverse proxy appends the one that it saw to X-Forwarded-For."""
+    """Return the sender's address, with the one that a reverse proxy appended to X-Forwarded-For."""
     forwarded = request.headers.get("X-Forwarded-For", "").rpartition(",")[2].strip()[:MAX_ADDRESS_LENGTH]
     return f"{forwarded} via {request.remote_addr}" if forwarded else str(request.remote_addr)

@@ -1,4 +1,4 @@
-"""The app under gunicorn."""
+"""The production web server, gunicorn."""
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
@@ -10,14 +10,17 @@ from coralbot.webhooks.app import create_app
 
 
 class _SharedLog(Logger):  # type: ignore[misc]
+    """A gunicorn logger whose records go to the bot's own log."""
+
     def setup(self, cfg: object) -> None:
-        """Its records go where all others do."""
         super().setup(cfg)
         self.error_log.handlers.clear()
         self.error_log.propagate = True
 
 
 class Server(BaseApplication):  # type: ignore[misc]
+    """Serves the app from one process with several threads."""
+
     def __init__(self, settings: Settings, data: DataFolder, host: str, port: int) -> None:
         self._settings = settings
         self._data = data
@@ -32,9 +35,9 @@ class Server(BaseApplication):  # type: ignore[misc]
         self.cfg.set("worker_class", "gthread")
         self.cfg.set("threads", 8)
         self.cfg.set("graceful_timeout", 10)
-        # The socket has one fixed path under the home folder, which two instances would fight over.
+        # The socket has one fixed path under the home folder, which two bots would compete for.
         self.cfg.set("control_socket_disable", True)
 
     def load(self) -> Flask:
-        """Called after the fork, which a SQLite connection must not cross."""
+        """Create the app. gunicorn calls this after the fork, which a SQLite connection must not cross."""
         return create_app(self._settings, self._data)

@@ -1,4 +1,4 @@
-"""Serving a Flask app from a thread, for a short while."""
+"""A short-lived web server in a thread, for setup and the sandbox."""
 
 import socket
 import threading
@@ -12,15 +12,15 @@ LOOPBACK = "127.0.0.1"
 
 class _QuietHandler(WSGIRequestHandler):
     def log(self, type: str, message: str, *args: object) -> None:
-        """A request's line can hold a one-time code."""
+        """Log nothing, since a request's URL can hold a one-time code."""
 
 
 class ThreadedServer:
-    """Answers for the length of a `with` block. `url` is its address on this machine."""
+    """Serves an app for the length of a `with` block. `url` is its address on this machine."""
 
     def __init__(self, app: Flask, host: str = LOOPBACK, port: int = 0) -> None:
         self.app = app
-        # Left to bind a port that is taken, Werkzeug would exit the process.
+        # The socket is bound here, since Werkzeug exits the process if the port is taken.
         with socket.create_server((host, port)) as bound:
             self._server = make_server(
                 host, port, app, threaded=True, request_handler=_QuietHandler, fd=bound.fileno()

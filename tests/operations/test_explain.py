@@ -3,9 +3,15 @@ import os
 import pytest
 
 from coralbot.domain import UserError
-from coralbot.operations.explain import explain
+from coralbot.operations.explain import explain_url
 from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.queue import Queue
+from coralbot.storage.state import BotState
 from tests.bot.scenes import command, comment, explained, is_comment_post, opened, run_explain
+
+
+def explain(url, data):
+    return explain_url(url, Queue.inspect(data), BotState.inspect(data))
 
 
 def test_it_tells_the_whole_story_with_no_credentials_and_no_request(shop, monkeypatch):
@@ -17,7 +23,7 @@ def test_it_tells_the_whole_story_with_no_credentials_and_no_request(shop, monke
         monkeypatch.delenv(name)
     shop.exchanges.clear()
 
-    told = run_explain(shop, shop.forge.url_of(pull)).output
+    shown = run_explain(shop, shop.forge.url_of(pull)).output
     for fact in (
         "_request.open",
         "quiet: it is a draft",
@@ -28,7 +34,7 @@ def test_it_tells_the_whole_story_with_no_credentials_and_no_request(shop, monke
         "count=3",
         comment(shop, pull),
     ):
-        assert fact in told
+        assert fact in shown
     as_json = explained(shop, pull)
     assert as_json["comment"] == comment(shop, pull) != "" and len(as_json["events"]) == 3
     assert shop.exchanges == []
@@ -43,8 +49,8 @@ def test_urls_are_read_as_people_paste_them(shop):
     tails = ("/", "/files", "/diffs?view=inline#note_1", "#issuecomment-5", ".diff", ".")
     others = (old, url.upper(), url.removeprefix("http://"), f" <{url}>\n", url.replace("/-/", "/"))
     for pasted in (*(url + tail for tail in tails), *others):
-        told = explain(pasted, shop.data)
-        assert (told.repo.name, told.number, len(told.decisions)) == ("example/store", 1000, 1), pasted
+        shown = explain(pasted, shop.data)
+        assert (shown.repo.name, shown.number, len(shown.decisions)) == ("example/store", 1000, 1), pasted
 
     assert "none on record" in run_explain(shop, url + "1").output
     assert run_explain(shop, url.replace("/example/", "/elsewhere/example/")).exit_code == 1
@@ -52,8 +58,8 @@ def test_urls_are_read_as_people_paste_them(shop):
 
 def test_a_failure_and_the_job_that_waits_on_it_are_shown(shop):
     shop.tamper = lambda reply: is_comment_post() and ("", 502)
-    told = run_explain(shop, shop.forge.url_of(opened(shop))).output
-    assert "A job is waiting: " in told and "failed: " in told and "502" in told
+    shown = run_explain(shop, shop.forge.url_of(opened(shop))).output
+    assert "A job is waiting: " in shown and "failed: " in shown and "502" in shown
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from coralbot.cli import main
 from coralbot.domain import Change, Note, Person, Repo
 from coralbot.domain.survey import Question, Relevance, StockReason, area_of, lies_in
-from coralbot.operations.survey_report import MIN_GROUP_SIZE, SIZES, report_on, size_of
+from coralbot.operations.survey_report import MIN_GROUP_SIZE, SIZES, size_of, survey_report
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.state import BotState
 from coralbot.storage.state.schema import PullKey
@@ -32,7 +32,7 @@ def counts(lines):
 
 
 def test_the_tables_give_shares_of_answers_of_reasons_and_by_size():
-    report = report_on(
+    report = survey_report(
         [
             *group(10, "C"),
             *group(5, "C", repo="large"),
@@ -51,13 +51,15 @@ def test_the_tables_give_shares_of_answers_of_reasons_and_by_size():
 
 
 def test_a_small_group_takes_another_line_with_it_and_the_table_that_sums_to_that_line():
-    report = report_on([*group(20, "C"), *group(2, "B"), *group(9, "A", StockReason.MOVED_ON)], DEVELOPERS)
+    report = survey_report(
+        [*group(20, "C"), *group(2, "B"), *group(9, "A", StockReason.MOVED_ON)], DEVELOPERS
+    )
     assert counts(report.answers) == [20, None, None] and counts(report.reasons) == [None] * 4
     assert counts(report.precision) == [20, 0, 0]
 
 
 def test_one_person_with_many_answers_is_a_group_of_one():
-    assert counts(report_on(group(30, "A", person="dev-1"), DEVELOPERS).answers) == [None] * 3
+    assert counts(survey_report(group(30, "A", person="dev-1"), DEVELOPERS).answers) == [None] * 3
 
 
 GROUPS = st.tuples(
@@ -71,7 +73,7 @@ GROUPS = st.tuples(
 @settings(max_examples=300)
 @given(st.lists(GROUPS, max_size=12))
 def test_no_line_and_no_remainder_of_a_public_sum_is_a_small_group(groups):
-    report = report_on([each for arguments in groups for each in group(*arguments)], DEVELOPERS)
+    report = survey_report([each for arguments in groups for each in group(*arguments)], DEVELOPERS)
     willing, _, negative = counts(report.answers)
     rest = [line.of and line.of - line.count for line in report.precision]
     for total, parts in (

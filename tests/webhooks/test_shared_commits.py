@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from coralbot.bot.outsiders import OutsiderComments
 from coralbot.domain import Delivery, Event, Repo, SubjectKind
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.queue import Queue
@@ -13,7 +14,7 @@ REPO = Repo("example/shop")
 COUNT = 5
 
 
-class Turn:
+class BarrierLock:
     """A lock that lets nobody in until every thread waits for it."""
 
     def __init__(self):
@@ -32,7 +33,7 @@ def test_waiting_webhooks_share_a_commit_and_only_the_stored_are_acknowledged(
     tmp_path, monkeypatch, failures
 ):
     data, receive, writers = DataFolder(tmp_path), Queue.receive, []
-    queue, inbox = Queue.open(data), _Inbox(data, Turn(), {})
+    queue, inbox = Queue.open(data), _Inbox(data, BarrierLock(), {}, OutsiderComments())
 
     def failing_at_first(queue, delivery, now):
         receive(queue, delivery, now)

@@ -1,4 +1,4 @@
-"""Who is known in a data folder, and whom an operator means by a login."""
+"""The people known in a data folder, and finding the one whom an operator names."""
 
 import re
 from collections import defaultdict
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from coralbot.domain import Person, Timestamp, UserError
 from coralbot.domain.erasures import MarkerInput, MarkerKind, in_tenant, text_marker_inputs
+from coralbot.domain.text import printable
 from coralbot.domain.values import GIT_HOST
 from coralbot.storage import personal_data
 from coralbot.storage.data_folder import DataFolder, Tenant
@@ -16,34 +17,33 @@ from coralbot.storage.graph.people import people_last_seen
 from coralbot.storage.people_file import PeopleFile
 
 NO_HOST = "imported"
-"""How an operator writes the host of history that names none."""
+"""The host that an operator writes for history that has none."""
 
 _BY_ID = re.compile(r"(?P<host>.*)#(?P<id>[0-9]{1,19})")
 
 
 @dataclass(frozen=True)
 class PersonQuery:
-    """`LOGIN`, `HOST:LOGIN` or `HOST#ID`."""
+    """A person as an operator names them: `LOGIN`, `HOST:LOGIN` or `HOST#ID`."""
 
     login: str = ""
     host: str | None = None
     id: int | None = None
 
     @classmethod
-    def read(cls, text: str) -> "PersonQuery":
+    def parse(cls, text: str) -> "PersonQuery":
         text = text.strip().lower()
         if by_id := _BY_ID.fullmatch(text):
             return cls(host=_host(by_id["host"]), id=int(by_id["id"]))
         host, has_host, login = text.rpartition(":")
         if not (login := login.removeprefix("@")) or not text.isprintable():
-            raise UserError(f"{text!r} is no login. Write LOGIN, HOST:LOGIN or HOST#ID.")
+            raise UserError(f"{text!r} is not a login. Write LOGIN, HOST:LOGIN or HOST#ID.")
         return cls(login, _host(host) if has_host else None)
 
     @property
     def person(self) -> Person:
-        return Person(
-            self.login, GIT_HOST if self.host is None and "@" in self.login else self.host or "", self.id
-        )
+        is_git_address = self.host is None and "@" in self.login
+        return Person(self.login, GIT_HOST if is_git_address else self.host or "", self.id)
 
 
 def _host(written: str) -> str:
@@ -51,19 +51,20 @@ def _host(written: str) -> str:
 
 
 def address_of(person: Person) -> str:
-    """As `PersonQuery` reads it, and never ambiguous."""
+    """Return the unambiguous `PersonQuery` text for a person."""
     host = person.host or NO_HOST
     return f"{host}:{person.login}" if person.id is None else f"{host}#{person.id}"
 
 
 def label_of(person: Person) -> str:
+    """Return the address of a person, with their login if the address has only an id."""
     has_both = person.id is not None and person.login
     return f"{address_of(person)} ({person.login})" if has_both else address_of(person)
 
 
 @dataclass(eq=False)
 class Identity:
-    """One `Person.key`. `person` is as last seen, and `logins` are all that it has had, in lower case."""
+    """One account or git address. `person` is as last seen, and `logins` are all it had, in lower case."""
 
     person: Person
     seen_at: Timestamp = -1
@@ -73,54 +74,55 @@ class Identity:
 
     def __str__(self) -> str:
         former = sorted(self.logins - {self.person.login.lower()})
-        notes = [f"formerly {', '.join(former)}"] * bool(former)
-        notes += [f"in {', '.join(sorted(self.tenants))}"] * bool(self.tenants)
-        return ", ".join([label_of(self.person), *notes])
+        text = label_of(self.person)
+        if former:
+            text += f", formerly {', '.join(former)}"
+        return f"{text}, in {', '.join(sorted(self.tenants))}" if self.tenants else text
 
-    def is_meant_by(self, wanted: PersonQuery) -> bool:
-        if wanted.host not in (None, self.person.host.lower()):
+    def matches(self, query: PersonQuery) -> bool:
+        if query.host not in (None, self.person.host.lower()):
             return False
-        return wanted.login in self.logins if wanted.id is None else wanted.id == self.person.id
+        return query.login in self.logins if query.id is None else query.id == self.person.id
 
 
 class UnknownPerson(UserError):
-    """Nobody is held under that name."""
+    """No person with that name is stored."""
 
 
 def each_tenant(data: DataFolder) -> Iterator[Tenant]:
-    """Each is closed in turn, since hundreds would use up the process's files."""
+    """Yield each tenant and then close it, since hundreds would use up the file descriptors."""
     for name in data.tenant_names():
         with closing(data.tenant(name)) as tenant:
             yield tenant
 
 
 class Directory:
-    """It leaves out those who are marked as erased, even where their erasure was cut short."""
+    """All identities in a data folder, except those marked as erased, even if the erasure is unfinished."""
 
     def __init__(self, data: DataFolder) -> None:
         people_file = PeopleFile(data.root)
         self._erased, self._links = people_file.erased, people_file.links
         self.identities: dict[str, Identity] = {}
-        # Where a graph takes a login without an id for an account: by the account's key, tenants and keys.
+        # For each account's key, the (tenant, key) of each login without an id that a graph joins to it.
         self.joined: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
         for tenant in each_tenant(data):
-            self._read(tenant)
+            self._add_tenant(tenant)
         for key, login, at in personal_data.people_in_state(data):
-            self._see(_person_of(key, login), at)
+            self._add(_person_of(key, login), at)
         for group in self._links.groups:
             for person in group:
-                self._see(person, 0)
+                self._add(person, 0)
 
-    def _read(self, tenant: Tenant) -> None:
+    def _add_tenant(self, tenant: Tenant) -> None:
         nodes = tenant.graph.nodes
         with tenant.graph.snapshot():
             for person, at in people_last_seen(tenant.graph).items():
-                self._see(person, at, tenant.name)
+                self._add(person, at, tenant.name)
                 node = nodes.find_identity(person) if person.id is None else None
                 if node and (account := nodes.identity(node, Person)).id is not None:
                     self.joined[account.key].add((tenant.name, person.key))
 
-    def _see(self, person: Person, at: Timestamp, tenant: str = "") -> None:
+    def _add(self, person: Person, at: Timestamp, tenant: str = "") -> None:
         if self._erased.covers(person, tenant):
             return
         identity = self.identities.setdefault(person.key, Identity(person))
@@ -131,28 +133,29 @@ class Directory:
             identity.person, identity.seen_at = person, at
 
     def matches(self, text: str) -> list[Identity]:
-        wanted = PersonQuery.read(text)
-        if found := [each for each in self.identities.values() if each.is_meant_by(wanted)]:
+        """Return the identities that the text names, or raise `UnknownPerson`."""
+        query = PersonQuery.parse(text)
+        if found := [each for each in self.identities.values() if each.matches(query)]:
             return sorted(found, key=lambda each: each.person.key)
-        elsewhere = [each for each in self.identities.values() if wanted.login in each.logins]
+        elsewhere = [each for each in self.identities.values() if query.login in each.logins]
         raise UnknownPerson(
-            f"Nobody is known as {text}. That login belongs to:\n{listed(elsewhere)}"
+            f"Nobody is known as {text}. That login belongs to:\n{identity_lines(elsewhere)}"
             if elsewhere
             else f"Nobody is known as {text}. An account that has only set a preference is held by its id "
             "alone: write HOST#ID, as in github.com#1001."
         )
 
     def find(self, text: str) -> list[Identity]:
-        """All the identities of one person. Equal logins on two hosts are two people, unless linked."""
-        people = {frozenset(self._whole({each.person.key})): each for each in self.matches(text)}
+        """Return all identities of one person. Equal logins on two hosts are two people, unless linked."""
+        people = {frozenset(self._expand({each.person.key})): each for each in self.matches(text)}
         largest = [keys for keys in people if not any(keys < other for other in people)]
         if len(largest) > 1:
-            choices = listed(people[keys] for keys in largest)
+            choices = identity_lines(people[keys] for keys in largest)
             raise UserError(f"{text} can mean several people. Name one as it is written here:\n{choices}")
         return [self.identities[key] for key in sorted(largest[0])]
 
     def holders(self, bare: Person) -> set[str]:
-        """The keys of those whom a login without an id could mean."""
+        """Return the keys of those whom a login without an id could mean."""
         return {
             key
             for key, each in self.identities.items()
@@ -160,25 +163,24 @@ class Directory:
             if each.person.host != GIT_HOST and bare.host.lower() in ("", each.person.host.lower())
         }
 
-    def _whole(self, keys: set[str]) -> set[str]:
-        """With all that is linked, and the logins without an id that can mean nobody else."""
+    def _expand(self, keys: set[str]) -> set[str]:
+        """Return the keys, those linked to them, and the logins without an id that can mean nobody else."""
         grown = {linked for key in keys for linked in self._links.keys_of(key) if linked in self.identities}
         for bare in [bare for key in grown for bare in bare_forms(self.identities[key])]:
             if bare.key in self.identities and self.holders(bare) <= grown:
                 grown.add(bare.key)
-        return keys if grown == keys else self._whole(grown)
+        return keys if grown == keys else self._expand(grown)
 
 
 def bare_forms(identity: Identity) -> list[Person]:
-    """How history without ids may write them: with their host first, and then without."""
+    """Return the ways in which history without ids may write an identity: with its host, then without."""
     hosts = [] if identity.person.host == GIT_HOST else dict.fromkeys([identity.person.host, ""])
     return [Person(login, host) for host in hosts for login in sorted(identity.logins)]
 
 
-def listed(identities: Iterable[Identity]) -> str:
-    """Logins come from other people, and must not steer the terminal."""
-    lines = ("".join(c if c.isprintable() else "?" for c in str(each)) for each in identities)
-    return "\n".join(f"  {line}" for line in lines)
+def identity_lines(identities: Iterable[Identity]) -> str:
+    """Return one indented line for each identity, safe to print on a terminal."""
+    return "\n".join(f"  {printable(str(each), '?')}" for each in identities)
 
 
 def _person_of(key: str, login: str) -> Person:
@@ -191,16 +193,17 @@ def _person_of(key: str, login: str) -> Person:
 
 @dataclass(frozen=True)
 class DataSubject:
-    """`ordinary` are the logins that count in a text only after an "@"."""
+    """A person to export or erase. `ordinary` logins are common words, matched in text only after "@"."""
 
     identities: list[Identity]
-    marks: list[MarkerInput]
+    markers: list[MarkerInput]
     ordinary: list[str]
 
 
 def subject_of(
     identities: list[Identity], directory: Directory, data: DataFolder, is_every_use: bool
 ) -> DataSubject:
+    """Return the markers that cover one person's identities, logins and full names."""
     logins = sorted({login for each in identities for login in each.logins})
     ordinary = [
         login
@@ -209,17 +212,21 @@ def subject_of(
     ]
     # A single given name is too many people's.
     full_names = {name for each in identities for name in each.names if len(name.split()) > 1}
-    marks = _identity_marks(identities, directory)
-    marks += [mark for name in (*logins, *full_names) for mark in text_marker_inputs(name, name in ordinary)]
-    return DataSubject(identities, marks, ordinary)
+    markers = _identity_markers(identities, directory)
+    markers += [
+        marker for name in (*logins, *full_names) for marker in text_marker_inputs(name, name in ordinary)
+    ]
+    return DataSubject(identities, markers, ordinary)
 
 
-def _identity_marks(identities: list[Identity], directory: Directory) -> list[MarkerInput]:
+def _identity_markers(identities: list[Identity], directory: Directory) -> list[MarkerInput]:
     keys = {each.person.key for each in identities}
-    marks: list[MarkerInput] = [(MarkerKind.KEY, key) for key in keys]
-    marks += [(MarkerKind.KEY, in_tenant(*joined)) for key in keys for joined in directory.joined[key]]
+    markers: list[MarkerInput] = [(MarkerKind.KEY, key) for key in keys]
+    markers += [(MarkerKind.KEY, in_tenant(*joined)) for key in keys for joined in directory.joined[key]]
     for each in identities:
-        marks += [(MarkerKind.KEY, bare.key) for bare in bare_forms(each) if directory.holders(bare) <= keys]
+        markers += [
+            (MarkerKind.KEY, bare.key) for bare in bare_forms(each) if directory.holders(bare) <= keys
+        ]
         if each.person.id is None and each.person.host != GIT_HOST and not directory.holders(each.person):
-            marks.append((MarkerKind.HOLDER, each.person.key))
-    return marks
+            markers.append((MarkerKind.HOLDER, each.person.key))
+    return markers

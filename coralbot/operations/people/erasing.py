@@ -1,4 +1,4 @@
-"""Erasing people. The markers come first, and all else works from them, so any step can be run again."""
+"""Erasing people. Markers are written first and every later step works from them, so it can be rerun."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -32,7 +32,10 @@ _OWN_FILES = ("*.db", "*.db-wal", "*.db-shm", "*.lock", "people.json", ".gitigno
 
 @dataclass(frozen=True)
 class ErasurePlan:
-    """`repeated` are marked already. `namesakes` and `repositories` bear one of the names, and stay."""
+    """Whom an erasure would remove.
+
+    `repeated` are already marked. `namesakes` and `repositories` share one of the names, and are kept.
+    """
 
     subjects: list[DataSubject]
     repeated: list[str]
@@ -42,7 +45,7 @@ class ErasurePlan:
 
 @dataclass
 class ErasureResult:
-    """`other_files` are in the data folder without being the bot's own, as a backup may be."""
+    """What an erasure did. `other_files` are in the data folder but not the bot's, such as a backup."""
 
     records: int = 0
     retraining: list[str] = field(default_factory=list)
@@ -50,7 +53,7 @@ class ErasureResult:
 
 
 def plan_erasure(data: DataFolder, texts: Sequence[str], is_every_use: bool, is_unseen: bool) -> ErasurePlan:
-    """It writes nothing."""
+    """Find the people whom the texts name, without writing anything."""
     directory, entries = Directory(data), PeopleFile(data.root).entries
     people: dict[str, list[Identity]] = {}
     repeated = []
@@ -63,24 +66,26 @@ def plan_erasure(data: DataFolder, texts: Sequence[str], is_every_use: bool, is_
                 continue
             if not is_unseen:
                 raise
-            person = PersonQuery.read(text).person
+            person = PersonQuery.parse(text).person
             identities = [Identity(person, logins={person.login} - {""})]
         people[identities[0].person.key] = identities
     subjects = [subject_of(identities, directory, data, is_every_use) for identities in people.values()]
-    going = matcher_of(mark for subject in subjects for mark in subject.marks)
+    matcher = matcher_of(marker for subject in subjects for marker in subject.markers)
     namesakes = [
         each
         for each in directory.identities.values()
-        if not going.covers(each.person) and going.are_named_in(" ".join([*each.logins, *each.names]))
+        if not matcher.covers(each.person) and matcher.are_named_in(" ".join([*each.logins, *each.names]))
     ]
-    return ErasurePlan(subjects, repeated, namesakes, sorted(filter(going.are_named_in, _repositories(data))))
+    return ErasurePlan(
+        subjects, repeated, namesakes, sorted(filter(matcher.are_named_in, _repositories(data)))
+    )
 
 
 def erasures_of(text: str, entries: PeopleEntries) -> list[Erasure]:
-    """By their key where it is given, and else by their login."""
-    wanted = PersonQuery.read(text)
-    by_key = [] if wanted.host is None else [(MarkerKind.KEY, wanted.person.key)]
-    by_login = [*text_marker_inputs(wanted.login, False)[:1], *text_marker_inputs(wanted.login, True)[:1]]
+    """Return the erasures that the text names: by key if it has a host, and otherwise by login."""
+    query = PersonQuery.parse(text)
+    by_key = [] if query.host is None else [(MarkerKind.KEY, query.person.key)]
+    by_login = [*text_marker_inputs(query.login, False)[:1], *text_marker_inputs(query.login, True)[:1]]
     return entries.bearing(by_key) or entries.bearing(by_login)
 
 
@@ -95,11 +100,11 @@ def _repositories(data: DataFolder) -> set[str]:
 
 
 def mark(data: DataFolder, plan: ErasurePlan, is_every_use: bool, now: Timestamp) -> None:
-    """From here on nobody names them, and nothing new is stored about them."""
+    """Write the markers, after which these people are never suggested and nothing new is stored on them."""
     with PeopleFile(data.root).editing() as entries:
         for subject in plan.subjects:
-            entries.add(subject.marks, now)
-        for login in [PersonQuery.read(text).login for text in plan.repeated if is_every_use]:
+            entries.add(subject.markers, now)
+        for login in [PersonQuery.parse(text).login for text in plan.repeated if is_every_use]:
             entries.extend(
                 text_marker_inputs(login, is_ordinary=True)[:1], text_marker_inputs(login, is_ordinary=False)
             )
@@ -111,45 +116,47 @@ def mark(data: DataFolder, plan: ErasurePlan, is_every_use: bool, now: Timestamp
 def erase_marked(
     data: DataFolder, retrain: Callable[[str, str], object], announce: Callable[[str], object]
 ) -> ErasureResult:
-    """Remove all that the markers cover."""
-    people_file, outcome = PeopleFile(data.root), ErasureResult()
-    announce("Waiting for any job or backup in hand")
+    """Remove everything that the markers cover, and discard the models that knew it."""
+    people_file, result = PeopleFile(data.root), ErasureResult()
+    announce("Waiting for any running job or backup")
     with exclusive_of_jobs(data.root):
-        covered = len(people_file.entries.erasures)
-        # Before the graphs, since a snapshot that is taken after a graph's turn reads these rows too.
-        outcome.records = personal_data.remove_rows(data, people_file.erased)
+        erasure_count = len(people_file.entries.erasures)
+        # Rows go first, since a snapshot taken after its graph is redacted would still copy them.
+        result.records = personal_data.remove_rows(data, people_file.erased)
         for tenant in each_tenant(data):
-            announce(f"Going through {tenant.name}")
-            outcome.records += tenant.graph.redact(before_writing=partial(_owe, people_file, tenant.name))
+            announce(f"Erasing from {tenant.name}")
+            result.records += tenant.graph.redact(
+                before_writing=partial(_require_retraining, people_file, tenant.name)
+            )
             if any(_is_named_in(bundle, people_file.erased) for bundle in tenant.bundles.glob("*.npz")):
-                _owe(people_file, tenant.name)
+                _require_retraining(people_file, tenant.name)
             if tenant.name in people_file.entries.owed:
                 tenant.discard_models()
                 retrain(tenant.name, RETRAINING_REASON)
-                outcome.retraining.append(tenant.name)
+                result.retraining.append(tenant.name)
             tenant.discard_snapshots()
         announce("Rewriting the database files")
         blocked = [str(path) for path in database_files(data) if not compact(path)]
         with people_file.editing() as entries:
-            entries.owed, entries.is_unfinished = [], bool(blocked) or len(entries.erasures) > covered
+            entries.owed, entries.is_unfinished = [], bool(blocked) or len(entries.erasures) > erasure_count
     if blocked:
         raise UserError(
             f"The erasure is not finished: another process is still reading an older state of {blocked[0]}. "
             "Run `coralbot people reapply` once it has ended."
         )
     own = {path for pattern in _OWN_FILES for path in data.root.glob(pattern)}
-    outcome.other_files = sorted(path.name for path in set(data.root.iterdir()) - own)
-    return outcome
+    result.other_files = sorted(path.name for path in set(data.root.iterdir()) - own)
+    return result
 
 
-def _owe(people_file: PeopleFile, tenant: str) -> None:
-    """Noted first, since a graph that has been redacted no longer shows that its models knew anyone."""
+def _require_retraining(people_file: PeopleFile, tenant: str) -> None:
+    """Record that the models must go, before redaction hides that they knew anyone."""
     with people_file.editing() as entries:
         entries.owed = sorted({*entries.owed, tenant})
 
 
 def _is_named_in(bundle: Path, erased: Erasures) -> bool:
-    """A label model may have learned its words from a file, or from a repository that has since gone."""
+    """Return whether a bundle names an erased person, perhaps from history that is no longer stored."""
     try:
         with open_bundle(bundle) as archive:
             texts = (archive[name].tobytes() for name in ("manifest", "lexicon") if name in archive)
@@ -158,7 +165,8 @@ def _is_named_in(bundle: Path, erased: Erasures) -> bool:
         return True
 
 
-def lift(data: DataFolder, text: str) -> None:
+def remove_marker(data: DataFolder, text: str) -> None:
+    """Let an erased person be recorded again."""
     people_file = PeopleFile(data.root)
     found = erasures_of(text, people_file.entries)
     if not found:

@@ -1,24 +1,24 @@
-"""Joining one person's identities, and parting them again."""
+"""Linking and unlinking one person's identities."""
 
 from collections.abc import Sequence
 
 from coralbot.domain import UserError
-from coralbot.domain.accounts import Group, IdentityLinks
-from coralbot.operations.people.directory import Directory, each_tenant, label_of, listed
+from coralbot.domain.links import Group, IdentityLinks
+from coralbot.operations.people.directory import Directory, each_tenant, identity_lines, label_of
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.people_file import PeopleFile
 
 
 def link(data: DataFolder, texts: Sequence[str]) -> Group:
-    """Those that are linked to any of them already come along."""
+    """Link the named identities, with any that are already linked to them, and return the group."""
     directory, links = Directory(data), PeopleFile(data.root).links
     keys = []
     for text in texts:
         found, named = directory.find(text), directory.matches(text)
         joined = {key for each in found for _, key in directory.joined[each.person.key]}
         # A login that only looks like theirs is left out, unless it is named or a graph already uses it.
-        is_meant = {each.person.key: each in named or each.person.key in joined for each in found}
-        keys += [key for key in is_meant if is_meant[key] or links.group_of(key)]
+        meant = joined | {each.person.key for each in named}
+        keys += [key for each in found if (key := each.person.key) in meant or links.group_of(key)]
     people = [directory.identities[key].person for key in dict.fromkeys(keys)]
     if len(people) < 2:
         raise UserError(f"All of these are {label_of(people[0])}. Name two identities or more.")
@@ -32,13 +32,13 @@ def link(data: DataFolder, texts: Sequence[str]) -> Group:
 
 
 def unlink(data: DataFolder, text: str) -> Group:
-    """Returns those that were taken out: the identity, and its logins in history without ids."""
+    """Unlink an identity, with its logins in history without ids, and return those that were removed."""
     directory, links = Directory(data), PeopleFile(data.root).links
     named = [each for each in directory.matches(text) if links.group_of(each.person.key)]
     if not named:
         raise UserError(f"{text} is linked to nobody. `coralbot people list` shows the links.")
     if len(chosen := [each for each in named if each.person.id is not None] or named) > 1:
-        raise UserError(f"{text} can mean several. Name one as it is written here:\n{listed(chosen)}")
+        raise UserError(f"{text} can mean several. Name one as it is written here:\n{identity_lines(chosen)}")
     key = chosen[0].person.key
     leaving = tuple(
         person
@@ -52,5 +52,5 @@ def unlink(data: DataFolder, text: str) -> Group:
 
 
 def redraw(data: DataFolder) -> list[str]:
-    """Bring each graph in line with the links now, and not at its next write. Names those that changed."""
+    """Apply the links to every graph now, and return the tenants whose graphs changed."""
     return [tenant.name for tenant in each_tenant(data) if tenant.graph.follow_links()]

@@ -1,11 +1,11 @@
-"""Whether the bot is helping: the figures of one period beside those of the one before."""
+"""The outcome report: the figures of one period beside those of the period before."""
 
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
 
 from coralbot.domain import Repo, Timestamp, UserError
-from coralbot.operations.report.figures import Figures, Period, ReportData, figures_of
+from coralbot.operations.report.figures import Figures, Period, ReportData, compute_figures
 from coralbot.storage.data_folder import Tenant
 from coralbot.storage.graph import Graph
 from coralbot.storage.state import BotState
@@ -21,27 +21,27 @@ class OutcomeReport:
     previous: Figures
 
 
-def report_on(
+def outcome_report(
     tenant: Tenant, state: BotState, repo: str | None, period: Period, now: Timestamp
 ) -> OutcomeReport:
-    """Outcomes are those known by now, however long after its period each came."""
+    """Report on a period, counting every outcome known by `now`, even those that came after it."""
     previous = period.previous
     with tenant.graph.snapshot():
-        record = _read_record(tenant, state, repo, Period(previous.since, period.until))
+        data = _read_data(tenant, state, repo, Period(previous.since, period.until))
         return OutcomeReport(
-            tenant.name, repo, figures_of(record, period, now), figures_of(record, previous, now)
+            tenant.name, repo, compute_figures(data, period, now), compute_figures(data, previous, now)
         )
 
 
-def _read_record(tenant: Tenant, state: BotState, repo: str | None, span: Period) -> ReportData:
+def _read_data(tenant: Tenant, state: BotState, repo: str | None, span: Period) -> ReportData:
     graph, name = tenant.graph, tenant.name
     node_of = cache(graph.nodes.find_identity)
     chosen = None if repo is None else _repositories_named(graph, repo)
-    namings, abstentions = state.named.of_tenant(name), state.abstentions.of_tenant(name)
+    suggestions, abstentions = state.named.of_tenant(name), state.abstentions.of_tenant(name)
     labels = state.added_labels.of_tenant(name)
     acted_on = {
         (each.repo, each.number)
-        for rows in (namings, abstentions, labels)
+        for rows in (suggestions, abstentions, labels)
         for each in rows
         if each.at in span
     }
@@ -55,7 +55,7 @@ def _read_record(tenant: Tenant, state: BotState, repo: str | None, span: Period
     }
     return ReportData(
         changes,
-        [each for each in namings if (each.repo, each.number) in changes],
+        [each for each in suggestions if (each.repo, each.number) in changes],
         [each for each in abstentions if (each.repo, each.number) in changes],
         [each for each in labels if (each.repo, each.number) in changes],
         node_of,

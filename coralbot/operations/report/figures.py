@@ -11,13 +11,15 @@ from coralbot.domain import Change, Person, Timestamp
 from coralbot.storage.state.labels import AddedLabel
 from coralbot.storage.state.suggestions import Abstention, SuggestionRecord
 
+HOUR_SECONDS = 3_600
+
 Pull = tuple[str, int]
 """A repository's key and a number."""
 
 
 @dataclass(frozen=True)
 class Period:
-    """`until` is the first moment after it."""
+    """The time from `since` up to, but not including, `until`."""
 
     since: Timestamp
     until: Timestamp
@@ -32,23 +34,20 @@ class Period:
 
 @dataclass(frozen=True)
 class ReportData:
-    """Each list is oldest first. `node_of` joins a person's imported history to their account."""
+    """The records behind a report, oldest first. `node_of` joins imported history to a person's account."""
 
     changes: dict[Pull, Change]
-    namings: list[SuggestionRecord]
+    suggestions: list[SuggestionRecord]
     abstentions: list[Abstention]
     labels: list[AddedLabel]
     node_of: Callable[[Person], int]
 
-    def named(self, is_shadow: bool) -> dict[Pull, list[SuggestionRecord]]:
+    def suggestions_by_pull(self, is_shadow: bool) -> dict[Pull, list[SuggestionRecord]]:
         found: dict[Pull, list[SuggestionRecord]] = {}
-        for naming in self.namings:
-            if naming.is_shadow == is_shadow:
-                found.setdefault((naming.repo, naming.number), []).append(naming)
+        for suggestion in self.suggestions:
+            if suggestion.is_shadow == is_shadow:
+                found.setdefault((suggestion.repo, suggestion.number), []).append(suggestion)
         return found
-
-
-HOUR = 3_600
 
 
 @dataclass(frozen=True)
@@ -59,16 +58,18 @@ class Share:
 
 @dataclass(frozen=True)
 class Concentration:
+    """How much of the work falls on the busiest people."""
+
     people: int
     busiest: Share
     busiest_fifth: Share
 
 
 @dataclass(frozen=True)
-class Suggestions:
-    """The first three shares are of closed pull requests alone.
+class SuggestionFigures:
+    """How often suggestions were followed.
 
-    An open one can already be a hit but not yet a miss, so counting it would flatter the bot.
+    The first three shares count only closed pull requests: an open one can be a hit, but not yet a miss.
     """
 
     pull_requests: int
@@ -82,8 +83,8 @@ class Suggestions:
 
 
 @dataclass(frozen=True)
-class Waits:
-    """A time is None until that share of the pull requests has had a review."""
+class WaitTimes:
+    """The time to first review. A percentile is None until that share of pull requests has a review."""
 
     reviewed: int
     waiting: int
@@ -94,74 +95,79 @@ class Waits:
 
 @dataclass(frozen=True)
 class Figures:
+    """One period's figures. `seen` is for posted suggestions, and `shadow` for those of shadow mode."""
+
     since: Timestamp
     until: Timestamp
-    seen: Suggestions
-    shadow: Suggestions
+    seen: SuggestionFigures
+    shadow: SuggestionFigures
     labels_removed: Share
     labels_removed_by_name: dict[str, Share]
-    first_review: Waits
-    first_review_with_suggestion: Waits
-    first_review_without_suggestion: Waits
+    first_review: WaitTimes
+    first_review_with_suggestion: WaitTimes
+    first_review_without_suggestion: WaitTimes
     review_load: Concentration
 
 
-def figures_of(record: ReportData, period: Period, now: Timestamp) -> Figures:
-    labels, seen = [label for label in record.labels if label.at in period], record.named(is_shadow=False)
+def compute_figures(data: ReportData, period: Period, now: Timestamp) -> Figures:
+    labels, seen = (
+        [label for label in data.labels if label.at in period],
+        data.suggestions_by_pull(is_shadow=False),
+    )
     added = Counter(label.name for label in labels)
     removed = Counter(label.name for label in labels if label.removed_at is not None)
-    changes = {pull: change for pull, change in record.changes.items() if not change.is_by_bot}
+    changes = {pull: change for pull, change in data.changes.items() if not change.is_by_bot}
     opened = {pull: each for pull, each in changes.items() if each.created_at in period and not each.is_draft}
     helped = {pull for pull in opened.keys() & seen.keys() if seen[pull][0].at <= _first_review(opened[pull])}
     reviews = (review for change in changes.values() for review in change.reviewers.items())
     return Figures(
         period.since,
         period.until,
-        _suggestions(record, period, is_shadow=False),
-        _suggestions(record, period, is_shadow=True),
+        _suggestion_figures(data, period, is_shadow=False),
+        _suggestion_figures(data, period, is_shadow=True),
         Share(removed.total(), added.total()),
         {name: Share(removed[name], count) for name, count in added.most_common()},
-        _waits(list(opened.values()), now),
-        _waits([opened[pull] for pull in helped], now),
-        _waits([opened[pull] for pull in opened.keys() - helped], now),
-        _concentration(record.node_of(person) for person, at in reviews if at in period),
+        _wait_times(list(opened.values()), now),
+        _wait_times([opened[pull] for pull in helped], now),
+        _wait_times([opened[pull] for pull in opened.keys() - helped], now),
+        _concentration(data.node_of(person) for person, at in reviews if at in period),
     )
 
 
-def _suggestions(record: ReportData, period: Period, is_shadow: bool) -> Suggestions:
-    """A pull request belongs to the period of its first suggestion."""
-    # Once people have seen a suggestion, a shadow one no longer tells what they do unprompted.
-    spoilt = record.named(is_shadow=False) if is_shadow else {}
+def _suggestion_figures(data: ReportData, period: Period, is_shadow: bool) -> SuggestionFigures:
+    """Score the pull requests whose first suggestion falls in the period."""
+    # Once people have seen a suggestion, a shadow one no longer measures what they would have done anyway.
+    exposed = data.suggestions_by_pull(is_shadow=False) if is_shadow else {}
     named = {
-        pull: namings
-        for pull, namings in record.named(is_shadow).items()
-        if namings[0].at in period and pull not in spoilt
+        pull: suggestions
+        for pull, suggestions in data.suggestions_by_pull(is_shadow).items()
+        if suggestions[0].at in period and pull not in exposed
     }
-    came = {pull: _went_on_to_review(record.changes[pull], namings) for pull, namings in named.items()}
-    tried = [pull for pull in named if came[pull]]
-    closed = [pull for pull in tried if record.changes[pull].closed_at is not None]
+    hits = {pull: _hits(data.changes[pull], suggestions) for pull, suggestions in named.items()}
+    scored = [pull for pull in named if hits[pull]]
+    closed = [pull for pull in scored if data.changes[pull].closed_at is not None]
     reasons = {
         (each.repo, each.number): each.reason.lower()
-        for each in record.abstentions
+        for each in data.abstentions
         if each.is_shadow == is_shadow and each.at in period
     }
-    return Suggestions(
+    return SuggestionFigures(
         len(named),
-        _share([any(came[pull]) for pull in closed]),
-        _share([any(came[pull]) for pull in closed if record.changes[pull].reviewers]),
-        _share([has_come for pull in closed for has_come in came[pull]]),
-        _share([any(came[pull]) for pull in tried if record.changes[pull].closed_at is None]),
+        _share([any(hits[pull]) for pull in closed]),
+        _share([any(hits[pull]) for pull in closed if data.changes[pull].reviewers]),
+        _share([is_hit for pull in closed for is_hit in hits[pull]]),
+        _share([any(hits[pull]) for pull in scored if data.changes[pull].closed_at is None]),
         Share(len(reasons), len(named.keys() | reasons.keys())),
         dict(Counter(reasons.values()).most_common()),
-        _concentration(naming.person for namings in named.values() for naming in namings),
+        _concentration(suggestion.person for suggestions in named.values() for suggestion in suggestions),
     )
 
 
-def _went_on_to_review(change: Change, namings: Sequence[SuggestionRecord]) -> list[bool]:
-    """For each who was named. One who had reviewed already is neither a hit nor a miss."""
+def _hits(change: Change, suggestions: Sequence[SuggestionRecord]) -> list[bool]:
+    """Return whether each suggested person went on to review, leaving out those who already had."""
     reviewed_at = {person.key: at for person, at in change.reviewers.items()}
     return [
-        each.person in reviewed_at for each in namings if each.at <= reviewed_at.get(each.person, each.at)
+        each.person in reviewed_at for each in suggestions if each.at <= reviewed_at.get(each.person, each.at)
     ]
 
 
@@ -173,8 +179,8 @@ def _first_review(change: Change) -> float:
     return min(change.reviewers.values(), default=math.inf)
 
 
-def _waits(changes: Sequence[Change], now: Timestamp) -> Waits:
-    """By Kaplan and Meier. Leaving out those that still wait would make every recent period look quick."""
+def _wait_times(changes: Sequence[Change], now: Timestamp) -> WaitTimes:
+    """Estimate the waits by Kaplan-Meier, since omitting unreviewed ones would flatter recent periods."""
     ended = [max(0, _first_review(change) - change.created_at) for change in changes if change.reviewers]
     waiting = [max(0, now - one.created_at) for one in changes if not one.reviewers and one.closed_at is None]
 
@@ -183,10 +189,10 @@ def _waits(changes: Sequence[Change], now: Timestamp) -> Waits:
             return None
         curve = ecdf(CensoredData(ended, right=waiting)).cdf
         reached = curve.quantiles[curve.probabilities.round(9) >= share]
-        return round(float(reached[0]) / HOUR, 2) if len(reached) else None
+        return round(float(reached[0]) / HOUR_SECONDS, 2) if len(reached) else None
 
     unreviewed = len(changes) - len(ended) - len(waiting)
-    return Waits(len(ended), len(waiting), unreviewed, hours_until(0.5), hours_until(0.9))
+    return WaitTimes(len(ended), len(waiting), unreviewed, hours_until(0.5), hours_until(0.9))
 
 
 def _concentration(people: Iterable[Hashable]) -> Concentration:

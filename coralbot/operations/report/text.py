@@ -3,9 +3,9 @@
 from tabulate import tabulate
 
 from coralbot.domain import SkipReason
+from coralbot.domain.text import display_time
 from coralbot.operations.report import OutcomeReport
-from coralbot.operations.report.figures import Concentration, Figures, Share, Suggestions, Waits
-from coralbot.operations.training_status import when
+from coralbot.operations.report.figures import Concentration, Figures, Share, SuggestionFigures, WaitTimes
 
 MAX_LABELS_SHOWN = 10
 NOTHING = "-"
@@ -24,10 +24,9 @@ def report_text(report: OutcomeReport) -> str:
     table = tabulate(
         rows, ("", "Period", "Previous"), "plain", disable_numparse=True, preserve_whitespace=True
     )
-    return (
-        f"{report.repository or report.tenant}, from {when(report.period.since)} to "
-        f"{when(report.period.until)}. The previous period began {when(report.previous.since)}.\n\n{table}"
-    )
+    span = f"from {display_time(report.period.since)} to {display_time(report.period.until)}"
+    start = display_time(report.previous.since)
+    return f"{report.repository or report.tenant}, {span}. The previous period began {start}.\n\n{table}"
 
 
 def _sections(figures: Figures) -> dict[str, Rows]:
@@ -40,7 +39,7 @@ def _sections(figures: Figures) -> dict[str, Rows]:
     }
 
 
-def _suggestions(figures: Suggestions) -> Rows:
+def _suggestions(figures: SuggestionFigures) -> Rows:
     if not figures.abstained.of:
         return {}
     return {
@@ -61,7 +60,7 @@ def _labels(figures: Figures) -> Rows:
         return {}
     by_name = figures.labels_removed_by_name
     worst = sorted((name for name in by_name if by_name[name].count), key=lambda name: -by_name[name].count)
-    # As repr, since a label's name is anyone's text and this is a terminal.
+    # repr escapes any control codes in a label's name.
     rows = {f"  {name!r}": _share(by_name[name]) for name in worst[:MAX_LABELS_SHOWN]}
     return {"removed by a person": _share(figures.labels_removed), **rows}
 
@@ -80,12 +79,12 @@ def _waits(figures: Figures) -> Rows:
     }
 
 
-def _median(waits: Waits) -> str:
+def _median(waits: WaitTimes) -> str:
     count = waits.reviewed + waits.waiting
     return f"{_hours(waits.median_hours, waits)} (of {count:,})" if count else NOTHING
 
 
-def _hours(hours: float | None, waits: Waits) -> str:
+def _hours(hours: float | None, waits: WaitTimes) -> str:
     if hours is None:
         return "not yet known" if waits.waiting else NOTHING
     return f"{hours:,.1f} h"

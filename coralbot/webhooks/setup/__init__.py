@@ -1,4 +1,4 @@
-"""The pages of `coralbot setup github`. `serve` has none of them, and they register one App at most."""
+"""The pages of `coralbot setup github`, which register at most one App. `serve` has none of them."""
 
 import hmac
 import json
@@ -24,7 +24,10 @@ _HEADERS = {
 
 
 class ManifestFlow:
-    """Only the link in the terminal opens the first page, and only that page tells `state`."""
+    """GitHub's flow for registering an App from a manifest.
+
+    Only the link in the terminal opens the first page, and only that page reveals `state`.
+    """
 
     def __init__(
         self,
@@ -36,19 +39,19 @@ class ManifestFlow:
         self._manifest, self._form_url = manifest, form_url
         self._convert, self._save = convert, save
         self._key, self._state = secrets.token_urlsafe(16), secrets.token_urlsafe(32)
-        self._turn, self._has_ended = threading.Lock(), threading.Event()
+        self._lock, self._has_ended = threading.Lock(), threading.Event()
         self._outcome: tuple[NewApp, list[Path]] | Exception | None = None
         self.start_path = f"/start/{self._key}"
         self.app = Flask(__name__, static_folder=None)
         self.app.add_url_rule("/start/<key>", "start", self._start)
         self.app.add_url_rule("/registered", "registered", self._registered)
-        self.app.register_error_handler(HTTPException, _refusal)
+        self.app.register_error_handler(HTTPException, _error_page)
         self.app.after_request(_with_headers)
 
     def wait(self, seconds: float) -> tuple[NewApp, list[Path]]:
-        """Until the last page has been sent."""
+        """Wait until the last page is sent, and return the App and the files with its credentials."""
         self._has_ended.wait(seconds)
-        with self._turn:
+        with self._lock:
             if self._outcome is None:
                 raise UserError("No App was registered in time. Run this again.")
             if isinstance(self._outcome, Exception):
@@ -56,7 +59,7 @@ class ManifestFlow:
             return self._outcome
 
     def _start(self, key: str) -> str:
-        self._admit(key, self._key)
+        self._check_secret(key, self._key)
         manifest = {**self._manifest, "redirect_url": url_for("registered", _external=True)}
         return render_template(
             "start.html",
@@ -67,8 +70,8 @@ class ManifestFlow:
         )
 
     def _registered(self) -> Response:
-        with self._turn:
-            self._admit(request.args.get("state", ""), self._state)
+        with self._lock:
+            self._check_secret(request.args.get("state", ""), self._state)
             try:
                 app = self._convert(request.args.get("code") or abort(400, "GitHub sent no code."))
             except UserError as error:
@@ -85,14 +88,14 @@ class ManifestFlow:
         response.call_on_close(self._has_ended.set)
         return response
 
-    def _admit(self, given: str, expected: str) -> None:
+    def _check_secret(self, given: str, expected: str) -> None:
         if not hmac.compare_digest(given.encode(), expected.encode()):
             abort(403, "This link is not from the set-up that is running. Open the one in your terminal.")
         if self._outcome is not None:
             abort(410, "Set-up has ended. Your terminal says what comes next.")
 
 
-def _refusal(error: HTTPException) -> ResponseReturnValue:
+def _error_page(error: HTTPException) -> ResponseReturnValue:
     message = "Open the link that is shown in your terminal." if error.code == 404 else error.description
     return render_template("refused.html", message=message), error.code or 500
 

@@ -1,4 +1,4 @@
-"""The operator's status page. It only reads."""
+"""The operator's read-only status pages."""
 
 import logging
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from coralbot.domain import UserError
 from coralbot.storage import StorageError
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.read_only import ReadOnlyData, open_read_only
-from coralbot.webhooks.status_page import models, overview, suggestions, work
+from coralbot.webhooks.status_page import models, overview, suggestions
 from coralbot.webhooks.status_page.access import SignIn
 from coralbot.webhooks.status_page.rendering import render
 
@@ -23,8 +23,8 @@ View = Callable[[ReadOnlyData, Settings], ResponseReturnValue]
 
 VIEWS: dict[str, View] = {
     "": overview.overview,
-    "repositories": work.repositories,
-    "queue": work.queue,
+    "repositories": overview.repositories,
+    "queue": overview.queue,
     "suggestions": suggestions.suggestions,
     "pull": suggestions.pull,
     "models": models.models,
@@ -43,6 +43,7 @@ HEADERS = {
 
 
 def blueprint(settings: Settings, data: DataFolder) -> Blueprint:
+    """Return the routes under /status, all behind the sign-in."""
     if settings.operations.token is None:
         raise UserError("The status page needs the setting operations.token.")
     access = SignIn(settings.operations.token)
@@ -60,7 +61,7 @@ def blueprint(settings: Settings, data: DataFolder) -> Blueprint:
         page.add_url_rule(f"/{name}", name or "overview", partial(show, view))
     page.add_url_rule("/sign-in", "sign_in", access.sign_in, methods=["GET", "POST"])
     page.add_url_rule("/sign-out", "sign_out", access.sign_out, methods=["POST"])
-    page.register_error_handler(HTTPException, _refusal)
+    page.register_error_handler(HTTPException, _error_page)
     page.register_error_handler(StorageError, _unreadable)
     page.register_error_handler(UserError, _unreadable)
     page.after_request(_with_headers)
@@ -72,7 +73,7 @@ def _with_headers(response: Response) -> Response:
     return response
 
 
-def _refusal(error: HTTPException) -> ResponseReturnValue:
+def _error_page(error: HTTPException) -> ResponseReturnValue:
     return render("error", title=error.name.capitalize(), cause=error.description or ""), error.code or 500
 
 

@@ -1,4 +1,4 @@
-"""The templates, and how values are worded in them."""
+"""Rendering the templates, and the filters that they use."""
 
 import time
 from datetime import UTC, datetime
@@ -10,7 +10,8 @@ from markupsafe import Markup
 
 from coralbot.bot.messages.markdown import as_percent
 from coralbot.domain import DAY
-from coralbot.operations.explain import set_up_lines
+from coralbot.domain.text import display_time, plural
+from coralbot.operations.explain import settings_lines
 
 _UNITS = (("day", DAY), ("hour", 3_600), ("minute", 60), ("second", 1))
 
@@ -29,28 +30,24 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        number="{:,}".format, counted=counted, percent=as_percent, ago=_ago, moment=_moment, prose=_prose
+        number="{:,}".format, plural=plural, percent=as_percent, ago=_ago, moment=_moment, prose=_prose
     )
-    environment.globals.update(link=link, set_up_lines=set_up_lines)
+    environment.globals.update(link=link, settings_lines=settings_lines)
     return environment
 
 
 def link(page: str, /, **arguments: object) -> str:
-    """Every page is in one folder and every link is relative, so a proxy may put them under any path."""
+    """Return a relative link to a page, so that a proxy may serve the pages under any path."""
     query = urlencode({name: value for name, value in arguments.items() if value})
     return f"./{page}?{query}" if query else f"./{page}"
-
-
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def _as_datetime(at: float | str) -> datetime:
     return datetime.fromisoformat(at) if isinstance(at, str) else datetime.fromtimestamp(at, UTC)
 
 
-def _moment(at: float | str, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
-    return _as_datetime(at).strftime(pattern)
+def _moment(at: float | str, with_seconds: bool = True) -> str:
+    return display_time(_as_datetime(at).timestamp(), with_seconds)
 
 
 def _ago(at: float | str) -> Markup:
@@ -58,7 +55,7 @@ def _ago(at: float | str) -> Markup:
     words = "just now"
     for unit, length in _UNITS:
         if abs(seconds) >= 2 * length:
-            span = counted(round(abs(seconds) / length), unit)
+            span = plural(round(abs(seconds) / length), unit)
             words = f"{span} ago" if seconds > 0 else f"in {span}"
             break
     exact = _as_datetime(at).isoformat(timespec="seconds")
@@ -66,10 +63,10 @@ def _ago(at: float | str) -> Markup:
 
 
 def _prose(text: str) -> Markup:
-    """The bot's messages put commands between backticks."""
+    """Return a message as HTML, with the parts between backticks as code."""
     parts = text.split("`")
     if len(parts) % 2 == 0:
         return Markup.escape(text)
     return Markup().join(
-        Markup("<code>{}</code>").format(part) if place % 2 else part for place, part in enumerate(parts)
+        Markup("<code>{}</code>").format(part) if index % 2 else part for index, part in enumerate(parts)
     )

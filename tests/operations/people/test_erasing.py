@@ -167,7 +167,7 @@ def test_an_erasure_that_was_cut_short_is_finished_by_repeating_it(data, local, 
     with monkeypatch.context() as patch:
         patch.setattr(holder, step, fail)
         assert "No space" in refusal(data, "erase", LOGIN, "--yes")
-    assert "cut short" in done(data, "list").stdout and "unfinished" in refusal(data, "export", LOGIN)
+    assert "interrupted" in done(data, "list").stdout and "unfinished" in refusal(data, "export", LOGIN)
     assert "already" in erase(data, LOGIN).stderr
     assert files_holding(data, *TRACES) == set() and not bundle.exists()
     assert answer(data, "list") == {"links": [], "erased": 1, "is_unfinished": False}
@@ -276,7 +276,7 @@ def test_a_repository_that_they_own_keeps_its_name_and_issues(data):
 def test_an_unknown_login_is_refused_unless_it_is_meant(data, local):
     local.graph.put_changes([change(8, body="cc @numbat")])
     assert "Nobody is known as numbat" in refusal(data, "erase", LOGIN, "numbat", "--yes")
-    assert "is no login" in refusal(data, "erase", "@", "--yes")
+    assert "is not a login" in refusal(data, "erase", "@", "--yes")
     assert LOGIN in logins_in(local.graph)
     erase(data, "numbat", "--unseen")
     local.graph.put_changes([change(9, reviewers=[Person("Numbat", "github.com", 9)])])

@@ -1,9 +1,9 @@
 import pytest
 
-from tests.webhooks.status_page.visits import TOKEN, Visitor
+from tests.webhooks.status_page.client import TOKEN, PageClient
 
 
 @pytest.fixture
 def operator(stage, monkeypatch):
     monkeypatch.setenv("CORALBOT_OPERATIONS__TOKEN", TOKEN)
-    return Visitor(stage.data)
+    return PageClient(stage.data)

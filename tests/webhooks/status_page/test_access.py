@@ -3,7 +3,7 @@ import logging
 from coralbot.domain import ForgeKind
 from coralbot.webhooks.status_page.access import COOKIE, MAX_FORM_BYTES
 from tests.stage import only_on
-from tests.webhooks.status_page.visits import PAGES, TOKEN, Visitor
+from tests.webhooks.status_page.client import PAGES, TOKEN, PageClient
 
 pytestmark = only_on(ForgeKind.GITHUB)
 
@@ -13,14 +13,14 @@ def sign_in(client, token=TOKEN, headers=None, **fields):
 
 
 def test_without_a_token_there_is_no_page(stage):
-    client = Visitor(stage.data).client
+    client = PageClient(stage.data).client
     for path in ("/status", "/status/", "/status/queue", "/status/static/page.css"):
         assert client.get(path, headers={"Authorization": "Bearer "}).status_code == 404
 
 
 def test_every_page_asks_for_the_token_and_takes_it_only_from_a_header(operator, stage):
     for page in (*PAGES, "pull"):
-        client = Visitor(stage.data).client
+        client = PageClient(stage.data).client
         for attempt in (
             {},
             {"headers": {"Authorization": f"Bearer {TOKEN[:-1]}"}},

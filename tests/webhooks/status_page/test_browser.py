@@ -11,7 +11,7 @@ from coralbot.domain import ForgeKind
 from coralbot.sandbox.loopback import LoopbackServer, free_port
 from tests.bot.scenes import is_comment_post, named
 from tests.stage import AUTH_FILES, eventually, only_on
-from tests.webhooks.status_page.visits import MARKUP, PAGES, TOKEN, judge
+from tests.webhooks.status_page.client import MARKUP, PAGES, TOKEN, admit_candidate
 
 pytestmark = only_on(ForgeKind.GITHUB)
 
@@ -43,7 +43,7 @@ def is_up(origin):
 
 def fill(stage):
     stage.load_history()
-    judge(stage)
+    admit_candidate(stage)
     pull = stage.forge.open_pull(stage.repo, 1000, "dev-2", f"{MARKUP} {'x' * 90}", "", AUTH_FILES)
     stage.settle()
     stage.tamper = lambda reply: is_comment_post() and ({"message": MARKUP}, 422)

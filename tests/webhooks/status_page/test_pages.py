@@ -10,12 +10,12 @@ from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue.worker_state import HeartbeatRecord
 from coralbot.storage.state.schema import PullKey
-from coralbot.webhooks.status_page import models, work
+from coralbot.webhooks.status_page import models, overview
 from tests.bot.scenes import instance
 from tests.bot.sync.helpers import over_two_pages, repo_with_a_past, work_until_backfill
 from tests.retraining.bundles import upside_down_head
 from tests.stage import only_on
-from tests.webhooks.status_page.visits import PAGES, Visitor, judge
+from tests.webhooks.status_page.client import PAGES, PageClient, admit_candidate
 
 pytestmark = only_on(ForgeKind.GITHUB)
 
@@ -25,7 +25,7 @@ def beat(stage):
 
 
 def test_a_new_instance_says_what_to_do_and_nothing_is_created(operator, tmp_path):
-    visitor = Visitor(DataFolder(tmp_path / "unused"))
+    visitor = PageClient(DataFolder(tmp_path / "unused"))
     hints = ["not installed anywhere", "No repositories", "No job", "No pull request", "no history", "is off"]
     for page, hint in zip(PAGES, hints, strict=True):
         assert hint in visitor.read(page)
@@ -43,13 +43,13 @@ def test_a_backfill_shows_its_progress_and_comes_first(operator, stage, monkeypa
     (key,) = re.findall(r"suggestions\?repo=([^\"]+)", operator.get("repositories", q="shop").text)
     assert "Suggestions in example/shop" in operator.read("suggestions", repo=unquote(key))
 
-    monkeypatch.setattr(work, "REPOS_ON_A_PAGE", 1)
+    monkeypatch.setattr(overview, "REPOS_PER_PAGE", 1)
     last = operator.read("repositories", page=99)
     assert "example/shop" in last and "warehouse" not in last and "Page 2 of 2" in last
 
 
 def test_the_overview_is_calm_only_while_nothing_needs_the_operator(operator, stage):
-    calm, now = "no job is delayed or set aside", time.time()
+    calm, now = "no job is delayed or has failed", time.time()
     assert "The worker is not running" in operator.read("")
     stage.queue.heartbeat.put(HeartbeatRecord(now - 300, now))
     assert "dead or frozen" in operator.read("") and "heartbeat 5 minutes ago" in operator.read("queue")
@@ -64,13 +64,13 @@ def test_the_overview_is_calm_only_while_nothing_needs_the_operator(operator, st
 
     stage.jobs.add(Event(stage.tenant, SubjectKind.CHANGE, Repo("example/shop"), 7), now)
     stage.jobs.fail(stage.jobs.claim(now + 1), "The disk is on fire.", retry_at=None)
-    assert "1 job is set aside" in operator.read("") and calm not in operator.read("")
+    assert "1 job has failed" in operator.read("") and calm not in operator.read("")
     assert "The disk is on fire." in operator.read("queue")
 
 
 def test_models_show_the_gates_figures_and_a_damaged_bundle(operator, stage, monkeypatch):
     stage.load_history()
-    refused, live = judge(stage, upside_down_head()), judge(stage)
+    refused, live = admit_candidate(stage, upside_down_head()), admit_candidate(stage)
     checks, check = [], models.serving_model
     monkeypatch.setattr(models, "serving_model", lambda *given: checks.append(given[1]) or check(*given))
 
@@ -82,9 +82,7 @@ def test_models_show_the_gates_figures_and_a_damaged_bundle(operator, stage, mon
     assert 0 < high < low == 100 and checks.count(ModelKind.REVIEWERS) == 1
 
     (stage.data.tenant(stage.tenant).bundles / live.bundle).write_bytes(b"cut short")
-    assert "passed over" in operator.read("models") and "Serving The default weights" in operator.read(
-        "models"
-    )
+    assert "skipped" in operator.read("models") and "Serving The default weights" in operator.read("models")
 
 
 def test_survey_groups_under_five_are_hidden(operator, stage):

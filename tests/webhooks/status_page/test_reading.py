@@ -11,7 +11,7 @@ from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.read_only import open_read_only
 from tests.bot.scenes import opened
 from tests.stage import only_on
-from tests.webhooks.status_page.visits import PAGES
+from tests.webhooks.status_page.client import PAGES
 
 pytestmark = only_on(ForgeKind.GITHUB)
 
@@ -49,4 +49,4 @@ def test_it_neither_waits_for_a_writer_nor_leaves_a_reader_behind(operator, stag
 def test_a_damaged_database_gets_a_page_that_names_it(operator, stage):
     (stage.data.tenant("local").folder / "graph.db").write_bytes(b"not a database" * 100)
     assert "tenants/local/graph.db" in operator.read("", 503)
-    assert "No job is set aside" in operator.read("queue")
+    assert "No job has failed" in operator.read("queue")

@@ -60,6 +60,6 @@ def test_suggestions_are_filtered_and_paged(operator, stage, monkeypatch):
     assert numbers() == ["1000", "1002", "1001"]
     assert (numbers(show="quiet"), numbers(show="comments")) == (["1001"], ["1000", "1002"])
 
-    monkeypatch.setattr(suggestions, "PULLS_ON_A_PAGE", 2)
+    monkeypatch.setattr(suggestions, "PULLS_PER_PAGE", 2)
     (before,) = re.findall(r"before=(\d+)", operator.get("suggestions").text)
     assert (numbers(), numbers(before=before)) == (["1000", "1002"], ["1001"])

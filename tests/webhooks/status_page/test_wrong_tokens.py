@@ -6,7 +6,7 @@ from coralbot.domain import ForgeKind
 from coralbot.webhooks.operator import MAX_WRONG_IN_ALL, MAX_WRONG_PER_CLIENT, WINDOW_SECONDS
 from coralbot.webhooks.threaded import ThreadedServer
 from tests.stage import only_on
-from tests.webhooks.status_page.visits import TOKEN
+from tests.webhooks.status_page.client import TOKEN
 
 pytestmark = only_on(ForgeKind.GITHUB)
 

@@ -16,7 +16,7 @@ PAGES = ["", "repositories", "queue", "suggestions", "models", "survey"]
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
-class Visitor:
+class PageClient:
     def __init__(self, data):
         self.client = create_app(load_settings(), data).test_client()
 
@@ -36,7 +36,7 @@ def text_of(markup):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", inline)).split())
 
 
-def judge(stage, head=None):
+def admit_candidate(stage, head=None):
     """A candidate that needs no training, through the real gate."""
     gate = Gate.of(stage.data, stage.data.tenant(stage.tenant), Overrides(), keep_bundles=3)
     snapshot, bundle = stage.folder / "snapshot.db", stage.folder / "candidate.npz"
