@@ -40,8 +40,8 @@ def list_models(data: Path, tenant: str | None, as_json: bool) -> None:
     import msgspec
     from tabulate import tabulate
 
+    from coralbot.domain.text import display_time as when
     from coralbot.models.live import serving_model
-    from coralbot.operations.training_status import when
     from coralbot.storage.model_registry import ModelKind
 
     chosen = _tenant(data, tenant)
