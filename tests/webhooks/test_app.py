@@ -130,7 +130,7 @@ def test_500_levels_of_json_are_read_and_a_body_of_nothing_but_nesting_is_refuse
 def test_what_the_bot_has_no_use_for_gets_200(stage, post):
     on_a_pull = {**OPENED, "action": "created", "issue": {"number": 1, "pull_request": {}}}
     assert post({"zen": "Hello"}, event="ping") == 200
-    assert post({**OPENED, "action": "assigned"}) == 200
+    assert post({**OPENED, "action": "milestoned"}) == 200
     assert post({**OPENED, "installation": None}) == 200
     assert post({**on_a_pull, "sender": {"type": "Bot"}}, event="issue_comment") == 200
     assert post({**on_a_pull, "issue": {"number": 1}}, event="issue_comment") == 200
