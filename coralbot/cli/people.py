@@ -6,10 +6,11 @@ from pathlib import Path
 
 import click
 
-from coralbot.cli.options import data_option, echo_json, echo_progress, existing_folder, json_option
+from coralbot.cli.data import existing_folder
+from coralbot.cli.options import data_option, echo_json, echo_progress, json_option
 from coralbot.config import load_local_settings
 from coralbot.domain import UserError
-from coralbot.domain.links import Group
+from coralbot.domain.accounts import Group
 from coralbot.operations.people import linking
 from coralbot.operations.people.directory import (
     Directory,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from coralbot.domain import UserError
-from coralbot.domain.links import Group, IdentityLinks
+from coralbot.domain.accounts import Group, IdentityLinks
 from coralbot.operations.people.directory import Directory, each_tenant, identity_lines, label_of
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.people_file import PeopleFile
