@@ -87,7 +87,10 @@ def test_a_graph_from_webhooks_over_imported_names_imports_again_unchanged(stage
 
     copy, described = imported_again(stage.data, tmp_path / "history.jsonl"), stage.graph.describe()
     assert sum("PARENT_OF" in each for each in described) == 2 and ("WORD", "", "trust") in described
-    assert copy.describe() == described
+    # A history has a line for each change, so it leaves out the repository that has only issues.
+    (left_out,) = described - copy.describe()
+    assert left_out[0] == "REPO" and left_out[2].endswith(f"#{plans.id}")
+    assert copy.describe() == described - {left_out}
     (label,) = next(each for each in copy.changes() if each.number == 1000).labels
     assert (label.name, label.user.login, label.user.id) == (
         "area/auth",
