@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from coralbot.cli.data import with_current_rules
 from coralbot.domain import LATEST_TIME
 from coralbot.domain.state import PostedReviewer
 from coralbot.models.reviewers.recommender import Recommender
@@ -197,6 +198,7 @@ def test_a_graph_that_is_built_anew_is_not_ranked_by_the_old_graphs_model(operat
 
 
 def test_snapshots_and_promotions_do_not_wait_for_a_long_import(operator):
+    with_current_rules(operator.tenant)  # As `coralbot import` does before it writes.
     importer = sqlite3.connect(operator.tenant.folder / "graph.db", isolation_level=None)
     importer.execute("BEGIN IMMEDIATE")
     importer.execute("DELETE FROM changes")
