@@ -9,7 +9,7 @@ FIGURES = {"p1": 1.0, "sure_tag_share": 0.02, "sure_tag_precision": 1.0, "necess
 
 
 def results(tagged, settled):
-    return trial.Results(
+    return trial.LabelResults(
         100, tagged, settled, tags=3, workflow_labels=[], methods={"blend": FIGURES}, runs=[]
     )
 
