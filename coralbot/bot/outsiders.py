@@ -64,7 +64,7 @@ class OutsiderWrites:
         self.suggestions = Allowance(SUGGESTION_WRITES_FOR_EACH, SUGGESTION_WRITES_FOR_ALL)
 
 
-class OutsiderComments:
+class OutsiderWebhooks:
     """Decides which of an outsider's webhooks get a job. The sweep reads the rest together."""
 
     def __init__(self) -> None:

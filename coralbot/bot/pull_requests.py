@@ -97,12 +97,11 @@ class PullRequestHandler:
         return _summary(writer.decision)
 
     def settings_of(self, repo: Repo, now: Timestamp) -> RepoConfig:
-        """Read a repository's settings, and tell the graph which of its branches teach nothing."""
+        """Read a repository's settings, and tell the graph which of its changes and reviews count."""
         self._cache.now = now
         config = self._configs.load(repo)
         if config.is_known:
-            ignore = config.settings.ignore
-            self._graph.ignore_branches(repo, ignore.base_branches, ignore.head_branches)
+            self._graph.use_repo_rules(repo, config.settings.rules)
         return config
 
     def forget(self, repo: Repo | None) -> None:

@@ -56,8 +56,7 @@ class TenantCache:
         if name not in self._tenants:
             tenant = self.data.tenant(name)
             tenant.graph.use_account_rules(self._settings.accounts.rules)
-            ignored = self._settings.ignore
-            tenant.graph.ignore_branches(None, ignored.base_branches, ignored.head_branches)
+            tenant.graph.use_repo_rules(None, self._settings.rules)
             self._tenants[name] = tenant
         return self._tenants[name]
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from coralbot.config import SETTINGS_FILE, load_local_settings
 from coralbot.domain import Change, UserError
-from coralbot.domain.accounts import IgnoredBranches
 from coralbot.storage.data_folder import DataFolder, Tenant
 from coralbot.storage.graph.nodes import UNKNOWN
 from coralbot.storage.graph.rules import GraphRules, read_rules
@@ -37,12 +36,14 @@ def with_current_rules(tenant: Tenant) -> Tenant:
     Patterns from a repository's own file stay. Where no settings are found, the graph keeps its rules,
     which a running bot may have set.
     """
-    is_configured = SETTINGS_FILE.exists() or {"accounts", "ignore"} & load_local_settings().model_fields_set
+    is_configured = (
+        SETTINGS_FILE.exists() or {"accounts", "ignore", "reviewers"} & load_local_settings().model_fields_set
+    )
     if not is_configured and read_rules(tenant.graph.db) != GraphRules():
         return tenant
     rules = _current_rules()
     tenant.graph.use_account_rules(rules.accounts)
-    tenant.graph.ignore_branches(None, rules.default_branches.base, rules.default_branches.head)
+    tenant.graph.use_repo_rules(None, rules.default)
     return tenant
 
 
@@ -54,5 +55,4 @@ def counted(changes: Iterable[Change]) -> list[Change]:
 
 def _current_rules() -> GraphRules:
     settings = load_local_settings()
-    branches = IgnoredBranches(settings.ignore.base_branches, settings.ignore.head_branches)
-    return GraphRules(settings.accounts.rules, branches)
+    return GraphRules(settings.accounts.rules, settings.rules)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, field_validator
 from coralbot.config.field_types import Login, Member, Name, PathPattern
 from coralbot.config.globs import covers
 from coralbot.domain import Change
-from coralbot.domain.accounts import IgnoredBranches, name_matches
+from coralbot.domain.accounts import RepoRules, name_matches
 from coralbot.domain.balance import DEFAULT_STRENGTH
 from coralbot.domain.words import CJK_LETTERS
 
@@ -57,7 +57,7 @@ class IgnoreSettings(BaseModel, extra="forbid", frozen=True):
         return name_matches(login, *self.authors)
 
     def covers_branches(self, change: Change) -> bool:
-        return IgnoredBranches(self.base_branches, self.head_branches).covers(change)
+        return RepoRules(self.base_branches, self.head_branches).covers(change)
 
     def covers_title(self, title: str) -> bool:
         title = " ".join(title.split())

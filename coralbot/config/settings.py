@@ -14,6 +14,7 @@ from coralbot.config.labels import LabelSettings
 from coralbot.config.reviewers import CommandSettings, IgnoreSettings, Mode, ReviewerSettings
 from coralbot.config.training import TrainingSettings
 from coralbot.domain import UserError
+from coralbot.domain.accounts import RepoRules
 
 SETTINGS_FILE = Path("coralbot.yaml")
 
@@ -32,6 +33,10 @@ class RepoSettings(BaseModel, extra="forbid", frozen=True):
     """Commands in comments."""
     labels: LabelSettings = LabelSettings()
     """Which labels are shown and [applied](labelling.md). Their names ignore letter case."""
+
+    @property
+    def rules(self) -> RepoRules:
+        return RepoRules(self.ignore.base_branches, self.ignore.head_branches, self.reviewers.outsiders)
 
 
 class LocalSettings(BaseSettings, RepoSettings, frozen=True):  # type: ignore[misc]

@@ -7,7 +7,7 @@ from fnmatch import translate
 from functools import cached_property, lru_cache
 from hashlib import sha256
 
-from coralbot.domain.values import GIT_HOST, Change, Person
+from coralbot.domain.values import GIT_HOST, Change, Comment, Person, Review
 
 Group = tuple[Person, ...]
 """The identities that an operator has declared to be one person's."""
@@ -28,11 +28,21 @@ def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
 
 
 @dataclass(frozen=True, slots=True)
-class IgnoredBranches:
-    """Patterns for the base and the head branch of pull requests that are ignored."""
+class RepoRules:
+    """What one repository's settings say about its history: ignored branches, and whether outsiders count."""
 
     base: tuple[str, ...] = ()
     head: tuple[str, ...] = ()
+    counts_outsiders: bool = False
+
+    def applied(self, change: Change) -> Change:
+        """Return the change marked if it is ignored, and without the acts of outsiders who do not count."""
+        acts: list[Review | Comment] = [*change.reviews, *change.comments]
+        if not self.counts_outsiders and any(act.is_by_outsider for act in acts):
+            reviews = tuple(each for each in change.reviews if not each.is_by_outsider)
+            comments = tuple(each for each in change.comments if not each.is_by_outsider)
+            change = replace(change, reviews=reviews, comments=comments)
+        return replace(change, is_ignored=True) if self.covers(change) else change
 
     def covers(self, change: Change) -> bool:
         """Return whether a change is ignored, as any from the default branch is.

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from msgspec import structs
 
-from coralbot.domain.accounts import IgnoredBranches
+from coralbot.domain.accounts import RepoRules
 from coralbot.domain.decisions import Exclusion
 from coralbot.domain.erasures import Erasures
 from coralbot.domain.state import (
@@ -79,10 +79,10 @@ def _without_names(change: Change, erased: Erasures) -> Change:
     )
 
 
-def redacted_branches(branches: IgnoredBranches, erased: Erasures) -> IgnoredBranches:
-    """Blanked as stored branch names are, so that the patterns still match them."""
-    return IgnoredBranches(
-        tuple(map(erased.blanked, branches.base)), tuple(map(erased.blanked, branches.head))
+def redacted_repo_rules(rules: RepoRules, erased: Erasures) -> RepoRules:
+    """Blank the branch patterns as stored branch names are, so that they still match."""
+    return replace(
+        rules, base=tuple(map(erased.blanked, rules.base)), head=tuple(map(erased.blanked, rules.head))
     )
 
 

@@ -12,7 +12,7 @@ from flask.typing import ResponseReturnValue
 from structlog.contextvars import bound_contextvars
 from werkzeug.exceptions import HTTPException
 
-from coralbot.bot.outsiders import OutsiderComments
+from coralbot.bot.outsiders import OutsiderWebhooks
 from coralbot.config import Settings
 from coralbot.domain import Delivery, UserError
 from coralbot.forges.github import events as github_events
@@ -39,7 +39,7 @@ class _Inbox(threading.local):
         data: DataFolder,
         lock: "threading.Lock",
         waiting: dict[int, Delivery],
-        outsiders: OutsiderComments,
+        outsiders: OutsiderWebhooks,
     ) -> None:
         self._outsiders = outsiders
         self._data = data
@@ -57,7 +57,7 @@ class _Inbox(threading.local):
                 log.info("Ignored %s.", delivery.name)
                 return {"status": "ignored"}
             if not self._outsiders.admit(delivery, time.time()):
-                log.info("Left %s to the sweep, as its sender has commented often.", delivery.name)
+                log.info("Left %s to the sweep, as its sender has caused many events.", delivery.name)
                 return {"status": "ignored"}
             try:
                 self._commit(delivery)
@@ -89,7 +89,7 @@ def create_app(settings: Settings, data: DataFolder) -> Flask:
     app = Flask(__name__, static_folder=None)
     # Flask silently truncates a chunked body at this length; the extra byte reveals that.
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES + 1
-    inbox = _Inbox(data, threading.Lock(), {}, OutsiderComments())
+    inbox = _Inbox(data, threading.Lock(), {}, OutsiderWebhooks())
 
     @app.get("/healthz")
     def health() -> ResponseReturnValue:

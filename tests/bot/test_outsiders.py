@@ -288,3 +288,28 @@ def test_a_repository_that_turns_private_stops_informing_public_answers(public):
     forge.set_private(other, True)
     public.sweep()
     assert named(public, opened(public, 1001, files=SEARCH_FILES)) == []
+
+
+def test_outsiders_reviews_teach_the_ranking_nothing(public):
+    past = [opened(public, number) for number in range(1, 4)]
+    for pull in past:
+        public.forge.review(pull, "dev-7")
+        for number in range(25):
+            public.forge.review(pull, f"stranger-{number}")
+        public.forge.close(pull, is_merged=True)
+    public.wait_out(5)
+    public.wait_out(5)
+    pull = opened(public)
+    assert named(public, pull) == ["dev-7"]
+    assert dropped(public, pull) == {}
+
+
+def test_a_flood_of_edits_is_left_to_the_sweep(public_shop):
+    pull = public_shop.open_pull(author="stranger")
+    pull.is_from_fork = True
+    public_shop.settle()
+    statuses = []
+    for number in range(25):
+        public_shop.forge.edit(pull, f"Title {number}", "")
+        statuses += public_shop.forge.deliver(public_shop.webhook_url)
+    assert statuses == [202] * 20 + [200] * 5

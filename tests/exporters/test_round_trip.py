@@ -3,7 +3,7 @@
 import json
 
 from coralbot.domain import Comment, Person, Review
-from coralbot.domain.accounts import AccountRules
+from coralbot.domain.accounts import AccountRules, RepoRules
 from coralbot.exporters.history import write_history
 from coralbot.importers.history import read_history
 from tests.changes import API, change, day, graph_of
@@ -25,7 +25,7 @@ def test_an_export_under_any_rules_gives_back_the_stored_changes(tmp_path):
     ]
     graph = graph_of(history)
     graph.use_account_rules(AccountRules(bots=("ci-*",), agents=(AGENT.login,)))
-    graph.ignore_branches(API, ["v*"], [])
+    graph.use_repo_rules(API, RepoRules(("v*",), ()))
     with (tmp_path / "history.jsonl").open("w") as file:
         write_history(graph, file, lambda _: None)
     assert read_history(tmp_path / "history.jsonl") == history

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from coralbot.bot.outsiders import OutsiderComments
+from coralbot.bot.outsiders import OutsiderWebhooks
 from coralbot.domain import Delivery, Event, Repo, SubjectKind
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.queue import Queue
@@ -33,7 +33,7 @@ def test_waiting_webhooks_share_a_commit_and_only_the_stored_are_acknowledged(
     tmp_path, monkeypatch, failures
 ):
     data, receive, writers = DataFolder(tmp_path), Queue.receive, []
-    queue, inbox = Queue.open(data), _Inbox(data, BarrierLock(), {}, OutsiderComments())
+    queue, inbox = Queue.open(data), _Inbox(data, BarrierLock(), {}, OutsiderWebhooks())
 
     def failing_at_first(queue, delivery, now):
         receive(queue, delivery, now)

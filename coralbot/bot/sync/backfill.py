@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from coralbot.bot.commands.running import store_past_preferences
 from coralbot.bot.evidence import evidence_in
-from coralbot.bot.sync.sweep import OVERLAP_SECONDS
+from coralbot.bot.sync.sweep import BACKFILL_VERSION, OVERLAP_SECONDS
 from coralbot.domain import Repo, Timestamp
 from coralbot.domain.sync import HistoryPage
 from coralbot.forges.protocol import Archive, ForgeError, RateLimited, Refused
@@ -48,6 +48,7 @@ class Backfill:
             total=page.total if progress.total is None else progress.total,
             is_done=page.cursor is None,
             has_placeholders=progress.has_placeholders or page.has_placeholders,
+            version=progress.version if progress.has_begun else BACKFILL_VERSION,
         )
         self.backfills.put(self.tenant.name, progress)
         return progress

@@ -26,6 +26,8 @@ IDLE_INTERVALS = 12
 ABANDONED_AFTER_SECONDS = 14 * DAY
 WORK_ITEM_CHECK_SECONDS = 300
 WORK_ITEMS_PER_CHECK = 100
+# Raise it when a backfill stores new facts, so that history is read again.
+BACKFILL_VERSION = 2
 PLACEHOLDER_CHECK_SECONDS = 14 * DAY
 
 # The delivery id of the events that a sweep finds.
@@ -149,7 +151,7 @@ class Sweep:
         self._caught_up.add(name)
         self._repositories.purge_repos(name, now)
         self._check_work_items(name, now)
-        self._import_placeholders_again(name, listed, now)
+        self._repeat_backfills(name, listed, now)
         return f"listed {len(listings):,} repositories" if is_full else ""
 
     def sweep_repo(self, watched: WatchedRepo, now: Timestamp) -> str:
@@ -190,11 +192,15 @@ class Sweep:
             graph.put_work_items(self._tenants.forge(name).work_items(*keys))
         self._last_item_checked[name] = keys[-1] if keys else None, now
 
-    def _import_placeholders_again(self, name: str, listed: set[str], now: Timestamp) -> None:
-        """Repeat a backfill that met placeholder accounts, as reassigning them marks nothing as changed."""
+    def _repeat_backfills(self, name: str, listed: set[str], now: Timestamp) -> None:
+        """Repeat each backfill that an older version made, or that met placeholder accounts.
+
+        Reassigning a placeholder's work marks nothing as changed, so only a new import finds it.
+        """
         for progress in self._queue.backfills.of(name):
-            is_due = progress.is_done and now - progress.started_at >= PLACEHOLDER_CHECK_SECONDS
-            if is_due and progress.has_placeholders and progress.repo.key in listed:
+            is_old = now - progress.started_at >= PLACEHOLDER_CHECK_SECONDS
+            is_due = progress.version < BACKFILL_VERSION or (progress.has_placeholders and is_old)
+            if is_due and progress.is_done and progress.repo.key in listed:
                 with self._queue.atomically():
                     self._queue.backfills.put(name, BackfillProgress(progress.repo, now))
                     self._queue.jobs.ensure(Task.BACKFILL, Event(name, SubjectKind.REPO, progress.repo), now)

@@ -84,7 +84,7 @@ class _Repository(Struct):
         return Repo(self.full_name, host_of(self.html_url or page_url), self.id, self.private)
 
 
-class _Numbered(Struct):
+class _Numbered(schemas.Authored, kw_only=True):
     number: Number
     pull_request: _Anything | None = None
 
@@ -139,14 +139,14 @@ def read_delivery(headers: Headers, body: bytes) -> Delivery:
 
 
 def _outsider_and_text(payload: _Payload) -> tuple[str, str]:
-    """Return the author's key and the text of an outsider's own note, or two empty strings."""
-    note, repository = payload.comment or payload.review, payload.repository
+    """Return the key and text of an outsider's own note or pull request, or two empty strings."""
+    note, repository = payload.comment or payload.review or payload.pull_request, payload.repository
     if note is None or note.user is None or note.is_by_member or repository is None or repository.private:
         return "", ""
     # Only a member can edit, delete or dismiss what someone else wrote.
     if payload.sender is not None and payload.sender.id != note.user.id:
         return "", ""
-    return f"{ForgeKind.GITHUB}#{note.user.id}", note.body or ""
+    return f"{ForgeKind.GITHUB}#{note.user.id}", "" if note is payload.pull_request else note.body or ""
 
 
 def _events(event: str, name: str, payload: _Payload) -> tuple[Event, ...]:

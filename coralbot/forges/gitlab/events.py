@@ -53,6 +53,7 @@ class _Project(Struct):
 class _Attributes(Struct):
     action: _Word | None = None
     iid: Number | None = None
+    source_project_id: Number | None = None
     target_project_id: Number | None = None
     author_id: Number | None = None
     note: str | None = None
@@ -111,8 +112,9 @@ def read_delivery(headers: Headers, body: bytes) -> Delivery:
         return Delivery(key, "unreadable")
     parts = (payload.object_kind or payload.event_name or "unknown", payload.object_attributes.action)
     name, note = ".".join(filter(None, parts)), payload.object_attributes
-    if event and payload.object_kind == "note" and not event.repo.is_private:
-        # A payload does not say who is a member.
+    # A payload does not say who is a member. An outsider can only comment, or propose a fork's branch.
+    is_from_fork = note.source_project_id not in (None, note.target_project_id)
+    if event and not event.repo.is_private and (payload.object_kind == "note" or is_from_fork):
         return Delivery(key, name, (event,), f"{ForgeKind.GITLAB}#{note.author_id}", note.note or "")
     return Delivery(key, name, (event,) if event else ())
 

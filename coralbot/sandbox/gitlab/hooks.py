@@ -8,7 +8,7 @@ from standardwebhooks.webhooks import Webhook as Signer
 
 from coralbot.domain.sync import TenantStatus
 from coralbot.sandbox.gitlab.access import GitLabBase, Json
-from coralbot.sandbox.gitlab.shapes import sha, state_of, summary_of, title_of
+from coralbot.sandbox.gitlab.shapes import FORK_ID, sha, state_of, summary_of, title_of
 from coralbot.sandbox.happenings import Action, Happening, Webhook
 from coralbot.sandbox.state import DEFAULT_BRANCH, Comment, Issue, Owner, Pull, Repo, Review, User
 
@@ -170,6 +170,7 @@ def _attributes(issue: Issue) -> Json:
         "draft": issue.is_draft,
         "target_branch": issue.base_branch,
         "source_branch": issue.head_branch,
+        "source_project_id": FORK_ID if issue.is_from_fork else issue.repo.id,
         "target_project_id": issue.repo.id,
     }
 

@@ -12,9 +12,9 @@ import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkItem
-from coralbot.domain.accounts import AccountRules, IgnoredBranches
+from coralbot.domain.accounts import AccountRules, RepoRules
 from coralbot.domain.labels import Term
-from coralbot.domain.redaction import redacted_branches, redacted_item
+from coralbot.domain.redaction import redacted_item, redacted_repo_rules
 from coralbot.domain.relations import NodeKind, Relation, file_name_words
 from coralbot.storage.database import AMONG, open_database, to_json, transaction
 from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of, unpack_edge
@@ -121,32 +121,28 @@ class Graph:
             with transaction(self.db):
                 self._replace_rules(replace(read_rules(self.db), accounts=rules))
 
-    def ignore_branches(
-        self, repo: Repo | None, base_patterns: Iterable[str], head_patterns: Iterable[str]
-    ) -> None:
-        """Ignore the repository's changes on these branches and no others. It only reads if nothing changes.
+    def use_repo_rules(self, repo: Repo | None, rules: RepoRules) -> None:
+        """Apply a repository's rules from now on, and to its stored history.
 
-        With no repository, the patterns are for all that have none of their own.
+        It only reads if nothing changes. With no repository, the rules are for all that have none of their own.
         """
-        branches = redacted_branches(
-            IgnoredBranches(tuple(base_patterns), tuple(head_patterns)), self.people_file.erased
-        )
-        if read_rules(self.db).branches(self.nodes.find_identity(repo) if repo else UNKNOWN) == branches:
+        rules = redacted_repo_rules(rules, self.people_file.erased)
+        if read_rules(self.db).of_repo(self.nodes.find_identity(repo) if repo else UNKNOWN) == rules:
             return
         with transaction(self.db):
-            rules = read_rules(self.db)
+            stored = read_rules(self.db)
             if repo is None:
-                self._replace_rules(replace(rules, default_branches=branches))
+                self._replace_rules(replace(stored, default=rules))
             else:
                 node = self.nodes.put_identity(repo, seen_at=0)
-                self._replace_rules(replace(rules, repo_branches={**rules.repo_branches, node: branches}))
+                self._replace_rules(replace(stored, by_repo={**stored.by_repo, node: rules}))
 
     def _replace_rules(self, new: GraphRules) -> None:
         """Store new rules and redraw the changes that they affect. Call it inside a transaction."""
         old, affected = read_rules(self.db), {}
         sql = "SELECT node, record FROM nodes CROSS JOIN changes ON node = id WHERE kind = ? AND scope = ?"
         for (repo,) in self.db.execute("SELECT id FROM nodes WHERE kind = ?", (NodeKind.REPO,)).fetchall():
-            if old.accounts == new.accounts and old.branches(repo) == new.branches(repo):
+            if old.accounts == new.accounts and old.of_repo(repo) == new.of_repo(repo):
                 continue
             for node, record in self.db.execute(sql, (NodeKind.CHANGE, repo)):
                 change = _decode_change(record)

@@ -15,7 +15,7 @@ from coralbot.domain.erasures import (
     matcher_of,
     text_marker_inputs,
 )
-from coralbot.domain.redaction import redacted_branches, redacted_change, redacted_item
+from coralbot.domain.redaction import redacted_change, redacted_item, redacted_repo_rules
 from coralbot.domain.relations import NodeKind, Relation
 from coralbot.domain.values import identity_key
 from coralbot.domain.words import STOP_WORDS
@@ -141,5 +141,5 @@ def redact(db: Database, erased: Erasures, tenant: str, before_writing: Callable
 
 
 def _redacted_rules(rules: GraphRules, erased: Erasures) -> GraphRules:
-    by_repo = {repo: redacted_branches(branches, erased) for repo, branches in rules.repo_branches.items()}
-    return GraphRules(rules.accounts, redacted_branches(rules.default_branches, erased), by_repo)
+    by_repo = {repo: redacted_repo_rules(branches, erased) for repo, branches in rules.by_repo.items()}
+    return GraphRules(rules.accounts, redacted_repo_rules(rules.default, erased), by_repo)

@@ -12,31 +12,30 @@ import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import Change
-from coralbot.domain.accounts import AccountRules, IgnoredBranches
+from coralbot.domain.accounts import AccountRules, RepoRules
 from coralbot.storage.database import to_json
 
-_NO_PATTERNS = IgnoredBranches()
+_DEFAULT_RULES = RepoRules()
 
 
 @dataclass(frozen=True)
 class GraphRules:
-    """The account and branch rules. `repo_branches` overrides the default, by repository node."""
+    """The account rules and each repository's. `by_repo` overrides the default, by repository node."""
 
     accounts: AccountRules = field(default_factory=AccountRules)
-    default_branches: IgnoredBranches = _NO_PATTERNS
-    repo_branches: Mapping[int, IgnoredBranches] = field(default_factory=dict)
+    default: RepoRules = _DEFAULT_RULES
+    by_repo: Mapping[int, RepoRules] = field(default_factory=dict)
 
-    def branches(self, repo: int) -> IgnoredBranches:
-        return self.repo_branches.get(repo, self.default_branches)
+    def of_repo(self, repo: int) -> RepoRules:
+        return self.by_repo.get(repo, self.default)
 
     def applied(self, change: Change, repo: int) -> Change:
         """Return the change with the rules applied. `repo` is its repository's node."""
-        change = self.accounts.applied(change)
-        return replace(change, is_ignored=True) if self.branches(repo).covers(change) else change
+        return self.of_repo(repo).applied(self.accounts.applied(change))
 
     def without_repo(self, repo: int) -> "GraphRules":
-        others = {node: branches for node, branches in self.repo_branches.items() if node != repo}
-        return replace(self, repo_branches=others)
+        others = {node: rules for node, rules in self.by_repo.items() if node != repo}
+        return replace(self, by_repo=others)
 
 
 def read_rules(db: Database) -> GraphRules:

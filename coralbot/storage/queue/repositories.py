@@ -47,6 +47,8 @@ class BackfillProgress:
     total: int | None = None
     is_done: bool = False
     has_placeholders: bool = False
+    version: int = 1
+    """The `BACKFILL_VERSION` with which it began."""
 
     @property
     def has_begun(self) -> bool:

@@ -1,5 +1,7 @@
 """Robots, coding agents, release branches, approvals in comments, co-authors and code owners."""
 
+from dataclasses import replace
+
 import pytest
 
 from coralbot.bot.evidence import evidence_in
@@ -229,5 +231,20 @@ def test_a_placeholders_history_reaches_the_person_it_is_reassigned_to(stage):
 
     review.user = stage.forge.state.user("dev-3")
     stage.seconds_ahead += 14 * DAY
+    stage.sweep()
+    assert reviewers(stage, pull) == ["dev-3"]
+
+
+def test_history_that_an_older_version_imported_is_read_again(stage):
+    stage.seconds_ahead = -40 * DAY
+    pull = stage.open_pull()
+    stage.forge.comment(pull, "dev-3", "/lgtm")
+    stage.seconds_ahead = 0
+    stage.forge.outbox.clear()
+    stage.sweep()
+    assert stored(stage, pull) is None
+
+    (progress,) = stage.queue.backfills.of(stage.tenant)
+    stage.queue.backfills.put(stage.tenant, replace(progress, version=1))
     stage.sweep()
     assert reviewers(stage, pull) == ["dev-3"]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from coralbot.config.instance import AccountSettings
 from coralbot.config.reviewers import IgnoreSettings
 from coralbot.domain import Label, Person, Repo, UserError
-from coralbot.domain.accounts import AccountRules
+from coralbot.domain.accounts import AccountRules, RepoRules
 from coralbot.domain.erasures import MarkerKind, text_marker_inputs
 from coralbot.domain.values import GIT_HOST
 from coralbot.evaluation.splits import split_history
@@ -102,7 +102,7 @@ def test_a_change_on_an_ignored_branch_gets_no_edges_and_is_no_example(fields, i
     settings = IgnoreSettings(base_branches=["release/*"], head_branches=["sync-*"])
     stored = change(1, reviewers=["dev-4"], **fields)
     graph = graph_of([stored, change(2, reviewers=["dev-2"])])
-    graph.ignore_branches(API, settings.base_branches, settings.head_branches)
+    graph.use_repo_rules(API, RepoRules(tuple(settings.base_branches), tuple(settings.head_branches)))
     assert settings.covers_branches(stored) is graph.change(API, 1).is_ignored is is_ignored
     examples = 1 if is_ignored else 2
     assert reviews_by(graph, "dev-4") == examples - 1
@@ -119,27 +119,27 @@ def test_a_change_from_the_default_branch_in_a_history_file_is_not_tested_or_lea
 
 def test_a_repositorys_own_patterns_replace_the_default_ones_and_an_unknown_branch_matches_none():
     graph = graph_of([change(1, base_branch="v1"), change(2, repo=WEB, base_branch="v1"), change(3)])
-    graph.ignore_branches(None, ["*"], ["*"])
+    graph.use_repo_rules(None, RepoRules(("*",), ("*",)))
     assert [each.is_ignored for each in graph.changes()] == [True, True, False]
-    graph.ignore_branches(WEB, [], [])
+    graph.use_repo_rules(WEB, RepoRules((), ()))
     assert [each.is_ignored for each in graph.changes()] == [True, False, False]
 
 
 def test_rules_that_are_in_use_already_write_nothing():
     graph = graph_of([change(1, reviewers=["ci-approver"], base_branch="v1")])
     graph.use_account_rules(ROBOTS)
-    graph.ignore_branches(API, ["v*"], [])
+    graph.use_repo_rules(API, RepoRules(("v*",), ()))
     graph.db.execute("PRAGMA query_only = ON")
     graph.use_account_rules(AccountRules(bots=("ci-*",)))
-    graph.ignore_branches(API, ("v*",), ())
-    graph.ignore_branches(WEB, (), ())
+    graph.use_repo_rules(API, RepoRules(("v*",), ()))
+    graph.use_repo_rules(WEB, RepoRules((), ()))
     assert graph.change(API, 1).is_ignored
 
 
 def test_a_snapshot_carries_the_rules(tmp_path):
     graph = graph_of([change(1, reviewers=["ci-approver"]), change(2, base_branch="v1")])
     graph.use_account_rules(ROBOTS)
-    graph.ignore_branches(API, ["v*"], [])
+    graph.use_repo_rules(API, RepoRules(("v*",), ()))
     write_snapshot(graph, TrainingInputs("lineage"), 0, tmp_path / "snapshot.db")
     first, second = read_snapshot(tmp_path / "snapshot.db")[0].iter_changes()
     assert not first.reviewers and second.is_ignored
@@ -163,9 +163,9 @@ def test_any_order_of_rules_and_changes_gives_the_graph_of_a_fresh_import(steps)
     for stored, (accounts, bases) in steps:
         graph.put_changes([stored])
         graph.use_account_rules(accounts)
-        graph.ignore_branches(API, bases, ())
+        graph.use_repo_rules(API, RepoRules(tuple(bases), ()))
     fresh.use_account_rules(accounts)
-    fresh.ignore_branches(API, bases, ())
+    fresh.use_repo_rules(API, RepoRules(tuple(bases), ()))
     fresh.put_changes(graph.stored_changes())
     assert graph.describe() == fresh.describe()
 
@@ -179,7 +179,7 @@ def test_erasure_covers_assignees_branch_names_and_branch_patterns(tmp_path):
     graph = Graph.open(people_file=people_file)
     graph.put_changes(history)
     graph.use_account_rules(DEFAULTS)
-    graph.ignore_branches(API, [], ["quillon/*"])
+    graph.use_repo_rules(API, RepoRules((), ("quillon/*",)))
     with people_file.editing() as entries:
         entries.add(
             [(MarkerKind.KEY, erased.key), *text_marker_inputs(erased.login, is_ordinary=False)], day(3)
@@ -188,7 +188,7 @@ def test_erasure_covers_assignees_branch_names_and_branch_patterns(tmp_path):
     graph.redact(lambda: None)
     assert "quillon" not in "".join(graph.db.iterdump())
     graph.put_changes(history)
-    graph.ignore_branches(API, [], ["quillon/*"])
+    graph.use_repo_rules(API, RepoRules((), ("quillon/*",)))
     assert "quillon" not in "".join(graph.db.iterdump())
     first, second = graph.changes()
     assert first.author is None and reviews_by(graph, "dev-2") == 1 and second.is_ignored

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from coralbot.domain import LATEST_TIME, Comment, Label, Person, Repo, Review
+from coralbot.domain.accounts import RepoRules
 from coralbot.exporters.bundle import write_label_bundle
 from coralbot.models.bundles import read_origin
 from coralbot.models.labels.predictor import read_predictor
@@ -79,7 +80,7 @@ def test_changes_on_ignored_branches_teach_nothing(kind):
     graph = graph_of(
         [ordinary, replace(release, base_branch="release"), replace(merge, is_from_default_branch=True)]
     )
-    graph.ignore_branches(repo, ["release"], [])
+    graph.use_repo_rules(repo, RepoRules(("release",), ()))
     assert [change.number for change in label_changes(graph, kind)] == [ordinary.number]
 
 
