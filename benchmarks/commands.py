@@ -30,7 +30,7 @@ def record_use(stage: Stage, changes: Sequence[Change]) -> None:
     for place, change in enumerate(changes):
         key, at = PullKey.of(stage.tenant, change), change.created_at
         people = [person.key for person in change.reviewers][:3]
-        instance.named.put(key, False, [PostedReviewer(person, person, 0.5) for person in people], at)
+        instance.suggestions.put(key, False, [PostedReviewer(person, person, 0.5) for person in people], at)
         instance.survey.put_questions(key, people[:1], at)
         for person in people[:1]:
             answer = list(Relevance)[place % len(Relevance)], None, ""

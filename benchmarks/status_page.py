@@ -15,7 +15,7 @@ from pydantic import SecretStr
 
 from benchmarks.figures import Figure, echo_figures
 from coralbot.config import Settings
-from coralbot.config.instance import OperationsSettings
+from coralbot.config.operator import OperationsSettings
 from coralbot.domain import Event, Repo, SubjectKind
 from coralbot.domain.state import CandidateRecord, Decision
 from coralbot.domain.sync import RepoListing, TenantStatus

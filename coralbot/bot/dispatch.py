@@ -7,7 +7,7 @@ from coralbot.bot.sync.backfill import Backfill
 from coralbot.bot.sync.repositories import RepositorySync
 from coralbot.bot.sync.sweep import SWEEP, Sweep, seen_after
 from coralbot.bot.tenants import TenantCache, kind_of
-from coralbot.config.instance import WatchingSettings
+from coralbot.config.operator import WatchingSettings
 from coralbot.domain import Event, Intent, SubjectKind, Timestamp
 from coralbot.domain.sync import RepoListing, TenantStatus
 from coralbot.forges.protocol import ForgeError, QuotaReserved, RateLimited
@@ -110,8 +110,8 @@ class Dispatcher:
         change = self._tenants.tenant(event.tenant).graph.change(event.repo, event.number)
         if change is None:
             return summary, Intent.RECORD
-        seen = seen_after(self._queue.marks.get(event), change, event.intent, watched.since, now)
-        self._queue.marks.put(event, seen)
+        seen = seen_after(self._queue.last_seen.get(event), change, event.intent, watched.since, now)
+        self._queue.last_seen.put(event, seen)
         return summary, seen.owed
 
     def _import_first_page(self, listing: RepoListing, now: Timestamp) -> None:

@@ -17,7 +17,7 @@ from apscheduler.triggers.interval import IntervalTrigger
 
 from coralbot.bot.sync.sweep import Sweep
 from coralbot.bot.tenants import TenantCache, kind_of
-from coralbot.config.instance import WatchingSettings
+from coralbot.config.operator import WatchingSettings
 from coralbot.domain import DAY
 from coralbot.domain.sync import TenantStatus
 from coralbot.retraining.schedule import TrainingScheduler
@@ -105,7 +105,7 @@ class PeriodicWork:
         keep_since = now - self._settings.keep_deliveries_days * DAY
         with self._queue.atomically():
             self._queue.deliveries.prune(keep_since)
-            self._queue.marks.prune(keep_since)
+            self._queue.last_seen.prune(keep_since)
         self._tenants.state.prune(now)
 
     def _poll_trainings(self) -> None:

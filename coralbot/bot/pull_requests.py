@@ -158,7 +158,7 @@ class PullRequestHandler:
 
     def _unavailable(self, key: PullKey, pull: PullRequest, now: Timestamp) -> set[str]:
         """The keys of the people named here who have since opted out, gone away or declined."""
-        listed = self._state.named.listed_on(key).keys() - _involved(pull)
+        listed = self._state.suggestions.listed_on(key).keys() - _involved(pull)
         if not listed or pull.change.closed_at is not None:
             return set()
         absent = {person for person in listed if self._state.preferences.get(person).is_absent(now)}
@@ -166,8 +166,8 @@ class PullRequestHandler:
 
     def _writer(self, key: PullKey, context: PullContext) -> PullWriter:
         """A writer whose context holds what the bot has done on this pull request before."""
-        state = self._state.threads.get(key, context.is_shadow)
-        ever_named = frozenset(self._state.named.ever_on(key, context.is_shadow))
+        state = self._state.comments.get(key, context.is_shadow)
+        ever_named = frozenset(self._state.suggestions.ever_on(key, context.is_shadow))
         writer = PullWriter(
             self._forge, self._state, key, replace(context, state=state, ever_named=ever_named)
         )

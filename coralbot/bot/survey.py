@@ -6,7 +6,7 @@ from coralbot.bot.context import PullContext
 from coralbot.bot.messages.survey import question_marker
 from coralbot.bot.writer import Plan
 from coralbot.domain import DAY, Person, Timestamp
-from coralbot.domain.survey import BETWEEN_QUESTIONS, Consent
+from coralbot.domain.survey import QUESTION_INTERVAL_SECONDS, Consent
 from coralbot.storage.state import BotState
 from coralbot.storage.state.schema import PullKey
 
@@ -33,13 +33,15 @@ def plan_survey_questions(
 
 def is_due(consent: Consent, occasion: Timestamp, now: Timestamp, is_retry: bool) -> bool:
     """Whether a question was due at the `occasion`, when they were named or joined."""
-    has_waited = consent.last_asked_at is None or occasion - consent.last_asked_at >= BETWEEN_QUESTIONS
+    has_waited = (
+        consent.last_asked_at is None or occasion - consent.last_asked_at >= QUESTION_INTERVAL_SECONDS
+    )
     return consent.at <= occasion and now - occasion < MAX_DELAY_SECONDS and (has_waited or is_retry)
 
 
 def _is_due(state: BotState, key: PullKey, context: PullContext, person: Person, is_retry: bool) -> bool:
     consent, preferences = state.survey.consent(person.key), state.preferences.get(person.key)
-    named_at = state.named.listed_on(key).get(person.key)
+    named_at = state.suggestions.listed_on(key).get(person.key)
     if consent is None or named_at is None or preferences.is_absent(context.now):
         return False
     joined_here = any(note.author == person and note.at == consent.at for note in context.pull.notes)

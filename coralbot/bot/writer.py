@@ -107,7 +107,7 @@ class PullWriter:
     def record_requests(self, people: Sequence[Person]) -> None:
         """Record that the bot requested these people, whom the comment names."""
         keys = [person.key for person in people]
-        self._state.named.put_requested(self.key, self.context.is_shadow, keys, self.context.now)
+        self._state.suggestions.put_requested(self.key, self.context.is_shadow, keys, self.context.now)
         self._update_state(requesting=(), has_requested=True)
 
     def _write_comment(self, pending: PendingComment) -> None:
@@ -129,7 +129,7 @@ class PullWriter:
 
     def _record_comment(self, pending: PendingComment, comment_id: int | None) -> None:
         context, listed = self.context, pending.posted.listed
-        self._state.named.put(self.key, context.is_shadow, listed, pending.at)
+        self._state.suggestions.put(self.key, context.is_shadow, listed, pending.at)
         self.context = replace(context, ever_named=context.ever_named | {each.key for each in listed})
         writes = context.state.writes if context.is_shadow else context.state.writes + 1
         self._update_state(comment_id=comment_id, posted=pending.posted, pending=None, writes=writes)
@@ -203,5 +203,5 @@ class PullWriter:
     def _update_state(self, **fields: Any) -> None:
         state = structs.replace(self.context.state, **fields)
         if state != self.context.state:
-            self._state.threads.put(self.key, self.context.is_shadow, state)
+            self._state.comments.put(self.key, self.context.is_shadow, state)
             self.context = replace(self.context, state=state)

@@ -47,7 +47,7 @@ def with_current_rules(tenant: Tenant) -> Tenant:
     return tenant
 
 
-def counted(changes: Iterable[Change]) -> list[Change]:
+def apply_rules(changes: Iterable[Change]) -> list[Change]:
     """Apply the settings' rules to changes from a file or a clone, as a graph does to those it stores."""
     rules = _current_rules()
     return [rules.applied(change, UNKNOWN) for change in changes]

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
-from coralbot.cli.data import counted, with_current_rules
+from coralbot.cli.data import apply_rules, with_current_rules
 from coralbot.cli.options import (
     OUTPUT,
     SOURCE,
@@ -140,7 +140,7 @@ def _read(
     if history:
         check_outputs(outputs, [history])
         echo_progress(f"Reading {click.format_filename(history)}")
-        return click.format_filename(history.resolve().name), counted(read_changes(history))
+        return click.format_filename(history.resolve().name), apply_rules(read_changes(history))
     imported = DataFolder(data).existing_tenant(tenant)
     check_outputs(outputs, list(imported.folder.glob("graph.db*")))
     echo_progress(f"Reading the tenant {imported.name}")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from coralbot.cli.options import OUTPUT, SOURCE, check_out, echo_progress, finite
+from coralbot.cli.options import OUTPUT, SOURCE, check_replaceable, echo_progress, finite
 
 
 @click.command(
@@ -26,7 +26,7 @@ def fit_defaults(histories: tuple[Path, ...], out: Path, share: float) -> None:
     from coralbot.importers.sources import read_changes
     from coralbot.training import require_torch
 
-    check_out(out, is_default_head, "file of weights")
+    check_replaceable(out, is_default_head, "file of weights")
     require_torch("Fitting")
     from coralbot.training.reviewers.default_head import examples_from, fit_default_head
 

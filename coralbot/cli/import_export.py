@@ -13,11 +13,11 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
-from coralbot.cli.data import counted, with_current_rules
+from coralbot.cli.data import apply_rules, with_current_rules
 from coralbot.cli.options import (
     OUTPUT,
     SOURCE,
-    check_out,
+    check_replaceable,
     data_option,
     echo_json,
     echo_progress,
@@ -27,7 +27,7 @@ from coralbot.cli.options import (
 from coralbot.domain import Change, UserError
 from coralbot.domain.relations import participation
 from coralbot.domain.text import plural
-from coralbot.domain.values import CLOCK_SKEW
+from coralbot.domain.values import CLOCK_SKEW_SECONDS
 from coralbot.exporters.graphml import write_graphml
 from coralbot.exporters.history import write_history
 from coralbot.importers.sources import read_all
@@ -65,7 +65,7 @@ def import_history(paths: tuple[Path, ...], data: Path, tenant: str | None, as_j
         new = _store(changes, target)
     if any(change.diff for change in changes):
         drop_old_diffs(target.graph)
-    counts = {**_count(counted(changes)), "new": new, "total": target.graph.count_changes()}
+    counts = {**_count(apply_rules(changes)), "new": new, "total": target.graph.count_changes()}
     if as_json:
         echo_json({"tenant": target.name, **counts})
     else:
@@ -91,7 +91,7 @@ def export(out: Path, overwrite: bool, data: Path, tenant: str | None, as_json: 
         raise UserError(f"The name {out} gives no format. End it in .jsonl or .graphml, with or without .gz.")
     if out.exists() and not overwrite:
         raise UserError(f"{out} exists, so it is left as it is. Choose another --out, or add --overwrite.")
-    check_out(out, Path.is_file, "plain file")
+    check_replaceable(out, Path.is_file, "plain file")
     chosen = DataFolder(data).existing_tenant(tenant)
     with (
         atomic_write(out) as partial,
@@ -142,7 +142,7 @@ def _store(changes: list[Change], tenant: Tenant) -> int:
 
 
 def _warn_of_future_dates(changes: list[Change]) -> None:
-    end = time.time() + CLOCK_SKEW
+    end = time.time() + CLOCK_SKEW_SECONDS
     late = [change for change in changes if any(at > end for _, _, at in participation(change))]
     if late:
         echo_progress(

@@ -39,12 +39,12 @@ def list_jobs(with_pending: bool, data: Path, tenant: str | None, as_json: bool)
     elif found:
         columns = ["id", "tenant", "task", "subject", "attempts", "due", "cause"]
         rows = [
-            (job.id, job.tenant, job.task, job.subject, job.attempts, job.due_at or "set aside", job.cause)
+            (job.id, job.tenant, job.task, job.subject, job.attempts, job.due_at or "failed", job.cause)
             for job in found
         ]
         click.echo(tabulate(rows, columns, disable_numparse=True))
     else:
-        click.echo("There are no jobs." if with_pending else "No job is set aside.")
+        click.echo("There are no jobs." if with_pending else "No job has failed.")
 
 
 @jobs.command(epilog="\b\nExample:\n  coralbot jobs retry 41 42")
@@ -61,7 +61,7 @@ def retry(ids: tuple[int, ...], is_all: bool, data: Path, tenant: str | None, as
     chosen = [job for job in queue.failed(tenant) if is_all or job.id in ids]
     if unknown := sorted(set(ids) - {job.id for job in chosen}):
         listed = ", ".join(map(str, unknown))
-        raise UserError(f"Not set aside: {listed}. Nothing was retried. See `coralbot jobs list`.")
+        raise UserError(f"Not a failed job: {listed}. Nothing was retried. See `coralbot jobs list`.")
     queue.retry(chosen, time.time())
     if as_json:
         echo_json({"retried": [job.id for job in chosen]})
@@ -88,7 +88,7 @@ def resume(data: Path, tenant: str | None, as_json: bool) -> None:
     """End every pause, or one tenant's, and run the jobs that have waited."""
     queue = open_queue(data, tenant)
     if tenant and queue.is_paused():
-        raise UserError("The whole instance is paused. Run `coralbot resume` without --tenant.")
+        raise UserError("The whole bot is paused. Run `coralbot resume` without --tenant.")
     _report(queue, tenant, as_json, "Resumed." if queue.pauses.lift(tenant) else "It was not paused.")
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.data import counted
+from coralbot.cli.data import apply_rules
 from coralbot.cli.options import FILE, echo_progress
 from coralbot.domain import Change
 
@@ -100,8 +100,8 @@ class Choices:
 
         echo_progress(f"Reading {click.format_filename(source)}")
         items = read_source(source, self.rare_below)
-        changes = counted(item for item in items if isinstance(item, Change))
-        return [change for change in changes if change.teaches] if changes else items
+        changes = apply_rules(item for item in items if isinstance(item, Change))
+        return [change for change in changes if change.is_counted] if changes else items
 
     def terms(self, source: Path | None, graph: "Graph | None") -> list["Term"]:
         from coralbot.training.labels.examples import gather_terms

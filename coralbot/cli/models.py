@@ -10,7 +10,7 @@ from coralbot.cli.candidates import KINDS, echo_outcome, gate_for, model_option
 from coralbot.cli.options import (
     FILE,
     OUTPUT,
-    check_out,
+    check_replaceable,
     data_option,
     echo_json,
     echo_progress,
@@ -40,7 +40,7 @@ def list_models(data: Path, tenant: str | None, as_json: bool) -> None:
     import msgspec
     from tabulate import tabulate
 
-    from coralbot.domain.text import display_time as when
+    from coralbot.domain.text import display_time
     from coralbot.models.live import serving_model
     from coralbot.storage.model_registry import ModelKind
 
@@ -52,7 +52,15 @@ def list_models(data: Path, tenant: str | None, as_json: bool) -> None:
         echo_json({"models": msgspec.to_builtins(found)})
         return
     rows = [
-        (model.id, model.kind, model.state, when(model.created_at), model.device, _figures(model), model.note)
+        (
+            model.id,
+            model.kind,
+            model.state,
+            display_time(model.created_at),
+            model.device,
+            _figures(model),
+            model.note,
+        )
         for model in found
         if model.is_kept
     ]
@@ -173,7 +181,7 @@ def snapshot(out: Path | None, kind_name: str | None, data: Path, tenant: str | 
 
     gate, now = gate_for(DataFolder(data), _tenant(data, tenant)), int(time.time())
     if out:
-        check_out(out, is_snapshot, "snapshot")
+        check_replaceable(out, is_snapshot, "snapshot")
     echo_progress(f"Reading the tenant {gate.tenant.name}")
     kinds = [ModelKind(kind_name)] if kind_name else needed_kinds(gate.tenant)
     splits = {kind: gate.split(kind) for kind in kinds}

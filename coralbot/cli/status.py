@@ -24,8 +24,8 @@ from coralbot.operations.training_status import (
     LabellingStatus,
     TrainingStatus,
     labelling_status,
-    overview,
-    overview_lines,
+    training_lines,
+    training_status,
 )
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.queue import Queue
@@ -90,7 +90,7 @@ def _summary(data: DataFolder, sync: SyncStatus, state: BotState, settings: Loca
         bundle.name if bundle else None,
         labelling_status(tenant, settings.labels),
         state.forecast_failures.get(sync.name),
-        overview(data, tenant, settings),
+        training_status(data, tenant, settings),
     )
 
 
@@ -127,7 +127,7 @@ def _tenant_lines(tenant: _TenantSummary, is_bot_paused: bool) -> Iterator[str]:
     yield from _sync_lines(tenant.sync)
     if tenant.labels and tenant.training:
         yield from _label_lines(tenant.labels, tenant.forecast_failure)
-        yield from overview_lines(tenant.training)
+        yield from training_lines(tenant.training)
 
 
 def _label_lines(labels: LabellingStatus, forecast_failure: str | None) -> Iterator[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from coralbot.cli.data import counted, with_current_rules
+from coralbot.cli.data import apply_rules, with_current_rules
 from coralbot.cli.options import data_option, echo_json, echo_progress, is_given, json_option, tenant_option
 from coralbot.domain import Change, Person, Repo, Suggestion, UserError, WorkItem
 from coralbot.domain.text import printable
@@ -95,7 +95,7 @@ def suggest(
 def _graph_of(history: list[Change]) -> Graph:
 
     graph = Graph.open()
-    graph.put_changes(counted(history))
+    graph.put_changes(apply_rules(history))
     return graph
 
 

@@ -13,7 +13,7 @@ from coralbot.cli.label_options import Choices, public_option, training_options
 from coralbot.cli.options import (
     FILE,
     OUTPUT,
-    check_out,
+    check_replaceable,
     data_option,
     echo_json,
     echo_progress,
@@ -137,7 +137,7 @@ def _train_on_snapshot(
     kind, started, (graph, training_inputs) = ModelKind(kind_name), time.monotonic(), read_snapshot(snapshot)
     if kind not in training_inputs.learn_before:
         raise UserError(f"{snapshot} was not taken for this model. Take one with `--model {kind}`.")
-    check_out(out, is_bundle, "bundle")
+    check_replaceable(out, is_bundle, "bundle")
     require_torch("Training")
     if kind is ModelKind.REVIEWERS:
         _fit_reviewers(graph, recipe, out, training_inputs)

@@ -25,7 +25,7 @@ def _path_pattern(text: str) -> str:
     pattern = re.sub(r"^(!?)\./", r"\1/", text.strip())
     if re.search(r"\\\w", pattern):
         raise ValueError("folders are separated by forward slashes")
-    if PathPatterns([(pattern, True)]).bad_places:
+    if PathPatterns([(pattern, True)]).invalid_indexes:
         raise ValueError("it is not a path pattern, such as docs/ or src/*.py")
     return pattern
 

@@ -23,7 +23,7 @@ class PathPatterns:
     """
 
     def __init__(self, patterns: Iterable[tuple[str, bool]]) -> None:
-        self.bad_places: list[int] = []
+        self.invalid_indexes: list[int] = []
         self._filters: list[tuple[re2.Filter, list[int]]] = []
         options = re2.Options()
         options.dot_nl, options.log_errors, options.max_mem = True, False, _MEMORY_PER_PATTERN
@@ -37,7 +37,7 @@ class PathPatterns:
                 regex = _as_regex(pattern, covers_below)
                 newest.Add(regex, options)
             except (ValueError, re2.error):
-                self.bad_places.append(index)
+                self.invalid_indexes.append(index)
             else:
                 indexes.append(index)
                 # The filter spells out short ranges, in up to 16 ways.

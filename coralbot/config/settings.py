@@ -9,8 +9,8 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from coralbot.config.document import Document, SettingsProblem
 from coralbot.config.errors import ENV_PREFIX, format_problems, problems_in, section_names, unknown_name
 from coralbot.config.forges import GitHubSettings, GitLabSettings
-from coralbot.config.instance import AccountSettings, OperationsSettings, SurveySettings, WatchingSettings
 from coralbot.config.labels import LabelSettings
+from coralbot.config.operator import AccountSettings, OperationsSettings, SurveySettings, WatchingSettings
 from coralbot.config.reviewers import CommandSettings, IgnoreSettings, Mode, ReviewerSettings
 from coralbot.config.training import TrainingSettings
 from coralbot.domain import UserError

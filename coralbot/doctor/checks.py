@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from coralbot.config.instance import WatchingSettings
+from coralbot.config.operator import WatchingSettings
 from coralbot.domain import ForgeKind
 from coralbot.forges.http import Untrusted, seconds_ahead_of
 from coralbot.forges.protocol import ForgeError, RateLimited

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from coralbot.config.forges import GitHubSettings
-from coralbot.config.instance import WatchingSettings
+from coralbot.config.operator import WatchingSettings
 from coralbot.doctor.checks import Check, Finding, check_connection, check_polling, delivery_fix
 from coralbot.domain import ForgeKind
 from coralbot.domain.text import display_time
@@ -55,7 +55,7 @@ def _permissions(github: GitHubApp, app: schemas.App) -> Iterator[Finding]:
     if not installations:
         yield PERMISSIONS.fail("The App is installed nowhere.", f"Install it at {app.install_url}")
     for each in installations:
-        holder = each.account or schemas.Holder()
+        holder = each.account or schemas.InstallationAccount()
         name, page = holder.login or f"installation {each.id}", each.html_url
         if each.suspended_at:
             yield PERMISSIONS.fail(f"The App is suspended on {name}.", f"Unsuspend it at {page}")

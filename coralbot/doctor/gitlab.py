@@ -7,7 +7,7 @@ from functools import cache
 
 from coralbot.bot.sync.sweep import SWEEP
 from coralbot.config.forges import GitLabAccess, GitLabSettings
-from coralbot.config.instance import WatchingSettings
+from coralbot.config.operator import WatchingSettings
 from coralbot.doctor.checks import Check, Finding, check_connection, check_polling, delivery_fix, short_list
 from coralbot.domain import ForgeKind, UserError
 from coralbot.domain.text import display_time
@@ -17,7 +17,7 @@ from coralbot.forges.protocol import ForgeError
 from coralbot.setup.addresses import is_loopback
 from coralbot.storage import StorageError
 from coralbot.storage.data_folder import DataFolder
-from coralbot.storage.maintenance import last_arrival
+from coralbot.storage.maintenance import latest_delivery
 
 CREDENTIALS, PERMISSIONS, HOOKS = (
     Check(f"gitlab {name}") for name in ("credentials", "permissions", "hooks")
@@ -134,7 +134,7 @@ def _hook(hook: schemas.Hook, attempts: list[schemas.HookAttempt] | None) -> Fin
 def _check_last_arrival(data: DataFolder, reason: str, fix: str) -> Finding:
     """Check when a webhook last reached the queue, for hooks that GitLab does not show."""
     try:
-        latest = last_arrival(data, ForgeKind.GITLAB, but_for_id=SWEEP)
+        latest = latest_delivery(data, ForgeKind.GITLAB, except_id=SWEEP)
     except (StorageError, UserError, OSError):
         return HOOKS.skip(f"{reason}, and the queue cannot be read.")
     if latest is None:

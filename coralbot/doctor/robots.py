@@ -46,7 +46,7 @@ def likely_robots(changes: Iterable[Change]) -> Iterator[str]:
     """Yield logins that quickly approved nearly all of a repository's newest changes, given oldest first."""
     by_repo: dict[str, list[Change]] = defaultdict(list)
     for change in changes:
-        if change.teaches and change.reviewers:
+        if change.is_counted and change.reviewers:
             by_repo[change.repo.key].append(change)
     for reviewed in by_repo.values():
         newest = reviewed[-MAX_CHANGES_PER_REPO:]

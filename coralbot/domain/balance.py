@@ -7,18 +7,18 @@ from math import exp
 from coralbot.domain.values import DAY, Suggestion
 
 DEFAULT_STRENGTH = 0.35
-RECENT = 7 * DAY
+LOAD_PERIOD_SECONDS = 7 * DAY
 """How long being named counts as load."""
 
 # Only the best matches trade places, so the outcome does not depend on how many others are listed.
 MAX_REORDERED = 10
-LIFTED = "has a lighter review load than a closer match"
+LIGHTER_LOAD_REASON = "has a lighter review load than a closer match"
 
 
 def balance(
     suggestions: list[Suggestion], times_named: Mapping[str, int], strength: float = DEFAULT_STRENGTH
 ) -> list[Suggestion]:
-    """Re-order a ranking, given how often the bot named each `Person.key` within `RECENT`.
+    """Re-order a ranking, given how often the bot named each `Person.key` within `LOAD_PERIOD_SECONDS`.
 
     Probabilities stay as they are, and a strength of 0 changes nothing.
     """
@@ -42,4 +42,4 @@ def _explained(suggestion: Suggestion, below: list[Suggestion]) -> Suggestion:
     """Add a note to the reason of someone who was moved above a closer match."""
     if all(other.probability <= suggestion.probability for other in below):
         return suggestion
-    return replace(suggestion, reason=f"{suggestion.reason}; {LIFTED}")
+    return replace(suggestion, reason=f"{suggestion.reason}; {LIGHTER_LOAD_REASON}")

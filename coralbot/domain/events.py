@@ -61,7 +61,7 @@ class Event:
 class Delivery:
     """One authentic webhook. `name` is for people to read, as in "pull_request.opened".
 
-    Where it reports a comment or review in a public repository by someone who is not known to be a member,
+    Where it reports an act in a public repository by someone who is not known to be a member,
     `outsider` identifies them on their forge, and `text` is what they wrote. Neither is stored.
     """
 

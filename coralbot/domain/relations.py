@@ -123,7 +123,7 @@ def scope_of(relation: Relation, repo: int) -> int:
 
 def participation(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
     """Who wrote, reviewed and commented on a change, and when. Bots and ignored changes do not count."""
-    if not change.teaches:
+    if not change.is_counted:
         return []
     acts = [(Relation.CREATES, change.author, change.created_at)] if change.author else []
     acts += [(Relation.REVIEWS, person, at) for person, at in change.reviewers.items()]

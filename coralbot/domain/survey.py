@@ -9,8 +9,8 @@ from pathlib import PurePosixPath
 from coralbot.domain.relations import is_generated
 from coralbot.domain.values import DAY, Timestamp
 
-BETWEEN_QUESTIONS = 7 * DAY
-LOWERED_FOR = 180 * DAY
+QUESTION_INTERVAL_SECONDS = 7 * DAY
+DEMOTION_SECONDS = 180 * DAY
 MAX_FOLDERS = 200
 
 

@@ -7,7 +7,7 @@ Timestamp = int
 """Whole seconds since 1970, UTC."""
 
 DAY = 86_400
-CLOCK_SKEW = DAY
+CLOCK_SKEW_SECONDS = DAY
 """A time up to this far ahead may be a wrong zone or clock. A later one is a mistake."""
 LATEST_TIME: Timestamp = 2**32 - 1
 GIT_HOST = "git"
@@ -141,7 +141,7 @@ class Change:
         return self.author is not None and self.author.is_bot
 
     @property
-    def teaches(self) -> bool:
+    def is_counted(self) -> bool:
         """Whether it gets edges, and may be a training or test example."""
         return not (self.is_by_bot or self.is_ignored or self.is_from_default_branch)
 

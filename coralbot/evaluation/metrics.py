@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coralbot.domain import Change, Suggestion
-from coralbot.domain.balance import DEFAULT_STRENGTH, RECENT, balance
+from coralbot.domain.balance import DEFAULT_STRENGTH, LOAD_PERIOD_SECONDS, balance
 
 RANKED = 10
 """MRR counts this many names."""
@@ -172,7 +172,7 @@ def balanced(predictions: list[Prediction], strength: float) -> list[Prediction]
         while counted < len(done) and done[counted].change.created_at < now:
             times_named.update(_named(done[counted]))
             counted += 1
-        while expired < counted and done[expired].change.created_at < now - RECENT:
+        while expired < counted and done[expired].change.created_at < now - LOAD_PERIOD_SECONDS:
             times_named.subtract(_named(done[expired]))
             expired += 1
         done.append(Prediction(prediction.change, balance(prediction.suggestions, times_named, strength)))

@@ -52,7 +52,7 @@ def split_history(
 
 
 def _tested_indices(history: list[Change], share: float, is_random: bool) -> list[int]:
-    reviewed = [index for index, change in enumerate(history) if change.reviewers and change.teaches]
+    reviewed = [index for index, change in enumerate(history) if change.reviewers and change.is_counted]
     if not reviewed:
         raise UserError(
             "There is nothing to test: no change has a reviewer. "

@@ -63,7 +63,7 @@ class Archive(Protocol):
     def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
         """Read one page of past changes, in a few seconds. They match `pull_request`'s, except for diffs."""
 
-    def touched_since(self, repo: Repo, since: Timestamp) -> list[RecentUpdate]: ...
+    def updated_since(self, repo: Repo, since: Timestamp) -> list[RecentUpdate]: ...
 
 
 class Forge(Archive, Protocol):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from coralbot.config.instance import WatchingSettings
+from coralbot.config.operator import WatchingSettings
 from coralbot.domain import DAY
 from coralbot.domain.sync import TenantStatus
 from coralbot.domain.text import format_time

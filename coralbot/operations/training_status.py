@@ -55,7 +55,7 @@ class LabellingStatus:
     proposed: list[str]
 
 
-def overview(
+def training_status(
     data: DataFolder,
     tenant: Tenant,
     settings: LocalSettings,
@@ -85,7 +85,7 @@ def labelling_status(tenant: Tenant, settings: LabelSettings) -> LabellingStatus
     return LabellingStatus(bundle.name if bundle else None, off, allowed, proposed)
 
 
-def overview_lines(status: TrainingStatus) -> Iterator[str]:
+def training_lines(status: TrainingStatus) -> Iterator[str]:
     if status.off:
         yield f"scheduled training is off: {status.off}"
     if status.public_labels_off:

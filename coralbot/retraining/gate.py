@@ -117,7 +117,7 @@ class Gate:
                 origin.kind, bundle.name, now, origin.learned_before, origin.device, **vars(verdict)
             )
             with suppress(StaleTraining):
-                return self.tenant.registry.add(model, origin.lineage, judged_against=succession)
+                return self.tenant.registry.add(model, origin.lineage, compared_with=succession)
 
     def _verdict(self, bundle: Path, origin: BundleOrigin, waiver: str | None) -> Verdict:
         current = self.current(origin.kind)

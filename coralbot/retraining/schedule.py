@@ -124,9 +124,9 @@ class TrainingScheduler:
         """Queue one training, however many cron times have passed since the stored time of the last check."""
         seen_at = tenant.trainings.of(kind).clock_seen_at
         if seen_at is None or seen_at > now:
-            tenant.trainings.see_clock(kind, now, is_due=False)
+            tenant.trainings.check_schedule(kind, now, is_due=False)
         elif (time := next_time(line, self._settings.training.timezone, seen_at)) and time <= now:
-            tenant.trainings.see_clock(kind, now, is_due=True)
+            tenant.trainings.check_schedule(kind, now, is_due=True)
         return tenant.trainings.of(kind)
 
     def _start(self, tenant: Tenant, kind: ModelKind, now: Timestamp) -> None:

@@ -156,3 +156,11 @@ def _open_read_only(path: Path, migrations: Migrations) -> Database:
             raise UserError(f"{path} is in an older format. `coralbot status` upgrades it.")
     # Another process is just creating it.
     return open_database(None, migrations)
+
+
+def compact(path: Path) -> bool:
+    """Rewrite a database without its deleted rows. Return False if a reader still holds an older state."""
+    with connect(path) as db:
+        db.execute("VACUUM")
+        is_blocked, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    return not is_blocked

@@ -75,19 +75,11 @@ def damage_in(path: Path) -> str | None:
     return None if result == "ok" else str(result)
 
 
-def compact(path: Path) -> bool:
-    """Rewrite a database without its deleted rows. Return False if a reader still holds an older state."""
-    with connect(path) as db:
-        db.execute("VACUUM")
-        is_blocked, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-    return not is_blocked
-
-
-def last_arrival(data: DataFolder, kind: ForgeKind, but_for_id: str) -> Timestamp | None:
-    """Return when a forge's latest webhook arrived, ignoring deliveries with the id `but_for_id`."""
+def latest_delivery(data: DataFolder, kind: ForgeKind, except_id: str) -> Timestamp | None:
+    """Return when a forge's latest webhook arrived, ignoring deliveries with the id `except_id`."""
     if not data.queue_path.exists():
         return None
     with connect(data.queue_path) as db:
         query = "SELECT max(at) FROM deliveries WHERE tenant LIKE ? AND id != ?"
-        latest: Timestamp | None = db.execute(query, [f"{kind}%", but_for_id]).fetchone()[0]
+        latest: Timestamp | None = db.execute(query, [f"{kind}%", except_id]).fetchone()[0]
     return latest

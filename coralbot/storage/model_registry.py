@@ -137,14 +137,14 @@ class ModelRegistry:
             "kind = ? AND state IN ('live', 'replaced') AND NOT is_pruned", kind, order_by="promotion DESC"
         )
 
-    def add(self, model: Model, lineage: str, judged_against: list[Model] | None = None) -> Model:
+    def add(self, model: Model, lineage: str, compared_with: list[Model] | None = None) -> Model:
         """Register a model, which serves at once if its state is live.
 
-        `judged_against` is the `succession` that the gate saw. If that has changed, nothing is added.
+        `compared_with` is the `succession` that the gate saw. If that has changed, nothing is added.
         """
         with transaction(self._db):
             self.check_lineage(lineage)
-            if judged_against not in (None, self.succession(model.kind)):
+            if compared_with not in (None, self.succession(model.kind)):
                 raise StaleTraining("The live model changed while this one was evaluated. Try again.")
             # Only one model of a kind can be live, so `_make_live` sets that state.
             state = ModelState.UNJUDGED if model.state is ModelState.LIVE else model.state

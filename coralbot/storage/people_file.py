@@ -40,14 +40,14 @@ class PeopleEntries:
         """Add an erasure with markers for these inputs."""
         self.erasures.append(Erasure(now).with_marks(self.salt, marks))
 
-    def bearing(self, marks: Iterable[MarkerInput]) -> list[Erasure]:
+    def matching(self, marks: Iterable[MarkerInput]) -> list[Erasure]:
         """Return the erasures that have a marker for any of these inputs."""
         markers = {marker_of(self.salt, *mark) for mark in marks}
         return [each for each in self.erasures if each.markers & markers]
 
     def extend(self, known_by: Iterable[MarkerInput], marks: list[MarkerInput]) -> None:
         """Add markers to the erasures that `known_by` identifies."""
-        for known in self.bearing(known_by):
+        for known in self.matching(known_by):
             self.erasures[self.erasures.index(known)] = known.with_marks(self.salt, marks)
 
 

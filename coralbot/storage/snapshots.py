@@ -95,7 +95,7 @@ def is_snapshot(path: Path) -> bool:
 def read_named(data: DataFolder, tenant: str) -> NamedAt:
     """Return the tenant's exposures. Suggestions made in shadow mode exposed nobody."""
     named: NamedAt = {}
-    for record in BotState.inspect(data).named.of_tenant(tenant):
+    for record in BotState.inspect(data).suggestions.of_tenant(tenant):
         if not record.is_shadow:
             named.setdefault(record.repo, {}).setdefault(record.number, {})[record.person] = record.at
     return named

@@ -56,7 +56,7 @@ class TrainingRuns:
             self.request(kind, reason, now)
             self._set(kind, "cause = :cause", cause=cause)
 
-    def see_clock(self, kind: ModelKind, now: Timestamp, is_due: bool) -> None:
+    def check_schedule(self, kind: ModelKind, now: Timestamp, is_due: bool) -> None:
         """Record that the schedule was checked, and queue one run if any scheduled time has passed."""
         queue = ", reason = ifnull(reason, 'it is due'), run_at = min(run_at, :now)" if is_due else ""
         self._set(kind, f"clock_seen_at = :now{queue}", now=now)

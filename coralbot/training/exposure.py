@@ -29,6 +29,6 @@ class Exposures:
 
     def organic_reviewers(self, change: Change) -> set[str]:
         """Return the keys of a change's reviewers whom the bot had not named."""
-        if not change.teaches:
+        if not change.is_counted:
             return set()
         return {person.key for person in change.reviewers} - self.exposed(change)

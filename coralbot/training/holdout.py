@@ -67,7 +67,7 @@ class Holdout:
 def recent_changes(graph: Graph, before: Timestamp = LATEST_TIME, limit: int = MAX_CHANGES) -> list[Change]:
     """Return the newest changes that training may use, oldest first, without any that is misdated."""
     changes = graph.changes(min(before, newest_event(graph) + 1), limit)
-    return [change for change in changes if change.teaches]
+    return [change for change in changes if change.is_counted]
 
 
 def label_changes(graph: Graph, kind: ModelKind, before: Timestamp = LATEST_TIME) -> list[Change]:
@@ -75,7 +75,7 @@ def label_changes(graph: Graph, kind: ModelKind, before: Timestamp = LATEST_TIME
     if kind is not ModelKind.PUBLIC_LABELS:
         return recent_changes(graph, before)
     changes = public_changes(graph, min(before, newest_event(graph) + 1), MAX_CHANGES)
-    return [change for change in changes if change.teaches]
+    return [change for change in changes if change.is_counted]
 
 
 def label_requests(

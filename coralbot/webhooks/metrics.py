@@ -83,7 +83,7 @@ def _job_metrics(queue: Queue, now: float) -> list[Metric]:
     age = GaugeMetricFamily("coralbot_oldest_job_seconds", "Age of the oldest pending job.", labels=["task"])
     attempts = CounterMetricFamily("coralbot_job_attempts", "How attempts ended.", labels=["task", "outcome"])
     for task in Task:
-        tally, name = queue.jobs.tally(task), task.name.lower()
+        tally, name = queue.jobs.task_counts(task), task.name.lower()
         jobs.add_metric([name, "pending"], tally.pending)
         jobs.add_metric([name, "set_aside"], tally.set_aside)
         age.add_metric([name], now - (tally.oldest_queued_at or now))

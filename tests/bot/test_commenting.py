@@ -41,7 +41,7 @@ def test_the_best_names_are_posted_as_links_and_edited_in_place_after_a_push_to_
     shop.settle()
     assert named(shop, pull) == ranking(shop)[:3] != first and len(writes(shop)) == 2
 
-    record = instance(shop).named.of_tenant(shop.tenant)
+    record = instance(shop).suggestions.of_tenant(shop.tenant)
     assert {each.person for each in record} == {
         person(shop, login).key for login in first + named(shop, pull)
     }

@@ -49,16 +49,16 @@ def jobs_command(stage, *arguments):
 
 
 def test_an_operator_lists_and_retries_what_was_set_aside(stage):
-    assert "No job is set aside" in jobs_command(stage, "list").stdout
+    assert "No job has failed" in jobs_command(stage, "list").stdout
     answer_pulls_with(stage, 404, "No luck")
     stage.open_pull()
     for _ in range(MAX_REFUSED_ATTEMPTS):
         stage.wait_out(DAY)
-    assert re.search(r"example/shop#1000 +3 +set aside +GET", jobs_command(stage, "list").stdout)
+    assert re.search(r"example/shop#1000 +3 +failed +GET", jobs_command(stage, "list").stdout)
     (job,) = json.loads(jobs_command(stage, "list", "--json").stdout)["jobs"]
 
     assert jobs_command(stage, "retry").exit_code == 2
-    assert "Not set aside: 999" in jobs_command(stage, "retry", str(job["id"]), "999").stderr
+    assert "Not a failed job: 999" in jobs_command(stage, "retry", str(job["id"]), "999").stderr
     stage.data.tenant("local").graph.put_changes([])
     assert "Queued 0 jobs" in jobs_command(stage, "retry", "--all", "--tenant=local").stdout
     assert stage.jobs.counts() == FAILED

@@ -39,7 +39,7 @@ def test_shadow_mode_writes_nothing_of_any_kind_and_keeps_its_names_apart(shop, 
     configure(shop, "mode: shadow,")
     opened(shop, 1001)
     assert writes(shop) == [] and len(unseen) == 3
-    assert all(each.is_shadow for each in instance(shop).named.of_tenant(shop.tenant))
+    assert all(each.is_shadow for each in instance(shop).suggestions.of_tenant(shop.tenant))
 
     configure(shop, "mode: comment")
     shop.forge.push(pull, AUTH_FILES)
@@ -65,7 +65,7 @@ def test_request_mode_fills_the_places_left_and_records_it_though_the_reply_is_l
     shop.wait_out(10)
 
     assert requested(pull) == ["dev-24", *named(shop, pull)] and len(requested(pull)) == 3
-    record = {each.person for each in instance(shop).named.of_tenant(shop.tenant) if each.requested_at}
+    record = {each.person for each in instance(shop).suggestions.of_tenant(shop.tenant) if each.requested_at}
     assert record == {person(shop, login).key for login in named(shop, pull)} and len(writes(shop)) == 2
 
 

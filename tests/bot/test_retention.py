@@ -30,7 +30,7 @@ def test_short_lived_records_expire_though_nothing_happens(shop):
 
 
 def test_only_the_newest_changes_keep_their_diffs(stage, monkeypatch):
-    monkeypatch.setattr(retention, "KEPT_FOR_NEWEST", 2)
+    monkeypatch.setattr(retention, "MAX_CHANGES_WITH_DIFFS", 2)
     for number in range(1, 4):
         stage.open_pull(number, files=["a.py"], is_draft=True).patches["a.py"] = "@@ -1 +1 @@\n-old\n+new"
         stage.wait_out(DAY)

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from coralbot.bot.messages.survey import NOT_ASKED, SWITCHED_OFF
 from coralbot.cli import main
 from coralbot.domain import DAY, Exclusion
-from coralbot.domain.survey import LOWERED_FOR
+from coralbot.domain.survey import DEMOTION_SECONDS
 from tests.bot.scenes import (
     add_reviews,
     command,
@@ -195,7 +195,7 @@ def test_a_lowered_owner_comes_last_in_their_team_and_the_lowering_wears_off(sho
     commit(shop, "CODEOWNERS", "/src/auth/ @dev-1\n")
     assert named(shop, opened(shop, 1002)) == ["dev-1"]
 
-    shop.seconds_ahead += LOWERED_FOR
+    shop.seconds_ahead += DEMOTION_SECONDS
     add_reviews(shop, person(shop, "dev-1"))
     commit(shop, "CODEOWNERS", "/src/auth/ @dev-1 @dev-30\n")
     assert named(shop, opened(shop, 1003)) == ["dev-1"]

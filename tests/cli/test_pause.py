@@ -47,4 +47,4 @@ def test_a_mistyped_folder_or_tenant_never_passes_for_a_pause(stage, tmp_path):
     assert "no bot's data" in run(elsewhere, "pause").stderr and not elsewhere.root.exists()
     assert "no tenant 'github-9'" in run(stage.data, "pause", "--tenant=github-9").stderr
     run(stage.data, "pause")
-    assert "whole instance is paused" in run(stage.data, "resume", "--tenant", stage.tenant).stderr
+    assert "whole bot is paused" in run(stage.data, "resume", "--tenant", stage.tenant).stderr

@@ -1,4 +1,4 @@
-from coralbot.config.instance import WatchingSettings
+from coralbot.config.operator import WatchingSettings
 from coralbot.doctor.github import check_github
 
 

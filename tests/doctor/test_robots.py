@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from coralbot.config.instance import AccountSettings
+from coralbot.config.operator import AccountSettings
 from coralbot.doctor.checks import Status
 from coralbot.doctor.robots import check_robots, likely_robots
 from coralbot.domain import Person, Review

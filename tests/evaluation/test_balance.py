@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coralbot.domain import Suggestion
-from coralbot.domain.balance import DEFAULT_STRENGTH, LIFTED, balance
+from coralbot.domain.balance import DEFAULT_STRENGTH, LIGHTER_LOAD_REASON, balance
 from coralbot.evaluation.metrics import balanced, load_curve
 from tests.evaluation.histories import change, dev, prediction
 
@@ -18,7 +18,7 @@ def logins(suggestions):
 
 def test_a_close_match_with_less_to_do_is_lifted_and_says_why():
     first, second, third = balance(CLOSE, {dev(1).key: 5})
-    assert first == replace(CLOSE[1], reason=f"reviewed here; {LIFTED}")
+    assert first == replace(CLOSE[1], reason=f"reviewed here; {LIGHTER_LOAD_REASON}")
     assert (second, third) == (CLOSE[0], CLOSE[2])
 
 

@@ -193,7 +193,7 @@ def test_touched_since_finds_pull_requests_and_issues(bench):
     old, _ = bench.open_pull(1), bench.open_pull(2)
     bench.later(bench.site.comment, old, "dev-2", "Still wanted")
     bench.later(bench.site.open_issue, bench.home, 3, "dev-2", "Slow", "")
-    assert set(bench.forge.touched_since(bench.repo, START + 600)) == {
+    assert set(bench.forge.updated_since(bench.repo, START + 600)) == {
         RecentUpdate(1, True, START, START + 600),
         RecentUpdate(3, False, START + 1_200, START + 1_200),
     }

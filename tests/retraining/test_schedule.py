@@ -11,7 +11,7 @@ import pytest
 from coralbot.config import LocalSettings
 from coralbot.doctor.local import check_training_command
 from coralbot.domain import DAY
-from coralbot.operations.training_status import overview, overview_lines
+from coralbot.operations.training_status import training_lines, training_status
 from coralbot.retraining.schedule import (
     MAX_ATTEMPTS,
     RETRY_SECONDS,
@@ -61,7 +61,7 @@ class Schedule:
 
     @property
     def status(self):
-        return "\n".join(overview_lines(overview(self.data, self.tenant, self.settings)))
+        return "\n".join(training_lines(training_status(self.data, self.tenant, self.settings)))
 
 
 @pytest.fixture

@@ -130,7 +130,7 @@ def read_everything(rig):
     forge.repository(repo)
     forge.repositories()
     rig.archive.repositories()
-    forge.touched_since(repo, 0)
+    forge.updated_since(repo, 0)
     github.access.quota(rig.shop.owner, "graphql").used = 4_500
     forge.busy([person])
     github.access.quota(rig.shop.owner, "graphql").used = 0

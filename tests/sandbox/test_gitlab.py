@@ -162,7 +162,7 @@ def call_everything(stage):
     site.review(opened, "dev-3")
     repo = forge.repository(forge.repositories()[0].repo).repo
     forge.history(repo, forge.history(repo, None).cursor)
-    forge.touched_since(repo, 0)
+    forge.updated_since(repo, 0)
     forge.read_file(repo, [site.settings_path, "CODEOWNERS"])
     forge.account(repo, two)
     forge.account(repo, Person("stranger", "", site.state.user("stranger").id))

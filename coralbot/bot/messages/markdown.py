@@ -3,6 +3,7 @@
 import re
 
 from coralbot.domain import Account
+from coralbot.domain.text import printable
 
 MAX_CHARACTERS = 300
 
@@ -48,7 +49,7 @@ def as_percent(probability: float) -> str:
 
 
 def one_line(text: str) -> str:
-    return " ".join("".join(character if character.isprintable() else " " for character in text).split())
+    return " ".join(printable(text, " ").split())
 
 
 def shortened(text: str) -> str:

@@ -12,9 +12,9 @@ from coralbot.bot.reviewers.candidates import Candidate, OwnerMembers, PersonSet
 from coralbot.bot.reviewers.eligibility import CandidateFacts, exclusion_of
 from coralbot.bot.reviewers.selection import select_reviewers, why_nobody
 from coralbot.domain import Exclusion, Person, SkipReason, Suggestion
-from coralbot.domain.balance import RECENT, balance
+from coralbot.domain.balance import LOAD_PERIOD_SECONDS, balance
 from coralbot.domain.state import Overrides
-from coralbot.domain.survey import LOWERED_FOR, lies_in
+from coralbot.domain.survey import DEMOTION_SECONDS, lies_in
 from coralbot.domain.text import digest
 from coralbot.forges.codeowners import OwnerGroup
 from coralbot.forges.protocol import TeamHidden
@@ -86,8 +86,8 @@ class ReviewerFinder:
         return self._with_status([self._with_exclusion(replace(found, account=account))])[0]
 
     def _candidates(self) -> list[Candidate]:
-        since = self._context.now - RECENT
-        named = self._sources.state.named.elsewhere(
+        since = self._context.now - LOAD_PERIOD_SECONDS
+        named = self._sources.state.suggestions.elsewhere(
             self._key, self._context.is_shadow, since, self._visible_repos
         )
         ranked = balance(self._ranking(), named, self._settings.load_balancing)
@@ -148,7 +148,9 @@ class ReviewerFinder:
 
     @cached_property
     def _lowered(self) -> set[str]:
-        areas = self._sources.state.survey.areas_declined(self._key.repo, self._context.now - LOWERED_FOR)
+        areas = self._sources.state.survey.areas_declined(
+            self._key.repo, self._context.now - DEMOTION_SECONDS
+        )
         return {key for key, area in areas.items() if lies_in(self._context.files, area)}
 
     @cached_property

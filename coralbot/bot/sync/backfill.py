@@ -58,7 +58,7 @@ class Backfill:
         progress = self.progress(now)
         stored = {
             update: self.tenant.graph.change(self.repo, update.number)
-            for update in self.archive.touched_since(self.repo, progress.started_at - OVERLAP_SECONDS)
+            for update in self.archive.updated_since(self.repo, progress.started_at - OVERLAP_SECONDS)
             if update.is_change
         }
         changed = {

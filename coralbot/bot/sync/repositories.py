@@ -5,10 +5,11 @@ import shutil
 from dataclasses import replace
 
 from coralbot.bot.tenants import TenantCache
-from coralbot.config.instance import WatchingSettings
+from coralbot.config.operator import WatchingSettings
 from coralbot.domain import DAY, Event, Repo, SubjectKind, Timestamp
 from coralbot.domain.sync import RepoListing, TenantStatus
-from coralbot.storage.maintenance import SHARED_DATABASES, compact
+from coralbot.storage.database import compact
+from coralbot.storage.maintenance import SHARED_DATABASES
 from coralbot.storage.queue import Queue
 from coralbot.storage.queue.jobs import Task
 from coralbot.storage.queue.repositories import BackfillProgress, WatchedRepo, WatchedTenant

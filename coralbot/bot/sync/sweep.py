@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from coralbot.bot.sync.repositories import RepositorySync
 from coralbot.bot.tenants import TenantCache, kind_of
-from coralbot.config.instance import WatchingSettings
+from coralbot.config.operator import WatchingSettings
 from coralbot.domain import DAY, Change, Delivery, Event, Intent, SubjectKind, Timestamp
 from coralbot.domain.sync import RecentUpdate, TenantStatus
 from coralbot.domain.text import digest
@@ -157,12 +157,12 @@ class Sweep:
     def sweep_repo(self, watched: WatchedRepo, now: Timestamp) -> str:
         """Queue an event for each pull request or issue that changed since the bot last saw it."""
         watched = after_clock_reset(watched, now)
-        tenant, repo, marks = watched.listing.tenant, watched.listing.repo, self._queue.marks
+        tenant, repo, marks = watched.listing.tenant, watched.listing.repo, self._queue.last_seen
         # What came before the repository was watched is the backfill's.
         since = max(watched.swept_at - OVERLAP_SECONDS, watched.since)
         if not self._tenants.is_polling(tenant):
             self._tenants.forge(tenant).keep_reserve(RESERVED_SHARE)
-        found = self._tenants.forge(tenant).touched_since(repo, since)
+        found = self._tenants.forge(tenant).updated_since(repo, since)
         missed = {event: marks.get(event) for event in marks.owed(tenant, repo)}
         for update in found:
             kind = SubjectKind.CHANGE if update.is_change else SubjectKind.WORK_ITEM

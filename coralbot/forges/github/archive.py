@@ -53,7 +53,7 @@ class GitHubArchive:
     def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
         return self._following_renames(repo, lambda repo: self._history.page(repo, cursor))
 
-    def touched_since(self, repo: Repo, since: Timestamp) -> list[RecentUpdate]:
+    def updated_since(self, repo: Repo, since: Timestamp) -> list[RecentUpdate]:
         """List the updated issues and pull requests, in one request if the repository is quiet.
 
         Its URL stays the same while the list is short, since GitHub charges nothing to say "not modified".

@@ -8,7 +8,7 @@ from msgspec import Struct
 from coralbot.forges.github.names import issue_key, repo_of
 
 
-class Holder(Struct):
+class InstallationAccount(Struct):
     """A user or an organisation. An enterprise has no login."""
 
     login: str = ""
@@ -52,7 +52,7 @@ class Installation(Struct):
     id: int
     suspended_at: str | None = None
     html_url: str = ""
-    account: Holder | None = None
+    account: InstallationAccount | None = None
     permissions: dict[str, str] = {}
 
 

@@ -84,7 +84,7 @@ class GitLabArchive:
             changes, tuple(items), next_cursor, after.total, notes, any(map(_has_placeholders, records))
         )
 
-    def touched_since(self, repo: Repo, since: Timestamp) -> list[RecentUpdate]:
+    def updated_since(self, repo: Repo, since: Timestamp) -> list[RecentUpdate]:
         root, after = f"/projects/{self._project(repo).id}", datetime.fromtimestamp(since, UTC).isoformat()
         # In order of creation, an update cannot push one onto a page that has been read.
         query = {"updated_after": after, "order_by": "created_at", "sort": "asc"}

@@ -20,8 +20,9 @@ from coralbot.operations.people.directory import (
 )
 from coralbot.storage import personal_data
 from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.database import compact
 from coralbot.storage.files import exclusive_of_jobs
-from coralbot.storage.maintenance import compact, database_files
+from coralbot.storage.maintenance import database_files
 from coralbot.storage.people_file import PeopleEntries, PeopleFile
 from coralbot.storage.queue import Queue
 
@@ -86,7 +87,7 @@ def erasures_of(text: str, entries: PeopleEntries) -> list[Erasure]:
     query = PersonQuery.parse(text)
     by_key = [] if query.host is None else [(MarkerKind.KEY, query.person.key)]
     by_login = [*text_marker_inputs(query.login, False)[:1], *text_marker_inputs(query.login, True)[:1]]
-    return entries.bearing(by_key) or entries.bearing(by_login)
+    return entries.matching(by_key) or entries.matching(by_login)
 
 
 def _repositories(data: DataFolder) -> set[str]:

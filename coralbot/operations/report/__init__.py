@@ -37,7 +37,7 @@ def _read_data(tenant: Tenant, state: BotState, repo: str | None, span: Period) 
     graph, name = tenant.graph, tenant.name
     node_of = cache(graph.nodes.find_identity)
     chosen = None if repo is None else _repositories_named(graph, repo)
-    suggestions, abstentions = state.named.of_tenant(name), state.abstentions.of_tenant(name)
+    suggestions, abstentions = state.suggestions.of_tenant(name), state.abstentions.of_tenant(name)
     labels = state.added_labels.of_tenant(name)
     acted_on = {
         (each.repo, each.number)

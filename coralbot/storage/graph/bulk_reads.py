@@ -11,7 +11,7 @@ import numpy as np
 from coralbot.domain import LATEST_TIME, Timestamp, WorkItem
 from coralbot.domain.neighbourhood import Edges, Ints
 from coralbot.domain.relations import NodeKind, Relation
-from coralbot.domain.values import CLOCK_SKEW
+from coralbot.domain.values import CLOCK_SKEW_SECONDS
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.change_cache import ChangeColumns
 from coralbot.storage.graph.edges import unpack_edge
@@ -60,7 +60,7 @@ def newest_event(graph: Graph) -> Timestamp:
 
     Ages count from here, so one mistyped date in the future must not be believed.
     """
-    end = int(time.time()) + CLOCK_SKEW
+    end = int(time.time()) + CLOCK_SKEW_SECONDS
     sql = """SELECT facts, acts FROM digests WHERE node IN (
              SELECT node FROM changes WHERE created_at < ? ORDER BY created_at DESC LIMIT 10000)"""
     rows = graph.db.execute(sql, (end,)).fetchall()

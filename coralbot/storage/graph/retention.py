@@ -7,7 +7,7 @@ from coralbot.storage.database import transaction
 from coralbot.storage.graph import Graph
 
 # Training learns from 10,000 changes, and is validated on newer ones.
-KEPT_FOR_NEWEST = 12_000
+MAX_CHANGES_WITH_DIFFS = 12_000
 
 
 def drop_old_diffs(graph: Graph) -> None:
@@ -16,7 +16,7 @@ def drop_old_diffs(graph: Graph) -> None:
     sql = f"""UPDATE changes SET record = json_set(record, '$.diff', '')
               WHERE node IN ({older}) AND record ->> 'diff' != ''"""
     with transaction(graph.db):
-        graph.db.execute(sql, [KEPT_FOR_NEWEST])
+        graph.db.execute(sql, [MAX_CHANGES_WITH_DIFFS])
 
 
 def next_work_items(graph: Graph, after: str | None, count: int) -> list[str]:

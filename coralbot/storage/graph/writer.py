@@ -141,11 +141,11 @@ class GraphWriter:
 
     def _store(self, change: Change, record: str, node: int, repo: int, people: dict[str, int]) -> None:
         change = self._rules.applied(change, repo)
-        text = array("i", self._text_of(change) if change.teaches else ())
+        text = array("i", self._text_of(change) if change.is_counted else ())
         row = node, change.created_at, change.updated_at, text.tobytes(), record
         sql = "REPLACE INTO changes (node, created_at, updated_at, sentences, record) VALUES (?, ?, ?, ?, ?)"
         self._db.execute(sql, row)
-        if change.teaches:
+        if change.is_counted:
             self._link(change, node, repo, people)
         else:
             self._unlink(node)

@@ -65,7 +65,7 @@ class Queue:
         self.tenants = WatchedTenants(db)
         self.repos = WatchedRepos(db)
         self.backfills = Backfills(db)
-        self.marks = LastSeenStore(db)
+        self.last_seen = LastSeenStore(db)
         self.pauses = Pauses(db)
         self.heartbeat = Heartbeat(db)
 

@@ -244,7 +244,7 @@ class JobQueue:
         ).fetchone()
         return JobCounts(*row)
 
-    def tally(self, task: Task) -> TaskCounts:
+    def task_counts(self, task: Task) -> TaskCounts:
         row = self._db.execute(
             f"""
             SELECT * FROM

@@ -23,8 +23,8 @@ class BotState:
     def __init__(self, db: Database, people_file: PeopleFile = NO_PEOPLE_FILE) -> None:
         self._db = db
         self.people_file = people_file
-        self.threads = CommentStates(db, people_file)
-        self.named = SuggestionLog(db)
+        self.comments = CommentStates(db, people_file)
+        self.suggestions = SuggestionLog(db)
         self.abstentions = Abstentions(db)
         self.decisions = DecisionLog(db, people_file)
         self.handled_notes = HandledNotes(db)

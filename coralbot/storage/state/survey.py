@@ -8,8 +8,8 @@ from typing import NamedTuple
 from sqlite_utils import Database
 
 from coralbot.domain import Note, Timestamp
-from coralbot.domain.survey import BETWEEN_QUESTIONS, Consent, Question, Relevance, StockReason
-from coralbot.storage.database import Table, as_record, connect, to_json, transaction
+from coralbot.domain.survey import QUESTION_INTERVAL_SECONDS, Consent, Question, Relevance, StockReason
+from coralbot.storage.database import Table, as_record, compact, connect, to_json, transaction
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.state.schema import PullKey
 
@@ -66,8 +66,6 @@ class SurveyStore:
             # Compacting would wait a minute for a long reader, and hold up every event meanwhile.
             db.execute(f"PRAGMA busy_timeout = {_MAX_READER_WAIT_MS}")
             is_blocked, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-        from coralbot.storage.maintenance import compact  # It imports this package.
-
         if not is_blocked and (not path or compact(Path(path))):
             self._db.execute("PRAGMA user_version = 0")
 
@@ -146,6 +144,6 @@ class SurveyStore:
 
     def prune(self, now: Timestamp) -> None:
         """Delete withdrawals and unposted questions after a week, which outlasts a late `survey on`."""
-        since = [now - BETWEEN_QUESTIONS]
+        since = [now - QUESTION_INTERVAL_SECONDS]
         self._consents.delete_where("wording IS NULL AND written_at < ?", since)
         self._questions.delete_where("NOT is_posted AND asked_at < ?", since)

@@ -24,7 +24,7 @@ UNKNOWN_REPO = Repo("")
 
 def examples_from(history: list[Change], share: float) -> list[HeadInput]:
     """Return training examples from the older share of the reviewed changes, with no later review."""
-    opened = sorted(change.created_at for change in history if change.reviewers and change.teaches)
+    opened = sorted(change.created_at for change in history if change.reviewers and change.is_counted)
     before = opened[int(len(opened) * share)] if opened else 0
     older = sorted((each for each in history if each.created_at < before), key=lambda each: each.created_at)
     graph = _graph_of(older)

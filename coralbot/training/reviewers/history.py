@@ -39,7 +39,7 @@ class HistoryView:
         self._reviewed = sorted(
             (each.created_at, graph.nodes.find(NodeKind.CHANGE, self._node_of(each.repo), str(each.number)))
             for each in changes
-            if each.reviews and each.teaches
+            if each.reviews and each.is_counted
         )
         # One training after another asks about mostly the same changes.
         self._change_at = lru_cache(MAX_CACHED_CHANGES)(graph.change_at)

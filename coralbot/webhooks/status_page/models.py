@@ -11,7 +11,7 @@ from coralbot.models.labels.audience import PUBLIC_PREFERENCE
 from coralbot.models.live import Serving, serving_model, stamp
 from coralbot.operations.status import tenant_names
 from coralbot.operations.survey_report import MIN_GROUP_SIZE
-from coralbot.operations.training_status import labelling_status, overview
+from coralbot.operations.training_status import labelling_status, training_status
 from coralbot.storage.data_folder import Tenant
 from coralbot.storage.graph.public_history import repos_with_changes
 from coralbot.storage.model_registry import ModelKind
@@ -35,7 +35,7 @@ def models(read: ReadOnlyData, settings: Settings) -> str:
             "models",
             tenants=sorted({*names, name}),
             tenant=name,
-            training=overview(read.data, tenant, settings, _serving),
+            training=training_status(read.data, tenant, settings, _serving),
             labelling=_labelling(tenant, settings.labels),
             forecast_failure=read.state.forecast_failures.get(name),
             history=history,

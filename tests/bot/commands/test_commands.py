@@ -178,7 +178,7 @@ def test_assign_keeps_the_present_reviewers_and_reports_what_the_forge_really_di
     shop.repo.collaborators |= {shop.forge.state.user(login) for login in names}
     assert reply_to(shop, pull, "dev-2", "assign").startswith(f"A review is requested from [{names[0]}]")
     assert requested(pull) == ["dev-24", *names]
-    assert all(each.requested_at for each in instance(shop).named.of_tenant(shop.tenant))
+    assert all(each.requested_at for each in instance(shop).suggestions.of_tenant(shop.tenant))
 
 
 def test_a_mistake_gets_one_hint_and_an_ambiguous_date_a_question(stage):

@@ -32,7 +32,7 @@ def test_a_post_that_fails_after_succeeding_is_found_on_the_second_page(shop):
     shop.forge.close(pull, is_merged=True)
     shop.wait_out(10)
     assert len(writes(shop)) == 1 and shop.jobs.counts().pending == 0
-    assert len(instance(shop).named.of_tenant(shop.tenant)) == len(named(shop, pull)) == 3
+    assert len(instance(shop).suggestions.of_tenant(shop.tenant)) == len(named(shop, pull)) == 3
 
     shop.forge.delete_comment(pull, shop.bot_comments(pull)[0], "dev-2")
     shop.forge.reopen(pull)

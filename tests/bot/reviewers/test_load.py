@@ -1,11 +1,11 @@
 from coralbot.domain import DAY
-from coralbot.domain.balance import LIFTED
+from coralbot.domain.balance import LIGHTER_LOAD_REASON
 from tests.bot.scenes import comment, configure, opened
 
 
 def test_those_named_lately_yield_to_others_for_a_week_unless_balancing_is_off(shop):
     def is_balanced(number):
-        return LIFTED in comment(shop, opened(shop, number))
+        return LIGHTER_LOAD_REASON in comment(shop, opened(shop, number))
 
     configure(shop, "reviewers: {load_balancing: 0}")
     assert not any(map(is_balanced, range(1000, 1003)))

@@ -277,35 +277,35 @@ def test_one_request_finds_the_issues_and_pull_requests_touched_lately(rig):
     rig.github.clock = lambda: 2_000
     rig.github.close(touched, is_merged=True)
     rig.github.open_issue(rig.shop, 3, "dev-1", "Slow", "")
-    found = rig.forge.touched_since(rig.repo, 2_000)
+    found = rig.forge.updated_since(rig.repo, 2_000)
     assert {(each.number, each.is_change, each.created_at) for each in found} == {
         (2, True, 1_000),
         (3, False, 2_000),
     }
-    assert rig.cost(lambda: rig.forge.touched_since(rig.repo, 2_000)) == 1
+    assert rig.cost(lambda: rig.forge.updated_since(rig.repo, 2_000)) == 1
 
 
 def test_sweeping_a_quiet_repository_costs_no_quota_and_misses_nothing(rig):
-    def touched_since(since):
-        return [each.number for each in rig.forge.touched_since(rig.repo, since)]
+    def updated_since(since):
+        return [each.number for each in rig.forge.updated_since(rig.repo, since)]
 
     rig.github.clock = lambda: 1_000
     rig.open_pull(1)
     quota = rig.github.access.quota(rig.shop.owner, "core")
-    assert [touched_since(since) for since in (900, 1_000, 1_100)] == [[1], [1], []]
+    assert [updated_since(since) for since in (900, 1_000, 1_100)] == [[1], [1], []]
     assert quota.used == 1
     rig.github.clock = lambda: 1_300
     rig.open_pull(2)
-    assert [touched_since(since) for since in (1_200, 1_300)] == [[2], [2]]
+    assert [updated_since(since) for since in (1_200, 1_300)] == [[2], [2]]
     assert quota.used == 2
-    assert touched_since(0) == [2, 1]
+    assert updated_since(0) == [2, 1]
 
 
 def test_a_long_sweep_is_paged_and_the_next_starts_afresh(rig):
     rig.github.clock = lambda: 1_000
     open_many(rig, 101)
-    assert len(rig.forge.touched_since(rig.repo, 0)) == 101
-    assert rig.forge.touched_since(rig.repo, 2_000) == rig.exchanges[-1].reply == []
+    assert len(rig.forge.updated_since(rig.repo, 0)) == 101
+    assert rig.forge.updated_since(rig.repo, 2_000) == rig.exchanges[-1].reply == []
 
 
 def test_quota_headers_with_a_decimal_point_are_read(rig):
@@ -322,13 +322,13 @@ def test_the_reserve_is_kept_only_when_asked_for_and_until_the_quota_renews(rig,
     for _ in range(8):
         rig.forge.repositories()
     rig.forge.keep_reserve(0.2)
-    rig.forge.touched_since(rig.repo, 0)
+    rig.forge.updated_since(rig.repo, 0)
     rig.exchanges.clear()
     with pytest.raises(QuotaReserved):
         rig.forge.keep_reserve(0.2)
     assert rig.exchanges == []
     rig.forge.keep_reserve(0.05)
-    assert rig.forge.touched_since(rig.repo, 0) == []
+    assert rig.forge.updated_since(rig.repo, 0) == []
     later = time.time() + 3_602
     monkeypatch.setattr(time, "time", lambda: later)
     rig.forge.keep_reserve(0.2)

@@ -156,7 +156,7 @@ def test_issues_and_merge_requests_are_numbered_apart(bench):
     assert [bench.read(pull).change.title for pull in pulls] == ["Tidy", "Tidy"]
     titles = [item.title for number in (1, 2) for item in bench.forge.work_items(f"example/shop#{number}")]
     assert titles == ["First issue", "Second issue"]
-    assert len(bench.forge.touched_since(bench.repo, START)) == 4
+    assert len(bench.forge.updated_since(bench.repo, START)) == 4
 
 
 def test_a_server_without_the_hierarchy_gives_the_issue_alone(bench):
@@ -256,7 +256,7 @@ def test_background_work_leaves_a_reserve_for_live_events(bench):
         bench.forge.history(bench.repo, None)
     assert 1 <= reserved.value.seconds <= 60
     # Under polling, sweeps are the live events.
-    assert bench.forge.touched_since(bench.repo, 0)
+    assert bench.forge.updated_since(bench.repo, 0)
     bench.requests.clear()
     bench.forge.keep_reserve(0.1)
     with pytest.raises(QuotaReserved):

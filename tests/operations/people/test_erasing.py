@@ -361,7 +361,7 @@ def test_an_export_has_their_acts_and_mentions_and_nobody_elses_acts(data, local
 def test_an_import_keeps_only_the_diffs_that_training_reads(data, local, tmp_path, monkeypatch):
     local.graph.put_changes([change(8, diff="+newest\n")])
     assert command(data, "export", "--out", tmp_path / "all.jsonl").exit_code == 0
-    monkeypatch.setattr(retention, "KEPT_FOR_NEWEST", 1)
+    monkeypatch.setattr(retention, "MAX_CHANGES_WITH_DIFFS", 1)
     assert command(data, "import", tmp_path / "all.jsonl", "--tenant=new").exit_code == 0
     assert [each.diff for each in data.tenant("new").graph.changes() if each.diff] == ["+newest\n"]
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coralbot.config.instance import AccountSettings
+from coralbot.config.operator import AccountSettings
 from coralbot.config.reviewers import IgnoreSettings
 from coralbot.domain import Label, Person, Repo, UserError
 from coralbot.domain.accounts import AccountRules, RepoRules
@@ -85,7 +85,7 @@ def test_an_agents_change_is_its_first_human_assignees_and_its_reviews_teach():
 def test_by_default_an_unassigned_agents_change_has_no_author_and_a_version_bump_stays_a_bots(login, is_work):
     author = Person(login, is_bot=True)
     read = DEFAULTS.applied(change(1, author=author))
-    assert (read.author, read.teaches) == (None if is_work else author, is_work)
+    assert (read.author, read.is_counted) == (None if is_work else author, is_work)
 
 
 @pytest.mark.parametrize(
