@@ -124,7 +124,7 @@ class Graph:
     def use_repo_rules(self, repo: Repo | None, rules: RepoRules) -> None:
         """Apply a repository's rules from now on, and to its stored history.
 
-        It only reads if nothing changes. With no repository, the rules are for all that have none of their own.
+        It only reads if nothing changes. With no repository, they are for all that have none of their own.
         """
         rules = redacted_repo_rules(rules, self.people_file.erased)
         if read_rules(self.db).of_repo(self.nodes.find_identity(repo) if repo else UNKNOWN) == rules:
