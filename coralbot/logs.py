@@ -1,12 +1,10 @@
 """Logging for the web server and the worker: one line for each record, with secrets redacted."""
 
 import logging
-import os
 import re
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import IO
 
 import structlog
@@ -17,7 +15,6 @@ from coralbot.config import LocalSettings
 from coralbot.domain.text import printable
 
 HIDDEN = "[hidden]"
-MAX_RELAYED_LINE_LENGTH = 10_000
 
 # What the bot makes or is given at run time, and so is in no setting.
 _CREDENTIALS = re.compile(
@@ -96,21 +93,3 @@ def _escape(logger: object, method: str, fields: EventDict) -> EventDict:
     if traceback:
         escaped["exception"] = "\n".join(f"    | {printable(line)}" for line in traceback.split("\n"))
     return escaped
-
-
-@contextmanager
-def logged_output(name: str) -> Iterator[int]:
-    """Yield a file descriptor for a child's stderr, and log each line written to it under this name."""
-    reading, writing = os.pipe()
-
-    def relay() -> None:
-        with os.fdopen(reading, errors="replace") as lines:
-            while line := lines.readline(MAX_RELAYED_LINE_LENGTH):
-                if line.strip():
-                    logging.getLogger(name).info("%s", line.rstrip())
-
-    threading.Thread(target=relay, daemon=True).start()
-    try:
-        yield writing
-    finally:
-        os.close(writing)

@@ -8,7 +8,8 @@ from flask import request
 
 from coralbot.config import LocalSettings
 from coralbot.domain import ForgeKind
-from coralbot.logs import handler_for, logged_output
+from coralbot.logs import handler_for
+from coralbot.processes import relayed_output
 from tests.stage import eventually, only_on
 
 FORGED = 'x\n{"event": "forged"}\r\x1b[2J\u2028\x852027-01-01T00:00:00Z [info] forged'
@@ -89,7 +90,7 @@ def test_the_apps_key_and_its_signed_tokens_are_hidden_in_a_traceback(stage, log
 
 def test_what_a_child_prints_becomes_records(log_to):
     stream = log_to(io.StringIO())
-    with logged_output("child") as descriptor:
+    with relayed_output(logging.getLogger("child").info) as descriptor:
         os.write(descriptor, b"Step 1\n\xff\n")
     eventually(lambda: stream.getvalue().count("\n") == 2)
     assert [json.loads(line)["event"] for line in stream.getvalue().splitlines()] == ["Step 1", "\ufffd"]

@@ -105,7 +105,7 @@ class Dispatcher:
 
     def _handle(self, job: Job, event: Event, watched: WatchedRepo, now: Timestamp) -> tuple[str, Intent]:
         """Handle a pull request, and return a summary and the intent that is still pending."""
-        may_forecast = job.unfinished <= MAX_DEATHS_WITH_FORECAST
+        may_forecast = job.unfinished_attempts <= MAX_DEATHS_WITH_FORECAST
         summary = self._tenants.handler(event.tenant).handle(event, now, may_forecast)
         change = self._tenants.tenant(event.tenant).graph.change(event.repo, event.number)
         if change is None:

@@ -10,9 +10,9 @@ from dataclasses import replace
 from coralbot.bot.commands.command import CommandComment
 from coralbot.bot.commands.running import CommandRunner, store_preferences, unhandled_commands
 from coralbot.bot.context import PullContext
-from coralbot.bot.evidence import evidence_in
 from coralbot.bot.forge_cache import ForgeCache
 from coralbot.bot.labels import LabelPlanner
+from coralbot.bot.notes import change_to_store
 from coralbot.bot.outsiders import OutsiderWrites
 from coralbot.bot.repo_config import RepoConfig, RepoConfigLoader
 from coralbot.bot.reviewers.finder import CandidateSources
@@ -112,7 +112,7 @@ class PullRequestHandler:
     def _fetch(self, event: Event) -> tuple[Change, PullRequest]:
         """Return the change to store, and the pull request with the operator's account rules applied."""
         pull, rules = self._forge.pull_request(event.repo, event.number), self._rules
-        change = evidence_in(pull.change, pull.notes)
+        change = change_to_store(pull.change, pull.notes)
         notes = tuple(replace(note, author=note.author and rules.person(note.author)) for note in pull.notes)
         requested = tuple(map(rules.person, pull.requested))
         return change, replace(pull, change=rules.applied(change), notes=notes, requested=requested)

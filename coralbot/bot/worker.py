@@ -108,7 +108,8 @@ class Worker:
     def _claim_and_run(self) -> bool:
         job = self._queue.jobs.claim(self._clock())
         if job is None or job.task is Task.BACKFILL:
-            # Backfill has the lowest priority, so this lets a page of it run between any two sweeps.
+            # A backfill is claimed only when no sweep job is due, so the sweep is over. Waiting for this
+            # before the next one lets a page of backfill run between any two sweeps.
             self._dispatch.sweep.is_finished = True
         if job is None:
             return False
@@ -120,7 +121,7 @@ class Worker:
         return True
 
     def _run(self, job: Job) -> None:
-        if job.attempts > MAX_ATTEMPTS and job.unfinished > 1:
+        if job.attempts > MAX_ATTEMPTS and job.unfinished_attempts > 1:
             self._fail(job, "the worker died while running it", MAX_ATTEMPTS)
             return
         try:

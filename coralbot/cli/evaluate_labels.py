@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from coralbot.cli.data import with_current_rules
-from coralbot.cli.label_options import Choices, training_options
+from coralbot.cli.label_options import LabelOptions, training_options
 from coralbot.cli.options import (
     OUTPUT,
     SOURCE,
@@ -77,7 +77,7 @@ def evaluate_labels(
     SOURCE is a history, a question file or a Posts.xml. Without it, the tenant's pull requests are used.
     """
 
-    choices, outputs = Choices(**options), [predictions] if predictions else []
+    choices, outputs = LabelOptions(**options), [predictions] if predictions else []
     if source:
         check_outputs(outputs, [source])
         items, terms = choices.read(source), choices.terms(source, None)

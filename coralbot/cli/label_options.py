@@ -81,7 +81,7 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @dataclass(frozen=True)
-class Choices:
+class LabelOptions:
     """The values of the label training options."""
 
     preset_name: str

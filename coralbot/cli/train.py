@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from coralbot.cli.candidates import echo_outcome, force_option, gate_for, model_option
-from coralbot.cli.label_options import Choices, public_option, training_options
+from coralbot.cli.label_options import LabelOptions, public_option, training_options
 from coralbot.cli.options import (
     FILE,
     OUTPUT,
@@ -75,7 +75,7 @@ def train(
     if kind_name == "reviewers" and any(is_given(context, name) for name in label_options):
         raise click.UsageError("The options from --preset to --public need `--model labels`.")
     if snapshot and out:
-        _train_on_snapshot(snapshot, out, kind_name, recipe, Choices(**label_options), as_json)
+        _train_on_snapshot(snapshot, out, kind_name, recipe, LabelOptions(**label_options), as_json)
     elif kind_name != "reviewers":
         only = kind_name if kind_name == "public-labels" else None
         context.invoke(
@@ -127,7 +127,7 @@ def _fit_reviewers(graph: "Graph", recipe: str, out: Path, training_inputs: "Tra
 
 
 def _train_on_snapshot(
-    snapshot: Path, out: Path, kind_name: str, recipe: str, choices: Choices, as_json: bool
+    snapshot: Path, out: Path, kind_name: str, recipe: str, choices: LabelOptions, as_json: bool
 ) -> None:
     from coralbot.models.bundles import is_bundle, read_origin
     from coralbot.storage.model_registry import ModelKind
@@ -151,7 +151,7 @@ def _train_on_snapshot(
 
 
 def _train_labels_on(
-    graph: "Graph", training_inputs: "TrainingInputs", kind: "ModelKind", choices: Choices, out: Path
+    graph: "Graph", training_inputs: "TrainingInputs", kind: "ModelKind", choices: LabelOptions, out: Path
 ) -> bool:
     """Train a label model, and return whether this process wrote it. Under torchrun only one does."""
     from coralbot.training.device import process_group

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from coralbot.cli.candidates import echo_outcome, force_option, gate_for, model_as_json
-from coralbot.cli.label_options import Choices, public_option, training_options
+from coralbot.cli.label_options import LabelOptions, public_option, training_options
 from coralbot.cli.options import SOURCE, data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import Change, UserError
 
@@ -57,7 +57,7 @@ def train_labels(
     from coralbot.storage.model_registry import ModelKind
     from coralbot.training import require_torch
 
-    folder, choices = DataFolder(data), Choices(**options)
+    folder, choices = DataFolder(data), LabelOptions(**options)
     # First, so that a faulty file leaves no empty tenant behind.
     given = choices.read(source) if source else []
     is_new = source is not None and (tenant is not None or not folder.tenant_names())
@@ -91,7 +91,7 @@ def train_labels(
         _report(chosen, outcomes, as_json)
 
 
-def _prepare_source(given: "Source", tenant: "Tenant", choices: Choices) -> "Source":
+def _prepare_source(given: "Source", tenant: "Tenant", choices: LabelOptions) -> "Source":
     """Return a file's requests without erased people, and record which of its repositories are public."""
     from coralbot.domain.redaction import redacted_change
     from coralbot.training.labels.examples import register_public_repos
@@ -105,7 +105,7 @@ def _prepare_source(given: "Source", tenant: "Tenant", choices: Choices) -> "Sou
 
 
 def _train(
-    gate: "Gate", kind: "ModelKind", source: Path | None, choices: Choices, force: bool, bundle: Path
+    gate: "Gate", kind: "ModelKind", source: Path | None, choices: LabelOptions, force: bool, bundle: Path
 ) -> "_Result | str | None":
     """Return the result, or the reason for not training. Under torchrun only the leader gets a result."""
     from coralbot.retraining.pipeline import TrainingSkipped, train_and_admit, waiver_for

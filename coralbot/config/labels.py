@@ -42,9 +42,9 @@ class LabelSettings(BaseModel, extra="forbid", frozen=True):
     in_depth_label: _NameOrOff = "review/in-depth"
     """The label for a change that is likely to draw discussion. `off` applies none."""
     in_depth_threshold: _Probability = 0.7
-    """The minimum effort for that label."""
+    """The probability of discussion from which that label is applied."""
     light_labels: dict[Name, Name] = {}
-    """For each `owner/repository`, the name of the opposite label."""
+    """For each `owner/repository`, a label for changes that are unlikely to draw discussion."""
     light_threshold: _Probability = 0.3
     """The maximum effort for that label. It must be below `in_depth_threshold`."""
     workflow_labels: tuple[Name, ...] = ()

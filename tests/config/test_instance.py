@@ -2,7 +2,7 @@ from dataclasses import fields
 
 import pytest
 
-from coralbot.cli.label_options import Choices
+from coralbot.cli.label_options import LabelOptions
 from coralbot.config import SETTINGS_FILE, LabelSettings, RepoSettings, load_label_settings, load_settings
 from coralbot.domain import UserError
 
@@ -125,6 +125,6 @@ def test_a_variable_can_switch_labelling_off_or_hold_a_list(monkeypatch):
 def test_training_reads_its_overrides_where_the_apps_key_is_absent():
     labels = "labels:\n  workflow_labels: [easy, Hard]\n  topic_labels: [size/xl]\n  in_depth_label: deep\n"
     SETTINGS_FILE.write_text(VALID.replace("app.pem", "absent.pem") + labels)
-    options = dict.fromkeys(field.name for field in fields(Choices))
-    overrides = Choices(**options | {"workflow_labels": ("next",), "topic_labels": ("hard",)}).overrides
+    options = dict.fromkeys(field.name for field in fields(LabelOptions))
+    overrides = LabelOptions(**options | {"workflow_labels": ("next",), "topic_labels": ("hard",)}).overrides
     assert (overrides.workflow, overrides.topics) == (("next", "easy", "deep"), ("hard", "size/xl"))

@@ -15,8 +15,6 @@ from coralbot.sandbox.sample import generate_history
 from coralbot.storage.model_registry import ModelKind, ModelState
 from coralbot.storage.snapshots import TrainingInputs, read_snapshot
 from coralbot.training import holdout
-from coralbot.training.labels import fit
-from coralbot.training.reviewers import ranker_fit
 from coralbot.training.reviewers.ranker_fit import train_reviewers
 from coralbot.training.reviewers.recipes import DEFAULT
 from tests.changes import graph_of
@@ -75,7 +73,7 @@ def weights_after(history, tmp_path, before, named=None):
     trained = train_reviewers(
         graph_of(history), training_inputs, recipe, tmp_path / "bundle.npz", lambda _: None
     )
-    return trained.lessons, trained.ranker.head.direct.tolist(), trained.ranker.coral.messages.tolist()
+    return trained.example_count, trained.ranker.head.direct.tolist(), trained.ranker.coral.messages.tolist()
 
 
 def test_a_candidate_learns_nothing_from_its_judges_and_prompted_changes_are_no_lessons(tmp_path):
@@ -94,8 +92,3 @@ def test_train_by_hand_is_judged_unless_forced(data, tenant):
     assert train()["figures"]["MRR"]["changes"] == 30
     assert train("--force")["figures"] == {}
     assert "newer than the live model" in train()["note"]
-
-
-def test_the_schedule_knows_how_much_each_fit_needs():
-    needs = [ranker_fit.MIN_EXAMPLES, fit.MIN_REQUESTS]
-    assert needs == [holdout.MIN_REVIEWER_EXAMPLES, holdout.MIN_LABEL_EXAMPLES]

@@ -7,7 +7,7 @@ from time import sleep
 from typing import TypeVar
 
 from coralbot.bot.commands.running import store_past_preferences
-from coralbot.bot.evidence import evidence_in
+from coralbot.bot.notes import change_to_store
 from coralbot.bot.sync.sweep import BACKFILL_VERSION, OVERLAP_SECONDS
 from coralbot.domain import Repo, Timestamp
 from coralbot.domain.sync import HistoryPage
@@ -90,7 +90,7 @@ class Backfill:
             raise ForgeError(f"The history of {self.repo.name} leads back to the same page")
         store_past_preferences(self.state, [note for notes in page.notes.values() for note in notes])
         self.tenant.graph.put_changes(
-            [evidence_in(each, page.notes.get(each.number, ())) for each in page.changes]
+            [change_to_store(each, page.notes.get(each.number, ())) for each in page.changes]
         )
         self.tenant.graph.put_work_items(page.work_items)
         if page.cursor and page.changes:

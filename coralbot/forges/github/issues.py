@@ -26,7 +26,11 @@ class GitHubIssues:
 
     def work_items(self, keys: Iterable[str]) -> list[WorkItem]:
         """Fetch each item once. GraphQL cannot tell a deleted issue from a made-up one, so both are blank."""
-        possible = [key for key in dict.fromkeys(keys) if int(key.partition("#")[2]) <= MAX_GRAPHQL_INT]
+        possible = [
+            key
+            for key in dict.fromkeys(keys)
+            if key.partition("#")[2].isdecimal() and int(key.partition("#")[2]) <= MAX_GRAPHQL_INT
+        ]
         try:
             items = [item for batch in batches(possible, PAGE_SIZE) for item in self._by_graphql(batch)]
         except (Refused, Intercepted):

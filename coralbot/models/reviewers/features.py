@@ -1,4 +1,8 @@
-"""Features of each person as a reviewer: how recently, how much and at what hours they work."""
+"""Features of each person as a reviewer: how recently, how much and at what hours they work.
+
+"Writes" are the changes that a person authored, and "whole" is similarity over all of a change's nodes.
+The half-lives with which past work fades in the main features are in `evidence`.
+"""
 
 from math import log, log1p
 

@@ -20,6 +20,7 @@ from coralbot.storage.queue.schema import migrations
 from coralbot.storage.queue.worker_state import Heartbeat, Pauses
 
 UNPLACED = frozenset(kind.unplaced for kind in ForgeKind)
+"""The names that stand for the tenant of an event whose webhook does not say which tenant it is."""
 
 _REPO_TABLES = ("jobs", "deliveries", "marks", "backfills", "bookmarks", "repos")
 

@@ -50,7 +50,8 @@ class Job:
     id: int
     version: int
     attempts: int
-    unfinished: int
+    unfinished_attempts: int
+    """Attempts in a row that had no outcome, because the worker died."""
     cause: str | None
     delivery: str
     queued_at: float

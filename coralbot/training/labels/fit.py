@@ -36,7 +36,7 @@ from coralbot.training.device import (
     rank_and_count,
     training_device,
 )
-from coralbot.training.holdout import label_requests, left_out_labels
+from coralbot.training.holdout import MIN_LABEL_EXAMPLES, label_requests, left_out_labels
 from coralbot.training.labels.blend_fit import beats_guessing, fit_lexicon, fit_plain, fit_weights
 from coralbot.training.labels.encoders import load_encoder
 from coralbot.training.labels.examples import LabelTrainingData, base_rates, common_tags, targets_of
@@ -47,7 +47,6 @@ from coralbot.training.probes import label_answers
 
 VALIDATION_SHARE = 0.15
 MAX_VALIDATION_REQUESTS = 2_000
-MIN_REQUESTS = 100
 MIN_TAG_USES = 10
 MIN_OF_EACH_OUTCOME = 20
 MIN_WITH_CODE = 20
@@ -116,13 +115,13 @@ def fit_labels(
 def _validation_start(requests: Sequence[LabelRequest]) -> int:
     """Return where the validation set starts: early enough to hold requests that people tagged."""
     by_people = [index for index, request in enumerate(requests) if not request.bot_tags]
-    indices = by_people if len(by_people) >= MIN_REQUESTS else range(len(requests))
+    indices = by_people if len(by_people) >= MIN_LABEL_EXAMPLES else range(len(requests))
     return indices[-min(round(VALIDATION_SHARE * len(indices)), MAX_VALIDATION_REQUESTS)]
 
 
 def _too_little_data(requests: Sequence[LabelRequest], tags: Sequence[str]) -> dict[str, str]:
-    if len(requests) < MIN_REQUESTS:
-        reason = f"too little data: training needs {MIN_REQUESTS} requests, and found {len(requests)}"
+    if len(requests) < MIN_LABEL_EXAMPLES:
+        reason = f"too little data: training needs {MIN_LABEL_EXAMPLES} requests, and found {len(requests)}"
         return dict.fromkeys(ANSWERS, reason)
     off = {}
     if not tags:

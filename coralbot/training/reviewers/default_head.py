@@ -10,9 +10,9 @@ from coralbot.models.reviewers.evidence import gather_evidence
 from coralbot.models.reviewers.head import Head
 from coralbot.models.reviewers.recommender import neighbourhood_of
 from coralbot.storage.graph import Graph
+from coralbot.training.holdout import MIN_REVIEWER_EXAMPLES
 from coralbot.training.reviewers.head_fit import FitSettings, HeadInput, fit_head, head_input_of, random_head
 from coralbot.training.reviewers.history import HistoryView
-from coralbot.training.reviewers.ranker_fit import MIN_EXAMPLES
 
 FIT_SETTINGS = FitSettings(steps=4_000, learning_rate=0.006, weight_decay=0.05)
 MAX_PER_HISTORY = 30_000
@@ -28,9 +28,9 @@ def examples_from(history: list[Change], share: float) -> list[HeadInput]:
     before = opened[int(len(opened) * share)] if opened else 0
     older = sorted((each for each in history if each.created_at < before), key=lambda each: each.created_at)
     graph = _graph_of(older)
-    known = [example.query.change for example in HistoryView(graph, older).lessons(before, MAX_PER_HISTORY)]
-    if len(known) < MIN_EXAMPLES:
-        raise UserError(f"Each history needs {MIN_EXAMPLES} reviewed changes in its older share.")
+    known = [example.query.change for example in HistoryView(graph, older).examples(before, MAX_PER_HISTORY)]
+    if len(known) < MIN_REVIEWER_EXAMPLES:
+        raise UserError(f"Each history needs {MIN_REVIEWER_EXAMPLES} reviewed changes in its older share.")
     examples = []
     for variant, changes in _augmented(graph, older, known):
         for change in changes:

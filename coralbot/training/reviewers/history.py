@@ -60,7 +60,7 @@ class HistoryView:
     def reviewers_between(self, since: Timestamp, before: Timestamp) -> Ints:
         return self._reviews.target[slice(*np.searchsorted(self._reviews.at, (since, before)))]
 
-    def lessons(self, before: Timestamp, limit: int, unexposed: Unexposed = None) -> list[TrainingExample]:
+    def examples(self, before: Timestamp, limit: int, unexposed: Unexposed = None) -> list[TrainingExample]:
         """Return the newest changes that had a review before this time, oldest first."""
         examples: list[TrainingExample] = []
         for _, change in self._newest_first(0, before):

@@ -19,6 +19,7 @@ from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.snapshots import TrainingInputs
 from coralbot.training.device import device_name
 from coralbot.training.exposure import Exposures
+from coralbot.training.holdout import MIN_REVIEWER_EXAMPLES
 from coralbot.training.probes import shortlist_for
 from coralbot.training.reviewers.coral_fit import CoralFit, fit_coral
 from coralbot.training.reviewers.coral_graph import CoralGraph
@@ -33,7 +34,6 @@ from coralbot.training.reviewers.head_fit import (
 from coralbot.training.reviewers.history import HistoryView, TrainingExample, Unexposed
 from coralbot.training.reviewers.recipes import Recipe
 
-MIN_EXAMPLES = 50
 MAX_EXAMPLES = 4_000
 EXAMPLE_HALF_LIFE = 2_000
 HEAD_EPOCHS = 4
@@ -46,7 +46,7 @@ class TrainedRanker:
     """A ranker, with the number of its training examples and of Coral's epochs."""
 
     ranker: Ranker
-    lessons: int
+    example_count: int
     coral_epochs: int = 0
 
 
@@ -62,8 +62,8 @@ def fit_ranker(
 
     Only `unexposed` changes are examples: where the bot named the reviewers, it would learn from itself.
     """
-    examples = history.lessons(before, MAX_EXAMPLES, unexposed)
-    if len(examples) < MIN_EXAMPLES:
+    examples = history.examples(before, MAX_EXAMPLES, unexposed)
+    if len(examples) < MIN_REVIEWER_EXAMPLES:
         return TrainedRanker(Ranker(), len(examples))
     if recipe is None:
         return TrainedRanker(Ranker(_tune_head(history, examples, None, before)), len(examples))
@@ -82,7 +82,7 @@ def fit_ranker(
 
 
 def fit_coral_alone(history: HistoryView, before: Timestamp, recipe: Recipe) -> Coral | None:
-    examples = history.lessons(before, MAX_EXAMPLES)
+    examples = history.examples(before, MAX_EXAMPLES)
     graph_before = partial(history.coral_graph, recipe)
     has_validation_fit = examples and recipe.objective == "reviewers"
     validation_fit = _validation_fit(graph_before, examples, recipe)[0] if has_validation_fit else None
@@ -134,10 +134,10 @@ def train_reviewers(
         history = HistoryView(graph, graph.iter_changes())
         unexposed = Exposures(training_inputs.named).is_unexposed
         trained = fit_ranker(history, before, recipe, progress, unexposed=unexposed)
-    if trained.lessons < MIN_EXAMPLES:
+    if trained.example_count < MIN_REVIEWER_EXAMPLES:
         raise UserError(
-            f"Training needs {MIN_EXAMPLES} reviewed changes on which the bot named nobody, "
-            f"besides the validation set, and found {trained.lessons}."
+            f"Training needs {MIN_REVIEWER_EXAMPLES} reviewed changes on which the bot named nobody, "
+            f"besides the validation set, and found {trained.example_count}."
         )
     probe = _probe_scores(trained.ranker.head)
     origin = BundleOrigin(ModelKind.REVIEWERS, training_inputs.lineage, before, device_name(), probe)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from coralbot.bot.evidence import evidence_in
-from coralbot.domain import DAY, Change, Exclusion, ForgeKind, Note, Person, Repo, SkipReason
+from coralbot.bot.notes import change_to_store
+from coralbot.domain import DAY, Change, Exclusion, ForgeKind, Note, Person, Repo, SkipReason, WorkItem
 from coralbot.domain.pulls import NoteKind
 from coralbot.sandbox.state import Commit
 from tests.bot.scenes import (
@@ -124,13 +124,13 @@ def test_an_ack_on_the_diff_is_no_approval():
 def test_a_cancelled_approval_is_dismissed():
     change = Change(Repo("example/shop"), 1, 0, author=Person("dev-2"))
     notes = [Note(at, body, False, Person("dev-3"), at) for at, body in enumerate(["/lgtm", "/lgtm cancel"])]
-    assert [review.state for review in evidence_in(change, notes).reviews] == ["dismissed"]
+    assert [review.state for review in change_to_store(change, notes).reviews] == ["dismissed"]
 
 
 def approvers_after(body, login="dev-3", **fields):
     change = Change(Repo("example/shop"), 1, 0, author=Person("dev-2"))
     note = Note(1, body, is_ours=False, author=Person(login), at=5, **fields)
-    return [review.user.login for review in evidence_in(change, [note]).reviews]
+    return [review.user.login for review in change_to_store(change, [note]).reviews]
 
 
 @pytest.mark.parametrize("is_live", [True, False], ids=["live", "backfill"])
@@ -248,3 +248,11 @@ def test_history_that_an_older_version_imported_is_read_again(stage):
     stage.queue.backfills.put(stage.tenant, replace(progress, version=1))
     stage.sweep()
     assert reviewers(stage, pull) == ["dev-3"]
+
+
+def test_the_sweep_leaves_an_imported_ticket_alone(stage):
+    ticket = WorkItem("TASK-7", "Rotate keys", updated_at=1)
+    stage.graph.put_changes([Change(Repo("example/shop"), 1, 1, work_items=(ticket,))])
+    stage.sweep()
+    assert list(stage.graph.work_items()) == [ticket]
+    assert stage.jobs.delayed() == []

@@ -132,21 +132,21 @@ def top3(coral, examples):
     ("recipe", "at_least"), [(DEFAULT, 0.8), (PUBLISHED, 0.4)], ids=["default", "published"]
 )
 def test_it_learns_who_reviews_later_changes(past, recipe, at_least):
-    examples = past.lessons(LATEST_TIME, 100)
+    examples = past.examples(LATEST_TIME, 100)
     fit = fit_coral(past.coral_graph(recipe, CUT), recipe, examples[:40])
     assert top3(fit.coral, examples[40:]) > at_least  # Three of 24 people at random give about 0.17.
 
 
 def test_it_also_learns_from_samples_where_there_are_too_many_reviews_to_score(past, monkeypatch):
     monkeypatch.setattr(coral_fit, "MAX_SCORES", 24 * 150)
-    examples = past.lessons(LATEST_TIME, 100)
+    examples = past.examples(LATEST_TIME, 100)
     assert top3(fit_coral(past.coral_graph(DEFAULT, CUT), DEFAULT, examples[:40]).coral, examples[40:]) > 0.75
 
 
 def test_training_stops_early_and_keeps_the_best_epoch(past, monkeypatch):
     losses = iter([3.0, 2.0, 2.5, 2.6])
     monkeypatch.setattr(coral_fit, "validation_loss", lambda *_: next(losses))
-    fit = fit_coral(past.coral_graph(DEFAULT, CUT), DEFAULT, past.lessons(LATEST_TIME, 5))
+    fit = fit_coral(past.coral_graph(DEFAULT, CUT), DEFAULT, past.examples(LATEST_TIME, 5))
     assert fit.epochs == 2 * coral_fit.EPOCHS_PER_CHECK
 
 

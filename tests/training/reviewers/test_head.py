@@ -32,7 +32,7 @@ def past():
 
 @pytest.fixture(scope="module")
 def examples(past):
-    examples = past.lessons(LATEST_TIME, 295)
+    examples = past.examples(LATEST_TIME, 295)
     return [head_input_of(past.evidence(example.query), example.reviewers) for example in examples]
 
 
@@ -80,8 +80,8 @@ def test_a_review_that_comes_after_the_training_is_no_training_example():
     last = HISTORY[20]
     late = replace(last, reviews=(Review(Person("dev-99"), last.created_at + 1_000),))
     past = HistoryView(graph_of([*HISTORY[:20], late]), [*HISTORY[:20], late])
-    assert past.lessons(last.created_at + 1_000, 1)[0].query.change != late
-    assert past.lessons(last.created_at + 1_001, 1)[0].query.change == late
+    assert past.examples(last.created_at + 1_000, 1)[0].query.change != late
+    assert past.examples(last.created_at + 1_001, 1)[0].query.change == late
 
 
 def test_exposed_changes_are_no_training_examples_but_stay_in_the_graph(past):
@@ -94,7 +94,7 @@ def test_exposed_changes_are_no_training_examples_but_stay_in_the_graph(past):
     }
     assert taught == set(range(1, 301, 2))
     np.testing.assert_array_equal(odd.links[REVIEWER], everything.links[REVIEWER])
-    assert ranker_fit.fit_ranker(past, LATEST_TIME, None, unexposed=is_odd).lessons == 150
+    assert ranker_fit.fit_ranker(past, LATEST_TIME, None, unexposed=is_odd).example_count == 150
 
 
 def test_a_bundle_holds_the_ranker_and_a_broken_one_is_named(tmp_path):

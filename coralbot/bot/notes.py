@@ -1,4 +1,4 @@
-"""What a pull request's comments add to its evidence, or take from it. Live events and backfill share it."""
+"""How a pull request's notes change what the graph stores: commands are dropped, and approvals added."""
 
 import re
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ _CANCELLATION = re.compile(
 )
 
 
-def evidence_in(change: Change, notes: Sequence[Note]) -> Change:
+def change_to_store(change: Change, notes: Sequence[Note]) -> Change:
     """The change as the graph should store it: commands left out, and approvals in comments as reviews."""
     by_peers = [note for note in notes if note.author and change.is_peer(note.author)]
     commands = [note for note in by_peers if starts_with_command(note.body)]
