@@ -11,13 +11,16 @@ class SelectedReviewer:
     """A suggested reviewer whose account has been checked. `reason` is plain text.
 
     One whom history does not suggest has no probability. `graph_key` is the key by which the graph knows
-    them, which in imported history is not their account's.
+    them, which in imported history is not their account's. `files` are the changed files that they are for.
+    `is_needed` holds for the first person, and for each who covers a further area or a required owner.
     """
 
     account: Account
     probability: float | None
     reason: str
     graph_key: str = ""
+    files: tuple[str, ...] = ()
+    is_needed: bool = False
 
     @property
     def key(self) -> str:
@@ -44,6 +47,7 @@ class Exclusion(StrEnum):
     REFUSED = "was refused by the forge as a reviewer"
     OUTSIDE_POOL = "is outside the pool for these paths"
     POOL_HIDDEN = "is not known to be in the pool, as one of its teams is hidden"
+    NEVER = "is listed in reviewers.never"
     ERASED = "was erased"
     OPTED_OUT = "opted out"
     AWAY = "is away"

@@ -1,6 +1,6 @@
 """The wording of the suggestion comment."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from coralbot.bot.messages.markdown import as_code, as_link, as_percent, as_reason, shortened
 from coralbot.domain import SelectedReviewer
@@ -32,11 +32,19 @@ def suggestions_comment(
     remarks: Sequence[str] = (),
     pinged: Sequence[SelectedReviewer] = (),
     has_commands: bool = True,
+    requested: Collection[str] = (),
+    mentioned: Collection[str] = (),
 ) -> str:
+    """Word the comment. `mentioned` are the keys of those who are asked in it, as the forge takes no more."""
     paragraphs = []
     if reviewers:
         lines = [f"{place}. {describe_reviewer(reviewer)}" for place, reviewer in enumerate(reviewers, 1)]
         paragraphs += ["**Suggested reviewers**", "\n".join(lines)]
+    if links := [as_link(each.account) for each in reviewers if each.key in requested]:
+        paragraphs.append(f"Requested a review from {', '.join(links)}.")
+    if logins := [f"@{each.account.person.login}" for each in reviewers if each.key in mentioned]:
+        paragraphs.append(f"{' '.join(logins)}, please review too: this project takes no more reviewers.")
+    pinged = [each for each in pinged if each.key not in mentioned]
     if pinged:
         paragraphs.append("cc " + " ".join(f"@{reviewer.account.person.login}" for reviewer in pinged))
     paragraphs += remarks

@@ -68,7 +68,10 @@ class ReviewerFinder:
             checked = dict(zip(unchecked, self._check(unchecked), strict=True))
             candidates = _without_duplicates([checked.get(each, each) for each in candidates])
         why_empty = None if chosen else why_nobody(candidates, self._context, self._overrides)
-        reviewers = tuple(candidate.as_selected() for candidate in chosen)
+        reviewers = tuple(
+            replace(each.as_selected(), files=self._context.files, is_needed=each is chosen[0])
+            for each in chosen
+        )
         groups = tuple(self._shown_groups())
         has_owners = any(not group.is_optional for group in groups)
         are_required = has_owners and self._sources.cache.requires_code_owners(self._context.pull)
