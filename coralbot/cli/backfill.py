@@ -74,7 +74,8 @@ def backfill(
     else:
         click.echo(f"Fetched {sum(each['fetched'] for each in results):,} pull requests.")
         click.echo(
-            f"The tenant {target.name} now holds {total:,}. `coralbot evaluate` scores the bot on them."
+            f"The tenant {target.display_name} now holds {total:,}. "
+            "`coralbot evaluate` scores the bot on them."
         )
     if failures := [f"\n  {each['name']}: {each['error']}" for each in results if each["error"]]:
         raise UserError(f"These are incomplete. Run this again to resume them.{''.join(failures)}")

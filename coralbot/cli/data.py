@@ -26,7 +26,8 @@ def open_queue(data: Path, tenant: str | None) -> Queue:
     folder = existing_folder(data)
     queue = Queue.open(folder)
     if tenant is not None and tenant not in (names := tenant_names(folder, queue)):
-        raise UserError(f"There is no tenant {tenant!r}. The tenants are: {', '.join(names) or 'none yet'}.")
+        listed = ", ".join(map(queue.repos.tenant_names().full, names)) or "none yet"
+        raise UserError(f"There is no tenant {tenant!r}. The tenants are: {listed}.")
     return queue
 
 

@@ -143,8 +143,8 @@ def _read(
         return click.format_filename(history.resolve().name), apply_rules(read_changes(history))
     imported = DataFolder(data).existing_tenant(tenant)
     check_outputs(outputs, list(imported.folder.glob("graph.db*")))
-    echo_progress(f"Reading the tenant {imported.name}")
-    return f"the tenant {imported.name}", reconcile(with_current_rules(imported).graph.changes())
+    echo_progress(f"Reading the tenant {imported.display_name}")
+    return f"the tenant {imported.display_name}", reconcile(with_current_rules(imported).graph.changes())
 
 
 def _split(changes: list[Change], share: float, is_random: bool, is_validation: bool) -> Split:

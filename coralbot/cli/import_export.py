@@ -69,7 +69,7 @@ def import_history(paths: tuple[Path, ...], data: Path, tenant: str | None, as_j
     if as_json:
         echo_json({"tenant": target.name, **counts})
     else:
-        click.echo(_summary(counts, target.name))
+        click.echo(_summary(counts, target.display_name))
 
 
 @click.command(epilog="\b\nExample:\n  coralbot export --out history.jsonl.gz")

@@ -30,16 +30,23 @@ def jobs(**shared_options: object) -> None:
 def list_jobs(with_pending: bool, data: Path, tenant: str | None, as_json: bool) -> None:
     """Show the failed jobs, and why they failed."""
 
-    queue = open_queue(data, tenant).jobs
-    found = [
-        job_status(job) for job in queue.failed(tenant) + (queue.pending(tenant) if with_pending else [])
-    ]
+    queue = open_queue(data, tenant)
+    pending, name = queue.jobs.pending(tenant) if with_pending else [], queue.repos.tenant_names().full
+    found = [job_status(job) for job in queue.jobs.failed(tenant) + pending]
     if as_json:
         echo_json({"jobs": [asdict(job) for job in found]})
     elif found:
         columns = ["id", "tenant", "task", "subject", "attempts", "due", "cause"]
         rows = [
-            (job.id, job.tenant, job.task, job.subject, job.attempts, job.due_at or "failed", job.cause)
+            (
+                job.id,
+                name(job.tenant),
+                job.task,
+                job.subject,
+                job.attempts,
+                job.due_at or "failed",
+                job.cause,
+            )
             for job in found
         ]
         click.echo(tabulate(rows, columns, disable_numparse=True))

@@ -182,7 +182,7 @@ def snapshot(out: Path | None, kind_name: str | None, data: Path, tenant: str | 
     gate, now = gate_for(DataFolder(data), _tenant(data, tenant)), int(time.time())
     if out:
         check_replaceable(out, is_snapshot, "snapshot")
-    echo_progress(f"Reading the tenant {gate.tenant.name}")
+    echo_progress(f"Reading the tenant {gate.tenant.display_name}")
     kinds = [ModelKind(kind_name)] if kind_name else needed_kinds(gate.tenant)
     splits = {kind: gate.split(kind) for kind in kinds}
     for kind, split in splits.items():

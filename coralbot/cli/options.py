@@ -42,6 +42,18 @@ def _data_folder(context: click.Context, option: click.Parameter, text: str) -> 
     return _own_or_global(context, option, Path(folder))
 
 
+def _tenant_name(context: click.Context, option: click.Parameter, text: str | None) -> object:
+    """Parse --tenant, which may name an organisation. A group leaves that to its command and its --data."""
+    name = _own_or_global(context, option, text)
+    if not isinstance(name, str) or isinstance(context.command, click.Group) or context.resilient_parsing:
+        return name
+    # Help and completion do without the databases.
+    from coralbot.storage.data_folder import DataFolder
+
+    folder = DataFolder(context.params["data"])
+    return name if name in folder.tenant_names() else folder.display_names().resolve(name)
+
+
 data_option = click.option(
     "--data",
     type=click.Path(file_okay=False),
@@ -49,14 +61,15 @@ data_option = click.option(
     envvar="CORALBOT_DATA",
     show_default=True,
     show_envvar=True,
+    is_eager=True,
     callback=_data_folder,
     help="The data folder.",
 )
 tenant_option = click.option(
     "--tenant",
     metavar="NAME",
-    callback=_own_or_global,
-    help="The tenant. Needed only where there are several.",
+    callback=_tenant_name,
+    help="The tenant, or its organisation. Needed only where there are several.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 

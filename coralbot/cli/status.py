@@ -71,9 +71,10 @@ def status(data: Path, tenant: str | None, as_json: bool) -> None:
     if work.paused_since:
         click.echo(f"Paused since {work.paused_since}. Webhooks are stored until `coralbot resume`.")
     click.echo(f"Changes: {changes:,}")
+    shown = queue.repos.tenant_names().full
     for each in tenants:
         model = f"model {each.model}" if each.model else "default weights, not yet trained"
-        click.echo(f"  {each.sync.name}: {each.changes:,} ({model})")
+        click.echo(f"  {shown(each.sync.name)}: {each.changes:,} ({model})")
         for line in _tenant_lines(each, is_bot_paused=bool(work.paused_since)):
             click.echo(f"    {line}")
     click.echo("\n".join(_queue_lines(work)))

@@ -94,8 +94,9 @@ def explanation_json(explanation: Explanation) -> dict[str, Any]:
 
 
 def explanation_lines(explanation: Explanation) -> list[str]:
+    organisation = explanation.repo.name.partition("/")[0]
     lines = [
-        f"{explanation.repo.name}#{explanation.number}, in the tenant {explanation.tenant}",
+        f"{explanation.repo.name}#{explanation.number}, in the tenant {organisation} ({explanation.tenant})",
         "",
         "Events received:",
     ]

@@ -13,6 +13,7 @@ from secrets import token_hex
 from sqlite_utils import Database
 
 from coralbot.domain import DAY, Timestamp, UserError
+from coralbot.domain.tenant_names import TenantNames
 from coralbot.storage.database import Mode, open_database
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph import schema as graph_schema
@@ -42,6 +43,10 @@ class Tenant:
     @property
     def name(self) -> str:
         return self.folder.name
+
+    @property
+    def display_name(self) -> str:
+        return DataFolder(self.folder.parent.parent).display_names().full(self.name)
 
     @property
     def graph_path(self) -> Path:
@@ -174,6 +179,15 @@ class DataFolder:
     def tenant_names(self) -> list[str]:
         return sorted(path.parent.name for path in self.tenants_folder.glob(f"*/{GRAPH_FILE}"))
 
+    def display_names(self) -> TenantNames:
+        """Read the tenants' organisations. With a queue at hand, use `queue.repos.tenant_names()`."""
+        # The queue's package imports this module.
+        from coralbot.storage.queue.repositories import WatchedRepos
+        from coralbot.storage.queue.schema import migrations as queue_migrations
+
+        with open_database(self.queue_path, queue_migrations, Mode.EXISTING) as db:
+            return WatchedRepos(db).tenant_names()
+
     def tenant(self, name: str) -> Tenant:
         """Return the named tenant, creating its folder on first use."""
         if not _TENANT_NAME.fullmatch(name):
@@ -189,11 +203,12 @@ class DataFolder:
         names = self.tenant_names()
         if not names:
             raise UserError(f"There is no history in {self.root}. Add some with `coralbot import PATH`.")
-        if name is None and len(names) > 1:
-            raise UserError(f"There are several tenants. Choose one with --tenant: {', '.join(names)}.")
-        if name is not None and name not in names:
-            raise UserError(f"There is no tenant {name!r}. The tenants are: {', '.join(names)}.")
-        return self.tenant(name or names[0])
+        if name in names or (name is None and len(names) == 1):
+            return self.tenant(name or names[0])
+        listed = ", ".join(map(self.display_names().full, names))
+        if name is None:
+            raise UserError(f"There are several tenants. Choose one with --tenant: {listed}.")
+        raise UserError(f"There is no tenant {name!r}. The tenants are: {listed}.")
 
 
 def _delete(path: Path) -> None:

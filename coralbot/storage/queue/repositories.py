@@ -7,6 +7,7 @@ from sqlite_utils import Database
 
 from coralbot.domain import Repo, Timestamp
 from coralbot.domain.sync import RepoListing, TenantStatus
+from coralbot.domain.tenant_names import TenantNames
 from coralbot.storage.database import Table, as_record, to_json, transaction
 
 
@@ -109,6 +110,11 @@ class WatchedRepos:
 
     def of(self, tenant: str) -> list[WatchedRepo]:
         return self._where("tenant = ?", tenant)
+
+    def tenant_names(self) -> TenantNames:
+        """Name each tenant after the owner of its last stored repository, if possible a present one."""
+        sql = "SELECT tenant, listing ->> '$.repo.name' FROM repos ORDER BY removed_at IS NULL, rowid"
+        return TenantNames({tenant: name.partition("/")[0] for tenant, name in self._db.execute(sql)})
 
     def _where(self, condition: str, *values: str) -> list[WatchedRepo]:
         rows = self._table.rows_where(condition, values, "removed_at DESC NULLS FIRST, rowid")
