@@ -33,10 +33,12 @@ class PullContext:
     is_asked_by_member: bool = False
     is_author_capped: bool = False
     """Whether its author is an outsider who has used their allowance of writes."""
+    is_held_out: bool = False
+    """Whether this is unasked work on a pull request in the experiment's holdout."""
 
     @property
     def is_shadow(self) -> bool:
-        return self.settings.mode is Mode.SHADOW
+        return self.settings.mode is Mode.SHADOW or self.is_held_out
 
     @property
     def may_write(self) -> bool:

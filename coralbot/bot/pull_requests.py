@@ -72,12 +72,18 @@ class PullRequestHandler:
             return _summary(self._record_passive_event(key, pull, now))
 
         config = self.settings_of(pull.change.repo, now)
+        self._assign_group(key, pull, event.intent, now, config)
+        done = []
+        if commands and self._state.assignments.is_held_out(key):
+            # Commands write to the forge. The rest of the event runs as in shadow mode.
+            with self._writing(key, pull, event.intent, now, config, is_for_commands=True) as writer:
+                self._run_commands_alone(commands, config, writer, may_forecast)
+            if event.intent is Intent.RECORD:
+                return _summary(writer.decision)
+            done, commands, pull = [writer.decision], [], writer.context.pull
+
         with self._writing(key, pull, event.intent, now, config) as writer:
-
-            def forecast() -> Forecast:
-                return self._labels.forecast(writer.context) if may_forecast else Forecast()
-
-            suggester = Suggester(self._sources, writer, forecast, self._labels)
+            suggester = self._suggester(writer, may_forecast)
             is_asked = self._commands.run(commands, suggester, writer)
 
             # Decide once, and apply.
@@ -94,7 +100,7 @@ class PullRequestHandler:
             if is_asked or reason in (None, SkipReason.BAD_SETTINGS):
                 self._configs.report_fault(config, writer)
             self._ask_survey_question(writer, suggester, commands)
-        return _summary(writer.decision)
+        return "; ".join(map(_summary, [*done, writer.decision]))
 
     def settings_of(self, repo: Repo, now: Timestamp) -> RepoConfig:
         """Read a repository's settings, and tell the graph which of its changes and reviews count."""
@@ -156,6 +162,39 @@ class PullRequestHandler:
             self._state.decisions.put(key, writer.decision)
         return writer.decision
 
+    def _assign_group(
+        self, key: PullKey, pull: PullRequest, intent: Intent, now: Timestamp, config: RepoConfig
+    ) -> None:
+        """Enter a pull request in the experiment when the bot would first act on it unasked.
+
+        Nothing here depends on the group. One with a review or the bot's comment is too late to enter.
+        """
+        experiment = config.settings.experiment
+        if not experiment.holdout or pull.change.reviewers:
+            return
+        state = self._state.comments.get(key, is_shadow=False)
+        context = PullContext(pull, intent, now, config.settings, state, config.is_known)
+        reason = skip_reason(self._unasked_context(context, has_unavailable=False))
+        if reason is None and context.may_write and context.comment is None:
+            self._state.assignments.put(key, experiment.holds_out(pull.change), experiment.holdout, now)
+
+    def _run_commands_alone(
+        self, commands: Sequence[CommandComment], config: RepoConfig, writer: PullWriter, may_forecast: bool
+    ) -> None:
+        """Do only what the commands ask for, as on a held-out pull request."""
+        suggester = self._suggester(writer, may_forecast)
+        if self._commands.run(commands, suggester, writer):
+            self._configs.report_fault(config, writer)
+        unavailable = self._unavailable(writer.key, writer.context.pull, writer.context.now)
+        if any(each.author.key in unavailable for each in commands):
+            suggester.replace_unavailable()
+
+    def _suggester(self, writer: PullWriter, may_forecast: bool) -> Suggester:
+        def forecast() -> Forecast:
+            return self._labels.forecast(writer.context) if may_forecast else Forecast()
+
+        return Suggester(self._sources, writer, forecast, self._labels)
+
     def _unavailable(self, key: PullKey, pull: PullRequest, now: Timestamp) -> set[str]:
         """The keys of the people named here who have since opted out, gone away or declined."""
         listed = self._state.suggestions.listed_on(key).keys() - _involved(pull)
@@ -176,10 +215,19 @@ class PullRequestHandler:
 
     @contextmanager
     def _writing(
-        self, key: PullKey, pull: PullRequest, intent: Intent, now: Timestamp, config: RepoConfig
+        self,
+        key: PullKey,
+        pull: PullRequest,
+        intent: Intent,
+        now: Timestamp,
+        config: RepoConfig,
+        is_for_commands: bool = False,
     ) -> Iterator[PullWriter]:
         """Give a writer, and store its decision afterwards, whether or not the event fails."""
-        context = PullContext(pull, intent, now, config.settings, are_settings_known=config.is_known)
+        is_held_out = not is_for_commands and self._state.assignments.is_held_out(key)
+        context = PullContext(
+            pull, intent, now, config.settings, are_settings_known=config.is_known, is_held_out=is_held_out
+        )
         writer = self._writer(key, context)
         decision, bundle = writer.decision, self._tenant.live_bundle(ModelKind.REVIEWERS)
         decision.settings, decision.settings_source = config.settings.model_dump(mode="json"), config.source

@@ -11,6 +11,7 @@ from coralbot.config.globs import covers
 from coralbot.domain import Change
 from coralbot.domain.accounts import RepoRules, name_matches
 from coralbot.domain.balance import DEFAULT_STRENGTH
+from coralbot.domain.text import digest
 from coralbot.domain.words import CJK_LETTERS
 
 MAX_REVIEWERS = 10
@@ -126,3 +127,13 @@ class CommandSettings(BaseModel, extra="forbid", frozen=True):
     """Whether [commands](commands.md) about a pull request are answered. Those about oneself always are."""
     cooldown_seconds: int = Field(default=30, ge=0, le=86_400)
     """The minimum time between two runs of one command on a pull request."""
+
+
+class ExperimentSettings(BaseModel, extra="forbid", frozen=True):
+    holdout: float = Field(default=0, ge=0, le=1)
+    """The share of pull requests on which the bot writes nothing unless a command asks."""
+
+    def holds_out(self, change: Change) -> bool:
+        """Whether a stable hash of the repository and number falls within the share."""
+        hashed = digest("holdout", change.repo.key, change.number)
+        return int(hashed, 16) < self.holdout * 2 ** (4 * len(hashed))

@@ -11,7 +11,13 @@ from coralbot.config.errors import ENV_PREFIX, format_problems, problems_in, sec
 from coralbot.config.forges import GitHubSettings, GitLabSettings
 from coralbot.config.labels import LabelSettings
 from coralbot.config.operator import AccountSettings, OperationsSettings, SurveySettings, WatchingSettings
-from coralbot.config.reviewers import CommandSettings, IgnoreSettings, Mode, ReviewerSettings
+from coralbot.config.reviewers import (
+    CommandSettings,
+    ExperimentSettings,
+    IgnoreSettings,
+    Mode,
+    ReviewerSettings,
+)
 from coralbot.config.training import TrainingSettings
 from coralbot.domain import UserError
 from coralbot.domain.accounts import RepoRules
@@ -33,6 +39,8 @@ class RepoSettings(BaseModel, extra="forbid", frozen=True):
     """Commands in comments."""
     labels: LabelSettings = LabelSettings()
     """Which labels are shown and [applied](labelling.md). Their names ignore letter case."""
+    experiment: ExperimentSettings = ExperimentSettings()
+    """A [holdout](rollout.md#measure-the-effect-with-a-holdout), which shows whether the bot helps."""
 
     @property
     def rules(self) -> RepoRules:

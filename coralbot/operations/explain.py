@@ -13,6 +13,7 @@ from coralbot.domain.text import display_time
 from coralbot.storage.queue import Queue, ReceivedDelivery
 from coralbot.storage.queue.jobs import Job
 from coralbot.storage.state import BotState
+from coralbot.storage.state.experiment import Assignment
 
 _GITLAB_PATH = re.compile(r"/(.+?)(?:/-)?/merge_requests/(\d{1,10})(?:[/.].*)?", re.IGNORECASE)
 _GITHUB_PATH = re.compile(r"/([^/]+/[^/]+)/pull/(\d{1,10})(?:[/.].*)?", re.IGNORECASE)
@@ -28,6 +29,7 @@ class Explanation:
     events: list[ReceivedDelivery]
     jobs: list[Job]
     decisions: list[Decision]
+    assignment: Assignment | None
 
     @property
     def latest_comment(self) -> Decision | None:
@@ -53,7 +55,8 @@ def explain_url(url: str, queue: Queue, state: BotState) -> Explanation:
 def explain_pull(listing: RepoListing, number: int, queue: Queue, state: BotState) -> Explanation:
     repo, jobs = listing.repo, queue.jobs.about(listing.repo.key, number)
     events, decisions = queue.deliveries.about(repo.key, number), state.decisions.about(repo.key, number)
-    return Explanation(listing.tenant, repo, number, events, jobs, decisions)
+    assignment = state.assignments.get(repo.key, number)
+    return Explanation(listing.tenant, repo, number, events, jobs, decisions, assignment)
 
 
 def _parse_url(url: str) -> tuple[str, str, int]:
@@ -83,6 +86,7 @@ def explanation_json(explanation: Explanation) -> dict[str, Any]:
         "tenant": explanation.tenant,
         "repository": explanation.repo.name,
         "number": explanation.number,
+        "experiment": explanation.assignment and explanation.assignment._asdict(),
         "events": [asdict(event) for event in explanation.events],
         "jobs": [
             {"is_failed": job.due_at is None, "attempts": job.attempts, "cause": job.cause}
@@ -97,6 +101,7 @@ def explanation_lines(explanation: Explanation) -> list[str]:
     organisation = explanation.repo.name.partition("/")[0]
     lines = [
         f"{explanation.repo.name}#{explanation.number}, in the tenant {organisation} ({explanation.tenant})",
+        *([assignment_text(explanation.assignment)] if explanation.assignment else []),
         "",
         "Events received:",
     ]
@@ -110,7 +115,7 @@ def explanation_lines(explanation: Explanation) -> list[str]:
         lines.append(f"  A job {state}: {job.cause}" if job.cause else f"  A job {state}.")
     lines += ["", "Decisions:"]
     for earlier, decision in zip([None, *explanation.decisions], explanation.decisions, strict=False):
-        mode = " (shadow mode: nothing was written)" if decision.is_shadow else ""
+        mode = f" ({why_silent(decision)}: nothing was written)" if decision.is_shadow else ""
         lines.append(f"  {display_time(decision.at, with_seconds=True)}{mode}")
         lines += [f"    {line}" for line in (*_outcome_lines(decision), *settings_lines(decision, earlier))]
     if not explanation.decisions:
@@ -125,6 +130,17 @@ def explanation_lines(explanation: Explanation) -> list[str]:
             latest.comment,
         ]
     return lines
+
+
+def assignment_text(assignment: Assignment) -> str:
+    group = "held out, so the bot writes only when a command asks" if assignment.is_held_out else "treated"
+    when = display_time(assignment.at)
+    return f"Experiment: {group}. Assigned at {when}, with a holdout of {assignment.share * 100:g}%."
+
+
+def why_silent(decision: Decision) -> str:
+    """Name the reason why a decision that `is_shadow` wrote nothing."""
+    return "held out" if decision.settings and decision.settings["mode"] != "shadow" else "shadow mode"
 
 
 def _outcome_lines(decision: Decision) -> list[str]:

@@ -107,3 +107,16 @@ def create_tables(db: Database) -> None:
             note_id INTEGER NOT NULL,
             last_asked_at INTEGER
         )""")
+
+
+@migrations()
+def create_assignments(db: Database) -> None:
+    db.execute(f"""
+        CREATE TABLE assignments (
+            {_PULL},
+            is_held_out INTEGER NOT NULL,
+            share REAL NOT NULL,
+            at INTEGER NOT NULL,
+            PRIMARY KEY (repo, number)
+        )""")
+    db.execute("CREATE INDEX assignments_by_time ON assignments (tenant, at)")
