@@ -1,5 +1,6 @@
 """What both forges' clients share: paging, waiting, refusals, the write throttle and a connection test."""
 
+import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -42,15 +43,18 @@ class Throttle:
     def __init__(self, limits: Sequence[WriteLimit]) -> None:
         self._limits = limits
         self._times: deque[float] = deque(maxlen=max((limit.writes for limit in limits), default=0))
+        self._lock = threading.Lock()
 
     def before_write(self) -> None:
         """Wait until a write is allowed, or raise `RateLimited` if the wait is long."""
-        now, full = time.monotonic(), [limit for limit in self._limits if len(self._times) >= limit.writes]
-        wait = max([0, *(limit.seconds - (now - self._times[-limit.writes]) for limit in full)])
-        if wait > MAX_SLEEP_SECONDS:
-            raise RateLimited("The bot has made as many writes as the forge allows for now", wait)
+        with self._lock:
+            now = time.monotonic()
+            full = [limit for limit in self._limits if len(self._times) >= limit.writes]
+            wait = max([0, *(limit.seconds - (now - self._times[-limit.writes]) for limit in full)])
+            if wait > MAX_SLEEP_SECONDS:
+                raise RateLimited("The bot has made as many writes as the forge allows for now", wait)
+            self._times.append(now + wait)
         time.sleep(wait)
-        self._times.append(time.monotonic())
 
 
 class Untrusted(ForgeError):

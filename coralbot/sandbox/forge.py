@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from flask import Flask
+from flask.typing import ResponseReturnValue
 
 from coralbot.domain import ForgeKind, Timestamp
 from coralbot.domain.sync import TenantStatus
@@ -29,7 +30,10 @@ from coralbot.sandbox.state import (
 
 
 class Sandbox(LoopbackServer, ABC):
-    """A local forge, used in a `with` block. Each forge's subclass adds its API and its webhooks."""
+    """A local forge, used in a `with` block. Each forge's subclass adds its API and its webhooks.
+
+    Each request takes `latency` seconds. Requests wait side by side, and use the state one at a time.
+    """
 
     kind: ClassVar[ForgeKind]
     api_path: ClassVar[str]
@@ -41,6 +45,15 @@ class Sandbox(LoopbackServer, ABC):
         self.outbox: list[Webhook] = []
         self.clock: Callable[[], float] = time.time
         self.sends_webhooks = True
+        self.latency = 0.0
+        self.app.before_request(lambda: time.sleep(self.latency))
+        run_view = self.app.dispatch_request
+
+        def run_view_alone() -> ResponseReturnValue:
+            with self.state.lock:
+                return run_view()
+
+        self.app.dispatch_request = run_view_alone  # type: ignore[method-assign]
 
     @abstractmethod
     def environment(self, folder: Path) -> dict[str, str]:
@@ -72,7 +85,8 @@ class Sandbox(LoopbackServer, ABC):
         """Add a repository with no webhook, so that it can get a past before `install` or `announce_repo`."""
         people = {self.state.user(login) for login in collaborators}
         repo = Repo(self.state.new_id(), full_name, self.state.owner(full_name), people)
-        self.state.repos[full_name.lower()] = repo
+        with self.state.lock:
+            self.state.repos[full_name.lower()] = repo
         return repo
 
     def install(self, owner: Owner) -> None:
@@ -89,12 +103,14 @@ class Sandbox(LoopbackServer, ABC):
         self._announce(repo, Action.REPO_ADDED)
 
     def remove_repo(self, repo: Repo) -> None:
-        del self.state.repos[repo.full_name.lower()]
+        with self.state.lock:
+            del self.state.repos[repo.full_name.lower()]
         self._announce(repo, Action.REPO_REMOVED)
 
     def move_repo(self, repo: Repo, full_name: str) -> None:
         """Rename a repository, or transfer it if the owner differs."""
-        self.state.repos[full_name.lower()] = self.state.repos.pop(repo.full_name.lower())
+        with self.state.lock:
+            self.state.repos[full_name.lower()] = self.state.repos.pop(repo.full_name.lower())
         repo.former_names.append(repo.full_name)
         owner = self.state.owner(full_name)
         action = Action.REPO_RENAMED if owner is repo.owner else Action.REPO_TRANSFERRED
@@ -158,14 +174,16 @@ class Sandbox(LoopbackServer, ABC):
         now = self.now()
         pull = Pull(self.state.new_id(), repo, number, self.state.user(author), title, body, now, now)
         pull.files, pull.is_draft, pull.patches = list(files), is_draft, dict(patches or {})
-        repo.issues[number] = pull
+        with self.state.lock:
+            repo.issues[number] = pull
         self._announce(pull, Action.OPENED)
         return pull
 
     def open_issue(self, repo: Repo, number: int, author: str, title: str, body: str) -> Issue:
         now = self.now()
         issue = Issue(self.state.new_id(), repo, number, self.state.user(author), title, body, now, now)
-        repo.issues[number] = issue
+        with self.state.lock:
+            repo.issues[number] = issue
         self._announce(issue, Action.OPENED)
         return issue
 

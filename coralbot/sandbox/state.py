@@ -1,5 +1,6 @@
 """What a sandbox holds, whichever forge it plays."""
 
+import threading
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -168,9 +169,13 @@ class Pull(Issue):
 
 
 class State:
-    """All users, owners and repositories, each by its name in lower case."""
+    """All users, owners and repositories, each by its name in lower case.
+
+    Hold `lock` to add or remove an entry while requests are being served.
+    """
 
     def __init__(self, bot_login: str) -> None:
+        self.lock = threading.RLock()
         self._ids = count(1001)
         self.users: dict[str, User] = {}
         self.owners: dict[str, Owner] = {}
@@ -185,13 +190,15 @@ class State:
 
     def user(self, login: str) -> User:
         """The account with this login, created on first use."""
-        if login.lower() not in self.users:
-            self.users[login.lower()] = User(self.new_id(), login, is_bot=login.endswith("[bot]"))
+        with self.lock:
+            if login.lower() not in self.users:
+                self.users[login.lower()] = User(self.new_id(), login, is_bot=login.endswith("[bot]"))
         return self.users[login.lower()]
 
     def owner(self, repo_name: str) -> Owner:
         """The owner at the top of this path, created on first use. The first has id 1."""
         login = repo_name.partition("/")[0]
-        if login.lower() not in self.owners:
-            self.owners[login.lower()] = Owner(len(self.owners) + 1, User(self.new_id(), login))
+        with self.lock:
+            if login.lower() not in self.owners:
+                self.owners[login.lower()] = Owner(len(self.owners) + 1, User(self.new_id(), login))
         return self.owners[login.lower()]

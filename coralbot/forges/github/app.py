@@ -18,6 +18,7 @@ from coralbot.domain.sync import HistoryPage, RepoListing, TenantStatus
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.archive import GitHubArchive
 from coralbot.forges.github.changes import BOT_SUFFIX, to_repo
+from coralbot.forges.github.connections import Connections, InstallationToken
 from coralbot.forges.github.notes import with_verified_edits
 from coralbot.forges.github.people import find_account, find_busy, find_members
 from coralbot.forges.github.pulls import (
@@ -44,7 +45,8 @@ class GitHubApp:
         # Loaded once: PyGithub would parse and check it again for every request.
         key = jwt.Key.load(settings.private_key_file.read_bytes(), "RS256")
         self._auth = Auth.AppAuth(settings.app_id, sign_func=lambda claims: jwt.encode(claims, key, "RS256"))
-        self._rest = Rest(str(settings.api_url), lambda: self._auth, settings.ca_file)
+        self._connections = Connections(str(settings.api_url), settings.ca_file)
+        self._rest = Rest(self._connections, lambda: self._auth.token)
         self._forges: dict[str, Installation] = {}
 
     @cached_property
@@ -94,14 +96,19 @@ class GitHubApp:
 
     def forge(self, tenant: str) -> "Installation":
         if tenant not in self._forges:
-            settings, number = self._settings, int(tenant.rpartition("-")[2])
-            # A token that names no permissions gets all that were granted. Naming one that was not fails.
-            rest = Rest(
-                str(settings.api_url), lambda: self._auth.get_installation_auth(number), settings.ca_file
-            )
-            throttle = Throttle(WRITE_LIMITS if settings.throttle_writes else ())
-            self._forges[tenant] = Installation(self, rest, tenant, throttle)
+            rest = Rest(self._connections, InstallationToken(lambda: self._create_token(tenant)))
+            throttle = Throttle(WRITE_LIMITS if self._settings.throttle_writes else ())
+            # If two threads get here at once, both use the first one's client.
+            self._forges.setdefault(tenant, Installation(self, rest, tenant, throttle))
         return self._forges[tenant]
+
+    def _create_token(self, tenant: str) -> schemas.Token:
+        path = f"/app/installations/{tenant.rpartition('-')[2]}/access_tokens"
+        # A token that names no permissions gets all that were granted. Naming one that was not fails.
+        with ignore_refusal(404):
+            return self._rest.write("POST", path, {}, schemas.Token)
+        # With a 404, a missing installation would look like a missing file.
+        raise Refused("GitHub gave no token: the App is not installed there", 403)
 
 
 class Installation(GitHubArchive):
@@ -244,4 +251,4 @@ class Installation(GitHubArchive):
 
 def archive_for(api_url: str, token: str, ca_file: Path | None = None) -> Archive:
     """Return a read-only client for a personal token."""
-    return GitHubArchive(Rest(api_url, lambda: Auth.Token(token.strip()), ca_file), ForgeKind.GITHUB.unplaced)
+    return GitHubArchive(Rest(Connections(api_url, ca_file), token.strip), ForgeKind.GITHUB.unplaced)

@@ -8,6 +8,7 @@ import yaml
 
 import coralbot
 from coralbot.forges.github import schemas
+from coralbot.forges.github.connections import Connections
 from coralbot.forges.github.rest import Rest
 
 PURPOSES = {
@@ -62,4 +63,4 @@ def form_url(site_url: str, organisation: str | None) -> str:
 def convert(api_url: str, code: str, ca_file: Path | None) -> schemas.NewApp:
     """Exchange the code for the App's credentials. It works once, within an hour of the form."""
     path = f"/app-manifests/{quote(code, safe='')}/conversions"
-    return Rest(api_url, lambda: None, ca_file).write("POST", path, {}, schemas.NewApp)
+    return Rest(Connections(api_url, ca_file), lambda: "").write("POST", path, {}, schemas.NewApp)

@@ -4,16 +4,15 @@ import re
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
 import requests
-from github import Auth, Github, GithubException, RateLimitExceededException
-from github.Requester import Requester
+from github import GithubException, RateLimitExceededException
 
 from coralbot.forges.github import schemas
+from coralbot.forges.github.connections import Connections, InstallationToken
 from coralbot.forges.http import (
     DEFAULT_WAIT_SECONDS,
     OUT_OF_REACH,
@@ -50,11 +49,9 @@ class Incomplete(ForgeError):
 class Rest:
     """The HTTP client of one token. It bypasses PyGithub's objects, which make hidden requests."""
 
-    def __init__(self, api_url: str, new_auth: Callable[[], Auth.Auth | None], ca_file: Path | None) -> None:
-        self._api_url = api_url.rstrip("/")
-        self._new_auth = new_auth
-        self._verify = str(ca_file) if ca_file else True
-        self._requester = self._connect()
+    def __init__(self, connections: Connections, token: Callable[[], str]) -> None:
+        self._connections = connections
+        self._token = token
         self._quotas: dict[str, schemas.Quota] = {}
         self.is_enterprise_server = False
 
@@ -96,7 +93,7 @@ class Rest:
     def graphql(self, query: str, variables: Mapping[str, object]) -> schemas.GraphQLReply:
         """Run a query, and leave its errors to the caller, except a rate limit (sent with status 200)."""
         body = {"query": query, "variables": variables}
-        answer, headers = self._request("POST", self._requester.graphql_url, schemas.GraphQLReply, body)
+        answer, headers = self._request("POST", self._connections.graphql_url, schemas.GraphQLReply, body)
         for error in answer.errors or ([] if answer.data else [schemas.GraphQLError(answer.message)]):
             is_limit = error.type.startswith("RATE_LIMIT") or _is_about_a_limit(error.message)
             if is_limit or "retry-after" in headers:
@@ -122,35 +119,21 @@ class Rest:
         quotas = self.find("/rate_limit", schemas.Quotas)
         self._quotas = quotas.resources if quotas else {}
 
-    def _connect(self) -> Requester:
-        return Github(
-            auth=self._new_auth(),
-            base_url=self._api_url,
-            user_agent="coralbot",
-            verify=self._verify,
-            # PyGithub's retries repeat a POST that may have worked. The queue looks before it retries.
-            retry=None,
-            seconds_between_requests=None,
-            seconds_between_writes=None,
-        ).requester
-
     def _request(
         self, verb: str, url: str, shape: type[Shape], body: Body | None = None, etag: str = ""
     ) -> tuple[Shape, dict[str, Any]]:
         request = f"{verb} {urlsplit(url).path}"
+        send, api_url, token = self._connections.send, self._connections.api_url, self._token()
         try:
-            self._renew_token()
-            condition = {"If-None-Match": etag} if etag else None
-            headers, data = self._requester.requestJsonAndCheck(verb, url, headers=condition, input=body)
+            headers, data = send(token, verb, url, {"If-None-Match": etag} if etag else {}, body)
             # PyGithub follows a renamed repository for a read, but not the 307 that a write gets.
-            if headers.get("location", "").startswith(f"{self._api_url}/") and _message_in(data) == MOVED:
-                headers, data = self._requester.requestJsonAndCheck(verb, headers["location"], input=body)
+            if headers.get("location", "").startswith(f"{api_url}/") and _message_in(data) == MOVED:
+                headers, data = send(token, verb, headers["location"], {}, body)
             self._read_headers(headers)
             return msgspec.convert(data, shape), headers
         except GithubException as error:
-            if error.status == 401:
-                # PyGithub would reuse a revoked token until its hour is up.
-                self._requester = self._connect()
+            if error.status == 401 and isinstance(self._token, InstallationToken):
+                self._token.discard()
             raise _to_forge_error(request, error) from error
         except requests.RequestException as error:
             # Its text may quote the token's header.
@@ -158,16 +141,6 @@ class Rest:
         # The last two are how PyGithub refuses a redirect or a link to another host.
         except (msgspec.ValidationError, ValueError, RuntimeError, AssertionError) as error:
             raise ForgeError(f"{request} got a reply that is not GitHub's: {error}") from error
-
-    def _renew_token(self) -> None:
-        """Renew the token first, so that a missing installation never looks like a missing file."""
-        auth = self._requester.auth
-        try:
-            _ = isinstance(auth, Auth.AppInstallationAuth) and auth.token
-        except GithubException as error:
-            if error.status == 404:
-                raise Refused("GitHub gave no token: the App is not installed there", 403) from error
-            raise
 
     def _read_headers(self, headers: Mapping[str, str]) -> None:
         self.is_enterprise_server |= "x-github-enterprise-version" in headers

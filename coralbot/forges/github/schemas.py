@@ -60,6 +60,11 @@ class Created(Struct):
     id: int
 
 
+class Token(Struct):
+    token: str
+    expires_at: datetime
+
+
 class Quota(Struct):
     limit: int
     remaining: int

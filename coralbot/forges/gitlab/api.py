@@ -1,6 +1,7 @@
 """Every request to GitLab: python-gitlab for authentication and transport, the quota, and named errors."""
 
 import re
+import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from urllib.parse import urljoin, urlsplit
 import gitlab
 import msgspec
 import requests
+from requests.adapters import HTTPAdapter
 
 from coralbot.config.forges import GitLabAccess
 from coralbot.forges.http import (
@@ -34,6 +36,7 @@ BURST_SECONDS = 60
 # Under a very low limit, an import still gets a page through at the start of each period.
 MAX_RESERVED_SHARE = 0.75
 TIMEOUT_SECONDS = 30
+MAX_IDLE_CONNECTIONS = 100
 MAX_WAIT_SECONDS = HOUR
 MAX_DETAIL_CHARACTERS = 200
 # With these, GitLab refuses the token or its account, whatever was asked.
@@ -49,6 +52,7 @@ class Quota:
         self._resets_at = 0.0
         # When the requests so far would have ended, had they been sent at an import's pace.
         self._paced_until = 0.0
+        self._lock = threading.Lock()
 
     def count_request(self, limit: int | None, left: int | None, resets_at: int | None) -> None:
         now = time.time()
@@ -58,7 +62,8 @@ class Quota:
             self._hourly_limit = HOURLY_BY_MINUTE_LIMIT.get(limit, self._hourly_limit)
         if self._hourly_limit:
             seconds_each = HOUR / (self._hourly_limit * (1 - RESERVED_SHARE))
-            self._paced_until = min(max(self._paced_until, now) + seconds_each, now + HOUR)
+            with self._lock:
+                self._paced_until = min(max(self._paced_until, now) + seconds_each, now + HOUR)
 
     def keep_reserve(self, share: float) -> None:
         wait = self._resets_at - time.time()
@@ -120,7 +125,7 @@ class Api:
     def __init__(self, access: GitLabAccess, throttle: Throttle) -> None:
         self.quota = Quota()
         self._throttle = throttle
-        self._headers: Mapping[str, str] = {}
+        self._last_reply = threading.local()
         self._gitlab = gitlab.Gitlab(
             access.base_url,
             private_token=access.token.get_secret_value(),
@@ -128,6 +133,7 @@ class Api:
             timeout=TIMEOUT_SECONDS,
             user_agent="coralbot",
         )
+        self._gitlab.session.mount(access.base_url, HTTPAdapter(pool_maxsize=MAX_IDLE_CONNECTIONS))
         # Its errors carry no headers, and those say how long a limit lasts.
         self._gitlab.session.hooks["response"] += [self._keep_headers, self._stay_on_site]
 
@@ -236,12 +242,12 @@ class Api:
         return Refused(message, status) if status < 500 and status != 408 else ForgeError(message)
 
     def _wait(self) -> float:
-        retry_after = header_number(self._headers, "Retry-After")
-        reset = header_number(self._headers, "RateLimit-Reset")
+        retry_after = header_number(self._last_reply.headers, "Retry-After")
+        reset = header_number(self._last_reply.headers, "RateLimit-Reset")
         return min(retry_after or (seconds_until(reset) if reset else DEFAULT_WAIT_SECONDS), MAX_WAIT_SECONDS)
 
     def _keep_headers(self, response: requests.Response, **options: object) -> None:
-        self._headers = response.headers
+        self._last_reply.headers = response.headers
         names = ("RateLimit-Limit", "RateLimit-Remaining", "RateLimit-Reset")
         self.quota.count_request(*(header_number(response.headers, name) for name in names))
 

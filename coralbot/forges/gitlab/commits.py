@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cachetools import LRUCache
 from msgspec import Struct
 
+from coralbot.forges.cache import SharedCache
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api, Connection, ServerError
 from coralbot.forges.gitlab.names import closed_issues
@@ -66,19 +66,21 @@ class Commits:
 
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._known: LRUCache[tuple[int, int], tuple[object, CommitSummary]] = LRUCache(MAX_CACHED)
+        self._known = SharedCache[tuple[int, int], tuple[object, CommitSummary]](MAX_CACHED)
 
     def of(self, project: schemas.Project, merge: schemas.MergeRequest) -> CommitSummary:
         self.fetch(project, [merge])
         return self.last_read(project.id, merge.iid)
 
     def last_read(self, project_id: int, number: int) -> CommitSummary:
-        return self._known.get((project_id, number), (None, CommitSummary()))[1]
+        return (self._known.get((project_id, number)) or (None, CommitSummary()))[1]
 
     def fetch(self, project: schemas.Project, merges: Sequence[schemas.MergeRequest]) -> None:
         """Read, in one request, those that are not known in their present state."""
         states = {merge.iid: (project.repo.name, merge.target_branch, merge.sha) for merge in merges}
-        unknown = [n for n, state in states.items() if self._known.get((project.id, n), [None])[0] != state]
+        unknown = [
+            n for n, state in states.items() if (self._known.get((project.id, n)) or [None])[0] != state
+        ]
         try:
             found = (
                 {int(merge.iid): merge for merge in self._query_items(project, unknown)} if unknown else {}
@@ -88,7 +90,7 @@ class Commits:
             return
         for number in unknown:
             summary = _summary(project, found[number]) if number in found else CommitSummary()
-            self._known[project.id, number] = states[number], summary
+            self._known.update({(project.id, number): (states[number], summary)})
 
     def _query_items(self, project: schemas.Project, numbers: list[int]) -> list[_Merge]:
         variables = {"path": project.path_with_namespace, "iids": list(map(str, numbers))}

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
-from cachetools import TTLCache
 from msgspec import Struct
 
 from coralbot.domain import Access, Account, Person, Repo
+from coralbot.forges.cache import SharedCache
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api, Connection, MissingPermission
 from coralbot.forges.gitlab.names import escaped, is_reserved_for_bots
@@ -47,8 +47,8 @@ class GitLabUsers:
         self._api = api
         self._is_the_bot = is_the_bot
         self._is_bot: dict[int, bool] = {}
-        self._is_member: TTLCache[int, dict[int, bool]] = TTLCache(MAX_CACHED_PROJECTS, CACHE_SECONDS)
-        self._project_users: TTLCache[int, set[int]] = TTLCache(MAX_CACHED_PROJECTS, CACHE_SECONDS)
+        self._is_member = SharedCache[int, dict[int, bool]](MAX_CACHED_PROJECTS, CACHE_SECONDS)
+        self._project_users = SharedCache[int, set[int]](MAX_CACHED_PROJECTS, CACHE_SECONDS)
 
     @cached_property
     def me(self) -> schemas.User:
@@ -62,7 +62,7 @@ class GitLabUsers:
         """Convert users to people, by id. Deleted accounts and an import's placeholders are left out."""
         real = {user.id: user for user in users if user and not user.is_stand_in}
         self._is_bot |= {user.id: True for user in real.values() if self._is_known_bot(user)}
-        if unknown := sorted(real.keys() - self._is_bot.keys()):
+        if unknown := sorted(id for id in real if id not in self._is_bot):
             self._profiles(unknown)
         return {id: Person(user.username, host, id, is_bot=self._is_bot[id]) for id, user in real.items()}
 
@@ -86,13 +86,13 @@ class GitLabUsers:
     def members_among(self, project_id: int, user_ids: Collection[int]) -> set[int]:
         """Return the users who have any role in the project, inherited or not, as of a few minutes ago."""
         known = self._is_member.setdefault(project_id, {})
-        levels = self._levels(project_id, set(user_ids) - known.keys())
+        levels = self._levels(project_id, {id for id in user_ids if id not in known})
         known |= {id: level >= schemas.GUEST for id, level in levels.items()}
         return {id for id in user_ids if known[id]}
 
     def forget_members(self, project_id: int) -> None:
-        self._is_member.pop(project_id, None)
-        self._project_users.pop(project_id, None)
+        self._is_member.discard(project_id)
+        self._project_users.discard(project_id)
 
     def account(self, project: schemas.Project, person: Person) -> Account | None:
         repo = project.repo
@@ -134,7 +134,7 @@ class GitLabUsers:
             return 0
         if (ids := self._project_users.get(project_id)) is None:
             users = self._api.find_all(f"/projects/{project_id}/users", list[schemas.Created])
-            ids = self._project_users[project_id] = {user.id for user in users}
+            ids = self._project_users.setdefault(project_id, {user.id for user in users})
         return schemas.REPORTER if user_id in ids else 0
 
     def _profiles(self, ids: list[int]) -> dict[int, _Profile]:

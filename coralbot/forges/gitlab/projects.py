@@ -6,10 +6,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cachetools import TTLCache
-
 from coralbot.domain import ForgeKind, Repo
 from coralbot.domain.sync import RepoListing
+from coralbot.forges.cache import SharedCache
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api, MissingPermission
 from coralbot.forges.gitlab.names import escaped
@@ -61,7 +60,7 @@ class Projects:
         self._is_members_only = is_members_only
         self._cache: dict[int, TenantProject] = {}
         self._listed_at = -math.inf
-        self._looked_up: TTLCache[str, TenantProject | None] = TTLCache(MAX_CACHED_NAMES, CACHE_SECONDS)
+        self._looked_up = SharedCache[str, TenantProject | None](MAX_CACHED_NAMES, CACHE_SECONDS)
         self.refusals: dict[str, str] = {}
         self._top_level_ids: dict[tuple[int, str], int] = {}
 
@@ -88,17 +87,18 @@ class Projects:
 
     def by_names(self, names: Sequence[str]) -> dict[str, TenantProject]:
         """Look up paths in lower case, in few requests, since anyone can link to made-up projects."""
-        recent = self._recent()
-        unknown = [x for x in names if "/" in x and x not in recent and x not in self._looked_up]
+        recent, looked_up = self._recent(), self._looked_up.get_many(names)
+        unknown = [x for x in names if "/" in x and x not in recent and x not in looked_up]
         if len(unknown) > MAX_LOOKUPS and time.monotonic() - self._listed_at >= CACHE_SECONDS:
             recent |= {each.name: each for each in self.joined()}
         # These are former paths, groups and mistakes.
         for name in [name for name in unknown if name not in recent][:MAX_LOOKUPS]:
             try:
-                self._looked_up[name] = self.fetch(Repo(name))
+                looked_up[name] = self.fetch(Repo(name))
             except MissingPermission:
-                self._looked_up[name] = None
-        return {name: located for name in names if (located := recent.get(name) or self._looked_up.get(name))}
+                looked_up[name] = None
+            self._looked_up.update({name: looked_up[name]})
+        return {name: located for name in names if (located := recent.get(name) or looked_up.get(name))}
 
     def top_level_path(self, tenant: str) -> str | None:
         """Return the path of the tenant's namespace, in lower case."""
@@ -120,7 +120,7 @@ class Projects:
         return self._people.own_level(project.id) >= schemas.REPORTER
 
     def _recent(self) -> dict[str, TenantProject]:
-        return {each.name: each for each in self._cache.values() if each.is_recent}
+        return {each.name: each for each in list(self._cache.values()) if each.is_recent}
 
     def _with_tenant_unless_refused(self, project: schemas.Project) -> TenantProject | None:
         """Find the tenant, or return None if its group refuses this address or kind of token."""
