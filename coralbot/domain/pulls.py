@@ -44,10 +44,21 @@ class LabelEdit:
 
 
 @dataclass(frozen=True, slots=True)
+class RequestEdit:
+    """A request for a person's review, or its removal, by `user`. A user of None is a deleted account."""
+
+    reviewer: Person
+    at: Timestamp
+    user: Person | None
+    is_removal: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class PullRequest:
     """A pull request as the forge shows it now.
 
-    `requested` are asked to review it now. `withdrawn` once were, and declined or were removed. `is_partial`
+    `requested` are asked to review it now, as are `requested_teams` ("@org/team", on GitHub only).
+    `request_edits` are oldest first, and may lack the requests with which it was opened. `is_partial`
     says that the forge cut the list of files short, and `is_locked` that nothing can be written, as in an
     archived repository.
     """
@@ -57,9 +68,18 @@ class PullRequest:
     notes: tuple[Note, ...] = ()
     label_edits: tuple[LabelEdit, ...] = ()
     requested: tuple[Person, ...] = ()
-    withdrawn: tuple[Person, ...] = ()
+    requested_teams: tuple[str, ...] = ()
+    request_edits: tuple[RequestEdit, ...] = ()
+    head_commit: str = ""
     is_partial: bool = False
     is_locked: bool = False
+
+    @property
+    def withdrawn(self) -> tuple[Person, ...]:
+        """The people who once were requested, and declined or were removed."""
+        requested = {person.key for person in self.requested}
+        removed = (edit.reviewer for edit in self.request_edits if edit.is_removal)
+        return tuple(dict.fromkeys(person for person in removed if person.key not in requested))
 
 
 class Access(IntEnum):

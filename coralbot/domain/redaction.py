@@ -136,7 +136,12 @@ def redacted_comment_state(state: CommentState, erased: Erasures) -> CommentStat
         return structs.replace(
             posted,
             listed=tuple(map(kept, posted.listed)),
-            overrides=replace(overrides, passed=others(overrides.passed), refused=others(overrides.refused)),
+            overrides=replace(
+                overrides,
+                passed=others(overrides.passed),
+                refused=others(overrides.refused),
+                declined=others(overrides.declined),
+            ),
             forecast=replace(
                 forecast, tags=tuple(tag for tag in forecast.tags if not erased.are_named_in(tag[0]))
             ),

@@ -4,6 +4,7 @@ Every record that concerns a person holds their `Person.key`.
 """
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct
@@ -41,13 +42,29 @@ class Overrides:
     """What commands have asked of one pull request's suggestions.
 
     `passed` are the keys that `next` has moved past, and `moved_by` is the note that last did so.
-    `refused` are the keys of those whom the forge would not request.
+    `refused` are the keys of those whom the forge would not request, and `declined` of those who passed,
+    removed themselves or became unavailable while requested. `extra` counts the places past `count`.
     """
 
     count: int | None = None
     passed: tuple[str, ...] = ()
     moved_by: int | None = None
     refused: tuple[str, ...] = ()
+    declined: tuple[str, ...] = ()
+    extra: int = 0
+
+
+class FollowUpKind(StrEnum):
+    """What happened to a person after the first requests."""
+
+    REMINDER = "reminder"
+    """They were reminded."""
+    ADDED = "added"
+    """They were asked because no review came in time."""
+    REPLACED = "replaced"
+    """They were asked in place of someone who declined or became unavailable."""
+    DECLINED = "declined"
+    """They passed or removed themselves. An absence or an opt-out is no decline."""
 
 
 class PostedSuggestions(Struct, frozen=True, rename={"fingerprint": "basis", "overrides": "wishes"}):

@@ -125,6 +125,9 @@ class Forge(Archive, Protocol):
     def request_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> list[Person]:
         """Request reviews in addition to the present ones, and return the people who were added."""
 
+    def remove_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> None:
+        """Withdraw the requests for these people's reviews, and leave the others. Safe to repeat."""
+
     def repo_labels(self, repo: Repo) -> list[Term]:
         """The labels that can be applied now, with their descriptions."""
 

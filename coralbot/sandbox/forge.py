@@ -191,7 +191,7 @@ class Sandbox(LoopbackServer, ABC):
         self._change(issue, Action.EDITED, title=title, body=body)
 
     def push(self, pull: Pull, files: Iterable[str], login: str | None = None) -> None:
-        self._change(pull, Action.PUSHED, login, files=list(files))
+        self._change(pull, Action.PUSHED, login, files=list(files), pushes=pull.pushes + 1)
 
     def retarget(self, pull: Pull, base_branch: str, files: Iterable[str]) -> None:
         self._change(pull, Action.RETARGETED, base_branch=base_branch, files=list(files))
@@ -273,7 +273,7 @@ class Sandbox(LoopbackServer, ABC):
         subject: Owner | Repo | Issue,
         action: Action,
         login: str | None = None,
-        detail: Label | User | None = None,
+        detail: Label | User | str | None = None,
         **values: object,
     ) -> None:
         before = {name: getattr(subject, name) for name in values}

@@ -158,12 +158,14 @@ class Pull(Issue):
     is_from_fork: bool = False
     assignees: list[User] = field(default_factory=list)
     commits: list[Commit] = field(default_factory=list)
+    pushes: int = 0
     is_diff_ready: bool = True
     is_draft: bool = False
     is_merged: bool = False
     reviews: list[Review] = field(default_factory=list)
     review_comments: list[Comment] = field(default_factory=list)
     requested: list[User] = field(default_factory=list)
+    requested_teams: list[str] = field(default_factory=list)
     review_requests: list[ReviewRequest] = field(default_factory=list)
     linked_by_hand: list[Issue] = field(default_factory=list)
 

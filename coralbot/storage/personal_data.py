@@ -15,7 +15,7 @@ from coralbot.storage.data_folder import MODELS_FILE, QUEUE_FILE, STATE_FILE, Da
 from coralbot.storage.database import Mode, Row, open_database, to_json, transaction
 from coralbot.storage.maintenance import DATABASES, database_files
 
-PERSON_TABLES = ("preferences", "survey_consents", "survey_questions", "named", "open_reviews")
+PERSON_TABLES = ("preferences", "survey_consents", "survey_questions", "named", "open_reviews", "follow_ups")
 """The tables of coralbot.db with a column `person`."""
 
 _FREE_TEXT = {

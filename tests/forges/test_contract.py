@@ -312,6 +312,28 @@ def test_a_removed_reviewer_is_withdrawn_until_asked_again(bench):
     assert (read.requested, read.withdrawn) == ((bench.person("dev-3"),), (bench.person("dev-2"),))
 
 
+def test_a_removal_leaves_the_others_and_each_edit_says_who_and_when(bench):
+    pull, two, three = bench.open_pull(), bench.person("dev-2"), bench.person("dev-3")
+    bench.later(bench.site.request_review, pull, "dev-1", "dev-2")
+    bench.later(bench.site.request_review, pull, "dev-4", "dev-3")
+    before = bench.read(pull)
+    bench.later(bench.site.push, pull, pull.files)
+    for _ in range(2):
+        bench.forge.remove_reviewers(before, [two])
+    read = bench.read(pull)
+    assert (read.requested, read.withdrawn) == ((three,), (two,))
+    assert [
+        (each.reviewer, bench.now - each.at, each.user.login, each.is_removal) for each in read.request_edits
+    ] == [
+        (two, 1200, "dev-1", False),
+        (three, 600, "dev-4", False),
+        (two, 0, bench.site.state.bot.login, True),
+    ]
+    assert before.head_commit not in ("", read.head_commit)
+    bench.forge.remove_reviewers(read, [three])
+    assert bench.read(pull).requested == ()
+
+
 def test_labels_are_listed_created_and_added_beside_the_others(bench):
     site, pull = bench.site, bench.open_pull()
     site.create_label(bench.home, "bug", "It is broken")

@@ -144,6 +144,10 @@ def write_everything(rig, pull):
     for note in rig.read(pull).notes:
         forge.react(found, note, True)
     forge.request_reviewers(found, [rig.person("dev-5")])
+    forge.remove_reviewers(found, [rig.person("dev-5")])
+    rig.github.add_team(pull.repo.owner, "backend", ["dev-5"])
+    rig.github.request_team_review(pull, "dev-1", "backend")
+    assert rig.read(pull).requested_teams == ("@example/backend",)
     forge.create_label(rig.repo, Term("area/auth", "Logging in"))
     forge.add_labels(found, [term.name for term in forge.repo_labels(rig.repo)])
 

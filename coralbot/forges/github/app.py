@@ -211,6 +211,11 @@ class Installation(GitHubArchive):
         # One name that GitHub will not take fails them all, and the reply does not say which.
         return [person for person in people if self.request_reviewers(pull, [person])]
 
+    def remove_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> None:
+        path = f"pulls/{pull.change.number}/requested_reviewers"
+        body = {"reviewers": [person.login for person in people]}
+        self._write("DELETE", pull.change.repo, path, body, schemas.Created)
+
     def repo_labels(self, repo: Repo) -> list[Term]:
         labels = self._rest.get_all(f"/repos/{repo.name}/labels", list[schemas.Label])
         return [Term(label.name, label.description or "") for label in labels if not label.archived_at]

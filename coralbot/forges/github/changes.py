@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from coralbot.domain import Change, Comment, Label, LabelEdit, Person, Repo, Review, WorkItem
+from coralbot.domain.pulls import RequestEdit
 from coralbot.forges.content import MAX_LINKED_ISSUES, bounded_diff
 from coralbot.forges.github import schemas
 from coralbot.forges.github.names import closed_issues
@@ -93,6 +94,17 @@ def to_label_edits(events: Sequence[schemas.IssueEvent], host: str) -> tuple[Lab
         )
         for each in sorted(events, key=lambda each: each.created_at)
         if each.label and each.event in ("labeled", "unlabeled")
+    )
+
+
+def to_request_edits(events: Sequence[schemas.IssueEvent], host: str) -> tuple[RequestEdit, ...]:
+    return tuple(
+        RequestEdit(
+            reviewer, seconds(each.created_at), to_person(each.actor, host), each.event != "review_requested"
+        )
+        for each in sorted(events, key=lambda each: each.created_at)
+        if each.event in ("review_requested", "review_request_removed")
+        and (reviewer := to_person(each.requested_reviewer, host))
     )
 
 

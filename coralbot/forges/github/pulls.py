@@ -10,7 +10,14 @@ import msgspec
 
 from coralbot.domain import Note, Person, PullRequest, Repo
 from coralbot.forges.github import queries, schemas
-from coralbot.forges.github.changes import PullParts, to_change, to_label_edits, to_people, to_repo
+from coralbot.forges.github.changes import (
+    PullParts,
+    to_change,
+    to_label_edits,
+    to_people,
+    to_repo,
+    to_request_edits,
+)
 from coralbot.forges.github.names import issue_key
 from coralbot.forges.github.rest import DiffUnavailable, Rest
 from coralbot.forges.http import host_of, seconds
@@ -67,15 +74,16 @@ def get_parts(rest: Rest, pull: schemas.Pull) -> PullParts:
 
 def to_pull_request(pull: schemas.Pull, parts: PullParts, notes: Sequence[Note]) -> PullRequest:
     host = host_of(pull.html_url)
-    requested = to_people(pull.requested_reviewers or (), host)
-    removed = (each.requested_reviewer for each in parts.events if each.event == "review_request_removed")
+    owner = pull.base.repo.full_name.partition("/")[0]
     return PullRequest(
         change=to_change(to_repo(pull.base.repo, host), pull, parts),
         url=pull.html_url,
         notes=tuple(notes),
         label_edits=to_label_edits(parts.events, host),
-        requested=requested,
-        withdrawn=tuple(person for person in to_people(removed, host) if person not in requested),
+        requested=to_people(pull.requested_reviewers or (), host),
+        requested_teams=tuple(f"@{owner}/{team.slug}" for team in pull.requested_teams or ()),
+        request_edits=to_request_edits(parts.events, host),
+        head_commit=pull.head.sha,
         is_partial=len(parts.files) in (0, MAX_FILES) and pull.changed_files > len(parts.files),
         is_locked=pull.locked or pull.base.repo.archived,
     )

@@ -106,6 +106,7 @@ class Permission(Struct):
 
 
 class Team(Struct):
+    slug: str = ""
     privacy: str = "secret"
 
 
@@ -154,6 +155,7 @@ class Head(Struct):
 
     repo: Created | None = None
     ref: str = ""
+    sha: str = ""
 
 
 class Label(Struct):
@@ -205,6 +207,7 @@ class Pull(PullSummary, kw_only=True):
     locked: bool = False
     labels: tuple[Label, ...] = ()
     requested_reviewers: tuple[User | None, ...] | None = None
+    requested_teams: tuple[Team, ...] | None = None
     changed_files: int = 0
     review_comments: int | None = None
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from msgspec import Struct
 
 from coralbot import domain
-from coralbot.domain.pulls import NoteKind
+from coralbot.domain.pulls import NoteKind, RequestEdit
 from coralbot.forges.content import MAX_LINKED_ISSUES, bounded_diff, may_hold_a_command
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api
@@ -21,6 +21,7 @@ _VERDICTS = {
     "left review comments": "commented",
 }
 _REVOCATION = "unapproved this merge request"
+_REQUEST = "requested review from "
 _REMOVAL = "removed review request for "
 _MENTION = re.compile(r"@([\w.-]*[\w-])")
 # A submitted review publishes its inline comments just before its verdict.
@@ -138,6 +139,23 @@ def removed_reviewers(notes: list[schemas.Note]) -> list[str]:
     """The logins in notes such as "requested review from @a and removed review request for @b and @c"."""
     lists = ((note.body or "").partition(_REMOVAL)[2] for note in notes if note.system)
     return list(dict.fromkeys(login.lower() for text in lists for login in _MENTION.findall(text)))
+
+
+def to_request_edits(
+    record: MergeRequestData, people: Mapping[str, domain.Person]
+) -> tuple[RequestEdit, ...]:
+    """Read the system notes about reviewers. `people` are by login, in lower case."""
+    edits = []
+    for note in record.notes:
+        added, _, removed = (note.body or "").partition(_REMOVAL)
+        if note.system and (added.startswith(_REQUEST) or not added):
+            edits += [
+                RequestEdit(people[login], seconds(note.created_at), record.person(note.author), is_removal)
+                for text, is_removal in ((added, False), (removed, True))
+                for login in _MENTION.findall(text.lower())
+                if login in people
+            ]
+    return tuple(edits)
 
 
 def with_verified_edits(api: Api, notes: Sequence[domain.Note]) -> tuple[domain.Note, ...]:

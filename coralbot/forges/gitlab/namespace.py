@@ -38,15 +38,15 @@ class Namespace(GitLabArchive):
         record = self._fetch_one(project, merge)
         if not record.diffs and may_get_a_diff(merge):
             raise ForgeError(f"GitLab has not yet made the diff of {project.repo.name}!{number}")
-        requested = tuple(filter(None, map(record.person, merge.reviewers or ())))
         is_cut = (merge.changes_count or "").endswith("+") or len(record.diffs) >= MAX_FILES
         return PullRequest(
             change=changes.to_change(record),
             url=merge.web_url,
             notes=self._notes(record),
             label_edits=changes.to_label_edits(record),
-            requested=requested,
-            withdrawn=tuple(person for person in self._removed_reviewers(record) if person not in requested),
+            requested=tuple(filter(None, map(record.person, merge.reviewers or ()))),
+            request_edits=changes.to_request_edits(record, self._people_by_login(record)),
+            head_commit=merge.sha or "",
             is_partial=is_cut or not (record.diffs or has_no_commits(merge)),
             is_locked=project.archived,
         )
@@ -108,6 +108,12 @@ class Namespace(GitLabArchive):
         merge = self._api.write("PUT", _path(pull), {"reviewer_ids": [*present, *new]}, schemas.MergeRequest)
         return [person for id, person in new.items() if id in _reviewer_ids(merge)]
 
+    def remove_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> None:
+        present = _reviewer_ids(self._api.get(_path(pull), schemas.MergeRequest))
+        kept = [id for id in present if id not in {person.id for person in people}]
+        if kept != present:
+            self._api.write("PUT", _path(pull), {"reviewer_ids": kept}, schemas.MergeRequest)
+
     def repo_labels(self, repo: Repo) -> list[Term]:
         labels = self._api.get_all(f"/projects/{self._project(repo).id}/labels", list[schemas.Label])
         return [Term(label.name, label.description or "") for label in labels if not label.archived]
@@ -141,13 +147,13 @@ class Namespace(GitLabArchive):
                 raise
             return schemas.GUEST if refusal.status == 403 else 0
 
-    def _removed_reviewers(self, record: changes.MergeRequestData) -> list[Person]:
-        """Look up the people whose review request was removed. The notes give only logins."""
+    def _people_by_login(self, record: changes.MergeRequestData) -> dict[str, Person]:
+        """Return a merge request's people, and its removed reviewers, of whom the notes give only logins."""
         seen = {person.login.lower(): person for person in record.people.values()}
         logins = changes.removed_reviewers(record.notes)
         users = [self._people.by_login(login) for login in logins if login not in seen]
         looked_up = self._people.identify(users, record.project.repo.host).values()
-        return [*(seen[login] for login in logins if login in seen), *looked_up]
+        return seen | {person.login.lower(): person for person in looked_up}
 
 
 def _path(pull: PullRequest) -> str:

@@ -25,6 +25,7 @@ class IssuesApi(Endpoints):
         "react_inline": f"POST {REPO}/pulls/comments/<int:comment_id>/reactions",
         "list_review_comments": f"GET {REPO}/pulls/<int:number>/comments",
         "request_reviewers": f"POST {REPO}/pulls/<int:number>/requested_reviewers",
+        "remove_reviewers": f"DELETE {REPO}/pulls/<int:number>/requested_reviewers",
         "list_issues": f"GET {REPO}/issues",
         "get_issue": f"GET {REPO}/issues/<int:number>",
         "get_parent": f"GET {REPO}/issues/<int:number>/parent",
@@ -70,6 +71,15 @@ class IssuesApi(Endpoints):
             if user and user not in pull.requested:
                 self._github.request_review(pull, self._state.bot.login, user.login)
         return self._shapes.pull(pull), 201
+
+    def remove_reviewers(self, owner: str, name: str, number: int) -> Json:
+        pull, logins = self._pull(owner, name, number), request.get_json()["reviewers"]
+        for user in map(self._state.find_user, logins):
+            if user is None:
+                abort(422, "Validation Failed")
+            if user in pull.requested:
+                self._github.request_review(pull, self._state.bot.login, user.login, is_removal=True)
+        return self._shapes.pull(pull)
 
     def list_issues(self, owner: str, name: str) -> Response:
         """List issues, including pull requests."""

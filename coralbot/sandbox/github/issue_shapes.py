@@ -65,7 +65,7 @@ class Shapes(AccountShapes):
             "deletions": 0,
             "review_comments": len(pull.review_comments),
             "requested_reviewers": [self.user(user) for user in pull.requested],
-            "requested_teams": [],
+            "requested_teams": [self.team_summary(pull.repo.owner, slug) for slug in pull.requested_teams],
         }
 
     def file(self, pull: Pull, path: str) -> Json:

@@ -110,8 +110,10 @@ class Payloads:
             return {"label": self.shapes.label(issue.repo, detail)}
         if isinstance(detail, User):
             return {"requested_reviewer": self.shapes.user(detail)}
+        if isinstance(detail, str):
+            return {"requested_team": self.shapes.team_summary(issue.repo.owner, detail)}
         if action is Action.PUSHED:
-            return {"before": head_sha(issue, before["files"]), "after": head_sha(issue)}
+            return {"before": head_sha(issue, pushes_ago=1), "after": head_sha(issue)}
         if action is Action.RETARGETED:
             return {"changes": {"base": {"ref": {"from": before["base_branch"]}, "sha": {"from": NO_SHA}}}}
         if action in (Action.EDITED, Action.COMMENT_EDITED):

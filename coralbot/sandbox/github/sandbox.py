@@ -62,10 +62,17 @@ class GitHubSandbox(GitHubBase):
         return Webhook(headers, body)
 
     def review(self, pull: Pull, login: str, state: str = "APPROVED", body: str = "") -> Review:
-        """Add a review. On GitHub, a submitted review ends its author's request."""
+        """Add a review. On GitHub, a submitted review ends its author's request, and their teams'."""
         if state != "PENDING":
-            pull.requested = [user for user in pull.requested if user is not self.state.user(login)]
+            reviewer, teams = self.state.user(login), pull.repo.owner.teams
+            pull.requested = [user for user in pull.requested if user is not reviewer]
+            pull.requested_teams = [slug for slug in pull.requested_teams if reviewer not in teams[slug]]
         return super().review(pull, login, state, body)
+
+    def request_team_review(self, pull: Pull, login: str, slug: str) -> None:
+        """Request the review of a team that `add_team` made."""
+        teams = [*pull.requested_teams, slug]
+        self._change(pull, Action.REVIEW_REQUESTED, login, slug, requested_teams=teams)
 
     def edit_review(self, pull: Pull, review: Review, login: str, body: str) -> None:
         before = {"body": review.body}

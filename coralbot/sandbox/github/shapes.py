@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -41,10 +40,10 @@ def blob_sha(content: bytes) -> str:
     return hashlib.sha1(content).hexdigest()
 
 
-def head_sha(pull: Issue, files: Sequence[str] | None = None) -> str:
-    """Return a hash that changes with the list of files. For speed, only its length and start are hashed."""
-    paths = files or (pull.files if isinstance(pull, Pull) else [])
-    return blob_sha(f"{pull.id} {len(paths)} {paths[:10]}".encode())
+def head_sha(pull: Issue, pushes_ago: int = 0) -> str:
+    """Return a hash that changes with each push."""
+    pushes = pull.pushes if isinstance(pull, Pull) else 0
+    return blob_sha(f"{pull.id} {pushes - pushes_ago}".encode())
 
 
 def email_of(user: User) -> str:
@@ -154,9 +153,21 @@ class AccountShapes:
             "suspended_at": iso(0) if owner.standing is TenantStatus.SUSPENDED else None,
         }
 
+    def team_summary(self, owner: Owner, slug: str) -> Json:
+        path = f"orgs/{owner.account.login}/teams/{slug}"
+        identity = self._identity(owner.id, path, path)
+        return {
+            **identity,
+            **links(identity, "members repositories"),
+            **dict.fromkeys(["name", "slug"], slug),
+            "description": None,
+            "permission": "pull",
+            "privacy": "secret" if slug in owner.secret_teams else "closed",
+            "type": "organization",
+        }
+
     def team(self, owner: Owner, slug: str) -> Json:
         login = owner.account.login
-        identity = self._identity(owner.id, f"orgs/{login}/teams/{slug}", f"orgs/{login}/teams/{slug}")
         account = self._identity(owner.account.id, f"orgs/{login}", login)
         organisation = {
             **account,
@@ -169,14 +180,8 @@ class AccountShapes:
             "type": "Organization",
         }
         return {
-            **identity,
-            **links(identity, "members repositories"),
-            **dict.fromkeys(["name", "slug"], slug),
+            **self.team_summary(owner, slug),
             **dict.fromkeys(["created_at", "updated_at"], iso(0)),
-            "description": None,
-            "permission": "pull",
-            "privacy": "secret" if slug in owner.secret_teams else "closed",
-            "type": "organization",
             "members_count": len(owner.teams[slug]),
             "repos_count": 0,
             "organization": organisation,

@@ -26,6 +26,11 @@ def sha(*parts: object) -> str:
     return hashlib.sha1(repr(parts).encode(), usedforsecurity=False).hexdigest()
 
 
+def _head_sha(pull: Pull) -> str:
+    """Return a hash that changes with each push, or that of the base if the branch holds nothing."""
+    return sha(pull.files, pull.commits, pull.pushes) if pull.files else sha([], pull.commits)
+
+
 def state_of(issue: Issue) -> str:
     if isinstance(issue, Pull) and issue.is_merged:
         return "merged"
@@ -139,7 +144,7 @@ class Shapes:
             "source_branch": pull.head_branch,
             "source_project_id": FORK_ID if pull.is_from_fork else pull.repo.id,
             "target_project_id": pull.repo.id,
-            "sha": sha(pull.files, pull.commits),
+            "sha": _head_sha(pull),
             "assignees": [self.user(user) for user in pull.assignees],
             "reviewers": [self.user(user) for user in pull.requested],
             "web_url": self._gitlab.url_of(pull),
@@ -147,7 +152,7 @@ class Shapes:
 
     def pull(self, pull: Pull) -> Json:
         base, count = sha([], []), len(pull.files)
-        refs = {"base_sha": base, "start_sha": base, "head_sha": sha(pull.files, pull.commits)}
+        refs = {"base_sha": base, "start_sha": base, "head_sha": _head_sha(pull)}
         counted = f"{MAX_FILES}+" if count > MAX_FILES else str(count)
         return {
             **self.listed_pull(pull),

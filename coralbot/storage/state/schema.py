@@ -120,3 +120,17 @@ def create_assignments(db: Database) -> None:
             PRIMARY KEY (repo, number)
         )""")
     db.execute("CREATE INDEX assignments_by_time ON assignments (tenant, at)")
+
+
+@migrations()
+def add_follow_ups(db: Database) -> None:
+    db.execute(f"""
+        CREATE TABLE follow_ups (
+            {_PULL},
+            is_shadow INTEGER NOT NULL,
+            kind TEXT NOT NULL,
+            person TEXT NOT NULL,
+            at INTEGER NOT NULL,
+            PRIMARY KEY (repo, number, is_shadow, kind, person)
+        )""")
+    db.execute("CREATE INDEX follow_ups_by_time ON follow_ups (tenant, at)")
