@@ -3,12 +3,13 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
@@ -28,6 +29,7 @@ Shape = TypeVar("Shape")
 # A longer wait goes back to the queue, so that the worker can serve other tenants meanwhile.
 MAX_SLEEP_SECONDS = 1.0
 TIMEOUT_SECONDS = 15
+MAX_TOGETHER = 12
 
 
 class WriteLimit(NamedTuple):
@@ -87,6 +89,24 @@ def ignore_refusal(*statuses: int) -> Iterator[None]:
     except Refused as refusal:
         if refusal.status not in statuses:
             raise
+
+
+def map_together(fetch: Callable[[Item], Shape], items: Iterable[Item]) -> list[Shape]:
+    """Call `fetch` for all the items at once, so that their requests take one round trip.
+
+    It runs on other threads, so it may use a forge's client and nothing else. When all calls have ended,
+    the error of the first that failed is raised.
+    """
+    wanted = list(items)
+    if len(wanted) < 2:
+        return list(map(fetch, wanted))
+    with ThreadPoolExecutor(min(len(wanted), MAX_TOGETHER), "request") as pool:
+        return list(pool.map(fetch, wanted))
+
+
+def together(*calls: Callable[[], Any]) -> list[Any]:
+    """Like `map_together`, for calls of different kinds."""
+    return map_together(lambda call: call(), calls)
 
 
 def host_of(url: str) -> str:
