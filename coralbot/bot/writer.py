@@ -99,10 +99,16 @@ class PullWriter:
             self.decision.actions.append("found the comment that an earlier attempt wrote")
             self._record_comment(pending, comment.id)
         elif comment:
+            if not (pending or self.context.state.comment_id) and pull.withdrawn:
+                # The record is lost, as after a restore, and those who were removed may be the bot's choice.
+                self._update_state(has_requested=True)
             self._update_state(comment_id=comment.id, pending=None)
         asked = (*pull.requested, *pull.withdrawn, *pull.change.reviewers)
         if added := [person for person in asked if person.key in self.context.state.requesting]:
             self.record_requests(added)
+
+    def has_reacted(self, note: Note) -> bool:
+        return self._forge.has_reacted(self.context.pull, note)
 
     def record_requests(self, people: Sequence[Person]) -> None:
         """Record that the bot requested these people, whom the comment names."""

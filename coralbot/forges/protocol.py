@@ -122,6 +122,9 @@ class Forge(Archive, Protocol):
     def react(self, pull: PullRequest, note: Note, is_understood: bool) -> None:
         """React to a note with a thumb up or a confused face. Safe to repeat."""
 
+    def has_reacted(self, pull: PullRequest, note: Note) -> bool:
+        """Whether the bot's account has reacted to a note. False if the note is gone."""
+
     def request_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> list[Person]:
         """Request reviews in addition to the present ones, and return the people who were added."""
 

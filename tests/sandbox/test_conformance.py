@@ -142,7 +142,9 @@ def write_everything(rig, pull):
     comment_id = forge.post_comment(found, "Hello")
     forge.edit_comment(found, comment_id, "Hi")
     for note in rig.read(pull).notes:
+        assert not forge.has_reacted(found, note)
         forge.react(found, note, True)
+        assert forge.has_reacted(found, note)
     forge.request_reviewers(found, [rig.person("dev-5")])
     forge.remove_reviewers(found, [rig.person("dev-5")])
     rig.github.add_team(pull.repo.owner, "backend", ["dev-5"])

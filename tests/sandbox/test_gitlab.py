@@ -172,6 +172,7 @@ def call_everything(stage):
     note = forge.post_comment(pull, "First")
     forge.edit_comment(pull, note, "Second")
     forge.react(pull, Note(note, "", is_ours=True), True)
+    assert forge.has_reacted(pull, Note(note, "", is_ours=True))
     forge.requires_code_owners(pull)
     forge.request_reviewers(pull, [two])
     forge.create_label(repo, Term("bug", ""))

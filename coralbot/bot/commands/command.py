@@ -39,6 +39,7 @@ class Answer:
 
 
 STORED = Answer(outcome="stored")
+RAN_BEFORE = Answer(outcome="ran before, as the bot's reply or reaction shows")
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class Command:
     is_verbatim: bool = False
     """Whether `pattern` is matched against the line as it was written."""
     needs_survey: bool = False
+    recall: Callable[["Invocation"], Answer] | None = None
+    """Stands in for `run` if the forge shows that it has run, but the bot has lost its record of that."""
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from coralbot.bot.commands.command import Answer, Invocation, Unclear
+from coralbot.bot.commands.command import RAN_BEFORE, Answer, Invocation, Unclear
 from coralbot.bot.messages import replies
 from coralbot.bot.reviewers.candidates import Selection
 from coralbot.bot.reviewers.plan import plan_skip
 from coralbot.bot.skip_rules import skip_reason
+from coralbot.bot.writer import Plan
 from coralbot.config.reviewers import MAX_REVIEWERS
 from coralbot.domain import SkipReason, Timestamp
 from coralbot.domain.state import Overrides
@@ -48,6 +49,16 @@ def suggest_others(invocation: Invocation) -> Answer:
     if shown and selection.why_empty is SkipReason.NAMES_CAPPED:
         return _no_names(SkipReason.NAMES_CAPPED)
     return _show(invocation, selection, overrides, is_news=True)
+
+
+def recall_others(invocation: Invocation) -> Answer:
+    """Record that the stored names were passed over, and that the comment's present ones are unknown."""
+    posted, note = invocation.context.state.posted, invocation.comment.note
+    if posted.overrides.moved_by != note.key:
+        passed = posted.overrides.passed + tuple(each.key for each in posted.listed)
+        overrides = replace(posted.overrides, passed=passed, moved_by=note.key)
+        invocation.writer.apply(Plan(posted=structs.replace(posted, listed=(), overrides=overrides)))
+    return RAN_BEFORE
 
 
 def explain(invocation: Invocation) -> Answer:

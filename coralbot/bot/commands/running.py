@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from enum import StrEnum
 
-from coralbot.bot.commands.command import STORED, Answer, Call, CommandComment, Invocation, Scope
+from coralbot.bot.commands.command import RAN_BEFORE, STORED, Answer, Call, CommandComment, Invocation, Scope
 from coralbot.bot.commands.parsing import MAX_SHORT_COMMENT_LENGTH, read_commands, starts_with_command
 from coralbot.bot.context import PullContext
 from coralbot.bot.forge_cache import ForgeCache
@@ -109,15 +109,23 @@ class CommandRunner:
 
     def _answer(self, comment: CommandComment, suggester: Suggester, writer: PullWriter) -> list[Answer]:
         context, last_runs = writer.context, self._state.handled_notes.last_runs(writer.key)
+        marker = replies.reply_marker(comment.note.key)
+        # A restore or a jump of the clock loses the record of handled notes, but not what the forge shows.
+        has_reacted = any(
+            call.command.run and not _refusal(call, comment, context, last_runs) for call in comment.calls
+        ) and writer.has_reacted(comment.note)
+        has_run = has_reacted or context.own_note(marker) is not None
         answers = []
         try:
             for call in comment.calls:
                 invocation = Invocation(
                     call.argument, comment, suggester, writer, self._state, self._has_survey
                 )
-                answers.append(_run(call, invocation, _refusal(call, comment, context, last_runs)))
+                answers.append(_run(call, invocation, _refusal(call, comment, context, last_runs), has_run))
+            if has_reacted:
+                return answers
             if text := "\n\n".join(dict.fromkeys(each.reply for each in answers if each.reply)):
-                reply = Reply(replies.reply_marker(comment.note.key), text)
+                reply = Reply(marker, text)
                 writer.apply(Plan(reply=reply, is_for_guest=comment.is_by_guest))
         except Refused as refusal:
             # Left unrecorded, it would fail every event on this pull request for days.
@@ -145,11 +153,13 @@ class CommandRunner:
         writer.decision.commands = [*writer.decision.commands, *runs][-MAX_RUNS_RECORDED:]
 
 
-def _run(call: Call, invocation: Invocation, refusal: Refusal | None) -> Answer:
+def _run(call: Call, invocation: Invocation, refusal: Refusal | None, has_run: bool) -> Answer:
     if refusal:
         return Answer(outcome=refusal, is_understood=False)
     if call.command.needs_survey and not invocation.has_survey:
         return invocation.decline(survey.SWITCHED_OFF, "refused: the survey is switched off")
+    if has_run and call.command.run:
+        return call.command.recall(invocation) if call.command.recall else RAN_BEFORE
     return call.command.run(invocation) if call.command.run else STORED
 
 

@@ -39,7 +39,7 @@ COMMANDS = (
     Command(
         "next", Scope.PULL_REQUEST, "next", usage="next",
         summary="Suggests other people",
-        run=reviewers.suggest_others,
+        run=reviewers.suggest_others, recall=reviewers.recall_others,
     ),
     Command(
         "why", Scope.PULL_REQUEST, r"why (?:not )?@?((?a:\w[\w.-]*)(?:\[bot\])?)", usage="why @login",
@@ -82,9 +82,10 @@ COMMANDS = (
     Command(
         "feedback", Scope.SELF, survey.FEEDBACK_PATTERN, usage="feedback A", hint="feedback A`, `B` or `C",
         summary="Answers that question, with A, B or C and any reason",
-        read=survey.read_feedback, run=survey.store_feedback, is_verbatim=True, needs_survey=True,
+        read=survey.read_feedback, run=survey.store_feedback, recall=survey.store_feedback,
+        is_verbatim=True, needs_survey=True,
     ),
 )  # fmt: skip
 
-UNCLEAR = Command("unclear", Scope.NOTHING, pattern="", usage="", run=_give_hint)
+UNCLEAR = Command("unclear", Scope.NOTHING, pattern="", usage="", run=_give_hint, recall=_give_hint)
 """Stands for a line that was meant as a command. Its argument is the hint."""

@@ -197,6 +197,19 @@ class Installation(GitHubArchive):
         body = {"content": "+1" if is_understood else "confused"}
         self._write("POST", pull.change.repo, f"{folder}/comments/{note.id}/reactions", body, schemas.Created)
 
+    def has_reacted(self, pull: PullRequest, note: Note) -> bool:
+        with ignore_refusal(404):
+            if note.kind is NoteKind.REVIEW_SUMMARY:
+                answer = self._rest.graphql(queries.REACTIONS, {"id": self._review_node(pull, note)})
+                return any(
+                    each["viewerHasReacted"] for each in data_of(answer)["node"]["reactionGroups"] or ()
+                )
+            folder = "pulls" if note.kind is NoteKind.DIFF else "issues"
+            path = f"/repos/{pull.change.repo.name}/{folder}/comments/{note.id}/reactions"
+            reactions = self._rest.get_all(path, list[schemas.Reaction])
+            return any(each.user and each.user.login == self._app.login for each in reactions)
+        return False
+
     def request_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> list[Person]:
         if not people:
             return []
@@ -236,12 +249,15 @@ class Installation(GitHubArchive):
         present = {label.name.lower() for label in labels}
         return [name for name in names if name.lower() in present]
 
+    def _review_node(self, pull: PullRequest, note: Note) -> str:
+        path = f"/repos/{pull.change.repo.name}/pulls/{pull.change.number}/reviews/{note.id}"
+        return self._rest.get(path, schemas.Review).node_id
+
     def _react_to_review(self, pull: PullRequest, note: Note, content: str) -> None:
         """React to a review's summary, which only GraphQL can do, and by another id."""
-        path = f"/repos/{pull.change.repo.name}/pulls/{pull.change.number}/reviews/{note.id}"
-        review = self._rest.get(path, schemas.Review)
+        node = self._review_node(pull, note)
         self._throttle.before_write()
-        answer = self._rest.graphql(queries.REACT, {"id": review.node_id, "content": content})
+        answer = self._rest.graphql(queries.REACT, {"id": node, "content": content})
         for error in answer.errors:
             if error.type in ("NOT_FOUND", "FORBIDDEN", "UNPROCESSABLE"):
                 raise Refused(f"GitHub refused a reaction to a review: {error.message}", 403)

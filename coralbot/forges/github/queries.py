@@ -81,6 +81,9 @@ COMMITS = _of_pull(f"""commits(first: 100) {{ nodes {{ commit {{
 # The whole protection rule is shown only with the Administration permission.
 PROTECTION = _of_pull("baseRef { refUpdateRule { requiresCodeOwnerReviews } }")
 EDITS = "query ($ids: [ID!]!) { nodes(ids: $ids) { id ... on Comment { lastEditedAt } } }"
+REACTIONS = """query ($id: ID!) {
+  node(id: $id) { ... on PullRequestReview { reactionGroups { viewerHasReacted } } }
+}"""
 REACT = """mutation ($id: ID!, $content: ReactionContent!) {
   addReaction(input: {subjectId: $id, content: $content}) { clientMutationId }
 }"""

@@ -99,6 +99,10 @@ class User(Struct):
     suspended_at: str | None = None
 
 
+class Reaction(Struct):
+    user: User | None = None
+
+
 class Permission(Struct):
     permission: str
     role_name: str = ""

@@ -99,6 +99,10 @@ class Namespace(GitLabArchive):
         with ignore_refusal(404):
             self._api.write("POST", path, {"name": name}, schemas.Created)
 
+    def has_reacted(self, pull: PullRequest, note: Note) -> bool:
+        awards = self._api.find_all(f"{_path(pull)}/notes/{note.id}/award_emoji", list[schemas.Award])
+        return any(each.user and each.user.id == self._people.me.id for each in awards)
+
     def request_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> list[Person]:
         """Add reviewers to the current set, which a write replaces. The free tier keeps only the first."""
         present = _reviewer_ids(self._api.get(_path(pull), schemas.MergeRequest))

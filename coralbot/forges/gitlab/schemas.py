@@ -169,6 +169,10 @@ class Note(Struct):
         return self.type in ("DiffNote", "LegacyDiffNote")
 
 
+class Award(Struct):
+    user: User | None = None
+
+
 class Approval(Struct):
     user: User | None = None
     approved_at: datetime | None = None

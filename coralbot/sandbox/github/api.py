@@ -33,6 +33,8 @@ class IssuesApi(Endpoints):
         "create_comment": f"POST {REPO}/issues/<int:number>/comments",
         "edit_comment": f"PATCH {REPO}/issues/comments/<int:comment_id>",
         "react": f"POST {REPO}/issues/comments/<int:comment_id>/reactions",
+        "list_reactions": f"GET {REPO}/issues/comments/<int:comment_id>/reactions",
+        "list_inline_reactions": f"GET {REPO}/pulls/comments/<int:comment_id>/reactions",
         "list_events": f"GET {REPO}/issues/<int:number>/events",
         "add_labels": f"POST {REPO}/issues/<int:number>/labels",
         "list_labels": f"GET {REPO}/labels",
@@ -124,9 +126,21 @@ class IssuesApi(Endpoints):
         return self._react(self._comment(owner, name, comment_id)[1])
 
     def react_inline(self, owner: str, name: str, comment_id: int) -> ResponseReturnValue:
+        return self._react(self._inline_comment(owner, name, comment_id))
+
+    def list_reactions(self, owner: str, name: str, comment_id: int) -> Response:
+        return self._reactions(self._comment(owner, name, comment_id)[1])
+
+    def list_inline_reactions(self, owner: str, name: str, comment_id: int) -> Response:
+        return self._reactions(self._inline_comment(owner, name, comment_id))
+
+    def _reactions(self, comment: Comment) -> Response:
+        return page(comment.reactions, lambda reaction: self._shapes.reaction(comment, *reaction))
+
+    def _inline_comment(self, owner: str, name: str, comment_id: int) -> Comment:
         pulls = (issue for issue in self._repo(owner, name).issues.values() if isinstance(issue, Pull))
         found = (each for pull in pulls for each in pull.review_comments if each.id == comment_id)
-        return self._react(next(found, None) or abort(404, "Not Found"))
+        return next(found, None) or abort(404, "Not Found")
 
     def _react(self, comment: Comment) -> ResponseReturnValue:
         reaction = (self._state.bot, request.get_json()["content"])

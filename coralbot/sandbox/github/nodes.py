@@ -67,13 +67,17 @@ class Nodes:
     def _node(self, node_id: str) -> Json:
         """Find a note by REST's `node_id`, or another node by its repository, number and thread index."""
         if node_id.startswith("node-") and " " not in node_id:
-            return _note(*self._find_note(node_id))
+            pull, note = self._find_note(node_id)
+            groups = [
+                {"viewerHasReacted": (self._state.bot, x) in note.reactions} for x in _REACTIONS.values()
+            ]
+            return _note(pull, note) | {"reactionGroups": groups}
         name, number, *place = node_id.split(" ")
         repo = self._access.named(name)
-        pull = repo.issues.get(int(number)) if repo and self._access.can_see(repo) else None
-        if not isinstance(pull, Pull):
+        found = repo.issues.get(int(number)) if repo and self._access.can_see(repo) else None
+        if not isinstance(found, Pull):
             _fail("NOT_FOUND", "a node")
-        return _thread(pull, int(place[0])) if place else self._pull(pull)
+        return _thread(found, int(place[0])) if place else self._pull(found)
 
     def _repo(self, repo: Repo | None) -> Json:
         if repo is None or not self._access.can_see(repo):

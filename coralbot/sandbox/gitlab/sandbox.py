@@ -149,6 +149,7 @@ def _routes(
         ("PUT", _MERGE, writes.update_pull),
         ("POST", f"{_MERGE}/notes", writes.create_note),
         ("PUT", f"{_MERGE}/notes/<int:note_id>", writes.edit_note),
+        ("GET", f"{_MERGE}/notes/<int:note_id>/award_emoji", writes.list_awards),
         ("POST", f"{_MERGE}/notes/<int:note_id>/award_emoji", writes.award_emoji),
         ("GET", "/personal_access_tokens/self", hooks.get_token),
         ("GET", "/groups/<id>/projects", reads.list_group_projects),

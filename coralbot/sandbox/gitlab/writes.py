@@ -5,7 +5,7 @@ import re
 from flask import request
 from flask.typing import ResponseReturnValue
 
-from coralbot.sandbox.gitlab.access import DEVELOPER, REPORTER, Gate, GitLabBase, Json, refuse
+from coralbot.sandbox.gitlab.access import DEVELOPER, REPORTER, Gate, GitLabBase, Json, page, refuse
 from coralbot.sandbox.gitlab.shapes import Shapes, comments_on
 from coralbot.sandbox.state import Comment, Pull
 
@@ -62,6 +62,17 @@ class Writes:
         else:
             self._gitlab.delete_comment(pull, comment, self._bot.login)
         return self._shapes.note(pull, comment)
+
+    def list_awards(self, id: str, iid: int, note_id: int) -> ResponseReturnValue:
+        names = {content: name for name, content in _REACTIONS.items()}
+        return page(
+            _comment(self._gate.pull(id, iid), note_id).reactions,
+            lambda each: {
+                "id": each[0].id,
+                "name": names.get(each[1], each[1]),
+                "user": self._shapes.user(each[0]),
+            },
+        )
 
     def award_emoji(self, id: str, iid: int, note_id: int) -> ResponseReturnValue:
         comment, name = _comment(self._gate.pull(id, iid), note_id), request.get_json()["name"]
