@@ -46,9 +46,7 @@ class PullRequestHandler:
         self._has_survey = settings.survey.enabled
         self._cache = ForgeCache(forge, self._rules)
         self._outsiders = OutsiderWrites()
-        self._configs = RepoConfigLoader(
-            tenant.name, forge, self._cache, state.settings_files, settings.policy
-        )
+        self._configs = RepoConfigLoader(tenant.name, forge, self._cache, state.settings_files, settings)
         self._commands = CommandRunner(state, self._cache, self._outsiders, self._has_survey)
         self._sources = CandidateSources(tenant.graph, Recommender(tenant), self._cache, state)
         self._labels = LabelPlanner(tenant, forge, state)
@@ -231,6 +229,7 @@ class PullRequestHandler:
         writer = self._writer(key, context)
         decision, bundle = writer.decision, self._tenant.live_bundle(ModelKind.REVIEWERS)
         decision.settings, decision.settings_source = config.settings.model_dump(mode="json"), config.source
+        decision.value_sources = config.sources
         decision.settings_problem = str(config.fault) if config.fault else None
         decision.model = bundle.name if bundle else "the default weights"
         decision.label_model = self._labels.model_name(pull.change.repo)

@@ -1,4 +1,4 @@
-"""The settings in force in each repository: its own file, or the last valid one, over the instance's."""
+"""The settings in force in each repository: its own file, or the last valid one, over the operator's."""
 
 import logging
 from contextlib import suppress
@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from coralbot.bot.forge_cache import ForgeCache
 from coralbot.bot.messages import replies
 from coralbot.bot.writer import Plan, PullWriter, Reply
-from coralbot.config import RepoSettings
-from coralbot.config.repo_file import SETTINGS_PATHS, InvalidRepoSettings, read_repo_settings
+from coralbot.config import LocalSettings, RepoSettings
+from coralbot.config.repo_file import SETTINGS_PATHS, InvalidRepoSettings, with_repo_file
+from coralbot.config.settings import ResolvedSettings
 from coralbot.domain import Repo
 from coralbot.domain.text import digest
 from coralbot.forges.protocol import Forge
@@ -38,6 +39,8 @@ class RepoConfig:
 
     settings: RepoSettings
     source: str
+    sources: dict[str, str]
+    """What set each value, by its dotted name, unless it is built in."""
     fault: SettingsFault | None = None
     is_known: bool = True
 
@@ -46,16 +49,17 @@ class RepoConfigLoader:
     """Reads and caches the settings of one tenant's repositories."""
 
     def __init__(
-        self, tenant: str, forge: Forge, cache: ForgeCache, files: SettingsFiles, defaults: RepoSettings
+        self, tenant: str, forge: Forge, cache: ForgeCache, files: SettingsFiles, instance: LocalSettings
     ) -> None:
         self._tenant = tenant
         self._forge = forge
         self._cache = cache
         self._files = files
-        self._defaults = defaults
+        self._instance = instance
 
     def load(self, repo: Repo) -> RepoConfig:
-        return self._cache.cached(repo, "policy", lambda: self._read(repo))
+        # A renamed repository may match other patterns.
+        return self._cache.cached(repo, ("policy", repo.name), lambda: self._read(repo))
 
     def report_fault(self, config: RepoConfig, writer: PullWriter) -> None:
         """Report an invalid settings file, once for each broken version of it."""
@@ -70,24 +74,26 @@ class RepoConfigLoader:
             self._files.put_reported(self._tenant, repo, fault.digest)
 
     def _read(self, repo: Repo) -> RepoConfig:
+        operators = self._instance.for_repository(repo.name)
         found = self._forge.read_file(repo, SETTINGS_PATHS[self._forge.kind])
         if found is None:
             self._files.put_valid(self._tenant, repo, None)
-            return RepoConfig(self._defaults, DEFAULTS_SOURCE)
+            return RepoConfig(operators.settings, DEFAULTS_SOURCE, operators.sources)
         path, content = found
         try:
-            settings = read_repo_settings(content, self._defaults)
+            own = with_repo_file(operators, content, path)
         except InvalidRepoSettings as invalid:
-            return self._fall_back(repo, SettingsFault(path, invalid.line, invalid.problem, digest(content)))
+            fault = SettingsFault(path, invalid.line, invalid.problem, digest(content))
+            return self._fall_back(repo, operators, fault)
         self._files.put_valid(self._tenant, repo, content)
-        return RepoConfig(settings, path)
+        return RepoConfig(own.settings, path, own.sources)
 
-    def _fall_back(self, repo: Repo, fault: SettingsFault) -> RepoConfig:
+    def _fall_back(self, repo: Repo, operators: ResolvedSettings, fault: SettingsFault) -> RepoConfig:
         log.warning("%s has invalid settings: %r", repo.name, str(fault))
         if (content := self._files.last_valid(repo)) is not None:
+            source = f"the last valid {fault.path}"
             # It may not fit defaults that have changed since.
             with suppress(InvalidRepoSettings):
-                return RepoConfig(
-                    read_repo_settings(content, self._defaults), f"the last valid {fault.path}", fault
-                )
-        return RepoConfig(self._defaults, DEFAULTS_SOURCE, fault, is_known=False)
+                own = with_repo_file(operators, content, source)
+                return RepoConfig(own.settings, source, own.sources, fault)
+        return RepoConfig(operators.settings, DEFAULTS_SOURCE, operators.sources, fault, is_known=False)

@@ -89,7 +89,7 @@ def _summary(data: DataFolder, sync: SyncStatus, state: BotState, settings: Loca
         sync,
         tenant.graph.count_changes(),
         bundle.name if bundle else None,
-        labelling_status(tenant, settings.labels),
+        labelling_status(tenant, settings.shared_labels),
         state.forecast_failures.get(sync.name),
         training_status(data, tenant, settings),
     )

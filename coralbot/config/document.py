@@ -55,7 +55,7 @@ class Document:
         self._characters = 0
         root = _compose(content)
         written = self._read(root, ()) if root else ""
-        if not isinstance(written, dict) and not _is_empty(written):
+        if not isinstance(written, dict) and not is_empty(written):
             raise SettingsProblem(
                 'The file must hold "name: value" lines.', root.start_mark.line + 1 if root else 1
             )
@@ -63,9 +63,7 @@ class Document:
 
     def without_empty(self, sections: list[str]) -> dict[str, Any]:
         """Return the values without those of the sections that are empty, as when all is commented out."""
-        return {
-            name: each for name, each in self.values.items() if not (name in sections and _is_empty(each))
-        }
+        return {name: each for name, each in self.values.items() if not (name in sections and is_empty(each))}
 
     def holds(self, path: KeyPath) -> bool:
         return path in self._lines
@@ -115,7 +113,7 @@ def _text(node: yaml.Node, line: int) -> str:
     return text
 
 
-def _is_empty(value: object) -> bool:
+def is_empty(value: object) -> bool:
     return value in ("", "~", "null", {})
 
 

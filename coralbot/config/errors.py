@@ -52,14 +52,19 @@ def descriptions(model: type[BaseModel]) -> dict[str, str]:
     return {name: " ".join((field.description or found.get(name, "")).split()) for name, field in fields}
 
 
-def problems_in(error: ValidationError, model: type[BaseModel], document: Document) -> list[SettingsProblem]:
-    """Return a problem for each validation error, in the file's order."""
+def problems_in(
+    error: ValidationError, model: type[BaseModel], document: Document, parent: KeyPath = ()
+) -> list[SettingsProblem]:
+    """Return a problem for each validation error, in the file's order. The model is at `parent`."""
     # pydantic also finds a list too short where it has refused the only item.
     parents = {each["loc"][:end] for each in error.errors() for end in range(len(each["loc"]))}
     findings = [
         each for each in error.errors() if not (each["type"] == "too_short" and each["loc"] in parents)
     ]
-    problems = [SettingsProblem(_describe(each, model), document.line_of(each["loc"])) for each in findings]
+    problems = [
+        SettingsProblem(_describe(each, model), document.line_of((*parent, *each["loc"])))
+        for each in findings
+    ]
     return sorted(problems, key=lambda problem: problem.line or 0)
 
 
@@ -83,6 +88,8 @@ def _describe(finding: Mapping[str, Any], model: type[BaseModel]) -> str:
             return f"{name} is missing."
         case "extra_forbidden":
             return f"{name} is not a setting. {_name_hint(path, model)}"
+        case "dict_type" if path[0] == "repositories":
+            return 'repositories must hold "owner/repository:" lines, each with indented settings below it.'
         case "model_type" | "dict_type":
             return f'{name} must hold indented "name: value" lines.'
         case "tuple_type":

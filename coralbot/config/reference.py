@@ -42,6 +42,15 @@ def operator_schema() -> JsonSchemaValue:
     for name in section_names(Settings):
         # A variable may supply what the file leaves out.
         _section(schema, name).pop("required", None)
+    entry = {name: schema["properties"][name] for name in RepoSettings.model_fields}
+    schema["properties"]["repositories"] |= {
+        "type": ["object", "null"],
+        "additionalProperties": {
+            "type": ["object", "null"],
+            "properties": entry,
+            "additionalProperties": False,
+        },
+    }
     return schema
 
 

@@ -1,23 +1,22 @@
 """A repository's own settings file, merged over the operator's defaults."""
 
-from functools import reduce
 from typing import Any
 
 from pydantic import ValidationError
 
 from coralbot.config.document import Document, SettingsProblem
-from coralbot.config.errors import problems_in, section_names, walk
+from coralbot.config.errors import problems_in, section_names
+from coralbot.config.layers import by_dotted_name, merged
 from coralbot.config.reviewers import Mode
-from coralbot.config.settings import RepoSettings, Settings
+from coralbot.config.settings import SHARED_BY_REPOSITORIES, RepoSettings, ResolvedSettings, Settings
 from coralbot.domain import ForgeKind
 
+BUILT_IN = "the built-in defaults"
 SETTINGS_PATHS = {kind: (f".{kind}/coralbot.yml", f".{kind}/coralbot.yaml") for kind in ForgeKind}
 
-# Credentials, and whatever shapes the models that a tenant's repositories share.
 OPERATOR_ONLY: tuple[tuple[str, ...], ...] = (
     *((name,) for name in Settings.model_fields if name not in RepoSettings.model_fields),
-    ("labels", "workflow_labels"),
-    ("labels", "topic_labels"),
+    *SHARED_BY_REPOSITORIES,
 )
 
 
@@ -33,20 +32,27 @@ def read_repo_settings(content: bytes, defaults: RepoSettings) -> RepoSettings:
     """Return the settings in effect for a repository with this file."""
     requested = _read_values(content, defaults)
     return RepoSettings.model_validate(
-        _merged(requested.model_dump(), _operator_overrides(requested, defaults))
+        merged(requested.model_dump(), _operator_overrides(requested, defaults))
     )
 
 
 def overruled(content: bytes, defaults: RepoSettings) -> list[str]:
     """Return the names of the file's settings that the operator's settings overrule."""
-    policies = _read_values(content, defaults), read_repo_settings(content, defaults)
-    paths = (
-        path
-        for path, _ in walk(RepoSettings)
-        if len(path) <= 2 and path[-1] not in section_names(RepoSettings)
+    requested, effective = (
+        by_dotted_name(read(content, defaults).model_dump()) for read in (_read_values, read_repo_settings)
     )
-    values = {".".join(path): [reduce(getattr, path, each) for each in policies] for path in paths}
-    return [name for name, (requested, effective) in values.items() if requested != effective]
+    return [name for name in requested if requested[name] != effective[name]]
+
+
+def with_repo_file(operators: ResolvedSettings, content: bytes, source: str) -> ResolvedSettings:
+    """Apply a repository's file over the operator's settings for it, and note what it set."""
+    settings = read_repo_settings(content, operators.settings)
+    written = by_dotted_name(Document(content).without_empty(section_names(RepoSettings)))
+    limits = {
+        name: f"{operators.sources.get(name, BUILT_IN)}, which overrules {source}"
+        for name in overruled(content, operators.settings)
+    }
+    return ResolvedSettings(settings, operators.sources | dict.fromkeys(written, source) | limits)
 
 
 def _read_values(content: bytes, defaults: RepoSettings) -> RepoSettings:
@@ -63,7 +69,7 @@ def _read_values(content: bytes, defaults: RepoSettings) -> RepoSettings:
     inherited = defaults.model_dump(include=set(RepoSettings.model_fields))
     try:
         return RepoSettings.model_validate(
-            _merged(inherited, document.without_empty(section_names(RepoSettings)))
+            merged(inherited, document.without_empty(section_names(RepoSettings)))
         )
     except ValidationError as error:
         raise InvalidRepoSettings(problems_in(error, RepoSettings, document)) from None
@@ -86,10 +92,3 @@ def _operator_overrides(requested: RepoSettings, defaults: RepoSettings) -> dict
     if not defaults.labels.allow and not defaults.labels.also_allow:
         overrides["labels"] |= {"allow": (), "also_allow": ()}
     return overrides
-
-
-def _merged(below: Any, above: Any) -> Any:
-    """Merge mappings key by key. Anything else, a list included, replaces what was there."""
-    if isinstance(below, dict) and isinstance(above, dict):
-        return below | {name: _merged(below.get(name), value) for name, value in above.items()}
-    return above

@@ -136,4 +136,4 @@ class ExperimentSettings(BaseModel, extra="forbid", frozen=True):
     def holds_out(self, change: Change) -> bool:
         """Whether a stable hash of the repository and number falls within the share."""
         hashed = digest("holdout", change.repo.key, change.number)
-        return int(hashed, 16) < self.holdout * 2 ** (4 * len(hashed))
+        return int(hashed, 16) < self.holdout * (1 << 4 * len(hashed))

@@ -1,15 +1,21 @@
 """The whole of the settings, and loading them from coralbot.yaml and CORALBOT_* variables."""
 
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, PrivateAttr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
-from coralbot.config.document import Document, SettingsProblem
+from coralbot.config.document import Document, SettingsProblem, is_empty
 from coralbot.config.errors import ENV_PREFIX, format_problems, problems_in, section_names, unknown_name
 from coralbot.config.forges import GitHubSettings, GitLabSettings
 from coralbot.config.labels import LabelSettings
+from coralbot.config.layers import by_dotted_name, matching_patterns, merged
 from coralbot.config.operator import AccountSettings, OperationsSettings, SurveySettings, WatchingSettings
 from coralbot.config.reviewers import (
     CommandSettings,
@@ -23,6 +29,9 @@ from coralbot.domain import UserError
 from coralbot.domain.accounts import RepoRules
 
 SETTINGS_FILE = Path("coralbot.yaml")
+# These shape the models that a tenant's repositories share.
+SHARED_BY_REPOSITORIES = (("labels", "workflow_labels"), ("labels", "topic_labels"))
+_REPOSITORY_PATTERN = re.compile(r"\*[\w.+*-]*|[\w.+*-]+(/[\w.+*-]+)+")
 
 
 class RepoSettings(BaseModel, extra="forbid", frozen=True):
@@ -47,6 +56,14 @@ class RepoSettings(BaseModel, extra="forbid", frozen=True):
         return RepoRules(self.ignore.base_branches, self.ignore.head_branches, self.reviewers.outsiders)
 
 
+@dataclass(frozen=True)
+class ResolvedSettings:
+    """A repository's settings. `sources` says what set each, by its dotted name, unless it is built in."""
+
+    settings: RepoSettings
+    sources: dict[str, str]
+
+
 class LocalSettings(BaseSettings, RepoSettings, frozen=True):  # type: ignore[misc]
     """The sections that need no credentials."""
 
@@ -54,6 +71,8 @@ class LocalSettings(BaseSettings, RepoSettings, frozen=True):  # type: ignore[mi
         env_prefix=ENV_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, extra="forbid"
     )
 
+    repositories: dict[str, dict[str, Any]] = {}
+    """For each pattern such as `acme/pilot-*`, the [settings of those repositories](rollout.md#pilots)."""
     accounts: AccountSettings = AccountSettings.model_validate({})
     """[Bots and coding agents](graph.md#who-counts)."""
     watching: WatchingSettings = WatchingSettings.model_validate({})
@@ -65,10 +84,52 @@ class LocalSettings(BaseSettings, RepoSettings, frozen=True):  # type: ignore[mi
     operations: OperationsSettings = OperationsSettings.model_validate({})
     """The [status page, metrics and logs](operations.md)."""
 
+    _path: Path = PrivateAttr(SETTINGS_FILE)
+
+    @field_validator("repositories", mode="before")
+    @classmethod
+    def _drop_empty_sections(cls, entries: Any) -> Any:
+        def filled(entry: Any) -> Any:
+            if not isinstance(entry, dict):
+                return {} if is_empty(entry) else entry
+            sections = section_names(RepoSettings)
+            return {name: each for name, each in entry.items() if not (name in sections and is_empty(each))}
+
+        if not isinstance(entries, dict):
+            return {} if is_empty(entries) else entries
+        return {pattern: filled(entry) for pattern, entry in entries.items()}
+
     @property
     def policy(self) -> RepoSettings:
-        """The operator's defaults, for a repository with no file of its own."""
+        """The instance's defaults, before `repositories` and a repository's own file."""
         return RepoSettings(**{name: getattr(self, name) for name in RepoSettings.model_fields})
+
+    @property
+    def shared_labels(self) -> LabelSettings:
+        """The settings of the label model, which is in use if any repository may have labels."""
+        entries = (self.for_repository(pattern).settings for pattern in self.repositories)
+        is_enabled = any(each.labels.enabled for each in (self, *entries))
+        return self.labels.model_copy(update={"enabled": is_enabled})
+
+    def instance_defaults(self) -> ResolvedSettings:
+        names = by_dotted_name(self.model_dump(include=set(RepoSettings.model_fields), exclude_unset=True))
+        return ResolvedSettings(self.policy, {name: _instance_source(name, self._path) for name in names})
+
+    def for_repository(self, name: str) -> ResolvedSettings:
+        """Return the instance's defaults, with every entry of `repositories` that matches over them."""
+        values, sources = self.policy.model_dump(), self.instance_defaults().sources
+        patterns = matching_patterns(name, self.repositories)
+        for pattern in patterns:
+            values = merged(values, self.repositories[pattern])
+            sources |= dict.fromkeys(by_dotted_name(self.repositories[pattern]), f"repositories: {pattern}")
+        try:
+            return ResolvedSettings(RepoSettings.model_validate(values), sources)
+        except ValidationError as error:
+            # Entries that overlap only in part first meet here.
+            heading = f"In repositories, {' and '.join(patterns)} conflict for {name}"
+            raise UserError(
+                format_problems(heading, problems_in(error, RepoSettings, Document(b"")))
+            ) from None
 
     @classmethod
     def settings_customise_sources(
@@ -89,6 +150,13 @@ class Settings(LocalSettings, frozen=True):  # type: ignore[misc]
     """The [GitHub App](github.md). Leave it out to serve GitLab alone."""
     gitlab: GitLabSettings | None = None
     """The [GitLab account](gitlab.md). Leave it out to serve GitHub alone."""
+
+
+def _instance_source(name: str, path: Path) -> str:
+    variables = {variable.upper() for variable, value in os.environ.items() if value}
+    section = name.partition(".")[0]
+    spellings = (f"{ENV_PREFIX}{each.upper()}" for each in (name.replace(".", "__"), section))
+    return next((each for each in spellings if each in variables), str(path))
 
 
 _Model = TypeVar("_Model", bound=LocalSettings)
@@ -119,6 +187,7 @@ def _load(model: type[_Model], path: Path) -> _Model:
     ]
     try:
         settings = model(**{name: value for name, value in written.items() if name in model.model_fields})
+        problems += sorted(_problems_in_repositories(settings, document), key=lambda each: each.line or 0)
     except ValidationError as error:
         problems += problems_in(error, Settings, document)
     except SettingsError:
@@ -129,4 +198,27 @@ def _load(model: type[_Model], path: Path) -> _Model:
         ) from None
     if problems:
         raise UserError(format_problems(f"Fix these settings, in {path} or the environment", problems))
+    settings._path = path  # type: ignore[misc]
     return settings
+
+
+def _problems_in_repositories(settings: LocalSettings, document: Document) -> Iterator[SettingsProblem]:
+    """Check each entry as it will be used: over the defaults, and over the valid entries that include it."""
+    entries, invalid = settings.repositories, set()
+    broadest_first = sorted(entries, key=lambda pattern: len(matching_patterns(pattern, entries)))
+    for pattern in broadest_first:
+        parent = ("repositories", pattern)
+        if not _REPOSITORY_PATTERN.fullmatch(pattern):
+            text = "Each name in repositories must be owner/repository, where * stands for any text."
+            yield SettingsProblem(text, document.line_of(parent))
+        for path in SHARED_BY_REPOSITORIES:
+            if (name := ".".join(path)) in by_dotted_name(entries[pattern]):
+                text = f"{name} holds for all repositories, so set it outside repositories."
+                yield SettingsProblem(text, document.line_of((*parent, *path)))
+        layers = (entries[each] for each in matching_patterns(pattern, entries) if each not in invalid)
+        try:
+            RepoSettings.model_validate(reduce(merged, layers, settings.policy.model_dump()))
+        except ValidationError as error:
+            invalid.add(pattern)
+            for each in problems_in(error, RepoSettings, document, parent):
+                yield SettingsProblem(f"In repositories, {each.problem}", each.line)

@@ -109,7 +109,7 @@ def redacted_decision(decision: Decision, erased: Erasures) -> Decision:
         replace(run, outcome=erased.blanked(run.outcome), reply=_blanked(run.reply, erased))
         for run in others(decision.commands)
     ]
-    texts = ("settings", "settings_problem", "actions", "comment", "failure")
+    texts = ("settings", "value_sources", "settings_problem", "actions", "comment", "failure")
     return replace(
         decision,
         named=considered(decision.named),

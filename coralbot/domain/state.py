@@ -139,6 +139,7 @@ class Decision:
     is_shadow: bool = False
     settings: dict[str, Any] | None = None
     settings_source: str | None = None
+    value_sources: dict[str, str] | None = None
     settings_problem: str | None = None
     model: str | None = None
     label_model: str | None = None

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from coralbot.bot.messages.markdown import as_percent, one_line, shortened
+from coralbot.bot.repo_config import DEFAULTS_SOURCE
 from coralbot.domain import Repo, UserError
 from coralbot.domain.state import CandidateRecord, Decision
 from coralbot.domain.sync import RepoListing
@@ -164,11 +165,25 @@ def settings_lines(decision: Decision, earlier: Decision | None) -> list[str]:
     sections = {name: value for name, value in decision.settings.items() if isinstance(value, dict)}
     lines = [
         f"model: {decision.model}; for labels: {decision.label_model or 'none'}",
-        f"settings: mode {decision.settings['mode']}, from {decision.settings_source}",
+        *_source_lines(decision, decision.settings["mode"]),
         *([f"settings are invalid: {decision.settings_problem}"] if decision.settings_problem else []),
         *(f"{name}: {_section_text(values)}" for name, values in sections.items() if _section_text(values)),
     ]
     return [line for line in lines if line not in before]
+
+
+def _source_lines(decision: Decision, mode: str) -> list[str]:
+    """Say what set each value that is not built in. Older decisions have only the source of the whole."""
+    if decision.value_sources is None:
+        return [f"settings: mode {mode}, from {decision.settings_source}"]
+    names_by_source: dict[str, list[str]] = {}
+    for name, source in decision.value_sources.items():
+        if name != "mode":
+            names_by_source.setdefault(source, []).append(name)
+    return [
+        f"settings: mode {mode}, from {decision.value_sources.get('mode', DEFAULTS_SOURCE)}",
+        *(f"settings: {', '.join(names)}, from {source}" for source, names in names_by_source.items()),
+    ]
 
 
 def _section_text(section: dict[str, Any]) -> str:

@@ -198,7 +198,7 @@ def cron_line(settings: LocalSettings, kind: ModelKind) -> str:
     """Return the crontab line of a kind of model, or `off`."""
     if kind is ModelKind.REVIEWERS:
         return settings.training.reviewers_cron
-    return settings.training.labels_cron if settings.labels.enabled else OFF
+    return settings.training.labels_cron if settings.shared_labels.enabled else OFF
 
 
 def why_not_training(settings: TrainingSettings) -> str | None:

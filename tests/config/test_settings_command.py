@@ -101,7 +101,9 @@ def test_the_schemas_accept_and_refuse_what_the_code_does(text, is_valid, file):
     assert verdicts(text, file) == (is_valid, is_valid)
 
 
-@pytest.mark.parametrize("text", ["labels: {topic_labels: [a]}", "training: {threads: 2}"])
+@pytest.mark.parametrize(
+    "text", ["labels: {topic_labels: [a]}", "training: {threads: 2}", "repositories: {a/*: {mode: request}}"]
+)
 def test_only_the_instances_schema_has_the_operators_settings(text):
     assert (verdicts(text, SETTINGS_FILE), verdicts(text, OWN_FILE)) == ((True, True), (False, False))
 

@@ -36,7 +36,7 @@ def models(read: ReadOnlyData, settings: Settings) -> str:
             tenants=sorted({*names, name}),
             tenant=name,
             training=training_status(read.data, tenant, settings, _serving),
-            labelling=_labelling(tenant, settings.labels),
+            labelling=_labelling(tenant, settings.shared_labels),
             forecast_failure=read.state.forecast_failures.get(name),
             history=history,
             plots={kind: plots_of(each) for kind, each in history.items()},
