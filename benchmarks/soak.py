@@ -30,9 +30,10 @@ from coralbot.config import ENV_PREFIX, load_settings
 from coralbot.domain import ForgeKind
 from coralbot.forges.hosts import connect
 from coralbot.models.live import serving_model
+from coralbot.storage.damage import damage_in
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.database import connect as connect_to_file
-from coralbot.storage.maintenance import damage_in, database_files
+from coralbot.storage.maintenance import database_files
 from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue import Queue
 from coralbot.storage.queue.jobs import Task

@@ -18,7 +18,8 @@ from flask import request
 from coralbot.cli import main
 from coralbot.domain import ForgeKind
 from coralbot.sandbox.loopback import free_port
-from coralbot.storage.maintenance import damage_in, database_files
+from coralbot.storage.damage import damage_in
+from coralbot.storage.maintenance import database_files
 from coralbot.storage.queue.jobs import JobCounts
 from coralbot.webhooks.app import MAX_BODY_BYTES
 from tests.stage import eventually, only_on

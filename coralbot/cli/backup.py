@@ -37,13 +37,16 @@ def backup(name: str, data: Path, as_json: bool) -> None:
         except UserError as error:
             raise UserError(f"{error} Choose another name, since it will not be overwritten.") from error
     echo_progress(f"Copying {data}...")
-    manifest = write_backup(DataFolder(data), target, now)
+    target, manifest = write_backup(DataFolder(data), target, now)
     for bundle in manifest.missing:
         echo_progress(f"The model {bundle} is missing, so the backup lacks it too.")
     if as_json:
         echo_json({"path": str(target), **asdict(manifest)})
     else:
         click.echo(f"Wrote {target}: {len(manifest.files):,} files, {target.stat().st_size / 1e6:,.1f} MB.")
+    if manifest.unreadable:
+        advice = "The backup holds all the rest. `coralbot doctor` says what to do."
+        raise UserError("\n".join([*manifest.unreadable, advice]))
 
 
 @click.command(epilog="\b\nExample:\n  coralbot restore /var/backups/coralbot.zip --data /var/lib/coralbot")
@@ -59,6 +62,8 @@ def restore(file: Path, data: Path, as_json: bool) -> None:
     echo_progress(f"Checking {file}...")
     has_people_file = (data / FILE_NAME).exists()
     manifest = restore_backup(file, DataFolder(data), load_local_settings())
+    for cause in manifest.unreadable:
+        echo_progress(f"The backup was incomplete. {cause}")
     if not has_people_file:
         echo_progress(
             f"If anyone was erased after the backup, copy today's {FILE_NAME} into {data} "

@@ -1,6 +1,9 @@
 """The commands that run the bot: `serve`, and its two processes, `web` and `worker`."""
 
+import logging
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
@@ -12,7 +15,9 @@ from coralbot.logs import log_to_stderr
 from coralbot.operations.backups import refuse_newer_bundles
 from coralbot.processes import catch_stop_signals, stop_with_parent, supervise
 from coralbot.storage.data_folder import DataFolder
-from coralbot.storage.maintenance import prepare
+from coralbot.storage.maintenance import prepare, shared_file_ids
+
+log = logging.getLogger(__name__)
 
 # On busy cores the web server goes first, since a forge waits for it.
 WORKER_NICENESS = 5
@@ -80,7 +85,19 @@ def worker(data: Path) -> None:
     settings = _prepare(data)
     refuse_newer_bundles(DataFolder(data))
     os.nice(WORKER_NICENESS)
-    Worker(DataFolder(data), settings, connect(settings)).run(should_stop)
+    folder, hosts = DataFolder(data), connect(settings)
+    while not should_stop():
+        # A connection stays with a deleted file, so a new worker takes over if a shared database is replaced.
+        prepare(folder)
+        must_end = partial(_must_end, should_stop, folder, shared_file_ids(folder))
+        Worker(folder, settings, hosts).run(must_end)
+
+
+def _must_end(should_stop: Callable[[], bool], data: DataFolder, opened: list[int | None]) -> bool:
+    if shared_file_ids(data) == opened:
+        return should_stop()
+    log.error("A shared database in %s was deleted or replaced. The worker starts again.", data.root)
+    return True
 
 
 def _prepare(data: Path) -> Settings:

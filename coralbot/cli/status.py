@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -10,12 +11,16 @@ import click
 
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.config import LocalSettings, load_local_settings
+from coralbot.domain import UserError
 from coralbot.domain.sync import TenantStatus
 from coralbot.operations.status import (
+    FileProblem,
     JobStatus,
     QueueStatus,
     RepoStatus,
     SyncStatus,
+    file_problems,
+    missing_graphs,
     queue_status,
     sync_status,
     tenant_names,
@@ -27,7 +32,9 @@ from coralbot.operations.training_status import (
     training_lines,
     training_status,
 )
-from coralbot.storage.data_folder import DataFolder
+from coralbot.storage import StorageError
+from coralbot.storage.data_folder import GRAPH_FILE, DataFolder, Tenant
+from coralbot.storage.database import is_damage
 from coralbot.storage.queue import Queue
 from coralbot.storage.state import BotState
 
@@ -38,7 +45,7 @@ MAX_PROPOSALS_SHOWN = 15
 
 @dataclass(frozen=True)
 class _TenantSummary:
-    """Everything shown about one tenant. One that has no folder yet has only `sync`."""
+    """Everything shown about one tenant. One without a readable graph has only `sync`."""
 
     sync: SyncStatus
     changes: int = 0
@@ -57,42 +64,74 @@ def status(data: Path, tenant: str | None, as_json: bool) -> None:
     folder, settings = DataFolder(data), load_local_settings()
     if not data.is_dir():
         echo_progress(f"There is no folder {data}. If the bot has run, name its data folder with --data.")
-    state, queue = BotState.inspect(folder), Queue.inspect(folder)
+    try:
+        _show(folder, tenant, settings, file_problems(folder), as_json)
+    except (StorageError, UserError) as error:
+        if not is_damage(error):
+            raise
+        _show(folder, tenant, settings, file_problems(folder, is_thorough=True), as_json)
+
+
+def _show(
+    folder: DataFolder,
+    tenant: str | None,
+    settings: LocalSettings,
+    problems: list[FileProblem],
+    as_json: bool,
+) -> None:
+    """Print the status, without reading the files that have failed."""
+    failed = {Path(problem.path) for problem in problems if problem.is_failure}
+    queue = Queue.empty() if folder.queue_path in failed else Queue.inspect(folder)
+    state = None if folder.state_path in failed else BotState.inspect(folder)
     names = tenant_names(folder, queue)
     if tenant is not None:
         names = [tenant if tenant in names else folder.existing_tenant(tenant).name]
-    tenants = [
-        _summary(folder, sync_status(queue, name, settings.watching), state, settings) for name in names
+    problems = [
+        each
+        for each in (*problems, *missing_graphs(folder, queue))
+        if tenant is None or each.tenant in (None, *names)
     ]
+    syncs = [sync_status(queue, name, settings.watching) for name in names]
+    tenants = [_summary(folder, sync, state, settings, failed) for sync in syncs]
+    shown = queue.repos.tenant_names().full
     changes, work = sum(each.changes for each in tenants), queue_status(queue, tenant, time.time())
     if as_json:
-        echo_json({"changes": changes, "tenants": list(map(_tenant_json, tenants)), **asdict(work)})
+        lists = {"tenants": list(map(_tenant_json, tenants)), "file_problems": list(map(asdict, problems))}
+        echo_json({"changes": changes, **lists, **asdict(work)})
         return
+    for problem in problems:
+        click.echo(f"{problem.detail}\n  {problem.fix}")
     if work.paused_since:
         click.echo(f"Paused since {work.paused_since}. Webhooks are stored until `coralbot resume`.")
     click.echo(f"Changes: {changes:,}")
-    shown = queue.repos.tenant_names().full
     for each in tenants:
         model = f"model {each.model}" if each.model else "default weights, not yet trained"
-        click.echo(f"  {shown(each.sync.name)}: {each.changes:,} ({model})")
+        is_lost = any(x.tenant == each.sync.name and x.path.endswith(GRAPH_FILE) for x in problems)
+        history = "its graph cannot be read" if is_lost else f"{each.changes:,} ({model})"
+        click.echo(f"  {shown(each.sync.name)}: {history}")
         for line in _tenant_lines(each, is_bot_paused=bool(work.paused_since)):
             click.echo(f"    {line}")
-    click.echo("\n".join(_queue_lines(work)))
+    if folder.queue_path not in failed:
+        click.echo("\n".join(_queue_lines(work)))
 
 
-def _summary(data: DataFolder, sync: SyncStatus, state: BotState, settings: LocalSettings) -> _TenantSummary:
-    if sync.name not in data.tenant_names():
-        return _TenantSummary(sync)
-    tenant = data.tenant(sync.name)
-    bundle = tenant.live_bundle()
-    return _TenantSummary(
-        sync,
-        tenant.graph.count_changes(),
-        bundle.name if bundle else None,
-        labelling_status(tenant, settings.shared_labels),
-        state.forecast_failures.get(sync.name),
-        training_status(data, tenant, settings),
-    )
+def _summary(
+    data: DataFolder, sync: SyncStatus, state: BotState | None, settings: LocalSettings, failed: set[Path]
+) -> _TenantSummary:
+    with closing(Tenant(data.tenants_folder / sync.name)) as tenant:
+        if not tenant.has_graph or tenant.graph_path in failed:
+            return _TenantSummary(sync)
+        if tenant.models_path in failed:
+            return _TenantSummary(sync, tenant.graph.count_changes())
+        bundle = tenant.live_bundle()
+        return _TenantSummary(
+            sync,
+            tenant.graph.count_changes(),
+            bundle.name if bundle else None,
+            labelling_status(tenant, settings.shared_labels),
+            state.forecast_failures.get(sync.name) if state else None,
+            training_status(data, tenant, settings),
+        )
 
 
 def _tenant_json(tenant: _TenantSummary) -> dict[str, object]:

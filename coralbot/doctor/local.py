@@ -11,13 +11,13 @@ from coralbot.config.training import TrainingSettings
 from coralbot.doctor.checks import Check, Finding, short_list
 from coralbot.domain import UserError
 from coralbot.models.live import serving_model
+from coralbot.operations.status import FileProblem, file_problems, missing_graphs, why_not_working
 from coralbot.retraining.schedule import why_command_cannot_run
 from coralbot.storage import StorageError
 from coralbot.storage.data_folder import DataFolder
-from coralbot.storage.maintenance import damage_in, database_files, refuse_newer_databases
+from coralbot.storage.maintenance import database_files, refuse_newer_databases
 from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue import Queue
-from coralbot.storage.queue.worker_state import WorkerState
 from coralbot.storage.read_only import ReadOnlyData, open_read_only
 
 SETTINGS, DISK, DATABASE, MODELS, WORKER = map(Check, ("settings", "disk", "database", "models", "worker"))
@@ -67,29 +67,33 @@ def check_disk(data: DataFolder) -> Finding:
 def check_data(data: DataFolder) -> Iterator[Finding]:
     """Check the databases, and then the models and the worker that they describe."""
     try:
-        files = database_files(data)
-        damaged = {path: damage for path in files if (damage := damage_in(path))}
-        for path, damage in damaged.items():
-            fix = "Check that this user owns it. If it is damaged, stop the bot and run `coralbot restore`."
-            yield DATABASE.fail(f"{path} cannot be read: {damage}.", fix)
-        if damaged:
-            yield from (check.skip("It needs the databases.") for check in (MODELS, WORKER))
+        problems = file_problems(data, is_thorough=True)
+        yield from map(_file_finding, problems)
+        failed = {problem.tenant for problem in problems if problem.is_failure}
+        if None in failed:
+            yield from (check.skip("It needs the shared databases.") for check in (MODELS, WORKER))
             return
         refuse_newer_databases(data)
         with open_read_only(data) as stores:
-            found = [*_models(stores), *_worker(stores.queue)]
+            missing = list(missing_graphs(data, stores.queue))
+            sound = [name for name in data.tenant_names() if name not in failed]
+            found = [*map(_file_finding, missing), *_models(stores, sound), *_worker(data, stores.queue)]
     except (UserError, StorageError, OSError) as error:
         yield DATABASE.fail(str(error), "Run the version that wrote this folder, as the user who owns it.")
         return
-    yield (
-        DATABASE.ok(f"All {len(files):,} files are sound.") if files else DATABASE.skip("There is none yet.")
-    )
+    if not (failed or missing):
+        count = len(database_files(data))
+        yield DATABASE.ok(f"All {count:,} files are sound.") if count else DATABASE.skip("There is none yet.")
     yield from found
 
 
-def _models(stores: ReadOnlyData) -> Iterator[Finding]:
+def _file_finding(problem: FileProblem) -> Finding:
+    return (DATABASE.fail if problem.is_failure else DATABASE.warn)(problem.detail, problem.fix)
+
+
+def _models(stores: ReadOnlyData, tenants: list[str]) -> Iterator[Finding]:
     count, is_intact = 0, True
-    for name in stores.data.tenant_names():
+    for name in tenants:
         with stores.tenant(name) as tenant:
             for kind in ModelKind:
                 serving = serving_model(tenant, kind)
@@ -104,14 +108,9 @@ def _models(stores: ReadOnlyData) -> Iterator[Finding]:
         yield MODELS.ok(f"Trained models that are live and sound: {count:,}." if count else shipped)
 
 
-def _worker(queue: Queue) -> Iterator[Finding]:
-    state = queue.heartbeat.state(time.time())
-    if state is WorkerState.RUNNING:
-        yield WORKER.ok("It is running.")
-    elif state is WorkerState.STOPPED:
-        yield WORKER.fail(f"It is {state}.", "Start `coralbot serve`, or name its data folder with --data.")
-    else:
-        yield WORKER.fail(f"It is {state}.", "Read its log, and restart `coralbot serve`.")
+def _worker(data: DataFolder, queue: Queue) -> Iterator[Finding]:
+    stoppage = why_not_working(data, queue, time.time())
+    yield WORKER.fail(stoppage.cause, stoppage.fix) if stoppage else WORKER.ok("It is running.")
     if queue.is_paused():
         yield WORKER.warn("The bot is paused.", "Run `coralbot resume`.")
     elif paused := [each.name for each in queue.tenants.all() if queue.is_paused(each.name)]:

@@ -5,7 +5,7 @@ import shutil
 import time
 import zlib
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
@@ -18,13 +18,14 @@ from coralbot.models.bundles import open_bundle
 from coralbot.operations.people.erasing import erase_marked
 from coralbot.retraining.schedule import TrainingScheduler
 from coralbot.storage import people_file
+from coralbot.storage.damage import damage_in
 from coralbot.storage.data_folder import DataFolder, Tenant
 from coralbot.storage.database import NewerVersion
 from coralbot.storage.files import atomic_write, exclusive_of_erasures
 from coralbot.storage.maintenance import (
     SHARED_DATABASES,
+    UnreadableDatabase,
     copy_database,
-    damage_in,
     database_files,
     refuse_newer_databases,
     registry_of,
@@ -39,36 +40,56 @@ _ALLOWED_FILE = re.compile(r"\w+\.(db|json)|tenants/\w[\w.-]*/(\w+\.db|models/\w
 
 @dataclass(frozen=True)
 class BackupManifest:
-    """A backup's table of contents. `missing` lists bundles that were already gone from the data folder."""
+    """A backup's table of contents.
+
+    `missing` lists bundles that were already gone, and `unreadable` says why any database is left out.
+    """
 
     taken_at: Timestamp
     files: list[str]
     missing: list[str]
     format: int = FORMAT
+    unreadable: list[str] = field(default_factory=list)
 
 
-def write_backup(data: DataFolder, path: Path, now: Timestamp) -> BackupManifest:
-    """Write a consistent backup of the data folder, which may be in use."""
+def write_backup(data: DataFolder, path: Path, now: Timestamp) -> tuple[Path, BackupManifest]:
+    """Write a consistent backup of the data folder, which may be in use, and return where it is.
+
+    An incomplete one never replaces a file, which may hold the last sound copy of what it lacks.
+    """
     if not database_files(data):
         raise UserError(f"There is nothing to back up in {data.root}. Name the data folder with --data.")
     refuse_newer_databases(data)
-    with atomic_write(path) as partial, TemporaryDirectory(".partial", "coralbot-", path.parent) as scratch:
-        copy, missing = DataFolder(Path(scratch)), []
+    with TemporaryDirectory(".partial", "coralbot-", path.parent) as scratch:
+        copy, missing, unreadable = DataFolder(Path(scratch)), [], list[str]()
         with exclusive_of_erasures(data.root):
             for name in SHARED_DATABASES:
-                if (data.root / name).exists():
-                    copy_database(data.root / name, copy.root / name)
+                _copy_if_readable(data.root / name, copy.root / name, unreadable)
             for name in data.tenant_names():
-                missing += _copy_tenant(data.tenant(name), copy)
+                missing += _copy_tenant(data.tenant(name), copy, unreadable)
             _copy_people_file(data, copy)
         files = [*database_files(copy), *sorted(copy.root.glob("tenants/*/models/*"))]
         files += copy.root.glob(people_file.FILE_NAME)
-        manifest = BackupManifest(now, [str(each.relative_to(copy.root)) for each in files], missing)
-        with ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        names = [str(each.relative_to(copy.root)) for each in files]
+        manifest = BackupManifest(now, names, missing, unreadable=unreadable)
+        if unreadable and path.exists() and path.stat().st_size:
+            path = path.with_stem(f"{path.stem}-incomplete")
+        with atomic_write(path) as partial, ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1) as archive:
             archive.writestr(MANIFEST, msgspec.json.encode(manifest))
             for name in manifest.files:
                 archive.write(copy.root / name, name)
-    return manifest
+    return path, manifest
+
+
+def _copy_if_readable(path: Path, target: Path, unreadable: list[str]) -> bool:
+    """Copy a database if it exists, or add to `unreadable` why that fails. Return whether it was copied."""
+    if path.exists():
+        try:
+            copy_database(path, target)
+        except UnreadableDatabase as error:
+            target.unlink(missing_ok=True)
+            unreadable.append(str(error))
+    return target.exists()
 
 
 def _copy_people_file(data: DataFolder, into: DataFolder) -> None:
@@ -76,19 +97,21 @@ def _copy_people_file(data: DataFolder, into: DataFolder) -> None:
         shutil.copyfile(data.root / people_file.FILE_NAME, into.root / people_file.FILE_NAME)
 
 
-def _copy_tenant(tenant: Tenant, into: DataFolder) -> list[str]:
+def _copy_tenant(tenant: Tenant, into: DataFolder, unreadable: list[str]) -> list[str]:
     """Copy a tenant's databases and bundles, and return the bundles that are missing.
 
     The copy starts again if a bundle was pruned or the models were discarded meanwhile.
     """
     while True:
         copy = into.tenant(tenant.name)
-        if (tenant.folder / "models.db").exists():
-            copy_database(tenant.folder / "models.db", copy.folder / "models.db")
+        has_models = _copy_if_readable(tenant.models_path, copy.models_path, unreadable)
         lineage, named = registry_of(copy)
         missing = {name for name in named if not _copy_bundle(name, tenant, copy)}
-        copy_database(tenant.folder / "graph.db", copy.folder / "graph.db")
-        lineage_now, named_now = registry_of(tenant)
+        if not _copy_if_readable(tenant.graph_path, copy.graph_path, unreadable):
+            # Its models are of no use without it.
+            shutil.rmtree(copy.folder)
+            return []
+        lineage_now, named_now = registry_of(tenant) if has_models else (lineage, named)
         if lineage == lineage_now and missing <= named_now:
             return [str(tenant.bundles / name) for name in sorted(missing)]
         shutil.rmtree(copy.folder)

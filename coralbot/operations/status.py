@@ -1,13 +1,19 @@
 """The status of the queue and of each tenant's repositories. Times are ISO 8601 text, as in `--json`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from coralbot.config.operator import WatchingSettings
-from coralbot.domain import DAY
+from coralbot.domain import DAY, UserError
 from coralbot.domain.sync import TenantStatus
 from coralbot.domain.text import format_time
-from coralbot.storage.data_folder import DataFolder
+from coralbot.storage import StorageError
+from coralbot.storage.damage import damage_in, set_aside_in
+from coralbot.storage.data_folder import GRAPH_FILE, MODELS_FILE, QUEUE_FILE, STATE_FILE, DataFolder
+from coralbot.storage.maintenance import database_files
+from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.queue import Queue
 from coralbot.storage.queue.jobs import Job, JobCounts, Task
 from coralbot.storage.queue.repositories import BackfillProgress, WatchedRepo, WatchedTenant
@@ -16,6 +22,43 @@ from coralbot.storage.queue.worker_state import WorkerState
 RepoState = Literal["imported", "removed", "archived", "watched"]
 BackfillState = Literal["failed", "delayed", "running", "waiting", "stopped", "done"]
 """From the most urgent to the least."""
+FileState = Literal["damaged", "unreadable", "missing", "set aside"]
+
+_FIX_FOR_DAMAGE = {
+    QUEUE_FILE: "Delete it. The bot makes a new one, and a sweep finds what is unanswered. Pauses end.",
+    STATE_FILE: (
+        "Stop the bot and run `coralbot restore`. With no backup, delete it: a new backfill then finds "
+        "people's preferences, but the record of suggestions and the survey is lost."
+    ),
+    GRAPH_FILE: (
+        "Delete it, and the bot backfills its repositories again. "
+        "For imported history, repeat the import or run `coralbot restore`."
+    ),
+    MODELS_FILE: "Delete it. The shipped weights serve until the next training.",
+}
+
+
+@dataclass(frozen=True)
+class Stoppage:
+    """Why acknowledged webhooks are not being worked on. It names no tenant and no path."""
+
+    cause: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class FileProblem:
+    """A database that needs attention. One that was set aside has been replaced, and stops nothing."""
+
+    path: str
+    tenant: str | None
+    state: FileState
+    detail: str
+    fix: str
+
+    @property
+    def is_failure(self) -> bool:
+        return self.state != "set aside"
 
 
 @dataclass(frozen=True)
@@ -93,6 +136,63 @@ class SyncStatus:
 def tenant_names(data: DataFolder, queue: Queue) -> list[str]:
     """Return every tenant's name, including those that have no folder yet."""
     return sorted({*data.tenant_names(), *(each.name for each in queue.tenants.all())})
+
+
+def why_not_working(data: DataFolder, queue: Queue, now: float) -> Stoppage | None:
+    """Return why the worker cannot work on webhooks. A pause, or a forge's outage, is no such reason."""
+    worker = queue.heartbeat.state(now)
+    if worker is WorkerState.STOPPED:
+        fix = "Start `coralbot serve`, or name its data folder with --data."
+        return Stoppage(f"The worker is {worker}.", fix)
+    if worker is not WorkerState.RUNNING:
+        return Stoppage(f"The worker is {worker}.", "Read its log, and restart `coralbot serve`.")
+    if problem := _damage(data.state_path, None, is_thorough=False):
+        return Stoppage(f"{STATE_FILE} is {problem.state}.", problem.fix)
+    try:
+        _ = PeopleFile(data.root).entries
+    except (UserError, OSError):
+        return Stoppage("people.json cannot be read.", "Put back a sound copy, such as the one in a backup.")
+    return None
+
+
+def file_problems(data: DataFolder, is_thorough: bool = False) -> list[FileProblem]:
+    """Return the databases that are damaged, unreadable or set aside.
+
+    A thorough check reads every page, and otherwise only each file's schema is read.
+    """
+    problems = [_damage(path, _tenant_of(data, path), is_thorough) for path in database_files(data)]
+    for folder in (data.root, *sorted(data.tenants_folder.glob("*"))):
+        for path in set_aside_in(folder):
+            detail = f"{path} was damaged, and the bot began a new file."
+            fix = "Check the disk, and repeat any import that the file held. Then delete it."
+            problems.append(FileProblem(str(path), _tenant_of(data, path), "set aside", detail, fix))
+    return [problem for problem in problems if problem]
+
+
+def missing_graphs(data: DataFolder, queue: Queue) -> Iterator[FileProblem]:
+    """Yield the graphs of served tenants that are gone, and that no worker has begun again."""
+    for tenant in queue.tenants.all():
+        path = data.tenants_folder / tenant.name / GRAPH_FILE
+        if tenant.standing is TenantStatus.ACTIVE and not path.exists() and queue.backfills.of(tenant.name):
+            fix = "Run the bot, which backfills it again. Repeat any import into it."
+            yield FileProblem(str(path), tenant.name, "missing", f"{path} is missing.", fix)
+
+
+def _damage(path: Path, tenant: str | None, is_thorough: bool) -> FileProblem | None:
+    try:
+        damage = damage_in(path, is_thorough)
+    except StorageError as error:
+        fix = "Check that the bot's user owns it and its folder."
+        return FileProblem(str(path), tenant, "unreadable", f"{path} cannot be read: {error}.", fix)
+    if damage is None:
+        return None
+    return FileProblem(
+        str(path), tenant, "damaged", f"{path} is damaged: {damage}.", _FIX_FOR_DAMAGE[path.name]
+    )
+
+
+def _tenant_of(data: DataFolder, path: Path) -> str | None:
+    return None if path.parent == data.root else path.parent.name
 
 
 def queue_status(queue: Queue, tenant: str | None, now: float, limit: int = -1) -> QueueStatus:

@@ -4,7 +4,7 @@ import re
 import shutil
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,8 @@ from sqlite_utils import Database
 
 from coralbot.domain import DAY, Timestamp, UserError
 from coralbot.domain.tenant_names import TenantNames
-from coralbot.storage.database import Mode, open_database
+from coralbot.storage.damage import file_id, set_aside_if_damaged
+from coralbot.storage.database import Mode, is_damage, open_database
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph import schema as graph_schema
 from coralbot.storage.model_registry import Model, ModelKind, ModelRegistry, ModelState, migrations
@@ -39,6 +40,7 @@ class Tenant:
 
     folder: Path
     mode: Mode = Mode.CREATE
+    _opened: dict[Path, int | None] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -64,10 +66,18 @@ class Tenant:
     def graph(self) -> Graph:
         if self.mode is not Mode.CREATE:
             return Graph(open_database(self.graph_path, graph_schema.migrations, self.mode))
-        if not self.has_graph and self.models_path.exists():
+        is_new = not self.has_graph or self.graph_path.stat().st_size == 0
+        if is_new and self.models_path.exists():
             # Coral knows people by their numbers in a graph, and a new graph numbers them anew.
             self.registry.discard(ModelKind.REVIEWERS)
-        return Graph.open(self.graph_path, PeopleFile(self.folder.parent.parent), self.name)
+        graph = Graph.open(self.graph_path, PeopleFile(self.folder.parent.parent), self.name)
+        self._opened[self.graph_path] = file_id(self.graph_path)
+        return graph
+
+    @property
+    def is_replaced(self) -> bool:
+        """Whether a database was deleted, moved or replaced after it was opened."""
+        return any(file_id(path) != opened for path, opened in self._opened.items())
 
     def close(self) -> None:
         """Close the databases that have been opened."""
@@ -87,7 +97,16 @@ class Tenant:
     @cached_property
     def _models_db(self) -> Database:
         """The database of models. It is separate, since a long import holds the graph's write lock."""
-        return open_database(self.models_path, migrations, self.mode)
+        try:
+            db = open_database(self.models_path, migrations, self.mode)
+        except UserError as error:
+            if self.mode is not Mode.CREATE or not is_damage(error):
+                raise
+            # The new one names no model, so the shipped weights serve.
+            set_aside_if_damaged(self.models_path)
+            db = open_database(self.models_path, migrations)
+        self._opened[self.models_path] = file_id(self.models_path)
+        return db
 
     @property
     def bundles(self) -> Path:

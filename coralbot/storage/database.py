@@ -3,7 +3,7 @@
 import errno
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,8 +13,10 @@ import sqlite_utils.db
 from sqlite_utils import Database, Migrations
 
 from coralbot.domain import UserError
+from coralbot.storage.files import folder_locked
 
 BUSY_SECONDS = 60
+LOG_SUFFIXES = ("-wal", "-shm")
 AMONG = "IN (SELECT value FROM json_each(?))"
 """A SQL condition whose parameter is a list, passed through `to_json`."""
 
@@ -67,11 +69,8 @@ def open_database(path: Path | None, migrations: Migrations, mode: Mode = Mode.C
     if path and mode is Mode.READ_ONLY:
         return _open_read_only(path, migrations)
     try:
-        if path:
-            # Only its owner may read it, and SQLite gives the log the same permissions. Opening and closing
-            # an existing file would drop this process's locks on it.
-            with suppress(FileExistsError):
-                path.touch(0o600, exist_ok=False)
+        if path and not path.exists():
+            _create(path)
         db = connect(path or ":memory:")
         refuse_newer(db, migrations, path)
         db.execute("PRAGMA journal_mode = WAL")
@@ -82,11 +81,23 @@ def open_database(path: Path | None, migrations: Migrations, mode: Mode = Mode.C
         db.execute(f"PRAGMA journal_size_limit = {64 << 20}")
         pending = migrations.pending(db)
     except (sqlite3.Error, OSError) as error:
-        raise UserError(f"Cannot open {path}: {error}.") from error
+        advice = " It is damaged, and `coralbot doctor` says what to do." if is_damage(error) else ""
+        raise UserError(f"Cannot open {path}: {error}.{advice}") from error
     if pending:
         with transaction(db):
             migrations.apply(db)
     return db
+
+
+def _create(path: Path) -> None:
+    """Create an empty file that only its owner can read. SQLite gives its log the same permissions."""
+    with folder_locked(path.parent):
+        # Opening and closing an existing file would drop this process's locks on it.
+        if not path.exists():
+            # Connections to a deleted database still use its log, which must not be shared with this one.
+            for suffix in LOG_SUFFIXES:
+                Path(f"{path}{suffix}").unlink(missing_ok=True)
+            path.touch(0o600)
 
 
 def connect(path: Path | str) -> Database:
@@ -106,6 +117,13 @@ def refuse_newer(db: Database, migrations: Migrations, name: object) -> None:
     if any(each.name not in known for each in migrations.applied(db)):
         db.close()
         raise NewerVersion(name)
+
+
+def is_damage(error: BaseException | None) -> bool:
+    """Return whether an error was caused by a database's content."""
+    if isinstance(error, sqlite3.Error):
+        return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+    return error is not None and is_damage(error.__cause__)
 
 
 def is_disk_trouble(error: BaseException | None) -> bool:

@@ -38,6 +38,17 @@ def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def folder_locked(folder: Path) -> Iterator[None]:
+    """Let nobody else create or rename a database in this folder during the block."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
 def try_lock(path: Path) -> IO[str] | None:
     """Lock a file until every process that has it open closes it. Return None if it is already locked."""
     file = path.open("a")

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from coralbot.domain import ForgeKind, Timestamp, UserError
 from coralbot.storage import model_registry
+from coralbot.storage.damage import damage_in, file_id, set_aside_if_damaged
 from coralbot.storage.data_folder import GRAPH_FILE, MODELS_FILE, QUEUE_FILE, STATE_FILE, DataFolder, Tenant
-from coralbot.storage.database import connect, open_database, refuse_newer
+from coralbot.storage.database import connect, is_disk_trouble, open_database, refuse_newer
 from coralbot.storage.graph import schema as graph_schema
 from coralbot.storage.model_registry import ModelKind, ModelRegistry
 from coralbot.storage.people_file import PeopleFile
@@ -27,6 +28,10 @@ def database_files(data: DataFolder) -> list[Path]:
     return [path for path in paths if path.exists()]
 
 
+def shared_file_ids(data: DataFolder) -> list[int | None]:
+    return [file_id(data.root / name) for name in SHARED_DATABASES]
+
+
 def refuse_newer_databases(data: DataFolder) -> None:
     for path in database_files(data):
         try:
@@ -42,8 +47,14 @@ def prepare(data: DataFolder) -> None:
     refuse_newer_databases(data)
     _ = PeopleFile(data.root).entries
     data.create()
+    # Sweeps rebuild the queue. Nothing rebuilds all of coralbot.db, so that is left to the operator.
+    set_aside_if_damaged(data.queue_path, is_thorough=False)
     for name, migrations in SHARED_DATABASES.items():
         open_database(data.root / name, migrations).close()
+
+
+class UnreadableDatabase(UserError):
+    """A database that cannot be copied, for a reason that says nothing of the others."""
 
 
 def copy_database(path: Path, target: Path) -> None:
@@ -52,7 +63,11 @@ def copy_database(path: Path, target: Path) -> None:
         with connect(path) as db:
             db.execute("VACUUM INTO ?", [str(target.absolute())])
     except sqlite3.Error as error:
-        raise UserError(f"Cannot copy {path}: {error}.") from error
+        kind = UserError if is_disk_trouble(error) else UnreadableDatabase
+        raise kind(f"Cannot copy {path}: {error}.") from error
+    # A damaged index is copied as it is, and a restore would refuse the whole backup for it.
+    if damage := damage_in(target):
+        raise UnreadableDatabase(f"Cannot copy {path}: {damage}.")
 
 
 def registry_of(tenant: Tenant) -> tuple[str | None, set[str]]:
@@ -63,16 +78,6 @@ def registry_of(tenant: Tenant) -> tuple[str | None, set[str]]:
         models = ModelRegistry(db)
         kept = {each.bundle for kind in ModelKind for each in models.models(kind) if each.is_kept}
         return models.lineage(), kept
-
-
-def damage_in(path: Path) -> str | None:
-    """Return the first problem that SQLite's integrity check finds, or None."""
-    try:
-        with connect(path) as db:
-            (result,) = db.execute("PRAGMA integrity_check(1)").fetchone()
-    except sqlite3.Error as error:
-        return str(error)
-    return None if result == "ok" else str(result)
 
 
 def latest_delivery(data: DataFolder, kind: ForgeKind, except_id: str) -> Timestamp | None:

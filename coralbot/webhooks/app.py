@@ -5,7 +5,6 @@ import re
 import threading
 import time
 from dataclasses import replace
-from functools import cached_property
 
 from flask import Flask, abort, request
 from flask.typing import ResponseReturnValue
@@ -18,10 +17,11 @@ from coralbot.domain import Delivery, UserError
 from coralbot.forges.github import events as github_events
 from coralbot.forges.gitlab import events as gitlab_events
 from coralbot.forges.protocol import MalformedWebhook
+from coralbot.operations.status import why_not_working
 from coralbot.storage import StorageError
+from coralbot.storage.damage import file_id
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.queue import Queue
-from coralbot.storage.queue.worker_state import WorkerState
 from coralbot.webhooks.metrics import add_metrics
 
 log = logging.getLogger(__name__)
@@ -45,10 +45,16 @@ class _Inbox(threading.local):
         self._data = data
         self._commit_lock = lock
         self._waiting = waiting
+        self._queue: Queue | None = None
+        self._file: int | None = None
 
-    @cached_property
+    @property
     def queue(self) -> Queue:
-        return Queue.open(self._data)
+        """The connection, which is opened again if queue.db was deleted or replaced."""
+        file = file_id(self._data.queue_path)
+        if self._queue is None or file is None or file != self._file:
+            self._queue, self._file = Queue.open(self._data), file
+        return self._queue
 
     def accept(self, delivery: Delivery) -> ResponseReturnValue:
         delivery = replace(delivery, id=_sanitized(delivery.id), name=_sanitized(delivery.name))
@@ -77,9 +83,9 @@ class _Inbox(threading.local):
             batch = self._waiting.copy()
             # If this fails, each other thread tries again when it gets the lock.
             del self._waiting[thread]
-            with self.queue.atomically():
+            with (queue := self.queue).atomically():
                 for each in batch.values():
-                    self.queue.receive(each, time.time())
+                    queue.receive(each, time.time())
             for committed in batch.keys() - {thread}:
                 del self._waiting[committed]
 
@@ -93,9 +99,8 @@ def create_app(settings: Settings, data: DataFolder) -> Flask:
 
     @app.get("/healthz")
     def health() -> ResponseReturnValue:
-        worker = inbox.queue.heartbeat.state(time.time())
-        if worker is not WorkerState.RUNNING:
-            return {"status": "failing", "error": f"The worker is {worker}."}, 503
+        if stoppage := why_not_working(data, inbox.queue, time.time()):
+            return {"status": "failing", "error": stoppage.cause, "fix": stoppage.fix}, 503
         return {"status": "paused" if inbox.queue.is_paused() else "ok"}
 
     _add_webhooks(app, settings, inbox)
@@ -153,4 +158,4 @@ def _error_response(error: HTTPException) -> ResponseReturnValue:
 
 def _unavailable(error: Exception) -> ResponseReturnValue:
     log.error("The job queue is unavailable: %s", error)
-    return {"error": "The job queue is unavailable."}, 503
+    return {"error": "The job queue is unavailable.", "fix": "Run `coralbot doctor`."}, 503

@@ -14,11 +14,11 @@ from pydantic import SecretStr
 
 from coralbot.domain import ForgeKind
 from coralbot.domain.sync import TenantStatus
+from coralbot.operations.status import why_not_working
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue import Queue
 from coralbot.storage.queue.jobs import Task
-from coralbot.storage.queue.worker_state import WorkerState
 from coralbot.webhooks.operator import is_operator
 
 _FORGE_OF_ROUTE = {f"/webhooks/{kind}": kind for kind in ForgeKind}
@@ -59,8 +59,8 @@ class _StoredMetrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         queue, now = self._queue(), time.time()
-        is_up = queue.heartbeat.state(now) is WorkerState.RUNNING
-        yield GaugeMetricFamily("coralbot_worker_up", "1 while the worker is alive and not stuck.", is_up)
+        is_up = why_not_working(self._data, queue, now) is None
+        yield GaugeMetricFamily("coralbot_worker_up", "1 while the worker is alive and can work.", is_up)
         yield GaugeMetricFamily("coralbot_paused", "1 while the whole bot is paused.", queue.is_paused())
         free = shutil.disk_usage(self._data.root).free
         yield GaugeMetricFamily("coralbot_disk_free_bytes", "Free space for the data folder.", free)

@@ -33,7 +33,10 @@ class Backfill:
 
     def progress(self, now: Timestamp) -> BackfillProgress:
         stored = self.backfills.get(self.tenant.name, self.repo)
-        return replace(stored, repo=self.repo) if stored else BackfillProgress(self.repo, now)
+        graph_id = self.tenant.graph.id
+        if stored is None or stored.is_lost_from(graph_id):
+            stored = BackfillProgress(self.repo, now)
+        return replace(stored, repo=self.repo, graph_id=graph_id)
 
     def step(self, now: Timestamp) -> BackfillProgress:
         """Import the next page. The cursor moves once it is stored, so a crash repeats one page at most."""

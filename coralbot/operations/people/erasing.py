@@ -1,6 +1,7 @@
 """Erasing people. Markers are written first and every later step works from them, so it can be rerun."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,8 @@ from coralbot.operations.people.directory import (
     subject_of,
 )
 from coralbot.storage import personal_data
-from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.damage import delete_set_aside, set_aside_in
+from coralbot.storage.data_folder import DataFolder, Tenant
 from coralbot.storage.database import compact
 from coralbot.storage.files import exclusive_of_jobs
 from coralbot.storage.maintenance import database_files
@@ -124,6 +126,7 @@ def erase_marked(
         erasure_count = len(people_file.entries.erasures)
         # Rows go first, since a snapshot taken after its graph is redacted would still copy them.
         result.records = personal_data.remove_rows(data, people_file.erased)
+        _delete_unsearchable(data, people_file)
         for tenant in each_tenant(data):
             announce(f"Erasing from {tenant.name}")
             result.records += tenant.graph.redact(
@@ -148,6 +151,18 @@ def erase_marked(
     own = {path for pattern in _OWN_FILES for path in data.root.glob(pattern)}
     result.other_files = sorted(path.name for path in set(data.root.iterdir()) - own)
     return result
+
+
+def _delete_unsearchable(data: DataFolder, people_file: PeopleFile) -> None:
+    """Delete the damaged databases that were set aside, and the models that learned from a lost graph."""
+    delete_set_aside(data.root)
+    for folder in filter(Path.is_dir, data.tenants_folder.glob("*")):
+        with closing(Tenant(folder)) as tenant:
+            if not tenant.has_graph:
+                tenant.discard_models()
+            elif any(set_aside_in(folder)):
+                _require_retraining(people_file, tenant.name)
+        delete_set_aside(folder)
 
 
 def _require_retraining(people_file: PeopleFile, tenant: str) -> None:

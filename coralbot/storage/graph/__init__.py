@@ -68,6 +68,11 @@ class Graph:
                 writer.finish()
 
     @cached_property
+    def id(self) -> str:
+        """A random id, by which a backfill knows whether this is still the graph that it filled."""
+        return str(self.db.execute("SELECT id FROM graph_id").fetchone()[0])
+
+    @cached_property
     def nodes(self) -> Nodes:
         return Nodes(self.db, self.people_file)
 

@@ -139,3 +139,9 @@ def widen_relations_to_five_bits(db: Database) -> None:
     # By way of negative keys, so that no new key meets an old one.
     db.execute("UPDATE trails SET trail = -((trail >> 4 << 5) | (trail & 15))")
     db.execute("UPDATE trails SET trail = -trail")
+
+
+@migrations()
+def create_graph_id(db: Database) -> None:
+    db.execute("CREATE TABLE graph_id (id TEXT NOT NULL)")
+    db.execute("INSERT INTO graph_id VALUES (hex(randomblob(8)))")

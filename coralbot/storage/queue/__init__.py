@@ -80,6 +80,10 @@ class Queue:
         """Open the database without creating it. Where the bot has never run, it is empty."""
         return cls(open_database(data.queue_path, migrations, Mode.EXISTING))
 
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(open_database(None, migrations))
+
     def close(self) -> None:
         self._db.close()
 

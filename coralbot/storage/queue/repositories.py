@@ -50,6 +50,11 @@ class BackfillProgress:
     has_placeholders: bool = False
     version: int = 1
     """The `BACKFILL_VERSION` with which it began."""
+    graph_id: str | None = None
+
+    def is_lost_from(self, graph_id: str) -> bool:
+        """Whether it was imported into another graph than this one."""
+        return self.graph_id not in (None, graph_id)
 
     @property
     def has_begun(self) -> bool:

@@ -1,0 +1,67 @@
+"""Finding damage in a database, and setting a damaged one aside."""
+
+import logging
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from secrets import token_hex
+
+from coralbot.storage.database import LOG_SUFFIXES, connect_read_only, is_damage
+from coralbot.storage.files import folder_locked
+
+log = logging.getLogger(__name__)
+
+SET_ASIDE_FILES = "*.db.damaged-*"
+
+
+def damage_in(path: Path, is_thorough: bool = True) -> str | None:
+    """Return the first damage found in a database, or None. Unless thorough, only its schema is read."""
+    query = "PRAGMA integrity_check(1)" if is_thorough else "SELECT 'ok', count(*) FROM sqlite_master"
+    if not path.exists():
+        return None
+    try:
+        with connect_read_only(path) as db:
+            result = db.execute(query).fetchone()[0]
+    except sqlite3.Error as error:
+        if not is_damage(error):
+            raise
+        return str(error)
+    return None if result == "ok" else " ".join(result.split())
+
+
+def set_aside_if_damaged(path: Path, is_thorough: bool = True) -> bool:
+    """Rename a damaged database, so that a new one can take its place. Return whether it was damaged."""
+    identity = file_id(path)
+    if (damage := damage_in(path, is_thorough)) is None:
+        return False
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
+    kept = path.with_name(f"{path.name}.damaged-{stamp}-{token_hex(2)}")
+    with folder_locked(path.parent):
+        # Another thread or process may have been quicker.
+        if file_id(path) == identity:
+            for suffix in ("", *LOG_SUFFIXES):
+                with suppress(FileNotFoundError):
+                    Path(f"{path}{suffix}").rename(f"{kept}{suffix}")
+            log.error("%s is damaged (%s). It is kept as %s, and a new one begins.", path, damage, kept.name)
+    return True
+
+
+def set_aside_in(folder: Path) -> Iterator[Path]:
+    """Yield the damaged databases that are kept in a folder, without their logs."""
+    return (path for path in sorted(folder.glob(SET_ASIDE_FILES)) if not path.name.endswith(LOG_SUFFIXES))
+
+
+def delete_set_aside(folder: Path) -> None:
+    """Delete a folder's damaged databases, from which no person or repository can be removed."""
+    for path in folder.glob(SET_ASIDE_FILES):
+        path.unlink(missing_ok=True)
+
+
+def file_id(path: Path) -> int | None:
+    """Return the inode at this path. A connection stays with its file when that is deleted or replaced."""
+    try:
+        return path.stat().st_ino
+    except FileNotFoundError:
+        return None
