@@ -252,9 +252,11 @@ def test_models_and_databases(clinic):
     with closing(connect(tenant.folder / "graph.db")) as db:
         db.execute("UPDATE _sqlite_migrations SET name = 'from_the_future' WHERE rowid = 1")
     clinic.expect("database", "fail", "newer coralbot")
-    (tenant.folder.with_name("github-2")).mkdir()
-    (tenant.folder.with_name("github-2") / "graph.db").write_bytes(b"not a database" * 100)
-    clinic.expect("database", "fail", "github-2/graph.db", "coralbot restore")
+    shutil.rmtree(tenant.folder)
+    clinic.expect("database", "fail", "graph.db is missing", "backfills")
+    tenant.folder.mkdir()
+    tenant.graph_path.write_bytes(b"not a database" * 100)
+    clinic.expect("database", "fail", f"{tenant.name}/graph.db is damaged", "coralbot restore")
 
 
 @on_github
