@@ -91,6 +91,8 @@ class Dispatcher:
                 return _move_or_skip(found)
             watched = found
         if job.task is Task.CHECK:
+            # A push may have broken or mended the settings file, which the status page shows.
+            self._tenants.handler(tenant).settings_of(watched.listing.repo, now)
             return JobResult("checked")
         event = replace(job.event, repo=watched.listing.repo)
         if event.intent is Intent.RECORD:
@@ -133,6 +135,8 @@ class Dispatcher:
         if watched is None or watched.removed_at is not None:
             return _move_or_skip(None)
         if job.task is Task.SWEEP:
+            if watched.listing.repo.key in self._tenants.state.settings_files.problems():
+                self._tenants.handler(job.event.tenant).settings_of(watched.listing.repo, now)
             return JobResult(self.sweep.sweep_repo(watched, now))
         progress = self._backfill(watched.listing).step(now)
         if not progress.is_done:

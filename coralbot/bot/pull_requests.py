@@ -29,7 +29,6 @@ from coralbot.forges.protocol import Forge, ForgeError
 from coralbot.models.reviewers.recommender import Recommender
 from coralbot.storage.data_folder import Tenant
 from coralbot.storage.graph.retention import drop_old_diffs
-from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.state import BotState
 from coralbot.storage.state.schema import PullKey
 
@@ -227,11 +226,11 @@ class PullRequestHandler:
             pull, intent, now, config.settings, are_settings_known=config.is_known, is_held_out=is_held_out
         )
         writer = self._writer(key, context)
-        decision, bundle = writer.decision, self._tenant.live_bundle(ModelKind.REVIEWERS)
+        decision = writer.decision
         decision.settings, decision.settings_source = config.settings.model_dump(mode="json"), config.source
         decision.value_sources = config.sources
         decision.settings_problem = str(config.fault) if config.fault else None
-        decision.model = bundle.name if bundle else "the default weights"
+        decision.model = self._sources.recommender.model_name()
         decision.label_model = self._labels.model_name(pull.change.repo)
         try:
             yield writer

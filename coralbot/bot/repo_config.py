@@ -90,6 +90,7 @@ class RepoConfigLoader:
 
     def _fall_back(self, repo: Repo, operators: ResolvedSettings, fault: SettingsFault) -> RepoConfig:
         log.warning("%s has invalid settings: %r", repo.name, str(fault))
+        self._files.put_problem(self._tenant, repo, str(fault))
         if (content := self._files.last_valid(repo)) is not None:
             source = f"the last valid {fault.path}"
             # It may not fit defaults that have changed since.

@@ -102,7 +102,9 @@ class PullWriter:
             if not (pending or self.context.state.comment_id) and pull.withdrawn:
                 # The record is lost, as after a restore, and those who were removed may be the bot's choice.
                 self._update_state(has_requested=True)
-            self._update_state(comment_id=comment.id, pending=None)
+            self._update_state(comment_id=comment.id, pending=None, is_deleted=False)
+        elif self.context.state.comment_id is not None:
+            self._update_state(is_deleted=True)
         asked = (*pull.requested, *pull.withdrawn, *pull.change.reviewers)
         if added := [person for person in asked if person.key in self.context.state.requesting]:
             self.record_requests(added)
@@ -138,7 +140,9 @@ class PullWriter:
         self._state.suggestions.put(self.key, context.is_shadow, listed, pending.at)
         self.context = replace(context, ever_named=context.ever_named | {each.key for each in listed})
         writes = context.state.writes if context.is_shadow else context.state.writes + 1
-        self._update_state(comment_id=comment_id, posted=pending.posted, pending=None, writes=writes)
+        self._update_state(
+            comment_id=comment_id, posted=pending.posted, pending=None, is_deleted=False, writes=writes
+        )
 
     def _request_reviews(self, people: Sequence[Person]) -> None:
         self._update_state(requesting=tuple(person.key for person in people))

@@ -47,6 +47,6 @@ def echo_outcome(tenant: "Tenant", model: "Model", as_json: bool, **more: object
     if as_json:
         echo_json(model_as_json(tenant, model) | more)
         return
-    click.echo(f"M{describe_outcome(model)[1:]}.")
+    click.echo(f"M{describe_outcome(model, 'is live')[1:]}.")
     if model.state is not ModelState.LIVE:
         click.echo(f"What served before still does. `coralbot models promote {model.id}` overrules that.")

@@ -16,6 +16,7 @@ from coralbot.forges.protocol import ForgeError
 from coralbot.setup import addresses, settings_file
 
 if TYPE_CHECKING:
+    from coralbot.forges.github.schemas import NewApp
     from coralbot.setup.gitlab import HookResult
 
 
@@ -82,12 +83,19 @@ def github(
     registration = Registration(site, org, hook_url, ca_file)
     registration.check()
     if code:
-        files = registration.save(app := registration.convert(code_in(code)))
-    else:
-        app, files = registration.run_in_browser(name, host, port, not no_browser, echo_progress)
+        app = registration.convert(code_in(code))
+        _report_app(app, registration.save(app), hook_url)
+        return
+    with registration.in_browser(name, host, port, not no_browser, echo_progress) as (app, files):
+        _report_app(app, files, hook_url)
+        # This returns at once where there is no terminal.
+        click.pause("The page in your browser stays open until you press a key.", err=True)
+
+
+def _report_app(app: "NewApp", files: list[Path], hook_url: str | None) -> None:
     click.echo(f"Registered {app.slug}. Its credentials are in {files[0]} and {files[1]}.")
     click.echo(f"Install it on your repositories: {app.install_url}")
-    click.echo(_next_steps(site.kind, hook_url))
+    click.echo(_next_steps(ForgeKind.GITHUB, hook_url))
 
 
 @setup.command(
@@ -201,11 +209,14 @@ def _read_token(file: Path) -> str:
 
 
 def _next_steps(kind: ForgeKind, hook_url: str | None) -> str:
-
     if hook_url:
         hooks = f"{hook_url} must lead to it."
     elif settings_file.takes_webhooks(kind):
         hooks = "Its hooks are as they were."
     else:
         hooks = "Without hooks it polls."
-    return f"Start the bot with `coralbot serve`. {hooks} `coralbot doctor` checks the whole."
+    return (
+        f"Start the bot with `coralbot serve`. {hooks} `coralbot doctor` checks the whole.\n"
+        "Its status page is then at http://127.0.0.1:8000/status/. "
+        "Sign in with operations.token, from coralbot.yaml or the environment."
+    )

@@ -35,6 +35,7 @@ from coralbot.operations.training_status import (
 from coralbot.storage import StorageError
 from coralbot.storage.data_folder import GRAPH_FILE, DataFolder, Tenant
 from coralbot.storage.database import is_damage
+from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue import Queue
 from coralbot.storage.state import BotState
 
@@ -123,14 +124,15 @@ def _summary(
             return _TenantSummary(sync)
         if tenant.models_path in failed:
             return _TenantSummary(sync, tenant.graph.count_changes())
-        bundle = tenant.live_bundle()
+        training = training_status(data, tenant, settings)
+        serving = training.models[ModelKind.REVIEWERS].serving
         return _TenantSummary(
             sync,
             tenant.graph.count_changes(),
-            bundle.name if bundle else None,
+            serving.bundle if serving else None,
             labelling_status(tenant, settings.shared_labels),
             state.forecast_failures.get(sync.name) if state else None,
-            training_status(data, tenant, settings),
+            training,
         )
 
 

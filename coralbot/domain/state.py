@@ -95,6 +95,7 @@ class CommentState(Struct, frozen=True, rename={"posted": "showing", "pending": 
     posted: PostedSuggestions = PostedSuggestions()
     pending: PendingComment | None = None
     requesting: tuple[str, ...] = ()
+    is_deleted: bool = False
     has_abstained: bool = False
     has_requested: bool = False
     writes: int = 0

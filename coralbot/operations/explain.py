@@ -49,7 +49,7 @@ def explain_url(url: str, queue: Queue, state: BotState) -> Explanation:
             return explain_pull(listing, number, queue, state)
     raise UserError(
         f"The data folder knows no repository {one_line(path)} on {host}. "
-        "Check --data, and that the bot is installed there and its webhooks arrive."
+        "Check the URL, that the bot is installed there, and that this is the bot's data folder."
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from coralbot.config import LabelSettings, LocalSettings
-from coralbot.config.training import next_time
+from coralbot.config.training import OFF, next_time
 from coralbot.domain import Timestamp, UserError
 from coralbot.domain.text import display_time
 from coralbot.models.labels.audience import barred_from_public, needed_kinds
@@ -28,6 +28,7 @@ class ModelStatus:
     """The serving model of one kind, and its training. `damage` says why the live one does not serve."""
 
     is_needed: bool
+    is_scheduled: bool
     serving: Model | None
     damage: str | None
     queued_for: str | None
@@ -91,7 +92,7 @@ def training_lines(status: TrainingStatus) -> Iterator[str]:
     if status.public_labels_off:
         yield f"labelling is off in public repositories: {status.public_labels_off}"
     for kind, model in status.models.items():
-        yield from (f"{kind} model: {line}" for line in _model_lines(model, is_scheduled=not status.off))
+        yield from (f"{kind} model: {line}" for line in _model_lines(model))
 
 
 def _model_status(
@@ -99,18 +100,20 @@ def _model_status(
 ) -> ModelStatus:
     run = tenant.trainings.of(kind)
     seen_at, zone = run.clock_seen_at, settings.training.timezone
+    is_scheduled = cron_line(settings, kind) != OFF and not why_not_training(settings.training)
     return ModelStatus(
         is_needed=is_needed,
+        is_scheduled=is_scheduled,
         serving=serving.model,
         damage=serving.damage,
-        queued_for=run.reason,
+        queued_for=run.reason if is_scheduled else None,
         started_at=run.started_at,
         last_run=LastRun(run.ended_at or 0, run.outcome, bool(run.has_failed)) if run.outcome else None,
         next_run_at=next_time(cron_line(settings, kind), zone, seen_at) if seen_at and is_needed else None,
     )
 
 
-def _model_lines(status: ModelStatus, is_scheduled: bool) -> Iterator[str]:
+def _model_lines(status: ModelStatus) -> Iterator[str]:
     if model := status.serving:
         device = f" on the {model.device}" if model.device else ""
         yield f"number {model.id} serves, trained{device} at {display_time(model.created_at)}"
@@ -123,5 +126,5 @@ def _model_lines(status: ModelStatus, is_scheduled: bool) -> Iterator[str]:
         yield f"a training started at {display_time(status.started_at)}"
     elif status.queued_for:
         yield f"a training is queued ({status.queued_for})"
-    elif status.next_run_at and is_scheduled:
+    elif status.next_run_at and status.is_scheduled:
         yield f"next training at {display_time(status.next_run_at)}"

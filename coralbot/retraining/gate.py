@@ -105,6 +105,7 @@ class Gate:
         except BaseException:
             kept.unlink(missing_ok=True)
             raise
+        self.tenant.trainings.put_outcome(model.kind, now, describe_outcome(model))
         self.tenant.prune(self.keep_bundles)
         return model
 
@@ -162,9 +163,10 @@ class Gate:
         return self.tenant.bundles / model.bundle
 
 
-def describe_outcome(model: Model) -> str:
+def describe_outcome(model: Model, when_live: str = "went live") -> str:
+    """Describe the gate's verdict. By default the words stay true once another model serves."""
     outcomes = {
-        ModelState.LIVE: "is live",
+        ModelState.LIVE: when_live,
         ModelState.REFUSED: "was refused",
         ModelState.UNJUDGED: "was not promoted",
     }

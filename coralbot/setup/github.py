@@ -5,7 +5,8 @@ import re
 import secrets
 import threading
 import webbrowser
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -90,10 +91,11 @@ class Registration:
         except ForgeError as error:
             raise UserError(f"{error}. Check --url, and this machine's DNS, firewall and proxy.") from error
 
-    def run_in_browser(
+    @contextmanager
+    def in_browser(
         self, name: str | None, host: str, port: int, opens_browser: bool, echo: Callable[[str], None]
-    ) -> tuple[NewApp, list[Path]]:
-        """Serve GitHub's manifest flow until it ends, and return the App and its credentials' files."""
+    ) -> Iterator[tuple[NewApp, list[Path]]]:
+        """Serve GitHub's manifest flow, and yield the App and its files. The pages close after the block."""
         flow = ManifestFlow(self.manifest(name), self.form_url, self.convert, self.save)
         try:
             server = ThreadedServer(flow.app, host, port)
@@ -107,7 +109,7 @@ class Registration:
             # Over SSH a text browser would take the terminal. Opening some others blocks until they close.
             if opens_browser and "SSH_CONNECTION" not in os.environ:
                 threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
-            return flow.wait(BROWSER_TIMEOUT_SECONDS)
+            yield flow.wait(BROWSER_TIMEOUT_SECONDS)
 
     def convert(self, code: str) -> NewApp:
         """Exchange the code from GitHub's redirect for the App's credentials."""
@@ -147,5 +149,9 @@ class Registration:
         if self.ca_file:
             values["ca_file"] = str(self.ca_file.resolve())
         if self.hook_url and "webhook_secret" in values:
-            return {"github": values}
-        return {"github": {**values, "polling": True}, **settings_file.POLLING}
+            return {"github": values, **settings_file.status_token()}
+        return {
+            "github": {**values, "polling": True},
+            **settings_file.POLLING,
+            **settings_file.status_token(),
+        }

@@ -48,7 +48,8 @@ def save(access: GitLabAccess, saved: Mapping[str, str], takes_webhooks: bool) -
         values["polling"] = True
     new = {name: value for name, value in values.items() if name not in saved}
     if new:
-        settings_file.add({"gitlab": new, **(settings_file.POLLING if "polling" in new else {})})
+        polling = settings_file.POLLING if "polling" in new else {}
+        settings_file.add({"gitlab": new, **polling, **settings_file.status_token()})
     return bool(new)
 
 

@@ -4,6 +4,7 @@ import codecs
 import json
 import os
 import re
+import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -63,6 +64,14 @@ def read_section(section: str) -> dict[str, str]:
 
 def takes_webhooks(section: str) -> bool:
     return bool(read_section(section).keys() & {"webhook_secret", "signing_token"})
+
+
+def status_token() -> Additions:
+    """Return a new token for the status page, unless the file or a variable has one."""
+    if os.environ.get(f"{ENV_PREFIX}OPERATIONS__TOKEN"):
+        return {}
+    # A token that is in the file stays, as every existing value does.
+    return {"operations": {"token": secrets.token_hex(24)}}
 
 
 def check_can_add(additions: Additions) -> None:

@@ -53,6 +53,14 @@ def add_training_cause(db: Database) -> None:
     db.execute("ALTER TABLE trainings ADD COLUMN cause TEXT  /* of the latest request that is made once */")
 
 
+@migrations()
+def update_training_outcomes(db: Database) -> None:
+    """Drop the outcomes that a training by hand has outdated, and put the others in the past tense."""
+    db.execute("""UPDATE trainings SET outcome = NULL, has_failed = 0
+                  WHERE ended_at < (SELECT max(created_at) FROM models WHERE kind = trainings.kind)""")
+    db.execute("UPDATE trainings SET outcome = replace(outcome, ', is live:', ', went live:')")
+
+
 class ModelKind(StrEnum):
     REVIEWERS = "reviewers"
     LABELS = "labels"

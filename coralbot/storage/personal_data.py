@@ -21,6 +21,7 @@ PERSON_TABLES = ("preferences", "survey_consents", "survey_questions", "named", 
 _FREE_TEXT = {
     STATE_FILE: [
         ("forecast_failures", "cause"),
+        ("settings_files", "problem"),
         ("survey_questions", "reason"),
         ("survey_questions", "area"),
     ],

@@ -69,6 +69,10 @@ class TrainingRuns:
         """Undo `start`, so that the attempt does not count."""
         self._set(kind, "started_at = NULL, attempts = max(attempts - 1, 0)")
 
+    def put_outcome(self, kind: ModelKind, now: Timestamp, outcome: str) -> None:
+        """Record that a model was trained, by hand or on the schedule. What is queued stays queued."""
+        self._set(kind, "ended_at = :now, outcome = :outcome, has_failed = 0", now=now, outcome=outcome)
+
     def end(
         self,
         run: TrainingRun,

@@ -4,16 +4,18 @@ import logging
 import re
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-from flask import Flask, abort, request
+from flask import Flask, abort, render_template, request
 from flask.typing import ResponseReturnValue
 from structlog.contextvars import bound_contextvars
 from werkzeug.exceptions import HTTPException
 
 from coralbot.bot.outsiders import OutsiderWebhooks
 from coralbot.config import Settings
-from coralbot.domain import Delivery, UserError
+from coralbot.domain import Delivery, ForgeKind, UserError
 from coralbot.forges.github import events as github_events
 from coralbot.forges.gitlab import events as gitlab_events
 from coralbot.forges.protocol import MalformedWebhook
@@ -23,6 +25,7 @@ from coralbot.storage.damage import file_id
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.queue import Queue
 from coralbot.webhooks.metrics import add_metrics
+from coralbot.webhooks.signatures import SignatureLog
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +43,9 @@ class _Inbox(threading.local):
         lock: "threading.Lock",
         waiting: dict[int, Delivery],
         outsiders: OutsiderWebhooks,
+        clock: Callable[[], float],
     ) -> None:
+        self._clock = clock
         self._outsiders = outsiders
         self._data = data
         self._commit_lock = lock
@@ -62,7 +67,7 @@ class _Inbox(threading.local):
             if not delivery.events:
                 log.info("Ignored %s.", delivery.name)
                 return {"status": "ignored"}
-            if not self._outsiders.admit(delivery, time.time()):
+            if not self._outsiders.admit(delivery, self._clock()):
                 log.info("Left %s to the sweep, as its sender has caused many events.", delivery.name)
                 return {"status": "ignored"}
             try:
@@ -85,17 +90,17 @@ class _Inbox(threading.local):
             del self._waiting[thread]
             with (queue := self.queue).atomically():
                 for each in batch.values():
-                    queue.receive(each, time.time())
+                    queue.receive(each, self._clock())
             for committed in batch.keys() - {thread}:
                 del self._waiting[committed]
 
 
-def create_app(settings: Settings, data: DataFolder) -> Flask:
+def create_app(settings: Settings, data: DataFolder, clock: Callable[[], float] = time.time) -> Flask:
     """Return the app with the routes that the settings turn on."""
     app = Flask(__name__, static_folder=None)
     # Flask silently truncates a chunked body at this length; the extra byte reveals that.
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES + 1
-    inbox = _Inbox(data, threading.Lock(), {}, OutsiderWebhooks())
+    inbox, signatures = _Inbox(data, threading.Lock(), {}, OutsiderWebhooks(), clock), SignatureLog()
 
     @app.get("/healthz")
     def health() -> ResponseReturnValue:
@@ -103,26 +108,33 @@ def create_app(settings: Settings, data: DataFolder) -> Flask:
             return {"status": "failing", "error": stoppage.cause, "fix": stoppage.fix}, 503
         return {"status": "paused" if inbox.queue.is_paused() else "ok"}
 
-    _add_webhooks(app, settings, inbox)
+    _add_webhooks(app, settings, inbox, signatures)
     if token := settings.operations.token:
         # Imported here, since it loads the models' code, which a server with no token never needs.
         from coralbot.webhooks import status_page
 
         add_metrics(app, token, data, lambda: inbox.queue)
-        app.register_blueprint(status_page.blueprint(settings, data))
-    app.register_error_handler(HTTPException, _error_response)
+        app.register_blueprint(status_page.blueprint(settings, data, signatures))
+    app.register_error_handler(HTTPException, partial(_error_response, has_status_page=bool(token)))
     app.register_error_handler(StorageError, _unavailable)
     app.register_error_handler(UserError, _unavailable)
     return app
 
 
-def _add_webhooks(app: Flask, settings: Settings, inbox: _Inbox) -> None:
+def _add_webhooks(app: Flask, settings: Settings, inbox: _Inbox, signatures: SignatureLog) -> None:
+    def require(is_authentic: bool, forge: ForgeKind, message: str) -> None:
+        # A scanner's request names no event, and says nothing of the forge's secret.
+        if f"X-{forge}-Event" in request.headers:
+            signatures.record(forge, is_authentic, time.time())
+        if not is_authentic:
+            abort(401, message)
+
     if (github := settings.github) and github.takes_webhooks:
 
         @app.post("/webhooks/github")
         def github_webhook() -> ResponseReturnValue:
-            if not github_events.is_authentic(request.headers, _body(), github):
-                abort(401, "The signature does not match the webhook secret.")
+            is_authentic = github_events.is_authentic(request.headers, _body(), github)
+            require(is_authentic, ForgeKind.GITHUB, "The signature does not match the webhook secret.")
             try:
                 return inbox.accept(github_events.read_delivery(request.headers, _body()))
             except MalformedWebhook as error:
@@ -132,8 +144,8 @@ def _add_webhooks(app: Flask, settings: Settings, inbox: _Inbox) -> None:
 
         @app.post("/webhooks/gitlab")
         def gitlab_webhook() -> ResponseReturnValue:
-            if not gitlab_events.is_authentic(request.headers, _body(), gitlab):
-                abort(401, "The token or signature does not match the settings.")
+            is_authentic = gitlab_events.is_authentic(request.headers, _body(), gitlab)
+            require(is_authentic, ForgeKind.GITLAB, "The token or signature does not match the settings.")
             # It never fails, since GitLab disables a hook that answers with errors.
             return inbox.accept(gitlab_events.read_delivery(request.headers, _body()))
 
@@ -150,7 +162,10 @@ def _sanitized(name: str) -> str:
     return re.sub(r"[^ -~]", "?", name[:MAX_NAME_LENGTH]) or "unnamed"
 
 
-def _error_response(error: HTTPException) -> ResponseReturnValue:
+def _error_response(error: HTTPException, has_status_page: bool) -> ResponseReturnValue:
+    if error.code == 404 and "text/html" in request.accept_mimetypes.values():
+        root = "./" + "../" * (request.path.count("/") - 1)
+        return render_template("not_found.html", has_status_page=has_status_page, root=root), 404
     if request.endpoint:
         log.warning("Refused a request to %s with %s: %s", request.path, error.code, error.description)
     return {"error": error.description}, error.code or 500

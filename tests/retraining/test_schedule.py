@@ -78,7 +78,7 @@ def test_runs_missed_during_downtime_happen_once_and_one_with_little_new_is_skip
     schedule.start()
     assert schedule.poll(after=5 * DAY)
     schedule.finish()
-    assert "model 1, trained on the CPU, is live" in schedule.status
+    assert "model 1, trained on the CPU, went live" in schedule.status
     assert not schedule.poll(after=SCAN_SECONDS)
 
     assert schedule.poll(after=DAY)

@@ -68,6 +68,7 @@ def test_a_visitor_can_neither_start_nor_finish_nor_repeat_it(github):
     done = pages.come_back(query)
     saved = SETTINGS_FILE.read_bytes()
     assert done.status_code == 200 and github.webhook_secret not in done.text and "PRIVATE" not in done.text
+    assert pages.come_back(query).text == done.text and "/status/" in done.text
     assert pages.come_back(another).status_code == pages.client.get(pages.flow.start_path).status_code == 410
     assert SETTINGS_FILE.read_bytes() == saved and pages.flow.wait(0)[0].slug == "coralbot"
 
@@ -83,6 +84,17 @@ def test_credentials_are_their_owners_alone_and_other_settings_stay(github):
     assert {path.stat().st_mode & 0o777 for path in (SETTINGS_FILE, settings.github.private_key_file)} == {
         0o600
     }
+
+
+@pytest.mark.parametrize("written", ["", "operations:\n  token: one-that-was-there-before\n"])
+def test_it_says_where_the_status_page_is_and_has_a_token_for_it(github, run, tmp_path, written):
+    SETTINGS_FILE.write_text(written)
+    said = run("setup", "github", "--url", github.url, "--code", Pages(github).agree()["code"]).output
+    token = load_settings().operations.token.get_secret_value()
+    client = create_app(load_settings(), DataFolder(tmp_path / "data")).test_client()
+    assert client.post("/status/sign-in", data={"token": token}).status_code == 303
+    assert "/status/" in said and "operations.token" in said and token not in said
+    assert not written or token in written
 
 
 def test_a_bad_code_can_be_tried_again_and_is_not_repeated(github):

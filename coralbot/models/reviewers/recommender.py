@@ -22,6 +22,11 @@ class Recommender:
         self._tenant = tenant
         self._live = LiveModel(tenant, ModelKind.REVIEWERS, read_bundle)
 
+    def model_name(self) -> str:
+        """Return the name of the bundle that ranks, which is not the live one while that is damaged."""
+        model = self._live.serving().model
+        return model.bundle if model else "the default weights"
+
     def suggest(self, change: Change, now: Timestamp, count: int) -> list[Suggestion]:
         return suggest_from(self._tenant.graph, self._live.serving().content or Ranker(), change, now, count)
 

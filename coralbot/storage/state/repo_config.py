@@ -1,4 +1,4 @@
-"""Each repository's last valid settings file, and which broken one has been reported since."""
+"""Each repository's last valid settings file, and what is wrong with a later one."""
 
 from sqlite_utils import Database
 
@@ -25,6 +25,16 @@ class SettingsFiles:
         if content and is_named_in_file(content, self._people_file.erased):
             content = None
         self._table.insert({"tenant": tenant, "repo": repo.key, "last_valid": content}, replace=True)
+
+    def put_problem(self, tenant: str, repo: Repo, problem: str) -> None:
+        """Record what is wrong with the present file, until `put_valid`."""
+        sql = """INSERT INTO settings_files (tenant, repo, problem) VALUES (?, ?, ?)
+                 ON CONFLICT DO UPDATE SET problem = excluded.problem"""
+        self._db.execute(sql, [tenant, repo.key, self._people_file.erased.blanked(problem)])
+
+    def problems(self) -> dict[str, str]:
+        """Return what is wrong with each invalid file, by its repository's key."""
+        return dict(self._db.execute("SELECT repo, problem FROM settings_files WHERE problem IS NOT NULL"))
 
     def is_reported(self, repo: Repo, digest: str) -> bool:
         return self._table.first(repo=repo.key, reported=digest) is not None

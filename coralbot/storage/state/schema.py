@@ -134,3 +134,8 @@ def add_follow_ups(db: Database) -> None:
             PRIMARY KEY (repo, number, is_shadow, kind, person)
         )""")
     db.execute("CREATE INDEX follow_ups_by_time ON follow_ups (tenant, at)")
+
+
+@migrations()
+def add_settings_problem(db: Database) -> None:
+    db.execute("ALTER TABLE settings_files ADD COLUMN problem TEXT  /* null while the file is valid */")

@@ -13,6 +13,7 @@ from coralbot.domain import UserError
 from coralbot.storage import StorageError
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.read_only import ReadOnlyData, open_read_only
+from coralbot.webhooks.signatures import SignatureLog
 from coralbot.webhooks.status_page import models, overview, suggestions
 from coralbot.webhooks.status_page.access import SignIn
 from coralbot.webhooks.status_page.rendering import render
@@ -22,7 +23,6 @@ log = logging.getLogger(__name__)
 View = Callable[[ReadOnlyData, Settings], ResponseReturnValue]
 
 VIEWS: dict[str, View] = {
-    "": overview.overview,
     "repositories": overview.repositories,
     "queue": overview.queue,
     "suggestions": suggestions.suggestions,
@@ -42,7 +42,7 @@ HEADERS = {
 }
 
 
-def blueprint(settings: Settings, data: DataFolder) -> Blueprint:
+def blueprint(settings: Settings, data: DataFolder, signatures: SignatureLog) -> Blueprint:
     """Return the routes under /status, all behind the sign-in."""
     if settings.operations.token is None:
         raise UserError("The status page needs the setting operations.token.")
@@ -57,7 +57,7 @@ def blueprint(settings: Settings, data: DataFolder) -> Blueprint:
     page = Blueprint("status_page", __name__, url_prefix="/status", static_folder="static")
     # Flask's own redirect would name the host and path as they are behind the proxy.
     page.add_url_rule("", "folder", lambda: redirect("./status/"))
-    for name, view in VIEWS.items():
+    for name, view in {"": partial(overview.overview, signatures=signatures), **VIEWS}.items():
         page.add_url_rule(f"/{name}", name or "overview", partial(show, view))
     page.add_url_rule("/sign-in", "sign_in", access.sign_in, methods=["GET", "POST"])
     page.add_url_rule("/sign-out", "sign_out", access.sign_out, methods=["POST"])

@@ -19,7 +19,7 @@ MAX_SESSIONS = 100
 MAX_FORM_BYTES = 16_384
 
 _PAGE = re.compile(r"[a-z]*(\?[\w%&=+.~-]*)?", re.ASCII)
-_KEPT_ARGUMENTS = ("repo", "number", "tenant", "show")
+_KEPT_ARGUMENTS = ("repo", "number", "url", "tenant", "show", "q", "page", "before")
 
 
 class SignIn:
@@ -58,8 +58,10 @@ class SignIn:
     def sign_out(self) -> ResponseReturnValue:
         with self._lock:
             self._sessions.pop(request.cookies.get(COOKIE, ""), None)
-        return redirect("./", 303)
+        return redirect("./?signed-out", 303)
 
 
 def _form(next_page: str, is_refused: bool) -> ResponseReturnValue:
-    return render("sign_in", next_page=next_page, is_refused=is_refused), 401, {"WWW-Authenticate": "Bearer"}
+    has_signed_out = "signed-out" in request.args
+    page = render("sign_in", next_page=next_page, is_refused=is_refused, has_signed_out=has_signed_out)
+    return page, 401, {"WWW-Authenticate": "Bearer"}

@@ -27,15 +27,17 @@ def models(read: ReadOnlyData, settings: Settings) -> str:
     names = read.data.tenant_names()
     if (name := request.args.get("tenant") or next(iter(names), None)) is None:
         return render("models", tenants=[], tenant=None)
+    name = read.queue.repos.tenant_names().resolve(name)
     if name not in tenant_names(read.data, read.queue):
         abort(404, "There is no such tenant.")
     with read.tenant(name) as tenant:
         history = {kind: tenant.registry.models(kind)[-MAX_MODELS_SHOWN:] for kind in ModelKind}
         return render(
             "models",
+            names=read.queue.repos.tenant_names(),
             tenants=sorted({*names, name}),
             tenant=name,
-            training=training_status(read.data, tenant, settings, _serving),
+            training=training_status(read.data, tenant, settings, serving),
             labelling=_labelling(tenant, settings.shared_labels),
             forecast_failure=read.state.forecast_failures.get(name),
             history=history,
@@ -50,7 +52,8 @@ def _bundles_key(tenant: Tenant, kind: ModelKind) -> tuple[object, ...]:
 
 
 @cached(LRUCache(MAX_CACHED_CHECKS), key=_bundles_key, condition=threading.Condition())
-def _serving(tenant: Tenant, kind: ModelKind) -> Serving[object]:
+def serving(tenant: Tenant, kind: ModelKind) -> Serving[object]:
+    """Return the model that the worker serves, without its content."""
     return replace(serving_model(tenant, kind), content=None)
 
 
@@ -69,6 +72,7 @@ def survey(read: ReadOnlyData, settings: Settings) -> str:
     totals = {name: read.state.survey.totals(name) for name in tenant_names(read.data, read.queue)}
     return render(
         "survey",
+        names=read.queue.repos.tenant_names(),
         is_enabled=settings.survey.enabled,
         opted_in=read.state.survey.totals("").opted_in,
         totals={name: each for name, each in totals.items() if each.asked},

@@ -1,4 +1,4 @@
-"""The overview, repositories and queue pages. None of them opens a model bundle."""
+"""The overview, repositories and queue pages."""
 
 import math
 import time
@@ -8,35 +8,45 @@ from typing import get_args
 from flask import request
 
 from coralbot.config import Settings
+from coralbot.config.reviewers import Mode
+from coralbot.models.live import Serving
 from coralbot.operations.status import BackfillState, SyncStatus, queue_status, sync_status, tenant_names
-from coralbot.storage.model_registry import Model, ModelKind
+from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue import Queue
 from coralbot.storage.read_only import ReadOnlyData
+from coralbot.webhooks.signatures import SignatureLog
+from coralbot.webhooks.status_page.delays import delays_of
+from coralbot.webhooks.status_page.models import serving
 from coralbot.webhooks.status_page.rendering import render
 from coralbot.webhooks.status_page.suggestions import pull_rows
 
 MAX_PULLS_SHOWN = 5
 MAX_JOBS_SHOWN = 25
+MAX_JOBS_READ = 200
 REPOS_PER_PAGE = 50
 
 
 @dataclass(frozen=True)
 class TenantRow:
-    """One tenant on the overview. `owner` is shown because a tenant's name is only a number."""
+    """One tenant on the overview."""
 
     sync: SyncStatus
-    owner: str
     changes: int
-    live: dict[ModelKind, Model | None]
+    serving: dict[ModelKind, Serving[object]]
     failed_trainings: list[ModelKind]
     forecast_failure: str | None
 
 
-def overview(read: ReadOnlyData, settings: Settings) -> str:
-    tenants = _sync_statuses(read, settings)
+def overview(read: ReadOnlyData, settings: Settings, signatures: SignatureLog) -> str:
+    tenants, problems = _sync_statuses(read, settings), read.state.settings_files.problems()
+    watched = [repo for each in tenants for repo in each.repositories if repo.state == "watched"]
     return render(
         "overview",
-        **_queue_values(read.queue, max_jobs=1),
+        **_queue_values(read.queue),
+        refusals=signatures.refusals(),
+        is_watching=bool(watched),
+        is_shadow=settings.mode is Mode.SHADOW,
+        invalid_settings=[(repo.name, problems[repo.key]) for repo in watched if repo.key in problems],
         **_backfill_totals(tenants),
         tenants=[_tenant_row(read, each) for each in tenants],
         pulls=pull_rows(read, read.recent.newest(MAX_PULLS_SHOWN)),
@@ -45,7 +55,8 @@ def overview(read: ReadOnlyData, settings: Settings) -> str:
 
 def repositories(read: ReadOnlyData, settings: Settings) -> str:
     tenants = _sync_statuses(read, settings)
-    query, chosen = request.args.get("q", "").strip(), request.args.get("tenant", "")
+    names, problems = read.queue.repos.tenant_names(), read.state.settings_files.problems()
+    query, chosen = request.args.get("q", "").strip(), names.resolve(request.args.get("tenant", ""))
     found = [
         (repo, tenant.name)
         for tenant in tenants
@@ -53,6 +64,7 @@ def repositories(read: ReadOnlyData, settings: Settings) -> str:
         if query.casefold() in repo.name.casefold() and chosen in ("", tenant.name)
     ]
     found.sort(key=lambda row: (get_args(BackfillState).index(row[0].backfill.state), row[0].name.lower()))
+    found.sort(key=lambda row: row[0].key not in problems)
     last = max(math.ceil(len(found) / REPOS_PER_PAGE), 1)
     number = min(max(request.args.get("page", 1, type=int), 1), last)
     return render(
@@ -60,6 +72,8 @@ def repositories(read: ReadOnlyData, settings: Settings) -> str:
         **_backfill_totals(tenants),
         repos=found[(number - 1) * REPOS_PER_PAGE : number * REPOS_PER_PAGE],
         found=len(found),
+        names=names,
+        problems=problems,
         has_several_tenants=len(tenants) > 1,
         query=query,
         tenant=chosen,
@@ -69,8 +83,7 @@ def repositories(read: ReadOnlyData, settings: Settings) -> str:
 
 
 def queue(read: ReadOnlyData, settings: Settings) -> str:
-    # One job more than is shown reveals whether there are others.
-    return render("queue", **_queue_values(read.queue, MAX_JOBS_SHOWN + 1), max_jobs=MAX_JOBS_SHOWN)
+    return render("queue", **_queue_values(read.queue), max_jobs=MAX_JOBS_SHOWN)
 
 
 def _sync_statuses(read: ReadOnlyData, settings: Settings) -> list[SyncStatus]:
@@ -81,9 +94,8 @@ def _tenant_row(read: ReadOnlyData, sync: SyncStatus) -> TenantRow:
     with read.tenant(sync.name) as tenant:
         return TenantRow(
             sync,
-            owner=sync.present[0].name.partition("/")[0] if sync.present else "",
             changes=tenant.graph.count_changes(),
-            live={kind: next(iter(tenant.registry.succession(kind)), None) for kind in ModelKind},
+            serving={kind: serving(tenant, kind) for kind in ModelKind},
             failed_trainings=[kind for kind in ModelKind if tenant.trainings.of(kind).has_failed],
             forecast_failure=read.state.forecast_failures.get(sync.name),
         )
@@ -96,10 +108,13 @@ def _backfill_totals(tenants: list[SyncStatus]) -> dict[str, int]:
     }
 
 
-def _queue_values(queue: Queue, max_jobs: int) -> dict[str, object]:
+def _queue_values(queue: Queue) -> dict[str, object]:
     pauses = {each.name: queue.pauses.since(each.name) for each in queue.tenants.all()}
+    status = queue_status(queue, None, time.time(), MAX_JOBS_READ)
     return {
-        "queue": queue_status(queue, None, time.time(), max_jobs),
+        "queue": status,
+        "delays": delays_of(status.delayed_jobs),
+        "names": queue.repos.tenant_names(),
         "heartbeat": queue.heartbeat.get(),
         "paused_tenants": {name: since for name, since in pauses.items() if since is not None},
     }

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from coralbot.bot.messages.markdown import as_percent
 from coralbot.domain import DAY
 from coralbot.domain.text import display_time, plural
-from coralbot.operations.explain import settings_lines
+from coralbot.operations.explain import assignment_text, settings_lines, why_silent
 
 _UNITS = (("day", DAY), ("hour", 3_600), ("minute", 60), ("second", 1))
 
@@ -30,9 +30,18 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        number="{:,}".format, plural=plural, percent=as_percent, ago=_ago, moment=_moment, prose=_prose
+        number="{:,}".format,
+        due=_due,
+        span=_span,
+        plural=plural,
+        percent=as_percent,
+        ago=_ago,
+        moment=_moment,
+        prose=_prose,
     )
-    environment.globals.update(link=link, settings_lines=settings_lines)
+    environment.globals.update(
+        link=link, assignment_text=assignment_text, settings_lines=settings_lines, why_silent=why_silent
+    )
     return environment
 
 
@@ -50,16 +59,26 @@ def _moment(at: float | str, with_seconds: bool = True) -> str:
     return display_time(_as_datetime(at).timestamp(), with_seconds)
 
 
+def _span(seconds: float) -> str:
+    unit, length = next((each for each in _UNITS if seconds >= 2 * each[1]), _UNITS[-1])
+    return plural(round(max(seconds, 0) / length), unit)
+
+
 def _ago(at: float | str) -> Markup:
     seconds = time.time() - _as_datetime(at).timestamp()
-    words = "just now"
-    for unit, length in _UNITS:
-        if abs(seconds) >= 2 * length:
-            span = plural(round(abs(seconds) / length), unit)
-            words = f"{span} ago" if seconds > 0 else f"in {span}"
-            break
+    words = (
+        "just now"
+        if abs(seconds) < 2
+        else f"{_span(seconds)} ago"
+        if seconds > 0
+        else f"in {_span(-seconds)}"
+    )
     exact = _as_datetime(at).isoformat(timespec="seconds")
     return Markup('<time datetime="{}" title="{}">{}</time>').format(exact, _moment(at), words)
+
+
+def _due(at: float | str) -> Markup:
+    return _ago(at) if _as_datetime(at).timestamp() - time.time() >= 2 else Markup("now")
 
 
 def _prose(text: str) -> Markup:

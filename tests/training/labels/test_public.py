@@ -162,7 +162,7 @@ def test_a_released_bundle_serves_private_repositories_and_the_schedule_trains_f
     assert "may have learned from private data" in labeller.why_off(SITE)["tags"]
 
     run_schedule(public, label_encoder=str(encoder))
-    assert "is live" in public.trainings.of(ModelKind.PUBLIC_LABELS).outcome
+    assert "went live" in public.trainings.of(ModelKind.PUBLIC_LABELS).outcome
     assert labeller.forecast(ORDINARY).tags and labeller.forecast(PROBE) is None
     assert "public-labels model: number 2 serves" in run("status", "--data", data_of(public)).stdout
 

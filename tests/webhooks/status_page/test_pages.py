@@ -57,7 +57,7 @@ def test_the_overview_is_calm_only_while_nothing_needs_the_operator(operator, st
     assert calm in operator.read("")
 
     stage.queue.pauses.put(stage.tenant, int(now))
-    assert f"{stage.tenant} is paused" in operator.read("")
+    assert "example is paused" in operator.read("")
     stage.queue.pauses.put(None, int(now))
     assert "The bot is paused" in operator.read("queue")
     stage.queue.pauses.lift(None)
@@ -98,15 +98,15 @@ def test_survey_groups_under_five_are_hidden(operator, stage):
                 survey.put_answer(pull, key, note, (Relevance.NONE, None, "my own words"), [])
         return operator.read("survey")
 
-    assert f"{stage.tenant} Under 5 Under 5 hidden" in take_part(range(4), range(4))
-    assert f"{stage.tenant} 7 Under 5 hidden" in take_part(range(4, 7), ())
+    assert "example Under 5 Under 5 hidden" in take_part(range(4), range(4))
+    assert "example 7 Under 5 hidden" in take_part(range(4, 7), ())
     page = take_part(range(7, 10), [7])
-    assert f"{stage.tenant} 10 5 50%" in page and "opted in: 10" in page and "own words" not in page
+    assert "example 10 5 50%" in page and "opted in: 10" in page and "own words" not in page
 
 
 def test_odd_addresses_get_a_page_that_says_so(operator, stage):
     key = stage.queue.repos.of(stage.tenant)[0].listing.repo.key
-    assert "No decision is on record" in operator.read("pull", repo=key, number=5)
+    assert "seen no pull request" in operator.read("pull", repo=key, number=5)
     assert "no such pull request" in operator.read("pull", 404, repo=key, number=2**70)
     assert "no such repository" in operator.read("suggestions", 404, repo="elsewhere")
     assert "Give the URL of a pull request" in operator.read("pull", 404, url="http://[")

@@ -40,7 +40,7 @@ def test_shadow_mode_and_a_failed_write_are_never_called_a_comment(operator, sta
     assert "502" in operator.read("suggestions") and "Failed" in operator.read("suggestions")
     assert "Commented" not in operator.read("suggestions")
     assert re.search(r"Delayed .* example/shop#1000 .* 502.* Next try", operator.read("queue"))
-    assert "Work is delayed" in operator.read("")
+    assert "GitHub is answering with errors" in operator.read("")
 
     configure(stage, "mode: shadow")
     url = stage.forge.url_of(opened(stage, 1001))

@@ -41,6 +41,7 @@ class ManifestFlow:
         self._key, self._state = secrets.token_urlsafe(16), secrets.token_urlsafe(32)
         self._lock, self._has_ended = threading.Lock(), threading.Event()
         self._outcome: tuple[NewApp, list[Path]] | Exception | None = None
+        self._used_code: str | None = None
         self.start_path = f"/start/{self._key}"
         self.app = Flask(__name__, static_folder=None)
         self.app.add_url_rule("/start/<key>", "start", self._start)
@@ -60,9 +61,10 @@ class ManifestFlow:
 
     def _start(self, key: str) -> str:
         self._check_secret(key, self._key)
+        self._check_not_ended()
         manifest = {**self._manifest, "redirect_url": url_for("registered", _external=True)}
         return render_template(
-            "start.html",
+            "setup_start.html",
             manifest=manifest,
             manifest_json=json.dumps(manifest),
             action=f"{self._form_url}?state={self._state}",
@@ -72,6 +74,9 @@ class ManifestFlow:
     def _registered(self) -> Response:
         with self._lock:
             self._check_secret(request.args.get("state", ""), self._state)
+            if isinstance(self._outcome, tuple) and request.args.get("code") == self._used_code:
+                return self._last_page(*self._outcome)
+            self._check_not_ended()
             try:
                 app = self._convert(request.args.get("code") or abort(400, "GitHub sent no code."))
             except UserError as error:
@@ -79,25 +84,30 @@ class ManifestFlow:
                     502, f"{error} Set-up is still waiting: reload this page, or start again from its link."
                 )
             try:
-                self._outcome = app, (files := self._save(app))
-                hook = self._manifest.get("hook_attributes")
-                response = make_response(render_template("done.html", app=app, files=files, hook=hook))
+                self._outcome, self._used_code = (app, self._save(app)), request.args["code"]
+                response = self._last_page(*self._outcome)
             except (UserError, OSError) as error:
                 self._outcome = error
-                response = make_response(render_template("refused.html", message=error), 500)
+                response = make_response(render_template("setup_refused.html", message=error), 500)
         response.call_on_close(self._has_ended.set)
         return response
+
+    def _last_page(self, app: NewApp, files: list[Path]) -> Response:
+        hook = self._manifest.get("hook_attributes")
+        return make_response(render_template("setup_done.html", app=app, files=files, hook=hook))
 
     def _check_secret(self, given: str, expected: str) -> None:
         if not hmac.compare_digest(given.encode(), expected.encode()):
             abort(403, "This link is not from the set-up that is running. Open the one in your terminal.")
+
+    def _check_not_ended(self) -> None:
         if self._outcome is not None:
             abort(410, "Set-up has ended. Your terminal says what comes next.")
 
 
 def _error_page(error: HTTPException) -> ResponseReturnValue:
     message = "Open the link that is shown in your terminal." if error.code == 404 else error.description
-    return render_template("refused.html", message=message), error.code or 500
+    return render_template("setup_refused.html", message=message), error.code or 500
 
 
 def _with_headers(response: Response) -> Response:
