@@ -151,7 +151,7 @@ def test_a_wrong_option_is_named(data, options, cause):
 def test_a_pull_request_whose_named_people_had_all_reviewed_already_is_no_miss(data):
     changes = [reviewed_after(number, 1, closed_at=day(9)) for number in (1, 2, 3)]
     data.tenant("local").graph.put_changes(changes)
-    record = BotState.open(data).named
+    record = BotState.open(data).suggestions
     for one, key, hours in zip(changes, ("@dev-2", "@dev-3", "@dev-2"), (0, 0, 2), strict=True):
         record.put(
             PullKey.of("local", one), False, [PostedReviewer(key, key, 0.5)], one.created_at + hours * HOUR

@@ -95,7 +95,7 @@ def test_the_bots_misses_are_left_out_of_the_lessons_along_with_its_hits():
 
 
 def test_what_shadow_mode_would_have_said_prompts_nobody(data):
-    named = BotState.open(data).named
+    named = BotState.open(data).suggestions
     for number, is_shadow in ((1, True), (2, False)):
         named.put(PullKey("local", "shop", number), is_shadow, [PostedReviewer("@dev-2", "@dev-2", 0.5)], 100)
     assert (read_named(data, "local"), read_named(data, "other")) == ({"shop": {2: {"@dev-2": 100}}}, {})

@@ -233,7 +233,7 @@ def test_judges_are_found_however_many_changes_the_bot_has_spoken_on_since(opera
     monkeypatch.setattr(gate.recent_changes, "__defaults__", (LATEST_TIME, 100))
     later = [replace(one, number=one.number + 100) for one in generate_history(100, end=1_710_000_000)]
     operator.tenant.graph.put_changes(later)
-    named = BotState.open(operator.data).named
+    named = BotState.open(operator.data).suggestions
     for one in later:
         listed = [PostedReviewer(person.key, person.key, 0.5) for person in one.reviewers]
         named.put(PullKey.of("local", one), False, listed, one.created_at)

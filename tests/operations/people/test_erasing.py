@@ -140,7 +140,7 @@ def test_a_training_in_flight_loses_its_snapshot_is_ended_and_is_queued_again(da
         erase(data, LOGIN)
         assert files_holding(data, *TRACES) == set()
         now[0] += SCAN_SECONDS
-        run_before = retraining._running.run
+        run_before = retraining._running.process
         retraining.poll(lambda: ["local"])
         assert (
             run_before.has_ended and local.trainings.of(ModelKind.REVIEWERS).reason == "a person was erased"
