@@ -18,14 +18,17 @@ from coralbot.evaluation.metrics import Calibration, LoadPoint
 from coralbot.evaluation.results import Results
 
 CORAL, INK, MUTED, GRID = "#d1492e", "#20262e", "#5b6572", "#e6e9ed"
-OTHERS = ("#2f6f9f", "#8a94a0", "#3d8f6b", "#8a63b0", "#b8860b", "#20262e")
+OTHERS = ("#2f6f9f", "#8a94a0", "#3d8f6b", "#8a63b0", "#b8860b", INK)
+# The page's style sheet gives these their values, in the light scheme and the dark.
+CSS_VARIABLES = {CORAL: "coral", INK: "ink", MUTED: "muted", GRID: "line", OTHERS[0]: "blue"}
 # Small, so that the text is still legible when a plot is as narrow as a phone.
 SIZE = (4.8, 3.2)
 STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "coralbot",
     "font.size": 10,
-    "date.converter": "concise",
+    "figure.facecolor": "none",
+    "axes.facecolor": "none",
     "text.color": INK,
     "axes.labelcolor": MUTED,
     "axes.edgecolor": MUTED,
@@ -42,6 +45,8 @@ STYLE = {
     "lines.markersize": 4.5,
 }
 MIN_IN_BIN = 10
+MIN_POINTS = 3
+MAX_DATE_TICKS = 4
 
 Given = ParamSpec("Given")
 
@@ -55,6 +60,8 @@ def _svg(draw: Callable[Concatenate[Axes, Given], None]) -> Callable[Given, Mark
             draw(figure.add_subplot(), *args, **kwargs)
             figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
         svg = text.getvalue()
+        for colour, name in CSS_VARIABLES.items():
+            svg = svg.replace(f": {colour}", f": var(--{name})")
         # The plots share one page, where ids must be unique.
         return Markup(re.sub(r'( id="|href="#|url\(#)', rf"\1{draw.__name__}-", svg[svg.index("<svg") :]))
 
@@ -86,8 +93,17 @@ def over_time(axes: Axes, results: Results) -> None:
     low, high = zip(*(period.intervals["top3"] for period in results.first.periods), strict=True)
     axes.fill_between(days, low, high, color=CORAL, alpha=0.13, linewidth=0)
     axes.set(ylim=(0, 1), ylabel="A reviewer in the top three")
+    # Evenly spaced, since ticks that follow the calendar crowd together at the end of a month.
+    span = int((ends[-1] - starts[0]) / np.timedelta64(1, "D"))
+    ticks = starts[0] + np.arange(0, span + 1, max(span // (MAX_DATE_TICKS - 1), 1))[:MAX_DATE_TICKS] * 24
+    axes.set_xticks(ticks, [f"{tick.item():%b %d}\n{tick.item():%Y}" for tick in ticks])
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=3, fontsize=9, columnspacing=1)
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=3, fontsize=9, columnspacing=1)
+
+
+def has_enough_names(calibration: Calibration) -> bool:
+    """Return whether the reliability plot would have enough points to show a trend."""
+    return sum(each.n >= MIN_IN_BIN for each in calibration.top3.bins) >= MIN_POINTS
 
 
 @_svg
@@ -97,26 +113,24 @@ def reliability(axes: Axes, calibration: Calibration) -> None:
     for curve, colour, label in curves:
         bins = [each for each in curve.bins if each.n >= MIN_IN_BIN]
         stated, reviewed = [each.probability for each in bins], [each.reviewed for each in bins]
-        axes.plot(stated, reviewed, "o-", color=colour, label=label, clip_on=False)
+        if bins:
+            axes.plot(stated, reviewed, "o-", color=colour, label=label, clip_on=False)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Stated chance", ylabel="Went on to review")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="upper left", reverse=True)
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=3, fontsize=9, reverse=True)
 
 
 @_svg
 def load(axes: Axes, curve: list[LoadPoint], marked: LoadPoint) -> None:
     axes.plot([point.busiest_share for point in curve], [point.top3 for point in curve], "o-", color=CORAL)
-    axes.plot(marked.busiest_share, marked.top3, "o", color=INK, markersize=11, fillstyle="none")
-    labels = {
-        curve[-1]: (f"{curve[-1].strength:g}", (9, -9), "left"),
-        curve[0]: ("off", (7, -13), "left"),
-        marked: (f"strength {marked.strength:g}", (-4, 11), "right"),
-    }
-    for point, (text, offset, side) in labels.items():
-        axes.annotate(text, (point.busiest_share, point.top3), offset, textcoords="offset points", ha=side)
+    # A legend, since labels beside the points overprint where the points are close.
+    for point, marker in {curve[0]: "s", curve[-1]: "D", marked: "o"}.items():
+        label = f"strength {point.strength:g}" if point.strength else "off"
+        axes.plot(point.busiest_share, point.top3, marker, color=INK, ms=10, fillstyle="none", label=label)
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=3, fontsize=9, columnspacing=1)
     axes.set(xlabel="Busiest person's share of first names", ylabel="A reviewer in the top three")
-    # Room for the labels, and enough that a change of a point or two looks as small as it is.
+    # Enough room that a change of a point or two looks as small as it is.
     top3s = [point.top3 for point in curve]
     axes.set_xlim(0, max(point.busiest_share for point in curve) * 1.15 + 0.02)
     axes.set_ylim(max(min(top3s) - 0.05, 0), min(max(top3s) + 0.05, 1.005))
