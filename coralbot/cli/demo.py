@@ -1,25 +1,27 @@
-"""The `demo` command: one pull request, handled by the bot against the sandbox."""
+"""The `demo` command: one pull request or a whole month, handled by the bot against the sandbox."""
 
 import signal
 import textwrap
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from coralbot.cli.options import FILE, echo_json, echo_progress, json_option
-from coralbot.domain import ForgeKind
+from coralbot.domain import ForgeKind, UserError
 from coralbot.domain.labels import Term
 from coralbot.importers.sources import read_all
-from coralbot.sandbox.sample import LABEL_DESCRIPTIONS, generate_history
+from coralbot.sandbox.sample import LABEL_DESCRIPTIONS, generate_busy_history, generate_history
 
 if TYPE_CHECKING:
-    from coralbot.sandbox.demo import DemoResult
+    from coralbot.sandbox.demo import DemoResult, LabelTraining
 
 MAX_FILES_SHOWN = 3
 
 
-@click.command(epilog="\b\nExample:\n  coralbot demo --forge gitlab --no-labels")
+@click.command(epilog="\b\nExample:\n  coralbot demo --forge gitlab --no-labels\n  coralbot demo --stay")
 @click.option(
     "--forge",
     type=click.Choice([kind.value for kind in ForgeKind], case_sensitive=False),
@@ -36,8 +38,11 @@ MAX_FILES_SHOWN = 3
 @click.option(
     "--encoder", metavar="NAME_OR_FOLDER", help="The label model's encoder, in place of the default."
 )
+@click.option("--stay", is_flag=True, help="Play a month of pull requests, and keep the status page running.")
 @json_option
-def demo(forge: str, history: Path | None, no_labels: bool, encoder: str | None, as_json: bool) -> None:
+def demo(
+    forge: str, history: Path | None, no_labels: bool, encoder: str | None, stay: bool, as_json: bool
+) -> None:
     """Watch the bot comment on a pull request and label it, on a local stand-in for GitHub or GitLab.
 
     The newest reviewed change is held back and opened as a new pull request. The demo needs no account,
@@ -50,16 +55,46 @@ def demo(forge: str, history: Path | None, no_labels: bool, encoder: str | None,
     # So that being terminated cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     echo_progress(f"Reading {click.format_filename(history)}." if history else "Generating a sample history.")
-    changes = read_all([history]) if history else generate_history()
     descriptions = [] if history else [Term(*label) for label in LABEL_DESCRIPTIONS.items()]
     # Training runs in another folder.
     encoder = str(Path(encoder).resolve()) if encoder and Path(encoder).is_dir() else encoder
     labels = None if no_labels else LabelTraining(encoder, descriptions)
+    if stay:
+        _stay(ForgeKind(forge), history, labels, as_json)
+        return
+    changes = read_all([history]) if history else generate_history()
     result = {"forge": forge, **_result(run_demo(changes, ForgeKind(forge), labels, echo_progress), history)}
     if as_json:
         echo_json(result)
     else:
         click.echo(_report(result))
+
+
+def _stay(kind: ForgeKind, history: Path | None, labels: "LabelTraining | None", as_json: bool) -> None:
+    from coralbot.sandbox.demo_month import live_demo
+
+    now = int(time.time())
+    if not (changes := read_all([history]) if history else generate_busy_history(now)):
+        raise UserError("This history has no changes, so there is nothing to play.")
+    end = max(change.created_at for change in changes) + 1 if history else now
+    with live_demo(changes, end, kind, labels, echo_progress) as live:
+        if as_json:
+            facts = {"forge": kind, "is_generated": history is None, "pull_requests": live.pulls}
+            echo_json({**facts, "url": live.status_url, "token": live.token, "data": str(live.data)})
+        else:
+            source = (
+                click.format_filename(history) if history else "generated history (no real project or people)"
+            )
+            click.echo(
+                f"\nThe bot has handled {live.pulls:,} pull requests from {source}.\n"
+                "Its people do not react to the bot, so the experiment has no effect to find.\n\n"
+                f"Status page:   {live.status_url}\n"
+                f"Sign in with:  {live.token}\n"
+                f"Or run:        coralbot report --data {live.data}\n\n"
+                "Ctrl-C stops the bot and deletes its data."
+            )
+        with suppress(KeyboardInterrupt):
+            live.wait()
 
 
 def _result(outcome: "DemoResult", history: Path | None) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import tempfile
+import textwrap
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -29,7 +30,8 @@ FORGE_NAMES = {ForgeKind.GITHUB: "GitHub", ForgeKind.GITLAB: "GitLab"}
 # The models are trained already, and the end of a backfill would start on them again.
 SERVER_SETTINGS = {"no_proxy": LOOPBACK, f"{ENV_PREFIX}TRAINING__ENABLED": "false"}
 TIMEOUT_SECONDS = 120
-STDERR = 2
+LOG_FILE = "coralbot.log"
+MAX_LOG_LINES_SHOWN = 10
 # Tuning an encoder on a whole history would take the demo from minutes to half an hour.
 MAX_LABEL_EXAMPLES = 1_000
 
@@ -69,7 +71,7 @@ def run_demo(
         tenant = data.tenant(forge.tenant_of(repo))
         progress(f"Loading {len(demo_history.past):,} earlier changes into the graph.")
         tenant.graph.put_changes(demo_history.past)
-        label_bundle = _train(demo_history.past, labels, data, tenant.name, progress)
+        label_bundle = train_models(demo_history.past, labels, data, tenant.name, progress)
         pull = _open_with_the_bot_running(forge, repo, demo_history.held_back, data, progress)
         bundle = tenant.live_bundle()
     return DemoResult(
@@ -82,7 +84,7 @@ def run_demo(
     )
 
 
-def _train(
+def train_models(
     past: list[Change], labels: LabelTraining | None, data: DataFolder, tenant_name: str, progress: Progress
 ) -> Path | None:
     """Train the models, and return the label model's bundle."""
@@ -92,7 +94,7 @@ def _train(
     progress("Training.")
     with _coralbot(["train", f"--tenant={tenant_name}"], data, {}) as training:
         if training.wait() != 0:
-            raise UserError("Training failed. Its reason is above.")
+            raise UserError(f"Training failed. {_end_of_log(data)}")
     return train_label_model(past, labels, data, tenant_name, progress) if labels else None
 
 
@@ -114,6 +116,7 @@ def train_label_model(
     with _coralbot(["train-labels", *encoder], scratch, {"HF_HUB_VERBOSITY": "error"}) as training:
         training.wait()
     if (trained := scratch_tenant.live_bundle(ModelKind.LABELS)) is None:
+        progress(_end_of_log(scratch, max_lines=1))
         progress(
             "No label model was trained (it needs an encoder from huggingface.co or --encoder), "
             "so the demo goes on with reviewers alone."
@@ -136,48 +139,73 @@ def _add_repo(forge: Sandbox, demo_history: DemoHistory) -> Repo:
 def _open_with_the_bot_running(
     forge: Sandbox, repo: Repo, change: Change, data: DataFolder, progress: Progress
 ) -> Pull:
-    port, jobs = free_port(), Queue.open(data).jobs
-    settings = {**forge.environment(data.root.parent), **SERVER_SETTINGS}
+    jobs = Queue.open(data).jobs
     progress(f"Starting `coralbot serve` beside a local {FORGE_NAMES[forge.kind]}.")
-    with _coralbot(["serve", f"--port={port}", "--as-child"], data, settings) as server:
-        _wait_for(lambda: _is_listening(port), server)
+    with serving(data, {**forge.environment(data.root.parent), **SERVER_SETTINGS}) as (url, server):
         progress(f"Opening {change.repo.name}#{change.number}.")
         author = (change.author or UNKNOWN).login
         patches = dict(_PATCH.findall(change.diff))
         pull = forge.open_pull(
             repo, change.number, author, change.title, change.body, change.files, patches=patches
         )
-        if (statuses := forge.deliver(f"http://{LOOPBACK}:{port}/webhooks/{forge.kind}"))[0] != 202:
+        if (statuses := forge.deliver(f"{url}/webhooks/{forge.kind}"))[0] != 202:
             raise UserError(f"The bot answered the webhook with {statuses[0]}.")
-        _wait_for(lambda: jobs.counts().pending == 0 or bool(jobs.delayed()), server)
+        wait_for(lambda: jobs.counts().pending == 0 or bool(jobs.delayed()), server, data)
         if failures := jobs.failed() + jobs.delayed():
             raise UserError(f"The bot's job failed: {failures[0].cause}")
     return pull
 
 
 @contextmanager
+def serving(data: DataFolder, settings: dict[str, str]) -> Iterator[tuple[str, processes.Process]]:
+    """Run `coralbot serve` for the block, and yield its address and its process once it listens."""
+    port = free_port()
+    with _coralbot(["serve", f"--port={port}", "--as-child"], data, settings) as server:
+        wait_for(lambda: _is_listening(port), server, data)
+        yield f"http://{LOOPBACK}:{port}", server
+
+
+def environment_with(settings: dict[str, str]) -> dict[str, str]:
+    """Return this process's environment, with these settings in place of the user's own."""
+    inherited = {name: value for name, value in os.environ.items() if not name.upper().startswith(ENV_PREFIX)}
+    return inherited | settings
+
+
+@contextmanager
 def _coralbot(
     arguments: list[str], data: DataFolder, settings: dict[str, str]
 ) -> Iterator[processes.Process]:
-    """Run a command where it cannot see the user's own coralbot.yaml, variables or data."""
-    inherited = {name: value for name, value in os.environ.items() if not name.upper().startswith(ENV_PREFIX)}
-    process = processes.start(
-        [*arguments, f"--data={data.root}"],
-        cwd=data.root.parent,
-        env={**inherited, **settings},
-        stdout=STDERR,
-    )
+    """Run a command that cannot see the user's own coralbot.yaml, variables or data, and log to a file."""
+    with (data.root.parent / LOG_FILE).open("ab") as log:
+        process = processes.start(
+            [*arguments, f"--data={data.root}"],
+            cwd=data.root.parent,
+            env=environment_with(settings),
+            stdout=log,
+            stderr=log,
+        )
     try:
         yield process
     finally:
         processes.stop([process])
 
 
-def _wait_for(is_ready: Callable[[], bool], server: processes.Process) -> None:
-    deadline = time.monotonic() + TIMEOUT_SECONDS
+def _end_of_log(data: DataFolder, max_lines: int = MAX_LOG_LINES_SHOWN) -> str:
+    lines = (data.root.parent / LOG_FILE).read_text("utf-8", errors="replace").splitlines()
+    return "The log ends:\n" + textwrap.indent("\n".join(lines[-max_lines:]), "  ")
+
+
+def wait_for(
+    is_ready: Callable[[], bool],
+    server: processes.Process,
+    data: DataFolder,
+    max_seconds: float = TIMEOUT_SECONDS,
+) -> None:
+    """Wait for a condition, and fail with the server's log if it stops or the time runs out."""
+    deadline = time.monotonic() + max_seconds
     while not is_ready():
         if server.poll() is not None or time.monotonic() > deadline:
-            raise UserError("`coralbot serve` stopped or does not answer. Its log is above.")
+            raise UserError(f"`coralbot serve` stopped or does not answer. {_end_of_log(data)}")
         time.sleep(processes.POLL_SECONDS)
 
 

@@ -31,10 +31,13 @@ def hold_back_newest(history: list[Change], now: Timestamp, kind: ForgeKind) -> 
     if not candidates:
         raise UserError("No change in this history has a reviewer, so there is nothing to learn from.")
     newest = max(candidates, key=lambda change: (change.created_at, change.number))
-    cut = newest.created_at
+    return DemoHistory(cut_at(history, newest.created_at, now, kind), _moved_to(kind, newest))
+
+
+def cut_at(history: list[Change], cut: Timestamp, now: Timestamp, kind: ForgeKind) -> list[Change]:
+    """Return what was known of a history at `cut`, moved in time so that this is `now`."""
     earlier = (_moved_to(kind, change) for change in history if change.created_at < cut)
-    past = [_as_known_at(change, cut, shift=now - cut) for change in earlier]
-    return DemoHistory(past, _moved_to(kind, newest))
+    return [_as_known_at(change, cut, shift=now - cut) for change in earlier]
 
 
 def _as_known_at(change: Change, cut: Timestamp, shift: int) -> Change:

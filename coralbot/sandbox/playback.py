@@ -25,13 +25,16 @@ def put_history(sandbox: Sandbox, changes: Sequence[Change], shift: int = 0) -> 
         sandbox.sends_webhooks = sends_webhooks
 
 
-def play(sandbox: Sandbox, changes: Sequence[Change], shift: int = 0) -> Iterator[Timestamp]:
+def play(
+    sandbox: Sandbox, changes: Sequence[Change], shift: int = 0, pauses: Iterable[Timestamp] = ()
+) -> Iterator[Timestamp]:
     """Play a history, yielding after each step with its webhooks in the outbox and the clock at its time.
 
     Every time moves by `shift` seconds. People are matched by login, and all may write. Repositories are
-    added as needed. Linked issues are left out.
+    added as needed. Linked issues are left out. It also yields at each of `pauses`, where nothing happens.
     """
     steps = [step for change in changes for step in _steps(sandbox, _repo_of(sandbox, change), change)]
+    steps += [(at, lambda: None) for at in pauses]
     clock = sandbox.clock
     try:
         for at, act in sorted(steps, key=lambda step: step[0]):

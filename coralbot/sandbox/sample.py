@@ -1,6 +1,8 @@
 """A generated history, for the demo and the tests. It describes no real project and no real people."""
 
+import math
 import random
+import time
 from dataclasses import replace
 
 from coralbot.domain import DAY, Change, Comment, Label, Person, Repo, Review, Timestamp, WorkItem
@@ -38,6 +40,8 @@ LABEL_DESCRIPTIONS = {
 FEEDBACK_BY_FILE_COUNT = {1: 0.1, 2: 0.45, 3: 0.9}
 TEAM_SIZE = 4
 HOUR = 3_600
+BUSY_REPOS = {"billing": "example/payments", "shipping": "example/logistics"}
+SOLE_REVIEWERS = {"shipping": Person("dev-5")}
 
 
 def generate_history(count: int = 600, seed: int = 0, end: Timestamp = 1_700_000_000) -> list[Change]:
@@ -55,6 +59,34 @@ def generate_history(count: int = 600, seed: int = 0, end: Timestamp = 1_700_000
         change = _change(rng, number, created_at, area, author, reviewers)
         changes.append(_with_labels_and_code(label_rng, change, area))
     return changes
+
+
+def generate_busy_history(end: Timestamp, days: int = 90, per_weekday: int = 7) -> list[Change]:
+    """Generate three repositories' changes, with some slow reviews and an area that has one reviewer.
+
+    The last reviews and merges are dated after `end`.
+    """
+    rng = random.Random("busy")
+    weekdays = [day for day in range(end // DAY - days, end // DAY + 1) if time.gmtime(day * DAY).tm_wday < 5]
+    times = sorted(day * DAY + rng.randrange(8 * HOUR, 18 * HOUR) for day in weekdays * per_weekday)
+    times = [at for at in times if at < end]
+    return [_rescheduled(rng, *each) for each in zip(generate_history(len(times)), times, strict=True)]
+
+
+def _rescheduled(rng: random.Random, change: Change, opened: Timestamp) -> Change:
+    area, wait = change.files[0].split("/")[1], 60 + int(rng.lognormvariate(math.log(10 * HOUR), 1.4))
+    sole = SOLE_REVIEWERS.get(area)
+    reviewers = [sole] if sole and sole != change.author else list(change.reviewers)
+    reviews = [Review(each, opened + wait * turn, "approved") for turn, each in enumerate(reviewers, 1)]
+    return replace(
+        change,
+        repo=Repo(BUSY_REPOS.get(area, REPO.name)),
+        created_at=opened,
+        closed_at=reviews[-1].at + rng.randrange(60, 3 * HOUR),
+        reviews=tuple(reviews),
+        comments=tuple(Comment(reviewers[0], opened + wait - 30, inline=True) for _ in change.comments),
+        labels=tuple(replace(each, at=opened + 60) for each in change.labels if each.user == change.author),
+    )
 
 
 def _pick_reviewers(

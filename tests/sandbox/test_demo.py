@@ -90,6 +90,7 @@ def test_the_demo_comments_on_a_merge_request(clean_settings, tmp_path):
     with start_demo(tmp_path, "--forge=gitlab", "--no-labels") as demo:
         output, log = demo.communicate(timeout=600)
     assert demo.returncode == 0, log.decode()
+    assert len(log.splitlines()) <= 6 and b'"level"' not in log
     assert re.search(rb"Merge request: example/shop!\d+", output)
     assert re.search(rb"\[dev-\d+\]\(http://127.0.0.1:\d+/gitlab/dev-\d+\)", output)
 

@@ -102,18 +102,17 @@ class RecentPulls:
         has_comment: bool | None = None,
     ) -> list[RecentPull]:
         values = {"limit": limit, "before": before, "repo": repo_key, "has_comment": has_comment}
-        own = "FROM decisions WHERE repo = latest.repo AND number = latest.number"
         # Only the conditions in use, so that SQLite can choose an index for them.
-        filters = {
-            "before": "AND id < :before",
-            "repo": "AND repo = :repo",
-            "has_comment": f"""AND has_comment <= :has_comment
-                               AND EXISTS (SELECT 1 {own} AND has_comment) = :has_comment""",
-        }
-        conditions = " ".join(sql for name, sql in filters.items() if values[name] is not None)
-        rows = self._db.execute(
-            f"""SELECT id, repo, number FROM decisions AS latest
-                WHERE id = (SELECT max(id) {own}) {conditions} ORDER BY id DESC LIMIT :limit""",
-            values,
-        )
+        in_repo = "TRUE" if repo_key is None else "repo = :repo"
+        if has_comment is None:
+            is_older = "TRUE" if before is None else "id < :before"
+            sql = f"""SELECT id AS place, repo, number FROM decisions AS latest WHERE {in_repo} AND {is_older}
+                      AND id = (SELECT max(id) FROM decisions
+                                WHERE (repo, number) = (latest.repo, latest.number))"""
+        else:
+            # Few may match, so this reads the index once and none of the large rows.
+            sql = f"""SELECT max(id) AS place, repo, number FROM decisions WHERE {in_repo}
+                      GROUP BY repo, number HAVING max(has_comment) = :has_comment
+                      AND (:before IS NULL OR place < :before)"""
+        rows = self._db.execute(f"{sql} ORDER BY place DESC LIMIT :limit", values)
         return [RecentPull(*row) for row in rows]

@@ -139,3 +139,9 @@ def add_follow_ups(db: Database) -> None:
 @migrations()
 def add_settings_problem(db: Database) -> None:
     db.execute("ALTER TABLE settings_files ADD COLUMN problem TEXT  /* null while the file is valid */")
+
+
+@migrations()
+def index_decisions_with_comments(db: Database) -> None:
+    db.execute("DROP INDEX decisions_by_pull")
+    db.execute("CREATE INDEX decisions_by_pull ON decisions (repo, number, has_comment)")

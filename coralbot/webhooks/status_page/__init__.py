@@ -10,6 +10,7 @@ from werkzeug.exceptions import HTTPException
 
 from coralbot.config import Settings
 from coralbot.domain import UserError
+from coralbot.operations.status import file_problems
 from coralbot.storage import StorageError
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.read_only import ReadOnlyData, open_read_only
@@ -62,8 +63,8 @@ def blueprint(settings: Settings, data: DataFolder, signatures: SignatureLog) ->
     page.add_url_rule("/sign-in", "sign_in", access.sign_in, methods=["GET", "POST"])
     page.add_url_rule("/sign-out", "sign_out", access.sign_out, methods=["POST"])
     page.register_error_handler(HTTPException, _error_page)
-    page.register_error_handler(StorageError, _unreadable)
-    page.register_error_handler(UserError, _unreadable)
+    page.register_error_handler(StorageError, partial(_unreadable, data))
+    page.register_error_handler(UserError, partial(_unreadable, data))
     page.after_request(_with_headers)
     return page
 
@@ -77,7 +78,8 @@ def _error_page(error: HTTPException) -> ResponseReturnValue:
     return render("error", title=error.name.capitalize(), cause=error.description or ""), error.code or 500
 
 
-def _unreadable(error: Exception) -> ResponseReturnValue:
+def _unreadable(data: DataFolder, error: Exception) -> ResponseReturnValue:
     log.error("%s cannot read the data folder: %s", request.endpoint, error)
-    cause = f"{str(error).removesuffix('.')}. `coralbot doctor` checks each database."
+    found = " ".join(f"{each.detail} {each.fix}" for each in file_problems(data) if each.is_failure)
+    cause = found or f"{str(error).removesuffix('.')}. `coralbot doctor` checks each database."
     return render("error", title="The data cannot be read", cause=cause), 503

@@ -10,7 +10,16 @@ from flask import request
 from coralbot.config import Settings
 from coralbot.config.reviewers import Mode
 from coralbot.models.live import Serving
-from coralbot.operations.status import BackfillState, SyncStatus, queue_status, sync_status, tenant_names
+from coralbot.operations.status import (
+    BackfillState,
+    SyncStatus,
+    file_problems,
+    missing_graphs,
+    queue_status,
+    sync_status,
+    tenant_names,
+    why_not_working,
+)
 from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue import Queue
 from coralbot.storage.read_only import ReadOnlyData
@@ -40,16 +49,20 @@ class TenantRow:
 def overview(read: ReadOnlyData, settings: Settings, signatures: SignatureLog) -> str:
     tenants, problems = _sync_statuses(read, settings), read.state.settings_files.problems()
     watched = [repo for each in tenants for repo in each.repositories if repo.state == "watched"]
+    files = [*file_problems(read.data), *missing_graphs(read.data, read.queue)]
+    unreadable = {each.tenant for each in files if each.is_failure}
     return render(
         "overview",
+        files=files,
+        stoppage=why_not_working(read.data, read.queue, time.time()),
         **_queue_values(read.queue),
         refusals=signatures.refusals(),
         is_watching=bool(watched),
         is_shadow=settings.mode is Mode.SHADOW,
         invalid_settings=[(repo.name, problems[repo.key]) for repo in watched if repo.key in problems],
         **_backfill_totals(tenants),
-        tenants=[_tenant_row(read, each) for each in tenants],
-        pulls=pull_rows(read, read.recent.newest(MAX_PULLS_SHOWN)),
+        tenants=[_tenant_row(read, each) for each in tenants if each.name not in unreadable],
+        pulls=pull_rows(read, read.recent.newest(MAX_PULLS_SHOWN), unreadable),
     )
 
 

@@ -1,6 +1,6 @@
 """The page of recent suggestions, and the page that explains one pull request."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -68,12 +68,14 @@ class Reviewer:
     place: int | None
 
 
-def pull_rows(read: ReadOnlyData, pulls: Sequence[RecentPull]) -> list[PullRow]:
+def pull_rows(
+    read: ReadOnlyData, pulls: Sequence[RecentPull], skipped_tenants: Container[str | None] = ()
+) -> list[PullRow]:
     """Return a row for each pull request whose repository has not been purged."""
     return [
         PullRow.of(read, each.tenant, each.repo, number, read.state.decisions.about(key, number))
         for _, key, number in pulls
-        if (each := read.listing(key))
+        if (each := read.listing(key)) and each.tenant not in skipped_tenants
     ]
 
 

@@ -48,5 +48,5 @@ def test_it_neither_waits_for_a_writer_nor_leaves_a_reader_behind(operator, stag
 
 def test_a_damaged_database_gets_a_page_that_names_it(operator, stage):
     (stage.data.tenant("local").folder / "graph.db").write_bytes(b"not a database" * 100)
-    assert "tenants/local/graph.db" in operator.read("", 503)
+    assert "tenants/local/graph.db" in operator.read("models", 503, tenant="local")
     assert "No job has failed" in operator.read("queue")

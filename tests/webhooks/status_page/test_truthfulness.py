@@ -95,6 +95,23 @@ def test_with_a_damaged_bundle_every_page_names_the_model_that_serves(operator, 
     assert f"(model {live.bundle})" not in stage.status()
 
 
+@only_on(ForgeKind.GITHUB)
+@pytest.mark.parametrize(
+    ("file", "cause", "remedy"),
+    [
+        ("people.json", "No job is being worked on", "Put back a sound copy"),
+        ("tenants/local/graph.db", "graph.db is damaged", "backfills its repositories again"),
+        ("queue.db.damaged-1", "the bot began a new file", "Check the disk"),
+    ],
+)
+def test_a_damaged_file_is_on_the_overview_beside_what_still_works(operator, stage, file, cause, remedy):
+    stage.data.tenant("local")
+    assert is_green(operator, stage)
+    (stage.data.root / file).write_bytes(b"not what it should be" * 100)
+    page = operator.read("")
+    assert cause in page and remedy in page and "1 of 1 backfilled" in page and not is_green(operator, stage)
+
+
 def test_refused_webhooks_are_shown_until_one_is_accepted(operator, stage):
     stage.open_pull()
     webhook, route = stage.forge.outbox[0], f"/webhooks/{stage.forge.kind}"
