@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from coralbot.bot.messages import MARKER
+from coralbot.bot.messages.replies import mentioned_ids
 from coralbot.config import RepoSettings
 from coralbot.config.reviewers import Mode
 from coralbot.domain import DAY, Intent, Note, Person, PullRequest, Timestamp
@@ -80,9 +81,21 @@ class PullContext:
         return [person for person in change.reviewers if person.key in counted]
 
     @cached_property
+    def mentioned(self) -> dict[Person, Timestamp]:
+        """Those whom the bot asked by a mention, as the forge took no more, and when. They have no logins."""
+        gone = {*self.state.posted.overrides.declined, *(person.key for person in self.pull.withdrawn)}
+        asked = {
+            Person("", self.pull.change.repo.host, id): note.at
+            for note in self.pull.notes
+            if note.is_ours
+            for id in mentioned_ids(note.body)
+        }
+        return {person: at for person, at in asked.items() if person.key not in gone}
+
+    @cached_property
     def engaged(self) -> set[str]:
-        """The keys of the people who fill a reviewer's place: requested, or with a review that counts."""
-        people = (*self.pull.requested, *self.reviewers)
+        """The keys of the people who fill a reviewer's place: asked, or with a review that counts."""
+        people = (*self.pull.requested, *self.mentioned, *self.reviewers)
         return {person.key for person in people if self.pull.change.is_peer(person)}
 
     @property

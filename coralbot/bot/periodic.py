@@ -18,7 +18,7 @@ from apscheduler.triggers.interval import IntervalTrigger
 from coralbot.bot.sync.sweep import Sweep
 from coralbot.bot.tenants import TenantCache, kind_of
 from coralbot.config.operator import WatchingSettings
-from coralbot.domain import DAY
+from coralbot.domain import DAY, Event, SubjectKind
 from coralbot.domain.sync import TenantStatus
 from coralbot.retraining.schedule import TrainingScheduler
 from coralbot.storage.queue import Queue
@@ -26,6 +26,7 @@ from coralbot.storage.queue import Queue
 log = logging.getLogger(__name__)
 
 TRAINING_POLL_SECONDS = 1
+FOLLOW_UP_POLL_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class PeriodicWork:
         self._jobs = {
             "sweep": PeriodicJob(self._enqueue_sweep, settings.sweep_seconds, lambda: sweep.is_finished),
             "retention": PeriodicJob(self._delete_expired_rows, settings.sweep_seconds),
+            "follow-ups": PeriodicJob(self.enqueue_follow_ups, FOLLOW_UP_POLL_SECONDS),
             "training": PeriodicJob(self._poll_trainings, TRAINING_POLL_SECONDS),
         }
         self._due: set[str] = set()
@@ -88,6 +90,18 @@ class PeriodicWork:
             if name in self._due and job.is_ready():
                 job.run()
                 self._due.discard(name)
+
+    def enqueue_follow_ups(self) -> None:
+        """Queue an event for each pull request whose timer has run out."""
+        now, timers = int(self._clock()), self._tenants.state.follow_up_timers
+        if due := timers.due(now):
+            for pull in due:
+                if watched := self._queue.repos.by_key(pull.repo):
+                    event = Event(
+                        watched.listing.tenant, SubjectKind.CHANGE, watched.listing.repo, pull.number
+                    )
+                    self._queue.jobs.add(event, now, "follow-up")
+            timers.clear_due(now)
 
     def _start_intervals(self) -> None:
         self._due.update(self._jobs)

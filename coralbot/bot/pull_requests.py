@@ -8,15 +8,21 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from coralbot.bot.commands.command import CommandComment
-from coralbot.bot.commands.running import CommandRunner, store_preferences, unhandled_commands
+from coralbot.bot.commands.running import (
+    CommandRunner,
+    store_preferences,
+    unhandled_commands,
+    wake_waiting_pulls,
+)
 from coralbot.bot.context import PullContext
+from coralbot.bot.follow_up.steps import FollowUps, may_need_follow_up
 from coralbot.bot.forge_cache import ForgeCache
 from coralbot.bot.labels import LabelPlanner
 from coralbot.bot.notes import change_to_store
 from coralbot.bot.outsiders import OutsiderWrites
 from coralbot.bot.repo_config import RepoConfig, RepoConfigLoader
 from coralbot.bot.reviewers.finder import CandidateSources
-from coralbot.bot.reviewers.plan import plan_skip, unasked_requests
+from coralbot.bot.reviewers.plan import plan_skip
 from coralbot.bot.reviewers.suggester import Suggester
 from coralbot.bot.skip_rules import skip_reason
 from coralbot.bot.survey import plan_survey_questions
@@ -64,8 +70,10 @@ class PullRequestHandler:
         key = PullKey.of(self._tenant.name, change)
         commands = unhandled_commands(self._state, key, pull.notes, now)
         store_preferences(self._state, commands)
+        wake_waiting_pulls(self._state, key, commands)
         self._record(key, change, pull, event.intent, now)
-        if event.intent is Intent.RECORD and not commands and not self._unavailable(key, pull, now):
+        is_passive = event.intent is Intent.RECORD and not commands and not self._unavailable(key, pull, now)
+        if is_passive and not may_need_follow_up(self._state, key, pull, now):
             return _summary(self._record_passive_event(key, pull, now))
 
         config = self.settings_of(pull.change.repo, now)
@@ -93,6 +101,7 @@ class PullRequestHandler:
                 suggester.replace_unavailable()
             elif reason is not SkipReason.NOT_ASKED:
                 writer.apply(plan_skip(reason))
+            self._follow_up(context, suggester, writer)
 
             if is_asked or reason in (None, SkipReason.BAD_SETTINGS):
                 self._configs.report_fault(config, writer)
@@ -238,10 +247,15 @@ class PullRequestHandler:
             decision.failure = str(error)
             raise
         finally:
-            self._state.decisions.put(key, decision)
-            if context.may_write and writer.context.pull.requested != pull.requested:
+            is_eventful = decision.commands or decision.actions or decision.quiet or decision.failure
+            if is_eventful or intent is not Intent.RECORD:
+                self._state.decisions.put(key, decision)
+            after = writer.context
+            if context.may_write and (after.pull.requested != pull.requested or after.mentioned):
                 # The webhooks of the bot's own requests are ignored.
-                self._record_open_reviews(key, writer.context.pull, now)
+                self._record_open_reviews(
+                    key, replace(after.pull, requested=(*after.pull.requested, *after.mentioned)), now
+                )
 
     def _unasked_context(self, context: PullContext, has_unavailable: bool) -> PullContext:
         """Someone who has become unavailable is replaced now, without waiting for a push."""
@@ -255,11 +269,13 @@ class PullRequestHandler:
 
     def _suggest(self, context: PullContext, suggester: Suggester, writer: PullWriter) -> None:
         """Write the comment first, so that it waits for nothing else, and then requests and labels."""
-        overrides = context.state.posted.overrides
-        selection = suggester.select(context, overrides)
-        suggester.update_comment(context, selection, overrides)
-        suggester.request_reviews(context, unasked_requests(context, selection))
+        suggester.suggest(context)
         writer.apply(self._labels.plan(context, suggester.forecast))
+
+    def _follow_up(self, context: PullContext, suggester: Suggester, writer: PullWriter) -> None:
+        """Follow up, and count all of this event's unasked writes against an outsider's allowance."""
+        due_at = FollowUps(self._state, self._cache, suggester, writer).run(context.is_author_capped)
+        self._state.follow_up_timers.put(writer.key, due_at)
         if context.pull.change.is_by_outsider:
             writes = writer.context.state.all_writes - context.state.all_writes
             self._outsiders.suggestions.count(context.pull.change.author, context.now, writes)

@@ -100,6 +100,7 @@ class Worker:
 
     def run_next(self) -> bool:
         """Run one job, and return whether any was due."""
+        self._periodic.enqueue_follow_ups()
         # Read first, so that a damaged people.json holds the jobs and costs them no attempt.
         _ = self._people_file.erased
         with try_job_lock(self._data.root) as is_free:

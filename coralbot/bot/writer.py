@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from coralbot.bot.context import PullContext
+from coralbot.bot.messages import replies
 from coralbot.bot.messages import survey as survey_messages
 from coralbot.bot.messages.comment import IN_DEPTH_DESCRIPTION
-from coralbot.domain import Note, Person, SkipReason
+from coralbot.domain import ForgeKind, Note, Person, SkipReason
 from coralbot.domain.labels import Term
-from coralbot.domain.state import Decision, PendingComment, PostedSuggestions
+from coralbot.domain.pulls import RequestEdit
+from coralbot.domain.state import Decision, FollowUpKind, FollowUpState, PendingComment, PostedSuggestions
 from coralbot.forges.protocol import Forge, Refused
 from coralbot.storage.state import BotState
 from coralbot.storage.state.schema import PullKey
@@ -46,11 +48,19 @@ class Plan:
     """Why the suggestion comment is not written."""
     abstention: SkipReason | None = None
     """Why nobody is named, although names were due."""
+    declined: tuple[Person, ...] = ()
+    """Those who passed or removed themselves, for the record."""
+    follow_up: FollowUpState | None = None
+    """The new state of the follow-ups, which is stored in one step with `posted`."""
     comment: str | None = None
     """The new text of the suggestion comment."""
     posted: PostedSuggestions | None = None
     """What the comment shows afterwards."""
+    removals: tuple[Person, ...] = ()
     requests: tuple[Person, ...] = ()
+    mentions: tuple[Person, ...] = ()
+    """Those to ask in a comment, as the forge takes no more reviewers."""
+    reminder: tuple[Person, ...] = ()
     labels: tuple[str, ...] = ()
     new_label: str | None = None
     """A label to create, and then add."""
@@ -76,12 +86,22 @@ class PullWriter:
             self._update_state(has_abstained=True)
         if plan.skip_reason or plan.comment:
             self.decision.quiet = plan.skip_reason
+        if plan.declined:
+            self._record_follow_up(FollowUpKind.DECLINED, plan.declined)
+        if plan.follow_up:
+            self._update_state(follow_up=plan.follow_up, posted=plan.posted or self.context.state.posted)
         if plan.posted and plan.comment:
             self._write_comment(PendingComment(plan.comment, plan.posted, self.context.now))
         elif plan.posted:
             self._update_state(posted=plan.posted)
+        if plan.removals:
+            self._withdraw_requests(plan.removals)
         if plan.requests:
             self._request_reviews(plan.requests)
+        if plan.mentions:
+            self._ask_by_mention(plan.mentions)
+        if plan.reminder:
+            self._remind(plan.reminder)
         if plan.labels or plan.new_label:
             self._write_labels(plan.labels, plan.new_label)
         if plan.reply:
@@ -90,6 +110,11 @@ class PullWriter:
             self._react(plan.reaction, plan.is_for_guest)
         if plan.survey_questions:
             self._ask_survey_question(plan.survey_questions)
+
+    @property
+    def may_be_full(self) -> bool:
+        """Whether a refusal may mean that the forge takes one reviewer, as GitLab's free tier does."""
+        return self._forge.kind is ForgeKind.GITLAB and len(self.context.pull.requested) == 1
 
     def recover(self) -> None:
         """Record the writes of an earlier attempt that then crashed, or lost the forge's reply."""
@@ -105,7 +130,7 @@ class PullWriter:
             self._update_state(comment_id=comment.id, pending=None, is_deleted=False)
         elif self.context.state.comment_id is not None:
             self._update_state(is_deleted=True)
-        asked = (*pull.requested, *pull.withdrawn, *pull.change.reviewers)
+        asked = (*pull.requested, *pull.withdrawn, *pull.change.reviewers, *self.context.mentioned)
         if added := [person for person in asked if person.key in self.context.state.requesting]:
             self.record_requests(added)
 
@@ -113,10 +138,18 @@ class PullWriter:
         return self._forge.has_reacted(self.context.pull, note)
 
     def record_requests(self, people: Sequence[Person]) -> None:
-        """Record that the bot requested these people, whom the comment names."""
+        """Record that the bot requested these people, whom the comment names. That fills a vacancy."""
         keys = [person.key for person in people]
         self._state.suggestions.put_requested(self.key, self.context.is_shadow, keys, self.context.now)
-        self._update_state(requesting=(), has_requested=True)
+        follow_up = self.context.state.follow_up
+        if people and self.context.state.requesting and follow_up.vacancies:
+            self._record_follow_up(follow_up.vacancies[0], people)
+            follow_up = replace(follow_up, vacancies=follow_up.vacancies[1:])
+        self._update_state(requesting=(), has_requested=True, follow_up=follow_up)
+
+    def _record_follow_up(self, kind: FollowUpKind, people: Sequence[Person]) -> None:
+        keys = [person.key for person in people]
+        self._state.follow_ups.put(self.key, self.context.is_shadow, kind, keys, self.context.now)
 
     def _write_comment(self, pending: PendingComment) -> None:
         self.decision.comment = pending.text
@@ -152,9 +185,49 @@ class PullWriter:
             with suppress(Refused):
                 added = self._forge.request_reviewers(pull, people)
             self._count("writes")
-        self.context = replace(self.context, pull=replace(pull, requested=(*pull.requested, *added)))
+        self._put_requests(added, is_removal=False)
         self.decision.actions.append(f"{verb} {len(added)} of {len(people)} reviewers")
         self.record_requests(added)
+
+    def _withdraw_requests(self, people: Sequence[Person]) -> None:
+        verb = "would have withdrawn"
+        if self.context.may_write:
+            self._count("writes")
+            try:
+                self._forge.remove_reviewers(self.context.pull, people)
+            except Refused as refusal:
+                # The next person is asked all the same.
+                self.decision.actions.append(f"could not withdraw a request: {refusal}")
+                return
+            verb = "withdrew"
+        self._put_requests(people, is_removal=True)
+        self.decision.actions.append(f"{verb} {len(people)} of the requests")
+
+    def _put_requests(self, people: Sequence[Person], is_removal: bool) -> None:
+        pull = self.context.pull
+        others = tuple(person for person in pull.requested if person not in people)
+        edits = (
+            *pull.request_edits,
+            *(RequestEdit(each, self.context.now, None, is_removal) for each in people),
+        )
+        pull = replace(pull, requested=others if is_removal else (*others, *people), request_edits=edits)
+        self.context = replace(self.context, pull=pull)
+
+    def _ask_by_mention(self, people: Sequence[Person]) -> None:
+        """Ask in a comment of its own, since GitLab sends no email for a mention that an edit adds."""
+        self._update_state(requesting=tuple(person.key for person in people))
+        text = replies.mention(people, self.context.settings.commands.enabled)
+        self._post_reply(Reply(replies.mention_marker(people), text), is_for_guest=False)
+        self.decision.actions.append(f"asked {len(people)} by a mention, as the forge takes one reviewer")
+        self.record_requests(people)
+
+    def _remind(self, people: Sequence[Person]) -> None:
+        text = replies.reminder(people, self.context.settings.commands.enabled)
+        self._post_reply(Reply(replies.REMINDER_MARKER, text), is_for_guest=False)
+        verb = "reminded" if self.context.may_write else "would have reminded"
+        self.decision.actions.append(f"{verb} {len(people)} of the reviewers")
+        self._record_follow_up(FollowUpKind.REMINDER, people)
+        self._update_state(follow_up=replace(self.context.state.follow_up, has_reminded=True))
 
     def _write_labels(self, names: Sequence[str], new_label: str | None) -> None:
         if not self.context.may_write:
@@ -204,7 +277,10 @@ class PullWriter:
 
     def _put_note(self, note_id: int, body: str) -> None:
         pull = self.context.pull
-        notes = (*(note for note in pull.notes if note.key != note_id), Note(note_id, body, is_ours=True))
+        notes = (
+            *(note for note in pull.notes if note.key != note_id),
+            Note(note_id, body, is_ours=True, at=self.context.now),
+        )
         self.context = replace(self.context, pull=replace(pull, notes=notes))
 
     def _count(self, counter: str) -> None:

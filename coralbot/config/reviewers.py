@@ -98,6 +98,9 @@ class ReviewerSettings(BaseModel, extra="forbid", frozen=True):
     """Whether reviewers are suggested."""
     count: int = Field(default=3, ge=1, le=MAX_REVIEWERS)
     """The maximum number of reviewers to suggest."""
+    request_count: int | None = Field(default=None, ge=1, le=MAX_REVIEWERS)
+    """How many of them `request` mode asks, up to `count`. If unset, it asks one, and one more for each
+    further area or required owner."""
     pings: bool = False
     """Whether the comment mentions the people, which notifies them."""
     outsiders: bool = False

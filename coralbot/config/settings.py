@@ -13,6 +13,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from coralbot.config.document import Document, SettingsProblem, is_empty
 from coralbot.config.errors import ENV_PREFIX, format_problems, problems_in, section_names, unknown_name
+from coralbot.config.follow_up import OFF, FollowUpSettings, seconds_in
 from coralbot.config.forges import GitHubSettings, GitLabSettings
 from coralbot.config.labels import LabelSettings
 from coralbot.config.layers import by_dotted_name, matching_patterns, merged
@@ -39,17 +40,27 @@ class RepoSettings(BaseModel, extra="forbid", frozen=True):
 
     mode: Mode = Mode.COMMENT
     """`shadow` decides and writes nothing, `command` comments only when asked, `comment` posts
-    suggestions, and `request` also requests the reviews."""
+    suggestions, and `request` also [requests a review and follows up](follow-up.md)."""
     ignore: IgnoreSettings = IgnoreSettings()
     """What the bot ignores."""
     reviewers: ReviewerSettings = ReviewerSettings()
     """Who is suggested as a reviewer."""
+    follow_up: FollowUpSettings = FollowUpSettings()
+    """What happens when a [review does not come](follow-up.md)."""
     commands: CommandSettings = CommandSettings()
     """Commands in comments."""
     labels: LabelSettings = LabelSettings()
     """Which labels are shown and [applied](labelling.md). Their names ignore letter case."""
     experiment: ExperimentSettings = ExperimentSettings()
     """A [holdout](rollout.md#measure-the-effect-with-a-holdout), which shows whether the bot helps."""
+
+    @property
+    def remind_seconds(self) -> int | None:
+        return seconds_in(self.follow_up.remind_after or ("1d" if self.mode is Mode.REQUEST else OFF))
+
+    @property
+    def add_seconds(self) -> int | None:
+        return seconds_in(self.follow_up.add_after or ("3d" if self.mode is Mode.REQUEST else OFF))
 
     @property
     def rules(self) -> RepoRules:

@@ -136,6 +136,8 @@ def redacted_comment_state(state: CommentState, erased: Erasures) -> CommentStat
         return structs.replace(
             posted,
             listed=tuple(map(kept, posted.listed)),
+            requested=others(posted.requested),
+            mentioned=others(posted.mentioned),
             overrides=replace(
                 overrides,
                 passed=others(overrides.passed),
@@ -151,7 +153,11 @@ def redacted_comment_state(state: CommentState, erased: Erasures) -> CommentStat
     if pending and (redacted(pending.posted) != pending.posted or erased.are_named_in(pending.text)):
         pending = None
     return structs.replace(
-        state, posted=redacted(state.posted), pending=pending, requesting=others(state.requesting)
+        state,
+        posted=redacted(state.posted),
+        pending=pending,
+        requesting=others(state.requesting),
+        follow_up=replace(state.follow_up, leaving=others(state.follow_up.leaving)),
     )
 
 

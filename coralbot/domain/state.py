@@ -67,14 +67,36 @@ class FollowUpKind(StrEnum):
     """They passed or removed themselves. An absence or an opt-out is no decline."""
 
 
+@dataclass(frozen=True, slots=True)
+class FollowUpState:
+    """How far the bot has followed up on one pull request.
+
+    `ready_at` is when its review began, and is None unless it is being timed. `leaving` are the keys of those
+    whose requests must be withdrawn, and `vacancies` has an entry for each person who must yet be asked.
+    """
+
+    ready_at: Timestamp | None = None
+    head_commit: str = ""
+    pushed_at: Timestamp = 0
+    has_reminded: bool = False
+    has_added: bool = False
+    leaving: tuple[str, ...] = ()
+    vacancies: tuple[FollowUpKind, ...] = ()
+
+
 class PostedSuggestions(Struct, frozen=True, rename={"fingerprint": "basis", "overrides": "wishes"}):
-    """What the bot's comment shows. `fingerprint` is a digest of what its names were chosen for."""
+    """What the bot's comment shows. `fingerprint` is a digest of what its names were chosen for.
+
+    `requested` and `mentioned` are the keys of those whom it says were asked in each way.
+    """
 
     listed: tuple[PostedReviewer, ...] = ()
     fingerprint: str = ""
     overrides: Overrides = Overrides()
     remarks_digest: str = ""
     forecast: Forecast = Forecast()
+    requested: tuple[str, ...] = ()
+    mentioned: tuple[str, ...] = ()
 
 
 class PendingComment(Struct, frozen=True, rename={"posted": "showing"}):
@@ -101,6 +123,7 @@ class CommentState(Struct, frozen=True, rename={"posted": "showing", "pending": 
     writes: int = 0
     guest_reactions: int = 0
     guest_replies: int = 0
+    follow_up: FollowUpState = FollowUpState()
 
     @property
     def all_writes(self) -> int:

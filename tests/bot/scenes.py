@@ -1,5 +1,6 @@
 """What people do on the stage, and what they then see."""
 
+import itertools
 import json
 import re
 
@@ -141,3 +142,20 @@ def filled_tables(stage):
     return {
         table.name for table in instance(stage)._db.tables if table.count and not table.name.startswith("_")
     }
+
+
+def mentions(stage, pull):
+    """Who is mentioned in each of the bot's other comments that mentions anyone."""
+    return [logins for text in replies(stage, pull) if (logins := re.findall(r"@([\w-]+)", text))]
+
+
+def follow_ups(stage, is_shadow=False):
+    logins = {person(stage, login).key: login for login in stage.forge.state.users}
+    records = instance(stage).follow_ups.of_tenant(stage.tenant)
+    return [(each.kind, logins[each.person]) for each in records if each.is_shadow == is_shadow]
+
+
+def fail_once(stage, applies, after=0):
+    """Lose the reply to one request that has taken effect, after so many others of its kind."""
+    seen = itertools.count()
+    stage.tamper = lambda _: applies() and next(seen) == after and ({"message": "Bad gateway"}, 502)

@@ -56,7 +56,7 @@ def test_command_mode_speaks_only_when_asked(shop, model):
 
 
 def test_request_mode_fills_the_places_left_and_records_it_though_the_reply_is_lost(shop):
-    configure(shop, "mode: request")
+    configure(shop, "mode: request\nreviewers: {request_count: 3}")
     pull = shop.open_pull()
     shop.forge.request_review(pull, "dev-2", "dev-24")
     shop.tamper = lambda reply: len(pull.requested) > 1 and ("", 502)

@@ -71,7 +71,7 @@ def test_a_file_as_people_save_and_type_it_is_read_as_a_clean_one(content):
         ("Mode: shadow", 1, r"Did you mean mode\?"),
         ("reviewers:\npings: true", 2, "Did you mean reviewers.pings"),
         ("commands:\n  cooldown: 60", 2, "Did you mean cooldown_seconds"),
-        ("zebra: 1", 1, "The names here are: mode, ignore, reviewers, commands, labels."),
+        ("zebra: 1", 1, "The names here are: mode, ignore, reviewers, follow_up, commands"),
         ("reviewers:\n  pools:\n  - members: [a]\n    path: [b]", 4, r"Did you mean paths\?"),
         ("reviewers:\n  pools:\n  - members: [a]\n  - paths: [b]", 4, "reviewers.pools.members is missing"),
         ("reviewers:\n  pools:\n  - members: []", 3, "must not be empty"),

@@ -24,6 +24,8 @@ class Scope(Enum):
 
     PULL_REQUEST = auto()
     """For its author and people with write access."""
+    OWN_REVIEW = auto()
+    """For those who are suggested or requested, which the command itself checks. It has no cooldown."""
     SELF = auto()
     """For anyone, and no repository can switch it off."""
     NOTHING = auto()

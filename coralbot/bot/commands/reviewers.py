@@ -1,4 +1,4 @@
-"""The commands about a pull request's reviewers: suggest, next, why and assign."""
+"""The commands about a pull request's reviewers: suggest, next, why, assign and pass."""
 
 import re
 from dataclasses import replace
@@ -6,6 +6,8 @@ from dataclasses import replace
 from msgspec import structs
 
 from coralbot.bot.commands.command import RAN_BEFORE, Answer, Invocation, Unclear
+from coralbot.bot.follow_up.handing_on import fill_vacancies, plan_leaving
+from coralbot.bot.follow_up.waiting import standing_requests
 from coralbot.bot.messages import replies
 from coralbot.bot.reviewers.candidates import Selection
 from coralbot.bot.reviewers.plan import plan_skip
@@ -95,12 +97,28 @@ def assign(invocation: Invocation) -> Answer:
     if selection.why_empty:
         return _no_names(selection.why_empty)
     unasked = [each for each in selection.reviewers if each.key not in context.engaged]
-    tried = suggester.request_reviews(context, unasked)
+    tried = suggester.request_reviews(context, selection, unasked)
     keys = {person.key for person in invocation.context.pull.requested}
     requested = {each.key: each for each in (*selection.reviewers, *tried) if each.key in keys}
     return Answer(
         replies.assigned(list(requested.values()), [each for each in unasked if each.key not in keys])
     )
+
+
+def hand_on(invocation: Invocation) -> Answer:
+    """Take the writer off the pull request. If they were asked to review it, ask the next person."""
+    context, person = invocation.context, invocation.comment.author
+    if context.pull.change.closed_at is not None:
+        return _skip(invocation, SkipReason.CLOSED)
+    posted, was_asked = context.state.posted, person.key in standing_requests(context)
+    is_listed = any(each.key == person.key for each in posted.listed)
+    if not (was_asked or is_listed or person.key in posted.overrides.declined):
+        return invocation.decline(replies.NOT_A_REVIEWER, "refused: neither suggested nor requested")
+    invocation.writer.apply(plan_leaving(context, person, has_declined=True, is_replaced=was_asked))
+    fill_vacancies(invocation.context, invocation.suggester, invocation.writer)
+    if any(each.key == person.key for each in invocation.context.state.posted.listed):
+        invocation.suggester.replace_unavailable()
+    return Answer()
 
 
 def _later_next_has_run(invocation: Invocation) -> bool:

@@ -62,6 +62,13 @@ def store_preferences(state: BotState, comments: Iterable[CommandComment]) -> No
                 call.command.store(state, comment, call.argument)
 
 
+def wake_waiting_pulls(state: BotState, key: PullKey, comments: Iterable[CommandComment]) -> None:
+    """Have the other pull requests that wait for someone who opts out or goes away read again."""
+    for comment in comments:
+        if any(call.command.name in ("opt-out", "away") for call in comment.calls):
+            state.follow_up_timers.wake(comment.author.key, key, comment.note.is_by_outsider)
+
+
 def store_past_preferences(state: BotState, notes: Iterable[Note]) -> None:
     """Store the preferences in a backfill's notes, however old. Each person's latest wins, in any order."""
     comments = _commands_in([note for note in notes if starts_with_command(note.body)], LATEST_TIME)
@@ -166,16 +173,18 @@ def _run(call: Call, invocation: Invocation, refusal: Refusal | None, has_run: b
 def _refusal(
     call: Call, comment: CommandComment, context: PullContext, last_runs: Mapping[str, Timestamp]
 ) -> Refusal | None:
-    if call.command.scope is not Scope.PULL_REQUEST:
+    if call.command.scope not in (Scope.PULL_REQUEST, Scope.OWN_REVIEW):
         return None
     settings, last_run = context.settings.commands, last_runs.get(call.command.name)
+    is_restricted = call.command.scope is Scope.PULL_REQUEST
     rules = {
-        Refusal.NOT_ALLOWED: comment.is_by_guest,
+        Refusal.NOT_ALLOWED: is_restricted and comment.is_by_guest,
         Refusal.BAD_SETTINGS: not context.are_settings_known,
         Refusal.SWITCHED_OFF: not settings.enabled,
         Refusal.CAPPED: context.is_capped,
         # By when they were written, so that two commands that waited out a downtime together both run.
-        Refusal.COOLDOWN: last_run is not None
+        Refusal.COOLDOWN: is_restricted
+        and last_run is not None
         and abs(comment.note.at - last_run) < settings.cooldown_seconds,
     }
     return next((refusal for refusal, applies in rules.items() if applies), None)

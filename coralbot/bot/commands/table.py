@@ -18,6 +18,7 @@ def help_text(has_survey: bool = False) -> str:
     return (
         f"Start a line of a new comment with one of these.\n\n{table(Scope.PULL_REQUEST)}\n\n"
         "Those are for the author and people with write access. "
+        f"This one is for those who are suggested or requested.\n\n{table(Scope.OWN_REVIEW)}\n\n"
         f"These are for anyone, and hold in every repository.\n\n{table(Scope.SELF)}"
     )
 
@@ -50,6 +51,11 @@ COMMANDS = (
         "assign", Scope.PULL_REQUEST, "assign", usage="assign",
         summary="Requests reviews from those suggested",
         run=reviewers.assign,
+    ),
+    Command(
+        "pass", Scope.OWN_REVIEW, "pass", usage="pass",
+        summary="Hands the review on to the next person",
+        run=reviewers.hand_on,
     ),
     Command("help", Scope.PULL_REQUEST, "help", usage="help", summary="Shows this list", run=_show_help),
     Command(

@@ -1,14 +1,23 @@
-"""Answers to commands, and the report of a broken settings file."""
+"""Answers to commands, follow-ups, and the report of a broken settings file."""
 
+import re
 from collections.abc import Sequence
 
 from coralbot.bot.messages.comment import describe_reviewer
 from coralbot.bot.messages.markdown import as_code, as_link, as_text, shortened
-from coralbot.domain import Exclusion, SelectedReviewer, SkipReason
+from coralbot.domain import Exclusion, Person, SelectedReviewer, SkipReason
 
 NONE_REMAIN = "No other candidates remain, so the suggestions stay as they are."
 MEMBERS_ONLY = "Only a member of this repository can ask about anyone who is not suggested."
+NOT_A_REVIEWER = "Only someone who is suggested or requested here can pass."
+NOBODY_TO_HAND_ON_TO = (
+    "A reviewer has left this change, and there is nobody else to ask. Please choose someone."
+)
 
+REMINDER_MARKER = "<!-- coralbot:reminder -->"
+VACANCY_MARKER = "<!-- coralbot:vacancy -->"
+
+_MENTION_MARKER = re.compile(r"<!-- coralbot:asked ([0-9 ]+) -->")
 _NOBODY = "There is nobody to suggest: neither history nor ownership points to anyone who can be asked."
 _NO_NAMES = {
     SkipReason.CLOSED: "This change is closed, so there are no reviewers to suggest.",
@@ -52,6 +61,25 @@ def settings_marker(digest: str) -> str:
     return f"<!-- coralbot:settings {digest} -->"
 
 
+def mention_marker(people: Sequence[Person]) -> str:
+    return f"<!-- coralbot:asked {' '.join(str(person.id) for person in people)} -->"
+
+
+def mentioned_ids(body: str) -> list[int]:
+    """Return the ids in the marker with which a note starts, if it asks for reviews."""
+    marker = _MENTION_MARKER.match(body)
+    return list(map(int, marker[1].split())) if marker else []
+
+
+def mention(people: Sequence[Person], has_commands: bool) -> str:
+    text = f"{_mentions(people)}, please review this change too. The project takes only one reviewer."
+    return _with_pass(text, has_commands)
+
+
+def reminder(people: Sequence[Person], has_commands: bool) -> str:
+    return _with_pass(f"{_mentions(people)}, this change is waiting for your review.", has_commands)
+
+
 def no_names(reason: SkipReason) -> str:
     return _NO_NAMES.get(reason, _NOBODY)
 
@@ -91,6 +119,14 @@ def broken_settings(path: str, line: int | None, problem: str, has_fallback: boo
     meanwhile = "its last valid version applies" if has_fallback else "coralbot suggests nothing here"
     what = as_text(shortened(problem)).rstrip(".")
     return f"{where} on the default branch is invalid: {what}.\n\nUntil it is fixed, {meanwhile}."
+
+
+def _with_pass(text: str, has_commands: bool) -> str:
+    return f"{text} To hand it on, comment `/suggest-reviewers pass`." if has_commands else text
+
+
+def _mentions(people: Sequence[Person]) -> str:
+    return " ".join(f"@{person.login}" for person in people)
 
 
 def _links(reviewers: Sequence[SelectedReviewer]) -> str:

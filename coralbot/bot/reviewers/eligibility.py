@@ -43,6 +43,8 @@ def exclusion_of(
         return barred
     if facts.is_co_author:
         return Exclusion.CO_AUTHOR
+    if person.key in overrides.declined and person.key not in context.engaged:
+        return Exclusion.WITHDRAWN
     for listed in context.state.posted.listed:
         if person.key in (listed.key, listed.graph_key) and listed.key in context.engaged:
             # The bot's advice was taken, and the comment goes on saying what it was.

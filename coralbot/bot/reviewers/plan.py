@@ -1,5 +1,6 @@
 """Deciding whether to write the comment, what it says, and whose review to request."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from msgspec import structs
@@ -25,9 +26,16 @@ def plan_skip(reason: SkipReason) -> Plan:
 
 
 def plan_comment(
-    context: PullContext, selection: Selection, overrides: Overrides, forecast: Forecast
+    context: PullContext,
+    selection: Selection,
+    overrides: Overrides,
+    forecast: Forecast,
+    asking: Collection[str] = (),
 ) -> Plan:
-    """Plan a new comment if there is something to say, or an edit if there is news."""
+    """Plan a new comment if there is something to say, or an edit if there is news.
+
+    `asking` are the keys of those whom the bot requests with it.
+    """
     settings, reviewers = context.settings, selection.reviewers
     forecast = replace(forecast, tags=forecast.tags[:MAX_TAGS_SHOWN])
     threshold = min(settings.labels.show_threshold, settings.labels.tag_threshold)
@@ -35,13 +43,21 @@ def plan_comment(
     remarks = remarks_on(selection.owners, selection.are_owners_required, context.pull.is_partial)
     # Forges may notify again of a mention that an edit keeps, so each person is mentioned once.
     pinged = [each for each in reviewers if settings.reviewers.pings and each.key not in context.ever_named]
-    text = suggestions_comment(reviewers, shown, remarks, pinged, settings.commands.enabled)
+    old, keys = context.state.posted, [each.key for each in reviewers]
+    mentioned = tuple(person.key for person in context.mentioned if person.key in keys)
+    asked = {*asking, *context.engaged.intersection(old.requested)}
+    requested = tuple(key for key in keys if key in asked and key not in mentioned)
+    text = suggestions_comment(
+        reviewers, shown, remarks, pinged, settings.commands.enabled, requested, mentioned
+    )
     posted = PostedSuggestions(
         listed=tuple(PostedReviewer(each.key, each.graph_key, each.probability) for each in reviewers),
         fingerprint=context.fingerprint,
         overrides=overrides,
         remarks_digest=digest(remarks) if remarks else "",
         forecast=shown,
+        requested=requested,
+        mentioned=mentioned,
     )
 
     why_empty = selection.why_empty
@@ -50,9 +66,9 @@ def plan_comment(
     if context.comment is None:
         is_worth_posting = reviewers or _is_confident(shown, settings.labels)
         return write if is_worth_posting else Plan(why_empty, abstention)
-    old = context.state.posted
     has_news = (
         _names_are_news(context, selection)
+        or (set(requested), set(mentioned)) != (set(old.requested), set(old.mentioned))
         or posted.remarks_digest != old.remarks_digest
         or _forecast_is_news(forecast, old.forecast, threshold)
     )
@@ -64,10 +80,36 @@ def plan_comment(
 
 def unasked_requests(context: PullContext, selection: Selection) -> list[SelectedReviewer]:
     """The reviewers whom `request` mode asks. It asks once, and after that the list is people's to change."""
-    if context.settings.mode is not Mode.REQUEST or context.state.has_requested or not context.is_starting:
+    if context.settings.mode is not Mode.REQUEST or not context.is_starting:
         return []
-    places = max(context.settings.reviewers.count - len(context.engaged), 0)
-    return [reviewer for reviewer in selection.reviewers if reviewer.key not in context.engaged][:places]
+    free = _free(context, selection)
+    if context.state.has_requested:
+        # An attempt that failed halfway has left the comment saying more than was done.
+        promised = context.state.posted.requested
+        return [each for each in free if each.key in promised][: max(len(promised) - len(context.engaged), 0)]
+    settings = context.settings.reviewers
+    needed = [each for each in selection.reviewers if each.is_needed]
+    wanted = min(settings.request_count or max(len(needed), 1), settings.count)
+    return free[: max(wanted - len(context.engaged), 0)]
+
+
+def next_to_ask(context: PullContext, selection: Selection, slow: Collection[str]) -> list[SelectedReviewer]:
+    """The one further reviewer to ask, if any: for an uncovered area, or else for a slow reviewer's files."""
+    files = {path for each in selection.reviewers if each.key in slow for path in each.files}
+    free = _free(context, selection)
+    return sorted(free, key=lambda each: (not each.is_needed, files.isdisjoint(each.files)))[:1]
+
+
+def with_open_place(context: PullContext, overrides: Overrides) -> Overrides:
+    """Return overrides with a place for one more person, however many are reviewing."""
+    count = overrides.count or context.settings.reviewers.count
+    return replace(overrides, extra=max(overrides.extra + 1, len(context.engaged) + 1 - count))
+
+
+def _free(context: PullContext, selection: Selection) -> list[SelectedReviewer]:
+    """The selected reviewers who are yet to be asked, those who are needed first."""
+    free = (each for each in selection.reviewers if each.key not in context.engaged)
+    return sorted(free, key=lambda each: not each.is_needed)
 
 
 def _is_confident(forecast: Forecast, settings: LabelSettings) -> bool:

@@ -28,7 +28,9 @@ def select_reviewers(
     """Fill the places with those already named, then any missing owners, then the rest. Best first."""
     available = [candidate for candidate in candidates if candidate.exclusion is None]
     available.sort(key=lambda candidate: candidate.is_lowered)
-    chosen = _already_named(available, context, overrides)[: overrides.count]
+    chosen = _already_named(available, context, overrides)[
+        : overrides.count and overrides.count + overrides.extra
+    ]
     places = len(chosen) + _open_places(chosen, context, overrides)
     for each in owners:
         chosen += _approvers(each, available, chosen, context)
@@ -93,10 +95,10 @@ def _already_named(
 def _open_places(kept: Sequence[Candidate], context: PullContext, overrides: Overrides) -> int:
     """Count the open places. Present reviewers count against the setting, but not a command's number."""
     if overrides.count is not None:
-        return overrides.count - len(kept)
+        return overrides.count + overrides.extra - len(kept)
     waiting = sum(candidate.current.key not in context.engaged for candidate in kept)
     at_least = 1 if overrides.moved_by is not None and not kept else 0
-    return max(context.settings.reviewers.count - len(context.engaged) - waiting, at_least)
+    return max(context.settings.reviewers.count + overrides.extra - len(context.engaged) - waiting, at_least)
 
 
 def _approvers(
@@ -127,7 +129,7 @@ def _share_left(candidates: Sequence[Candidate], context: PullContext) -> float:
 
 def _matches(available: Sequence[Candidate], threshold: float, overrides: Overrides) -> list[Candidate]:
     """The candidates whom history suggests, if it is confident of any. `next` takes weaker ones too."""
-    if overrides.moved_by is not None:
+    if overrides.moved_by is not None or overrides.extra:
         return list(available)
     ranked = [
         (each, each.probability) for each in available if each.probability is not None and not each.is_lowered

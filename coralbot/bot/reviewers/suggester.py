@@ -1,6 +1,6 @@
 """The steps of suggesting reviewers, which events and commands share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,7 +8,7 @@ from coralbot.bot.context import PullContext
 from coralbot.bot.labels import LabelPlanner
 from coralbot.bot.reviewers.candidates import Candidate, Selection
 from coralbot.bot.reviewers.finder import CandidateSources, ReviewerFinder
-from coralbot.bot.reviewers.plan import plan_comment, plan_skip
+from coralbot.bot.reviewers.plan import plan_comment, plan_skip, unasked_requests
 from coralbot.bot.skip_rules import skip_reason
 from coralbot.bot.writer import Plan, PullWriter
 from coralbot.domain import Exclusion, Person, SelectedReviewer
@@ -51,10 +51,12 @@ class Suggester:
     def check_candidate(self, context: PullContext, login: str) -> Candidate:
         return self._finder(context, context.state.posted.overrides).check_login(login)
 
-    def update_comment(self, context: PullContext, selection: Selection, overrides: Overrides) -> bool:
+    def update_comment(
+        self, context: PullContext, selection: Selection, overrides: Overrides, asking: Collection[str] = ()
+    ) -> bool:
         """Bring the comment up to date, and return whether that took a write."""
         forecast = self._labels.with_own_tags(self.forecast, context.pull.change.repo)
-        plan = plan_comment(context, selection, overrides, forecast)
+        plan = plan_comment(context, selection, overrides, forecast, asking)
         self._writer.apply(plan)
         self.named = [reviewer.account.person for reviewer in selection.reviewers]
         return plan.comment is not None
@@ -70,32 +72,65 @@ class Suggester:
             overrides = context.state.posted.overrides
             self.update_comment(context, self.select(context, overrides), overrides)
 
+    def suggest(self, context: PullContext) -> None:
+        """Name reviewers unasked, and request those whom the mode calls for."""
+        overrides = context.state.posted.overrides
+        selection = self.select(context, overrides)
+        self.show_and_request(context, selection, overrides, unasked_requests(context, selection))
+
+    def show_and_request(
+        self,
+        context: PullContext,
+        selection: Selection,
+        overrides: Overrides,
+        asking: Sequence[SelectedReviewer],
+    ) -> None:
+        """Write the comment first, so that it waits for nothing. It is corrected if a request is refused."""
+        self.update_comment(context, selection, overrides, [each.key for each in asking])
+        self.request_reviews(context, selection, asking, may_mention=True)
+
     def request_reviews(
-        self, context: PullContext, reviewers: Sequence[SelectedReviewer]
+        self,
+        context: PullContext,
+        selection: Selection,
+        reviewers: Sequence[SelectedReviewer],
+        may_mention: bool = False,
     ) -> list[SelectedReviewer]:
         """Request reviews, with the next candidates in place of any whom the forge refuses.
 
-        Returns everyone who was tried. The comment changes only once a replacement has been accepted.
+        Returns everyone who was tried. The names change only once a replacement has been accepted.
         """
+
+        def current() -> PullContext:
+            return replace(self._writer.context, is_asked_by_member=context.is_asked_by_member)
+
+        def accepted() -> list[str]:
+            return [each.key for each in tried if each.account.person in current().pull.requested]
+
         tried, refused = list(reviewers), self._request(reviewers)
-        overrides = self._writer.context.state.posted.overrides
+        overrides = current().state.posted.overrides
         for _ in range(MAX_FALLBACK_REQUESTS):
             if not refused:
                 break
-            context = replace(self._writer.context, is_asked_by_member=context.is_asked_by_member)
             overrides = replace(overrides, refused=(*overrides.refused, *(each.key for each in refused)))
-            selection = self._finder(context, overrides).select()
-            seen = context.engaged | {each.key for each in tried}
-            replacements = [each for each in selection.reviewers if each.key not in seen][: len(refused)]
+            others = self._finder(current(), overrides).select()
+            seen = current().engaged | {each.key for each in tried}
+            replacements = [each for each in others.reviewers if each.key not in seen][: len(refused)]
             tried += replacements
-            refused = self._request(replacements)
-            if accepted := [each.account.person for each in replacements if each not in refused]:
+            wanted, refused = refused, self._request(replacements)
+            if added := [each.account.person for each in replacements if each not in refused]:
+                selection = others
                 _record_selection(selection, self._writer.decision)
-                self.update_comment(context, selection, overrides)
-                self._writer.record_requests(accepted)
-            elif self._writer.context.pull.requested:
-                # The forge limits how many can review, as GitLab's free tier does.
+                self.update_comment(current(), selection, overrides, accepted())
+                self._writer.record_requests(added)
+            elif current().pull.requested:
+                # The forge limits how many can review.
+                if may_mention and self._writer.may_be_full:
+                    self._writer.apply(Plan(mentions=tuple(each.account.person for each in wanted)))
                 break
+        posted = current().state.posted
+        if any((each.key in posted.requested) != (each.key in accepted()) for each in tried):
+            self.update_comment(current(), selection, posted.overrides, accepted())
         return tried
 
     def _request(self, reviewers: Sequence[SelectedReviewer]) -> list[SelectedReviewer]:

@@ -10,7 +10,7 @@ from coralbot.storage.database import Mode, Table, open_database, transaction
 from coralbot.storage.people_file import NO_PEOPLE_FILE, PeopleFile
 from coralbot.storage.state.decision_log import DecisionLog, HandledNotes
 from coralbot.storage.state.experiment import Assignments
-from coralbot.storage.state.follow_ups import FollowUpLog
+from coralbot.storage.state.follow_ups import FollowUpLog, FollowUpTimers
 from coralbot.storage.state.labels import AddedLabels, ForecastFailures, OwnLabels
 from coralbot.storage.state.preferences import OpenReviews, PreferenceStore
 from coralbot.storage.state.repo_config import SettingsFiles
@@ -30,6 +30,7 @@ class BotState:
         self.abstentions = Abstentions(db)
         self.assignments = Assignments(db)
         self.follow_ups = FollowUpLog(db, people_file)
+        self.follow_up_timers = FollowUpTimers(db, people_file)
         self.decisions = DecisionLog(db, people_file)
         self.handled_notes = HandledNotes(db)
         self.preferences = PreferenceStore(db, people_file)

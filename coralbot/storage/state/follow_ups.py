@@ -1,4 +1,4 @@
-"""The lasting record of the bot's follow-ups: reminders, further requests and declines."""
+"""The lasting record of reminders, further requests and declines, and the timers for those to come."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,9 +7,11 @@ from sqlite_utils import Database
 
 from coralbot.domain import Timestamp
 from coralbot.domain.state import FollowUpKind
-from coralbot.storage.database import Table, transaction
+from coralbot.storage.database import AMONG, Table, to_json, transaction
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.state.schema import PullKey
+
+_AT_ONCE = 0
 
 
 class FollowUp(NamedTuple):
@@ -50,3 +52,40 @@ class FollowUpLog:
             FollowUp(repo, number, bool(is_shadow), FollowUpKind(kind), person, at)
             for repo, number, is_shadow, kind, person, at in self._db.execute(sql, values)
         ]
+
+
+class FollowUpTimers:
+    """When each pull request must be read again, although no event comes."""
+
+    def __init__(self, db: Database, people_file: PeopleFile) -> None:
+        self._db = db
+        self._people_file = people_file
+
+    def put(self, pull: PullKey, due_at: Timestamp | None) -> None:
+        """Set or clear a timer. One that `wake` set meanwhile stays, since this event did not know why."""
+        with transaction(self._db):
+            sql = "DELETE FROM follow_up_timers WHERE repo = ? AND number = ? AND due_at != ?"
+            self._db.execute(sql, [pull.repo, pull.number, _AT_ONCE])
+            if due_at is not None:
+                self._db.execute(
+                    "INSERT OR IGNORE INTO follow_up_timers VALUES (?, ?, ?, ?)", [*pull, due_at]
+                )
+
+    def wake(self, key: str, other_than: PullKey, is_outsider: bool) -> None:
+        """Make due the pull requests that wait for a person, in every tenant.
+
+        Anyone can leave reviews in public, so for an outsider only the bot's own requests count.
+        """
+        sql = f"""INSERT OR REPLACE INTO follow_up_timers
+                  SELECT open_reviews.tenant, repo, number, ?
+                  FROM open_reviews LEFT JOIN named USING (repo, number, person)
+                  WHERE person {AMONG} AND (repo, number) != (?, ?) AND (NOT ? OR requested_at NOT NULL)"""
+        keys = to_json(self._people_file.links.keys_of(key))
+        self._db.execute(sql, [_AT_ONCE, keys, other_than.repo, other_than.number, is_outsider])
+
+    def due(self, now: Timestamp) -> list[PullKey]:
+        sql = "SELECT tenant, repo, number FROM follow_up_timers WHERE due_at <= ? ORDER BY due_at"
+        return [PullKey(*row) for row in self._db.execute(sql, [now])]
+
+    def clear_due(self, now: Timestamp) -> None:
+        self._db.execute("DELETE FROM follow_up_timers WHERE due_at <= ?", [now])

@@ -28,6 +28,14 @@ class PreferenceStore:
         values = dict(self._db.execute(sql, [to_json(self._people_file.links.keys_of(key))]))
         return Preferences(bool(values.pop("is_opted_out", False)), **values)
 
+    def absent_since(self, key: str, now: Timestamp) -> Timestamp | None:
+        """Return when a person last said that they opt out or are away, if that still holds."""
+        preferences = self.get(key)
+        names = {"is_opted_out": preferences.is_opted_out, "away_until": preferences.is_away(now)}
+        sql = f"SELECT name, written_at FROM preferences WHERE person {AMONG}"
+        rows = self._db.execute(sql, [to_json(self._people_file.links.keys_of(key))])
+        return max((at for name, at in rows if names.get(name)), default=None)
+
     def put(self, key: str, name: str, value: int | None, note: Note) -> None:
         """Set one field of `Preferences`. The later note wins, in whatever order they arrive."""
         self._db.execute(

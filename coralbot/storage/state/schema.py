@@ -145,3 +145,11 @@ def add_settings_problem(db: Database) -> None:
 def index_decisions_with_comments(db: Database) -> None:
     db.execute("DROP INDEX decisions_by_pull")
     db.execute("CREATE INDEX decisions_by_pull ON decisions (repo, number, has_comment)")
+
+
+@migrations()
+def create_follow_up_timers(db: Database) -> None:
+    db.execute(
+        f"CREATE TABLE follow_up_timers ({_PULL}, due_at INTEGER NOT NULL, PRIMARY KEY (repo, number))"
+    )
+    db.execute("CREATE INDEX follow_up_timers_by_time ON follow_up_timers (due_at)")

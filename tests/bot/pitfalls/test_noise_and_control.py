@@ -70,7 +70,7 @@ def test_a_wrong_base_branch_brings_no_names_or_pings_until_it_is_changed(shop, 
 
     shop.forge.retarget(pull, "release", AUTH_FILES)
     shop.settle()
-    assert len(named(shop, pull)) == 3 and requested(pull) == named(shop, pull)
+    assert len(named(shop, pull)) == 3 and requested(pull) == named(shop, pull)[:1]
 
 
 def test_a_path_that_looks_like_a_mention_or_a_link_is_only_shown(stage):
@@ -109,7 +109,7 @@ def test_toggling_draft_with_enough_reviewers_adds_nobody(shop):
 
 
 def test_nobody_is_asked_again_who_reviewed_declined_or_was_removed(shop):
-    configure(shop, "mode: request")
+    configure(shop, "mode: request\nreviewers: {request_count: 3}")
     pull = opened(shop)
     approver, decliner, removed = requested(pull)
     shop.forge.review(pull, approver)
@@ -118,7 +118,9 @@ def test_nobody_is_asked_again_who_reviewed_declined_or_was_removed(shop):
     asked = len(pull.review_requests)
     shop.forge.push(pull, [*AUTH_FILES, SEARCH_FILES[0]])
     shop.settle()
-    assert len(pull.review_requests) == asked and not {decliner, removed} & set(named(shop, pull))
+    (successor,) = pull.review_requests[asked:]
+    assert successor.reviewer.login not in (approver, decliner, removed)
+    assert not {decliner, removed} & set(named(shop, pull))
 
     command(shop, pull, "dev-2", "assign")
     again = {request.reviewer.login for request in pull.review_requests[asked:]}
