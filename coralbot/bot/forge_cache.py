@@ -1,13 +1,15 @@
 """What the forge says of people and of a repository's files, kept for a few minutes."""
 
 import logging
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from cachetools import TTLCache
 
-from coralbot.domain import Account, Person, PullRequest, Repo, Timestamp
+from coralbot.config.repo_file import SETTINGS_PATHS
+from coralbot.domain import Account, Person, PullRequest, Repo, Timestamp, WorkItem
 from coralbot.domain.accounts import AccountRules
 from coralbot.forges import codeowners
 from coralbot.forges.protocol import Forge, TeamHidden
@@ -44,16 +46,75 @@ class ForgeCache:
             self._entries[repo.key, name] = fetch()
         return cast(_Value, self._entries[repo.key, name])
 
+    def _prefetch(
+        self, repo: Repo, fetches: Mapping[Hashable, Callable[[], object]], *also: Callable[[], object]
+    ) -> None:
+        """Fetch the entries that are missing, in one round trip with any other calls."""
+        missing = {name: fetch for name, fetch in fetches.items() if (repo.key, name) not in self._entries}
+        values = self._forge.together(*missing.values(), *also)[: len(missing)]
+        self._entries.update({(repo.key, name): value for name, value in zip(missing, values, strict=True)})
+
+    def prefetch_files(self, pull: PullRequest, work_items: Sequence[str]) -> list[WorkItem]:
+        """Fetch the settings file and the code owners in one round trip with these work items."""
+        repo, branch, items = pull.change.repo, pull.change.base_branch, list[WorkItem]()
+        fetches: dict[Hashable, Callable[[], object]] = {}
+        # Otherwise the settings are known, and say whether code owners matter.
+        if (repo.key, "settings file") not in self._entries and not pull.change.is_draft:
+            fetches["settings file"] = partial(self._read_settings_file, repo)
+            fetches["owners", branch] = partial(self._read_code_owners, repo, branch)
+        also = [lambda: items.extend(self._forge.work_items(*work_items))] if work_items else []
+        self._prefetch(repo, fetches, *also)
+        return items
+
+    def prefetch_members(self, pull: PullRequest, owners: Sequence[str], has_code_owners: bool) -> None:
+        """Fetch the people behind these names, and whether code owners must approve, in one round trip."""
+        repo = pull.change.repo
+        fetches: dict[Hashable, Callable[[], object]] = {
+            ("members", owner.casefold()): partial(self._read_members, repo, owner) for owner in owners
+        }
+        if has_code_owners:
+            rule = partial(self._forge.requires_code_owners, pull)
+            fetches["required owners", pull.change.base_branch] = rule
+        self._prefetch(repo, fetches)
+
+    def prefetch_accounts(
+        self, repo: Repo, people: Sequence[Person], spares: Iterable[Person], needs_statuses: bool
+    ) -> None:
+        """Fetch accounts and statuses in one round trip. If one is needed, it covers the spares too."""
+
+        def unknown(some: Iterable[Person]) -> list[Person]:
+            return [person for person in some if (repo.key, ("account", person.key)) not in self._entries]
+
+        if not unknown(people):
+            return
+        asked = unknown([*people, *spares])
+        no_status = [each for each in asked if needs_statuses and ("", each.key) not in self._entries]
+        accounts, busy = self._forge.together(
+            partial(self._read_accounts, repo, asked), partial(self._forge.busy, no_status)
+        )
+        for person, account in zip(asked, accounts, strict=True):
+            self._entries[repo.key, ("account", person.key)] = account
+            # A status is found by login, so that of a renamed account must be asked for again.
+            if account and person in no_status and account.person.login.lower() == person.login.lower():
+                self._entries["", account.person.key] = person.key in busy
+
+    def settings_file(self, repo: Repo) -> tuple[str, bytes] | None:
+        """The path and content of the repository's settings file."""
+        return self.cached(repo, "settings file", lambda: self._read_settings_file(repo))
+
+    def _read_settings_file(self, repo: Repo) -> tuple[str, bytes] | None:
+        return self._forge.read_file(repo, SETTINGS_PATHS[self._forge.kind])
+
     def account(self, repo: Repo, person: Person) -> Account | None:
-        account = self.cached(repo, ("account", person.key), lambda: self._read_account(repo, person))
+        account = self.cached(repo, ("account", person.key), lambda: self._read_accounts(repo, [person])[0])
         if account:
             # Imported history asks by login, and the same person is later asked for by id.
             self.cached(repo, ("account", account.person.key), lambda: account)
         return account
 
-    def _read_account(self, repo: Repo, person: Person) -> Account | None:
-        account = self._forge.account(repo, person)
-        return replace(account, person=self._rules.person(account.person)) if account else None
+    def _read_accounts(self, repo: Repo, people: Sequence[Person]) -> list[Account | None]:
+        accounts = self._forge.accounts(repo, people)
+        return [each and replace(each, person=self._rules.person(each.person)) for each in accounts]
 
     def members(self, repo: Repo, owner: str) -> list[Person] | TeamHidden:
         """The people behind an owner or a pool's member, or why they are not known."""

@@ -51,7 +51,7 @@ class PullRequestHandler:
         self._has_survey = settings.survey.enabled
         self._cache = ForgeCache(forge, self._rules)
         self._outsiders = OutsiderWrites()
-        self._configs = RepoConfigLoader(tenant.name, forge, self._cache, state.settings_files, settings)
+        self._configs = RepoConfigLoader(tenant.name, self._cache, state.settings_files, settings)
         self._commands = CommandRunner(state, self._cache, self._outsiders, self._has_survey)
         self._sources = CandidateSources(tenant.graph, Recommender(tenant), self._cache, state)
         self._labels = LabelPlanner(tenant, forge, state)
@@ -123,7 +123,8 @@ class PullRequestHandler:
 
     def _fetch(self, event: Event) -> tuple[Change, PullRequest]:
         """Return the change to store, and the pull request with the operator's account rules applied."""
-        pull, rules = self._forge.pull_request(event.repo, event.number), self._rules
+        stored, rules = self._graph.change(event.repo, event.number), self._rules
+        pull = self._forge.pull_request(event.repo, event.number, stored, event.intent is not Intent.RECORD)
         change = change_to_store(pull.change, pull.notes)
         notes = tuple(replace(note, author=note.author and rules.person(note.author)) for note in pull.notes)
         requested = tuple(map(rules.person, pull.requested))
@@ -142,11 +143,20 @@ class PullRequestHandler:
             self._diffs_dropped_at = now
         self._record_open_reviews(key, pull, now)
         self._state.added_labels.follow(key, pull.label_edits)
-        # Issues have events of their own, so a comment is no reason to read the same ones again.
-        known = {item.key for item in stored.work_items} if stored and intent is Intent.RECORD else set()
-        unread = [item.key for item in change.work_items if item.key not in known]
-        if keys := list(filter(self._graph.has_work_item, unread)):
-            self._graph.put_work_items(self._forge.work_items(*keys))
+        keys = [item.key for item in change.work_items if self._graph.has_work_item(item.key)]
+        # Issues have events of their own, and sweeps check them, so none is read twice here.
+        if intent is Intent.RECORD:
+            known = {item.key for item in stored.work_items} if stored else set()
+            unread = [each for each in keys if each not in known]
+            items = self._forge.work_items(*unread) if unread else []
+        else:
+            if keys and pull.linked_items:
+                self._graph.put_work_items(pull.linked_items)
+            items = self._cache.prefetch_files(
+                pull, [x for x in keys if not self._graph.has_read_work_item(x)]
+            )
+        if items:
+            self._graph.put_work_items(items)
 
     def _record_open_reviews(self, key: PullKey, pull: PullRequest, now: Timestamp) -> None:
         erased = {person.key for person in pull.requested if self._state.people_file.erased.covers(person)}

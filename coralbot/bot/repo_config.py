@@ -8,11 +8,10 @@ from coralbot.bot.forge_cache import ForgeCache
 from coralbot.bot.messages import replies
 from coralbot.bot.writer import Plan, PullWriter, Reply
 from coralbot.config import LocalSettings, RepoSettings
-from coralbot.config.repo_file import SETTINGS_PATHS, InvalidRepoSettings, with_repo_file
+from coralbot.config.repo_file import InvalidRepoSettings, with_repo_file
 from coralbot.config.settings import ResolvedSettings
 from coralbot.domain import Repo
 from coralbot.domain.text import digest
-from coralbot.forges.protocol import Forge
 from coralbot.storage.state.repo_config import SettingsFiles
 
 log = logging.getLogger(__name__)
@@ -48,11 +47,8 @@ class RepoConfig:
 class RepoConfigLoader:
     """Reads and caches the settings of one tenant's repositories."""
 
-    def __init__(
-        self, tenant: str, forge: Forge, cache: ForgeCache, files: SettingsFiles, instance: LocalSettings
-    ) -> None:
+    def __init__(self, tenant: str, cache: ForgeCache, files: SettingsFiles, instance: LocalSettings) -> None:
         self._tenant = tenant
-        self._forge = forge
         self._cache = cache
         self._files = files
         self._instance = instance
@@ -75,7 +71,7 @@ class RepoConfigLoader:
 
     def _read(self, repo: Repo) -> RepoConfig:
         operators = self._instance.for_repository(repo.name)
-        found = self._forge.read_file(repo, SETTINGS_PATHS[self._forge.kind])
+        found = self._cache.settings_file(repo)
         if found is None:
             self._files.put_valid(self._tenant, repo, None)
             return RepoConfig(operators.settings, DEFAULTS_SOURCE, operators.sources)

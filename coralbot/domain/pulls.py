@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from coralbot.domain.values import Change, Person, Timestamp
+from coralbot.domain.values import Change, Person, Timestamp, WorkItem
 
 
 class NoteKind(IntEnum):
@@ -73,6 +73,10 @@ class PullRequest:
     head_commit: str = ""
     is_partial: bool = False
     is_locked: bool = False
+    co_authors: tuple[Person, ...] | None = None
+    """Set if they came with it. `Forge.co_authors` gives them either way."""
+    linked_items: tuple[WorkItem, ...] = ()
+    """The linked issues that came with it, and their ancestors."""
 
     @property
     def withdrawn(self) -> tuple[Person, ...]:

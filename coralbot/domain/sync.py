@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from coralbot.domain.pulls import Note
 from coralbot.domain.values import Change, Repo, Timestamp, WorkItem
@@ -26,6 +27,19 @@ class RepoListing:
     last_activity: Timestamp | None = None
 
 
+class Gap(NamedTuple):
+    """What a page lacks of one pull request: who applied its labels, or the old paths of its moved files."""
+
+    number: int
+    has_labels: bool
+    pages_of_files: int
+
+    @property
+    def requests(self) -> int:
+        """The number of requests that fill it."""
+        return self.pages_of_files + (1 if self.has_labels else 0)
+
+
 @dataclass(frozen=True, slots=True)
 class HistoryPage:
     """Some pull requests, newest first, each label with who applied it.
@@ -42,6 +56,7 @@ class HistoryPage:
     total: int | None = None
     notes: Mapping[int, tuple[Note, ...]] = field(default_factory=dict)
     has_placeholders: bool = False
+    gaps: tuple[Gap, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

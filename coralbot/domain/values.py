@@ -1,7 +1,7 @@
 """The core values, and `UserError`. The graph stores them as JSON, so renaming a field needs a migration."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 Timestamp = int
 """Whole seconds since 1970, UTC."""
@@ -135,6 +135,8 @@ class Change:
     is_by_outsider: bool = False
     assignees: tuple[Person, ...] = ()
     is_ignored: bool = False
+    head_commit: str = field(default="", compare=False)
+    """The commit at which `files` were read, where a forge gave them."""
 
     @property
     def is_by_bot(self) -> bool:

@@ -3,8 +3,9 @@
 import re
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 
-from coralbot.domain import Note, WorkItem
+from coralbot.domain import Change, Note, WorkItem
 
 MAX_LINKED_ISSUES = 20
 MAX_ISSUE_DEPTH = 8
@@ -17,6 +18,19 @@ MAX_PATCH_CHARACTERS = 1_500
 
 def may_hold_a_command(note: Note) -> bool:
     return not note.is_ours and _COMMAND_START.search(note.body) is not None
+
+
+def has_same_files(stored: Change | None, head_commit: str | None, base: str, first: Iterable[str]) -> bool:
+    """Whether a stored change has the files of this commit and base branch, of which these are the first."""
+    is_same = stored and head_commit and (stored.head_commit, stored.base_branch) == (head_commit, base)
+    return bool(stored and is_same and set(first) <= set(stored.files))
+
+
+def with_files_of(stored: Change | None, change: Change) -> Change:
+    """Complete a change, of which only the first page of files was read, from its stored state."""
+    if stored is None:
+        return change
+    return replace(change, files=stored.files, renames=stored.renames, diff=stored.diff or change.diff)
 
 
 def blank_work_item(key: str) -> WorkItem:

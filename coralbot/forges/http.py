@@ -1,5 +1,6 @@
 """What both forges' clients share: paging, waiting, refusals, the write throttle and a connection test."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -107,6 +108,16 @@ def map_together(fetch: Callable[[Item], Shape], items: Iterable[Item]) -> list[
 def together(*calls: Callable[[], Any]) -> list[Any]:
     """Like `map_together`, for calls of different kinds."""
     return map_together(lambda call: call(), calls)
+
+
+def later_pages(get_page: Callable[[int], list[Item]], size: int, expected: int, limit: int) -> list[Item]:
+    """Fetch what follows a full first page: the expected items at once, and any more a page at a time."""
+    pages = map_together(get_page, range(2, math.ceil(min(expected, limit) / size) + 1))
+    while (count := size * (len(pages) + 1)) < limit and count != expected:
+        if pages and len(pages[-1]) < size:
+            break
+        pages.append(get_page(len(pages) + 2))
+    return [item for page in pages for item in page]
 
 
 def host_of(url: str) -> str:

@@ -1,11 +1,11 @@
 """What the bot needs from a forge, and the errors that a forge can raise."""
 
-from collections.abc import Iterable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol
 
-from coralbot.domain import Account, ForgeKind, Note, Person, PullRequest, Repo, Timestamp, WorkItem
+from coralbot.domain import Account, Change, ForgeKind, Note, Person, PullRequest, Repo, Timestamp, WorkItem
 from coralbot.domain.labels import Term
-from coralbot.domain.sync import HistoryPage, RecentUpdate, RepoListing, TenantStatus
+from coralbot.domain.sync import Gap, HistoryPage, RecentUpdate, RepoListing, TenantStatus
 
 LABEL_COLOUR = "ff7f50"
 
@@ -61,7 +61,10 @@ class Archive(Protocol):
         """Find it by id, or by name if it has none. Return None if it is deleted or out of reach."""
 
     def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
-        """Read one page of past changes, in a few seconds. They match `pull_request`'s, except for diffs."""
+        """Read one page of past changes. They match `pull_request`'s, but for diffs and gaps."""
+
+    def filled(self, repo: Repo, wanted: Sequence[tuple[Change, Gap]]) -> list[Change]:
+        """Return past changes with their gaps filled."""
 
     def updated_since(self, repo: Repo, since: Timestamp) -> list[RecentUpdate]: ...
 
@@ -74,8 +77,17 @@ class Forge(Archive, Protocol):
 
     def standing(self) -> TenantStatus: ...
 
-    def pull_request(self, repo: Repo, number: int) -> PullRequest:
-        """Fetch its current state. Work items are bare references, and labels say who applied them."""
+    def pull_request(
+        self, repo: Repo, number: int, stored: Change | None = None, is_for_suggestions: bool = False
+    ) -> PullRequest:
+        """Fetch its current state. Work items are bare references, and labels say who applied them.
+
+        It takes one round trip, unless a list is long. For suggestions, that brings the co-authors too.
+        Otherwise, a long list of files is taken from the `stored` state if nothing was pushed since.
+        """
+
+    def together(self, *calls: Callable[[], Any]) -> list[Any]:
+        """Make calls at once, so that they take one round trip. They may use this client and nothing else."""
 
     def keep_reserve(self, share: float) -> None:
         """Raise `QuotaReserved` if less than this share of the request quota is left. Sends no request."""
@@ -98,8 +110,8 @@ class Forge(Archive, Protocol):
     ) -> tuple[str, bytes] | None:
         """Return the first of the paths that exists, with its content. With no branch, use the default."""
 
-    def account(self, repo: Repo, person: Person) -> Account | None:
-        """Find a person's account by id, or by login if there is no id.
+    def accounts(self, repo: Repo, people: Sequence[Person]) -> list[Account | None]:
+        """Find each person's account by id, or by login if there is no id, in one round trip for members.
 
         None where the account is gone, or belongs to another host. Unknown access is no access.
         """

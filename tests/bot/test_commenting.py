@@ -96,7 +96,8 @@ def test_the_accounts_checked_for_one_event_are_bounded(stage):
     stage.forge.add_team(stage.repo.owner, "everyone", [f"former-{number}" for number in range(60)])
     commit(stage, "CODEOWNERS", "* @example/everyone\n")
     pull = opened(stage)
-    checks = [seen for seen in stage.exchanges if "/permission" in seen.path or "/members/all/" in seen.path]
+    checks = [seen for seen in stage.exchanges if "/permission" in seen.path]
+    checks += [id for seen in stage.exchanges for id in seen.query.get("user_ids", "").split(",") if id]
     assert len(checks) == 20 and writes(stage) == [] and Exclusion.UNCHECKED in dropped(stage, pull).values()
 
 

@@ -153,8 +153,8 @@ def test_history_gives_what_pull_request_does_newest_first_and_resumes_after_a_r
     bench.site.close(pulls[0], is_merged=True)
     epic = bench.site.open_issue(bench.home, 1, "dev-3", "Speed", "")
     bench.site.set_parent(bench.home.issues[3], epic)
-    for number in range(10, 70):
-        bench.now += 60 * (number % 13 == 0 or number > 60)
+    for number in range(10, 120):
+        bench.now += 60 * (number % 13 == 0 or number > 110)
         bench.open_pull(number)
 
     pages = [bench.forge.history(bench.repo, None)]
@@ -164,8 +164,11 @@ def test_history_gives_what_pull_request_does_newest_first_and_resumes_after_a_r
         )
     changes = [change for page in pages for change in page.changes]
 
-    assert [change.number for change in changes] == [*range(69, 9, -1), 4, 2]
-    assert len(pages) > 1 and pages[0].total == 62
+    assert [change.number for change in changes] == [*range(119, 9, -1), 4, 2]
+    assert len(pages) > 1 and pages[0].total == 112
+    gaps = {gap.number: gap for page in pages for gap in page.gaps}
+    if gaps:
+        changes[-2:] = bench.forge.filled(bench.repo, [(each, gaps[each.number]) for each in changes[-2:]])
     live = [bench.read(pull).change for pull in reversed(pulls)]
     # GitHub's history has neither patches nor the old paths that come with them.
     without_diffs = [
@@ -246,7 +249,7 @@ def test_accounts_have_their_access_and_follow_the_id(bench):
     site.state.user("dev-2")
 
     def account(person):
-        return bench.forge.account(bench.repo, person)
+        return bench.forge.accounts(bench.repo, [person])[0]
 
     assert (account(two).person, account(two).access) == (replace(two, login="renamed"), Access.WRITE)
     assert account(two).profile_url.endswith("/renamed") and account(two).is_active
@@ -261,7 +264,7 @@ def test_accounts_have_their_access_and_follow_the_id(bench):
 
 def test_a_blocked_account_cannot_be_named(bench):
     bench.site.state.user("dev-2").is_blocked = True
-    account = bench.forge.account(bench.repo, bench.person("dev-2"))
+    account = bench.forge.accounts(bench.repo, [bench.person("dev-2")])[0]
     assert account is None or not account.is_active
 
 

@@ -113,12 +113,12 @@ def read_everything(rig):
     github.state.user("dev-2").is_blocked = True
     person = rig.person("dev-2")
     github.rename_user("dev-2", "dev-20")
-    forge.account(repo, person)
+    forge.accounts(repo, [person])
     for owner in ("@dev-3", "@example/auth", "dev-3@example.com"):
         forge.members(repo, owner)
     public = replace(repo, is_private=False)
     rig.shop.readers.add(github.state.user("reader"))
-    forge.account(public, rig.person("reader"))
+    forge.accounts(public, [rig.person("reader")])
     forge.members(public, "@example/auth")
     github.uses_rulesets, rig.shop.code_owner_branches = True, {"release"}
     forge.requires_code_owners(forge.pull_request(repo, 4))

@@ -164,8 +164,8 @@ def call_everything(stage):
     forge.history(repo, forge.history(repo, None).cursor)
     forge.updated_since(repo, 0)
     forge.read_file(repo, [site.settings_path, "CODEOWNERS"])
-    forge.account(repo, two)
-    forge.account(repo, Person("stranger", "", site.state.user("stranger").id))
+    forge.accounts(repo, [two])
+    forge.accounts(repo, [Person("stranger", "", site.state.user("stranger").id)])
     for owner in ("@dev-2", "@example/auth", "@@developer", "dev-2@example.com"):
         forge.members(repo, owner)
     pull = forge.pull_request(repo, 12)
@@ -173,6 +173,7 @@ def call_everything(stage):
     forge.edit_comment(pull, note, "Second")
     forge.react(pull, Note(note, "", is_ours=True), True)
     assert forge.has_reacted(pull, Note(note, "", is_ours=True))
+    forge.accounts(repo, [Person(site.state.user("stranger").login)])
     forge.requires_code_owners(pull)
     forge.request_reviewers(pull, [two])
     forge.create_label(repo, Term("bug", ""))

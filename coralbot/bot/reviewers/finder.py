@@ -28,6 +28,8 @@ MAX_RANKED = 40
 # Each of these costs requests to the forge while the cache is cold.
 MAX_ACCOUNTS = 20
 MAX_OWNERS = 20
+# The next candidates are looked up with the selected ones, so that replacing one takes no further round trip.
+SPARE_ACCOUNTS = 3
 
 
 @dataclass(frozen=True)
@@ -59,13 +61,16 @@ class ReviewerFinder:
         """Select, check those selected, and select again, until everyone selected has passed the checks."""
         if not self._settings.enabled:
             return Selection(why_empty=SkipReason.SWITCHED_OFF)
+        has_code_owners = any(not group.is_optional for group in self._groups)
+        names = [*self._expanded, *self._pool_members]
+        self._sources.cache.prefetch_members(self._context.pull, names, has_code_owners)
         candidates = self._candidates()
         while True:
             chosen = select_reviewers(candidates, self._owners, self._pool, self._context, self._overrides)
             unchecked = [candidate for candidate in chosen if not candidate.is_checked]
             if not unchecked:
                 break
-            checked = dict(zip(unchecked, self._check(unchecked), strict=True))
+            checked = dict(zip(unchecked, self._check(unchecked, candidates), strict=True))
             candidates = _without_duplicates([checked.get(each, each) for each in candidates])
         why_empty = None if chosen else why_nobody(candidates, self._context, self._overrides)
         reviewers = tuple(
@@ -221,8 +226,16 @@ class ReviewerFinder:
                 people += found
         return PersonSet(people)
 
-    def _check(self, candidates: Sequence[Candidate]) -> list[Candidate]:
-        return self._with_status([self._with_account(self._with_exclusion(each)) for each in candidates])
+    def _check(self, candidates: Sequence[Candidate], everyone: Sequence[Candidate]) -> list[Candidate]:
+        screened = [self._with_exclusion(each) for each in candidates]
+        people = [each.person for each in screened if not each.exclusion][: self._accounts_left]
+        others = (each for each in everyone if not (each.is_checked or each in candidates))
+        spares = (each.person for each in others if not self._with_exclusion(each).exclusion)
+        room = min(SPARE_ACCOUNTS, self._accounts_left - len(people))
+        self._sources.cache.prefetch_accounts(
+            self._repo, people, islice(spares, room), self._settings.respect_busy
+        )
+        return self._with_status([self._with_account(each) for each in screened])
 
     def _with_account(self, candidate: Candidate) -> Candidate:
         if candidate.exclusion:

@@ -1,8 +1,9 @@
 """Importing a repository's history, a page at a time. It only reads, so it can never comment."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from time import sleep
 from typing import TypeVar
 
@@ -10,13 +11,19 @@ from coralbot.bot.commands.running import store_past_preferences
 from coralbot.bot.notes import change_to_store
 from coralbot.bot.sync.sweep import BACKFILL_VERSION, OVERLAP_SECONDS
 from coralbot.domain import Repo, Timestamp
-from coralbot.domain.sync import HistoryPage
+from coralbot.domain.sync import Gap, HistoryPage
+from coralbot.forges.http import batches
 from coralbot.forges.protocol import Archive, ForgeError, RateLimited, Refused
 from coralbot.storage.data_folder import Tenant
 from coralbot.storage.queue.repositories import BackfillProgress, Backfills
 from coralbot.storage.state import BotState
 
 RETRY_SECONDS = (2, 8, 30)
+# Filling gaps may cost one request for this many pull requests, and a few however small the history is.
+CHANGES_PER_GAP_REQUEST = 3
+MIN_GAP_REQUESTS = 30
+MAX_GAP_REQUESTS = 3_500
+GAPS_PER_STEP = 20
 
 _Result = TypeVar("_Result")
 
@@ -39,22 +46,38 @@ class Backfill:
         return replace(stored, repo=self.repo, graph_id=graph_id)
 
     def step(self, now: Timestamp) -> BackfillProgress:
-        """Import the next page. The cursor moves once it is stored, so a crash repeats one page at most."""
+        """Import the next page, or after the last fill some gaps. A crash repeats one step at most."""
         progress = self.progress(now)
         if progress.is_done:
             return progress
+        if progress.cursor is None and progress.gaps:
+            self._fill(progress.gaps[:GAPS_PER_STEP])
+            gaps = progress.gaps[GAPS_PER_STEP:]
+            progress = replace(progress, gaps=gaps, is_done=not gaps)
+        else:
+            progress = self._after_next_page(progress)
+        self.backfills.put(self.tenant.name, progress)
+        return progress
+
+    def _after_next_page(self, progress: BackfillProgress) -> BackfillProgress:
         page = self._import_page(progress.cursor)
-        progress = replace(
+        # GitLab gives no total above 10,000.
+        gaps = _affordable([*progress.gaps, *page.gaps], page.total)
+        return replace(
             progress,
+            gaps=gaps,
             cursor=page.cursor,
             imported=progress.imported + len(page.changes),
             total=page.total if progress.total is None else progress.total,
-            is_done=page.cursor is None,
+            is_done=page.cursor is None and not gaps,
             has_placeholders=progress.has_placeholders or page.has_placeholders,
             version=progress.version if progress.has_begun else BACKFILL_VERSION,
         )
-        self.backfills.put(self.tenant.name, progress)
-        return progress
+
+    def _fill(self, gaps: Sequence[Gap]) -> None:
+        stored = ((self.tenant.graph.change_without_rules(self.repo, gap.number), gap) for gap in gaps)
+        if wanted := [(change, gap) for change, gap in stored if change]:
+            self.tenant.graph.put_changes(self.archive.filled(self.repo, wanted))
 
     def catch_up(self, now: Timestamp) -> int:
         """Fetch what has changed since a finished import began, and return the number of changes."""
@@ -72,16 +95,19 @@ class Backfill:
         read: set[int] = set()
         for number in sorted(changed, key=changed.__getitem__, reverse=True):
             if number not in read:
-                read |= self._import_around(number, changed[number])
+                read |= self._import_around(number, changed)
         imported = progress.imported + list(stored.values()).count(None)
         self.backfills.put(self.tenant.name, replace(progress, started_at=now, imported=imported))
         return len(changed)
 
-    def _import_around(self, number: int, created_at: Timestamp) -> set[int]:
+    def _import_around(self, number: int, changed: Mapping[int, Timestamp]) -> set[int]:
         """Import pages until one holds this pull request, and return the numbers that were read."""
+        created_at = changed[number]
         cursor, read = self.backfills.cursor_for(self.tenant.name, self.repo, created_at), set()
         while True:
             page = self._import_page(cursor)
+            for gaps in batches([gap for gap in page.gaps if gap.number in changed], GAPS_PER_STEP):
+                self._fill(gaps)
             read |= {change.number for change in page.changes}
             is_past_it = any(change.created_at < created_at for change in page.changes)
             if number in read or is_past_it or (cursor := page.cursor) is None:
@@ -100,6 +126,14 @@ class Backfill:
             oldest = min(change.created_at for change in page.changes)
             self.backfills.put_bookmark(self.tenant.name, self.repo, oldest, page.cursor)
         return page
+
+
+def _affordable(gaps: Sequence[Gap], total: int | None) -> tuple[Gap, ...]:
+    """Return the newest gaps that are worth filling in a history of this size."""
+    share = MAX_GAP_REQUESTS if total is None else total // CHANGES_PER_GAP_REQUEST
+    budget = min(max(share, MIN_GAP_REQUESTS), MAX_GAP_REQUESTS)
+    costs = accumulate(gap.requests for gap in gaps)
+    return tuple(gap for gap, cost in zip(gaps, costs, strict=True) if cost <= budget)
 
 
 def with_retries(call: Callable[[], _Result], report: Callable[[str], object]) -> _Result:

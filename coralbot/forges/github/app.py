@@ -2,6 +2,8 @@
 
 import base64
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ import jwt
 from github import Auth
 
 from coralbot.config.forges import GitHubSettings
-from coralbot.domain import Account, ForgeKind, Note, Person, PullRequest, Repo, WorkItem
+from coralbot.domain import Account, Change, ForgeKind, Note, Person, PullRequest, Repo, WorkItem
 from coralbot.domain.labels import Term
 from coralbot.domain.pulls import NoteKind
 from coralbot.domain.sync import HistoryPage, RepoListing, TenantStatus
@@ -19,18 +21,28 @@ from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.archive import GitHubArchive
 from coralbot.forges.github.changes import BOT_SUFFIX, to_repo
 from coralbot.forges.github.connections import Connections, InstallationToken
+from coralbot.forges.github.issues import closed_by
 from coralbot.forges.github.notes import with_verified_edits
 from coralbot.forges.github.people import find_account, find_busy, find_members
 from coralbot.forges.github.pulls import (
-    find_co_authors,
-    get_parts,
+    co_authors_in,
     get_pull,
+    query_pull,
     requires_code_owners,
     to_pull_request,
 )
 from coralbot.forges.github.rest import Rest, data_of
-from coralbot.forges.http import RESERVED_SHARE, Shape, Throttle, WriteLimit, host_of, ignore_refusal
-from coralbot.forges.protocol import LABEL_COLOUR, Archive, QuotaReserved, Refused
+from coralbot.forges.http import (
+    RESERVED_SHARE,
+    Shape,
+    Throttle,
+    WriteLimit,
+    host_of,
+    ignore_refusal,
+    map_together,
+    together,
+)
+from coralbot.forges.protocol import LABEL_COLOUR, Archive, ForgeError, QuotaReserved, Refused
 
 # GitHub asks for a second between writes, and publishes the other two as its limits on creating content.
 WRITE_LIMITS = (WriteLimit(1, 1), WriteLimit(80, 60), WriteLimit(500, 3_600))
@@ -115,6 +127,7 @@ class Installation(GitHubArchive):
     """One installation of the App, as a `Forge`."""
 
     kind = ForgeKind.GITHUB
+    together = staticmethod(together)
 
     def __init__(self, app: GitHubApp, rest: Rest, tenant: str, throttle: Throttle) -> None:
         super().__init__(rest, tenant, lambda: app.login)
@@ -144,16 +157,40 @@ class Installation(GitHubArchive):
     def keep_reserve(self, share: float) -> None:
         self._rest.keep_reserve("core", share)
 
-    def pull_request(self, repo: Repo, number: int) -> PullRequest:
-        pull = self._following_renames(repo, lambda repo: get_pull(self._rest, repo, number))
-        repo, parts = to_repo(pull.base.repo, host_of(pull.html_url)), get_parts(self._rest, pull)
-        return to_pull_request(pull, parts, with_verified_edits(self._rest, repo, parts, self._app.login))
+    def pull_request(
+        self, repo: Repo, number: int, stored: Change | None = None, is_for_suggestions: bool = False
+    ) -> PullRequest:
+        def read(repo: Repo) -> list[Any]:
+            return together(
+                lambda: get_pull(self._rest, repo, number, stored, not is_for_suggestions),
+                lambda: self._commits_and_issues(repo, number) if is_for_suggestions else None,
+                lambda: self._app.login,
+            )
+
+        (pull, parts), extra, login = self._following_renames(repo, read)
+        repo = to_repo(pull.base.repo, host_of(pull.html_url))
+        found = to_pull_request(pull, parts, with_verified_edits(self._rest, repo, parts, login))
+        if not extra:
+            return found
+        items = closed_by(extra, found.change.work_items)
+        return replace(found, co_authors=co_authors_in(extra, repo.host), linked_items=items)
+
+    def _commits_and_issues(self, repo: Repo, number: int) -> dict[str, Any] | None:
+        """Ask GraphQL, whose failure must not stop the recording. What is missing is asked for if needed."""
+        with suppress(ForgeError):
+            return query_pull(
+                self._rest, queries.commits_and_issues(self._issues.has_parents), repo.name, number
+            )
+        return None
 
     def work_items(self, *keys: str) -> list[WorkItem]:
         return self._issues.work_items(keys)
 
     def co_authors(self, pull: PullRequest) -> list[Person]:
-        return find_co_authors(self._rest, pull.change.repo, pull.change.number)
+        if pull.co_authors is not None:
+            return list(pull.co_authors)
+        repo, number = pull.change.repo, pull.change.number
+        return list(co_authors_in(query_pull(self._rest, queries.COMMITS, repo.name, number), repo.host))
 
     def requires_code_owners(self, pull: PullRequest) -> bool:
         change = pull.change
@@ -163,8 +200,9 @@ class Installation(GitHubArchive):
         self, repo: Repo, paths: Sequence[str], branch: str | None = None
     ) -> tuple[str, bytes] | None:
         query = {"ref": branch} if branch else None
-        for path in paths:
-            file = self._rest.find(f"/repos/{repo.name}/contents/{quote(path)}", _FILE_OR_FOLDER, query)
+        urls = [f"/repos/{repo.name}/contents/{quote(path)}" for path in paths]
+        files = map_together(lambda url: self._rest.find(url, _FILE_OR_FOLDER, query), urls)
+        for path, file in zip(paths, files, strict=True):
             if isinstance(file, schemas.Content) and file.type == "file":
                 if file.encoding == "none":
                     # It is over 1 MB.
@@ -172,8 +210,8 @@ class Installation(GitHubArchive):
                 return path, base64.b64decode(file.content)
         return None
 
-    def account(self, repo: Repo, person: Person) -> Account | None:
-        return find_account(self._rest, repo, person)
+    def accounts(self, repo: Repo, people: Sequence[Person]) -> list[Account | None]:
+        return map_together(lambda person: find_account(self._rest, repo, person), people)
 
     def busy(self, people: Sequence[Person]) -> set[str]:
         return find_busy(self._rest, people)

@@ -1,10 +1,10 @@
 """The repositories that one token can read, and their past."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from coralbot.domain import Repo, Timestamp
-from coralbot.domain.sync import HistoryPage, RecentUpdate, RepoListing
+from coralbot.domain import Change, Repo, Timestamp
+from coralbot.domain.sync import Gap, HistoryPage, RecentUpdate, RepoListing
 from coralbot.domain.text import format_time
 from coralbot.forges.github import schemas
 from coralbot.forges.github.changes import to_repo
@@ -52,6 +52,10 @@ class GitHubArchive:
 
     def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
         return self._following_renames(repo, lambda repo: self._history.page(repo, cursor))
+
+    def filled(self, repo: Repo, wanted: Sequence[tuple[Change, Gap]]) -> list[Change]:
+        """GitHub's pages have no gaps."""
+        return [change for change, _ in wanted]
 
     def updated_since(self, repo: Repo, since: Timestamp) -> list[RecentUpdate]:
         """List the updated issues and pull requests, in one request if the repository is quiet.

@@ -26,6 +26,8 @@ class PullParts:
     labels: Sequence[schemas.Label] = ()
     events: Sequence[schemas.IssueEvent] = ()
     linked: Sequence[str] = ()
+    files_from: Change | None = None
+    """The stored state that has all the files, if `files` is only their first page."""
 
 
 def to_person(user: schemas.User | None, host: str) -> Person | None:
@@ -77,6 +79,7 @@ def to_change(repo: Repo, pull: schemas.PullSummary, parts: PullParts) -> Change
         renames=renames,
         base_branch=pull.base.ref,
         head_branch=pull.head.ref,
+        head_commit=pull.head.sha,
         is_from_default_branch=not is_from_fork and pull.head.ref == pull.base.repo.default_branch,
         is_by_outsider=is_by_outsider(repo, pull),
         assignees=to_people(pull.assignees or (), repo.host),

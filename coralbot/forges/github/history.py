@@ -14,7 +14,7 @@ from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import PullParts, to_change, to_repo
 from coralbot.forges.github.issues import GitHubIssues
 from coralbot.forges.github.notes import to_notes
-from coralbot.forges.github.pulls import check_identity, get_files, get_parts, get_pull, linked_keys
+from coralbot.forges.github.pulls import check_identity, get_files, get_pull, linked_keys
 from coralbot.forges.github.rest import Incomplete, Rest, TimedOut, data_of
 from coralbot.forges.http import PAGE_SIZE, batches, host_of
 from coralbot.forges.protocol import Refused
@@ -87,8 +87,7 @@ class History:
         records: list[Record] = []
         for number in (node["number"] for node in pulls["nodes"]):
             try:
-                pull = get_pull(self._rest, repo, number)
-                records.append((pull, get_parts(self._rest, pull)))
+                records.append(get_pull(self._rest, repo, number))
             except (Refused, TimedOut) as error:
                 if isinstance(error, Refused) and error.status == 403:
                     raise
@@ -132,6 +131,7 @@ class History:
             "head": {
                 "repo": None if pull["isCrossRepository"] else {"id": home.id},
                 "ref": pull["headRefName"],
+                "sha": pull["headRefOid"],
             },
             "assignees": pull["assignees"]["nodes"],
         }

@@ -9,7 +9,7 @@ from coralbot.domain import WorkItem
 from coralbot.forges.content import MAX_ISSUE_DEPTH, blank_work_item
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import to_work_items
-from coralbot.forges.github.pulls import key_of
+from coralbot.forges.github.pulls import closing_issues, key_of
 from coralbot.forges.github.rest import Rest, data_of
 from coralbot.forges.http import PAGE_SIZE, batches
 from coralbot.forges.protocol import Intercepted, Refused
@@ -22,7 +22,7 @@ class GitHubIssues:
 
     def __init__(self, rest: Rest) -> None:
         self._rest = rest
-        self._has_parents = True
+        self.has_parents = True
 
     def work_items(self, keys: Iterable[str]) -> list[WorkItem]:
         """Fetch each item once. GraphQL cannot tell a deleted issue from a made-up one, so both are blank."""
@@ -42,10 +42,10 @@ class GitHubIssues:
         for n, key in enumerate(keys):
             owner, name, number = key.replace("#", "/").split("/")
             variables |= {f"owner{n}": owner, f"name{n}": name, f"number{n}": int(number)}
-        answer = self._rest.graphql(queries.issues(len(keys), self._has_parents), variables)
-        if self._has_parents and answer.data is None and any("'parent'" in f.message for f in answer.errors):
+        answer = self._rest.graphql(queries.issues(len(keys), self.has_parents), variables)
+        if self.has_parents and answer.data is None and any("'parent'" in f.message for f in answer.errors):
             # An Enterprise Server from before sub-issues.
-            self._has_parents = False
+            self.has_parents = False
             return self._by_graphql(keys)
         aliases = {f"item{n}": key for n, key in enumerate(keys)}
         data = data_of(answer, may_be_hidden=aliases)
@@ -73,6 +73,13 @@ class GitHubIssues:
                 break
             ancestry[issue.key] = issue
         return to_work_items(ancestry)
+
+
+def closed_by(pull: dict[str, Any], wanted: Iterable[WorkItem]) -> tuple[WorkItem, ...]:
+    """Return the wanted issues that a reply about a pull request holds, with their ancestors."""
+    keys = {item.key for item in wanted}
+    issues = [each for each in closing_issues(pull) if key_of(each) in keys]
+    return tuple(item for each in issues for item in to_work_items(_ancestry(key_of(each), each)))
 
 
 def _issue_path(key: str) -> str:

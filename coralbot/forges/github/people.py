@@ -13,7 +13,7 @@ from coralbot.domain import Access, Account, Person, Repo
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import to_people, to_person
 from coralbot.forges.github.rest import Rest
-from coralbot.forges.http import PAGE_SIZE, batches
+from coralbot.forges.http import PAGE_SIZE, batches, together
 from coralbot.forges.protocol import ForgeError, Intercepted, Refused, TeamHidden
 
 # GitHub reports maintain as write, and triage as read, but has been known to give them as they are.
@@ -42,14 +42,18 @@ def find_account(rest: Rest, repo: Repo, person: Person) -> Account | None:
     # A name from a git clone or another forge says nothing about who holds that login here.
     if person.host.lower() not in ("", repo.host.lower()):
         return None
-    grant = _permission(rest, repo, person.login)
+    # On Enterprise Server a suspended account keeps its permissions, and only its profile tells.
+    needs_profile = rest.is_enterprise_server
+    grant, profile = together(
+        lambda: _permission(rest, repo, person.login),
+        lambda: _profile(rest, person) if needs_profile else None,
+    )
     user = grant.user if grant.user and person.id in (None, grant.user.id) else None
-    if user is None:
-        user = _profile(rest, person)
-        grant = _permission(rest, repo, user.login) if user else grant
-    elif rest.is_enterprise_server:
-        # There, a suspended account keeps its permissions, and only its profile tells.
-        user = _profile(rest, Person(user.login))
+    is_another_login = user is None
+    if is_another_login or rest.is_enterprise_server:
+        user = profile if needs_profile else _profile(rest, person)
+    if is_another_login and user:
+        grant = _permission(rest, repo, user.login)
     holder = to_person(user, repo.host)
     if user is None or holder is None:
         return None
@@ -89,12 +93,16 @@ def _team_members(rest: Rest, repo: Repo, organisation: str, slug: str) -> list[
     if organisation.lower() != repo.name.partition("/")[0].lower():
         raise TeamHidden(f"{name} belongs to another organisation than {repo.name}")
     try:
-        # "closed" is the API's word for a visible team.
-        if not repo.is_private and rest.get(path, schemas.Team).privacy != "closed":
-            raise TeamHidden(f"{name} is a secret team, and {repo.name} is public")
-        return rest.get_all(f"{path}/members", list[schemas.User])
+        team, members = together(
+            lambda: None if repo.is_private else rest.get(path, schemas.Team),
+            lambda: rest.get_all(f"{path}/members", list[schemas.User]),
+        )
     except Refused as refusal:
         raise TeamHidden(f"{name} does not exist, or the App lacks the Members permission") from refusal
+    # "closed" is the API's word for a visible team.
+    if team and team.privacy != "closed":
+        raise TeamHidden(f"{name} is a secret team, and {repo.name} is public")
+    return list(members)
 
 
 def _users_behind(rest: Rest, repo: Repo, owner: str) -> Sequence[schemas.User | None]:

@@ -1,14 +1,15 @@
-"""One pull request's current state, in as few REST requests as will do."""
+"""One pull request's current state, by REST requests that are sent together."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
 import msgspec
 
-from coralbot.domain import Note, Person, PullRequest, Repo
+from coralbot.domain import Change, Note, Person, PullRequest, Repo
+from coralbot.forges.content import has_same_files, with_files_of
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import (
     PullParts,
@@ -20,14 +21,57 @@ from coralbot.forges.github.changes import (
 )
 from coralbot.forges.github.names import issue_key
 from coralbot.forges.github.rest import DiffUnavailable, Rest
-from coralbot.forges.http import host_of, seconds
+from coralbot.forges.http import PAGE_SIZE, host_of, later_pages, seconds, together
 from coralbot.forges.protocol import ForgeError, Intercepted, Refused
 
 MAX_FILES = 3_000
 MAX_DIFF_WAIT_SECONDS = 30
 
 
-def get_pull(rest: Rest, repo: Repo, number: int) -> schemas.Pull:
+def get_pull(
+    rest: Rest, repo: Repo, number: int, stored: Change | None = None, may_reuse_files: bool = False
+) -> tuple[schemas.Pull, PullParts]:
+    """Fetch a pull request and its lists. One that is not stored seldom has inline comments to ask for."""
+    as_pull, as_issue = (f"/repos/{repo.name}/{folder}/{number}" for folder in ("pulls", "issues"))
+
+    def get_files_page(page: int) -> list[schemas.File]:
+        return rest.get(f"{as_pull}/files", list[schemas.File], {"per_page": PAGE_SIZE, "page": page})
+
+    def get_inline() -> list[schemas.Comment]:
+        return rest.get_all(f"{as_pull}/comments", list[schemas.Comment])
+
+    pull, files, reviews, inline, conversation, events = together(
+        lambda: _get_summary(rest, repo, number),
+        lambda: _unless_too_large(lambda: get_files_page(1)),
+        lambda: rest.get_all(f"{as_pull}/reviews", list[schemas.Review]),
+        lambda: get_inline() if stored else [],
+        lambda: rest.get_all(f"{as_issue}/comments", list[schemas.Comment]),
+        lambda: rest.get_all(f"{as_issue}/events", list[schemas.IssueEvent]),
+    )
+    if files == [] and _may_get_a_diff(pull):
+        raise ForgeError(f"GitHub has not yet made the diff of {pull.base.repo.full_name}#{number}")
+    files_from = None
+    if files and len(files) == PAGE_SIZE:
+        paths = [file.filename for file in files]
+        if may_reuse_files and has_same_files(stored, pull.head.sha, pull.base.ref, paths):
+            files_from = stored
+        else:
+            files = _unless_too_large(
+                lambda: [*files, *later_pages(get_files_page, PAGE_SIZE, pull.changed_files, MAX_FILES)]
+            )
+    return pull, PullParts(
+        files=files or [],
+        reviews=reviews,
+        inline=inline if stored or pull.review_comments == 0 else get_inline(),
+        conversation=conversation,
+        labels=pull.labels,
+        events=events,
+        linked=_get_links(rest, pull) if any(each.event == "connected" for each in events) else [],
+        files_from=files_from,
+    )
+
+
+def _get_summary(rest: Rest, repo: Repo, number: int) -> schemas.Pull:
     pull = rest.get(f"/repos/{repo.name}/pulls/{number}", schemas.Pull)
     check_identity(repo, pull.base.repo)
     return pull
@@ -41,42 +85,25 @@ def check_identity(repo: Repo, found: schemas.Repository) -> None:
 
 def get_files(rest: Rest, repo_name: str, number: int) -> list[schemas.File] | None:
     """Fetch the changed files, or return None if GitHub finds the diff too large."""
+    path = f"/repos/{repo_name}/pulls/{number}/files"
+    return _unless_too_large(lambda: rest.get_all(path, list[schemas.File]))
+
+
+def _unless_too_large(fetch: Callable[[], list[schemas.File]]) -> list[schemas.File] | None:
     try:
-        return rest.get_all(f"/repos/{repo_name}/pulls/{number}/files", list[schemas.File])
+        return fetch()
     except Refused as refusal:
         if refusal.status == 422 or isinstance(refusal, DiffUnavailable):
             return None
         raise
 
 
-def get_parts(rest: Rest, pull: schemas.Pull) -> PullParts:
-    """Fetch a pull request's related lists, skipping those that must be empty."""
-    name = pull.base.repo.full_name
-    files = get_files(rest, name, pull.number)
-    if files == [] and _may_get_a_diff(pull):
-        raise ForgeError(f"GitHub has not yet made the diff of {name}#{pull.number}")
-    as_pull, as_issue = (f"/repos/{name}/{folder}/{pull.number}" for folder in ("pulls", "issues"))
-    # Nobody takes back a label or a review request within the second in which a pull request opens.
-    has_past = pull.labels or pull.updated_at > pull.created_at
-    events = rest.get_all(f"{as_issue}/events", list[schemas.IssueEvent]) if has_past else []
-    has_inline = pull.review_comments != 0
-    return PullParts(
-        files=files or [],
-        reviews=rest.get_all(f"{as_pull}/reviews", list[schemas.Review]),
-        inline=rest.get_all(f"{as_pull}/comments", list[schemas.Comment]) if has_inline else [],
-        # Whatever the count says: were it stale after a POST that timed out, the bot would post twice.
-        conversation=rest.get_all(f"{as_issue}/comments", list[schemas.Comment]),
-        labels=pull.labels,
-        events=events,
-        linked=_get_links(rest, pull) if any(each.event == "connected" for each in events) else [],
-    )
-
-
 def to_pull_request(pull: schemas.Pull, parts: PullParts, notes: Sequence[Note]) -> PullRequest:
     host = host_of(pull.html_url)
     owner = pull.base.repo.full_name.partition("/")[0]
+    count = min(len(parts.files_from.files), MAX_FILES) if parts.files_from else len(parts.files)
     return PullRequest(
-        change=to_change(to_repo(pull.base.repo, host), pull, parts),
+        change=with_files_of(parts.files_from, to_change(to_repo(pull.base.repo, host), pull, parts)),
         url=pull.html_url,
         notes=tuple(notes),
         label_edits=to_label_edits(parts.events, host),
@@ -84,7 +111,7 @@ def to_pull_request(pull: schemas.Pull, parts: PullParts, notes: Sequence[Note])
         requested_teams=tuple(f"@{owner}/{team.slug}" for team in pull.requested_teams or ()),
         request_edits=to_request_edits(parts.events, host),
         head_commit=pull.head.sha,
-        is_partial=len(parts.files) in (0, MAX_FILES) and pull.changed_files > len(parts.files),
+        is_partial=count in (0, MAX_FILES) and pull.changed_files > count,
         is_locked=pull.locked or pull.base.repo.archived,
     )
 
@@ -93,31 +120,41 @@ def key_of(issue: dict[str, Any]) -> str:
     return issue_key(issue["repository"]["nameWithOwner"], issue["number"])
 
 
+def closing_issues(pull: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the issues in a reply about a pull request, except those that the token may not see."""
+    return list(filter(None, (pull.get("closingIssuesReferences") or {}).get("nodes") or []))
+
+
 def linked_keys(pull: dict[str, Any]) -> list[str]:
-    """Return the keys of the issues linked in the sidebar, except those that the token may not see."""
-    issues = (pull.get("closingIssuesReferences") or {}).get("nodes") or []
-    return [key_of(issue) for issue in issues if issue]
+    return list(map(key_of, closing_issues(pull)))
 
 
-def find_co_authors(rest: Rest, repo: Repo, number: int) -> list[Person]:
-    """The authors and committers of the first 100 commits."""
-    nodes = (_query_pull(rest, queries.COMMITS, repo.name, number).get("commits") or {}).get("nodes") or []
+def co_authors_in(pull: dict[str, Any], host: str) -> tuple[Person, ...]:
+    """Return the authors and committers of the first 100 commits, from a reply about a pull request."""
+    nodes = (pull.get("commits") or {}).get("nodes") or []
     commits = [node["commit"] for node in nodes if node and node["commit"]["parents"]["totalCount"] < 2]
     actors = [actor for each in commits for actor in (*(each["authors"]["nodes"] or []), each["committer"])]
     users = msgspec.convert([actor["user"] for actor in actors if actor], list[schemas.User | None])
-    return list(to_people(users, repo.host))
+    return to_people(users, host)
 
 
 def requires_code_owners(rest: Rest, repo: Repo, number: int, branch: str) -> bool:
     """Whether a ruleset or a classic protection rule asks for code owners' approval."""
+    in_ruleset, pull = together(
+        lambda: _has_ruleset_for_owners(rest, repo, branch),
+        lambda: query_pull(rest, queries.PROTECTION, repo.name, number),
+    )
+    rule = (pull.get("baseRef") or {}).get("refUpdateRule") or {}
+    return bool(in_ruleset or rule.get("requiresCodeOwnerReviews"))
+
+
+def _has_ruleset_for_owners(rest: Rest, repo: Repo, branch: str) -> bool:
     path = f"/repos/{repo.name}/rules/branches/{quote(branch, safe='')}"
     # An older server, or a plan without rulesets, refuses.
     with suppress(Refused):
         rules = rest.get_all(path, list[schemas.Rule])
-        if any(rule.parameters and rule.parameters.require_code_owner_review for rule in rules):
-            return True
-    base = _query_pull(rest, queries.PROTECTION, repo.name, number).get("baseRef") or {}
-    return bool((base.get("refUpdateRule") or {}).get("requiresCodeOwnerReviews"))
+        return any(rule.parameters and rule.parameters.require_code_owner_review for rule in rules)
+    return False
 
 
 def _may_get_a_diff(pull: schemas.Pull) -> bool:
@@ -128,10 +165,10 @@ def _may_get_a_diff(pull: schemas.Pull) -> bool:
 
 def _get_links(rest: Rest, pull: schemas.Pull) -> list[str]:
     """Fetch the issues linked in the sidebar, which only GraphQL names."""
-    return linked_keys(_query_pull(rest, queries.LINKS, pull.base.repo.full_name, pull.number))
+    return linked_keys(query_pull(rest, queries.LINKS, pull.base.repo.full_name, pull.number))
 
 
-def _query_pull(rest: Rest, query: str, repo_name: str, number: int) -> dict[str, Any]:
+def query_pull(rest: Rest, query: str, repo_name: str, number: int) -> dict[str, Any]:
     """Run a GraphQL query about one pull request. The result is empty if GitHub refuses."""
     owner, name = repo_name.split("/")
     try:

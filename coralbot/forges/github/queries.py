@@ -59,7 +59,7 @@ def _of_pull(fields: str) -> str:
 NUMBERS = _newest_first("number")
 PULLS = _newest_first(f"""
   id number state title draft: isDraft {_AUTHORED}
-  baseRefName headRefName isCrossRepository assignees(first: 100) {{ nodes {_USER} }}
+  baseRefName headRefName headRefOid isCrossRepository assignees(first: 100) {{ nodes {_USER} }}
   created_at: createdAt updated_at: updatedAt closed_at: closedAt merged_at: mergedAt
   {" ".join(map(_list, PULL_LISTS))} {_LINKS}
 """)
@@ -74,10 +74,11 @@ NEXT_PAGE = {
 }
 LINKS = _of_pull(_LINKS)
 # A commit's authors include those in its Co-authored-by trailers.
-COMMITS = _of_pull(f"""commits(first: 100) {{ nodes {{ commit {{
+_COMMITS = f"""commits(first: 100) {{ nodes {{ commit {{
   parents(first: 1) {{ totalCount }} committer {{ user {_USER} }}
   authors(first: 20) {{ nodes {{ user {_USER} }} }}
-}} }} }}""")
+}} }} }}"""
+COMMITS = _of_pull(_COMMITS)
 # The whole protection rule is shown only with the Administration permission.
 PROTECTION = _of_pull("baseRef { refUpdateRule { requiresCodeOwnerReviews } }")
 EDITS = "query ($ids: [ID!]!) { nodes(ids: $ids) { id ... on Comment { lastEditedAt } } }"
@@ -89,11 +90,22 @@ REACT = """mutation ($id: ID!, $content: ReactionContent!) {
 }"""
 
 
-def issues(count: int, has_parents: bool) -> str:
-    """Build the query for `count` issues and their ancestors."""
+def _ancestry(has_parents: bool) -> str:
     ancestry = _ISSUE
     for _ in range(MAX_ISSUE_DEPTH - 1 if has_parents else 0):
         ancestry = f"{_ISSUE} parent {{ {ancestry} }}"
+    return ancestry
+
+
+def commits_and_issues(has_parents: bool) -> str:
+    """Build the query for a pull request's commits, and the issues that it closes with their ancestors."""
+    issues = f"closingIssuesReferences(first: {MAX_LINKED_ISSUES}) {{ nodes {{ {_ancestry(has_parents)} }} }}"
+    return _of_pull(f"{_COMMITS} {issues}")
+
+
+def issues(count: int, has_parents: bool) -> str:
+    """Build the query for `count` issues and their ancestors."""
+    ancestry = _ancestry(has_parents)
     variables = (f"$owner{n}: String!, $name{n}: String!, $number{n}: Int!" for n in range(count))
     fields = (
         f"item{n}: repository(owner: $owner{n}, name: $name{n}) {{ issue(number: $number{n}) {{ ...it }} }}"

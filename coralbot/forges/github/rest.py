@@ -1,6 +1,7 @@
 """Every request to GitHub: PyGithub for authentication and transport, and named errors."""
 
 import re
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
@@ -28,6 +29,8 @@ from coralbot.forges.protocol import ForgeError, Intercepted, QuotaReserved, Rat
 Query = Mapping[str, str | int]
 Body = Mapping[str, object]
 
+# GitHub allows 100 at once.
+MAX_CONCURRENT_REQUESTS = 80
 MOVED = "Moved Permanently"
 # GitHub ends a query that runs too long with one of these, or breaks off its reply.
 _TIMEOUT_STATUSES = (500, 502, 503, 504)
@@ -52,6 +55,7 @@ class Rest:
     def __init__(self, connections: Connections, token: Callable[[], str]) -> None:
         self._connections = connections
         self._token = token
+        self._in_flight = threading.Semaphore(MAX_CONCURRENT_REQUESTS)
         self._quotas: dict[str, schemas.Quota] = {}
         self.is_enterprise_server = False
 
@@ -125,7 +129,8 @@ class Rest:
         request = f"{verb} {urlsplit(url).path}"
         send, api_url, token = self._connections.send, self._connections.api_url, self._token()
         try:
-            headers, data = send(token, verb, url, {"If-None-Match": etag} if etag else {}, body)
+            with self._in_flight:
+                headers, data = send(token, verb, url, {"If-None-Match": etag} if etag else {}, body)
             # PyGithub follows a renamed repository for a read, but not the 307 that a write gets.
             if headers.get("location", "").startswith(f"{api_url}/") and _message_in(data) == MOVED:
                 headers, data = send(token, verb, headers["location"], {}, body)

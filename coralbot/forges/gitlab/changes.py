@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from msgspec import Struct
 
@@ -44,9 +44,18 @@ class MergeRequestData:
     notes: list[schemas.Note]
     label_events: list[schemas.LabelEvent]
     approvals: list[schemas.Approval]
-    people: Mapping[int, domain.Person]
+    people: Mapping[int, domain.Person] = field(default_factory=dict)
     members: Set[int] | None = None
     closed_by_commits: tuple[str, ...] = ()
+    files_from: domain.Change | None = None
+    """The stored state that has all the files, if `diffs` is only their first page."""
+
+    @property
+    def users(self) -> list[schemas.User]:
+        merge = self.merge
+        users = [merge.author, *(merge.reviewers or ()), *(merge.assignees or ())]
+        users += [*(note.author for note in self.notes), *(event.user for event in self.label_events)]
+        return list(filter(None, [*users, *(approval.user for approval in self.approvals)]))
 
     def is_outsider(self, user: schemas.User | domain.Person | None) -> bool:
         return self.members is not None and (user is None or user.id not in self.members)
@@ -71,14 +80,13 @@ class _Note(Struct, rename="camel"):
 
 
 def to_change(record: MergeRequestData) -> domain.Change:
-    merge, diffs, repo = record.merge, record.diffs, record.project.repo
+    merge, repo = record.merge, record.project.repo
     body, comments = merge.description or "", _comments(record)
     ended_at = merge.merged_at or merge.closed_at or merge.updated_at
-    applied = {edit.name: edit for edit in to_label_edits(record) if not edit.is_removal}
     closed = closed_issues([body, merge.title], repo.name, record.project.site_url)
     linked = list(dict.fromkeys([*closed, *record.closed_by_commits]))[:MAX_LINKED_ISSUES]
     is_from_fork = merge.source_project_id != repo.id
-    return domain.Change(
+    change = domain.Change(
         repo=repo,
         number=merge.iid,
         title=merge.title,
@@ -89,30 +97,48 @@ def to_change(record: MergeRequestData) -> domain.Change:
         closed_at=None if merge.is_open else seconds(ended_at),
         base_branch=merge.target_branch,
         head_branch=merge.source_branch,
+        head_commit=merge.sha or "",
         is_from_default_branch=merge.source_branch == record.project.default_branch and not is_from_fork,
         is_by_outsider=record.is_outsider(merge.author),
         assignees=tuple(filter(None, map(record.person, merge.assignees or ()))),
         is_merged=merge.state == "merged",
         is_draft=merge.draft or merge.work_in_progress,
-        files=tuple(dict.fromkeys(path for diff in diffs for path in (diff.new_path, diff.old_path))),
         reviews=_reviews(record, comments),
         comments=comments,
-        labels=tuple(
-            domain.Label(name, edit.at, edit.user) if (edit := applied.get(name)) else domain.Label(name)
-            for name in merge.labels
-        ),
+        labels=to_labels(merge.labels, to_label_edits(record.label_events, record.people)),
         work_items=tuple(map(domain.WorkItem, linked)),
+    )
+    return with_diffs(change, record.diffs)
+
+
+def with_diffs(change: domain.Change, diffs: Sequence[schemas.Diff]) -> domain.Change:
+    return replace(
+        change,
+        files=tuple(dict.fromkeys(path for diff in diffs for path in (diff.new_path, diff.old_path))),
         diff=bounded_diff((diff.new_path, (diff.diff or "").removesuffix("\n")) for diff in diffs),
         renames=tuple((diff.old_path, diff.new_path) for diff in diffs if diff.old_path != diff.new_path),
     )
 
 
-def to_label_edits(record: MergeRequestData) -> tuple[domain.LabelEdit, ...]:
+def to_labels(names: Sequence[str], edits: Sequence[domain.LabelEdit]) -> tuple[domain.Label, ...]:
+    applied = {edit.name: edit for edit in edits if not edit.is_removal}
+    return tuple(
+        domain.Label(name, edit.at, edit.user) if (edit := applied.get(name)) else domain.Label(name)
+        for name in names
+    )
+
+
+def to_label_edits(
+    events: Sequence[schemas.LabelEvent], people: Mapping[int, domain.Person]
+) -> tuple[domain.LabelEdit, ...]:
     return tuple(
         domain.LabelEdit(
-            event.label.name, seconds(event.created_at), record.person(event.user), event.action == "remove"
+            event.label.name,
+            seconds(event.created_at),
+            people.get(event.user.id) if event.user else None,
+            event.action == "remove",
         )
-        for event in sorted(record.label_events, key=lambda event: event.created_at)
+        for event in sorted(events, key=lambda event: event.created_at)
         if event.label
     )
 

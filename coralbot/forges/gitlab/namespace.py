@@ -1,17 +1,20 @@
 """One top-level namespace as a Forge."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from coralbot.domain import Account, ForgeKind, Note, Person, PullRequest, Repo
+from coralbot.domain import Account, Change, ForgeKind, Note, Person, PullRequest, Repo
 from coralbot.domain.labels import Term
 from coralbot.domain.sync import TenantStatus
+from coralbot.forges.content import with_files_of
 from coralbot.forges.gitlab import changes, schemas
 from coralbot.forges.gitlab.api import MissingPermission
-from coralbot.forges.gitlab.archive import MAX_FILES, GitLabArchive, has_no_commits, may_get_a_diff
+from coralbot.forges.gitlab.archive import GitLabArchive
 from coralbot.forges.gitlab.names import escaped
 from coralbot.forges.gitlab.people import members_of
-from coralbot.forges.http import OUT_OF_REACH, ignore_refusal
+from coralbot.forges.gitlab.reader import MAX_FILES, has_no_commits, may_get_a_diff
+from coralbot.forges.http import OUT_OF_REACH, ignore_refusal, map_together, together
 from coralbot.forges.protocol import LABEL_COLOUR, ForgeError, Refused
 
 
@@ -19,6 +22,7 @@ class Namespace(GitLabArchive):
     """One top-level group or user namespace, as a `Forge`."""
 
     kind = ForgeKind.GITLAB
+    together = staticmethod(together)
 
     def standing(self) -> TenantStatus:
         """Return the tenant's status. An account left as a Guest cannot read code, so counts as suspended."""
@@ -30,20 +34,25 @@ class Namespace(GitLabArchive):
         is_guest = level or any(each.tenant == self._tenant for each in self._projects.joined(schemas.GUEST))
         return TenantStatus.SUSPENDED if is_guest else TenantStatus.REMOVED
 
-    def pull_request(self, repo: Repo, number: int) -> PullRequest:
+    def pull_request(
+        self, repo: Repo, number: int, stored: Change | None = None, is_for_suggestions: bool = False
+    ) -> PullRequest:
         project = self._project(repo)
-        merge = self._api.get(f"/projects/{project.id}/merge_requests/{number}", schemas.MergeRequest)
+        record = self._reader.current(project, number, stored, is_for_suggestions)
+        merge = record.merge
         if merge.references and (name := merge.references.full.rpartition("!")[0]) != project.repo.name:
             project = self._project(Repo(name, repo.host, project.id))
-        record = self._fetch_one(project, merge)
         if not record.diffs and may_get_a_diff(merge):
             raise ForgeError(f"GitLab has not yet made the diff of {project.repo.name}!{number}")
-        is_cut = (merge.changes_count or "").endswith("+") or len(record.diffs) >= MAX_FILES
+        record = self._reader.with_closed_issues(replace(record, project=project))
+        [record] = self._reader.with_people(project, [record])
+        count = len(record.files_from.files if record.files_from else record.diffs)
+        is_cut = (merge.changes_count or "").endswith("+") or count >= MAX_FILES
         return PullRequest(
-            change=changes.to_change(record),
+            change=with_files_of(record.files_from, changes.to_change(record)),
             url=merge.web_url,
-            notes=self._notes(record),
-            label_edits=changes.to_label_edits(record),
+            notes=self._reader.verified_notes(record),
+            label_edits=changes.to_label_edits(record.label_events, record.people),
             requested=tuple(filter(None, map(record.person, merge.reviewers or ()))),
             request_edits=changes.to_request_edits(record, self._people_by_login(record)),
             head_commit=merge.sha or "",
@@ -53,8 +62,8 @@ class Namespace(GitLabArchive):
 
     def co_authors(self, pull: PullRequest) -> list[Person]:
         repo = pull.change.repo
-        commits = self._commits.last_read(self._project(repo).id, pull.change.number)
-        users = [*commits.users, *map(self._people.by_email, commits.co_author_emails)]
+        commits = self._reader.commits.last_read(self._project(repo).id, pull.change.number)
+        users = [*commits.users, *self._people.by_emails(commits.co_author_emails)]
         return list(self._people.identify(users, repo.host).values())
 
     def requires_code_owners(self, pull: PullRequest) -> bool:
@@ -72,13 +81,16 @@ class Namespace(GitLabArchive):
         self, repo: Repo, paths: Sequence[str], branch: str | None = None
     ) -> tuple[str, bytes] | None:
         root = f"/projects/{self._project(repo).id}/repository/files"
-        for path in paths:
+
+        def read(path: str) -> tuple[str, bytes] | None:
             with ignore_refusal(404):
                 return path, self._api.get_bytes(f"{root}/{escaped(path)}/raw", ref=branch or "HEAD")
-        return None
+            return None
 
-    def account(self, repo: Repo, person: Person) -> Account | None:
-        return self._people.account(self._project(repo), person)
+        return next(filter(None, map_together(read, paths)), None)
+
+    def accounts(self, repo: Repo, people: Sequence[Person]) -> list[Account | None]:
+        return self._people.accounts(self._project(repo), people)
 
     def busy(self, people: Sequence[Person]) -> set[str]:
         return self._people.busy(people)

@@ -11,16 +11,17 @@ from coralbot.forges.cache import SharedCache
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api, Connection, MissingPermission
 from coralbot.forges.gitlab.names import escaped, is_reserved_for_bots
-from coralbot.forges.http import OUT_OF_REACH, PAGE_SIZE, batches
+from coralbot.forges.http import OUT_OF_REACH, PAGE_SIZE, batches, ignore_refusal, map_together, together
 from coralbot.forges.protocol import Refused, TeamHidden
 
 # REST describes one user at a time, and GitLab.com allows only 30 such requests a minute.
 USERS_QUERY = """
-query Users($ids: [ID!]) {
-  users(ids: $ids, first: 100) { nodes { id bot status { availability } } }
+query Users($logins: [String!]) {
+  users(usernames: $logins, first: 100) { nodes { id username bot status { availability } } }
 }"""
 CACHE_SECONDS = 300
 MAX_CACHED_PROJECTS = 10_000
+MAX_CACHED_ADDRESSES = 1_000
 _PRIVATE_ADDRESS = re.compile(r"([0-9]{1,12})-([^@]+)@users\.noreply\..+")
 _ROLES = {"developer": schemas.DEVELOPER, "maintainer": schemas.MAINTAINER, "owner": schemas.OWNER}
 
@@ -29,9 +30,7 @@ class _Status(Struct):
     availability: str
 
 
-class _Profile(Struct):
-    id: str
-    bot: bool
+class _Profile(schemas.UserNode):
     status: _Status | None = None
 
 
@@ -49,6 +48,7 @@ class GitLabUsers:
         self._is_bot: dict[int, bool] = {}
         self._is_member = SharedCache[int, dict[int, bool]](MAX_CACHED_PROJECTS, CACHE_SECONDS)
         self._project_users = SharedCache[int, set[int]](MAX_CACHED_PROJECTS, CACHE_SECONDS)
+        self._by_address = SharedCache[str, schemas.User | None](MAX_CACHED_ADDRESSES, CACHE_SECONDS)
 
     @cached_property
     def me(self) -> schemas.User:
@@ -60,11 +60,34 @@ class GitLabUsers:
 
     def identify(self, users: Iterable[schemas.User | None], host: str) -> dict[int, Person]:
         """Convert users to people, by id. Deleted accounts and an import's placeholders are left out."""
-        real = {user.id: user for user in users if user and not user.is_stand_in}
-        self._is_bot |= {user.id: True for user in real.values() if self._is_known_bot(user)}
-        if unknown := sorted(id for id in real if id not in self._is_bot):
-            self._profiles(unknown)
-        return {id: Person(user.username, host, id, is_bot=self._is_bot[id]) for id, user in real.items()}
+        real = [user for user in users if user and not user.is_stand_in]
+        if unknown := [x for x in real if not self._is_known_bot(x) and x.id not in self._is_bot]:
+            self._profiles(user.username for user in unknown)
+            for user in unknown:
+                self._is_bot.setdefault(user.id, False)
+        return self.as_known(real, host)
+
+    def as_known(self, users: Iterable[schemas.User], host: str) -> dict[int, Person]:
+        """Like `identify`, but with no request, so a bot that is new here passes for a person."""
+        return {
+            user.id: Person(
+                user.username, host, user.id, is_bot=self._is_bot.get(user.id) or self._is_known_bot(user)
+            )
+            for user in users
+            if not user.is_stand_in
+        }
+
+    def remember_bots(self, users: Iterable[schemas.User]) -> None:
+        """Note whether each is a bot. They must come from GraphQL, since REST's lists leave that out."""
+        self._is_bot.update({user.id: user.bot for user in users})
+
+    def by_emails(self, addresses: Sequence[str]) -> list[schemas.User | None]:
+        """Like `by_email`, for several at once, and as of a few minutes ago."""
+        known = self._by_address.get_many(addresses)
+        unknown = [address for address in addresses if address not in known]
+        found = dict(zip(unknown, map_together(self.by_email, unknown), strict=True))
+        self._by_address.update(found)
+        return [(known | found)[address] for address in addresses]
 
     def by_login(self, login: str) -> schemas.User | None:
         users = self._api.get("/users", list[schemas.User], username=login) if login else []
@@ -94,39 +117,71 @@ class GitLabUsers:
         self._is_member.discard(project_id)
         self._project_users.discard(project_id)
 
-    def account(self, project: schemas.Project, person: Person) -> Account | None:
-        repo = project.repo
+    def accounts(self, project: schemas.Project, people: Sequence[Person]) -> list[Account | None]:
         # A name from a git clone or another forge says nothing about who holds that login here.
-        if person.host.lower() not in ("", repo.host.lower()):
-            return None
-        user = self.by_login(person.login) if person.id is None else None
-        if (id := user.id if user else person.id) is None:
-            return None
-        member = self._api.find(f"/projects/{project.id}/members/all/{id}", schemas.User)
-        # GitLab.com limits the requests about one user tightly, so they are the last resort.
-        user = user or member or self._api.find(f"/users/{id}", schemas.User)
+        local = [person for person in people if person.host.lower() in ("", project.repo.host.lower())]
+        path = f"/projects/{project.id}/members/all"
+
+        def members_by_id() -> dict[int, schemas.User]:
+            with ignore_refusal(*OUT_OF_REACH):
+                return self._members(project.id, [person.id for person in local if person.id is not None])
+            return {}
+
+        by_id, by_login, _ = together(
+            members_by_id,
+            lambda: map_together(
+                lambda login: self._api.find(path, list[schemas.User], query=login, per_page=PAGE_SIZE) or [],
+                [person.login for person in local if person.id is None and person.login],
+            ),
+            lambda: self._profiles(person.login for person in local if person.id not in self._is_bot),
+        )
+        logins = {member.username.lower(): member for found in by_login for member in found}
+
+        def account(person: Person) -> Account | None:
+            member = logins.get(person.login.lower()) if person.id is None else by_id.get(person.id)
+            return self._account(project, person, member) if person in local else None
+
+        return map_together(account, people)
+
+    def _account(
+        self, project: schemas.Project, person: Person, member: schemas.User | None
+    ) -> Account | None:
+        repo, user = project.repo, member
+        if user is None and person.id is not None:
+            # GitLab.com limits the requests about one user tightly, so they are the last resort.
+            user = self._api.find(f"/users/{person.id}", schemas.User)
+        elif user is None and (user := self.by_login(person.login)):
+            # A search of the members can miss a login, as when many others hold it as a part.
+            member = self._api.find(f"/projects/{project.id}/members/all/{user.id}", schemas.User)
         if user is None or user.is_stand_in:
             return None
-        level = member.active_level if member else self._unlisted_level(project.id, id)
+        level = member.active_level if member else self._unlisted_level(project.id, user.id)
         can_read = level >= schemas.REPORTER or not repo.is_private
         access = Access.READ if can_read else Access.NONE
         if level >= schemas.DEVELOPER:
             access = Access.WRITE
-        holder = self.identify([user], repo.host)[id]
+        holder = self.identify([user], repo.host)[user.id]
         return Account(holder, user.web_url, access, user.state == "active", is_member=level >= schemas.GUEST)
 
     def busy(self, people: Sequence[Person]) -> set[str]:
-        profiles = self._profiles([person.id for person in people if person.id is not None])
-        ids = {id for id, each in profiles.items() if each.status and each.status.availability == "BUSY"}
-        return {person.key for person in people if person.id in ids}
+        profiles = self._profiles(person.login for person in people)
+        busy = {
+            x.username.lower(): x.user.id for x in profiles if x.status and x.status.availability == "BUSY"
+        }
+        return {x.key for x in people if x.login.lower() in busy and x.id in (None, busy[x.login.lower()])}
+
+    def _members(self, project_id: int, user_ids: Collection[int]) -> dict[int, schemas.User]:
+        """Fetch the members among just these users, since a project may have thousands."""
+        path = f"/projects/{project_id}/members/all"
+        return {
+            member.id: member
+            for batch in batches(sorted(user_ids), PAGE_SIZE)
+            for member in self._api.get_all(path, list[schemas.User], user_ids=",".join(map(str, batch)))
+        }
 
     def _levels(self, project_id: int, user_ids: Collection[int]) -> dict[int, int]:
-        """Fetch the access levels of just these users, since a project may have thousands of members."""
-        levels, path = dict.fromkeys(user_ids, 0), f"/projects/{project_id}/members/all"
-        for batch in batches(sorted(user_ids), PAGE_SIZE):
-            found = self._api.get_all(path, list[schemas.User], user_ids=",".join(map(str, batch)))
-            levels |= {member.id: member.active_level for member in found}
-        return {id: level or self._unlisted_level(project_id, id) for id, level in levels.items()}
+        levels = {id: member.active_level for id, member in self._members(project_id, user_ids).items()}
+        return {id: levels.get(id) or self._unlisted_level(project_id, id) for id in user_ids}
 
     def _unlisted_level(self, project_id: int, user_id: int) -> int:
         """Infer the level of a private invited group's member, who before 17.0 is listed with no role."""
@@ -137,14 +192,12 @@ class GitLabUsers:
             ids = self._project_users.setdefault(project_id, {user.id for user in users})
         return schemas.REPORTER if user_id in ids else 0
 
-    def _profiles(self, ids: list[int]) -> dict[int, _Profile]:
-        profiles: dict[int, _Profile] = {}
-        for batch in batches(ids, PAGE_SIZE):
-            answer = self._api.graphql(USERS_QUERY, _Users, ids=[f"gid://gitlab/User/{id}" for id in batch])
-            nodes = answer.users.present if answer and answer.users else []
-            profiles |= {int(node.id.rpartition("/")[2]): node for node in nodes}
-        for id in ids:
-            self._is_bot.setdefault(id, id in profiles and profiles[id].bot)
+    def _profiles(self, logins: Iterable[str]) -> list[_Profile]:
+        profiles: list[_Profile] = []
+        for batch in batches(sorted(set(logins)), PAGE_SIZE):
+            answer = self._api.graphql(USERS_QUERY, _Users, logins=batch)
+            profiles += answer.users.present if answer and answer.users else []
+        self.remember_bots(profile.user for profile in profiles)
         return profiles
 
     def _is_known_bot(self, user: schemas.User) -> bool:
@@ -162,7 +215,8 @@ def members_of(api: Api, people: GitLabUsers, repo: Repo, owner: str) -> list[Pe
         users = [user]
     else:
         users = _in_group(api, repo, name) if name.strip(".") else []
-    return list(people.identify(users, repo.host).values())
+    # Whether one is a bot is asked with their account, before they are named.
+    return list(people.as_known(users, repo.host).values())
 
 
 def _with_role(api: Api, repo: Repo, role: str) -> list[schemas.User]:
@@ -173,7 +227,12 @@ def _with_role(api: Api, repo: Repo, role: str) -> list[schemas.User]:
 
 def _in_group(api: Api, repo: Repo, name: str) -> list[schemas.User]:
     try:
-        group = api.get(f"/groups/{escaped(name)}", schemas.Namespace, with_projects="false")
+        path = f"/groups/{escaped(name)}"
+        is_own = _top_level(name) == _top_level(repo.name)
+        group, members = together(
+            lambda: api.get(path, schemas.Namespace, with_projects="false"),
+            lambda: api.get_all(f"{path}/members", list[schemas.User]) if is_own else None,
+        )
         # A former path still leads to a group that has moved, so the reply's path decides.
         if _top_level(group.full_path) != _top_level(repo.name):
             raise TeamHidden(
@@ -181,7 +240,7 @@ def _in_group(api: Api, repo: Repo, name: str) -> list[schemas.User]:
             )
         if group.visibility != "public" and not repo.is_private:
             raise TeamHidden(f"The group {name} is {group.visibility}, and {repo.name} is public")
-        return api.get_all(f"/groups/{group.id}/members", list[schemas.User])
+        return list(members) if is_own else api.get_all(f"/groups/{group.id}/members", list[schemas.User])
     except MissingPermission as error:
         raise TeamHidden(f"The bot's token may not read the group {name}: {error}") from error
     except Refused as refusal:

@@ -52,6 +52,24 @@ class User(Struct):
         )
 
 
+def number_in(global_id: str) -> int:
+    """Return REST's id for one of GraphQL's, such as "gid://gitlab/User/7"."""
+    return int(global_id.rpartition("/")[2])
+
+
+class UserNode(Struct):
+    """An account as GraphQL gives it, which always says whether it is a bot."""
+
+    id: str
+    username: str
+    name: str | None = None
+    bot: bool = False
+
+    @property
+    def user(self) -> User:
+        return User(number_in(self.id), self.username, self.name, bot=self.bot)
+
+
 class Namespace(Struct):
     """A group or a user's namespace. Only the reply about one group has `visibility`."""
 

@@ -6,8 +6,10 @@ from typing import Any, NoReturn, TypeVar
 
 from graphql import GraphQLError
 
+from coralbot.forges.github.names import closed_issues
+from coralbot.forges.http import host_of
 from coralbot.sandbox.github.access import GitHubBase
-from coralbot.sandbox.github.shapes import MAX_FILES, Json, association_of, iso, type_of, updated_at
+from coralbot.sandbox.github.shapes import MAX_FILES, Json, association_of, head_sha, iso, type_of, updated_at
 from coralbot.sandbox.state import (
     DEFAULT_BRANCH,
     Comment,
@@ -145,6 +147,7 @@ class Nodes:
             "baseRef": lambda _: self._ref(pull.repo, pull.base_branch),
             "baseRefName": pull.base_branch,
             "headRefName": pull.head_branch,
+            "headRefOid": head_sha(pull),
             "isCrossRepository": pull.is_from_fork,
             "commits": _connection(pull.commits, _commit),
             "closedAt": iso(pull.closed_at),
@@ -155,8 +158,19 @@ class Nodes:
             "comments": _connection(pull.comments, partial(_note, pull)),
             "labels": _connection(pull.labels, lambda label: {"name": label.name}),
             "timelineItems": _connection(labellings, _labelling),
-            "closingIssuesReferences": _connection(pull.linked_by_hand, partial(_or_error, self._issue)),
+            "closingIssuesReferences": partial(self._closing_issues, pull),
         }
+
+    def _closing_issues(self, pull: Pull, info: object, **arguments: Any) -> Json:
+        """List the linked issues. Keywords count only in a pull request to the default branch."""
+        issues = list(pull.linked_by_hand)
+        if pull.base_branch == DEFAULT_BRANCH and not arguments.get("userLinkedOnly"):
+            for key in closed_issues(pull.body, pull.repo.full_name, host_of(self._origin)):
+                name, _, number = key.partition("#")
+                issue = repo.issues.get(int(number)) if (repo := self._access.named(name)) else None
+                if issue and not (isinstance(issue, Pull) or issue.is_deleted or issue in issues):
+                    issues.append(issue)
+        return _connection(issues, partial(_or_error, self._issue))(info, **arguments)
 
 
 def _fail(kind: str, what: str) -> NoReturn:

@@ -1,18 +1,33 @@
-"""The GraphQL queries that the bot sends, told apart by their top field."""
+"""The GraphQL endpoint. It runs queries for real, and refuses those above GitLab's limit on complexity."""
 
-import re
+from collections.abc import Iterable
+from functools import cache, lru_cache, partial
+from importlib.resources import files
+from typing import Any
 
+import graphql
 from flask import request
+from graphql import DocumentNode, FieldNode, FragmentDefinitionNode, FragmentSpreadNode, GraphQLSchema
 
 from coralbot.sandbox.gitlab.access import GitLabBase, Json
 from coralbot.sandbox.gitlab.shapes import Shapes, comments_on, iso
 from coralbot.sandbox.state import Commit, Issue, Pull, Repo, User
 
-_LIST = re.compile(r"(\w+): (project|group)\(fullPath: \$(\w+)\) \{ workItems\(iids: \$(\w+)")
+MAX_COMPLEXITY = 250
+MAX_PAGE = 100
+# What a field itself adds, where that is not 1.
+_COMPLEXITIES = {"commitsWithoutMergeCommits": 2, "committers": 5, "diffStats": 2}
+# The lists whose complexity grows with the size of the page.
+_WEIGHTED_LISTS = ("issues", "mergeRequests", "notes", "projects", "users", "workItems")
+
+
+@cache
+def schema() -> GraphQLSchema:
+    return graphql.build_schema(files(__package__).joinpath("schema.graphql").read_text())
 
 
 class GraphQL:
-    """The GraphQL endpoint."""
+    """The GraphQL endpoint, and the resolvers of its schema."""
 
     def __init__(self, gitlab: GitLabBase) -> None:
         self._gitlab = gitlab
@@ -20,74 +35,115 @@ class GraphQL:
 
     def answer(self) -> Json:
         query, variables = request.get_json()["query"], request.get_json()["variables"]
-        if "users(" in query:
-            return {"data": {"users": {"nodes": self._users(variables["ids"])}}}
-        if "note(" in query:
-            return {"data": {alias: self._note(id) for alias, id in variables.items()}}
-        if "mergeRequests(" in query and ("committers" not in query or self._gitlab.version >= (16, 0)):
-            project = self._commits(variables["path"], variables["iids"], "committers" in query)
-            return {"data": {"project": project}}
-        if "workItems(" in query and self._gitlab.has_hierarchy:
-            lists = _LIST.findall(query)
-            data = {
-                x: self._work_items(kind, variables[path], variables[iids]) for x, kind, path, iids in lists
-            }
-            return {"data": data}
-        return {"errors": [{"message": "Field doesn't exist on type 'Query'"}]}
+        is_too_new = "committers" in query and self._gitlab.version < (16, 0)
+        if is_too_new or ("workItems(" in query and not self._gitlab.has_hierarchy):
+            return {"errors": [{"message": "Field doesn't exist on its type"}]}
+        try:
+            document = _checked(query)
+        except graphql.GraphQLError as error:
+            return {"errors": [{"message": error.message}]}
+        if (score := complexity(document, variables)) > MAX_COMPLEXITY:
+            message = f"Query has complexity of {score}, which exceeds max complexity of {MAX_COMPLEXITY}"
+            return {"errors": [{"message": message}]}
+        root = {
+            "group": lambda _, **given: self._group(given["fullPath"]),
+            "note": lambda _, id: self._last_edit(id),
+            "project": lambda _, **given: self._project(
+                self._gitlab.state.repos.get(given["fullPath"].lower())
+            ),
+            "projects": lambda _, ids, first: _nodes(self._projects(ids), first),
+            "users": lambda _, usernames, first: _nodes(self._users(usernames), first),
+        }
+        return dict(graphql.execute_sync(schema(), document, root, variable_values=variables).formatted)
 
-    def _users(self, global_ids: list[str]) -> list[Json]:
-        users = {f"gid://gitlab/User/{user.id}": user for user in self._gitlab.state.users.values()}
-        return [
-            {"id": id, "bot": user.is_bot, "status": {"availability": "BUSY"} if user.is_busy else None}
-            for id in global_ids
-            if (user := users.get(id))
-        ]
+    def _users(self, logins: list[str]) -> Iterable[Json]:
+        return map(self._user, filter(None, map(self._gitlab.state.find_user, logins)))
 
-    def _note(self, global_id: str) -> Json | None:
+    def _user(self, user: User | None) -> Json:
+        shown = self._shapes.user(user)
+        return {
+            **shown,
+            "id": f"gid://gitlab/User/{shown['id']}",
+            "bot": user is not None and user.is_bot,
+            "status": {"availability": "BUSY"} if user and user.is_busy else None,
+        }
+
+    def _user_as_in(self, shown: Json) -> Json:
+        return self._user(self._gitlab.state.find_user(shown["username"]))
+
+    def _last_edit(self, global_id: str) -> Json | None:
         number = int(global_id.removeprefix("gid://gitlab/Note/"))
         issues = (issue for repo in self._gitlab.state.repos.values() for issue in repo.issues.values())
         notes = (note for issue in issues if isinstance(issue, Pull) for note in comments_on(issue))
         note = next((each for each in notes if each.id == number), None)
         return {"lastEditedBy": self._user(note.user) if note.edited_at else None} if note else None
 
-    def _user(self, user: User | None) -> Json:
-        shown = self._shapes.user(user)
-        return {
-            "id": f"gid://gitlab/User/{shown['id']}",
-            "username": shown["username"],
-            "name": shown["name"],
-        }
+    def _projects(self, global_ids: list[str]) -> Iterable[Json | None]:
+        ids = {int(id.rpartition("/")[2]) for id in global_ids}
+        return (self._project(repo) for repo in self._gitlab.state.repos.values() if repo.id in ids)
 
-    def _project(self, path: str) -> Repo | None:
-        """Find a visible project. Unlike REST, GraphQL follows no former path."""
-        repo, gitlab = self._gitlab.state.repos.get(path.lower()), self._gitlab
+    def _project(self, repo: Repo | None) -> Json | None:
+        """Return a project if it is visible. Unlike REST, GraphQL follows no former path."""
+        gitlab = self._gitlab
         if repo is None or (repo.is_private and not gitlab.level(repo, gitlab.state.bot)):
             return None
-        return None if repo.owner in gitlab.barring_address | gitlab.barring_legacy_tokens else repo
-
-    def _commits(self, path: str, iids: list[str], has_committers: bool) -> Json | None:
-        if (repo := self._project(path)) is None:
+        if repo.owner in gitlab.barring_address | gitlab.barring_legacy_tokens:
             return None
-        nodes = []
-        for iid in iids:
-            if isinstance(pull := self._gitlab.find(repo, int(iid), is_pull=True), Pull):
-                commits = [commit for commit in pull.commits if not commit.is_merge]
-                shown = [{"message": _message(each), "author": self._user(each.author)} for each in commits]
-                nodes.append({"iid": iid, "commitsWithoutMergeCommits": {"nodes": shown}})
-                if has_committers:
-                    nodes[-1]["committers"] = {"nodes": [self._user(each.author) for each in commits]}
-        return {"mergeRequests": {"nodes": nodes}}
 
-    def _work_items(self, kind: str, path: str, iids: list[str]) -> Json | None:
-        if kind == "group":
-            if not any(key.startswith(f"{path.lower()}#") for key in self._gitlab.epics):
-                return None
-            found = [self._gitlab.epics.get(f"{path}#{iid}".lower()) for iid in iids]
-        elif repo := self._project(path):
-            found = [self._gitlab.find(repo, int(iid), is_pull=False) for iid in iids]
-        else:
+        def listed(is_pull: bool, shape: Any, _: object, first: int, **given: Any) -> Json:
+            if "iids" in given:
+                found = [gitlab.find(repo, int(iid), is_pull) for iid in given["iids"]]
+                return _nodes(map(shape, filter(None, found)), first)
+            issues = (x for x in repo.issues.values() if isinstance(x, Pull) == is_pull and not x.is_deleted)
+            return _nodes(map(shape, sorted(issues, key=lambda x: -x.updated_at)[:first]), first)
+
+        return {
+            "id": f"gid://gitlab/Project/{repo.id}",
+            "issues": partial(listed, False, self._item),
+            "mergeRequest": lambda _, iid: self._merge(gitlab.find(repo, int(iid), is_pull=True)),
+            "mergeRequests": partial(listed, True, self._merge),
+            "workItems": partial(listed, False, self._item),
+        }
+
+    def _group(self, path: str) -> Json | None:
+        epics = self._gitlab.epics
+        if not any(key.startswith(f"{path.lower()}#") for key in epics):
             return None
-        return {"workItems": {"nodes": [self._item(each) for each in found if each and not each.is_deleted]}}
+
+        def listed(_: object, iids: list[str], first: int) -> Json:
+            found = (epics.get(f"{path}#{iid}".lower()) for iid in iids)
+            return _nodes((self._item(each) for each in found if each and not each.is_deleted), first)
+
+        return {"workItems": listed}
+
+    def _merge(self, pull: Issue | None) -> Json | None:
+        if not isinstance(pull, Pull):
+            return None
+        commits = [commit for commit in pull.commits if not commit.is_merge]
+        approvals = self._shapes.approvals(pull)["approved_by"]
+        return {
+            "iid": str(pull.number),
+            "updatedAt": iso(pull.updated_at),
+            "author": self._user(pull.user),
+            "approvedBy": _nodes(self._user_as_in(each["user"]) for each in approvals),
+            "commitsWithoutMergeCommits": _nodes(
+                {"message": _message(each), "author": self._user(each.author)} for each in commits
+            ),
+            "committers": _nodes(self._user(each.author) for each in commits),
+            "diffStats": lambda _: [_stats(pull, path) for path in pull.files if pull.is_diff_ready],
+            # Newest first, as GitLab orders a list that has no order of its own.
+            "notes": lambda _, first: _nodes(map(self._note, self._shapes.notes(pull)[::-1]), first),
+        }
+
+    def _note(self, note: Json) -> Json:
+        return {
+            **note,
+            "id": f"gid://gitlab/{note['type'] or 'Note'}/{note['id']}",
+            "author": self._user_as_in(note["author"]),
+            "createdAt": note["created_at"],
+            "updatedAt": note["updated_at"],
+            "position": {"filePath": "README.md"} if note["type"] == "DiffNote" else None,
+        }
 
     def _item(self, issue: Issue) -> Json:
         parent = issue.parent if issue.parent and not issue.parent.is_deleted else None
@@ -99,8 +155,52 @@ class GraphQL:
             "confidential": issue in self._gitlab.confidential,
             "createdAt": iso(issue.created_at),
             "updatedAt": iso(issue.updated_at),
-            "widgets": [{}, {"parent": link}, {}],
+            "widgets": [
+                {"__typename": "WorkItemWidgetDescription"},
+                {"__typename": "WorkItemWidgetHierarchy", "parent": link},
+            ],
         }
+
+
+def complexity(document: DocumentNode, variables: Json) -> int:
+    """Score a query as GitLab's source does: each field counts, and each item of a page adds 1% or 5%."""
+    fragments = {x.name.value: x for x in document.definitions if isinstance(x, FragmentDefinitionNode)}
+
+    def score(node: graphql.Node) -> int:
+        if isinstance(node, FragmentSpreadNode):
+            node = fragments[node.name.value]
+        selection = getattr(node, "selection_set", None)
+        total = sum(map(score, selection.selections)) if selection else 0
+        if not isinstance(node, FieldNode):
+            return total
+        given = {
+            x.name.value: graphql.value_from_ast_untyped(x.value, variables) for x in node.arguments or ()
+        }
+        total += _COMPLEXITIES.get(node.name.value, 2 if "sort" in given else 1)
+        if node.name.value not in _WEIGHTED_LISTS:
+            return total
+        return int(total * (1 + given.get("first", MAX_PAGE) * (0.05 if "iids" in given else 0.01)))
+
+    return score(document.definitions[0])
+
+
+@lru_cache(maxsize=64)
+def _checked(query: str) -> DocumentNode:
+    document = graphql.parse(query)
+    for error in graphql.validate(schema(), document):
+        raise error
+    return document
+
+
+def _nodes(items: Iterable[Json | None], first: int = MAX_PAGE) -> Json:
+    found, size = list(filter(None, items)), min(first, MAX_PAGE)
+    return {"nodes": found[:size], "pageInfo": {"hasNextPage": len(found) > size}}
+
+
+def _stats(pull: Pull, path: str) -> Json:
+    """Count a file's lines. One that was renamed and has no patch was only moved."""
+    is_only_moved = path in pull.renamed_from and path not in pull.patches
+    return {"path": path, "additions": 0 if is_only_moved else 1, "deletions": 0}
 
 
 def _message(commit: Commit) -> str:

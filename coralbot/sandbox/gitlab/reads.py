@@ -80,7 +80,8 @@ class Reads:
     def list_all_members(self, id: str) -> Response:
         repo, asked = self._gate.project(id, GUEST), request.args.get("user_ids")
         users = [x for x in self._state.users.values() if not asked or str(x.id) in asked.split(",")]
-        members = [user for user in users if self._listed_level(repo, user)]
+        search = request.args.get("query", "").lower()
+        members = [x for x in users if search in x.login.lower() and self._listed_level(repo, x)]
         return page(members, lambda user: self._shapes.member(user, self._gitlab.level(repo, user)))
 
     def get_member(self, id: str, user_id: int) -> Json:

@@ -191,6 +191,12 @@ class Graph:
     def has_work_item(self, key: str) -> bool:
         return bool(self.nodes.find(NodeKind.WORK_ITEM, 0, key.lower()))
 
+    def has_read_work_item(self, key: str) -> bool:
+        """Whether more is known of it than that something links to it."""
+        sql = "SELECT 1 FROM work_items WHERE node = ? AND updated_at IS NOT NULL"
+        node = self.nodes.find(NodeKind.WORK_ITEM, 0, key.lower())
+        return self.db.execute(sql, (node,)).fetchone() is not None
+
     def work_items(self) -> Iterator[WorkItem]:
         rows = self.db.execute("SELECT record FROM work_items ORDER BY node")
         return (msgspec.json.decode(record, type=WorkItem) for (record,) in rows)
@@ -217,6 +223,12 @@ class Graph:
     def change(self, repo: Repo, number: int) -> Change | None:
         """Return a pull request as it was last stored."""
         return self.change_at(self.nodes.find(NodeKind.CHANGE, self.nodes.find_identity(repo), str(number)))
+
+    def change_without_rules(self, repo: Repo, number: int) -> Change | None:
+        """Like `change`, but with none of the operator's rules applied, so that it can be stored again."""
+        node = self.nodes.find(NodeKind.CHANGE, self.nodes.find_identity(repo), str(number))
+        row = self.db.execute("SELECT record FROM changes WHERE node = ?", (node,)).fetchone()
+        return _decode_change(row[0]) if row else None
 
     def change_at(self, node: int) -> Change | None:
         return next(self._read_changes("WHERE node = ?", node), None)

@@ -132,7 +132,7 @@ class GraphWriter:
         for item in (*change.work_items, *change.parent_items):
             self.put_work_item(item)
         node = self._nodes.find(NodeKind.CHANGE, repo, str(change.number))
-        change = self._with_stored_diff(change, node) if node else change
+        change = self._with_stored_diff(self._with_stored_labels(change, node), node) if node else change
         record = to_json(change)
         if node and not self._is_newer("changes", node, change.updated_at, record):
             return
@@ -149,6 +149,19 @@ class GraphWriter:
             self._link(change, node, repo, people)
         else:
             self._unlink(node)
+
+    def _with_stored_labels(self, change: Change, node: int) -> Change:
+        """Keep who applied each label, and when, where this state does not say. A backfill may not."""
+        if all(label.at for label in change.labels):
+            return change
+        row = self._db.execute("SELECT record FROM changes WHERE node = ?", (node,)).fetchone()
+        stored = (
+            {label.name: label for label in msgspec.json.decode(row[0], type=Change).labels} if row else {}
+        )
+        labels = (
+            label if label.at or label.user else stored.get(label.name, label) for label in change.labels
+        )
+        return replace(change, labels=tuple(labels))
 
     def _with_stored_diff(self, change: Change, node: int) -> Change:
         """Keep the stored diff and renames of the same state, since a backfill reads neither."""

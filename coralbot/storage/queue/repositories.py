@@ -6,7 +6,7 @@ import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import Repo, Timestamp
-from coralbot.domain.sync import RepoListing, TenantStatus
+from coralbot.domain.sync import Gap, RepoListing, TenantStatus
 from coralbot.domain.tenant_names import TenantNames
 from coralbot.storage.database import Table, as_record, to_json, transaction
 
@@ -50,6 +50,8 @@ class BackfillProgress:
     has_placeholders: bool = False
     version: int = 1
     """The `BACKFILL_VERSION` with which it began."""
+    gaps: tuple[Gap, ...] = ()
+    """What is left to fetch once the last page is read."""
     graph_id: str | None = None
 
     def is_lost_from(self, graph_id: str) -> bool:
@@ -58,7 +60,7 @@ class BackfillProgress:
 
     @property
     def has_begun(self) -> bool:
-        return self.is_done or self.cursor is not None
+        return self.is_done or self.cursor is not None or bool(self.gaps)
 
 
 class WatchedTenants:

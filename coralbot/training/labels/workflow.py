@@ -60,6 +60,8 @@ def workflow_labels(source: Source, now: Timestamp, overrides: Overrides) -> fro
 
 
 def _follows_approval(uses: list[tuple[Change, Label]]) -> bool:
+    # An import may know the times of only the newest labels.
+    uses = [(change, label) for change, label in uses if label.at]
     late = sum(
         any(
             review.state == "approved" and not review.is_by_outsider and review.at <= (label.at or 0)

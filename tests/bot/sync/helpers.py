@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from coralbot.domain import DAY, ForgeKind, Repo
 from coralbot.forges.github.history import MAX_PAGE_SIZE
-from coralbot.forges.gitlab.archive import HISTORY_PAGE_SIZE
+from coralbot.forges.gitlab.history import HISTORY_PAGE_SIZE
 from coralbot.sandbox.playback import put_history
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.queue.jobs import Task

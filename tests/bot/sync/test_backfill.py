@@ -134,7 +134,9 @@ def test_a_rate_limit_holds_that_tenant_and_no_other(stage):
     served = stage.open_pull()
     stage.settle()
     assert served.comments and not any(pull.comments for pull in held)
-    assert sum(seen.status in (403, 429) for seen in stage.exchanges) == 1
+    refused = [seen.path for seen in stage.exchanges if seen.status in (403, 429)]
+    # Only the requests that were sent together, for the first pull request.
+    assert len(set(refused)) == len(refused) > 0 and not any("/1001" in path for path in refused)
 
     stage.wait_out(DAY)
     stage.wait_out(10)

@@ -55,7 +55,7 @@ def test_a_proxys_page_never_passes_for_a_missing_or_empty_thing(rig, reply):
     rig.intercept = lambda request: reply
     for ask in (
         lambda: rig.forge.read_file(rig.repo, [".github/coralbot.yml"]),
-        lambda: rig.forge.account(rig.repo, rig.person("dev-1")),
+        lambda: rig.forge.accounts(rig.repo, [rig.person("dev-1")])[0],
         lambda: rig.archive.repository(Repo("example/shop")),
     ):
         with pytest.raises(ForgeError) as raised:

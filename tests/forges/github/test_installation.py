@@ -50,9 +50,9 @@ def test_a_diff_is_bounded_in_whole_lines_and_one_long_file_leaves_room_for_othe
     assert {line for line in diff.splitlines() if line[:2] not in ("di", "--", "++", "@@")} == {"+total += 1"}
 
 
-def test_a_fresh_pull_request_costs_four_requests(rig):
+def test_a_fresh_pull_request_costs_five_requests(rig):
     rig.read(rig.open_pull(1))
-    assert rig.cost(lambda: rig.read(rig.open_pull(2))) == 4
+    assert rig.cost(lambda: rig.read(rig.open_pull(2))) == 5
 
 
 def test_our_comment_is_found_though_the_count_is_stale(rig):

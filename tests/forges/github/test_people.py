@@ -9,7 +9,7 @@ from coralbot.forges.protocol import TeamHidden
 def test_an_account_has_its_access_and_its_logins_own_case(rig):
     rig.shop.readers.add(rig.github.state.user("Reader"))
     rig.github.state.user("outsider")
-    found = [rig.forge.account(rig.repo, Person(login)) for login in ("DEV-1", "reader", "outsider")]
+    found = [rig.forge.accounts(rig.repo, [Person(login)])[0] for login in ("DEV-1", "reader", "outsider")]
     assert [(each.person, each.access) for each in found] == [
         (rig.person("dev-1"), Access.WRITE),
         (rig.person("Reader"), Access.READ),
@@ -22,15 +22,15 @@ def test_an_account_follows_its_id_when_another_takes_the_login(rig):
     person = rig.person("dev-2")
     rig.github.rename_user("dev-2", "dev-20")
     rig.github.state.user("dev-2")
-    account = rig.forge.account(rig.repo, person)
+    account = rig.forge.accounts(rig.repo, [person])[0]
     assert (account.person.login, account.person.id, account.access) == ("dev-20", person.id, Access.WRITE)
     del rig.github.state.users["dev-20"]
-    assert rig.forge.account(rig.repo, person) is None
+    assert rig.forge.accounts(rig.repo, [person])[0] is None
 
 
 def test_a_suspended_account_is_not_active(rig):
     rig.github.state.user("dev-2").is_blocked = True
-    accounts = [rig.forge.account(rig.repo, rig.person(login)) for login in ("dev-1", "dev-2")]
+    accounts = [rig.forge.accounts(rig.repo, [rig.person(login)])[0] for login in ("dev-1", "dev-2")]
     assert [account.is_active for account in accounts] == [True, False]
 
 
@@ -38,23 +38,23 @@ def test_a_managed_user_whose_login_became_a_hash_is_not_active(rig):
     people = [rig.person("dev-1"), rig.person("dev-2")]
     rig.github.rename_user("dev-1", "decade_acme")
     rig.github.rename_user("dev-2", f"{'0a1b2c3d' * 4}_acme")
-    assert [rig.forge.account(rig.repo, person).is_active for person in people] == [True, False]
+    assert [rig.forge.accounts(rig.repo, [person])[0].is_active for person in people] == [True, False]
 
 
 def test_off_enterprise_server_an_account_costs_one_request(rig):
     rig.github.access.enterprise_version = None
     rig.forge.repositories()
-    assert rig.cost(lambda: rig.forge.account(rig.repo, rig.person("dev-1"))) == 1
+    assert rig.cost(lambda: rig.forge.accounts(rig.repo, [rig.person("dev-1")])[0]) == 1
 
 
 def test_unknown_access_is_no_access(rig):
     rig.intercept = lambda request: ({"message": "No"}, 403) if "permission" in request.path else None
-    assert rig.forge.account(rig.repo, rig.person("dev-1")).access is Access.NONE
+    assert rig.forge.accounts(rig.repo, [rig.person("dev-1")])[0].access is Access.NONE
 
 
 @pytest.mark.parametrize("person", [Person("dev-1", "git"), Person(".."), Person("a/b"), Person("Dev One")])
 def test_what_is_no_login_here_costs_no_request(rig, person):
-    assert rig.forge.account(rig.repo, person) is None
+    assert rig.forge.accounts(rig.repo, [person])[0] is None
     assert rig.exchanges == []
 
 
@@ -128,7 +128,7 @@ def test_members_are_told_from_outsiders_and_only_a_public_reader_costs_more(rig
     [listing], found = rig.forge.repositories(), []
     people = map(rig.person, ["dev-1", "reader", "outsider"])
     assert [
-        rig.cost(lambda who=who: found.append(rig.forge.account(listing.repo, who))) for who in people
+        rig.cost(lambda who=who: found.append(rig.forge.accounts(listing.repo, [who])[0])) for who in people
     ] == costs
     assert [account.is_member for account in found] == [True, True, False]
 
@@ -136,4 +136,4 @@ def test_members_are_told_from_outsiders_and_only_a_public_reader_costs_more(rig
 @pytest.mark.parametrize(("permission", "access"), [("maintain", Access.WRITE), ("triage", Access.READ)])
 def test_a_role_given_in_place_of_a_permission_is_understood(rig, permission, access):
     rig.tamper = lambda reply: "permission" in reply.json and {**reply.json, "permission": permission}
-    assert rig.forge.account(rig.repo, rig.person("dev-1")).access is access
+    assert rig.forge.accounts(rig.repo, [rig.person("dev-1")])[0].access is access

@@ -39,7 +39,7 @@ def test_commits_that_time_out_hold_nothing_up_and_are_asked_for_again(bench):
     pull.commits.append(Commit(pull.user, message="Fixes #3"))
     timeout = {"errors": [{"message": "Timeout on Commit.author"}]}
     bench.tamper = lambda _: timeout if b"query Commits" in flask.request.data else None
-    assert [change.work_items for change in bench.forge.history(bench.repo, None).changes] == [()]
+    assert bench.read(pull).change.work_items == ()
     bench.tamper = lambda _: None
     assert bench.read(pull).change.work_items == (WorkItem("example/shop#3"),)
 

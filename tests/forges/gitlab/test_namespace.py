@@ -42,7 +42,7 @@ def test_a_new_merge_request_costs_five_requests(bench):
     bench.requests.clear()
     assert bench.host.tenant_of(bench.repo) and bench.read(pull).change.work_items
     root = f"GET /projects/{bench.home.id}/merge_requests/2"
-    assert bench.requests == [
+    assert sorted(bench.requests) == [
         root,
         f"{root}/diffs",
         f"{root}/notes",
@@ -130,7 +130,7 @@ def test_one_note_can_add_reviewers_and_remove_several():
 def test_a_token_account_is_a_bot_and_a_person_called_ghost_is_somebody(bench):
     assert bench.read(bench.open_pull(1, author="project_7_bot_ab12")).change.is_by_bot
     assert bench.read(bench.open_pull(2, author="ghost")).change.author == bench.person("ghost")
-    assert bench.forge.account(bench.repo, Person("ghost1", HOST, 2)) is None
+    assert bench.forge.accounts(bench.repo, [Person("ghost1", HOST, 2)])[0] is None
 
 
 def test_the_free_tier_keeps_the_present_reviewer_and_takes_only_one(bench):
@@ -215,35 +215,40 @@ def test_a_tenant_cannot_read_a_project_that_has_left_it(bench):
 def test_a_guest_has_no_access_and_roles_and_addresses_stand_for_members(bench):
     two, three = (bench.site.state.user(login) for login in ("dev-2", "dev-3"))
     bench.site.roles |= {(bench.home, two): 10, (bench.home, three): 40}
-    assert bench.forge.account(bench.repo, bench.person("dev-2")).access is Access.NONE
+    assert bench.forge.accounts(bench.repo, [bench.person("dev-2")])[0].access is Access.NONE
     assert bench.forge.members(bench.repo, "@@Maintainers") == [bench.person("dev-3")]
     assert bench.forge.members(bench.repo, "dev-4@example.com") == [bench.person("dev-4")]
     assert bench.forge.members(bench.repo, "@@guest") == bench.forge.members(bench.repo, "@..") == []
 
 
 def test_history_goes_by_time_and_not_by_offset(bench):
-    for number in range(1, 41):
+    for number in range(1, 211):
         bench.later(bench.open_pull, number)
     asked = []
     bench.tamper = only_at("/merge_requests", lambda response: asked.append(flask.request.args["page"]))
     page = bench.forge.history(bench.repo, None)
     numbers = [change.number for change in page.changes]
     while page.cursor:
-        bench.later(bench.open_pull, 100 + len(numbers))
+        bench.later(bench.open_pull, 1_000 + len(numbers))
         page = bench.forge.history(bench.repo, page.cursor)
         numbers += [change.number for change in page.changes]
-    assert numbers == list(range(40, 0, -1)) and set(asked) == {"1"} and page.total == 40
+    assert numbers == list(range(210, 0, -1)) and set(asked) == {"1"} and page.total == 210
 
 
 def test_a_merge_request_that_gitlab_cannot_give_holds_up_no_other_but_an_outage_does(bench, caplog):
     for number in range(1, 5):
         bench.later(bench.open_pull, number)
     fault = {"message": "500 Internal Server Error"}, 500
-    bench.tamper = only_at("/3/diffs", lambda response: fault)
+    bench.tamper = lambda _: (
+        fault
+        if flask.request.path.endswith(("/graphql", "/3/diffs")) and b"Users" not in flask.request.data
+        else None
+    )
     assert [change.number for change in bench.forge.history(bench.repo, None).changes] == [4, 2, 1]
     assert "example/shop!3" in caplog.text
     first_works = iter([None])
-    bench.tamper = only_at("/diffs", lambda response: next(first_works, fault))
+    diffs_fail = only_at("/diffs", lambda response: next(first_works, fault))
+    bench.tamper = lambda response: fault if b"History" in flask.request.data else diffs_fail(response)
     with pytest.raises(ForgeError, match="500"):
         bench.forge.history(bench.repo, None)
 

@@ -38,7 +38,9 @@ def test_only_a_public_project_has_outsiders_and_history_agrees(bench):
     read, page = bench.read(pull), bench.forge.history(bench.repo, None)
     assert outsiders(read) == ["stranger", "stranger", "newcomer", "stranger"]
     assert (page.changes, page.notes) == ((read.change,), {1: read.notes})
-    accounts = [bench.forge.account(bench.repo, bench.person(x)) for x in ("dev-2", "guest", "stranger")]
+    accounts = [
+        bench.forge.accounts(bench.repo, [bench.person(x)])[0] for x in ("dev-2", "guest", "stranger")
+    ]
     assert [account.is_member for account in accounts] == [True, True, False]
 
 
@@ -174,7 +176,7 @@ def test_an_imports_placeholder_is_nobody_even_where_it_was_stored(bench, login)
     pull = bench.open_pull(author=login)
     bench.site.review(pull, login)
     assert bench.read(pull).change.people == []
-    assert bench.forge.account(bench.repo, bench.person(login)) is None
+    assert bench.forge.accounts(bench.repo, [bench.person(login)])[0] is None
 
 
 @pytest.mark.parametrize(
@@ -185,18 +187,18 @@ def test_each_versions_ghost_is_nobody(bench, version, login, monkeypatch):
     bench.site.version, pull = version, bench.open_pull()
     pull.user = None
     assert bench.read(pull).change.author is None
-    assert bench.forge.account(bench.repo, Person(login, HOST, GHOST.id)) is None
+    assert bench.forge.accounts(bench.repo, [Person(login, HOST, GHOST.id)])[0] is None
 
 
 def test_an_old_server_hides_no_member_of_an_invited_group(bench):
     bench.site.version = (16, 11)
     bench.site.invited.add((bench.home, bench.site.state.user("partner")))
-    accounts = [bench.forge.account(bench.repo, bench.person(x)) for x in ("partner", "stranger")]
+    accounts = [bench.forge.accounts(bench.repo, [bench.person(x)])[0] for x in ("partner", "stranger")]
     assert [(x.access, x.is_member) for x in accounts] == [(Access.READ, True), (Access.NONE, False)]
     make_public(bench)
     assert not bench.read(bench.open_pull(author="partner")).change.is_by_outsider
 
 
 def test_a_members_account_spends_none_of_the_tight_limit_on_users(bench):
-    assert bench.forge.account(bench.repo, bench.person("dev-2")).access is Access.WRITE
+    assert bench.forge.accounts(bench.repo, [bench.person("dev-2")])[0].access is Access.WRITE
     assert not any(request.startswith("GET /users/") for request in bench.requests)
