@@ -218,5 +218,5 @@ def _next_steps(kind: ForgeKind, hook_url: str | None) -> str:
     return (
         f"Start the bot with `coralbot serve`. {hooks} `coralbot doctor` checks the whole.\n"
         "Its status page is then at http://127.0.0.1:8000/status/. "
-        "Sign in with operations.token, from coralbot.yaml or the environment."
+        "Sign in with the setting operations.token, which a first set-up adds to coralbot.yaml."
     )

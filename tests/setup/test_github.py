@@ -6,8 +6,10 @@ import re
 import socket
 import time
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
+import requests
 
 from coralbot.bot.worker import Worker
 from coralbot.config import SETTINGS_FILE, load_settings
@@ -95,6 +97,23 @@ def test_it_says_where_the_status_page_is_and_has_a_token_for_it(github, run, tm
     assert client.post("/status/sign-in", data={"token": token}).status_code == 303
     assert "/status/" in said and "operations.token" in said and token not in said
     assert not written or token in written
+
+
+def test_the_last_page_can_be_reloaded_while_the_terminal_waits(github, run, monkeypatch):
+    last_page, reloads = [], []
+
+    def register(link):
+        page = requests.get(link, timeout=60).text
+        action, manifest = (html.unescape(re.search(f'{x}="(.*?)"', page)[1]) for x in ("action", "value"))
+        query = urlencode(agree_to(action, json.loads(manifest)))
+        last_page.append(f"{json.loads(manifest)['redirect_url']}?{query}")
+        requests.get(last_page[0], timeout=60)
+
+    monkeypatch.delenv("SSH_CONNECTION", raising=False)
+    monkeypatch.setattr("webbrowser.open", register)
+    monkeypatch.setattr("click.pause", lambda *_, err: reloads.append(requests.get(last_page[0], timeout=60)))
+    run("setup", "github", f"--url={github.url}", "--port=0")
+    assert reloads[0].ok and "/installations/new" in reloads[0].text
 
 
 def test_a_bad_code_can_be_tried_again_and_is_not_repeated(github):

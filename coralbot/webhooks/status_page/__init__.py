@@ -58,7 +58,8 @@ def blueprint(settings: Settings, data: DataFolder, signatures: SignatureLog) ->
     page = Blueprint("status_page", __name__, url_prefix="/status", static_folder="static")
     # Flask's own redirect would name the host and path as they are behind the proxy.
     page.add_url_rule("", "folder", lambda: redirect("./status/"))
-    for name, view in {"": partial(overview.overview, signatures=signatures), **VIEWS}.items():
+    views: dict[str, View] = {"": partial(overview.overview, signatures=signatures), **VIEWS}
+    for name, view in views.items():
         page.add_url_rule(f"/{name}", name or "overview", partial(show, view))
     page.add_url_rule("/sign-in", "sign_in", access.sign_in, methods=["GET", "POST"])
     page.add_url_rule("/sign-out", "sign_out", access.sign_out, methods=["POST"])

@@ -22,6 +22,7 @@ from coralbot.operations.status import (
 )
 from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue import Queue
+from coralbot.storage.queue.jobs import Task
 from coralbot.storage.read_only import ReadOnlyData
 from coralbot.webhooks.signatures import SignatureLog
 from coralbot.webhooks.status_page.delays import delays_of
@@ -32,6 +33,7 @@ from coralbot.webhooks.status_page.suggestions import pull_rows
 MAX_PULLS_SHOWN = 5
 MAX_JOBS_SHOWN = 25
 MAX_JOBS_READ = 200
+MAX_QUEUE_SECONDS = 900
 REPOS_PER_PAGE = 50
 
 
@@ -50,10 +52,12 @@ def overview(read: ReadOnlyData, settings: Settings, signatures: SignatureLog) -
     tenants, problems = _sync_statuses(read, settings), read.state.settings_files.problems()
     watched = [repo for each in tenants for repo in each.repositories if repo.state == "watched"]
     files = [*file_problems(read.data), *missing_graphs(read.data, read.queue)]
+    oldest = read.queue.jobs.task_counts(Task.EVENT).oldest_queued_at
     unreadable = {each.tenant for each in files if each.is_failure}
     return render(
         "overview",
         files=files,
+        behind_since=oldest if oldest and time.time() - oldest > MAX_QUEUE_SECONDS else None,
         stoppage=why_not_working(read.data, read.queue, time.time()),
         **_queue_values(read.queue),
         refusals=signatures.refusals(),

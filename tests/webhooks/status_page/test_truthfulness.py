@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from coralbot.cli import main
 from coralbot.config import load_settings
-from coralbot.domain import DAY, ForgeKind
+from coralbot.domain import DAY, Event, ForgeKind, Repo, SubjectKind
 from coralbot.sandbox.playback import put_history
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage import model_registry
@@ -110,6 +110,14 @@ def test_a_damaged_file_is_on_the_overview_beside_what_still_works(operator, sta
     (stage.data.root / file).write_bytes(b"not what it should be" * 100)
     page = operator.read("")
     assert cause in page and remedy in page and "1 of 1 backfilled" in page and not is_green(operator, stage)
+
+
+@only_on(ForgeKind.GITHUB)
+def test_an_event_that_has_waited_long_is_not_green(operator, stage):
+    stage.jobs.add(Event(stage.tenant, SubjectKind.CHANGE, Repo("example/shop"), 7), time.time())
+    assert is_green(operator, stage)
+    stage.jobs.add(Event(stage.tenant, SubjectKind.CHANGE, Repo("example/shop"), 8), time.time() - 3_600)
+    assert not is_green(operator, stage) and "arrived 60 minutes ago" in operator.read("")
 
 
 def test_refused_webhooks_are_shown_until_one_is_accepted(operator, stage):
