@@ -77,7 +77,7 @@ def _stay(kind: ForgeKind, history: Path | None, labels: "LabelTraining | None",
     if not (changes := read_all([history]) if history else generate_busy_history(now)):
         raise UserError("This history has no changes, so there is nothing to play.")
     end = max(change.created_at for change in changes) + 1 if history else now
-    with live_demo(changes, end, kind, labels, echo_progress) as live:
+    with live_demo(changes, end, kind, labels, echo_progress, is_generated=history is None) as live:
         if as_json:
             facts = {"forge": kind, "is_generated": history is None, "pull_requests": live.pulls}
             echo_json({**facts, "url": live.status_url, "token": live.token, "data": str(live.data)})
@@ -87,7 +87,7 @@ def _stay(kind: ForgeKind, history: Path | None, labels: "LabelTraining | None",
             )
             click.echo(
                 f"\nThe bot has handled {live.pulls:,} pull requests from {source}.\n"
-                "Its people do not react to the bot, so the experiment has no effect to find.\n\n"
+                "Who reviews and when is fixed beforehand, so the experiment has no effect to find.\n\n"
                 f"Status page:   {live.status_url}\n"
                 f"Sign in with:  {live.token}\n"
                 f"Or run:        coralbot report --data {live.data}\n\n"

@@ -30,6 +30,7 @@ from coralbot.sandbox.forge import Sandbox
 from coralbot.sandbox.forges import sandbox_for
 from coralbot.sandbox.playback import play
 from coralbot.sandbox.sample import HOUR
+from coralbot.sandbox.state import Pull
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.queue import Queue
 from coralbot.storage.queue.worker_state import WorkerState
@@ -42,6 +43,8 @@ MAX_PULLS_BACKFILLED = 600
 SETTINGS = """\
 mode: request
 experiment: {holdout: 0.25}
+# A history that is moved in time has its weekends on other days.
+follow_up: {skip_weekends: false}
 """
 
 
@@ -58,7 +61,12 @@ class LiveDemo:
 
 @contextmanager
 def live_demo(
-    history: list[Change], end: Timestamp, kind: ForgeKind, labels: LabelTraining | None, progress: Progress
+    history: list[Change],
+    end: Timestamp,
+    kind: ForgeKind,
+    labels: LabelTraining | None,
+    progress: Progress,
+    is_generated: bool,
 ) -> Iterator[LiveDemo]:
     """Play the month up to `end` as if it ended now, with earlier changes as history, and keep serving."""
     now = int(time.time())
@@ -75,7 +83,8 @@ def live_demo(
             f"{ENV_PREFIX}OPERATIONS__TOKEN": token,
         }
         with _isolated(variables, Path(folder) / LOG_FILE):
-            _play(forge, data, past, month, labels, progress)
+            # Real people are given no comments that they did not write.
+            _play(forge, data, past, month, month[::3] if is_generated else [], labels, progress)
         queue = Queue.open(data)
         with serving(data, variables) as (url, server):
             wait_for(lambda: queue.heartbeat.state(time.time()) is WorkerState.RUNNING, server, data)
@@ -109,6 +118,7 @@ def _play(
     data: DataFolder,
     past: list[Change],
     month: Sequence[Change],
+    passed_on: Sequence[Change],
     labels: LabelTraining | None,
     progress: Progress,
 ) -> None:
@@ -116,8 +126,9 @@ def _play(
     start, bot = month[0].created_at if month else int(time.time()), _SimulatedBot(forge, data)
     # The clock also stops each hour, so that reminders go out on time.
     hours = range(start - 1, int(time.time()), HOUR)
+    passes = {each.created_at + HOUR // 2: each for each in passed_on if each.created_at + HOUR < hours.stop}
     forge.sends_webhooks, week = False, 0
-    for at in play(forge, [*past, *month], pauses=hours):
+    for at in play(forge, [*past, *month], pauses=[*hours, *passes]):
         if at >= start - 1 and not forge.sends_webhooks:
             progress(f"Backfilling {len(past):,} earlier pull requests.")
             bot.worker.sweep_if_due()
@@ -129,7 +140,18 @@ def _play(
             progress(f"Playing day {7 * week + 1} of {math.ceil(len(hours) / 24)}.")
             week += 1
         if forge.sends_webhooks:
+            if at in passes:
+                _pass_on(forge, passes[at])
             bot.catch_up()
+
+
+def _pass_on(forge: Sandbox, change: Change) -> None:
+    """Have a requested person who is not going to review hand the pull request on."""
+    pull = forge.state.repos[change.repo.name.lower()].issues[change.number]
+    assert isinstance(pull, Pull)
+    reviewers = {person.login for person in change.reviewers}
+    if pull.closed_at is None and pull.requested and pull.requested[0].login not in reviewers:
+        forge.comment(pull, pull.requested[0].login, "/suggest-reviewers pass")
 
 
 @contextmanager

@@ -43,12 +43,13 @@ def read_every_page(page, url, token):
 def test_a_generated_month_fills_the_site(clean_settings, page, monkeypatch):
     monkeypatch.setattr("coralbot.sandbox.demo.has_train_extra", lambda: False)
     history, said = generate_busy_history(A_MONDAY, days=50, per_weekday=1), []
-    with live_demo(history, A_MONDAY, ForgeKind.GITLAB, None, said.append) as live:
+    with live_demo(history, A_MONDAY, ForgeKind.GITLAB, None, said.append, is_generated=True) as live:
         texts = read_every_page(page, live.status_url, live.token)
         data = DataFolder(live.data)
         state, (tenant,) = BotState.inspect(data), data.tenant_names()
         assignments = state.assignments.of_tenant(tenant)
         assert len(assignments) == live.pulls and {each.is_held_out for each in assignments} == {True, False}
+        assert {"reminder", "replaced"} <= {each.kind for each in state.follow_ups.of_tenant(tenant)}
         assert assignments[0].at < time.time() - 25 * DAY
     assert "no job is delayed or has failed" in texts["Overview"]
     assert "Commented" in texts["Suggestions"] and "Held out" in texts["Suggestions"]
