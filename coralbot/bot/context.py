@@ -1,10 +1,10 @@
 """What is known of one pull request during one event."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from coralbot.bot.messages import MARKER
 from coralbot.bot.messages.replies import mentioned_ids
+from coralbot.bot.pool import cached_property
 from coralbot.config import RepoSettings
 from coralbot.config.reviewers import Mode
 from coralbot.domain import DAY, Intent, Note, Person, PullRequest, Timestamp

@@ -1,6 +1,7 @@
 """What each kind of job does. Every step is safe to repeat."""
 
 import logging
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 from coralbot.bot.sync.backfill import Backfill
@@ -47,6 +48,13 @@ class Dispatcher:
         self._first_pages_tried: set[tuple[str, str]] = set()
 
     def run(self, job: Job, now: Timestamp) -> JobResult:
+        tenant = job.event.tenant
+        # Otherwise a sweep's older list of repositories could undo what a check has just found.
+        syncing = self._tenants.lock.exclusive("sync", tenant)
+        with self._tenants.in_use(tenant), syncing if job.task in (Task.CHECK, Task.SWEEP) else nullcontext():
+            return self._route(job, now)
+
+    def _route(self, job: Job, now: Timestamp) -> JobResult:
         event = job.event
         if job.task is Task.SWEEP and kind_of(event.tenant) not in self._tenants.hosts:
             return JobResult("")
@@ -94,6 +102,7 @@ class Dispatcher:
             # A push may have broken or mended the settings file, which the status page shows.
             self._tenants.handler(tenant).settings_of(watched.listing.repo, now)
             return JobResult("checked")
+        self._tenants.check_writable(tenant)
         event = replace(job.event, repo=watched.listing.repo)
         if event.intent is Intent.RECORD:
             self._tenants.forge(tenant).keep_reserve(QUOTA_SHARE_FOR_SUGGESTIONS)
@@ -118,17 +127,25 @@ class Dispatcher:
 
     def _import_first_page(self, listing: RepoListing, now: Timestamp) -> None:
         """Import one page of a new repository's history, so that its first pull request has evidence."""
-        progress = self._queue.backfills.get(listing.tenant, listing.repo)
-        key = listing.tenant, listing.repo.key
-        if progress is None or progress.has_begun or key in self._first_pages_tried:
+        if not self._needs_first_page(listing):
             return
-        try:
-            self._backfill(listing).step(now)
-        except ForgeError as error:
-            if isinstance(error, RateLimited) and not isinstance(error, QuotaReserved):
-                raise
-            self._first_pages_tried.add(key)
-            log.warning("%s is served without its history: %s", listing.repo.name, error)
+        with self._one_page_at_a_time(listing):
+            try:
+                if self._needs_first_page(listing):
+                    self._backfill(listing).step(now)
+            except ForgeError as error:
+                if isinstance(error, RateLimited) and not isinstance(error, QuotaReserved):
+                    raise
+                self._first_pages_tried.add((listing.tenant, listing.repo.key))
+                log.warning("%s is served without its history: %s", listing.repo.name, error)
+
+    def _needs_first_page(self, listing: RepoListing) -> bool:
+        progress = self._queue.backfills.get(listing.tenant, listing.repo)
+        was_tried = (listing.tenant, listing.repo.key) in self._first_pages_tried
+        return not (progress is None or progress.has_begun or was_tried)
+
+    def _one_page_at_a_time(self, listing: RepoListing) -> AbstractContextManager[None]:
+        return self._tenants.lock.exclusive("backfill", listing.tenant, listing.repo.key)
 
     def _run_sweep_or_backfill(self, job: Job, now: Timestamp) -> JobResult:
         watched = self._queue.repos.get(job.event.tenant, job.event.repo)
@@ -138,7 +155,9 @@ class Dispatcher:
             if watched.listing.repo.key in self._tenants.state.settings_files.problems():
                 self._tenants.handler(job.event.tenant).settings_of(watched.listing.repo, now)
             return JobResult(self.sweep.sweep_repo(watched, now))
-        progress = self._backfill(watched.listing).step(now)
+        self._tenants.check_writable(job.event.tenant)
+        with self._one_page_at_a_time(watched.listing):
+            progress = self._backfill(watched.listing).step(now)
         if not progress.is_done:
             return JobResult(f"backfill has read {progress.imported:,} pull requests", has_more=True)
         if progress.imported:
@@ -155,10 +174,7 @@ class Dispatcher:
 
     def _train_after_first_backfill(self, last: Job) -> None:
         tenant = self._queue.tenants.get(last.event.tenant)
-        if tenant is None or tenant.is_backfilled:
-            return
-        backfills = self._queue.jobs.of_task(Task.BACKFILL, tenant.name)
-        if any(job.due_at is not None and job.id != last.id for job in backfills):
+        if tenant is None or tenant.is_backfilled or not self._queue.jobs.is_last_of_task(last):
             return
         if self._tenants.tenant(tenant.name).graph.count_changes():
             self._retraining.request(tenant.name, "the first backfill ended")

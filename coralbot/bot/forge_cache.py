@@ -1,7 +1,8 @@
 """What the forge says of people and of a repository's files, kept for a few minutes."""
 
 import logging
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -9,7 +10,7 @@ from typing import Any, TypeVar, cast
 from cachetools import TTLCache
 
 from coralbot.config.repo_file import SETTINGS_PATHS
-from coralbot.domain import Account, Person, PullRequest, Repo, Timestamp, WorkItem
+from coralbot.domain import Account, Change, Person, PullRequest, Repo, Timestamp, WorkItem
 from coralbot.domain.accounts import AccountRules
 from coralbot.forges import codeowners
 from coralbot.forges.protocol import Forge, TeamHidden
@@ -29,30 +30,40 @@ class ForgeCache:
         self.now: Timestamp = 0
         self._forge = forge
         self._rules = rules
-        self._co_authors: list[Person] | None = None
+        self._co_authors: tuple[Change, list[Person]] | None = None
+        self._times_forgotten = 0
         self._entries: TTLCache[tuple[str, Hashable], Any] = TTLCache(
             MAX_CACHE_ENTRIES, CACHE_SECONDS, lambda: self.now
         )
 
-    def begin_event(self, now: Timestamp) -> None:
-        self.now, self._co_authors = now, None
-
     def forget(self, repo: Repo | None) -> None:
+        self._times_forgotten += 1
         for key in [key for key in self._entries if repo is None or key[0] == repo.key]:
             self._entries.pop(key, None)
 
     def cached(self, repo: Repo, name: Hashable, fetch: Callable[[], _Value]) -> _Value:
-        if (repo.key, name) not in self._entries:
-            self._entries[repo.key, name] = fetch()
-        return cast(_Value, self._entries[repo.key, name])
+        if (repo.key, name) in self._entries:
+            return cast(_Value, self._entries[repo.key, name])
+        with self._fetching() as fetched:
+            fetched[repo.key, name] = fetch()
+        return cast(_Value, fetched[repo.key, name])
+
+    @contextmanager
+    def _fetching(self) -> Iterator[dict[tuple[str, Hashable], object]]:
+        """Cache the entries that the block fetches, unless another job hears of a change meanwhile."""
+        fetched, times_forgotten = dict[tuple[str, Hashable], object](), self._times_forgotten
+        yield fetched
+        if self._times_forgotten == times_forgotten:
+            self._entries.update(fetched)
 
     def _prefetch(
         self, repo: Repo, fetches: Mapping[Hashable, Callable[[], object]], *also: Callable[[], object]
     ) -> None:
         """Fetch the entries that are missing, in one round trip with any other calls."""
         missing = {name: fetch for name, fetch in fetches.items() if (repo.key, name) not in self._entries}
-        values = self._forge.together(*missing.values(), *also)[: len(missing)]
-        self._entries.update({(repo.key, name): value for name, value in zip(missing, values, strict=True)})
+        with self._fetching() as fetched:
+            values = self._forge.together(*missing.values(), *also)[: len(missing)]
+            fetched.update({(repo.key, name): value for name, value in zip(missing, values, strict=True)})
 
     def prefetch_files(self, pull: PullRequest, work_items: Sequence[str]) -> list[WorkItem]:
         """Fetch the settings file and the code owners in one round trip with these work items."""
@@ -89,14 +100,15 @@ class ForgeCache:
             return
         asked = unknown([*people, *spares])
         no_status = [each for each in asked if needs_statuses and ("", each.key) not in self._entries]
-        accounts, busy = self._forge.together(
-            partial(self._read_accounts, repo, asked), partial(self._forge.busy, no_status)
-        )
-        for person, account in zip(asked, accounts, strict=True):
-            self._entries[repo.key, ("account", person.key)] = account
-            # A status is found by login, so that of a renamed account must be asked for again.
-            if account and person in no_status and account.person.login.lower() == person.login.lower():
-                self._entries["", account.person.key] = person.key in busy
+        with self._fetching() as fetched:
+            accounts, busy = self._forge.together(
+                partial(self._read_accounts, repo, asked), partial(self._forge.busy, no_status)
+            )
+            for person, account in zip(asked, accounts, strict=True):
+                fetched[repo.key, ("account", person.key)] = account
+                # A status is found by login, so that of a renamed account must be asked for again.
+                if account and person in no_status and account.person.login.lower() == person.login.lower():
+                    fetched["", account.person.key] = person.key in busy
 
     def settings_file(self, repo: Repo) -> tuple[str, bytes] | None:
         """The path and content of the repository's settings file."""
@@ -129,9 +141,9 @@ class ForgeCache:
 
     def co_authors(self, pull: PullRequest) -> list[Person]:
         """The pull request's co-authors, read once for each event, since any push can add one."""
-        if self._co_authors is None:
-            self._co_authors = self._forge.co_authors(pull)
-        return self._co_authors
+        if self._co_authors is None or self._co_authors[0] is not pull.change:
+            self._co_authors = pull.change, self._forge.co_authors(pull)
+        return self._co_authors[1]
 
     def requires_code_owners(self, pull: PullRequest) -> bool:
         name = "required owners", pull.change.base_branch

@@ -1,7 +1,7 @@
 """All the worker's periodic work, and the APScheduler scheduler that says when each job is due.
 
-The scheduler's thread only marks a job as due. The worker runs it between queued jobs, since an SQLite
-connection belongs to one thread. Every job is also due once at the start, which makes up for downtime.
+The scheduler's thread only marks a job as due. The worker runs it while it holds its lock, so it must
+not call a forge. Every job is also due once at the start, which makes up for downtime.
 To add one, write a method that is quick and safe to repeat, and list it in `PeriodicWork._jobs`.
 """
 
@@ -120,6 +120,7 @@ class PeriodicWork:
         with self._queue.atomically():
             self._queue.deliveries.prune(keep_since)
             self._queue.last_seen.prune(keep_since)
+            self._queue.writes.prune(now)
         self._tenants.state.prune(now)
 
     def _poll_trainings(self) -> None:

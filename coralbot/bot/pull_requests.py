@@ -3,8 +3,8 @@
 Every step is safe to repeat.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from coralbot.bot.commands.command import CommandComment
@@ -40,17 +40,31 @@ from coralbot.storage.state.schema import PullKey
 
 
 class PullRequestHandler:
-    """Handles the events of one tenant's pull requests and issues."""
+    """Handles the events of one tenant's pull requests and issues.
 
-    def __init__(self, tenant: Tenant, forge: Forge, state: BotState, settings: Settings) -> None:
+    Events are fetched and recorded side by side. Inside `deciding` they take turns, since each choice of
+    reviewers and each cap on writes depends on what was written just before.
+    """
+
+    def __init__(
+        self,
+        tenant: Tenant,
+        forge: Forge,
+        state: BotState,
+        settings: Settings,
+        cache: ForgeCache,
+        outsiders: OutsiderWrites,
+        deciding: Callable[[], AbstractContextManager[None]],
+    ) -> None:
         self._tenant = tenant
         self._graph = tenant.graph
         self._forge = forge
         self._state = state
         self._rules = settings.accounts.rules
         self._has_survey = settings.survey.enabled
-        self._cache = ForgeCache(forge, self._rules)
-        self._outsiders = OutsiderWrites()
+        self._cache = cache
+        self._outsiders = outsiders
+        self._deciding = deciding
         self._configs = RepoConfigLoader(tenant.name, self._cache, state.settings_files, settings)
         self._commands = CommandRunner(state, self._cache, self._outsiders, self._has_survey)
         self._sources = CandidateSources(tenant.graph, Recommender(tenant), self._cache, state)
@@ -60,7 +74,7 @@ class PullRequestHandler:
 
     def handle(self, event: Event, now: Timestamp, may_forecast: bool = True) -> str:
         """Handle one event, and return what was done, for the log."""
-        self._cache.begin_event(now)
+        self._cache.now = now
         self._graph.use_account_rules(self._rules)
         if event.kind is SubjectKind.WORK_ITEM:
             return self._record_work_item(event.subject.lower())
@@ -75,7 +89,19 @@ class PullRequestHandler:
         is_passive = event.intent is Intent.RECORD and not commands and not self._unavailable(key, pull, now)
         if is_passive and not may_need_follow_up(self._state, key, pull, now):
             return _summary(self._record_passive_event(key, pull, now))
+        with self._deciding():
+            return self._respond(event, key, pull, commands, now, may_forecast)
 
+    def _respond(
+        self,
+        event: Event,
+        key: PullKey,
+        pull: PullRequest,
+        commands: Sequence[CommandComment],
+        now: Timestamp,
+        may_forecast: bool,
+    ) -> str:
+        """Run the commands, then decide and apply."""
         config = self.settings_of(pull.change.repo, now)
         self._assign_group(key, pull, event.intent, now, config)
         done = []

@@ -5,7 +5,8 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +14,7 @@ from structlog.contextvars import bound_contextvars
 
 from coralbot.bot.dispatch import Dispatcher, JobResult
 from coralbot.bot.periodic import PeriodicWork
+from coralbot.bot.pool import MAX_JOBS_PER_FORGE, may_start
 from coralbot.bot.tenants import TenantCache
 from coralbot.config import Settings
 from coralbot.domain import ForgeKind, UserError
@@ -22,7 +24,7 @@ from coralbot.logs import Redactor
 from coralbot.retraining.schedule import TrainingScheduler
 from coralbot.storage import StorageError
 from coralbot.storage.data_folder import DataFolder
-from coralbot.storage.database import is_disk_trouble
+from coralbot.storage.database import is_busy, is_disk_trouble
 from coralbot.storage.files import try_job_lock, try_lock
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.queue import UNPLACED, Queue
@@ -40,10 +42,11 @@ MAX_REFUSED_ATTEMPTS = 3
 IDLE_SECONDS = 0.05
 STORAGE_RETRY_SECONDS = 2
 MAX_CAUSE_LENGTH = 1_000
+BUSY_CAUSE = "another process, such as an import, is writing to the database"
 
 
 class Worker:
-    """Runs the queued and periodic jobs of one data folder, one at a time."""
+    """Runs the queued and periodic jobs of one data folder."""
 
     def __init__(
         self,
@@ -61,34 +64,60 @@ class Worker:
         self._people_file = PeopleFile(data.root)
         self._heartbeat = HeartbeatThread(data, settings.operations.stuck_after_seconds)
         self.retraining = TrainingScheduler(data, settings, clock)
-        tenants = TenantCache(data, settings, hosts)
+        tenants = TenantCache(data, settings, hosts, self._queue)
+        self._lock = tenants.lock
+        # Each job on the pool, and when it began by the monotonic clock.
+        self._running: dict[Future[None], tuple[Job, float]] = {}
         self._dispatch = Dispatcher(self._queue, tenants, self.retraining, settings.watching)
         self._periodic = PeriodicWork(
             self._queue, tenants, self._dispatch.sweep, self.retraining, settings.watching, clock
         )
 
     def run(self, should_stop: Callable[[], bool]) -> None:
-        """Work until told to stop, which is asked only between jobs."""
+        """Work until told to stop, and then let the running jobs end."""
         # The system frees the lock when its holder dies, so a restarted worker has no lease to wait out.
         if (lock := _wait_for_lock(self._data.root / "worker.lock", should_stop)) is None:
             return
         log.info("The worker is ready.")
         with lock, self._heartbeat.beating(), self._periodic.scheduled():
             try:
-                while not should_stop():
-                    self._work_once()
+                with ThreadPoolExecutor(MAX_JOBS_PER_FORGE * len(ForgeKind), "job") as pool:
+                    while not should_stop():
+                        self._work_once(pool)
             finally:
+                self._running.clear()
                 self.retraining.stop()
 
-    def _work_once(self) -> None:
+    def _work_once(self, pool: ThreadPoolExecutor) -> None:
         try:
-            self._periodic.run_due()
-            if not self.run_next():
-                time.sleep(IDLE_SECONDS)
-            self._heartbeat.note_progress()
+            self._collect_ended_jobs()
+            with self._lock.held():
+                self._periodic.run_due()
+                self._start_jobs(pool)
+            self._heartbeat.note_progress(min((at for _, at in self._running.values()), default=None))
         except (StorageError, OSError, UserError) as error:
             log.error("The job queue is unavailable: %s", error)
             time.sleep(STORAGE_RETRY_SECONDS)
+        if self._running:
+            wait(self._running, IDLE_SECONDS, FIRST_COMPLETED)
+        else:
+            time.sleep(IDLE_SECONDS)
+
+    def _collect_ended_jobs(self) -> None:
+        """Forget the jobs that have ended, and raise if one could not record its outcome."""
+        ended = [future for future in self._running if future.done()]
+        for future in ended:
+            del self._running[future]
+        for future in ended:
+            future.result()
+
+    def _start_jobs(self, pool: ThreadPoolExecutor) -> None:
+        while True:
+            with ExitStack() as job_lock:
+                if (job := self._claim(job_lock)) is None:
+                    return
+                future = pool.submit(self._run_and_unlock, job, job_lock.pop_all())
+                self._running[future] = job, time.monotonic()
 
     def sweep_if_due(self) -> None:
         """Queue a sweep and delete expired rows, without waiting for the scheduler."""
@@ -99,27 +128,34 @@ class Worker:
         self._periodic.run_due("training")
 
     def run_next(self) -> bool:
-        """Run one job, and return whether any was due."""
-        self._periodic.enqueue_follow_ups()
+        """Run one job in the calling thread, and return whether any was due."""
+        with ExitStack() as job_lock:
+            with self._lock.held():
+                self._periodic.enqueue_follow_ups()
+                job = self._claim(job_lock)
+            if job:
+                self._run_and_unlock(job, job_lock)
+        return job is not None
+
+    def _claim(self, job_lock: ExitStack) -> Job | None:
+        """Claim a job that may start now. No erasure runs until `job_lock` is closed."""
         # Read first, so that a damaged people.json holds the jobs and costs them no attempt.
         _ = self._people_file.erased
-        with try_job_lock(self._data.root) as is_free:
-            return is_free and self._claim_and_run()
-
-    def _claim_and_run(self) -> bool:
-        job = self._queue.jobs.claim(self._clock())
+        if not job_lock.enter_context(try_job_lock(self._data.root)):
+            return None
+        running = [job for job, _ in self._running.values()]
+        job = self._queue.jobs.claim(self._clock(), running, may_start)
         if job is None or job.task is Task.BACKFILL:
-            # A backfill is claimed only when no sweep job is due, so the sweep is over. Waiting for this
-            # before the next one lets a page of backfill run between any two sweeps.
+            # No more of this sweep can start. Waiting for that before the next one lets a page of backfill
+            # start between any two sweeps.
             self._dispatch.sweep.is_finished = True
-        if job is None:
-            return False
-        event, task = job.event, job.task.name.lower()
-        with bound_contextvars(
-            delivery=job.delivery or task, job=job.id, tenant=event.tenant, subject=event.subject
-        ):
+        return job
+
+    def _run_and_unlock(self, job: Job, job_lock: ExitStack) -> None:
+        event, delivery = job.event, job.delivery or job.task.name.lower()
+        fields = bound_contextvars(delivery=delivery, job=job.id, tenant=event.tenant, subject=event.subject)
+        with job_lock, self._lock.held(), fields:
             self._run(job)
-        return True
 
     def _run(self, job: Job) -> None:
         if job.attempts > MAX_ATTEMPTS and job.unfinished_attempts > 1:
@@ -134,6 +170,8 @@ class Worker:
         except Exception as error:
             if is_disk_trouble(error):
                 self._postpone(job, f"the disk cannot be written: {error}", STORAGE_RETRY_SECONDS, Task)
+            elif is_busy(error):
+                self._postpone(job, BUSY_CAUSE, STORAGE_RETRY_SECONDS, [job.task])
             elif isinstance(error, ForgeError | UserError):
                 self._fail(job, str(error), MAX_ATTEMPTS)
             else:
@@ -157,12 +195,13 @@ class Worker:
         self._queue.jobs.postpone(job, self._safe_to_print(cause), self._clock() + seconds, held)
 
     def _fail(self, job: Job, cause: str, max_attempts: int) -> None:
-        wait: float | None = 2**job.attempts if job.attempts < max_attempts else None
+        delay: float | None = 2**job.attempts if job.attempts < max_attempts else None
         if job.task is Task.SWEEP:
             # A sweep is what recovers from an outage, so it never gives up.
-            wait = min(wait or math.inf, self._sweep_seconds)
-        log.warning("%s: %s", "Failed" if wait is None else "Will be retried", cause)
-        self._queue.jobs.fail(job, self._safe_to_print(cause), None if wait is None else self._clock() + wait)
+            delay = min(delay or math.inf, self._sweep_seconds)
+        log.warning("%s: %s", "Failed" if delay is None else "Will be retried", cause)
+        retry_at = None if delay is None else self._clock() + delay
+        self._queue.jobs.fail(job, self._safe_to_print(cause), retry_at)
 
     def _safe_to_print(self, cause: str) -> str:
         """Return a failure's cause without secrets or erased people, since it may quote a forge's reply."""
@@ -177,8 +216,8 @@ class HeartbeatThread:
         self._stuck_after_seconds = stuck_after_seconds
         self._progress_at = time.monotonic()
 
-    def note_progress(self) -> None:
-        self._progress_at = time.monotonic()
+    def note_progress(self, oldest_job_began_at: float | None = None) -> None:
+        self._progress_at = oldest_job_began_at or time.monotonic()
 
     @contextmanager
     def beating(self) -> Iterator[None]:

@@ -27,7 +27,8 @@ RESERVED_SHARE = 0.2
 OUT_OF_REACH = (403, 404)
 Item = TypeVar("Item")
 Shape = TypeVar("Shape")
-# A longer wait goes back to the queue, so that the worker can serve other tenants meanwhile.
+# A longer wait goes back to the queue. The second between two of GitHub's writes cannot, as a command makes
+# several and would begin again at each. Other jobs run meanwhile.
 MAX_SLEEP_SECONDS = 1.0
 TIMEOUT_SECONDS = 15
 MAX_TOGETHER = 12
@@ -41,12 +42,20 @@ class WriteLimit(NamedTuple):
 
 
 class Throttle:
-    """A rate limiter for writes."""
+    """A rate limiter for the writes of one account: an installation, or a GitLab user."""
 
-    def __init__(self, limits: Sequence[WriteLimit]) -> None:
+    def __init__(self, limits: Sequence[WriteLimit], account: str = "") -> None:
+        self.account = account
+        self._record: Callable[[float], None] | None = None
         self._limits = limits
         self._times: deque[float] = deque(maxlen=max((limit.writes for limit in limits), default=0))
         self._lock = threading.Lock()
+
+    def resume(self, ages: Sequence[float], record: Callable[[float], None]) -> None:
+        """Count earlier writes, oldest first, and call `record` with the wait for each new one."""
+        if self._record is None and self._limits:
+            self._record = record
+            self._times.extend(time.monotonic() - max(age, 0) for age in ages)
 
     def before_write(self) -> None:
         """Wait until a write is allowed, or raise `RateLimited` if the wait is long."""
@@ -57,6 +66,8 @@ class Throttle:
             if wait > MAX_SLEEP_SECONDS:
                 raise RateLimited("The bot has made as many writes as the forge allows for now", wait)
             self._times.append(now + wait)
+        if self._record:
+            self._record(wait)
         time.sleep(wait)
 
 

@@ -1,11 +1,14 @@
 """What the bot needs from a forge, and the errors that a forge can raise."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from coralbot.domain import Account, Change, ForgeKind, Note, Person, PullRequest, Repo, Timestamp, WorkItem
 from coralbot.domain.labels import Term
 from coralbot.domain.sync import Gap, HistoryPage, RecentUpdate, RepoListing, TenantStatus
+
+if TYPE_CHECKING:
+    from coralbot.forges.http import Throttle
 
 LABEL_COLOUR = "ff7f50"
 
@@ -74,6 +77,9 @@ class Forge(Archive, Protocol):
 
     @property
     def kind(self) -> ForgeKind: ...
+
+    @property
+    def throttle(self) -> "Throttle": ...
 
     def standing(self) -> TenantStatus: ...
 

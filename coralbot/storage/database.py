@@ -102,7 +102,9 @@ def _create(path: Path) -> None:
 
 def connect(path: Path | str) -> Database:
     """Connect to the file as it is, with no migration."""
-    return Database(sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None), execute_plugins=False)
+    # The worker's threads take turns on one connection.
+    connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    return Database(connection, execute_plugins=False)
 
 
 def connect_read_only(path: Path, is_immutable: bool = False) -> Database:
@@ -133,6 +135,17 @@ def is_disk_trouble(error: BaseException | None) -> bool:
     if isinstance(error, OSError):
         return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     return error is not None and is_disk_trouble(error.__cause__)
+
+
+def is_busy(error: BaseException | None) -> bool:
+    """Return whether an error was caused by another connection's lock on a database."""
+    if isinstance(error, sqlite3.OperationalError):
+        return error.sqlite_errorname.startswith("SQLITE_BUSY")
+    return error is not None and is_busy(error.__cause__)
+
+
+def limit_wait_for_lock(db: Database, seconds: float) -> None:
+    db.execute(f"PRAGMA busy_timeout = {round(1_000 * seconds)}")
 
 
 @contextmanager

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import islice
 
 from coralbot.bot.context import PullContext
 from coralbot.bot.forge_cache import ForgeCache
+from coralbot.bot.pool import cached_property
 from coralbot.bot.reviewers.candidates import Candidate, OwnerMembers, PersonSet, Selection, gather_candidates
 from coralbot.bot.reviewers.eligibility import CandidateFacts, exclusion_of
 from coralbot.bot.reviewers.selection import select_reviewers, why_nobody

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from coralbot.bot.context import PullContext
 from coralbot.bot.labels import LabelPlanner
+from coralbot.bot.pool import cached_property
 from coralbot.bot.reviewers.candidates import Candidate, Selection
 from coralbot.bot.reviewers.finder import CandidateSources, ReviewerFinder
 from coralbot.bot.reviewers.plan import plan_comment, plan_skip, unasked_requests

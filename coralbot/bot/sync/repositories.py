@@ -101,7 +101,7 @@ class RepositorySync:
     def purge_tenant(self, name: str, now: Timestamp) -> bool:
         """Delete a tenant's data if that is due. Call this just after the forge confirms its removal."""
         tenant = self._queue.tenants.get(name)
-        if tenant is None or not self._is_purge_due(name, tenant, now):
+        if tenant is None or not self._is_purge_due(name, tenant, now) or self._tenants.has_other_jobs(name):
             return False
         for watched in self._queue.repos.of(name):
             self._forget_unless_moved(watched)

@@ -175,7 +175,7 @@ class Sweep:
                 self._queue.receive(Delivery(SWEEP, "found by a sweep", (event,)), now)
                 marks.put(event, replace(last_seen, owed=Intent.RECORD))
         active_at = max([watched.active_at, *(update.updated_at for update in found)])
-        self._queue.repos.put(replace(watched, swept_at=now, active_at=active_at))
+        self._queue.repos.put_sweep_times(replace(watched, swept_at=now, active_at=active_at))
         return f"found {len(missed):,} to catch up with" if missed else ""
 
     def _check_work_items(self, name: str, now: Timestamp) -> None:

@@ -109,7 +109,7 @@ class GitHubApp:
     def forge(self, tenant: str) -> "Installation":
         if tenant not in self._forges:
             rest = Rest(self._connections, InstallationToken(lambda: self._create_token(tenant)))
-            throttle = Throttle(WRITE_LIMITS if self._settings.throttle_writes else ())
+            throttle = Throttle(WRITE_LIMITS if self._settings.throttle_writes else (), tenant)
             # If two threads get here at once, both use the first one's client.
             self._forges.setdefault(tenant, Installation(self, rest, tenant, throttle))
         return self._forges[tenant]
@@ -132,7 +132,7 @@ class Installation(GitHubArchive):
     def __init__(self, app: GitHubApp, rest: Rest, tenant: str, throttle: Throttle) -> None:
         super().__init__(rest, tenant, lambda: app.login)
         self._app = app
-        self._throttle = throttle
+        self.throttle = throttle
 
     def standing(self) -> TenantStatus:
         return self._app.tenant_statuses().get(self._tenant, TenantStatus.REMOVED)
@@ -294,7 +294,7 @@ class Installation(GitHubArchive):
     def _react_to_review(self, pull: PullRequest, note: Note, content: str) -> None:
         """React to a review's summary, which only GraphQL can do, and by another id."""
         node = self._review_node(pull, note)
-        self._throttle.before_write()
+        self.throttle.before_write()
         answer = self._rest.graphql(queries.REACT, {"id": node, "content": content})
         for error in answer.errors:
             if error.type in ("NOT_FOUND", "FORBIDDEN", "UNPROCESSABLE"):
@@ -304,7 +304,7 @@ class Installation(GitHubArchive):
     def _write(
         self, verb: str, repo: Repo, path: str, body: Mapping[str, object], shape: type[Shape]
     ) -> Shape:
-        self._throttle.before_write()
+        self.throttle.before_write()
         return self._rest.write(verb, f"/repos/{repo.name}/{path}", body, shape)
 
 

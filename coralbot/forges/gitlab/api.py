@@ -124,7 +124,7 @@ class Api:
 
     def __init__(self, access: GitLabAccess, throttle: Throttle) -> None:
         self.quota = Quota()
-        self._throttle = throttle
+        self.throttle = throttle
         self._last_reply = threading.local()
         self._gitlab = gitlab.Gitlab(
             access.base_url,
@@ -185,7 +185,7 @@ class Api:
         return []
 
     def write(self, verb: str, path: str, body: Mapping[str, object], shape: type[Shape]) -> Shape:
-        self._throttle.before_write()
+        self.throttle.before_write()
         return _decode(self._send(verb, path, {}, dict(body)), shape)
 
     def graphql(self, query: str, shape: type[Shape], **variables: object) -> Shape | None:

@@ -14,7 +14,7 @@ from coralbot.forges.gitlab.archive import GitLabArchive
 from coralbot.forges.gitlab.names import escaped
 from coralbot.forges.gitlab.people import members_of
 from coralbot.forges.gitlab.reader import MAX_FILES, has_no_commits, may_get_a_diff
-from coralbot.forges.http import OUT_OF_REACH, ignore_refusal, map_together, together
+from coralbot.forges.http import OUT_OF_REACH, Throttle, ignore_refusal, map_together, together
 from coralbot.forges.protocol import LABEL_COLOUR, ForgeError, Refused
 
 
@@ -23,6 +23,10 @@ class Namespace(GitLabArchive):
 
     kind = ForgeKind.GITLAB
     together = staticmethod(together)
+
+    @property
+    def throttle(self) -> Throttle:
+        return self._api.throttle
 
     def standing(self) -> TenantStatus:
         """Return the tenant's status. An account left as a Guest cannot read code, so counts as suspended."""

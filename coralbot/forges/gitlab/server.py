@@ -22,7 +22,7 @@ class GitLabServer:
     """The `Host` for GitLab. Limits are per account, so all tenants share one connection and throttle."""
 
     def __init__(self, settings: GitLabSettings) -> None:
-        self._api = Api(settings, Throttle(WRITE_LIMITS if settings.throttle_writes else ()))
+        self._api = Api(settings, Throttle(WRITE_LIMITS if settings.throttle_writes else (), "gitlab"))
         self._people = GitLabUsers(self._api, is_the_bot=True)
         self._projects = Projects(self._api, self._people, is_members_only=True)
         self._polls = settings.polling

@@ -17,7 +17,7 @@ from coralbot.storage.queue.jobs import JobQueue
 from coralbot.storage.queue.last_seen import LastSeenStore
 from coralbot.storage.queue.repositories import Backfills, WatchedRepos, WatchedTenants
 from coralbot.storage.queue.schema import migrations
-from coralbot.storage.queue.worker_state import Heartbeat, Pauses
+from coralbot.storage.queue.worker_state import Heartbeat, Pauses, RecentWrites
 
 UNPLACED = frozenset(kind.unplaced for kind in ForgeKind)
 """The names that stand for the tenant of an event whose webhook does not say which tenant it is."""
@@ -57,7 +57,7 @@ class Deliveries:
 
 
 class Queue:
-    """The tables of queue.db, on one connection for one thread."""
+    """The tables of queue.db, on one connection for one thread at a time."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -68,6 +68,7 @@ class Queue:
         self.backfills = Backfills(db)
         self.last_seen = LastSeenStore(db)
         self.pauses = Pauses(db)
+        self.writes = RecentWrites(db)
         self.heartbeat = Heartbeat(db)
 
     @classmethod

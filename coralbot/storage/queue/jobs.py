@@ -4,8 +4,8 @@ A job has no "running" state. It stays due until it is finished, so a killed wor
 An outcome applies only to the version that was claimed, so an event that arrives meanwhile gets a new run.
 """
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
@@ -19,6 +19,8 @@ from coralbot.storage.database import to_json, transaction
 
 # Quotas are renewed within the hour, and a retry waits less.
 MAX_WAIT_SECONDS = 3_900
+# Any running job may have killed the worker. After this many deaths, jobs run apart to show which did.
+DEATHS_TO_SUSPECT = 2
 
 
 class Task(IntEnum):
@@ -102,7 +104,8 @@ class JobQueue:
 
     def ensure(self, task: Task, event: Event, now: float) -> None:
         """Commit a background job, unless it is there already, even as a failed job."""
-        self._insert(task, event, now, "", "UPDATE SET repo_record = excluded.repo_record")
+        merge = "UPDATE SET repo_record = excluded.repo_record, version = version + 1"
+        self._insert(task, event, now, "", merge)
 
     def _insert(self, task: Task, event: Event, now: float, delivery: str, on_conflict: str) -> None:
         subject = task, event.tenant, event.kind, event.repo.key, event.number
@@ -118,22 +121,35 @@ class JobQueue:
     def _add_lane(self, task: Task, tenant: str) -> None:
         self._db.execute("INSERT OR IGNORE INTO lanes (task, tenant) VALUES (?, ?)", [task, tenant])
 
-    def claim(self, now: float) -> Job | None:
+    def claim(
+        self,
+        now: float,
+        running: Collection[Job] = (),
+        may_start: Callable[[Task, str, Collection[Job]], bool] = lambda *_: True,
+    ) -> Job | None:
         """Return the oldest due job of the most urgent task, from the tenant whose turn it is.
 
-        The attempt counts from here, in case it kills the worker.
+        No two jobs run for one pull request or issue, whatever their tenants or tasks. The attempt counts
+        from here, in case it kills the worker.
         """
-        due = self._db.execute(
+        subjects = [f"{job.event.repo.key} {job.event.kind} {job.event.number}" for job in running]
+        has_suspect = any(job.unfinished_attempts > DEATHS_TO_SUSPECT for job in running)
+        lanes = self._db.execute(
             f"""
             SELECT (SELECT id FROM jobs
                     WHERE (task, tenant) = (lanes.task, lanes.tenant) AND run_at <= :now AND {_IS_SERVED}
+                        AND NOT (number AND repo || ' ' || kind || ' ' || number
+                                 IN (SELECT value FROM json_each(:subjects)))
+                        AND NOT (:has_suspect AND unfinished >= {DEATHS_TO_SUSPECT})
                     ORDER BY run_at, id LIMIT 1) AS job, task, tenant
             FROM lanes WHERE paused_until <= :now AND job IS NOT NULL
                 AND NOT EXISTS (SELECT 1 FROM pauses WHERE pauses.tenant IN ('', lanes.tenant))
-            ORDER BY task, turn, job LIMIT 1
+            ORDER BY task, turn, job
             """,
-            {"now": now},
-        ).fetchone()
+            {"now": now, "subjects": to_json(subjects), "has_suspect": has_suspect},
+        )
+        with closing(lanes):
+            due = next((row for row in lanes if may_start(Task(row[1]), row[2], running)), None)
         if due is None:
             return None
         job_id, *lane = due
@@ -270,6 +286,11 @@ class JobQueue:
     def of_task(self, task: Task, tenant: str) -> list[Job]:
         """Return a tenant's pending and failed jobs of one task."""
         return self._jobs(f"task = {task}", tenant, -1)
+
+    def is_last_of_task(self, job: Job) -> bool:
+        """Whether the tenant has no other pending job of this one's task."""
+        query = "SELECT 1 FROM jobs WHERE task = ? AND tenant = ? AND run_at IS NOT NULL AND id != ? LIMIT 1"
+        return self._db.execute(query, [job.task, job.event.tenant, job.id]).fetchone() is None
 
     def about(self, repo_key: str, number: int) -> list[Job]:
         """Return one pull request's jobs, whether pending, held or failed."""

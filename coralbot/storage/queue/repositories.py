@@ -100,6 +100,14 @@ class WatchedRepos:
             # A removed repository must not take its name back from a successor.
             Table(self._db, "repo_names").insert(name, ignore=is_removed, replace=not is_removed)
 
+    def put_sweep_times(self, watched: WatchedRepo) -> None:
+        """Store only these, since another job may have renamed or removed the repository during the sweep."""
+        key = watched.listing.tenant, watched.listing.repo.key
+        self._db.execute(
+            "UPDATE repos SET since = ?, swept_at = ?, active_at = ? WHERE tenant = ? AND repo = ?",
+            [watched.since, watched.swept_at, watched.active_at, *key],
+        )
+
     def get(self, tenant: str, repo: Repo) -> WatchedRepo | None:
         return next(iter(self._where("tenant = ? AND repo = ?", tenant, repo.key)), None)
 

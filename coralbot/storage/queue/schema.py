@@ -124,3 +124,13 @@ def create_operation(db: Database) -> None:
             at REAL NOT NULL,
             stuck_at REAL NOT NULL
         )""")
+
+
+@migrations()
+def create_writes(db: Database) -> None:
+    db.execute("""
+        CREATE TABLE writes (  -- the last hour's writes to a forge, for the throttle
+            account TEXT NOT NULL,
+            at REAL NOT NULL
+        )""")
+    db.execute("CREATE INDEX writes_by_account ON writes (account, at)")

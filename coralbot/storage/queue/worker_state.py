@@ -1,4 +1,4 @@
-"""The worker's heartbeat, and what an operator has paused."""
+"""The worker's heartbeat, its recent writes, and what an operator has paused."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -11,6 +11,8 @@ from coralbot.storage.database import Table, as_record
 BEAT_SECONDS = 5
 SILENT_AFTER_SECONDS = 30
 ALL_TENANTS = ""
+# The longest period over which a forge limits writes.
+WRITE_RETENTION_SECONDS = 3_600
 
 
 class WorkerState(StrEnum):
@@ -51,6 +53,23 @@ class Heartbeat:
         if abs(now - beat.at) > SILENT_AFTER_SECONDS:
             return WorkerState.SILENT
         return WorkerState.STUCK if beat.at > beat.stuck_at else WorkerState.RUNNING
+
+
+class RecentWrites:
+    """When the bot wrote to a forge, so that its throttle outlasts a restart."""
+
+    def __init__(self, db: Database) -> None:
+        self._table = Table(db, "writes")
+
+    def put(self, account: str, at: float) -> None:
+        self._table.insert({"account": account, "at": at})
+
+    def times(self, account: str) -> list[float]:
+        return [row["at"] for row in self._table.select("at", account=account)]
+
+    def prune(self, now: float) -> None:
+        """Delete the writes that no longer count, and those timed by a clock that has been set back since."""
+        self._table.delete_where("abs(? - at) > ?", [now, WRITE_RETENTION_SECONDS])
 
 
 class Pauses:
