@@ -92,11 +92,13 @@ def check_folder(path: Path) -> None:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def check_replaceable(path: Path, is_replaceable: Callable[[Path], bool], what: str) -> None:
+def check_replaceable(
+    path: Path, is_replaceable: Callable[[Path], bool], what: str, option: str = "--out"
+) -> None:
     """Fail unless the path is new, empty or of a kind that may be replaced by an atomic write."""
     check_folder(path)
     if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or is_replaceable(path))):
-        raise UserError(f"{path} exists and is no {what}, so it is left as it is. Choose another --out.")
+        raise UserError(f"{path} exists and is no {what}, so it is left as it is. Choose another {option}.")
 
 
 def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:

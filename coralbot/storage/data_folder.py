@@ -80,11 +80,11 @@ class Tenant:
         return any(file_id(path) != opened for path, opened in self._opened.items())
 
     def close(self) -> None:
-        """Close the databases that have been opened."""
-        if "graph" in vars(self):
-            self.graph.db.close()
-        if "_models_db" in vars(self):
-            self._models_db.close()
+        """Close the databases that have been opened. A later use opens them again."""
+        if graph := vars(self).pop("graph", None):
+            graph.db.close()
+        if models_db := vars(self).pop("_models_db", None):
+            models_db.close()
 
     @property
     def registry(self) -> ModelRegistry:

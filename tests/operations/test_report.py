@@ -1,9 +1,10 @@
 import json
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
-from coralbot.domain import DAY, ForgeKind, Person, Repo, Review
+from coralbot.domain import DAY, Comment, ForgeKind, Person, Repo, Review
 from coralbot.domain.state import PostedReviewer
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.state import BotState
@@ -158,3 +159,66 @@ def test_a_pull_request_whose_named_people_had_all_reviewed_already_is_no_miss(d
         )
     seen = figures(data, day(0), day(30))["period"]["seen"]
     assert seen["followed"] == seen["followed_where_reviewed"] == seen["people_who_reviewed"] == share(1, 2)
+
+
+def test_the_busiest_ones_share_is_of_the_pull_requests_with_names(data):
+    changes = [change(number) for number in (1, 2)]
+    data.tenant("local").graph.put_changes(changes)
+    for one, keys in zip(changes, (["@a", "@b", "@c"], ["@a", "@d", "@e"]), strict=True):
+        people = [PostedReviewer(key, key, 0.5) for key in keys]
+        BotState.open(data).suggestions.put(PullKey.of("local", one), False, people, one.created_at)
+    assert figures(data, day(0), day(30))["period"]["seen"]["load"]["busiest"] == share(2, 2)
+
+
+def test_it_covers_all_tenants_unless_one_is_named(data):
+    data.tenant("one").graph.put_changes([reviewed_after(1, 1)])
+    data.tenant("two").graph.put_changes([reviewed_after(n, 1, repo=Repo("shop/web")) for n in (1, 2)])
+    found = figures(data, day(0), day(30))
+    assert (found["tenant"], found["tenants"]) == (None, ["one", "two"])
+    assert found["period"]["review_load"]["busiest"] == share(3, 3)
+    for options, reviewed in ((["--tenant", "one"], 1), (["--repo", "shop/web"], 2)):
+        assert figures(data, day(0), day(30), *options)["period"]["first_review"]["reviewed"] == reviewed
+
+
+def test_with_no_holdout_the_text_compares_no_groups_and_says_how_to_start(data):
+    changes = [reviewed_after(1, 1), reviewed_after(2, 50)]
+    data.tenant("local").graph.put_changes(changes)
+    people = [PostedReviewer("@dev-2", "@dev-2", 0.5)]
+    BotState.open(data).suggestions.put(PullKey.of("local", changes[0]), False, people, day(1))
+    text = report(data, day(0), day(30)).stdout
+    assert "set `experiment.holdout`" in text and "50.0 h (of 1)" not in text and "1.0 h (of 1)" not in text
+    found = figures(data, day(0), day(30))
+    assert found["experiment"] is None
+    assert found["period"]["first_review_without_suggestion"]["median_hours"] == 50
+
+
+def test_the_bots_own_groups_are_reported(stage):
+    stage.load_history()
+    start = stage.forge.now()
+    restart(stage, "experiment: {holdout: 0.5}")
+    silent = [not named(stage, opened(stage, number)) for number in range(1000, 1006)]
+    found = figures(stage.data, start, start + DAY)["experiment"]
+    assert (found["held_out"], found["treated"]) == (sum(silent), 6 - sum(silent))
+    assert "Nothing can be concluded yet" in report(stage.data, start, start + DAY).stdout
+
+
+def test_the_whole_experiment_counts_from_when_each_pull_request_entered_it(data):
+    """Each was a draft for two days. With the bot, the review then took one hour, and otherwise four."""
+    changes = [
+        change(n, reviews=(Review(Person("dev-2"), day(n + 2) + (4 if n % 2 else 1) * HOUR, "approved"),))
+        for n in range(100)
+    ]
+    changes = [replace(one, closed_at=day(one.number + 3), is_merged=True) for one in changes]
+    spoken = (Comment(Person("dev-2"), day(0)),)
+    data.tenant("local").graph.put_changes(
+        replace(one, comments=spoken * (one.number % 2)) for one in changes
+    )
+    state = BotState.open(data)
+    for one in changes:
+        state.assignments.put(PullKey.of("local", one), bool(one.number % 2), 0.5, day(one.number + 2))
+    found = json.loads(run("report", "--data", data.root, "--json").stdout)["experiment"]
+    times, silent = found["first_review_hours"], found["approvals_without_comment"]
+    assert (times["treated"], times["held_out"], found["merge_hours"]["treated"]) == pytest.approx((1, 4, 24))
+    assert (silent["treated"], silent["held_out"]) == (1, 0)
+    assert "shortened the time to first review by 75%" in run("report", "--data", data.root).stdout
+    assert figures(data, day(12), day(32))["experiment"]["treated"] == 10

@@ -1,70 +1,75 @@
-"""The outcome report: the figures of one period beside those of the period before."""
+"""The outcome report: the experiment's result, and one period's figures beside those of the one before."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import takewhile
 
-from coralbot.domain import Repo, Timestamp, UserError
-from coralbot.operations.report.figures import Figures, Period, ReportData, compute_figures
+from coralbot.domain import Change, Timestamp
+from coralbot.operations.report.experiment import Experiment, analyse
+from coralbot.operations.report.figures import Figures, ReportData, compute_figures
+from coralbot.operations.report.history import Period, read_history
 from coralbot.storage.data_folder import Tenant
-from coralbot.storage.graph import Graph
 from coralbot.storage.state import BotState
-
-MAX_NAMES_SHOWN = 20
 
 
 @dataclass(frozen=True)
 class OutcomeReport:
-    tenant: str
+    """`tenant` is None where it covers several."""
+
+    tenant: str | None
+    tenants: list[str]
     repository: str | None
+    experiment: Experiment | None
     period: Figures
     previous: Figures
 
 
 def outcome_report(
-    tenant: Tenant, state: BotState, repo: str | None, period: Period, now: Timestamp
+    tenants: Sequence[Tenant],
+    state: BotState,
+    repo: str | None,
+    period: Period,
+    entered: Period,
+    now: Timestamp,
 ) -> OutcomeReport:
-    """Report on a period, counting every outcome known by `now`, even those that came after it."""
-    previous = period.previous
-    with tenant.graph.snapshot():
-        data = _read_data(tenant, state, repo, Period(previous.since, period.until))
-        return OutcomeReport(
-            tenant.name, repo, compute_figures(data, period, now), compute_figures(data, previous, now)
-        )
+    """Report on a period, and on the pull requests that entered the experiment in another.
+
+    Every outcome known by `now` counts, even those that came later than the period.
+    """
+    names = [tenant.name for tenant in tenants]
+    data = _read_data(tenants, state, repo, Period(period.previous.since, period.until))
+    return OutcomeReport(
+        names[0] if len(names) == 1 else None,
+        names,
+        repo,
+        analyse(data.pulls.values(), entered, now),
+        compute_figures(data, period, now),
+        compute_figures(data, period.previous, now),
+    )
 
 
-def _read_data(tenant: Tenant, state: BotState, repo: str | None, span: Period) -> ReportData:
-    graph, name = tenant.graph, tenant.name
-    node_of = cache(graph.nodes.find_identity)
-    chosen = None if repo is None else _repositories_named(graph, repo)
-    suggestions, abstentions = state.suggestions.of_tenant(name), state.abstentions.of_tenant(name)
-    labels = state.added_labels.of_tenant(name)
+def _read_data(tenants: Sequence[Tenant], state: BotState, repo: str | None, span: Period) -> ReportData:
+    suggestions = [
+        each for tenant in tenants for each in state.suggestions.of_tenant(tenant.name, span.since)
+    ]
+    abstentions = [each for tenant in tenants for each in state.abstentions.of_tenant(tenant.name)]
+    labels = [each for tenant in tenants for each in state.added_labels.of_tenant(tenant.name)]
     acted_on = {
         (each.repo, each.number)
         for rows in (suggestions, abstentions, labels)
         for each in rows
         if each.at in span
     }
-    changes = {
-        (change.repo.key, change.number): change
-        for change in takewhile(lambda change: change.created_at < span.until, graph.iter_changes())
-        if chosen is None or node_of(change.repo) in chosen
-        if (change.repo.key, change.number) in acted_on
-        or change.created_at in span
-        or any(review.at in span for review in change.reviews)
-    }
+
+    def is_wanted(change: Change) -> bool:
+        return (
+            (change.repo.key, change.number) in acted_on
+            or change.created_at in span
+            or any(review.at in span for review in change.reviews)
+        )
+
+    pulls = read_history(tenants, state, repo, Period(0, span.until), is_wanted).pulls
     return ReportData(
-        changes,
-        [each for each in suggestions if (each.repo, each.number) in changes],
-        [each for each in abstentions if (each.repo, each.number) in changes],
-        [each for each in labels if (each.repo, each.number) in changes],
-        node_of,
+        pulls,
+        [each for each in abstentions if (each.repo, each.number) in pulls],
+        [each for each in labels if (each.repo, each.number) in pulls],
     )
-
-
-def _repositories_named(graph: Graph, name: str) -> set[int]:
-    repos = graph.nodes.identities(Repo)
-    if found := {graph.nodes.find_identity(repo) for repo in repos if repo.name.lower() == name.lower()}:
-        return found
-    names = ", ".join(sorted({repo.name for repo in repos})[:MAX_NAMES_SHOWN]) or "none"
-    raise UserError(f"There is no repository {name!r} in this tenant. It has: {names}.")

@@ -1,53 +1,26 @@
-"""One period's figures, and the data that they are computed from. docs/report.md defines each."""
+"""One period's figures. docs/report.md defines each."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from scipy.stats import CensoredData, ecdf
-
-from coralbot.domain import Change, Person, Timestamp
+from coralbot.domain import Timestamp
+from coralbot.operations.report.history import Period, Pull, PullId
+from coralbot.operations.report.survival import SurvivalCurve, Wait
 from coralbot.storage.state.labels import AddedLabel
-from coralbot.storage.state.suggestions import Abstention, SuggestionRecord
+from coralbot.storage.state.suggestions import Abstention
 
 HOUR_SECONDS = 3_600
-
-Pull = tuple[str, int]
-"""A repository's key and a number."""
-
-
-@dataclass(frozen=True)
-class Period:
-    """The time from `since` up to, but not including, `until`."""
-
-    since: Timestamp
-    until: Timestamp
-
-    def __contains__(self, at: Timestamp) -> bool:
-        return self.since <= at < self.until
-
-    @property
-    def previous(self) -> "Period":
-        return Period(max(0, 2 * self.since - self.until), self.since)
 
 
 @dataclass(frozen=True)
 class ReportData:
-    """The records behind a report, oldest first. `node_of` joins imported history to a person's account."""
+    """The records behind a report, oldest first."""
 
-    changes: dict[Pull, Change]
-    suggestions: list[SuggestionRecord]
+    pulls: dict[PullId, Pull]
     abstentions: list[Abstention]
     labels: list[AddedLabel]
-    node_of: Callable[[Person], int]
-
-    def suggestions_by_pull(self, is_shadow: bool) -> dict[Pull, list[SuggestionRecord]]:
-        found: dict[Pull, list[SuggestionRecord]] = {}
-        for suggestion in self.suggestions:
-            if suggestion.is_shadow == is_shadow:
-                found.setdefault((suggestion.repo, suggestion.number), []).append(suggestion)
-        return found
 
 
 @dataclass(frozen=True)
@@ -110,16 +83,12 @@ class Figures:
 
 
 def compute_figures(data: ReportData, period: Period, now: Timestamp) -> Figures:
-    labels, seen = (
-        [label for label in data.labels if label.at in period],
-        data.suggestions_by_pull(is_shadow=False),
-    )
+    labels = [label for label in data.labels if label.at in period]
     added = Counter(label.name for label in labels)
     removed = Counter(label.name for label in labels if label.removed_at is not None)
-    changes = {pull: change for pull, change in data.changes.items() if not change.is_by_bot}
-    opened = {pull: each for pull, each in changes.items() if each.created_at in period and not each.is_draft}
-    helped = {pull for pull in opened.keys() & seen.keys() if seen[pull][0].at <= _first_review(opened[pull])}
-    reviews = (review for change in changes.values() for review in change.reviewers.items())
+    pulls = [pull for pull in data.pulls.values() if not pull.is_by_bot]
+    opened = [pull for pull in pulls if pull.created_at in period and not pull.is_draft]
+    reviews = Counter(person for pull in pulls for person, at in pull.reviewers.items() if at in period)
     return Figures(
         period.since,
         period.until,
@@ -127,25 +96,22 @@ def compute_figures(data: ReportData, period: Period, now: Timestamp) -> Figures
         _suggestion_figures(data, period, is_shadow=True),
         Share(removed.total(), added.total()),
         {name: Share(removed[name], count) for name, count in added.most_common()},
-        _wait_times(list(opened.values()), now),
-        _wait_times([opened[pull] for pull in helped], now),
-        _wait_times([opened[pull] for pull in opened.keys() - helped], now),
-        _concentration(data.node_of(person) for person, at in reviews if at in period),
+        wait_times(opened, now),
+        wait_times([pull for pull in opened if _was_suggested_first(pull)], now),
+        wait_times([pull for pull in opened if not _was_suggested_first(pull)], now),
+        _concentration(reviews, reviews.total()),
     )
 
 
 def _suggestion_figures(data: ReportData, period: Period, is_shadow: bool) -> SuggestionFigures:
     """Score the pull requests whose first suggestion falls in the period."""
-    # Once people have seen a suggestion, a shadow one no longer measures what they would have done anyway.
-    exposed = data.suggestions_by_pull(is_shadow=False) if is_shadow else {}
     named = {
-        pull: suggestions
-        for pull, suggestions in data.suggestions_by_pull(is_shadow).items()
-        if suggestions[0].at in period and pull not in exposed
+        pull_id: pull
+        for pull_id, pull in data.pulls.items()
+        if (people := pull.named(is_shadow)) and min(people.values()) in period
     }
-    hits = {pull: _hits(data.changes[pull], suggestions) for pull, suggestions in named.items()}
-    scored = [pull for pull in named if hits[pull]]
-    closed = [pull for pull in scored if data.changes[pull].closed_at is not None]
+    scored = [(pull, hits) for pull in named.values() if (hits := pull.hits(is_shadow))]
+    closed = [hits for pull, hits in scored if pull.closed_at is not None]
     reasons = {
         (each.repo, each.number): each.reason.lower()
         for each in data.abstentions
@@ -153,49 +119,48 @@ def _suggestion_figures(data: ReportData, period: Period, is_shadow: bool) -> Su
     }
     return SuggestionFigures(
         len(named),
-        _share([any(hits[pull]) for pull in closed]),
-        _share([any(hits[pull]) for pull in closed if data.changes[pull].reviewers]),
-        _share([is_hit for pull in closed for is_hit in hits[pull]]),
-        _share([any(hits[pull]) for pull in scored if data.changes[pull].closed_at is None]),
+        share_of([any(hits) for hits in closed]),
+        hit_rate(named.values(), is_shadow),
+        share_of([is_hit for hits in closed for is_hit in hits]),
+        share_of([any(hits) for pull, hits in scored if pull.closed_at is None]),
         Share(len(reasons), len(named.keys() | reasons.keys())),
         dict(Counter(reasons.values()).most_common()),
-        _concentration(suggestion.person for suggestions in named.values() for suggestion in suggestions),
+        _concentration(Counter(key for pull in named.values() for key in pull.named(is_shadow)), len(named)),
     )
 
 
-def _hits(change: Change, suggestions: Sequence[SuggestionRecord]) -> list[bool]:
-    """Return whether each suggested person went on to review, leaving out those who already had."""
-    reviewed_at = {person.key: at for person, at in change.reviewers.items()}
-    return [
-        each.person in reviewed_at for each in suggestions if each.at <= reviewed_at.get(each.person, each.at)
-    ]
+def hit_rate(pulls: Collection[Pull], is_shadow: bool) -> Share:
+    """Of the closed pull requests with names and a review, return those that a named person reviewed."""
+    reviewed = [pull for pull in pulls if pull.closed_at is not None and pull.reviewers]
+    return share_of([any(hits) for pull in reviewed if (hits := pull.hits(is_shadow))])
 
 
-def _share(outcomes: Sequence[bool]) -> Share:
+def share_of(outcomes: Sequence[bool]) -> Share:
     return Share(sum(outcomes), len(outcomes))
 
 
-def _first_review(change: Change) -> float:
-    return min(change.reviewers.values(), default=math.inf)
+def _was_suggested_first(pull: Pull) -> bool:
+    first_review = min(pull.reviewers.values(), default=math.inf)
+    return any(at <= first_review for at in pull.suggested.values())
 
 
-def _wait_times(changes: Sequence[Change], now: Timestamp) -> WaitTimes:
+def wait_times(pulls: Collection[Pull], now: Timestamp) -> WaitTimes:
     """Estimate the waits by Kaplan-Meier, since omitting unreviewed ones would flatter recent periods."""
-    ended = [max(0, _first_review(change) - change.created_at) for change in changes if change.reviewers]
-    waiting = [max(0, now - one.created_at) for one in changes if not one.reviewers and one.closed_at is None]
-
-    def hours_until(share: float) -> float | None:
-        if not ended:
-            return None
-        curve = ecdf(CensoredData(ended, right=waiting)).cdf
-        reached = curve.quantiles[curve.probabilities.round(9) >= share]
-        return round(float(reached[0]) / HOUR_SECONDS, 2) if len(reached) else None
-
-    unreviewed = len(changes) - len(ended) - len(waiting)
-    return WaitTimes(len(ended), len(waiting), unreviewed, hours_until(0.5), hours_until(0.9))
+    waits = [
+        pull.wait_for_review(pull.created_at, now) for pull in pulls if pull.reviewers or pull.is_waiting
+    ]
+    reviewed = sum(wait.has_ended for wait in waits)
+    median, p90 = hours_until(waits, 0.5, 0.9)
+    return WaitTimes(reviewed, len(waits) - reviewed, len(pulls) - len(waits), median, p90)
 
 
-def _concentration(people: Iterable[Hashable]) -> Concentration:
-    counts = sorted(Counter(people).values(), reverse=True)
-    total, fifth = sum(counts), math.ceil(len(counts) / 5)
-    return Concentration(len(counts), Share(sum(counts[:1]), total), Share(sum(counts[:fifth]), total))
+def hours_until(waits: Sequence[Wait], *shares: float) -> list[float | None]:
+    """Return the hours by which each share of the waits had ended, or None where it has not."""
+    quantiles = map(SurvivalCurve(waits).quantile, shares) if waits else [None for _ in shares]
+    return [None if seconds is None else round(seconds / HOUR_SECONDS, 2) for seconds in quantiles]
+
+
+def _concentration(by_person: Counter[str], busiest_of: int) -> Concentration:
+    counts = sorted(by_person.values(), reverse=True)
+    fifth = sum(counts[: math.ceil(len(counts) / 5)])
+    return Concentration(len(counts), Share(sum(counts[:1]), busiest_of), Share(fifth, sum(counts)))

@@ -5,6 +5,8 @@ from tabulate import tabulate
 from coralbot.domain import SkipReason
 from coralbot.domain.text import display_time
 from coralbot.operations.report import OutcomeReport
+from coralbot.operations.report.conclusion import comparison_rows, conclusion
+from coralbot.operations.report.experiment import Experiment
 from coralbot.operations.report.figures import Concentration, Figures, Share, SuggestionFigures, WaitTimes
 
 MAX_LABELS_SHOWN = 10
@@ -13,7 +15,29 @@ NOTHING = "-"
 Rows = dict[str, str]
 
 
-def report_text(report: OutcomeReport) -> str:
+def report_text(report: OutcomeReport, subject: str) -> str:
+    span = f"from {display_time(report.period.since)} to {display_time(report.period.until)}"
+    heading = f"{subject}, {span}. The previous period began {display_time(report.previous.since)}."
+    parts = [heading, conclusion(report.experiment), *_experiment(report.experiment), _periods(report)]
+    return "\n\n".join(parts)
+
+
+def _experiment(experiment: Experiment | None) -> list[str]:
+    if experiment is None:
+        return []
+    sizes = "  pull requests", f"{experiment.treated:,}", f"{experiment.held_out:,}"
+    rows: list[tuple[str, ...]] = [sizes]
+    for title, comparisons in comparison_rows(experiment).items():
+        rows.append((title,))
+        rows += [
+            (f"  {each.measure}", each.treated, each.held_out, each.difference, each.interval)
+            for each in comparisons
+        ]
+    title = f"Experiment since {display_time(experiment.since)}"
+    return [_table(rows, (title, "With the bot", "Held out", "Difference", "95% interval")[: len(rows[-1])])]
+
+
+def _periods(report: OutcomeReport) -> str:
     current, previous = _sections(report.period), _sections(report.previous)
     rows: list[tuple[str, ...]] = []
     for title in current:
@@ -21,12 +45,11 @@ def report_text(report: OutcomeReport) -> str:
         rows.append((title if any(columns) else f"{title}: none",))
         for name in columns[0] | columns[1]:
             rows.append((f"  {name}", *(column.get(name, NOTHING) for column in columns)))
-    table = tabulate(
-        rows, ("", "Period", "Previous"), "plain", disable_numparse=True, preserve_whitespace=True
-    )
-    span = f"from {display_time(report.period.since)} to {display_time(report.period.until)}"
-    start = display_time(report.previous.since)
-    return f"{report.repository or report.tenant}, {span}. The previous period began {start}.\n\n{table}"
+    return _table(rows, ("", "Period", "Previous"))
+
+
+def _table(rows: list[tuple[str, ...]], headings: tuple[str, ...]) -> str:
+    return tabulate(rows, headings, "plain", disable_numparse=True, preserve_whitespace=True)
 
 
 def _sections(figures: Figures) -> dict[str, Rows]:
@@ -49,7 +72,8 @@ def _suggestions(figures: SuggestionFigures) -> Rows:
         "  of the people suggested": _share(figures.people_who_reviewed),
         "still open, and a suggested person has reviewed": _share(figures.followed_while_open),
         "people suggested": f"{figures.load.people:,}",
-        **_load(figures.load),
+        "  the busiest one's share": _share(figures.load.busiest),
+        "  the busiest fifth's share of names": _share(figures.load.busiest_fifth),
         "abstained": _share(figures.abstained),
         **{f"  as {SkipReason[name.upper()]}": f"{count:,}" for name, count in figures.abstentions.items()},
     }
@@ -71,8 +95,6 @@ def _waits(figures: Figures) -> Rows:
         return {}
     return {
         "median": _median(waits),
-        "  with a suggestion that people saw": _median(figures.first_review_with_suggestion),
-        "  without one": _median(figures.first_review_without_suggestion),
         "nine in ten within": _hours(waits.p90_hours, waits),
         "still waiting": f"{waits.waiting:,}",
         "closed with no review": f"{waits.closed_unreviewed:,}",
@@ -91,13 +113,12 @@ def _hours(hours: float | None, waits: WaitTimes) -> str:
 
 
 def _reviews(load: Concentration) -> Rows:
-    return {"reviewers": f"{load.people:,}", **_load(load)} if load.people else {}
-
-
-def _load(load: Concentration) -> Rows:
+    if not load.people:
+        return {}
     return {
-        "  the busiest one's share": _share(load.busiest),
-        "  the busiest fifth's share": _share(load.busiest_fifth),
+        "reviewers": f"{load.people:,}",
+        "  reviews by the busiest one": _share(load.busiest),
+        "  reviews by the busiest fifth": _share(load.busiest_fifth),
     }
 
 

@@ -210,6 +210,15 @@ class Graph:
         """Every change, oldest first, one at a time."""
         return self._read_changes("ORDER BY created_at, node")
 
+    def changes_between(self, since: Timestamp, until: Timestamp) -> Iterator[Change]:
+        """The changes created from `since` and before `until`, oldest first, one at a time."""
+        clauses = "WHERE created_at >= ? AND created_at < ? ORDER BY created_at, node"
+        return self._read_changes(clauses, since, until)
+
+    def count_changes_since(self, since: Timestamp, limit: int) -> int:
+        sql = "SELECT count(*) FROM (SELECT 1 FROM changes WHERE created_at >= ? LIMIT ?)"
+        return int(self.db.execute(sql, (since, limit)).fetchone()[0])
+
     def stored_changes(self) -> Iterator[Change]:
         """Every change as the forge gave it, with no rule applied, oldest first."""
         rows = self.db.execute("SELECT record FROM changes ORDER BY created_at, node")

@@ -37,6 +37,10 @@ class Assignments:
     def is_held_out(self, pull: PullKey) -> bool:
         return self._table.first(repo=pull.repo, number=pull.number, is_held_out=True) is not None
 
+    def count(self, tenant: str, limit: int) -> int:
+        """Count a tenant's assignments, up to a limit."""
+        return len(list(self._table.rows_where("tenant = ?", [tenant], select="at", limit=limit)))
+
     def of_tenant(self, tenant: str) -> list[Assignment]:
         """Return a tenant's assignments, oldest first."""
         return [as_record(row, Assignment) for row in self._table.select("at, rowid", tenant=tenant)]

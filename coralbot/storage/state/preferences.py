@@ -61,6 +61,12 @@ class OpenReviews:
             kept = [key for key in keys if not self._people_file.erased.covers_key(key)]
             self._table.insert_all({**pull._asdict(), "person": key, "seen_at": now} for key in kept)
 
+    def of_tenant(self, tenant: str) -> list[tuple[str, int, str]]:
+        """Return the repository's key, the number and the person's key of each."""
+        return list(
+            self._db.execute("SELECT repo, number, person FROM open_reviews WHERE tenant = ?", [tenant])
+        )
+
     def prune(self, now: Timestamp) -> None:
         self._table.delete_where("seen_at < ?", [now - OPEN_REVIEW_RETENTION_SECONDS])
 

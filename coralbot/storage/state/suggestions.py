@@ -91,8 +91,8 @@ class SuggestionLog:
             self._db.execute(sql, [*pull, since, is_shadow, repos is None, to_json(list(repos or ()))])
         )
 
-    def of_tenant(self, tenant: str) -> list[SuggestionRecord]:
-        rows = self._table.select("at, rowid", tenant=tenant)
+    def of_tenant(self, tenant: str, since: Timestamp = 0) -> list[SuggestionRecord]:
+        rows = self._table.rows_where("tenant = ? AND at >= ?", [tenant, since], "at, rowid")
         return [as_record(row, SuggestionRecord) for row in rows]
 
 

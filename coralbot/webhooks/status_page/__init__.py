@@ -15,7 +15,7 @@ from coralbot.storage import StorageError
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.read_only import ReadOnlyData, open_read_only
 from coralbot.webhooks.signatures import SignatureLog
-from coralbot.webhooks.status_page import models, overview, suggestions
+from coralbot.webhooks.status_page import models, outcomes, overview, suggestions
 from coralbot.webhooks.status_page.access import SignIn
 from coralbot.webhooks.status_page.rendering import render
 
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 View = Callable[[ReadOnlyData, Settings], ResponseReturnValue]
 
 VIEWS: dict[str, View] = {
+    "outcomes": outcomes.outcomes,
     "repositories": overview.repositories,
     "queue": overview.queue,
     "suggestions": suggestions.suggestions,

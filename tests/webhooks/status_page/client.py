@@ -12,7 +12,7 @@ from coralbot.webhooks.app import create_app
 from tests.retraining.bundles import write_candidate
 
 TOKEN = "an-operator-token-for-tests"
-PAGES = ["", "repositories", "queue", "suggestions", "models", "survey"]
+PAGES = ["", "outcomes", "repositories", "queue", "suggestions", "models", "survey"]
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
