@@ -1,9 +1,7 @@
 """The `import` and `export` commands: moving history between files and a tenant's graph."""
 
-import fcntl
 import gc
 import gzip
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -33,7 +31,7 @@ from coralbot.exporters.history import write_history
 from coralbot.importers.sources import read_all
 from coralbot.storage import StorageError
 from coralbot.storage.data_folder import LOCAL_TENANT, DataFolder, Tenant
-from coralbot.storage.files import atomic_write
+from coralbot.storage.files import atomic_write, folder_locked
 from coralbot.storage.graph.retention import drop_old_diffs
 
 
@@ -112,9 +110,8 @@ def export(out: Path, overwrite: bool, data: Path, tenant: str | None, as_json: 
 @contextmanager
 def _removed_on_failure_if_new(tenant: Tenant) -> Iterator[None]:
     """Remove a new tenant if its import fails. The lock keeps one import from removing another's graph."""
-    lock = os.open(tenant.folder, os.O_RDONLY)
-    click.get_current_context().call_on_close(lambda: os.close(lock))
-    fcntl.flock(lock, fcntl.LOCK_EX)
+    # Not the tenant's own folder, which opening its graph locks.
+    click.get_current_context().with_resource(folder_locked(tenant.folder.parent))
     is_new = not tenant.has_graph
     try:
         yield
