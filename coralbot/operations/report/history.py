@@ -176,7 +176,7 @@ class _TenantReader:
             change.is_counted,
             change.title,
             change.files,
-            author and self._person(author.key),
+            self._person(author.key) if author else None,
             reviewers,
             {key: key in commenters for key in approvals if self._person(key) in reviewers},
         )

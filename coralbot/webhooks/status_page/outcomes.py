@@ -80,7 +80,13 @@ def as_file(found: Outcomes, subject: str) -> str:
 
 
 def _render(found: Outcomes | None, **values: object) -> str:
-    defaults = {"is_file": False, "repo": None, "subject": "", "tenant": None, "tenants": {}}
+    defaults: dict[str, object] = {
+        "is_file": False,
+        "repo": None,
+        "subject": "",
+        "tenant": None,
+        "tenants": {},
+    }
     helpers = {
         "conclusion": conclusion,
         "comparison_rows": comparison_rows,
