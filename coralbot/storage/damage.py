@@ -8,12 +8,21 @@ from contextlib import suppress
 from pathlib import Path
 from secrets import token_hex
 
-from coralbot.storage.database import LOG_SUFFIXES, connect_read_only, is_damage
+from coralbot.storage.database import LOG_SUFFIXES, connect_read_only, is_busy, is_damage, is_disk_trouble
 from coralbot.storage.files import folder_locked
 
 log = logging.getLogger(__name__)
 
 SET_ASIDE_FILES = "*.db.damaged-*"
+
+
+def is_database_fault(error: BaseException | None) -> bool:
+    """Return whether an error came from a database, and will not pass as a lock or a full disk does."""
+    if isinstance(error, sqlite3.Error):
+        # The subclasses for constraints and misuse are bugs, and say nothing of the file.
+        is_about_file = type(error) in (sqlite3.DatabaseError, sqlite3.OperationalError)
+        return is_about_file and not (is_busy(error) or is_disk_trouble(error))
+    return error is not None and is_database_fault(error.__cause__)
 
 
 def damage_in(path: Path, is_thorough: bool = True) -> str | None:

@@ -8,6 +8,7 @@ from coralbot.bot.tenants import TenantCache
 from coralbot.config.operator import WatchingSettings
 from coralbot.domain import DAY, Event, Repo, SubjectKind, Timestamp
 from coralbot.domain.sync import RepoListing, TenantStatus
+from coralbot.storage.damage import delete_set_aside
 from coralbot.storage.database import compact
 from coralbot.storage.maintenance import SHARED_DATABASES
 from coralbot.storage.queue import Queue
@@ -15,6 +16,9 @@ from coralbot.storage.queue.jobs import Task
 from coralbot.storage.queue.repositories import BackfillProgress, WatchedRepo, WatchedTenant
 
 log = logging.getLogger(__name__)
+
+# A pull request that has been idle for longer counts as abandoned, and gets no suggestion from a sweep.
+MAX_CATCH_UP_SECONDS = 14 * DAY
 
 
 class RepositorySync:
@@ -64,22 +68,31 @@ class RepositorySync:
             self._tenants.tenant(tenant).graph.put_repo(repo, now)
             self._tenants.forget(tenant, repo)
         served = known if known and known.removed_at is None else None
+        stored_since = self._tenants.state.watched_since.get(repo)
+        # If only coralbot.db knows it, the queue was lost, and a sweep finds the events that went with it.
+        since = min(stored_since, now) if known is None and stored_since is not None else now
         watched = replace(
-            served or WatchedRepo(listing, since=now, swept_at=now),
+            served or WatchedRepo(listing, since, swept_at=max(since, now - MAX_CATCH_UP_SECONDS)),
             listing=listing,
             credentials=self._tenants.credentials(tenant),
         )
-        if watched == known:
+        if watched == known and watched.since == stored_since:
             return watched
-        subject = Event(tenant, SubjectKind.REPO, repo)
         with queue.atomically():
             queue.repos.put(watched)
-            if served is None:
-                queue.backfills.put(tenant, BackfillProgress(repo, now))
-                queue.jobs.ensure(Task.BACKFILL, subject, now)
-            elif served.listing.is_archived != listing.is_archived:
-                queue.jobs.ensure(Task.SWEEP, subject, now)
+            # If only the queue knows it, coralbot.db was lost, and a backfill finds people's preferences.
+            if served is None or stored_since is None:
+                self.start_backfill(tenant, repo, now)
+            if since < now or (served and served.listing.is_archived != listing.is_archived):
+                queue.jobs.ensure(Task.SWEEP, Event(tenant, SubjectKind.REPO, repo), now)
+        self._tenants.state.watched_since.put(tenant, repo, watched.since)
         return watched
+
+    def start_backfill(self, tenant: str, repo: Repo, now: Timestamp) -> None:
+        """Queue an import of a repository's whole history."""
+        with self._queue.atomically():
+            self._queue.backfills.put(tenant, BackfillProgress(repo, now))
+            self._queue.jobs.ensure(Task.BACKFILL, Event(tenant, SubjectKind.REPO, repo), now)
 
     def remove(self, tenant: str, repo: Repo, now: Timestamp, new_tenant: str | None = None) -> None:
         """Stop serving a repository. Its data stays until the purge, and its events go to its next tenant."""
@@ -96,6 +109,7 @@ class RepositorySync:
             if new_tenant:
                 self._queue.jobs.hand_over(tenant, repo, new_tenant)
             self._queue.jobs.drop(tenant, repo)
+        self._tenants.state.watched_since.delete(repo)
         log.info("%s has left the tenant %s.", known.listing.repo.name, tenant)
 
     def purge_tenant(self, name: str, now: Timestamp) -> bool:
@@ -108,6 +122,7 @@ class RepositorySync:
         self._tenants.state.forget_tenant(name)
         self._tenants.close(name)
         shutil.rmtree(self._tenants.data.tenant(name).folder)
+        delete_set_aside(self._tenants.data.root)
         # Last, so that a purge that is cut short is still due.
         self._queue.forget_tenant(name)
         for path in (self._tenants.data.root / each for each in SHARED_DATABASES):
@@ -123,6 +138,8 @@ class RepositorySync:
                 self.check_repo(tenant, repo, now), WatchedRepo
             ):
                 self._tenants.tenant(tenant).graph.remove_repo(repo)
+                for folder in (self._tenants.data.root, self._tenants.tenant(tenant).folder):
+                    delete_set_aside(folder)
                 self._forget_unless_moved(watched)
                 self._queue.forget_repo(tenant, repo)
                 log.info("Purged %s from the tenant %s.", repo.name, tenant)

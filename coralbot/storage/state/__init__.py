@@ -13,7 +13,7 @@ from coralbot.storage.state.experiment import Assignments
 from coralbot.storage.state.follow_ups import FollowUpLog, FollowUpTimers
 from coralbot.storage.state.labels import AddedLabels, ForecastFailures, OwnLabels
 from coralbot.storage.state.preferences import OpenReviews, PreferenceStore
-from coralbot.storage.state.repo_config import SettingsFiles
+from coralbot.storage.state.repo_config import SettingsFiles, WatchedSince
 from coralbot.storage.state.schema import migrations
 from coralbot.storage.state.suggestions import Abstentions, CommentStates, SuggestionLog
 from coralbot.storage.state.survey import SurveyStore
@@ -36,6 +36,7 @@ class BotState:
         self.preferences = PreferenceStore(db, people_file)
         self.open_reviews = OpenReviews(db, people_file)
         self.settings_files = SettingsFiles(db, people_file)
+        self.watched_since = WatchedSince(db)
         self.own_labels = OwnLabels(db)
         self.added_labels = AddedLabels(db, people_file)
         self.forecast_failures = ForecastFailures(db, people_file)

@@ -1,8 +1,8 @@
-"""Each repository's last valid settings file, and what is wrong with a later one."""
+"""When each repository was first served, its last valid settings file, and what is wrong with a later one."""
 
 from sqlite_utils import Database
 
-from coralbot.domain import Repo
+from coralbot.domain import Repo, Timestamp
 from coralbot.domain.redaction import is_named_in_file
 from coralbot.storage.database import Table
 from coralbot.storage.people_file import PeopleFile
@@ -43,3 +43,20 @@ class SettingsFiles:
         sql = """INSERT INTO settings_files (tenant, repo, reported) VALUES (?, ?, ?)
                  ON CONFLICT DO UPDATE SET reported = excluded.reported"""
         self._db.execute(sql, [tenant, repo.key, digest])
+
+
+class WatchedSince:
+    """When the bot began to serve each repository. This copy outlives a lost queue.db."""
+
+    def __init__(self, db: Database) -> None:
+        self._table = Table(db, "watched_since")
+
+    def get(self, repo: Repo) -> Timestamp | None:
+        row = self._table.first(repo=repo.key)
+        return row["since"] if row else None
+
+    def put(self, tenant: str, repo: Repo, since: Timestamp) -> None:
+        self._table.insert({"tenant": tenant, "repo": repo.key, "since": since}, replace=True)
+
+    def delete(self, repo: Repo) -> None:
+        self._table.delete_where("repo = ?", [repo.key])

@@ -153,3 +153,8 @@ def create_follow_up_timers(db: Database) -> None:
         f"CREATE TABLE follow_up_timers ({_PULL}, due_at INTEGER NOT NULL, PRIMARY KEY (repo, number))"
     )
     db.execute("CREATE INDEX follow_up_timers_by_time ON follow_up_timers (due_at)")
+
+
+@migrations()
+def create_watched_since(db: Database) -> None:
+    db.execute(f"CREATE TABLE watched_since ({_REPO}, since INTEGER NOT NULL, PRIMARY KEY (repo))")
