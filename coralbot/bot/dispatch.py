@@ -4,6 +4,7 @@ import logging
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
+from coralbot.bot.recovery import Recovery
 from coralbot.bot.sync.backfill import Backfill
 from coralbot.bot.sync.repositories import RepositorySync
 from coralbot.bot.sync.sweep import SWEEP, Sweep, seen_after
@@ -44,6 +45,7 @@ class Dispatcher:
         self._tenants = tenants
         self._retraining = retraining
         self._repositories = RepositorySync(queue, tenants, settings)
+        self._recovery = Recovery(queue, tenants, self._repositories)
         self.sweep = Sweep(queue, tenants, self._repositories, settings)
         self._first_pages_tried: set[tuple[str, str]] = set()
 
@@ -51,7 +53,11 @@ class Dispatcher:
         tenant = job.event.tenant
         # Otherwise a sweep's older list of repositories could undo what a check has just found.
         syncing = self._tenants.lock.exclusive("sync", tenant)
-        with self._tenants.in_use(tenant), syncing if job.task in (Task.CHECK, Task.SWEEP) else nullcontext():
+        with (
+            self._tenants.in_use(tenant),
+            syncing if job.task in (Task.CHECK, Task.SWEEP) else nullcontext(),
+            self._recovery.around(job, now),
+        ):
             return self._route(job, now)
 
     def _route(self, job: Job, now: Timestamp) -> JobResult:

@@ -141,6 +141,12 @@ class TenantCache:
         elif tenant in self._caches:
             self._caches[tenant].forget(repo)
 
+    def close_databases(self, tenant: str) -> None:
+        """Make the next job open the tenant's files again. Running jobs keep their connections."""
+        self._handlers.pop(tenant, None)
+        self._tenants.pop(tenant, None)
+        self.forget(tenant, None)
+
     def close(self, tenant: str) -> None:
         for cache in (self._handlers, self._forges, self._tenants, self._caches):
             cache.pop(tenant, None)

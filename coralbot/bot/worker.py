@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -23,12 +23,13 @@ from coralbot.forges.protocol import ForgeError, Host, QuotaReserved, RateLimite
 from coralbot.logs import Redactor
 from coralbot.retraining.schedule import TrainingScheduler
 from coralbot.storage import StorageError
+from coralbot.storage.damage import set_aside_if_damaged
 from coralbot.storage.data_folder import DataFolder
-from coralbot.storage.database import is_busy, is_disk_trouble
+from coralbot.storage.database import is_busy, is_damage, is_disk_trouble
 from coralbot.storage.files import try_job_lock, try_lock
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.queue import UNPLACED, Queue
-from coralbot.storage.queue.jobs import Job, Task
+from coralbot.storage.queue.jobs import BUSY_CAUSE, DISK_CAUSE, Job, Task
 from coralbot.storage.queue.worker_state import BEAT_SECONDS, HeartbeatRecord
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,6 @@ MAX_REFUSED_ATTEMPTS = 3
 IDLE_SECONDS = 0.05
 STORAGE_RETRY_SECONDS = 2
 MAX_CAUSE_LENGTH = 1_000
-BUSY_CAUSE = "another process, such as an import, is writing to the database"
 
 
 class Worker:
@@ -68,6 +68,7 @@ class Worker:
         self._lock = tenants.lock
         # Each job on the pool, and when it began by the monotonic clock.
         self._running: dict[Future[None], tuple[Job, float]] = {}
+        self._waits_for_erasure = False
         self._dispatch = Dispatcher(self._queue, tenants, self.retraining, settings.watching)
         self._periodic = PeriodicWork(
             self._queue, tenants, self._dispatch.sweep, self.retraining, settings.watching, clock
@@ -94,9 +95,14 @@ class Worker:
             with self._lock.held():
                 self._periodic.run_due()
                 self._start_jobs(pool)
-            self._heartbeat.note_progress(min((at for _, at in self._running.values()), default=None))
+            if not self._waits_for_erasure:
+                self._heartbeat.note_progress(min((at for _, at in self._running.values()), default=None))
         except (StorageError, OSError, UserError) as error:
             log.error("The job queue is unavailable: %s", error)
+            self._heartbeat.note_stuck()
+            if is_damage(error):
+                with suppress(StorageError, OSError):
+                    set_aside_if_damaged(self._data.queue_path)
             time.sleep(STORAGE_RETRY_SECONDS)
         if self._running:
             wait(self._running, IDLE_SECONDS, FIRST_COMPLETED)
@@ -141,7 +147,8 @@ class Worker:
         """Claim a job that may start now. No erasure runs until `job_lock` is closed."""
         # Read first, so that a damaged people.json holds the jobs and costs them no attempt.
         _ = self._people_file.erased
-        if not job_lock.enter_context(try_job_lock(self._data.root)):
+        self._waits_for_erasure = not job_lock.enter_context(try_job_lock(self._data.root))
+        if self._waits_for_erasure:
             return None
         running = [job for job, _ in self._running.values()]
         job = self._queue.jobs.claim(self._clock(), running, may_start)
@@ -169,7 +176,7 @@ class Worker:
             self._fail(job, str(refusal), MAX_REFUSED_ATTEMPTS)
         except Exception as error:
             if is_disk_trouble(error):
-                self._postpone(job, f"the disk cannot be written: {error}", STORAGE_RETRY_SECONDS, Task)
+                self._postpone(job, f"{DISK_CAUSE}: {error}", STORAGE_RETRY_SECONDS, Task)
             elif is_busy(error):
                 self._postpone(job, BUSY_CAUSE, STORAGE_RETRY_SECONDS, [job.task])
             elif isinstance(error, ForgeError | UserError):
@@ -218,6 +225,9 @@ class HeartbeatThread:
 
     def note_progress(self, oldest_job_began_at: float | None = None) -> None:
         self._progress_at = oldest_job_began_at or time.monotonic()
+
+    def note_stuck(self) -> None:
+        self._progress_at = time.monotonic() - self._stuck_after_seconds
 
     @contextmanager
     def beating(self) -> Iterator[None]:

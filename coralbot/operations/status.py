@@ -15,7 +15,7 @@ from coralbot.storage.data_folder import GRAPH_FILE, MODELS_FILE, QUEUE_FILE, ST
 from coralbot.storage.maintenance import database_files
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.queue import Queue
-from coralbot.storage.queue.jobs import Job, JobCounts, Task
+from coralbot.storage.queue.jobs import BUSY_CAUSE, DATABASE_CAUSE, DISK_CAUSE, Job, JobCounts, Task
 from coralbot.storage.queue.repositories import BackfillProgress, WatchedRepo, WatchedTenant
 from coralbot.storage.queue.worker_state import WorkerState
 
@@ -23,6 +23,8 @@ RepoState = Literal["imported", "removed", "archived", "watched"]
 BackfillState = Literal["failed", "delayed", "running", "waiting", "stopped", "done"]
 """From the most urgent to the least."""
 FileState = Literal["damaged", "unreadable", "missing", "set aside"]
+
+MAX_LOCKED_SECONDS = 900
 
 _FIX_FOR_DAMAGE = {
     QUEUE_FILE: "Delete it. The bot makes a new one, and a sweep finds what is unanswered. Pauses end.",
@@ -152,6 +154,14 @@ def why_not_working(data: DataFolder, queue: Queue, now: float) -> Stoppage | No
         _ = PeopleFile(data.root).entries
     except (UserError, OSError):
         return Stoppage("people.json cannot be read.", "Put back a sound copy, such as the one in a backup.")
+    if queue.jobs.has_event_held_by(DISK_CAUSE):
+        return Stoppage("The disk cannot be written.", "Free some space. The jobs then go on by themselves.")
+    if queue.jobs.has_event_held_by(DATABASE_CAUSE):
+        fix = "Do what `coralbot doctor` says of the databases, and then run `coralbot jobs retry --all`."
+        return Stoppage("Webhooks fail on a database.", fix)
+    if queue.jobs.has_event_held_by(BUSY_CAUSE, now - MAX_LOCKED_SECONDS):
+        fix = "Wait for the import, or end the process that has it. `coralbot status` names the tenant."
+        return Stoppage("Webhooks have long waited for a database that another process has locked.", fix)
     return None
 
 

@@ -30,6 +30,9 @@ def damage_in(path: Path, is_thorough: bool = True) -> str | None:
     query = "PRAGMA integrity_check(1)" if is_thorough else "SELECT 'ok', count(*) FROM sqlite_master"
     if not path.exists():
         return None
+    if path.stat().st_size == 0:
+        # A new file is empty for a moment too. One that was cut short fails a job, and is checked again.
+        return "it is empty" if is_thorough else None
     try:
         with connect_read_only(path) as db:
             result = db.execute(query).fetchone()[0]

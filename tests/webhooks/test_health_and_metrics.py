@@ -8,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from coralbot.config import load_settings
 from coralbot.domain import ForgeKind
+from coralbot.storage.files import exclusive_of_jobs
 from coralbot.storage.queue.worker_state import SILENT_AFTER_SECONDS, HeartbeatRecord
 from coralbot.webhooks.app import create_app
 from tests.stage import eventually, only_on
@@ -55,6 +56,13 @@ def test_health_fails_while_the_worker_can_take_no_job(stage, monkeypatch):
     monkeypatch.setattr("coralbot.bot.worker.STORAGE_RETRY_SECONDS", 0.05)
     (stage.data.root / "people.json").write_text("{")
     with working(stage):
+        eventually(lambda: "stuck" in client.get("/healthz").text)
+
+
+def test_health_fails_while_an_erasure_holds_up_every_job(stage, monkeypatch):
+    monkeypatch.setenv("CORALBOT_OPERATIONS__STUCK_AFTER_SECONDS", "1")
+    client = client_of(stage)
+    with exclusive_of_jobs(stage.data.root), working(stage):
         eventually(lambda: "stuck" in client.get("/healthz").text)
 
 

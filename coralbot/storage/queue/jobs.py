@@ -4,6 +4,7 @@ A job has no "running" state. It stays due until it is finished, so a killed wor
 An outcome applies only to the version that was claimed, so an event that arrives meanwhile gets a new run.
 """
 
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -21,6 +22,11 @@ from coralbot.storage.database import to_json, transaction
 MAX_WAIT_SECONDS = 3_900
 # Any running job may have killed the worker. After this many deaths, jobs run apart to show which did.
 DEATHS_TO_SUSPECT = 2
+
+# How a job's cause begins if the fault is on this machine.
+DATABASE_CAUSE = "a database cannot be used"
+DISK_CAUSE = "the disk cannot be written"
+BUSY_CAUSE = "another process, such as an import, is writing to the database"
 
 
 class Task(IntEnum):
@@ -282,6 +288,12 @@ class JobQueue:
 
     def pending(self, tenant: str | None = None, limit: int = -1) -> list[Job]:
         return self._jobs("run_at IS NOT NULL", tenant, limit)
+
+    def has_event_held_by(self, cause: str, queued_before: float = math.inf) -> bool:
+        """Whether a webhook's job last failed for a cause that begins with this text."""
+        query = f"""SELECT 1 FROM jobs WHERE task <= {Task.EVENT} AND instr(cause, ?) = 1 AND queued_at < ?
+                    AND {_IS_SERVED} LIMIT 1"""
+        return self._db.execute(query, [cause, queued_before]).fetchone() is not None
 
     def of_task(self, task: Task, tenant: str) -> list[Job]:
         """Return a tenant's pending and failed jobs of one task."""
