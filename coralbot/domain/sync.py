@@ -1,6 +1,6 @@
 """What a forge says of a tenant and its repositories, and of their past."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -25,6 +25,19 @@ class RepoListing:
     tenant: str
     is_archived: bool = False
     last_activity: Timestamp | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TenantOverview:
+    """What a sweep starts from. `listings` is None where each tenant must be asked for its own.
+
+    `last_updates` has the time of the latest change to any pull request or issue, or 0 if there is none, by
+    the repository's key. It lacks those for which the forge did not say.
+    """
+
+    status: TenantStatus = TenantStatus.ACTIVE
+    listings: Sequence[RepoListing] | None = None
+    last_updates: Mapping[str, Timestamp] = field(default_factory=dict)
 
 
 class Gap(NamedTuple):

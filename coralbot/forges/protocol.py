@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from coralbot.domain import Account, Change, ForgeKind, Note, Person, PullRequest, Repo, Timestamp, WorkItem
 from coralbot.domain.labels import Term
-from coralbot.domain.sync import Gap, HistoryPage, RecentUpdate, RepoListing, TenantStatus
+from coralbot.domain.sync import Gap, HistoryPage, RecentUpdate, RepoListing, TenantOverview, TenantStatus
 
 if TYPE_CHECKING:
     from coralbot.forges.http import Throttle
@@ -82,6 +82,9 @@ class Forge(Archive, Protocol):
     def throttle(self) -> "Throttle": ...
 
     def standing(self) -> TenantStatus: ...
+
+    def overview(self) -> TenantOverview:
+        """List the repositories and when each last changed, in two requests for each hundred."""
 
     def pull_request(
         self, repo: Repo, number: int, stored: Change | None = None, is_for_suggestions: bool = False
@@ -163,6 +166,9 @@ class Host(Protocol):
     """One GitHub App or one GitLab account, across its tenants."""
 
     def tenants(self) -> list[str]: ...
+
+    def overview(self, now: Timestamp) -> dict[str, TenantOverview]:
+        """Describe all tenants at once. The last updates are current, but a long list may be minutes old."""
 
     def tenant_of(self, repo: Repo) -> str | None:
         """Return the repository's tenant, or None if the repository is out of reach."""

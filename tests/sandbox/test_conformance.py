@@ -127,6 +127,7 @@ def read_everything(rig):
     rig.intercept = lambda request: None
     forge.read_file(repo, ["CODEOWNERS", "docs/CODEOWNERS"])
     forge.standing()
+    rig.app.tenants()
     forge.repository(repo)
     forge.repositories()
     rig.archive.repositories()

@@ -5,8 +5,8 @@ from dataclasses import replace
 from coralbot.bot.sync.repositories import RepositorySync
 from coralbot.bot.tenants import TenantCache, kind_of
 from coralbot.config.operator import WatchingSettings
-from coralbot.domain import DAY, Change, Delivery, Event, Intent, SubjectKind, Timestamp
-from coralbot.domain.sync import RecentUpdate, TenantStatus
+from coralbot.domain import DAY, Change, Delivery, Event, ForgeKind, Intent, SubjectKind, Timestamp
+from coralbot.domain.sync import RecentUpdate, RepoListing, TenantOverview, TenantStatus
 from coralbot.domain.text import digest
 from coralbot.forges.http import RESERVED_SHARE
 from coralbot.forges.protocol import QuotaReserved
@@ -20,11 +20,17 @@ from coralbot.storage.queue.repositories import BackfillProgress, WatchedRepo
 OVERLAP_SECONDS = 600
 # Forges give whole seconds, so a state that was read sooner than this may have changed under the same time.
 SETTLE_SECONDS = 2
+# The most that `RecentUpdate.blind_seconds` can be.
+MAX_BLIND_SECONDS = 60
 IDLE_AFTER_SECONDS = DAY
 IDLE_INTERVALS = 12
 # Catching up after a long downtime, or from an old backup, must not wake abandoned pull requests.
 ABANDONED_AFTER_SECONDS = 14 * DAY
 WORK_ITEM_CHECK_SECONDS = 300
+# Where tenants share a quota, the checks of their issues are this far apart for each of their repositories.
+WORK_ITEM_CHECK_SECONDS_PER_REPO = 10
+# How often an inactive tenant, or an invalid settings file, is looked at again.
+RECHECK_SECONDS = 600
 WORK_ITEMS_PER_CHECK = 100
 # Raise it when a backfill stores new facts, so that history is read again.
 BACKFILL_VERSION = 2
@@ -35,10 +41,20 @@ SWEEP = "sweep"
 
 
 def is_worth_sweeping(watched: WatchedRepo, now: Timestamp, interval: int) -> bool:
-    """Whether a repository is due. Idle ones are swept seldom, as a forge's activity time misses events."""
+    """Whether a repository is due, if the forge did not say when it last changed. Idle ones seldom are."""
     active_at = max(watched.active_at, watched.listing.last_activity or 0)
     intervals = IDLE_INTERVALS if watched.swept_at - active_at > IDLE_AFTER_SECONDS else 1
     return not 0 <= now - watched.swept_at < (intervals - 0.5) * interval
+
+
+def may_have_news(watched: WatchedRepo, last_update: Timestamp, now: Timestamp) -> bool:
+    """Whether a repository is due, given when the forge says that it last changed."""
+    is_in_range = last_update >= max(watched.swept_at - OVERLAP_SECONDS, watched.since)
+    is_unsettled = watched.swept_at < last_update + MAX_BLIND_SECONDS + SETTLE_SECONDS
+    if is_in_range and (last_update > watched.active_at or is_unsettled):
+        return True
+    # In case the forge is wrong, each is asked within a day. Their ids spread them over its second half.
+    return not 0 <= now - watched.swept_at < DAY // 2 + (watched.listing.repo.id or 0) % 12 * DAY // 24
 
 
 def after_clock_reset(watched: WatchedRepo, now: Timestamp) -> WatchedRepo:
@@ -101,12 +117,17 @@ class Sweep:
         self._caught_up: set[str] = set()
         # For each tenant, the last issue that was read again, and when.
         self._last_item_checked: dict[str, tuple[str | None, Timestamp]] = {}
+        # What the sweep of a forge learned of each tenant, until that tenant's sweep has used it.
+        self._overviews: dict[str, TenantOverview] = {}
+        # For each forge, the number of repositories in its overview.
+        self._shared_repos: dict[ForgeKind, int] = {}
+        self._status_checked_at: dict[str, Timestamp] = {}
 
     def begin(self, now: Timestamp) -> None:
-        """Queue a sweep of every forge and known tenant."""
+        """Queue a sweep of every forge."""
         with self._queue.atomically():
-            for name in [*(kind.unplaced for kind in self._tenants.hosts), *self.known_tenants()]:
-                self.request(name, now)
+            for kind in self._tenants.hosts:
+                self.request(kind.unplaced, now)
             self._queue.jobs.pull_forward(now)
         self.is_finished = False
 
@@ -114,32 +135,56 @@ class Sweep:
         return [each.name for each in self._queue.tenants.all() if kind_of(each.name) in self._tenants.hosts]
 
     def request(self, tenant: str, now: Timestamp) -> None:
+        """Queue a sweep that asks the forge afresh."""
+        self._overviews.pop(tenant, None)
         self._queue.jobs.ensure(Task.SWEEP, Event(tenant, SubjectKind.TENANT), now)
 
     def check_tenant(self, name: str, now: Timestamp) -> TenantStatus:
         standing = self._repositories.check_tenant(name, now)
+        self._status_checked_at[name] = now
         if standing is not TenantStatus.ACTIVE:
             self._caught_up.discard(name)
         return standing
 
     def sweep_host(self, unplaced: str, now: Timestamp) -> str:
-        """Queue a sweep of each of a forge's tenants that is new."""
-        new = set(self._tenants.host(unplaced).tenants()) - set(self.known_tenants())
-        for name in sorted(new):
-            self.request(name, now)
+        """Queue a sweep of each of a forge's tenants, with what one overview says of them all."""
+        overviews = self._tenants.host(unplaced).overview(now)
+        self._shared_repos[kind_of(unplaced)] = sum(len(each.listings or ()) for each in overviews.values())
+        known = {
+            each.name: each for each in self._queue.tenants.all() if kind_of(each.name) is kind_of(unplaced)
+        }
+        active = {name for name, each in overviews.items() if each.status is TenantStatus.ACTIVE}
+        with self._queue.atomically():
+            for name in sorted(known.keys() | overviews.keys()):
+                is_inactive = (
+                    name not in active and name in known and known[name].standing is not TenantStatus.ACTIVE
+                )
+                # Telling a suspension from a removal can take the whole list again.
+                if not (is_inactive and 0 <= now - self._status_checked_at.get(name, 0) < RECHECK_SECONDS):
+                    self.request(name, now)
+        self._overviews |= {name: overviews[name] for name in active}
+        new = overviews.keys() - known.keys()
         return f"found {len(new):,} new tenants" if new else ""
 
     def sweep_tenant(self, name: str, now: Timestamp) -> str:
         """Update a tenant's repositories, queue sweeps of those that are due, and purge what has expired."""
-        if self.check_tenant(name, now) is not TenantStatus.ACTIVE:
+        overview = self._overviews.pop(name, None)
+        if (
+            not (overview and self._is_served(name))
+            and self.check_tenant(name, now) is not TenantStatus.ACTIVE
+        ):
             return "purged" if self._repositories.purge_tenant(name, now) else ""
-        listings = [each for each in self._tenants.forge(name).repositories() if each.tenant == name]
-        jobs, interval = self._queue.jobs, self._settings.sweep_seconds
-        is_full = name not in self._caught_up
+        if overview and overview.listings is not None:
+            found = [self._confirmed(each) for each in overview.listings]
+        else:
+            overview = self._tenants.forge(name).overview()
+            found = list(overview.listings or ())
+        listings = [each for each in found if each and each.tenant == name]
+        jobs, is_full = self._queue.jobs, name not in self._caught_up
         for listing in listings:
             watched = self._repositories.watch(listing, now)
-            is_due = (is_full and watched.since < now) or is_worth_sweeping(watched, now, interval)
-            if is_due and not listing.is_archived:
+            last_update = overview.last_updates.get(listing.repo.key)
+            if not listing.is_archived and self._is_due(watched, last_update, is_full, now):
                 jobs.ensure(Task.SWEEP, Event(name, SubjectKind.REPO, listing.repo), now)
         listed = {listing.repo.key for listing in listings}
         for watched in self._queue.repos.of(name):
@@ -153,6 +198,36 @@ class Sweep:
         self._check_work_items(name, now)
         self._repeat_backfills(name, listed, now)
         return f"listed {len(listings):,} repositories" if is_full else ""
+
+    def _is_served(self, name: str) -> bool:
+        known = self._queue.tenants.get(name)
+        credentials = self._tenants.credentials(name)
+        return known is not None and (known.standing, known.credentials) == (TenantStatus.ACTIVE, credentials)
+
+    def _confirmed(self, listing: RepoListing) -> RepoListing | None:
+        """Fetch a listing again if it contradicts what is stored, which a webhook may have brought since."""
+        known = self._queue.repos.latest(listing.repo)
+        if known is None:
+            return listing
+        is_same = (
+            known.removed_at is None
+            and replace(known.listing, last_activity=listing.last_activity) == listing
+        )
+        return listing if is_same else self._tenants.forge(listing.tenant).repository(listing.repo)
+
+    def _is_due(
+        self, watched: WatchedRepo, last_update: Timestamp | None, is_full: bool, now: Timestamp
+    ) -> bool:
+        if last_update is None:
+            return (is_full and watched.since < now) or is_worth_sweeping(
+                watched, now, self._settings.sweep_seconds
+            )
+        tenant, repo = watched.listing.tenant, watched.listing.repo
+        if may_have_news(watched, last_update, now) or self._queue.last_seen.owed(tenant, repo):
+            return True
+        # A push that mends a settings file changes no pull request.
+        has_problem = repo.key in self._tenants.state.settings_files.problems()
+        return has_problem and now - watched.swept_at >= RECHECK_SECONDS
 
     def sweep_repo(self, watched: WatchedRepo, now: Timestamp) -> str:
         """Queue an event for each pull request or issue that changed since the bot last saw it."""
@@ -181,7 +256,9 @@ class Sweep:
     def _check_work_items(self, name: str, now: Timestamp) -> None:
         """Read a few stored issues again, each in its turn, as no list of changes shows a deleted one."""
         last_key, checked_at = self._last_item_checked.get(name, (None, 0))
-        if 0 <= now - checked_at < WORK_ITEM_CHECK_SECONDS or not self._tenants.tenant(name).has_graph:
+        shared_repos = self._shared_repos.get(kind_of(name), 0)
+        interval = max(WORK_ITEM_CHECK_SECONDS, shared_repos * WORK_ITEM_CHECK_SECONDS_PER_REPO)
+        if 0 <= now - checked_at < interval or not self._tenants.tenant(name).has_graph:
             return
         graph = self._tenants.tenant(name).graph
         if keys := next_work_items(graph, last_key, WORK_ITEMS_PER_CHECK):

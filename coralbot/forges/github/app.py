@@ -13,10 +13,10 @@ import jwt
 from github import Auth
 
 from coralbot.config.forges import GitHubSettings
-from coralbot.domain import Account, Change, ForgeKind, Note, Person, PullRequest, Repo, WorkItem
+from coralbot.domain import Account, Change, ForgeKind, Note, Person, PullRequest, Repo, Timestamp, WorkItem
 from coralbot.domain.labels import Term
 from coralbot.domain.pulls import NoteKind
-from coralbot.domain.sync import HistoryPage, RepoListing, TenantStatus
+from coralbot.domain.sync import HistoryPage, RepoListing, TenantOverview, TenantStatus
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.archive import GitHubArchive
 from coralbot.forges.github.changes import BOT_SUFFIX, to_repo
@@ -80,16 +80,18 @@ class GitHubApp:
         return self._rest.get("/app/hook/deliveries", list[schemas.HookAttempt], {"per_page": 20})
 
     def tenant_statuses(self) -> dict[str, TenantStatus]:
-        """Return every installation's status. The whole list is read, so no stray 404 means removal."""
-        return {
-            ForgeKind.GITHUB.tenant(each.id): TenantStatus.SUSPENDED
-            if each.suspended_at
-            else TenantStatus.ACTIVE
-            for each in self.installations()
-        }
+        return {ForgeKind.GITHUB.tenant(each.id): _status(each) for each in self.installations()}
 
     def tenants(self) -> list[str]:
         return list(self.tenant_statuses())
+
+    def overview(self, now: Timestamp) -> dict[str, TenantOverview]:
+        return {tenant: TenantOverview(status) for tenant, status in self.tenant_statuses().items()}
+
+    def status_of(self, tenant: str) -> TenantStatus:
+        found = self._rest.find(f"/app/installations/{tenant.rpartition('-')[2]}", schemas.Installation)
+        # The whole list confirms a removal, so that no stray 404 leads to a purge.
+        return _status(found) if found else self.tenant_statuses().get(tenant, TenantStatus.REMOVED)
 
     def tenant_of(self, repo: Repo) -> str | None:
         listing = self.listing_of(repo)
@@ -135,7 +137,12 @@ class Installation(GitHubArchive):
         self.throttle = throttle
 
     def standing(self) -> TenantStatus:
-        return self._app.tenant_statuses().get(self._tenant, TenantStatus.REMOVED)
+        return self._app.status_of(self._tenant)
+
+    def overview(self) -> TenantOverview:
+        listings = self.repositories()
+        live = [each.repo for each in listings if not each.is_archived]
+        return TenantOverview(listings=listings, last_updates=self.last_updates(live))
 
     def repositories(self) -> list[RepoListing]:
         pages = self._rest.pages("/installation/repositories", schemas.Repositories)
@@ -306,6 +313,10 @@ class Installation(GitHubArchive):
     ) -> Shape:
         self.throttle.before_write()
         return self._rest.write(verb, f"/repos/{repo.name}/{path}", body, shape)
+
+
+def _status(installation: schemas.Installation) -> TenantStatus:
+    return TenantStatus.SUSPENDED if installation.suspended_at else TenantStatus.ACTIVE
 
 
 def archive_for(api_url: str, token: str, ca_file: Path | None = None) -> Archive:

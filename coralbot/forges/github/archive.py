@@ -1,18 +1,19 @@
 """The repositories that one token can read, and their past."""
 
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 from coralbot.domain import Change, Repo, Timestamp
 from coralbot.domain.sync import Gap, HistoryPage, RecentUpdate, RepoListing
 from coralbot.domain.text import format_time
-from coralbot.forges.github import schemas
+from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import to_repo
 from coralbot.forges.github.history import History
 from coralbot.forges.github.issues import GitHubIssues
 from coralbot.forges.github.rest import Rest
-from coralbot.forges.http import PAGE_SIZE, host_of, seconds
-from coralbot.forges.protocol import Refused
+from coralbot.forges.http import PAGE_SIZE, batches, host_of, seconds
+from coralbot.forges.protocol import ForgeError, Refused
 
 Result = TypeVar("Result")
 
@@ -68,6 +69,25 @@ class GitHubArchive:
         if len(sweep.found) <= MAX_CACHED_UPDATES:
             self._sweeps[repo.key] = sweep
         return [each for each in sweep.found if each.updated_at >= since]
+
+    def last_updates(self, repos: Sequence[Repo]) -> dict[str, Timestamp]:
+        """Ask GraphQL when each repository's pull requests or issues last changed, a hundred at a time."""
+        found: dict[str, Timestamp] = {}
+        for batch in batches(repos, PAGE_SIZE):
+            variables: dict[str, str] = {}
+            for n, repo in enumerate(batch):
+                variables[f"owner{n}"], _, variables[f"name{n}"] = repo.name.partition("/")
+            try:
+                data = self._rest.graphql(queries.last_updates(len(batch)), variables).data or {}
+            except ForgeError:
+                # The rest are then asked one by one, by conditional requests.
+                break
+            for n, repo in enumerate(batch):
+                if (node := data.get(f"repo{n}")) and node["databaseId"] == repo.id:
+                    items = [*(node["pullRequests"]["nodes"] or []), *(node["issues"]["nodes"] or [])]
+                    times = (datetime.fromisoformat(item["updatedAt"]) for item in items if item)
+                    found[repo.key] = max(map(seconds, times), default=0)
+        return found
 
     def _sweep(self, repo: Repo, last: _Sweep) -> _Sweep:
         query = {"since": format_time(last.since), "state": "all", "sort": "updated"}

@@ -114,6 +114,15 @@ def issues(count: int, has_parents: bool) -> str:
     return f"query ({', '.join(variables)}) {{ {' '.join(fields)} }} fragment it on Issue {{ {ancestry} }}"
 
 
+def last_updates(count: int) -> str:
+    """Build the query for the pull requests and issues that changed last in `count` repositories."""
+    latest = "(first: 3, orderBy: {field: UPDATED_AT, direction: DESC}) { nodes { updatedAt } }"
+    variables = (f"$owner{n}: String!, $name{n}: String!" for n in range(count))
+    fields = (f"repo{n}: repository(owner: $owner{n}, name: $name{n}) {{ ...it }}" for n in range(count))
+    fragment = f"fragment it on Repository {{ databaseId pullRequests{latest} issues{latest} }}"
+    return f"query ({', '.join(variables)}) {{ {' '.join(fields)} }} {fragment}"
+
+
 def statuses(count: int) -> str:
     """Build the query for the statuses of `count` users."""
     variables = (f"$login{n}: String!" for n in range(count))

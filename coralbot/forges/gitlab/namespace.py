@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from coralbot.domain import Account, Change, ForgeKind, Note, Person, PullRequest, Repo
 from coralbot.domain.labels import Term
-from coralbot.domain.sync import TenantStatus
+from coralbot.domain.sync import TenantOverview, TenantStatus
 from coralbot.forges.content import with_files_of
 from coralbot.forges.gitlab import changes, schemas
 from coralbot.forges.gitlab.api import MissingPermission
@@ -30,13 +30,17 @@ class Namespace(GitLabArchive):
 
     def standing(self) -> TenantStatus:
         """Return the tenant's status. An account left as a Guest cannot read code, so counts as suspended."""
-        if self.repositories():
+        if self._projects.has_known_project(str(self._tenant)) or self.repositories():
             return TenantStatus.ACTIVE
         level = self._level_in_group()
         if level >= schemas.REPORTER:
             return TenantStatus.ACTIVE
         is_guest = level or any(each.tenant == self._tenant for each in self._projects.joined(schemas.GUEST))
         return TenantStatus.SUSPENDED if is_guest else TenantStatus.REMOVED
+
+    def overview(self) -> TenantOverview:
+        own = [each for each in self._projects.joined() if each.tenant == self._tenant]
+        return self._projects.overview(own).get(str(self._tenant), TenantOverview(listings=()))
 
     def pull_request(
         self, repo: Repo, number: int, stored: Change | None = None, is_for_suggestions: bool = False

@@ -3,17 +3,22 @@
 import logging
 import math
 import time
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 
-from coralbot.domain import ForgeKind, Repo
-from coralbot.domain.sync import RepoListing
+from msgspec import Struct
+
+from coralbot.domain import ForgeKind, Repo, Timestamp
+from coralbot.domain.sync import RepoListing, TenantOverview
 from coralbot.forges.cache import SharedCache
 from coralbot.forges.gitlab import schemas
-from coralbot.forges.gitlab.api import Api, MissingPermission
+from coralbot.forges.gitlab.api import Api, Connection, MissingPermission, ServerError
 from coralbot.forges.gitlab.names import escaped
 from coralbot.forges.gitlab.people import GitLabUsers
-from coralbot.forges.http import seconds
+from coralbot.forges.http import PAGE_SIZE, batches, seconds
 from coralbot.forges.protocol import Refused
 
 log = logging.getLogger(__name__)
@@ -22,6 +27,40 @@ log = logging.getLogger(__name__)
 CACHE_SECONDS = 600
 MAX_LOOKUPS = 3
 MAX_CACHED_NAMES = 10_000
+
+# A project's own `last_activity_at` moves at most once an hour.
+_LAST_UPDATES_QUERY = """
+query LastUpdates($ids: [ID!]) {
+  projects(ids: $ids, first: 100) { nodes {
+    id
+    mergeRequests(first: 1, sort: UPDATED_DESC) { nodes { updatedAt } }
+    issues(first: 1, sort: UPDATED_DESC) { nodes { updatedAt } }
+  } }
+}"""
+
+
+class _Updated(Struct, rename="camel"):
+    updated_at: datetime
+
+
+class _Activity(Struct, rename="camel"):
+    id: str
+    merge_requests: Connection[_Updated] | None = None
+    issues: Connection[_Updated] | None = None
+
+    def last_update(self, project: schemas.Project) -> Timestamp | None:
+        """Return None if a list is missing although the project has not switched it off."""
+        lists = (
+            (self.merge_requests, project.merge_requests_access_level),
+            (self.issues, project.issues_access_level),
+        )
+        if any(found is None and level != "disabled" for found, level in lists):
+            return None
+        return max((seconds(x.updated_at) for found, _ in lists if found for x in found.present), default=0)
+
+
+class _Activities(Struct):
+    projects: Connection[_Activity] | None = None
 
 
 @dataclass(frozen=True)
@@ -99,6 +138,34 @@ class Projects:
                 looked_up[name] = None
             self._looked_up.update({name: looked_up[name]})
         return {name: located for name in names if (located := recent.get(name) or looked_up.get(name))}
+
+    def overview(self, located: Sequence[TenantProject]) -> dict[str, TenantOverview]:
+        """Group projects by tenant, with when their merge requests or issues last changed."""
+        projects = {each.project.id: each.project for each in located if not each.project.archived}
+        last_updates = {}
+        for batch in batches(list(projects), PAGE_SIZE):
+            # Those that GraphQL does not give are asked one by one.
+            with suppress(ServerError):
+                ids = [f"gid://gitlab/Project/{id}" for id in batch]
+                answer = self._api.graphql(_LAST_UPDATES_QUERY, _Activities, ids=ids)
+                for node in answer.projects.present if answer and answer.projects else ():
+                    project = projects[schemas.number_in(node.id)]
+                    if (at := node.last_update(project)) is not None:
+                        last_updates[project.repo.key] = at
+        listings = defaultdict(list)
+        for each in located:
+            listings[each.tenant].append(each.listing)
+        return {
+            name: TenantOverview(listings=own, last_updates=last_updates) for name, own in listings.items()
+        }
+
+    def has_known_project(self, tenant: str) -> bool:
+        """Whether a project that the tenant was seen to have is still there, which takes one request."""
+        known = next((each for each in list(self._cache.values()) if each.tenant == tenant), None)
+        with suppress(MissingPermission):
+            located = self.fetch(known.project.repo) if known else None
+            return located is not None and located.tenant == tenant
+        return False
 
     def top_level_path(self, tenant: str) -> str | None:
         """Return the path of the tenant's namespace, in lower case."""

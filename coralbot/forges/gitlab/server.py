@@ -5,17 +5,20 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from coralbot.config.forges import GitLabAccess, GitLabSettings
-from coralbot.domain import Repo, UserError
+from coralbot.domain import Repo, Timestamp, UserError
+from coralbot.domain.sync import TenantOverview
 from coralbot.forges.gitlab.api import Api
 from coralbot.forges.gitlab.archive import GitLabArchive
 from coralbot.forges.gitlab.namespace import Namespace
 from coralbot.forges.gitlab.people import GitLabUsers
-from coralbot.forges.gitlab.projects import Projects
-from coralbot.forges.http import Throttle, WriteLimit
+from coralbot.forges.gitlab.projects import Projects, TenantProject
+from coralbot.forges.http import PAGE_SIZE, Throttle, WriteLimit
 from coralbot.forges.protocol import Archive, Forge
 
 # GitLab.com's limit on notes, which is its tightest on anything that the bot writes.
 WRITE_LIMITS = (WriteLimit(60, 60),)
+# Sweeps reuse the list of projects for this long for each of its full pages, to spare the quota.
+LIST_SECONDS_PER_PAGE = 30
 
 
 class GitLabServer:
@@ -26,9 +29,16 @@ class GitLabServer:
         self._people = GitLabUsers(self._api, is_the_bot=True)
         self._projects = Projects(self._api, self._people, is_members_only=True)
         self._polls = settings.polling
+        self._listed: list[TenantProject] = []
+        self._listed_at: Timestamp = 0
 
     def tenants(self) -> list[str]:
         return sorted({each.tenant for each in self._projects.joined()})
+
+    def overview(self, now: Timestamp) -> dict[str, TenantOverview]:
+        if not 0 <= now - self._listed_at < len(self._listed) // PAGE_SIZE * LIST_SECONDS_PER_PAGE:
+            self._listed, self._listed_at = self._projects.joined(), now
+        return self._projects.overview(self._listed)
 
     def tenant_of(self, repo: Repo) -> str | None:
         located = self._projects.get(repo)

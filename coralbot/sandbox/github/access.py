@@ -29,7 +29,7 @@ PERMISSIONS = {
     "pull_requests": "write",
 }
 _APP_ENDPOINTS = {
-    *("get_app", "list_installations", "get_repo_installation", "create_token"),
+    *("get_app", "list_installations", "get_installation", "get_repo_installation", "create_token"),
     *("get_hook", "list_deliveries"),
 }
 PAGES = {"manifest_page", "create_page", "install_page", "pull_page"}

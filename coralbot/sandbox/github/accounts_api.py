@@ -21,6 +21,7 @@ _OTHER_RULE_FLAGS = (
 class AccountsApi(Endpoints):
     routes: ClassVar[dict[str, str]] = {
         "list_installations": "GET /app/installations",
+        "get_installation": "GET /app/installations/<int:installation>",
         "create_token": "POST /app/installations/<int:installation>/access_tokens",
         "get_rate_limit": "GET /rate_limit",
         "list_installation_repos": "GET /installation/repositories",
@@ -42,6 +43,10 @@ class AccountsApi(Endpoints):
     def list_installations(self) -> Response:
         granted = {"permissions": self._access.permissions}
         return page(self._installed(), lambda owner: {**self._shapes.installation(owner), **granted})
+
+    def get_installation(self, installation: int) -> Json:
+        owner = next((owner for owner in self._installed() if owner.id == installation), None)
+        return self._shapes.installation(owner or abort(404, "Not Found"))
 
     def create_token(self, installation: int) -> ResponseReturnValue:
         owner = next((owner for owner in self._installed() if owner.id == installation), None)

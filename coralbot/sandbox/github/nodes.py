@@ -93,6 +93,7 @@ class Nodes:
             "issue": lambda _, number: self._issue(repo.issues.get(number)),
             "pullRequest": lambda _, number: self._pull(repo.issues.get(number)),
             "pullRequests": lambda _, **arguments: self._pulls(repo, arguments),
+            "issues": lambda _, first, **order: _last_updated(repo, first, is_pull=False),
         }
 
     def _ref(self, repo: Repo, branch: str) -> Json:
@@ -103,6 +104,8 @@ class Nodes:
 
     def _pulls(self, repo: Repo, arguments: Json) -> Json:
         """Return a page. As on GitHub, a cursor is a sort key, so newer pull requests do not move it."""
+        if arguments.get("orderBy", {}).get("field") == "UPDATED_AT":
+            return _last_updated(repo, arguments["first"], is_pull=True)
         sign = -1 if arguments.get("orderBy", {}).get("direction") == "DESC" else 1
         places = {
             (sign * each.created_at, sign * each.number): each
@@ -192,6 +195,13 @@ def _connection(items: Sequence[Item], shape: Callable[[Item], object]) -> Calla
         return {"pageInfo": info, "nodes": [shape(item) for item in items[start : start + first]]}
 
     return page
+
+
+def _last_updated(repo: Repo, first: int, is_pull: bool) -> Json:
+    found = (
+        each for each in repo.issues.values() if isinstance(each, Pull) == is_pull and not each.is_deleted
+    )
+    return {"nodes": list(map(_text, sorted(found, key=updated_at, reverse=True)[:first]))}
 
 
 def _actor(user: User | None) -> Json | None:

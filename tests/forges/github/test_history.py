@@ -52,12 +52,13 @@ def test_every_query_is_valid_on_github(githubs_schema):
     built = [
         *queries.NEXT_PAGE.values(),
         queries.statuses(2),
+        queries.last_updates(2),
         queries.commits_and_issues(True),
         queries.issues(2, True),
         queries.issues(1, False),
     ]
     assert len(fixed) == 9
-    assert [graphql.validate(githubs_schema, graphql.parse(query)) for query in fixed + built] == [[]] * 20
+    assert [graphql.validate(githubs_schema, graphql.parse(query)) for query in fixed + built] == [[]] * 21
     assert graphql.validate(githubs_schema, graphql.parse(queries.PULLS.replace("isDraft", "isWip")))
 
 

@@ -110,10 +110,11 @@ def test_every_query_is_valid_on_gitlab_and_within_its_limit(bench, shared):
     bench.forge.work_items(*(f"example/shop#{number}" for number in range(1, 300)))
     bench.forge.busy([bench.person("dev-1")])
     bench.read(pull)
+    bench.forge.overview()
 
     documents = [(graphql.parse(each["query"]), each["variables"]) for each in sent]
     names = {document.definitions[0].name.value for document, _ in documents}
-    assert names == {"History", "Items", "Users", "Commits", "Edits"}
+    assert names == {"History", "Items", "Users", "Commits", "Edits", "LastUpdates"}
     assert [error for document, _ in documents for error in graphql.validate(real, document)] == []
     assert max(complexity(*each) for each in documents) <= MAX_COMPLEXITY
     assert complexity(graphql.parse(history._QUERY), {"iids": ["1"], "size": 100}) > MAX_COMPLEXITY
