@@ -46,6 +46,10 @@ class PullContext:
         return not (self.is_shadow or self.pull.is_locked)
 
     @property
+    def may_request(self) -> bool:
+        return self.may_write and self.settings.mode is Mode.REQUEST
+
+    @property
     def is_capped(self) -> bool:
         return self.state.writes >= MAX_WRITES
 

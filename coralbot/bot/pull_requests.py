@@ -30,7 +30,7 @@ from coralbot.bot.writer import PullWriter
 from coralbot.config import Settings
 from coralbot.domain import DAY, Change, Event, Intent, PullRequest, Repo, SkipReason, SubjectKind, Timestamp
 from coralbot.domain.labels import Forecast
-from coralbot.domain.state import Decision
+from coralbot.domain.state import Decision, ReviewStage
 from coralbot.forges.protocol import Forge, ForgeError
 from coralbot.models.reviewers.recommender import Recommender
 from coralbot.storage.data_folder import Tenant
@@ -186,9 +186,12 @@ class PullRequestHandler:
 
     def _record_open_reviews(self, key: PullKey, pull: PullRequest, now: Timestamp) -> None:
         erased = {person.key for person in pull.requested if self._state.people_file.erased.covers(person)}
-        self._state.open_reviews.put(
-            key, _involved(pull) - erased if pull.change.closed_at is None else (), now
-        )
+        reviewed = {person.key for person in pull.change.reviewers}
+        stages = {
+            each: ReviewStage.REVIEWED if each in reviewed else ReviewStage.WAITING
+            for each in _involved(pull) - erased
+        }
+        self._state.open_reviews.put(key, stages if pull.change.closed_at is None else {}, now)
 
     def _record_work_item(self, key: str) -> str:
         if not self._graph.has_work_item(key):
@@ -287,8 +290,9 @@ class PullRequestHandler:
             if is_eventful or intent is not Intent.RECORD:
                 self._state.decisions.put(key, decision)
             after = writer.context
-            if context.may_write and (after.pull.requested != pull.requested or after.mentioned):
-                # The webhooks of the bot's own requests are ignored.
+            has_asked = after.pull.requested != pull.requested or after.mentioned
+            if context.may_request or (context.may_write and has_asked):
+                # The webhooks of the bot's own requests are ignored, and none is in flight any longer.
                 self._record_open_reviews(
                     key, replace(after.pull, requested=(*after.pull.requested, *after.mentioned)), now
                 )

@@ -85,7 +85,7 @@ class _CommandWithRankerList(click.Command):
     flag_value=DEFAULT_STRENGTH,
     default=0.0,
     callback=finite,
-    help=f"Score rankings after load balancing, at strength {DEFAULT_STRENGTH} unless one is given.",
+    help=f"Score whom the bot would choose, at strength {DEFAULT_STRENGTH} unless one is given.",
 )
 @click.option("--predictions", metavar="OUT.jsonl", type=OUTPUT, help="Write the first ranker's rankings.")
 @click.option("--report", metavar="OUT.html", type=OUTPUT, help="Write a page with plots, to pass on.")
@@ -115,7 +115,7 @@ def evaluate(
         names += [name for name in SIMPLE_RULES if name not in names]
     source, changes = _read(history, data, tenant, [path for path in (predictions, report) if path])
     split = _split(changes, test_share, is_random, validation)
-    predicted = _predict(split, names)
+    predicted = _predict(split, names, with_areas=strength > 0)
     results = measure(split, predicted, CALIBRATED, strength)
     if predictions:
         predictions.write_text("".join(map(to_json_line, balanced(predicted[names[0]], strength))))
@@ -166,8 +166,8 @@ def _split(changes: list[Change], share: float, is_random: bool, is_validation: 
     )
 
 
-def _predict(split: Split, names: list[str]) -> dict[str, list[Prediction]]:
-    rankers = Rankers(split)
+def _predict(split: Split, names: list[str], with_areas: bool) -> dict[str, list[Prediction]]:
+    rankers = Rankers(split, with_areas)
     predicted = {}
     for name in names:
         with tqdm(total=len(split.tested), desc=name, unit=" changes", mininterval=0.5) as progress:

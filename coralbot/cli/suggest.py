@@ -9,17 +9,20 @@ import click
 from coralbot.cli.data import apply_rules, with_current_rules
 from coralbot.cli.options import data_option, echo_json, echo_progress, is_given, json_option, tenant_option
 from coralbot.domain import Change, Person, Repo, Suggestion, UserError, WorkItem
+from coralbot.domain.choice import Choice
 from coralbot.domain.text import printable
 from coralbot.importers.git import read_branch
 from coralbot.importers.git.branch import configured_user, read_base
 from coralbot.importers.git.clone import Clone
 from coralbot.models.reviewers.ranker import Ranker
-from coralbot.models.reviewers.recommender import Recommender, suggest_from
+from coralbot.models.reviewers.recommender import Recommender, ranking_from
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.bulk_reads import newest_event
 
 MAX_CLONE_CHANGES = 3_000
+MAX_COUNT = 20
+MAX_FILES_SHOWN = 3
 
 
 @click.command(
@@ -33,7 +36,9 @@ MAX_CLONE_CHANGES = 3_000
 @click.option("--file", "files", multiple=True, metavar="PATH", help="A changed file. May be repeated.")
 @click.option("--work-item", "items", multiple=True, metavar="KEY", help="A linked issue. May be repeated.")
 @click.option("--base", metavar="BRANCH", help="In a git clone, the branch that the work will merge into.")
-@click.option("--count", type=click.IntRange(1, 20), default=3, show_default=True, help="How many to name.")
+@click.option(
+    "--count", type=click.IntRange(1, MAX_COUNT), default=3, show_default=True, help="How many to name."
+)
 @data_option
 @tenant_option
 @json_option
@@ -81,7 +86,8 @@ def suggest(
             )
         chosen = with_current_rules(folder.existing_tenant(tenant))
         change = described_change(chosen.graph, files)
-        _print(Recommender(chosen).suggest(change, change.created_at, count), as_json)
+        ranking = Recommender(chosen).rank(change, change.created_at, MAX_COUNT)
+        _print(ranking.choose(count, change.author), as_json)
     elif clone := _clone_to_use():
         echo_progress(f"There is no history in {data}, so this comes from the clone {clone.root}.")
         graph = _graph_of(read_base(clone, MAX_CLONE_CHANGES, base))
@@ -99,9 +105,10 @@ def _graph_of(history: list[Change]) -> Graph:
     return graph
 
 
-def _suggest_untrained(graph: Graph, change: Change, count: int) -> list[Suggestion]:
-
-    return suggest_from(graph, Ranker(), change, change.created_at + 1, count)
+def _suggest_untrained(graph: Graph, change: Change, count: int) -> list[tuple[Suggestion, Choice]]:
+    return ranking_from(graph, Ranker(), change, change.created_at + 1, MAX_COUNT).choose(
+        count, change.author
+    )
 
 
 def _clone_to_use() -> Clone | None:
@@ -159,18 +166,30 @@ def _author(graph: Graph, name: str) -> Person:
     return found[0] if found else Person(wanted)
 
 
-def _print(suggestions: list[Suggestion], as_json: bool) -> None:
+def _print(chosen: list[tuple[Suggestion, Choice]], as_json: bool) -> None:
     if as_json:
         rows = [
-            {"login": s.person.login, "probability": round(s.probability, 4), "reason": s.reason}
-            for s in suggestions
+            {
+                "login": suggestion.person.login,
+                "probability": round(suggestion.probability, 4),
+                "reason": suggestion.reason,
+                "files": choice.files,
+                "is_needed": choice.is_needed,
+            }
+            for suggestion, choice in chosen
         ]
         echo_json({"reviewers": rows})
         return
-    if not suggestions:
+    if not chosen:
         click.echo("Nobody to suggest: the history holds no one but the author in its last year.")
-    names = [f"{s.person.name} <{s.person.login}>" if s.person.name else s.person.login for s in suggestions]
-    for name, suggestion in zip(names, suggestions, strict=True):
+    people = [suggestion.person for suggestion, _ in chosen]
+    names = [f"{each.name} <{each.login}>" if each.name else each.login for each in people]
+    is_divided = any(choice.is_needed for _, choice in chosen[1:])
+    for name, (suggestion, choice) in zip(names, chosen, strict=True):
         line = f"{name:<{max(map(len, names))}}  {suggestion.probability:4.0%}  {suggestion.reason}"
+        if is_divided:
+            shown, rest = choice.files[:MAX_FILES_SHOWN], choice.files[MAX_FILES_SHOWN:]
+            more = f" and {len(rest):,} more" if rest else ""
+            line += f" (for {', '.join(shown)}{more})"
         # Names and paths come from other people, and may hold control characters.
         click.echo(printable(line, "?"))

@@ -11,6 +11,7 @@ from coralbot.config.globs import covers
 from coralbot.domain import Change
 from coralbot.domain.accounts import RepoRules, name_matches
 from coralbot.domain.balance import DEFAULT_STRENGTH
+from coralbot.domain.choice import DEFAULT_MIN_PROBABILITY, Strategy
 from coralbot.domain.text import digest
 from coralbot.domain.words import CJK_LETTERS
 
@@ -88,6 +89,9 @@ class Pool(BaseModel, extra="forbid", frozen=True):
     """The files that this pool is for."""
     members: tuple[Member, ...] = Field(min_length=1, max_length=200)
     """Logins, teams (`org/team`) or GitLab groups."""
+    strategy: Strategy = Strategy.BEST
+    """Who comes first: the best match after load balancing, the member with the fewest open reviews,
+    or the one whose last turn is longest ago."""
 
     def covers(self, path: str) -> bool:
         return covers(self.paths, path)
@@ -109,14 +113,18 @@ class ReviewerSettings(BaseModel, extra="forbid", frozen=True):
     """Whether [CODEOWNERS](codeowners.md) is read."""
     respect_busy: bool = True
     """Whether to skip people whose status on the forge says that they are busy."""
-    least_probability: float = Field(default=0.1, ge=0, le=1)
+    least_probability: float = Field(default=DEFAULT_MIN_PROBABILITY, ge=0, le=1)
     """The minimum probability that the ranking must reach before the bot suggests anyone from it."""
     most_files: int = Field(default=1_000, ge=1)
     """A pull request with more files than this gets no suggestions, as its base branch may be wrong."""
     pools: tuple[Pool, ...] = Field(default=(), max_length=100)
-    """For changes to a pool's paths, only its members are named."""
+    """For a pool's paths, only its members are named. A change's other files are open to anyone."""
+    never: tuple[Login, ...] = ()
+    """Logins that are never suggested or requested. `*` stands for any text."""
+    max_open: int | None = Field(default=None, ge=1)
+    """Pass over anyone with this many open reviews. A person's own lower `limit` wins."""
     load_balancing: float = Field(default=DEFAULT_STRENGTH, ge=0, le=100)
-    """How strongly to [spread the review load](evaluate.md#load-balancing). 0 is off."""
+    """How strongly to [spread the review load](choosing.md#load). 0 is off."""
 
     @field_validator("pools")
     @classmethod

@@ -1,45 +1,61 @@
 """Load balancing: among people who match about equally well, prefer the one who has less to do."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from math import exp
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import exp, sqrt
 
-from coralbot.domain.values import DAY, Suggestion
+from coralbot.domain.values import DAY
 
 DEFAULT_STRENGTH = 0.35
-LOAD_PERIOD_SECONDS = 7 * DAY
-"""How long being named counts as load."""
+TURN_PERIOD_SECONDS = 90 * DAY
+MAX_TURNS = 500
+"""Turns count for that period, and only the latest so many."""
 
-# Only the best matches trade places, so the outcome does not depend on how many others are listed.
-MAX_REORDERED = 10
-LIGHTER_LOAD_REASON = "has a lighter review load than a closer match"
-
-
-def balance(
-    suggestions: list[Suggestion], times_named: Mapping[str, int], strength: float = DEFAULT_STRENGTH
-) -> list[Suggestion]:
-    """Re-order a ranking, given how often the bot named each `Person.key` within `LOAD_PERIOD_SECONDS`.
-
-    Probabilities stay as they are, and a strength of 0 changes nothing.
-    """
-    top, rest = suggestions[:MAX_REORDERED], suggestions[MAX_REORDERED:]
-    if not strength or not top:
-        return list(suggestions)
-    loads = [each.open_reviews + times_named.get(each.person.key, 0) for each in top]
-    # Relative, so that one strength suits a quiet and a busy team. The 1 keeps a lone review from counting
-    # as a heavy load.
-    usual = sum(loads) / len(loads) + 1
-    scores = [
-        each.probability * exp(-strength * max(load / usual - 1, 0))
-        for each, load in zip(top, loads, strict=True)
-    ]
-    order = sorted(range(len(top)), key=lambda place: -scores[place])
-    balanced = [top[place] for place in order]
-    return [_explained(each, balanced[place + 1 :]) for place, each in enumerate(balanced)] + rest
+TURN_WEIGHT = 3
+WAITING_WEIGHT = 2
+DECLINE_WEIGHT = 1
 
 
-def _explained(suggestion: Suggestion, below: list[Suggestion]) -> Suggestion:
-    """Add a note to the reason of someone who was moved above a closer match."""
-    if all(other.probability <= suggestion.probability for other in below):
-        return suggestion
-    return replace(suggestion, reason=f"{suggestion.reason}; {LIGHTER_LOAD_REASON}")
+@dataclass(frozen=True)
+class Workload:
+    """What has lately been asked of people, by `Person.key`. A turn is being named first, or requested."""
+
+    usual_shares: Mapping[str, float] = field(default_factory=dict)
+    """Each person's share of the recent reviews."""
+    turns: Sequence[str] = ()
+    """Who took each turn, oldest first."""
+    waiting: Mapping[str, int] = field(default_factory=dict)
+    """Requests that have no answer yet, including those that are being sent."""
+    open_reviews: Mapping[str, int] = field(default_factory=dict)
+    """Those, and the open pull requests that the person has reviewed."""
+    declines: Mapping[str, int] = field(default_factory=dict)
+
+    @cached_property
+    def last_turns(self) -> dict[str, int]:
+        """The index of each person's latest turn."""
+        return {key: index for index, key in enumerate(self.turns)}
+
+    @cached_property
+    def _turn_counts(self) -> Counter[str]:
+        return Counter(self.turns)
+
+    def excess_turns(self, key: str) -> float:
+        """How far a person's turns exceed their usual share, in standard deviations of such a count."""
+        usual = self.usual_shares.get(key, 0) * len(self.turns)
+        return max(self._turn_counts[key] - usual, 0) / sqrt(usual + 1)
+
+
+def best_balanced(probabilities: Mapping[str, float], load: Workload, strength: float) -> str:
+    """Return whose probability is highest once lowered for load. Among equals the first wins."""
+    # Relative to the others, so that one strength suits a quiet and a busy team.
+    spread = sqrt(sum(load.waiting.get(key, 0) for key in probabilities) / len(probabilities) + 1)
+    # A request that waits was usually a turn too, so only the larger of the two counts.
+    burdens = {
+        key: max(TURN_WEIGHT * load.excess_turns(key), WAITING_WEIGHT * load.waiting.get(key, 0) / spread)
+        + DECLINE_WEIGHT * load.declines.get(key, 0)
+        for key in probabilities
+    }
+    least = min(burdens.values())
+    return max(probabilities, key=lambda key: probabilities[key] * exp(strength * (least - burdens[key])))

@@ -13,6 +13,7 @@ class SelectedReviewer:
     One whom history does not suggest has no probability. `graph_key` is the key by which the graph knows
     them, which in imported history is not their account's. `files` are the changed files that they are for.
     `is_needed` holds for the first person, and for each who covers a further area or a required owner.
+    Someone who is already reviewing takes the first person's part.
     """
 
     account: Account

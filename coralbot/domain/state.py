@@ -54,6 +54,15 @@ class Overrides:
     extra: int = 0
 
 
+class ReviewStage(StrEnum):
+    """How far one person's review of an open pull request is."""
+
+    IN_FLIGHT = "in flight"
+    """The bot has chosen them, and is about to ask."""
+    WAITING = "waiting"
+    REVIEWED = "reviewed"
+
+
 class FollowUpKind(StrEnum):
     """What happened to a person after the first requests."""
 

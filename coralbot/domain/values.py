@@ -182,9 +182,13 @@ class Change:
 
 @dataclass(frozen=True, slots=True)
 class Suggestion:
-    """A ranked person, with the chance that they review the change and a reason in plain text."""
+    """A ranked person, with the chance that they review the change and a reason in plain text.
+
+    `usual_share` is their share of the tenant's recent reviews.
+    """
 
     person: Person
     probability: float
     reason: str
     open_reviews: int = 0
+    usual_share: float = 0

@@ -1,14 +1,15 @@
 """A replay's predictions and their metrics: top-k accuracy, reciprocal rank, calibration and load."""
 
 import json
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coralbot.domain import Change, Suggestion
-from coralbot.domain.balance import DEFAULT_STRENGTH, LOAD_PERIOD_SECONDS, balance
+from coralbot.domain import Change, Suggestion, Timestamp
+from coralbot.domain.balance import DEFAULT_STRENGTH, MAX_TURNS, TURN_PERIOD_SECONDS
+from coralbot.domain.ranking import Ranking
 
 RANKED = 10
 """MRR counts this many names."""
@@ -28,15 +29,19 @@ BINS = 10
 THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7)
 Forecast = tuple[float, bool]
 """A suggestion's probability, and whether that person reviewed."""
-STRENGTHS = (0.0, 0.1, 0.2, 0.5, 0.75, 1.0, 1.5)
+STRENGTHS = (0.0, 0.1, 0.2, 0.5, 1.5)
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """The ranking for one tested change, best first. Probabilities mean something only if calibrated."""
+    """The ranking for one tested change, best first. Probabilities mean something only if calibrated.
+
+    `ranking` adds the change's areas, where they were asked for and the ranker has any.
+    """
 
     change: Change
     suggestions: list[Suggestion]
+    ranking: Ranking | None = None
 
 
 def to_json_line(prediction: Prediction) -> str:
@@ -163,19 +168,23 @@ class LoadPoint:
 
 
 def balanced(predictions: list[Prediction], strength: float) -> list[Prediction]:
-    """Balance each ranking for load, as if the bot had named its top three on each earlier tested change."""
-    done: list[Prediction] = []
-    times_named: Counter[str] = Counter()
-    counted = expired = 0
+    """Put first the three whom the bot would name, had it named people on each earlier tested change."""
+    if not strength:
+        return predictions
+    done = []
+    turns: deque[tuple[Timestamp, str]] = deque(maxlen=MAX_TURNS)
     for prediction in predictions:
-        now = prediction.change.created_at
-        while counted < len(done) and done[counted].change.created_at < now:
-            times_named.update(_named(done[counted]))
-            counted += 1
-        while expired < counted and done[expired].change.created_at < now - LOAD_PERIOD_SECONDS:
-            times_named.subtract(_named(done[expired]))
-            expired += 1
-        done.append(Prediction(prediction.change, balance(prediction.suggestions, times_named, strength)))
+        change = prediction.change
+        while turns and turns[0][0] < change.created_at - TURN_PERIOD_SECONDS:
+            turns.popleft()
+        ranking = prediction.ranking or Ranking(change.files, prediction.suggestions)
+        chosen = [
+            each for each, _ in ranking.choose(NAMED, change.author, [key for _, key in turns], strength)
+        ]
+        turns.extend((change.created_at, first.person.key) for first in chosen[:1])
+        named = {each.person.key for each in chosen}
+        rest = [each for each in prediction.suggestions if each.person.key not in named]
+        done.append(Prediction(change, [*chosen, *rest][:RANKED]))
     return done
 
 
@@ -187,7 +196,3 @@ def load_curve(predictions: list[Prediction], chosen: float) -> list[LoadPoint]:
         top3 = float(outcomes(reordered)[:, FIGURES.index("top3")].mean())
         curve.append(LoadPoint(strength, top3, busiest_share(reordered)))
     return curve
-
-
-def _named(prediction: Prediction) -> list[str]:
-    return [suggestion.person.key for suggestion in prediction.suggestions[:NAMED]]

@@ -15,6 +15,7 @@ from coralbot.evaluation.metrics import RANKED, Prediction
 from coralbot.evaluation.splits import Split
 from coralbot.models.reviewers.coral import Coral
 from coralbot.models.reviewers.ranker import Ranker, may_review
+from coralbot.models.reviewers.recommender import ranking_from
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.bulk_reads import newest_event
 from coralbot.training import require_torch
@@ -44,7 +45,7 @@ CORAL_ALONE = {
 REFIT_GROWTH = 0.06
 REFIT_CHANGES = 150
 
-Rank = Callable[[Change], list[Suggestion]]
+Rank = Callable[[Change], Prediction]
 
 DESCRIPTIONS = MODELS | {name: rule.description for name, rule in baselines.BASELINES.items()}
 
@@ -52,11 +53,18 @@ DESCRIPTIONS = MODELS | {name: rule.description for name, rule in baselines.BASE
 class Replay:
     """A replay of the bot's own models. In a random split they see all but the tested changes."""
 
-    def __init__(self, history: list[Change], tested: list[Change], random_split: bool = False) -> None:
+    def __init__(
+        self,
+        history: list[Change],
+        tested: list[Change],
+        random_split: bool = False,
+        with_areas: bool = False,
+    ) -> None:
         hidden = set(tested) if random_split else set()
         self._history = [change for change in history if not hidden or change not in hidden]
         self._tested = tested
         self._random_split = random_split
+        self._with_areas = with_areas
 
     @cached_property
     def _past(self) -> HistoryView:
@@ -71,7 +79,7 @@ class Replay:
         for fitted_at, changes in self._periods():
             rank = self._fit(name, fitted_at)
             for change in changes:
-                predictions.append(Prediction(change, rank(change)))
+                predictions.append(rank(change))
                 progress(1)
         return predictions
 
@@ -100,22 +108,26 @@ class Replay:
         recipe = DEFAULT if name == "coralbot" else None
         return partial(self._rank, fit_ranker(self._past, before, recipe).ranker)
 
-    def _rank(self, ranker: Ranker, change: Change) -> list[Suggestion]:
+    def _rank(self, ranker: Ranker, change: Change) -> Prediction:
+        if self._with_areas:
+            ranking = ranking_from(self._past.graph, ranker, change, change.created_at, RANKED)
+            return Prediction(change, list(ranking.suggestions), ranking)
         evidence = self._past.evidence(self._past.at_opening(change))
         ranked = ranker.rank(evidence, self._past.person_of) if evidence else ()
-        return [suggestion for _, suggestion in islice(ranked, RANKED)]
+        return Prediction(change, [suggestion for _, suggestion in islice(ranked, RANKED)])
 
-    def _rank_by_coral(self, coral: Coral | None, change: Change) -> list[Suggestion]:
+    def _rank_by_coral(self, coral: Coral | None, change: Change) -> Prediction:
         """Rank by equation 7, leaving out those who have not reviewed recently."""
         if coral is None:
-            return []
+            return Prediction(change, [])
         query = self._past.at_opening(change)
         active = np.intersect1d(
             coral.people, self._past.reviewers_between(query.now - IDLE_AFTER_SECONDS, query.now)
         )
         best = active[np.argsort(-coral.score(query, active), kind="stable")]
         people = (self._past.person_of(node) for node in best.tolist())
-        return [Suggestion(person, 0, "") for person in people if may_review(person, change.author)][:RANKED]
+        ranked = [Suggestion(person, 0, "") for person in people if may_review(person, change.author)]
+        return Prediction(change, ranked[:RANKED])
 
 
 def check_names(names: list[str], is_random: bool) -> None:
@@ -133,9 +145,9 @@ def check_names(names: list[str], is_random: bool) -> None:
 class Rankers:
     """Every ranker that can be replayed on a split, by name: the bot's models and the baselines."""
 
-    def __init__(self, split: Split) -> None:
+    def __init__(self, split: Split, with_areas: bool = False) -> None:
         self._split = split
-        self._replay = Replay(split.history, split.tested, split.is_random)
+        self._replay = Replay(split.history, split.tested, split.is_random, with_areas)
 
     def predict(self, name: str, progress: Callable[[int], object]) -> list[Prediction]:
         if name in baselines.BASELINES:

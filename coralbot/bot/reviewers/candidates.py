@@ -1,10 +1,12 @@
-"""Everyone who might be named, from every source: the model, CODEOWNERS and pools."""
+"""Everyone who might be named, from every source: the model, CODEOWNERS, pools and requested teams."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
-from coralbot.bot.messages.comment import OWNER_REASON, POOL_REASON
+from coralbot.bot.messages.comment import LIFTED_REASON, OWNER_REASON, POOL_REASON, TEAM_REASON
 from coralbot.domain import Account, Exclusion, Person, SelectedReviewer, SkipReason, Suggestion
+from coralbot.domain.choice import AreaKind, Choice
+from coralbot.domain.ranking import Ranking
 from coralbot.domain.text import digest
 from coralbot.domain.values import GIT_HOST
 from coralbot.forges.codeowners import OwnerGroup
@@ -40,6 +42,7 @@ class Candidate:
 
     Once checked they have an `account`, an `exclusion` or both.
     One who `is_lowered` has said that this area is not relevant to them.
+    One who `is_listed` is an owner, or in a pool or a requested team.
     """
 
     person: Person
@@ -47,6 +50,7 @@ class Candidate:
     reason: str = ""
     open_reviews: int = 0
     is_owner: bool = False
+    is_listed: bool = False
     is_lowered: bool = False
     account: Account | None = None
     exclusion: Exclusion | None = None
@@ -67,6 +71,18 @@ class Candidate:
             self.account, self.probability and share * self.probability, self.reason, self.person.key
         )
 
+    def as_chosen(self, choice: Choice, ranking: Ranking) -> SelectedReviewer:
+        """As selected, with their files, and with a reason that fits what they were picked for."""
+        reason = ranking.reason_for(choice)
+        reasons = [OWNER_REASON, reason] if reason and self.is_owner else [reason or self.reason]
+        if choice.area and choice.area.kind is AreaKind.TEAM and TEAM_REASON not in reasons:
+            reasons.insert(0, TEAM_REASON)
+        if choice.is_lifted and choice.is_needed:
+            reasons.append(LIFTED_REASON)
+        return replace(
+            self.as_selected(), reason="; ".join(reasons), files=choice.files, is_needed=choice.is_needed
+        )
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -85,33 +101,34 @@ class Selection:
 
 
 def gather_candidates(
-    ranked: Sequence[Suggestion],
-    owners: Sequence[OwnerMembers],
-    pool: PersonSet | None,
+    ranking: Ranking,
+    owners: PersonSet,
+    pooled: PersonSet,
+    in_teams: PersonSet,
     load: Mapping[str, int],
     seed: int,
 ) -> list[Candidate]:
-    """List the ranking, and then the owners and pool members whom it lacks, the least loaded first."""
-    owning, known = (
-        PersonSet(p for each in owners for p in each.members.all),
-        PersonSet(s.person for s in ranked),
+    """List the ranking, and then the owners and members whom it lacks, the least loaded first."""
+    ranked = ranking.everyone
+    known, listed = (
+        PersonSet(each.person for each in ranked),
+        PersonSet([*owners.all, *pooled.all, *in_teams.all]),
     )
-    listed = PersonSet([*owning.all, *(pool.all if pool else ())])
+
+    def from_history(suggestion: Suggestion) -> Candidate:
+        person, is_owner = suggestion.person, suggestion.person in owners
+        reason = f"{OWNER_REASON}; {suggestion.reason}" if is_owner else suggestion.reason
+        return Candidate(
+            person, suggestion.probability, reason, suggestion.open_reviews, is_owner, person in listed
+        )
+
+    def without_history(person: Person) -> Candidate:
+        reason = OWNER_REASON if person in owners else POOL_REASON if person in pooled else TEAM_REASON
+        return Candidate(person, reason=reason, is_owner=person in owners, is_listed=True)
+
     # Nothing else tells them apart, so each pull request gets another order.
     unranked = sorted(
         (person for person in listed.all if person not in known),
         key=lambda person: (load.get(person.key, 0), digest(seed, person.key)),
     )
-    return [
-        *(_from_history(suggestion, suggestion.person in owning) for suggestion in ranked),
-        *(_without_history(person, person in owning) for person in unranked),
-    ]
-
-
-def _from_history(suggestion: Suggestion, is_owner: bool) -> Candidate:
-    reason = f"{OWNER_REASON}; {suggestion.reason}" if is_owner else suggestion.reason
-    return Candidate(suggestion.person, suggestion.probability, reason, suggestion.open_reviews, is_owner)
-
-
-def _without_history(person: Person, is_owner: bool) -> Candidate:
-    return Candidate(person, reason=OWNER_REASON if is_owner else POOL_REASON, is_owner=is_owner)
+    return [*map(from_history, ranked), *map(without_history, unranked)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from coralbot.bot.context import PullContext
 from coralbot.bot.reviewers.candidates import Candidate, PersonSet
 from coralbot.domain import Access, Exclusion
+from coralbot.domain.accounts import name_matches
 from coralbot.domain.state import Overrides, Preferences
 
 # So many changes and comments, in a tenant with so many reviews, show that someone does not review.
@@ -35,7 +36,10 @@ def exclusion_of(
     overrides: Overrides,
     pool: PersonSet | None,
 ) -> Exclusion | None:
-    """Return why a candidate cannot be named. Until their account is read, only some reasons can be known."""
+    """Return why a candidate cannot be named. Until their account is read, only some reasons can be known.
+
+    `pool` holds all who are in a pool for any of the files, and is None if some file is in no pool.
+    """
     person, pull, preferences = candidate.current, context.pull, facts.preferences
     if facts.is_erased:
         return Exclusion.ERASED
@@ -49,7 +53,8 @@ def exclusion_of(
         if person.key in (listed.key, listed.graph_key) and listed.key in context.engaged:
             # The bot's advice was taken, and the comment goes on saying what it was.
             return Exclusion.PASSED if listed.key in overrides.passed else None
-    limit = preferences.most_open_reviews
+    settings = context.settings.reviewers
+    limits = [each for each in (preferences.most_open_reviews, settings.max_open) if each is not None]
     is_seen_often = facts.other_acts >= MIN_ACTS_WITHOUT_REVIEW and facts.tenant_reviews >= MIN_TENANT_REVIEWS
     is_outside_pool = pool is not None and person not in pool
     # The private reasons come last and together, so that no public one can tell them apart.
@@ -63,9 +68,10 @@ def exclusion_of(
         Exclusion.OUTSIDE_POOL: is_outside_pool,
         Exclusion.NEVER_REVIEWS: is_seen_often and not facts.reviews,
         Exclusion.NOT_RELEVANT: facts.has_declined,
+        Exclusion.NEVER: name_matches(person.login, *settings.never),
         Exclusion.OPTED_OUT: preferences.is_opted_out,
         Exclusion.AWAY: preferences.is_away(context.now),
-        Exclusion.AT_LIMIT: limit is not None and facts.open_reviews >= limit,
+        Exclusion.AT_LIMIT: any(facts.open_reviews >= limit for limit in limits),
         Exclusion.BUSY: facts.is_busy,
     }
     return next((exclusion for exclusion, applies in rules.items() if applies), None)

@@ -1,6 +1,6 @@
 """Fetching what the selection of reviewers needs, and checking no more accounts than it must."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -8,11 +8,16 @@ from itertools import islice
 from coralbot.bot.context import PullContext
 from coralbot.bot.forge_cache import ForgeCache
 from coralbot.bot.pool import cached_property
+from coralbot.bot.reviewers.areas import Coverage, PoolMembers
 from coralbot.bot.reviewers.candidates import Candidate, OwnerMembers, PersonSet, Selection, gather_candidates
 from coralbot.bot.reviewers.eligibility import CandidateFacts, exclusion_of
 from coralbot.bot.reviewers.selection import select_reviewers, why_nobody
-from coralbot.domain import Exclusion, Person, SkipReason, Suggestion
-from coralbot.domain.balance import LOAD_PERIOD_SECONDS, balance
+from coralbot.bot.reviewers.workload import WorkloadReader
+from coralbot.config.reviewers import Pool
+from coralbot.domain import Exclusion, Person, SkipReason
+from coralbot.domain.choice import Choice
+from coralbot.domain.ranking import Ranking
+from coralbot.domain.relations import is_generated
 from coralbot.domain.state import Overrides
 from coralbot.domain.survey import DEMOTION_SECONDS, lies_in
 from coralbot.domain.text import digest
@@ -62,21 +67,18 @@ class ReviewerFinder:
         if not self._settings.enabled:
             return Selection(why_empty=SkipReason.SWITCHED_OFF)
         has_code_owners = any(not group.is_optional for group in self._groups)
-        names = [*self._expanded, *self._pool_members]
+        names = [*self._expanded, *self._pool_members, *self._teams]
         self._sources.cache.prefetch_members(self._context.pull, names, has_code_owners)
-        candidates = self._candidates()
+        candidates, coverage = self._candidates(), self._coverage()
         while True:
-            chosen = select_reviewers(candidates, self._owners, self._pool, self._context, self._overrides)
+            chosen, outdated = self._choose(candidates, coverage)
             unchecked = [candidate for candidate in chosen if not candidate.is_checked]
-            if not unchecked:
+            if not unchecked and not outdated:
                 break
-            checked = dict(zip(unchecked, self._check(unchecked, candidates), strict=True))
+            checked = outdated or dict(zip(unchecked, self._check(unchecked, candidates), strict=True))
             candidates = _without_duplicates([checked.get(each, each) for each in candidates])
         why_empty = None if chosen else why_nobody(candidates, self._context, self._overrides)
-        reviewers = tuple(
-            replace(each.as_selected(), files=self._context.files, is_needed=each is chosen[0])
-            for each in chosen
-        )
+        reviewers = tuple(each.as_chosen(choice, self._ranking) for each, choice in chosen.items())
         groups = tuple(self._shown_groups())
         has_owners = any(not group.is_optional for group in groups)
         are_required = has_owners and self._sources.cache.requires_code_owners(self._context.pull)
@@ -93,14 +95,47 @@ class ReviewerFinder:
         found = next((each for each in self._candidates() if each.person in same), Candidate(account.person))
         return self._with_status([self._with_exclusion(replace(found, account=account))])[0]
 
+    def _choose(
+        self, candidates: list[Candidate], coverage: Coverage
+    ) -> tuple[dict[Candidate, Choice], dict[Candidate, Candidate]]:
+        """Choose by the load as it is now, and record the requests to come.
+
+        It never waits for the forge, so no other job runs in between. Beside the choice, it returns the new
+        state of those whom other jobs have brought to their limit since their check.
+        """
+        context, open_reviews = self._context, self._sources.state.open_reviews
+        load = self._workload.read(candidates, self._ranking.usual_shares)
+        chosen = select_reviewers(candidates, coverage, load, context, self._overrides)
+        if not context.may_request or not all(each.is_checked for each in chosen):
+            return chosen, {}
+        self._all_open_reviews = open_reviews.elsewhere(self._key)
+        outdated = {each: now for each in chosen if (now := self._with_exclusion(each)).exclusion}
+        if not outdated:
+            needed = [each.current.key for each, choice in chosen.items() if choice.is_needed]
+            open_reviews.put_in_flight(self._key, needed, context.now)
+        return chosen, outdated
+
+    def _coverage(self) -> Coverage:
+        parent, state = self._ranking.parent, self._sources.state
+        asked = state.open_reviews.on(self._key._replace(number=parent.number)) if parent else []
+        if parent and not asked:
+            # Where nobody was requested, the stack keeps the first name of its comment.
+            posted = state.comments.get(
+                self._key._replace(number=parent.number), self._context.is_shadow
+            ).posted
+            asked = [key for first in posted.listed[:1] for key in (first.key, first.graph_key)]
+        teams = [self._members([name]) for name in self._teams]
+        return Coverage(self._ranking, self._owners, self._pools, teams, asked)
+
     def _candidates(self) -> list[Candidate]:
-        since = self._context.now - LOAD_PERIOD_SECONDS
-        named = self._sources.state.suggestions.elsewhere(
-            self._key, self._context.is_shadow, since, self._visible_repos
+        gathered = gather_candidates(
+            self._ranking,
+            owners=PersonSet(person for each in self._owners for person in each.members.all),
+            pooled=self._members(self._pool_members),
+            in_teams=self._members(self._teams),
+            load=self._sources.state.open_reviews.elsewhere(self._key, self._visible_repos),
+            seed=self._key.number,
         )
-        ranked = balance(self._ranking(), named, self._settings.load_balancing)
-        load = Counter(named) + Counter(self._open_reviews)
-        gathered = gather_candidates(ranked, self._owners, self._pool, load, seed=self._key.number)
         if self._context.are_names_capped:
             shown = self._shown_to_outsider()
             gathered = [each for each in gathered if each.probability is not None or each.person.key in shown]
@@ -112,7 +147,7 @@ class ReviewerFinder:
         They are the same few of each team on all of the author's pull requests, so opening more reveals none.
         """
         author, shown = self._context.pull.change.author, set(self._context.ever_named)
-        for name in (*self._expanded, *self._pool_members):
+        for name in (*self._expanded, *self._pool_members, *self._teams):
             keys = [person.key for person in self._members([name]).all]
             keys.sort(key=lambda key: digest(author and author.key, key))
             present = (
@@ -123,26 +158,22 @@ class ReviewerFinder:
             shown.update(islice(present, self._settings.count))
         return shown
 
-    def _ranking(self) -> list[Suggestion]:
+    @cached_property
+    def _ranking(self) -> Ranking:
         change = replace(self._context.pull.change, files=self._context.files)
         links = self._sources.state.people_file.links
-        ranked = (
-            replace(each, person=links.account_on(self._repo.host, each.person))
-            for each in self._sources.recommender.suggest(change, self._context.now, MAX_RANKED)
-        )
-        return [
-            replace(each, open_reviews=max(each.open_reviews, self._open_reviews.get(each.person.key, 0)))
-            for each in ranked
-        ]
+        ranking = self._sources.recommender.rank(change, self._context.now, MAX_RANKED)
+        return ranking.with_people(lambda person: links.account_on(self._repo.host, person))
 
     @cached_property
-    def _open_reviews(self) -> dict[str, int]:
+    def _workload(self) -> WorkloadReader:
         """The load that shapes the order, which a public comment shows."""
-        return self._sources.state.open_reviews.elsewhere(self._key, self._visible_repos)
+        sources = self._sources
+        return WorkloadReader(sources.state, sources.graph, self._key, self._context, self._visible_repos)
 
     @cached_property
     def _all_open_reviews(self) -> dict[str, int]:
-        """The load that a person's own limit applies to."""
+        """The load that `max_open` and a person's own limit apply to."""
         return self._sources.state.open_reviews.elsewhere(self._key)
 
     @cached_property
@@ -207,14 +238,46 @@ class ReviewerFinder:
         ]
 
     @cached_property
+    def _teams(self) -> list[str]:
+        """The requested teams, except those that were requested as the owners of only some of the files."""
+        files = set(self._context.files)
+        in_part = (group for group in self._groups if not files.issubset(group.paths))
+        owners = {name.casefold() for group in in_part for name in group.owners}
+        return [name for name in self._context.pull.requested_teams if name.casefold() not in owners][
+            :MAX_OWNERS
+        ]
+
+    @cached_property
+    def _files_by_pools(self) -> dict[tuple[Pool, ...], list[str]]:
+        files = defaultdict(list)
+        for path in self._context.files:
+            files[tuple(pool for pool in self._settings.pools if pool.covers(path))].append(path)
+        return files
+
+    @cached_property
+    def _pools(self) -> list[PoolMembers]:
+        """The files that lie in pools. Where several pools overlap, the last one's strategy holds."""
+        return [
+            PoolMembers(
+                tuple(files),
+                self._members(name for pool in pools for name in pool.members),
+                pools[-1].strategy,
+            )
+            for pools, files in self._files_by_pools.items()
+            if pools
+        ]
+
+    @cached_property
     def _pool(self) -> PersonSet | None:
-        """The members of every pool that covers one of the files. None where no pool does."""
-        return self._members(self._pool_members) if self._pool_members else None
+        """The members of the files' pools. None if some file is in no pool, and so open to anyone."""
+        is_open = not self._pools or not all(map(is_generated, self._files_by_pools.get((), ())))
+        return None if is_open else self._members(self._pool_members)
 
     @cached_property
     def _pool_members(self) -> list[str]:
-        pools = [pool for pool in self._settings.pools if any(map(pool.covers, self._context.files))]
-        return [name for pool in pools for name in pool.members]
+        return list(
+            dict.fromkeys(name for pools in self._files_by_pools for pool in pools for name in pool.members)
+        )
 
     def _members(self, names: Iterable[str]) -> PersonSet:
         people: list[Person] = []

@@ -88,8 +88,8 @@ def unasked_requests(context: PullContext, selection: Selection) -> list[Selecte
         promised = context.state.posted.requested
         return [each for each in free if each.key in promised][: max(len(promised) - len(context.engaged), 0)]
     settings = context.settings.reviewers
-    needed = [each for each in selection.reviewers if each.is_needed]
-    wanted = min(settings.request_count or max(len(needed), 1), settings.count)
+    needed = len(context.engaged) + len([each for each in free if each.is_needed])
+    wanted = min(settings.request_count or max(needed, 1), settings.count)
     return free[: max(wanted - len(context.engaged), 0)]
 
 

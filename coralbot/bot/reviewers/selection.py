@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 
 from coralbot.bot.context import PullContext
-from coralbot.bot.reviewers.candidates import Candidate, OwnerMembers, PersonSet
-from coralbot.domain import Access, Exclusion, SkipReason
+from coralbot.bot.reviewers.areas import Coverage
+from coralbot.bot.reviewers.candidates import Candidate, PersonSet
+from coralbot.domain import Exclusion, SkipReason
+from coralbot.domain.balance import Workload
+from coralbot.domain.choice import RUNNER_UP_SHARE, AreaKind, Choice, Chooser
 from coralbot.domain.state import Overrides
 
-# Beside a confident name, the others need only this share of `least_probability`.
-RUNNER_UP_SHARE = 0.2
 # The exclusions that a pull request's author cannot bring about.
 UNAVAILABLE = frozenset(
     {
         *(Exclusion.GONE, Exclusion.INACTIVE, Exclusion.NO_ACCESS, Exclusion.NOT_A_MEMBER, Exclusion.REFUSED),
+        Exclusion.NEVER,
         *(Exclusion.OPTED_OUT, Exclusion.AWAY, Exclusion.AT_LIMIT, Exclusion.BUSY, Exclusion.NOT_RELEVANT),
     }
 )
@@ -20,30 +22,68 @@ UNAVAILABLE = frozenset(
 
 def select_reviewers(
     candidates: Sequence[Candidate],
-    owners: Sequence[OwnerMembers],
-    pool: PersonSet | None,
+    coverage: Coverage,
+    load: Workload,
     context: PullContext,
     overrides: Overrides,
-) -> list[Candidate]:
-    """Fill the places with those already named, then any missing owners, then the rest. Best first."""
-    available = [candidate for candidate in candidates if candidate.exclusion is None]
-    available.sort(key=lambda candidate: candidate.is_lowered)
-    chosen = _already_named(available, context, overrides)[
-        : overrides.count and overrides.count + overrides.extra
-    ]
-    places = len(chosen) + _open_places(chosen, context, overrides)
-    for each in owners:
-        chosen += _approvers(each, available, chosen, context)
+) -> dict[Candidate, Choice]:
+    """Fill the places with those already named, then those needed, then the rest. In the order to ask."""
+    settings = context.settings.reviewers
+    usable = sorted((each for each in candidates if each.exclusion is None), key=lambda each: each.is_lowered)
+    available = {each.person.key: each for each in usable}
+    kept = _already_named(usable, context, overrides)[: _asked_count(overrides)]
+    threshold = settings.least_probability * _share_left(candidates, context)
+    chooser = Chooser(
+        whole=coverage.whole(candidates),
+        areas=coverage.areas(candidates),
+        available=list(available),
+        load=load,
+        strength=settings.load_balancing,
+        min_probability=settings.least_probability,
+        kept=[each.person.key for each in kept],
+        present=_present(candidates, context),
+        departed=[each.person.key for each in candidates if each.exclusion is Exclusion.WITHDRAWN],
+    )
+    others = _matches(usable, threshold, overrides) or [each for each in usable if each.is_listed]
+    wanted = {available[each.key]: each for each in chooser.by_priority(one.person.key for one in others)}
+
+    places = len(kept) + _open_places(kept, context, overrides)
     if overrides.count is None:
-        # Other reviewers cannot stand in for an owner, however many there are.
-        engaged = sum(each.current.key in context.engaged for each in chosen)
-        places = max(places, min(len(chosen), engaged + context.settings.reviewers.count))
-    threshold = context.settings.reviewers.least_probability * _share_left(candidates, context)
-    matches = _matches(available, threshold, overrides)
-    supplied = [each for each in available if each.is_owner or pool is not None]
-    chosen += [candidate for candidate in matches or supplied if candidate not in chosen]
-    chosen = _within_name_cap(chosen, candidates, context)[:places]
-    return [candidate for candidate in available if candidate in chosen]
+        # Other reviewers cannot stand in for an owner or a requested team, however many there are.
+        required = {
+            each for each, choice in wanted.items() if _is_for(choice, AreaKind.OWNERS, AreaKind.TEAM)
+        }
+        required.update(kept)
+        engaged = sum(each.current.key in context.engaged for each in required)
+        places = max(places, min(len(required), engaged + settings.count))
+    # A team that is requested after the comment takes a place from those who are only named.
+    firm = [
+        each
+        for each, choice in wanted.items()
+        if each.current.key in context.engaged or _is_for(choice, AreaKind.TEAM)
+    ]
+    chosen = _within_name_cap(list(dict.fromkeys((*firm, *wanted))), candidates, context)[:places]
+    return {available[each.key]: each for each in chooser.in_order_to_ask(wanted[one] for one in chosen)}
+
+
+def _is_for(choice: Choice, *kinds: AreaKind) -> bool:
+    return choice.area is not None and choice.area.kind in kinds
+
+
+def _present(candidates: Sequence[Candidate], context: PullContext) -> list[str]:
+    """The keys of those who are requested or have reviewed: as candidates, where they are any."""
+    people = {each.key: each for each in (*context.pull.requested, *context.reviewers)}
+    records = [each for each in candidates if each.exclusion is not Exclusion.DUPLICATE]
+    keys = []
+    for key in sorted(context.engaged):
+        same = PersonSet([people[key]] if key in people else [])
+        theirs = (each.person.key for each in records if each.current.key == key or each.current in same)
+        keys.append(next(theirs, key))
+    return keys
+
+
+def _asked_count(overrides: Overrides) -> int | None:
+    return None if overrides.count is None else overrides.count + overrides.extra
 
 
 def _within_name_cap(
@@ -88,33 +128,19 @@ def _already_named(
         for each in posted.listed
         if posted.fingerprint == context.fingerprint or each.key in context.engaged
     ]
-    keys = {key for each in staying for key in (each.key, each.graph_key) if each.key not in overrides.passed}
-    return [candidate for candidate in available if candidate.current.key in keys]
+    by_key = {candidate.current.key: candidate for candidate in available}
+    keys = (key for each in staying for key in (each.key, each.graph_key) if each.key not in overrides.passed)
+    return [by_key[key] for key in dict.fromkeys(keys) if key in by_key]
 
 
 def _open_places(kept: Sequence[Candidate], context: PullContext, overrides: Overrides) -> int:
     """Count the open places. Present reviewers count against the setting, but not a command's number."""
-    if overrides.count is not None:
-        return overrides.count + overrides.extra - len(kept)
+    if (count := _asked_count(overrides)) is not None:
+        return count - len(kept)
     waiting = sum(candidate.current.key not in context.engaged for candidate in kept)
     at_least = 1 if overrides.moved_by is not None and not kept else 0
-    return max(context.settings.reviewers.count + overrides.extra - len(context.engaged) - waiting, at_least)
-
-
-def _approvers(
-    owners: OwnerMembers, available: Sequence[Candidate], chosen: Sequence[Candidate], context: PullContext
-) -> list[Candidate]:
-    if owners.group.is_optional:
-        return []
-    able = [each for each in available if each.current in owners.members and _may_approve(each)]
-    present = {person.key for person in owners.members.all} & context.engaged
-    present |= {each.current.key for each in chosen if each in able}
-    lacking = max(owners.group.approvals - len(present), 0)
-    return [each for each in able if each not in chosen][:lacking]
-
-
-def _may_approve(candidate: Candidate) -> bool:
-    return candidate.account is None or candidate.account.access is Access.WRITE
+    count = context.settings.reviewers.count + overrides.extra
+    return max(count - len(context.engaged) - waiting, at_least)
 
 
 def _share_left(candidates: Sequence[Candidate], context: PullContext) -> float:

@@ -38,20 +38,20 @@ class ActivePeople:
     def __init__(self) -> None:
         self.people: dict[str, Person] = {}
         self._last_act: dict[str, Timestamp] = {}
-        self._activity = MostActive()
+        self.activity = MostActive()
 
     def observe(self, act: Act) -> None:
         key = act.person.key
         self.people[key] = act.person
         self._last_act[key] = act.at
-        self._activity.observe(act)
+        self.activity.observe(act)
 
     def candidates(self, change: Change) -> list[str]:
         """Return the candidates in tie-breaking order: by recent reviews here, then by last act."""
         author = change.author and change.author.key
         since = change.created_at - IDLE_AFTER_SECONDS
         active = [key for key, at in self._last_act.items() if at >= since and key != author]
-        activity = dict(zip(active, self._activity.scores(change, active), strict=True))
+        activity = dict(zip(active, self.activity.scores(change, active), strict=True))
         return sorted(active, key=lambda key: (-activity[key], -self._last_act[key], key))
 
 
@@ -69,7 +69,10 @@ def predict(
         scores = baseline.scores(as_opened(change), candidates)
         total = sum(scores) or 1
         best = sorted(zip(candidates, scores, strict=True), key=lambda pair: -pair[1])[:RANKED]
-        suggestions = [Suggestion(active.people[key], score / total, "") for key, score in best]
+        shares = active.activity.usual_shares(candidates, change.created_at)
+        suggestions = [
+            Suggestion(active.people[key], score / total, "", usual_share=shares[key]) for key, score in best
+        ]
         predictions.append(Prediction(change, suggestions))
         progress(1)
     return predictions

@@ -20,6 +20,7 @@ from coralbot.evaluation.baselines.paths import (
 from coralbot.evaluation.splits import Act
 
 HALF_LIFE_SECONDS = 45 * DAY
+ALL_REPOS = ""
 
 MEASURES = (common_prefix, common_suffix, longest_run, longest_subsequence)
 TEXT_WEIGHT = 0.3
@@ -37,8 +38,15 @@ class MostActive:
 
     def observe(self, act: Act) -> None:
         if act.relation is Relation.REVIEWS:
-            repo, person = act.change.repo.key, act.person.key
-            self._reviews[repo, person] = (self._decayed(repo, person, act.at) + 1, act.at)
+            person = act.person.key
+            for repo in (act.change.repo.key, ALL_REPOS):
+                self._reviews[repo, person] = (self._decayed(repo, person, act.at) + 1, act.at)
+
+    def usual_shares(self, people: list[str], now: Timestamp) -> dict[str, float]:
+        """Return each person's share of these people's recent reviews, in all repositories."""
+        counts = {person: self._decayed(ALL_REPOS, person, now) for person in people}
+        total = sum(counts.values()) or 1
+        return {person: count / total for person, count in counts.items()}
 
     def scores(self, change: Change, candidates: list[str]) -> list[float]:
         repo = change.repo.key

@@ -7,7 +7,12 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from coralbot.domain.neighbourhood import Flags, Floats, Ints, Neighbourhood, Query
-from coralbot.models.reviewers.features import open_reviews, reviewer_features, reviewers_per_change
+from coralbot.models.reviewers.features import (
+    open_reviews,
+    reviewer_features,
+    reviewers_per_change,
+    usual_shares,
+)
 from coralbot.models.reviewers.similarity import similarities
 
 SHORTLIST_SIZE = 40
@@ -48,6 +53,7 @@ class Evidence:
     features: Floats
     is_passing: Flags
     open_reviews: Ints
+    usual_shares: Floats
     reviewers_per_change: float
     feature_names: tuple[str, ...]
 
@@ -77,6 +83,7 @@ def gather_evidence(near: Neighbourhood) -> Evidence | None:
         features=features,
         is_passing=_is_passing(near)[candidates],
         open_reviews=open_reviews(near)[candidates],
+        usual_shares=usual_shares(near, similarity["tenant"] > 0)[candidates],
         reviewers_per_change=reviewers_per_change(near),
         feature_names=_names(tuple(similarity), tuple(personal)),
     )

@@ -9,11 +9,12 @@ from math import log, log1p
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coralbot.domain.neighbourhood import Floats, Ints, Neighbourhood, PersonEvents
+from coralbot.domain.neighbourhood import Flags, Floats, Ints, Neighbourhood, PersonEvents
 from coralbot.models.reviewers.similarity import author_affinity
 
 NEVER_DAYS = 2_000
 OPEN_REVIEW_DAYS = 14
+USUAL_SHARE_HALF_LIFE_DAYS = 45
 
 
 def reviewer_features(near: Neighbourhood, similarity: dict[str, Floats]) -> dict[str, ArrayLike]:
@@ -84,6 +85,13 @@ def open_reviews(near: Neighbourhood) -> Ints:
     change, person, age = near.reviews
     is_live = near.is_open[change] & (age < OPEN_REVIEW_DAYS)
     return np.bincount(person[is_live], minlength=len(near.people))
+
+
+def usual_shares(near: Neighbourhood, is_counted: Flags) -> Floats:
+    """Return each person's share of the recent reviews of the counted changes."""
+    change, person, age = near.reviews
+    weight = is_counted[change] * _decayed(age, USUAL_SHARE_HALF_LIFE_DAYS)
+    return np.asarray(np.bincount(person, weight, len(near.people)) / (weight.sum() or 1))
 
 
 def reviewers_per_change(near: Neighbourhood) -> float:

@@ -38,7 +38,8 @@ class Ranker:
             node = int(evidence.people[row])
             person = person_of(node)
             if may_review(person, evidence.query.change.author):
-                yield node, Suggestion(person, float(probabilities[row]), "", int(evidence.open_reviews[row]))
+                load = int(evidence.open_reviews[row]), float(evidence.usual_shares[row])
+                yield node, Suggestion(person, float(probabilities[row]), "", *load)
 
 
 def _with_passing_last(scores: Floats, is_passing: Flags) -> Floats:

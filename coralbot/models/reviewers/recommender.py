@@ -5,13 +5,16 @@ from itertools import islice
 
 from coralbot.domain import Change, Person, Suggestion, Timestamp
 from coralbot.domain.neighbourhood import Neighbourhood
+from coralbot.domain.ranking import Ranking
 from coralbot.models.live import LiveModel
+from coralbot.models.reviewers.areas import split_files
 from coralbot.models.reviewers.evidence import gather_evidence
 from coralbot.models.reviewers.ranker import Ranker, read_bundle
 from coralbot.models.reviewers.reasons import reasons_for
 from coralbot.storage.data_folder import Tenant
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.neighbourhoods import find_query, read_neighbourhood
+from coralbot.storage.graph.related import find_parent, find_reverted
 from coralbot.storage.model_registry import ModelKind
 
 
@@ -30,17 +33,37 @@ class Recommender:
     def suggest(self, change: Change, now: Timestamp, count: int) -> list[Suggestion]:
         return suggest_from(self._tenant.graph, self._live.serving().content or Ranker(), change, now, count)
 
+    def rank(self, change: Change, now: Timestamp, count: int) -> Ranking:
+        return ranking_from(self._tenant.graph, self._live.serving().content or Ranker(), change, now, count)
+
 
 def suggest_from(
     graph: Graph, ranker: Ranker, change: Change, now: Timestamp, count: int
 ) -> list[Suggestion]:
     """Return suggestions with reasons, best first, from all that happened before `now`."""
     with graph.snapshot():
+        return _suggest(graph, ranker, neighbourhood_of(graph, change, now), count)
+
+
+def ranking_from(graph: Graph, ranker: Ranker, change: Change, now: Timestamp, count: int) -> Ranking:
+    """Rank people for the whole change, and for each area as if the change held only those files."""
+    with graph.snapshot():
         near = neighbourhood_of(graph, change, now)
-        evidence = gather_evidence(near)
-        if evidence is None:
-            return []
-        ranked = dict(islice(ranker.rank(evidence, lambda node: graph.nodes.identity(node, Person)), count))
+        suggestions = _suggest(graph, ranker, near, count)
+        parts = split_files(near) if suggestions else []
+        areas = []
+        for files in parts if len(parts) > 1 else []:
+            near_area = neighbourhood_of(graph, replace(change, files=files), now)
+            areas.append(Ranking(files, _suggest(graph, ranker, near_area, count)))
+        parent, reverted = find_parent(graph, change, now), find_reverted(graph, change, now)
+    return Ranking(change.files, suggestions, areas, parent, reverted)
+
+
+def _suggest(graph: Graph, ranker: Ranker, near: Neighbourhood, count: int) -> list[Suggestion]:
+    evidence = gather_evidence(near)
+    if evidence is None:
+        return []
+    ranked = dict(islice(ranker.rank(evidence, lambda node: graph.nodes.identity(node, Person)), count))
     reasons = reasons_for(near, list(ranked))
     return [replace(each, reason=reason) for each, reason in zip(ranked.values(), reasons, strict=True)]
 

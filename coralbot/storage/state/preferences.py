@@ -1,12 +1,12 @@
 """Each person's preferences and open reviews, across all tenants."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from sqlite_utils import Database
 
 from coralbot.domain import DAY, Note, Timestamp
-from coralbot.domain.state import Preferences
+from coralbot.domain.state import Preferences, ReviewStage
 from coralbot.storage.database import AMONG, Table, to_json, transaction
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.state.schema import PullKey
@@ -55,11 +55,23 @@ class OpenReviews:
         self._table = Table(db, "open_reviews")
         self._people_file = people_file
 
-    def put(self, pull: PullKey, keys: Iterable[str], now: Timestamp) -> None:
+    def put(self, pull: PullKey, stages: Mapping[str, ReviewStage], now: Timestamp) -> None:
         with transaction(self._db):
             self._table.delete_where("repo = ? AND number = ?", [pull.repo, pull.number])
-            kept = [key for key in keys if not self._people_file.erased.covers_key(key)]
-            self._table.insert_all({**pull._asdict(), "person": key, "seen_at": now} for key in kept)
+            self._add(pull, stages, now)
+
+    def put_in_flight(self, pull: PullKey, keys: Iterable[str], now: Timestamp) -> None:
+        """Count requests before they are sent. The next `put` replaces them with what was really asked."""
+        self._add(pull, dict.fromkeys(keys, ReviewStage.IN_FLIGHT), now)
+
+    def _add(self, pull: PullKey, stages: Mapping[str, ReviewStage], now: Timestamp) -> None:
+        for key, stage in stages.items():
+            if not self._people_file.erased.covers_key(key):
+                row = {**pull._asdict(), "person": key, "seen_at": now, "stage": stage.value}
+                self._table.insert(row, ignore=True)
+
+    def on(self, pull: PullKey) -> list[str]:
+        return [row["person"] for row in self._table.select(repo=pull.repo, number=pull.number)]
 
     def of_tenant(self, tenant: str) -> list[tuple[str, int, str]]:
         """Return the repository's key, the number and the person's key of each."""
@@ -70,14 +82,16 @@ class OpenReviews:
     def prune(self, now: Timestamp) -> None:
         self._table.delete_where("seen_at < ?", [now - OPEN_REVIEW_RETENTION_SECONDS])
 
-    def elsewhere(self, pull: PullKey, repos: Collection[str] | None = None) -> dict[str, int]:
+    def elsewhere(
+        self, pull: PullKey, repos: Collection[str] | None = None, stages: Iterable[ReviewStage] = ReviewStage
+    ) -> dict[str, int]:
         """Count each person's open reviews on other pull requests, in these repositories or in all.
 
         They are by `Person.key`, and linked identities each have the sum.
         """
         sql = f"""SELECT person, count(*) FROM open_reviews
-                  WHERE (repo, number) != (?, ?) AND (? OR repo {AMONG}) GROUP BY person"""
-        values = [pull.repo, pull.number, repos is None, to_json(list(repos or ()))]
+                  WHERE (repo, number) != (?, ?) AND (? OR repo {AMONG}) AND stage {AMONG} GROUP BY person"""
+        values = [pull.repo, pull.number, repos is None, to_json(list(repos or ())), to_json(list(stages))]
         links, counts = self._people_file.links, Counter[str]()
         for key, count in self._db.execute(sql, values):
             counts.update(dict.fromkeys(links.keys_of(key), count))

@@ -158,3 +158,9 @@ def create_follow_up_timers(db: Database) -> None:
 @migrations()
 def create_watched_since(db: Database) -> None:
     db.execute(f"CREATE TABLE watched_since ({_REPO}, since INTEGER NOT NULL, PRIMARY KEY (repo))")
+
+
+@migrations()
+def add_review_stages(db: Database) -> None:
+    # Earlier rows do not say who is still waited for. Each pull request's next event does.
+    db.execute("ALTER TABLE open_reviews ADD COLUMN stage TEXT NOT NULL DEFAULT 'reviewed'")

@@ -73,23 +73,20 @@ class SuggestionLog:
         rows = self._table.select(repo=pull.repo, number=pull.number, is_listed=True, is_shadow=False)
         return {row["person"]: row["at"] for row in rows}
 
-    def elsewhere(
-        self, pull: PullKey, is_shadow: bool, since: Timestamp, repos: Collection[str] | None = None
-    ) -> dict[str, int]:
-        """Count the tenant's other pull requests that list each person, by both of their keys.
+    def turns(
+        self, pull: PullKey, is_shadow: bool, since: Timestamp, limit: int, repos: Collection[str] | None
+    ) -> list[tuple[str, str]]:
+        """Return both keys of each person named first or requested on the tenant's other pull requests.
 
-        With `repos`, only those in the repositories with these keys count.
+        They are the latest `limit`, oldest first. With `repos`, only those repositories count.
         """
-        sql = f"""WITH recent AS (
-                      SELECT * FROM named WHERE tenant = ? AND (repo, number) != (?, ?)
-                                            AND at >= ? AND is_listed AND is_shadow <= ?
-                                            AND (? OR repo {AMONG}))
-                  SELECT person, count(*) FROM (
-                      SELECT person, repo, number FROM recent UNION SELECT graph_key, repo, number FROM recent
-                  ) GROUP BY person"""
-        return dict(
-            self._db.execute(sql, [*pull, since, is_shadow, repos is None, to_json(list(repos or ()))])
-        )
+        sql = f"""SELECT person, graph_key FROM named LEFT JOIN threads USING (repo, number, is_shadow)
+                  WHERE named.tenant = ? AND (repo, number) != (?, ?) AND at >= ? AND is_shadow <= ?
+                    AND (? OR repo {AMONG})
+                    AND (requested_at IS NOT NULL OR person = json_extract(record, '$.showing.listed[0].key'))
+                  ORDER BY at DESC, named.rowid DESC LIMIT ?"""
+        values = [*pull, since, is_shadow, repos is None, to_json(list(repos or ())), limit]
+        return list(self._db.execute(sql, values))[::-1]
 
     def of_tenant(self, tenant: str, since: Timestamp = 0) -> list[SuggestionRecord]:
         rows = self._table.rows_where("tenant = ? AND at >= ?", [tenant, since], "at, rowid")

@@ -60,7 +60,7 @@ def test_no_reason_adds_a_line_or_a_name(text):
 
 def test_a_long_reason_is_cut_and_a_figure_is_never_certain():
     assert len(comment_for("a/" * 40_000)) < 1_000
-    assert "(99%)" in comment_for("plain", 1.0) and "(under 1%)" in comment_for("plain", 0.0)
+    assert "(99%)" in comment_for("plain", 1.0) and "%" not in comment_for("plain", 0.03)
 
 
 @given(awkward_text)

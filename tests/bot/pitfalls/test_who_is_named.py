@@ -1,8 +1,8 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from coralbot.bot.messages.comment import LIFTED_REASON
 from coralbot.domain import DAY, Change, Exclusion, ForgeKind, Person, Repo, Review
-from coralbot.domain.balance import LIGHTER_LOAD_REASON
 from tests.bot.scenes import (
     NEW_FILES,
     add_reviews,
@@ -150,7 +150,7 @@ def test_a_near_equal_with_fewer_reviews_waiting_comes_first_and_the_comment_say
     stage.settle()
 
     pull = opened(stage)
-    assert named(stage, pull)[:2] == ["dev-6", "dev-5"] and LIGHTER_LOAD_REASON in comment(stage, pull)
+    assert named(stage, pull)[:2] == ["dev-6", "dev-5"] and LIFTED_REASON in comment(stage, pull)
 
 
 def test_a_reformatting_of_two_thousand_files_makes_no_expert(shop):

@@ -39,7 +39,7 @@ def selection(**probabilities):
     return Selection(reviewers, why_empty=None if reviewers else SkipReason.NOBODY)
 
 
-SELECTION = selection(dev_2=0.6, dev_3=0.58, dev_4=0.001)
+SELECTION = selection(dev_2=0.6, dev_3=0.58, dev_4=0.06)
 OURS = Note(5, suggestions_comment(SELECTION.reviewers, Forecast()), is_ours=True)
 POSTED = PostedSuggestions(
     tuple(PostedReviewer(each.key, each.key, each.probability) for each in SELECTION.reviewers), "other files"
@@ -93,7 +93,7 @@ def test_the_rules_for_quiet_and_which_of_them_a_command_overrides(given, unaske
     ("now", "is_edited"),
     [
         pytest.param(selection(dev_3=0.61, dev_2=0.57, dev_4=0.02), False, id="drift that swaps two places"),
-        pytest.param(selection(dev_2=0.9, dev_3=0.58, dev_4=0.001), True, id="a large move"),
+        pytest.param(selection(dev_2=0.9, dev_3=0.58, dev_4=0.06), True, id="a large move"),
         pytest.param(selection(dev_2=0.6, dev_3=0.58, dev_5=0.001), True, id="another name"),
         pytest.param(selection(dev_2=0.6, dev_3=0.58), True, id="a name fewer"),
         pytest.param(selection(), True, id="nobody"),

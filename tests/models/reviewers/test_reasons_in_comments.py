@@ -3,8 +3,8 @@
 import pytest
 from markdown_it import MarkdownIt
 
+from coralbot.bot.messages.comment import LIFTED_REASON
 from coralbot.bot.messages.markdown import as_reason
-from coralbot.domain.balance import LIGHTER_LOAD_REASON
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.models.reviewers.recommender import suggest_from
 from tests.changes import change, graph_of
@@ -20,7 +20,7 @@ def test_the_path_in_a_reason_is_one_code_span(name, pattern, count, opened):
     history = [change(n, author=None, reviewers=["dev-2"], title="", files=files) for n in range(count)]
     new = change(999, on=opened, author="dev-1", title="", files=files)
     (found,) = suggest_from(graph_of(history), Ranker(), new, new.created_at, 1)
-    for reason in (found.reason, f"code owner; {found.reason}; {LIGHTER_LOAD_REASON}"):
+    for reason in (found.reason, f"code owner; {found.reason}; {LIFTED_REASON}"):
         tokens = MarkdownIt().parseInline(as_reason(reason))[0].children
         assert [token.content for token in tokens if token.type != "text"] == [name]
         assert "".join(token.content for token in tokens) == reason
