@@ -48,6 +48,13 @@ def fetched(result):
     return {each["name"]: each["fetched"] for each in json.loads(result.stdout)["repositories"]}
 
 
+def test_a_deleted_graph_is_imported_again(stage, backfill):
+    repo_with_a_past(stage, "other/api")
+    assert fetched(backfill("other/api")) == {"other/api": PAST}
+    (stage.folder / "coralbot-data/tenants/local/graph.db").unlink()
+    assert fetched(backfill("other/api")) == {"other/api": PAST}
+
+
 def test_an_owners_history_is_imported_and_can_be_evaluated(stage, backfill):
     for name, count in [("other/api", 20), ("other/web", 5), ("otherwise/api", 5)]:
         repo_with_a_past(stage, name, count)
