@@ -77,6 +77,10 @@ def _rescheduled(rng: random.Random, change: Change, opened: Timestamp) -> Chang
     area, wait = change.files[0].split("/")[1], 60 + int(rng.lognormvariate(math.log(10 * HOUR), 1.4))
     sole = SOLE_REVIEWERS.get(area)
     reviewers = [sole] if sole and sole != change.author else list(change.reviewers)
+    # Someone from another team stands in now and then, whom no history could predict.
+    stand_in = Person(f"dev-{rng.randint(1, TEAM_SIZE * len(AREAS))}")
+    if not sole and stand_in != change.author and rng.random() < 0.2:
+        reviewers = [stand_in]
     reviews = [Review(each, opened + wait * turn, "approved") for turn, each in enumerate(reviewers, 1)]
     return replace(
         change,
