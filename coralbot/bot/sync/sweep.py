@@ -1,5 +1,6 @@
 """The sweep, which finds what webhooks missed: new tenants, their repositories, and what changed in each."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from coralbot.bot.sync.repositories import RepositorySync
@@ -169,24 +170,17 @@ class Sweep:
     def sweep_tenant(self, name: str, now: Timestamp) -> str:
         """Update a tenant's repositories, queue sweeps of those that are due, and purge what has expired."""
         overview = self._overviews.pop(name, None)
-        if (
-            not (overview and self._is_served(name))
-            and self.check_tenant(name, now) is not TenantStatus.ACTIVE
-        ):
+        is_known_active = overview is not None and self._is_served(name)
+        if not is_known_active and self.check_tenant(name, now) is not TenantStatus.ACTIVE:
             return "purged" if self._repositories.purge_tenant(name, now) else ""
-        if overview and overview.listings is not None:
-            found = [self._confirmed(each) for each in overview.listings]
-        else:
+        may_be_old = overview is not None and overview.listings is not None
+        if overview is None or overview.listings is None:
             overview = self._tenants.forge(name).overview()
-            found = list(overview.listings or ())
-        listings = [each for each in found if each and each.tenant == name]
         jobs, is_full = self._queue.jobs, name not in self._caught_up
-        for listing in listings:
-            watched = self._repositories.watch(listing, now)
-            last_update = overview.last_updates.get(listing.repo.key)
-            if not listing.is_archived and self._is_due(watched, last_update, is_full, now):
-                jobs.ensure(Task.SWEEP, Event(name, SubjectKind.REPO, listing.repo), now)
-        listed = {listing.repo.key for listing in listings}
+        served = self._watch_all(name, overview.listings or (), may_be_old, is_full, now)
+        for watched in self._due(name, served, overview.last_updates, is_full, now):
+            jobs.ensure(Task.SWEEP, Event(name, SubjectKind.REPO, watched.listing.repo), now)
+        listed = {watched.listing.repo.key for watched in served}
         for watched in self._queue.repos.of(name):
             # A list that shifts between its pages can leave one out, so absence is only a reason to ask.
             if watched.removed_at is None and watched.listing.repo.key not in listed:
@@ -197,12 +191,26 @@ class Sweep:
         self._repositories.purge_repos(name, now)
         self._check_work_items(name, now)
         self._repeat_backfills(name, listed, now)
-        return f"listed {len(listings):,} repositories" if is_full else ""
+        return f"listed {len(listed):,} repositories" if is_full else ""
 
     def _is_served(self, name: str) -> bool:
         known = self._queue.tenants.get(name)
         credentials = self._tenants.credentials(name)
         return known is not None and (known.standing, known.credentials) == (TenantStatus.ACTIVE, credentials)
+
+    def _watch_all(
+        self, name: str, listings: Sequence[RepoListing], may_be_old: bool, is_full: bool, now: Timestamp
+    ) -> list[WatchedRepo]:
+        """Store the listings that are the tenant's. Most are unchanged, and one query finds those."""
+        stored = [] if is_full else self._queue.repos.of(name)
+        credentials = self._tenants.credentials(name)
+        same = {x.listing: x for x in stored if x.removed_at is None and x.credentials == credentials}
+        served = [same[listing] for listing in listings if listing in same]
+        for listing in (each for each in listings if each not in same):
+            current = self._confirmed(listing) if may_be_old else listing
+            if current and current.tenant == name:
+                served.append(self._repositories.watch(current, now))
+        return served
 
     def _confirmed(self, listing: RepoListing) -> RepoListing | None:
         """Fetch a listing again if it contradicts what is stored, which a webhook may have brought since."""
@@ -215,19 +223,27 @@ class Sweep:
         )
         return listing if is_same else self._tenants.forge(listing.tenant).repository(listing.repo)
 
-    def _is_due(
-        self, watched: WatchedRepo, last_update: Timestamp | None, is_full: bool, now: Timestamp
-    ) -> bool:
-        if last_update is None:
-            return (is_full and watched.since < now) or is_worth_sweeping(
-                watched, now, self._settings.sweep_seconds
-            )
-        tenant, repo = watched.listing.tenant, watched.listing.repo
-        if may_have_news(watched, last_update, now) or self._queue.last_seen.owed(tenant, repo):
-            return True
+    def _due(
+        self,
+        name: str,
+        served: Sequence[WatchedRepo],
+        last_updates: Mapping[str, Timestamp],
+        is_full: bool,
+        now: Timestamp,
+    ) -> Iterator[WatchedRepo]:
+        owing = self._queue.last_seen.repos_with_owed(name)
         # A push that mends a settings file changes no pull request.
-        has_problem = repo.key in self._tenants.state.settings_files.problems()
-        return has_problem and now - watched.swept_at >= RECHECK_SECONDS
+        invalid = self._tenants.state.settings_files.problems()
+        for watched in served:
+            key = watched.listing.repo.key
+            if key in last_updates:
+                is_due = may_have_news(watched, last_updates[key], now) or key in owing
+                is_due |= key in invalid and now - watched.swept_at >= RECHECK_SECONDS
+            else:
+                is_due = is_full and watched.since < now
+                is_due |= is_worth_sweeping(watched, now, self._settings.sweep_seconds)
+            if is_due and not watched.listing.is_archived:
+                yield watched
 
     def sweep_repo(self, watched: WatchedRepo, now: Timestamp) -> str:
         """Queue an event for each pull request or issue that changed since the bot last saw it."""

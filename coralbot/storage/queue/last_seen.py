@@ -43,6 +43,11 @@ class LastSeenStore:
         rows = self._table.rows_where(where, [tenant, repo.key, SubjectKind.CHANGE])
         return [Event(tenant, SubjectKind.CHANGE, repo, row["number"], Intent(row["owed"])) for row in rows]
 
+    def repos_with_owed(self, tenant: str) -> set[str]:
+        """Return the keys of the repositories for which `owed` has events."""
+        rows = self._table.rows_where(f"tenant = ? AND owed > {Intent.RECORD}", [tenant])
+        return {row["repo"] for row in rows}
+
     def prune(self, before: Timestamp) -> None:
         """Delete old rows. Those of open pull requests stay, so that none is answered twice."""
         self._table.delete_where("read_at < ? AND NOT is_answered AND NOT owed", [before])
