@@ -132,7 +132,7 @@ class PeriodicWork:
 
     def _trainable_tenants(self) -> list[str]:
         active = (each.name for each in self._queue.tenants.all() if each.standing is TenantStatus.ACTIVE)
-        with_history = self._tenants.data.tenant_names()
+        with_history = set(self._tenants.data.tenant_names())
         served = (name for name in active if kind_of(name) in self._tenants.hosts and name in with_history)
         return [name for name in served if not self._queue.is_paused(name)]
 

@@ -38,7 +38,7 @@ def may_start(task: Task, tenant: str, running: Collection[Job]) -> bool:
         # A tenant's events go first. A sweep beside them would also find them, and run each again.
         is_full = [job.task for job in on_forge].count(task) >= MAX_BACKGROUND_JOBS_PER_FORGE
         return not (is_full or task in in_tenant or Task.EVENT in in_tenant)
-    return task not in in_tenant
+    return True
 
 
 class WorkerLock:

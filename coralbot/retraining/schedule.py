@@ -24,6 +24,8 @@ from coralbot.storage.training_runs import TrainingRun
 log = logging.getLogger(__name__)
 
 SCAN_SECONDS = 30
+# Looking at a tenant opens its databases, and jobs wait meanwhile.
+MAX_TENANTS_PER_POLL = 10
 MAX_ATTEMPTS = 3
 RETRY_SECONDS = 600
 
@@ -49,6 +51,9 @@ class TrainingScheduler:
         self._clock = clock
         self._running: _ActiveTraining | None = None
         self._scanned_at: Timestamp | None = None
+        self._served: list[str] = []
+        self._unscanned: list[str] = []
+        self._due: dict[str, list[TrainingRun]] = {}
 
     @property
     def is_running(self) -> bool:
@@ -61,6 +66,8 @@ class TrainingScheduler:
             if cron_line(self._settings, kind) != OFF:
                 chosen.trainings.request(kind, reason, int(self._clock()))
         self._scanned_at = None
+        if self._unscanned:
+            self._unscanned = list(dict.fromkeys([tenant, *self._unscanned]))
 
     def poll(self, tenants: Callable[[], list[str]]) -> None:
         """Queue what is due for the tenants that are served, and start or collect a run. It never waits."""
@@ -68,18 +75,30 @@ class TrainingScheduler:
         if self._running and self._running.process.has_ended:
             ended, self._running, self._scanned_at = self._running, None, None
             self._record(ended, ended.process.finish(), now)
-        if self._scanned_at is not None and abs(now - self._scanned_at) < SCAN_SECONDS:
-            return
-        self._scanned_at, served = now, tenants()
-        if self._running:
-            self._enforce_limits(self._running, served, now)
-        if why_not_training(self._settings.training):
-            return
-        due = [(name, training) for name in served for training in self._queue_due(name, now)]
+        if self._scanned_at is None or abs(now - self._scanned_at) >= SCAN_SECONDS:
+            self._scanned_at, self._served = now, tenants()
+            if self._running:
+                self._enforce_limits(self._running, self._served, now)
+            if not (self._unscanned or why_not_training(self._settings.training)):
+                self._unscanned = list(self._served)
+        if self._unscanned:
+            self._scan_some(now)
+
+    def _scan_some(self, now: Timestamp) -> None:
+        """Look at the next few tenants, and start the training that has waited longest of those known."""
+        names, self._unscanned = (
+            self._unscanned[:MAX_TENANTS_PER_POLL],
+            self._unscanned[MAX_TENANTS_PER_POLL:],
+        )
+        self._due |= {name: self._queue_due(name, now) for name in names if name in self._served}
+        due = [(name, training) for name in self._served for training in self._due.get(name, ())]
         if due and not self._running:
             # The longest wait goes first, and then Coral, which is quicker than KP-PCR.
             name, training = min(due, key=lambda each: (each[1].run_at, each[1].kind.is_for_labels, each[0]))
-            self._start(self._data.tenant(name), training.kind, now)
+            # What an earlier poll found may have run since.
+            self._due[name] = self._queue_due(name, now)
+            if training in self._due[name]:
+                self._start(self._data.tenant(name), training.kind, now)
 
     def stop(self) -> None:
         """End the running training, which the next worker starts again."""

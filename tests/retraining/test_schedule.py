@@ -87,6 +87,17 @@ def test_runs_missed_during_downtime_happen_once_and_one_with_little_new_is_skip
     assert not list(schedule.tenant.snapshots.iterdir())
 
 
+def test_many_tenants_are_looked_at_a_few_at_a_time_and_each_gets_its_turn(schedule, data, monkeypatch):
+    monkeypatch.setattr("coralbot.retraining.schedule.MAX_TENANTS_PER_POLL", 2)
+    others = [data.tenant(f"github-{number}") for number in range(4)]
+    for other in others:
+        other.graph.count_changes()
+    schedule.served = [*(other.name for other in others), "local"]
+    schedule.start(shell("exit 1"))
+    schedule.tenant.trainings.request(ModelKind.REVIEWERS, "a test asked", schedule.now)
+    assert [schedule.poll() for _ in range(3)] == [False, False, True]
+
+
 def test_a_rolled_back_model_is_not_trained_again_until_there_is_news(schedule, data):
     schedule.start()
     schedule.train()
