@@ -35,6 +35,7 @@ class Input:
     path: Path
     work: Path
     is_tiny: bool
+    latency: float
 
     @property
     def name(self) -> str:
@@ -109,12 +110,14 @@ def serve_label_bundle(tenant: Tenant, bundle: Path) -> None:
     tenant.promote(path, now, ModelKind.LABELS)
 
 
-def _inputs(paths: Iterable[Path], work: Path, is_tiny: bool, has_small: bool) -> Iterator[Input]:
+def _inputs(
+    paths: Iterable[Path], work: Path, is_tiny: bool, has_small: bool, latency: float
+) -> Iterator[Input]:
     sizes = [TINY_SIZE] if is_tiny else [SMALL_SIZE] * has_small + [QUICK_SIZE] * (not paths)
     for size in sizes:
         path = _kept(work / f"generated-{size}.jsonl", lambda path, size=size: write_generated(path, size))
-        yield Input(path, work, is_tiny)
-    yield from (Input(path.absolute(), work, is_tiny) for path in paths)
+        yield Input(path, work, is_tiny, latency)
+    yield from (Input(path.absolute(), work, is_tiny, latency) for path in paths)
 
 
 def on_each_input(has_small: bool) -> Callable[[Callable[[Input], Iterable[Figure]]], click.Command]:
@@ -125,13 +128,14 @@ def on_each_input(has_small: bool) -> Callable[[Callable[[Input], Iterable[Figur
         @histories_argument
         @keep_option
         @tiny_option
+        @latency_option
         @wraps(measure)
-        def main(paths: tuple[Path, ...], keep: Path | None, tiny: bool) -> None:
+        def main(paths: tuple[Path, ...], keep: Path | None, tiny: bool, latency: float) -> None:
             with TemporaryDirectory() as scratch:
                 work = Path(keep or scratch).absolute()
                 work.mkdir(parents=True, exist_ok=True)
-                for each in _inputs(paths, work, tiny, has_small):
-                    echo_figures(each.name, measure(each))
+                for each in _inputs(paths, work, tiny, has_small, latency):
+                    echo_figures(f"{each.name}, {latency:g} s a request", measure(each))
 
         return main
 
@@ -145,5 +149,12 @@ keep_option = click.option(
     "--keep",
     type=click.Path(file_okay=False, path_type=Path),
     help="Keep what is trained here, and use it again.",
+)
+latency_option = click.option(
+    "--latency",
+    type=click.FloatRange(0),
+    default=0.2,
+    show_default=True,
+    help="The seconds that the sandbox takes for each request.",
 )
 tiny_option = click.option("--tiny", is_flag=True, help="Only show that it runs. The figures mean nothing.")

@@ -1,6 +1,6 @@
 """A soak on loopback: one `coralbot serve` for both sandboxes, under kills and faulty replies.
 
-    python -m benchmarks.soak [--deliveries 10000] [--seed 0] [--keep FOLDER]
+    python -m benchmarks.soak [--deliveries 10000] [--seed 0] [--latency 0.2] [--keep FOLDER]
 
 The seed fixes each stream of choices. Where a kill lands, and which request meets a fault, depends on timing.
 """
@@ -19,9 +19,9 @@ from unittest.mock import patch
 
 import click
 
-from benchmarks.inputs import serve_label_bundle, tiny_label_bundle
+from benchmarks.inputs import latency_option, serve_label_bundle, tiny_label_bundle
 from benchmarks.serving import environment_for, unlimited_sandbox
-from benchmarks.soak_crowd import Crowd
+from benchmarks.soak_crowd import ADD_SECONDS, Crowd
 from benchmarks.soak_faults import MortalBot, Weather
 from coralbot.bot.sync.backfill import Backfill
 from coralbot.bot.tenants import kind_of
@@ -49,7 +49,7 @@ ROLES = {"worker": 4, "web": 3, "trainer": 3, "everything": 0.5}
 class Soak:
     """A short one has no request that hangs, waits for no training to end, and kills each process once."""
 
-    def __init__(self, folder, stack, seed, is_short):
+    def __init__(self, folder, stack, seed, latency, is_short):
         self.folder, self.rng, self.is_short = folder, random.Random(seed), is_short
         self.crowds, self.weather = {}, {}
         for kind in ForgeKind:
@@ -58,7 +58,7 @@ class Soak:
             for _ in range(len(self.crowds) * 100_000):
                 forge.state.new_id()
             self.crowds[kind] = Crowd(forge, seed, 30 if is_short else 300)
-            self.weather[kind] = Weather(forge, f"{seed} {kind}", hangs=0 if is_short else 2)
+            self.weather[kind] = Weather(forge, f"{seed} {kind}", 0 if is_short else 2, latency)
         self.tenants = [each.forge.tenant_of(repo) for each in self.crowds.values() for repo in each.repos]
         self.environment = environment_for([each.forge for each in self.crowds.values()], folder, {})
         self.bot = MortalBot(folder, self.environment)
@@ -87,7 +87,14 @@ class Soak:
                 self.weather[kind].is_calm = True
                 crowd.tempt()
         self._deliver(self._outboxes())
-        self.bot.wait(lambda: not self.queue.jobs.pending())
+        timers = BotState.open(self.data).follow_up_timers
+
+        def has_work():
+            # A timer becomes a job, and a job can set a timer.
+            soon = int(time.time()) + 2 * ADD_SECONDS
+            return timers.due(soon) or self.queue.jobs.pending() or timers.due(soon)
+
+        self.bot.wait(lambda: not has_work())
         if not self.is_short:
             say("Letting a training end")
             self._train_to_the_end()
@@ -214,9 +221,9 @@ def _is_a_secret(name):
     return name.startswith(ENV_PREFIX) and name.endswith(("SECRET", "TOKEN"))
 
 
-def soak(folder, deliveries, seed, is_short=False, say=lambda progress: None):
+def soak(folder, deliveries, seed, latency, is_short=False, say=lambda progress: None):
     with ExitStack() as stack:
-        run = Soak(folder, stack, seed, is_short)
+        run = Soak(folder, stack, seed, latency, is_short)
         run.run(deliveries, say)
         return run.outcome()
 
@@ -225,13 +232,14 @@ def soak(folder, deliveries, seed, is_short=False, say=lambda progress: None):
 @click.option("--deliveries", type=click.IntRange(1), default=10_000, show_default=True)
 @click.option("--seed", default=0, show_default=True)
 @click.option("--keep", type=click.Path(path_type=Path), help="A new folder, for the data and the log.")
-def main(deliveries, seed, keep):
+@latency_option
+def main(deliveries, seed, keep, latency):
     """Send webhooks under faults, and exit with 1 if anything was lost or done twice."""
     began = time.monotonic()
     with TemporaryDirectory() as scratch:
         if keep:
             keep.mkdir(parents=True)
-        outcome = soak(Path(keep or scratch).absolute(), deliveries, seed, say=echo_progress)
+        outcome = soak(Path(keep or scratch).absolute(), deliveries, seed, latency, say=echo_progress)
     click.echo(json.dumps({**outcome, "seconds": round(time.monotonic() - began)}, indent=2))
     sys.exit(bool(outcome["problems"]))
 

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import replace
 
 from coralbot.bot.messages import MARKER
+from coralbot.bot.messages.replies import REMINDER_MARKER, VACANCY_MARKER
 from coralbot.domain import DAY, Repo
 from coralbot.sandbox.playback import put_history
 from coralbot.sandbox.sample import LABEL_DESCRIPTIONS, generate_history
@@ -13,6 +14,14 @@ from coralbot.sandbox.sample import LABEL_DESCRIPTIONS, generate_history
 OWNERS = ("north", "south")
 OPENING_SHARE = 0.15
 ACTIVE_PULLS = 25
+ADD_SECONDS = 4
+# The second tenant's settings.
+FOLLOWING_UP = f"""
+mode: request
+reviewers: {{request_count: 1}}
+follow_up: {{remind_after: 2s, add_after: {ADD_SECONDS}s, skip_weekends: false}}
+"""
+LEAVING_SHARE = 0.15
 
 
 class Crowd:
@@ -27,7 +36,8 @@ class Crowd:
         for repo in self.repos:
             for name in LABEL_DESCRIPTIONS:
                 repo.find_label(name) or forge.create_label(repo, name)
-        self.pulls, self._commands, self._removed = [], [], []
+        forge.commit(self.repos[1], forge.settings_path, FOLLOWING_UP)
+        self.pulls, self._commands, self._removed, self._left = [], [], [], {}
 
     def act(self):
         forge, rng = self.forge, self._rng
@@ -39,6 +49,8 @@ class Crowd:
         is_answered = bool(self._suggestions(pull))
         if pull.is_draft:
             forge.set_draft(pull, False)
+        elif self._may_leave(pull) and rng.random() < LEAVING_SHARE:
+            self._leave(pull)
         elif pull.labels and not pull.reviews and draw < 0.6:
             self._remove_label_and_push(pull)
         elif draw < 0.05:
@@ -52,8 +64,19 @@ class Crowd:
         else:
             forge.comment(pull, peer, "A generated remark.")
 
-    def _open(self):
-        sample, repo = self._rng.choice(self._samples), self._rng.choice(self.repos)
+    def _may_leave(self, pull):
+        return pull.requested and not pull.reviews and pull.closed_at is None and pull not in self._left
+
+    def _leave(self, pull):
+        """A requested reviewer passes, or removes their own request."""
+        reviewer = self._left[pull] = pull.requested[0]
+        if self._rng.random() < 0.5:
+            self.forge.comment(pull, reviewer.login, "/suggest-reviewers pass")
+        else:
+            self.forge.request_review(pull, reviewer.login, reviewer.login, is_removal=True)
+
+    def _open(self, repo=None):
+        sample, repo = self._rng.choice(self._samples), repo or self._rng.choice(self.repos)
         opening = repo, 100_000 + len(self.pulls), sample.author.login, sample.title, "", sample.files
         self.pulls.append(self.forge.open_pull(*opening, is_draft=self._rng.random() < 0.1))
 
@@ -65,7 +88,10 @@ class Crowd:
         self._removed.append((pull, name))
 
     def tempt(self):
-        """At the end, so that even a short soak has removed labels and sent a command."""
+        """At the end, so that even a short soak has removed labels, a command and a reminder."""
+        for pull in list(filter(self._may_leave, self.pulls))[-2:]:
+            self._leave(pull)
+        self._open(self.repos[1])
         for pull in [each for each in self.pulls if each.labels and not each.reviews][-3:]:
             self._remove_label_and_push(pull)
         pull = self.pulls[-1]
@@ -77,12 +103,22 @@ class Crowd:
     def _suggestions(self, pull):
         return [body for body in self._ours(pull) if body.startswith(MARKER)]
 
+    def _requested(self, pull):
+        bot = self.forge.state.bot
+        return [each.reviewer for each in pull.review_requests if each.user is bot and not each.is_removal]
+
+    def _has_said(self, pull, marker):
+        return any(body.startswith(marker) for body in self._ours(pull))
+
     def counts(self):
         return {
             "pull requests": len(self.pulls),
             "comments by the bot": sum(len(self._ours(pull)) for pull in self.pulls),
             "commands": len(self._commands),
             "labels removed by people": len(self._removed),
+            "reviews requested": sum(len(self._requested(pull)) for pull in self.pulls),
+            "reminders": sum(self._has_said(pull, REMINDER_MARKER) for pull in self.pulls),
+            "reviewers who left": len(self._left),
         }
 
     def problems(self):
@@ -94,6 +130,8 @@ class Crowd:
             # Each of the bot's comments begins with a marker of its own.
             if max(Counter(body.split("\n")[0] for body in self._ours(pull)).values(), default=0) > 1:
                 yield f"{name} has a duplicate comment"
+        for pull in self.pulls:
+            yield from (f"{self.forge.url_of(pull)} {each}" for each in self._follow_up_problems(pull))
         for pull, label in self._removed:
             if sum(each.event == "labeled" and each.label_name == label for each in pull.events) > 1:
                 yield f"{self.forge.url_of(pull)} got {label} back after a person removed it"
@@ -102,3 +140,19 @@ class Crowd:
             first = next(comment for each, comment in self._commands if each is pull)
             if len(first.reactions) != 1:
                 yield f"{self.forge.url_of(pull)} has a command with {len(first.reactions)} reactions"
+
+    def _follow_up_problems(self, pull):
+        requested, left = self._requested(pull), self._left.get(pull)
+        # The first request, one more after the wait, and a replacement.
+        allowed = 0 if pull.repo is not self.repos[1] else 3 if left else 2
+        if len(requested) > allowed or len(set(requested)) < len(requested):
+            yield f"has too many requests: {[each.login for each in requested]}"
+        if pull.reviews or pull.closed_at is not None or not requested:
+            return
+        if left in pull.requested:
+            yield "still waits for a reviewer who left"
+        if left and len(requested) < 2 and not self._has_said(pull, VACANCY_MARKER):
+            yield "has nobody in place of a reviewer who left"
+        silent = [each for each in pull.requested if each not in {note.user for note in pull.comments}]
+        if silent and not self._has_said(pull, REMINDER_MARKER):
+            yield "has no reminder"

@@ -25,16 +25,23 @@ HANG_SECONDS = 35
 class Weather:
     """Stands between the bot and a sandbox. Hold `lock` to change the sandbox's state."""
 
-    def __init__(self, forge, seed, hangs):
+    def __init__(self, forge, seed, hangs, latency):
         self.lock = threading.Lock()
         self.counts = Counter()
         self.is_calm = False
+        self._latency, self._in_flight = latency, 0
         self._forge, self._rng, self._hangs = forge, random.Random(seed), hangs
         self._app, forge.app.wsgi_app = forge.app.wsgi_app, self
 
     def __call__(self, environ, start_response):
         request = Request(environ)
         with self.lock:
+            self._in_flight += 1
+            self.counts["most at once"] = max(self.counts["most at once"], self._in_flight)
+        # It varies, so that jobs overtake each other.
+        time.sleep(self._latency * self._rng.uniform(0.5, 1.5))
+        with self.lock:
+            self._in_flight -= 1
             self.counts["requests"] += 1
             reply = self._refusal()
             is_write = reply is None and request.method != "GET" and not request.path.endswith("graphql")
