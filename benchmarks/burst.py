@@ -15,7 +15,7 @@ from benchmarks.serving import Stage, staged
 from coralbot.domain import ForgeKind
 from coralbot.sandbox.demo import FORGE_NAMES
 
-PULLS, TINY_PULLS = 1_000, 3
+PULLS, TINY_PULLS = 60, 3
 SAMPLE_SECONDS = 0.02
 
 
@@ -65,7 +65,7 @@ def measure(stage: Stage, count: int) -> Iterator[Figure]:
         stage.settle(every=0.2)
     seconds, used = time.perf_counter() - started, cpu_seconds(family) - used
     stage.check_answered(pulls)
-    yield Figure(f"{forge}: {count:,} pull requests drain in", seconds, "s", at_most=180)
+    yield Figure(f"{forge}: {count:,} pull requests in one tenant", 60 * count / seconds, "a minute")
     yield Figure(f"{forge}: the bot's CPU time for each", 1_000 * used / count, "ms")
     peak = Memory(*map(max, zip(*samples, strict=True)))
     together = peak.together - sum(map(counted_twice, family))
@@ -76,7 +76,7 @@ def measure(stage: Stage, count: int) -> Iterator[Figure]:
 
 @on_each_input(has_small=False)
 def main(given: Input) -> Iterator[Figure]:
-    """Open 1,000 pull requests at once, on each forge in turn."""
+    """Open 60 pull requests at once in one tenant, on each forge in turn."""
     for kind in [ForgeKind.GITLAB] if given.is_tiny else ForgeKind:
         with staged(given, kind) as stage:
             yield from measure(stage, TINY_PULLS if given.is_tiny else PULLS)

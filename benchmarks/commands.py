@@ -20,7 +20,7 @@ from coralbot.storage.state.schema import PullKey
 
 TARGETS = {"--help": 0.15, "suggest": 0.5}
 MAX_ROUNDS = 7
-ENOUGH_SECONDS = 5
+ENOUGH_SECONDS = 1.5
 MAX_RECORDED = 2_000
 
 

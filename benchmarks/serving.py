@@ -175,6 +175,7 @@ def staged(given: Input, kind: ForgeKind, is_training: bool = False) -> Iterator
             bot.wait(lambda: bot.queue.backfills.of(stage.tenant))
             bot.wait(lambda: Webhook({}, b"").status_at(bot.url(kind)))
             stage.settle()
+            forge.latency = given.latency
             yield stage
         finally:
             bot.stop()

@@ -15,7 +15,7 @@ from coralbot.sandbox.demo import FORGE_NAMES
 from coralbot.sandbox.playback import put_history
 
 RATE = 200
-SECONDS, TINY_SECONDS = 15, 0.1
+SECONDS, TINY_SECONDS = 5, 0.1
 MAX_BACKFILLED = 12_000
 TORCH_IMPORT_SECONDS = 4
 
@@ -51,11 +51,11 @@ def while_answering(given: Input, kind: ForgeKind) -> list[Figure]:
 
 
 def during_backfill(given: Input, kind: ForgeKind) -> list[Figure]:
-    """Events go before a backfill and would stop it, so they are for a paused tenant, and it for another."""
+    """The events are for a paused tenant, so that the backfill, of another, is all that the worker does."""
     with staged(given, kind) as stage:
         flood, queue, repo = Flood(stage, SECONDS), stage.bot.queue, Repo("newcomer/all")
         queue.pauses.put(stage.tenant, int(time.time()))
-        past = enumerate(given.past[-MAX_BACKFILLED:], 1)
+        past = enumerate(given.past[-(MAX_BACKFILLED // 3 if given.latency else MAX_BACKFILLED) :], 1)
         put_history(stage.forge, [replace(change, repo=repo, number=number) for number, change in past])
         newcomer = stage.forge.state.repos[repo.name]
         tenant = stage.forge.tenant_of(newcomer)

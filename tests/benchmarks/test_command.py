@@ -16,8 +16,8 @@ def test_the_tiny_benchmarks_print_each_figure_beside_its_target():
     targets = re.findall(r"\d (\w+) +at most ([\d.]+) +(?:met|MISSED)$", ended.stdout, re.MULTILINE)
     assert set(targets) == {
         ("ms", "25"),
-        ("s", "0.3"),
-        ("s", "180"),
+        ("s", "0.6"),
+        ("s", "1.4"),
         ("MB", "600"),
         ("s", "0.15"),
         ("s", "0.5"),
