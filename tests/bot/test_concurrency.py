@@ -12,8 +12,10 @@ import psutil
 import pytest
 
 from coralbot.bot import pool, tenants
+from coralbot.bot.forge_cache import ForgeCache
 from coralbot.config import load_settings
 from coralbot.domain import Event, Intent, Repo, SubjectKind
+from coralbot.domain.accounts import AccountRules
 from coralbot.forges.http import WriteLimit
 from coralbot.storage.files import exclusive_of_jobs
 from coralbot.storage.queue import Queue
@@ -192,6 +194,30 @@ def test_open_files_do_not_grow_with_the_number_of_tenants(stage, monkeypatch):
     assert all(map(stage.bot_comments, pulls))
     graphs = {str(stage.data.tenant(stage.forge.tenant_of(repo)).graph_path) for repo in repos}
     assert 0 < sum(each.path in graphs for each in psutil.Process().open_files()) <= 3
+
+
+@only_on("github")
+def test_the_end_of_a_backfill_costs_the_same_however_many_others_wait(stage):
+    def steps_for_one_of(owner, repos):
+        for number in range(repos):
+            stage.forge.add_repo(f"{owner}/repo-{number}", [])
+        stage.worker.sweep_if_due()
+        while not all(job.task is Task.BACKFILL for job in stage.jobs.pending()):
+            stage.worker.run_next()
+        steps, connection = [], stage.worker._queue._db.conn
+        connection.set_progress_handler(lambda: steps.append(1), 1)
+        assert stage.worker.run_next()
+        connection.set_progress_handler(None, 1)
+        stage.jobs.drop(stage.jobs.pending()[0].event.tenant)
+        return len(steps)
+
+    assert steps_for_one_of("large", 60) < 1.5 * steps_for_one_of("small", 3)
+
+
+def test_a_reply_that_may_predate_a_change_of_settings_is_not_cached():
+    cache, repo = ForgeCache(None, AccountRules()), Repo("a/b")
+    assert cache.cached(repo, "settings", lambda: cache.forget(repo) or "old") == "old"
+    assert cache.cached(repo, "settings", lambda: "new") == "new"
 
 
 def claim_all(jobs):
