@@ -27,8 +27,8 @@ RESERVED_SHARE = 0.2
 OUT_OF_REACH = (403, 404)
 Item = TypeVar("Item")
 Shape = TypeVar("Shape")
-# A longer wait goes back to the queue. The second between two of GitHub's writes cannot, as a command makes
-# several and would begin again at each. Other jobs run meanwhile.
+# A longer wait goes back to the queue. The second between two writes to GitHub does not, as each write would
+# then cost another read of the pull request. Other jobs run meanwhile.
 MAX_SLEEP_SECONDS = 1.0
 TIMEOUT_SECONDS = 15
 MAX_TOGETHER = 12

@@ -154,6 +154,7 @@ def test_an_import_holds_only_its_own_tenant_and_costs_no_attempt_or_request(sho
     shop.sweep()
     with closing(sqlite3.connect(shop.data.tenant(shop.tenant).graph_path, isolation_level=None)) as importer:
         importer.execute("BEGIN IMMEDIATE")
+        shop.worker = shop.new_worker(shop.data)
         shop.exchanges.clear()
         held = shop.open_pull()
         shop.settle()
@@ -204,6 +205,8 @@ def test_the_end_of_a_backfill_costs_the_same_however_many_others_wait(stage):
         stage.worker.sweep_if_due()
         while not all(job.task is Task.BACKFILL for job in stage.jobs.pending()):
             stage.worker.run_next()
+        # The first also checks the tenant's files.
+        stage.worker.run_next()
         steps, connection = [], stage.worker._queue._db.conn
         connection.set_progress_handler(lambda: steps.append(1), 1)
         assert stage.worker.run_next()

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from coralbot.bot.context import PullContext
+from coralbot.bot.pool import cached_property
 from coralbot.bot.reviewers.candidates import Candidate
 from coralbot.domain import DAY, Exclusion
 from coralbot.domain.balance import MAX_TURNS, TURN_PERIOD_SECONDS, Workload

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 from sqlite_utils import Database
 
-from coralbot.domain import Event, Intent, Repo, SubjectKind
+from coralbot.domain import Event, ForgeKind, Intent, Repo, SubjectKind
 from coralbot.domain.sync import TenantStatus
 from coralbot.storage.database import to_json, transaction
 
@@ -43,8 +43,8 @@ class Task(IntEnum):
 
 
 # The jobs of a tenant that is not active are held, except those that would find it active again.
-_IS_SERVED = f"""(kind = '{SubjectKind.TENANT}'
-    OR jobs.tenant NOT IN (SELECT tenant FROM tenants WHERE standing != '{TenantStatus.ACTIVE}'))"""
+_IS_SERVED = f"""(kind = '{SubjectKind.TENANT}' OR NOT EXISTS
+    (SELECT 1 FROM tenants WHERE tenant = jobs.tenant AND standing != '{TenantStatus.ACTIVE}'))"""
 _SELECT = """
     SELECT id, version, attempts, unfinished, cause, delivery, queued_at, max(run_at, paused_until),
            task, tenant, kind, repo_record, number, intent
@@ -66,6 +66,10 @@ class Job:
     due_at: float | None
     task: Task
     event: Event
+
+
+MayStart = Callable[[Task, str, Collection[Job]], bool]
+"""Whether a job of a task and tenant may run beside those that are running."""
 
 
 @dataclass(frozen=True)
@@ -128,40 +132,21 @@ class JobQueue:
         self._db.execute("INSERT OR IGNORE INTO lanes (task, tenant) VALUES (?, ?)", [task, tenant])
 
     def claim(
-        self,
-        now: float,
-        running: Collection[Job] = (),
-        may_start: Callable[[Task, str, Collection[Job]], bool] = lambda *_: True,
+        self, now: float, running: Collection[Job] = (), may_start: MayStart = lambda *_: True
     ) -> Job | None:
         """Return the oldest due job of the most urgent task, from the tenant whose turn it is.
 
         No two jobs run for one pull request or issue, whatever their tenants or tasks. The attempt counts
         from here, in case it kills the worker.
         """
-        subjects = [f"{job.event.repo.key} {job.event.kind} {job.event.number}" for job in running]
-        has_suspect = any(job.unfinished_attempts > DEATHS_TO_SUSPECT for job in running)
-        lanes = self._db.execute(
-            f"""
-            SELECT (SELECT id FROM jobs
-                    WHERE (task, tenant) = (lanes.task, lanes.tenant) AND run_at <= :now AND {_IS_SERVED}
-                        AND NOT (number AND repo || ' ' || kind || ' ' || number
-                                 IN (SELECT value FROM json_each(:subjects)))
-                        AND NOT (:has_suspect AND unfinished >= {DEATHS_TO_SUSPECT})
-                    ORDER BY run_at, id LIMIT 1) AS job, task, tenant
-            FROM lanes WHERE paused_until <= :now AND job IS NOT NULL
-                AND NOT EXISTS (SELECT 1 FROM pauses WHERE pauses.tenant IN ('', lanes.tenant))
-            ORDER BY task, turn, job
-            """,
-            {"now": now, "subjects": to_json(subjects), "has_suspect": has_suspect},
-        )
-        with closing(lanes):
-            due = next((row for row in lanes if may_start(Task(row[1]), row[2], running)), None)
+        due = next(filter(None, (self._next_of(task, now, running, may_start) for task in Task)), None)
         if due is None:
             return None
         job_id, *lane = due
         with transaction(self._db):
             self._db.execute(
-                "UPDATE lanes SET turn = (SELECT max(turn) + 1 FROM lanes) WHERE task = ? AND tenant = ?",
+                """UPDATE lanes SET turn = (SELECT max(turn) + 1 FROM lanes WHERE task = ?1)
+                   WHERE task = ?1 AND tenant = ?2""",
                 lane,
             )
             self._db.execute(
@@ -170,6 +155,38 @@ class JobQueue:
                 [now, job_id],
             )
             return _job(self._db.execute(f"{_SELECT} WHERE id = ?", [job_id]).fetchone())
+
+    def _next_of(
+        self, task: Task, now: float, running: Collection[Job], may_start: MayStart
+    ) -> tuple[int, int, str] | None:
+        """Return the id, task and tenant of a task's next job. It reads lanes only until it finds one."""
+        if not self._db.execute("SELECT 1 FROM jobs WHERE task = ? AND run_at <= ?", [task, now]).fetchone():
+            return None
+        values = {
+            "task": task,
+            "now": now,
+            # No tenant has the id 0, so only its forge's cap applies to it.
+            "full": to_json([kind for kind in ForgeKind if not may_start(task, kind.tenant(0), running)]),
+            "subjects": to_json(
+                [f"{job.event.repo.key} {job.event.kind} {job.event.number}" for job in running]
+            ),
+            "has_suspect": any(job.unfinished_attempts > DEATHS_TO_SUSPECT for job in running),
+        }
+        query = f"""
+            SELECT (SELECT id FROM jobs
+                    WHERE (task, tenant) = (lanes.task, lanes.tenant) AND run_at <= :now AND {_IS_SERVED}
+                        AND NOT (number AND repo || ' ' || kind || ' ' || number
+                                 IN (SELECT value FROM json_each(:subjects)))
+                        AND NOT (:has_suspect AND unfinished >= {DEATHS_TO_SUSPECT})
+                    ORDER BY run_at, id LIMIT 1) AS job, task, tenant
+            FROM lanes INDEXED BY lanes_by_turn
+            WHERE task = :task AND paused_until <= :now
+                AND rtrim(tenant, '-0123456789') NOT IN (SELECT value FROM json_each(:full))
+                AND job IS NOT NULL
+                AND NOT EXISTS (SELECT 1 FROM pauses WHERE pauses.tenant IN ('', lanes.tenant))
+            ORDER BY turn, rowid"""
+        with closing(self._db.execute(query, values)) as lanes:
+            return next((lane for lane in lanes if may_start(task, lane[2], running)), None)
 
     def finish(self, job: Job) -> None:
         with self._outcome(job):

@@ -134,3 +134,8 @@ def create_writes(db: Database) -> None:
             at REAL NOT NULL
         )""")
     db.execute("CREATE INDEX writes_by_account ON writes (account, at)")
+
+
+@migrations()
+def index_lanes_by_turn(db: Database) -> None:
+    db.execute("CREATE INDEX lanes_by_turn ON lanes (task, turn)")
