@@ -32,7 +32,7 @@ def data(tmp_path):
 
 def test_an_old_export_still_gives_recent_reasons(data):
     found = reviewers("--data", data, *ASK)
-    assert [set(row) for row in found] == [{"login", "probability", "reason"}] * 3
+    assert [set(row) for row in found] == [{"login", "probability", "reason", "files", "is_needed"}] * 3
     assert found[0]["login"] == "dev-1"
     assert "in the last 30 days" in found[0]["reason"]
 

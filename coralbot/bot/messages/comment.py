@@ -15,7 +15,7 @@ IN_DEPTH_DESCRIPTION = "Forecast by coralbot: the review is likely to draw comme
 POOL_REASON = "is in the pool of reviewers for these paths"
 OWNER_REASON = "is a code owner of these files"
 TEAM_REASON = "is in the requested team"
-LIFTED_REASON = "comes before a closer match, to share the load"
+LIFTED_REASON = "is picked to share the load"
 
 MAX_OWNERS_SHOWN = 10
 MAX_PATHS_SHOWN = 2
@@ -26,7 +26,7 @@ _REQUIRED_OWNERS = "**Code owners who must approve:**"
 _PARTIAL = "Not all of the changed files could be read, so this rests on a partial list."
 _NOTHING = "There are no reviewers to suggest for this change now."
 _FIGURES = "Each figure is the chance that this person reviews it. "
-_NEXT = "For other names, the author can comment `/suggest-reviewers next`."
+_NEXT = "For other names, comment `/suggest-reviewers next`."
 _PASS = "Cannot review this? Comment `/suggest-reviewers pass`."
 # No setting switches this command off, and people without write access may use it.
 _OPT_OUT = "To stop being suggested, comment `/suggest-reviewers opt-out`."
