@@ -114,6 +114,7 @@ def _worker(data: DataFolder, queue: Queue) -> Iterator[Finding]:
     if queue.is_paused():
         yield WORKER.warn("The bot is paused.", "Run `coralbot resume`.")
     elif paused := [each.name for each in queue.tenants.all() if queue.is_paused(each.name)]:
-        yield WORKER.warn(f"Paused: {short_list(paused)}.", "Run `coralbot resume --tenant NAME`.")
+        names = list(map(queue.repos.tenant_names().full, paused))
+        yield WORKER.warn(f"Paused: {short_list(names)}.", "Run `coralbot resume --tenant NAME`.")
     if failed := queue.jobs.counts().failed:
         yield WORKER.warn(f"Jobs that have failed: {failed:,}.", "See why, and retry, with `coralbot jobs`.")

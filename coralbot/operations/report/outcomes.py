@@ -19,6 +19,7 @@ WEEK = 7 * DAY
 WEEKS_SHOWN = 13
 MAX_REPOS = 12
 MAX_ROWS = 20
+MAX_WAITING = 100
 _FIRST_MONDAY = 4 * DAY
 
 
@@ -133,7 +134,7 @@ def read_outcomes(
         _trend("", pulls, now),
         [_trend(each, by_repo[each], now) for each in busiest],
         len(by_repo),
-        [_waiting_pull(pull, name, has_names) for pull in waiting[:MAX_ROWS]],
+        [_waiting_pull(pull, name, has_names) for pull in waiting[:MAX_WAITING]],
         len(waiting),
         [replace(each, person=name(each.person)) for each in load[:MAX_ROWS]],
         len(load),
@@ -162,7 +163,7 @@ def _load(pulls: list[Pull]) -> list[PersonLoad]:
     names = Counter(person for pull in pulls for person in pull.suggested)
     requests = Counter(person for pull in pulls for person in pull.requested)
     reviewed, named = sum(1 for pull in pulls if pull.reviewers), sum(1 for pull in pulls if pull.suggested)
-    people = sorted({*reviews, *names, *requests}, key=lambda key: (-reviews[key] - requests[key], key))
+    people = sorted({*reviews, *names, *requests}, key=lambda key: (-reviews[key], -requests[key], key))
     return [
         PersonLoad(key, Share(reviews[key], reviewed), Share(names[key], named), requests[key])
         for key in people

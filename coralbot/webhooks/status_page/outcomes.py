@@ -19,7 +19,7 @@ from coralbot.operations.report.summaries import Summaries, tenant_outcomes
 from coralbot.storage.read_only import ReadOnlyData
 from coralbot.webhooks.status_page.rendering import render
 
-MAX_CHANGES_READ_AT_ONCE = 600
+MAX_CHANGES_READ_AT_ONCE = 300
 MAX_AXIS_LABELS = 4
 MAX_STEPS = 4
 _HOUR_STEPS = (0.25, 0.5, 1, 2, 3, 6, 12, 24, 48, 96, 168, 336, 672)
