@@ -192,13 +192,13 @@ class PullWriter:
     def _withdraw_requests(self, people: Sequence[Person]) -> None:
         verb = "would have withdrawn"
         if self.context.may_write:
-            self._count("writes")
             try:
                 self._forge.remove_reviewers(self.context.pull, people)
             except Refused as refusal:
                 # The next person is asked all the same.
                 self.decision.actions.append(f"could not withdraw a request: {refusal}")
                 return
+            self._count("writes")
             verb = "withdrew"
         self._put_requests(people, is_removal=True)
         self.decision.actions.append(f"{verb} {len(people)} of the requests")

@@ -17,6 +17,9 @@ from coralbot.bot.writer import Plan, PullWriter, Reply
 from coralbot.domain import Person
 from coralbot.domain.state import FollowUpKind
 
+# Each costs a check of an account.
+MAX_FURTHER_CANDIDATES = 5
+
 
 def plan_leaving(context: PullContext, person: Person, has_declined: bool, is_replaced: bool) -> Plan:
     """Plan to take someone off a pull request. It only stores what `fill_vacancies` then does."""
@@ -61,10 +64,15 @@ def fill_vacancies(
 
 
 def _ask_next(context: PullContext, suggester: Suggester, slow: Collection[str]) -> None:
+    """Ask someone who is selected already if one fits, and otherwise add a name."""
     overrides = context.state.posted.overrides
     selection = suggester.select(context, overrides)
-    if not next_to_ask(context, selection, slow):
+    files = {path for each in selection.reviewers if each.key in slow for path in each.files}
+    chosen = next_to_ask(context, selection, files)
+    if chosen is None:
         wider = with_open_place(context, overrides)
-        if next_to_ask(context, found := suggester.select(context, wider), slow):
-            selection, overrides = found, wider
-    suggester.show_and_request(context, selection, overrides, next_to_ask(context, selection, slow))
+        others = suggester.look_further(context, replace(wider, extra=wider.extra + MAX_FURTHER_CANDIDATES))
+        chosen = next_to_ask(context, others, files) or next_to_ask(context, others, set())
+        if chosen and all(each.key != chosen.key for each in selection.reviewers):
+            selection, overrides = suggester.add_to(selection, chosen), wider
+    suggester.show_and_request(context, selection, overrides, [chosen] if chosen else [])

@@ -1,6 +1,6 @@
 """Deciding whether to write the comment, what it says, and whose review to request."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from dataclasses import replace
 
 from msgspec import structs
@@ -86,18 +86,19 @@ def unasked_requests(context: PullContext, selection: Selection) -> list[Selecte
     if context.state.has_requested:
         # An attempt that failed halfway has left the comment saying more than was done.
         promised = context.state.posted.requested
-        return [each for each in free if each.key in promised][: max(len(promised) - len(context.engaged), 0)]
+        by_bot = {each.reviewer.key for each in context.pull.request_edits if each.user and each.user.is_bot}
+        done = context.engaged & {*promised, *by_bot}
+        return [each for each in free if each.key in promised][: max(len(promised) - len(done), 0)]
     settings = context.settings.reviewers
     needed = len(context.engaged) + len([each for each in free if each.is_needed])
     wanted = min(settings.request_count or max(needed, 1), settings.count)
     return free[: max(wanted - len(context.engaged), 0)]
 
 
-def next_to_ask(context: PullContext, selection: Selection, slow: Collection[str]) -> list[SelectedReviewer]:
-    """The one further reviewer to ask, if any: for an uncovered area, or else for a slow reviewer's files."""
-    files = {path for each in selection.reviewers if each.key in slow for path in each.files}
+def next_to_ask(context: PullContext, selection: Selection, files: Set[str]) -> SelectedReviewer | None:
+    """The one further reviewer to ask: for an uncovered area, or else for some of these files, if any."""
     free = _free(context, selection)
-    return sorted(free, key=lambda each: (not each.is_needed, files.isdisjoint(each.files)))[:1]
+    return next((each for each in free if each.is_needed or not files or files & set(each.files)), None)
 
 
 def with_open_place(context: PullContext, overrides: Overrides) -> Overrides:

@@ -98,6 +98,7 @@ def _within_name_cap(
 def _new_names_left(candidates: Sequence[Candidate], context: PullContext) -> int:
     """How many more people an outsider may be shown. Someone who cannot review gives their place back."""
     unavailable = {each.current.key for each in candidates if each.exclusion in UNAVAILABLE}
+    unavailable.update(context.state.posted.overrides.declined)
     return max(context.settings.reviewers.count - len(context.ever_named - unavailable), 0)
 
 

@@ -48,6 +48,16 @@ class Suggester:
         _record_selection(selection, self._writer.decision)
         return selection
 
+    def look_further(self, context: PullContext, overrides: Overrides) -> Selection:
+        """Return a selection that may not be shown, without recording it."""
+        return self._finder(context, overrides).select()
+
+    def add_to(self, selection: Selection, reviewer: SelectedReviewer) -> Selection:
+        """Return a selection with one more name, and record it."""
+        selection = replace(selection, reviewers=(*selection.reviewers, reviewer), why_empty=None)
+        _record_selection(selection, self._writer.decision)
+        return selection
+
     def check_candidate(self, context: PullContext, login: str) -> Candidate:
         return self._finder(context, context.state.posted.overrides).check_login(login)
 
@@ -113,7 +123,7 @@ class Suggester:
             if not refused:
                 break
             overrides = replace(overrides, refused=(*overrides.refused, *(each.key for each in refused)))
-            others = self._finder(current(), overrides).select()
+            others = self.look_further(current(), overrides)
             seen = current().engaged | {each.key for each in tried}
             replacements = [each for each in others.reviewers if each.key not in seen][: len(refused)]
             tried += replacements

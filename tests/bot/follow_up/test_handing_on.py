@@ -5,6 +5,7 @@ from coralbot.domain import DAY, ForgeKind
 from tests.bot.scenes import (
     command,
     comment,
+    commit,
     configure,
     fail_once,
     follow_ups,
@@ -19,7 +20,7 @@ from tests.bot.scenes import (
     restart,
     writes,
 )
-from tests.stage import AUTH_FILES, only_on
+from tests.stage import AUTH_FILES, SEARCH_FILES, only_on
 
 
 def is_reviewers_write():
@@ -28,7 +29,9 @@ def is_reviewers_write():
 
 
 def said_requested(stage, pull):
-    (line,) = [each for each in comment(stage, pull).splitlines() if each.startswith("Requested")]
+    line = (
+        comment(stage, pull).partition("Requested a review from")[2].partition("Also asked")[0].split("\n")[0]
+    )
     return [login for login in named(stage, pull) if f"[{login}]" in line.replace("\\", "")]
 
 
@@ -162,6 +165,78 @@ def test_shadow_mode_withdraws_nothing(team):
     command(team, pull, first, "pass")
     command(team, pull, first, "opt-out")
     assert writes(team) == []
+
+
+TWO_POOLS = """reviewers:
+  pools: [{paths: [src/auth/], members: [dev-20, dev-21]}, {paths: [src/search/], members: [dev-22, dev-23]}]
+"""
+
+
+@pytest.mark.parametrize("area", [{"dev-20", "dev-21"}, {"dev-22", "dev-23"}], ids=["auth", "search"])
+@pytest.mark.parametrize("is_slow", [False, True], ids=["passes", "is slow"])
+def test_each_area_gets_a_request_and_the_next_person_is_for_the_same_area(team, area, is_slow):
+    configure(team, TWO_POOLS)
+    pull = opened(team, files=[*AUTH_FILES, *SEARCH_FILES])
+    (own,), (other,) = area & set(requested(pull)), set(requested(pull)) - area
+    if is_slow:
+        team.forge.review(pull, other)
+        team.wait_out(3 * DAY + 60)
+    else:
+        command(team, pull, own, "pass")
+    assert set(requested(pull)) - {other} == (area if is_slow else area - {own})
+
+
+def test_a_required_owner_is_asked_beside_the_authors_choice(team):
+    commit(team, "CODEOWNERS", "src/auth/ @dev-20\n")
+    team.repo.code_owner_branches.add("main")
+    pull = team.open_pull()
+    team.forge.request_review(pull, "dev-2", "dev-7")
+    team.settle()
+    assert requested(pull) == ["dev-7", "dev-20"]
+
+
+def test_on_an_outsiders_pull_request_someone_who_leaves_gives_their_place_back(stage):
+    stage.repo.is_private = False
+    restart(stage, "mode: request\nreviewers: {count: 1, pools: [{members: [dev-20, dev-21]}]}")
+    pull = opened(stage, author="stranger")
+    (first,) = requested(pull)
+    command(stage, pull, first, "opt-out")
+    assert requested(pull) == list({"dev-20", "dev-21"} - {first})
+
+
+@only_on(ForgeKind.GITHUB)
+def test_a_teams_best_member_is_asked_where_only_the_team_is(team):
+    team.forge.add_team(team.repo.owner, "backend", ["dev-8", "dev-20"])
+    pull = team.open_pull()
+    team.forge.request_team_review(pull, "dev-2", "backend")
+    team.settle()
+    assert requested(pull) == ["dev-8"] and pull.requested_teams == ["backend"]
+    command(team, pull, "dev-8", "pass")
+    assert requested(pull) == ["dev-20"]
+
+
+@only_on(ForgeKind.GITHUB)
+def test_a_team_that_is_requested_after_an_abstention_gets_a_member_asked(stage):
+    restart(stage, "mode: request")
+    stage.forge.add_team(stage.repo.owner, "backend", ["dev-20"])
+    pull = opened(stage)
+    assert requested(pull) == []
+    stage.forge.request_team_review(pull, "dev-2", "backend")
+    stage.settle()
+    assert requested(pull) == ["dev-20"]
+
+
+@only_on(ForgeKind.GITLAB)
+@pytest.mark.parametrize("failing", range(4))
+def test_a_mention_beside_the_authors_choice_survives_a_lost_reply(team, failing):
+    team.forge.is_free_tier = True
+    configure(team, TWO_POOLS)
+    pull = team.open_pull(files=[*AUTH_FILES, *SEARCH_FILES])
+    team.forge.request_review(pull, "dev-2", "dev-20")
+    fail_once(team, lambda: is_comment_post() or is_reviewers_write(), failing)
+    team.settle()
+    team.wait_out(10)
+    assert requested(pull) == ["dev-20"] and mentions(team, pull) in ([["dev-22"]], [["dev-23"]])
 
 
 @only_on(ForgeKind.GITLAB)
