@@ -70,6 +70,12 @@ def fill(data, recent, now):
         )
 
 
+def is_ready(client):
+    reply = client.get("/status/outcomes", headers={"Authorization": f"Bearer {TOKEN}"})
+    assert reply.status_code == 200, reply.text
+    return "Refresh" not in reply.headers
+
+
 def measure(recent):
     with tempfile.TemporaryDirectory() as folder:
         data = DataFolder(Path(folder) / "data")
@@ -78,9 +84,7 @@ def measure(recent):
             Settings(operations=OperationsSettings(token=SecretStr(TOKEN))), data
         ).test_client()
         first, before = time_page(client, "outcomes"), os.times()
-        while (
-            "Refresh" in client.get("/status/outcomes", headers={"Authorization": f"Bearer {TOKEN}"}).headers
-        ):
+        while not is_ready(client):
             time.sleep(1)
         child = os.times().children_user - before.children_user
         later = statistics.median(time_page(client, "outcomes") for _ in range(7))
