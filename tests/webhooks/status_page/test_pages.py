@@ -26,7 +26,15 @@ def beat(stage):
 
 def test_a_new_instance_says_what_to_do_and_nothing_is_created(operator, tmp_path):
     visitor = PageClient(DataFolder(tmp_path / "unused"))
-    hints = ["not installed anywhere", "No repositories", "No job", "No pull request", "no history", "is off"]
+    hints = [
+        "not installed anywhere",
+        "as soon as there is history",
+        "No repositories",
+        "No job",
+        "No pull request",
+        "no history",
+        "is off",
+    ]
     for page, hint in zip(PAGES, hints, strict=True):
         assert hint in visitor.read(page)
     assert not (tmp_path / "unused").exists()
