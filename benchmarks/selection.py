@@ -35,8 +35,12 @@ HEADINGS = (
 @click.command(help=__doc__)
 @click.argument("paths", metavar="[HISTORY]...", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @click.option("--validation", is_flag=True, help="Use the fifth before the test set.")
-@click.option("--newest", default=2_000, show_default=True, help="How many tested changes to replay at most.")
-@click.option("--pairs", default=200, show_default=True, help="How many pairs to join.")
+@click.option(
+    "--newest", type=click.IntRange(2), default=500, show_default=True, help="How many changes to replay."
+)
+@click.option(
+    "--pairs", type=click.IntRange(0), default=100, show_default=True, help="How many pairs to join."
+)
 def main(paths: tuple[Path, ...], validation: bool, newest: int, pairs: int) -> None:
     rows = []
     with TemporaryDirectory() as folder:
