@@ -1,7 +1,7 @@
 import pytest
 
 from coralbot.config.reviewers import ExperimentSettings
-from coralbot.domain import Change, Repo
+from coralbot.domain import DAY, Change, Repo
 from tests.bot.scenes import (
     command,
     comment,
@@ -94,3 +94,15 @@ def test_only_pull_requests_that_the_bot_would_start_on_are_entered(shop):
     shop.forge.set_draft(draft, False)
     shop.settle()
     assert groups(shop) == {1003: True}
+
+
+def test_a_held_out_pull_request_gets_no_reminder_or_further_request(shop):
+    configure(shop, "mode: request\nfollow_up: {skip_weekends: false}\nexperiment: {holdout: 1}")
+    pull = opened(shop)
+    shop.forge.request_review(pull, "dev-2", "dev-24")
+    shop.settle()
+    for _ in range(4):
+        shop.wait_out(DAY + 1)
+    assert writes(shop) == []
+    command(shop, pull, "dev-2", "help")
+    assert requested(pull) == ["dev-24"] and len(shop.bot_comments(pull)) == 1
