@@ -62,6 +62,9 @@ def leave_traces_everywhere(stage):
     command(stage, other, "dev-2", f"why @{LOGIN}")
     stage.forge.request_review(other, "dev-2", LOGIN)
     stage.settle()
+    key = PullKey(stage.tenant, f"127.0.0.1#{stage.repo.id}", other.number)
+    reminded = [person(stage, LOGIN).key]
+    BotState.open(stage.data).follow_ups.put(key, False, FollowUpKind.REMINDER, reminded, stage.forge.now())
     return own, other
 
 
