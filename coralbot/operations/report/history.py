@@ -121,11 +121,13 @@ class _TenantReader:
     def __init__(self, tenant: Tenant, state: BotState, repos: list[Repo], logins: dict[str, str]) -> None:
         self._name, self._graph, self._state, self._logins = tenant.name, tenant.graph, state, logins
         self._repos = {each.key: each for each in repos}
+        self._graph_keys: dict[str, str] = {}
         self._person = cache(self._find_person)
         self._repo = cache(self._find_repo)
 
     def read(self, created: Period, is_wanted: Callable[[Change], bool]) -> dict[PullId, Pull]:
         name, state = self._name, self._state
+        self._graph_keys = state.suggestions.graph_keys(name, created.since)
         assignments = {(each.repo, each.number): each for each in state.assignments.of_tenant(name)}
         follow_ups = [each for each in state.follow_ups.of_tenant(name, created.since) if not each.is_shadow]
         pulls = self._pulls(filter(is_wanted, self._graph.changes_between(created.since, created.until)))
@@ -184,7 +186,10 @@ class _TenantReader:
     def _find_person(self, key: str) -> str:
         """Return the key of the person's node, which joins imported history and links to an account."""
         nodes = self._graph.nodes
-        if not (node := nodes.find_identity(_person_with_key(key))):
+        found = (
+            nodes.find_identity(_person_with_key(each)) for each in (key, self._graph_keys.get(key, key))
+        )
+        if not (node := next(filter(None, found), None)):
             return key
         known = nodes.identity(node, Person)
         self._logins[known.key] = known.login

@@ -88,6 +88,11 @@ class SuggestionLog:
         values = [*pull, since, is_shadow, repos is None, to_json(list(repos or ())), limit]
         return list(self._db.execute(sql, values))[::-1]
 
+    def graph_keys(self, tenant: str, since: Timestamp) -> dict[str, str]:
+        """Return the key by which the graph knew each suggested person, as imported history has no ids."""
+        sql = "SELECT DISTINCT person, graph_key FROM named WHERE tenant = ? AND at >= ?"
+        return dict(self._db.execute(sql, [tenant, since]))
+
     def of_tenant(self, tenant: str, since: Timestamp = 0) -> list[SuggestionRecord]:
         rows = self._table.rows_where("tenant = ? AND at >= ?", [tenant, since], "at, rowid")
         return [as_record(row, SuggestionRecord) for row in rows]
