@@ -10,8 +10,11 @@ from flask import request
 
 from coralbot.cli import main
 from coralbot.domain import DAY, ForgeKind, Person
+from coralbot.domain.state import FollowUpKind
 from coralbot.storage.files import try_job_lock
 from coralbot.storage.model_registry import ModelKind
+from coralbot.storage.state import BotState
+from coralbot.storage.state.schema import PullKey
 from tests.bot.scenes import (
     add_reviews,
     command,
