@@ -15,6 +15,7 @@ import requests
 from click.testing import CliRunner
 from flask import request
 
+from coralbot.bot.pool import MAX_EVENTS_PER_TENANT
 from coralbot.cli import main
 from coralbot.domain import ForgeKind
 from coralbot.sandbox.loopback import free_port
@@ -67,15 +68,15 @@ def test_a_worker_killed_between_posting_and_finishing_leaves_exactly_one_commen
 
 
 @only_on(ForgeKind.GITHUB)
-def test_sigterm_finishes_the_job_in_hand_and_takes_no_other(stage):
+def test_sigterm_finishes_the_running_jobs_and_takes_no_other(stage):
     stage.load_history()
-    stage.open_pull(1000)
-    stage.open_pull(1001)
+    for number in range(MAX_EVENTS_PER_TENANT + 1):
+        stage.open_pull(1000 + number)
     stage.forge.deliver(stage.webhook_url)
     with stage.running("worker") as worker:
         signal_while_posting(stage, worker, signal.SIGTERM)
         assert worker.wait(120) == 0
-    assert stage.jobs.counts() == JobCounts(pending=1, done=1, failed=0)
+    assert stage.jobs.counts() == JobCounts(pending=1, done=MAX_EVENTS_PER_TENANT, failed=0)
     assert "Worker: not running" in stage.status()
 
 

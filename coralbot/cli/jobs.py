@@ -81,10 +81,10 @@ def retry(ids: tuple[int, ...], is_all: bool, data: Path, tenant: str | None, as
 @tenant_option
 @json_option
 def pause(data: Path, tenant: str | None, as_json: bool) -> None:
-    """Stop all work, or one tenant's, after the current job. Webhooks are still stored."""
+    """Stop all work, or one tenant's, after the running jobs. Webhooks are still stored."""
     queue = open_queue(data, tenant)
     queue.pauses.put(tenant, int(time.time()))
-    _report(queue, tenant, as_json, "Paused. The current job finishes, and webhooks are still stored.")
+    _report(queue, tenant, as_json, "Paused. The running jobs finish, and webhooks are still stored.")
 
 
 @click.command(epilog="\b\nExample:\n  coralbot resume")

@@ -67,7 +67,7 @@ def exclusive_of_erasures(folder: Path) -> AbstractContextManager[None]:
 
 @contextmanager
 def exclusive_of_jobs(folder: Path) -> Iterator[None]:
-    """Wait for the running job, and let no other start during the block."""
+    """Wait for the running jobs, and let no other start during the block."""
     # With one lock, a busy worker would take it back before the waiter had woken.
     with locked(folder / "erasure.lock"), locked(folder / "job.lock"):
         yield
