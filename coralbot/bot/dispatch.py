@@ -12,7 +12,7 @@ from coralbot.bot.tenants import TenantCache, kind_of
 from coralbot.config.operator import WatchingSettings
 from coralbot.domain import Event, Intent, SubjectKind, Timestamp
 from coralbot.domain.sync import RepoListing, TenantStatus
-from coralbot.forges.protocol import ForgeError, QuotaReserved, RateLimited
+from coralbot.forges.errors import ForgeError, QuotaReserved, RateLimited
 from coralbot.retraining.schedule import TrainingScheduler
 from coralbot.storage.queue import UNPLACED, Queue
 from coralbot.storage.queue.jobs import Job, Task

@@ -13,7 +13,8 @@ from coralbot.config.repo_file import SETTINGS_PATHS
 from coralbot.domain import Account, Change, Person, PullRequest, Repo, Timestamp, WorkItem
 from coralbot.domain.accounts import AccountRules
 from coralbot.forges import codeowners
-from coralbot.forges.protocol import Forge, TeamHidden
+from coralbot.forges.errors import TeamHidden
+from coralbot.forges.protocol import Forge
 
 log = logging.getLogger(__name__)
 

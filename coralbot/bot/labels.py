@@ -9,7 +9,8 @@ from coralbot.bot.writer import Plan
 from coralbot.config import LabelSettings
 from coralbot.domain import DAY, LabelEdit, Repo, Timestamp, UserError
 from coralbot.domain.labels import Forecast
-from coralbot.forges.protocol import Forge, ForgeError
+from coralbot.forges.errors import ForgeError
+from coralbot.forges.protocol import Forge
 from coralbot.models.labels.answers import as_labels, is_same_label
 from coralbot.models.labels.labeller import Labeller
 from coralbot.storage.data_folder import Tenant

@@ -31,7 +31,8 @@ from coralbot.config import Settings
 from coralbot.domain import DAY, Change, Event, Intent, PullRequest, Repo, SkipReason, SubjectKind, Timestamp
 from coralbot.domain.labels import Forecast
 from coralbot.domain.state import Decision, ReviewStage
-from coralbot.forges.protocol import Forge, ForgeError
+from coralbot.forges.errors import ForgeError
+from coralbot.forges.protocol import Forge
 from coralbot.models.reviewers.recommender import Recommender
 from coralbot.storage.data_folder import Tenant
 from coralbot.storage.graph.retention import drop_old_diffs

@@ -19,7 +19,8 @@ from coralbot.bot.tenants import TenantCache
 from coralbot.config import Settings
 from coralbot.domain import ForgeKind, UserError
 from coralbot.domain.text import printable
-from coralbot.forges.protocol import ForgeError, Host, QuotaReserved, RateLimited, Refused
+from coralbot.forges.errors import ForgeError, QuotaReserved, RateLimited, Refused
+from coralbot.forges.protocol import Host
 from coralbot.logs import Redactor
 from coralbot.retraining.schedule import TrainingScheduler
 from coralbot.storage import StorageError

@@ -19,7 +19,8 @@ from coralbot.domain import ForgeKind, Note, Person, SkipReason
 from coralbot.domain.labels import Term
 from coralbot.domain.pulls import RequestEdit
 from coralbot.domain.state import Decision, FollowUpKind, FollowUpState, PendingComment, PostedSuggestions
-from coralbot.forges.protocol import Forge, Refused
+from coralbot.forges.errors import Refused
+from coralbot.forges.protocol import Forge
 from coralbot.storage.state import BotState
 from coralbot.storage.state.schema import PullKey
 

@@ -15,7 +15,8 @@ from coralbot.cli.data import with_current_rules
 from coralbot.cli.options import FILE, data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import ForgeKind, Repo, UserError
 from coralbot.forges.addresses import ForgeSite, read_site
-from coralbot.forges.protocol import Archive, ForgeError
+from coralbot.forges.errors import ForgeError
+from coralbot.forges.protocol import Archive
 from coralbot.storage.data_folder import LOCAL_TENANT, DataFolder
 from coralbot.storage.queue import Queue
 from coralbot.storage.state import BotState

@@ -12,7 +12,7 @@ from coralbot.cli.options import FILE, echo_json, echo_progress, json_option
 from coralbot.config.forges import GitLabAccess
 from coralbot.domain import ForgeKind, UserError
 from coralbot.forges.addresses import ForgeSite
-from coralbot.forges.protocol import ForgeError
+from coralbot.forges.errors import ForgeError
 from coralbot.setup import addresses, settings_file
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from coralbot.config.operator import WatchingSettings
 from coralbot.domain import ForgeKind
+from coralbot.forges.errors import ForgeError, RateLimited
 from coralbot.forges.http import Untrusted, seconds_ahead_of
-from coralbot.forges.protocol import ForgeError, RateLimited
 from coralbot.setup.addresses import is_loopback
 
 MAX_NAMES_SHOWN = 5

@@ -7,6 +7,7 @@ from coralbot.config.operator import WatchingSettings
 from coralbot.doctor.checks import Check, Finding, check_connection, check_polling, delivery_fix
 from coralbot.domain import ForgeKind
 from coralbot.domain.text import display_time
+from coralbot.forges.errors import ForgeError
 from coralbot.forges.github import schemas
 from coralbot.forges.github.app import GitHubApp
 from coralbot.forges.github.manifest import (
@@ -16,7 +17,6 @@ from coralbot.forges.github.manifest import (
     ORGANISATION_PERMISSIONS,
     read_manifest,
 )
-from coralbot.forges.protocol import ForgeError
 from coralbot.setup.addresses import is_loopback
 
 CREDENTIALS, PERMISSIONS, HOOKS = (

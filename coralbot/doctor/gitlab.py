@@ -11,9 +11,9 @@ from coralbot.config.operator import WatchingSettings
 from coralbot.doctor.checks import Check, Finding, check_connection, check_polling, delivery_fix, short_list
 from coralbot.domain import ForgeKind, UserError
 from coralbot.domain.text import display_time
+from coralbot.forges.errors import ForgeError
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.admin import EVENTS, Admin, HookTarget, hook_name, leads_to_a_bot, name_of
-from coralbot.forges.protocol import ForgeError
 from coralbot.setup.addresses import is_loopback
 from coralbot.storage import StorageError
 from coralbot.storage.data_folder import DataFolder

@@ -17,7 +17,7 @@ import requests
 from requests.utils import parse_header_links
 
 from coralbot.domain import Timestamp
-from coralbot.forges.protocol import ForgeError, RateLimited, Refused
+from coralbot.forges.errors import ForgeError, RateLimited, Refused
 
 PAGE_SIZE = 100
 DEFAULT_WAIT_SECONDS = 60

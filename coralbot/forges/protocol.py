@@ -1,14 +1,12 @@
-"""What the bot needs from a forge, and the errors that a forge can raise."""
+"""What the bot needs of a forge."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from coralbot.domain import Account, Change, ForgeKind, Note, Person, PullRequest, Repo, Timestamp, WorkItem
 from coralbot.domain.labels import Term
 from coralbot.domain.sync import Gap, HistoryPage, RecentUpdate, RepoListing, TenantOverview, TenantStatus
-
-if TYPE_CHECKING:
-    from coralbot.forges.http import Throttle
+from coralbot.forges.http import Throttle
 
 LABEL_COLOUR = "ff7f50"
 
@@ -17,42 +15,6 @@ class Headers(Protocol):
     """A delivery's headers. Those of a web framework are no Mapping."""
 
     def items(self) -> Iterable[tuple[str, str]]: ...
-
-
-class MalformedWebhook(Exception):
-    """An authentic delivery that cannot be read."""
-
-
-class ForgeError(Exception):
-    """A request failed, and may work later. A write may have taken effect all the same."""
-
-
-class Refused(ForgeError):
-    """The forge understood and said no, so waiting is unlikely to help."""
-
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-class Intercepted(ForgeError):
-    """A refusal or a redirect from something in front of the forge, which says nothing of what is there."""
-
-
-class RateLimited(ForgeError):
-    """The forge accepts no more requests for `seconds`."""
-
-    def __init__(self, message: str, seconds: float) -> None:
-        super().__init__(message)
-        self.seconds = seconds
-
-
-class QuotaReserved(RateLimited):
-    """The rest of the quota is kept for live events, so only backfill and sweeps must wait."""
-
-
-class TeamHidden(Exception):
-    """A team whose members the bot cannot read, or must not show. The message says why, for the operator."""
 
 
 class Archive(Protocol):
@@ -79,7 +41,7 @@ class Forge(Archive, Protocol):
     def kind(self) -> ForgeKind: ...
 
     @property
-    def throttle(self) -> "Throttle": ...
+    def throttle(self) -> Throttle: ...
 
     def standing(self) -> TenantStatus: ...
 

@@ -19,10 +19,10 @@ from coralbot.config.field_types import CaFile
 from coralbot.config.forges import PUBLIC_API_URL
 from coralbot.domain import UserError
 from coralbot.forges.addresses import ForgeSite
+from coralbot.forges.errors import ForgeError, Refused
 from coralbot.forges.github import manifest
 from coralbot.forges.github.schemas import NewApp
 from coralbot.forges.http import Untrusted, seconds_ahead_of
-from coralbot.forges.protocol import ForgeError, Refused
 from coralbot.setup import settings_file
 from coralbot.setup.settings_file import Additions, with_settings
 from coralbot.webhooks.setup import ManifestFlow

@@ -9,9 +9,9 @@ from urllib.parse import unquote
 from coralbot.config import SETTINGS_FILE
 from coralbot.config.forges import GitLabAccess
 from coralbot.domain import UserError
+from coralbot.forges.errors import Refused
 from coralbot.forges.gitlab.admin import Admin, HookTarget, leads_to_a_bot, name_of, url_with_name
 from coralbot.forges.gitlab.names import FULL_PATH
-from coralbot.forges.protocol import Refused
 from coralbot.setup import settings_file
 
 _NO_RIGHTS = "the token is not a Maintainer's. Pass one that is, with --admin-token-file"

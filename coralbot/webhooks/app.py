@@ -16,9 +16,9 @@ from werkzeug.exceptions import HTTPException
 from coralbot.bot.outsiders import OutsiderWebhooks
 from coralbot.config import Settings
 from coralbot.domain import Delivery, ForgeKind, UserError
+from coralbot.forges.errors import MalformedWebhook
 from coralbot.forges.github import events as github_events
 from coralbot.forges.gitlab import events as gitlab_events
-from coralbot.forges.protocol import MalformedWebhook
 from coralbot.operations.status import why_not_working
 from coralbot.storage import StorageError
 from coralbot.storage.damage import file_id

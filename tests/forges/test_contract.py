@@ -20,8 +20,8 @@ from coralbot.domain import (
 from coralbot.domain.labels import Term
 from coralbot.domain.pulls import NoteKind
 from coralbot.domain.sync import RecentUpdate
+from coralbot.forges.errors import Refused, TeamHidden
 from coralbot.forges.hosts import connect
-from coralbot.forges.protocol import Refused, TeamHidden
 from tests.forges.bench import HOST, START
 
 PATCH = "@@ -0,0 +1 @@\n+cached = token"

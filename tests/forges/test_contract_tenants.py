@@ -14,9 +14,9 @@ from coralbot.domain import (
     SubjectKind,
 )
 from coralbot.domain.sync import TenantStatus
+from coralbot.forges.errors import ForgeError, RateLimited, Refused
 from coralbot.forges.github import events as github_events
 from coralbot.forges.gitlab import events as gitlab_events
-from coralbot.forges.protocol import ForgeError, RateLimited, Refused
 from tests.forges.bench import HOST
 
 PATCH = "@@ -0,0 +1 @@\n+cached = token"

@@ -15,7 +15,7 @@ from coralbot.bot.writer import Plan, PullWriter, Reaction, Reply
 from coralbot.domain import DAY, LATEST_TIME, Access, Change, Note, Timestamp
 from coralbot.domain.erasures import marker_inputs_of
 from coralbot.domain.state import CommandRun
-from coralbot.forges.protocol import Refused
+from coralbot.forges.errors import Refused
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.state import BotState
 from coralbot.storage.state.decision_log import RETENTION_SECONDS

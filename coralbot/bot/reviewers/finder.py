@@ -22,7 +22,7 @@ from coralbot.domain.state import Overrides
 from coralbot.domain.survey import DEMOTION_SECONDS, lies_in
 from coralbot.domain.text import digest
 from coralbot.forges.codeowners import OwnerGroup
-from coralbot.forges.protocol import TeamHidden
+from coralbot.forges.errors import TeamHidden
 from coralbot.models.reviewers.recommender import Recommender
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.people import activity_of, count_reviews, public_repo_keys

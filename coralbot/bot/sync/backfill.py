@@ -12,8 +12,9 @@ from coralbot.bot.notes import change_to_store
 from coralbot.bot.sync.sweep import BACKFILL_VERSION, OVERLAP_SECONDS
 from coralbot.domain import Repo, Timestamp
 from coralbot.domain.sync import Gap, HistoryPage
+from coralbot.forges.errors import ForgeError, RateLimited, Refused
 from coralbot.forges.http import batches
-from coralbot.forges.protocol import Archive, ForgeError, RateLimited, Refused
+from coralbot.forges.protocol import Archive
 from coralbot.storage.data_folder import Tenant
 from coralbot.storage.queue.repositories import BackfillProgress, Backfills
 from coralbot.storage.state import BotState

@@ -9,8 +9,8 @@ from coralbot.config.operator import WatchingSettings
 from coralbot.domain import DAY, Change, Delivery, Event, ForgeKind, Intent, SubjectKind, Timestamp
 from coralbot.domain.sync import RecentUpdate, RepoListing, TenantOverview, TenantStatus
 from coralbot.domain.text import digest
+from coralbot.forges.errors import QuotaReserved
 from coralbot.forges.http import RESERVED_SHARE
-from coralbot.forges.protocol import QuotaReserved
 from coralbot.storage.graph.retention import next_work_items
 from coralbot.storage.queue import Queue
 from coralbot.storage.queue.jobs import Task

@@ -17,6 +17,7 @@ from coralbot.domain import Account, Change, ForgeKind, Note, Person, PullReques
 from coralbot.domain.labels import Term
 from coralbot.domain.pulls import NoteKind
 from coralbot.domain.sync import HistoryPage, RepoListing, TenantOverview, TenantStatus
+from coralbot.forges.errors import ForgeError, QuotaReserved, Refused
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.archive import GitHubArchive
 from coralbot.forges.github.changes import BOT_SUFFIX, to_repo
@@ -42,7 +43,7 @@ from coralbot.forges.http import (
     map_together,
     together,
 )
-from coralbot.forges.protocol import LABEL_COLOUR, Archive, ForgeError, QuotaReserved, Refused
+from coralbot.forges.protocol import LABEL_COLOUR, Archive
 
 # GitHub asks for a second between writes, and publishes the other two as its limits on creating content.
 WRITE_LIMITS = (WriteLimit(1, 1), WriteLimit(80, 60), WriteLimit(500, 3_600))

@@ -7,13 +7,13 @@ from typing import NamedTuple, TypeVar
 from coralbot.domain import Change, Repo, Timestamp
 from coralbot.domain.sync import Gap, HistoryPage, RecentUpdate, RepoListing
 from coralbot.domain.text import format_time
+from coralbot.forges.errors import ForgeError, Refused
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import to_repo
 from coralbot.forges.github.history import History
 from coralbot.forges.github.issues import GitHubIssues
 from coralbot.forges.github.rest import Rest
 from coralbot.forges.http import PAGE_SIZE, batches, host_of, seconds
-from coralbot.forges.protocol import ForgeError, Refused
 
 Result = TypeVar("Result")
 

@@ -9,10 +9,11 @@ from msgspec import Meta, Struct
 
 from coralbot.config.forges import GitHubSettings
 from coralbot.domain import Delivery, Event, ForgeKind, Intent, Repo, SubjectKind
+from coralbot.forges.errors import MalformedWebhook
 from coralbot.forges.github import schemas
 from coralbot.forges.github.names import REPO_NAME, repo_of
 from coralbot.forges.http import host_of
-from coralbot.forges.protocol import Headers, MalformedWebhook
+from coralbot.forges.protocol import Headers
 from coralbot.forges.webhooks import Number, PushedCommit, by_lower_name, touches_rules
 
 MAX_BODY_BYTES = 25 * 2**20

@@ -10,6 +10,7 @@ import msgspec
 
 from coralbot.domain import Repo
 from coralbot.domain.sync import HistoryPage
+from coralbot.forges.errors import Refused
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import PullParts, to_change, to_repo
 from coralbot.forges.github.issues import GitHubIssues
@@ -17,7 +18,6 @@ from coralbot.forges.github.notes import to_notes
 from coralbot.forges.github.pulls import check_identity, get_files, get_pull, linked_keys
 from coralbot.forges.github.rest import Incomplete, Rest, TimedOut, data_of
 from coralbot.forges.http import PAGE_SIZE, batches, host_of
-from coralbot.forges.protocol import Refused
 
 log = logging.getLogger(__name__)
 

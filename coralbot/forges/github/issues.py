@@ -7,12 +7,12 @@ import msgspec
 
 from coralbot.domain import WorkItem
 from coralbot.forges.content import MAX_ISSUE_DEPTH, blank_work_item
+from coralbot.forges.errors import Intercepted, Refused
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import to_work_items
 from coralbot.forges.github.pulls import closing_issues, key_of
 from coralbot.forges.github.rest import Rest, data_of
 from coralbot.forges.http import PAGE_SIZE, batches
-from coralbot.forges.protocol import Intercepted, Refused
 
 MAX_GRAPHQL_INT = 2**31 - 1
 

@@ -7,11 +7,11 @@ from datetime import datetime
 from coralbot.domain import Note, Repo
 from coralbot.domain.pulls import NoteKind
 from coralbot.forges.content import may_hold_a_command
+from coralbot.forges.errors import Intercepted, Refused
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import PullParts, is_by_outsider, to_person
 from coralbot.forges.github.rest import Rest
 from coralbot.forges.http import seconds
-from coralbot.forges.protocol import Intercepted, Refused
 
 MAX_NODES = 100
 # GitHub sometimes stamps a new comment with two different times.

@@ -10,11 +10,11 @@ from urllib.parse import quote
 import msgspec
 
 from coralbot.domain import Access, Account, Person, Repo
+from coralbot.forges.errors import ForgeError, Intercepted, Refused, TeamHidden
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import to_people, to_person
 from coralbot.forges.github.rest import Rest
 from coralbot.forges.http import PAGE_SIZE, batches, together
-from coralbot.forges.protocol import ForgeError, Intercepted, Refused, TeamHidden
 
 # GitHub reports maintain as write, and triage as read, but has been known to give them as they are.
 _ACCESS = {

@@ -10,6 +10,7 @@ import msgspec
 
 from coralbot.domain import Change, Note, Person, PullRequest, Repo
 from coralbot.forges.content import has_same_files, with_files_of
+from coralbot.forges.errors import ForgeError, Intercepted, Refused
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import (
     PullParts,
@@ -22,7 +23,6 @@ from coralbot.forges.github.changes import (
 from coralbot.forges.github.names import issue_key
 from coralbot.forges.github.rest import DiffUnavailable, Rest
 from coralbot.forges.http import PAGE_SIZE, host_of, later_pages, seconds, together
-from coralbot.forges.protocol import ForgeError, Intercepted, Refused
 
 MAX_FILES = 3_000
 MAX_DIFF_WAIT_SECONDS = 30

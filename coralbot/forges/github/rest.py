@@ -12,6 +12,7 @@ import msgspec
 import requests
 from github import GithubException, RateLimitExceededException
 
+from coralbot.forges.errors import ForgeError, Intercepted, QuotaReserved, RateLimited, Refused
 from coralbot.forges.github import schemas
 from coralbot.forges.github.connections import Connections, InstallationToken
 from coralbot.forges.http import (
@@ -24,7 +25,6 @@ from coralbot.forges.http import (
     next_query,
     seconds_until,
 )
-from coralbot.forges.protocol import ForgeError, Intercepted, QuotaReserved, RateLimited, Refused
 
 Query = Mapping[str, str | int]
 Body = Mapping[str, object]

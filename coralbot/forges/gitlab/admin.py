@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from coralbot.config.forges import GitLabAccess
+from coralbot.forges.errors import Refused
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api, MissingPermission
 from coralbot.forges.gitlab.names import escaped
 from coralbot.forges.gitlab.people import GitLabUsers
 from coralbot.forges.gitlab.projects import Projects
 from coralbot.forges.http import Shape, Throttle
-from coralbot.forges.protocol import Refused
 
 EVENTS = ("merge_requests_events", "note_events", "issues_events", "push_events")
 # Only such hooks report that an issue has turned confidential.

@@ -15,6 +15,7 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from coralbot.config.forges import GitLabAccess
+from coralbot.forges.errors import ForgeError, Intercepted, QuotaReserved, RateLimited, Refused
 from coralbot.forges.http import (
     DEFAULT_WAIT_SECONDS,
     OUT_OF_REACH,
@@ -27,7 +28,6 @@ from coralbot.forges.http import (
     next_query,
     seconds_until,
 )
-from coralbot.forges.protocol import ForgeError, Intercepted, QuotaReserved, RateLimited, Refused
 
 HOUR = 3_600
 # GitLab.com's plans: Free, Premium and Ultimate. Replies show the hourly limit only once it is nearly spent.

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from coralbot.domain import Change, Repo, Timestamp, WorkItem
 from coralbot.domain.sync import Gap, HistoryPage, RecentUpdate, RepoListing
+from coralbot.forges.errors import Refused
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api
 from coralbot.forges.gitlab.history import History
@@ -14,7 +15,6 @@ from coralbot.forges.gitlab.people import GitLabUsers
 from coralbot.forges.gitlab.projects import Projects
 from coralbot.forges.gitlab.reader import MergeRequestReader
 from coralbot.forges.http import seconds
-from coralbot.forges.protocol import Refused
 
 # A note or an approval this soon after the last update leaves its time as it is.
 BLIND_SECONDS = 60

@@ -8,6 +8,7 @@ from coralbot.domain import Account, Change, ForgeKind, Note, Person, PullReques
 from coralbot.domain.labels import Term
 from coralbot.domain.sync import TenantOverview, TenantStatus
 from coralbot.forges.content import with_files_of
+from coralbot.forges.errors import ForgeError, Refused
 from coralbot.forges.gitlab import changes, schemas
 from coralbot.forges.gitlab.api import MissingPermission
 from coralbot.forges.gitlab.archive import GitLabArchive
@@ -15,7 +16,7 @@ from coralbot.forges.gitlab.names import escaped
 from coralbot.forges.gitlab.people import members_of
 from coralbot.forges.gitlab.reader import MAX_FILES, has_no_commits, may_get_a_diff
 from coralbot.forges.http import OUT_OF_REACH, Throttle, ignore_refusal, map_together, together
-from coralbot.forges.protocol import LABEL_COLOUR, ForgeError, Refused
+from coralbot.forges.protocol import LABEL_COLOUR
 
 
 class Namespace(GitLabArchive):

@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from coralbot.domain import Access, Account, Person, Repo
 from coralbot.forges.cache import SharedCache
+from coralbot.forges.errors import Refused, TeamHidden
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api, Connection, MissingPermission
 from coralbot.forges.gitlab.names import escaped, is_reserved_for_bots
 from coralbot.forges.http import OUT_OF_REACH, PAGE_SIZE, batches, ignore_refusal, map_together, together
-from coralbot.forges.protocol import Refused, TeamHidden
 
 # REST describes one user at a time, and GitLab.com allows only 30 such requests a minute.
 USERS_QUERY = """

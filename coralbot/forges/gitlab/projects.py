@@ -14,12 +14,12 @@ from msgspec import Struct
 from coralbot.domain import ForgeKind, Repo, Timestamp
 from coralbot.domain.sync import RepoListing, TenantOverview
 from coralbot.forges.cache import SharedCache
+from coralbot.forges.errors import Refused
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api, Connection, MissingPermission, ServerError
 from coralbot.forges.gitlab.names import escaped
 from coralbot.forges.gitlab.people import GitLabUsers
 from coralbot.forges.http import PAGE_SIZE, batches, seconds
-from coralbot.forges.protocol import Refused
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,8 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from flask import request
+
 from coralbot.bot.messages.comment import LIFTED_REASON
 from coralbot.domain import DAY, Change, Exclusion, ForgeKind, Person, Repo, Review
 from tests.bot.scenes import (
@@ -48,7 +50,12 @@ def test_someone_who_left_the_team_a_year_ago_fades_and_a_pool_shuts_them_out(st
 def test_those_whose_access_is_lacking_or_unknown_are_dropped_and_the_others_kept(shop):
     shop.repo.collaborators.remove(shop.forge.state.user("dev-1"))
     paths = ("/dev-7/permission", f"/members/all/{shop.forge.state.user('dev-7').id}")
-    shop.tamper = lambda reply: shop.exchanges[-1].path.endswith(paths) and ({"message": "Forbidden"}, 403)
+
+    def hide_access(_):
+        is_searched = request.path.endswith("/members/all") and request.args.get("query") == "dev-7"
+        return (is_searched or request.path.endswith(paths)) and ({"message": "Forbidden"}, 403)
+
+    shop.tamper = hide_access
     pull = opened(shop)
 
     assert {"dev-1": Exclusion.NO_ACCESS, "dev-7": Exclusion.NO_ACCESS}.items() <= dropped(shop, pull).items()

@@ -1,8 +1,8 @@
 import pytest
 
 from coralbot.domain import DAY
+from coralbot.forges.errors import ForgeError, QuotaReserved
 from coralbot.forges.hosts import connect
-from coralbot.forges.protocol import ForgeError, QuotaReserved
 from coralbot.storage.queue.jobs import Task
 from tests.bot.sync.helpers import (
     PAST,

@@ -20,8 +20,8 @@ from coralbot.config import load_settings
 from coralbot.config.forges import GitHubSettings
 from coralbot.domain import Repo, UserError
 from coralbot.domain.sync import TenantStatus
+from coralbot.forges.errors import ForgeError, RateLimited, Refused
 from coralbot.forges.github.app import GitHubApp, archive_for
-from coralbot.forges.protocol import ForgeError, RateLimited, Refused
 
 
 def test_each_installation_is_a_tenant_that_sees_its_own_repositories(rig):

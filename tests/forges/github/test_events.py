@@ -8,8 +8,8 @@ import yaml
 from pydantic import SecretStr
 
 from coralbot.domain import Event, Intent, SubjectKind
+from coralbot.forges.errors import MalformedWebhook
 from coralbot.forges.github.events import INTENTS, is_authentic, read_delivery
-from coralbot.forges.protocol import MalformedWebhook
 from coralbot.sandbox.github.access import PERMISSIONS
 
 ROOT = Path(__file__).parents[3]

@@ -7,8 +7,8 @@ import graphql
 import pytest
 
 from coralbot.domain import Repo
+from coralbot.forges.errors import ForgeError, QuotaReserved, RateLimited, Refused
 from coralbot.forges.github import history, queries
-from coralbot.forges.protocol import ForgeError, QuotaReserved, RateLimited, Refused
 from coralbot.sandbox.github.graphql_api import default_schema, points, schema_text
 
 

@@ -11,12 +11,12 @@ from coralbot.domain import Label, Person
 from coralbot.domain.labels import Term
 from coralbot.forges import http
 from coralbot.forges.content import MAX_DIFF_CHARACTERS, bounded_diff
+from coralbot.forges.errors import ForgeError, RateLimited, Refused
 from coralbot.forges.github import schemas
 from coralbot.forges.github.app import WRITE_LIMITS, GitHubApp
 from coralbot.forges.github.changes import PullParts
 from coralbot.forges.github.names import MAX_LINKED_ISSUES, closed_issues
 from coralbot.forges.github.pulls import to_pull_request
-from coralbot.forges.protocol import ForgeError, RateLimited, Refused
 from coralbot.models.labels.changes import paths_in
 from coralbot.sandbox.state import Commit
 

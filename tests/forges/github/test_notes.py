@@ -3,8 +3,8 @@
 import pytest
 
 from coralbot.domain.pulls import NoteKind
+from coralbot.forges.errors import ForgeError, Refused
 from coralbot.forges.github.events import read_delivery
-from coralbot.forges.protocol import ForgeError, Refused
 
 COMMAND = "/suggest-reviewers opt-out"
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from coralbot.domain import Access, Person
-from coralbot.forges.protocol import TeamHidden
+from coralbot.forges.errors import TeamHidden
 
 
 def test_an_account_has_its_access_and_its_logins_own_case(rig):

@@ -4,9 +4,9 @@ import flask
 import pytest
 
 from coralbot.domain import ForgeKind, WorkItem
+from coralbot.forges.errors import ForgeError
 from coralbot.forges.gitlab.admin import Admin, HookTarget
 from coralbot.forges.gitlab.server import checked_access
-from coralbot.forges.protocol import ForgeError
 from coralbot.sandbox.state import Commit
 from tests.forges.bench import START, Bench
 from tests.stage import only_on

@@ -13,10 +13,10 @@ import pytest
 from coralbot.config import load_settings
 from coralbot.domain import Access, ForgeKind, Person, Repo, Review, UserError, WorkItem
 from coralbot.domain.sync import TenantStatus
+from coralbot.forges.errors import ForgeError, Intercepted, QuotaReserved, RateLimited, Refused
 from coralbot.forges.gitlab import changes, schemas
 from coralbot.forges.gitlab.api import Quota
 from coralbot.forges.gitlab.server import GitLabServer, archive_for
-from coralbot.forges.protocol import ForgeError, Intercepted, QuotaReserved, RateLimited, Refused
 from coralbot.sandbox.gitlab.access import FREE, PREMIUM
 from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
 from coralbot.webhooks.threaded import ThreadedServer

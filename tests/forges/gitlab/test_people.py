@@ -5,8 +5,8 @@ import pytest
 
 from coralbot.domain import Access, ForgeKind, Person
 from coralbot.domain.pulls import NoteKind
+from coralbot.forges.errors import TeamHidden
 from coralbot.forges.gitlab import events
-from coralbot.forges.protocol import TeamHidden
 from coralbot.sandbox.gitlab.access import GUEST
 from coralbot.sandbox.gitlab.shapes import GHOST
 from coralbot.sandbox.state import Commit
