@@ -50,6 +50,7 @@ class Policy(NamedTuple):
 POLICIES = {
     "default": Policy({}),
     "reminders-ignored": Policy({}, do_reminders_work=False),
+    "no-balancing": Policy({"reviewers": {"load_balancing": 0}}),
     "ask-two": Policy({"reviewers": {"request_count": 2}}),
     "round-robin": Policy(NO_FOLLOW_UP),
     "released": Policy({}),
