@@ -1,5 +1,6 @@
 import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -33,7 +34,7 @@ def test_waiting_webhooks_share_a_commit_and_only_the_stored_are_acknowledged(
     tmp_path, monkeypatch, failures
 ):
     data, receive, writers = DataFolder(tmp_path), Queue.receive, []
-    queue, inbox = Queue.open(data), _Inbox(data, BarrierLock(), {}, OutsiderWebhooks())
+    queue, inbox = Queue.open(data), _Inbox(data, BarrierLock(), {}, OutsiderWebhooks(), time.time)
 
     def failing_at_first(queue, delivery, now):
         receive(queue, delivery, now)
