@@ -15,7 +15,7 @@ from coralbot.bot.commands.running import (
     wake_waiting_pulls,
 )
 from coralbot.bot.context import PullContext
-from coralbot.bot.follow_up.steps import FollowUps, may_need_follow_up
+from coralbot.bot.follow_up.steps import FollowUps, may_need_follow_up, plan_clock
 from coralbot.bot.forge_cache import ForgeCache
 from coralbot.bot.labels import LabelPlanner
 from coralbot.bot.notes import change_to_store
@@ -115,6 +115,8 @@ class PullRequestHandler:
             done, commands, pull = [writer.decision], [], writer.context.pull
 
         with self._writing(key, pull, event.intent, now, config) as writer:
+            # Before any write can fail, so that a retry still counts from the first attempt.
+            writer.apply(plan_clock(writer.context))
             suggester = self._suggester(writer, may_forecast)
             is_asked = self._commands.run(commands, suggester, writer)
 

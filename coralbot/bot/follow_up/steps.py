@@ -64,7 +64,6 @@ class FollowUps:
 
     def run(self, is_author_capped: bool) -> Timestamp | None:
         """Do what is due, and return when to look again if no event comes first."""
-        self._writer.apply(plan_clock(self._context))
         reason = skip_reason(replace(self._context, intent=Intent.SUGGEST, is_author_capped=is_author_capped))
         if reason:
             return self._context.now + HOUR if reason is SkipReason.OUTSIDER_CAPPED else None

@@ -264,3 +264,15 @@ def test_on_the_free_tier_a_mentioned_person_is_reminded_and_replaced_like_any_o
     team.forge.review(pull, first)
     team.wait_out(DAY + 60)
     assert mentions(team, pull)[2:] == [[third]]
+
+
+def test_one_who_leaves_before_a_failed_first_event_is_retried_is_replaced(team, model):
+    team.tamper = lambda _: request.path.endswith("/labels") and ({"message": "Unavailable"}, 503)
+    pull = opened(team)
+    (first,) = requested(pull)
+
+    team.tamper = lambda _: None
+    team.seconds_ahead += 1
+    team.forge.request_review(pull, first, first, is_removal=True)
+    team.wait_out(30)
+    assert len(requested(pull)) == 1 and requested(pull) != [first]
