@@ -44,6 +44,9 @@ def _without_acts(change: Change, erased: Erasures, tenant: str) -> Change:
     def kept(person: Person | None) -> Person | None:
         return None if erased.covers(person, tenant) else person
 
+    def items(given: tuple[WorkItem, ...]) -> tuple[WorkItem, ...]:
+        return tuple(replace(item, people=tuple(filter(kept, item.people))) for item in given)
+
     return replace(
         change,
         author=kept(change.author),
@@ -51,6 +54,9 @@ def _without_acts(change: Change, erased: Erasures, tenant: str) -> Change:
         comments=tuple(comment for comment in change.comments if kept(comment.user)),
         labels=tuple(replace(label, user=kept(label.user)) for label in change.labels),
         assignees=tuple(filter(kept, change.assignees)),
+        requests=tuple(replace(each, by=kept(each.by)) for each in change.requests if kept(each.user)),
+        work_items=items(change.work_items),
+        parent_items=items(change.parent_items),
     )
 
 

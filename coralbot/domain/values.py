@@ -87,10 +87,24 @@ class Label:
 
 
 @dataclass(frozen=True, slots=True)
+class Request:
+    """A request for a person's review, and who made it, if known. `by.is_bot` is set on coralbot's own.
+
+    It has a `removed_at` if the person declined or was removed. It has none if they reviewed.
+    """
+
+    user: Person
+    at: Timestamp
+    by: Person | None = None
+    removed_at: Timestamp | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class WorkItem:
     """An issue or ticket, keyed as "acme/api#7" or "PROJ-12".
 
     With no `updated_at` it is a bare reference, which leaves what is known of the item as it is.
+    `people` are its author and those who were assigned to it when the change that holds this copy opened.
     """
 
     key: str
@@ -99,6 +113,7 @@ class WorkItem:
     parent: str | None = None
     created_at: Timestamp | None = None
     updated_at: Timestamp | None = None
+    people: tuple[Person, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +124,8 @@ class Change:
     its work items, and theirs. The change is not linked to them. `is_from_default_branch` says that its
     head is this repository's default branch, and not a fork's branch of that name. `is_ignored` is set on
     a change read from the graph, if the settings for its branches exclude it from the edges and training.
+    `additions` and `deletions` count lines, and are None if unknown. `ready_at` is when a change that began
+    as a draft was first marked ready.
     """
 
     repo: Repo
@@ -135,6 +152,10 @@ class Change:
     is_by_outsider: bool = False
     assignees: tuple[Person, ...] = ()
     is_ignored: bool = False
+    requests: tuple[Request, ...] = ()
+    additions: int | None = None
+    deletions: int | None = None
+    ready_at: Timestamp | None = None
     head_commit: str = field(default="", compare=False)
     """The commit at which `files` were read, where a forge gave them."""
 
@@ -150,11 +171,19 @@ class Change:
     @property
     def people(self) -> list[Person]:
         """Everyone who is mentioned, bots included."""
-        acts: list[Review | Comment | Label] = [*self.reviews, *self.comments, *self.labels]
-        return [person for person in (self.author, *(act.user for act in acts), *self.assignees) if person]
+        acts: list[Review | Comment | Label | Request]
+        acts = [*self.reviews, *self.comments, *self.labels, *self.requests]
+        people = [self.author, *(act.user for act in acts), *self.assignees]
+        people += [request.by for request in self.requests]
+        people += [person for item in (*self.work_items, *self.parent_items) for person in item.people]
+        return [person for person in people if person]
 
     def with_people(self, replacement: Callable[[Person], Person]) -> "Change":
         """A copy in which everyone who is mentioned is replaced."""
+
+        def items(given: tuple[WorkItem, ...]) -> tuple[WorkItem, ...]:
+            return tuple(replace(item, people=tuple(map(replacement, item.people))) for item in given)
+
         return replace(
             self,
             author=self.author and replacement(self.author),
@@ -164,6 +193,12 @@ class Change:
                 replace(label, user=label.user and replacement(label.user)) for label in self.labels
             ),
             assignees=tuple(map(replacement, self.assignees)),
+            requests=tuple(
+                replace(request, user=replacement(request.user), by=request.by and replacement(request.by))
+                for request in self.requests
+            ),
+            work_items=items(self.work_items),
+            parent_items=items(self.parent_items),
         )
 
     def is_peer(self, person: Person) -> bool:

@@ -15,6 +15,7 @@ from coralbot.importers.records import (
     PersonRecord,
     RenameRecord,
     RepoRecord,
+    RequestRecord,
     ReviewRecord,
     WorkItemRecord,
 )
@@ -47,6 +48,12 @@ class _Records:
     def of(self, change: Change) -> ChangeRecord:
         repo, person = self._current(change.repo), self._person
         items = [stored_work_item(self._graph, item.key) for item in change.work_items]
+        # An item's people are as they were when this change opened, so only the change holds them.
+        people = {item.key.lower(): item.people for item in (*change.parent_items, *change.work_items)}
+
+        def item_record(item: WorkItem) -> str | WorkItemRecord:
+            return _item_record(item, tuple(map(person, people.get(item.key.lower(), ()))))
+
         return ChangeRecord(
             repo=RepoRecord(repo.name, repo.host, repo.id, repo.is_private),
             number=change.number,
@@ -72,14 +79,23 @@ class _Records:
             labels=tuple(
                 LabelRecord(one.name, format_time(one.at), person(one.user)) for one in change.labels
             ),
-            work_items=tuple(map(_item_record, items)),
-            parent_items=tuple(map(_item_record, self._ancestors(items))),
+            work_items=tuple(map(item_record, items)),
+            parent_items=tuple(map(item_record, self._ancestors(items))),
             diff=change.diff,
             base=change.base_branch,
             head=change.head_branch,
             from_default_branch=change.is_from_default_branch,
             outsider=change.is_by_outsider,
             assignees=tuple(map(person, change.assignees)),
+            requests=tuple(
+                RequestRecord(
+                    person(one.user), format_time(one.at), person(one.by), format_time(one.removed_at)
+                )
+                for one in change.requests
+            ),
+            additions=change.additions,
+            deletions=change.deletions,
+            ready_at=format_time(change.ready_at),
         )
 
     def _current(self, identity: Identity) -> Identity:
@@ -105,8 +121,8 @@ class _Records:
         return ancestors
 
 
-def _item_record(item: WorkItem) -> str | WorkItemRecord:
+def _item_record(item: WorkItem, people: tuple[str | PersonRecord, ...]) -> str | WorkItemRecord:
     if item.updated_at is None:
-        return item.key
+        return WorkItemRecord(item.key, people=people) if people else item.key
     times = format_time(item.created_at), format_time(item.updated_at)
-    return WorkItemRecord(item.key, item.title, item.body, item.parent or "", *times)
+    return WorkItemRecord(item.key, item.title, item.body, item.parent or "", *times, people)

@@ -64,6 +64,12 @@ _RARELY_MEANT = {
     "from_default_branch",
     "outsider",
     "assignees",
+    "requests",
+    "removed_at",
+    "additions",
+    "deletions",
+    "ready_at",
+    "people",
 }
 MAX_LINE_CHARACTERS = 16_000_000
 # Real histories unpack to between 4 and 9 times their size.

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from coralbot.domain import Change, Comment, Label, Person, Repo, Review, Timestamp, WorkItem
+from coralbot.domain import Change, Comment, Label, Person, Repo, Request, Review, Timestamp, WorkItem
 from coralbot.importers.times import parse_time
 
 Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -53,6 +53,13 @@ class LabelRecord(Struct):
     user: str | PersonRecord = ""
 
 
+class RequestRecord(Struct):
+    user: str | PersonRecord = ""
+    at: str = ""
+    by: str | PersonRecord = ""
+    removed_at: str = ""
+
+
 class WorkItemRecord(Struct):
     key: str
     title: str = ""
@@ -60,6 +67,7 @@ class WorkItemRecord(Struct):
     parent: str = ""
     created_at: str = ""
     updated_at: str = ""
+    people: tuple[str | PersonRecord | None, ...] = ()
 
 
 class RenameRecord(Struct):
@@ -101,6 +109,10 @@ class ChangeRecord(Struct):
     from_default_branch: bool = False
     outsider: bool = False
     assignees: tuple[str | PersonRecord | None, ...] = ()
+    requests: tuple[RequestRecord | None, ...] = ()
+    additions: Number | None = None
+    deletions: Number | None = None
+    ready_at: str = ""
 
 
 # The record under each key that can hold an object, wherever that key appears.
@@ -108,12 +120,15 @@ NESTED_RECORDS: dict[str, type[Struct]] = {
     "repo": RepoRecord,
     "author": PersonRecord,
     "user": PersonRecord,
+    "by": PersonRecord,
     "assignees": PersonRecord,
+    "people": PersonRecord,
     "base": BranchRecord,
     "head": BranchRecord,
     "renames": RenameRecord,
     "reviews": ReviewRecord,
     "comments": CommentRecord,
+    "requests": RequestRecord,
     "labels": LabelRecord,
     "work_items": WorkItemRecord,
     "parent_items": WorkItemRecord,
@@ -162,14 +177,22 @@ def to_change(record: ChangeRecord) -> Change:
             if comment and (user := _person(comment.user, host))
         ),
         labels=tuple(_label(label, host) for label in record.labels if label),
-        work_items=tuple(_work_item(item, repo, created_at) for item in record.work_items if item),
-        parent_items=tuple(_work_item(item, repo, created_at) for item in record.parent_items if item),
+        work_items=tuple(_work_item(item, repo, host, created_at) for item in record.work_items if item),
+        parent_items=tuple(_work_item(item, repo, host, created_at) for item in record.parent_items if item),
         diff=record.diff.replace("\0", ""),
         base_branch=_branch(record.base, "`base`"),
         head_branch=_branch(record.head, "`head`"),
         is_from_default_branch=record.from_default_branch,
         is_by_outsider=record.outsider,
-        assignees=tuple(user for given in record.assignees if given and (user := _person(given, host))),
+        assignees=_people(record.assignees, host),
+        requests=tuple(
+            _request(request, user, host, closed_at)
+            for request in record.requests
+            if request and (user := _person(request.user, host))
+        ),
+        additions=record.additions,
+        deletions=record.deletions,
+        ready_at=_time(record.ready_at, "`ready_at`"),
     )
 
 
@@ -212,17 +235,29 @@ def _person(given: str | PersonRecord, host: str) -> Person | None:
     return Person(login, host, record.id, record.name.replace("\0", ""), record.bot or is_bot_login(login))
 
 
+def _people(given: tuple[str | PersonRecord | None, ...], host: str) -> tuple[Person, ...]:
+    return tuple(person for each in given if each and (person := _person(each, host)))
+
+
+def _request(record: RequestRecord, user: Person, host: str, closed_at: Timestamp | None) -> Request:
+    removed_at = _time(record.removed_at, "a request's `removed_at`")
+    at = _event_time(record.at, "request", removed_at or closed_at)
+    if removed_at is not None and removed_at < at:
+        raise ValueError("a request's `removed_at` is before its `at`")
+    return Request(user, at, _person(record.by, host), removed_at)
+
+
 def _label(given: str | LabelRecord, host: str) -> Label:
     record = LabelRecord(given) if isinstance(given, str) else given
     name = _name(record.name, "a label's name")
     return Label(name, _time(record.at, "a label's `at`"), _person(record.user, host))
 
 
-def _work_item(given: str | WorkItemRecord, repo: Repo, linked_at: Timestamp) -> WorkItem:
+def _work_item(given: str | WorkItemRecord, repo: Repo, host: str, linked_at: Timestamp) -> WorkItem:
     record = WorkItemRecord(given) if isinstance(given, str) else given
-    key = _item_key(record.key, repo)
-    if record == WorkItemRecord(record.key):
-        return WorkItem(key)
+    key, people = _item_key(record.key, repo), _people(record.people, host)
+    if record == WorkItemRecord(record.key, people=record.people):
+        return WorkItem(key, people=people)
     return WorkItem(
         key=key,
         title=record.title.replace("\0", ""),
@@ -230,6 +265,7 @@ def _work_item(given: str | WorkItemRecord, repo: Repo, linked_at: Timestamp) ->
         parent=_item_key(record.parent, repo) if record.parent else None,
         created_at=_time(record.created_at, "a work item's `created_at`", linked_at),
         updated_at=_time(record.updated_at, "a work item's `updated_at`", linked_at),
+        people=people,
     )
 
 

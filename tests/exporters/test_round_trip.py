@@ -2,7 +2,7 @@
 
 import json
 
-from coralbot.domain import Comment, Person, Review
+from coralbot.domain import Comment, Person, Request, Review, WorkItem
 from coralbot.domain.accounts import AccountRules, RepoRules
 from coralbot.exporters.history import write_history
 from coralbot.importers.history import read_history
@@ -22,6 +22,16 @@ def test_an_export_under_any_rules_gives_back_the_stored_changes(tmp_path):
             reviews=(Review(stranger, day(4), "approved", is_by_outsider=True),),
             comments=(Comment(stranger, day(4), is_by_outsider=True),),
         ),
+        change(
+            4,
+            requests=(Request(stranger, day(4), AGENT, removed_at=day(5)), Request(stranger, day(6))),
+            additions=0,
+            deletions=7,
+            ready_at=day(5),
+            work_items=(WorkItem("API-1", people=(stranger,)),),
+        ),
+        change(5, work_items=(WorkItem("API-2", "Slow", "", None, day(1), day(2), (stranger, AGENT)),)),
+        change(6, work_items=(WorkItem("API-2", "Slow", "", None, day(1), day(2), (stranger,)),)),
     ]
     graph = graph_of(history)
     graph.use_account_rules(AccountRules(bots=("ci-*",), agents=(AGENT.login,)))

@@ -61,7 +61,8 @@ class GraphWriter:
             return
         node = self._node(NodeKind.WORK_ITEM, 0, item.key.lower())
         self._maybe_orphans.add(node)
-        record = to_json(item)
+        # Its people differ from one change to the next, so each change holds its own.
+        record = to_json(replace(item, people=()))
         if not self._is_newer("work_items", node, item.updated_at, record):
             return
         sql = "REPLACE INTO work_items (node, updated_at, record) VALUES (?, ?, ?)"
