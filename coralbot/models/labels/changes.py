@@ -1,7 +1,8 @@
 """A pull request as the label model sees it on the day it is opened."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from coralbot.domain import DAY, LATEST_TIME, Change, Comment, Label, Review, Timestamp
 from coralbot.domain.labels import AuthorHistory, LabelRequest
@@ -76,3 +77,15 @@ def request_for(change: Change, earlier: Sequence[Change]) -> LabelRequest:
         repo=change.repo.name,
         record=AuthorHistory(len(latest), len(settled), sum(drew_feedback(past, now) for past in settled)),
     )
+
+
+def requests_for(source: Sequence[Change | LabelRequest]) -> Iterator[LabelRequest]:
+    """Yield the model's input for each of these, which are oldest first. A question is its own input."""
+    by_author: dict[str, list[Change]] = defaultdict(list)
+    for change in source:
+        if isinstance(change, LabelRequest):
+            yield change
+            continue
+        own = by_author[change.author.key] if change.author and not change.is_by_bot else []
+        yield request_for(change, [past for past in own if past.created_at < change.created_at])
+        own.append(change)
