@@ -2,7 +2,7 @@
 
 import gzip
 import zlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from coralbot.models.labels.changes import (
     is_closed,
     is_dealt_with,
     labels_that_count,
-    request_for,
+    requests_for,
 )
 from coralbot.models.labels.inputs import Floats
 from coralbot.models.labels.knowledge import builtin_terms
@@ -70,15 +70,11 @@ def training_examples(source: Source, now: Timestamp) -> Source:
 
 def requests_from(source: Source, now: Timestamp, workflow: frozenset[str]) -> list[LabelRequest]:
     """Return each change with the targets known before `now`. A question's targets have no dates."""
-    by_author: dict[str, list[Change]] = defaultdict(list)
     requests = []
-    for change in source:
+    for change, request in zip(source, requests_for(source), strict=True):
         if isinstance(change, LabelRequest):
             requests.append(change)
             continue
-        own = by_author[change.author.key] if change.author and not change.is_by_bot else []
-        request = request_for(change, [past for past in own if past.created_at < change.created_at])
-        own.append(change)
         applied = [label for label in labels_that_count(change) if (label.at or 0) < now]
         labels = [label for label in applied if label.name not in workflow]
         by_people = dict.fromkeys(label.name for label in labels if not (label.user and label.user.is_bot))
