@@ -10,7 +10,9 @@ MAX_CHARACTERS = 300
 # Seven hex digits would link to a commit.
 _PLAIN_WORD = re.compile(r"""["']?(?![0-9a-f]{7})[^\W_]+(?:,\d{3})*(?:'s)?["']?""", re.IGNORECASE)
 # Where a ranking's reason names a file or folder, which may look like any other words.
-_PATH_IN_REASON = re.compile(r"\d changes? (?:to|under) (?P<path>.+?)(?: in the last \d+ days)?(?:; |$)")
+_PATH_IN_REASON = re.compile(
+    r"(?:\d|last) changes? (?:to|under) (?P<path>.+?)(?:, but none from the past year)?(?:; |$)"
+)
 
 
 def as_code(text: str) -> str:
@@ -30,12 +32,12 @@ def as_text(text: str) -> str:
 
 
 def as_reason(reason: str) -> str:
-    """A reason as Markdown, with the path that it names as one code span."""
-    line = one_line(reason)
-    if found := _PATH_IN_REASON.search(line):
-        start, end = found.span("path")
-        return _inert_words(line[:start]) + as_code(found["path"]) + _inert_words(line[end:])
-    return _inert_words(line)
+    """A reason as Markdown, with each path that it names as one code span."""
+    line, markdown, done = one_line(reason), "", 0
+    for found in _PATH_IN_REASON.finditer(line):
+        markdown += _inert_words(line[done : found.start("path")]) + as_code(found["path"])
+        done = found.end("path")
+    return markdown + _inert_words(line[done:])
 
 
 def as_link(account: Account) -> str:

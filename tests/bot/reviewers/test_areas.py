@@ -43,7 +43,7 @@ def test_the_only_expert_of_a_second_area_is_named_with_their_files(team):
     pull = opened(team, files=BOTH)
     assert named(team, pull) == ["dev-5", "dev-9", "dev-6"]
     assert ", for `src/auth/`: " in line_of(team, pull, "dev-5")
-    assert ", for `docs/guide.md`: reviewed 8 changes" in line_of(team, pull, "dev-9")
+    assert ", for `docs/guide.md`: reviewed 8 of the last 11 changes" in line_of(team, pull, "dev-9")
 
 
 @only_on(ForgeKind.GITHUB)

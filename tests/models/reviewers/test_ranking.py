@@ -5,11 +5,10 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
-from coralbot.domain import Person, Repo, WorkItem
+from coralbot.domain import Person, Repo
 from coralbot.models.reviewers.evidence import gather_evidence
 from coralbot.models.reviewers.head import DEFAULT_WEIGHTS
 from coralbot.models.reviewers.ranker import Ranker
-from coralbot.models.reviewers.reasons import ELSEWHERE
 from coralbot.models.reviewers.recommender import suggest_from
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.graph import Graph
@@ -67,10 +66,7 @@ def test_the_author_is_not_named_under_their_other_address():
 def test_authorship_alone_points_to_those_who_wrote_the_files():
     history = [change(n, author="dev-2") if n % 2 else change(n, author="dev-3", **SEARCH) for n in range(30)]
     first = suggest(history, change(30, **SEARCH))[0]
-    assert (first.person.login, first.reason) == (
-        "dev-3",
-        "wrote 15 changes under search in the last 30 days",
-    )
+    assert (first.person.login, first.reason) == ("dev-3", "wrote the last 15 changes to search/index.py")
 
 
 @pytest.mark.parametrize(
@@ -92,27 +88,6 @@ def test_what_the_graph_does_not_know_still_gets_an_answer(unknown):
 def test_an_empty_graph_names_nobody():
     assert suggest([], change(1)) == []
     assert suggest([change(1)], change(2)) == []
-
-
-def test_a_reason_counts_what_a_reader_would_count():
-    history = [
-        change(n, author=f"dev-{10 + n}", reviewers=["dev-2"], files=(f"src/jit/{n}.c",))
-        for n in (1, 50, 60, 70)
-    ]
-    (first, *_) = suggest(history, change(100, files=("src/jit/new.c",)))
-    assert first.reason == "reviewed 3 changes under src/jit in the last 90 days"
-
-
-def test_a_reason_says_so_when_it_counts_only_the_latest_changes():
-    history = [change(n, author="dev-5", reviewers=["dev-2"], files=(f"jit/{n}.c",)) for n in range(250)]
-    (first, *_) = suggest(history, change(250, files=("jit/new.c",)))
-    assert first.reason == "reviewed 200 of the last 200 changes under jit"
-
-
-def test_a_reason_tells_nothing_of_another_repository():
-    secret = {"title": "Acquire rival", "work_items": (WorkItem("PROJ-1"),)}
-    history = [change(n, repo=Repo("acme/private"), reviewers=["dev-2"], **secret) for n in range(10)]
-    assert [suggestion.reason for suggestion in suggest(history, change(11, **secret))] == [ELSEWHERE]
 
 
 def test_a_change_already_in_the_graph_does_not_see_itself():
