@@ -1,13 +1,14 @@
 """A replay's predictions and their metrics: top-k accuracy, reciprocal rank, calibration and load."""
 
 import json
+import math
 from collections import Counter, deque
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coralbot.domain import Change, Suggestion, Timestamp
+from coralbot.domain import DAY, Change, Suggestion, Timestamp
 from coralbot.domain.balance import DEFAULT_STRENGTH, MAX_TURNS, TURN_PERIOD_SECONDS
 from coralbot.domain.ranking import Ranking
 
@@ -30,6 +31,7 @@ THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7)
 Forecast = tuple[float, bool]
 """A suggestion's probability, and whether that person reviewed."""
 STRENGTHS = (0.0, 0.1, 0.2, 0.5, 1.5)
+MAX_REQUEST_DELAY_SECONDS = 3_600
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,13 @@ def outcomes(predictions: list[Prediction]) -> Outcomes:
 
 
 def summarise(rows: Outcomes, lowest: float = 0) -> Scores:
-    """Return bootstrap intervals. For a paired test, pass two rankers' difference and a `lowest` of -1."""
+    """Return the scores. For a paired test, pass two rankers' difference and a `lowest` of -1."""
+    means = dict(zip(FIGURES, rows.mean(axis=0).tolist(), strict=True))
+    return Scores(len(rows), **means, intervals=dict(zip(FIGURES, _intervals(rows, lowest), strict=True)))
+
+
+def _intervals(rows: NDArray[np.float64], lowest: float = 0) -> list[tuple[float, float]]:
+    """Return the 95% bootstrap interval of each column's mean."""
     # Few rows are distinct, so resampling their counts is the same as resampling them, and far quicker.
     distinct, counts = np.unique(rows, axis=0, return_counts=True)
     resampled = np.random.default_rng(SEED).multinomial(len(rows), counts / len(rows), RESAMPLES)
@@ -83,15 +91,59 @@ def summarise(rows: Outcomes, lowest: float = 0) -> Scores:
     # Where all outcomes agree, so do all resamples. The exact binomial bound says what share may yet differ.
     unseen = np.where(np.ptp(rows, axis=0) == 0, 1 - 0.025 ** (1 / len(rows)), 0)
     low, high = (low + unseen * (lowest - low)).tolist(), (high + unseen * (1 - high)).tolist()
-    means = dict(zip(FIGURES, rows.mean(axis=0).tolist(), strict=True))
-    intervals = dict(zip(FIGURES, zip(low, high, strict=True), strict=True))
-    return Scores(len(rows), **means, intervals=intervals)
+    return list(zip(low, high, strict=True))
 
 
 def busiest_share(predictions: list[Prediction]) -> float:
     """Return the share of changes on which the most frequent first name is named first."""
     firsts = Counter(first.person.key for prediction in predictions for first in prediction.suggestions[:1])
     return max(firsts.values(), default=0) / len(predictions)
+
+
+@dataclass(frozen=True)
+class AskingOne:
+    """How often one of the people who were really asked reviewed within a day, by how they are picked.
+
+    `gain` is `ranked` minus `random`. It and `ranked` have 95% intervals.
+    """
+
+    n: int
+    ranked: float
+    random: float
+    hindsight: float
+    gain: float
+    intervals: dict[str, tuple[float, float]]
+
+
+def asking_one(predictions: list[Prediction]) -> AskingOne | None:
+    """Score the changes on which several people were asked at once, or return None if there are too few."""
+    rows = []
+    for prediction in predictions:
+        if len(answered := _answers(prediction.change)) >= 2:
+            at_random = list(answered.values()).count(True) / len(answered)
+            keys = (suggestion.person.key for suggestion in prediction.suggestions[:RANKED])
+            best_ranked = next((answered[key] for key in keys if key in answered), at_random)
+            rows.append((best_ranked, at_random, any(answered.values())))
+    if len(rows) < MIN_SAMPLE:
+        return None
+    ranked, random, hindsight = np.array(rows, float).T
+    gain = ranked - random
+    intervals = {"ranked": _intervals(ranked[:, None])[0], "gain": _intervals(gain[:, None], lowest=-1)[0]}
+    return AskingOne(len(rows), ranked.mean(), random.mean(), hindsight.mean(), gain.mean(), intervals)
+
+
+def _answers(change: Change) -> dict[str, bool]:
+    """Return, for each person asked in the first hour, whether their first review followed within a day."""
+    reviewed_at = {person.key: at for person, at in change.reviewers.items()}
+    answered: dict[str, bool] = {}
+    for request in sorted(change.requests, key=lambda request: request.at):
+        key = request.user.key
+        wait = reviewed_at.get(key, math.inf) - request.at
+        is_volunteer = request.by is not None and request.by.key == key
+        is_early = request.at - change.created_at < MAX_REQUEST_DELAY_SECONDS
+        if change.is_peer(request.user) and is_early and wait > 0 and not is_volunteer:
+            answered.setdefault(key, wait <= DAY)
+    return answered
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,13 @@ from typing import Any
 
 from coralbot.evaluation.metrics import (
     MIN_SAMPLE,
+    AskingOne,
     Calibration,
     LoadPoint,
     Outcomes,
     Prediction,
     Scores,
+    asking_one,
     balanced,
     busiest_share,
     calibration,
@@ -23,10 +25,12 @@ from coralbot.evaluation.splits import Slices, Split, day_of, slice_test_set
 
 @dataclass(frozen=True)
 class Comparison:
-    """Scores on all tested changes, and on those whose reviewers had never touched the files, if enough."""
+    """Scores on all tested changes, and on three hard slices. A slice that is too small is None."""
 
     overall: Scores
     never_touched: Scores | None
+    first_change: Scores | None
+    new_to_author: Scores | None
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class RankerResult(Comparison):
     team_sizes: dict[str, Scores]
     periods: list[Scores]
     calibration: Calibration | None
+    asking_one: AskingOne | None
 
 
 @dataclass(frozen=True)
@@ -75,17 +80,16 @@ def measure(
         scored = balanced(predictions, strength)
         rows = outcomes(scored)
         reference = rows if reference is None else reference
-        scores = _compare(rows, slices)
         result = RankerResult(
+            **vars(_compare(rows, slices)),
             name=name,
-            overall=scores.overall,
-            never_touched=scores.never_touched,
             busiest_share=busiest_share(scored),
             difference=_compare(rows - reference, slices, lowest=-1) if rankers else None,
             repositories=_score_groups(rows, slices.repositories),
             team_sizes=_score_groups(rows, slices.team_sizes),
             periods=[summarise(rows[indices]) for indices in slices.periods],
             calibration=calibration(scored) if name in calibrated else None,
+            asking_one=asking_one(scored),
         )
         rankers.append(result)
     tested = split.tested
@@ -101,9 +105,15 @@ def measure(
 
 
 def _compare(rows: Outcomes, slices: Slices, lowest: float = 0) -> Comparison:
-    never_touched = rows[slices.never_touched]
-    is_enough = len(never_touched) >= MIN_SAMPLE
-    return Comparison(summarise(rows, lowest), summarise(never_touched, lowest) if is_enough else None)
+    def score(indices: list[int]) -> Scores | None:
+        return summarise(rows[indices], lowest) if len(indices) >= MIN_SAMPLE else None
+
+    return Comparison(
+        overall=summarise(rows, lowest),
+        never_touched=score(slices.never_touched),
+        first_change=score(slices.first_change),
+        new_to_author=score(slices.new_to_author),
+    )
 
 
 def _score_groups(rows: Outcomes, groups: dict[str, list[int]]) -> dict[str, Scores]:

@@ -74,6 +74,8 @@ class Slices:
     repositories: dict[str, list[int]]
     team_sizes: dict[str, list[int]]
     never_touched: list[int]
+    first_change: list[int]
+    new_to_author: list[int]
     periods: list[list[int]]
 
 
@@ -81,22 +83,34 @@ def slice_test_set(split: Split) -> Slices:
     last_acts: dict[str, dict[str, Timestamp]] = defaultdict(dict)
     touched_by: dict[tuple[str, str], set[str]] = defaultdict(set)
     team_sizes: dict[str, list[int]] = {size: [] for size in TEAM_SIZES}
-    never_touched = []
+    authors: set[str] = set()
+    reviewers_of: dict[str, set[str]] = defaultdict(set)
+    never_touched, first_change, new_to_author = [], [], []
     for index, (acts, change) in enumerate(acts_before_each(split.history, split.tested)):
         for act in acts:
             repo, person = act.change.repo.key, act.person.key
             last_acts[repo][person] = act.at
             for path in act.change.files:
                 touched_by[repo, path].add(person)
+            if act.relation is Relation.CREATES:
+                authors.add(person)
+            elif act.relation is Relation.REVIEWS and act.change.author:
+                reviewers_of[act.change.author.key].add(person)
         repo, since = change.repo.key, change.created_at - TEAM_WINDOW_SECONDS
         team_sizes[_team_size(sum(at >= since for at in last_acts[repo].values()))].append(index)
         reviewers = {person.key for person in change.reviewers}
         if all(reviewers.isdisjoint(touched_by[repo, path]) for path in change.files):
             never_touched.append(index)
+        if change.author and change.author.key not in authors:
+            first_change.append(index)
+        if change.author and reviewers.isdisjoint(reviewers_of[change.author.key]):
+            new_to_author.append(index)
     return Slices(
         repositories=_by_repository(split.tested),
         team_sizes={size: indices for size, indices in team_sizes.items() if indices},
         never_touched=never_touched,
+        first_change=first_change,
+        new_to_author=new_to_author,
         periods=_periods(len(split.tested)),
     )
 

@@ -6,8 +6,8 @@ from itertools import islice
 from tabulate import tabulate
 
 from coralbot.domain.text import printable
-from coralbot.evaluation.metrics import FIGURES, MIN_SAMPLE, Calibration, Scores
-from coralbot.evaluation.results import RankerResult, Results
+from coralbot.evaluation.metrics import FIGURES, MIN_SAMPLE, AskingOne, Calibration, Scores
+from coralbot.evaluation.results import Comparison, RankerResult, Results
 
 HEADINGS = ("top-1", "top-3", "top-5", "top-7", "MRR")
 MAX_REPOSITORIES = 10
@@ -19,6 +19,8 @@ def as_text(results: Results) -> str:
     if len(results.rankers) > 1:
         parts.append(_differences(results.rankers))
     parts.append(_slices(first))
+    if first.asking_one:
+        parts.append(_asking_one(results.rankers))
     if first.calibration:
         parts.append(_calibration(first.calibration))
     return "\n\n".join(parts)
@@ -51,16 +53,14 @@ def _differences(rankers: list[RankerResult]) -> str:
         [ranker.name, label, *(_difference(scores, figure) for figure in ("top1", "top3", "mrr"))]
         for ranker in rankers
         if (both := ranker.difference)
-        for label, scores in [("all", both.overall), ("never touched", both.never_touched)]
-        if scores
+        for label, scores in [("all", both.overall), *_hard_slices(both)]
     ]
     return _table([f"minus {rankers[0].name}", "changes", "top-1", "top-3", "MRR"], rows)
 
 
 def _slices(ranker: RankerResult) -> str:
     groups = [(f"team of {size}", scores) for size, scores in ranker.team_sizes.items()]
-    if ranker.never_touched:
-        groups.append(("never touched the files", ranker.never_touched))
+    groups += _hard_slices(ranker)
     if any(scores.n < ranker.overall.n for scores in ranker.repositories.values()):
         groups += islice(ranker.repositories.items(), MAX_REPOSITORIES)
     rows = [[printable(name), f"{scores.n:,}", *_figures(scores)] for name, scores in groups]
@@ -68,6 +68,26 @@ def _slices(ranker: RankerResult) -> str:
     note = f"\nSmaller repositories ({left_out:,}) are in --json and --report." if left_out > 0 else ""
     note += f"\nSlices with fewer than {MIN_SAMPLE} tested changes are left out."
     return _table([f"{ranker.name} by slice", "changes", *HEADINGS], rows) + note
+
+
+def _hard_slices(comparison: Comparison) -> list[tuple[str, Scores]]:
+    slices = {
+        "author's first change": comparison.first_change,
+        "reviewers new to the author": comparison.new_to_author,
+        "never touched the files": comparison.never_touched,
+    }
+    return [(label, scores) for label, scores in slices.items() if scores]
+
+
+def _asking_one(rankers: list[RankerResult]) -> str:
+    scored = {ranker.name: ranker.asking_one for ranker in rankers if ranker.asking_one}
+    rows = [[name, _figure(each.ranked), _difference(each, "gain")] for name, each in scored.items()]
+    asked = scored[rankers[0].name]
+    rows += [["at random", _figure(asked.random), ""], ["with hindsight", _figure(asked.hindsight), ""]]
+    return (
+        f"{_table(['asking one person', 'reviewed in a day', 'minus random'], rows)}\n"
+        f"On {asked.n:,} changes, one is picked from the people who were really asked in the first hour."
+    )
 
 
 def _calibration(calibration: Calibration) -> str:
@@ -94,6 +114,6 @@ def _figure(value: float | None, sign: str = "") -> str:
     return "-" if value is None else f"{value:{sign}z.3f}".replace("0.", ".")
 
 
-def _difference(scores: Scores, figure: str) -> str:
+def _difference(scores: Scores | AskingOne, figure: str) -> str:
     value, low, high = (_figure(each, "+") for each in (getattr(scores, figure), *scores.intervals[figure]))
     return f"{value} ({low}, {high})"

@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from coralbot.cli import main
+from coralbot.domain import Person, Request
 from coralbot.domain.balance import DEFAULT_STRENGTH
 from coralbot.sandbox.sample import generate_history
 
@@ -29,11 +30,26 @@ def write_history(path, changes, repo="example/shop"):
             "created_at": time(change.created_at),
             "files": change.files,
             "reviews": [{"user": review.user.login, "at": time(review.at)} for review in change.reviews],
+            "requests": [{"user": each.user.login, "at": time(each.at)} for each in change.requests],
         }
         for change in changes
     ]
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
     return path
+
+
+def newcomers_who_ask(count):
+    """A generated history in which each change has a new author, who asks its reviewers and one more."""
+    return [
+        replace(
+            change,
+            author=Person(f"dev-{1_000 + change.number}"),
+            requests=tuple(
+                Request(each, change.created_at) for each in (*change.reviewers, Person("dev-999"))
+            ),
+        )
+        for change in generate_history(count)
+    ]
 
 
 @pytest.fixture
@@ -79,7 +95,22 @@ def test_json_leads_with_the_first_ranker(history):
     assert tie["difference"]["overall"]["mrr"] == pytest.approx(tie["overall"]["mrr"] - found["mrr"])
 
 
-def test_the_imported_graph_scores_as_its_file_does(history, tmp_path):
+def test_the_author_slices_and_asking_one_are_in_every_output(tmp_path):
+    history, report = write_history(tmp_path / "asked.jsonl", newcomers_who_ask(200)), tmp_path / "out.html"
+    options = [history, "--ranker", "whodo", "--ranker", "most-active"]
+    table, (first, second) = evaluate(*options, "--report", report).stdout, figures(*options)["rankers"]
+    assert first["first_change"] == first["new_to_author"] == first["overall"]
+    assert second["difference"]["first_change"] == second["difference"]["overall"]
+    assert table.count("author's first change") == table.count("new to the author") == 2
+    assert f"On {first['asking_one']['n']} changes, one is picked" in table
+    text = Page(report).text
+    assert "On 40 of the tested changes (100%), the author had no earlier change" in text
+    assert "On 40 of the tested changes (100%), no reviewer had reviewed that author" in text
+    assert f"reviewed within a day {first['asking_one']['ranked']:.0%} of the time" in text
+
+
+def test_the_imported_graph_scores_as_its_file_does(tmp_path):
+    history = write_history(tmp_path / "history.jsonl", newcomers_who_ask(200))
     data = ["--data", str(tmp_path / "data")]
     assert "coralbot import" in evaluate(*data).stderr
     CliRunner().invoke(main, ["import", str(history), *data])
@@ -115,6 +146,14 @@ def test_an_independent_scorer_agrees(shared, tmp_path, name, share, more):
     history, out = shared / f"data/history/{name}.jsonl.gz", tmp_path / "out.jsonl"
     ours = figures(history, "--ranker", "whodo", "--test-share", share, "--predictions", out, *more)
     scorer = [sys.executable, shared / "tools/score.py", history, out, str(share)]
+    theirs = json.loads(subprocess.check_output(scorer))
+    assert {figure: round(ours[figure], 3) for figure in theirs} == theirs
+
+
+def test_an_independent_scorer_agrees_on_asking_one(shared, tmp_path):
+    history, out = shared / "data/detailed/bitcoin.jsonl.gz", tmp_path / "out.jsonl"
+    ours = figures(history, "--ranker", "most-active", "--predictions", out)["rankers"][0]["asking_one"]
+    scorer = [sys.executable, "-B", shared / "tools/score_requests.py", history, out]
     theirs = json.loads(subprocess.check_output(scorer))
     assert {figure: round(ours[figure], 3) for figure in theirs} == theirs
 

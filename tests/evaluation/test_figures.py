@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from coralbot.domain import Comment, Person, Review
-from coralbot.evaluation.metrics import busiest_share, calibration, outcomes, summarise
+from coralbot.domain import Comment, Person, Request, Review
+from coralbot.evaluation.metrics import asking_one, busiest_share, calibration, outcomes, summarise
 from coralbot.evaluation.results import measure
 from coralbot.evaluation.splits import Split, slice_test_set
 from tests.evaluation.histories import at, change, dev, prediction
@@ -102,3 +102,64 @@ def test_a_team_is_whoever_acted_in_the_repository_in_the_year_before():
     slices = slice_test_set(Split(history, history))
     assert slices.team_sizes == {"under 25": [0, 1, 4, 6], "25 to 100": [2, 3], "over 100": [5]}
     assert slices.repositories == {"acme/api": [0, 1, 2, 3, 5, 6], "acme/web": [4]}
+
+
+@pytest.mark.parametrize(
+    ("earlier", "is_first", "is_new"),
+    [
+        (change(0, 1), False, False),
+        (change(0, 1, repo="acme/web"), False, False),
+        (change(0, 3), False, True),
+        (change(0, 1, reviewed=5), False, True),
+        (change(0, comments=(Comment(dev(1), at(1)),)), False, True),
+        (change(0, 0, 1, author=3), True, True),
+        (change(6, 1), True, True),
+    ],
+)
+def test_an_author_and_their_reviewers_are_new_by_what_came_before(earlier, is_first, is_new):
+    tested = change(5, 1, 2)
+    slices = slice_test_set(Split([earlier, tested], [tested]))
+    assert (bool(slices.first_change), bool(slices.new_to_author)) == (is_first, is_new)
+
+
+def test_a_change_without_an_author_is_in_neither_author_slice():
+    tested = [change(0, 1, author=None)]
+    slices = slice_test_set(Split(tested, tested))
+    assert slices.first_change == slices.new_to_author == []
+
+
+def asked(*others):
+    """dev-1 and dev-2 are asked at once. dev-1 reviews after exactly a day, and dev-2 after two."""
+    reviews = (Review(dev(1), at(1)), Review(dev(2), at(2)), Review(dev(4), at(0.01)))
+    return change(0, reviews=reviews, requests=(Request(dev(1), at(0)), Request(dev(2), at(0)), *others))
+
+
+@pytest.mark.parametrize(
+    ("ranking", "ranked"), [([9, 1, 2], 1), ([2, 1], 0), ([], 0.5), ([*range(10, 20), 1], 0.5)]
+)
+def test_asking_one_picks_the_best_ranked_of_those_who_were_asked(ranking, ranked):
+    found = asking_one([prediction(asked(), ranking)] * 20)
+    assert (found.n, found.ranked, found.random, found.hindsight) == (20, ranked, 0.5, 1)
+    assert found.intervals["gain"][0] < found.gain == ranked - 0.5 <= found.intervals["gain"][1]
+
+
+@pytest.mark.parametrize(
+    ("third", "random"),
+    [
+        (Request(dev(3), at(0), by=dev(0), removed_at=at(0.5)), 1 / 3),
+        (Request(dev(4), at(0)), 2 / 3),
+        (Request(dev(3), at(1 / 24)), 1 / 2),
+        (Request(dev(3), at(0), by=dev(3)), 1 / 2),
+        (Request(dev(4), at(0.01)), 1 / 2),
+        (Request(dev(0), at(0)), 1 / 2),
+        (Request(Person("ci", is_bot=True), at(0)), 1 / 2),
+    ],
+    ids=["declined", "answered", "late", "volunteer", "had reviewed", "author", "bot"],
+)
+def test_asking_one_counts_early_requests_of_peers_who_had_yet_to_review(third, random):
+    assert asking_one([prediction(asked(third), [])] * 20).random == pytest.approx(random)
+
+
+def test_asking_one_needs_twenty_changes_with_a_choice():
+    alone = change(0, 1, requests=(Request(dev(1), at(0)),), reviewed=1)
+    assert asking_one([prediction(asked(), [1])] * 19 + [prediction(alone, [1])] * 20) is None

@@ -5,7 +5,7 @@ from itertools import combinations
 import pytest
 
 from coralbot.sandbox.sample import generate_history
-from tests.evaluation.test_evaluate_command import evaluate, write_history
+from tests.evaluation.test_evaluate_command import evaluate, newcomers_who_ask, write_history
 
 BOXES = """plot => [...plot.querySelectorAll("text")].map(text => {
     const box = text.getBoundingClientRect();
@@ -14,10 +14,12 @@ BOXES = """plot => [...plot.querySelectorAll("text")].map(text => {
 OVERFLOWS = "each => each.some(box => box.scrollWidth > box.clientWidth)"
 
 
-@pytest.mark.parametrize(("count", "share"), [(40, 0.5), (120, 0.9)])
-def test_the_report_is_legible_on_a_phone_and_in_the_dark(page, tmp_path, count, share):
+@pytest.mark.parametrize(
+    ("count", "share", "generate"), [(40, 0.5, generate_history), (120, 0.9, newcomers_who_ask)]
+)
+def test_the_report_is_legible_on_a_phone_and_in_the_dark(page, tmp_path, count, share, generate):
     history, report = (
-        write_history(tmp_path / "history.jsonl", generate_history(count)),
+        write_history(tmp_path / "history.jsonl", generate(count)),
         tmp_path / "out.html",
     )
     evaluate(history, "--ranker", "untrained", "--test-share", share, "--report", report)
