@@ -17,7 +17,6 @@ from coralbot.bot.messages import survey as survey_messages
 from coralbot.bot.messages.comment import IN_DEPTH_DESCRIPTION
 from coralbot.domain import ForgeKind, Note, Person, SkipReason
 from coralbot.domain.labels import Term
-from coralbot.domain.pulls import RequestEdit
 from coralbot.domain.state import Decision, FollowUpKind, FollowUpState, PendingComment, PostedSuggestions
 from coralbot.forges.errors import Refused
 from coralbot.forges.protocol import Forge
@@ -207,11 +206,11 @@ class PullWriter:
     def _put_requests(self, people: Sequence[Person], is_removal: bool) -> None:
         pull = self.context.pull
         others = tuple(person for person in pull.requested if person not in people)
-        edits = (
-            *pull.request_edits,
-            *(RequestEdit(each, self.context.now, None, is_removal) for each in people),
-        )
-        pull = replace(pull, requested=others if is_removal else (*others, *people), request_edits=edits)
+        change = pull.change
+        for person in people:
+            edit = change.with_requests_removed if is_removal else change.with_request
+            change = edit(person, self.context.now, None)
+        pull = replace(pull, change=change, requested=others if is_removal else (*others, *people))
         self.context = replace(self.context, pull=pull)
 
     def _ask_by_mention(self, people: Sequence[Person]) -> None:

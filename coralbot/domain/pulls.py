@@ -44,23 +44,12 @@ class LabelEdit:
 
 
 @dataclass(frozen=True, slots=True)
-class RequestEdit:
-    """A request for a person's review, or its removal, by `user`. A user of None is a deleted account."""
-
-    reviewer: Person
-    at: Timestamp
-    user: Person | None
-    is_removal: bool = False
-
-
-@dataclass(frozen=True, slots=True)
 class PullRequest:
     """A pull request as the forge shows it now.
 
     `requested` are asked to review it now, as are `requested_teams` ("@org/team", on GitHub only).
-    `request_edits` are oldest first, and may lack the requests with which it was opened. `is_partial`
-    says that the forge cut the list of files short, and `is_locked` that nothing can be written, as in an
-    archived repository.
+    `is_partial` says that the forge cut the list of files short, and `is_locked` that nothing can be written,
+    as in an archived repository.
     """
 
     change: Change
@@ -69,8 +58,6 @@ class PullRequest:
     label_edits: tuple[LabelEdit, ...] = ()
     requested: tuple[Person, ...] = ()
     requested_teams: tuple[str, ...] = ()
-    request_edits: tuple[RequestEdit, ...] = ()
-    head_commit: str = ""
     is_partial: bool = False
     is_locked: bool = False
     co_authors: tuple[Person, ...] | None = None
@@ -82,7 +69,7 @@ class PullRequest:
     def withdrawn(self) -> tuple[Person, ...]:
         """The people who once were requested, and declined or were removed."""
         requested = {person.key for person in self.requested}
-        removed = (edit.reviewer for edit in self.request_edits if edit.is_removal)
+        removed = (request.user for request in self.change.requests if request.removed_at is not None)
         return tuple(dict.fromkeys(person for person in removed if person.key not in requested))
 
 

@@ -54,7 +54,11 @@ def _without_acts(change: Change, erased: Erasures, tenant: str) -> Change:
         comments=tuple(comment for comment in change.comments if kept(comment.user)),
         labels=tuple(replace(label, user=kept(label.user)) for label in change.labels),
         assignees=tuple(filter(kept, change.assignees)),
-        requests=tuple(replace(each, by=kept(each.by)) for each in change.requests if kept(each.user)),
+        requests=tuple(
+            replace(each, by=kept(each.by), removed_by=kept(each.removed_by))
+            for each in change.requests
+            if kept(each.user)
+        ),
         work_items=items(change.work_items),
         parent_items=items(change.parent_items),
     )

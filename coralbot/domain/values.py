@@ -90,13 +90,14 @@ class Label:
 class Request:
     """A request for a person's review, and who made it, if known. `by.is_bot` is set on coralbot's own.
 
-    It has a `removed_at` if the person declined or was removed. It has none if they reviewed.
+    A review does not end it: only a removal does. The person declined it if `removed_by` is themselves.
     """
 
     user: Person
     at: Timestamp
     by: Person | None = None
     removed_at: Timestamp | None = None
+    removed_by: Person | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,7 +175,7 @@ class Change:
         acts: list[Review | Comment | Label | Request]
         acts = [*self.reviews, *self.comments, *self.labels, *self.requests]
         people = [self.author, *(act.user for act in acts), *self.assignees]
-        people += [request.by for request in self.requests]
+        people += [person for request in self.requests for person in (request.by, request.removed_by)]
         people += [person for item in (*self.work_items, *self.parent_items) for person in item.people]
         return [person for person in people if person]
 
@@ -194,12 +195,30 @@ class Change:
             ),
             assignees=tuple(map(replacement, self.assignees)),
             requests=tuple(
-                replace(request, user=replacement(request.user), by=request.by and replacement(request.by))
+                replace(
+                    request,
+                    user=replacement(request.user),
+                    by=request.by and replacement(request.by),
+                    removed_by=request.removed_by and replacement(request.removed_by),
+                )
                 for request in self.requests
             ),
             work_items=items(self.work_items),
             parent_items=items(self.parent_items),
         )
+
+    def with_request(self, user: Person, at: Timestamp, by: Person | None) -> "Change":
+        return replace(self, requests=(*self.requests, Request(user, at, by)))
+
+    def with_requests_removed(self, user: Person, at: Timestamp, by: Person | None) -> "Change":
+        """A copy in which a person's requests have ended. If none is known, one is dated at the opening."""
+        requests = list(self.requests)
+        if all(request.user.key != user.key for request in requests):
+            requests.append(Request(user, min(self.created_at, at)))
+        for place, request in enumerate(requests):
+            if request.user.key == user.key and request.removed_at is None:
+                requests[place] = replace(request, removed_at=at, removed_by=by)
+        return replace(self, requests=tuple(requests))
 
     def is_peer(self, person: Person) -> bool:
         """Whether this person's review counts: a human who is not the author."""

@@ -89,7 +89,11 @@ class _Records:
             assignees=tuple(map(person, change.assignees)),
             requests=tuple(
                 RequestRecord(
-                    person(one.user), format_time(one.at), person(one.by), format_time(one.removed_at)
+                    person(one.user),
+                    format_time(one.at),
+                    person(one.by),
+                    format_time(one.removed_at),
+                    person(one.removed_by),
                 )
                 for one in change.requests
             ),

@@ -66,6 +66,7 @@ _RARELY_MEANT = {
     "assignees",
     "requests",
     "removed_at",
+    "removed_by",
     "additions",
     "deletions",
     "ready_at",

@@ -58,6 +58,7 @@ class RequestRecord(Struct):
     at: str = ""
     by: str | PersonRecord = ""
     removed_at: str = ""
+    removed_by: str | PersonRecord = ""
 
 
 class WorkItemRecord(Struct):
@@ -121,6 +122,7 @@ NESTED_RECORDS: dict[str, type[Struct]] = {
     "author": PersonRecord,
     "user": PersonRecord,
     "by": PersonRecord,
+    "removed_by": PersonRecord,
     "assignees": PersonRecord,
     "people": PersonRecord,
     "base": BranchRecord,
@@ -244,7 +246,9 @@ def _request(record: RequestRecord, user: Person, host: str, closed_at: Timestam
     at = _event_time(record.at, "request", removed_at or closed_at)
     if removed_at is not None and removed_at < at:
         raise ValueError("a request's `removed_at` is before its `at`")
-    return Request(user, at, _person(record.by, host), removed_at)
+    if record.removed_by and removed_at is None:
+        raise ValueError("a request has `removed_by` and no `removed_at`")
+    return Request(user, at, _person(record.by, host), removed_at, _person(record.removed_by, host))
 
 
 def _label(given: str | LabelRecord, host: str) -> Label:

@@ -15,6 +15,8 @@ from coralbot.sandbox.happenings import Action, Happening, Webhook
 from coralbot.sandbox.loopback import LoopbackServer
 from coralbot.sandbox.state import (
     DEFAULT_BRANCH,
+    TO_DRAFT,
+    TO_READY,
     Comment,
     Issue,
     IssueEvent,
@@ -197,6 +199,8 @@ class Sandbox(LoopbackServer, ABC):
         self._change(pull, Action.RETARGETED, base_branch=base_branch, files=list(files))
 
     def set_draft(self, pull: Pull, is_draft: bool, login: str | None = None) -> None:
+        user, event = self.state.user(login) if login else pull.user, TO_DRAFT if is_draft else TO_READY
+        pull.events.append(IssueEvent(self.state.new_id(), user, event, "", self.now()))
         self._change(pull, Action.MADE_DRAFT if is_draft else Action.MADE_READY, login, is_draft=is_draft)
 
     def close(self, pull: Pull, is_merged: bool) -> None:

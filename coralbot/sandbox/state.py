@@ -8,6 +8,7 @@ from coralbot.domain import Timestamp
 from coralbot.domain.sync import TenantStatus
 
 DEFAULT_BRANCH = "main"
+TO_DRAFT, TO_READY = "convert_to_draft", "ready_for_review"
 
 
 @dataclass(eq=False)
@@ -168,6 +169,15 @@ class Pull(Issue):
     requested_teams: list[str] = field(default_factory=list)
     review_requests: list[ReviewRequest] = field(default_factory=list)
     linked_by_hand: list[Issue] = field(default_factory=list)
+
+    def lines_changed(self, *paths: str) -> tuple[int, int]:
+        """Count the lines added and removed. With no patch, a file adds one, unless it was only moved."""
+        signs = [
+            line[:1]
+            for path in paths
+            for line in self.patches.get(path, "" if path in self.renamed_from else "+").split("\n")
+        ]
+        return (signs.count("+"), signs.count("-")) if self.is_diff_ready else (0, 0)
 
 
 class State:

@@ -24,7 +24,7 @@ def test_an_export_under_any_rules_gives_back_the_stored_changes(tmp_path):
         ),
         change(
             4,
-            requests=(Request(stranger, day(4), AGENT, removed_at=day(5)), Request(stranger, day(6))),
+            requests=(Request(stranger, day(4), AGENT, day(5), stranger), Request(stranger, day(6))),
             additions=0,
             deletions=7,
             ready_at=day(5),

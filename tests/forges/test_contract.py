@@ -14,6 +14,7 @@ from coralbot.domain import (
     Note,
     Person,
     Repo,
+    Request,
     Review,
     WorkItem,
 )
@@ -46,6 +47,15 @@ def busy_pull(bench, number=50):
     return pull
 
 
+def the_bot(bench):
+    return replace(bench.person(bench.site.state.bot.login), is_bot=True)
+
+
+def live_and_imported(bench, pull):
+    imported = bench.forge.history(bench.repo, None).changes
+    return bench.read(pull).change, next(each for each in imported if each.number == pull.number)
+
+
 def test_a_pull_request_reads_the_same(bench):
     pull = busy_pull(bench)
     one, two, three, four = (bench.person(f"dev-{number}") for number in (1, 2, 3, 4))
@@ -72,6 +82,8 @@ def test_a_pull_request_reads_the_same(bench):
         work_items=(WorkItem("example/shop#51"),),
         base_branch="main",
         head_branch="feature",
+        additions=1,
+        deletions=0,
     )
     assert read.label_edits == (
         LabelEdit("bug", START + 600, two),
@@ -315,7 +327,7 @@ def test_a_removed_reviewer_is_withdrawn_until_asked_again(bench):
     assert (read.requested, read.withdrawn) == ((bench.person("dev-3"),), (bench.person("dev-2"),))
 
 
-def test_a_removal_leaves_the_others_and_each_edit_says_who_and_when(bench):
+def test_a_removal_leaves_the_others_and_each_request_says_who_and_when(bench):
     pull, two, three = bench.open_pull(), bench.person("dev-2"), bench.person("dev-3")
     bench.later(bench.site.request_review, pull, "dev-1", "dev-2")
     bench.later(bench.site.request_review, pull, "dev-4", "dev-3")
@@ -325,16 +337,46 @@ def test_a_removal_leaves_the_others_and_each_edit_says_who_and_when(bench):
         bench.forge.remove_reviewers(before, [two])
     read = bench.read(pull)
     assert (read.requested, read.withdrawn) == ((three,), (two,))
-    assert [
-        (each.reviewer, bench.now - each.at, each.user.login, each.is_removal) for each in read.request_edits
-    ] == [
-        (two, 1200, "dev-1", False),
-        (three, 600, "dev-4", False),
-        (two, 0, bench.site.state.bot.login, True),
-    ]
-    assert before.head_commit not in ("", read.head_commit)
+    assert read.change.requests == (
+        Request(two, START + 600, bench.person("dev-1"), bench.now, the_bot(bench)),
+        Request(three, START + 1_200, bench.person("dev-4")),
+    )
+    assert before.change.head_commit not in ("", read.change.head_commit)
     bench.forge.remove_reviewers(read, [three])
     assert bench.read(pull).requested == ()
+
+
+def test_requests_declines_and_the_bots_own_requests_are_the_same_live_and_imported(bench):
+    site, pull = bench.site, bench.open_pull()
+    one, two, three = (bench.person(f"dev-{number}") for number in (1, 2, 3))
+    bench.later(site.request_review, pull, "dev-1", "dev-2")
+    bench.later(site.request_review, pull, "dev-2", "dev-2", True)
+    bench.later(bench.forge.request_reviewers, bench.read(pull), [three])
+    bench.later(site.review, pull, "dev-3")
+    bench.later(site.request_review, pull, "dev-1", "dev-2")
+    for change in live_and_imported(bench, pull):
+        assert change.requests == (
+            Request(two, START + 600, one, START + 1_200, two),
+            Request(three, START + 1_800, the_bot(bench)),
+            Request(two, START + 3_000, one),
+        )
+
+
+@pytest.mark.parametrize(("began_as_draft", "ready_at"), [(True, START + 600), (False, None)])
+def test_only_one_that_began_as_a_draft_has_a_ready_time(bench, began_as_draft, ready_at):
+    pull = bench.open_pull(is_draft=began_as_draft)
+    for _ in range(4):
+        bench.later(bench.site.set_draft, pull, not pull.is_draft)
+    assert [change.ready_at for change in live_and_imported(bench, pull)] == [ready_at] * 2
+
+
+def test_lines_changed_cover_every_file_and_are_unknown_without_a_diff(bench):
+    pull = bench.open_pull(files=[f"{number}.py" for number in range(120)])
+    pull.patches["119.py"] = "@@ -1,2 +1 @@\n-a\n-b\n+c"
+    assert [(each.additions, each.deletions) for each in live_and_imported(bench, pull)] == [(120, 2)] * 2
+    lost = bench.open_pull(2)
+    lost.is_diff_ready = False
+    assert [(each.additions, each.deletions) for each in live_and_imported(bench, lost)] == [(None, None)] * 2
 
 
 def test_labels_are_listed_created_and_added_beside_the_others(bench):

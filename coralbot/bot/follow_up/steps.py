@@ -6,7 +6,7 @@ from dataclasses import replace
 from coralbot.bot.context import PullContext
 from coralbot.bot.follow_up.handing_on import fill_vacancies, plan_leaving
 from coralbot.bot.follow_up.waiting import (
-    Request,
+    StandingRequest,
     after_waiting,
     holding_it_up,
     removed_themselves,
@@ -45,12 +45,12 @@ def plan_clock(context: PullContext) -> Plan:
         return Plan(follow_up=replace(old, ready_at=None, head_commit=""))
     if old.ready_at is None:
         is_timed = context.intent is Intent.SUGGEST and (settings.remind_seconds or settings.add_seconds)
-        started = replace(old, ready_at=context.now, head_commit=pull.head_commit)
+        started = replace(old, ready_at=context.now, head_commit=pull.change.head_commit)
         return Plan(follow_up=started if is_timed else old)
-    if pull.head_commit == old.head_commit:
+    if pull.change.head_commit == old.head_commit:
         return Plan()
     pushed_at = min(context.now, pull.change.updated_at or context.now)
-    return Plan(follow_up=replace(old, head_commit=pull.head_commit, pushed_at=pushed_at))
+    return Plan(follow_up=replace(old, head_commit=pull.change.head_commit, pushed_at=pushed_at))
 
 
 class FollowUps:
@@ -93,7 +93,7 @@ class FollowUps:
                 self._writer.apply(plan_leaving(self._context, person, person in declined, is_replaced=True))
         fill_vacancies(self._context, self._suggester, self._writer)
 
-    def _has_left(self, request: Request) -> bool:
+    def _has_left(self, request: StandingRequest) -> bool:
         """Whether someone opted out or went away. A request that a person made after that stands."""
         key = request.person.key
         since = self._state.preferences.absent_since(key, self._context.now)

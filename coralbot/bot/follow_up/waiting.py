@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from coralbot.bot.context import NEW_PULL_SECONDS, PullContext
-from coralbot.domain import DAY, Person, Review, Timestamp
+from coralbot.domain import DAY, Person, Request, Review, Timestamp
 
 _SATURDAY = 5
 
 
-class Request(NamedTuple):
+class StandingRequest(NamedTuple):
     """A standing request for someone's review, made on the forge or by a mention."""
 
     person: Person
@@ -17,19 +17,18 @@ class Request(NamedTuple):
     is_by_bot: bool
 
 
-def standing_requests(context: PullContext) -> dict[str, Request]:
+def standing_requests(context: PullContext) -> dict[str, StandingRequest]:
     """Return the people who are requested or were asked by a mention, by key."""
     pull = context.pull
-    latest = {edit.reviewer.key: edit for edit in pull.request_edits if not edit.is_removal}
-    requests = {person.key: Request(person, at, True) for person, at in context.mentioned.items()}
+    latest = {request.user.key: request for request in pull.change.requests}
+    requests = {person.key: StandingRequest(person, at, True) for person, at in context.mentioned.items()}
     for person in filter(pull.change.is_peer, pull.requested):
-        edit = latest.get(person.key)
-        is_by_bot = edit is not None and edit.user is not None and edit.user.is_bot
-        requests[person.key] = Request(person, edit.at if edit else pull.change.created_at, is_by_bot)
+        made = latest.get(person.key, Request(person, pull.change.created_at))
+        requests[person.key] = StandingRequest(person, made.at, made.by is not None and made.by.is_bot)
     return requests
 
 
-def unanswered_requests(context: PullContext) -> list[Request]:
+def unanswered_requests(context: PullContext) -> list[StandingRequest]:
     """Return the standing requests with no review since. GitLab goes on listing those who have reviewed."""
     reviewed_at = {review.user.key: review.at for review in _reviews(context)}
     requests = standing_requests(context)
@@ -40,11 +39,13 @@ def removed_themselves(context: PullContext) -> list[Person]:
     """Return those who lately removed their own request, unless a person has asked someone else since."""
     pull, found = context.pull, dict[str, Person]()
     since = max(context.state.follow_up.ready_at or 0, context.now - NEW_PULL_SECONDS)
-    for edit in pull.request_edits:
-        if not edit.is_removal and edit.user and not edit.user.is_bot:
-            found.clear()
-        elif edit.is_removal and edit.user and edit.user.key == edit.reviewer.key and edit.at >= since:
-            found[edit.reviewer.key] = edit.reviewer
+    for place, request in enumerate(pull.change.requests):
+        removed_at, removed_by = request.removed_at, request.removed_by
+        if removed_at is None or removed_at < since or not removed_by or removed_by.key != request.user.key:
+            continue
+        later = (each for each in pull.change.requests[place + 1 :] if each.at >= removed_at)
+        if not any(each.by and not each.by.is_bot for each in later):
+            found[request.user.key] = request.user
     settled = {*context.engaged, *context.state.posted.overrides.declined}
     return [person for key, person in found.items() if key not in settled and pull.change.is_peer(person)]
 
@@ -103,7 +104,7 @@ def _verdicts(context: PullContext) -> list[Review]:
 
 def _count_unasked_approvals(context: PullContext, verdicts: list[Review]) -> int:
     """Count the approvals by people who were never asked, each of which stands in for someone who was."""
-    asked = {*standing_requests(context), *(edit.reviewer.key for edit in context.pull.request_edits)}
+    asked = {*standing_requests(context), *(each.user.key for each in context.pull.change.requests)}
     return sum(1 for each in verdicts if each.state == "approved" and each.user.key not in asked)
 
 
@@ -113,10 +114,6 @@ def _first_answer(context: PullContext, reviewer: Person, after: Timestamp) -> T
     times = [
         context.state.follow_up.pushed_at,
         *(each.at for each in pull.change.comments if author and each.user.key == author.key),
-        *(
-            each.at
-            for each in pull.request_edits
-            if each.reviewer.key == reviewer.key and not each.is_removal
-        ),
+        *(each.at for each in pull.change.requests if each.user.key == reviewer.key),
     ]
     return min((at for at in times if at > after), default=None)

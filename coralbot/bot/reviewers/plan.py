@@ -86,7 +86,7 @@ def unasked_requests(context: PullContext, selection: Selection) -> list[Selecte
     if context.state.has_requested:
         # An attempt that failed halfway has left the comment saying more than was done.
         promised = context.state.posted.requested
-        by_bot = {each.reviewer.key for each in context.pull.request_edits if each.user and each.user.is_bot}
+        by_bot = {each.user.key for each in context.pull.change.requests if each.by and each.by.is_bot}
         done = context.engaged & {*promised, *by_bot}
         return [each for each in free if each.key in promised][: max(len(promised) - len(done), 0)]
     settings = context.settings.reviewers

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from coralbot.domain import Change, Comment, Label, LabelEdit, Person, Repo, Review, WorkItem
-from coralbot.domain.pulls import RequestEdit
+from coralbot.domain import Change, Comment, Label, LabelEdit, Person, Repo, Review, Timestamp, WorkItem
 from coralbot.forges.content import MAX_LINKED_ISSUES, bounded_diff
 from coralbot.forges.github import schemas
 from coralbot.forges.github.names import closed_issues
@@ -13,6 +12,7 @@ from coralbot.forges.http import seconds
 BOT_SUFFIX = "[bot]"
 # GitHub shows every deleted account as this one user.
 _GHOST = "ghost"
+_REQUEST_EVENTS = ("review_requested", "review_request_removed")
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,10 @@ def to_change(repo: Repo, pull: schemas.PullSummary, parts: PullParts) -> Change
     paths = (path for file in parts.files for path in (file.filename, old_paths.get(file.filename)) if path)
     keys = dict.fromkeys([*closed_issues(body, repo.name, repo.host), *parts.linked])
     is_from_fork = pull.head.repo is None or pull.head.repo.id != pull.base.repo.id
-    return Change(
+    events = sorted(parts.events, key=lambda each: each.created_at)
+    # GitHub gives 0 and 0 where it has no diff.
+    has_sizes = bool(parts.files or pull.additions or pull.deletions)
+    change = Change(
         repo=repo,
         number=pull.number,
         title=pull.title,
@@ -83,7 +86,11 @@ def to_change(repo: Repo, pull: schemas.PullSummary, parts: PullParts) -> Change
         is_from_default_branch=not is_from_fork and pull.head.ref == pull.base.repo.default_branch,
         is_by_outsider=is_by_outsider(repo, pull),
         assignees=to_people(pull.assignees or (), repo.host),
+        additions=pull.additions if has_sizes else None,
+        deletions=pull.deletions if has_sizes else None,
+        ready_at=_ready_at(events),
     )
+    return _with_requests(change, [each for each in events if each.event in _REQUEST_EVENTS])
 
 
 def is_by_outsider(repo: Repo, written: schemas.Authored) -> bool:
@@ -100,15 +107,18 @@ def to_label_edits(events: Sequence[schemas.IssueEvent], host: str) -> tuple[Lab
     )
 
 
-def to_request_edits(events: Sequence[schemas.IssueEvent], host: str) -> tuple[RequestEdit, ...]:
-    return tuple(
-        RequestEdit(
-            reviewer, seconds(each.created_at), to_person(each.actor, host), each.event != "review_requested"
-        )
-        for each in sorted(events, key=lambda each: each.created_at)
-        if each.event in ("review_requested", "review_request_removed")
-        and (reviewer := to_person(each.requested_reviewer, host))
-    )
+def _with_requests(change: Change, events: Sequence[schemas.IssueEvent]) -> Change:
+    """Add the requests for people's reviews. A request to a team is left out."""
+    for event in events:
+        if reviewer := to_person(event.requested_reviewer, change.repo.host):
+            edit = change.with_request if event.event == "review_requested" else change.with_requests_removed
+            change = edit(reviewer, seconds(event.created_at), to_person(event.actor, change.repo.host))
+    return change
+
+
+def _ready_at(events: Sequence[schemas.IssueEvent]) -> Timestamp | None:
+    first = next((each for each in events if each.event in ("ready_for_review", "convert_to_draft")), None)
+    return seconds(first.created_at) if first and first.event == "ready_for_review" else None
 
 
 def to_work_items(ancestry: Mapping[str, schemas.Issue]) -> list[WorkItem]:

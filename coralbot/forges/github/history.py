@@ -28,8 +28,8 @@ FIRST_PAGE_SIZE = 25
 MAX_PAGE_SIZE = 50
 # Each time-out costs extra points for an hour, so a size that failed is seldom tried again.
 PAGES_BEFORE_GROWING = 50
-# A link may lead to an issue that the token may not see. Branches need the Contents permission.
-_MAY_BE_HIDDEN = ("closingIssuesReferences", "defaultBranchRef")
+# The token may not see a linked issue or a requested team. Branches need the Contents permission.
+_MAY_BE_HIDDEN = ("closingIssuesReferences", "requested_reviewer", "defaultBranchRef")
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class History:
             inline=msgspec.convert(inline, list[schemas.Comment]),
             conversation=msgspec.convert(self._all(pull, "conversation"), list[schemas.Comment]),
             labels=msgspec.convert(self._all(pull, "labels"), list[schemas.Label]),
-            events=msgspec.convert(self._all(pull, "events"), list[schemas.IssueEvent]),
+            events=list(map(_to_event, self._all(pull, "events"))),
             linked=linked_keys(pull),
         )
         as_in_rest = {
@@ -144,7 +144,9 @@ class History:
             items += [item for item in page["nodes"] or [] if item]
             after = _next_cursor(page)
             variables = {"id": node["id"], "after": after}
-            page = after and self._rest.query(queries.NEXT_PAGE[name], variables)["node"][name]
+            page = (
+                after and self._rest.query(queries.NEXT_PAGE[name], variables, _MAY_BE_HIDDEN)["node"][name]
+            )
         return items
 
     def _inline_comments(self, thread_ids: list[str]) -> dict[str, list[Node]]:
@@ -163,6 +165,11 @@ class History:
             total=pulls["totalCount"],
             notes={pull.number: to_notes(repo, parts, self._our_login()) for pull, parts in records},
         )
+
+
+def _to_event(node: Node) -> schemas.IssueEvent:
+    name, reviewer = queries.REST_EVENT_NAMES[node["event"]], node.get("requested_reviewer") or None
+    return msgspec.convert(node | {"event": name, "requested_reviewer": reviewer}, schemas.IssueEvent)
 
 
 def _next_cursor(page: Node) -> str | None:

@@ -12,14 +12,7 @@ from coralbot.domain import Change, Note, Person, PullRequest, Repo
 from coralbot.forges.content import has_same_files, with_files_of
 from coralbot.forges.errors import ForgeError, Intercepted, Refused
 from coralbot.forges.github import queries, schemas
-from coralbot.forges.github.changes import (
-    PullParts,
-    to_change,
-    to_label_edits,
-    to_people,
-    to_repo,
-    to_request_edits,
-)
+from coralbot.forges.github.changes import PullParts, to_change, to_label_edits, to_people, to_repo
 from coralbot.forges.github.names import issue_key
 from coralbot.forges.github.rest import DiffUnavailable, Rest
 from coralbot.forges.http import PAGE_SIZE, host_of, later_pages, seconds, together
@@ -109,8 +102,6 @@ def to_pull_request(pull: schemas.Pull, parts: PullParts, notes: Sequence[Note])
         label_edits=to_label_edits(parts.events, host),
         requested=to_people(pull.requested_reviewers or (), host),
         requested_teams=tuple(f"@{owner}/{team.slug}" for team in pull.requested_teams or ()),
-        request_edits=to_request_edits(parts.events, host),
-        head_commit=pull.head.sha,
         is_partial=count in (0, MAX_FILES) and pull.changed_files > count,
         is_locked=pull.locked or pull.base.repo.archived,
     )

@@ -15,6 +15,18 @@ _LINKS = f"""closingIssuesReferences(first: {MAX_LINKED_ISSUES}, userLinkedOnly:
   nodes {{ number repository {{ nameWithOwner }} }}
 }}"""
 _ISSUE = "number title body created_at: createdAt updated_at: updatedAt repository { nameWithOwner }"
+# A team matches neither fragment, and comes back empty.
+_ACCOUNT = " ".join(f"... on {kind} {{ login type: __typename id: databaseId }}" for kind in ("User", "Bot"))
+_EVENT = f"event: __typename created_at: createdAt actor {_ACTOR}"
+_REQUEST = f"{_EVENT} requested_reviewer: requestedReviewer {{ {_ACCOUNT} }}"
+REST_EVENT_NAMES = {
+    "LabeledEvent": "labeled",
+    "ReviewRequestedEvent": "review_requested",
+    "ReviewRequestRemovedEvent": "review_request_removed",
+    "ReadyForReviewEvent": "ready_for_review",
+    "ConvertToDraftEvent": "convert_to_draft",
+}
+_EVENT_TYPES = ", ".join(f"{name.upper()}_EVENT" for name in REST_EVENT_NAMES.values())
 
 # Each list that may run past one page: the type that has it, its field and filter, and what its items give.
 _LISTS = {
@@ -24,8 +36,10 @@ _LISTS = {
     "labels": ("PullRequest", "labels(", "name"),
     "events": (
         "PullRequest",
-        "timelineItems(itemTypes: [LABELED_EVENT], ",
-        f"... on LabeledEvent {{ created_at: createdAt label {{ name }} actor {_ACTOR} }}",
+        f"timelineItems(itemTypes: [{_EVENT_TYPES}], ",
+        f"""... on LabeledEvent {{ {_EVENT} label {{ name }} }}
+        ... on ReviewRequestedEvent {{ {_REQUEST} }} ... on ReviewRequestRemovedEvent {{ {_REQUEST} }}
+        ... on ReadyForReviewEvent {{ {_EVENT} }} ... on ConvertToDraftEvent {{ {_EVENT} }}""",
     ),
     # GitHub charges for every thread that a query might meet, so their comments are asked for afterwards.
     "threads": ("PullRequest", "reviewThreads(", "id"),
@@ -58,7 +72,7 @@ def _of_pull(fields: str) -> str:
 
 NUMBERS = _newest_first("number")
 PULLS = _newest_first(f"""
-  id number state title draft: isDraft {_AUTHORED}
+  id number state title additions deletions draft: isDraft {_AUTHORED}
   baseRefName headRefName headRefOid isCrossRepository assignees(first: 100) {{ nodes {_USER} }}
   created_at: createdAt updated_at: updatedAt closed_at: closedAt merged_at: mergedAt
   {" ".join(map(_list, PULL_LISTS))} {_LINKS}

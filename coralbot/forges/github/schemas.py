@@ -170,7 +170,7 @@ class Label(Struct):
 
 class IssueEvent(Struct):
     created_at: datetime
-    event: str = "labeled"
+    event: str
     actor: User | None = None
     label: Label | None = None
     requested_reviewer: User | None = None
@@ -204,6 +204,8 @@ class PullSummary(Authored, kw_only=True):
     draft: bool = False
     closed_at: datetime | None = None
     merged_at: datetime | None = None
+    additions: int | None = None
+    deletions: int | None = None
 
 
 class Pull(PullSummary, kw_only=True):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from msgspec import Struct
 
 from coralbot import domain
-from coralbot.domain.pulls import NoteKind, RequestEdit
+from coralbot.domain.pulls import NoteKind
 from coralbot.forges.content import MAX_LINKED_ISSUES, bounded_diff, may_hold_a_command
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api
@@ -23,6 +23,9 @@ _VERDICTS = {
 _REVOCATION = "unapproved this merge request"
 _REQUEST = "requested review from "
 _REMOVAL = "removed review request for "
+# The second of each is the wording of older notes.
+_MARKED_DRAFT = ("marked this merge request as **draft**", "marked as a **Work In Progress**")
+_MARKED_READY = ("marked this merge request as **ready**", "unmarked as a **Work In Progress**")
 _MENTION = re.compile(r"@([\w.-]*[\w-])")
 # A submitted review publishes its inline comments just before its verdict.
 _SUBMISSION_SECONDS = 60
@@ -47,6 +50,7 @@ class MergeRequestData:
     people: Mapping[int, domain.Person] = field(default_factory=dict)
     members: Set[int] | None = None
     closed_by_commits: tuple[str, ...] = ()
+    sizes: schemas.Sizes | None = None
     files_from: domain.Change | None = None
     """The stored state that has all the files, if `diffs` is only their first page."""
 
@@ -107,8 +111,11 @@ def to_change(record: MergeRequestData) -> domain.Change:
         comments=comments,
         labels=to_labels(merge.labels, to_label_edits(record.label_events, record.people)),
         work_items=tuple(map(domain.WorkItem, linked)),
+        additions=record.sizes.additions if record.sizes else None,
+        deletions=record.sizes.deletions if record.sizes else None,
+        ready_at=_ready_at(record.notes),
     )
-    return with_diffs(change, record.diffs)
+    return with_diffs(_with_requests(change, record), record.diffs)
 
 
 def with_diffs(change: domain.Change, diffs: Sequence[schemas.Diff]) -> domain.Change:
@@ -167,21 +174,29 @@ def removed_reviewers(notes: list[schemas.Note]) -> list[str]:
     return list(dict.fromkeys(login.lower() for text in lists for login in _MENTION.findall(text)))
 
 
-def to_request_edits(
-    record: MergeRequestData, people: Mapping[str, domain.Person]
-) -> tuple[RequestEdit, ...]:
-    """Read the system notes about reviewers. `people` are by login, in lower case."""
-    edits = []
+def _with_requests(change: domain.Change, record: MergeRequestData) -> domain.Change:
+    """Add the requests that system notes record. A reviewer whom no note names is dated at the opening."""
+    people = {person.login.lower(): person for person in record.people.values()}
     for note in record.notes:
         added, _, removed = (note.body or "").partition(_REMOVAL)
         if note.system and (added.startswith(_REQUEST) or not added):
-            edits += [
-                RequestEdit(people[login], seconds(note.created_at), record.person(note.author), is_removal)
-                for text, is_removal in ((added, False), (removed, True))
-                for login in _MENTION.findall(text.lower())
-                if login in people
-            ]
-    return tuple(edits)
+            at, by = seconds(note.created_at), record.person(note.author)
+            for person in filter(None, map(people.get, _MENTION.findall(added.lower()))):
+                change = change.with_request(person, at, by)
+            for person in filter(None, map(people.get, _MENTION.findall(removed.lower()))):
+                change = change.with_requests_removed(person, at, by)
+    noted = {request.user for request in change.requests}
+    for person in filter(None, map(record.person, record.merge.reviewers or ())):
+        if person not in noted:
+            change = change.with_request(person, change.created_at, None)
+    return change
+
+
+def _ready_at(notes: Sequence[schemas.Note]) -> domain.Timestamp | None:
+    for note in notes:
+        if note.system and (note.body or "").startswith((*_MARKED_DRAFT, *_MARKED_READY)):
+            return seconds(note.created_at) if note.body in _MARKED_READY else None
+    return None
 
 
 def with_verified_edits(api: Api, notes: Sequence[domain.Note]) -> tuple[domain.Note, ...]:

@@ -20,6 +20,7 @@ query Commits($path: ID!, $iid: String!) {
   project(fullPath: $path) { mergeRequest(iid: $iid) {
     author { id username name bot }
     commitsWithoutMergeCommits { nodes { message author { id username name bot } } }
+    diffStatsSummary { additions deletions fileCount }
     committers { nodes { id username name bot } }
   } }
 }"""
@@ -35,6 +36,7 @@ class _Commit(Struct):
 class _Merge(Struct, rename="camel"):
     author: schemas.UserNode | None = None
     commits_without_merge_commits: Connection[_Commit] | None = None
+    diff_stats_summary: schemas.Sizes | None = None
     committers: Connection[schemas.UserNode] | None = None
 
 
@@ -48,11 +50,12 @@ class _Answer(Struct):
 
 @dataclass(frozen=True)
 class CommitSummary:
-    """The authors and committers, the email addresses in trailers, and the issues that messages close."""
+    """The authors and committers, the addresses in trailers, the issues that messages close, and the size."""
 
     users: tuple[schemas.User, ...] = ()
     co_author_emails: tuple[str, ...] = ()
     closed_issues: tuple[str, ...] = ()
+    sizes: schemas.Sizes | None = None
 
 
 class Commits:
@@ -106,4 +109,5 @@ def _summary(project: schemas.Project, merge: _Merge) -> CommitSummary:
         tuple({node.id: node.user for node in users}.values()),
         tuple(co_author_emails)[:MAX_CO_AUTHORS],
         tuple(closed_issues(messages, project.repo.name, project.site_url)),
+        sizes if (sizes := merge.diff_stats_summary) and sizes.file_count else None,
     )

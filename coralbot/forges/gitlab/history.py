@@ -228,13 +228,17 @@ class History:
             notes = sorted(
                 (note.as_in_rest for note in node.notes.present), key=lambda x: (x.created_at, x.id)
             )
-        diffs = [schemas.Diff(file.path, file.path) for file in node.diff_stats or ()][:MAX_FILES]
+        files = node.diff_stats or []
+        diffs = [schemas.Diff(file.path, file.path) for file in files[:MAX_FILES]]
+        sizes = schemas.Sizes(sum(x.additions for x in files), sum(x.deletions for x in files), len(files))
         messages = [
             each.message or "" for each in (node.commits_without_merge_commits or Connection()).present
         ]
         closed = tuple(closed_issues(messages, project.repo.name, project.site_url))
         approvals = [schemas.Approval(user) for user in approvers]
-        return MergeRequestData(project, merge, diffs, notes, [], approvals, closed_by_commits=closed)
+        return MergeRequestData(
+            project, merge, diffs, notes, [], approvals, closed_by_commits=closed, sizes=sizes
+        )
 
     def _by_rest(
         self, project: schemas.Project, merges: list[schemas.MergeRequest]
@@ -258,7 +262,7 @@ class History:
                 else:
                     self._api.get(f"/projects/{project.id}", schemas.Created)
                 log.warning("%s!%s is left out of the import: %s", project.repo.name, merge.iid, error)
-        return list(map(self._reader.with_closed_issues, records))
+        return list(map(self._reader.with_commits, records))
 
 
 def _gap_in(merge: schemas.MergeRequest, node: _Merge) -> Gap:

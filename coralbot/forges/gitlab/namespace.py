@@ -53,8 +53,9 @@ class Namespace(GitLabArchive):
             project = self._project(Repo(name, repo.host, project.id))
         if not record.diffs and may_get_a_diff(merge):
             raise ForgeError(f"GitLab has not yet made the diff of {project.repo.name}!{number}")
-        record = self._reader.with_closed_issues(replace(record, project=project))
+        record = self._reader.with_commits(replace(record, project=project))
         [record] = self._reader.with_people(project, [record])
+        record = self._with_removed_reviewers(record)
         count = len(record.files_from.files if record.files_from else record.diffs)
         is_cut = (merge.changes_count or "").endswith("+") or count >= MAX_FILES
         return PullRequest(
@@ -63,8 +64,6 @@ class Namespace(GitLabArchive):
             notes=self._reader.verified_notes(record),
             label_edits=changes.to_label_edits(record.label_events, record.people),
             requested=tuple(filter(None, map(record.person, merge.reviewers or ()))),
-            request_edits=changes.to_request_edits(record, self._people_by_login(record)),
-            head_commit=merge.sha or "",
             is_partial=is_cut or not (record.diffs or has_no_commits(merge)),
             is_locked=project.archived,
         )
@@ -172,13 +171,13 @@ class Namespace(GitLabArchive):
                 raise
             return schemas.GUEST if refusal.status == 403 else 0
 
-    def _people_by_login(self, record: changes.MergeRequestData) -> dict[str, Person]:
-        """Return a merge request's people, and its removed reviewers, of whom the notes give only logins."""
-        seen = {person.login.lower(): person for person in record.people.values()}
+    def _with_removed_reviewers(self, record: changes.MergeRequestData) -> changes.MergeRequestData:
+        """Add the removed reviewers to a merge request's people. The notes give only their logins."""
+        seen = {person.login.lower() for person in record.people.values()}
         logins = changes.removed_reviewers(record.notes)
         users = [self._people.by_login(login) for login in logins if login not in seen]
-        looked_up = self._people.identify(users, record.project.repo.host).values()
-        return seen | {person.login.lower(): person for person in looked_up}
+        looked_up = self._people.identify(users, record.project.repo.host)
+        return replace(record, people={**record.people, **looked_up})
 
 
 def _path(pull: PullRequest) -> str:

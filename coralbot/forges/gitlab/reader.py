@@ -10,7 +10,7 @@ from coralbot.forges.content import has_same_files
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.api import Api
 from coralbot.forges.gitlab.changes import MergeRequestData, to_notes, with_verified_edits
-from coralbot.forges.gitlab.commits import Commits
+from coralbot.forges.gitlab.commits import Commits, CommitSummary
 from coralbot.forges.gitlab.people import GitLabUsers
 from coralbot.forges.http import later_pages, seconds, together
 
@@ -65,10 +65,10 @@ class MergeRequestReader:
         )
         return MergeRequestData(project, merge, diffs, notes, events, approvals)
 
-    def with_closed_issues(self, record: MergeRequestData) -> MergeRequestData:
+    def with_commits(self, record: MergeRequestData) -> MergeRequestData:
         # Until the diff is made, the commits are not known either.
-        closed = self.commits.of(record.project, record.merge).closed_issues if record.diffs else ()
-        return replace(record, closed_by_commits=closed)
+        commits = self.commits.of(record.project, record.merge) if record.diffs else CommitSummary()
+        return replace(record, closed_by_commits=commits.closed_issues, sizes=commits.sizes)
 
     def with_people(
         self, project: schemas.Project, records: Sequence[MergeRequestData]

@@ -166,6 +166,14 @@ class Diff(Struct):
     diff: str | None = None
 
 
+class Sizes(Struct, rename="camel"):
+    """The lines that a merge request adds and removes. With no files, GitLab has not counted them."""
+
+    additions: int
+    deletions: int
+    file_count: int
+
+
 class Note(Struct):
     id: int
     created_at: datetime

@@ -46,12 +46,15 @@ class Shapes(AccountShapes):
         identity = self._numbered(pull, "pulls", "pull")
         urls = links(identity, _PULL_LINKS)
         hrefs = {"self": identity["url"], "html": identity["html_url"], **urls}
+        additions, deletions = pull.lines_changed(*pull.files)
         return {
             **identity,
             **urls,
             **self._issue_fields(pull),
             **dict.fromkeys(["auto_merge", "merge_commit_sha", "mergeable", "merged_by"]),
-            **dict.fromkeys(["additions", "changed_files"], len(pull.files) if pull.is_diff_ready else 0),
+            "additions": additions,
+            "deletions": deletions,
+            "changed_files": len(pull.files) if pull.is_diff_ready else 0,
             "_links": {name.removesuffix("_url"): {"href": url} for name, url in hrefs.items()},
             "base": self._branch(pull.repo, pull.base_branch, NO_SHA),
             "head": self._branch(_head_repo(pull), pull.head_branch, head_sha(pull)),
@@ -62,7 +65,6 @@ class Shapes(AccountShapes):
             "mergeable_state": "unknown",
             "maintainer_can_modify": False,
             "commits": 1,
-            "deletions": 0,
             "review_comments": len(pull.review_comments),
             "requested_reviewers": [self.user(user) for user in pull.requested],
             "requested_teams": [self.team_summary(pull.repo.owner, slug) for slug in pull.requested_teams],

@@ -12,6 +12,8 @@ from coralbot.sandbox.github.access import GitHubBase
 from coralbot.sandbox.github.shapes import MAX_FILES, Json, association_of, head_sha, iso, type_of, updated_at
 from coralbot.sandbox.state import (
     DEFAULT_BRANCH,
+    TO_DRAFT,
+    TO_READY,
     Comment,
     Commit,
     Issue,
@@ -19,12 +21,14 @@ from coralbot.sandbox.state import (
     Pull,
     Repo,
     Review,
+    ReviewRequest,
     User,
 )
 
 Item = TypeVar("Item")
 
 _REACTIONS = {"THUMBS_UP": "+1", "CONFUSED": "confused"}
+_EVENT_TYPES = {"labeled": "LabeledEvent", TO_DRAFT: "ConvertToDraftEvent", TO_READY: "ReadyForReviewEvent"}
 
 
 class Nodes:
@@ -137,12 +141,14 @@ class Nodes:
     def _pull(self, pull: Issue | None) -> Json:
         if not isinstance(pull, Pull):
             _fail("NOT_FOUND", "a PullRequest")
-        labellings = [event for event in pull.events if event.event == "labeled"]
+        additions, deletions = pull.lines_changed(*pull.files)
         return {
             **_text(pull),
             "__typename": "PullRequest",
             "id": f"{pull.repo.full_name} {pull.number}",
             "state": "OPEN" if pull.closed_at is None else "MERGED" if pull.is_merged else "CLOSED",
+            "additions": additions,
+            "deletions": deletions,
             "isDraft": pull.is_draft,
             "author": _actor(pull.user),
             "authorAssociation": association_of(pull.repo, pull.user),
@@ -155,12 +161,12 @@ class Nodes:
             "commits": _connection(pull.commits, _commit),
             "closedAt": iso(pull.closed_at),
             "mergedAt": iso(pull.closed_at) if pull.is_merged else None,
-            "files": _connection(pull.files[:MAX_FILES], lambda path: _file(pull, path)),
+            "files": _connection(pull.files[:MAX_FILES] if pull.is_diff_ready else [], partial(_file, pull)),
             "reviews": _connection(pull.reviews, partial(_note, pull)),
             "reviewThreads": _connection(range(len(pull.review_comments)), lambda at: _thread(pull, at)),
             "comments": _connection(pull.comments, partial(_note, pull)),
             "labels": _connection(pull.labels, lambda label: {"name": label.name}),
-            "timelineItems": _connection(labellings, _labelling),
+            "timelineItems": _connection(_timeline(pull), dict),
             "closingIssuesReferences": partial(self._closing_issues, pull),
         }
 
@@ -255,10 +261,18 @@ def _note(pull: Pull, note: Comment | Review) -> Json:
     return {**shape, "__typename": kind, "createdAt": iso(note.created_at), "state": "SUBMITTED"}
 
 
-def _labelling(event: IssueEvent) -> Json:
-    return {
-        "__typename": "LabeledEvent",
-        "actor": _actor(event.user),
-        "createdAt": iso(event.created_at),
-        "label": {"name": event.label_name},
+def _timeline(pull: Pull) -> list[Json]:
+    """List the events of the kinds that the schema has, oldest first."""
+    events: dict[int, Json] = {
+        each.id: _event(each, _EVENT_TYPES[each.event]) | {"label": {"name": each.label_name}}
+        for each in pull.events
+        if each.event in _EVENT_TYPES
     }
+    for each in pull.review_requests:
+        kind = "ReviewRequestRemovedEvent" if each.is_removal else "ReviewRequestedEvent"
+        events[each.id] = _event(each, kind) | {"requestedReviewer": _actor(each.reviewer)}
+    return [events[id] for id in sorted(events)]
+
+
+def _event(event: IssueEvent | ReviewRequest, kind: str) -> Json:
+    return {"__typename": kind, "actor": _actor(event.user), "createdAt": iso(event.created_at)}

@@ -16,7 +16,7 @@ from coralbot.sandbox.state import Commit, Issue, Pull, Repo, User
 MAX_COMPLEXITY = 250
 MAX_PAGE = 100
 # What a field itself adds, where that is not 1.
-_COMPLEXITIES = {"commitsWithoutMergeCommits": 2, "committers": 5, "diffStats": 2}
+_COMPLEXITIES = {"commitsWithoutMergeCommits": 2, "committers": 5, "diffStats": 2, "diffStatsSummary": 2}
 # The lists whose complexity grows with the size of the page.
 _WEIGHTED_LISTS = ("issues", "mergeRequests", "notes", "projects", "users", "workItems")
 
@@ -121,6 +121,7 @@ class GraphQL:
             return None
         commits = [commit for commit in pull.commits if not commit.is_merge]
         approvals = self._shapes.approvals(pull)["approved_by"]
+        paths = pull.files if pull.is_diff_ready else []
         return {
             "iid": str(pull.number),
             "updatedAt": iso(pull.updated_at),
@@ -130,7 +131,8 @@ class GraphQL:
                 {"message": _message(each), "author": self._user(each.author)} for each in commits
             ),
             "committers": _nodes(self._user(each.author) for each in commits),
-            "diffStats": lambda _: [_stats(pull, path) for path in pull.files if pull.is_diff_ready],
+            "diffStats": lambda _: [{"path": path, **_stats(pull, path)} for path in paths],
+            "diffStatsSummary": lambda _: {"fileCount": len(paths), **_stats(pull, *paths)},
             # Newest first, as GitLab orders a list that has no order of its own.
             "notes": lambda _, first: _nodes(map(self._note, self._shapes.notes(pull)[::-1]), first),
         }
@@ -197,10 +199,9 @@ def _nodes(items: Iterable[Json | None], first: int = MAX_PAGE) -> Json:
     return {"nodes": found[:size], "pageInfo": {"hasNextPage": len(found) > size}}
 
 
-def _stats(pull: Pull, path: str) -> Json:
-    """Count a file's lines. One that was renamed and has no patch was only moved."""
-    is_only_moved = path in pull.renamed_from and path not in pull.patches
-    return {"path": path, "additions": 0 if is_only_moved else 1, "deletions": 0}
+def _stats(pull: Pull, *paths: str) -> Json:
+    additions, deletions = pull.lines_changed(*paths)
+    return {"additions": additions, "deletions": deletions}
 
 
 def _message(commit: Commit) -> str:

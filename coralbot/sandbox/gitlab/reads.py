@@ -135,7 +135,8 @@ class Reads:
 
     def list_label_events(self, id: str, iid: int) -> Response:
         pull = self._gate.pull(id, iid)
-        return page(pull.events, lambda event: self._shapes.label_event(pull, event))
+        events = [event for event in pull.events if event.label_name]
+        return page(events, lambda event: self._shapes.label_event(pull, event))
 
     def _group(self, id: str) -> tuple[str, bool]:
         """A group's path, and whether it is private. A private group is not found unless the bot is in it."""

@@ -5,7 +5,19 @@ from datetime import UTC, datetime
 
 from coralbot.domain import Timestamp
 from coralbot.sandbox.gitlab.access import GitLabBase, Json
-from coralbot.sandbox.state import DEFAULT_BRANCH, Comment, Issue, IssueEvent, Label, Pull, Repo, Review, User
+from coralbot.sandbox.state import (
+    DEFAULT_BRANCH,
+    TO_DRAFT,
+    TO_READY,
+    Comment,
+    Issue,
+    IssueEvent,
+    Label,
+    Pull,
+    Repo,
+    Review,
+    User,
+)
 
 MAX_FILES = 1_000
 FORK_ID = 3
@@ -15,6 +27,10 @@ _VERDICT_NOTES = {
     "DISMISSED": ["approved this merge request", "unapproved this merge request"],
     "CHANGES_REQUESTED": ["requested changes"],
     "COMMENTED": ["left review comments"],
+}
+_DRAFT_NOTES = {
+    TO_DRAFT: "marked this merge request as **draft**",
+    TO_READY: "marked this merge request as **ready**",
 }
 
 
@@ -194,7 +210,7 @@ class Shapes:
         }
 
     def notes(self, pull: Pull) -> list[Json]:
-        """List the notes, oldest first, with the system notes that record reviews and requests for them."""
+        """List the notes, oldest first, with the system notes that record reviews, requests and drafts."""
         activity = [
             Comment(review.id, review.user, text, review.submitted_at)
             for review in pull.reviews
@@ -204,6 +220,11 @@ class Shapes:
         for each in pull.review_requests:
             text = "removed review request for" if each.is_removal else "requested review from"
             activity.append(Comment(each.id, each.user, f"{text} @{each.reviewer.login}", each.created_at))
+        activity += [
+            Comment(event.id, event.user, _DRAFT_NOTES[event.event], event.created_at)
+            for event in pull.events
+            if event.event in _DRAFT_NOTES
+        ]
         notes = [self.note(pull, comment, is_system=True) for comment in activity]
         notes += [self.note(pull, comment) for comment in comments_on(pull)]
         return sorted(notes, key=lambda note: (note["created_at"], note["id"]))

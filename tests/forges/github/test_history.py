@@ -106,6 +106,26 @@ def test_history_gives_the_same_changes_as_the_live_path(rig):
     assert [item.key[12:] for item in live[1].work_items] == ["#1", "#99", "#2"]
 
 
+@pytest.mark.parametrize("is_hidden", [False, True])
+def test_a_request_to_a_team_is_left_out_whether_or_not_the_token_may_see_the_team(rig, is_hidden):
+    pull = rig.open_pull()
+    for login in ("dev-2", "dev-3"):
+        rig.github.request_review(pull, "dev-1", login)
+
+    def with_a_team(request):
+        if not size_asked(request):
+            return None
+        reply = rig.github.graphql.run_query()
+        (node,) = reply["data"]["repository"]["pullRequests"]["nodes"]
+        node["events"]["nodes"][0]["requested_reviewer"] = None if is_hidden else {}
+        path = ["repository", "pullRequests", "nodes", 0, "events", "nodes", 0, "requested_reviewer"]
+        return reply | ({"errors": [{"type": "FORBIDDEN", "path": path}]} if is_hidden else {})
+
+    rig.intercept = with_a_team
+    (change,) = rig.forge.history(rig.repo, None).changes
+    assert [request.user.login for request in change.requests] == ["dev-3"]
+
+
 def test_without_graphql_the_live_path_goes_without_links_made_by_hand(rig):
     pull = rig.open_pull(body="Fixes #7")
     rig.github.link_by_hand(pull, rig.github.open_issue(rig.shop, 2, "dev-1", "Slow", ""))
