@@ -48,7 +48,7 @@ class PollingBot:
 
     def sweep(self) -> None:
         self.now += SWEEP_SECONDS
-        self.worker.sweep_if_due()
+        self.worker.periodic.run_due("sweep")
         while self.worker.run_next():
             pass
 
@@ -114,7 +114,7 @@ def import_history(changes: int) -> None:
             forge.label(pull, "dev-2", "bug")
         bot.now += DAY
         graph, until_stored = bot.data.tenant(forge.tenant_of(repo)).graph, 0
-        bot.worker.sweep_if_due()
+        bot.worker.periodic.run_due("sweep")
         while bot.worker.run_next():
             if not until_stored and graph.count_changes() == changes:
                 until_stored = bot.requests.total()

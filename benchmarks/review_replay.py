@@ -121,7 +121,7 @@ class Replay:
         settings, data = load_settings(folder / "coralbot.yaml"), DataFolder(folder / "data")
         self._web = create_app(settings, data).test_client()
         self._worker = Worker(data, settings, connect(settings), self._sandbox.clock)
-        self._worker.sweep_if_due()
+        self._worker.periodic.run_due("sweep")
         self._let_bot_work()
 
     def _at(self, at: float, step: Callable[[], None]) -> None:

@@ -64,7 +64,7 @@ class Stage:
         self.webhook_url = f"{web.url}/webhooks/{self.forge.kind}"
         self.worker = self.new_worker(self.data)
         # The first sweep finds the repository, whose history is empty. Only `sweep` starts another.
-        self.worker.sweep_if_due()
+        self.worker.periodic.run_due("sweep", "retention")
         self.settle()
         self.exchanges.clear()
 
@@ -97,7 +97,7 @@ class Stage:
     def sweep(self):
         """Wait for the next sweep, and work through all that it finds."""
         self.seconds_ahead += self.settings.watching.sweep_seconds
-        self.worker.sweep_if_due()
+        self.worker.periodic.run_due("sweep", "retention")
         self.settle()
 
     def bot_comments(self, pull):

@@ -9,7 +9,7 @@ from coralbot.bot.sync.repositories import RepositorySync
 from coralbot.bot.tenants import TenantCache
 from coralbot.domain import SubjectKind, Timestamp, UserError
 from coralbot.domain.sync import TenantStatus
-from coralbot.storage.damage import file_id, is_database_fault, set_aside_if_damaged
+from coralbot.storage.damage import file_id, is_database_fault, quarantine_if_damaged
 from coralbot.storage.data_folder import Tenant
 from coralbot.storage.database import is_damage
 from coralbot.storage.queue import Queue
@@ -39,9 +39,9 @@ class Recovery:
             if not is_database_fault(error):
                 raise
             self._checked_files.pop(name, None)
-            was_set_aside = is_damage(error) and self._set_aside_damaged(files)
+            was_quarantined = is_damage(error) and self._quarantine_damaged(files)
             self._tenants.close_databases(name)
-            cause = "a damaged database was set aside" if was_set_aside else DATABASE_CAUSE
+            cause = "a damaged database was quarantined" if was_quarantined else DATABASE_CAUSE
             raise UserError(f"{cause}: {error}") from error
 
     def _check(self, files: Tenant, now: Timestamp) -> None:
@@ -50,7 +50,7 @@ class Recovery:
         if known is None or known.standing is not TenantStatus.ACTIVE or not backfills:
             return
         for path in (files.models_path, files.graph_path):
-            set_aside_if_damaged(path, is_thorough=False)
+            quarantine_if_damaged(path, is_thorough=False)
         if self._tenants.tenant(files.name).is_replaced:
             self._tenants.close_databases(files.name)
         graph = self._tenants.tenant(files.name).graph
@@ -66,11 +66,11 @@ class Recovery:
             self._repositories.start_backfill(files.name, repo, now)
         self._checked_files[files.name] = _file_ids(files)
 
-    def _set_aside_damaged(self, files: Tenant) -> bool:
+    def _quarantine_damaged(self, files: Tenant) -> bool:
         """Check each database that the bot can rebuild, since an error does not name its file."""
         with self._tenants.lock.released():
             paths = (files.models_path, files.graph_path, self._tenants.data.queue_path)
-            return bool([path for path in paths if set_aside_if_damaged(path)])
+            return bool([path for path in paths if quarantine_if_damaged(path)])
 
 
 def _file_ids(files: Tenant) -> list[int | None]:

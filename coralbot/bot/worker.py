@@ -24,7 +24,7 @@ from coralbot.forges.protocol import Host
 from coralbot.logs import Redactor
 from coralbot.retraining.schedule import TrainingScheduler
 from coralbot.storage import StorageError
-from coralbot.storage.damage import set_aside_if_damaged
+from coralbot.storage.damage import quarantine_if_damaged
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.database import is_busy, is_damage, is_disk_trouble
 from coralbot.storage.files import try_job_lock, try_lock
@@ -71,7 +71,7 @@ class Worker:
         self._running: dict[Future[None], tuple[Job, float]] = {}
         self._waits_for_erasure = False
         self._dispatch = Dispatcher(self._queue, tenants, self.retraining, settings.watching)
-        self._periodic = PeriodicWork(
+        self.periodic = PeriodicWork(
             self._queue, tenants, self._dispatch.sweep, self.retraining, settings.watching, clock
         )
 
@@ -81,7 +81,7 @@ class Worker:
         if (lock := _wait_for_lock(self._data.root / "worker.lock", should_stop)) is None:
             return
         log.info("The worker is ready.")
-        with lock, self._heartbeat.beating(), self._periodic.scheduled():
+        with lock, self._heartbeat.beating(), self.periodic.scheduled():
             try:
                 with ThreadPoolExecutor(MAX_JOBS_PER_FORGE * len(ForgeKind), "job") as pool:
                     while not should_stop():
@@ -94,7 +94,7 @@ class Worker:
         try:
             self._collect_ended_jobs()
             with self._lock.held():
-                self._periodic.run_due()
+                self.periodic.run_due()
                 self._start_jobs(pool)
             if not self._waits_for_erasure:
                 self._heartbeat.note_progress(min((at for _, at in self._running.values()), default=None))
@@ -103,7 +103,7 @@ class Worker:
             self._heartbeat.note_stuck()
             if is_damage(error):
                 with suppress(StorageError, OSError):
-                    set_aside_if_damaged(self._data.queue_path)
+                    quarantine_if_damaged(self._data.queue_path)
             time.sleep(STORAGE_RETRY_SECONDS)
         if self._running:
             wait(self._running, IDLE_SECONDS, FIRST_COMPLETED)
@@ -126,19 +126,11 @@ class Worker:
                 future = pool.submit(self._run_and_unlock, job, job_lock.pop_all())
                 self._running[future] = job, time.monotonic()
 
-    def sweep_if_due(self) -> None:
-        """Queue a sweep and delete expired rows, without waiting for the scheduler."""
-        self._periodic.run_due("sweep", "retention")
-
-    def poll_retraining(self) -> None:
-        """Queue, start or collect trainings, without waiting for the scheduler."""
-        self._periodic.run_due("training")
-
     def run_next(self) -> bool:
         """Run one job in the calling thread, and return whether any was due."""
         with ExitStack() as job_lock:
             with self._lock.held():
-                self._periodic.enqueue_follow_ups()
+                self.periodic.enqueue_follow_ups()
                 job = self._claim(job_lock)
             if job:
                 self._run_and_unlock(job, job_lock)

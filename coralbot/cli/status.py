@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -113,7 +113,7 @@ def _show(
         for line in _tenant_lines(each, is_bot_paused=bool(work.paused_since)):
             click.echo(f"    {line}")
     if folder.queue_path not in failed:
-        click.echo("\n".join(_queue_lines(work)))
+        click.echo("\n".join(_queue_lines(work, shown)))
 
 
 def _summary(
@@ -146,19 +146,19 @@ def _tenant_json(tenant: _TenantSummary) -> dict[str, object]:
     return {"name": tenant.sync.name, **fields, **sync}
 
 
-def _queue_lines(queue: QueueStatus) -> Iterator[str]:
+def _queue_lines(queue: QueueStatus, display_name: Callable[[str], str]) -> Iterator[str]:
     yield f"Worker: {queue.worker}"
     yield f"Jobs: {queue.jobs.pending:,} pending, {queue.jobs.done:,} done, {queue.jobs.failed:,} failed"
     for state, jobs in (("delayed", queue.delayed_jobs), ("failed", queue.failed_jobs)):
-        yield from (f"  {state}: {_job_line(job)}" for job in jobs[:MAX_JOBS_SHOWN])
+        yield from (f"  {state}: {_job_line(job, display_name(job.tenant))}" for job in jobs[:MAX_JOBS_SHOWN])
         if len(jobs) > MAX_JOBS_SHOWN:
             yield f"  and {len(jobs) - MAX_JOBS_SHOWN:,} more {state}; --json lists them all"
     if queue.failed_jobs:
         yield "  `coralbot jobs retry --all` runs the failed ones again."
 
 
-def _job_line(job: JobStatus) -> str:
-    subject = job.tenant if job.subject == job.tenant else f"{job.tenant} {job.subject}"
+def _job_line(job: JobStatus, tenant: str) -> str:
+    subject = tenant if job.subject == job.tenant else f"{tenant} {job.subject}"
     task = "" if job.task == "event" else f"{job.task} of "
     return f"{task}{subject}: {job.cause}" + (f" (next try {job.due_at})" if job.due_at else "")
 

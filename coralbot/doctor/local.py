@@ -102,7 +102,9 @@ def _models(stores: ReadOnlyData, tenants: list[str]) -> Iterator[Finding]:
                 if serving.damage:
                     is_intact = False
                     fix = f"Or run `coralbot models rollback --model {kind} --tenant {name}`."
-                    yield MODELS.fail(f"{name}: {serving.damage}", fix)
+                    yield MODELS.fail(
+                        f"{stores.queue.repos.tenant_names().full(name)}: {serving.damage}", fix
+                    )
     if is_intact:
         shipped = "None is trained yet, so the shipped weights rank reviewers."
         yield MODELS.ok(f"Trained models that are live and sound: {count:,}." if count else shipped)

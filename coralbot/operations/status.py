@@ -10,7 +10,7 @@ from coralbot.domain import DAY, UserError
 from coralbot.domain.sync import TenantStatus
 from coralbot.domain.text import format_time
 from coralbot.storage import StorageError
-from coralbot.storage.damage import damage_in, set_aside_in
+from coralbot.storage.damage import damage_in, quarantined_in
 from coralbot.storage.data_folder import GRAPH_FILE, MODELS_FILE, QUEUE_FILE, STATE_FILE, DataFolder
 from coralbot.storage.maintenance import database_files
 from coralbot.storage.people_file import PeopleFile
@@ -22,7 +22,7 @@ from coralbot.storage.queue.worker_state import WorkerState
 RepoState = Literal["imported", "removed", "archived", "watched"]
 BackfillState = Literal["failed", "delayed", "running", "waiting", "stopped", "done"]
 """From the most urgent to the least."""
-FileState = Literal["damaged", "unreadable", "missing", "set aside"]
+FileState = Literal["damaged", "unreadable", "missing", "quarantined"]
 
 MAX_LOCKED_SECONDS = 900
 
@@ -50,7 +50,7 @@ class Stoppage:
 
 @dataclass(frozen=True)
 class FileProblem:
-    """A database that needs attention. One that was set aside has been replaced, and stops nothing."""
+    """A database that needs attention. One that was quarantined has been replaced, and stops nothing."""
 
     path: str
     tenant: str | None
@@ -60,7 +60,7 @@ class FileProblem:
 
     @property
     def is_failure(self) -> bool:
-        return self.state != "set aside"
+        return self.state != "quarantined"
 
 
 @dataclass(frozen=True)
@@ -166,16 +166,16 @@ def why_not_working(data: DataFolder, queue: Queue, now: float) -> Stoppage | No
 
 
 def file_problems(data: DataFolder, is_thorough: bool = False) -> list[FileProblem]:
-    """Return the databases that are damaged, unreadable or set aside.
+    """Return the databases that are damaged, unreadable or quarantined.
 
     A thorough check reads every page, and otherwise only each file's schema is read.
     """
     problems = [_damage(path, _tenant_of(data, path), is_thorough) for path in database_files(data)]
     for folder in (data.root, *sorted(data.tenants_folder.glob("*"))):
-        for path in set_aside_in(folder):
+        for path in quarantined_in(folder):
             detail = f"{path} was damaged, and the bot began a new file."
             fix = "Check the disk, and repeat any import that the file held. Then delete it."
-            problems.append(FileProblem(str(path), _tenant_of(data, path), "set aside", detail, fix))
+            problems.append(FileProblem(str(path), _tenant_of(data, path), "quarantined", detail, fix))
     return [problem for problem in problems if problem]
 
 

@@ -131,7 +131,7 @@ def _play(
     for at in play(forge, [*past, *month], pauses=[*hours, *passes]):
         if at >= start - 1 and not forge.sends_webhooks:
             progress(f"Backfilling {len(past):,} earlier pull requests.")
-            bot.worker.sweep_if_due()
+            bot.worker.periodic.run_due("sweep")
             bot.catch_up()
             if past and len(tenants := data.tenant_names()) == 1:
                 train_models(data.tenant(tenants[0]).graph.changes(), labels, data, tenants[0], progress)

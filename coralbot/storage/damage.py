@@ -1,4 +1,4 @@
-"""Finding damage in a database, and setting a damaged one aside."""
+"""Finding damage in a database, and quarantining a damaged one."""
 
 import logging
 import sqlite3
@@ -13,7 +13,7 @@ from coralbot.storage.files import folder_locked
 
 log = logging.getLogger(__name__)
 
-SET_ASIDE_FILES = "*.db.damaged-*"
+QUARANTINED_FILES = "*.db.damaged-*"
 
 
 def is_database_fault(error: BaseException | None) -> bool:
@@ -43,7 +43,7 @@ def damage_in(path: Path, is_thorough: bool = True) -> str | None:
     return None if result == "ok" else " ".join(result.split())
 
 
-def set_aside_if_damaged(path: Path, is_thorough: bool = True) -> bool:
+def quarantine_if_damaged(path: Path, is_thorough: bool = True) -> bool:
     """Rename a damaged database, so that a new one can take its place. Return whether it was damaged."""
     identity = file_id(path)
     if (damage := damage_in(path, is_thorough)) is None:
@@ -60,14 +60,14 @@ def set_aside_if_damaged(path: Path, is_thorough: bool = True) -> bool:
     return True
 
 
-def set_aside_in(folder: Path) -> Iterator[Path]:
-    """Yield the damaged databases that are kept in a folder, without their logs."""
-    return (path for path in sorted(folder.glob(SET_ASIDE_FILES)) if not path.name.endswith(LOG_SUFFIXES))
+def quarantined_in(folder: Path) -> Iterator[Path]:
+    """Yield a folder's quarantined databases, without their logs."""
+    return (path for path in sorted(folder.glob(QUARANTINED_FILES)) if not path.name.endswith(LOG_SUFFIXES))
 
 
-def delete_set_aside(folder: Path) -> None:
-    """Delete a folder's damaged databases, from which no person or repository can be removed."""
-    for path in folder.glob(SET_ASIDE_FILES):
+def delete_quarantined(folder: Path) -> None:
+    """Delete a folder's quarantined databases, from which no person or repository can be removed."""
+    for path in folder.glob(QUARANTINED_FILES):
         path.unlink(missing_ok=True)
 
 

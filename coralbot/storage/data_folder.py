@@ -14,7 +14,7 @@ from sqlite_utils import Database
 
 from coralbot.domain import DAY, Timestamp, UserError
 from coralbot.domain.tenant_names import TenantNames
-from coralbot.storage.damage import file_id, set_aside_if_damaged
+from coralbot.storage.damage import file_id, quarantine_if_damaged
 from coralbot.storage.database import Mode, is_damage, open_database
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph import schema as graph_schema
@@ -103,7 +103,7 @@ class Tenant:
             if self.mode is not Mode.CREATE or not is_damage(error):
                 raise
             # The new one names no model, so the shipped weights serve.
-            set_aside_if_damaged(self.models_path)
+            quarantine_if_damaged(self.models_path)
             db = open_database(self.models_path, migrations)
         self._opened[self.models_path] = file_id(self.models_path)
         return db

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from coralbot.domain import ForgeKind, Timestamp, UserError
 from coralbot.storage import model_registry
-from coralbot.storage.damage import damage_in, file_id, set_aside_if_damaged
+from coralbot.storage.damage import damage_in, file_id, quarantine_if_damaged
 from coralbot.storage.data_folder import GRAPH_FILE, MODELS_FILE, QUEUE_FILE, STATE_FILE, DataFolder, Tenant
 from coralbot.storage.database import connect, is_disk_trouble, open_database, refuse_newer
 from coralbot.storage.graph import schema as graph_schema
@@ -48,7 +48,7 @@ def prepare(data: DataFolder) -> None:
     _ = PeopleFile(data.root).entries
     data.create()
     # Sweeps rebuild the queue. Nothing rebuilds all of coralbot.db, so that is left to the operator.
-    set_aside_if_damaged(data.queue_path, is_thorough=False)
+    quarantine_if_damaged(data.queue_path, is_thorough=False)
     for name, migrations in SHARED_DATABASES.items():
         open_database(data.root / name, migrations).close()
 

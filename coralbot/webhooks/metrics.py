@@ -85,7 +85,7 @@ def _job_metrics(queue: Queue, now: float) -> list[Metric]:
     for task in Task:
         tally, name = queue.jobs.task_counts(task), task.name.lower()
         jobs.add_metric([name, "pending"], tally.pending)
-        jobs.add_metric([name, "set_aside"], tally.set_aside)
+        jobs.add_metric([name, "set_aside"], tally.failed_jobs)
         age.add_metric([name], now - (tally.oldest_queued_at or now))
         for outcome in ("done", "failed", "postponed"):
             attempts.add_metric([name, outcome], getattr(tally, outcome))

@@ -202,7 +202,7 @@ def test_the_end_of_a_backfill_costs_the_same_however_many_others_wait(stage):
     def steps_for_one_of(owner, repos):
         for number in range(repos):
             stage.forge.add_repo(f"{owner}/repo-{number}", [])
-        stage.worker.sweep_if_due()
+        stage.worker.periodic.run_due("sweep")
         while not all(job.task is Task.BACKFILL for job in stage.jobs.pending()):
             stage.worker.run_next()
         # The first also checks the tenant's files.

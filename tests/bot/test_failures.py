@@ -28,14 +28,16 @@ def attempts(stage):
 
 
 @pytest.mark.parametrize(("code", "allowed"), [(503, MAX_ATTEMPTS), (404, MAX_REFUSED_ATTEMPTS)])
-def test_a_job_that_keeps_failing_is_set_aside_until_its_event_is_redelivered(stage, code, allowed):
+def test_a_job_that_keeps_failing_stays_failed_until_its_event_is_redelivered(stage, code, allowed):
     answer_pulls_with(stage, code, "No luck")
     stage.open_pull()
     for _ in range(MAX_ATTEMPTS + 2):
         stage.wait_out(DAY)
 
     assert (attempts(stage), stage.jobs.counts()) == (allowed, FAILED)
-    assert re.search(f"failed: {stage.tenant} example/shop#1000: GET /.*/1000 got {code}", stage.status())
+    assert re.search(
+        rf"failed: example \({stage.tenant}\) example/shop#1000: GET /.*/1000 got {code}", stage.status()
+    )
     assert "No luck" in json.loads(stage.status("--json"))["failed_jobs"][0]["cause"]
 
     stage.tamper = lambda reply: None
@@ -48,7 +50,7 @@ def jobs_command(stage, *arguments):
     return CliRunner().invoke(main, [f"--data={stage.data.root}", "jobs", *arguments])
 
 
-def test_an_operator_lists_and_retries_what_was_set_aside(stage):
+def test_an_operator_lists_and_retries_what_failed(stage):
     assert "No job has failed" in jobs_command(stage, "list").stdout
     answer_pulls_with(stage, 404, "No luck")
     stage.open_pull()
@@ -111,7 +113,7 @@ def test_a_revoked_token_is_replaced(stage):
     assert stage.graph.changes()[0].is_merged
 
 
-def test_a_job_that_keeps_killing_the_worker_is_set_aside(stage):
+def test_a_job_that_keeps_killing_the_worker_fails(stage):
     stage.open_pull()
     stage.forge.deliver(stage.webhook_url)
     for _ in range(MAX_ATTEMPTS):

@@ -117,7 +117,7 @@ def test_late_shuffled_and_repeated_events_give_the_graph_of_a_fresh_import(stag
     fresh = DataFolder(stage.folder / "fresh")
     worker = stage.new_worker(fresh)
     stage.seconds_ahead += 60
-    worker.sweep_if_due()
+    worker.periodic.run_due("sweep", "retention")
     while worker.run_next():
         pass
     assert stage.graph.count_changes() == 3

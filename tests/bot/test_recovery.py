@@ -71,7 +71,7 @@ def repo(stage):
     """A repository whose history the bot has backfilled."""
     stage.graph.db.close()
     repo = repo_with_a_past(stage, "example/old", PAST)
-    stage.worker.sweep_if_due()
+    stage.worker.periodic.run_due("sweep")
     stage.settle()
     open_pull(stage, repo, 999)
     stage.settle()
@@ -92,7 +92,9 @@ def test_a_graph_that_is_lost_while_serving_is_backfilled_again(stage, repo, ten
     assert named(stage, pull) and tenant.graph.count_changes() == PAST + 2
     assert status_of(stage, repo)["backfill"]["state"] == "done" and stage.jobs.pending() == []
     kept = json.loads(stage.status("--json"))["file_problems"]
-    assert [each["state"] for each in kept] == (["set aside"] if spoil not in (delete, delete_folder) else [])
+    assert [each["state"] for each in kept] == (
+        ["quarantined"] if spoil not in (delete, delete_folder) else []
+    )
 
 
 def test_a_graph_that_another_command_began_again_is_backfilled_with_no_event(stage, repo, tenant):
@@ -113,7 +115,7 @@ def test_the_shipped_weights_serve_once_models_db_is_lost(stage, repo, tenant, s
     assert named(stage, pull) and stage.jobs.pending() == [] and tenant.live_bundle() is None
 
 
-def test_erasure_deletes_what_was_set_aside(stage, repo, tenant):
+def test_erasure_deletes_what_was_quarantined(stage, repo, tenant):
     login = named(stage, repo.issues[999])[0]
     overwrite_header(tenant.graph_path)
     stage.sweep()

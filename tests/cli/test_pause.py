@@ -37,7 +37,7 @@ def test_one_tenants_pause_holds_its_jobs_and_its_training_and_no_one_elses(stag
 
     trained = []
     monkeypatch.setattr(TrainingScheduler, "poll", lambda self, tenants: trained.extend(tenants()))
-    stage.worker.poll_retraining()
+    stage.worker.periodic.run_due("training")
     assert trained == [stage.forge.tenant_of(other)]
 
 

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from coralbot.doctor.local import check_data
 from coralbot.domain import Repo
 from coralbot.domain.sync import RepoListing
 from coralbot.storage.data_folder import DataFolder
@@ -44,6 +45,19 @@ def test_tenants_are_shown_by_their_organisation(data):
     assert "Acme (github-12): 2" in run("status", "--data", data.root).stdout
     for command in (["models", "list"], ["jobs", "list", "--tenant", "acne"]):
         assert "Acme (github-12), shop (gitlab-7)" in run(*command, "--data", data.root).stderr
+
+
+def test_people_and_doctor_show_tenants_by_their_organisation(data):
+    tenant = data.tenant("github-12")
+    tenant.promote(tenant.new_bundle_path(0), 0)
+    assert any(each.detail.startswith("Acme (github-12): ") for each in check_data(data))
+    tenant.graph.put_changes([change(2, author="dev-2")])
+    linked = run("people", "link", "dev-1", "dev-2", "--data", data.root).stdout
+    assert " in Acme (github-12)" in linked
+    erased = run("people", "erase", "dev-1", "--yes", "--data", data.root)
+    assert "dev-1, in Acme (github-12), shop (gitlab-7)" in erased.stderr
+    assert "Erasing from shop (gitlab-7)" in erased.stderr
+    assert "Any models of Acme (github-12), shop (gitlab-7) are deleted" in erased.stdout
 
 
 def test_an_organisation_with_two_tenants_is_refused_and_a_tenants_own_name_wins(data):

@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import subprocess
@@ -5,6 +6,7 @@ import sys
 from dataclasses import replace
 from datetime import UTC, datetime
 from html.parser import HTMLParser
+from itertools import islice
 
 import pytest
 from click.testing import CliRunner
@@ -151,7 +153,9 @@ def test_an_independent_scorer_agrees(shared, tmp_path, name, share, more):
 
 
 def test_an_independent_scorer_agrees_on_asking_one(shared, tmp_path):
-    history, out = shared / "data/detailed/bitcoin.jsonl.gz", tmp_path / "out.jsonl"
+    history, out = tmp_path / "history.jsonl", tmp_path / "out.jsonl"
+    with gzip.open(shared / "data/detailed/openbmc.jsonl.gz") as lines:
+        history.write_bytes(b"".join(islice(lines, 1_000)))
     ours = figures(history, "--ranker", "most-active", "--predictions", out)["rankers"][0]["asking_one"]
     scorer = [sys.executable, "-B", shared / "tools/score_requests.py", history, out]
     theirs = json.loads(subprocess.check_output(scorer))

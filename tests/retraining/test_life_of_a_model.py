@@ -31,7 +31,7 @@ def states(stage):
 
 def is_training(stage, after=0):
     stage.seconds_ahead += after
-    stage.worker.poll_retraining()
+    stage.worker.periodic.run_due("training")
     return stage.worker.retraining.is_running
 
 

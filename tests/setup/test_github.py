@@ -162,7 +162,7 @@ def test_with_no_public_url_it_polls_and_has_no_webhook_route(github, run, tmp_p
     github.clock = lambda: time.time() + ahead[0]
     worker, pulls = Worker(data, settings, connect(settings), github.clock), []
     for _ in range(2):
-        worker.sweep_if_due()
+        worker.periodic.run_due("sweep")
         while worker.run_next():
             pass
         ahead[0] += 61

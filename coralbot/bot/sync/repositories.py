@@ -8,7 +8,7 @@ from coralbot.bot.tenants import TenantCache
 from coralbot.config.operator import WatchingSettings
 from coralbot.domain import DAY, Event, Repo, SubjectKind, Timestamp
 from coralbot.domain.sync import RepoListing, TenantStatus
-from coralbot.storage.damage import delete_set_aside
+from coralbot.storage.damage import delete_quarantined
 from coralbot.storage.database import compact
 from coralbot.storage.maintenance import SHARED_DATABASES
 from coralbot.storage.queue import Queue
@@ -122,7 +122,7 @@ class RepositorySync:
         self._tenants.state.forget_tenant(name)
         self._tenants.close(name)
         shutil.rmtree(self._tenants.data.tenant(name).folder)
-        delete_set_aside(self._tenants.data.root)
+        delete_quarantined(self._tenants.data.root)
         # Last, so that a purge that is cut short is still due.
         self._queue.forget_tenant(name)
         for path in (self._tenants.data.root / each for each in SHARED_DATABASES):
@@ -139,7 +139,7 @@ class RepositorySync:
             ):
                 self._tenants.tenant(tenant).graph.remove_repo(repo)
                 for folder in (self._tenants.data.root, self._tenants.tenant(tenant).folder):
-                    delete_set_aside(folder)
+                    delete_quarantined(folder)
                 self._forget_unless_moved(watched)
                 self._queue.forget_repo(tenant, repo)
                 log.info("Purged %s from the tenant %s.", repo.name, tenant)

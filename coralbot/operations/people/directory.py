@@ -64,7 +64,10 @@ def label_of(person: Person) -> str:
 
 @dataclass(eq=False)
 class Identity:
-    """One account or git address. `person` is as last seen, and `logins` are all it had, in lower case."""
+    """One account or git address.
+
+    `person` is as last seen, `logins` are all it had, in lower case, and `tenants` are display names.
+    """
 
     person: Person
     seen_at: Timestamp = -1
@@ -102,6 +105,7 @@ class Directory:
     def __init__(self, data: DataFolder) -> None:
         people_file = PeopleFile(data.root)
         self._erased, self._links = people_file.erased, people_file.links
+        self._tenant_names = data.display_names()
         self.identities: dict[str, Identity] = {}
         # For each account's key, the (tenant, key) of each login without an id that a graph joins to it.
         self.joined: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
@@ -128,7 +132,7 @@ class Directory:
         identity = self.identities.setdefault(person.key, Identity(person))
         identity.logins |= {person.login.lower()} - {""}
         identity.names |= {person.name} - {""}
-        identity.tenants |= {tenant} - {""}
+        identity.tenants |= {self._tenant_names.full(tenant)} - {""}
         if person.login and at > identity.seen_at:
             identity.person, identity.seen_at = person, at
 

@@ -20,7 +20,7 @@ from coralbot.operations.people.directory import (
     subject_of,
 )
 from coralbot.storage import personal_data
-from coralbot.storage.damage import delete_set_aside, set_aside_in
+from coralbot.storage.damage import delete_quarantined, quarantined_in
 from coralbot.storage.data_folder import DataFolder, Tenant
 from coralbot.storage.database import compact
 from coralbot.storage.files import exclusive_of_jobs
@@ -128,7 +128,7 @@ def erase_marked(
         result.records = personal_data.remove_rows(data, people_file.erased)
         _delete_unsearchable(data, people_file)
         for tenant in each_tenant(data):
-            announce(f"Erasing from {tenant.name}")
+            announce(f"Erasing from {tenant.display_name}")
             result.records += tenant.graph.redact(
                 before_writing=partial(_require_retraining, people_file, tenant.name)
             )
@@ -154,15 +154,15 @@ def erase_marked(
 
 
 def _delete_unsearchable(data: DataFolder, people_file: PeopleFile) -> None:
-    """Delete the damaged databases that were set aside, and the models that learned from a lost graph."""
-    delete_set_aside(data.root)
+    """Delete the quarantined databases, and the models that learned from a lost graph."""
+    delete_quarantined(data.root)
     for folder in filter(Path.is_dir, data.tenants_folder.glob("*")):
         with closing(Tenant(folder)) as tenant:
             if not tenant.has_graph:
                 tenant.discard_models()
-            elif any(set_aside_in(folder)):
+            elif any(quarantined_in(folder)):
                 _require_retraining(people_file, tenant.name)
-        delete_set_aside(folder)
+        delete_quarantined(folder)
 
 
 def _require_retraining(people_file: PeopleFile, tenant: str) -> None:

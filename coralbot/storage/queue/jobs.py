@@ -83,10 +83,10 @@ class JobCounts:
 
 @dataclass(frozen=True)
 class TaskCounts:
-    """One task's current jobs, and the totals of its attempts. `set_aside` counts failed jobs."""
+    """One task's current jobs, and the totals of its attempts."""
 
     pending: int
-    set_aside: int
+    failed_jobs: int
     oldest_queued_at: float | None
     done: float
     failed: float

@@ -41,7 +41,7 @@ def status_of(stage, repo):
 def work_until_backfill(stage):
     """Does all that is more urgent."""
     stage.seconds_ahead += stage.settings.watching.sweep_seconds
-    stage.worker.sweep_if_due()
+    stage.worker.periodic.run_due("sweep")
     while any(job.task is not Task.BACKFILL for job in stage.jobs.pending()):
         assert stage.worker.run_next()
 

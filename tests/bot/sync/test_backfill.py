@@ -143,7 +143,7 @@ def test_a_rate_limit_holds_that_tenant_and_no_other(stage):
     assert all(len(pull.comments) == 1 for pull in held)
 
 
-def test_a_backfill_that_was_set_aside_is_shown_and_tried_again_after_a_restart(stage, history):
+def test_a_backfill_that_failed_is_shown_and_tried_again_after_a_restart(stage, history):
     repo = repo_with_a_past(stage, "example/api")
     history.trouble = ForgeError("It timed out")
     stage.sweep()

@@ -24,7 +24,7 @@ def wait_for_more(polls, work):
 
 
 def test_every_job_runs_at_the_start_and_the_scheduler_repeats_it(stage, polls):
-    work = stage.new_worker(stage.data)._periodic
+    work = stage.new_worker(stage.data).periodic
     assert not stage.jobs.pending()
     with work.scheduled():
         work.run_due()
@@ -34,7 +34,7 @@ def test_every_job_runs_at_the_start_and_the_scheduler_repeats_it(stage, polls):
 
 @pytest.mark.parametrize("days", [-365, 365])
 def test_a_jump_of_the_clock_stalls_no_periodic_job(stage, polls, days):
-    work = stage.new_worker(stage.data)._periodic
+    work = stage.new_worker(stage.data).periodic
     with work.scheduled():
         work.run_due()
         # APScheduler reads the real clock, so its jobs are moved the other way.

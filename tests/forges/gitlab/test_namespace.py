@@ -113,7 +113,7 @@ def test_polling_finds_a_command_typed_too_soon_to_move_the_merge_requests_time(
     stage.worker = stage.new_worker(stage.data)
     pull = stage.open_pull()
     stage.seconds_ahead += 10
-    stage.worker.sweep_if_due()
+    stage.worker.periodic.run_due("sweep")
     stage.settle()
     assert stage.graph.count_changes() == 1
     before, command = pull.updated_at, stage.forge.comment(pull, "dev-3", "/suggest-reviewers opt-out")
