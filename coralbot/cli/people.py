@@ -198,9 +198,8 @@ def _erase_and_report(folder: DataFolder, scheduler: TrainingScheduler, as_json:
         return
     click.echo(f"Erased. Records deleted or rewritten: {outcome.records:,}.")
     if outcome.retraining:
-        click.echo(
-            f"Any models of {_tenant_list(folder, outcome.retraining)} are deleted, and a training is queued."
-        )
+        names = ", ".join(map(folder.display_names().full, outcome.retraining))
+        click.echo(f"Any models of {names} are deleted, and a training is queued.")
         click.echo(
             "Where the bot does not train by itself, run `coralbot train` and `coralbot train-labels`."
         )
@@ -217,10 +216,5 @@ def _apply_links_and_report(verb: str, group: Group, folder: DataFolder, as_json
         return
     click.echo(f"{verb.capitalize()} {', '.join(map(label_of, group))}.")
     if tenants:
-        click.echo(
-            f"The evidence in {_tenant_list(folder, tenants)} follows at once, and Coral at its next training."
-        )
-
-
-def _tenant_list(folder: DataFolder, tenants: list[str]) -> str:
-    return ", ".join(map(folder.display_names().full, tenants))
+        names = ", ".join(map(folder.display_names().full, tenants))
+        click.echo(f"The evidence in {names} follows at once, and Coral at its next training.")

@@ -92,7 +92,7 @@ def _file_finding(problem: FileProblem) -> Finding:
 
 
 def _models(stores: ReadOnlyData, tenants: list[str]) -> Iterator[Finding]:
-    count, is_intact = 0, True
+    count, is_intact, names = 0, True, stores.queue.repos.tenant_names()
     for name in tenants:
         with stores.tenant(name) as tenant:
             for kind in ModelKind:
@@ -102,9 +102,7 @@ def _models(stores: ReadOnlyData, tenants: list[str]) -> Iterator[Finding]:
                 if serving.damage:
                     is_intact = False
                     fix = f"Or run `coralbot models rollback --model {kind} --tenant {name}`."
-                    yield MODELS.fail(
-                        f"{stores.queue.repos.tenant_names().full(name)}: {serving.damage}", fix
-                    )
+                    yield MODELS.fail(f"{names.full(name)}: {serving.damage}", fix)
     if is_intact:
         shipped = "None is trained yet, so the shipped weights rank reviewers."
         yield MODELS.ok(f"Trained models that are live and sound: {count:,}." if count else shipped)

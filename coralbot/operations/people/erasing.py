@@ -120,7 +120,7 @@ def erase_marked(
     data: DataFolder, retrain: Callable[[str, str], object], announce: Callable[[str], object]
 ) -> ErasureResult:
     """Remove everything that the markers cover, and discard the models that knew it."""
-    people_file, result = PeopleFile(data.root), ErasureResult()
+    people_file, result, names = PeopleFile(data.root), ErasureResult(), data.display_names()
     announce("Waiting for any running job or backup")
     with exclusive_of_jobs(data.root):
         erasure_count = len(people_file.entries.erasures)
@@ -128,7 +128,7 @@ def erase_marked(
         result.records = personal_data.remove_rows(data, people_file.erased)
         _delete_unsearchable(data, people_file)
         for tenant in each_tenant(data):
-            announce(f"Erasing from {tenant.display_name}")
+            announce(f"Erasing from {names.full(tenant.name)}")
             result.records += tenant.graph.redact(
                 before_writing=partial(_require_retraining, people_file, tenant.name)
             )
