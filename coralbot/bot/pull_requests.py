@@ -91,7 +91,7 @@ class PullRequestHandler:
         if is_passive and not may_need_follow_up(self._state, key, pull, now):
             return _summary(self._record_passive_event(key, pull, now))
         with self._deciding():
-            return self._respond(event, key, pull, commands, now, may_forecast)
+            return self._respond(event, key, self._with_item_people(pull), commands, now, may_forecast)
 
     def _respond(
         self,
@@ -186,6 +186,14 @@ class PullRequestHandler:
             )
         if items:
             self._graph.put_work_items(items)
+
+    def _with_item_people(self, pull: PullRequest) -> PullRequest:
+        """Add the people of the linked issues, whom only the graph knows."""
+        change = pull.change
+        stored = self._graph.change(change.repo, change.number) if change.work_items else None
+        links = {item.key: item for item in stored.work_items} if stored else {}
+        items = tuple(links.get(item.key, item) for item in change.work_items)
+        return replace(pull, change=replace(change, work_items=items))
 
     def _record_open_reviews(self, key: PullKey, pull: PullRequest, now: Timestamp) -> None:
         erased = {person.key for person in pull.requested if self._state.people_file.erased.covers(person)}

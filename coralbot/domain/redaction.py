@@ -45,7 +45,7 @@ def _without_acts(change: Change, erased: Erasures, tenant: str) -> Change:
         return None if erased.covers(person, tenant) else person
 
     def items(given: tuple[WorkItem, ...]) -> tuple[WorkItem, ...]:
-        return tuple(replace(item, people=tuple(filter(kept, item.people))) for item in given)
+        return tuple(_item_without_people(item, erased, tenant) for item in given)
 
     return replace(
         change,
@@ -69,7 +69,9 @@ def _without_names(change: Change, erased: Erasures) -> Change:
 
     def items(given: tuple[WorkItem, ...]) -> tuple[WorkItem, ...]:
         return tuple(
-            redacted_item(item, erased) for item in given if _may_lead(item.key, change.repo.name, erased)
+            _item_without_names(item, erased)
+            for item in given
+            if _may_lead(item.key, change.repo.name, erased)
         )
 
     return replace(
@@ -96,7 +98,19 @@ def redacted_repo_rules(rules: RepoRules, erased: Erasures) -> RepoRules:
     )
 
 
-def redacted_item(item: WorkItem, erased: Erasures) -> WorkItem:
+def redacted_item(item: WorkItem, erased: Erasures, tenant: str) -> WorkItem:
+    return _item_without_names(_item_without_people(item, erased, tenant), erased)
+
+
+def _item_without_people(item: WorkItem, erased: Erasures, tenant: str) -> WorkItem:
+    return replace(
+        item,
+        people=tuple(person for person in item.people if not erased.covers(person, tenant)),
+        participants=tuple(each for each in item.participants if not erased.covers(each.user, tenant)),
+    )
+
+
+def _item_without_names(item: WorkItem, erased: Erasures) -> WorkItem:
     parent = item.parent if item.parent and _may_lead(item.parent, item.key, erased) else None
     return replace(item, title=erased.blanked(item.title), body=erased.blanked(item.body), parent=parent)
 

@@ -101,11 +101,20 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True)
+class Participant:
+    """The author of a work item or someone assigned to it, and the time from which that is known."""
+
+    user: Person
+    at: Timestamp
+
+
+@dataclass(frozen=True, slots=True)
 class WorkItem:
     """An issue or ticket, keyed as "acme/api#7" or "PROJ-12".
 
     With no `updated_at` it is a bare reference, which leaves what is known of the item as it is.
-    `people` are its author and those who were assigned to it when the change that holds this copy opened.
+    `people` are its author and those who had been assigned to it when the change that holds this copy opened.
+    The graph derives them from `participants`, which no model may read, since they include later ones.
     """
 
     key: str
@@ -115,6 +124,12 @@ class WorkItem:
     created_at: Timestamp | None = None
     updated_at: Timestamp | None = None
     people: tuple[Person, ...] = ()
+    participants: tuple[Participant, ...] = ()
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether nothing is known of it, as when it was deleted or is confidential."""
+        return not (self.title or self.body or self.parent or self.created_at)
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,14 +191,16 @@ class Change:
         acts = [*self.reviews, *self.comments, *self.labels, *self.requests]
         people = [self.author, *(act.user for act in acts), *self.assignees]
         people += [person for request in self.requests for person in (request.by, request.removed_by)]
-        people += [person for item in (*self.work_items, *self.parent_items) for person in item.people]
+        for item in (*self.work_items, *self.parent_items):
+            people += [*item.people, *(each.user for each in item.participants)]
         return [person for person in people if person]
 
     def with_people(self, replacement: Callable[[Person], Person]) -> "Change":
         """A copy in which everyone who is mentioned is replaced."""
 
-        def items(given: tuple[WorkItem, ...]) -> tuple[WorkItem, ...]:
-            return tuple(replace(item, people=tuple(map(replacement, item.people))) for item in given)
+        def replaced(item: WorkItem) -> WorkItem:
+            participants = tuple(replace(each, user=replacement(each.user)) for each in item.participants)
+            return replace(item, people=tuple(map(replacement, item.people)), participants=participants)
 
         return replace(
             self,
@@ -203,8 +220,8 @@ class Change:
                 )
                 for request in self.requests
             ),
-            work_items=items(self.work_items),
-            parent_items=items(self.parent_items),
+            work_items=tuple(map(replaced, self.work_items)),
+            parent_items=tuple(map(replaced, self.parent_items)),
         )
 
     def with_request(self, user: Person, at: Timestamp, by: Person | None) -> "Change":

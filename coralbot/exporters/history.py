@@ -12,6 +12,7 @@ from coralbot.importers.records import (
     ChangeRecord,
     CommentRecord,
     LabelRecord,
+    ParticipantRecord,
     PersonRecord,
     RenameRecord,
     RepoRecord,
@@ -52,7 +53,7 @@ class _Records:
         people = {item.key.lower(): item.people for item in (*change.parent_items, *change.work_items)}
 
         def item_record(item: WorkItem) -> str | WorkItemRecord:
-            return _item_record(item, tuple(map(person, people.get(item.key.lower(), ()))))
+            return self._item_record(item, people.get(item.key.lower(), ()))
 
         return ChangeRecord(
             repo=RepoRecord(repo.name, repo.host, repo.id, repo.is_private),
@@ -114,6 +115,22 @@ class _Records:
             return person.login
         return PersonRecord(person.login, person.host, person.id, person.name, person.is_bot)
 
+    def _item_record(self, item: WorkItem, people: tuple[Person, ...]) -> str | WorkItemRecord:
+        if item.updated_at is None and not people:
+            return item.key
+        return WorkItemRecord(
+            key=item.key,
+            title=item.title,
+            body=item.body,
+            parent=item.parent or "",
+            created_at=format_time(item.created_at),
+            updated_at=format_time(item.updated_at),
+            people=tuple(map(self._person, people)),
+            participants=tuple(
+                ParticipantRecord(self._person(each.user), format_time(each.at)) for each in item.participants
+            ),
+        )
+
     def _ancestors(self, items: list[WorkItem]) -> list[WorkItem]:
         """Return the items' ancestors, each once, since parents can form a cycle."""
         seen, ancestors = {item.key.lower() for item in items}, []
@@ -123,10 +140,3 @@ class _Records:
                 item = stored_work_item(self._graph, item.parent)
                 ancestors.append(item)
         return ancestors
-
-
-def _item_record(item: WorkItem, people: tuple[str | PersonRecord, ...]) -> str | WorkItemRecord:
-    if item.updated_at is None:
-        return WorkItemRecord(item.key, people=people) if people else item.key
-    times = format_time(item.created_at), format_time(item.updated_at)
-    return WorkItemRecord(item.key, item.title, item.body, item.parent or "", *times, people)

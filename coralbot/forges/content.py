@@ -9,6 +9,7 @@ from coralbot.domain import Change, Note, WorkItem
 
 MAX_LINKED_ISSUES = 20
 MAX_ISSUE_DEPTH = 8
+MAX_ASSIGNMENTS = 20
 _NOT_PROSE = re.compile(r"<!--.*?(?:-->|\Z)|```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 _COMMAND_START = re.compile(r"^\W{0,8}/", re.MULTILINE)
 MAX_DIFF_CHARACTERS = 6_000

@@ -71,6 +71,7 @@ _RARELY_MEANT = {
     "deletions",
     "ready_at",
     "people",
+    "participants",
 }
 MAX_LINE_CHARACTERS = 16_000_000
 # Real histories unpack to between 4 and 9 times their size.

@@ -7,7 +7,18 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from coralbot.domain import Change, Comment, Label, Person, Repo, Request, Review, Timestamp, WorkItem
+from coralbot.domain import (
+    Change,
+    Comment,
+    Label,
+    Participant,
+    Person,
+    Repo,
+    Request,
+    Review,
+    Timestamp,
+    WorkItem,
+)
 from coralbot.importers.times import parse_time
 
 Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -61,6 +72,11 @@ class RequestRecord(Struct):
     removed_by: str | PersonRecord = ""
 
 
+class ParticipantRecord(Struct):
+    user: str | PersonRecord = ""
+    at: str = ""
+
+
 class WorkItemRecord(Struct):
     key: str
     title: str = ""
@@ -69,6 +85,7 @@ class WorkItemRecord(Struct):
     created_at: str = ""
     updated_at: str = ""
     people: tuple[str | PersonRecord | None, ...] = ()
+    participants: tuple[ParticipantRecord | None, ...] = ()
 
 
 class RenameRecord(Struct):
@@ -125,6 +142,7 @@ NESTED_RECORDS: dict[str, type[Struct]] = {
     "removed_by": PersonRecord,
     "assignees": PersonRecord,
     "people": PersonRecord,
+    "participants": ParticipantRecord,
     "base": BranchRecord,
     "head": BranchRecord,
     "renames": RenameRecord,
@@ -270,7 +288,18 @@ def _work_item(given: str | WorkItemRecord, repo: Repo, host: str, linked_at: Ti
         created_at=_time(record.created_at, "a work item's `created_at`", linked_at),
         updated_at=_time(record.updated_at, "a work item's `updated_at`", linked_at),
         people=people,
+        participants=tuple(
+            _participant(each.at, user)
+            for each in record.participants
+            if each and (user := _person(each.user, host))
+        ),
     )
+
+
+def _participant(at: str, user: Person) -> Participant:
+    if (since := _time(at, "a participant's `at`")) is None:
+        raise ValueError("a participant has no `at`")
+    return Participant(user, since)
 
 
 def _item_key(text: str, repo: Repo) -> str:

@@ -215,6 +215,12 @@ class Sandbox(LoopbackServer, ABC):
     def set_parent(self, issue: Issue, parent: Issue) -> None:
         self._change(issue, Action.PARENT_SET, parent=parent)
 
+    def assign(self, issue: Issue, login: str) -> None:
+        """Assign someone, with no webhook."""
+        user = self.state.user(login)
+        issue.assignees.append(user)
+        issue.assigned_at[user] = issue.updated_at = self.now()
+
     def label(self, issue: Issue, login: str, name: str) -> None:
         """Add a label. An unknown name creates one, so that a test can see the bot make that mistake."""
         label = issue.repo.find_label(name) or self.create_label(issue.repo, name)

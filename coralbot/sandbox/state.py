@@ -137,6 +137,8 @@ class Issue:
     comments: list[Comment] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
     events: list[IssueEvent] = field(default_factory=list)
+    assignees: list[User] = field(default_factory=list)
+    assigned_at: dict[User, Timestamp] = field(default_factory=dict)
     parent: "Issue | None" = None
     is_deleted: bool = False
     is_locked: bool = False
@@ -157,7 +159,6 @@ class Pull(Issue):
     base_branch: str = DEFAULT_BRANCH
     head_branch: str = "feature"
     is_from_fork: bool = False
-    assignees: list[User] = field(default_factory=list)
     commits: list[Commit] = field(default_factory=list)
     pushes: int = 0
     is_diff_ready: bool = True

@@ -1,8 +1,9 @@
 """History files keep all that decides who and what counts."""
 
 import json
+from dataclasses import replace
 
-from coralbot.domain import Comment, Person, Request, Review, WorkItem
+from coralbot.domain import Comment, Participant, Person, Request, Review, WorkItem
 from coralbot.domain.accounts import AccountRules, RepoRules
 from coralbot.exporters.history import write_history
 from coralbot.importers.history import read_history
@@ -13,6 +14,8 @@ AGENT = Person("Copilot[bot]", is_bot=True)
 
 def test_an_export_under_any_rules_gives_back_the_stored_changes(tmp_path):
     stranger = Person("dev-9")
+    later = Participant(Person("dev-8"), day(9))
+    issue = WorkItem("API-2", "Slow", "", None, day(1), day(2), participants=(later,))
     history = [
         change(1, author=AGENT, assignees=(AGENT, Person("dev-1")), reviewers=["ci-approver"]),
         change(2, base_branch="v1", head_branch="main", is_from_default_branch=True),
@@ -30,8 +33,8 @@ def test_an_export_under_any_rules_gives_back_the_stored_changes(tmp_path):
             ready_at=day(5),
             work_items=(WorkItem("API-1", people=(stranger,)),),
         ),
-        change(5, work_items=(WorkItem("API-2", "Slow", "", None, day(1), day(2), (stranger, AGENT)),)),
-        change(6, work_items=(WorkItem("API-2", "Slow", "", None, day(1), day(2), (stranger,)),)),
+        change(5, work_items=(replace(issue, people=(stranger, AGENT)),)),
+        change(6, work_items=(replace(issue, people=(stranger,)),)),
     ]
     graph = graph_of(history)
     graph.use_account_rules(AccountRules(bots=("ci-*",), agents=(AGENT.login,)))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import flask
 
 from coralbot.config import load_settings
-from coralbot.domain import ForgeKind, Person, Repo
+from coralbot.domain import ForgeKind, Participant, Person, Repo
 from coralbot.forges.hosts import connect
 from coralbot.sandbox.forges import sandbox_for
 from coralbot.sandbox.loopback import LOOPBACK
@@ -49,6 +49,10 @@ class Bench:
 
     def person(self, login):
         return Person(login, HOST, self.site.state.user(login).id)
+
+    def written_by(self, login):
+        """The participants of an issue that was opened at the start, and has no assignee."""
+        return (Participant(self.person(login), START),)
 
     def open_pull(self, number=1, files=("a.py",), body="", is_draft=False, author="dev-1"):
         return self.site.open_pull(self.home, number, author, "Tidy", body, files, is_draft)

@@ -222,11 +222,23 @@ def test_work_items_come_with_their_ancestors(bench):
     )
     bench.site.set_parent(task, story)
     bench.site.set_parent(story, epic)
+    author = bench.written_by("dev-3")
     assert bench.forge.work_items("example/shop#1") == [
-        WorkItem("example/shop#1", "Task", "Do it", "example/plans#2", START, START),
-        WorkItem("example/plans#2", "Story", "", "example/plans#3", START, START),
-        WorkItem("example/plans#3", "Epic", "", None, START, START),
+        WorkItem("example/shop#1", "Task", "Do it", "example/plans#2", START, START, participants=author),
+        WorkItem("example/plans#2", "Story", "", "example/plans#3", START, START, participants=author),
+        WorkItem("example/plans#3", "Epic", "", None, START, START, participants=author),
     ]
+
+
+def test_an_assignee_is_known_from_the_assignment_also_where_the_issue_is_anothers_parent(bench):
+    story, task = (bench.site.open_issue(bench.home, number, "dev-3", "Slow", "") for number in (1, 2))
+    bench.site.set_parent(task, story)
+    for login in ("dev-3", "dev-2"):
+        bench.later(bench.site.assign, story, login)
+    items = {item.key: item for item in bench.forge.work_items("example/shop#1", "example/shop#2")}
+    author, assignee = items["example/shop#1"].participants
+    assert ((author,), assignee.user) == (bench.written_by("dev-3"), bench.person("dev-2"))
+    assert bench.now - 60 <= assignee.at <= bench.now
 
 
 def test_an_issue_with_no_parent_costs_one_request(bench):

@@ -42,7 +42,33 @@ def test_a_commit_is_a_change(tree):
         files=("auth/tokens.py",),
         reviews=(Review(person("dev-2"), landed, "approved"),),
         work_items=(WorkItem("api#7"),),
+        base_branch="main",
+        additions=1,
+        deletions=0,
     )
+
+
+def test_lines_are_counted_for_the_newest_changes_and_never_in_a_partial_clone(tree, monkeypatch):
+    monkeypatch.setattr("coralbot.importers.git.changes.MAX_CHANGES_WITH_SIZES", 3)
+    tree.write("a.py", "1\n2\n3\n")
+    tree.commit("Start")
+    tree.write("a.py", "1\n4\n")
+    tree.write("logo.png", "\0")
+    tree.commit("Edit", "odd\n9\t9\tname")
+    tree.git("mv", "a.py", "b.py")
+    tree.commit("Move")
+    tree.commit("Nothing")
+    sizes = [(each.additions, each.deletions) for each in read_clone(tree.path)]
+    assert sizes == [(None, None), (2, 2), (0, 0), (0, 0)]
+    tree.git("config", "uploadpack.allowFilter", "true")
+    assert {each.additions for each in read_clone(tree.clone("partial", "--filter=blob:none").path)} == {None}
+
+
+def test_the_base_branch_is_unknown_off_the_default_branch(tree):
+    tree.commit("Start", "a.py")
+    tree.git("switch", "--create", "release")
+    tree.commit("Fix", "a.py")
+    assert {each.base_branch for each in read_clone(tree.path)} == {""}
 
 
 def test_without_trailers_there_is_authorship_alone(tree):
@@ -193,9 +219,9 @@ def test_a_limit_keeps_the_newest_changes(tree):
         tree.merge(f"topic-{number}", f"Merge pull request #{number} from dev-2/topic, r=dev-3")
     empty = tree.git("commit-tree", "-pHEAD", "-pHEAD~1", "-mMerge branch 'main'", "HEAD^{tree}")
     tree.git("merge", "--ff-only", empty)
-    everything = read_clone(tree.path)
-    assert len(everything) == 5
     clone = Clone.containing(tree.path)
+    everything = changes_up_to(clone, empty, None)
+    assert len(everything) == 5
     for limit in (1, 2, 4, 5, 99):
         assert changes_up_to(clone, empty, limit) == everything[-limit:]
 

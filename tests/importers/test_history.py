@@ -77,6 +77,22 @@ def test_every_field_is_read(history_file):
     ]
 
 
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"requests": [{"user": "dev-2"}]}, "a request has no `at`"),
+        ({"requests": [{"user": "a", "at": "2024-08-15", "removed_at": "2024-08-14"}]}, "before its `at`"),
+        ({"requests": [{"user": "a", "at": "2024-08-15", "removed_by": "a"}]}, "no `removed_at`"),
+        ({"requests": [{"reviewer": "a", "at": "2024-08-15"}]}, "Rename it to `user`"),
+        ({"work_items": [{"key": "#7", "participants": [{"user": "a"}]}]}, "a participant has no `at`"),
+        ({"additions": -1}, "additions"),
+    ],
+)
+def test_a_bad_request_size_or_participant_names_its_cause(history_file, fields, cause):
+    with pytest.raises(UserError, match=f"line 1: .*{cause}"):
+        read_history(history_file(fields))
+
+
 def test_the_documented_examples_read_and_every_field_is_documented(history_file, caplog):
     page = FORMAT_PAGE.read_text()
     examples = [json.loads(block) for block in re.findall(r"```json\n(.*?)```", page, re.DOTALL)]

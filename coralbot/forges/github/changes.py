@@ -3,11 +3,22 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from coralbot.domain import Change, Comment, Label, LabelEdit, Person, Repo, Review, Timestamp, WorkItem
+from coralbot.domain import (
+    Change,
+    Comment,
+    Label,
+    LabelEdit,
+    Participant,
+    Person,
+    Repo,
+    Review,
+    Timestamp,
+    WorkItem,
+)
 from coralbot.forges.content import MAX_LINKED_ISSUES, bounded_diff
 from coralbot.forges.github import schemas
 from coralbot.forges.github.names import closed_issues
-from coralbot.forges.http import seconds
+from coralbot.forges.http import host_of, seconds
 
 BOT_SUFFIX = "[bot]"
 # GitHub shows every deleted account as this one user.
@@ -125,9 +136,26 @@ def to_work_items(ancestry: Mapping[str, schemas.Issue]) -> list[WorkItem]:
     """Convert an issue and its ancestors, given by key and in that order."""
     parents = [*list(ancestry)[1:], None]
     return [
-        WorkItem(key, each.title, each.body or "", parent, seconds(each.created_at), seconds(each.updated_at))
+        WorkItem(
+            key=key,
+            title=each.title,
+            body=each.body or "",
+            parent=parent,
+            created_at=seconds(each.created_at),
+            updated_at=seconds(each.updated_at),
+            participants=_participants(each),
+        )
         for (key, each), parent in zip(ancestry.items(), parents, strict=False)
     ]
+
+
+def _participants(issue: schemas.Issue) -> tuple[Participant, ...]:
+    acts = [(issue.user, issue.created_at), *((each.assignee, each.created_at) for each in issue.assignments)]
+    first: dict[str, Participant] = {}
+    for user, at in acts:
+        if person := to_person(user, host_of(issue.html_url)):
+            first.setdefault(person.key, Participant(person, seconds(at)))
+    return tuple(first.values())
 
 
 def _reviews(reviews: Sequence[schemas.Review], repo: Repo) -> tuple[Review, ...]:

@@ -35,7 +35,12 @@ class GitHubIssues:
             items = [item for batch in batches(possible, PAGE_SIZE) for item in self._by_graphql(batch)]
         except (Refused, Intercepted):
             items = [item for key in possible for item in self._by_rest(key)]
-        return list({item.key: item for item in items}.values())
+        # An item may also come as another's ancestor, which lacks its assignees.
+        fullest: dict[str, WorkItem] = {}
+        for item in items:
+            if item.key not in fullest or len(item.participants) >= len(fullest[item.key].participants):
+                fullest[item.key] = item
+        return list(fullest.values())
 
     def _by_graphql(self, keys: list[str]) -> list[WorkItem]:
         variables: dict[str, object] = {}
@@ -91,7 +96,12 @@ def _ancestry(key: str, issue: dict[str, Any] | None) -> dict[str, schemas.Issue
     """Return an issue and its ancestors by key. The first keeps its linked key, even after a rename."""
     ancestry: dict[str, schemas.Issue] = {}
     while issue:
-        fields = {**issue, "repository_url": issue["repository"]["nameWithOwner"]}
+        events = (issue.get("assignments") or {}).get("nodes") or []
+        fields = {
+            **issue,
+            "repository_url": issue["repository"]["nameWithOwner"],
+            "assignments": [event for event in events if event and event["assignee"]],
+        }
         ancestry[key_of(issue) if ancestry else key] = msgspec.convert(fields, schemas.Issue)
         issue = issue.get("parent")
     return ancestry

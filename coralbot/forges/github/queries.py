@@ -1,6 +1,6 @@
 """Every GraphQL query. Aliases give fields their REST names, and users' text goes only in variables."""
 
-from coralbot.forges.content import MAX_ISSUE_DEPTH, MAX_LINKED_ISSUES
+from coralbot.forges.content import MAX_ASSIGNMENTS, MAX_ISSUE_DEPTH, MAX_LINKED_ISSUES
 
 _ACTOR = "{ login type: __typename ... on User { id: databaseId } ... on Bot { id: databaseId } }"
 _USER = "{ login id: databaseId }"
@@ -14,11 +14,17 @@ _COMMENT = f"created_at: createdAt {_NOTE}"
 _LINKS = f"""closingIssuesReferences(first: {MAX_LINKED_ISSUES}, userLinkedOnly: true) {{
   nodes {{ number repository {{ nameWithOwner }} }}
 }}"""
-_ISSUE = "number title body created_at: createdAt updated_at: updatedAt repository { nameWithOwner }"
-# A team matches neither fragment, and comes back empty.
+_ISSUE = f"""
+  number title body created_at: createdAt updated_at: updatedAt repository {{ nameWithOwner }}
+  html_url: url user: author {_ACTOR}
+"""
+# A team or a mannequin matches neither fragment, and comes back empty.
 _ACCOUNT = " ".join(f"... on {kind} {{ login type: __typename id: databaseId }}" for kind in ("User", "Bot"))
 _EVENT = f"event: __typename created_at: createdAt actor {_ACTOR}"
 _REQUEST = f"{_EVENT} requested_reviewer: requestedReviewer {{ {_ACCOUNT} }}"
+_ASSIGNMENTS = f"""assignments: timelineItems(itemTypes: [ASSIGNED_EVENT], first: {MAX_ASSIGNMENTS}) {{
+  nodes {{ ... on AssignedEvent {{ created_at: createdAt assignee {{ {_ACCOUNT} }} }} }}
+}}"""
 REST_EVENT_NAMES = {
     "LabeledEvent": "labeled",
     "ReviewRequestedEvent": "review_requested",
@@ -108,7 +114,8 @@ def _ancestry(has_parents: bool) -> str:
     ancestry = _ISSUE
     for _ in range(MAX_ISSUE_DEPTH - 1 if has_parents else 0):
         ancestry = f"{_ISSUE} parent {{ {ancestry} }}"
-    return ancestry
+    # Each list costs points, so the ancestors come without theirs.
+    return f"{ancestry} {_ASSIGNMENTS}"
 
 
 def commits_and_issues(has_parents: bool) -> str:

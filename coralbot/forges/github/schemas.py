@@ -243,15 +243,25 @@ class Comment(Note, kw_only=True):
     updated_at: datetime | None = None
 
 
+class Assignment(Struct):
+    created_at: datetime
+    assignee: User
+
+
 class Issue(Struct):
+    """An issue. Only GraphQL gives its `assignments`."""
+
     number: int
     repository_url: str
+    html_url: str
     title: str
     created_at: datetime
     updated_at: datetime
     body: str | None = None
     pull_request: dict[str, object] | None = None
     parent_issue_url: str | None = None
+    user: User | None = None
+    assignments: tuple[Assignment, ...] = ()
 
     @property
     def key(self) -> str:

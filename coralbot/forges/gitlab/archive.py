@@ -30,7 +30,7 @@ class GitLabArchive:
         self._people = people
         self._projects = projects
         self._tenant = tenant
-        self._issues = GitLabIssues(api, projects, tenant)
+        self._issues = GitLabIssues(api, people, projects, tenant)
         self._reader = MergeRequestReader(api, people)
         self._history = History(api, people, self._reader)
         # Webhooks bring what comes in that time, and save a second reading.

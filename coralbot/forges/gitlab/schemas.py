@@ -228,6 +228,8 @@ class Issue(Dated):
     title: str
     description: str | None = None
     confidential: bool = False
+    author: User | None = None
+    assignees: list[User] | None = None
 
 
 class ProtectedBranch(Struct):

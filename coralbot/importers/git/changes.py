@@ -3,7 +3,8 @@
 import logging
 import re
 from collections.abc import Sequence
-from itertools import chain
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 
 from coralbot.domain import Change, Person, Repo, Review, UserError, WorkItem
@@ -15,6 +16,8 @@ from coralbot.importers.history import reconcile
 
 # Above every pull request's number, and with 13 hex digits added still exact in any JSON reader.
 FIRST_HASH_NUMBER = 2**52
+# Counting lines reads every changed file, which takes several times as long as listing them.
+MAX_CHANGES_WITH_SIZES = 10_000
 
 log = logging.getLogger(__name__)
 
@@ -27,30 +30,40 @@ def read_clone(path: Path) -> list[Change]:
         raise UserError(f"'HEAD' names no commit in {clone.root}.")
     if tip is None:
         return []
-    _warn_unless_on_default_branch(clone, tip)
-    return changes_up_to(clone, tip, None)
+    base = _default_branch_at(clone, tip)
+    return [
+        replace(each, base_branch=base) for each in changes_up_to(clone, tip, None, MAX_CHANGES_WITH_SIZES)
+    ]
 
 
-def _warn_unless_on_default_branch(clone: Clone, tip: str) -> None:
+def _default_branch_at(clone: Clone, tip: str) -> str:
+    """Return the default branch's name if it is checked out. Otherwise warn, and return an empty string."""
     default = clone.default_branch()
-    if default is None or clone.resolve(default) == tip:
-        return
+    if default is None:
+        return ""
     name = re.sub(r"^refs/(?:heads|remotes/[^/]+)/", "", default)
-    if not clone.local_branches().get(f"refs/heads/{name}"):
-        log.warning(
-            "%s: reading the history of HEAD, which is not the default branch. To read that, check out %s.",
-            clone.root,
-            name,
-        )
+    if clone.resolve(default) == tip or clone.local_branches().get(f"refs/heads/{name}"):
+        return name
+    log.warning(
+        "%s: reading the history of HEAD, which is not the default branch. To read that, check out %s.",
+        clone.root,
+        name,
+    )
+    return ""
 
 
-def changes_up_to(clone: Clone, tip: str, limit: int | None) -> list[Change]:
+def changes_up_to(clone: Clone, tip: str, limit: int | None, with_sizes: int = 0) -> list[Change]:
+    """Return the newest `limit` changes, oldest first. The newest `with_sizes` have their lines counted."""
     landings = _newest_landings(clone, tip, limit)
     repo = clone.repo()
     commits = [landing.commit for landing in landings]
-    differences = clone.differences({commit.id: next(iter(commit.parents), None) for commit in commits})
+    bases = {commit.id: next(iter(commit.parents), None) for commit in commits}
+    differences = clone.differences(bases)
+    sizes = clone.lines_changed(dict(islice(reversed(bases.items()), with_sizes)))
     changes = [
-        _change(landing, repo, number, differences[landing.commit.id], reviewers)
+        _change(
+            landing, repo, number, differences[landing.commit.id], sizes.get(landing.commit.id), reviewers
+        )
         for landing, number, reviewers in zip(
             landings, _numbers(commits), _reviewers(clone, landings), strict=True
         )
@@ -127,7 +140,12 @@ def _reviewers(clone: Clone, landings: list[Landing]) -> list[list[tuple[Person,
 
 
 def _change(
-    landing: Landing, repo: Repo, number: int, difference: Difference, reviewers: list[tuple[Person, str]]
+    landing: Landing,
+    repo: Repo,
+    number: int,
+    difference: Difference,
+    size: tuple[int, int] | None,
+    reviewers: list[tuple[Person, str]],
 ) -> Change:
     landed_at = landing.commit.committed_at
     author = to_person(main_author(landing.work))
@@ -149,4 +167,6 @@ def _change(
         renames=tuple(difference.renames),
         reviews=tuple(reviews.values()),
         work_items=work_items(landing.commits, repo),
+        additions=size[0] if size else None,
+        deletions=size[1] if size else None,
     )

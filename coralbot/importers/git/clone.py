@@ -133,11 +133,7 @@ class Clone:
 
     def differences(self, bases: dict[str, str | None]) -> dict[str, Difference]:
         """How each commit differs from its base."""
-        pairs = "".join(f"{commit} {base}\n" if base else f"{commit}\n" for commit, base in bases.items())
-        # A partial clone would have to download files to compare them, so there only exact moves count.
-        rename_options = ["-M100%" if self.is_partial() else "-M", f"-l{MAX_RENAME_CANDIDATES}"]
-        options = ["--stdin", "-r", "-z", "--raw", "--root", "--ignore-submodules=none", *rename_options]
-        fields = iter(self._output("diff-tree", *options, stdin=pairs).split("\0"))
+        fields = iter(self._diff_trees(bases, "-z", "--raw").split("\0"))
         found = {commit: Difference([], []) for commit in bases}
         commit = ""
         for field in fields:
@@ -150,6 +146,26 @@ class Clone:
             else:
                 found[commit].files.append(next(fields))
         return {commit: Difference(sorted(files), renames) for commit, (files, renames) in found.items()}
+
+    def lines_changed(self, bases: dict[str, str | None]) -> dict[str, tuple[int, int]]:
+        """Count the lines that each commit adds and removes. A partial clone lacks the files to count in."""
+        if not bases or self.is_partial():
+            return {}
+        found, commit = dict.fromkeys(bases, (0, 0)), ""
+        for line in self._diff_trees(bases, "--numstat").split("\n"):
+            if line in found:
+                commit = line
+            # A binary file has "-" for both.
+            elif counts := re.match(r"(\d+)\t(\d+)\t", line):
+                found[commit] = found[commit][0] + int(counts[1]), found[commit][1] + int(counts[2])
+        return found
+
+    def _diff_trees(self, bases: dict[str, str | None], *layout: str) -> str:
+        pairs = "".join(f"{commit} {base}\n" if base else f"{commit}\n" for commit, base in bases.items())
+        # A partial clone would have to download files to compare them, so there only exact moves count.
+        rename_options = ["-M100%" if self.is_partial() else "-M", f"-l{MAX_RENAME_CANDIDATES}"]
+        options = ["--stdin", "-r", "--root", "--ignore-submodules=none", *rename_options, *layout]
+        return self._output("diff-tree", *options, stdin=pairs)
 
     def uncommitted_files(self) -> list[str]:
         """List the staged, unstaged and untracked files, without nested clones."""

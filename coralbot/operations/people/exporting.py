@@ -39,9 +39,8 @@ def _identity_row(identity: Identity) -> Row:
 
 
 def _graph_rows(tenant: Tenant, matcher: Erasures) -> dict[str, list[Row]]:
-    held: dict[str, list[Row]] = {
-        name: [] for name in ("changes", "reviews", "comments", "labels", "assignments", "mentions")
-    }
+    names = ("changes", "reviews", "comments", "labels", "assignments", "requests", "work_items", "mentions")
+    held: dict[str, list[Row]] = {name: [] for name in names}
     with tenant.graph.snapshot():
         for change in tenant.graph.stored_changes():
             where = {"repo": change.repo.name, "number": change.number}
@@ -52,6 +51,11 @@ def _graph_rows(tenant: Tenant, matcher: Erasures) -> dict[str, list[Row]]:
                     held[name].append(_readable(where | details, {}))
             held["mentions"] += [where | {"text": line} for line in _matching_lines(text_of(change), matcher)]
         for item in tenant.graph.work_items():
+            held["work_items"] += [
+                _readable({"work_item": item.key, "at": each.at}, {})
+                for each in item.participants
+                if matcher.covers(each.user, tenant.name)
+            ]
             lines = _matching_lines(f"{item.title}\n{item.body}", matcher)
             held["mentions"] += [{"work_item": item.key, "text": line} for line in lines]
         for label in tenant.graph.label_descriptions():
@@ -67,12 +71,27 @@ def _activities(change: Change) -> list[tuple[str, Person | None, Row]]:
         *(("comments", each.user, {"at": each.at, "inline": each.inline}) for each in change.comments),
         *(("labels", each.user, {"at": each.at, "name": each.name}) for each in change.labels),
         *(("assignments", each, {}) for each in change.assignees),
+        *(
+            ("requests", person, {"role": role, "at": each.at, "removed_at": each.removed_at})
+            for each in change.requests
+            for role, person in (
+                ("reviewer", each.user),
+                ("requester", each.by),
+                ("remover", each.removed_by),
+            )
+        ),
+        *(
+            ("work_items", person, {"work_item": item.key})
+            for item in (*change.work_items, *change.parent_items)
+            for person in item.people
+        ),
     ]
 
 
 def _change_row(change: Change) -> Row:
-    times = ("created_at", "updated_at", "closed_at")
-    names = ("title", "body", *times, "is_merged", "is_draft", "base_branch", "head_branch", "files", "diff")
+    times = ("created_at", "updated_at", "closed_at", "ready_at")
+    content = ("files", "diff", "additions", "deletions")
+    names = ("title", "body", *times, "is_merged", "is_draft", "base_branch", "head_branch", *content)
     fields = _readable({name: getattr(change, name) for name in names}, {})
     return fields | {"work_items": [item.key for item in change.work_items]}
 

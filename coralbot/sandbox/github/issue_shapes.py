@@ -58,7 +58,6 @@ class Shapes(AccountShapes):
             "_links": {name.removesuffix("_url"): {"href": url} for name, url in hrefs.items()},
             "base": self._branch(pull.repo, pull.base_branch, NO_SHA),
             "head": self._branch(_head_repo(pull), pull.head_branch, head_sha(pull)),
-            "assignees": [self.user(user) for user in pull.assignees],
             "draft": pull.is_draft,
             "merged": pull.is_merged,
             "merged_at": iso(pull.closed_at) if pull.is_merged else None,
@@ -193,7 +192,7 @@ class Shapes(AccountShapes):
             "closed_at": iso(issue.closed_at),
             "comments": len(issue.comments),
             "author_association": association_of(issue.repo, issue.user),
-            "assignees": [],
+            "assignees": [self.user(user) for user in issue.assignees],
             "labels": [self.label(issue.repo, label) for label in issue.labels],
             "locked": issue.is_locked,
         }

@@ -134,6 +134,9 @@ class Nodes:
         parent = issue.parent
         return {
             **_text(issue),
+            "url": f"{self._origin}/{issue.repo.full_name}/issues/{issue.number}",
+            "author": _actor(issue.user),
+            "timelineItems": _connection(list(issue.assigned_at), partial(_assignment, issue)),
             "repository": self._repo(issue.repo),
             "parent": lambda _: self._issue(parent) if parent and not parent.is_deleted else None,
         }
@@ -259,6 +262,14 @@ def _note(pull: Pull, note: Comment | Review) -> Json:
         return {**shape, **times, "__typename": "PullRequestReview", "state": note.state}
     kind = "PullRequestReviewComment" if note in pull.review_comments else "IssueComment"
     return {**shape, "__typename": kind, "createdAt": iso(note.created_at), "state": "SUBMITTED"}
+
+
+def _assignment(issue: Issue, user: User) -> Json:
+    return {
+        "__typename": "AssignedEvent",
+        "createdAt": iso(issue.assigned_at[user]),
+        "assignee": _actor(user),
+    }
 
 
 def _timeline(pull: Pull) -> list[Json]:

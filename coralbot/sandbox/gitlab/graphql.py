@@ -157,7 +157,12 @@ class GraphQL:
             "confidential": issue in self._gitlab.confidential,
             "createdAt": iso(issue.created_at),
             "updatedAt": iso(issue.updated_at),
+            "author": self._user(issue.user),
             "widgets": [
+                {
+                    "__typename": "WorkItemWidgetAssignees",
+                    "assignees": _nodes(map(self._user, issue.assignees)),
+                },
                 {"__typename": "WorkItemWidgetDescription"},
                 {"__typename": "WorkItemWidgetHierarchy", "parent": link},
             ],

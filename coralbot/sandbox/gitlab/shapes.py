@@ -140,6 +140,7 @@ class Shapes:
             "description": issue.body or None,
             "state": state_of(issue),
             "author": self.user(issue.user),
+            "assignees": [self.user(user) for user in issue.assignees],
             "labels": [label.name for label in issue.labels],
             "created_at": iso(issue.created_at),
             "updated_at": iso(issue.updated_at),
@@ -161,7 +162,6 @@ class Shapes:
             "source_project_id": FORK_ID if pull.is_from_fork else pull.repo.id,
             "target_project_id": pull.repo.id,
             "sha": _head_sha(pull),
-            "assignees": [self.user(user) for user in pull.assignees],
             "reviewers": [self.user(user) for user in pull.requested],
             "web_url": self._gitlab.url_of(pull),
         }

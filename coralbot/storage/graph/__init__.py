@@ -108,7 +108,7 @@ class Graph:
             erased = self.people_file.erased
             for item in items:
                 if not erased.are_named_in(item.key) or self.has_work_item(item.key):
-                    writer.put_work_item(redacted_item(item, erased))
+                    writer.update_work_item(redacted_item(item, erased, self.tenant))
 
     def redact(self, before_writing: Callable[[], object]) -> int:
         """Remove all erased people. Return how many changes and work items were rewritten."""

@@ -116,7 +116,9 @@ def redact(db: Database, erased: Erasures, tenant: str, before_writing: Callable
             changes[node] = change
     stored_items = (decode_item(record) for (record,) in db.execute("SELECT record FROM work_items"))
     items = [
-        item for stored_item in stored_items if (item := redacted_item(stored_item, erased)) != stored_item
+        item
+        for stored_item in stored_items
+        if (item := redacted_item(stored_item, erased, tenant)) != stored_item
     ]
     labels = [
         (row, name, description)

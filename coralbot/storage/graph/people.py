@@ -87,6 +87,13 @@ def team_sizes(graph: Graph, until: Timestamp) -> dict[str, TeamSize]:
 
 class _Act(msgspec.Struct):
     user: Person | None = None
+    by: Person | None = None
+    removed_by: Person | None = None
+
+
+class _Item(msgspec.Struct):
+    people: tuple[Person, ...] = ()
+    participants: tuple[_Act, ...] = ()
 
 
 class _Participants(msgspec.Struct):
@@ -97,6 +104,9 @@ class _Participants(msgspec.Struct):
     comments: tuple[_Act, ...] = ()
     labels: tuple[_Act, ...] = ()
     assignees: tuple[Person, ...] = ()
+    requests: tuple[_Act, ...] = ()
+    work_items: tuple[_Item, ...] = ()
+    parent_items: tuple[_Item, ...] = ()
 
 
 def people_last_seen(graph: Graph) -> dict[Person, Timestamp]:
@@ -106,11 +116,16 @@ def people_last_seen(graph: Graph) -> dict[Person, Timestamp]:
              WHERE kind = ?"""
     for record, login in graph.db.execute(sql, (NodeKind.PERSON,)):
         seen[replace(msgspec.json.decode(record, type=Person), login=login)] = 0
+    seen |= {each.user: 0 for item in graph.work_items() for each in item.participants}
     decode = msgspec.json.Decoder(_Participants).decode
     for at, record in graph.db.execute("SELECT coalesce(updated_at, created_at), record FROM changes"):
         found = decode(record)
-        acts = (*found.reviews, *found.comments, *found.labels)
-        for person in (found.author, *found.assignees, *(act.user for act in acts)):
+        people = [found.author, *found.assignees]
+        acts = [*found.reviews, *found.comments, *found.labels, *found.requests]
+        for item in (*found.work_items, *found.parent_items):
+            people += item.people
+            acts += item.participants
+        for person in (*people, *(each for act in acts for each in (act.user, act.by, act.removed_by))):
             if person and seen.get(person, -1) < at:
                 seen[person] = at
     return seen

@@ -14,7 +14,16 @@ from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkIt
 from coralbot.domain.relations import TARGET_KIND, NodeKind, Relation, participation, scope_of, touched_names
 from coralbot.domain.words import sentences, words
 from coralbot.storage.database import AMONG, to_json
-from coralbot.storage.graph.edges import RELATION_BITS, TIME_BITS, IncomingEdges, edge_of, unpack_edge
+from coralbot.storage.graph.completion import with_item_people, with_stored_facts, with_stored_participants
+from coralbot.storage.graph.edges import (
+    RELATION_BITS,
+    TIME_BITS,
+    IncomingEdges,
+    edge_list_key,
+    edge_of,
+    source_of,
+    unpack_edge,
+)
 from coralbot.storage.graph.nodes import Nodes
 from coralbot.storage.graph.rules import read_rules
 
@@ -73,6 +82,21 @@ class GraphWriter:
         if item.parent:
             edges.add(edge_of(self._node(NodeKind.WORK_ITEM, 0, item.parent.lower()), Relation.PARENT_OF, at))
         self._replace_edges(node, edges)
+
+    def update_work_item(self, item: WorkItem) -> None:
+        """Store an item as a forge gave it, and update its people in the changes that link to it."""
+        stored = self._stored_item(item.key)
+        item = with_stored_participants(item, stored)
+        self.put_work_item(item)
+        if item.is_blank or item.participants != (stored.participants if stored else ()):
+            links = edge_list_key(
+                self._nodes.find(NodeKind.WORK_ITEM, 0, item.key.lower()), Relation.LINKED_TO
+            )
+            old = read_changes(
+                self._db, map(source_of, self._incoming.latest(links, LATEST_TIME, LATEST_TIME))
+            )
+            new = {node: with_item_people(change, self._stored_item) for node, change in old.items()}
+            self.rewrite({node: change for node, change in new.items() if change != old[node]})
 
     def remove_repo(self, repo: Repo) -> None:
         node = self._nodes.find_identity(repo)
@@ -133,7 +157,9 @@ class GraphWriter:
         for item in (*change.work_items, *change.parent_items):
             self.put_work_item(item)
         node = self._nodes.find(NodeKind.CHANGE, repo, str(change.number))
-        change = self._with_stored_diff(self._with_stored_labels(change, node), node) if node else change
+        if node and (stored := read_changes(self._db, [node]).get(node)):
+            change = with_stored_facts(change, stored)
+        change = with_item_people(change, self._stored_item)
         record = to_json(change)
         if node and not self._is_newer("changes", node, change.updated_at, record):
             return
@@ -151,32 +177,10 @@ class GraphWriter:
         else:
             self._unlink(node)
 
-    def _with_stored_labels(self, change: Change, node: int) -> Change:
-        """Keep who applied each label, and when, where this state does not say. A backfill may not."""
-        if all(label.at for label in change.labels):
-            return change
-        row = self._db.execute("SELECT record FROM changes WHERE node = ?", (node,)).fetchone()
-        stored = (
-            {label.name: label for label in msgspec.json.decode(row[0], type=Change).labels} if row else {}
-        )
-        labels = (
-            label if label.at or label.user else stored.get(label.name, label) for label in change.labels
-        )
-        return replace(change, labels=tuple(labels))
-
-    def _with_stored_diff(self, change: Change, node: int) -> Change:
-        """Keep the stored diff and renames of the same state, since a backfill reads neither."""
-        if change.diff or change.renames:
-            return change
-        sql = "SELECT record FROM changes WHERE node = ? AND updated_at = ?"
-        if not (row := self._db.execute(sql, (node, change.updated_at)).fetchone()):
-            return change
-        stored = msgspec.json.decode(row[0], type=Change)
-        old_paths = {old for old, _ in stored.renames}
-        if set(change.files) | old_paths != set(stored.files):
-            return change
-        files = stored.files if old_paths else change.files
-        return replace(change, diff=stored.diff, renames=stored.renames, files=files)
+    def _stored_item(self, key: str) -> WorkItem | None:
+        node = self._nodes.find(NodeKind.WORK_ITEM, 0, key.lower())
+        row = self._db.execute("SELECT record FROM work_items WHERE node = ?", (node,)).fetchone()
+        return msgspec.json.decode(row[0], type=WorkItem) if row else None
 
     def _link(self, change: Change, node: int, repo: int, people: dict[str, int]) -> None:
         """Write a change's edges, its summary for ranking, and its renames."""

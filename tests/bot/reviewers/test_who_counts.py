@@ -7,6 +7,7 @@ import pytest
 from coralbot.bot.notes import change_to_store
 from coralbot.domain import DAY, Change, Exclusion, ForgeKind, Note, Person, Repo, SkipReason, WorkItem
 from coralbot.domain.pulls import NoteKind
+from coralbot.models.reviewers.recommender import Recommender
 from coralbot.sandbox.state import Commit
 from tests.bot.scenes import (
     add_reviews,
@@ -192,6 +193,21 @@ def test_a_refused_request_falls_to_the_next_candidate(shop):
     pull = opened(shop, 1001)
     assert len(requested(pull)) == 1 and requested(pull) == named(shop, pull) != [favourite]
     assert dropped(shop, pull)[favourite] == Exclusion.REFUSED
+
+
+def test_the_ranker_and_the_graph_get_the_people_who_were_on_the_issue_at_the_opening(shop, monkeypatch):
+    ranked, rank = [], Recommender.rank
+
+    def watched(self, change, *arguments, **options):
+        ranked.append(change)
+        return rank(self, change, *arguments, **options)
+
+    monkeypatch.setattr(Recommender, "rank", watched)
+    issue = shop.forge.open_issue(shop.repo, 7, "dev-3", "Tokens", "")
+    shop.forge.assign(issue, "dev-4")
+    opened(shop, body="Closes #7")
+    for change in (ranked[-1], shop.graph.changes()[-1]):
+        assert [each.login for each in change.work_items[0].people] == ["dev-3", "dev-4"]
 
 
 def test_a_deleted_issue_leaves_the_graph_with_no_event_on_it(stage):

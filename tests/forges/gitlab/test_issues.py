@@ -49,7 +49,8 @@ def test_twenty_issues_cost_a_request_for_each_generation(bench):
     bench.site.set_parent(story, bench.site.open_epic("example", 1, "Epic"))
     for number in range(1, 21):
         bench.site.set_parent(issue(bench, number), story)
-    bench.forge.repositories()
+    # The bot's own account is read once in a process, as for any merge request.
+    bench.read(bench.open_pull(51))
     bench.requests.clear()
     assert len(titles(bench, *(f"example/shop#{number}" for number in range(1, 21)))) == 22
     assert len(bench.requests) == 3
@@ -79,7 +80,7 @@ def test_an_epics_key_can_be_asked_for_and_comes_back_blank_when_it_must(bench):
     assert titles(bench, "example/web#4", "rival#1") == {"example/web#4": "Epic"}
     bench.site.confidential.add(epic)
     assert bench.forge.work_items("example/shop#1") == [
-        WorkItem("example/shop#1", "Issue 1", "", None, START, START),
+        WorkItem("example/shop#1", "Issue 1", "", None, START, START, participants=bench.written_by("dev-2")),
         WorkItem("example/web#4", updated_at=START),
     ]
     bench.site.confidential.clear()
@@ -92,6 +93,19 @@ def test_a_parent_in_another_tenants_private_project_is_left_out(bench):
     assert [(item.key, item.parent) for item in bench.forge.work_items("example/shop#1")] == [
         ("example/shop#1", None)
     ]
+
+
+@pytest.mark.parametrize(
+    ("projects", "issues", "queries"), [(1, 170, 1), (10, 1, 1), (11, 1, 2), (3, 100, 3)]
+)
+def test_queries_for_issues_are_as_full_as_the_limit_on_complexity_allows(bench, projects, issues, queries):
+    repos = [bench.site.add_repo(f"example/p{number}", []) for number in range(projects)]
+    keys = [f"{repo.full_name}#{issue(bench, n + 1, repo).number}" for repo in repos for n in range(issues)]
+    bench.forge.repositories()
+    bench.requests.clear()
+    assert len(bench.forge.work_items(*keys)) == len(keys)
+    assert sum(request.endswith("/graphql") for request in bench.requests) == queries
+    assert not any(request.endswith("/issues") for request in bench.requests)
 
 
 def test_neither_an_outage_nor_lost_access_blanks_an_issue(bench):

@@ -164,7 +164,7 @@ def test_a_server_without_the_hierarchy_gives_the_issue_alone(bench):
     bench.site.set_parent(task, story)
     bench.site.has_hierarchy = False
     assert bench.forge.work_items("example/shop#1") == [
-        WorkItem("example/shop#1", "Slow", "", None, START, START)
+        WorkItem("example/shop#1", "Slow", "", None, START, START, participants=bench.written_by("dev-2"))
     ]
 
 

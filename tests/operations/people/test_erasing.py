@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from coralbot.cli import main
 from coralbot.config import SETTINGS_FILE, load_local_settings
-from coralbot.domain import Change, Label, Person, Repo, WorkItem
+from coralbot.domain import Change, Label, Participant, Person, Repo, Request, WorkItem
 from coralbot.domain.labels import Term
 from coralbot.exporters.bundle import write_arrays
 from coralbot.models.reviewers.recommender import Recommender
@@ -93,6 +93,43 @@ def test_no_file_holds_the_login_afterwards_nor_once_the_history_is_imported_aga
         assert command(data, "import", tmp_path / "all.jsonl", "--tenant", tenant).exit_code == 0
     assert files_holding(data, *TRACES) == set()
     assert data.tenant("later").graph.describe() == local.graph.describe()
+
+
+OTHER = Person("dev-2")
+ISSUE = WorkItem("acme/api#7", "Slow", created_at=day(0), updated_at=day(0))
+
+
+@pytest.mark.parametrize(
+    ("fields", "participates_on", "held_in"),
+    [
+        ({"requests": (Request(ON_GITHUB, day(1), OTHER),)}, None, "requests"),
+        ({"requests": (Request(OTHER, day(1), ON_GITHUB),)}, None, "requests"),
+        ({"requests": (Request(OTHER, day(1), None, day(2), ON_GITHUB),)}, None, "requests"),
+        ({"work_items": (WorkItem(ISSUE.key, people=(ON_GITHUB,)),)}, None, "work_items"),
+        ({"parent_items": (replace(ISSUE, people=(ON_GITHUB,)),)}, None, "work_items"),
+        ({"work_items": (WorkItem(ISSUE.key),)}, 0, "work_items"),
+        ({"work_items": (WorkItem(ISSUE.key),)}, 5, "work_items"),
+    ],
+)
+def test_someone_who_is_only_on_a_request_or_an_issue_is_exported_and_erased_for_good(
+    data, fields, participates_on, held_in
+):
+    def store():
+        graph.put_changes([change(1, **fields)])
+        if participates_on is not None:
+            participants = Participant(OTHER, day(0)), Participant(ON_GITHUB, day(participates_on))
+            graph.put_work_items([replace(ISSUE, participants=participants)])
+
+    graph = data.tenant("local").graph
+    store()
+    held = json.loads(done(data, "export", LOGIN).stdout)["tenants"]["local"]
+    assert {name for name, rows in held.items() if rows} == {held_in}
+    assert OTHER.login not in json.dumps(held) and files_holding(data, *TRACES)
+
+    erase(data, LOGIN)
+    assert files_holding(data, *TRACES) == set()
+    store()
+    assert files_holding(data, *TRACES) == set()
 
 
 def test_others_keep_their_reviews_and_nobody_inherits_the_erased_peoples_changes(data, local):
@@ -352,6 +389,8 @@ def test_an_export_has_their_acts_and_mentions_and_nobody_elses_acts(data, local
         "comments": [1, 2],
         "labels": [2],
         "assignments": [],
+        "requests": [],
+        "work_items": [],
         "models": [],
     }
     assert held["tenants"]["other"]["reviews"][0]["at"] == "2024-01-03T23:13:20Z"
