@@ -17,6 +17,7 @@ from coralbot.bot.commands.running import (
 from coralbot.bot.context import PullContext
 from coralbot.bot.follow_up.steps import FollowUps, may_need_follow_up, plan_clock
 from coralbot.bot.forge_cache import ForgeCache
+from coralbot.bot.label_events import LabelEvents
 from coralbot.bot.labels import LabelPlanner
 from coralbot.bot.notes import change_to_store
 from coralbot.bot.outsiders import OutsiderWrites
@@ -70,6 +71,7 @@ class PullRequestHandler:
         self._commands = CommandRunner(state, self._cache, self._outsiders, self._has_survey)
         self._sources = CandidateSources(tenant.graph, Recommender(tenant), self._cache, state)
         self._labels = LabelPlanner(tenant, forge, state)
+        self._label_events = LabelEvents(tenant.graph, forge)
         self._repos_seen: set[str] = set()
         self._diffs_dropped_at: Timestamp = 0
 
@@ -81,7 +83,7 @@ class PullRequestHandler:
             return self._record_work_item(event.subject.lower())
 
         # Fetch and record. Preferences come first, so that no later failure can lose an opt-out.
-        change, pull = self._fetch(event)
+        change, pull = self._fetch(event, now)
         key = PullKey.of(self._tenant.name, change)
         commands = unhandled_commands(self._state, key, pull.notes, now)
         store_preferences(self._state, commands)
@@ -150,10 +152,11 @@ class PullRequestHandler:
         self._cache.forget(repo)
         self._repos_seen.clear()
 
-    def _fetch(self, event: Event) -> tuple[Change, PullRequest]:
+    def _fetch(self, event: Event, now: Timestamp) -> tuple[Change, PullRequest]:
         """Return the change to store, and the pull request with the operator's account rules applied."""
         stored, rules = self._graph.change(event.repo, event.number), self._rules
         pull = self._forge.pull_request(event.repo, event.number, stored, event.intent is not Intent.RECORD)
+        pull = self._label_events.resolved(pull, now)
         change = change_to_store(pull.change, pull.notes)
         notes = tuple(replace(note, author=note.author and rules.person(note.author)) for note in pull.notes)
         requested = tuple(map(rules.person, pull.requested))

@@ -61,6 +61,8 @@ class Plan:
     mentions: tuple[Person, ...] = ()
     """Those to ask in a comment, as the forge takes no more reviewers."""
     reminder: tuple[Person, ...] = ()
+    stale_labels: tuple[str, ...] = ()
+    """The bot's own labels to withdraw."""
     labels: tuple[str, ...] = ()
     new_label: str | None = None
     """A label to create, and then add."""
@@ -102,6 +104,8 @@ class PullWriter:
             self._ask_by_mention(plan.mentions)
         if plan.reminder:
             self._remind(plan.reminder)
+        for name in plan.stale_labels:
+            self._withdraw_label(name)
         if plan.labels or plan.new_label:
             self._write_labels(plan.labels, plan.new_label)
         if plan.reply:
@@ -228,6 +232,16 @@ class PullWriter:
         self.decision.actions.append(f"{verb} {len(people)} of the reviewers")
         self._record_follow_up(FollowUpKind.REMINDER, people)
         self._update_state(follow_up=replace(self.context.state.follow_up, has_reminded=True))
+
+    def _withdraw_label(self, name: str) -> None:
+        pull, verb = self.context.pull, "would have withdrawn"
+        if self.context.may_write:
+            self._forge.remove_label(pull, name)
+            verb = "withdrew"
+        self.decision.actions.append(f"{verb} {name}")
+        # On GitLab, a scoped label that is still there keeps out the others of its scope.
+        change = replace(pull.change, labels=tuple(each for each in pull.change.labels if each.name != name))
+        self.context = replace(self.context, pull=replace(pull, change=change))
 
     def _write_labels(self, names: Sequence[str], new_label: str | None) -> None:
         if not self.context.may_write:

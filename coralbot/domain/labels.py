@@ -18,7 +18,7 @@ class AuthorHistory:
 class LabelRequest:
     """A pull request or a question. `body` is Markdown. `tags` and `necessary` are the answers.
 
-    `bot_tags` were applied by a bot, so this request is not a training example for tags.
+    This bot applied `bot_tags`, which are unconfirmed, and `removed_tags`, which were taken off again.
     """
 
     key: str
@@ -33,6 +33,12 @@ class LabelRequest:
     repo: str = ""
     record: AuthorHistory = AuthorHistory()
     bot_tags: tuple[str, ...] = ()
+    removed_tags: tuple[str, ...] = ()
+
+    @property
+    def tagged_by_bot(self) -> tuple[str, ...]:
+        """Every tag that this bot applied, whether or not it is still there."""
+        return self.bot_tags + self.removed_tags
 
 
 @dataclass(frozen=True, slots=True)

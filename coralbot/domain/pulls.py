@@ -41,6 +41,7 @@ class LabelEdit:
     at: Timestamp
     user: Person | None
     is_removal: bool = False
+    is_ours: bool = False
 
 
 @dataclass(frozen=True, slots=True)

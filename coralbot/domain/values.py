@@ -79,11 +79,12 @@ class Comment:
 
 @dataclass(frozen=True, slots=True)
 class Label:
-    """A label on a change, with who applied it and when, if known."""
+    """A label on a change, with who applied it and when, if known. `is_ours` says that this bot did."""
 
     name: str
     at: Timestamp | None = None
     user: Person | None = None
+    is_ours: bool = False
 
 
 @dataclass(frozen=True, slots=True)

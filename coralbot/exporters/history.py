@@ -78,7 +78,8 @@ class _Records:
                 for one in change.comments
             ),
             labels=tuple(
-                LabelRecord(one.name, format_time(one.at), person(one.user)) for one in change.labels
+                LabelRecord(one.name, format_time(one.at), person(one.user), one.is_ours)
+                for one in change.labels
             ),
             work_items=tuple(map(item_record, items)),
             parent_items=tuple(map(item_record, self._ancestors(items))),

@@ -20,10 +20,17 @@ class Headers(Protocol):
 class Archive(Protocol):
     """One tenant's repositories and their past. A read-only token is enough."""
 
+    @property
+    def own_login(self) -> str:
+        """The bot's account. It is empty for a person's token."""
+
     def repositories(self) -> list[RepoListing]: ...
 
     def repository(self, repo: Repo) -> RepoListing | None:
         """Find it by id, or by name if it has none. Return None if it is deleted or out of reach."""
+
+    def repo_labels(self, repo: Repo) -> dict[int, Term]:
+        """The labels that can be applied now, with their descriptions, by id."""
 
     def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
         """Read one page of past changes. They match `pull_request`'s, but for diffs and gaps."""
@@ -114,14 +121,14 @@ class Forge(Archive, Protocol):
     def remove_reviewers(self, pull: PullRequest, people: Sequence[Person]) -> None:
         """Withdraw the requests for these people's reviews, and leave the others. Safe to repeat."""
 
-    def repo_labels(self, repo: Repo) -> list[Term]:
-        """The labels that can be applied now, with their descriptions."""
-
     def create_label(self, repo: Repo, label: Term) -> bool:
         """Create a label. Return False if that is forbidden, or the name is taken, even if archived."""
 
     def add_labels(self, pull: PullRequest, names: Sequence[str]) -> list[str]:
         """Add labels, and return those that were added. Its other labels stay as they are."""
+
+    def remove_label(self, pull: PullRequest, name: str) -> None:
+        """Take one label off, if it is still there."""
 
 
 class Host(Protocol):

@@ -62,6 +62,7 @@ class LabelRecord(Struct):
     name: str
     at: str = ""
     user: str | PersonRecord = ""
+    ours: bool = False
 
 
 class RequestRecord(Struct):
@@ -272,7 +273,7 @@ def _request(record: RequestRecord, user: Person, host: str, closed_at: Timestam
 def _label(given: str | LabelRecord, host: str) -> Label:
     record = LabelRecord(given) if isinstance(given, str) else given
     name = _name(record.name, "a label's name")
-    return Label(name, _time(record.at, "a label's `at`"), _person(record.user, host))
+    return Label(name, _time(record.at, "a label's `at`"), _person(record.user, host), record.ours)
 
 
 def _work_item(given: str | WorkItemRecord, repo: Repo, host: str, linked_at: Timestamp) -> WorkItem:

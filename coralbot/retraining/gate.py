@@ -26,7 +26,7 @@ from coralbot.retraining.scoring import (
 from coralbot.storage.data_folder import DataFolder, Tenant
 from coralbot.storage.files import atomic_write
 from coralbot.storage.model_registry import Model, ModelKind, ModelState, StaleTraining
-from coralbot.storage.snapshots import TrainingInputs, read_named, write_snapshot
+from coralbot.storage.snapshots import TrainingInputs, read_added_labels, read_named, write_snapshot
 from coralbot.training.exposure import Exposures
 from coralbot.training.holdout import (
     MAX_CHANGES,
@@ -61,9 +61,9 @@ class Gate:
     @classmethod
     def of(cls, data: DataFolder, tenant: Tenant, labels: Overrides, keep_bundles: int) -> Self:
         lineage, named = tenant.registry.lineage(), read_named(data, tenant.name)
-        return cls(
-            data, tenant, TrainingInputs(lineage, named, (*labels.workflow,), (*labels.topics,)), keep_bundles
-        )
+        added = read_added_labels(data, tenant.name)
+        inputs = TrainingInputs(lineage, named, (*labels.workflow,), (*labels.topics,), added_labels=added)
+        return cls(data, tenant, inputs, keep_bundles)
 
     def current(self, kind: ModelKind) -> Model | None:
         """Return the trained model that serves, unless it is a label model that cannot or may not answer."""

@@ -104,11 +104,11 @@ def score_predictors(
     """Return the Brier scores of label models on unseen requests, for each answer that either gives.
 
     The default is the usual rate, which also stands in for an answer that is not given.
-    A request that a bot tagged is not used to score tags.
+    A tag that the bot applied is not scored on that request, since only its mistakes are known.
     """
     models = [candidate, current] if current else [candidate]
     unseen = [request for request in requests if request.created_at >= since]
-    tagged = [request for request in unseen if not request.bot_tags][-MAX_VALIDATION_CHANGES:]
+    tagged = unseen[-MAX_VALIDATION_CHANGES:]
     closed = [request for request in unseen if request.necessary is not None][-MAX_VALIDATION_CHANGES:]
     validation = {*tagged, *closed}
     # Those of the candidate, the current model and the default.
@@ -205,14 +205,15 @@ def _labels_rightly(model: Predictor, request: LabelRequest) -> bool:
 
 
 def _tag_rates(requests: Sequence[LabelRequest], tags: set[str]) -> dict[str, float]:
-    known = [request for request in requests if not request.bot_tags]
-    uses = Counter(tag for request in known for tag in request.tags)
-    return {tag: (uses[tag] + 0.5) / (len(known) + 1) for tag in sorted(tags)}
+    uses = Counter(tag for request in requests for tag in request.tags)
+    unknown = Counter(tag for request in requests for tag in request.tagged_by_bot)
+    return {tag: (uses[tag] + 0.5) / (len(requests) - unknown[tag] + 1) for tag in sorted(tags)}
 
 
 def _tag_error(request: LabelRequest, forecast: Forecast, rates: dict[str, float]) -> float:
     probabilities = rates | dict(forecast.tags)
-    return sum(_brier(probability, tag in request.tags) for tag, probability in probabilities.items())
+    scored = (tag for tag in probabilities if tag not in request.tagged_by_bot)
+    return sum(_brier(probabilities[tag], tag in request.tags) for tag in scored)
 
 
 def _necessity_error(request: LabelRequest, forecast: Forecast, usual: float) -> float:

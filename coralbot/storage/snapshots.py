@@ -21,6 +21,9 @@ FORMAT = 1
 NamedAt = dict[str, dict[int, dict[str, Timestamp]]]
 """When the bot first named each person, by the repository's key, the number and the person's key."""
 
+AddedNames = dict[str, dict[int, list[str]]]
+"""The labels that the bot added, by the repository's key and the number."""
+
 
 @dataclass(frozen=True)
 class TrainingInputs:
@@ -34,6 +37,7 @@ class TrainingInputs:
     workflow_labels: tuple[str, ...] = ()
     topic_labels: tuple[str, ...] = ()
     learn_before: dict[ModelKind, Timestamp] = field(default_factory=dict)
+    added_labels: AddedNames = field(default_factory=dict)
 
 
 def write_snapshot(graph: Graph, training_inputs: TrainingInputs, diffs: int, path: Path) -> None:
@@ -99,3 +103,10 @@ def read_named(data: DataFolder, tenant: str) -> NamedAt:
         if not record.is_shadow:
             named.setdefault(record.repo, {}).setdefault(record.number, {})[record.person] = record.at
     return named
+
+
+def read_added_labels(data: DataFolder, tenant: str) -> AddedNames:
+    added: AddedNames = {}
+    for label in BotState.inspect(data).added_labels.of_tenant(tenant):
+        added.setdefault(label.repo, {}).setdefault(label.number, []).append(label.name)
+    return added

@@ -8,6 +8,7 @@ from coralbot.domain import DAY, LATEST_TIME, Change, Timestamp
 from coralbot.domain.labels import LabelRequest
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.bulk_reads import newest_event
+from coralbot.storage.graph.labels import with_current_labels
 from coralbot.storage.graph.public_history import public_changes
 from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.snapshots import TrainingInputs
@@ -73,9 +74,9 @@ def recent_changes(graph: Graph, before: Timestamp = LATEST_TIME, limit: int = M
 def label_changes(graph: Graph, kind: ModelKind, before: Timestamp = LATEST_TIME) -> list[Change]:
     """Return the recent changes that a label model of this kind may be trained and validated on."""
     if kind is not ModelKind.PUBLIC_LABELS:
-        return recent_changes(graph, before)
+        return with_current_labels(graph, recent_changes(graph, before))
     changes = public_changes(graph, min(before, newest_event(graph) + 1), MAX_CHANGES)
-    return [change for change in changes if change.is_counted]
+    return with_current_labels(graph, [change for change in changes if change.is_counted])
 
 
 def label_requests(
@@ -83,7 +84,8 @@ def label_requests(
 ) -> list[LabelRequest]:
     """Return the requests opened before a time, with the answers that were known by then."""
     opened = training_examples([each for each in source if each.created_at < before], before)
-    return requests_from(opened, before, left_out_labels(opened, training_inputs, before))
+    workflow = left_out_labels(opened, training_inputs, before).union(training_inputs.workflow_labels)
+    return requests_from(opened, before, workflow, training_inputs.added_labels)
 
 
 def left_out_labels(source: Source, training_inputs: TrainingInputs, before: Timestamp) -> frozenset[str]:
@@ -114,7 +116,7 @@ def label_split(
     """Split requests for a label model. Validation starts no earlier than the live model's cutoff."""
     times, newer = [request.created_at for request in requests], requests[len(requests) // 2 :]
     groups = [
-        [request.created_at for request in newer if not request.bot_tags],
+        [request.created_at for request in newer],
         [request.created_at for request in newer if request.necessary is not None],
     ]
     cutoff = max(_validation_start(times, groups), live_before)

@@ -9,6 +9,7 @@ from coralbot.bot.writer import Plan
 from coralbot.config import LabelSettings, RepoSettings
 from coralbot.domain import Change, Intent, Label, LabelEdit, Person, PullRequest, Repo, Review
 from coralbot.domain.labels import Forecast
+from coralbot.storage.graph.labels import LabelNames
 
 CHANGE = Change(Repo("example/shop"), 1, created_at=0, author=Person("dev-1"), files=("a.py",))
 SURE = Forecast((("bug", 0.99),), 0.99)
@@ -20,7 +21,7 @@ def wanted(forecast=SURE, change=CHANGE, intent=Intent.SUGGEST, now=60, **settin
     context = PullContext(
         PullRequest(change, "https://forge.example/pull/1"), intent, now, RepoSettings(labels=settings)
     )
-    return [] if skip_reason(context) else wanted_labels(context, forecast)
+    return [] if skip_reason(context) else wanted_labels(context, forecast, LabelNames([]))
 
 
 @pytest.mark.parametrize(

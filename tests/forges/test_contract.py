@@ -397,7 +397,7 @@ def test_labels_are_listed_created_and_added_beside_the_others(bench):
     site.create_label(bench.home, "old").archived_at = START
     assert bench.forge.create_label(bench.repo, Term("needs care", "By the bot"))
     assert not bench.forge.create_label(bench.repo, Term("old", ""))
-    assert bench.forge.repo_labels(bench.repo) == [
+    assert list(bench.forge.repo_labels(bench.repo).values()) == [
         Term("bug", "It is broken"),
         Term("needs care", "By the bot"),
     ]
@@ -407,3 +407,8 @@ def test_labels_are_listed_created_and_added_beside_the_others(bench):
     bench.forge.add_labels(read, ["bug", "needs care"])
     labels = [(label.name, label.user.is_bot) for label in bench.read(pull).change.labels]
     assert labels == [("theirs", False), ("bug", True), ("needs care", True)]
+
+    site.label(pull, "dev-2", "area/50% #1?")
+    for name in ("bug", "area/50% #1?", "bug"):
+        bench.forge.remove_label(read, name)
+    assert [label.name for label in pull.labels] == ["theirs", "needs care"]

@@ -34,4 +34,4 @@ def test_the_requests_of_one_client_overlap(bench):
     bench.tamper = lambda response: all_arrived.wait() and None
 
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(bench.forge.repo_labels, [bench.repo] * 4)) == [[]] * 4
+        assert list(pool.map(bench.forge.repo_labels, [bench.repo] * 4)) == [{}] * 4

@@ -152,7 +152,8 @@ def write_everything(rig, pull):
     rig.github.request_team_review(pull, "dev-1", "backend")
     assert rig.read(pull).requested_teams == ("@example/backend",)
     forge.create_label(rig.repo, Term("area/auth", "Logging in"))
-    forge.add_labels(found, [term.name for term in forge.repo_labels(rig.repo)])
+    forge.add_labels(found, [term.name for term in forge.repo_labels(rig.repo).values()])
+    forge.remove_label(found, *forge.add_labels(found, ["bug"]))
 
 
 def register(rig):

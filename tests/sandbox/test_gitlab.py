@@ -39,6 +39,8 @@ UNLISTED_FIELDS = {
     "merge_requests_access_level",
     "issues_access_level",
 }
+# The description has arrays, and GitLab's documentation gives text.
+COMMA_SEPARATED = ("add_labels", "remove_labels")
 UNTYPED = (None, "string", "symbol")
 
 
@@ -137,7 +139,7 @@ class Description:
                 for item in value[name] if isinstance(value[name], list) else [value[name]]:
                     found += self._misfits(field, item)
             # "string" is also what it says wherever GitLab's source declares no type.
-            elif value[name] is not None and field.get("type") not in UNTYPED and name != "add_labels":
+            elif value[name] is not None and field.get("type") not in UNTYPED and name not in COMMA_SEPARATED:
                 errors = Draft4Validator({"type": field["type"]}).iter_errors(value[name])
                 found += [f"{name}: {error.message}" for error in errors]
         return found
@@ -177,7 +179,8 @@ def call_everything(stage):
     forge.requires_code_owners(pull)
     forge.request_reviewers(pull, [two])
     forge.create_label(repo, Term("bug", ""))
-    forge.add_labels(pull, [term.name for term in forge.repo_labels(repo)])
+    forge.add_labels(pull, [term.name for term in forge.repo_labels(repo).values()])
+    forge.remove_label(pull, "bug")
     forge.work_items("example/shop#99")
     site.version = (19, 2)
     manage_hooks(stage)

@@ -37,9 +37,10 @@ def plan_comment(
     `asking` are the keys of those whom the bot requests with it.
     """
     settings, reviewers = context.settings, selection.reviewers
-    forecast = replace(forecast, tags=forecast.tags[:MAX_TAGS_SHOWN])
     threshold = min(settings.labels.show_threshold, settings.labels.tag_threshold)
-    shown = replace(forecast, tags=tuple(tag for tag in forecast.tags if tag[1] >= threshold))
+    shown = replace(
+        forecast, tags=tuple(tag for tag in forecast.tags[:MAX_TAGS_SHOWN] if tag[1] >= threshold)
+    )
     remarks = remarks_on(selection.owners, selection.are_owners_required, context.pull.is_partial)
     # Forges may notify again of a mention that an edit keeps, so each person is mentioned once.
     pinged = [each for each in reviewers if settings.reviewers.pings and each.key not in context.ever_named]

@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from time import sleep
 from typing import TypeVar
 
 from coralbot.bot.commands.running import store_past_preferences
+from coralbot.bot.label_events import read_labels, with_own_labels_marked
 from coralbot.bot.notes import change_to_store
 from coralbot.bot.sync.sweep import BACKFILL_VERSION, OVERLAP_SECONDS
-from coralbot.domain import Repo, Timestamp
+from coralbot.domain import Change, Note, Repo, Timestamp
 from coralbot.domain.sync import Gap, HistoryPage
 from coralbot.forges.errors import ForgeError, RateLimited, Refused
 from coralbot.forges.http import batches
@@ -56,6 +58,10 @@ class Backfill:
             gaps = progress.gaps[GAPS_PER_STEP:]
             progress = replace(progress, gaps=gaps, is_done=not gaps)
         else:
+            if not progress.has_begun:
+                # Their ids show a later rename, which the imported names do not.
+                with suppress(Refused):
+                    read_labels(self.archive, self.tenant.graph, self.repo, now)
             progress = self._after_next_page(progress)
         self.backfills.put(self.tenant.name, progress)
         return progress
@@ -78,7 +84,13 @@ class Backfill:
     def _fill(self, gaps: Sequence[Gap]) -> None:
         stored = ((self.tenant.graph.change_without_rules(self.repo, gap.number), gap) for gap in gaps)
         if wanted := [(change, gap) for change, gap in stored if change]:
-            self.tenant.graph.put_changes(self.archive.filled(self.repo, wanted))
+            self._put(self.archive.filled(self.repo, wanted), {})
+
+    def _put(self, changes: Sequence[Change], notes: Mapping[int, Sequence[Note]]) -> None:
+        login, noted = self.archive.own_login, [(each, notes.get(each.number, ())) for each in changes]
+        self.tenant.graph.put_changes(
+            [change_to_store(with_own_labels_marked(each, said, login), said) for each, said in noted]
+        )
 
     def catch_up(self, now: Timestamp) -> int:
         """Fetch what has changed since a finished import began, and return the number of changes."""
@@ -119,9 +131,7 @@ class Backfill:
         if cursor is not None and page.cursor == cursor:
             raise ForgeError(f"The history of {self.repo.name} leads back to the same page")
         store_past_preferences(self.state, [note for notes in page.notes.values() for note in notes])
-        self.tenant.graph.put_changes(
-            [change_to_store(each, page.notes.get(each.number, ())) for each in page.changes]
-        )
+        self._put(page.changes, page.notes)
         self.tenant.graph.put_work_items(page.work_items)
         if page.cursor and page.changes:
             oldest = min(change.created_at for change in page.changes)

@@ -275,10 +275,6 @@ class Installation(GitHubArchive):
         body = {"reviewers": [person.login for person in people]}
         self._write("DELETE", pull.change.repo, path, body, schemas.Created)
 
-    def repo_labels(self, repo: Repo) -> list[Term]:
-        labels = self._rest.get_all(f"/repos/{repo.name}/labels", list[schemas.Label])
-        return [Term(label.name, label.description or "") for label in labels if not label.archived_at]
-
     def create_label(self, repo: Repo, label: Term) -> bool:
         body = {"name": label.name, "description": label.definition, "color": LABEL_COLOUR}
         # Whatever its docs say, GitHub has answered 403 to Apps that may not write issues.
@@ -294,6 +290,11 @@ class Installation(GitHubArchive):
         labels = self._write("POST", pull.change.repo, path, {"labels": list(names)}, list[schemas.Label])
         present = {label.name.lower() for label in labels}
         return [name for name in names if name.lower() in present]
+
+    def remove_label(self, pull: PullRequest, name: str) -> None:
+        path = f"issues/{pull.change.number}/labels/{quote(name, safe='')}"
+        with ignore_refusal(404):
+            self._write("DELETE", pull.change.repo, path, {}, list[schemas.Label])
 
     def _review_node(self, pull: PullRequest, note: Note) -> str:
         path = f"/repos/{pull.change.repo.name}/pulls/{pull.change.number}/reviews/{note.id}"

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 from coralbot.domain import Change, Repo, Timestamp
+from coralbot.domain.labels import Term
 from coralbot.domain.sync import Gap, HistoryPage, RecentUpdate, RepoListing
 from coralbot.domain.text import format_time
 from coralbot.forges.errors import ForgeError, Refused
@@ -38,6 +39,11 @@ class GitHubArchive:
         self._sweeps: dict[str, _Sweep] = {}
         self._issues = GitHubIssues(rest)
         self._history = History(rest, self._issues, our_login)
+        self._our_login = our_login
+
+    @property
+    def own_login(self) -> str:
+        return self._our_login()
 
     def repositories(self) -> list[RepoListing]:
         found = self._rest.get_all("/user/repos", list[schemas.Repository])
@@ -50,6 +56,10 @@ class GitHubArchive:
         """Find a repository by name, following a rename unless another repository has taken the old name."""
         found = self._rest.find(f"/repos/{repo.name}", schemas.Repository)
         return self._to_listing(found) if found and repo.id in (None, found.id) else None
+
+    def repo_labels(self, repo: Repo) -> dict[int, Term]:
+        labels = self._rest.get_all(f"/repos/{repo.name}/labels", list[schemas.Label])
+        return {each.id: Term(each.name, each.description or "") for each in labels if not each.archived_at}
 
     def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
         return self._following_renames(repo, lambda repo: self._history.page(repo, cursor))

@@ -164,6 +164,7 @@ class Head(Struct):
 
 class Label(Struct):
     name: str
+    id: int = 0
     description: str | None = None
     archived_at: str | None = None
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from coralbot.domain import Change, Repo, Timestamp, WorkItem
+from coralbot.domain.labels import Term
 from coralbot.domain.sync import Gap, HistoryPage, RecentUpdate, RepoListing
 from coralbot.forges.errors import Refused
 from coralbot.forges.gitlab import schemas
@@ -36,6 +37,10 @@ class GitLabArchive:
         # Webhooks bring what comes in that time, and save a second reading.
         self._blind_seconds = BLIND_SECONDS if polls else 0
 
+    @property
+    def own_login(self) -> str:
+        return "" if self._people.bot_id is None else self._people.me.username
+
     def repositories(self) -> list[RepoListing]:
         return [each.listing for each in self._projects.joined() if self._tenant in (None, each.tenant)]
 
@@ -44,6 +49,10 @@ class GitLabArchive:
         self._people.forget_members(repo.id or 0)
         located = self._projects.fetch(repo)
         return located.listing if located else None
+
+    def repo_labels(self, repo: Repo) -> dict[int, Term]:
+        labels = self._api.get_all(f"/projects/{self._project(repo).id}/labels", list[schemas.Label])
+        return {each.id: Term(each.name, each.description or "") for each in labels if not each.archived}
 
     def history(self, repo: Repo, cursor: str | None) -> HistoryPage:
         project = self._project(repo)

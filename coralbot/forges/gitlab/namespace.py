@@ -138,10 +138,6 @@ class Namespace(GitLabArchive):
         if kept != present:
             self._api.write("PUT", _path(pull), {"reviewer_ids": kept}, schemas.MergeRequest)
 
-    def repo_labels(self, repo: Repo) -> list[Term]:
-        labels = self._api.get_all(f"/projects/{self._project(repo).id}/labels", list[schemas.Label])
-        return [Term(label.name, label.description or "") for label in labels if not label.archived]
-
     def create_label(self, repo: Repo, label: Term) -> bool:
         body = {"name": label.name, "description": label.definition, "color": f"#{LABEL_COLOUR}"}
         with ignore_refusal(409):
@@ -160,6 +156,9 @@ class Namespace(GitLabArchive):
             return []
         merge = self._api.write("PUT", _path(pull), {"add_labels": ",".join(kept)}, schemas.MergeRequest)
         return [name for name in kept if name in merge.labels]
+
+    def remove_label(self, pull: PullRequest, name: str) -> None:
+        self._api.write("PUT", _path(pull), {"remove_labels": name}, schemas.MergeRequest)
 
     def _level_in_group(self) -> int:
         """Return the bot's access level. A refusal, as by an IP allow-list, is not removal, so data stays."""

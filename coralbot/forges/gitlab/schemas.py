@@ -210,6 +210,7 @@ class Approvals(Struct):
 
 class Label(Struct):
     name: str
+    id: int = 0
     description: str | None = None
     archived: bool = False
 

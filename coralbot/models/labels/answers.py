@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from rapidfuzz.distance import Levenshtein
 
+from coralbot.config import LabelSettings
+
 TAG_MASKS = 3
 
 MIN_SIMILARITY = 0.9
@@ -12,10 +14,17 @@ MIN_SIMILARITY = 0.9
 
 _SEPARATORS = re.compile(r"[\s/:_-]+")
 _NUMBERS = re.compile(r"\d+")
+_GROUP = re.compile(r".*::|[^/:]*[/:]|[a-z]-")
 
 
 def name_words(tag: str) -> list[str]:
     return [word for word in _SEPARATORS.split(tag.lower()) if word] or [tag]
+
+
+def group_of(label: str) -> str:
+    """Return a label's prefix, such as `area/`, `type:` or `t-`. Labels with none are one group."""
+    prefix = _GROUP.match(label.casefold())
+    return prefix[0] if prefix else ""
 
 
 def spell(tags: Sequence[str]) -> tuple[list[str], list[list[int]]]:
@@ -57,3 +66,18 @@ def as_labels(tags: Sequence[tuple[str, float]], labels: Sequence[str]) -> tuple
     for tag, probability in tags:
         named.setdefault(nearest_label(tag, labels), probability)
     return tuple(named.items())
+
+
+def is_allowed(names: Sequence[str], settings: LabelSettings) -> bool:
+    """Return whether a label may be applied, given its name and then its former names.
+
+    One that was allowed stays so after a rename, unless it now looks like a command.
+    """
+    name, *former = names
+    was_allowed = any(map(settings.allows, former)) and is_topical(name)
+    return all(map(settings.is_tag, names)) and (settings.allows(name) or was_allowed)
+
+
+def is_topical(name: str) -> bool:
+    """Return whether a name is free of words such as "merge" and "deploy"."""
+    return LabelSettings(allow=("*",)).allows(name)

@@ -15,6 +15,7 @@ from coralbot.domain.relations import ancestors, folder_of
 from coralbot.domain.words import words
 from coralbot.models.labels.answers import name_words
 from coralbot.models.labels.inputs import Floats, ParsedRequest
+from coralbot.models.labels.text import ticked_lines
 
 MAX_DIFF_CHARACTERS = 200_000
 MAX_WORDING_CHARACTERS = 6_000
@@ -42,6 +43,7 @@ def features(parsed: ParsedRequest) -> dict[str, list[str]]:
     return content_features(parsed) | {
         "wording": _with_pairs(wording),
         "origin": [f"in {request.repo}", f"by {request.author}"],
+        "ticks": ticked_lines(request.body),
     }
 
 

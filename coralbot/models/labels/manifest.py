@@ -1,6 +1,6 @@
 """What a label bundle can answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -9,6 +9,7 @@ from coralbot.domain import Repo
 from coralbot.models.bundles import open_bundle
 
 ANSWERS = ("tags", "necessity")
+THRESHOLDS = tuple(step / 20 for step in range(21))
 
 
 @dataclass(frozen=True)
@@ -17,11 +18,15 @@ class LabelManifest:
 
     `public_sources` are the repositories that it learned from, where all that it learned was public.
     They are None where any of it was private, or is not known.
+
+    `held_out` gives, for each tag and each of `THRESHOLDS`, the validation requests on which it would have
+    been applied, and those of them that had it. A bundle of 0.1.0 has none.
     """
 
     tags: list[str]
     off: dict[str, str]
     public_sources: tuple[Repo, ...] | None = None
+    held_out: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
 
     @property
     def answers_nothing(self) -> bool:

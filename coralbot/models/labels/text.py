@@ -16,6 +16,9 @@ MAX_PROSE_CHARACTERS = 6_000
 
 MIN_TEMPLATE_USES = 5
 MIN_TEMPLATE_SHARE = 0.01
+# A box that is ticked in more of the template's uses than this says nothing about the change.
+MAX_TICKED_SHARE = 0.9
+TICK = "[x] "
 
 _CODE = ("fence", "code_block")
 _NEWLINE = re.compile(r"\r\n?|\n")
@@ -23,6 +26,7 @@ _HTML_MARKUP = re.compile(r"<!--.*?(?:-->|\Z)|<(pre|script|style)\b.*?(?:</\1>|\
 _URL = re.compile(r"\bhttps?://\S+")
 _CHECKBOX = re.compile(r"^\[[ xX]?\]\s*")
 _LINE_MARKERS = re.compile(r"^(?:[\s>#*+-]|\d+[.)]\s)*(?:\[\s*[x✓✔]?\s*\])?")
+_TICKED = re.compile(r"^(?:[\s>*+-]|\d+[.)]\s)*\[\s*[x✓✔]\s*\]", re.I)
 _LETTER = re.compile(r"[^\W\d_]")
 
 
@@ -54,21 +58,38 @@ def code_blocks(body: str) -> list[tuple[str, str]]:
 
 
 def boilerplate_lines(bodies: Iterable[str]) -> frozenset[str]:
-    """Return the lines that recur across descriptions, in the form that `strip_boilerplate` takes."""
+    """Return the lines that recur across descriptions, in the form that `strip_boilerplate` takes.
+
+    A box that only some authors tick is listed a second time, after `TICK`.
+    """
     uses: Counter[str] = Counter()
+    ticks: Counter[str] = Counter()
     described = 0
     for body in bodies:
         described += bool(body.strip())
         uses.update({key for _, key in _keyed_lines(body) if key})
+        ticks.update(set(ticked_lines(body)))
     min_uses = max(MIN_TEMPLATE_USES, MIN_TEMPLATE_SHARE * described)
-    return frozenset(key for key, count in uses.items() if count >= min_uses)
+    template = {key for key, count in uses.items() if count >= min_uses}
+    max_ticks = MAX_TICKED_SHARE * max(uses.values(), default=0)
+    return frozenset(template | {TICK + key for key in template if 0 < ticks[key] <= max_ticks})
+
+
+def ticked_lines(body: str) -> list[str]:
+    """Return the normal form of each line that starts with a ticked box."""
+    return [_normal_form(line) for line in _first_lines(body) if _TICKED.match(line)]
 
 
 def strip_boilerplate(body: str, lines: frozenset[str]) -> str:
-    """Remove these lines from the Markdown, leaving its code blocks whole."""
+    """Remove these lines from the Markdown, leaving its code blocks and the author's ticks."""
     if not lines:
         return body
-    return "\n".join(line for line, key in _keyed_lines(body) if key not in lines).strip("\n")
+    kept = (
+        line
+        for line, key in _keyed_lines(body)
+        if key not in lines or (f"{TICK}{key}" in lines and _TICKED.match(line))
+    )
+    return "\n".join(kept).strip("\n")
 
 
 def _keyed_lines(body: str) -> Iterator[tuple[str, str | None]]:
@@ -79,7 +100,11 @@ def _keyed_lines(body: str) -> Iterator[tuple[str, str | None]]:
         if number in code or line.count("<!--") != line.count("-->") or not _LETTER.search(line):
             yield line, None
         else:
-            yield line, " ".join(_LINE_MARKERS.sub("", line.casefold()).split()) or None
+            yield line, _normal_form(line) or None
+
+
+def _normal_form(line: str) -> str:
+    return " ".join(_LINE_MARKERS.sub("", line.casefold()).split())
 
 
 def _words(span: Token) -> str:

@@ -37,6 +37,7 @@ class IssuesApi(Endpoints):
         "list_inline_reactions": f"GET {REPO}/pulls/comments/<int:comment_id>/reactions",
         "list_events": f"GET {REPO}/issues/<int:number>/events",
         "add_labels": f"POST {REPO}/issues/<int:number>/labels",
+        "remove_label": f"DELETE {REPO}/issues/<int:number>/labels/<path:label>",
         "list_labels": f"GET {REPO}/labels",
         "create_label": f"POST {REPO}/labels",
     }
@@ -157,6 +158,13 @@ class IssuesApi(Endpoints):
         for label in request.get_json().get("labels") or abort(422, "Validation Failed"):
             self._github.label(issue, self._state.bot.login, label)
         return [self._shapes.label(issue.repo, label) for label in issue.labels]
+
+    def remove_label(self, owner: str, name: str, number: int, label: str) -> list[Json]:
+        issue = self._issue(owner, name, number)
+        if (found := issue.repo.find_label(label)) is None or found not in issue.labels:
+            abort(404, "Label does not exist")
+        self._github.unlabel(issue, self._state.bot.login, found.name)
+        return [self._shapes.label(issue.repo, each) for each in issue.labels]
 
     def list_labels(self, owner: str, name: str) -> Response:
         repo = self._repo(owner, name)

@@ -42,6 +42,8 @@ class Writes:
         pull, body = self._gate.pull(id, iid, DEVELOPER), request.get_json()
         for name in filter(None, body.get("add_labels", "").split(",")):
             self._add_label(pull, name)
+        for name in {label.name for label in pull.labels} & set(body.get("remove_labels", "").split(",")):
+            self._gitlab.unlabel(pull, self._bot.login, name)
         if "reviewer_ids" in body:
             self._replace_reviewers(pull, body["reviewer_ids"])
         return self._shapes.pull(pull)

@@ -125,8 +125,10 @@ def redact(db: Database, erased: Erasures, tenant: str, before_writing: Callable
         for row, name, description in db.execute("SELECT rowid, name, description FROM label_descriptions")
         if erased.are_named_in(f"{name}\n{description}")
     ]
-    if changes or items or labels:
+    names = [row for row in db.execute("SELECT name FROM label_names") if erased.are_named_in(row[0])]
+    if changes or items or labels or names:
         before_writing()
+    db.conn.executemany("DELETE FROM label_names WHERE name = ?", names)
     write_rules(db, _redacted_rules(read_rules(db), erased))
     writer = GraphWriter(db)
     writer.rewrite(changes)

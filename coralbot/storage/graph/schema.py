@@ -145,3 +145,15 @@ def widen_relations_to_five_bits(db: Database) -> None:
 def create_graph_id(db: Database) -> None:
     db.execute("CREATE TABLE graph_id (id TEXT NOT NULL)")
     db.execute("INSERT INTO graph_id VALUES (hex(randomblob(8)))")
+
+
+@migrations()
+def create_label_names(db: Database) -> None:
+    db.execute("""
+        CREATE TABLE label_names (  -- see labels.py
+            repo INTEGER NOT NULL,
+            id INTEGER NOT NULL,
+            name TEXT NOT NULL,
+            until INTEGER NOT NULL,  -- the latest possible time, for the name that it has now
+            PRIMARY KEY (repo, id, name)
+        )""")

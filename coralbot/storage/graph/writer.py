@@ -106,6 +106,7 @@ class GraphWriter:
             self._unlink(change)
         self._db.execute("DELETE FROM nodes WHERE id = ?", (node,))
         self._db.execute("DELETE FROM label_descriptions WHERE repo = ?", (node,))
+        self._db.execute("DELETE FROM label_names WHERE repo = ?", (node,))
         self._forget(node)
 
     def finish(self) -> None:

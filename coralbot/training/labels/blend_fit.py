@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from coralbot.models.labels.blend import BlendWeights, NetworkScores, PlainWeights, linear
 from coralbot.models.labels.inputs import Floats, ParsedRequest
 from coralbot.models.labels.lexicon import Lexicon, facts, features
+from coralbot.models.labels.manifest import THRESHOLDS
 from coralbot.training.labels.examples import base_rates
 
 MAX_FEATURES = 60_000
@@ -143,10 +144,24 @@ def beats_guessing(signals: NetworkScores, targets: Floats) -> dict[str, bool]:
 
 def _gains_over_rates(signals: Floats, truth: Floats) -> np.ndarray:
     """Return each request's gain in log loss over the base rates, by two-fold cross-validation."""
-    gains = np.zeros(len(truth))
-    for scored, fitted in ((np.s_[::2], np.s_[1::2]), (np.s_[1::2], np.s_[::2])):
-        blended = linear(signals[scored], _calibrate(signals[fitted], truth[fitted], TAG_PRIOR))
-        guessed = logit(base_rates(truth[fitted]))
-        saved = _log_loss(guessed, truth[scored]) - _log_loss(blended, truth[scored])
-        gains[scored] = np.nansum(saved, axis=1)
+    blended, guessed = _cross_validated(signals, truth)
+    gains: np.ndarray = np.nansum(_log_loss(guessed, truth) - _log_loss(blended, truth), axis=1)
     return gains
+
+
+def held_out_counts(signals: Floats, truth: Floats) -> list[list[tuple[int, int]]]:
+    """Return, for each tag and each of `THRESHOLDS`, how often it would be applied, and how often rightly."""
+    probabilities = expit(_cross_validated(signals, truth)[0])
+    applied = (probabilities[..., None] >= THRESHOLDS) & np.isfinite(truth)[..., None]
+    right = applied & (truth == 1)[..., None]
+    by_tag = zip(applied.sum(axis=0).tolist(), right.sum(axis=0).tolist(), strict=True)
+    return [list(zip(*counts, strict=True)) for counts in by_tag]
+
+
+def _cross_validated(signals: Floats, truth: Floats) -> tuple[np.ndarray, np.ndarray]:
+    """Return the tags' logits by the blend and by base rates, each half as fitted on the other."""
+    blended, guessed = np.zeros(truth.shape), np.zeros(truth.shape)
+    for scored, fitted in ((np.s_[::2], np.s_[1::2]), (np.s_[1::2], np.s_[::2])):
+        blended[scored] = linear(signals[scored], _calibrate(signals[fitted], truth[fitted], TAG_PRIOR))
+        guessed[scored] = logit(base_rates(truth[fitted]))
+    return blended, guessed

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from coralbot.domain import Change, Repo, Timestamp
+from coralbot.domain import Change, Label, Repo, Timestamp
 from coralbot.domain.labels import LabelRequest, Term
 from coralbot.importers.glossary import read_glossary
 from coralbot.importers.questions import read_questions
@@ -26,6 +26,11 @@ from coralbot.models.labels.inputs import Floats
 from coralbot.models.labels.knowledge import builtin_terms
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.public_history import is_public, label_descriptions_of, repos_with_changes
+from coralbot.storage.snapshots import AddedNames
+
+VALIDATION_SHARE = 0.15
+MAX_VALIDATION_REQUESTS = 2_000
+MIN_UNTAGGED_REQUESTS = 100
 
 Source = Sequence[Change | LabelRequest]
 """Pull requests or questions, oldest first."""
@@ -68,19 +73,36 @@ def training_examples(source: Source, now: Timestamp) -> Source:
     return [each for each in source if isinstance(each, LabelRequest) or is_dealt_with(each, now)]
 
 
-def requests_from(source: Source, now: Timestamp, workflow: frozenset[str]) -> list[LabelRequest]:
+def requests_from(
+    source: Source, now: Timestamp, workflow: frozenset[str], added: AddedNames | None = None
+) -> list[LabelRequest]:
     """Return each change with the targets known before `now`. A question's targets have no dates."""
+    changes = [each for each in source if isinstance(each, Change)]
+
+    def added_to(change: Change) -> list[str]:
+        return (added or {}).get(change.repo.key, {}).get(change.number, [])
+
+    # Changes from an earlier version or a person's token may leave this bot's labels unmarked.
+    own_accounts = {
+        label.user.key for each in changes for label in each.labels if label.is_ours and label.user
+    }
+
+    def is_ours(label: Label, change: Change) -> bool:
+        if label.user and (label.user.key in own_accounts or not label.user.is_bot):
+            return label.user.key in own_accounts
+        return label.is_ours or label.name in added_to(change)
+
     requests = []
     for change, request in zip(source, requests_for(source), strict=True):
         if isinstance(change, LabelRequest):
             requests.append(change)
             continue
-        applied = [label for label in labels_that_count(change) if (label.at or 0) < now]
-        labels = [label for label in applied if label.name not in workflow]
-        by_people = dict.fromkeys(label.name for label in labels if not (label.user and label.user.is_bot))
-        by_bots = tuple(label.name for label in labels if label.name not in by_people)
+        labels = [x for x in labels_that_count(change) if (x.at or 0) < now and x.name not in workflow]
+        tags = tuple(dict.fromkeys(label.name for label in labels if not is_ours(label, change)))
+        ours = tuple(label.name for label in labels if label.name not in tags)
+        removed = tuple(name for name in added_to(change) if name not in {*workflow, *tags, *ours})
         necessary = drew_feedback(change, now) if is_closed(change, now) else None
-        requests.append(replace(request, tags=tuple(by_people), bot_tags=by_bots, necessary=necessary))
+        requests.append(replace(request, tags=tags, bot_tags=ours, removed_tags=removed, necessary=necessary))
     return requests
 
 
@@ -93,15 +115,26 @@ def common_tags(requests: Sequence[LabelRequest], min_uses: int) -> list[str]:
 def targets_of(requests: Sequence[LabelRequest], tags: Sequence[str]) -> Floats:
     """Return a column for each tag and a last for necessity: 1, 0, or NaN where the target is unknown.
 
-    Where a bot applied a tag, all tags are unknown. Hiding that one alone would hide only the cases in which
-    a tag applies, and each training would be less sure of it than the last.
+    A tag that this bot applied is unknown while it stays, so the model does not learn from itself.
     """
     rows = [
-        [np.nan if request.bot_tags else tag in request.tags for tag in tags]
+        [np.nan if tag in request.bot_tags else tag in request.tags for tag in tags]
         + [np.nan if request.necessary is None else request.necessary]
         for request in requests
     ]
     return np.array(rows, np.float32).reshape(len(requests), len(tags) + 1)
+
+
+def validation_split(requests: Sequence[LabelRequest]) -> tuple[list[LabelRequest], int]:
+    """Return the requests with the validation set moved to the end, and the index at which it starts.
+
+    It is the newest of those that this bot did not tag, since only its mistakes are known on the others.
+    """
+    untagged = [index for index, request in enumerate(requests) if not request.tagged_by_bot]
+    indices = untagged if len(untagged) >= MIN_UNTAGGED_REQUESTS else range(len(requests))
+    held_out = set(indices[-min(round(VALIDATION_SHARE * len(indices)), MAX_VALIDATION_REQUESTS) :])
+    order = sorted(range(len(requests)), key=lambda index: index in held_out)
+    return [requests[index] for index in order], len(requests) - len(held_out)
 
 
 def base_rates(targets: Floats) -> Floats:

@@ -37,16 +37,26 @@ from coralbot.training.device import (
     training_device,
 )
 from coralbot.training.holdout import MIN_LABEL_EXAMPLES, label_requests, left_out_labels
-from coralbot.training.labels.blend_fit import beats_guessing, fit_lexicon, fit_plain, fit_weights
+from coralbot.training.labels.blend_fit import (
+    beats_guessing,
+    fit_lexicon,
+    fit_plain,
+    fit_weights,
+    held_out_counts,
+)
 from coralbot.training.labels.encoders import load_encoder
-from coralbot.training.labels.examples import LabelTrainingData, base_rates, common_tags, targets_of
+from coralbot.training.labels.examples import (
+    LabelTrainingData,
+    base_rates,
+    common_tags,
+    targets_of,
+    validation_split,
+)
 from coralbot.training.labels.loop import Checkpoint, Progress, as_tensors, tune
 from coralbot.training.labels.network import CodeEncoder, Network
 from coralbot.training.labels.presets import Preset
 from coralbot.training.probes import label_answers
 
-VALIDATION_SHARE = 0.15
-MAX_VALIDATION_REQUESTS = 2_000
 MIN_TAG_USES = 10
 MIN_OF_EACH_OUTCOME = 20
 MIN_WITH_CODE = 20
@@ -87,7 +97,7 @@ def fit_labels(
 ) -> TrainedLabeller | None:
     """Train on requests that are oldest first. Of several processes, only the leader gets the model."""
     tags = common_tags(requests, MIN_TAG_USES)
-    targets, off = targets_of(requests, tags), _too_little_data(requests, tags)
+    off = _too_little_data(requests, tags)
     is_leader = rank_and_count()[0] == 0
     if len(off) == len(ANSWERS):
         return TrainedLabeller(LabelManifest([], off)) if is_leader else None
@@ -95,7 +105,8 @@ def fit_labels(
     if run != from_leader(run):
         raise UserError("The processes were given different data or settings. Train on one copy of the data.")
 
-    cut = _validation_start(requests)
+    requests, cut = validation_split(requests)
+    targets = targets_of(requests, tags)
     progress(f"Learning {len(tags)} tags from {cut:,} requests, with {len(requests) - cut:,} held out")
     eager = untrained(requests, cut, tags, terms, preset)
     checkpoint = Checkpoint(checkpoint_path, run) if checkpoint_path else None
@@ -110,13 +121,6 @@ def fit_labels(
     progress("Fitting the blend")
     predictor = _fit_blend(LabelManifest(tags, off), networks, eager.parsed, targets, validation)
     return TrainedLabeller(predictor.manifest, predictor, agreement)
-
-
-def _validation_start(requests: Sequence[LabelRequest]) -> int:
-    """Return where the validation set starts: early enough to hold requests that people tagged."""
-    by_people = [index for index, request in enumerate(requests) if not request.bot_tags]
-    indices = by_people if len(by_people) >= MIN_LABEL_EXAMPLES else range(len(requests))
-    return indices[-min(round(VALIDATION_SHARE * len(indices)), MAX_VALIDATION_REQUESTS)]
 
 
 def _too_little_data(requests: Sequence[LabelRequest], tags: Sequence[str]) -> dict[str, str]:
@@ -222,10 +226,11 @@ def _fit_blend(
     stacked = signals(parsed[cut:], validation, manifest.tags, lexicon, plain)
     reason = f"it did not beat guessing on the {len(parsed) - cut} newest requests, which were held out"
     failed = {answer: reason for answer, won in beats_guessing(stacked, targets[cut:]).items() if not won}
+    held_out = dict(zip(manifest.tags, held_out_counts(stacked.tags, targets[cut:, :-1]), strict=True))
     # The plain features are cheap, so they go on to learn from the newest requests as well.
     lexicon = fit_lexicon(parsed)
     return Predictor(
-        replace(manifest, off=failed | manifest.off),
+        replace(manifest, off=failed | manifest.off, held_out=held_out),
         networks,
         lexicon,
         fit_plain(lexicon, parsed, targets),

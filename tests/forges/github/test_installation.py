@@ -258,7 +258,7 @@ def test_one_bad_name_does_not_keep_the_others_from_being_asked(rig):
 def test_an_archived_label_is_neither_offered_nor_created_again(rig):
     rig.github.create_label(rig.shop, "old").archived_at = 1
     assert [rig.forge.create_label(rig.repo, Term(name, "Why")) for name in ("Old", "new")] == [False, True]
-    assert rig.forge.repo_labels(rig.repo) == [Term("new", "Why")]
+    assert list(rig.forge.repo_labels(rig.repo).values()) == [Term("new", "Why")]
 
 
 def test_a_label_that_the_app_may_not_create_is_no_failure(rig):

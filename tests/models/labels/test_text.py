@@ -49,10 +49,10 @@ def test_long_prose_is_cut(piece):
     assert len(split_prose(piece * 100_000)) <= MAX_PROSE_CHARACTERS
 
 
-def test_a_template_is_stripped_whether_ticked_or_not():
+def test_a_template_is_stripped():
     lines = boilerplate_lines(iter(BODIES))
-    assert lines == {"what changed", "i added tests"}
-    stripped = strip_boilerplate(TEMPLATE.format("Cache tokens", "x").replace("\n", "\r\n"), lines)
+    assert lines == {"what changed", "i added tests", "[x] i added tests"}
+    stripped = strip_boilerplate(TEMPLATE.format("Cache tokens", " ").replace("\n", "\r\n"), lines)
     assert split_prose(stripped) == "Cache tokens"
     assert "```c\nint main() {\n}\n```" in stripped
 
@@ -62,3 +62,16 @@ def test_a_line_must_be_in_many_descriptions():
     assert not boilerplate_lines(["Again\n" * 20])
     assert not boilerplate_lines([*BODIES, *(f"Other {number}" for number in range(1_000))])
     assert boilerplate_lines([*BODIES, *[""] * 1_000])
+
+
+def test_a_box_that_only_some_tick_stays_where_it_is_ticked():
+    def form(ticked):
+        boxes = (f"- [{'x' if kind == ticked else ' '}] {kind}" for kind in ("Bug fix", "New feature"))
+        return "\n".join(["## Kind of change", *boxes, "- [X] I have read the guide"])
+
+    lines = boilerplate_lines([form("Bug fix")] * 8 + [form("New feature")] * 2)
+    assert split_prose(strip_boilerplate(form("New feature"), lines)) == "New feature"
+    assert strip_boilerplate(form(None), lines) == ""
+    # A bundle from before ticks were read gets the input that it was trained on.
+    older = frozenset({"kind of change", "bug fix", "new feature", "i have read the guide"})
+    assert strip_boilerplate(form("Bug fix"), older) == ""

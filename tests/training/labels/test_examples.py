@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 from coralbot.domain import LATEST_TIME, Comment, Label, Person, Review
-from coralbot.domain.labels import AuthorHistory
+from coralbot.domain.labels import AuthorHistory, LabelRequest
 from coralbot.models.labels.changes import MAX_AUTHOR_CHANGES, request_for
-from coralbot.training.labels.examples import requests_from, targets_of
+from coralbot.training.labels.examples import requests_from, targets_of, validation_split
 from coralbot.training.labels.workflow import Overrides, workflow_labels
 from tests.changes import change, day, graph_of
 from tests.label_histories import labelled_history
 
 PEER, AUTHOR, BOT = Person("dev-2"), Person("dev-1"), Person("coralbot", is_bot=True)
+ACTION = Person("github-actions", is_bot=True)
 
 
 def learned(*changes, now=LATEST_TIME, workflow=frozenset()):
@@ -32,11 +33,33 @@ def test_necessary_means_feedback_from_another_person_and_is_known_once_closed(f
     assert learned(change(1, **{"closed_at": day(3)} | fields))[0].necessary is necessary
 
 
-def test_a_request_that_a_bot_tagged_teaches_nothing_about_tags():
-    labels = (Label("bug", user=PEER), Label("docs", user=BOT), Label("ci"), Label("wip", user=PEER))
+def test_each_label_is_judged_by_who_applied_it():
+    labels = (
+        Label("bug", user=PEER),
+        Label("docs", user=BOT, is_ours=True),
+        Label("ci"),
+        Label("ui", user=ACTION),
+        Label("wip", user=PEER),
+    )
     requests = learned(change(1, labels=labels), workflow=frozenset({"wip"}))
-    assert requests[0].tags == ("bug", "ci")
-    np.testing.assert_array_equal(targets_of(requests, ["bug", "docs", "ui"]), [[np.nan] * 4])
+    targets = targets_of(requests, ["bug", "docs", "ci", "ui", "wip"])
+    np.testing.assert_array_equal(targets, [[1, np.nan, 1, 1, 0, np.nan]])
+
+
+def test_an_unmarked_label_is_known_as_ours_by_its_account_or_by_the_record_of_what_was_added():
+    unmarked = change(1, labels=(Label("docs", user=BOT), Label("bug", user=PEER), Label("ui", user=ACTION)))
+    by_account = learned(unmarked, change(2, labels=(Label("ci", user=BOT, is_ours=True),)))[0]
+    assert (by_account.tags, by_account.bot_tags) == (("bug", "ui"), ("docs",))
+
+    added = {unmarked.repo.key: {1: ["docs", "bug", "ci"]}}
+    (by_record,) = requests_from([unmarked], LATEST_TIME, frozenset(), added)
+    assert (by_record.tags, by_record.bot_tags, by_record.removed_tags) == (("bug", "ui"), ("docs",), ("ci",))
+
+
+def test_requests_that_the_bot_tagged_are_trained_on_and_do_not_validate():
+    untagged = [LabelRequest(str(number), "") for number in range(100)]
+    tagged = [LabelRequest("kept", "", bot_tags=("bug",)), LabelRequest("removed", "", removed_tags=("bug",))]
+    assert validation_split(untagged + tagged) == (untagged[:85] + tagged + untagged[85:], 87)
 
 
 def test_answers_that_came_after_the_cut_are_not_learned():

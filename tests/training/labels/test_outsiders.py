@@ -85,12 +85,11 @@ def test_changes_on_ignored_branches_teach_nothing(kind):
 
 
 def test_the_gate_refuses_a_model_that_stops_labelling(trained, tmp_path):
-    """The bot has tagged the newest changes, so Brier's score has none to judge tags by."""
+    """The bot has tagged the newest changes, so Brier's score sees none of their right tags."""
     data, bot = DataFolder(tmp_path / "data"), Person("coralbot[bot]", is_bot=True)
     tenant, bundle = data.tenant("local"), DataFolder(trained).tenant("local").live_bundle(ModelKind.LABELS)
-    tenant.graph.put_changes(
-        [*HISTORY[:150], *(replace(one, labels=(replace(one.labels[0], user=bot),)) for one in HISTORY[150:])]
-    )
+    tagged = [replace(one, labels=(replace(one.labels[0], user=bot, is_ours=True),)) for one in HISTORY[150:]]
+    tenant.graph.put_changes([*HISTORY[:150], *tagged])
     gate, good = Gate.of(data, tenant, Overrides(), keep_bundles=3), read_predictor(bundle)
     origin = replace(
         read_origin(bundle), lineage=gate.training_inputs.lineage, learned_before=HISTORY[150].created_at
