@@ -1,22 +1,12 @@
 """Limits on the work that people who are not members of a public repository can cause."""
 
 import threading
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from cachetools import LRUCache
-
-from coralbot.domain import Delivery, Person
+from coralbot.domain import HOUR, Delivery, Person
+from coralbot.domain.rate_limits import RateLimit, RateLimiter
 
 MINUTE = 60
-HOUR = 3_600
-MAX_TRACKED = 10_000
-
-
-class RateLimit(NamedTuple):
-    uses: int
-    seconds: int
-
 
 # GitHub takes one write a second, and 500 an hour. The rest of them is kept for suggestions and members.
 COMMAND_WRITES_FOR_EACH = (RateLimit(4, MINUTE), RateLimit(20, HOUR))
@@ -26,22 +16,6 @@ SUGGESTION_WRITES_FOR_ALL = (RateLimit(200, HOUR),)
 EVENTS_FOR_EACH = (RateLimit(20, HOUR),)
 
 
-class RateLimiter:
-    """Counts uses for each key over sliding windows of time, in memory."""
-
-    def __init__(self, limits: Sequence[RateLimit]) -> None:
-        self._limits = limits
-        self._kept = max(limit.uses for limit in limits)
-        self._times: LRUCache[Hashable, list[float]] = LRUCache(MAX_TRACKED)
-
-    def allows(self, key: Hashable, now: float) -> bool:
-        times = self._times.get(key, [])
-        return all(sum(0 <= now - at < seconds for at in times) < uses for uses, seconds in self._limits)
-
-    def count(self, key: Hashable, now: float, uses: int = 1) -> None:
-        self._times[key] = [*self._times.get(key, []), *[now] * uses][-self._kept :]
-
-
 class Allowance:
     """Limits for each outsider, and for all of them together."""
 
@@ -49,11 +23,12 @@ class Allowance:
         self._each, self._all = RateLimiter(for_each), RateLimiter(for_all)
 
     def allows(self, person: Person | None, now: float) -> bool:
-        return self._each.allows(person and person.key, now) and self._all.allows(None, now)
+        own_wait = self._each.seconds_to_wait(now, person and person.key)
+        return max(own_wait, self._all.seconds_to_wait(now)) == 0
 
     def count(self, person: Person | None, now: float, uses: int) -> None:
-        self._each.count(person and person.key, now, uses)
-        self._all.count(None, now, uses)
+        self._each.count(now, person and person.key, uses)
+        self._all.count(now, uses=uses)
 
 
 class OutsiderWrites:
@@ -78,7 +53,7 @@ class OutsiderWebhooks:
         intent = max(event.intent for event in delivery.events)
         key = delivery.outsider, intent, "/suggest" in delivery.text.lower()
         with self._lock:
-            is_allowed = self._events.allows(key, now)
+            is_allowed = self._events.seconds_to_wait(now, key) == 0
             if is_allowed:
-                self._events.count(key, now)
+                self._events.count(now, key)
         return is_allowed

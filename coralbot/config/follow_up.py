@@ -5,11 +5,11 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator
 
-from coralbot.domain import DAY
+from coralbot.domain import DAY, HOUR
 
 OFF = "off"
 MAX_DURATION_DAYS = 365
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": DAY}
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": HOUR, "d": DAY}
 
 
 def seconds_in(duration: str) -> int | None:

@@ -5,6 +5,7 @@ from coralbot.domain.events import Delivery, Event, ForgeKind, Intent, SubjectKi
 from coralbot.domain.pulls import Access, Account, LabelEdit, Note, PullRequest
 from coralbot.domain.values import (
     DAY,
+    HOUR,
     LATEST_TIME,
     Change,
     Comment,
@@ -22,6 +23,7 @@ from coralbot.domain.values import (
 
 __all__ = [
     "DAY",
+    "HOUR",
     "LATEST_TIME",
     "Access",
     "Account",

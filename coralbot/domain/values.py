@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 Timestamp = int
 """Whole seconds since 1970, UTC."""
 
-DAY = 86_400
+HOUR = 3_600
+DAY = 24 * HOUR
 CLOCK_SKEW_SECONDS = DAY
 """A time up to this far ahead may be a wrong zone or clock. A later one is a mistake."""
 LATEST_TIME: Timestamp = 2**32 - 1

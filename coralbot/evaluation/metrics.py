@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from coralbot.domain import DAY, Change, Suggestion, Timestamp
+from coralbot.domain import DAY, HOUR, Change, Suggestion, Timestamp
 from coralbot.domain.balance import DEFAULT_STRENGTH, MAX_TURNS, TURN_PERIOD_SECONDS
 from coralbot.domain.ranking import Ranking
 
@@ -31,7 +31,7 @@ THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7)
 Forecast = tuple[float, bool]
 """A suggestion's probability, and whether that person reviewed."""
 STRENGTHS = (0.0, 0.1, 0.2, 0.5, 1.5)
-MAX_REQUEST_DELAY_SECONDS = 3_600
+MAX_REQUEST_DELAY_SECONDS = HOUR
 
 
 @dataclass(frozen=True)

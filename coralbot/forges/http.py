@@ -3,20 +3,20 @@
 import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
 from requests.utils import parse_header_links
 
 from coralbot.domain import Timestamp
+from coralbot.domain.rate_limits import RateLimit, RateLimiter
 from coralbot.forges.errors import ForgeError, RateLimited, Refused
 
 PAGE_SIZE = 100
@@ -34,38 +34,30 @@ TIMEOUT_SECONDS = 15
 MAX_TOGETHER = 12
 
 
-class WriteLimit(NamedTuple):
-    """The number of writes that a forge allows in a period."""
-
-    writes: int
-    seconds: float
-
-
 class Throttle:
     """A rate limiter for the writes of one account: an installation, or a GitLab user."""
 
-    def __init__(self, limits: Sequence[WriteLimit], account: str = "") -> None:
+    def __init__(self, limits: Sequence[RateLimit], account: str = "") -> None:
         self.account = account
         self._record: Callable[[float], None] | None = None
-        self._limits = limits
-        self._times: deque[float] = deque(maxlen=max((limit.writes for limit in limits), default=0))
+        self._writes = RateLimiter(limits)
         self._lock = threading.Lock()
 
     def resume(self, ages: Sequence[float], record: Callable[[float], None]) -> None:
         """Count earlier writes, oldest first, and call `record` with the wait for each new one."""
-        if self._record is None and self._limits:
+        if self._record is None and self._writes.limits:
             self._record = record
-            self._times.extend(time.monotonic() - max(age, 0) for age in ages)
+            for age in ages:
+                self._writes.count(time.monotonic() - max(age, 0))
 
     def before_write(self) -> None:
         """Wait until a write is allowed, or raise `RateLimited` if the wait is long."""
         with self._lock:
             now = time.monotonic()
-            full = [limit for limit in self._limits if len(self._times) >= limit.writes]
-            wait = max([0, *(limit.seconds - (now - self._times[-limit.writes]) for limit in full)])
+            wait = self._writes.seconds_to_wait(now)
             if wait > MAX_SLEEP_SECONDS:
                 raise RateLimited("The bot has made as many writes as the forge allows for now", wait)
-            self._times.append(now + wait)
+            self._writes.count(now + wait)
         if self._record:
             self._record(wait)
         time.sleep(wait)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from coralbot.bot.worker import Worker
 from coralbot.config import ENV_PREFIX, SETTINGS_FILE, load_settings
-from coralbot.domain import DAY, Change, ForgeKind, Timestamp
+from coralbot.domain import DAY, HOUR, Change, ForgeKind, Timestamp
 from coralbot.forges.hosts import connect
 from coralbot.sandbox.demo import (
     LOG_FILE,
@@ -29,7 +29,6 @@ from coralbot.sandbox.demo_history import cut_at
 from coralbot.sandbox.forge import Sandbox
 from coralbot.sandbox.forges import sandbox_for
 from coralbot.sandbox.playback import play
-from coralbot.sandbox.sample import HOUR
 from coralbot.sandbox.state import Pull
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.queue import Queue

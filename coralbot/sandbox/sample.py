@@ -5,7 +5,7 @@ import random
 import time
 from dataclasses import replace
 
-from coralbot.domain import DAY, Change, Comment, Label, Person, Repo, Review, Timestamp, WorkItem
+from coralbot.domain import DAY, HOUR, Change, Comment, Label, Person, Repo, Review, Timestamp, WorkItem
 
 REPO = Repo("example/shop")
 
@@ -39,7 +39,6 @@ LABEL_DESCRIPTIONS = {
 }
 FEEDBACK_BY_FILE_COUNT = {1: 0.1, 2: 0.45, 3: 0.9}
 TEAM_SIZE = 4
-HOUR = 3_600
 BUSY_REPOS = {"billing": "example/payments", "shipping": "example/logistics"}
 SOLE_REVIEWERS = {"shipping": Person("dev-5")}
 

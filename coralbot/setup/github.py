@@ -17,7 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 from coralbot.config import ENV_PREFIX, SETTINGS_FILE
 from coralbot.config.field_types import CaFile
 from coralbot.config.forges import PUBLIC_API_URL
-from coralbot.domain import UserError
+from coralbot.domain import HOUR, UserError
 from coralbot.forges.addresses import ForgeSite
 from coralbot.forges.errors import ForgeError, Refused
 from coralbot.forges.github import manifest
@@ -29,7 +29,7 @@ from coralbot.webhooks.setup import ManifestFlow
 from coralbot.webhooks.threaded import LOOPBACK, ThreadedServer
 
 MAX_NAME_LENGTH = 34
-BROWSER_TIMEOUT_SECONDS = 3_600
+BROWSER_TIMEOUT_SECONDS = HOUR
 _CREDENTIALS = ("app_id", "private_key_file", "webhook_secret")
 
 

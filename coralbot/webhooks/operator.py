@@ -4,13 +4,14 @@ import hmac
 import logging
 import math
 import threading
-from collections import deque
 from time import monotonic
 from typing import NoReturn
 
 from cachetools import LRUCache
 from flask import Response, abort, after_this_request, current_app, request
 from pydantic import SecretStr
+
+from coralbot.domain.rate_limits import RateLimit, RateLimiter
 
 log = logging.getLogger(__name__)
 
@@ -29,19 +30,20 @@ def is_operator(token: SecretStr) -> bool:
 
 def is_token(given: str, token: SecretStr) -> bool:
     """Return whether the given token is right. Abort with 429 after too many wrong ones."""
-    limiter: _RateLimiter = current_app.extensions.setdefault(__name__, _RateLimiter())
-    return limiter.check(_client(), given, token)
+    checker: _TokenChecker = current_app.extensions.setdefault(__name__, _TokenChecker())
+    return checker.check(_client(), given, token)
 
 
-class _RateLimiter:
-    """The limit on wrong tokens, over all routes. The server is one process, so it is kept in memory.
+class _TokenChecker:
+    """Checks tokens, with one limit on wrong ones for all routes. The server is one process.
 
     A client can change or forge its address, so there is a limit for all clients together too. Those that
     have given the right token are exempt from that one, so that guessing does not stop a metrics scraper.
     """
 
     def __init__(self) -> None:
-        self._wrong: deque[tuple[float, str]] = deque()
+        self._wrong_by_client = RateLimiter([RateLimit(MAX_WRONG_PER_CLIENT, WINDOW_SECONDS)])
+        self._wrong_in_all = RateLimiter([RateLimit(MAX_WRONG_IN_ALL, WINDOW_SECONDS)])
         self._known: LRUCache[str, bool] = LRUCache(MAX_KNOWN_CLIENTS)
         self._lock = threading.Lock()
 
@@ -54,23 +56,16 @@ class _RateLimiter:
             if hmac.compare_digest(given.encode(errors="replace"), token.get_secret_value().encode()):
                 self._known[client] = True
                 return True
-            self._wrong.append((now, client))
+            self._wrong_by_client.count(now, client)
+            self._wrong_in_all.count(now)
             wait = self._seconds_to_wait(client, now)
         consequence = f" Its next attempts get 429 for {wait} s." if wait else ""
         log.warning("Refused a wrong operator token for %s from %s.%s", request.path, client, consequence)
         return False
 
     def _seconds_to_wait(self, client: str, now: float) -> int:
-        while self._wrong and self._wrong[0][0] + WINDOW_SECONDS <= now:
-            self._wrong.popleft()
-        own = [at for at, sender in self._wrong if sender == client]
-        if len(own) >= MAX_WRONG_PER_CLIENT:
-            oldest = own[0]
-        elif len(self._wrong) >= MAX_WRONG_IN_ALL and client not in self._known:
-            oldest = self._wrong[-MAX_WRONG_IN_ALL][0]
-        else:
-            return 0
-        return math.ceil(oldest + WINDOW_SECONDS - now)
+        shared = 0 if client in self._known else self._wrong_in_all.seconds_to_wait(now)
+        return math.ceil(max(self._wrong_by_client.seconds_to_wait(now, client), shared))
 
 
 def _refuse(seconds: int) -> NoReturn:

@@ -16,7 +16,7 @@ from coralbot.bot.forge_cache import ForgeCache
 from coralbot.config import load_settings
 from coralbot.domain import Event, Intent, Repo, SubjectKind
 from coralbot.domain.accounts import AccountRules
-from coralbot.forges.http import WriteLimit
+from coralbot.domain.rate_limits import RateLimit
 from coralbot.storage.files import exclusive_of_jobs
 from coralbot.storage.queue import Queue
 from coralbot.storage.queue.jobs import DEATHS_TO_SUSPECT, Task
@@ -138,7 +138,7 @@ def test_a_burst_spreads_its_load_as_one_pull_request_at_a_time_would(shop):
 
 def test_the_throttle_outlasts_a_restart_and_a_long_wait_goes_back_to_the_queue(shop, monkeypatch):
     for module in ("github.app", "gitlab.server"):
-        monkeypatch.setattr(f"coralbot.forges.{module}.WRITE_LIMITS", [WriteLimit(2, 600)])
+        monkeypatch.setattr(f"coralbot.forges.{module}.WRITE_LIMITS", [RateLimit(2, 600)])
     monkeypatch.delenv(f"CORALBOT_{shop.forge.kind.upper()}__THROTTLE_WRITES")
     shop.settings, pulls = load_settings(), []
     for number in range(1000, 1003):

@@ -8,15 +8,13 @@ from itertools import islice
 import pytest
 from scipy.stats import CensoredData, ecdf
 
-from coralbot.domain import DAY
+from coralbot.domain import DAY, HOUR
 from coralbot.operations.report.conclusion import conclusion
 from coralbot.operations.report.experiment import analyse
 from coralbot.operations.report.history import Pull
 from coralbot.operations.report.survival import SurvivalCurve, Wait
 from tests.changes import START
 from tests.operations.experiment_trials import ALWAYS, entering, has_false_claim, planted_trial, reading
-
-HOUR = 3_600
 
 
 def generated(spread=1.0, hours=6, count=2_000, start=START):

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from coralbot.domain import DAY, Comment, ForgeKind, Person, Repo, Review
+from coralbot.domain import DAY, HOUR, Comment, ForgeKind, Person, Repo, Review
 from coralbot.domain.state import PostedReviewer
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.state import BotState
@@ -13,8 +13,6 @@ from tests.bot.scenes import labels, named, opened, restart
 from tests.changes import change, day
 from tests.label_histories import run
 from tests.stage import PEOPLE, only_on
-
-HOUR = 3_600
 
 
 def iso(at):

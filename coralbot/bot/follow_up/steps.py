@@ -13,12 +13,11 @@ from coralbot.bot.follow_up.waiting import (
     unanswered_requests,
 )
 from coralbot.bot.forge_cache import ForgeCache
-from coralbot.bot.outsiders import HOUR
 from coralbot.bot.reviewers.suggester import Suggester
 from coralbot.bot.skip_rules import skip_reason
 from coralbot.bot.writer import Plan, PullWriter
 from coralbot.config.reviewers import Mode
-from coralbot.domain import DAY, Access, Intent, Person, PullRequest, SkipReason, Timestamp
+from coralbot.domain import DAY, HOUR, Access, Intent, Person, PullRequest, SkipReason, Timestamp
 from coralbot.domain.state import FollowUpKind, FollowUpState
 from coralbot.storage.state import BotState
 from coralbot.storage.state.schema import PullKey

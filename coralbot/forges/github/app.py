@@ -13,9 +13,21 @@ import jwt
 from github import Auth
 
 from coralbot.config.forges import GitHubSettings
-from coralbot.domain import Account, Change, ForgeKind, Note, Person, PullRequest, Repo, Timestamp, WorkItem
+from coralbot.domain import (
+    HOUR,
+    Account,
+    Change,
+    ForgeKind,
+    Note,
+    Person,
+    PullRequest,
+    Repo,
+    Timestamp,
+    WorkItem,
+)
 from coralbot.domain.labels import Term
 from coralbot.domain.pulls import NoteKind
+from coralbot.domain.rate_limits import RateLimit
 from coralbot.domain.sync import HistoryPage, RepoListing, TenantOverview, TenantStatus
 from coralbot.forges.errors import ForgeError, QuotaReserved, Refused
 from coralbot.forges.github import queries, schemas
@@ -37,7 +49,6 @@ from coralbot.forges.http import (
     RESERVED_SHARE,
     Shape,
     Throttle,
-    WriteLimit,
     host_of,
     ignore_refusal,
     map_together,
@@ -46,7 +57,7 @@ from coralbot.forges.http import (
 from coralbot.forges.protocol import LABEL_COLOUR, Archive
 
 # GitHub asks for a second between writes, and publishes the other two as its limits on creating content.
-WRITE_LIMITS = (WriteLimit(1, 1), WriteLimit(80, 60), WriteLimit(500, 3_600))
+WRITE_LIMITS = (RateLimit(1, 1), RateLimit(80, 60), RateLimit(500, HOUR))
 _FILE_OR_FOLDER: Any = schemas.Content | list[object]
 
 

@@ -15,6 +15,7 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from coralbot.config.forges import GitLabAccess
+from coralbot.domain import HOUR
 from coralbot.forges.errors import ForgeError, Intercepted, QuotaReserved, RateLimited, Refused
 from coralbot.forges.http import (
     DEFAULT_WAIT_SECONDS,
@@ -29,7 +30,6 @@ from coralbot.forges.http import (
     seconds_until,
 )
 
-HOUR = 3_600
 # GitLab.com's plans: Free, Premium and Ultimate. Replies show the hourly limit only once it is nearly spent.
 HOURLY_BY_MINUTE_LIMIT = {100: 5_000, 1_250: 15_000, 2_000: 25_000}
 BURST_SECONDS = 60

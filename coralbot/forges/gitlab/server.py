@@ -6,17 +6,18 @@ from pydantic import ValidationError
 
 from coralbot.config.forges import GitLabAccess, GitLabSettings
 from coralbot.domain import Repo, Timestamp, UserError
+from coralbot.domain.rate_limits import RateLimit
 from coralbot.domain.sync import TenantOverview
 from coralbot.forges.gitlab.api import Api
 from coralbot.forges.gitlab.archive import GitLabArchive
 from coralbot.forges.gitlab.namespace import Namespace
 from coralbot.forges.gitlab.people import GitLabUsers
 from coralbot.forges.gitlab.projects import Projects, TenantProject
-from coralbot.forges.http import PAGE_SIZE, Throttle, WriteLimit
+from coralbot.forges.http import PAGE_SIZE, Throttle
 from coralbot.forges.protocol import Archive, Forge
 
 # GitLab.com's limit on notes, which is its tightest on anything that the bot writes.
-WRITE_LIMITS = (WriteLimit(60, 60),)
+WRITE_LIMITS = (RateLimit(60, 60),)
 # Sweeps reuse the list of projects for this long for each of its full pages, to spare the quota.
 LIST_SECONDS_PER_PAGE = 30
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean
 from typing import Literal, NamedTuple, TypeVar
 
-from coralbot.domain import DAY, Timestamp
+from coralbot.domain import DAY, HOUR, Timestamp
 from coralbot.operations.report.history import Period, Pull
 from coralbot.operations.report.survival import Estimate, SurvivalCurve, Wait
 from coralbot.storage.state.experiment import Assignment
@@ -133,7 +133,7 @@ def _compare_times(entries: Sequence[_Entry], waits: Sequence[Wait], longest: fl
     logs = _compare(entries, waits, lambda *group: SurvivalCurve(*group).mean_log(MIN_WAIT_SECONDS, longest))
     if logs is None:
         return None
-    treated, held_out = (math.exp(each) / 3_600 for each in (logs.treated, logs.held_out))
+    treated, held_out = (math.exp(each) / HOUR for each in (logs.treated, logs.held_out))
     return Comparison(treated, held_out, *map(math.expm1, (logs.difference, logs.low, logs.high)))
 
 

@@ -5,13 +5,11 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from coralbot.domain import Timestamp
+from coralbot.domain import HOUR, Timestamp
 from coralbot.operations.report.history import Period, Pull, PullId
 from coralbot.operations.report.survival import SurvivalCurve, Wait
 from coralbot.storage.state.labels import AddedLabel
 from coralbot.storage.state.suggestions import Abstention
-
-HOUR_SECONDS = 3_600
 
 
 @dataclass(frozen=True)
@@ -157,7 +155,7 @@ def wait_times(pulls: Collection[Pull], now: Timestamp) -> WaitTimes:
 def hours_until(waits: Sequence[Wait], *shares: float) -> list[float | None]:
     """Return the hours by which each share of the waits had ended, or None where it has not."""
     quantiles = map(SurvivalCurve(waits).quantile, shares) if waits else [None for _ in shares]
-    return [None if seconds is None else round(seconds / HOUR_SECONDS, 2) for seconds in quantiles]
+    return [None if seconds is None else round(seconds / HOUR, 2) for seconds in quantiles]
 
 
 def _concentration(by_person: Counter[str], busiest_of: int) -> Concentration:

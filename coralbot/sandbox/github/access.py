@@ -12,14 +12,13 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from flask import Response, abort, g, make_response, request
 
-from coralbot.domain import ForgeKind
+from coralbot.domain import HOUR, ForgeKind
 from coralbot.domain.sync import TenantStatus
 from coralbot.sandbox.forge import Sandbox
 from coralbot.sandbox.github.issue_shapes import Shapes
 from coralbot.sandbox.github.shapes import API_PATH, APP_ID, APP_SLUG, Json, iso
 from coralbot.sandbox.state import Owner, Repo
 
-HOUR = 3_600
 MAX_JWT_SECONDS = 600
 PERMISSIONS = {
     "contents": "read",

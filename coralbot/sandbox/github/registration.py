@@ -8,13 +8,14 @@ from urllib.parse import urlencode
 from flask import abort, redirect, render_template_string, request
 from flask.typing import ResponseReturnValue
 
+from coralbot.domain import HOUR
 from coralbot.domain.sync import TenantStatus
 from coralbot.forges.github.manifest import read_manifest
 from coralbot.sandbox.github.access import GitHubBase
 from coralbot.sandbox.github.endpoints import Endpoints
 from coralbot.sandbox.github.shapes import APP_SLUG, Json, iso
 
-CODE_SECONDS = 3_600
+CODE_SECONDS = HOUR
 _MANIFEST_KEYS = {
     *("name", "url", "description", "hook_attributes", "redirect_url", "callback_urls", "setup_url"),
     *("public", "default_events", "default_permissions"),

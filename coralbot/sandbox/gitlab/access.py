@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlencode
 
 from flask import Response, abort, g, jsonify, make_response, redirect, request
 
-from coralbot.domain import ForgeKind
+from coralbot.domain import HOUR, ForgeKind
 from coralbot.domain.sync import TenantStatus
 from coralbot.sandbox.forge import Sandbox
 from coralbot.sandbox.state import Comment, Issue, Owner, Pull, Repo, Review, User
@@ -27,7 +27,7 @@ MAX_COUNTED = 10_000
 MAX_OFFSET = 50_000
 QUOTA_SECONDS = 60
 # GitLab.com's limits on requests, by the seconds in their period.
-FREE, PREMIUM = {60: 100, 3_600: 5_000}, {60: 1_250, 3_600: 15_000}
+FREE, PREMIUM = {60: 100, HOUR: 5_000}, {60: 1_250, HOUR: 15_000}
 
 
 class GitLabBase(Sandbox):

@@ -5,14 +5,14 @@ from enum import StrEnum
 
 from sqlite_utils import Database
 
-from coralbot.domain import Timestamp
+from coralbot.domain import HOUR, Timestamp
 from coralbot.storage.database import Table, as_record
 
 BEAT_SECONDS = 5
 SILENT_AFTER_SECONDS = 30
 ALL_TENANTS = ""
 # The longest period over which a forge limits writes.
-WRITE_RETENTION_SECONDS = 3_600
+WRITE_RETENTION_SECONDS = HOUR
 
 
 class WorkerState(StrEnum):

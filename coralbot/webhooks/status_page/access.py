@@ -10,11 +10,12 @@ from flask import redirect, request
 from flask.typing import ResponseReturnValue
 from pydantic import SecretStr
 
+from coralbot.domain import HOUR
 from coralbot.webhooks.operator import is_operator, is_token
 from coralbot.webhooks.status_page.rendering import render
 
 COOKIE = "coralbot_status"
-SESSION_SECONDS = 12 * 3_600
+SESSION_SECONDS = 12 * HOUR
 MAX_SESSIONS = 100
 MAX_FORM_BYTES = 16_384
 

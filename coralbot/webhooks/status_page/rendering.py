@@ -9,11 +9,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from coralbot.bot.messages.markdown import as_percent
-from coralbot.domain import DAY
+from coralbot.domain import DAY, HOUR
 from coralbot.domain.text import display_time, plural
 from coralbot.operations.explain import assignment_text, settings_lines, why_silent
 
-_UNITS = (("day", DAY), ("hour", 3_600), ("minute", 60), ("second", 1))
+_UNITS = (("day", DAY), ("hour", HOUR), ("minute", 60), ("second", 1))
 
 
 def render(name: str, **values: object) -> str:

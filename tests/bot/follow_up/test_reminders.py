@@ -6,7 +6,7 @@ from coralbot.bot.follow_up.waiting import after_waiting
 from coralbot.bot.skip_rules import MAX_UNASKED_WRITES
 from coralbot.config import RepoSettings
 from coralbot.config.repo_file import InvalidRepoSettings, read_repo_settings
-from coralbot.domain import DAY, ForgeKind
+from coralbot.domain import DAY, HOUR, ForgeKind
 from coralbot.sandbox.loopback import free_port
 from coralbot.storage.queue.jobs import JobCounts
 from tests.bot.scenes import (
@@ -25,8 +25,6 @@ from tests.bot.scenes import (
     writes,
 )
 from tests.stage import AUTH_FILES, eventually, only_on
-
-HOUR = 3_600
 
 
 def later(stage, act, *arguments):
