@@ -47,3 +47,6 @@ def _show(finding: Finding) -> None:
     click.echo(status, file=unescaped_stdout(), nl=False)
     text = finding.detail + (f"\nFix: {finding.fix}" if finding.fix else "")
     click.echo(f"{finding.check:<{NAME_WIDTH}}" + text.replace("\n", "\n" + " " * (6 + NAME_WIDTH)))
+    if finding.lines:
+        # With no indent, so that they can be pasted as they are.
+        click.echo(f"\n{finding.lines}")

@@ -1,6 +1,5 @@
 """The `status` command."""
 
-import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -41,7 +40,6 @@ from coralbot.storage.state import BotState
 
 MAX_JOBS_SHOWN = 10
 MAX_REPOS_SHOWN = 10
-MAX_PROPOSALS_SHOWN = 15
 
 
 @dataclass(frozen=True)
@@ -180,12 +178,8 @@ def _label_lines(labels: LabellingStatus, forecast_failure: str | None) -> Itera
     tags = f"on, with {len(allowed):,} of {len(allowed) + len(proposed):,} on the allowlist"
     yield f"tags: off: {off['tags']}" if "tags" in off else f"tags: {tags}"
     yield f"review effort: off: {off['necessity']}" if "necessity" in off else "review effort: on"
-    if proposed:
-        # As JSON, which can be pasted into the settings.
-        names = json.dumps(proposed[:MAX_PROPOSALS_SHOWN], ensure_ascii=False)
-        yield f"to consider for labels.also_allow, if they trigger no merge or build: {names}"
-    if len(proposed) > MAX_PROPOSALS_SHOWN:
-        yield f"and {len(proposed) - MAX_PROPOSALS_SHOWN:,} more; --json lists them all"
+    if labels.lines:
+        yield "more tags are predicted well; `coralbot doctor` gives the lines that allow them"
     if forecast_failure:
         yield f"the latest forecast failed: {forecast_failure}"
 

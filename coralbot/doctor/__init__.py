@@ -7,6 +7,7 @@ from coralbot.config.forges import GitLabAccess
 from coralbot.doctor import local
 from coralbot.doctor.checks import Check, Finding
 from coralbot.doctor.robots import check_robots
+from coralbot.doctor.tags import check_tags
 from coralbot.domain import UserError
 from coralbot.storage.data_folder import DataFolder
 
@@ -33,3 +34,4 @@ def run_checks(data: DataFolder, as_admin: Callable[[GitLabAccess], GitLabAccess
     yield from local.check_data(data)
     if settings:
         yield check_robots(data, settings.accounts.rules)
+        yield check_tags(data, settings.shared_labels)

@@ -26,12 +26,13 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    """One line of the doctor's report."""
+    """One entry of the doctor's report. `lines` are settings to paste."""
 
     check: str
     status: Status
     detail: str
     fix: str | None = None
+    lines: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,29 @@
 """The status of one tenant's models: which serve, when they train, and what is labelled."""
 
-from collections.abc import Callable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from math import inf
+
+import yaml
 
 from coralbot.config import LabelSettings, LocalSettings
 from coralbot.config.training import OFF, next_time
 from coralbot.domain import Timestamp, UserError
 from coralbot.domain.text import display_time
+from coralbot.models.labels.answers import is_allowed, is_topical
 from coralbot.models.labels.audience import barred_from_public, needed_kinds
-from coralbot.models.labels.labeller import Labeller
-from coralbot.models.labels.manifest import ANSWERS
+from coralbot.models.labels.labeller import UNNAMED_REPO, Labeller
+from coralbot.models.labels.manifest import ANSWERS, THRESHOLDS
 from coralbot.models.live import Serving, serving_model
 from coralbot.retraining.schedule import cron_line, why_not_training
 from coralbot.storage.data_folder import DataFolder, Tenant
+from coralbot.storage.graph.labels import LabelNames, label_names_of
+from coralbot.storage.graph.public_history import repos_with_changes
 from coralbot.storage.model_registry import Model, ModelKind
+
+MIN_APPLIED = 5
+MIN_PRECISION = 0.8
 
 
 @dataclass(frozen=True)
@@ -47,13 +57,36 @@ class TrainingStatus:
 
 
 @dataclass(frozen=True)
+class TagStatus:
+    """A tag, with the held-out changes to which it would have been applied, and how many of them had it."""
+
+    name: str
+    is_allowed: bool
+    applied: int
+    right: int
+
+    @property
+    def precision(self) -> float:
+        return self.right / self.applied
+
+    @property
+    def is_predicted_well(self) -> bool:
+        return self.applied >= MIN_APPLIED and self.precision >= MIN_PRECISION
+
+
+@dataclass(frozen=True)
 class LabellingStatus:
-    """The label model's tags, split by the allowlist. `off` gives the reason for each answer that is off."""
+    """The label model's tags, split by the allowlist. `off` gives the reason for each answer that is off.
+
+    `measured` are the tags that reached the threshold on a held-out change. `lines` allow the good ones.
+    """
 
     model: str | None
     off: dict[str, str]
     allowed: list[str]
     proposed: list[str]
+    measured: list[TagStatus]
+    lines: str | None
 
 
 def training_status(
@@ -76,14 +109,45 @@ def training_status(
 def labelling_status(tenant: Tenant, settings: LabelSettings) -> LabellingStatus:
     labeller, bundle = Labeller(tenant), tenant.live_bundle(ModelKind.LABELS)
     try:
-        off, tags = labeller.why_off(), list(filter(settings.is_tag, labeller.tags()))
+        off, tags = labeller.why_off(), _tag_statuses(tenant, labeller, settings)
     except UserError as error:
         off, tags = dict.fromkeys(ANSWERS, str(error).removesuffix(".")), []
     if not settings.enabled:
         off, tags = dict.fromkeys(ANSWERS, "the setting labels.enabled is false"), []
-    allowed = [tag for tag in tags if settings.allows(tag)]
-    proposed = [tag for tag in tags if not settings.allows(tag)]
-    return LabellingStatus(bundle.name if bundle else None, off, allowed, proposed)
+    allowed = [tag.name for tag in tags if tag.is_allowed]
+    proposed = [tag.name for tag in tags if not tag.is_allowed]
+    measured = sorted((tag for tag in tags if tag.applied), key=lambda tag: -tag.right)
+    lines = allowlist_lines(measured, settings)
+    return LabellingStatus(bundle.name if bundle else None, off, allowed, proposed, measured, lines)
+
+
+def allowlist_lines(tags: Sequence[TagStatus], settings: LabelSettings) -> str | None:
+    """Return the YAML that adds the well-predicted tags to the allowlist, or None if it has them."""
+    new = [
+        tag.name
+        for tag in tags
+        # In the allowlist, a name with a * would be a pattern that lets other labels in.
+        if tag.is_predicted_well and not tag.is_allowed and is_topical(tag.name) and "*" not in tag.name
+    ]
+    if not new:
+        return None
+    names = list(dict.fromkeys([*settings.also_allow, *new]))
+    quoted = yaml.safe_dump(names, default_style='"', default_flow_style=True, allow_unicode=True, width=inf)
+    return f"labels:\n  also_allow: {quoted.strip()}"
+
+
+def _tag_statuses(tenant: Tenant, labeller: Labeller, settings: LabelSettings) -> list[TagStatus]:
+    """Return the serving model's tags, each under the name that it has today."""
+    model, manifest = labeller.serving(UNNAMED_REPO)
+    by_repo = [label_names_of(tenant.graph, repo) for repo in repos_with_changes(tenant.graph)]
+    names = LabelNames(sorted((row for each in by_repo for row in each.rows), key=lambda row: row[1]))
+    step = bisect_right(THRESHOLDS, settings.tag_threshold) - 1
+    statuses = []
+    for tag in filter(settings.is_tag, labeller.tags()):
+        name = names.current(tag, model.created_at if model else 0)
+        applied, right = manifest.held_out[tag][step] if tag in manifest.held_out else (0, 0)
+        statuses.append(TagStatus(name, is_allowed(names.every_name(name), settings), applied, right))
+    return statuses
 
 
 def training_lines(status: TrainingStatus) -> Iterator[str]:

@@ -155,7 +155,7 @@ def test_status_proposes_the_tags_that_the_allowlist_lacks_and_no_workflow_label
     pull = opened(stage)
     assert labels(pull) == [IN_DEPTH] and "`bug`" not in comment(stage, pull)
     assert (labelling(stage)["allowed"], labelling(stage)["proposed"]) == (["area/search"], ["area/auth"])
-    assert "1 of 2 on the allowlist" in stage.status() and '["area/auth"]' in stage.status()
+    assert "1 of 2 on the allowlist" in stage.status()
 
 
 def write_beaten_bundle(path):

@@ -11,8 +11,9 @@ from coralbot.models.labels.audience import PUBLIC_PREFERENCE
 from coralbot.models.live import Serving, serving_model, stamp
 from coralbot.operations.status import tenant_names
 from coralbot.operations.survey_report import MIN_GROUP_SIZE
-from coralbot.operations.training_status import labelling_status, training_status
+from coralbot.operations.training_status import MIN_APPLIED, labelling_status, training_status
 from coralbot.storage.data_folder import Tenant
+from coralbot.storage.graph.labels import label_names_of
 from coralbot.storage.graph.public_history import repos_with_changes
 from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.read_only import ReadOnlyData
@@ -39,6 +40,7 @@ def models(read: ReadOnlyData, settings: Settings) -> str:
             tenant=name,
             training=training_status(read.data, tenant, settings, serving),
             labelling=_labelling(tenant, settings.shared_labels),
+            min_applied=MIN_APPLIED,
             forecast_failure=read.state.forecast_failures.get(name),
             history=history,
             plots={kind: plots_of(each) for kind, each in history.items()},
@@ -59,7 +61,9 @@ def serving(tenant: Tenant, kind: ModelKind) -> Serving[object]:
 
 def _labelling_key(tenant: Tenant, labels: LabelSettings) -> tuple[object, ...]:
     bundles = [_bundles_key(tenant, kind) for kind in PUBLIC_PREFERENCE]
-    return *bundles, *repos_with_changes(tenant.graph), labels.model_dump_json()
+    repos = repos_with_changes(tenant.graph)
+    renames = [tuple(label_names_of(tenant.graph, repo).rows) for repo in repos]
+    return *bundles, *repos, *renames, labels.model_dump_json()
 
 
 _labelling = cached(LRUCache(MAX_CACHED_CHECKS), key=_labelling_key, condition=threading.Condition())(

@@ -3,10 +3,16 @@
 import random
 from dataclasses import replace
 
+import numpy as np
+
+from coralbot.config import LabelSettings
 from coralbot.domain import Label, Person
 from coralbot.models.labels.labeller import Labeller
+from coralbot.models.labels.manifest import THRESHOLDS
+from coralbot.operations.training_status import labelling_status
 from coralbot.retraining.pipeline import train_and_admit
 from coralbot.storage.data_folder import DataFolder
+from coralbot.training.labels.blend_fit import TAG_PRIOR, held_out_counts
 from tests.label_histories import MAINTAINER, labelled_history, run
 
 OURS, ACTION = Person("coralbot", is_bot=True), Person("github-actions", is_bot=True)
@@ -36,6 +42,11 @@ def test_an_actions_areas_are_learned_and_the_tick_decides_the_kind(tmp_path, en
         sure = {tag for tag, chance in chances(filled_in(new, kind)).items() if chance >= 0.8}
         assert sure == {new.labels[0].name, kind}
 
+    # The 30 newest changes were held out, and each has one kind.
+    measured = labelling_status(DataFolder(tmp_path).tenant("local"), LabelSettings()).measured
+    of_kinds = [tag for tag in measured if tag.name in kinds]
+    assert sum(tag.right for tag in of_kinds) == sum(tag.applied for tag in of_kinds) == 30
+
 
 def test_a_new_label_is_learned_from_changes_that_all_carry_one_of_ours(tmp_path, encoder, monkeypatch):
     def as_flake(change):
@@ -50,3 +61,11 @@ def test_a_new_label_is_learned_from_changes_that_all_carry_one_of_ours(tmp_path
     chances = train(tmp_path, encoder, [x if n % 4 else as_flake(x) for n, x in enumerate(later)])
     assert chances(as_flake(new))["kind/flake"] >= 0.8 > 0.2 >= chances(new)["kind/flake"]
     assert chances(new)[new.labels[0].name] >= 0.8
+
+
+def test_held_out_counts_leave_out_unknown_answers_and_count_mistakes():
+    truth = np.array([[1, 0]] * 36 + [[0, 0]] * 2 + [[np.nan, 0]] * 2, np.float32)
+    signals = np.zeros((40, 2, len(TAG_PRIOR) - 1), np.float32)
+    signals[:, 0, :3], signals[:, 1, :3] = 3, -6
+    sure, never = (counts[THRESHOLDS.index(0.8)] for counts in held_out_counts(signals, truth))
+    assert (sure, never) == ((38, 36), (0, 0))
