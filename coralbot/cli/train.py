@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     type=click.Choice(["default", "published"]),
     default="default",
     show_default=True,
-    help="How to train Coral. `published` is the paper's link loss.",
+    help="`published` adds the paper's own model, with an embedding for each node.",
 )
 @force_option
 @training_options
@@ -114,16 +114,17 @@ def _train_here(data: Path, tenant: str | None, recipe: str, force: bool, as_jso
                 click.echo(f"{stays}, since {reason}. --force trains without validation.")
             return
     if result:
-        echo_progress(f"Trained in {result.seconds} s, Coral for {result.fit} epochs.")
+        echo_progress(f"Trained in {result.seconds} s, for {result.fit} epochs.")
         echo_outcome(chosen, result.model, as_json, coral_epochs=result.fit, seconds=result.seconds)
 
 
 def _fit_reviewers(graph: "Graph", recipe: str, out: Path, training_inputs: "TrainingInputs") -> int:
-    """Train the ranker, and return Coral's number of epochs."""
+    """Train the ranker, and return its number of epochs."""
     from coralbot.training.reviewers.ranker_fit import train_reviewers
-    from coralbot.training.reviewers.recipes import RECIPES
+    from coralbot.training.reviewers.recipes import PUBLISHED
 
-    return train_reviewers(graph, training_inputs, RECIPES[recipe], out, echo_progress).coral_epochs
+    published = PUBLISHED if recipe == "published" else None
+    return train_reviewers(graph, training_inputs, published, out, echo_progress).epochs
 
 
 def _train_on_snapshot(

@@ -35,6 +35,8 @@ NEIGHBOUR_LIMITS = {
     Relation.TITLE_WORD: NeighbourLimit(20, 100),
     Relation.BODY_WORD: NeighbourLimit(40, 40),
     Relation.LINKED_TO: NeighbourLimit(10, 50),
+    Relation.TARGETS: NeighbourLimit(1, 50),
+    Relation.REFERS_TO: NeighbourLimit(5, 1),
 }
 DEPTH = np.array(
     [NEIGHBOUR_LIMITS[how].changes if how in NEIGHBOUR_LIMITS else 0 for how in (None, *Relation)]
@@ -55,7 +57,10 @@ class Edges(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Query:
-    """A change to rank, with the node, relation and name of each edge list to read."""
+    """A change to rank, with the node, relation and name of each edge list to read.
+
+    `mentioned` are the people in its description, and `on_work_items` those of its linked issues.
+    """
 
     change: Change
     now: Timestamp
@@ -66,6 +71,8 @@ class Query:
     list_relation: Ints
     list_node: Ints
     list_name: list[str]
+    mentioned: list[int]
+    on_work_items: list[int]
 
 
 class PersonEvents(NamedTuple):
@@ -91,11 +98,14 @@ class Neighbourhood:
     is_same_repo: Flags
     file_count: Floats
     title_length: Floats
+    lines: Floats
     list_length: Ints
     link_change: Ints
     writes: PersonEvents
     reviews: PersonEvents
     comments: PersonEvents
+    requests: PersonEvents
+    declines: PersonEvents
 
     @cached_property
     def author(self) -> int:
@@ -121,11 +131,6 @@ class Neighbourhood:
     @cached_property
     def write_counts(self) -> Ints:
         return np.bincount(self.writes.person, minlength=len(self.people) + 1)
-
-    @cached_property
-    def reviewed_author(self) -> Ints:
-        """The author of each review's change."""
-        return self.change_author[self.reviews.change]
 
     @cached_property
     def days_since(self) -> Floats:

@@ -5,7 +5,7 @@ from enum import IntEnum
 from functools import lru_cache
 from itertools import chain
 
-from coralbot.domain.values import Change, Person, Timestamp
+from coralbot.domain.values import LATEST_TIME, Change, Person, Timestamp
 from coralbot.domain.words import sentences, words
 
 _GENERATED_NAMES = frozenset(
@@ -38,6 +38,7 @@ def is_generated(path: str) -> bool:
     )
 
 
+MAX_LINES = 1_000_000
 MAX_FOLDER_LEVELS = 32
 MAX_FOLDER_CHARACTERS = 500
 
@@ -53,6 +54,7 @@ class NodeKind(IntEnum):
     WORK_ITEM = 6
     WORD = 7
     TENANT = 8
+    BRANCH = 9
 
 
 class Relation(IntEnum):
@@ -76,9 +78,15 @@ class Relation(IntEnum):
     # From a work item to a word of its text, and to its parent.
     ITEM_WORD = 14
     PARENT_OF = 15
+    REQUESTS = 16
+    DECLINED_BY = 17
+    TARGETS = 18
+    # To a change that it cites, reverts or is stacked on. Found when ranking, and never stored.
+    REFERS_TO = 19
 
 
 PERSON_RELATIONS = (Relation.CREATES, Relation.REVIEWS, Relation.COMMENTS_ON)
+REQUEST_RELATIONS = (Relation.REQUESTS, Relation.DECLINED_BY)
 
 TARGET_KIND = {
     Relation.CHANGES: NodeKind.FILE,
@@ -89,6 +97,7 @@ TARGET_KIND = {
     Relation.IN_FOLDER: NodeKind.FOLDER,
     Relation.UNDER_FOLDER: NodeKind.FOLDER,
     Relation.PATH_WORD: NodeKind.WORD,
+    Relation.TARGETS: NodeKind.BRANCH,
 }
 
 
@@ -109,6 +118,7 @@ def touched_names(change: Change) -> dict[Relation, list[str]]:
         Relation.TITLE_WORD: words(change.title),
         Relation.BODY_WORD: chain.from_iterable(sentences(change.body)),
         Relation.LINKED_TO: sorted(item.key.lower() for item in change.work_items),
+        Relation.TARGETS: [change.base_branch] if change.base_branch else [],
     }
     return {relation: list(dict.fromkeys(found)) for relation, found in names.items()}
 
@@ -116,9 +126,14 @@ def touched_names(change: Change) -> dict[Relation, list[str]]:
 _segment_words = lru_cache(maxsize=50_000)(words)
 
 
+def lines_changed(change: Change) -> int:
+    """Return the lines added and removed, or 0 if they are unknown."""
+    return min((change.additions or 0) + (change.deletions or 0), MAX_LINES)
+
+
 def scope_of(relation: Relation, repo: int) -> int:
-    """Return the scope of a relation's target: the repository for files and folders, and otherwise 0."""
-    return repo if TARGET_KIND[relation] in (NodeKind.FILE, NodeKind.FOLDER) else 0
+    """Return the scope of a relation's target: the repository for paths and branches, and otherwise 0."""
+    return repo if TARGET_KIND[relation] in (NodeKind.FILE, NodeKind.FOLDER, NodeKind.BRANCH) else 0
 
 
 def participation(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
@@ -133,6 +148,25 @@ def participation(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
         if change.is_peer(comment.user)
     ]
     # Clocks and rebases can date a review before its change.
+    return [(relation, person, max(at, change.created_at)) for relation, person, at in acts]
+
+
+def requests_and_declines(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
+    """Who was asked to review a change, and whose request was removed before they had reviewed.
+
+    A bot's requests do not count, or the ranker would learn from its own.
+    """
+    if not change.requests or not change.is_counted:
+        return []
+    reviewed_at = {person.key: at for person, at in change.reviewers.items()}
+    acts = []
+    for request in change.requests:
+        if not change.is_peer(request.user):
+            continue
+        if not (request.by and request.by.is_bot):
+            acts.append((Relation.REQUESTS, request.user, request.at))
+        if request.removed_at and request.removed_at < reviewed_at.get(request.user.key, LATEST_TIME):
+            acts.append((Relation.DECLINED_BY, request.user, request.removed_at))
     return [(relation, person, max(at, change.created_at)) for relation, person, at in acts]
 
 

@@ -58,6 +58,15 @@ def identity_key(host: str, number: int | None, name: str) -> str:
     return f"{host.lower()}@{name.lower()}" if number is None else f"{host.lower()}#{number}"
 
 
+def person_with_key(key: str) -> Person:
+    """Return as much of a person as their key tells, which is enough to find them."""
+    host, at_sign, login = key.partition("@")
+    if at_sign:
+        return Person(login, host)
+    host, _, number = key.rpartition("#")
+    return Person("", host, int(number))
+
+
 @dataclass(frozen=True, slots=True)
 class Review:
     """A submitted review. An outsider is someone who is no member of a public repository."""

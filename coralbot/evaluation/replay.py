@@ -20,13 +20,12 @@ from coralbot.storage.graph import Graph
 from coralbot.storage.graph.bulk_reads import newest_event
 from coralbot.training import require_torch
 from coralbot.training.reviewers.history import HistoryView
-from coralbot.training.reviewers.recipes import DEFAULT, PUBLISHED
+from coralbot.training.reviewers.recipes import PUBLISHED
 
 MODELS = {
-    "coralbot": "evidence and Coral under the head, refitted as time goes on",
-    "no-coral": "evidence under the head, refitted as time goes on",
-    "untrained": "evidence under the shipped weights, as before any training",
-    "coral": "Coral alone, by the default recipe",
+    "coralbot": "the Coral network, tuned as time goes on",
+    "no-coral": "the same network with its graph layers off, refitted as time goes on",
+    "untrained": "the Coral network with the shipped weights, as before any training",
     "coral-published": "Coral alone, as published",
     "coral-published-bare": "Coral as published, with no words or files",
     "coral-published-words": "Coral as published, with words but no files",
@@ -34,7 +33,6 @@ MODELS = {
 }
 CALIBRATED = {"coralbot", "no-coral", "untrained"}
 CORAL_ALONE = {
-    "coral": DEFAULT,
     "coral-published": PUBLISHED,
     "coral-published-bare": PUBLISHED.without(NodeKind.WORD, NodeKind.FILE),
     "coral-published-words": PUBLISHED.without(NodeKind.FILE),
@@ -70,7 +68,7 @@ class Replay:
     def _past(self) -> HistoryView:
         graph = Graph.open()
         graph.put_changes(self._history)
-        return HistoryView(graph, self._history)
+        return HistoryView(graph)
 
     def predict(self, name: str, progress: Callable[[int], object] = lambda _: None) -> list[Prediction]:
         if name != "untrained":
@@ -101,12 +99,15 @@ class Replay:
     def _fit(self, name: str, before: Timestamp) -> Rank:
         if name == "untrained":
             return partial(self._rank, Ranker())
-        from coralbot.training.reviewers.ranker_fit import fit_coral_alone, fit_ranker
+        from coralbot.training.reviewers.coral_fit import fit_coral
+        from coralbot.training.reviewers.ranker_fit import fit_ranker, fit_without_graph_layers
 
-        if name in CORAL_ALONE:
-            return partial(self._rank_by_coral, fit_coral_alone(self._past, before, CORAL_ALONE[name]))
-        recipe = DEFAULT if name == "coralbot" else None
-        return partial(self._rank, fit_ranker(self._past, before, recipe).ranker)
+        if recipe := CORAL_ALONE.get(name):
+            fit = fit_coral(self._past.coral_graph(recipe, before), recipe)
+            return partial(self._rank_by_coral, fit.coral if fit else None)
+        if name == "no-coral":
+            return partial(self._rank, fit_without_graph_layers(self._past, before))
+        return partial(self._rank, fit_ranker(self._past, before).ranker)
 
     def _rank(self, ranker: Ranker, change: Change) -> Prediction:
         if self._with_areas:

@@ -1,4 +1,4 @@
-"""Writing trained models: as a tenant's bundles, or as the head's shipped weights."""
+"""Writing trained models: as a tenant's bundles, or as the ranker's shipped weights."""
 
 import json
 from pathlib import Path
@@ -12,13 +12,13 @@ from coralbot.models.bundles import FORMAT, BundleOrigin
 from coralbot.models.labels.manifest import LabelManifest
 from coralbot.models.labels.predictor import Predictor
 from coralbot.models.reviewers.coral import BUNDLE_KEYS
-from coralbot.models.reviewers.head import Head, feature_names
+from coralbot.models.reviewers.network import Network, feature_names
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.storage.files import atomic_write
 
 
 def write_bundle(ranker: Ranker, path: Path, origin: BundleOrigin | None = None) -> None:
-    arrays: dict[str, Any] = {f"head.{name}": array for name, array in vars(ranker.head).items()}
+    arrays: dict[str, Any] = {f"network.{name}": array for name, array in vars(ranker.network).items()}
     arrays["features"] = np.array(feature_names())
     if ranker.coral:
         arrays |= {BUNDLE_KEYS[name]: array for name, array in vars(ranker.coral).items()}
@@ -33,13 +33,15 @@ def write_arrays(arrays: dict[str, Any], path: Path, origin: BundleOrigin | None
         np.savez(file, allow_pickle=False, format=FORMAT, **about, **arrays)
 
 
-def write_default_head(head: Head, features: tuple[str, ...], fitted_on: list[str], path: Path) -> None:
-    weights = {name: array.astype(float).round(3).tolist() for name, array in vars(head).items()}
+def write_default_weights(
+    network: Network, features: tuple[str, ...], fitted_on: list[str], path: Path
+) -> None:
+    weights = {name: array.astype(float).round(3).tolist() for name, array in vars(network).items()}
     stored = {"fitted_on": fitted_on, "features": features, "weights": weights}
     path.write_text(json.dumps(stored, separators=(",", ":")) + "\n")
 
 
-def is_default_head(path: Path) -> bool:
+def is_default_weights(path: Path) -> bool:
     with path.open("rb") as file:
         return b'"fitted_on"' in file.read(100)
 

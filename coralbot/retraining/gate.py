@@ -39,7 +39,7 @@ from coralbot.training.holdout import (
 )
 from coralbot.training.labels.examples import Source
 from coralbot.training.labels.workflow import Overrides
-from coralbot.training.probes import label_answers, shortlist_for
+from coralbot.training.probes import label_answers, subgraph_for
 
 # Eight-bit networks round differently from one processor to the next.
 PROBE_TOLERANCE = {ModelKind.REVIEWERS: 2e-3, ModelKind.LABELS: 0.1, ModelKind.PUBLIC_LABELS: 0.1}
@@ -196,5 +196,5 @@ def _check_export(bundle: Path, origin: BundleOrigin) -> None:
 def _probe_answers(bundle: Path, kind: ModelKind) -> list[float]:
     if kind.is_for_labels:
         return [] if read_manifest(bundle).answers_nothing else label_answers(read_predictor(bundle))
-    head = read_bundle(bundle).head
-    return list(head.scores(*shortlist_for(head)).tolist())
+    network = read_bundle(bundle).network
+    return list(network.scores(subgraph_for(network)).tolist())

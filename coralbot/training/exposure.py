@@ -23,7 +23,7 @@ class Exposures:
         return {key for key, at in named.items() if at <= reviewed_at.get(key, at)}
 
     def is_unexposed(self, change: Change) -> bool:
-        """Whether a change can be a training example: all its reviews came before the bot named anyone."""
+        """Whether all of a change's reviews came before the bot named anyone."""
         named = self.named.get(change.repo.key, {}).get(change.number)
         return not named or max(change.reviewers.values(), default=0) < min(named.values())
 
@@ -32,3 +32,6 @@ class Exposures:
         if not change.is_counted:
             return set()
         return {person.key for person in change.reviewers} - self.exposed(change)
+
+
+NO_EXPOSURES = Exposures({})

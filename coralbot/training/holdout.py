@@ -25,7 +25,7 @@ VALIDATION_SHARE = 0.15
 MIN_REVIEWER_EXAMPLES = 50
 MIN_LABEL_EXAMPLES = 100
 _EXAMPLE_NAMES = {
-    ModelKind.REVIEWERS: "changes reviewed before the bot named anyone",
+    ModelKind.REVIEWERS: "reviewed changes",
     ModelKind.LABELS: "changes",
     ModelKind.PUBLIC_LABELS: "public changes",
 }
@@ -101,9 +101,7 @@ def reviewer_split(changes: Sequence[Change], exposures: Exposures, live_before:
     times = [change.created_at for change in reviewed]
     eligible = [change.created_at for change in reviewed if exposures.organic_reviewers(change)]
     cutoff = max(_validation_start(times, [eligible]), live_before)
-    examples = sum(
-        1 for each in reviewed if exposures.is_unexposed(each) and min(each.reviewers.values()) < cutoff
-    )
+    examples = sum(1 for each in reviewed if min(each.reviewers.values()) < cutoff)
     training_times = times[: bisect_left(times, cutoff)]
     return Holdout(
         ModelKind.REVIEWERS, cutoff, training_times, examples, len(eligible) - bisect_left(eligible, cutoff)

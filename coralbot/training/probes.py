@@ -5,9 +5,9 @@ import numpy as np
 from coralbot.domain.labels import LabelRequest
 from coralbot.domain.neighbourhood import Floats
 from coralbot.models.labels.predictor import Predictor
-from coralbot.models.reviewers.head import CORAL_INPUTS, Head
+from coralbot.models.reviewers.network import EDGE_TYPES, Network, PersonEdges, Subgraph
 
-PEOPLE = 12
+NODES = 12
 REQUEST = LabelRequest(
     key="probe",
     title="Cache token look-ups",
@@ -16,12 +16,16 @@ REQUEST = LabelRequest(
 )
 
 
-def shortlist_for(head: Head) -> tuple[Floats, Floats]:
-    """Return test evidence and Coral inputs for a head, the same on every host."""
-    shares, blends = head.blends.shape
-    width = shares + len(head.centre) - blends + CORAL_INPUTS
-    values = (np.arange(PEOPLE * width).reshape(PEOPLE, width) ** 2 % 101 / 101).astype(np.float32)
-    return values[:, :-CORAL_INPUTS], values[:, -CORAL_INPUTS:]
+def subgraph_for(network: Network) -> Subgraph:
+    """Return a test input for a ranking network, the same on every host."""
+
+    def table(columns: int) -> Floats:
+        return (np.arange(NODES * columns).reshape(NODES, columns) ** 2 % 101 / 101).astype(np.float32)
+
+    edge = np.arange(5 * NODES)
+    edges = PersonEdges(edge % NODES, edge * 7 % (NODES + 1), edge % len(EDGE_TYPES), edge.astype(np.float32))
+    person_features = len(network.centre) - network.edge_weights.shape[1]
+    return Subgraph(table(len(network.change_centre)), edges, table(person_features))
 
 
 def label_answers(predictor: Predictor) -> list[float]:

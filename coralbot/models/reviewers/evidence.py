@@ -1,20 +1,28 @@
-"""Evidence: a shortlist of people for a change, each with the numbers that the head weighs."""
+"""Evidence: the part of a neighbourhood that the network reads, as a small graph.
 
+The new change is tied to past changes through the nodes that they share, and those changes to a shortlist of
+people through what the people did on them.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.sparse import coo_array
+from numpy.typing import ArrayLike
 
-from coralbot.domain.neighbourhood import Flags, Floats, Ints, Neighbourhood, Query
+from coralbot.domain.neighbourhood import DEPTH, NEIGHBOUR_LIMITS, Flags, Floats, Ints, Neighbourhood, Query
+from coralbot.domain.relations import Relation
 from coralbot.models.reviewers.features import (
+    change_features,
     open_reviews,
-    reviewer_features,
+    person_features,
     reviewers_per_change,
     usual_shares,
 )
-from coralbot.models.reviewers.similarity import similarities
+from coralbot.models.reviewers.network import EDGE_TYPES, PersonEdges, Subgraph
 
+MAX_CHANGES = 384
 SHORTLIST_SIZE = 40
 INACTIVE_AFTER_DAYS = 330
 # A pause counts as at most this long, until the project has had so many active days or reviews since.
@@ -25,32 +33,22 @@ RESUMED_AFTER_REVIEWS = 3
 MIN_REVIEWED_SHARE = 0.1
 MIN_ACTIVE_DAYS = 3
 
-# Each view is one kind of event, decayed with a half-life in days.
-VIEWS = (
-    ("reviews", 0.5),
-    ("reviews", 5),
-    ("reviews", 45),
-    ("reviews", 400),
-    ("writes", 5),
-    ("writes", 200),
-    ("comments", 5),
-    ("comments", 200),
-)
-_SHORTLIST_WEIGHT = np.array([0.2, 1, 1, 1, 0.5, 0.5, 0.3, 0.3], np.float32)
-
-# Added to each total, so that a share of very little evidence is a small share.
-_SMOOTHING = 0.1
-# Lifts small shares, so that some evidence is clearly more than none.
-_SHARE_POWER = 0.7
+# Each relation sends a past change three sums over the nodes that it shares with the new one.
+MESSAGES = ("overlap", "share", "recency")
+FREQUENCY_HALF_LIFE_DAYS = 90
+_ROW_OF_RELATION = np.cumsum(DEPTH > 0) - 1
+_RELATIONS = sorted(NEIGHBOUR_LIMITS)
+# How much each type of edge counts towards a place on the shortlist.
+_SHORTLIST_WEIGHT = np.array([0.5, 1, 0.3, 0.3, 0], np.float32)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """The head's input: a row for each shortlisted person, of their shares and then reviewer features."""
+    """The network's input, and what else is known of each shortlisted person."""
 
     query: Query
     people: Ints
-    features: Floats
+    subgraph: Subgraph
     is_passing: Flags
     open_reviews: Ints
     usual_shares: Floats
@@ -59,33 +57,105 @@ class Evidence:
 
 
 def gather_evidence(near: Neighbourhood) -> Evidence | None:
-    """Return the shortlist and its features, or None if nobody but the author is still active."""
+    """Return the shortlist and its subgraph, or None if nobody but the author is still active."""
     if not len(near.people):
         return None
     (others,) = (_is_present(near) & (near.people != near.query.author)).nonzero()
     if not len(others):
         return None
-    similarity = similarities(near)
-    shares = _shares(near, np.array(list(similarity.values())).T)
-    shares[near.author : near.author + 1] = 0
-    scale = 1 / (shares.sum(0) + _SMOOTHING)
-    shortlist_score = shares @ (scale * _SHORTLIST_WEIGHT.repeat(len(similarity)))
-    candidates = others[(-shortlist_score[others]).argsort(kind="stable")[:SHORTLIST_SIZE]]
-
-    personal = reviewer_features(near, similarity)
-    table = np.empty((len(personal), len(near.people)), np.float32)
-    for row, values in enumerate(personal.values()):
-        table[row] = values
-    features = np.hstack([(shares[candidates] * scale) ** _SHARE_POWER, table[:, candidates].T])
+    changes, relevance, messages = _nearest_changes(near)
+    edges = _edges_from(near, changes)
+    of_changes, of_people = change_features(near, changes), person_features(near)
+    weight = np.bincount(
+        edges.person, relevance[edges.change] * _SHORTLIST_WEIGHT[edges.type], len(near.people)
+    )
+    weight = weight + np.logical_or(of_people["is_mentioned"], of_people["is_on_work_item"])
+    shortlist = others[(-weight[others]).argsort(kind="stable")[:SHORTLIST_SIZE]]
+    # Everyone else shares one last row, so that shares are of all the work.
+    row = np.full(len(near.people), len(shortlist), np.int16)
+    row[shortlist] = np.arange(len(shortlist))
+    subgraph = Subgraph(
+        changes=np.vstack([messages, _table(of_changes, len(changes))]).T,
+        edges=edges._replace(person=row[edges.person]),
+        people=_table(of_people, len(near.people))[:, shortlist].T,
+    )
+    in_tenant = np.zeros(len(near.change_age), bool)
+    in_tenant[
+        near.link_change[(near.query.list_relation == Relation.IN_TENANT.value).repeat(near.list_length)]
+    ] = True
     return Evidence(
         query=near.query,
-        people=near.people[candidates],
-        features=features,
-        is_passing=_is_passing(near)[candidates],
-        open_reviews=open_reviews(near)[candidates],
-        usual_shares=usual_shares(near, similarity["tenant"] > 0)[candidates],
+        people=near.people[shortlist],
+        subgraph=subgraph,
+        is_passing=_is_passing(near)[shortlist],
+        open_reviews=open_reviews(near)[shortlist],
+        usual_shares=usual_shares(near, in_tenant)[shortlist],
         reviewers_per_change=reviewers_per_change(near),
-        feature_names=_names(tuple(similarity), tuple(personal)),
+        feature_names=_names(tuple(of_changes), tuple(of_people)),
+    )
+
+
+def _nearest_changes(near: Neighbourhood) -> tuple[Ints, Floats, Floats]:
+    """Return the past changes that share the most and are newest, with their relevance and messages."""
+    coverage, share = _list_weights(near)
+    edge_list = np.arange(len(coverage)).repeat(near.list_length)
+    newer = (near.list_length.cumsum() - 1)[edge_list] - np.arange(len(edge_list))
+    relevance = np.bincount(near.link_change, coverage[edge_list] / (newer + 8), len(near.change_age))
+    relevance /= 1 + near.change_age / 200
+    least = np.partition(relevance, -MAX_CHANGES)[-MAX_CHANGES] if len(relevance) > MAX_CHANGES else 0
+    changes = (relevance >= least).nonzero()[0][-MAX_CHANGES:]
+
+    column = _places(near, changes)[near.link_change]
+    (kept,) = (column >= 0).nonzero()
+    edge_list = edge_list[kept]
+    cell = _ROW_OF_RELATION[near.query.list_relation][edge_list] * len(changes) + column[kept]
+    weights = coverage[edge_list], share[edge_list], coverage[edge_list] / (newer[kept] + 1)
+    sums = [np.bincount(cell, weight, len(_RELATIONS) * len(changes)) for weight in weights]
+    messages = np.sqrt(np.concatenate(sums, dtype=np.float32))
+    return changes, relevance[changes], messages.reshape(-1, len(changes))
+
+
+def _list_weights(near: Neighbourhood) -> tuple[Floats, Floats]:
+    """Return two normalisations of each edge list: by its node's IDF, and by its recent degree."""
+    relation, count, age = near.query.list_relation, near.list_length, near.change_age
+    degree = near.sum_by_list(np.exp2(age / -FREQUENCY_HALF_LIFE_DAYS))
+    # A truncated edge list tells how common its node is by how far back it reaches.
+    span = age[near.link_change.take(near.list_start, mode="clip")]
+    rate = (count + 0.5) / np.where(count >= DEPTH[relation], span + 0.1, max(age.max(), 30))
+    idf = np.log1p(rate[relation == Relation.IN_TENANT.value] / rate)
+    return idf / np.bincount(relation, idf)[relation], 1 / ((degree + 0.5) * np.bincount(relation)[relation])
+
+
+def _edges_from(near: Neighbourhood, changes: Ints) -> PersonEdges:
+    """Return the edges from these changes to everyone but the new change's author."""
+    by_type = [getattr(near, name) for name in EDGE_TYPES]
+    change, person, age = map(np.concatenate, zip(*by_type, strict=True))
+    edge_type = np.arange(len(by_type), dtype=np.int16).repeat([len(events.age) for events in by_type])
+    change = _places(near, changes)[change]
+    (kept,) = ((change >= 0) & (person != near.author)).nonzero()
+    return PersonEdges(change[kept], person[kept], edge_type[kept], age[kept])
+
+
+def _places(near: Neighbourhood, changes: Ints) -> Ints:
+    """Return each of the neighbourhood's changes' place among these, or -1."""
+    places = np.full(len(near.change_age), -1, np.int16)
+    places[changes] = np.arange(len(changes))
+    return places
+
+
+def _table(features: Mapping[str, ArrayLike], length: int) -> Floats:
+    table = np.empty((len(features), length), np.float32)
+    for row, values in enumerate(features.values()):
+        table[row] = values
+    return table
+
+
+@cache
+def _names(of_changes: tuple[str, ...], of_people: tuple[str, ...]) -> tuple[str, ...]:
+    return (
+        *(f"{relation.name.lower()}/{message}" for message in MESSAGES for relation in _RELATIONS),
+        *(f"change/{name}" for name in of_changes),
+        *(f"person/{name}" for name in of_people),
     )
 
 
@@ -110,24 +180,3 @@ def _is_passing(near: Neighbourhood) -> Flags:
     acts, people = (near.writes, near.reviews, near.comments), len(near.people)
     person_days = np.unique(np.concatenate([age.astype(int) * people + person for _, person, age in acts]))
     return np.bincount(person_days % people, minlength=people) < MIN_ACTIVE_DAYS
-
-
-@cache
-def _names(measures: tuple[str, ...], personal: tuple[str, ...]) -> tuple[str, ...]:
-    return (*(f"{events}/{days}/{measure}" for events, days in VIEWS for measure in measures), *personal)
-
-
-def _shares(near: Neighbourhood, similarity: Floats) -> Floats:
-    """Sum each person's events, weighted by age and similarity, with a column for each view and measure."""
-    rows, columns, weights = [], [], []
-    for view, (name, half_life) in enumerate(VIEWS):
-        change, person, age = getattr(near, name)
-        (recent,) = (age < 20 * half_life).nonzero()
-        rows.append(person[recent] * len(VIEWS) + view)
-        columns.append(change[recent])
-        weights.append(np.exp2(age[recent] / -half_life))
-    cells = np.concatenate(rows), np.concatenate(columns)
-    events = coo_array(
-        (np.concatenate(weights), cells), shape=(len(near.people) * len(VIEWS), len(similarity))
-    )
-    return np.asarray(events @ similarity, np.float32).reshape(len(near.people), -1)

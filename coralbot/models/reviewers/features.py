@@ -1,7 +1,6 @@
-"""Features of each person as a reviewer: how recently, how much and at what hours they work.
+"""The features of the network's nodes: plain facts about each past change and each person.
 
-"Writes" are the changes that a person authored, and "whole" is similarity over all of a change's nodes.
-The half-lives with which past work fades in the main features are in `evidence`.
+"Writes" are the changes that a person authored. The features' names are stored with the weights.
 """
 
 from math import log, log1p
@@ -10,70 +9,75 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coralbot.domain.neighbourhood import Flags, Floats, Ints, Neighbourhood, PersonEvents
-from coralbot.models.reviewers.similarity import author_affinity
+from coralbot.domain.relations import lines_changed
 
 NEVER_DAYS = 2_000
 OPEN_REVIEW_DAYS = 14
 USUAL_SHARE_HALF_LIFE_DAYS = 45
 
 
-def reviewer_features(near: Neighbourhood, similarity: dict[str, Floats]) -> dict[str, ArrayLike]:
+def change_features(near: Neighbourhood, changes: Ints) -> dict[str, ArrayLike]:
+    """Return each feature's value for each of these past changes, or one for them all."""
+    age, authors = near.change_age[changes], near.change_author[changes]
+    files, own_files = np.log1p(near.file_count[changes]), log1p(near.query.file_count)
+    lines, own_lines = np.log1p(near.lines[changes]), log1p(lines_changed(near.query.change))
+    writes, reviews = np.log1p(near.write_counts), np.log1p(near.review_counts)
+    return {
+        "age": np.log(age + 0.003),
+        "age_in_months": np.log1p(age / 30),
+        "time_of_day": np.cos(2 * np.pi * age),
+        "is_open": near.is_open[changes],
+        "is_move": files == 0,
+        "files": files,
+        "own_files": own_files,
+        "files_difference": np.abs(files - own_files),
+        "lines": lines,
+        "own_lines": own_lines,
+        "title_length": np.log1p(near.title_length[changes]),
+        "reviewers": np.log1p(np.bincount(near.reviews.change, minlength=len(near.change_age))[changes]),
+        "author_writes": writes[authors],
+        "author_reviews": reviews[authors],
+        "own_author_writes": writes[near.author],
+        "own_author_reviews": reviews[near.author],
+    }
+
+
+def person_features(near: Neighbourhood) -> dict[str, ArrayLike]:
     """Return each feature's value for each of the neighbourhood's people, or one for them all."""
     reviews, writes, people = near.reviews, near.writes, len(near.people)
 
-    def total(events: PersonEvents, weight: Floats) -> Floats:
-        return np.asarray(np.bincount(events.person, weight, people), np.float64)
+    def count(events: PersonEvents, weight: Floats | None = None) -> Floats:
+        return np.asarray(np.log1p(np.bincount(events.person, weight, people)))
 
-    def maximum(events: PersonEvents, value: Floats) -> Floats:
-        highest = np.zeros(people, np.float32)
-        np.maximum.at(highest, events.person, value)
-        return highest
-
-    def best_match(events: PersonEvents, decayed: Floats, measure: str) -> Floats:
-        return 3 * maximum(events, similarity[measure][events.change] * decayed) ** 0.25
-
-    review_count, recency = np.log1p(near.review_counts[:-1]), np.exp2(reviews.age / -200)
-    opened = near.change_age[reviews.change]
-    delay, decayed = np.log(opened - reviews.age + 0.01), recency * recency
     since_write, since_review, since_comment = np.log(np.minimum(near.days_since, NEVER_DAYS) + 0.003)
+    since_first_review = np.zeros(people, np.float32)
+    np.maximum.at(since_first_review, reviews.person, reviews.age)
     return {
-        # These names are stored in bundles and in the shipped weights.
         "since_review": since_review,
         "since_write": since_write,
         "since_comment": since_comment,
-        "since_first_review": np.log1p(maximum(reviews, reviews.age)),
-        "reviews": review_count,
-        "recent_reviews": np.log1p(total(reviews, np.exp2(reviews.age / -45))),
+        "since_first_review": np.log1p(since_first_review),
+        "reviews": np.log1p(near.review_counts[:-1]),
+        "recent_reviews": count(reviews, _decayed(reviews.age, 45)),
         "writes": np.log1p(near.write_counts[:-1]),
+        "requests": count(near.requests),
+        "declines": count(near.declines),
         "open_reviews": np.log1p(open_reviews(near)),
-        "open_writes": np.log1p(total(writes, near.is_open[writes.change] * _decayed(writes.age, 5))),
-        "breadth": np.log1p(_authors_reviewed(near)) - review_count,
-        "slowness": total(reviews, (delay - delay.sum() / max(len(delay), 1)) * recency)
-        / (total(reviews, recency) + 2),
-        "devotion": np.log(author_affinity(near, similarity["author"]) + 0.003),
-        "best_review": best_match(reviews, decayed, "whole"),
-        "best_write": best_match(writes, np.exp2(writes.age / -100), "whole"),
-        "best_review_of_author": best_match(reviews, decayed, "author_and_whole"),
-        "best_review_by_title": best_match(reviews, decayed, "title"),
-        **{
-            f"streak_{name}": _streak(near, opened, similarity[name]) for name in ("author", "file", "folder")
-        },
+        "open_writes": count(writes, near.is_open[writes.change] * _decayed(writes.age, 5)),
         **_working_hours(near),
+        "is_mentioned": _is_among(near, near.query.mentioned),
+        "is_on_work_item": _is_among(near, near.query.on_work_items),
         "files": log(max(near.query.file_count, 1)),
-        "author_writes": log1p(np.count_nonzero(similarity["author"])),
-        "author_reviews": log1p(np.count_nonzero(similarity["reviewed_by_author"])),
+        "lines": log1p(lines_changed(near.query.change)),
+        "author_writes": log1p(near.write_counts[near.author]),
+        "author_reviews": log1p(near.review_counts[near.author]),
         "history": log1p(len(reviews.age)),
         "reviewers_per_change": log(reviewers_per_change(near)),
     }
 
 
-def _authors_reviewed(near: Neighbourhood) -> Ints:
-    """Count the different authors whom each person has reviewed."""
-    authors = len(near.people) + 1
-    pairs = np.sort(near.reviews.person * authors + near.reviewed_author)
-    is_first = np.ones(len(pairs), bool)
-    is_first[1:] = pairs[1:] != pairs[:-1]
-    return np.bincount(pairs.compress(is_first) // authors, minlength=len(near.people))
+def _is_among(near: Neighbourhood, nodes: list[int]) -> Flags | bool:
+    return np.isin(near.people, nodes) if nodes else False
 
 
 def _decayed(age: Floats, half_life: float) -> Floats:
@@ -99,14 +103,6 @@ def reviewers_per_change(near: Neighbourhood) -> float:
     counts = np.bincount(near.reviews.change, minlength=len(near.change_age)).astype(np.float32)
     weight = (counts > 0) / np.square(1 + near.change_age / 30)
     return float((weight @ counts + 4) / (weight.sum() + 3))
-
-
-def _streak(near: Neighbourhood, opened: Floats, weight: Floats) -> Floats:
-    """Score each person by their reviews of the last few similar changes, however old those are."""
-    (similar,) = (weight[near.reviews.change] > 0).nonzero()
-    ages = opened[similar]
-    rank = np.array(sorted(set(ages.tolist())), np.float32).searchsorted(ages)
-    return np.log1p(np.bincount(near.reviews.person[similar], 10 * 0.7**rank, len(near.people)))
 
 
 def _working_hours(near: Neighbourhood) -> dict[str, Floats]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -12,34 +11,47 @@ from coralbot.domain.neighbourhood import Flags, Floats
 from coralbot.models.bundles import open_bundle
 from coralbot.models.reviewers.coral import BUNDLE_KEYS, Coral
 from coralbot.models.reviewers.evidence import Evidence
-from coralbot.models.reviewers.head import Head, coral_inputs, default_head, feature_names
+from coralbot.models.reviewers.network import Network, default_network, feature_names, log_softmax
 
 PASSING_MARGIN = 0.1
-
-# The first release stored no feature names. This is the digest of those that its bundles were trained on.
-UNNAMED_FEATURES_DIGEST = "1a871f017ba8eff5586111c3fce25a550aa726b0e4d6ac0ebdcbfd900d474e95"
+MIN_PUBLISHED_SCORE = -8
 
 
 @dataclass(frozen=True)
 class Ranker:
-    """A reviewer model: the head, and Coral once it has been trained."""
+    """A reviewer model: the network and, after `train --recipe published`, the paper's own Coral."""
 
-    head: Head = field(default_factory=default_head)
+    network: Network = field(default_factory=default_network)
     coral: Coral | None = None
 
     def rank(
         self, evidence: Evidence, person_of: Callable[[int], Person]
     ) -> Iterator[tuple[int, Suggestion]]:
         """Yield each person's node and suggestion, best first. The suggestions have no reasons yet."""
-        scores = self.head.scores(evidence.features, coral_inputs(self.coral, evidence))
+        scores = self.network.scores(evidence.subgraph)
+        scores += published_inputs(self.coral, evidence) @ self.network.published
         scores = _with_passing_last(scores, evidence.is_passing)
-        probabilities = self.head.probabilities(scores, evidence.reviewers_per_change)
+        probabilities = self.network.probabilities(scores, evidence.reviewers_per_change)
         for row in np.argsort(-scores, kind="stable"):
             node = int(evidence.people[row])
             person = person_of(node)
             if may_review(person, evidence.query.change.author):
                 load = int(evidence.open_reviews[row]), float(evidence.usual_shares[row])
                 yield node, Suggestion(person, float(probabilities[row]), "", *load)
+
+
+def published_inputs(coral: Coral | None, evidence: Evidence) -> Floats:
+    """Return the published model's log-probability of each candidate, and whether it does not know them.
+
+    Zeros without that model, and in a public repository, as it may have learned from private ones.
+    """
+    inputs = np.zeros((len(evidence.people), 2), np.float32)
+    if coral is not None and evidence.query.change.repo.is_private:
+        scores = coral.score(evidence.query, evidence.people)
+        is_known = np.isfinite(scores)
+        inputs[is_known, 0] = np.maximum(log_softmax(scores[is_known]), MIN_PUBLISHED_SCORE) + 3
+        inputs[:, 1] = ~is_known
+    return inputs
 
 
 def _with_passing_last(scores: Floats, is_passing: Flags) -> Floats:
@@ -61,18 +73,8 @@ def _names(person: Person) -> set[str]:
 
 def read_bundle(path: Path) -> Ranker:
     with open_bundle(path) as archive:
-        head = Head(**{key.removeprefix("head."): archive[key] for key in archive if key.startswith("head.")})
-        coral = {name: archive[key] for name, key in BUNDLE_KEYS.items() if key in archive}
-        if not _has_current_features(archive) or _shapes(head) != _shapes(default_head()):
+        if "features" not in archive or archive["features"].tolist() != feature_names():
             raise UserError(f"{path} was trained on other features than this version of coralbot computes.")
-        return Ranker(head, Coral(**coral) if coral else None)
-
-
-def _has_current_features(archive: np.lib.npyio.NpzFile) -> bool:
-    if "features" in archive:
-        return bool(archive["features"].tolist() == feature_names())
-    return sha256("\n".join(feature_names()).encode()).hexdigest() == UNNAMED_FEATURES_DIGEST
-
-
-def _shapes(head: Head) -> list[tuple[int, ...]]:
-    return [array.shape for array in vars(head).values()]
+        network = Network(**{name: archive[f"network.{name}"] for name in vars(default_network())})
+        coral = {name: archive[key] for name, key in BUNDLE_KEYS.items() if key in archive}
+        return Ranker(network, Coral(**coral) if coral else None)

@@ -1,11 +1,11 @@
 """Reading pull requests, with what the bot did on each, from one or more tenants."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
 from coralbot.domain import Change, Person, Repo, Timestamp, UserError
+from coralbot.domain.values import person_with_key
 from coralbot.operations.report.survival import Wait
 from coralbot.storage.data_folder import Tenant
 from coralbot.storage.state import BotState
@@ -186,9 +186,7 @@ class _TenantReader:
     def _find_person(self, key: str) -> str:
         """Return the key of the person's node, which joins imported history and links to an account."""
         nodes = self._graph.nodes
-        found = (
-            nodes.find_identity(_person_with_key(each)) for each in (key, self._graph_keys.get(key, key))
-        )
+        found = (nodes.find_identity(person_with_key(each)) for each in (key, self._graph_keys.get(key, key)))
         if not (node := next(filter(None, found), None)):
             return key
         known = nodes.identity(node, Person)
@@ -200,10 +198,3 @@ class _TenantReader:
         nodes = self._graph.nodes
         node = nodes.find_identity(repo)
         return self._repos.get(nodes.identity(node, Repo).key) if node else None
-
-
-def _person_with_key(key: str) -> Person:
-    if account := re.fullmatch(r"([^@]*)#(\d+)", key):
-        return Person("", account[1], int(account[2]))
-    host, _, login = key.partition("@")
-    return Person(login, host)

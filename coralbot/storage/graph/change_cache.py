@@ -22,6 +22,7 @@ class ChangeColumns(NamedTuple):
     closed_at: Ints
     file_count: Ints  # 0 where all its files are moves.
     title_length: Ints
+    lines: Ints
     act_count: Ints
     first_act: Ints
 

@@ -21,6 +21,7 @@ from coralbot.domain.neighbourhood import (
 )
 from coralbot.domain.relations import (
     PERSON_RELATIONS,
+    REQUEST_RELATIONS,
     TARGET_KIND,
     NodeKind,
     Relation,
@@ -32,6 +33,7 @@ from coralbot.domain.relations import (
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of, unpack_edge
 from coralbot.storage.graph.nodes import UNKNOWN
+from coralbot.storage.graph.related import find_referenced, mentioned_people, work_item_people
 from coralbot.storage.graph.visibility import VisibleEdges
 
 MAX_FORMER_PATHS = 10
@@ -59,8 +61,23 @@ def find_query(graph: Graph, change: Change, now: Timestamp) -> Query:
             relations += [how.value] * len(some)
             found += nodes.find_each(TARGET_KIND[how], scope_of(how, repo), some)
             names += some
-    node, size = nodes.find(NodeKind.CHANGE, repo, str(change.number)), len(touched[Relation.CHANGES])
-    return Query(change, now, node, repo, author, size, np.array(relations), np.array(found), names)
+    for number in find_referenced(graph, change, now)[: NEIGHBOUR_LIMITS[Relation.REFERS_TO].nodes]:
+        relations.append(Relation.REFERS_TO)
+        found.append(nodes.find(NodeKind.CHANGE, repo, str(number)))
+        names.append(str(number))
+    return Query(
+        change=change,
+        now=now,
+        node=nodes.find(NodeKind.CHANGE, repo, str(change.number)),
+        repo=repo,
+        author=author,
+        file_count=len(touched[Relation.CHANGES]),
+        list_relation=np.array(relations),
+        list_node=np.array(found),
+        list_name=names,
+        mentioned=[nodes.find_identity(person) for person in mentioned_people(change)],
+        on_work_items=[nodes.find_identity(person) for person in work_item_people(change)],
+    )
 
 
 def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
@@ -79,8 +96,10 @@ def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
         order = (change * len(people) + person).argsort(kind="stable")
         change, relation, person, at = change[order], relation[order], person[order], at[order]
     age = _days(query.now - at)
-    by_relation = ((relation == how.value).nonzero()[0] for how in PERSON_RELATIONS)
-    writes, reviews, comments = (PersonEvents(change[some], person[some], age[some]) for some in by_relation)
+    by_relation = ((relation == how.value).nonzero()[0] for how in (*PERSON_RELATIONS, *REQUEST_RELATIONS))
+    writes, reviews, comments, requests, declines = (
+        PersonEvents(change[some], person[some], age[some]) for some in by_relation
+    )
     return Neighbourhood(
         query=query,
         people=people,
@@ -89,11 +108,14 @@ def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
         is_same_repo=columns.repo == query.repo,
         file_count=columns.file_count.astype(np.float32),
         title_length=columns.title_length.astype(np.float32),
+        lines=columns.lines.astype(np.float32),
         list_length=list_length,
         link_change=link_change,
         writes=writes,
         reviews=reviews,
         comments=comments,
+        requests=requests,
+        declines=declines,
     )
 
 
@@ -103,6 +125,8 @@ def _read_edge_lists(graph: Graph, query: Query) -> tuple[Ints, Ints]:
     keys = edge_list_key(query.list_node, query.list_relation).tolist()
     latest = edges_for(graph, query.change.repo).latest
     incoming = [latest(key, query.now, limit) for key, limit in zip(keys, (depth + 1).tolist(), strict=True)]
+    for place in (query.list_relation == Relation.REFERS_TO.value).nonzero()[0].tolist():
+        incoming[place] = array("q", [query.list_node.item(place)])
     for place, inherited in _from_former_paths(graph, query):
         incoming[place] = array("q", sorted({*incoming[place], *inherited})[-depth[place] - 1 :])
 

@@ -1,23 +1,64 @@
-"""Finding the change that a new one is stacked on, and the one that it reverts."""
+"""Finding what a new change points to: the changes that it cites, reverts or is stacked on, and people."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 
-from coralbot.domain import Change, Timestamp
-from coralbot.domain.relations import Relation
+from coralbot.domain import Change, Person, Timestamp
+from coralbot.domain.relations import NodeKind, Relation
 from coralbot.storage.database import AMONG, to_json
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.edges import edge_list_key, source_of
 
-# How many of the repository's latest changes are searched.
-MAX_PARENTS_SEARCHED = 200
+# How many of the author's latest changes are searched for a parent, and of the repository's for a revert.
+MAX_PARENTS_SEARCHED = 50
 MAX_REVERTED_SEARCHED = 2_000
+MAX_STACKED_ON_ONE = 30
+MAX_CITED = 10
+MAX_MENTIONED = 10
 
 # As git, GitHub and GitLab word a revert. A squashed commit's subject ends in its pull request's number.
 _REVERT_TITLE = re.compile(r'Revert "(?P<title>.+?)(?: \(#(?P<number>[0-9]{1,9})\))?"(?: \(#[0-9]+\))?')
 _REVERT_BODY = re.compile(
     r"^(?:This reverts merge request |Reverts )(?P<repo>[\w./-]*)[#!](?P<number>[0-9]{1,9})\b", re.MULTILINE
 )
+# "#12", "!12", "acme/api#12", or the address of a change on GitHub, GitLab or Gerrit.
+_CITATION = re.compile(r"(?:[#!]|/pull/|/-/merge_requests/|/\+/)([0-9]{1,9})\b")
+_MENTION = re.compile(r"@(?<![\w`/]@)(\w(?:[\w.-]{0,253}\w)?)")
+
+
+def find_referenced(graph: Graph, change: Change, now: Timestamp) -> list[int]:
+    """Return the numbers of the repository's earlier changes that this one builds on, reverts or cites."""
+    cited = (graph.change(change.repo, number) for number in _cited_numbers(change))
+    found = (find_parent(graph, change, now), find_reverted(graph, change, now), *cited)
+    numbers = (each.number for each in found if each and each.is_counted and each.created_at < now)
+    return [number for number in dict.fromkeys(numbers) if number != change.number]
+
+
+def _cited_numbers(change: Change) -> list[int]:
+    """Return the numbers in a change's text, but for those of linked issues and of other repositories."""
+    text, repo = f"{change.title}\n{change.body}", change.repo.name.lower()
+    issues = {change.repo.qualified(item.key).lower() for item in change.work_items}
+    numbers = []
+    for match in islice(_CITATION.finditer(text), MAX_CITED):
+        before = text[max(match.start() - len(repo), 0) : match.start()].lower()
+        if (before == repo or not before[-1:].isalnum()) and f"{repo}#{match[1]}" not in issues:
+            numbers.append(int(match[1]))
+    return numbers
+
+
+def mentioned_people(change: Change) -> list[Person]:
+    return [
+        Person(match[1], change.repo.host) for match in islice(_MENTION.finditer(change.body), MAX_MENTIONED)
+    ]
+
+
+def work_item_people(change: Change) -> list[Person]:
+    """Return the people of a change's linked issues. Another repository's issue may be private."""
+    own = f"{change.repo.name}#".lower()
+    items = (each for each in change.work_items if change.repo.is_private or each.key.lower().startswith(own))
+    return [person for item in items for person in item.people]
 
 
 def find_parent(graph: Graph, change: Change, now: Timestamp) -> Change | None:
@@ -25,16 +66,21 @@ def find_parent(graph: Graph, change: Change, now: Timestamp) -> Change | None:
 
     It must have the same author, or a fork's `main` or a release of `develop` would be everything's parent.
     """
-    if not change.base_branch or change.author is None:
+    if not change.base_branch or change.author is None or _has_long_lived_base(graph, change, now):
         return None
-    for other in _latest_with(
-        graph, change, "head_branch", change.base_branch, now + 1, MAX_PARENTS_SEARCHED
-    ):
+    written = edge_list_key(graph.nodes.find_identity(change.author), Relation.CREATES)
+    latest = graph.incoming.latest(written, now + 1, MAX_PARENTS_SEARCHED)
+    for other in _others_with(graph, change, latest, "head_branch", change.base_branch):
         is_open = other.closed_at is None or other.closed_at > now
-        has_same_author = other.author is not None and other.author.key == change.author.key
-        if is_open and has_same_author and other.base_branch != other.head_branch:
+        if is_open and other.base_branch != other.head_branch:
             return _as_known(other, now)
     return None
+
+
+def _has_long_lived_base(graph: Graph, change: Change, now: Timestamp) -> bool:
+    branch = graph.nodes.find(NodeKind.BRANCH, graph.nodes.find_identity(change.repo), change.base_branch)
+    earlier = graph.incoming.latest(edge_list_key(branch, Relation.TARGETS), now, MAX_STACKED_ON_ONE)
+    return len(earlier) == MAX_STACKED_ON_ONE
 
 
 def find_reverted(graph: Graph, change: Change, now: Timestamp) -> Change | None:
@@ -45,23 +91,28 @@ def find_reverted(graph: Graph, change: Change, now: Timestamp) -> Change | None
     elif in_title and in_title["number"]:
         found = graph.change(change.repo, int(in_title["number"]))
     elif in_title:
-        same_title = _latest_with(graph, change, "title", in_title["title"], now, MAX_REVERTED_SEARCHED)
-        found = next(iter(same_title), None)
+        in_repo = edge_list_key(graph.nodes.find_identity(change.repo), Relation.CONTAINS)
+        latest = graph.incoming.latest(in_repo, now, MAX_REVERTED_SEARCHED)
+        found = next(iter(_others_with(graph, change, latest, "title", in_title["title"])), None)
     else:
         return None
     is_earlier = found is not None and found.created_at < now and found.number != change.number
     return _as_known(found, now) if found and is_earlier else None
 
 
-def _latest_with(
-    graph: Graph, change: Change, field: str, value: str, before: Timestamp, limit: int
+def _others_with(
+    graph: Graph, change: Change, entries: Iterable[int], field: str, value: str
 ) -> list[Change]:
-    """Return the repository's other recent changes in which a field has this value, newest first."""
-    key = edge_list_key(graph.nodes.find_identity(change.repo), Relation.CONTAINS)
-    nodes = to_json([source_of(entry) for entry in graph.incoming.latest(key, before, limit)])
-    sql = f"""SELECT node FROM changes WHERE node {AMONG} AND json_extract(record, ?) = ?
-              ORDER BY created_at DESC"""
-    found = (graph.change_at(node) for (node,) in graph.db.execute(sql, [nodes, f"$.{field}", value]))
+    """Return the repository's other changes on an edge list in which a field has this value, newest first."""
+    sql = f"""SELECT node FROM changes CROSS JOIN nodes ON id = node
+              WHERE node {AMONG} AND json_extract(record, ?) = ? AND scope = ? ORDER BY created_at DESC"""
+    values = (
+        to_json(list(map(source_of, entries))),
+        f"$.{field}",
+        value,
+        graph.nodes.find_identity(change.repo),
+    )
+    found = (graph.change_at(node) for (node,) in graph.db.execute(sql, values))
     return [each for each in found if each and each.number != change.number]
 
 

@@ -157,3 +157,10 @@ def create_label_names(db: Database) -> None:
             until INTEGER NOT NULL,  -- the latest possible time, for the name that it has now
             PRIMARY KEY (repo, id, name)
         )""")
+
+
+@migrations()
+def add_lines_to_digests(db: Database) -> None:
+    """The lines changed go before the last number. They are 0, for unknown, in what was stored so far."""
+    db.conn.create_function("with_lines", 1, lambda facts: facts[:-4] + bytes(4) + facts[-4:])
+    db.execute("UPDATE digests SET facts = with_lines(facts)")

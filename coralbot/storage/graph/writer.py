@@ -11,7 +11,16 @@ import msgspec
 from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkItem
-from coralbot.domain.relations import TARGET_KIND, NodeKind, Relation, participation, scope_of, touched_names
+from coralbot.domain.relations import (
+    TARGET_KIND,
+    NodeKind,
+    Relation,
+    lines_changed,
+    participation,
+    requests_and_declines,
+    scope_of,
+    touched_names,
+)
 from coralbot.domain.words import sentences, words
 from coralbot.storage.database import AMONG, to_json
 from coralbot.storage.graph.completion import with_item_people, with_stored_facts, with_stored_participants
@@ -125,7 +134,7 @@ class GraphWriter:
         last_seen: dict[str, tuple[Person, Timestamp]] = {}
         for change in changes:
             seen_at = _seen_at(change)
-            for _, person, at in participation(self._rules.accounts.applied(change)):
+            for _, person, at in _edges_to_people(self._rules.accounts.applied(change)):
                 key = person.key
                 first_act[key] = min(at, first_act.get(key, at))
                 if key not in last_seen or seen_at >= last_seen[key][1]:
@@ -195,8 +204,9 @@ class GraphWriter:
 
         files = set(touched[Relation.CHANGES])
         is_only_a_move = files.issubset(chain.from_iterable(change.renames))
-        sizes = 0 if is_only_a_move else len(files), len(touched[Relation.TITLE_WORD]), len(acts)
-        digest = array("I", (repo, opened, closed, *sizes)).tobytes(), array("q", sorted(acts)).tobytes()
+        sizes = 0 if is_only_a_move else len(files), len(touched[Relation.TITLE_WORD]), lines_changed(change)
+        facts = array("I", (repo, opened, closed, *sizes, len(acts)))
+        digest = facts.tobytes(), array("q", sorted(acts)).tobytes()
         self._db.execute("REPLACE INTO digests (node, facts, acts) VALUES (?, ?, ?)", (node, *digest))
 
         self._db.execute("DELETE FROM renames WHERE change = ?", (node,))
@@ -257,10 +267,14 @@ def read_changes(db: Connection, nodes: Iterable[int]) -> dict[int, Change]:
     return {node: msgspec.json.decode(record, type=Change) for node, record in rows}
 
 
+def _edges_to_people(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
+    return participation(change) + requests_and_declines(change)
+
+
 def _acts_of(change: Change, people: dict[str, int]) -> set[int]:
     """Return a change's edges to people. Linked identities never review each other, and review once."""
     acts, author, reviewers = set(), None, set()
-    for how, person, at in participation(change):
+    for how, person, at in _edges_to_people(change):
         node = people[person.key]
         if node == author or (how is Relation.REVIEWS and node in reviewers):
             continue

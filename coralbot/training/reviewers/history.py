@@ -1,7 +1,6 @@
 """Reading training examples and Coral's graph as they stood at past moments."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 
@@ -9,38 +8,38 @@ import numpy as np
 
 from coralbot.domain import Change, Person, Timestamp
 from coralbot.domain.neighbourhood import Edges, Ints, Query
-from coralbot.domain.relations import NodeKind, Relation
+from coralbot.domain.relations import Relation
+from coralbot.domain.values import person_with_key
 from coralbot.models.reviewers.evidence import Evidence, gather_evidence
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.bulk_reads import read_edges, read_sentences
 from coralbot.storage.graph.neighbourhoods import find_query, read_neighbourhood
+from coralbot.training.exposure import NO_EXPOSURES, Exposures
 from coralbot.training.reviewers.coral_graph import CoralGraph, build_coral_graph
 from coralbot.training.reviewers.recipes import WORD_WORD, Recipe
 
-Unexposed = Callable[[Change], bool] | None
-
-MAX_CACHED_CHANGES = 10_000
+MAX_CACHED_CHANGES = 6_500
 
 
 @dataclass(frozen=True)
 class TrainingExample:
-    """A change as it was opened, and those who had reviewed it by the time of training."""
+    """A change as it was opened, and those who had reviewed it by the time of training.
+
+    `named` are those whom the bot named before they reviewed, if they did.
+    """
 
     query: Query
     reviewers: list[int]
+    named: list[int]
 
 
 class HistoryView:
-    """A cached view of a graph's past. Only the given `changes` become training examples."""
+    """A cached view of a graph's past."""
 
-    def __init__(self, graph: Graph, changes: Iterable[Change]) -> None:
+    def __init__(self, graph: Graph, exposures: Exposures = NO_EXPOSURES) -> None:
         self.graph = graph
+        self._exposures = exposures
         self._node_of = cache(graph.nodes.find_identity)
-        self._reviewed = sorted(
-            (each.created_at, graph.nodes.find(NodeKind.CHANGE, self._node_of(each.repo), str(each.number)))
-            for each in changes
-            if each.reviews and each.is_counted
-        )
         # One training after another asks about mostly the same changes.
         self._change_at = lru_cache(MAX_CACHED_CHANGES)(graph.change_at)
         self.at_opening = lru_cache(MAX_CACHED_CHANGES)(
@@ -60,28 +59,31 @@ class HistoryView:
     def reviewers_between(self, since: Timestamp, before: Timestamp) -> Ints:
         return self._reviews.target[slice(*np.searchsorted(self._reviews.at, (since, before)))]
 
-    def examples(self, before: Timestamp, limit: int, unexposed: Unexposed = None) -> list[TrainingExample]:
+    def examples(self, before: Timestamp, limit: int) -> list[TrainingExample]:
         """Return the newest changes that had a review before this time, oldest first."""
         examples: list[TrainingExample] = []
-        for _, change in self._newest_first(0, before):
+        for _, change in self._newest_first(before):
             if len(examples) == limit:
                 break
-            reviewers = [self._node_of(person) for person, at in change.reviewers.items() if at < before]
-            if reviewers and (unexposed is None or unexposed(change)):
-                examples.append(TrainingExample(self.at_opening(change), reviewers))
+            if reviewers := [self._node_of(each) for each, at in change.reviewers.items() if at < before]:
+                examples.append(TrainingExample(self.at_opening(change), reviewers, self._named_on(change)))
         return examples[::-1]
 
-    def coral_graph(self, recipe: Recipe, before: Timestamp, unexposed: Unexposed = None) -> CoralGraph:
-        since = recipe.since(before)
-        edges = read_edges(self.graph, since, before, recipe.relations)
-        needs_text = WORD_WORD in recipe.edge_types
-        text = read_sentences(self.graph, since, before) if needs_text else np.zeros(0, int)
-        changes = self._newest_first(since, before)
-        exposed = [node for node, change in changes if not unexposed(change)] if unexposed else []
+    def _named_on(self, change: Change) -> list[int]:
+        if self._exposures.is_unexposed(change):
+            return []
+        return [self._node_of(person_with_key(key)) for key in self._exposures.exposed(change)]
+
+    def coral_graph(self, recipe: Recipe, before: Timestamp) -> CoralGraph:
+        edges = read_edges(self.graph, 0, before, recipe.relations)
+        text = read_sentences(self.graph, 0, before) if WORD_WORD in recipe.edge_types else np.zeros(0, int)
+        changes = self._newest_first(before) if self._exposures.named else ()
+        exposed = [node for node, change in changes if not self._exposures.is_unexposed(change)]
         return build_coral_graph(edges, text, recipe, before, exposed)
 
-    def _newest_first(self, since: Timestamp, before: Timestamp) -> Iterator[tuple[int, Change]]:
-        start, end = bisect_left(self._reviewed, (since,)), bisect_left(self._reviewed, (before,))
-        for _, node in reversed(self._reviewed[start:end]):
-            if change := self._change_at(node):
+    def _newest_first(self, before: Timestamp) -> Iterator[tuple[int, Change]]:
+        """Yield the reviewed changes that count, reading no more of a long history than is asked for."""
+        sql = "SELECT node FROM changes WHERE created_at < ? ORDER BY created_at DESC, node DESC"
+        for (node,) in self.graph.db.execute(sql, (before,)):
+            if (change := self._change_at(node)) and change.reviews and change.is_counted:
                 yield node, change

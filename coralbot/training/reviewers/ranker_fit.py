@@ -2,151 +2,134 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from coralbot.domain import Timestamp, UserError
 from coralbot.exporters.bundle import write_bundle
 from coralbot.models.bundles import BundleOrigin
 from coralbot.models.reviewers.coral import Coral
-from coralbot.models.reviewers.head import Head, default_head
+from coralbot.models.reviewers.network import Network, Subgraph, default_network
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.storage.graph import Graph
 from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.snapshots import TrainingInputs
-from coralbot.training.device import device_name
+from coralbot.training.device import device_name, training_device
 from coralbot.training.exposure import Exposures
 from coralbot.training.holdout import MIN_REVIEWER_EXAMPLES
-from coralbot.training.probes import shortlist_for
-from coralbot.training.reviewers.coral_fit import CoralFit, fit_coral
-from coralbot.training.reviewers.coral_graph import CoralGraph
-from coralbot.training.reviewers.head_fit import (
+from coralbot.training.probes import subgraph_for
+from coralbot.training.reviewers.coral_fit import fit_coral
+from coralbot.training.reviewers.history import HistoryView, TrainingExample
+from coralbot.training.reviewers.network import Batch, batch_scores
+from coralbot.training.reviewers.network_fit import (
     BATCH_SIZE,
     FitSettings,
-    HeadInput,
-    batch_scores,
-    fit_head,
-    head_input_of,
+    NetworkInput,
+    fit_network,
+    network_input_of,
+    tensors_of,
 )
-from coralbot.training.reviewers.history import HistoryView, TrainingExample, Unexposed
 from coralbot.training.reviewers.recipes import Recipe
 
 MAX_EXAMPLES = 4_000
 EXAMPLE_HALF_LIFE = 2_000
-HEAD_EPOCHS = 4
-HEAD_LEARNING_RATE = 0.0012
-VALIDATION_SHARE = 0.25
+EPOCHS = 3
+MIN_STEPS = 20
+LEARNING_RATE = 0.001
+# The share of the examples from which the network learns how far to trust the published model.
+PUBLISHED_SHARE = 0.25
+# Without its graph layers the head has to learn afresh, so it gets more and larger steps.
+WITHOUT_GRAPH_LAYERS = FitSettings(400, 0.006, augment=Subgraph.without_edges)
 
 
 @dataclass(frozen=True)
 class TrainedRanker:
-    """A ranker, with the number of its training examples and of Coral's epochs."""
+    """A ranker, with the number of its training examples and of its epochs."""
 
     ranker: Ranker
     example_count: int
-    coral_epochs: int = 0
+    epochs: int = 0
 
 
 def fit_ranker(
     history: HistoryView,
     before: Timestamp,
-    recipe: Recipe | None,
+    recipe: Recipe | None = None,
     report: Callable[[str], object] = lambda _: None,
-    *,
-    unexposed: Unexposed = None,
 ) -> TrainedRanker:
-    """Fit Coral and the head, or with no recipe the head alone. With too few examples, fit nothing.
-
-    Only `unexposed` changes are examples: where the bot named the reviewers, it would learn from itself.
-    """
-    examples = history.examples(before, MAX_EXAMPLES, unexposed)
+    """Tune the shipped weights, and with a recipe add the paper's model. With too few examples, do nothing."""
+    examples = history.examples(before, MAX_EXAMPLES)
     if len(examples) < MIN_REVIEWER_EXAMPLES:
         return TrainedRanker(Ranker(), len(examples))
     if recipe is None:
-        return TrainedRanker(Ranker(_tune_head(history, examples, None, before)), len(examples))
+        report(f"Tuning the network on {len(examples):,} changes")
+        return TrainedRanker(Ranker(_tune(_inputs(history, examples))), len(examples), EPOCHS)
 
-    # The head would overrate a Coral that had seen its targets, so it learns from one that has not.
-    report("Training Coral without the newest changes")
-    graph_before = partial(history.coral_graph, recipe, unexposed=unexposed)
-    validation_fit, cut = _validation_fit(graph_before, examples, recipe)
-    report("Fitting the head")
-    head = _tune_head(history, examples, validation_fit.coral if validation_fit else None, cut)
-    report("Training Coral on everything")
-    final = _fit_final(graph_before(before), recipe, validation_fit)
-    if final is None:
-        return TrainedRanker(Ranker(head), len(examples))
-    return TrainedRanker(Ranker(head, final.coral), len(examples), final.epochs)
-
-
-def fit_coral_alone(history: HistoryView, before: Timestamp, recipe: Recipe) -> Coral | None:
-    examples = history.examples(before, MAX_EXAMPLES)
-    graph_before = partial(history.coral_graph, recipe)
-    has_validation_fit = examples and recipe.objective == "reviewers"
-    validation_fit = _validation_fit(graph_before, examples, recipe)[0] if has_validation_fit else None
-    final = _fit_final(graph_before(before), recipe, validation_fit)
-    return final.coral if final else None
+    # The network would overrate a model that had seen its targets, so it learns from one that has not.
+    report("Training the published model without the newest changes")
+    cut = examples[-int(len(examples) * PUBLISHED_SHARE)].query.now
+    early = fit_coral(history.coral_graph(recipe, cut), recipe)
+    report(f"Tuning the network on {len(examples):,} changes")
+    network = _tune(_inputs(history, examples, early.coral if early else None, cut))
+    report("Training the published model on everything")
+    if final := fit_coral(history.coral_graph(recipe, before), recipe):
+        return TrainedRanker(Ranker(network, final.coral), len(examples), final.epochs)
+    return TrainedRanker(Ranker(network), len(examples))
 
 
-def _validation_fit(
-    graph_before: Callable[[Timestamp], CoralGraph], examples: list[TrainingExample], recipe: Recipe
-) -> tuple[CoralFit | None, Timestamp]:
-    """Fit Coral with early stopping on the newest examples, and return it with their start time."""
-    validation = examples[-max(1, int(len(examples) * VALIDATION_SHARE)) :]
-    cut = validation[0].query.now
-    return fit_coral(graph_before(cut), recipe, validation), cut
+def fit_without_graph_layers(history: HistoryView, before: Timestamp) -> Ranker:
+    """Fit the same network with no messages reaching people, to show what the graph layers add."""
+    shipped = default_network()
+    start = replace(shipped, edge_weights=np.full_like(shipped.edge_weights, -np.inf))
+    inputs = _inputs(history, history.examples(before, MAX_EXAMPLES))
+    return Ranker(fit_network(start, inputs, _recency(inputs), WITHOUT_GRAPH_LAYERS) if inputs else start)
 
 
-def _fit_final(graph: CoralGraph, recipe: Recipe, validation_fit: CoralFit | None) -> CoralFit | None:
-    if validation_fit and recipe.objective == "reviewers":
-        recipe = replace(recipe, max_epochs=validation_fit.epochs)
-    return fit_coral(graph, recipe)
-
-
-def _tune_head(
-    history: HistoryView, examples: list[TrainingExample], coral: Coral | None, coral_since: Timestamp
-) -> Head:
-    inputs = [
-        head_input_of(evidence, example.reviewers, coral if example.query.now >= coral_since else None)
-        for example in examples
-        if (evidence := history.evidence(example.query))
+def _inputs(
+    history: HistoryView, examples: list[TrainingExample], coral: Coral | None = None, since: Timestamp = 0
+) -> list[NetworkInput]:
+    return [
+        network_input_of(evidence, each.reviewers, each.named, coral if each.query.now >= since else None)
+        for each in examples
+        if (evidence := history.evidence(each.query))
     ]
+
+
+def _tune(inputs: list[NetworkInput]) -> Network:
     if not inputs:
-        return default_head()
-    importance = np.exp2(np.arange(-len(inputs), 0, dtype=np.float32) / EXAMPLE_HALF_LIFE)
-    settings = FitSettings(max(20, HEAD_EPOCHS * len(inputs) // BATCH_SIZE), HEAD_LEARNING_RATE)
-    return fit_head(default_head(), inputs, importance, settings)
+        return default_network()
+    settings = FitSettings(max(MIN_STEPS, EPOCHS * len(inputs) // BATCH_SIZE), LEARNING_RATE)
+    return fit_network(default_network(), inputs, _recency(inputs), settings)
+
+
+def _recency(inputs: list[NetworkInput]) -> np.ndarray:
+    return np.exp2(np.arange(-len(inputs), 0) / EXAMPLE_HALF_LIFE)
 
 
 def train_reviewers(
     graph: Graph,
     training_inputs: TrainingInputs,
-    recipe: Recipe,
+    recipe: Recipe | None,
     out: Path,
     progress: Callable[[str], object],
 ) -> TrainedRanker:
     """Train a tenant's reviewer model, and write its bundle to `out`."""
     before = training_inputs.learn_before[ModelKind.REVIEWERS]
-    progress(f"Reading {graph.count_changes():,} changes, to train on the {device_name()}")
+    progress(f"Reading the newest of {graph.count_changes():,} changes, to train on the {device_name()}")
     with graph.snapshot():
-        history = HistoryView(graph, graph.iter_changes())
-        unexposed = Exposures(training_inputs.named).is_unexposed
-        trained = fit_ranker(history, before, recipe, progress, unexposed=unexposed)
+        trained = fit_ranker(HistoryView(graph, Exposures(training_inputs.named)), before, recipe, progress)
     if trained.example_count < MIN_REVIEWER_EXAMPLES:
         raise UserError(
-            f"Training needs {MIN_REVIEWER_EXAMPLES} reviewed changes on which the bot named nobody, "
-            f"besides the validation set, and found {trained.example_count}."
+            f"Training needs {MIN_REVIEWER_EXAMPLES} reviewed changes besides the validation set, "
+            f"and found {trained.example_count}."
         )
-    probe = _probe_scores(trained.ranker.head)
+    probe = _probe_scores(trained.ranker.network)
     origin = BundleOrigin(ModelKind.REVIEWERS, training_inputs.lineage, before, device_name(), probe)
     write_bundle(trained.ranker, out, origin)
     return trained
 
 
-def _probe_scores(head: Head) -> list[float]:
-    features, coral = shortlist_for(head)
-    example = HeadInput(features, coral, np.zeros(len(features), bool), 0, 1, ())
-    weights = {name: torch.tensor(array) for name, array in vars(head).items()}
-    return batch_scores(weights, [example])[0].tolist()
+def _probe_scores(network: Network) -> list[float]:
+    device = training_device()
+    return batch_scores(tensors_of(network, device), Batch.of([subgraph_for(network)], device))[0].tolist()
