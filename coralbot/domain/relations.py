@@ -154,7 +154,7 @@ def participation(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
 def requests_and_declines(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
     """Who was asked to review a change, and whose request was removed before they had reviewed.
 
-    A bot's requests do not count, or the ranker would learn from its own.
+    What a bot requests or removes does not count, or the ranker would learn from its own.
     """
     if not change.requests or not change.is_counted:
         return []
@@ -165,7 +165,9 @@ def requests_and_declines(change: Change) -> list[tuple[Relation, Person, Timest
             continue
         if not (request.by and request.by.is_bot):
             acts.append((Relation.REQUESTS, request.user, request.at))
-        if request.removed_at and request.removed_at < reviewed_at.get(request.user.key, LATEST_TIME):
+        is_removed_by_bot = request.removed_by is not None and request.removed_by.is_bot
+        first_review = reviewed_at.get(request.user.key, LATEST_TIME)
+        if request.removed_at and request.removed_at < first_review and not is_removed_by_bot:
             acts.append((Relation.DECLINED_BY, request.user, request.removed_at))
     return [(relation, person, max(at, change.created_at)) for relation, person, at in acts]
 

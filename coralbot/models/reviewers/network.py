@@ -48,7 +48,7 @@ class Subgraph(NamedTuple):
     people: Floats
 
     def adjacency(self, rows: int) -> tuple[Floats, Ints, Ints]:
-        """Return the values, rows and columns of a matrix with a block of rows for each type and age basis."""
+        """Return a matrix's values, rows and columns, with a block of rows for each type and age basis."""
         change, person, edge_type, age = self.edges
         row = edge_type * (AGE_BASES * rows) + person
         values = np.concatenate([np.ones_like(age), FRESH_DAYS / (age + FRESH_DAYS)])

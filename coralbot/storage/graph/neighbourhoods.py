@@ -33,7 +33,7 @@ from coralbot.domain.relations import (
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of, unpack_edge
 from coralbot.storage.graph.nodes import UNKNOWN
-from coralbot.storage.graph.related import find_referenced, mentioned_people, work_item_people
+from coralbot.storage.graph.related import find_referenced, mentioned_people
 from coralbot.storage.graph.visibility import VisibleEdges
 
 MAX_FORMER_PATHS = 10
@@ -76,7 +76,7 @@ def find_query(graph: Graph, change: Change, now: Timestamp) -> Query:
         list_node=np.array(found),
         list_name=names,
         mentioned=[nodes.find_identity(person) for person in mentioned_people(change)],
-        on_work_items=[nodes.find_identity(person) for person in work_item_people(change)],
+        on_work_items=[nodes.find_identity(person) for item in change.work_items for person in item.people],
     )
 
 

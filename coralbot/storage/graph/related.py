@@ -54,13 +54,6 @@ def mentioned_people(change: Change) -> list[Person]:
     ]
 
 
-def work_item_people(change: Change) -> list[Person]:
-    """Return the people of a change's linked issues. Another repository's issue may be private."""
-    own = f"{change.repo.name}#".lower()
-    items = (each for each in change.work_items if change.repo.is_private or each.key.lower().startswith(own))
-    return [person for item in items for person in item.people]
-
-
 def find_parent(graph: Graph, change: Change, now: Timestamp) -> Change | None:
     """Return the open change whose head is this one's base.
 

@@ -23,9 +23,13 @@ BATCH_SIZE = 64
 ANY_REVIEWER_SHARE = 0.3
 # For the few weights that start with no fitted value.
 FAST_LEARNING_RATE = 0.1
-MAX_CALIBRATION_EXAMPLES = 10_000
+MAX_CALIBRATION_EXAMPLES = 4_000
 CALIBRATION_REGULARISATION = 20
-_FIXED = ("change_centre", "change_scale", "centre", "scale", "calibration")
+_LEARNED = (
+    ("change_hidden", "change_out", "change_skip", "first", "second", "second_from_rivals"),
+    ("change_hidden_bias", "edge_weights", "direct", "first_bias", "second_bias", "last"),
+    ("published", "influence"),
+)
 
 
 class NetworkInput(NamedTuple):
@@ -72,37 +76,35 @@ def fit_network(
     device, rng = training_device(), np.random.default_rng(seed)
     weights = tensors_of(start, device)
     weights["influence"] = torch.zeros(2, device=device)
-    fast = [weights[name].requires_grad_() for name in ("published", "influence")]
-    matrices = [
-        weights[name].requires_grad_()
-        for name in ("change_hidden", "change_out", "change_skip", "first", "second", "second_from_rivals")
-    ]
-    vectors = [
-        each.requires_grad_()
-        for name, each in weights.items()
-        if name not in _FIXED and not each.requires_grad
-    ]
-    groups: list[dict[str, object]] = [
-        {"params": matrices, "weight_decay": settings.weight_decay},
-        {"params": vectors},
-        {"params": fast},
-    ]
-    optimiser = torch.optim.AdamW(groups, weight_decay=0)
-    rates = [settings.learning_rate, settings.learning_rate, FAST_LEARNING_RATE]
-    schedule = OneCycleLR(optimiser, rates, settings.steps, pct_start=0.1, cycle_momentum=False)
+    schedules = _schedules(weights, settings)
     chances = importance.astype(float) / importance.astype(float).sum()
     for rows in rng.choice(len(examples), (settings.steps, BATCH_SIZE), p=chances):
         batch = [examples[row] for row in rows]
         inputs = Batch.of([settings.augment(example.subgraph) for example in batch], device)
         published = padded([example.published for example in batch], device) @ weights["published"]
-        optimiser.zero_grad()
         torch.autograd.backward(_loss(batch_scores(weights, inputs) + published, batch, weights["influence"]))
-        torch.nn.utils.clip_grad_norm_(matrices, 1)
-        optimiser.step()
-        schedule.step()
+        for schedule in schedules:
+            schedule.optimizer.step()
+            schedule.optimizer.zero_grad()
+            schedule.step()
     network = Network(**{name: weights[name].detach().cpu().numpy() for name in vars(start)})
     sample = rng.choice(len(examples), min(len(examples), MAX_CALIBRATION_EXAMPLES), p=chances)
     return _calibrate(network, [examples[row] for row in sample if not examples[row].is_named.any()])
+
+
+def _schedules(weights: Weights, settings: FitSettings) -> list[OneCycleLR]:
+    """Return a schedule for each optimiser: Muon for the layers' matrices, and Adam for the rest."""
+    matrices, vectors, new = ([weights[name].requires_grad_() for name in names] for names in _LEARNED)
+    muon = torch.optim.Muon(matrices, weight_decay=settings.weight_decay, adjust_lr_fn="match_rms_adamw")
+    rates = {
+        muon: settings.learning_rate,
+        torch.optim.Adam(vectors): settings.learning_rate,
+        torch.optim.Adam(new): FAST_LEARNING_RATE,
+    }
+    return [
+        OneCycleLR(optimiser, rate, settings.steps, pct_start=0.1, cycle_momentum=False)
+        for optimiser, rate in rates.items()
+    ]
 
 
 def tensors_of(network: Network, device: torch.device) -> Weights:

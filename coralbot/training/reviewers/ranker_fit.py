@@ -58,7 +58,7 @@ def fit_ranker(
     recipe: Recipe | None = None,
     report: Callable[[str], object] = lambda _: None,
 ) -> TrainedRanker:
-    """Tune the shipped weights, and with a recipe add the paper's model. With too few examples, do nothing."""
+    """Tune the shipped weights, and with a recipe add the paper's model. Too few examples fit nothing."""
     examples = history.examples(before, MAX_EXAMPLES)
     if len(examples) < MIN_REVIEWER_EXAMPLES:
         return TrainedRanker(Ranker(), len(examples))
