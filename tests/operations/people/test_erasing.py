@@ -24,6 +24,7 @@ from coralbot.storage import database
 from coralbot.storage.data_folder import Tenant
 from coralbot.storage.files import try_job_lock
 from coralbot.storage.graph import Graph, retention
+from coralbot.storage.graph.labels import put_label_names
 from coralbot.storage.graph.people import activity_of
 from coralbot.storage.model_registry import ModelKind
 from tests.changes import API, change, day, graph_of
@@ -78,6 +79,8 @@ def local(data):
     tenant = data.tenant("local")
     tenant.graph.put_changes(history())
     tenant.graph.put_label_descriptions(API, [Term(f"for/{LOGIN}", ""), Term("bug", f"Goes to @{LOGIN}")])
+    for at, name in enumerate([f"for/{LOGIN}", "for/someone"]):
+        put_label_names(tenant.graph, API, {1: name}, at)
     return tenant
 
 
