@@ -1,4 +1,4 @@
-"""Time an epoch of Coral against the same network on PyG's RGCNConv, and check that their outputs are equal.
+"""Time an epoch of the published model against PyG's RGCNConv, and check that their outputs are equal.
 
 With no HISTORY, 13,000 changes are generated.
 """
@@ -23,7 +23,7 @@ from benchmarks.figures import Figure, echo_figures, histories
 from benchmarks.ranking import Clock, clock_option
 from coralbot.domain.relations import NodeKind
 from coralbot.storage.graph import Graph
-from coralbot.training.reviewers.coral_fit import link_loss, reviewer_loss, step
+from coralbot.training.reviewers.coral_fit import link_loss, step
 from coralbot.training.reviewers.coral_graph import CoralGraph
 from coralbot.training.reviewers.coral_network import (
     Adjacency,
@@ -33,7 +33,7 @@ from coralbot.training.reviewers.coral_network import (
     build_adjacencies,
 )
 from coralbot.training.reviewers.history import HistoryView
-from coralbot.training.reviewers.recipes import RECIPES, Recipe
+from coralbot.training.reviewers.recipes import PUBLISHED
 
 EPOCHS = 7
 
@@ -56,51 +56,32 @@ class ConvLayer(nn.Module):
         self._edges: dict[str, tuple[Tensor, Tensor]] = {}
         self.convs = nn.ModuleDict()
 
-    def forward(
-        self, x: Embeddings, adjacencies: list[Adjacency], kind: NodeKind, size: int, rows: None = None
-    ) -> Tensor:
-        if rows is not None:
-            raise click.ClickException("This history is so large that epochs sample it, and RGCNConv cannot.")
-        adjacencies = [
-            adjacency for adjacency in adjacencies if adjacency.receiver is kind and adjacency.sender in x
-        ]
-        own = x[kind] if kind in x else torch.zeros(size, len(self._weights[kind.name]))
+    def forward(self, x: Embeddings, adjacencies: list[Adjacency], kind: NodeKind) -> Tensor:
+        adjacencies, name = [each for each in adjacencies if each.receiver is kind], kind.name
         senders = list(dict.fromkeys(adjacency.sender for adjacency in adjacencies))
-        name = " ".join([kind.name, str(kind in x), *(adjacency.name for adjacency in adjacencies)])
         if name not in self.convs:
             starts = accumulate((len(x[sender]) for sender in senders), initial=0)
-            self._build(name, kind, kind in x, adjacencies, dict(zip(senders, starts, strict=False)))
+            self._build(kind, adjacencies, dict(zip(senders, starts, strict=False)))
         self.convs[name].edge_weights = (adjacency.matrix.weight for adjacency in adjacencies)
-        sent = torch.cat([own[:0], *(x[sender] for sender in senders)])
-        return self.convs[name]((sent, own), *self._edges[name])
+        sent = torch.cat([x[kind][:0], *(x[sender] for sender in senders)])
+        return self.convs[name]((sent, x[kind]), *self._edges[name])
 
-    def _build(
-        self,
-        name: str,
-        kind: NodeKind,
-        has_own: bool,
-        adjacencies: list[Adjacency],
-        starts: dict[NodeKind, int],
-    ) -> None:
+    def _build(self, kind: NodeKind, adjacencies: list[Adjacency], starts: dict[NodeKind, int]) -> None:
         root = self._weights[kind.name]
-        conv = self.convs[name] = WeightedConv(
-            *root.shape, len(adjacencies), aggr="add", root_weight=has_own, bias=False
-        )
+        conv = self.convs[kind.name] = WeightedConv(*root.shape, len(adjacencies), aggr="add", bias=False)
         pairs, types = [torch.zeros(2, 0, dtype=torch.long)], [torch.zeros(0, dtype=torch.long)]
         for number, adjacency in enumerate(adjacencies):
             conv.weight.data[number] = self._weights[adjacency.name]
             receiver, sender = adjacency.matrix.edges.as_tensor().long()
             pairs.append(torch.stack([sender + starts[adjacency.sender], receiver]))
             types.append(torch.full_like(sender, number))
-        if has_own:
-            conv.root.data.copy_(root)
-        self._edges[name] = torch.cat(pairs, 1), torch.cat(types)
+        conv.root.data.copy_(root)
+        self._edges[kind.name] = torch.cat(pairs, 1), torch.cat(types)
 
 
-def measure(graph: CoralGraph, recipe: Recipe, clock: Clock) -> Iterator[Figure]:
-    loss_of = link_loss if recipe.objective == "links" else reviewer_loss
+def measure(graph: CoralGraph, clock: Clock) -> Iterator[Figure]:
     torch.manual_seed(0)
-    ours = CoralNetwork(graph, build_adjacencies(graph, torch.device("cpu")), recipe)
+    ours = CoralNetwork(graph, build_adjacencies(graph, torch.device("cpu")), PUBLISHED)
     theirs = deepcopy(ours, {id(ours.adjacencies): ours.adjacencies})
     theirs.first, theirs.second = ConvLayer(ours.first), ConvLayer(ours.second)
     with torch.no_grad():
@@ -108,23 +89,23 @@ def measure(graph: CoralGraph, recipe: Recipe, clock: Clock) -> Iterator[Figure]
             torch.cat([network.embed(network.hidden(), kind) for kind in (NodeKind.PERSON, NodeKind.CHANGE)])
             for network in (ours, theirs)
         ]
-        loss_of(theirs, graph)  # Builds its layers, so that the optimiser finds their weights.
+        link_loss(theirs, graph)  # Builds its layers, so that the optimiser finds their weights.
     difference = float((outputs[0] - outputs[1]).abs().max() / outputs[0].abs().max())
 
     times: dict[CoralNetwork, list[float]] = {ours: [], theirs: []}
     optimisers = {
-        each: torch.optim.Adam(each.parameters(), recipe.learning_rate, fused=True) for each in times
+        each: torch.optim.Adam(each.parameters(), PUBLISHED.learning_rate, fused=True) for each in times
     }
     for _ in range(EPOCHS + 1):
         for network, seconds in times.items():
             started = clock()
-            step(optimisers[network], loss_of(network, graph))
+            step(optimisers[network], link_loss(network, graph))
             seconds.append(clock() - started)
     own, other = (median(seconds[1:]) for seconds in times.values())
-    yield Figure(f"{recipe.name}: an epoch", own, "s")
-    yield Figure(f"{recipe.name}: on RGCNConv", other, "s")
-    yield Figure(f"{recipe.name}: against RGCNConv", other / own, "times", at_least=3)
-    yield Figure(f"{recipe.name}: outputs differ by", difference, "of the largest", at_most=1e-4)
+    yield Figure("An epoch", own, "s")
+    yield Figure("On RGCNConv", other, "s")
+    yield Figure("Against RGCNConv", other / own, "times", at_least=3)
+    yield Figure("Outputs differ by", difference, "of the largest", at_most=1e-4)
 
 
 @click.command(help=__doc__)
@@ -138,9 +119,8 @@ def main(paths: tuple[Path, ...], cpu_time: bool) -> None:
         for name, history in histories(paths, Path(folder)):
             graph = Graph.open()
             graph.put_changes(history)
-            past, end = HistoryView(graph, history), history[-1].created_at
-            figures = (measure(past.coral_graph(recipe, end), recipe, clock) for recipe in RECIPES.values())
-            echo_figures(name, [figure for some in figures for figure in some])
+            coral_graph = HistoryView(graph).coral_graph(PUBLISHED, history[-1].created_at)
+            echo_figures(name, list(measure(coral_graph, clock)))
 
 
 if __name__ == "__main__":

@@ -22,7 +22,6 @@ from coralbot.training.exposure import Exposures
 from coralbot.training.holdout import MAX_VALIDATION_CHANGES, MIN_VALIDATION_CHANGES, reviewer_split
 from coralbot.training.reviewers.history import HistoryView
 from coralbot.training.reviewers.ranker_fit import fit_ranker
-from coralbot.training.reviewers.recipes import DEFAULT
 
 MAX_CHANGES = 2_500
 SIZES = (MIN_VALIDATION_CHANGES, 100, MAX_VALIDATION_CHANGES)
@@ -37,9 +36,9 @@ def rows_for(title: str, changes: list[Change]) -> list[list[object]]:
     earlier, later = history[:-MAX_VALIDATION_CHANGES], history[-MAX_VALIDATION_CHANGES:]
     graph, prompts = Graph.open(), Exposures({})
     graph.put_changes(history)
-    past, split = HistoryView(graph, history), reviewer_split(earlier, prompts, 0)
-    current = fit_ranker(past, split.learn_before, DEFAULT).ranker
-    fresh = fit_ranker(past, later[0].created_at, DEFAULT).ranker
+    past, split = HistoryView(graph), reviewer_split(earlier, prompts, 0)
+    current = fit_ranker(past, split.learn_before).ranker
+    fresh = fit_ranker(past, later[0].created_at).ranker
     candidates = {f"{split.validation} changes fresher": fresh}
     candidates |= {f"noise {noise}": spoilt(fresh, noise) for noise in NOISES}
     marked = {name: score_rankers(graph, later, prompts, each, current) for name, each in candidates.items()}
@@ -59,9 +58,9 @@ def levelled(scores: GateScores) -> GateScores:
 
 
 def spoilt(ranker: Ranker, noise: float) -> Ranker:
-    direct = ranker.head.direct
+    direct = ranker.network.direct
     shaken = direct + noise * np.random.default_rng(0).standard_normal(direct.shape, np.float32)
-    return replace(ranker, head=replace(ranker.head, direct=shaken))
+    return replace(ranker, network=replace(ranker.network, direct=shaken))
 
 
 def pass_rate(scores: dict[str, GateScores], size: int) -> float:

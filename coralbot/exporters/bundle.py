@@ -11,7 +11,6 @@ from coralbot.domain import UserError
 from coralbot.models.bundles import FORMAT, BundleOrigin
 from coralbot.models.labels.manifest import LabelManifest
 from coralbot.models.labels.predictor import Predictor
-from coralbot.models.reviewers.coral import BUNDLE_KEYS
 from coralbot.models.reviewers.network import Network, feature_names
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.storage.files import atomic_write
@@ -21,7 +20,7 @@ def write_bundle(ranker: Ranker, path: Path, origin: BundleOrigin | None = None)
     arrays: dict[str, Any] = {f"network.{name}": array for name, array in vars(ranker.network).items()}
     arrays["features"] = np.array(feature_names())
     if ranker.coral:
-        arrays |= {BUNDLE_KEYS[name]: array for name, array in vars(ranker.coral).items()}
+        arrays |= {f"coral.{name}": array for name, array in vars(ranker.coral).items()}
     write_arrays(arrays, path, origin)
 
 

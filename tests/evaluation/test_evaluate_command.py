@@ -166,7 +166,10 @@ def test_an_independent_scorer_agrees_on_asking_one(shared, tmp_path):
     ("arguments", "message"),
     [
         (["--ranker", "whodo", "--ranker", "best"], "no ranker 'best'"),
-        (["--ranker", "coral", "--ranker", "whodo", "--split", "random"], "whodo cannot use --split random"),
+        (
+            ["--ranker", "coral-published", "--ranker", "whodo", "--split", "random"],
+            "whodo cannot use --split random",
+        ),
         (["--test-share", "0"], "not in the range"),
         (["--test-share", "nan"], "not a finite number"),
         (["--balance", "inf"], "not a finite number"),

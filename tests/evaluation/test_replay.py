@@ -6,14 +6,14 @@ import pytest
 from click.testing import CliRunner
 
 from coralbot.cli import main
-from coralbot.domain import DAY, Comment, Person, Review
+from coralbot.domain import DAY, Comment, Person, Request, Review
 from coralbot.evaluation import replay
 from coralbot.evaluation.replay import Replay
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.models.reviewers.recommender import suggest_from
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.data_folder import DataFolder
-from tests.changes import change, graph_of
+from tests.changes import change, graph_of, with_details
 
 
 def slowed(change):
@@ -22,21 +22,28 @@ def slowed(change):
     return replace(change, reviews=reviews, closed_at=change.closed_at + 3 * DAY)
 
 
-HISTORY = [slowed(change) for change in generate_history(200)]
+HISTORY = [slowed(change) for change in with_details(generate_history(200))]
 
 
 def rewritten_from(moment, history):
-    """Every review, comment, closing and change from this moment on is different."""
+    """Every review, comment, request, decline, closing and change from this moment on is different."""
     rng = random.Random(1)
 
     def stranger():
         return Person(f"dev-{rng.randrange(20, 60)}")
+
+    def rewrite_request(request):
+        if request.at >= moment:
+            return Request(stranger(), request.at + 5)
+        is_removed = request.removed_at and request.removed_at < moment
+        return request if is_removed else replace(request, removed_at=None if request.removed_at else moment)
 
     def rewrite(change):
         if change.created_at > moment:
             change = replace(
                 change, title="Invoice token zeppelin", files=("src/auth/token.py",), author=stranger()
             )
+            change = replace(change, body="See #3, @dev-4", base_branch="feature", additions=9_000)
         return replace(
             change,
             reviews=tuple(r if r.at < moment else Review(stranger(), r.at + 5) for r in change.reviews),
@@ -44,6 +51,7 @@ def rewritten_from(moment, history):
                 *(c for c in change.comments if c.at < moment),
                 Comment(stranger(), max(moment, change.created_at)),
             ),
+            requests=tuple(map(rewrite_request, change.requests)),
             closed_at=change.closed_at if change.closed_at < moment else None,
         )
 
@@ -80,7 +88,7 @@ def test_a_replay_can_start_from_the_very_first_change():
 def test_a_random_split_hides_the_tested_changes_themselves():
     tested = [replace(HISTORY[100], reviews=(Review(Person("dev-99"), HISTORY[100].created_at + 60),))]
     history = [*HISTORY[:100], *tested, *HISTORY[101:]]
-    (prediction,) = Replay(history, tested, random_split=True).predict("coral")
+    (prediction,) = Replay(history, tested, random_split=True).predict("coral-published")
     assert prediction.suggestions
     assert "dev-99" not in {suggestion.person.login for suggestion in prediction.suggestions}
 

@@ -14,7 +14,7 @@ from coralbot.models.reviewers.ranker import Ranker
 from coralbot.storage import personal_data
 from coralbot.storage.database import open_database
 from coralbot.storage.graph.edges import RELATION_BITS, edge_of, unpack_edge
-from coralbot.training.reviewers.recipes import RECIPES
+from coralbot.training.reviewers.recipes import PUBLISHED
 from tests.formats.save import DATABASES
 
 ABOUT_A_PERSON = re.compile(r"person|login|user|author|reviewer|assignee|member|email|graph_key|^head$")
@@ -29,8 +29,8 @@ def test_every_relation_fits_a_packed_edge():
     assert np.int64(edge_of(2**26 - 1, 31, 2**32 - 1)) > 0
 
 
-def test_every_recipe_fits_the_keys_of_a_bundle():
-    assert all(len(recipe.edge_types) <= MAX_EDGE_TYPES for recipe in RECIPES.values())
+def test_the_published_recipe_fits_the_keys_of_a_bundle():
+    assert len(PUBLISHED.edge_types) <= MAX_EDGE_TYPES
 
 
 def test_every_column_about_a_person_is_exported_and_erased():

@@ -6,34 +6,34 @@ from pathlib import Path
 
 from coralbot.exporters.bundle import write_bundle
 from coralbot.models.bundles import BundleOrigin
-from coralbot.models.reviewers.head import default_head
+from coralbot.models.reviewers.network import default_network
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.snapshots import read_snapshot
-from coralbot.training.probes import shortlist_for
+from coralbot.training.probes import subgraph_for
 
 COMMAND = [sys.executable, __file__, "{snapshot}", "{bundle}"]
 
 
-def good_head(shift=0.01):
+def good_network(shift=0.01):
     """It ranks as the shipped one does, and can be told from it by its probabilities."""
-    return replace(default_head(), calibration=default_head().calibration + shift)
+    return replace(default_network(), calibration=default_network().calibration + shift)
 
 
-def upside_down_head():
-    return replace(default_head(), direct=-default_head().direct, last=-default_head().last)
+def upside_down_network():
+    return replace(default_network(), direct=-default_network().direct, last=-default_network().last)
 
 
-def write_candidate(snapshot, path, head=None, **altered):
-    head, (_, training_inputs) = head or good_head(), read_snapshot(snapshot)
+def write_candidate(snapshot, path, network=None, **altered):
+    network, (_, training_inputs) = network or good_network(), read_snapshot(snapshot)
     before, probe = (
         training_inputs.learn_before[ModelKind.REVIEWERS],
-        head.scores(*shortlist_for(head)).tolist(),
+        network.scores(subgraph_for(network)).tolist(),
     )
     origin = BundleOrigin(ModelKind.REVIEWERS, training_inputs.lineage, before, "CPU", probe)
-    write_bundle(Ranker(head), path, replace(origin, **altered))
+    write_bundle(Ranker(network), path, replace(origin, **altered))
     return path
 
 
 if __name__ == "__main__":
-    write_candidate(Path(sys.argv[1]), Path(sys.argv[2]), upside_down_head() if sys.argv[3:] else None)
+    write_candidate(Path(sys.argv[1]), Path(sys.argv[2]), upside_down_network() if sys.argv[3:] else None)

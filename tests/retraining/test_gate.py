@@ -5,7 +5,7 @@ import pytest
 
 from coralbot.domain import DAY, Person, Review
 from coralbot.domain.state import PostedReviewer
-from coralbot.models.reviewers.head import default_head
+from coralbot.models.reviewers.network import default_network
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.models.reviewers.recommender import suggest_from
 from coralbot.retraining.scoring import GateScores, score_rankers, verdict_on
@@ -17,7 +17,7 @@ from coralbot.storage.state.schema import PullKey
 from coralbot.training.exposure import Exposures
 from coralbot.training.holdout import MAX_VALIDATION_CHANGES, MIN_VALIDATION_CHANGES, reviewer_split
 from tests.changes import change, graph_of
-from tests.retraining.bundles import upside_down_head
+from tests.retraining.bundles import upside_down_network
 
 NOBODY = Exposures({})
 
@@ -60,7 +60,7 @@ def test_with_too_few_judges_even_a_better_model_is_not_promoted():
 
 def test_the_right_order_with_wrong_probabilities_is_refused():
     history = generate_history(80)
-    timid = replace(default_head(), calibration=np.array([0, 0, 0, -9], np.float32))
+    timid = replace(default_network(), calibration=np.array([0, 0, 0, -9], np.float32))
     verdict = verdict_on(score_rankers(graph_of(history), history[-30:], NOBODY, Ranker(timid), None))
     assert verdict.figures["MRR"].candidate == verdict.figures["MRR"].default
     assert (verdict.state, verdict.note[:21]) == (ModelState.REFUSED, "its probability error")
@@ -89,7 +89,7 @@ def test_a_review_is_prompted_only_by_a_naming_before_it():
     assert (late.organic_reviewers(one), late.is_unexposed(one)) == ({"@dev-2", "@dev-3"}, True)
 
 
-def test_the_bots_misses_are_left_out_of_the_lessons_along_with_its_hits():
+def test_a_change_is_exposed_whether_or_not_the_named_person_reviewed():
     one = change(1, reviewers=["dev-2"])
     assert not any(naming([(one, [Person(login)])]).is_unexposed(one) for login in ("dev-2", "dev-3"))
 
@@ -103,7 +103,7 @@ def test_what_shadow_mode_would_have_said_prompts_nobody(data):
 
 def test_agreeing_with_the_bot_earns_nothing():
     """A bad model served, and whomever it named reviewed as well."""
-    history, bad = generate_history(100), Ranker(upside_down_head())
+    history, bad = generate_history(100), Ranker(upside_down_network())
     graph = graph_of(history)
     pairs = [(one, [suggest_from(graph, bad, one, one.created_at, 1)[0].person]) for one in history[-40:]]
     obeyed = [replace(one, reviews=(*one.reviews, Review(people[0], one.closed_at))) for one, people in pairs]
@@ -111,8 +111,9 @@ def test_agreeing_with_the_bot_earns_nothing():
     assert verdict_on(score_rankers(graph, obeyed, naming(pairs), Ranker(), bad)).state is ModelState.LIVE
 
 
-def test_where_nearly_all_reviews_are_prompted_the_rest_judge_and_earlier_history_teaches():
+def test_where_nearly_all_reviews_are_prompted_the_rest_validate_and_all_earlier_changes_teach():
     history = generate_history(500)
     prompts = naming((one, one.reviewers if one.number % 10 else [one.author]) for one in history[100:])
     split = reviewer_split(history, prompts, live_before=0)
-    assert (split.shortfall, split.validation, split.examples) == (None, MIN_VALIDATION_CHANGES, 100)
+    assert (split.shortfall, split.validation) == (None, MIN_VALIDATION_CHANGES)
+    assert split.examples == sum(min(one.reviewers.values()) < split.learn_before for one in history) > 200

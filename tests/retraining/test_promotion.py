@@ -19,7 +19,7 @@ from coralbot.storage.snapshots import read_snapshot
 from coralbot.storage.state import BotState
 from coralbot.storage.state.schema import PullKey
 from tests.label_histories import run
-from tests.retraining.bundles import good_head, upside_down_head, write_candidate
+from tests.retraining.bundles import good_network, upside_down_network, write_candidate
 
 NEW = replace(generate_history(100)[-1], number=999)
 
@@ -32,12 +32,12 @@ class Operator:
     def run(self, *arguments):
         return run(*arguments, "--data", self.data.root, "--tenant", self.tenant.name)
 
-    def candidate(self, head=None, **altered):
+    def candidate(self, network=None, **altered):
         assert self.run("snapshot", "--out", self.folder / "snapshot.db").exit_code == 0
-        return write_candidate(self.folder / "snapshot.db", self.folder / "bundle.npz", head, **altered)
+        return write_candidate(self.folder / "snapshot.db", self.folder / "bundle.npz", network, **altered)
 
-    def bring(self, head=None):
-        return self.run("models", "import", self.candidate(head))
+    def bring(self, network=None):
+        return self.run("models", "import", self.candidate(network))
 
     def states(self):
         return [model["state"] for model in json.loads(self.run("models", "list", "--json").stdout)["models"]]
@@ -56,7 +56,7 @@ def test_a_good_candidate_serves_at_once_and_a_worse_one_is_refused_with_its_fig
     shipped = operator.served()
     assert "is live" in operator.bring().stdout
     promoted = operator.served()
-    refusal = operator.bring(upside_down_head())
+    refusal = operator.bring(upside_down_network())
     assert (refusal.exit_code, operator.states()) == (1, ["live", "refused"])
     assert "for the current model, on 30 newer changes" in refusal.stdout
     assert shipped != promoted == operator.served()
@@ -76,10 +76,10 @@ def test_a_candidate_that_has_seen_every_change_is_kept_for_the_operator_to_prom
 def test_rollbacks_go_back_to_the_shipped_weights_and_never_to_a_rolled_back_model(operator):
     served = [operator.served()]
     for shift in (0.01, 0.02):
-        operator.bring(good_head(shift))
+        operator.bring(good_network(shift))
         served.append(operator.served())
     operator.run("models", "rollback")
-    operator.bring(good_head(0.03))
+    operator.bring(good_network(0.03))
     for expected in (served[1], served[0]):
         operator.run("models", "rollback")
         assert operator.served() == expected
@@ -111,9 +111,9 @@ def rewritten(name, change):
     [
         (truncate, "damaged"),
         (flip_a_bit, "damaged"),
-        (rewritten("head.last", lambda array: array * np.nan), "not numbers"),
-        (rewritten("head.last", lambda array: array * 1.1), "does not answer as the network did"),
-        (rewritten("head.blends", lambda array: array[1:]), "trained on other features"),
+        (rewritten("network.last", lambda array: array * np.nan), "not numbers"),
+        (rewritten("network.last", lambda array: array * 1.1), "does not answer as the network did"),
+        (rewritten("features", lambda array: array[1:]), "trained on other features"),
         (rewritten("format", lambda number: number + 1), "a newer coralbot"),
     ],
 )
@@ -133,7 +133,7 @@ def test_a_bundle_from_another_tenants_graph_is_refused(operator, data, tmp_path
 def test_a_bundle_damaged_after_promotion_gives_way_to_the_one_before(operator, spoil):
     operator.bring()
     previous = operator.served()
-    operator.bring(good_head(0.02))
+    operator.bring(good_network(0.02))
     assert operator.served() != previous
     spoil(operator.tenant.live_bundle())
     assert operator.served() == previous

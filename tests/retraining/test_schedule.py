@@ -150,7 +150,7 @@ def test_the_command_has_no_credentials_and_gives_way_and_its_failure_is_shown(
     [
         ("kill -9 $$", "was killed by signal 9"),
         ('LC_ALL=C cat "$0" > /dev/full', "No space left on device"),
-        ('cp "$SPOILT" "$1"', "head.direct holds weights that are not numbers"),
+        ('cp "$SPOILT" "$1"', "network.direct holds weights that are not numbers"),
         ('head -c 2000 "$SPOILT" > "$1"', "it is damaged"),
     ],
     ids=["crash", "full disk", "NaN weights", "truncated bundle"],
@@ -162,7 +162,7 @@ def test_a_failed_run_leaves_the_previous_model_and_status_says_why(
     good = write_candidate(tmp_path / "snapshot.db", tmp_path / "good.npz")
     run("models", "import", good, "--data", data.root)
     with np.load(good) as arrays:
-        np.savez(tmp_path / "spoilt.npz", **{**arrays, "head.direct": arrays["head.direct"] * np.nan})
+        np.savez(tmp_path / "spoilt.npz", **{**arrays, "network.direct": arrays["network.direct"] * np.nan})
     monkeypatch.setenv("SPOILT", str(tmp_path / "spoilt.npz"))
     schedule.start(shell(script))
     schedule.train()

@@ -9,6 +9,7 @@ import torch
 from coralbot.domain import DAY
 from coralbot.models.labels.labeller import Labeller
 from coralbot.models.labels.predictor import read_predictor
+from coralbot.models.reviewers.network import default_network
 from coralbot.models.reviewers.ranker import read_bundle
 from coralbot.retraining.scoring import score_predictors, verdict_on
 from coralbot.sandbox.sample import generate_history
@@ -16,7 +17,7 @@ from coralbot.storage.model_registry import ModelKind, ModelState
 from coralbot.storage.snapshots import TrainingInputs, read_snapshot
 from coralbot.training import holdout
 from coralbot.training.reviewers.ranker_fit import train_reviewers
-from coralbot.training.reviewers.recipes import DEFAULT
+from coralbot.training.reviewers.recipes import PUBLISHED
 from tests.changes import graph_of
 from tests.label_histories import labelled_history, run
 from tests.tiny_encoder import write_tiny_encoder
@@ -46,7 +47,8 @@ def there_and_back(data, tmp_path, *options):
 def test_coral_trains_on_a_snapshot_and_passes_the_gate_here(data, tenant, tmp_path, device):
     model = there_and_back(data, tmp_path)
     assert model["state"] == "live" and model["device"].startswith(device)
-    assert read_bundle(tenant.live_bundle()).coral is not None
+    ranker = read_bundle(tenant.live_bundle())
+    assert ranker.coral is None and (ranker.network.first != default_network().first).any()
 
 
 def test_a_label_model_trains_on_a_snapshot_and_a_worse_one_would_be_refused(data, tmp_path, device):
@@ -69,20 +71,25 @@ def test_a_label_model_trains_on_a_snapshot_and_a_worse_one_would_be_refused(dat
 
 def weights_after(history, tmp_path, before, named=None):
     training_inputs = TrainingInputs("", named or {}, learn_before={ModelKind.REVIEWERS: before})
-    recipe = replace(DEFAULT, max_epochs=5)
+    recipe = replace(PUBLISHED, max_epochs=5)
     trained = train_reviewers(
         graph_of(history), training_inputs, recipe, tmp_path / "bundle.npz", lambda _: None
     )
-    return trained.example_count, trained.ranker.head.direct.tolist(), trained.ranker.coral.messages.tolist()
+    return (
+        trained.example_count,
+        trained.ranker.network.direct.tolist(),
+        trained.ranker.coral.messages.tolist(),
+    )
 
 
-def test_a_candidate_learns_nothing_from_its_judges_and_prompted_changes_are_no_lessons(tmp_path):
+def test_a_candidate_learns_nothing_from_its_validation_set_and_knows_whom_the_bot_named(tmp_path):
     history = generate_history(100)
     before = history[70].created_at
     named = {history[0].repo.key: {one.number: {"@dev-1": one.created_at - DAY} for one in history[55:]}}
     learned = weights_after(history, tmp_path, before, named)
     assert learned == weights_after(history[:70], tmp_path, before, named)
-    assert learned[0] == 55
+    assert learned[0] == 70
+    assert learned[1] != weights_after(history, tmp_path, before)[1]
 
 
 def test_train_by_hand_is_judged_unless_forced(data, tenant):

@@ -1,6 +1,6 @@
-"""A trained Coral, scoring people for a change that it has never seen: equations 6 and 7 of the paper."""
+"""The published model, scoring people for a change that it has never seen: equations 6 and 7 of the paper."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +13,7 @@ MAX_EDGE_TYPES = 15
 
 @dataclass(frozen=True)
 class Coral:
-    """Coral's exported arrays.
+    """The published model's arrays. The field names are keys in bundles.
 
     Each row of `messages` is one neighbour's term of equation 6, W h / sqrt(|N(v)|), ready to be summed.
     """
@@ -26,10 +26,8 @@ class Coral:
 
     def embed(self, query: Query) -> Floats:
         """Return a new change's embedding, leaving out unknown files, words and authors."""
-        edge_types = self.edge_type_of_relation.take(query.list_relation, mode="clip")
-        # A relation that is newer than the bundle is unused.
-        is_used = (query.list_relation < len(self.edge_type_of_relation)) & (edge_types != UNUSED)
-        keys = np.unique(message_key(query.list_node, edge_types)[is_used])
+        edge_types = self.edge_type_of_relation[query.list_relation]
+        keys = np.unique(message_key(query.list_node, edge_types)[edge_types != UNUSED])
         rows, is_known = _look_up(self.message_keys, keys)
         edge_types = keys[is_known] % MAX_EDGE_TYPES
         scale = (np.bincount(edge_types)[edge_types] ** -0.5).astype(np.float32)
@@ -41,11 +39,6 @@ class Coral:
         scores = np.full(len(people), -np.inf, np.float32)
         scores[is_known] = self.person_embeddings[rows] @ self.embed(query)
         return scores
-
-
-# Each field's key in a bundle. One is stored under an older name.
-BUNDLE_KEYS = {field.name: f"coral.{field.name}" for field in fields(Coral)}
-BUNDLE_KEYS["edge_type_of_relation"] = "coral.bond_of_relation"
 
 
 def message_key(node: Ints, edge_type: Ints | int) -> Ints:

@@ -58,7 +58,7 @@ class Evidence:
 
 def gather_evidence(near: Neighbourhood) -> Evidence | None:
     """Return the shortlist and its subgraph, or None if nobody but the author is still active."""
-    if not len(near.people):
+    if np.isinf(near.days_since).all():
         return None
     (others,) = (_is_present(near) & (near.people != near.query.author)).nonzero()
     if not len(others):
@@ -100,8 +100,8 @@ def _nearest_changes(near: Neighbourhood) -> tuple[Ints, Floats, Floats]:
     coverage, share = _list_weights(near)
     edge_list = np.arange(len(coverage)).repeat(near.list_length)
     newer = (near.list_length.cumsum() - 1)[edge_list] - np.arange(len(edge_list))
-    relevance = np.bincount(near.link_change, coverage[edge_list] / (newer + 8), len(near.change_age))
-    relevance /= 1 + near.change_age / 200
+    closeness = np.bincount(near.link_change, coverage[edge_list] / (newer + 8), len(near.change_age))
+    relevance = closeness / (1 + near.change_age / 200)
     least = np.partition(relevance, -MAX_CHANGES)[-MAX_CHANGES] if len(relevance) > MAX_CHANGES else 0
     changes = (relevance >= least).nonzero()[0][-MAX_CHANGES:]
 

@@ -56,7 +56,7 @@ class Subgraph(NamedTuple):
 
     def without_edges(self) -> "Subgraph":
         """Return an input on which the graph layers give nothing, so that only people's features count."""
-        return Subgraph(self.changes[:1], PersonEdges(*(column[:0] for column in self.edges)), self.people)
+        return Subgraph(self.changes[:1], PersonEdges._make(column[:0] for column in self.edges), self.people)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from coralbot.domain import Person, Suggestion, UserError
 from coralbot.domain.neighbourhood import Flags, Floats
 from coralbot.models.bundles import open_bundle
-from coralbot.models.reviewers.coral import BUNDLE_KEYS, Coral
+from coralbot.models.reviewers.coral import Coral
 from coralbot.models.reviewers.evidence import Evidence
 from coralbot.models.reviewers.network import Network, default_network, feature_names, log_softmax
 
@@ -76,5 +76,5 @@ def read_bundle(path: Path) -> Ranker:
         if "features" not in archive or archive["features"].tolist() != feature_names():
             raise UserError(f"{path} was trained on other features than this version of coralbot computes.")
         network = Network(**{name: archive[f"network.{name}"] for name in vars(default_network())})
-        coral = {name: archive[key] for name, key in BUNDLE_KEYS.items() if key in archive}
+        coral = {key.removeprefix("coral."): archive[key] for key in archive if key.startswith("coral.")}
         return Ranker(network, Coral(**coral) if coral else None)

@@ -21,16 +21,13 @@ _COLUMN_TYPES = np.int32, np.int8, np.int32, np.uint32
 
 
 def read_edges(
-    graph: Graph,
-    since: Timestamp = 0,
-    before: Timestamp = LATEST_TIME,
-    relations: Collection[Relation] = tuple(Relation),
+    graph: Graph, before: Timestamp = LATEST_TIME, relations: Collection[Relation] = tuple(Relation)
 ) -> Edges:
-    """Return the edges of the period's changes, of work items and of files, as they stood at its end."""
+    """Return the edges of changes, work items and files, as they stood at this time."""
     sql = """SELECT source, packed FROM edges WHERE source IN (
-             SELECT node FROM changes WHERE created_at >= ? AND created_at < ?
+             SELECT node FROM changes WHERE created_at < ?
              UNION ALL SELECT id FROM nodes WHERE kind = ?) ORDER BY source"""
-    rows = graph.db.execute(sql, (since, before, NodeKind.WORK_ITEM))
+    rows = graph.db.execute(sql, (before, NodeKind.WORK_ITEM))
 
     def parts() -> Iterator[tuple[Ints, ...]]:
         while some := rows.fetchmany(SOURCES_AT_ONCE):
@@ -48,10 +45,10 @@ def read_edges(
     return Edges(*map(np.concatenate, columns))
 
 
-def read_sentences(graph: Graph, since: Timestamp, before: Timestamp) -> Ints:
-    """The words of all changes created in the period, in order, with 0 after each sentence."""
-    sql = "SELECT sentences FROM changes WHERE created_at >= ? AND created_at < ? ORDER BY created_at, node"
-    blobs = (blob for (blob,) in graph.db.execute(sql, (since, before)))
+def read_sentences(graph: Graph, before: Timestamp) -> Ints:
+    """Return the words of all changes created before this time, in order, with 0 after each sentence."""
+    sql = "SELECT sentences FROM changes WHERE created_at < ? ORDER BY created_at, node"
+    blobs = (blob for (blob,) in graph.db.execute(sql, (before,)))
     return np.frombuffer(b"".join(blobs), np.int32).astype(np.int64)
 
 
@@ -72,7 +69,7 @@ def newest_event(graph: Graph) -> Timestamp:
 
 
 class GraphNode(NamedTuple):
-    """An exported node. `repository` is the key of the one that a file, folder or change belongs to."""
+    """An exported node. `repository` is the key of the one that a file, folder, branch or change is in to."""
 
     id: int
     kind: str

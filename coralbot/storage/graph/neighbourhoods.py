@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from coralbot.domain import DAY, Change, Repo, Timestamp
+from coralbot.domain import DAY, Change, Timestamp
 from coralbot.domain.neighbourhood import (
     DEPTH,
     NEIGHBOUR_LIMITS,
@@ -31,19 +31,12 @@ from coralbot.domain.relations import (
     touched_names,
 )
 from coralbot.storage.graph import Graph
-from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of, unpack_edge
+from coralbot.storage.graph.edges import edge_list_key, source_of, unpack_edge
 from coralbot.storage.graph.nodes import UNKNOWN
 from coralbot.storage.graph.related import find_referenced, mentioned_people
-from coralbot.storage.graph.visibility import VisibleEdges
+from coralbot.storage.graph.visibility import edges_for
 
 MAX_FORMER_PATHS = 10
-
-
-def edges_for(graph: Graph, repo: Repo | None) -> IncomingEdges | VisibleEdges:
-    """Return the edge lists that an answer in this repository may use. Call it inside a snapshot."""
-    if repo is None or repo.is_private:
-        return graph.incoming
-    return graph.change_cache.visibility.public_edges(graph.nodes.find_identity(repo))
 
 
 def find_query(graph: Graph, change: Change, now: Timestamp) -> Query:

@@ -15,8 +15,7 @@ from coralbot.domain.relations import PERSON_RELATIONS, NodeKind, Relation
 from coralbot.storage.database import AMONG, to_json
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.edges import edge_list_key, time_of, unpack_edge
-from coralbot.storage.graph.neighbourhoods import edges_for
-from coralbot.storage.graph.visibility import VisibleEdges
+from coralbot.storage.graph.visibility import VisibleEdges, edges_for
 
 MAX_COUNTED = 1_000
 TEAM_PERIOD_SECONDS = 365 * DAY

@@ -10,6 +10,7 @@ from coralbot.domain.relations import NodeKind, Relation
 from coralbot.storage.database import AMONG, to_json
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.edges import edge_list_key, source_of
+from coralbot.storage.graph.visibility import edges_for
 
 # How many of the author's latest changes are searched for a parent, and of the repository's for a revert.
 MAX_PARENTS_SEARCHED = 50
@@ -42,8 +43,9 @@ def _cited_numbers(change: Change) -> list[int]:
     issues = {change.repo.qualified(item.key).lower() for item in change.work_items}
     numbers = []
     for match in islice(_CITATION.finditer(text), MAX_CITED):
-        before = text[max(match.start() - len(repo), 0) : match.start()].lower()
-        if (before == repo or not before[-1:].isalnum()) and f"{repo}#{match[1]}" not in issues:
+        before = text[max(match.start() - len(repo) - 1, 0) : match.start()].lower()
+        is_own_repo = before.endswith(repo) and not re.match(r"[\w.-]", before.removesuffix(repo))
+        if (is_own_repo or not before[-1:].isalnum()) and f"{repo}#{match[1]}" not in issues:
             numbers.append(int(match[1]))
     return numbers
 
@@ -62,7 +64,7 @@ def find_parent(graph: Graph, change: Change, now: Timestamp) -> Change | None:
     if not change.base_branch or change.author is None or _has_long_lived_base(graph, change, now):
         return None
     written = edge_list_key(graph.nodes.find_identity(change.author), Relation.CREATES)
-    latest = graph.incoming.latest(written, now + 1, MAX_PARENTS_SEARCHED)
+    latest = edges_for(graph, change.repo).latest(written, now + 1, MAX_PARENTS_SEARCHED)
     for other in _others_with(graph, change, latest, "head_branch", change.base_branch):
         is_open = other.closed_at is None or other.closed_at > now
         if is_open and other.base_branch != other.head_branch:

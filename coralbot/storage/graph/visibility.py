@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from sqlite_utils import Database
 
-from coralbot.domain import Timestamp
+from coralbot.domain import Repo, Timestamp
 from coralbot.domain.neighbourhood import Flags
 from coralbot.domain.relations import NodeKind
 from coralbot.storage.database import AMONG, to_json
+from coralbot.storage.graph import Graph
 from coralbot.storage.graph.edges import IncomingEdges, entries_end, source_of
 
 MAX_PAGES_AT_ONCE = 256
@@ -33,6 +34,13 @@ class VisibleEdges:
             found = array("q", entries[entries < end].tobytes()) + found
             at_once = min(4 * at_once, MAX_PAGES_AT_ONCE)
         return found[max(len(found) - limit, 0) :]
+
+
+def edges_for(graph: Graph, repo: Repo | None) -> IncomingEdges | VisibleEdges:
+    """Return the edge lists that an answer in this repository may use. Call it inside a snapshot."""
+    if repo is None or repo.is_private:
+        return graph.incoming
+    return graph.change_cache.visibility.public_edges(graph.nodes.find_identity(repo))
 
 
 class Visibility:

@@ -1,41 +1,25 @@
-"""Fitting Coral, by the paper's link loss or through the formula that serves, and exporting it as arrays."""
+"""Fitting the published model by the paper's link loss, and exporting it as arrays."""
 
 import warnings
-from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from statistics import mean
-from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from coralbot.domain import Change, Repo, UserError
-from coralbot.domain.neighbourhood import Floats, Ints, Query
+from coralbot.domain.neighbourhood import Query
 from coralbot.domain.relations import NodeKind, Relation
 from coralbot.models.reviewers.coral import UNUSED, Coral, message_key
-from coralbot.models.reviewers.head import CORAL_FLOOR, log_softmax
 from coralbot.training.device import training_device
 from coralbot.training.reviewers.coral_graph import CoralGraph
-from coralbot.training.reviewers.coral_network import (
-    Adjacency,
-    CoralNetwork,
-    SparseMatrix,
-    adjacency_to_source,
-    build_adjacencies,
-    narrow,
-    take,
-)
-from coralbot.training.reviewers.history import TrainingExample
+from coralbot.training.reviewers.coral_network import CoralNetwork, adjacency_to_source, build_adjacencies
 from coralbot.training.reviewers.recipes import EdgeType, Recipe
 
 LINKS_PER_EDGE_TYPE = 20_000
-# Past this many pairs of change and reviewer, each epoch draws its own sample of the reviews.
-MAX_SCORES = 150_000_000
-SCORES_PER_CHUNK = 4_000_000
 EPOCHS_PER_CHECK = 5
 MIN_IMPROVEMENT = 0.002
 
@@ -53,53 +37,36 @@ class CoralFit:
     epochs: int
 
 
-def fit_coral(
-    graph: CoralGraph, recipe: Recipe, validation: Sequence[TrainingExample] = ()
-) -> CoralFit | None:
+def fit_coral(graph: CoralGraph, recipe: Recipe) -> CoralFit | None:
     """Train Coral with early stopping and export it. Return None if the graph holds no review."""
-    if not len(graph.reviews.source):
+    if not graph.has_reviews:
         return None
     torch.manual_seed(0)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
         device = training_device()
         network = CoralNetwork(graph, build_adjacencies(graph, device), recipe).to(device)
-        epochs = _train(network, graph, recipe, validation)
+        epochs = _train(network, graph, recipe)
         coral = export_coral(network, graph)
-        check_export(network, graph, serving_adjacencies(network, graph), coral)
+        check_export(network, graph, coral)
     return CoralFit(coral, epochs)
 
 
-def _train(
-    network: CoralNetwork, graph: CoralGraph, recipe: Recipe, validation: Sequence[TrainingExample]
-) -> int:
+def _train(network: CoralNetwork, graph: CoralGraph, recipe: Recipe) -> int:
     """Train the network, restore the weights of its best epoch, and return that epoch."""
-    loss_of = link_loss if recipe.objective == "links" else reviewer_loss
-    learned = {name: weights for name, weights in network.named_parameters() if weights.requires_grad}
-    optimiser = torch.optim.Adam(learned.values(), recipe.learning_rate, fused=True)
+    optimiser = torch.optim.Adam(network.parameters(), recipe.learning_rate, fused=True)
     best, best_epoch, lowest = None, 0, np.inf
     for epoch in range(EPOCHS_PER_CHECK, recipe.max_epochs + 1, EPOCHS_PER_CHECK):
         # The paper watches the training loss.
-        loss = mean(step(optimiser, loss_of(network.train(), graph)) for _ in range(EPOCHS_PER_CHECK))
-        if validation and loss_of is reviewer_loss:
-            loss = validation_loss(export_coral(network, graph), validation)
+        loss = mean(step(optimiser, link_loss(network, graph)) for _ in range(EPOCHS_PER_CHECK))
         if loss < lowest - MIN_IMPROVEMENT:
-            best, best_epoch, lowest = deepcopy(learned), epoch, loss
+            best, best_epoch, lowest = deepcopy(network.state_dict()), epoch, loss
         elif best is None or epoch >= best_epoch + recipe.patience:
             break
     if best is None:
         raise UserError("Coral's loss is not a number, so no model was written.")
-    network.load_state_dict(best, strict=False)
+    network.load_state_dict(best)
     return best_epoch
-
-
-def validation_loss(coral: Coral, examples: Sequence[TrainingExample]) -> float:
-    """Return the softmax loss on the validation set, for the reviewers whom Coral knows."""
-    total = 0.0
-    for example in examples:
-        scores = log_softmax(coral.person_embeddings @ coral.embed(example.query))
-        total -= float(np.maximum(scores[np.isin(coral.people, example.reviewers)], CORAL_FLOOR).sum())
-    return total / len(examples)
 
 
 def step(optimiser: torch.optim.Optimizer, loss: Tensor) -> float:
@@ -117,87 +84,30 @@ def link_loss(network: CoralNetwork, graph: CoralGraph) -> Tensor:
     for edge_type, links in graph.links.items():
         if len(links.source):
             chosen = torch.randperm(len(links.source))[:LINKS_PER_EDGE_TYPE]
-            sources = take(embedded[edge_type.source], torch.from_numpy(links.source)[chosen])
+            sources = _take(embedded[edge_type.source], torch.from_numpy(links.source)[chosen])
             targets = embedded[edge_type.target]
-            positive.append((sources * take(targets, torch.from_numpy(links.target)[chosen])).sum(1))
-            negative.append((sources * take(targets, torch.randint(len(targets), (len(chosen),)))).sum(1))
+            positive.append((sources * _take(targets, torch.from_numpy(links.target)[chosen])).sum(1))
+            negative.append((sources * _take(targets, torch.randint(len(targets), (len(chosen),)))).sum(1))
     scores = torch.cat(positive + negative)
     is_positive = torch.arange(len(scores), device=scores.device) < len(scores) // 2
     return binary_cross_entropy_with_logits(scores, is_positive.float())
 
 
-def reviewer_loss(network: CoralNetwork, graph: CoralGraph) -> Tensor:
-    """Return a softmax loss over people, with each change embedded as new. Recent ones weigh more."""
-    change, reviewer, weight = graph.reviews
-    is_reviewer = np.bincount(reviewer) > 0
-    reviewers, adjacencies, senders = np.flatnonzero(is_reviewer), serving_adjacencies(network, graph), None
-    if graph.size(NodeKind.CHANGE) * len(reviewers) > MAX_SCORES:
-        drawn = _draw(weight, MAX_SCORES // len(reviewers))
-        sampled, change = np.unique(change[drawn], return_inverse=True)
-        reviewer, weight = reviewer[drawn], np.ones_like(weight[drawn])
-        adjacencies, senders = narrow(adjacencies, sampled)
-    hidden = network.hidden(senders)
-    changes = network.embed_as_new(hidden, adjacencies)
-    people = take(network.embed(hidden, NodeKind.PERSON), torch.from_numpy(reviewers))
-    places = change, (is_reviewer.cumsum() - 1)[reviewer]
-    targets = csr_array((weight / weight.sum(), places), (len(changes), len(people)))
-    return _cross_entropy(changes, people, targets)
+def _take(table: Tensor, rows: Tensor) -> Tensor:
+    """Select rows. Plain indexing would sum their gradients in an order that varies from run to run."""
+    return table.index_select(0, rows.to(table.device))
 
 
-def _cross_entropy(changes: Tensor, people: Tensor, targets: csr_array) -> Tensor:
-    row_weights = torch.from_numpy(targets.sum(1)).to(people.device)
-    normaliser: Tensor = _Normaliser.apply(changes, people, row_weights)  # type: ignore[no-untyped-call]
-    return normaliser - (changes * (SparseMatrix.of(targets, people.device) @ people)).sum()
-
-
-class _Normaliser(torch.autograd.Function):
-    """`(changes @ people.T).logsumexp(1) @ row_weights`, in chunks, keeping no score for the gradient."""
-
-    @staticmethod
-    def forward(context: Any, changes: Tensor, people: Tensor, row_weights: Tensor) -> Tensor:
-        total, to_changes, to_people = row_weights.new_zeros(()), [], torch.zeros_like(people)
-        rows = max(SCORES_PER_CHUNK // len(people), 1)
-        for chunk, weight in zip(torch.split(changes, rows), torch.split(row_weights, rows), strict=True):
-            scores = chunk @ people.T
-            probabilities = scores.softmax(1)
-            total += (scores.amax(1) - probabilities.amax(1).log()) @ weight
-            to_changes.append(probabilities @ people * weight[:, None])
-            to_people.addmm_(probabilities.T, chunk * weight[:, None])
-        context.save_for_backward(torch.cat(to_changes), to_people)
-        return total
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        to_changes, to_people = context.saved_tensors
-        return gradient * to_changes, gradient * to_people, None
-
-
-def _draw(weight: Floats, count: int) -> Ints:
-    """Sample indices by weight, like torch.multinomial, which refuses more than 16 million."""
-    ends = weight.cumsum(dtype=np.float64)
-    return np.asarray(ends.searchsorted(torch.rand(count, dtype=torch.float64).numpy() * ends[-1]))
-
-
-def serving_edge_types(graph: CoralGraph) -> list[EdgeType]:
-    """Return the edge types that a change has from the moment it is opened."""
+def _edge_types_of_changes(graph: CoralGraph) -> list[EdgeType]:
     return [
-        edge_type
-        for edge_type, links in graph.links.items()
-        if edge_type.source is NodeKind.CHANGE
-        and edge_type.relations[0] is not Relation.REVIEWS
-        and len(links.source)
+        each for each, links in graph.links.items() if each.source is NodeKind.CHANGE and len(links.source)
     ]
-
-
-def serving_adjacencies(network: CoralNetwork, graph: CoralGraph) -> list[Adjacency]:
-    names = {adjacency_to_source(edge_type) for edge_type in serving_edge_types(graph)}
-    return [adjacency for adjacency in network.adjacencies if adjacency.name in names]
 
 
 @torch.no_grad()
 def export_coral(network: CoralNetwork, graph: CoralGraph) -> Coral:
     """Precompute the messages and person embeddings that serving needs."""
-    hidden, edge_types = network.eval().hidden(), serving_edge_types(graph)
+    hidden, edge_types = network.hidden(), _edge_types_of_changes(graph)
     linked = [np.flatnonzero(np.bincount(graph.links[edge_type].target)) for edge_type in edge_types]
     keys = [message_key(graph.nodes[each.target][linked[n]], n) for n, each in enumerate(edge_types)]
     all_keys = np.sort(np.concatenate(keys))
@@ -216,30 +126,24 @@ def export_coral(network: CoralNetwork, graph: CoralGraph) -> Coral:
 
 
 @torch.no_grad()
-def check_export(
-    network: CoralNetwork, graph: CoralGraph, adjacencies: list[Adjacency], coral: Coral
-) -> None:
+def check_export(network: CoralNetwork, graph: CoralGraph, coral: Coral) -> None:
     """Raise UserError unless the exported arrays score the newest changes as the network does."""
-    changes = np.arange(graph.size(NodeKind.CHANGE))[-PARITY_CHANGES:]
-    narrowed, senders = narrow(adjacencies, changes)
-    hidden = network.eval().hidden(senders)
+    changes, hidden = range(graph.size(NodeKind.CHANGE))[-PARITY_CHANGES:], network.hidden()
     people = network.embed(hidden, NodeKind.PERSON)
-    expected = (network.embed_as_new(hidden, narrowed) @ people.T).cpu().numpy()
-    nodes = graph.nodes[NodeKind.PERSON]
-    found = [coral.score(_query(graph, adjacencies, change), nodes) for change in changes]
+    expected = (network.embed_as_new(hidden)[-PARITY_CHANGES:] @ people.T).cpu().numpy()
+    found = [coral.score(_query(graph, change), graph.nodes[NodeKind.PERSON]) for change in changes]
     gap = np.abs(found - expected).max()
     if not gap <= PARITY_RELATIVE_TOLERANCE * np.abs(expected).max() + PARITY_ABSOLUTE_TOLERANCE:
         raise UserError(f"The exported Coral differs from the trained one by {gap:.2g}, so it is not used.")
 
 
-def _query(graph: CoralGraph, adjacencies: Sequence[Adjacency], change: int) -> Query:
+def _query(graph: CoralGraph, change: int) -> Query:
     """Return a query that holds only the change's edges, which are all that Coral reads."""
-    names = {adjacency.name for adjacency in adjacencies}
     edges = [
         (edge_type.relations[0], node)
         for edge_type, links in graph.links.items()
-        if adjacency_to_source(edge_type) in names
+        if edge_type.source is NodeKind.CHANGE
         for node in graph.nodes[edge_type.target][links.target[links.source == change]]
     ]
     relations, nodes = np.array(edges, np.int64).reshape(-1, 2).T
-    return Query(Change(Repo(""), 0, 0), 0, 0, 0, 0, 0, relations, nodes, [])
+    return Query(Change(Repo(""), 0, 0), 0, 0, 0, 0, 0, relations, nodes, [], [], [])

@@ -1,13 +1,11 @@
-"""The graph as Coral sees it at one moment: numbered nodes, and normalised edges of each type."""
+"""The graph as the published model sees it: numbered nodes, and normalised edges of each type."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from coralbot.domain import DAY, Timestamp
 from coralbot.domain.neighbourhood import Edges, Floats, Ints
 from coralbot.domain.relations import NodeKind, Relation
 from coralbot.training.reviewers.recipes import WORD_WORD, EdgeType, Recipe
@@ -49,11 +47,11 @@ class WeightedEdges(NamedTuple):
 
 @dataclass(frozen=True)
 class CoralGraph:
-    """Coral's training input: node ids by kind, edges by type, and the reviews to predict."""
+    """The published model's training input: node ids by kind, and edges by type."""
 
     nodes: dict[NodeKind, Ints]
     links: dict[EdgeType, WeightedEdges]
-    reviews: WeightedEdges
+    has_reviews: bool
 
     def size(self, kind: NodeKind) -> int:
         return len(self.nodes[kind])
@@ -62,33 +60,18 @@ class CoralGraph:
         links = self.links[edge_type]
         return np.bincount(links.target, links.weight, self.size(edge_type.target)).astype(np.float32)
 
-    def activity(self, kind: NodeKind) -> Floats:
-        """Return each node's number of changes, decayed by age. A change itself has none."""
-        edge_types = [each for each in self.links if each.source is NodeKind.CHANGE and each.target is kind]
-        return reduce(np.maximum, map(self.target_degrees, edge_types), np.zeros(self.size(kind), np.float32))
-
-    def normalised(self, edge_type: EdgeType) -> tuple[Floats, Floats]:
-        """Return equation 4's 1 / sqrt(|N(u)| |N(v)|) for messages to the sources, and to the targets.
-
-        An old change counts for less in the nodes around it, but its own embedding does not decay.
-        """
+    def normalised(self, edge_type: EdgeType) -> csr_array:
+        """Return equation 4's 1 / sqrt(|N(u)| |N(v)|), with a row for each source."""
         source, target, weight = self.links[edge_type]
-        source_degrees = np.bincount(source, weight if edge_type is WORD_WORD else None)
-        scale = (source_degrees[source] * np.maximum(self.target_degrees(edge_type), 1)[target]) ** -0.5
-        return scale.astype(np.float32), (scale * weight).astype(np.float32)
+        degrees = np.bincount(source, weight)[source] * np.maximum(self.target_degrees(edge_type), 1)[target]
+        shape = self.size(edge_type.source), self.size(edge_type.target)
+        return csr_array(((degrees**-0.5 * weight).astype(np.float32), (source, target)), shape)
 
 
-def build_coral_graph(
-    edges: Edges, text: Ints, recipe: Recipe, before: Timestamp, exposed: Sequence[int] = ()
-) -> CoralGraph:
-    """Build the graph from the edges within the recipe's horizon, as they stood at `before`.
-
-    The `exposed` changes pass messages like any other, but their reviewers are not training targets.
-    """
-    opened = edges.select(edges.relation == Relation.CONTAINS)
-    nodes = {NodeKind.CHANGE: opened.source}
+def build_coral_graph(edges: Edges, text: Ints, recipe: Recipe) -> CoralGraph:
+    nodes = {NodeKind.CHANGE: edges.source[edges.relation == Relation.CONTAINS]}
     found: dict[EdgeType, tuple[Ints, Ints, Floats]] = {}
-    # Edge types are in order: one from files or work items follows the one that adds those nodes.
+    # Edge types are in order: the one from files follows the one that adds those nodes.
     for edge_type in recipe.edge_types:
         if edge_type is WORD_WORD:
             pairs = word_pairs(text)
@@ -97,8 +80,6 @@ def build_coral_graph(
         else:
             source, target = _distinct(edges, edge_type.relations, nodes[edge_type.source])
             weight = np.ones(len(source), np.float32)
-        if edge_type.source is NodeKind.CHANGE:
-            weight = _recency_weights(opened, source, before, recipe.edge_half_life_days)
         found[edge_type] = source, target, weight
         known = nodes.get(edge_type.target, target[:0])
         nodes[edge_type.target] = np.flatnonzero(np.bincount(np.append(known, target)))
@@ -109,13 +90,7 @@ def build_coral_graph(
         )
         for edge_type, (source, target, weight) in found.items()
     }
-    change, reviewer = _distinct(edges, (Relation.REVIEWS,), np.setdiff1d(opened.source, exposed))
-    reviews = WeightedEdges(
-        _indices(opened.source, change),
-        _indices(nodes[NodeKind.PERSON], reviewer),
-        _recency_weights(opened, change, before, recipe.example_half_life_days),
-    )
-    return CoralGraph(nodes, links, reviews)
+    return CoralGraph(nodes, links, has_reviews=Relation.REVIEWS in edges.relation)
 
 
 def _distinct(edges: Edges, relations: tuple[Relation, ...], sources: Ints) -> tuple[Ints, Ints]:
@@ -131,8 +106,3 @@ def _indices(ascending: Ints, nodes: Ints) -> Ints:
     index = np.zeros(ascending.max(initial=0) + 1, np.int32)
     index[ascending] = np.arange(len(ascending))
     return index[nodes]
-
-
-def _recency_weights(opened: Edges, changes: Ints, now: Timestamp, half_life_days: float) -> Floats:
-    ages = (now - opened.at.astype(np.int64)) / DAY
-    return np.exp2(-ages / half_life_days).astype(np.float32)[_indices(opened.source, changes)]

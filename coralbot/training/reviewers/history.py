@@ -1,4 +1,4 @@
-"""Reading training examples and Coral's graph as they stood at past moments."""
+"""Reading training examples and the published model's graph as they stood at past moments."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ class HistoryView:
     def examples(self, before: Timestamp, limit: int) -> list[TrainingExample]:
         """Return the newest changes that had a review before this time, oldest first."""
         examples: list[TrainingExample] = []
-        for _, change in self._newest_first(before):
+        for change in self._newest_first(before):
             if len(examples) == limit:
                 break
             if reviewers := [self._node_of(each) for each, at in change.reviewers.items() if at < before]:
@@ -75,15 +75,13 @@ class HistoryView:
         return [self._node_of(person_with_key(key)) for key in self._exposures.exposed(change)]
 
     def coral_graph(self, recipe: Recipe, before: Timestamp) -> CoralGraph:
-        edges = read_edges(self.graph, 0, before, recipe.relations)
-        text = read_sentences(self.graph, 0, before) if WORD_WORD in recipe.edge_types else np.zeros(0, int)
-        changes = self._newest_first(before) if self._exposures.named else ()
-        exposed = [node for node, change in changes if not self._exposures.is_unexposed(change)]
-        return build_coral_graph(edges, text, recipe, before, exposed)
+        edges = read_edges(self.graph, before, recipe.relations)
+        text = read_sentences(self.graph, before) if WORD_WORD in recipe.edge_types else np.zeros(0, int)
+        return build_coral_graph(edges, text, recipe)
 
-    def _newest_first(self, before: Timestamp) -> Iterator[tuple[int, Change]]:
+    def _newest_first(self, before: Timestamp) -> Iterator[Change]:
         """Yield the reviewed changes that count, reading no more of a long history than is asked for."""
         sql = "SELECT node FROM changes WHERE created_at < ? ORDER BY created_at DESC, node DESC"
         for (node,) in self.graph.db.execute(sql, (before,)):
             if (change := self._change_at(node)) and change.reviews and change.is_counted:
-                yield node, change
+                yield change

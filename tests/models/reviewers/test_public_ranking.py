@@ -11,13 +11,13 @@ from coralbot.domain.neighbourhood import DEPTH
 from coralbot.domain.relations import Relation
 from coralbot.models.reviewers.coral import Coral, message_key
 from coralbot.models.reviewers.evidence import gather_evidence
-from coralbot.models.reviewers.head import default_head
+from coralbot.models.reviewers.network import default_network
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.models.reviewers.recommender import neighbourhood_of, suggest_from
-from coralbot.storage.graph import Graph, edges, neighbourhoods
+from coralbot.storage.graph import Graph, edges, neighbourhoods, related
 from coralbot.storage.graph.people import activity_of, count_reviews, public_repo_keys
 from coralbot.training.reviewers.history import HistoryView
-from tests.changes import change, day, graph_of
+from tests.changes import change, day, graph_of, with_details
 
 SITE, DOCS = Repo("acme/site", is_private=False), Repo("acme/docs", is_private=False)
 SECRET, PAYROLL = Repo("acme/secret"), Repo("acme/payroll")
@@ -54,11 +54,13 @@ def test_private_history_changes_nothing_in_a_public_answer(seed, monkeypatch):
     # Small histories then reach each limit, and span many pages.
     monkeypatch.setattr(neighbourhoods, "DEPTH", np.minimum(DEPTH, 15))
     monkeypatch.setattr("coralbot.storage.graph.people.MAX_COUNTED", 10 + 20 * seed)
+    monkeypatch.setattr(related, "MAX_PARENTS_SEARCHED", 5)
     monkeypatch.setattr(edges, "PAGE_ENTRIES", 3)
     rng = random.Random(seed)
     words, people = [*WORDS, "initech"], [*PEOPLE, "hidden-1", "hidden-2"]
     public = [random_change(rng, n, [SITE, DOCS], range(100, 130)) for n in range(60)]
     private = [random_change(rng, n, [SECRET, PAYROLL], range(600), words, people) for n in range(150)]
+    public, private = with_details(public, seed), with_details(private, seed)
     alone, mixed = Graph.open(), Graph.open()
     mixed.put_changes(private[:30])
     for batch in range(3):
@@ -69,13 +71,21 @@ def test_private_history_changes_nothing_in_a_public_answer(seed, monkeypatch):
             new = random_change(
                 rng, 999, [SITE, Repo("acme/new", is_private=False)], [115, 600], words, people
             )
+            new = with_details([new, *public, *private], rng.random())[0]
             assert ranking(mixed, new) == ranking(alone, new) != []
             served = gather_evidence(neighbourhood_of(alone, new, new.created_at))
-            past = HistoryView(mixed, [])
-            np.testing.assert_array_equal(past.evidence(past.at_opening(new)).features, served.features)
+            past = HistoryView(mixed)
+            np.testing.assert_equal(past.evidence(past.at_opening(new)).subgraph, served.subgraph)
         assert count_reviews(mixed, SITE) == count_reviews(alone)
         for person in map(Person, people):
             assert activity_of(mixed, person, day(120), SITE) == activity_of(alone, person, day(120))
+
+
+def test_an_authors_private_changes_do_not_hide_the_public_one_that_they_build_on():
+    public = [change(1, repo=SITE, reviewers=["dev-2"], base_branch="main", head_branch="feature")]
+    private = [change(n, repo=SECRET) for n in range(2, 2 + related.MAX_PARENTS_SEARCHED)]
+    new = change(99, repo=SITE, base_branch="feature")
+    assert ranking(graph_of([*public, *private]), new) == ranking(graph_of(public), new)
 
 
 def test_private_history_does_not_break_a_tie():
@@ -120,17 +130,17 @@ def test_its_own_repository_counts_even_where_it_is_stored_as_private():
     assert logins(graph, change(9, repo=DOCS)) == {"dev-3"}
 
 
-def test_corals_embeddings_count_only_in_a_private_repository():
+def test_the_published_models_embeddings_count_only_in_a_private_repository():
     graph = graph_of(HISTORY)
     author, *people = (graph.nodes.find_identity(Person(f"dev-{n}")) for n in (1, 2, 3))
     edge_types = np.array([0 if how is Relation.CREATES else -1 for how in (None, *Relation)])
     coral = Coral(
         edge_types, message_key(np.array([author]), 0), np.ones((1, 2)), np.array(people), np.eye(2) * [1, 5]
     )
-    head = replace(default_head(), coral=np.ones(2, np.float32))
+    network = replace(default_network(), published=np.ones(2, np.float32))
     public, private = change(9, repo=SITE), change(9, repo=SECRET)
-    assert ranking(graph, public, Ranker(head, coral)) == ranking(graph, public, Ranker(head))
-    assert ranking(graph, private, Ranker(head, coral)) != ranking(graph, private, Ranker(head))
+    assert ranking(graph, public, Ranker(network, coral)) == ranking(graph, public, Ranker(network))
+    assert ranking(graph, private, Ranker(network, coral)) != ranking(graph, private, Ranker(network))
 
 
 @pytest.mark.parametrize("updated", [2, 5, 9], ids=["older", "tied", "newer"])

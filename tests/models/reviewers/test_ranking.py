@@ -5,15 +5,15 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
-from coralbot.domain import Person, Repo
+from coralbot.domain import Person, Repo, Request
 from coralbot.models.reviewers.evidence import gather_evidence
-from coralbot.models.reviewers.head import DEFAULT_WEIGHTS
+from coralbot.models.reviewers.network import DEFAULT_WEIGHTS
 from coralbot.models.reviewers.ranker import Ranker
 from coralbot.models.reviewers.recommender import suggest_from
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.neighbourhoods import find_query, read_neighbourhood
-from tests.changes import change, day, graph_of
+from tests.changes import change, day, graph_of, with_details
 
 SEARCH = {"title": "Rank synonyms", "files": ("search/index.py",)}
 TWO_AREAS = [
@@ -116,16 +116,44 @@ def test_a_graph_that_has_ranked_sees_what_another_connection_then_writes(tmp_pa
     assert ranks_as(rewritten)
 
 
+def as_it_stood(one, now):
+    requests = (
+        each if (each.removed_at or now) < now else Request(each.user, each.at) for each in one.requests
+    )
+    return replace(
+        one,
+        reviews=tuple(each for each in one.reviews if each.at < now),
+        comments=tuple(each for each in one.comments if each.at < now),
+        requests=tuple(each for each in requests if each.at < now),
+    )
+
+
+def test_requests_on_the_change_itself_are_no_input():
+    asked = change(41, requests=(Request(Person("dev-3"), day(41)),))
+    rankings = [
+        suggest_from(graph_of([*TWO_AREAS, each]), Ranker(), each, day(42), 5) for each in (asked, change(41))
+    ]
+    assert rankings[0] == rankings[1]
+
+
+@pytest.mark.filterwarnings("error")
+def test_someone_who_has_only_been_asked_is_not_named():
+    requests = (Request(Person("dev-7"), day(1)),)
+    assert suggest([change(1, author=None, requests=requests)], change(2)) == []
+    assert logins(suggest([change(1, reviewers=["dev-2"], requests=requests)], change(2))) == ["dev-2"]
+
+
 def test_a_past_moment_gives_the_evidence_of_a_graph_that_ends_there():
-    history = generate_history(1_200)
+    history = with_details(generate_history(1_200))
     whole = graph_of(history)
-    for place in (5, 480, 1_150):
+    for place in (5, 40, 41, 42, 480, 1_150):
         new = history[place]
+        known = [as_it_stood(one, new.created_at) for one in history[:place]]
         then, later = (
             gather_evidence(read_neighbourhood(graph, find_query(graph, new, new.created_at)))
-            for graph in (graph_of(history[:place]), whole)
+            for graph in (graph_of(known), whole)
         )
-        np.testing.assert_array_equal(then.features, later.features)
+        np.testing.assert_equal(then.subgraph, later.subgraph)
 
 
 def test_the_shipped_weights_belong_to_todays_features_and_leave_android_out():

@@ -24,6 +24,7 @@ from coralbot.storage import database
 from coralbot.storage.data_folder import Tenant
 from coralbot.storage.files import try_job_lock
 from coralbot.storage.graph import Graph, retention
+from coralbot.storage.graph.bulk_reads import iter_edges
 from coralbot.storage.graph.labels import put_label_names
 from coralbot.storage.graph.people import activity_of
 from coralbot.storage.model_registry import ModelKind
@@ -106,6 +107,7 @@ ISSUE = WorkItem("acme/api#7", "Slow", created_at=day(0), updated_at=day(0))
     ("fields", "participates_on", "held_in"),
     [
         ({"requests": (Request(ON_GITHUB, day(1), OTHER),)}, None, "requests"),
+        ({"requests": (Request(ON_GITHUB, day(1), None, day(2), ON_GITHUB),)}, None, "requests"),
         ({"requests": (Request(OTHER, day(1), ON_GITHUB),)}, None, "requests"),
         ({"requests": (Request(OTHER, day(1), None, day(2), ON_GITHUB),)}, None, "requests"),
         ({"work_items": (WorkItem(ISSUE.key, people=(ON_GITHUB,)),)}, None, "work_items"),
@@ -142,6 +144,17 @@ def test_others_keep_their_reviews_and_nobody_inherits_the_erased_peoples_change
     assert activity_of(local.graph, Person("dev-2"), day(20)).reviews == 3
     assert [each.number for each in local.graph.changes() if each.author is None] == [1, 8]
     assert local.graph.describe() == graph_of(local.graph.changes()).describe()
+
+
+def test_their_requests_declines_and_branches_leave_the_graph(data, local):
+    requests = Request(ON_GITHUB, day(8), None, day(9), ON_GITHUB), Request(OTHER, day(8), ON_GITHUB)
+    local.graph.put_changes([change(8, requests=requests, base_branch=f"{LOGIN}/cache")])
+    erase(data, LOGIN)
+    assert files_holding(data, *TRACES) == set()
+    assert local.graph.describe() == graph_of(local.graph.changes()).describe()
+    assert {each[2] for each in local.graph.describe() if each[0] == "BRANCH"} == {"___/cache"}
+    edges = [each.relation for each in iter_edges(local.graph)]
+    assert (edges.count("requests"), edges.count("declined_by")) == (1, 0)
 
 
 def test_it_asks_first(data, local):

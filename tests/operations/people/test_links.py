@@ -5,8 +5,9 @@ import pytest
 from click.testing import CliRunner
 
 from coralbot.cli import main
-from coralbot.domain import Person, Repo
+from coralbot.domain import Person, Repo, Request
 from coralbot.importers.history import reconcile
+from coralbot.storage.graph.neighbourhoods import find_query, read_neighbourhood
 from coralbot.storage.graph.people import activity_of
 from tests.bot.scenes import add_reviews, command, named, opened, person
 from tests.changes import change, day, graph_of
@@ -74,6 +75,25 @@ def test_one_identity_does_not_review_another_and_two_review_a_change_once(data,
     graph.put_changes([change(4, author=IN_GIT, reviewers=[ON_GITHUB]), change(5, reviewers=ALL)])
     done(data, "link", *ADDRESSES)
     assert reviews(graph, ON_GITHUB) == [4]
+
+
+def test_requests_declines_and_mentions_follow_a_link_and_its_undoing(data, graph):
+    graph.put_changes(
+        [
+            change(4, requests=(Request(ON_GITLAB, day(4), None, day(5), ON_GITLAB),)),
+            change(5, requests=(Request(ON_GITHUB, day(5)),)),
+            change(6, author=IN_GIT, requests=(Request(ON_GITHUB, day(6)),)),
+        ]
+    )
+    before, new = graph.describe(), change(9, repo=Repo("acme/web", "github.com", 1), body=f"@{LOGIN}")
+    done(data, "link", *ADDRESSES)
+    near = read_neighbourhood(graph, find_query(graph, new, day(9)))
+    node = graph.nodes.find_identity(ON_GITHUB)
+    assert near.people[near.requests.person].tolist() == [node, node]
+    assert near.people[near.declines.person].tolist() == near.query.mentioned == [node]
+    for address in ADDRESSES[:2]:
+        done(data, "unlink", address)
+    assert graph.describe() == before
 
 
 def test_history_under_an_old_login_can_be_linked_and_what_was_joined_stays_so(data, graph):

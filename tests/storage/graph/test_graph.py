@@ -38,7 +38,7 @@ def edges_by_trail(graph):
 
 def word_edges(graph):
     names = dict(graph.db.execute("SELECT id, name FROM nodes"))
-    pairs = word_pairs(read_sentences(graph, 0, LATEST_TIME), min_occurrences=1)
+    pairs = word_pairs(read_sentences(graph, LATEST_TIME), min_occurrences=1)
     return {frozenset((names[a], names[b])): pmi for a, b, pmi in zip(*pairs, strict=True)}
 
 

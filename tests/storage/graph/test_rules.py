@@ -113,7 +113,7 @@ def test_a_change_from_the_default_branch_in_a_history_file_is_not_tested_or_lea
     history = [change(1, reviewers=["dev-2"]), change(2, reviewers=["dev-4"], is_from_default_branch=True)]
     with pytest.raises(UserError, match="nothing to test"):
         split_history(history[1:], 1.0)
-    lessons = HistoryView(graph_of(history), history).examples(day(9), 10)
+    lessons = HistoryView(graph_of(history)).examples(day(9), 10)
     assert [each.query.change.number for each in lessons] == [1]
 
 

@@ -8,6 +8,8 @@ import msgspec
 from coralbot.domain import WorkItem, relations, words
 from coralbot.storage import graph as graph_module
 from coralbot.storage.graph import Graph
+from coralbot.storage.graph.bulk_reads import newest_event
+from coralbot.storage.graph.neighbourhoods import find_query, read_neighbourhood
 from tests.changes import API, change, day, graph_of
 
 ITEM = WorkItem("acme/api#7", "登录失败", updated_at=day(0))
@@ -51,6 +53,23 @@ def test_only_chinese_and_japanese_text_gets_new_words(tmp_path, monkeypatch):
     assert new.describe() == graph_of(HISTORY).describe()
     assert (new.changes(), list(new.work_items())) == (HISTORY, [ITEM])
     assert {number for number, _ in revisions(new).items() - before.items()} == {"1", "2", "4"}
+
+
+def test_old_digests_gain_unknown_lines_until_their_changes_are_read_again(tmp_path):
+    history = [change(n, reviewers=["dev-2", "dev-3"][:n], files=("a.py", "b.py")) for n in range(3)]
+    old = Graph.open(tmp_path / "graph.db")
+    old.put_changes(history)
+    expected = old.db.execute("SELECT node, facts, acts FROM digests").fetchall()
+    old.db.conn.create_function("without_lines", 1, lambda facts: facts[:20] + facts[24:])
+    old.db.execute("UPDATE digests SET facts = without_lines(facts)")
+    old.db.execute("DELETE FROM _sqlite_migrations WHERE name = 'add_lines_to_digests'")
+
+    new = Graph.open(tmp_path / "graph.db")
+    assert new.db.execute("SELECT node, facts, acts FROM digests").fetchall() == expected
+    assert newest_event(new) == history[-1].reviews[0].at
+    new.put_changes([replace(history[1], additions=30, deletions=4)])
+    near = read_neighbourhood(new, find_query(new, change(9), day(9)))
+    assert (near.lines.tolist(), len(near.reviews.age)) == ([0, 34, 0], 3)
 
 
 def test_reading_an_old_record_again_adds_the_new_fields_and_keeps_its_diff_and_renames():

@@ -36,9 +36,9 @@ def text_of(markup):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", inline)).split())
 
 
-def admit_candidate(stage, head=None):
+def admit_candidate(stage, network=None):
     """A candidate that needs no training, through the real gate."""
     gate = Gate.of(stage.data, stage.data.tenant(stage.tenant), Overrides(), keep_bundles=3)
     snapshot, bundle = stage.folder / "snapshot.db", stage.folder / "candidate.npz"
     gate.snapshot({ModelKind.REVIEWERS: gate.split(ModelKind.REVIEWERS)}, snapshot)
-    return gate.admit(write_candidate(snapshot, bundle, head), int(time.time()))
+    return gate.admit(write_candidate(snapshot, bundle, network), int(time.time()))

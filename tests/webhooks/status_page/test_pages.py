@@ -13,7 +13,7 @@ from coralbot.storage.state.schema import PullKey
 from coralbot.webhooks.status_page import models, overview
 from tests.bot.scenes import instance
 from tests.bot.sync.helpers import over_two_pages, repo_with_a_past, work_until_backfill
-from tests.retraining.bundles import upside_down_head
+from tests.retraining.bundles import upside_down_network
 from tests.stage import only_on
 from tests.webhooks.status_page.client import PAGES, PageClient, admit_candidate
 
@@ -78,7 +78,7 @@ def test_the_overview_is_calm_only_while_nothing_needs_the_operator(operator, st
 
 def test_models_show_the_gates_figures_and_a_damaged_bundle(operator, stage, monkeypatch):
     stage.load_history()
-    refused, live = admit_candidate(stage, upside_down_head()), admit_candidate(stage)
+    refused, live = admit_candidate(stage, upside_down_network()), admit_candidate(stage)
     checks, check = [], models.serving_model
     monkeypatch.setattr(models, "serving_model", lambda *given: checks.append(given[1]) or check(*given))
 
