@@ -106,6 +106,7 @@ class Neighbourhood:
     comments: PersonEvents
     requests: PersonEvents
     declines: PersonEvents
+    prompted: PersonEvents
 
     @cached_property
     def author(self) -> int:

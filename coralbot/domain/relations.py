@@ -83,10 +83,12 @@ class Relation(IntEnum):
     TARGETS = 18
     # To a change that it cites, reverts or is stacked on. Found when ranking, and never stored.
     REFERS_TO = 19
+    # To a reviewer whom the bot had suggested.
+    PROMPTED = 20
 
 
 PERSON_RELATIONS = (Relation.CREATES, Relation.REVIEWS, Relation.COMMENTS_ON)
-REQUEST_RELATIONS = (Relation.REQUESTS, Relation.DECLINED_BY)
+REQUEST_RELATIONS = (Relation.REQUESTS, Relation.DECLINED_BY, Relation.PROMPTED)
 
 TARGET_KIND = {
     Relation.CHANGES: NodeKind.FILE,
@@ -170,6 +172,15 @@ def requests_and_declines(change: Change) -> list[tuple[Relation, Person, Timest
         if request.removed_at and request.removed_at < first_review and not is_removed_by_bot:
             acts.append((Relation.DECLINED_BY, request.user, request.removed_at))
     return [(relation, person, max(at, change.created_at)) for relation, person, at in acts]
+
+
+def prompted_reviews(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
+    """Who reviewed a change after the bot had suggested them, and when."""
+    keys = {review.user.key for review in change.reviews if review.is_prompted}
+    acts = participation(change) if keys else []
+    return [
+        (Relation.PROMPTED, who, at) for how, who, at in acts if how is Relation.REVIEWS and who.key in keys
+    ]
 
 
 def even_sample(names: Sequence[str], limit: int) -> list[str]:

@@ -1,6 +1,6 @@
 """The core values, and `UserError`. The graph stores them as JSON, so renaming a field needs a migration."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 Timestamp = int
@@ -69,12 +69,16 @@ def person_with_key(key: str) -> Person:
 
 @dataclass(frozen=True, slots=True)
 class Review:
-    """A submitted review. An outsider is someone who is no member of a public repository."""
+    """A submitted review. An outsider is someone who is no member of a public repository.
+
+    `is_prompted` says that this bot had suggested the person before their first review.
+    """
 
     user: Person
     at: Timestamp
     state: str = ""
     is_by_outsider: bool = False
+    is_prompted: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -234,6 +238,14 @@ class Change:
             work_items=tuple(map(replaced, self.work_items)),
             parent_items=tuple(map(replaced, self.parent_items)),
         )
+
+    def with_prompted(self, named_at: Mapping[str, Timestamp]) -> "Change":
+        """A copy that marks the reviews of those whom the bot had suggested, by key, before they reviewed."""
+        keys = {each.key for each, at in self.reviewers.items() if named_at.get(each.key, at + 1) <= at}
+        reviews = (
+            replace(each, is_prompted=True) if each.user.key in keys else each for each in self.reviews
+        )
+        return replace(self, reviews=tuple(reviews))
 
     def with_request(self, user: Person, at: Timestamp, by: Person | None) -> "Change":
         return replace(self, requests=(*self.requests, Request(user, at, by)))

@@ -20,7 +20,7 @@ from coralbot.models.reviewers.features import (
     reviewers_per_change,
     usual_shares,
 )
-from coralbot.models.reviewers.network import EDGE_TYPES, PersonEdges, Subgraph
+from coralbot.models.reviewers.network import EDGE_TYPES, NO_EDGES, PersonEdges, Subgraph
 
 MAX_CHANGES = 384
 SHORTLIST_SIZE = 40
@@ -78,6 +78,7 @@ def gather_evidence(near: Neighbourhood) -> Evidence | None:
         changes=np.vstack([messages, _table(of_changes, len(changes))]).T,
         edges=edges._replace(person=row[edges.person]),
         people=_table(of_people, len(near.people))[:, shortlist].T,
+        prompted=_prompted(near, changes, edges),
     )
     in_tenant = np.zeros(len(near.change_age), bool)
     in_tenant[
@@ -134,6 +135,15 @@ def _edges_from(near: Neighbourhood, changes: Ints) -> PersonEdges:
     change = _places(near, changes)[change]
     (kept,) = ((change >= 0) & (person != near.author)).nonzero()
     return PersonEdges(change[kept], person[kept], edge_type[kept], age[kept])
+
+
+def _prompted(near: Neighbourhood, changes: Ints, edges: PersonEdges) -> Ints:
+    """Return the edges between a change and someone who reviewed it after the bot had suggested them."""
+    if not len(near.prompted.change):
+        return NO_EDGES
+    is_prompted = np.zeros((len(changes) + 1, len(near.people)), bool)
+    is_prompted[_places(near, changes)[near.prompted.change], near.prompted.person] = True
+    return is_prompted[edges.change, edges.person].nonzero()[0]
 
 
 def _places(near: Neighbourhood, changes: Ints) -> Ints:

@@ -29,6 +29,7 @@ MIN_SHARE = 0.001
 MAX_SHARE = 0.999
 # Inputs are clipped at this many standard deviations, so that an odd history is not extrapolated from.
 MAX_DEVIATIONS = 5
+NO_EDGES = np.zeros(0, np.int64)
 
 
 class PersonEdges(NamedTuple):
@@ -41,16 +42,24 @@ class PersonEdges(NamedTuple):
 
 
 class Subgraph(NamedTuple):
-    """The network's input. An edge to one past the last person is to someone who is not shortlisted."""
+    """The network's input. An edge to one past the last person is to someone who is not shortlisted.
+
+    `prompted` are the places of the edges that the bot's own suggestions may have caused.
+    """
 
     changes: Floats
     edges: PersonEdges
     people: Floats
+    prompted: Ints = NO_EDGES
 
-    def adjacency(self, rows: int) -> tuple[Floats, Ints, Ints]:
-        """Return a matrix's values, rows and columns, with a block of rows for each type and age basis."""
+    def adjacency(self, rows: int, columns: int) -> tuple[Floats, Ints, Ints]:
+        """Return a sparse matrix's values, rows and columns.
+
+        It has a block of rows for each type and age basis, and a second block of columns for prompted edges.
+        """
         change, person, edge_type, age = self.edges
-        row = edge_type * (AGE_BASES * rows) + person
+        row, change = edge_type * (AGE_BASES * rows) + person, change.astype(np.int32)
+        change[self.prompted] += columns
         values = np.concatenate([np.ones_like(age), FRESH_DAYS / (age + FRESH_DAYS)])
         return values, np.concatenate([row, row + rows]), np.concatenate([change, change])
 
@@ -70,6 +79,7 @@ class Network:
     change_out: Floats
     change_skip: Floats
     edge_weights: Floats
+    prompted_weight: Floats
     centre: Floats
     scale: Floats
     direct: Floats
@@ -102,8 +112,9 @@ class Network:
 
     def _shares(self, subgraph: Subgraph, change_weights: Floats) -> Floats:
         blocks, rows = len(self.edge_weights), len(subgraph.people) + 1
-        values, *cells = subgraph.adjacency(rows)
-        sums = coo_array((values, cells), shape=(blocks * rows, len(change_weights))) @ change_weights
+        values, *cells = subgraph.adjacency(rows, len(change_weights))
+        sent = np.vstack([change_weights, change_weights * np.exp(self.prompted_weight)])
+        sums = coo_array((values, cells), shape=(blocks * rows, len(sent))) @ sent
         totals = np.einsum("bpc,bc->pc", sums.reshape(blocks, rows, -1), np.exp(self.edge_weights))
         return np.asarray(totals[:-1] / (totals.sum(0) + SMOOTHING))
 

@@ -10,8 +10,9 @@ def with_stored_facts(change: Change, stored: Change) -> Change:
     """Keep what is stored wherever the new state says less. A backfill or a history file often does."""
     known_labels = {label.name: label for label in stored.labels}
     known_people = {item.key.lower(): item.people for item in stored.work_items}
+    prompted = {review.user.key: 0 for review in stored.reviews if review.is_prompted}
     return replace(
-        _with_stored_diff(change, stored),
+        _with_stored_diff(change, stored).with_prompted(prompted),
         labels=tuple(
             label if label.at or label.user else known_labels.get(label.name, label)
             for label in change.labels

@@ -90,7 +90,7 @@ def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
         change, relation, person, at = change[order], relation[order], person[order], at[order]
     age = _days(query.now - at)
     by_relation = ((relation == how.value).nonzero()[0] for how in (*PERSON_RELATIONS, *REQUEST_RELATIONS))
-    writes, reviews, comments, requests, declines = (
+    writes, reviews, comments, requests, declines, prompted = (
         PersonEvents(change[some], person[some], age[some]) for some in by_relation
     )
     return Neighbourhood(
@@ -109,6 +109,7 @@ def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
         comments=comments,
         requests=requests,
         declines=declines,
+        prompted=prompted,
     )
 
 

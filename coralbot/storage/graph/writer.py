@@ -17,6 +17,7 @@ from coralbot.domain.relations import (
     Relation,
     lines_changed,
     participation,
+    prompted_reviews,
     requests_and_declines,
     scope_of,
     touched_names,
@@ -268,7 +269,7 @@ def read_changes(db: Connection, nodes: Iterable[int]) -> dict[int, Change]:
 
 
 def _edges_to_people(change: Change) -> list[tuple[Relation, Person, Timestamp]]:
-    return participation(change) + requests_and_declines(change)
+    return participation(change) + requests_and_declines(change) + prompted_reviews(change)
 
 
 def _acts_of(change: Change, people: dict[str, int]) -> set[int]:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy.sparse import coo_array
 from torch import Tensor
-from torch.nn.functional import linear, silu
+from torch.nn.functional import hardtanh, linear, silu
 from torch.nn.utils.rnn import pad_sequence
 
 from coralbot.domain.neighbourhood import Flags, Floats
@@ -43,10 +43,12 @@ class Batch(NamedTuple):
         is_absent = ~padded([np.ones(len(each.people), bool) for each in subgraphs], device)
         # In a shorter shortlist, the row for everyone else falls among the padding, which is never scored.
         rows, columns = people.shape[1] + 1, changes.shape[1]
-        values, row, column = zip(*(each.adjacency(rows) for each in subgraphs), strict=True)
+        all_columns = len(subgraphs) * columns
+        values, row, column = zip(*(each.adjacency(rows, all_columns) for each in subgraphs), strict=True)
         owner = np.arange(len(subgraphs), dtype=np.int32).repeat([len(each) for each in values])
         cells = np.concatenate(row) + owner * (BLOCKS * rows), np.concatenate(column) + owner * columns
-        shape = len(subgraphs) * BLOCKS * rows, len(subgraphs) * columns
+        has_prompted = any(len(each.prompted) for each in subgraphs)
+        shape = len(subgraphs) * BLOCKS * rows, 2 * all_columns if has_prompted else all_columns
         matrix = coo_array((np.concatenate(values), cells), shape=shape).tocsr()
         return cls(changes, SparseMatrix.of(matrix, device), people, is_absent)
 
@@ -75,10 +77,12 @@ def _change_weights(weights: Weights, changes: Tensor) -> Tensor:
 
     hidden = standardised_product("change_hidden", weights["change_hidden_bias"]).relu_()
     log_weights = standardised_product("change_skip").addmm_(hidden, weights["change_out"])
-    return torch.nn.functional.hardtanh(log_weights, -MAX_LOG_WEIGHT, MAX_LOG_WEIGHT).exp()
+    return hardtanh(log_weights, -MAX_LOG_WEIGHT, MAX_LOG_WEIGHT).exp()
 
 
 def _shares(weights: Weights, batch: Batch, change_weights: Tensor) -> Tensor:
+    if batch.adjacency.edges.num_cols != len(change_weights):
+        change_weights = torch.cat([change_weights, change_weights * weights["prompted_weight"].exp()])
     sums = (batch.adjacency @ change_weights).view(len(batch.people), BLOCKS, -1, change_weights.shape[1])
     totals = (sums * weights["edge_weights"].exp().unsqueeze(1)).sum(1)
     return totals[:, :-1] / (totals.sum(1, keepdim=True) + SMOOTHING)

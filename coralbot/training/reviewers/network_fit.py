@@ -28,7 +28,7 @@ CALIBRATION_REGULARISATION = 20
 _LEARNED = (
     ("change_hidden", "change_out", "change_skip", "first", "second", "second_from_rivals"),
     ("change_hidden_bias", "edge_weights", "direct", "first_bias", "second_bias", "last"),
-    ("published", "influence"),
+    ("published", "influence", "prompted_weight"),
 )
 
 
