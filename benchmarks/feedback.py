@@ -1,8 +1,8 @@
 """A simulation of learning while the bot is on, in which people sometimes follow its suggestion.
 
-The bot is switched on for the newest reviewed changes of each HISTORY, and retrains as they go by. On a change
-where people follow it, its first names review in place of the real reviewers. Rankers are scored on the last
-part, against the real reviewers: those who would have reviewed unprompted. With no HISTORY, one is generated.
+The bot is switched on for the newest reviewed changes of each HISTORY, and retrains as they go by. Where
+people follow it, its first names review in place of the real reviewers. Rankers are scored on the last
+period against the real reviewers, who would have reviewed unprompted. With no HISTORY, one is generated.
 """
 
 import random

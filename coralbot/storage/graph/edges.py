@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, TypeVar
 from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Timestamp
+from coralbot.storage.database import to_json
 
 if TYPE_CHECKING:
     from coralbot.domain.neighbourhood import Ints
@@ -67,6 +68,23 @@ class IncomingEdges:
             found = page + found if found else page[: bisect_left(page, entries_end(before))]
             if len(found) >= limit:
                 return found[len(found) - limit :]
+        return found
+
+    def latest_of_each(
+        self, edge_lists: list[int], before: Timestamp, limits: list[int]
+    ) -> list["array[int]"]:
+        """Return `latest` of each edge list. One query reads their newest pages, which suffice for most."""
+        sql = """SELECT start, entries FROM json_each(?1) LEFT JOIN trails ON trail = value
+                 AND start = (SELECT max(start) FROM trails WHERE trail = value AND start < ?2)"""
+        end, found = entries_end(before), []
+        pages = self._execute(sql, (to_json(edge_lists), end)).fetchall()
+        for edge_list, limit, (start, blob) in zip(edge_lists, limits, pages, strict=True):
+            page = array("q", blob or b"")
+            count = bisect_left(page, end)
+            if count >= limit or not start:
+                found.append(page[max(count - limit, 0) : count])
+            else:
+                found.append(self.latest(edge_list, before, limit))
         return found
 
     def pages(self, edge_list: int, before: Timestamp) -> Cursor:

@@ -117,8 +117,7 @@ def _read_edge_lists(graph: Graph, query: Query) -> tuple[Ints, Ints]:
     """Return the edge lists' lengths and latest changes, without the query's own stored change."""
     depth = DEPTH[query.list_relation]
     keys = edge_list_key(query.list_node, query.list_relation).tolist()
-    latest = edges_for(graph, query.change.repo).latest
-    incoming = [latest(key, query.now, limit) for key, limit in zip(keys, (depth + 1).tolist(), strict=True)]
+    incoming = edges_for(graph, query.change.repo).latest_of_each(keys, query.now, (depth + 1).tolist())
     for place in (query.list_relation == Relation.REFERS_TO.value).nonzero()[0].tolist():
         incoming[place] = array("q", [query.list_node.item(place)])
     for place, inherited in _from_former_paths(graph, query):

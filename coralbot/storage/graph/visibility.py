@@ -35,6 +35,11 @@ class VisibleEdges:
             at_once = min(4 * at_once, MAX_PAGES_AT_ONCE)
         return found[max(len(found) - limit, 0) :]
 
+    def latest_of_each(
+        self, edge_lists: list[int], before: Timestamp, limits: list[int]
+    ) -> list["array[int]"]:
+        return [self.latest(each, before, limit) for each, limit in zip(edge_lists, limits, strict=True)]
+
 
 def edges_for(graph: Graph, repo: Repo | None) -> IncomingEdges | VisibleEdges:
     """Return the edge lists that an answer in this repository may use. Call it inside a snapshot."""

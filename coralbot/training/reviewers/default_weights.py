@@ -22,7 +22,7 @@ CHANGE_UNITS = 48
 CHANNELS = 32
 HEAD_UNITS = 48
 RELATION_DROPOUT = 0.05
-MAX_PER_HISTORY = 16_000
+MAX_PER_HISTORY = 22_000
 # A history ten times the size counts about six times as much.
 SIZE_DAMPING = -0.2
 NEW_INSTALLATIONS = 8
