@@ -169,7 +169,7 @@ def staged(given: Input, kind: ForgeKind, is_training: bool = False) -> Iterator
         bot = Bot(Path(folder), environment_for([forge], Path(folder), settings))
         stage = Stage(given, forge, bot)
         if is_training:
-            bot.data.tenant(stage.tenant).registry.discard(ModelKind.REVIEWERS)
+            bot.data.tenant(stage.tenant).registry.discard_personal(ModelKind.REVIEWERS)
         bot.start()
         try:
             bot.wait(lambda: bot.queue.backfills.of(stage.tenant))

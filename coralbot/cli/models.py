@@ -41,13 +41,14 @@ def list_models(data: Path, tenant: str | None, as_json: bool) -> None:
     from tabulate import tabulate
 
     from coralbot.domain.text import display_time
-    from coralbot.models.live import serving_model
+    from coralbot.models.live import outdated_notice, serving_model
     from coralbot.storage.model_registry import ModelKind
 
     chosen = _tenant(data, tenant)
     found = [model for kind in ModelKind for model in chosen.registry.models(kind)]
-    for damage in filter(None, (serving_model(chosen, kind).damage for kind in ModelKind)):
-        echo_progress(damage)
+    for kind in ModelKind:
+        if notice := serving_model(chosen, kind).damage or outdated_notice(chosen, kind):
+            echo_progress(notice)
     if as_json:
         echo_json({"models": msgspec.to_builtins(found)})
         return
@@ -104,15 +105,18 @@ def rollback(kind_name: str, data: Path, tenant: str | None, as_json: bool) -> N
 
     From the first, it goes back to the untrained default.
     """
-    from coralbot.models.live import READERS, first_readable
-    from coralbot.storage.model_registry import ModelKind
+    from coralbot.models.live import READERS, first_readable, outdated_notice
+    from coralbot.storage.model_registry import ModelKind, ModelState
 
     chosen, kind = _tenant(data, tenant), ModelKind(kind_name)
     succession = chosen.registry.succession(kind)
     if not succession:
-        raise UserError(f"No trained {kind} model is live, so there is nothing to roll back.")
+        cause = outdated_notice(chosen, kind) or f"No trained {kind} model is live."
+        raise UserError(f"There is nothing to roll back. {cause}")
     earlier = first_readable(chosen, succession[1:], READERS[kind]).model
     chosen.registry.roll_back(succession[0], to=earlier)
+    if earlier is None and any(each.state is ModelState.OUTDATED for each in chosen.registry.models(kind)):
+        echo_progress("The models before it are from an earlier version, and this one cannot use them.")
     _echo_live(kind, earlier, as_json)
 
 

@@ -83,8 +83,9 @@ def erase(
 ) -> None:
     """Remove all that is held on a person, and keep them out.
 
-    The models that knew them are deleted, and the shipped weights serve until the next training. It can
-    run while the bot does, and again if it was interrupted.
+    Label models that knew them are deleted, as are models from `train --recipe published`. A default
+    reviewer model holds nothing about anyone, and stays. The command can run while the bot does, and again
+    if it was interrupted.
     """
 
     folder = _writable_folder(data)
@@ -199,7 +200,7 @@ def _erase_and_report(folder: DataFolder, scheduler: TrainingScheduler, as_json:
     click.echo(f"Erased. Records deleted or rewritten: {outcome.records:,}.")
     if outcome.retraining:
         names = ", ".join(map(folder.display_names().full, outcome.retraining))
-        click.echo(f"Any models of {names} are deleted, and a training is queued.")
+        click.echo(f"Any models of {names} that hold people or text are deleted, and a training is queued.")
         click.echo(
             "Where the bot does not train by itself, run `coralbot train` and `coralbot train-labels`."
         )

@@ -10,7 +10,7 @@ from coralbot.config.document import Document
 from coralbot.config.training import TrainingSettings
 from coralbot.doctor.checks import Check, Finding, short_list
 from coralbot.domain import UserError
-from coralbot.models.live import serving_model
+from coralbot.models.live import outdated_notice, serving_model
 from coralbot.operations.status import FileProblem, file_problems, missing_graphs, why_not_working
 from coralbot.retraining.schedule import why_command_cannot_run
 from coralbot.storage import StorageError
@@ -99,6 +99,10 @@ def _models(stores: ReadOnlyData, tenants: list[str]) -> Iterator[Finding]:
                 serving = serving_model(tenant, kind)
                 if serving.model is not None:
                     count += 1
+                if notice := outdated_notice(tenant, kind):
+                    is_intact = False
+                    fix = f"Wait for the queued training, or run `coralbot train --tenant {name}`."
+                    yield MODELS.warn(f"{names.full(name)}: {notice}", fix)
                 if serving.damage:
                     is_intact = False
                     fix = f"Or run `coralbot models rollback --model {kind} --tenant {name}`."

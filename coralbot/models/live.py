@@ -10,7 +10,7 @@ from coralbot.models.bundles import REMEDY, check_bundle
 from coralbot.models.labels.manifest import read_manifest
 from coralbot.models.reviewers.ranker import read_bundle
 from coralbot.storage.data_folder import Tenant
-from coralbot.storage.model_registry import Model, ModelKind
+from coralbot.storage.model_registry import Model, ModelKind, ModelState
 
 Content = TypeVar("Content")
 
@@ -51,6 +51,17 @@ class LiveModel(Generic[Content]):
 def serving_model(tenant: Tenant, kind: ModelKind) -> Serving[object]:
     """Return what a worker would serve now."""
     return first_readable(tenant, tenant.registry.succession(kind), READERS[kind])
+
+
+def outdated_notice(tenant: Tenant, kind: ModelKind) -> str | None:
+    """Return what to tell the operator while no model has been trained since an upgrade outdated the last."""
+    models = tenant.registry.models(kind)
+    if not models or models[-1].state is not ModelState.OUTDATED:
+        return None
+    return (
+        f"Model {models[-1].id} is from an earlier version of coralbot, and this one cannot use it. "
+        f"The shipped weights serve until the next training, which `{REMEDY[kind]}` runs now."
+    )
 
 
 def first_readable(

@@ -15,7 +15,7 @@ from coralbot.models.labels.answers import is_allowed, is_topical
 from coralbot.models.labels.audience import barred_from_public, needed_kinds
 from coralbot.models.labels.labeller import UNNAMED_REPO, Labeller
 from coralbot.models.labels.manifest import ANSWERS, THRESHOLDS
-from coralbot.models.live import Serving, serving_model
+from coralbot.models.live import Serving, outdated_notice, serving_model
 from coralbot.retraining.schedule import cron_line, why_not_training
 from coralbot.storage.data_folder import DataFolder, Tenant
 from coralbot.storage.graph.labels import LabelNames, label_names_of
@@ -41,6 +41,7 @@ class ModelStatus:
     is_scheduled: bool
     serving: Model | None
     damage: str | None
+    outdated: str | None
     queued_for: str | None
     started_at: Timestamp | None
     last_run: LastRun | None
@@ -170,6 +171,7 @@ def _model_status(
         is_scheduled=is_scheduled,
         serving=serving.model,
         damage=serving.damage,
+        outdated=outdated_notice(tenant, kind),
         queued_for=run.reason if is_scheduled else None,
         started_at=run.started_at,
         last_run=LastRun(run.ended_at or 0, run.outcome, bool(run.has_failed)) if run.outcome else None,
@@ -183,6 +185,8 @@ def _model_lines(status: ModelStatus) -> Iterator[str]:
         yield f"number {model.id} serves, trained{device} at {display_time(model.created_at)}"
     if status.damage:
         yield f"the live bundle is skipped. {status.damage}"
+    if status.outdated:
+        yield status.outdated
     if run := status.last_run:
         outcome = f"failed: {run.outcome}" if run.failed else run.outcome
         yield f"last training, {display_time(run.at)}: {outcome}"

@@ -111,12 +111,12 @@ class Gate:
 
     def _record(self, bundle: Path, origin: BundleOrigin, now: Timestamp, waiver: str | None) -> Model:
         """Record the verdict, and reach it again if another model went live meanwhile."""
+        is_personal = origin.kind.is_for_labels or read_bundle(bundle).coral is not None
         while True:
             succession = self.tenant.registry.succession(origin.kind)
             verdict = self._verdict(bundle, origin, waiver)
-            model = Model(
-                origin.kind, bundle.name, now, origin.learned_before, origin.device, **vars(verdict)
-            )
+            model = Model(origin.kind, bundle.name, now, origin.learned_before, origin.device)
+            model = replace(model, is_personal=is_personal, **vars(verdict))
             with suppress(StaleTraining):
                 return self.tenant.registry.add(model, origin.lineage, compared_with=succession)
 
@@ -149,7 +149,7 @@ class Gate:
         return verdict_on(score_rankers(self.tenant.graph, unseen, exposures, read_bundle(bundle), ranker))
 
     def _changes(self, exposures: Exposures) -> list[Change]:
-        # Changes on which the bot named someone must not crowd out the older ones that are usable.
+        # Changes on which the bot named someone must not crowd out the older ones that can validate.
         return recent_changes(self.tenant.graph, limit=MAX_CHANGES + sum(map(len, exposures.named.values())))
 
     def _requests(self, kind: ModelKind) -> list[LabelRequest]:

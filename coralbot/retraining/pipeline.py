@@ -35,6 +35,8 @@ from coralbot.training.labels.workflow import Overrides
 # Something that the training command left running may hold its output open for ever.
 MAX_OUTPUT_WAIT_SECONDS = 2
 
+_UNUSABLE_STATES = (ModelState.DISCARDED, ModelState.OUTDATED)
+
 FitResult = TypeVar("FitResult")
 
 
@@ -139,7 +141,7 @@ def _too_few_new_changes(job: TrainingJob, tenant: Tenant, holdout: Holdout) -> 
     earlier_cutoffs = [
         model.learned_before
         for model in tenant.registry.models(job.kind)
-        if model.state is ModelState.ROLLED_BACK or not (is_needed or model.state is ModelState.DISCARDED)
+        if model.state is ModelState.ROLLED_BACK or not (is_needed or model.state in _UNUSABLE_STATES)
     ]
     if not earlier_cutoffs:
         return None

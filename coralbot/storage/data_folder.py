@@ -68,8 +68,8 @@ class Tenant:
             return Graph(open_database(self.graph_path, graph_schema.migrations, self.mode))
         is_new = not self.has_graph or self.graph_path.stat().st_size == 0
         if is_new and self.models_path.exists():
-            # Coral knows people by their numbers in a graph, and a new graph numbers them anew.
-            self.registry.discard(ModelKind.REVIEWERS)
+            # The published model knows people by their numbers in a graph, and a new graph numbers them anew.
+            self.registry.discard_personal(ModelKind.REVIEWERS)
         graph = Graph.open(self.graph_path, PeopleFile(self.folder.parent.parent), self.name)
         self._opened[self.graph_path] = file_id(self.graph_path)
         return graph
@@ -150,15 +150,16 @@ class Tenant:
                 if path.stat().st_mtime < time.time() - LEFTOVER_RETENTION_SECONDS:
                     _delete(path)
 
-    def discard_models(self) -> None:
-        """Delete every bundle and snapshot, and stop any running training from going live.
+    def discard_personal_models(self) -> None:
+        """Delete every snapshot and personal bundle, and stop any running training from going live.
 
-        The shipped weights then serve. Change the graph first, since the next training may start at once.
+        Change the graph first, since the next training may start at once.
         """
-        self.registry.discard(*ModelKind)
-        for folder in (self.bundles, self.snapshots):
+        self.registry.discard_personal(*ModelKind)
+        kept = {each.bundle for kind in ModelKind for each in self.registry.models(kind) if each.is_kept}
+        for path in (self.snapshots, *(each for each in self.bundles.glob("*") if each.name not in kept)):
             with suppress(FileNotFoundError):
-                _delete(folder)
+                _delete(path)
 
     def discard_snapshots(self) -> None:
         """Delete the files of `coralbot snapshot`, partial ones included. A running training continues."""

@@ -61,6 +61,23 @@ def update_training_outcomes(db: Database) -> None:
     db.execute("UPDATE trainings SET outcome = replace(outcome, ', is live:', ', went live:')")
 
 
+@migrations()
+def retrain_reviewer_models(db: Database) -> None:
+    """The graph network cannot read an earlier reviewer bundle, so a new one is trained from the graph."""
+    outdated = db.execute("""
+        UPDATE models SET note = printf('it was %s until an upgrade: %s', state, note), state = 'outdated'
+        WHERE kind = 'reviewers' AND state != 'discarded'""")
+    if outdated.rowcount:
+        db.execute("INSERT OR IGNORE INTO trainings (kind) VALUES ('reviewers')")
+        db.execute("""UPDATE trainings SET reason = 'coralbot was upgraded', is_requested = 1,
+                      version = version + 1, attempts = 0, run_at = 0 WHERE kind = 'reviewers'""")
+
+
+@migrations()
+def add_personal_flag(db: Database) -> None:
+    db.execute("ALTER TABLE models ADD COLUMN is_personal INTEGER NOT NULL DEFAULT 1")
+
+
 class ModelKind(StrEnum):
     REVIEWERS = "reviewers"
     LABELS = "labels"
@@ -78,6 +95,7 @@ class ModelState(StrEnum):
     REFUSED = "refused"
     UNJUDGED = "unjudged"
     DISCARDED = "discarded"
+    OUTDATED = "outdated"
 
 
 @dataclass(frozen=True)
@@ -92,7 +110,10 @@ class GateMetric:
 
 @dataclass(frozen=True)
 class Model:
-    """A model trained on what happened before `learned_before`. `note` gives the gate's verdict."""
+    """A model trained on what happened before `learned_before`. `note` gives the gate's verdict.
+
+    One that `is_personal` holds people's embeddings or their text. A default reviewer model holds neither.
+    """
 
     kind: ModelKind
     bundle: str
@@ -104,6 +125,7 @@ class Model:
     figures: dict[str, GateMetric] = field(default_factory=dict)
     id: int = 0
     is_pruned: bool = False
+    is_personal: bool = True
 
     @property
     def is_kept(self) -> bool:
@@ -122,7 +144,7 @@ class ModelRegistry:
         self._models = Table(db, "models")
 
     def lineage(self) -> str:
-        """Return the token that ties snapshots and bundles to this graph's node ids."""
+        """Return the token that ties snapshots and bundles to this tenant's graph since its last erasure."""
         return str(self._db.execute("SELECT token FROM lineage").fetchone()[0])
 
     def check_lineage(self, lineage: str) -> None:
@@ -184,12 +206,16 @@ class ModelRegistry:
         sql = "UPDATE models SET is_pruned = 1 WHERE id = ? AND state != 'live'"
         return self._db.execute(sql, (model.id,)).rowcount == 1
 
-    def discard(self, *kinds: ModelKind) -> None:
-        """Mark these kinds of model as discarded, and refuse bundles from any earlier snapshot."""
+    def discard_personal(self, *kinds: ModelKind) -> None:
+        """Discard the personal models of these kinds, and refuse bundles from any earlier snapshot."""
         with transaction(self._db):
             self._db.execute("UPDATE lineage SET token = ?", (token_hex(16),))
             for kind in kinds:
-                self._db.execute("UPDATE models SET state = 'discarded' WHERE kind = ?", (kind,))
+                self._db.execute(
+                    "UPDATE models SET state = 'discarded' WHERE kind = ? AND is_personal", (kind,)
+                )
+                if succession := self.succession(kind):
+                    self._make_live(succession[0])
 
     def _make_live(self, model: Model) -> None:
         self._db.execute(

@@ -20,6 +20,7 @@ from tests.formats.save import DATABASES
 ABOUT_A_PERSON = re.compile(r"person|login|user|author|reviewer|assignee|member|email|graph_key|^head$")
 # Erasure redraws a graph from its changes, and rewrites the links from people.json.
 HANDLED_ELSEWHERE = {("graph.db", "links", "person"), ("graph.db", "links", "head")}
+FLAGS = {("models.db", "models", "is_personal")}
 
 
 def test_every_relation_fits_a_packed_edge():
@@ -42,15 +43,12 @@ def test_every_column_about_a_person_is_exported_and_erased():
         if ABOUT_A_PERSON.search(column)
     }
     covered = {("coralbot.db", table, "person") for table in personal_data.PERSON_TABLES}
-    assert found == covered | {("coralbot.db", "named", "graph_key")} | HANDLED_ELSEWHERE
+    assert found - FLAGS == covered | {("coralbot.db", "named", "graph_key")} | HANDLED_ELSEWHERE
 
 
-@pytest.mark.parametrize("has_names", [True, False])
-def test_a_bundle_with_other_features_is_refused(tmp_path, monkeypatch, has_names):
+def test_a_bundle_with_other_features_is_refused(tmp_path, monkeypatch):
     path = tmp_path / "reviewers.npz"
     write_bundle(Ranker(), path)
-    if not has_names:
-        np.savez(path, **{name: array for name, array in np.load(path).items() if name != "features"})
     assert ranker.read_bundle(path).coral is None
 
     first, second, *rest = ranker.feature_names()

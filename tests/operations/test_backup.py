@@ -148,7 +148,7 @@ def test_models_that_are_discarded_during_a_backup_are_not_in_it(sample, tmp_pat
 
     def discard_before_the_graph_is_copied(source, target):
         if source.name == "graph.db" and tenant.live_bundle():
-            tenant.discard_models()
+            tenant.discard_personal_models()
         copy_database(source, target)
 
     monkeypatch.setattr(backups, "copy_database", discard_before_the_graph_is_copied)

@@ -19,7 +19,7 @@ from coralbot.storage.snapshots import read_snapshot
 from coralbot.storage.state import BotState
 from coralbot.storage.state.schema import PullKey
 from tests.label_histories import run
-from tests.retraining.bundles import good_network, upside_down_network, write_candidate
+from tests.retraining.bundles import good_network, published_model, upside_down_network, write_candidate
 
 NEW = replace(generate_history(100)[-1], number=999)
 
@@ -178,23 +178,27 @@ def test_old_bundles_and_snapshots_are_pruned_and_their_figures_stay(operator, m
     assert first.figures and "no longer kept" in operator.run("models", "promote", first.id).stderr
 
 
-def test_discarding_deletes_every_bundle_and_snapshot_and_bars_a_training_in_flight(operator):
-    shipped, in_flight = operator.served(), operator.candidate()
+def test_discarding_leaves_only_the_default_models_and_bars_a_training_in_flight(operator):
+    operator.bring()
+    by_default = operator.served()
+    in_flight = operator.candidate(good_network(0.02), coral=published_model())
     operator.run("models", "import", in_flight)
     operator.run("snapshot")
-    operator.tenant.discard_models()
-    assert operator.served() == shipped
+    assert operator.served() != by_default
+    operator.tenant.discard_personal_models()
+    assert (operator.served(), operator.states()) == (by_default, ["live", "discarded"])
     assert "models were discarded" in operator.run("models", "import", in_flight).stderr
-    assert "no longer kept" in operator.run("models", "promote", "1").stderr
-    assert not list(operator.tenant.folder.glob("*/*"))
+    assert "no longer kept" in operator.run("models", "promote", "2").stderr
+    assert list(operator.tenant.folder.glob("*/*")) == [operator.tenant.live_bundle()]
 
 
-def test_a_graph_that_is_built_anew_is_not_ranked_by_the_old_graphs_model(operator, data):
-    operator.bring()
+@pytest.mark.parametrize("coral", [None, published_model()], ids=["default", "published"])
+def test_only_a_model_with_no_embeddings_outlives_its_graph(operator, data, coral):
+    assert "is live" in operator.run("models", "import", operator.candidate(coral=coral)).stdout
     operator.tenant.graph.db.close()
     (operator.tenant.folder / "graph.db").unlink()
     data.tenant("local").graph.put_changes(generate_history(10, seed=1))
-    assert operator.tenant.live_bundle() is None
+    assert operator.states() == ["discarded" if coral else "live"]
 
 
 def test_snapshots_and_promotions_do_not_wait_for_a_long_import(operator):

@@ -244,7 +244,7 @@ def test_discarding_the_models_ends_the_run_and_a_new_one_follows(schedule):
     schedule.retraining.request("local", "a test asked")
     assert schedule.poll()
     before = schedule.retraining._running.process
-    schedule.tenant.discard_models()
+    schedule.tenant.discard_personal_models()
     assert schedule.poll(after=SCAN_SECONDS) and before.has_ended
 
 

@@ -74,7 +74,10 @@ def _names(person: Person) -> set[str]:
 def read_bundle(path: Path) -> Ranker:
     with open_bundle(path) as archive:
         if "features" not in archive or archive["features"].tolist() != feature_names():
-            raise UserError(f"{path} was trained on other features than this version of coralbot computes.")
+            raise UserError(
+                f"{path} is from another version of coralbot, which trained on other features. "
+                "This version cannot use it, and needs a new model from `coralbot train`."
+            )
         network = Network(**{name: archive[f"network.{name}"] for name in vars(default_network())})
         coral = {key.removeprefix("coral."): archive[key] for key in archive if key.startswith("coral.")}
         return Ranker(network, Coral(**coral) if coral else None)

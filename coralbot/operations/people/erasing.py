@@ -119,7 +119,7 @@ def mark(data: DataFolder, plan: ErasurePlan, is_every_use: bool, now: Timestamp
 def erase_marked(
     data: DataFolder, retrain: Callable[[str, str], object], announce: Callable[[str], object]
 ) -> ErasureResult:
-    """Remove everything that the markers cover, and discard the models that knew it."""
+    """Remove everything that the markers cover, and discard the models that held any of it."""
     people_file, result, names = PeopleFile(data.root), ErasureResult(), data.display_names()
     announce("Waiting for any running job or backup")
     with exclusive_of_jobs(data.root):
@@ -135,7 +135,7 @@ def erase_marked(
             if any(_is_named_in(bundle, people_file.erased) for bundle in tenant.bundles.glob("*.npz")):
                 _require_retraining(people_file, tenant.name)
             if tenant.name in people_file.entries.owed:
-                tenant.discard_models()
+                tenant.discard_personal_models()
                 retrain(tenant.name, RETRAINING_REASON)
                 result.retraining.append(tenant.name)
             tenant.discard_snapshots()
@@ -154,19 +154,19 @@ def erase_marked(
 
 
 def _delete_unsearchable(data: DataFolder, people_file: PeopleFile) -> None:
-    """Delete the quarantined databases, and the models that learned from a lost graph."""
+    """Delete the quarantined databases, and the personal models of a lost graph."""
     delete_quarantined(data.root)
     for folder in filter(Path.is_dir, data.tenants_folder.glob("*")):
         with closing(Tenant(folder)) as tenant:
             if not tenant.has_graph:
-                tenant.discard_models()
+                tenant.discard_personal_models()
             elif any(quarantined_in(folder)):
                 _require_retraining(people_file, tenant.name)
         delete_quarantined(folder)
 
 
 def _require_retraining(people_file: PeopleFile, tenant: str) -> None:
-    """Record that the models must go, before redaction hides that they knew anyone."""
+    """Record that the personal models must go, before redaction hides that they knew anyone."""
     with people_file.editing() as entries:
         entries.owed = sorted({*entries.owed, tenant})
 

@@ -21,7 +21,7 @@ def export_of(subject: DataSubject, data: DataFolder, now: Timestamp) -> dict[st
         repos |= {repo.key: repo.name for repo in tenant.graph.nodes.identities(Repo)}
         if any((held := _graph_rows(tenant, matcher)).values()):
             models = [model for kind in ModelKind for model in tenant.registry.models(kind) if model.is_kept]
-            tenants[tenant.name] = held | {"models": [model.bundle for model in models]}
+            tenants[tenant.name] = held | {"models": [model.bundle for model in models if model.is_personal]}
     rows = {name: [_readable(row, repos) for row in found] for name, found in rows_on(data, matcher).items()}
     identities = [_identity_row(each) for each in subject.identities]
     return {"exported_at": optional_time(now), "identities": identities, "tenants": tenants, **rows}

@@ -42,7 +42,7 @@ from tests.operations.people.operating import (
     refusal,
     run,
 )
-from tests.retraining.bundles import write_candidate
+from tests.retraining.bundles import published_model, write_candidate
 from tests.stage import eventually
 
 TRACES = ("wombat", str(ON_GITHUB.id))
@@ -179,6 +179,24 @@ def test_only_the_models_that_knew_them_go_and_none_can_be_rolled_back_to(data, 
         assert command(data, "models", *attempt, "--tenant=local").exit_code == 1
 
 
+def test_a_default_reviewer_model_holds_nobody_and_stays(data, local, tmp_path):
+    assert command(data, "snapshot", "--out", tmp_path / "snapshot.db").exit_code == 0
+    for coral in (None, published_model()):
+        command(
+            data,
+            "models",
+            "import",
+            write_candidate(tmp_path / "snapshot.db", tmp_path / "new.npz", coral=coral),
+        )
+    default, published = local.registry.models(ModelKind.REVIEWERS)
+    for model in (default, published):
+        local.registry.promote(model)
+    assert answer(data, "export", LOGIN)["tenants"]["local"]["models"] == [published.bundle]
+    erase(data, LOGIN)
+    assert [path.name for path in local.bundles.iterdir()] == [default.bundle]
+    assert Recommender(local).model_name() == default.bundle and files_holding(data, *TRACES) == set()
+
+
 def test_a_training_in_flight_loses_its_snapshot_is_ended_and_is_queued_again(data, local, tmp_path):
     local.graph.put_changes(generate_history(300))
     started, now = tmp_path / "started", [day(100)]
@@ -210,7 +228,7 @@ def test_a_bundle_that_was_being_trained_elsewhere_cannot_go_live(data, local, t
 
 
 @pytest.mark.parametrize(
-    ("holder", "step"), [(Graph, "redact"), (Tenant, "discard_models"), (erasing, "compact")]
+    ("holder", "step"), [(Graph, "redact"), (Tenant, "discard_personal_models"), (erasing, "compact")]
 )
 def test_an_erasure_that_was_cut_short_is_finished_by_repeating_it(data, local, monkeypatch, holder, step):
     def fail(*arguments, **options):
