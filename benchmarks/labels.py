@@ -102,7 +102,7 @@ def paper_model(requests: Sequence[LabelRequest], code_encoder: str | None) -> E
 
 @torch.inference_mode()
 def answer_eagerly(eager: Eager, change: Change) -> None:
-    reading = eager.reader.read(request_for(change, []))
+    reading = eager.reader.read(request_for(change))
     code = eager.reader.code_input(reading)
     assert code is not None and eager.code_encoder is not None
     states = eager.code_encoder(**as_tensors(code_arrays(code), CPU))
@@ -126,7 +126,7 @@ def main(code_encoder: str | None) -> None:
         serve_label_bundle(tenant, bundle)
         eager, labeller = paper_model(requests_in(history)[:24], code_encoder), Labeller(tenant)
         for name, change in odd_requests(history[-1]).items():
-            cold = milliseconds(lambda c: read_predictor(bundle).forecast(request_for(c, [])), change)
+            cold = milliseconds(lambda c: read_predictor(bundle).forecast(request_for(c)), change)
             outcome = "answered" if labeller.forecast(change) else "abstained"
             warm = milliseconds(labeller.forecast, change)
             figures.append(Figure(f"{name}: {outcome} in", warm, "ms"))

@@ -14,7 +14,7 @@ from coralbot.bot.worker import Worker
 from coralbot.cli import main
 from coralbot.config import ENV_PREFIX, load_settings
 from coralbot.domain import ForgeKind
-from coralbot.domain.labels import Forecast
+from coralbot.domain.labels import Effort, Forecast
 from coralbot.forges.hosts import connect
 from coralbot.models.labels.labeller import Labeller
 from coralbot.sandbox.forges import sandbox_for
@@ -161,7 +161,8 @@ class SetModel:
     """Gives the answer that a test sets, or raises it."""
 
     def __init__(self):
-        self.answer = Forecast((("area/auth", 0.95), ("bug", 0.6), ("area/search", 0.02)), 0.75)
+        tags = ("area/auth", 0.95), ("bug", 0.6), ("area/search", 0.02)
+        self.answer = Forecast(tags, 0.75, Effort(0.75, 0.3, lines_added=640))
 
     def forecast(self, change):
         if isinstance(self.answer, Exception):

@@ -1,22 +1,24 @@
 """The `label` command: forecasting the tags and review effort of one change."""
 
 import time
-from dataclasses import replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import BinaryIO
 
 import click
 
+from coralbot.bot.messages.comment import describe_effort
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.config import load_label_settings
-from coralbot.domain import Change, Person, Repo, UserError
-from coralbot.domain.labels import Forecast
+from coralbot.domain import Change, Person, Repo
+from coralbot.domain.labels import Effort
 from coralbot.models.labels.changes import paths_in
+from coralbot.models.labels.effort import changed_lines
 from coralbot.models.labels.labeller import Labeller
 from coralbot.models.labels.manifest import ANSWERS
 from coralbot.storage.data_folder import DataFolder
 
-MAX_DIFF_BYTES = 1_000_000
+MAX_DIFF_BYTES = 20_000_000
 
 
 @click.command(
@@ -50,10 +52,9 @@ def label(
         raise click.UsageError("Give at least one of --title, --text, --diff and --file.")
     labeller = Labeller(DataFolder(data).existing_tenant(tenant))
     off = labeller.why_off(Repo(repo))
-    if len(off) == len(ANSWERS):
-        raise UserError(f"Labelling is off: {'; '.join(dict.fromkeys(off.values()))}.")
     patch = click.unstyle(diff.read(MAX_DIFF_BYTES).decode(errors="replace")) if diff else ""
-    if patch.strip() and not paths_in(patch):
+    paths = paths_in(patch)
+    if patch.strip() and not paths:
         echo_progress(
             "The diff names no file, so it counts for little. Is it a unified diff, saved as UTF-8?"
         )
@@ -64,31 +65,41 @@ def label(
         title=title,
         body=text,
         author=Person(author) if author else None,
-        files=tuple(dict.fromkeys([*files, *paths_in(patch)])),
+        files=tuple(dict.fromkeys([*files, *paths])),
         diff=patch,
+        additions=len(changed_lines(patch, "+")) if paths else None,
+        deletions=len(changed_lines(patch, "-")) if paths else None,
     )
-    forecast = labeller.forecast(change)
-    if forecast:
-        is_tag = load_label_settings().is_tag
-        forecast = replace(forecast, tags=tuple(tag for tag in forecast.tags if is_tag(tag[0])))
+    forecast, is_tag = labeller.forecast(change), load_label_settings().is_tag
+    tags, effort = [tag for tag in forecast.tags if is_tag(tag[0])][:count], forecast.effort
+    assert effort is not None
+    has_abstained = len(off) < len(ANSWERS) and not forecast.tags and forecast.necessity is None
     if as_json:
-        shown = forecast or Forecast()
-        tags = [{"name": name, "probability": round(chance, 4)} for name, chance in shown.tags[:count]]
-        necessity = None if shown.necessity is None else round(shown.necessity, 4)
-        echo_json({"tags": tags, "necessity": necessity, "abstained": forecast is None, "off": off})
-    else:
-        _show(forecast, count, off)
-
-
-def _show(forecast: Forecast | None, count: int, off: dict[str, str]) -> None:
-    if forecast is None:
-        click.echo("No forecast: none of this request's words or paths was seen in training.")
-        return
-    for name, chance in forecast.tags[:count]:
-        click.echo(f"{chance:4.0%}  {name}")
-    if forecast.necessity is not None:
-        click.echo(
-            f"Chance that its review draws inline comments or a change request: {forecast.necessity:.0%}"
+        echo_json(
+            {
+                "tags": [{"name": name, "probability": round(chance, 4)} for name, chance in tags],
+                "necessity": None if forecast.necessity is None else round(forecast.necessity, 4),
+                "effort": asdict(effort),
+                "abstained": has_abstained,
+                "off": off,
+            }
         )
-    for answer, reason in off.items():
-        click.echo(f"The forecast of {answer} is off: {reason}.")
+        return
+    if has_abstained:
+        click.echo("The label model abstains: none of this request's words or paths was seen in training.")
+    for name, chance in tags:
+        click.echo(f"{chance:4.0%}  {name}")
+    _show_effort(effort, is_shipped=forecast.necessity is None)
+    if "tags" in off:
+        click.echo(f"The forecast of tags is off: {off['tags']}.")
+    if "necessity" in off and off["necessity"] != off.get("tags"):
+        click.echo(f"The label model's own forecast of effort is off: {off['necessity']}.")
+
+
+def _show_effort(effort: Effort, is_shipped: bool) -> None:
+    click.echo(
+        f"Chance that its review draws inline comments or a change request: {effort.probability:.0%} "
+        f"(usually {effort.usual:.0%}){', by the shipped weights' if is_shipped else ''}"
+    )
+    if effort.has_causes:
+        click.echo(describe_effort(effort))

@@ -174,10 +174,14 @@ def _label_lines(labels: LabellingStatus, forecast_failure: str | None) -> Itera
     off, allowed, proposed = labels.off, labels.allowed, labels.proposed
     if "tags" in off and off["tags"] == off.get("necessity"):
         yield f"labelling is off: {off['tags']}"
-        return
-    tags = f"on, with {len(allowed):,} of {len(allowed) + len(proposed):,} on the allowlist"
-    yield f"tags: off: {off['tags']}" if "tags" in off else f"tags: {tags}"
-    yield f"review effort: off: {off['necessity']}" if "necessity" in off else "review effort: on"
+    else:
+        tags = f"on, with {len(allowed):,} of {len(allowed) + len(proposed):,} on the allowlist"
+        yield f"tags: off: {off['tags']}" if "tags" in off else f"tags: {tags}"
+    if labels.effort == "model":
+        yield "review effort: on"
+    elif labels.effort == "shipped":
+        why = "" if off["necessity"] == off.get("tags") else f"; the model's is off: {off['necessity']}"
+        yield f"review effort: from the shipped weights, which apply no label{why}"
     if labels.lines:
         yield "more tags are predicted well; `coralbot doctor` gives the lines that allow them"
     if forecast_failure:

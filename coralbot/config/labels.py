@@ -31,6 +31,8 @@ _Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 class LabelSettings(BaseModel, extra="forbid", frozen=True):
     enabled: bool = True
     """`false` stops forecasts and labels. People's labels are still recorded, for training."""
+    show_effort: bool = True
+    """`false` leaves [review effort](labelling.md#review-effort) out of the comment. Tags and labels stay."""
     show_threshold: _Probability = 0.5
     """The minimum probability of a tag in the comment. A lower `tag_threshold` lowers it too."""
     tag_threshold: _Probability = 0.8

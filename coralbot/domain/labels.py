@@ -1,17 +1,34 @@
 """The inputs and outputs of the label model, KP-PCR."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from coralbot.domain.values import Timestamp
 
 
-@dataclass(frozen=True, slots=True)
-class AuthorHistory:
-    """An author's latest changes, as they stood when a request was opened."""
+class HistoryFeatures(NamedTuple):
+    """What earlier changes said about review effort when a request was opened. With none, all are zero.
 
-    opened: int = 0
-    settled: int = 0
-    drew_feedback: int = 0
+    Counts, sizes and the odds of feedback are logarithms. Most are relative to the repository's usual.
+    """
+
+    recent_author_changes: float = 0
+    recent_author_odds: float = 0
+    author_odds: float = 0
+    author_share: float = 0
+    repeats_title: float = 0
+    repo_odds: float = 0
+    repo_size: float = 0
+    tenant_odds: float = 0
+    backport: float = 0
+    file_odds: float = 0
+    file_changes: float = 0
+    folder_odds: float = 0
+    folder_size: float = 0
+    title_word_odds: float = 0
+
+
+NO_HISTORY = HistoryFeatures()
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +48,9 @@ class LabelRequest:
     tags: tuple[str, ...] = ()
     necessary: bool | None = None
     repo: str = ""
-    record: AuthorHistory = AuthorHistory()
+    additions: int | None = None
+    deletions: int | None = None
+    history: HistoryFeatures = NO_HISTORY
     bot_tags: tuple[str, ...] = ()
     removed_tags: tuple[str, ...] = ()
 
@@ -42,14 +61,43 @@ class LabelRequest:
 
 
 @dataclass(frozen=True, slots=True)
+class FolderRecord:
+    """How many of the latest changes to a folder drew feedback."""
+
+    folder: str
+    changes: int
+    discussed: int
+
+
+@dataclass(frozen=True, slots=True)
+class Effort:
+    """The chance that a review draws feedback, and the usual chance in its repository.
+
+    `lines_added` and `folder` are its causes. It has them only if it is clearly above the usual.
+    """
+
+    probability: float
+    usual: float
+    lines_added: int | None = None
+    folder: FolderRecord | None = None
+
+    @property
+    def has_causes(self) -> bool:
+        return self.lines_added is not None or self.folder is not None
+
+
+@dataclass(frozen=True, slots=True)
 class Forecast:
     """Calibrated probabilities: of each tag, best first, and that a review will draw feedback.
 
-    An answer that is switched off is empty, or None.
+    `tags` and `necessity` come from the tenant's own model, and only they may apply a label. An answer that
+    is switched off is empty, or None. `effort` is for showing: it rests on `necessity`, or else on the
+    shipped weights.
     """
 
     tags: tuple[tuple[str, float], ...] = ()
     necessity: float | None = None
+    effort: Effort | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import inf
+from typing import Literal
 
 import yaml
 
@@ -80,6 +81,7 @@ class LabellingStatus:
     """The label model's tags, split by the allowlist. `off` gives the reason for each answer that is off.
 
     `measured` are the tags that reached the threshold on a held-out change. `lines` allow the good ones.
+    `effort` is what forecasts review effort, if anything does.
     """
 
     model: str | None
@@ -88,6 +90,7 @@ class LabellingStatus:
     proposed: list[str]
     measured: list[TagStatus]
     lines: str | None
+    effort: Literal["model", "shipped"] | None
 
 
 def training_status(
@@ -109,17 +112,19 @@ def training_status(
 
 def labelling_status(tenant: Tenant, settings: LabelSettings) -> LabellingStatus:
     labeller, bundle = Labeller(tenant), tenant.live_bundle(ModelKind.LABELS)
+    effort: Literal["model", "shipped"] | None = None
     try:
         off, tags = labeller.why_off(), _tag_statuses(tenant, labeller, settings)
+        effort = "shipped" if "necessity" in off else "model"
     except UserError as error:
         off, tags = dict.fromkeys(ANSWERS, str(error).removesuffix(".")), []
     if not settings.enabled:
-        off, tags = dict.fromkeys(ANSWERS, "the setting labels.enabled is false"), []
+        off, tags, effort = dict.fromkeys(ANSWERS, "the setting labels.enabled is false"), [], None
     allowed = [tag.name for tag in tags if tag.is_allowed]
     proposed = [tag.name for tag in tags if not tag.is_allowed]
     measured = sorted((tag for tag in tags if tag.applied), key=lambda tag: -tag.right)
     lines = allowlist_lines(measured, settings)
-    return LabellingStatus(bundle.name if bundle else None, off, allowed, proposed, measured, lines)
+    return LabellingStatus(bundle.name if bundle else None, off, allowed, proposed, measured, lines, effort)
 
 
 def allowlist_lines(tags: Sequence[TagStatus], settings: LabelSettings) -> str | None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from coralbot.domain import Change, Person, Suggestion, Timestamp
 from coralbot.domain.labels import Forecast, LabelRequest
+from coralbot.models.labels.effort import shipped_probability
 from coralbot.models.labels.predictor import Predictor
 from coralbot.models.reviewers.evidence import gather_evidence
 from coralbot.models.reviewers.ranker import Ranker
@@ -103,7 +104,8 @@ def score_predictors(
 ) -> dict[str, GateScores]:
     """Return the Brier scores of label models on unseen requests, for each answer that either gives.
 
-    The default is the usual rate, which also stands in for an answer that is not given.
+    The default, which also stands in for an answer that is not given, is each tag's usual rate, and the
+    shipped weights for effort.
     A tag that the bot applied is not scored on that request, since only its mistakes are known.
     """
     models = [candidate, current] if current else [candidate]
@@ -120,15 +122,13 @@ def score_predictors(
 
     earlier = [request for request in requests if request.created_at < since]
     rates = _tag_rates(earlier, {tag for model in models for tag in model.manifest.tags})
-    outcomes = [request.necessary for request in earlier if request.necessary is not None]
-    usual = (outcomes.count(True) + 0.5) / (len(outcomes) + 1)
     errors = {
         "tags": [
             [_tag_error(each, by_request[each], rates) for each in tagged if by_request]
             for by_request in forecasts
         ],
         "necessity": [
-            [_necessity_error(each, by_request[each], usual) for each in closed if by_request]
+            [_necessity_error(each, by_request[each]) for each in closed if by_request]
             for by_request in forecasts
         ],
     }
@@ -216,8 +216,9 @@ def _tag_error(request: LabelRequest, forecast: Forecast, rates: dict[str, float
     return sum(_brier(probabilities[tag], tag in request.tags) for tag in scored)
 
 
-def _necessity_error(request: LabelRequest, forecast: Forecast, usual: float) -> float:
-    return _brier(usual if forecast.necessity is None else forecast.necessity, bool(request.necessary))
+def _necessity_error(request: LabelRequest, forecast: Forecast) -> float:
+    probability = shipped_probability(request) if forecast.necessity is None else forecast.necessity
+    return _brier(probability, bool(request.necessary))
 
 
 def _brier(probability: float, happened: bool) -> float:

@@ -70,6 +70,8 @@ def _as_known_at(change: Change, cut: Timestamp, shift: int) -> Change:
         ),
         work_items=tuple(_item_as_known_at(item, cut, shift) for item in change.work_items),
         diff=change.diff,
+        additions=change.additions,
+        deletions=change.deletions,
         renames=change.renames,
     )
 

@@ -44,7 +44,7 @@ def test_a_new_pull_request_gets_a_forecast_and_labels_that_are_never_learned_fr
     pull = opened(stage)
     assert labels(pull) == BOTH
     assert "**Suggested reviewers**" in comment(stage, pull)
-    assert "- `area/auth` (95%)\n- `bug` (60%)\n\n**Review effort:** 75% chance" in comment(stage, pull)
+    assert "- `area/auth` (95%)\n- `bug` (60%)\n\n**Review effort**\n\nExpect" in comment(stage, pull)
 
     stage.forge.label(pull, "dev-3", "bug")
     stage.settle()

@@ -82,7 +82,6 @@ def test_the_demo_shows_the_comment_and_the_labels_of_the_trained_bot(clean_sett
     assert len(set(re.findall(r"\[(dev-\d+)\]", result["comment"])) - {result["pull_request"]["author"]}) == 3
     assert result["label_model"] and "- `area/search` (" in result["comment"]
     assert "area/search" in result["applied_labels"]
-    assert int(re.search(r"Review effort:\D*(\d+)%", result["comment"])[1]) > 50
     assert not Path("mine").exists() and not list(tmp_path.glob("tmp/coralbot-*"))
 
 

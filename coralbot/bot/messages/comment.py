@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from coralbot.bot.messages.markdown import as_code, as_link, as_percent, as_reason, shortened
 from coralbot.domain import Access, SelectedReviewer
-from coralbot.domain.labels import Forecast
+from coralbot.domain.labels import Effort, Forecast
 from coralbot.domain.relations import ancestors, folder_of
 from coralbot.domain.text import plural
 from coralbot.forges.codeowners import OwnerGroup
@@ -30,7 +30,6 @@ _NEXT = "For other names, comment `/suggest-reviewers next`."
 _PASS = "Cannot review this? Comment `/suggest-reviewers pass`."
 # No setting switches this command off, and people without write access may use it.
 _OPT_OUT = "To stop being suggested, comment `/suggest-reviewers opt-out`."
-_EFFORT = "**Review effort:** {} chance that the review draws inline comments or a change request."
 
 
 def suggestions_comment(
@@ -60,9 +59,18 @@ def suggestions_comment(
     if forecast.tags:
         lines = [f"- {as_code(name)} ({as_percent(chance)})" for name, chance in forecast.tags]
         paragraphs += ["**Likely tags**", "\n".join(lines)]
-    if forecast.necessity is not None:
-        paragraphs.append(_EFFORT.format(as_percent(forecast.necessity)))
+    if forecast.effort and forecast.effort.has_causes:
+        paragraphs += ["**Review effort**", describe_effort(forecast.effort)]
     return MARKER + "\n" + "\n\n".join(paragraphs or [_NOTHING])
+
+
+def describe_effort(effort: Effort) -> str:
+    causes = [] if effort.lines_added is None else [f"{effort.lines_added:,} lines added"]
+    if record := effort.folder:
+        share = "all" if record.discussed == record.changes else record.discussed
+        folder = as_code(shortened(record.folder))
+        causes.append(f"{share} of the last {record.changes} changes to {folder} drew comments")
+    return f"Expect discussion: {', and '.join(causes)}."
 
 
 def describe_reviewer(reviewer: SelectedReviewer) -> str:

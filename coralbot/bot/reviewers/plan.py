@@ -12,13 +12,15 @@ from coralbot.bot.writer import Plan
 from coralbot.config import LabelSettings
 from coralbot.config.reviewers import Mode
 from coralbot.domain import SelectedReviewer, SkipReason
-from coralbot.domain.labels import Forecast
+from coralbot.domain.labels import Effort, Forecast
 from coralbot.domain.state import Overrides, PostedReviewer, PostedSuggestions
 from coralbot.domain.text import digest
 
 # Probabilities move a little with every review in the tenant. Less than this is not worth an edit.
 MIN_CHANGE_TO_EDIT = 0.1
 MAX_TAGS_SHOWN = 10
+MIN_SIZE_CHANGE_TO_EDIT = 0.25
+NO_EFFORT = Effort(0, 0)
 
 
 def plan_skip(reason: SkipReason) -> Plan:
@@ -41,6 +43,8 @@ def plan_comment(
     shown = replace(
         forecast, tags=tuple(tag for tag in forecast.tags[:MAX_TAGS_SHOWN] if tag[1] >= threshold)
     )
+    effort = forecast.effort if settings.labels.show_effort else NO_EFFORT
+    shown = replace(shown, effort=effort if effort and effort.has_causes else None)
     remarks = remarks_on(selection.owners, selection.are_owners_required, context.pull.is_partial)
     # Forges may notify again of a mention that an edit keeps, so each person is mentioned once.
     pinged = [each for each in reviewers if settings.reviewers.pings and each.key not in context.ever_named]
@@ -56,7 +60,8 @@ def plan_comment(
         fingerprint=context.fingerprint,
         overrides=overrides,
         remarks_digest=digest(remarks) if remarks else "",
-        forecast=shown,
+        # A path may name a person, so the folder is not stored.
+        forecast=replace(shown, effort=shown.effort and replace(shown.effort, folder=None)),
         requested=requested,
         mentioned=mentioned,
     )
@@ -72,6 +77,7 @@ def plan_comment(
         or (set(requested), set(mentioned)) != (set(old.requested), set(old.mentioned))
         or posted.remarks_digest != old.remarks_digest
         or _forecast_is_news(forecast, old.forecast, threshold)
+        or _effort_is_news(effort, old.forecast.effort)
     )
     if has_news and text.split() != context.comment.body.split():
         return write
@@ -115,8 +121,9 @@ def _free(context: PullContext, selection: Selection) -> list[SelectedReviewer]:
 
 
 def _is_confident(forecast: Forecast, settings: LabelSettings) -> bool:
-    """Whether a forecast is worth a comment by itself. One of little effort never is."""
-    is_in_depth = forecast.necessity is not None and forecast.necessity >= settings.in_depth_threshold
+    """Whether a forecast is worth a comment by itself. One from the shipped weights never is."""
+    necessity = forecast.necessity if forecast.effort else None
+    is_in_depth = necessity is not None and necessity >= settings.in_depth_threshold
     return is_in_depth or any(chance >= settings.tag_threshold for _, chance in forecast.tags)
 
 
@@ -137,11 +144,19 @@ def _forecast_is_news(forecast: Forecast, shown: Forecast, threshold: float) -> 
     """Whether a figure moved. A tag that drifts across the threshold is no news, nor is a silent model."""
     old = dict(shown.tags)
     # A tag that is not shown stood at the threshold at most.
-    if any(_has_moved(old.get(name, min(chance, threshold)), chance) for name, chance in forecast.tags):
-        return True
-    if forecast.necessity is None:
+    return any(_has_moved(old.get(name, min(chance, threshold)), chance) for name, chance in forecast.tags)
+
+
+def _effort_is_news(effort: Effort | None, shown: Effort | None) -> bool:
+    """Whether the line on effort comes or goes, or its size is far out. A failed forecast is no news."""
+    if effort is None:
         return False
-    return shown.necessity is None or _has_moved(shown.necessity, forecast.necessity)
+    if shown is None:
+        return effort.has_causes
+    if not effort.has_causes:
+        return True
+    old_lines, new_lines = shown.lines_added or 0, effort.lines_added or 0
+    return abs(new_lines - old_lines) > MIN_SIZE_CHANGE_TO_EDIT * old_lines
 
 
 def _has_moved(old: float, new: float) -> bool:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, log_softmax
 
+from coralbot.models.labels.effort import effort_features
 from coralbot.models.labels.inputs import Floats, ParsedRequest
-from coralbot.models.labels.lexicon import Lexicon, facts, mentions
+from coralbot.models.labels.lexicon import Lexicon, mentions
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,10 @@ class NetworkScores:
 
 @dataclass(frozen=True)
 class PlainWeights:
-    """Logistic regressions on the plain features. The last row of each set of weights is the bias."""
+    """Logistic regressions on the plain features. The last row of each set of weights is the bias.
+
+    `facts` weighs the features of review effort, and `necessity` corrects their logit by the words.
+    """
 
     tags: Floats
     necessity: Floats
@@ -47,16 +51,22 @@ def signals(
     among_tags = log_softmax(network.tags, axis=1) if tags else network.tags
     logits = np.stack([network.tags, among_tags, matrix @ plain.tags[:-1] + plain.tags[-1]], axis=-1)
     by_words = matrix @ plain.necessity[:-1] + plain.necessity[-1]
-    by_facts = linear(np.array([facts(parsed) for parsed in requests]), plain.facts)
+    # An older bundle has weights for the first features alone.
+    by_facts = linear(effort_matrix(requests)[:, : len(plain.facts) - 1], plain.facts)
     return NetworkScores(
         np.concatenate([logits, mentions(requests, tags)], axis=-1),
         np.stack([network.necessity, by_words, by_facts], axis=-1),
     )
 
 
+def effort_matrix(requests: Sequence[ParsedRequest]) -> Floats:
+    rows = [[*effort_features(each.request, each.prose, each.code).values()] for each in requests]
+    return np.array(rows, np.float32)
+
+
 def plain_logits(stacked: NetworkScores) -> NetworkScores:
     """Return the logits of the plain features, without the network."""
-    return NetworkScores(stacked.tags[..., 2], stacked.necessity[:, 1:].mean(axis=1))
+    return NetworkScores(stacked.tags[..., 2], stacked.necessity[:, 1:].sum(axis=1))
 
 
 def linear(values: Floats, weights: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Forecasts for one tenant, from its graph as it stands and its live label bundle."""
+"""Forecasts for one tenant, from its graph as it stands and its live label bundle, if it has one."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,11 +10,12 @@ from coralbot.domain import Change, Repo, UserError
 from coralbot.domain.labels import Forecast
 from coralbot.models.labels.answers import as_labels
 from coralbot.models.labels.audience import PUBLIC_PREFERENCE, why_not_public
-from coralbot.models.labels.changes import MAX_AUTHOR_CHANGES, request_for
+from coralbot.models.labels.changes import GraphHistory, request_for
+from coralbot.models.labels.effort import explained, shipped_probability
 from coralbot.models.labels.manifest import ANSWERS, LabelManifest, read_manifest
 from coralbot.models.live import LiveModel
 from coralbot.storage.data_folder import Tenant
-from coralbot.storage.graph.public_history import has_only_public_repos, is_public, public_changes
+from coralbot.storage.graph.public_history import has_only_public_repos, is_public, repos_with_changes
 from coralbot.storage.model_registry import Model, ModelKind, ModelState
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class Labeller:
 
     def __init__(self, tenant: Tenant) -> None:
         self._tenant = tenant
+        self._history = GraphHistory(tenant.graph)
         self._live = {kind: LiveModel(tenant, kind, read_manifest) for kind in PUBLIC_PREFERENCE}
 
     def tags(self, repo: Repo = UNNAMED_REPO) -> list[str]:
@@ -43,22 +45,27 @@ class Labeller:
         return [] if "tags" in manifest.off else manifest.tags
 
     def why_off(self, repo: Repo = UNNAMED_REPO) -> dict[str, str]:
-        """Return the reason for each of "tags" and "necessity" that is switched off."""
+        """Return the reason for each of the model's answers, "tags" and "necessity", that is off."""
         return dict(self.serving(repo)[1].off)
 
-    def forecast(self, change: Change) -> Forecast | None:
-        """Return the forecast, or None if both answers are off or the model abstains."""
+    def forecast(self, change: Change) -> Forecast:
+        """Return the forecast. Where the tenant's model gives no review effort, the shipped weights do."""
         model, manifest = self.serving(change.repo)
-        if model is None or manifest.answers_nothing:
-            return None
-        forecast = self._predictor(model).forecast(request_for(change, self._earlier_changes(change)))
-        names = self._tenant.graph.label_names(change.repo)
-        return forecast and replace(forecast, tags=as_labels(forecast.tags, names))
+        related = self._history.related_to(replace(change, repo=self._as_stored(change.repo)))
+        request, own = request_for(change, related), Forecast()
+        if model and not manifest.answers_nothing:
+            own = self._predictor(model).forecast(request) or own
+        probability = shipped_probability(request) if own.necessity is None else own.necessity
+        return replace(
+            own,
+            tags=as_labels(own.tags, self._tenant.graph.label_names(change.repo)),
+            effort=explained(probability, change.additions, related),
+        )
 
     def serving(self, repo: Repo) -> tuple[Model | None, LabelManifest]:
         """Return the model that answers in this repository. If there is none, the manifest says why.
 
-        Nothing is shipped to fall back on, so where every bundle is damaged it raises the cause.
+        Where every bundle is damaged it raises the cause, so that the damage is reported.
         """
         in_public = self._is_public(repo)
         kinds, causes = PUBLIC_PREFERENCE if in_public else (ModelKind.LABELS,), []
@@ -93,12 +100,11 @@ class Labeller:
             return has_only_public_repos(self._tenant.graph)
         return not repo.is_private or is_public(self._tenant.graph, repo)
 
-    def _earlier_changes(self, change: Change) -> list[Change]:
-        if change.author is None:
-            return []
-        if self._is_public(change.repo):
-            return public_changes(self._tenant.graph, change.created_at, MAX_AUTHOR_CHANGES, change.author)
-        return self._tenant.graph.changes_by(change.author, change.created_at, MAX_AUTHOR_CHANGES)
+    def _as_stored(self, repo: Repo) -> Repo:
+        """Return the repository whose history to read. An unnamed one is the tenant's only one, if so."""
+        if repo == UNNAMED_REPO and len(repos := repos_with_changes(self._tenant.graph)) == 1:
+            return repos[0]
+        return replace(repo, is_private=not self._is_public(repo))
 
     def _predictor(self, model: Model) -> "Predictor":
         # Imported here, so that asking why an answer is off loads neither onnxruntime nor the parsers.

@@ -1,4 +1,4 @@
-"""Plain features to blend with the network: a request's words and paths, its size and its author's record."""
+"""Plain features to blend with the network: a request's words and paths."""
 
 import math
 import re
@@ -17,7 +17,6 @@ from coralbot.models.labels.answers import name_words
 from coralbot.models.labels.inputs import Floats, ParsedRequest
 from coralbot.models.labels.text import ticked_lines
 
-MAX_DIFF_CHARACTERS = 200_000
 MAX_WORDING_CHARACTERS = 6_000
 
 _WORD = re.compile(r"\w+|[?!]")
@@ -93,19 +92,3 @@ def mentions(requests: Sequence[ParsedRequest], tags: Sequence[str]) -> Floats:
 
 def _folded(text: str) -> str:
     return " " + " ".join(part.removesuffix("s") for part in _NAME_PART.findall(text.lower())) + " "
-
-
-def facts(parsed: ParsedRequest) -> list[float]:
-    """Return the numeric features that predict review effort."""
-    request, record = parsed.request, parsed.request.record
-    counts = (
-        len(request.files),
-        len({folder_of(path) for path in parsed.files}),
-        request.diff.count("\n", 0, MAX_DIFF_CHARACTERS),
-        len(parsed.title),
-        len(parsed.prose),
-        len(parsed.code),
-        record.opened,
-    )
-    odds = (record.drew_feedback + 1) / (record.settled - record.drew_feedback + 1)
-    return [*map(math.log1p, counts), math.log(odds)]

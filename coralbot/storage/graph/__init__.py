@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Self
 import msgspec
 from sqlite_utils import Database
 
-from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp, WorkItem
+from coralbot.domain import LATEST_TIME, Change, Repo, Timestamp, WorkItem
 from coralbot.domain.accounts import AccountRules, RepoRules
 from coralbot.domain.labels import Term
 from coralbot.domain.redaction import redacted_item, redacted_repo_rules
 from coralbot.domain.relations import NodeKind, Relation, file_name_words
 from coralbot.storage.database import AMONG, open_database, to_json, transaction
-from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of, unpack_edge
+from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, unpack_edge
 from coralbot.storage.graph.erasure import redact, without_erased
 from coralbot.storage.graph.links import follow_links
 from coralbot.storage.graph.nodes import UNKNOWN, Nodes
@@ -242,13 +242,16 @@ class Graph:
     def change_at(self, node: int) -> Change | None:
         return next(self._read_changes("WHERE node = ?", node), None)
 
-    def changes_by(self, author: Person, before: Timestamp, limit: int) -> list[Change]:
-        """The author's newest `limit` changes created before the time, oldest first."""
-        written = self.incoming.latest(
-            edge_list_key(self.nodes.find_identity(author), Relation.CREATES), before, limit
-        )
-        nodes = to_json([source_of(entry) for entry in written])
-        return list(self._read_changes(f"WHERE node {AMONG} ORDER BY created_at, node", nodes))
+    def changes_at(self, nodes: Iterable[int]) -> Iterator[tuple[int, Change]]:
+        """Each of these nodes with its change, one at a time."""
+        ordered = sorted(nodes)
+        changes = self._read_changes(f"WHERE node {AMONG} ORDER BY node", to_json(ordered))
+        return zip(ordered, changes, strict=True)
+
+    def revisions(self, nodes: Iterable[int]) -> dict[int, int]:
+        """A number for each of these changes, which is never used again once the change is rewritten."""
+        sql = f"SELECT node, revision FROM digests WHERE node {AMONG}"
+        return dict(self.db.execute(sql, (to_json(sorted(nodes)),)))
 
     def label_names(self, repo: Repo) -> list[str]:
         sql = "SELECT name FROM label_descriptions WHERE repo = ? ORDER BY name"

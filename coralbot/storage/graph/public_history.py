@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 
-from coralbot.domain import LATEST_TIME, Change, Person, Repo, Timestamp
+from coralbot.domain import Change, Repo, Timestamp
 from coralbot.domain.labels import Term
-from coralbot.domain.relations import NodeKind, Relation
+from coralbot.domain.relations import NodeKind
 from coralbot.storage.database import AMONG, to_json
 from coralbot.storage.graph import Graph
-from coralbot.storage.graph.edges import edge_list_key, source_of
-
-MAX_AUTHORED_CHANGES = 1_000_000
 
 _PUBLIC_REPOS = f"""SELECT id FROM nodes JOIN identities ON node = id
                     WHERE kind = {NodeKind.REPO} AND NOT record ->> 'is_private'"""
@@ -32,17 +29,12 @@ def has_only_public_repos(graph: Graph) -> bool:
     return {repo.is_private for repo in repos_with_changes(graph)} == {False}
 
 
-def public_changes(graph: Graph, before: Timestamp, limit: int, author: Person | None = None) -> list[Change]:
+def public_changes(graph: Graph, before: Timestamp, limit: int) -> list[Change]:
     """The newest `limit` changes in public repositories that were created before the time, oldest first."""
-    condition, values = "", []
-    if author:
-        edge_list = edge_list_key(graph.nodes.find_identity(author), Relation.CREATES)
-        written = graph.incoming.latest(edge_list, LATEST_TIME, MAX_AUTHORED_CHANGES)
-        condition, values = f"AND node {AMONG}", [to_json([source_of(entry) for entry in written])]
     sql = f"""SELECT node FROM changes CROSS JOIN nodes ON id = node
-              WHERE scope IN ({_PUBLIC_REPOS}) {condition} AND created_at < ?
+              WHERE scope IN ({_PUBLIC_REPOS}) AND created_at < ?
               ORDER BY created_at DESC, node DESC LIMIT ?"""
-    nodes = graph.db.execute(sql, (*values, before, limit)).fetchall()
+    nodes = graph.db.execute(sql, (before, limit)).fetchall()
     return [change for (node,) in reversed(nodes) if (change := graph.change_at(node))]
 
 

@@ -6,22 +6,26 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.optimize import minimize
 from scipy.sparse.linalg import LinearOperator
 from scipy.special import expit, log_expit, logit
 from scipy.stats import mannwhitneyu, ttest_1samp
 from threadpoolctl import threadpool_limits
 
-from coralbot.models.labels.blend import BlendWeights, NetworkScores, PlainWeights, linear
+from coralbot.models.labels.blend import BlendWeights, NetworkScores, PlainWeights, effort_matrix, linear
+from coralbot.models.labels.effort import shipped_probability, shipped_weights
 from coralbot.models.labels.inputs import Floats, ParsedRequest
-from coralbot.models.labels.lexicon import Lexicon, facts, features
+from coralbot.models.labels.lexicon import Lexicon, features
 from coralbot.models.labels.manifest import THRESHOLDS
 from coralbot.training.labels.examples import base_rates
 
 MAX_FEATURES = 60_000
 # The inverse of the regularisation strength, as scikit-learn's C.
 TAG_INVERSE_STRENGTH = 10.0
-NECESSITY_INVERSE_STRENGTH = 0.3
+NECESSITY_INVERSE_STRENGTH = 0.05
+EFFORT_INVERSE_STRENGTH = 0.01
+CLOSED_SHARE_WINDOW = 100
 NEWEST_OVER_OLDEST = 4.0
 MIN_STD = 0.2
 # The bias is the weight of a constant feature of this size, so the penalty on it is slight.
@@ -33,7 +37,7 @@ SIGNIFICANCE = 0.05
 TAG_PRIOR = np.array([0.5, 0, 0.5, 0, 0, 0, 0])
 PRIOR_STRENGTH = 5.0
 
-NECESSITY_MIX = np.array([0.15, 0.55, 0.3])
+NECESSITY_MIX = np.array([0.15, 0.85, 0.85])
 """Fixed, since a few hundred outcomes are too noisy to weigh three signals. Only its scale is fitted."""
 
 
@@ -49,48 +53,78 @@ def fit_lexicon(requests: Sequence[ParsedRequest]) -> Lexicon:
 
 
 def fit_plain(lexicon: Lexicon, requests: Sequence[ParsedRequest], targets: Floats) -> PlainWeights:
-    matrix = lexicon.matrix(requests)
-    recency = np.geomspace(1, NEWEST_OVER_OLDEST, len(requests))
-    recency /= recency.mean()
+    matrix, recency = lexicon.matrix(requests), recency_weights(len(requests))
     tags = [regression(matrix, column, TAG_INVERSE_STRENGTH, recency) for column in targets.T[:-1]]
+    shipped = np.array([*shipped_weights().values()])
     return PlainWeights(
-        tags=np.array(tags, np.float32).reshape(len(tags), len(lexicon.names) + 1).T,
-        necessity=regression(matrix, targets[:, -1], NECESSITY_INVERSE_STRENGTH, recency),
-        facts=_fit_facts(np.array([facts(parsed) for parsed in requests]), targets[:, -1], recency),
+        np.array(tags, np.float32).reshape(len(tags), len(lexicon.names) + 1).T,
+        *fit_necessity(matrix, effort_matrix(requests), targets[:, -1], recency, shipped),
     )
 
 
-def _fit_facts(values: np.ndarray, truth: Floats, sample_weights: np.ndarray) -> Floats:
-    """Fit on standardised features, so that the penalty falls on each alike."""
+def recency_weights(count: int) -> np.ndarray:
+    weights = np.geomspace(1, NEWEST_OVER_OLDEST, count)
+    return weights / float(weights.mean())
+
+
+def fit_necessity(
+    words: Any, values: Floats, truth: Floats, sample_weights: np.ndarray, prior: np.ndarray
+) -> tuple[Floats, Floats]:
+    """Return the weights of the words and of the effort features. The words fit what those leave.
+
+    Quiet requests close first, so a request counts for less where many around it are still open.
+    """
+    closed_share = uniform_filter1d(np.isfinite(truth).astype(float), CLOSED_SHARE_WINDOW)
+    sample_weights = sample_weights * closed_share**3
+    facts = fit_effort(values, truth, sample_weights, prior)
+    return regression(words, truth, NECESSITY_INVERSE_STRENGTH, sample_weights, linear(values, facts)), facts
+
+
+def fit_effort(values: Floats, truth: Floats, sample_weights: np.ndarray, prior: np.ndarray) -> Floats:
+    """Fit the weights of the effort features, regularised towards `prior`, and return them with the bias.
+
+    The features are standardised, so that the penalty falls on each alike.
+    """
     mean, std = values.mean(axis=0), np.maximum(values.std(axis=0), MIN_STD)
-    fitted = regression((values - mean) / std, truth, 1.0, sample_weights)
+    fitted = regression(
+        (values - mean) / std, truth, EFFORT_INVERSE_STRENGTH, sample_weights, linear(values, prior)
+    )
     weights = fitted[:-1] / std
-    return np.append(weights, fitted[-1] - weights @ mean)
+    return (prior + np.append(weights, fitted[-1] - weights @ mean)).astype(np.float32)
 
 
 def regression(
-    matrix: Any, truth: Floats, inverse_strength: float, sample_weights: np.ndarray | None = None
+    matrix: Any,
+    truth: Floats,
+    inverse_strength: float,
+    sample_weights: np.ndarray | None = None,
+    offsets: np.ndarray | None = None,
 ) -> Floats:
-    """Fit an L2 logistic regression on the rows with a known target. Return the weights, then the bias."""
+    """Fit an L2 logistic regression on the rows with a known target. Return the weights, then the bias.
+
+    With `offsets`, it fits what is to be added to those logits, and the bias is penalised too.
+    """
     known = np.flatnonzero(np.isfinite(truth))
     if len(np.unique(truth[known])) < 2:
-        return np.append(np.zeros(matrix.shape[1], np.float32), logit(base_rates(truth)))
+        bias = logit(base_rates(truth)) if offsets is None else 0
+        return np.append(np.zeros(matrix.shape[1], np.float32), bias)
+    offset, bias_scale = (0, BIAS_SCALE) if offsets is None else (offsets[known], 1)
     values, labels = matrix[known].astype(np.float64), truth[known]
     importance = inverse_strength * (np.ones(len(known)) if sample_weights is None else sample_weights[known])
 
     def logits_of(weights: np.ndarray) -> Any:
-        return values @ weights[:-1] + BIAS_SCALE * weights[-1]
+        return values @ weights[:-1] + bias_scale * weights[-1]
 
     def summed_by_feature(by_row: np.ndarray) -> np.ndarray:
-        return np.append(values.T @ by_row, BIAS_SCALE * by_row.sum())
+        return np.append(values.T @ by_row, bias_scale * by_row.sum())
 
     def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = logits_of(weights)
+        logits = offset + logits_of(weights)
         gradient = summed_by_feature(importance * (expit(logits) - labels)) + weights
         return importance @ _log_loss(logits, labels) + weights @ weights / 2, gradient
 
     def hessian(weights: np.ndarray) -> Any:
-        probabilities = expit(logits_of(weights))
+        probabilities = expit(offset + logits_of(weights))
         curvature = importance * probabilities * (1 - probabilities)
         return LinearOperator(
             (len(weights), len(weights)),
@@ -102,14 +136,23 @@ def regression(
     with threadpool_limits(1):
         start = np.zeros(values.shape[1] + 1)
         fitted = minimize(cost, start, jac=True, hess=hessian, method="Newton-CG", tol=STEP_TOLERANCE).x
-    return np.append(fitted[:-1], BIAS_SCALE * fitted[-1]).astype(np.float32)
+    return np.append(fitted[:-1], bias_scale * fitted[-1]).astype(np.float32)
 
 
 def fit_weights(signals: NetworkScores, targets: Floats) -> BlendWeights:
-    mixed = (signals.necessity @ NECESSITY_MIX)[:, None]
-    scale, bias = _calibrate(mixed, targets[:, -1], np.array([1.0, 0.0]))
+    scale, bias = calibrate_necessity(signals.necessity @ NECESSITY_MIX, targets[:, -1])
     tags = _calibrate(signals.tags, targets[:, :-1], TAG_PRIOR)
     return BlendWeights(tags, np.append(scale * NECESSITY_MIX, bias))
+
+
+def calibrate_necessity(logits: np.ndarray, truth: Floats) -> tuple[float, float]:
+    """Return a scale and a bias. The mean moves only if chance and the open requests cannot explain it."""
+    scale, bias = _calibrate(logits[:, None], truth, np.array([1.0, 0.0])).tolist()
+    # Two standard errors, at most.
+    margin = 1 / math.sqrt(max(np.isfinite(truth).sum(), 1))
+    if base_rates(truth) - margin <= expit(logits).mean() <= np.nan_to_num(truth, nan=1).mean() + margin:
+        bias = (1 - scale) * logits.mean()
+    return scale, bias
 
 
 def _calibrate(signals: Floats, truth: Floats, prior: np.ndarray) -> Floats:
@@ -128,6 +171,30 @@ def _calibrate(signals: Floats, truth: Floats, prior: np.ndarray) -> Floats:
 def _log_loss(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
     loss: np.ndarray = -truth * log_expit(logits) - (1 - truth) * log_expit(-logits)
     return loss
+
+
+def failed_answers(
+    requests: Sequence[ParsedRequest], signals: NetworkScores, targets: Floats
+) -> dict[str, str]:
+    """Return the reason for each answer that the validation set shows must be switched off."""
+    held_out = f"on the {len(requests)} newest requests, which were held out"
+    failed = {
+        answer: f"it did not beat guessing {held_out}"
+        for answer, won in beats_guessing(signals, targets).items()
+        if not won
+    }
+    closed = np.flatnonzero(np.isfinite(targets[:, -1]))
+    own = expit(signals.necessity[closed] @ NECESSITY_MIX)
+    shipped = np.array([shipped_probability(requests[index].request) for index in closed])
+    if "necessity" not in failed and is_clearly_worse(own, shipped, targets[closed, -1]):
+        failed["necessity"] = f"it was worse than the shipped weights {held_out}"
+    return failed
+
+
+def is_clearly_worse(probabilities: np.ndarray, baseline: np.ndarray, truth: np.ndarray) -> bool:
+    """Return whether the Brier score is significantly higher than the baseline's."""
+    losses = (probabilities - truth) ** 2 - (baseline - truth) ** 2
+    return bool(ttest_1samp(losses, 0, alternative="greater").pvalue < SIGNIFICANCE)
 
 
 def beats_guessing(signals: NetworkScores, targets: Floats) -> dict[str, bool]:

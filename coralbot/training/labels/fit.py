@@ -38,7 +38,7 @@ from coralbot.training.device import (
 )
 from coralbot.training.holdout import MIN_LABEL_EXAMPLES, label_requests, left_out_labels
 from coralbot.training.labels.blend_fit import (
-    beats_guessing,
+    failed_answers,
     fit_lexicon,
     fit_plain,
     fit_weights,
@@ -224,8 +224,7 @@ def _fit_blend(
     lexicon = fit_lexicon(parsed[:cut])
     plain = fit_plain(lexicon, parsed[:cut], targets[:cut])
     stacked = signals(parsed[cut:], validation, manifest.tags, lexicon, plain)
-    reason = f"it did not beat guessing on the {len(parsed) - cut} newest requests, which were held out"
-    failed = {answer: reason for answer, won in beats_guessing(stacked, targets[cut:]).items() if not won}
+    failed = failed_answers(parsed[cut:], stacked, targets[cut:])
     held_out = dict(zip(manifest.tags, held_out_counts(stacked.tags, targets[cut:, :-1]), strict=True))
     # The plain features are cheap, so they go on to learn from the newest requests as well.
     lexicon = fit_lexicon(parsed)

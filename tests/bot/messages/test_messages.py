@@ -12,7 +12,7 @@ from coralbot.bot.messages.comment import (
 from coralbot.bot.messages.markdown import as_text
 from coralbot.bot.messages.replies import broken_settings
 from coralbot.domain import Account, Person, SelectedReviewer
-from coralbot.domain.labels import Forecast
+from coralbot.domain.labels import Effort, FolderRecord, Forecast
 from coralbot.forges.codeowners import OwnerGroup
 from tests.bot.scenes import names_in
 
@@ -65,19 +65,21 @@ def test_a_long_reason_is_cut_and_a_figure_is_never_certain():
 
 @given(awkward_text)
 def test_a_labels_name_is_one_code_span(text):
-    name = text + "` (1%)\n**Review effort:** 2%"
+    name = text + "` (1%)\n\n**Review effort**"
     comment = suggestions_comment([], Forecast(((name, 0.9),), 0.7))
     item = [token for token in MarkdownIt().parse(comment) if token.type == "inline"][1]
     assert [token.type for token in item.children] == ["code_inline", "text"]
     assert item.children[0].content.split() == name.replace("\u202e", " ").split()
     assert item.children[1].content == " (90%)"
-    assert re.findall(r"(?m)^\*\*Review effort:\*\* (\d+)%", comment) == ["70"]
+    assert not re.search(r"(?m)^\*\*Review effort", comment)
 
 
-def test_little_effort_is_worded_as_a_chance_of_feedback_and_never_as_none():
-    assert suggestions_comment([], Forecast(necessity=0.0)).splitlines()[1:] == [
-        "**Review effort:** under 1% chance that the review draws inline comments or a change request."
-    ]
+def test_effort_is_worded_by_its_causes_and_little_effort_not_at_all():
+    assert "effort" not in suggestions_comment([], Forecast(necessity=0.0, effort=Effort(0, 0.3)))
+    effort = Effort(0.8, 0.3, folder=FolderRecord("@team/a`b", 7, 7))
+    assert suggestions_comment([], Forecast(effort=effort)).endswith(
+        "Expect discussion: all of the last 7 changes to `` @team/a`b `` drew comments."
+    )
 
 
 @given(awkward_text)

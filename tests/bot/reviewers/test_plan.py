@@ -21,7 +21,7 @@ from coralbot.domain import (
     SelectedReviewer,
     SkipReason,
 )
-from coralbot.domain.labels import Forecast
+from coralbot.domain.labels import Effort, Forecast
 from coralbot.domain.state import CommentState, Overrides, PostedReviewer, PostedSuggestions
 
 CHANGE = Change(Repo("example/shop"), 1, created_at=0, author=Person("dev-1"), files=("a.py",))
@@ -109,7 +109,8 @@ def decide(context, selection, forecast):
 
 
 def forecast(necessity=None, **tags):
-    return Forecast(tuple(tags.items()), necessity)
+    effort = necessity and Effort(necessity, 0.3, 640 if necessity >= 0.55 else None)
+    return Forecast(tuple(tags.items()), necessity, effort)
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,8 @@ def test_an_odd_request_is_still_answered_from_its_paths(labeller, fields):
 
 
 def test_it_abstains_where_nothing_is_familiar(labeller):
-    assert labeller.forecast(replace(LARGE, title="缓存发票查询", body="", files=(), diff="")) is None
+    forecast = labeller.forecast(replace(LARGE, title="缓存发票查询", body="", files=(), diff=""))
+    assert (forecast.tags, forecast.necessity) == ((), None)
 
 
 def test_tags_come_in_the_repositorys_own_spelling(tenant):
@@ -106,17 +107,17 @@ def test_a_damaged_bundle_is_named(tenant):
 
 def test_an_untrained_tenant_gives_no_labels(tmp_path):
     tenant = DataFolder(tmp_path).tenant("local")
-    assert Labeller(tenant).forecast(LARGE) is None
+    assert Labeller(tenant).forecast(LARGE).tags == ()
     result = run("label", "--data", tmp_path, "--title", "Fix it")
-    assert result.exit_code == 1
-    assert "no model is trained yet" in result.stderr
+    assert result.exit_code == 0
+    assert "by the shipped weights" in result.stdout and "no model is trained yet" in result.stdout
 
 
 def test_label_reads_paths_from_a_diff_and_says_what_necessity_means(trained):
     result = run(
         "label", "--data", trained, "--title", LARGE.title, "--diff", "-", "--count", 1, input=LARGE.diff
     )
-    tag, necessity = result.stdout.splitlines()
+    tag, necessity, *_ = result.stdout.splitlines()
     assert tag.endswith("%  area/billing")
     assert necessity.startswith("Chance that its review draws inline comments or a change request: ")
 

@@ -68,7 +68,7 @@ def test_an_agents_change_is_its_first_human_assignees_and_its_reviews_teach():
     assert reviews_by(graph, "dev-2") == 0
     graph.use_account_rules(replace(DEFAULTS, bots=ROBOTS.bots))
     assert (reviews_by(graph, "dev-1"), reviews_by(graph, "dev-2")) == (0, 1)
-    (read,) = graph.changes_by(Person("dev-1"), day(9), 5)
+    (read,) = graph.changes()
     assert read.author == Person("dev-1") and not read.is_by_outsider
 
 

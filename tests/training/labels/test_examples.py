@@ -1,15 +1,11 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from coralbot.domain import LATEST_TIME, Comment, Label, Person, Review
-from coralbot.domain.labels import AuthorHistory, LabelRequest
-from coralbot.models.labels.changes import MAX_AUTHOR_CHANGES, request_for
+from coralbot.domain.labels import LabelRequest
 from coralbot.training.labels.examples import requests_from, targets_of, validation_split
 from coralbot.training.labels.workflow import Overrides, workflow_labels
-from tests.changes import change, day, graph_of
-from tests.label_histories import labelled_history
+from tests.changes import change, day
 
 PEER, AUTHOR, BOT = Person("dev-2"), Person("dev-1"), Person("coralbot", is_bot=True)
 ACTION = Person("github-actions", is_bot=True)
@@ -66,28 +62,6 @@ def test_answers_that_came_after_the_cut_are_not_learned():
     late = change(1, closed_at=day(9), labels=(Label("early", day(2)), Label("late", day(8))))
     (request,) = learned(late, now=day(5))
     assert (request.tags, request.necessary) == (("early",), None)
-
-
-def test_an_authors_record_holds_only_what_had_happened_when_the_request_was_opened():
-    feedback = (Comment(PEER, day(2), inline=True),)
-    requests = learned(
-        change(1, closed_at=day(3), comments=feedback),
-        change(2, closed_at=day(30), comments=(Comment(PEER, day(25), inline=True),)),
-        change(3, author="dev-3", closed_at=day(4), comments=feedback),
-        change(19, closed_at=day(21)),
-        change(20, closed_at=day(21), comments=(Comment(PEER, day(20.5), inline=True),)),
-    )
-    assert requests[0].record == AuthorHistory()
-    assert requests[-1].record == AuthorHistory(opened=3, settled=2, drew_feedback=1)
-
-
-def test_serving_reads_the_same_record_from_the_graph_as_training_does():
-    history = labelled_history(60)
-    graph = graph_of(history)
-    for past, request in zip(history, learned(*history), strict=True):
-        earlier = graph.changes_by(past.author, past.created_at, MAX_AUTHOR_CHANGES)
-        assert request_for(past, earlier) == replace(request, tags=(), necessary=None)
-    assert any(request.record.drew_feedback for request in learned(*history))
 
 
 def recognised(changes, **overrides):

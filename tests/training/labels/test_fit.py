@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -13,8 +14,10 @@ from scipy.special import expit
 from transformers import PreTrainedModel
 
 from coralbot.domain import LATEST_TIME, Person, UserError
+from coralbot.domain.labels import LabelRequest
 from coralbot.exporters.onnx import check_parity
 from coralbot.models.labels.blend import NetworkScores
+from coralbot.models.labels.effort import shipped_probability
 from coralbot.models.labels.inputs import prompt_arrays
 from coralbot.models.labels.labeller import Labeller
 from coralbot.storage.data_folder import DataFolder
@@ -24,6 +27,8 @@ from coralbot.training.labels.blend_fit import (
     NECESSITY_MIX,
     TAG_PRIOR,
     beats_guessing,
+    calibrate_necessity,
+    failed_answers,
     regression,
 )
 from coralbot.training.labels.encoders import load_encoder
@@ -159,6 +164,27 @@ def test_only_opinions_that_know_something_beat_guessing(strength, wins):
     assert beats_guessing(NetworkScores(tags, necessity), targets) == {"tags": wins, "necessity": wins}
 
 
+@pytest.mark.parametrize(("shift", "is_off"), [(0, False), (3, True)])
+def test_effort_that_is_worse_than_the_shipped_weights_is_switched_off(shift, is_off):
+    requests = [LabelRequest("", "Tidy", additions=2 ** (n % 12)) for n in range(300)]
+    shipped = np.array([shipped_probability(request) for request in requests])
+    outcomes = np.random.default_rng(0).random(300) < shipped
+    necessity = np.outer(np.log(shipped / (1 - shipped)) + shift, np.ones(3)) / NECESSITY_MIX.sum()
+    scores = NetworkScores(np.zeros((300, 0, len(TAG_PRIOR) - 1)), necessity + shift / 2)
+    parsed = [SimpleNamespace(request=request) for request in requests]
+    failed = failed_answers(parsed, scores, outcomes[:, None].astype(np.float32))
+    assert ("worse than the shipped weights" in failed.get("necessity", "")) is is_off
+
+
+@pytest.mark.parametrize(("still_open", "is_shifted"), [(0, True), (200, False)])
+def test_a_low_rate_among_closed_requests_shifts_effort_only_if_open_ones_cannot_explain_it(
+    still_open, is_shifted
+):
+    truth = np.array([1] * 40 + [0] * 160 + [np.nan] * still_open)
+    _, bias = calibrate_necessity(np.zeros(len(truth)), truth)
+    assert bias < -1 if is_shifted else bias == 0
+
+
 @pytest.mark.parametrize(
     ("history", "reason"),
     [
@@ -172,7 +198,8 @@ def test_too_little_data_switches_labelling_off_and_says_why(tmp_path, history, 
     assert reason in run("train-labels", "--data", tmp_path, "--encoder", "never-loaded").stdout
     labeller = Labeller(tenant)
     assert reason in labeller.why_off()["tags"]
-    assert (labeller.tags(), labeller.forecast(history[0])) == ([], None)
+    forecast = labeller.forecast(history[0])
+    assert (labeller.tags(), forecast.tags, forecast.necessity) == ([], (), None)
 
 
 def test_retraining_after_the_bot_has_tagged_most_requests_is_as_sure_as_before(tmp_path, encoder):

@@ -103,7 +103,7 @@ def run_schedule(tenant, **training):
 def test_private_history_changes_nothing_in_a_public_forecast(public, mixed):
     alone, beside = Labeller(public), Labeller(mixed)
     assert beside.forecast(ORDINARY).tags[0][0] == ORDINARY.labels[0].name
-    assert beside.forecast(PROBE) is None
+    assert not beside.forecast(PROBE).tags
     for change in PUBLIC[-10:]:
         assert beside.forecast(change) == alone.forecast(change)
     for bundle in (public.live_bundle(ModelKind.LABELS), mixed.live_bundle(ModelKind.PUBLIC_LABELS)):
@@ -129,13 +129,13 @@ def test_a_tenant_with_one_kind_of_repository_trains_once(public, trained):
 def test_a_model_falls_silent_in_public_when_a_source_is_no_longer_public(public, is_removed):
     labeller, other = Labeller(public), replace(ORDINARY, repo=Repo("example/docs", is_private=False))
     public.graph.put_changes([other])
-    assert labeller.forecast(other)
+    assert labeller.forecast(other).tags
     if is_removed:
         public.graph.remove_repo(SITE)
     else:
         public.graph.put_repo(replace(SITE, is_private=True), NOW)
-    assert labeller.forecast(other) is None
-    assert labeller.forecast(replace(ORDINARY, repo=VAULT))
+    assert not labeller.forecast(other).tags
+    assert labeller.forecast(replace(ORDINARY, repo=VAULT)).tags
     assert "example/site, which is no longer public" in run("status", "--data", data_of(public)).stdout
 
     run_schedule(public)
@@ -158,26 +158,26 @@ def test_a_released_bundle_serves_private_repositories_and_the_schedule_trains_f
     as_released(public)
     public.graph.put_changes(PRIVATE)
     labeller = Labeller(public)
-    assert labeller.forecast(ORDINARY) is None and labeller.forecast(replace(ORDINARY, repo=VAULT))
+    assert not labeller.forecast(ORDINARY).tags and labeller.forecast(replace(ORDINARY, repo=VAULT)).tags
     assert "may have learned from private data" in labeller.why_off(SITE)["tags"]
 
     run_schedule(public, label_encoder=str(encoder))
     assert "went live" in public.trainings.of(ModelKind.PUBLIC_LABELS).outcome
-    assert labeller.forecast(ORDINARY).tags and labeller.forecast(PROBE) is None
+    assert labeller.forecast(ORDINARY).tags and not labeller.forecast(PROBE).tags
     assert "public-labels model: number 2 serves" in run("status", "--data", data_of(public)).stdout
 
 
 def test_a_barred_model_is_no_rival_at_the_gate_and_stays_silent_after_a_rollback(public, encoder):
     as_released(public)
     assert train(data_of(public), encoder)["state"] == "live"
-    assert Labeller(public).forecast(ORDINARY)
+    assert Labeller(public).forecast(ORDINARY).tags
     run("models", "rollback", "--model=labels", "--data", data_of(public))
-    assert Labeller(public).forecast(ORDINARY) is None
+    assert not Labeller(public).forecast(ORDINARY).tags
 
 
 def test_rolling_back_the_public_model_does_not_expose_the_private_one(mixed):
     assert run("models", "rollback", "--model=public-labels", "--data", data_of(mixed)).exit_code == 0
-    assert Labeller(mixed).forecast(PROBE) is None
+    assert not Labeller(mixed).forecast(PROBE).tags
     assert "model 2 was rolled back" in Labeller(mixed).why_off(SITE)["tags"]
     assert "security" in Labeller(mixed).tags(VAULT)
 
@@ -186,7 +186,7 @@ def test_rolling_back_the_only_model_is_given_as_the_cause(public):
     run("models", "rollback", "--model=labels", "--data", data_of(public))
     for said in (
         run("status", "--data", data_of(public)).stdout,
-        run("label", "--title=Fix it", "--data", data_of(public)).stderr,
+        run("label", "--title=Fix it", "--data", data_of(public)).stdout,
     ):
         assert "model 1 was rolled back" in said and "models promote 1" in said
 
