@@ -20,9 +20,17 @@ from benchmarks.inputs import keep_option, latency_option, tiny_option
 # These share their trained models, and have a tiny size.
 OF_THE_RUNNING_BOT = ("webhooks", "answers", "burst", "commands")
 USUAL = (*OF_THE_RUNNING_BOT, "tenants", "status_page", "ranking", "coral", "github_quota")
-LONG = ("scale", "soak", "many_tenants", "labels", "gate", "erasure")
-WITH_LATENCY = (*OF_THE_RUNNING_BOT, "tenants", "many_tenants", "soak")
-READING_HISTORIES = (*OF_THE_RUNNING_BOT, "ranking", "coral", "github_quota", "gate", "erasure")
+LONG = ("scale", "soak", "many_tenants", "labels", "effort_speed", "gate", "erasure")
+WITH_LATENCY = (*OF_THE_RUNNING_BOT, "tenants", "many_tenants", "soak", "effort_speed")
+READING_HISTORIES = (
+    *OF_THE_RUNNING_BOT,
+    "ranking",
+    "coral",
+    "github_quota",
+    "gate",
+    "erasure",
+    "effort_speed",
+)
 
 
 @click.command(help=__doc__, epilog=f"\b\nUsual: {', '.join(USUAL)}\nLong:  {', '.join(LONG)}")
