@@ -22,7 +22,7 @@ from coralbot.models.labels.related import (
 )
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph.edges import edge_list_key, source_of
-from coralbot.storage.graph.neighbourhoods import edges_for
+from coralbot.storage.graph.visibility import edges_for
 
 # About 1 MB for each open tenant.
 MAX_CACHED_CHANGES = 2_000

@@ -59,7 +59,7 @@ class Means(NamedTuple):
 
     rate: float
     size: float
-    count: float = 0
+    observations: float = 0
 
     @property
     def log_odds(self) -> float:
@@ -144,7 +144,7 @@ class RelatedChanges:
             tenant_odds=relative_odds([tenant]),
             backport=len(other_bases) / (len(in_repo) + 1) if is_for_release else 0,
             file_odds=relative_odds(files),
-            file_changes=fmean([math.log1p(each.count) for each in files]),
+            file_changes=fmean([math.log1p(each.observations) for each in files]),
             folder_odds=relative_odds(folders),
             folder_size=fmean([each.size for each in folders]) - usual.size,
             title_word_odds=relative_odds(words),

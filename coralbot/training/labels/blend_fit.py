@@ -90,7 +90,7 @@ def fit_effort(values: Floats, truth: Floats, sample_weights: np.ndarray, prior:
         (values - mean) / std, truth, EFFORT_INVERSE_STRENGTH, sample_weights, linear(values, prior)
     )
     weights = fitted[:-1] / std
-    return (prior + np.append(weights, fitted[-1] - weights @ mean)).astype(np.float32)
+    return np.array(prior + np.append(weights, fitted[-1] - weights @ mean), np.float32)
 
 
 def regression(
@@ -185,7 +185,7 @@ def failed_answers(
     }
     closed = np.flatnonzero(np.isfinite(targets[:, -1]))
     own = expit(signals.necessity[closed] @ NECESSITY_MIX)
-    shipped = np.array([shipped_probability(requests[index].request) for index in closed])
+    shipped = np.array([shipped_probability(requests[index].request) for index in closed.tolist()])
     if "necessity" not in failed and is_clearly_worse(own, shipped, targets[closed, -1]):
         failed["necessity"] = f"it was worse than the shipped weights {held_out}"
     return failed
