@@ -79,6 +79,30 @@ def test_hunks(text, expected):
     assert flows(read_data_flow("", text)) == set(expected.split())
 
 
+LICENCE = "Copyright (c) 2024 Acme, Inc.\n{0}Licensed under the Apache License (the License);"
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "// " + LICENCE.format("// ") + "\n" + "// Use it as is.\n" * 200,
+        "/*\n" + LICENCE.format(""),
+        " * " + LICENCE.format(" * "),
+        "#pragma once\n#include <map>\nusing std::map;",
+    ],
+    ids=["long", "cut off", "begun earlier", "imports"],
+)
+def test_a_hunk_of_licence_or_imports_is_not_read(header):
+    flow = read_data_flow("", diff("a.h", added(header)) + diff("b.cpp", "+x = a;"))
+    assert flow.tokens == ("x", "=", "a", ";")
+
+
+def test_the_hunk_that_changes_most_is_read_first_and_tests_last():
+    tests = diff("a_test.py", "+t = 1\n+t = 2\n+t = 3")
+    flow = read_data_flow("", tests + diff("a.py", " u = 1\n u = 2\n+small = 1", "+large = 1\n+large = 2"))
+    assert list(dict.fromkeys(filter(str.isalpha, flow.tokens))) == ["large", "u", "small", "t"]
+
+
 def test_the_diff_comes_before_the_description_and_nothing_is_made_up():
     flow = read_data_flow("```js\ny = b\n```", diff("a.c", "+if (a) { f(a"))
     assert " ".join(flow.tokens) == "if ( a ) { f ( a y = b"
