@@ -6,11 +6,14 @@ Both are trained here, briefly, so this also shows the paper preset taking steps
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
+import psutil
 import torch
 
 from benchmarks.figures import Figure, echo_figures
@@ -77,8 +80,7 @@ def odd_requests(base: Change) -> dict[str, Change]:
 
 def write_briefly_trained(path: Path) -> None:
     """A bundle of the default preset's size and speed. Its answers are switched on, though worth nothing."""
-    # Generated requests are easy enough to pass the check for 8-bit weights, which real ones seldom do.
-    preset = replace(PRESETS["default"], epochs=1, may_quantise=False)
+    preset = replace(PRESETS["default"], epochs=1)
     trained = fit_labels(requests_in(training_changes()), builtin_terms(), preset, echo_progress)
     assert trained is not None and trained.predictor is not None
     assert len(trained.predictor.lexicon.names) == MAX_FEATURES
@@ -116,6 +118,14 @@ def milliseconds(answer: Callable[[Change], object], change: Change) -> float:
     return 1_000 * (time.perf_counter() - started)
 
 
+def megabytes_loaded(bundle: Path, request: LabelRequest) -> float:
+    """Return the resident memory that loading and using a model adds, its libraries aside."""
+    before = psutil.Process().memory_info().rss
+    predictor = read_predictor(bundle)
+    predictor.forecast(request)
+    return float(psutil.Process().memory_info().rss - before) / 1e6
+
+
 @click.command(help=__doc__)
 @click.option("--code-encoder", metavar="NAME_OR_FOLDER", help="In place of GraphCodeBERT.")
 def main(code_encoder: str | None) -> None:
@@ -123,6 +133,10 @@ def main(code_encoder: str | None) -> None:
     with TemporaryDirectory() as folder:
         tenant, bundle = DataFolder(Path(folder)).tenant("local"), Path(folder, "labels.npz")
         write_briefly_trained(bundle)
+        figures.append(Figure("Bundle", bundle.stat().st_size / 1e6, "MB", at_most=60))
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            held = fresh.submit(megabytes_loaded, bundle, request_for(history[-1], [])).result()
+        figures.append(Figure("Memory of a loaded model", held, "MB", at_most=130))
         serve_label_bundle(tenant, bundle)
         eager, labeller = paper_model(requests_in(history)[:24], code_encoder), Labeller(tenant)
         for name, change in odd_requests(history[-1]).items():
@@ -140,7 +154,7 @@ def main(code_encoder: str | None) -> None:
         ]
     onnx, torch_time = map(statistics.median, zip(*pairs, strict=True))
     figures += [
-        Figure(f"Default preset in ONNX, median of {len(pairs)}", onnx, "ms"),
+        Figure(f"Default preset in ONNX, median of {len(pairs)}", onnx, "ms", at_most=20),
         Figure("Paper preset in eager PyTorch", torch_time, "ms"),
         Figure("Against it", torch_time / onnx, "times"),
     ]

@@ -8,7 +8,7 @@ SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 PROMPT = "the requested label is this request necessary for review yes no"
 
 
-def write_tiny_encoder(folder, *, with_head=False):
+def write_tiny_encoder(folder, *, with_head=False, layers=1):
     """It knows the generated sample's topics, and spells out other words. Returns the name to pass on."""
     import torch
     from transformers import BertConfig, BertForMaskedLM, BertModel, BertTokenizer
@@ -22,7 +22,7 @@ def write_tiny_encoder(folder, *, with_head=False):
     config = BertConfig(
         vocab_size=len(tokens),
         hidden_size=16,
-        num_hidden_layers=1,
+        num_hidden_layers=layers,
         num_attention_heads=2,
         intermediate_size=32,
     )

@@ -27,7 +27,7 @@ from coralbot.training.holdout import recent_changes
 if TYPE_CHECKING:
     from coralbot.evaluation.labels.trial import LabelResults
 
-DESIGNS = ("a", "b", "c", "d")
+DESIGNS = ("a", "b", "c", "d", "e")
 
 
 @click.command(
@@ -52,9 +52,14 @@ DESIGNS = ("a", "b", "c", "d")
     "designs",
     type=click.Choice([*DESIGNS, "all"]),
     multiple=True,
-    default=["a"],
     help="The paper's prompt designs: (a) whole, (b) no knowledge, (c) b with an irrelevant prompt, "
-    "(d) b with irrelevant words for code. Repeatable.",
+    "(d) b with irrelevant words for code; and (e) b with no code. Repeatable.",
+)
+@click.option(
+    "--limit",
+    metavar="N",
+    type=click.IntRange(1),
+    help="Learn from the last N requests before the cut, and test the first N after it.",
 )
 @training_options
 @data_option
@@ -67,6 +72,7 @@ def evaluate_labels(
     patterns: tuple[str, ...],
     random_folds: int | None,
     designs: tuple[str, ...],
+    limit: int | None,
     data: Path,
     tenant: str | None,
     as_json: bool,
@@ -96,6 +102,7 @@ def evaluate_labels(
         chosen = methods.random_folds(items, choices.overrides, patterns)[:random_folds]
     else:
         chosen = [methods.time_fold(items, choices.overrides, patterns)]
+    chosen = [fold.limited_to(limit) for fold in chosen] if limit else chosen
     designs = DESIGNS if "all" in designs else tuple(dict.fromkeys(designs))
     with process_group():
         outcome = run_trial(chosen, terms, choices.preset, designs, echo_progress)
@@ -133,11 +140,14 @@ def without_small_samples(results: "LabelResults") -> "LabelResults":
 
 
 def _show(results: "LabelResults", is_validation: bool, is_random: bool) -> None:
+    from coralbot.evaluation.labels.ablation import as_table
     from coralbot.evaluation.labels.figures import as_tables
 
+    tagged = f"{results.tagged:,} have one of the {results.tags} scored tags"
     click.echo(
-        f"{'Validated on' if is_validation else 'Tested'} {results.tested:,} requests: {results.tagged:,} "
-        f"have one of the {results.tags} scored tags, and {results.settled:,} have a known necessity."
+        f"{'Validated on' if is_validation else 'Tested'} {results.tested:,} requests: "
+        f"{tagged if results.tags else 'no tag is used often enough to score'}, "
+        f"and {results.settled:,} have a known necessity."
     )
     if is_random:
         click.echo("The folds are random, so the models saw the future. Expect less in real use.")
@@ -147,3 +157,5 @@ def _show(results: "LabelResults", is_validation: bool, is_random: bool) -> None
         click.echo(f"The bot would switch its forecast of {answer} off: {reason}.")
     click.echo(f"Training took {sum(run.seconds for run in results.runs):,.0f} s.\n")
     click.echo(as_tables(results.methods))
+    if results.ablation:
+        click.echo(f"\n{as_table(results.ablation)}")

@@ -32,7 +32,7 @@ _OPTIONS = (
     click.option(
         "--code-encoder",
         metavar="NAME_OR_FOLDER",
-        help="The frozen encoder of code. The default preset uses --encoder for this too.",
+        help="The frozen encoder of code. With the default preset, this adds the code prefix.",
     ),
     click.option("--epochs", type=click.IntRange(1), help="In place of the preset's."),
     click.option(
@@ -40,7 +40,7 @@ _OPTIONS = (
         "glossaries",
         multiple=True,
         type=FILE,
-        help="A glossary file, to use before the shipped one. Repeatable.",
+        help="A glossary file, to use before the shipped one. This adds the knowledge prefix. Repeatable.",
     ),
     click.option(
         "--workflow-label",
@@ -136,6 +136,8 @@ class LabelOptions:
             encoder=self.encoder or preset.encoder,
             code_encoder=self.code_encoder or preset.code_encoder,
             epochs=self.epochs or preset.epochs,
+            has_knowledge=preset.has_knowledge or bool(self.glossaries),
+            has_code=preset.has_code or bool(self.code_encoder),
         )
 
     @property

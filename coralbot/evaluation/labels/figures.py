@@ -44,14 +44,19 @@ def measure(predictions: LabelPredictions, fold: Fold) -> Figures:
     )
 
 
-def _ranking(predictions: LabelPredictions, fold: Fold) -> Figures:
-    """Return precision, recall and F1 at each depth, as means over the requests that have a scored tag."""
+def scored_rankings(predictions: LabelPredictions, fold: Fold) -> list[tuple[set[str], list[str]]]:
+    """Return the true tags and the ranking of each request that has a scored tag."""
     scored = set(fold.tags)
-    cases = [
+    return [
         (truth, [tag for tag in ranking if tag in scored])
         for request, ranking in zip(fold.tested, predictions.rankings(), strict=True)
         if (truth := scored.intersection(request.tags))
     ]
+
+
+def _ranking(predictions: LabelPredictions, fold: Fold) -> Figures:
+    """Return precision, recall and F1 at each depth, as means over the requests that have a scored tag."""
+    cases = scored_rankings(predictions, fold)
     figures = {}
     for depth in DEPTHS if cases else ():
         hits = [(len(truth.intersection(ranking[:depth])), len(truth)) for truth, ranking in cases]
@@ -63,6 +68,8 @@ def _ranking(predictions: LabelPredictions, fold: Fold) -> Figures:
 
 def _tags_over_threshold(predictions: LabelPredictions, fold: Fold) -> Figures:
     """Return the coverage and precision of applying tags, untagged requests included."""
+    if not fold.tags:
+        return {}
     truth = targets_of(fold.tested, predictions.tags)[:, :-1]
     applied = (
         (predictions.scores.tags >= TAG_THRESHOLD) & np.isin(predictions.tags, fold.tags) & np.isfinite(truth)
@@ -101,8 +108,11 @@ def mean_of(folds: Sequence[Figures]) -> Figures:
 
 
 def as_tables(methods: Mapping[str, Figures]) -> str:
+    """Return the tables that have any figure."""
     tables = []
     for title, columns in _TABLES.items():
+        if not any(key in figures for figures in methods.values() for key in columns):
+            continue
         rows = [[method, *map(figures.get, columns)] for method, figures in methods.items()]
         tables.append(tabulate(rows, [title, *columns.values()], floatfmt=".3f", missingval="-"))
     return "\n\n".join(tables)

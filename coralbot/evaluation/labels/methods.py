@@ -3,7 +3,7 @@
 import json
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -30,6 +30,7 @@ RANDOM_FOLDS = 10
 MIN_SCORED_USES = 20
 
 BLEND = "blend"
+NETWORK = "KP-PCR alone"
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Fold:
     tested: list[LabelRequest]
     tags: list[str]
     workflow: frozenset[str]
+
+    def limited_to(self, count: int) -> "Fold":
+        """Return the fold with this many requests at most on each side of the cut."""
+        return replace(self, past=self.past[-count:], tested=self.tested[:count])
 
 
 def older(source: Source) -> Source:
@@ -118,7 +123,7 @@ def from_model(predictor: Predictor, tested: Sequence[LabelRequest]) -> dict[str
     stacked = signals(parsed, alone, tags, predictor.lexicon, predictor.plain)
     return {
         "plain features alone": LabelPredictions(tags, _sigmoid(plain_logits(stacked))),
-        "KP-PCR alone": LabelPredictions(tags, _sigmoid(alone)),
+        NETWORK: LabelPredictions(tags, _sigmoid(alone)),
         BLEND: LabelPredictions(tags, probabilities(stacked, predictor.weights)),
     }
 

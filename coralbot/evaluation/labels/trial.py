@@ -3,13 +3,15 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from coralbot.domain import UserError
 from coralbot.domain.labels import Term
+from coralbot.evaluation.labels.ablation import Comparison, compare
 from coralbot.evaluation.labels.figures import Figures, mean_of, measure
 from coralbot.evaluation.labels.methods import (
     BLEND,
+    NETWORK,
     Fold,
     LabelPredictions,
     from_model,
@@ -24,9 +26,9 @@ from coralbot.training.labels.presets import Preset, ablate
 
 @dataclass(frozen=True)
 class AblationRun:
-    """One training. `off` is what the bot would have switched off, and why."""
+    """One training, of a design or else of the preset. `off` is what the bot would switch off, and why."""
 
-    design: str
+    design: str | None
     seconds: float
     off: dict[str, str]
     quantised: bool
@@ -44,18 +46,23 @@ class LabelResults:
     workflow_labels: list[str]
     methods: dict[str, Figures]
     runs: list[AblationRun]
+    ablation: Comparison = field(default_factory=dict)
 
 
 def run_trial(
     folds: Sequence[Fold], terms: Sequence[Term], preset: Preset, designs: Sequence[str], progress: Progress
 ) -> tuple[LabelResults, list[str]] | None:
-    """Return the results, and the first design's predictions as JSON lines. Only the leader gets them."""
+    """Return the results, and the first design's predictions as JSON lines. Only the leader gets them.
+
+    With no designs, the preset is trained as it is.
+    """
+    by_design: dict[str, list[LabelPredictions]] = defaultdict(list)
     figures: dict[str, list[Figures]] = defaultdict(list)
     runs: list[AblationRun] = []
     lines: list[str] = []
     for fold in folds:
         predictions: dict[str, LabelPredictions] = {}
-        for design in designs:
+        for design in [*designs] if designs else (None,):
             if (outcome := _try_design(fold, terms, preset, design, progress)) is None:
                 continue
             run, modelled = outcome
@@ -63,7 +70,9 @@ def run_trial(
             if not predictions:
                 predictions = {"majority guess": majority(fold), "TF-IDF": tf_idf(fold)}
                 lines += prediction_lines(modelled[BLEND], fold.tested)
-            suffix = f" ({design})" if list(designs) != ["a"] else ""
+            if design:
+                by_design[design].append(modelled[NETWORK])
+            suffix = f" ({design})" if design and list(designs) != ["a"] else ""
             predictions |= {name + suffix: each for name, each in modelled.items()}
         for name, each in predictions.items():
             figures[name].append(measure(each, fold))
@@ -77,14 +86,17 @@ def run_trial(
         workflow_labels=sorted(folds[0].workflow),
         methods={name: mean_of(each) for name, each in figures.items()},
         runs=runs,
+        ablation=compare(by_design, folds),
     ), lines
 
 
 def _try_design(
-    fold: Fold, terms: Sequence[Term], preset: Preset, design: str, progress: Progress
+    fold: Fold, terms: Sequence[Term], preset: Preset, design: str | None, progress: Progress
 ) -> tuple[AblationRun, dict[str, LabelPredictions]] | None:
     started = time.monotonic()
-    trained = fit_labels(fold.past, terms, ablate(preset, design), progress)
+    if design:
+        progress(f"Training design ({design})")
+    trained = fit_labels(fold.past, terms, ablate(preset, design) if design else preset, progress)
     if trained is None:
         return None
     off, seconds = trained.manifest.off, round(time.monotonic() - started, 1)

@@ -69,7 +69,7 @@ class Lexicon(msgspec.Struct, frozen=True, dict=True):
         rows = [self._row(parsed) for parsed in requests]
         starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
         columns = np.array([column for row in rows for column in row], np.int32)
-        values = np.array([value for row in rows for value in row.values()])
+        values = np.array([value for row in rows for value in row.values()], np.float32)
         return csr_array((values, columns, starts), shape=(len(rows), len(self.names)))
 
     def _row(self, parsed: ParsedRequest) -> dict[int, float]:

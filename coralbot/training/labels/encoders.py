@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 from transformers.utils import logging
@@ -17,13 +18,43 @@ from coralbot.training.labels.presets import MASK
 
 DEFINITION_TOKENS = 50
 BATCH_SIZE = 32
+# The model types whose layers `TopLayers` can run.
+SPLITTABLE = ("bert", "roberta", "xlm-roberta")
+
+
+class TopLayers(nn.ModuleList):
+    """The last layers of a BERT, run apart from the layers below them."""
+
+    def forward(self, states: Tensor, is_token: Tensor, wanted: Tensor | None = None) -> Tensor:
+        """Return the final states at the wanted positions, which are all that the last layer computes."""
+        for number, layer in enumerate(self, start=1):
+            queries = states[:, wanted] if wanted is not None and number == len(self) else states
+            states = _run_layer(layer, queries, states, is_token)
+        return states
+
+
+def _run_layer(layer: Any, queries: Tensor, states: Tensor, is_token: Tensor) -> Tensor:
+    attention = layer.attention.self
+    query, key, value = (
+        projected.unflatten(-1, (attention.num_attention_heads, -1)).transpose(1, 2)
+        for projected in (attention.query(queries), attention.key(states), attention.value(states))
+    )
+    attended = scaled_dot_product_attention(query, key, value, is_token[:, None, None])
+    output: Tensor = layer.feed_forward_chunk(
+        layer.attention.output(attended.transpose(1, 2).flatten(2), queries)
+    )
+    return output
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """A pretrained encoder. `head` is `body` with its masked-language head, less the decoder, or None."""
+    """A pretrained encoder. `head` is `body` with its masked-language head, less the decoder, or None.
+
+    `top` holds the layers that were split off `body`, if any. Then `body` is frozen.
+    """
 
     body: Any
+    top: TopLayers
     head: Any | None
     vocabulary: Vocabulary
     mask: int
@@ -38,8 +69,8 @@ class Encoder:
         return [self.vocabulary.start, *first, *(token for part in others for token in (self.mask, *part))]
 
     @torch.no_grad()
-    def mean_states(self, texts: Sequence[str]) -> Tensor:
-        """Return each text's mean hidden state."""
+    def mean_states(self, texts: Sequence[str], through_top: bool = False) -> Tensor:
+        """Return each text's mean hidden state after `body`, or after `top` too."""
         vocabulary, device = self.vocabulary, self.body.device
         rows = [
             torch.tensor([vocabulary.start, *vocabulary.encode(text, DEFINITION_TOKENS), vocabulary.end])
@@ -52,12 +83,14 @@ class Encoder:
             ids = pad_sequence([rows[row] for row in batch], batch_first=True, padding_value=-1).to(device)
             is_token = ids >= 0
             with mixed_precision(device):
-                states = self.body(input_ids=ids * is_token, attention_mask=is_token)[0].float()
+                states = self.body(input_ids=ids * is_token, attention_mask=is_token)[0]
+                states = (self.top(states, is_token) if through_top else states).float()
             means[batch] = (states * is_token[..., None]).sum(1) / is_token.sum(1, keepdim=True)
         return means
 
 
-def load_encoder(name: str, max_tokens: int) -> Encoder:
+def load_encoder(name: str, max_tokens: int, top_layers: int = 0) -> Encoder:
+    """Load an encoder. A BERT without a masked-language head has its last `top_layers` split off."""
     logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
@@ -83,4 +116,9 @@ def load_encoder(name: str, max_tokens: int) -> Encoder:
     vocabulary = Vocabulary(
         tokenizer.backend_tokenizer.to_str(), tokenizer.cls_token_id, tokenizer.sep_token_id
     )
-    return Encoder(model.eval().base_model, model if has_head else None, vocabulary, tokenizer.mask_token_id)
+    body, top = model.eval().base_model, TopLayers()
+    if top_layers and not has_head and model.config.model_type in SPLITTABLE:
+        top.extend(body.encoder.layer[-top_layers:])
+        del body.encoder.layer[-top_layers:]
+        body.requires_grad_(False)
+    return Encoder(body, top, model if has_head else None, vocabulary, tokenizer.mask_token_id)

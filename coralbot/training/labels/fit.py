@@ -52,7 +52,7 @@ from coralbot.training.labels.examples import (
     targets_of,
     validation_split,
 )
-from coralbot.training.labels.loop import Checkpoint, Progress, as_tensors, tune
+from coralbot.training.labels.loop import Checkpoint, Progress, as_tensors, loss_of, tune
 from coralbot.training.labels.network import CodeEncoder, Network
 from coralbot.training.labels.presets import Preset
 from coralbot.training.probes import label_answers
@@ -61,7 +61,9 @@ MIN_TAG_USES = 10
 MIN_OF_EACH_OUTCOME = 20
 MIN_WITH_CODE = 20
 PARITY_SAMPLES = 8
-MIN_AGREEMENT = 0.99
+QUANTISATION_SAMPLES = 200
+MAX_QUANTISATION_LOSS = 1.05
+"""The most that 8-bit weights may multiply the validation loss by."""
 
 
 @dataclass(frozen=True)
@@ -71,10 +73,7 @@ class TrainedLabeller:
     manifest: LabelManifest
     predictor: Predictor | None = None
     agreement: float | None = None
-
-    @property
-    def is_quantised(self) -> bool:
-        return self.agreement is not None and self.agreement >= MIN_AGREEMENT
+    is_quantised: bool = False
 
 
 @dataclass(frozen=True)
@@ -115,12 +114,12 @@ def fit_labels(
         return None
 
     progress("Exporting to ONNX")
-    networks, validation, agreement = _maybe_quantise(
-        exported(eager), eager.parsed[cut:], preset.may_quantise
-    )
+    full, sample = exported(eager), slice(max(cut, len(requests) - QUANTISATION_SAMPLES), None)
+    networks, agreement = smallest_accurate(full, eager.parsed[sample], targets[sample])
+    validation = networks.scores(eager.parsed[cut:])
     progress("Fitting the blend")
     predictor = _fit_blend(LabelManifest(tags, off), networks, eager.parsed, targets, validation)
-    return TrainedLabeller(predictor.manifest, predictor, agreement)
+    return TrainedLabeller(predictor.manifest, predictor, agreement, is_quantised=networks is not full)
 
 
 def _too_little_data(requests: Sequence[LabelRequest], tags: Sequence[str]) -> dict[str, str]:
@@ -145,8 +144,11 @@ def untrained(
     """Load the encoders, and prepare to learn from the requests before `cut`."""
     torch.manual_seed(preset.seed)
     lengths, device = preset.lengths, training_device()
-    encoder = load_encoder(preset.encoder, lengths.text + lengths.terms + lengths.variables + 1)
-    for_code = load_encoder(preset.code_encoder or preset.encoder, lengths.code)
+    max_tokens = lengths.text + lengths.terms + lengths.variables + 1
+    for_code = encoder = load_encoder(preset.encoder, max_tokens, preset.top_layers)
+    # Without a top, the encoder itself is tuned, and code needs one that stays as it is.
+    if preset.has_code and (preset.code_encoder or not encoder.top):
+        for_code = load_encoder(preset.code_encoder or preset.encoder, lengths.code)
     reader = RequestReader(
         vocabulary=encoder.vocabulary,
         code_vocabulary=for_code.vocabulary,
@@ -157,8 +159,8 @@ def untrained(
         irrelevant_code=preset.irrelevant_code,
     )
     parsed = [reader.read(request) for request in requests]
-    code_encoder = CodeEncoder(for_code).to(device)
-    prefixes = [code_prefix(code_encoder, reader, each) for each in parsed]
+    code_encoder = CodeEncoder(for_code).to(device) if preset.has_code else None
+    prefixes = [code_prefix(code_encoder, reader, each) if code_encoder else None for each in parsed]
     # A prefix that was never trained would be noise, once the bot is given diffs.
     has_code = sum(prefix is not None for prefix in prefixes[:cut]) >= MIN_WITH_CODE
     prompts = [
@@ -166,8 +168,9 @@ def untrained(
     ]
 
     (encoder.head or encoder.body).to(device)
+    encoder.top.to(device)
     rates = torch.from_numpy(base_rates(targets_of(requests[:cut], tags)))
-    network = Network(encoder, reader, tags, code_encoder.width, rates)
+    network = Network(encoder, reader, tags, for_code.body.config.hidden_size if has_code else None, rates)
     return Eager(reader, network, code_encoder if has_code else None, parsed, prompts)
 
 
@@ -192,17 +195,20 @@ def exported(eager: Eager) -> Networks:
     return Networks(eager.reader, network, export(eager.code_encoder, [code_arrays(code) for code in codes]))
 
 
-def _maybe_quantise(
-    full: Networks, validation: Sequence[ParsedRequest], may_quantise: bool
-) -> tuple[Networks, NetworkScores, float | None]:
-    """Return the networks to serve, their validation scores, and how often 8 bits agreed."""
-    exact = full.scores(validation)
-    if not may_quantise:
-        return full, exact, None
+def smallest_accurate(
+    full: Networks, requests: Sequence[ParsedRequest], targets: Floats
+) -> tuple[Networks, float]:
+    """Return the networks in 8 bits if they are about as accurate, or else `full`, and how often they agree.
+
+    Agreement does not decide, since most answers that change were near ties.
+    """
     small = Networks(full.reader, quantise(full.network), full.code_encoder and quantise(full.code_encoder))
-    quantised = small.scores(validation)
-    agreement = agreement_of(exact, quantised)
-    return (small, quantised, agreement) if agreement >= MIN_AGREEMENT else (full, exact, agreement)
+    exact, quantised = full.scores(requests), small.scores(requests)
+    before, after = (
+        loss_of(torch.from_numpy(np.column_stack([each.tags, each.necessity])), torch.from_numpy(targets), 1)
+        for each in (exact, quantised)
+    )
+    return small if after <= MAX_QUANTISATION_LOSS * before else full, agreement_of(exact, quantised)
 
 
 def agreement_of(exact: NetworkScores, quantised: NetworkScores) -> float:

@@ -1,16 +1,20 @@
 """The network's training steps: in one process or several, from the start or from a checkpoint."""
 
+import math
 import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, pad
 from torch.nn.parallel import DistributedDataParallel
+from torch.nn.utils.rnn import pad_sequence
 
 from coralbot.domain import UserError
 from coralbot.models.labels.inputs import Floats, Prompt, prompt_arrays
@@ -21,7 +25,10 @@ from coralbot.training.labels.presets import Preset
 WARM_UP_SHARE = 0.1
 BATCHES_SORTED_TOGETHER = 8
 SECONDS_BETWEEN_CHECKPOINTS = 300
+SECONDS_BETWEEN_REPORTS = 30
 PRESENCE_WEIGHT = 0.3
+# Each takes up to 120 kB with the default preset.
+MAX_CACHED_PROMPTS = 8_500
 
 Progress = Callable[[str], object]
 
@@ -49,6 +56,27 @@ class Checkpoint:
         partial.replace(self.path)
 
 
+class StepReport:
+    """Progress messages: the mean loss since the last message, and the time left at the pace since then."""
+
+    def __init__(self, steps: int, done: int, progress: Progress) -> None:
+        self._steps, self._done, self._progress = steps, done, progress
+        self._losses: list[float] = []
+        self._reported_at = time.monotonic()
+
+    def add(self, loss: float, ends_epoch: bool) -> None:
+        self._losses.append(loss)
+        self._done += 1
+        seconds = time.monotonic() - self._reported_at
+        if not ends_epoch and seconds < SECONDS_BETWEEN_REPORTS:
+            return
+        message = f"Step {self._done:,} of {self._steps:,}: loss {fmean(self._losses):.3f}"
+        if steps_left := self._steps - self._done:
+            message += f", about {math.ceil(steps_left * seconds / len(self._losses) / 60):,} min left"
+        self._progress(message)
+        self._reported_at, self._losses = time.monotonic(), []
+
+
 def tune(
     network: Network,
     prompts: Sequence[Prompt],
@@ -65,24 +93,44 @@ def tune(
     if done:
         progress(f"Resuming from step {done:,} of {len(batches):,}")
     model = DistributedDataParallel(network, find_unused_parameters=True) if processes > 1 else network
-    saved_at, losses = time.monotonic(), []
+    inputs = _batch_inputs(network, prompts, device)
+    report, saved_at = StepReport(len(batches), done, progress), time.monotonic()
     for step, batch in enumerate(batches[done:], start=done + 1):
         # Seeded by the step, so that a resumed run drops out what an unbroken one would.
         torch.manual_seed(hash((preset.seed, step, rank)))
         rows = batch[rank::processes] or batch[:1]
-        arrays = prompt_arrays([prompts[row] for row in rows], network.code_width)
         with mixed_precision(device):
-            logits = model(**as_tensors(arrays, device))
-        loss = _loss(logits, torch.from_numpy(targets[rows]).to(device), preset.necessity_weight)
+            logits = model(**inputs(rows))
+        loss = loss_of(logits, torch.from_numpy(targets[rows]).to(device), preset.necessity_weight)
         _optimizer_step(network, optimizer, loss, step / (len(batches) + 1))
-        losses.append(loss.item())
         ends_epoch = step % (len(batches) // preset.epochs) == 0
-        if rank == 0 and (ends_epoch or time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS):
-            if checkpoint:
-                checkpoint.save(step=step, network=network.state_dict(), optimizer=optimizer.state_dict())
-            progress(f"Step {step:,} of {len(batches):,}: loss {sum(losses) / len(losses):.3f}")
-            saved_at, losses = time.monotonic(), []
+        is_due = ends_epoch or time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS
+        if checkpoint and rank == 0 and is_due:
+            checkpoint.save(step=step, network=network.state_dict(), optimizer=optimizer.state_dict())
+            saved_at = time.monotonic()
+        if rank == 0:
+            report.add(loss.item(), ends_epoch)
     network.eval()
+
+
+def _batch_inputs(
+    network: Network, prompts: Sequence[Prompt], device: torch.device
+) -> Callable[[list[int]], dict[str, Tensor]]:
+    """Return a builder of the network's arguments, which runs the frozen layers once for each prompt."""
+
+    @lru_cache(MAX_CACHED_PROMPTS)
+    def frozen_states(row: int) -> Tensor:
+        states = network.read_words(prompts[row].words).half().cpu()
+        return pad(states, (0, 0, 0, len(prompts[row]) - len(states)))
+
+    def inputs(rows: list[int]) -> dict[str, Tensor]:
+        tensors = as_tensors(prompt_arrays([prompts[row] for row in rows], network.code_width), device)
+        if network.top:
+            states = pad_sequence([frozen_states(row) for row in rows], batch_first=True)
+            tensors["words"] = states.to(device, torch.float32)
+        return tensors
+
+    return inputs
 
 
 def as_tensors(arrays: dict[str, Any], device: torch.device) -> dict[str, Tensor]:
@@ -93,10 +141,16 @@ def _optimizer(network: Network, preset: Preset) -> torch.optim.AdamW:
     for part in network.modules():
         if isinstance(part, nn.Dropout):
             part.p = preset.dropout
-    network.encoder.get_input_embeddings().requires_grad_(preset.tunes_embeddings)
-    pretrained = list(network.encoder.parameters())
-    new = [weight for name, weight in network.named_parameters() if not name.startswith("encoder.")]
-    groups = [{"params": pretrained, "peak": preset.learning_rate}, {"params": new, "peak": preset.new_rate}]
+    if network.top:
+        network.encoder.eval()
+    else:
+        network.encoder.get_input_embeddings().requires_grad_(preset.tunes_embeddings)
+    new = [weight for name, weight in network.named_parameters() if not name.startswith(("encoder.", "top."))]
+    groups = [
+        {"params": list(network.encoder.parameters()), "peak": preset.learning_rate},
+        {"params": list(network.top.parameters()), "peak": preset.top_rate},
+        {"params": new, "peak": preset.new_rate},
+    ]
     return torch.optim.AdamW(groups, weight_decay=0, fused=True)
 
 
@@ -122,7 +176,7 @@ def _batches(prompts: Sequence[Prompt], preset: Preset, size: int) -> list[list[
     return batches
 
 
-def _loss(logits: Tensor, targets: Tensor, necessity_weight: float) -> Tensor:
+def loss_of(logits: Tensor, targets: Tensor, necessity_weight: float) -> Tensor:
     """Return a softmax loss over the tags, plus binary losses for each tag's presence and for necessity."""
     known, truth = ~targets.isnan(), targets.nan_to_num()
     presence = binary_cross_entropy_with_logits(logits, truth, reduction="none") * known

@@ -16,6 +16,8 @@ class Preset:
     """A label model's hyperparameters. `new_rate` is the learning rate of the parts that were not pretrained.
 
     Encoders are hub names or folders. With no `code_encoder`, a frozen copy of `encoder` reads code.
+    Where an encoder can be split, only its last `top_layers` are tuned, at `top_rate`. Otherwise, or with
+    none, all its layers are tuned at `learning_rate`.
     """
 
     encoder: str
@@ -28,10 +30,12 @@ class Preset:
     dropout: float
     tunes_embeddings: bool
     necessity_weight: float
+    top_layers: int = 0
+    top_rate: float = 0.0
     prompt: str = TASK_PROMPT
     has_knowledge: bool = True
+    has_code: bool = True
     irrelevant_code: bool = False
-    may_quantise: bool = True
     seed: int = 0
 
 
@@ -47,6 +51,11 @@ PRESETS = {
         dropout=0.0,
         tunes_embeddings=False,
         necessity_weight=0.5,
+        top_layers=1,
+        top_rate=5e-4,
+        # Neither prefix helped on validation: see the ablations in docs/labels.md.
+        has_knowledge=False,
+        has_code=False,
     ),
     "paper": Preset(
         encoder="google-bert/bert-base-uncased",
@@ -64,10 +73,11 @@ PRESETS = {
 
 
 def ablate(preset: Preset, design: str) -> Preset:
-    """Return the preset with one of the prompt designs of the paper's table 7, a to d."""
+    """Return the preset with one of the designs of the paper's table 7, a to d, or e: b with no code."""
     return replace(
         preset,
         has_knowledge=design == "a",
         prompt=IRRELEVANT_PROMPT if design == "c" else preset.prompt,
+        has_code=design != "e",
         irrelevant_code=design == "d",
     )

@@ -3,9 +3,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from coralbot.domain import UserError
 from coralbot.domain.labels import LabelRequest
+from coralbot.evaluation.labels.ablation import Estimate, compare
 from coralbot.evaluation.labels.figures import as_tables, measure
 from coralbot.evaluation.labels.methods import Fold, LabelPredictions, random_folds, time_fold
 from coralbot.models.labels.blend import NetworkScores
@@ -71,6 +73,39 @@ def test_figures_match_a_worked_example():
     }
     assert {name: figures[name] for name in expected} == pytest.approx(expected)
     assert "0.450" in as_tables({"blend": figures})
+
+
+def test_a_history_without_tags_gets_no_tables_of_tags():
+    tested = [LabelRequest(str(number), "", necessary=number > 1) for number in range(4)]
+    answers = LabelPredictions([], NetworkScores(np.zeros((4, 0)), np.array([0.1, 0.2, 0.8, 0.9])))
+    tables = as_tables({"blend": measure(answers, Fold([], tested, [], frozenset()))})
+    assert tables.startswith("necessity") and "tags" not in tables
+
+
+def test_an_ablation_compares_its_designs_on_a_limited_fold(encoder, tmp_path):
+    write_questions(tmp_path / "questions.jsonl")
+    options = ["--encoder", encoder, "--epochs=1", "--ablation=b", "--ablation=e", "--limit=120"]
+    result = run("evaluate-labels", tmp_path / "questions.jsonl", *options)
+    assert "from 102 requests, with 18 held out" in result.stderr
+    assert "blend (e)" in result.stdout and "gain over (b)" in result.stdout
+
+
+def test_intervals_of_a_difference_are_paired():
+    rng = np.random.default_rng(0)
+    truth = rng.random(400) < 0.5
+    tested = [LabelRequest("", "", tags=("a" if yes else "b",), necessary=bool(yes)) for yes in truth]
+    fold, scores = Fold([], tested, ["a", "b"], frozenset()), truth - 0.5 + rng.normal(size=400)
+    b, better = (
+        LabelPredictions(["a", "b"], NetworkScores(np.column_stack([each, -each]), expit(each)))
+        for each in (scores, scores + 0.2 * (truth - 0.5))
+    )
+    comparison = compare({"a": [better], "b": [b], "c": [b]}, [fold])
+    for metric in ("p1", "necessity_auc"):
+        own, gain = comparison["b"][metric], comparison["a"][f"{metric}_gain"]
+        assert own.value == pytest.approx(measure(b, fold)[metric], abs=1e-4)
+        assert own.high - own.low == pytest.approx(0.09, abs=0.01)
+        assert 0 < gain.low < gain.value < gain.high < own.high - own.low
+        assert comparison["c"][f"{metric}_gain"] == Estimate(0, 0, 0)
 
 
 def test_the_past_is_learned_as_it_stood_at_the_cut():

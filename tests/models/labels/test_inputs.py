@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from coralbot.cli.label_options import LabelOptions
 from coralbot.domain.labels import LabelRequest, Term
 from coralbot.models.labels.answers import as_labels, nearest_label, spell
 from coralbot.models.labels.changes import paths_in
@@ -13,6 +14,7 @@ from coralbot.training.labels.fit import untrained
 from coralbot.training.labels.loop import as_tensors
 from coralbot.training.labels.presets import PRESETS, ablate
 from tests.label_histories import diff_of
+from tests.tiny_encoder import write_tiny_encoder
 
 TERMS = [Term("ledger", "A book of accounts."), Term("refund", "Money paid back.")]
 TEMPLATE = "- [ ] I have read the contributing guide"
@@ -83,7 +85,8 @@ def test_a_node_attends_only_to_itself_its_token_and_where_its_value_comes_from(
     assert seen == [[1, 8, 9], [3, 9], [4, 10, 11], [6, 8, 11]]
 
 
-def test_the_code_encoder_is_frozen_and_follows_the_graph(eager):
+def test_the_code_encoder_is_frozen_and_follows_the_graph(tmp_path):
+    eager = build(write_tiny_encoder(tmp_path, layers=2))
     code = eager.reader.code_input(eager.parsed[0])
     unguided = replace(code, attends=code.attends | (code.positions == 0))
     states = [
@@ -101,10 +104,25 @@ def test_code_is_not_read_where_training_had_next_to_none(encoder):
 
 def test_each_ablation_takes_away_its_own_part(encoder, eager):
     a = eager.prompts[0]
-    b, c, d = (build(encoder, design).prompts[0] for design in "bcd")
-    assert (a.terms, b.terms, c.terms, d.terms) == ([1], [], [], [])
-    assert a.words == b.words == d.words != c.words
+    b, c, d, e = (build(encoder, design).prompts[0] for design in "bcde")
+    assert (a.terms, b.terms, c.terms, d.terms, e.terms) == ([1], [], [], [], [])
+    assert a.words == b.words == d.words == e.words != c.words
+    assert e.code is None
     assert len(a.code) == len(b.code) == len(c.code) != len(d.code)
+
+
+@pytest.mark.parametrize(
+    ("preset", "glossaries", "code_encoder", "parts"),
+    [
+        ("default", (), None, (False, False)),
+        ("default", ("terms.jsonl",), None, (True, False)),
+        ("default", (), "a/model", (False, True)),
+        ("paper", (), None, (True, True)),
+    ],
+)
+def test_a_prefixs_option_adds_it_to_the_default_preset(preset, glossaries, code_encoder, parts):
+    chosen = LabelOptions(preset, None, code_encoder, None, glossaries, (), (), 50).preset
+    assert (chosen.has_knowledge, chosen.has_code) == parts
 
 
 def test_related_tags_share_words_and_no_two_are_spelt_alike():

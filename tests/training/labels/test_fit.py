@@ -3,6 +3,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from copy import deepcopy
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -33,9 +34,9 @@ from coralbot.training.labels.blend_fit import (
 )
 from coralbot.training.labels.encoders import load_encoder
 from coralbot.training.labels.examples import common_tags, requests_from, targets_of
-from coralbot.training.labels.fit import agreement_of, exported, untrained
-from coralbot.training.labels.loop import Checkpoint, tune
-from coralbot.training.labels.presets import PRESETS
+from coralbot.training.labels.fit import agreement_of, exported, smallest_accurate, untrained
+from coralbot.training.labels.loop import Checkpoint, StepReport, tune
+from coralbot.training.labels.presets import PRESETS, ablate
 from tests.label_histories import labelled_history, run
 from tests.tiny_encoder import write_tiny_encoder, write_tiny_roberta
 
@@ -59,13 +60,62 @@ def interrupt(_):
     raise KeyboardInterrupt
 
 
-def test_the_network_alone_learns_tags_from_text(preset):
-    eager = tuned(
-        replace(preset, epochs=25, dropout=0, learning_rate=0.02, new_rate=0.02, tunes_embeddings=True)
-    )
+@pytest.mark.parametrize(("top_layers", "epochs"), [(0, 25), (1, 60)])
+def test_the_network_alone_learns_tags_from_text(preset, top_layers, epochs):
+    preset = replace(preset, learning_rate=0.02, top_rate=0.02, new_rate=0.02, tunes_embeddings=True)
+    eager = tuned(replace(preset, epochs=epochs, dropout=0, top_layers=top_layers))
     arrays = prompt_arrays(eager.prompts, eager.network.code_width)
     logits = eager.network.cpu()(**{name: torch.from_numpy(array) for name, array in arrays.items()})
     assert np.mean(logits[:, :-1].argmax(1).numpy() == TARGETS[:, :-1].argmax(1)) > 0.6
+
+
+@torch.no_grad()
+def test_split_layers_compute_what_the_whole_encoder_does(tmp_path):
+    name = write_tiny_encoder(tmp_path, layers=3)
+    whole, split = load_encoder(name, 100), load_encoder(name, 100, top_layers=2)
+    ids, wanted = torch.tensor([[2, 9, 8, 7, 3], [2, 6, 3, 0, 0]]), torch.tensor([0, 2])
+    below = split.body(input_ids=ids, attention_mask=ids > 0)[0]
+    expected = whole.body(input_ids=ids, attention_mask=ids > 0)[0][:, wanted]
+    assert (len(split.body.encoder.layer), len(split.top)) == (1, 2)
+    torch.testing.assert_close(split.top(below, ids > 0, wanted), expected)
+
+
+def test_frozen_layers_read_each_request_once_and_stay_as_they_were(preset):
+    network, calls = (eager := untrained(REQUESTS, len(REQUESTS), TAGS, [], preset)).network, []
+    network.encoder.register_forward_hook(lambda *_: calls.append(1))
+    before = deepcopy(network)
+    tune(network, eager.prompts, TARGETS, preset, None, lambda _: None)
+    assert len(calls) == len(REQUESTS)
+    torch.testing.assert_close(network.encoder.state_dict(), before.encoder.state_dict())
+    assert not torch.equal(network.top[0].output.dense.weight, before.top[0].output.dense.weight)
+
+
+def test_progress_gives_the_time_left_at_the_latest_pace(monkeypatch):
+    said, clock = [], SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr("coralbot.training.labels.loop.time", clock)
+    now = 0
+    report = StepReport(steps=103, done=40, progress=said.append)
+    for loss in (1.0, 2.0, 3.0):
+        now += 10
+        report.add(loss, ends_epoch=False)
+    assert said == ["Step 43 of 103: loss 2.000, about 10 min left"]
+
+
+def test_eight_bits_are_served_unless_they_raise_the_loss(preset, monkeypatch):
+    eager = tuned(ablate(preset, "a"))
+    full = exported(eager)
+    small, _ = smallest_accurate(full, eager.parsed, TARGETS)
+    for part in ("network", "code_encoder"):
+        assert len(getattr(small, part).read()) < len(getattr(full, part).read())
+    np.testing.assert_allclose(small.scores(eager.parsed).tags, full.scores(eager.parsed).tags, atol=0.05)
+
+    with torch.no_grad():
+        eager.network.bias += 3
+    spoilt = exported(replace(eager, code_encoder=None)).network
+    monkeypatch.setattr(
+        "coralbot.training.labels.fit.quantise", lambda each: spoilt if each is full.network else each
+    )
+    assert smallest_accurate(full, eager.parsed, TARGETS)[0] is full
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(preset, tmp_path):
@@ -249,6 +299,21 @@ def test_a_network_that_this_host_cannot_run_is_refused_with_the_cause(trained, 
     )
     result = run("models", "import", tmp_path / "new.npz", "--data", data.root)
     assert result.exit_code == 1 and "IR version" in result.stderr
+
+
+@pytest.mark.parametrize(("gap", "is_refused"), [(0.3, False), (3, True)])
+def test_importing_allows_for_another_processors_rounding_and_no_more(trained, tmp_path, gap, is_refused):
+    data = DataFolder(shutil.copytree(trained, tmp_path / "data"))
+    with np.load(data.tenant("local").live_bundle(ModelKind.LABELS)) as archive:
+        arrays = dict(archive)
+    origin = json.loads(arrays["origin"].tobytes())
+    origin["probe"][0] += gap
+    np.savez(
+        tmp_path / "new.npz", **arrays | {"origin": np.frombuffer(json.dumps(origin).encode(), np.uint8)}
+    )
+    result = run("models", "import", tmp_path / "new.npz", "--data", data.root)
+    assert ("does not answer as the network did" in result.stderr) == is_refused
+    assert len(data.tenant("local").registry.models(ModelKind.LABELS)) == (1 if is_refused else 2)
 
 
 def test_an_encoder_is_loaded_without_hub_kernels(encoder, monkeypatch):

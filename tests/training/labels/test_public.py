@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from coralbot.models.labels.predictor import read_predictor
 from coralbot.retraining.schedule import TrainingScheduler
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.model_registry import ModelKind
+from coralbot.training.labels.presets import PRESETS
 from tests.bot.scenes import comment, labels
 from tests.label_histories import MAINTAINER, labelled_history, run
 from tests.stage import eventually
@@ -51,7 +53,9 @@ def trained_on(folder, encoder, changes):
     graph.put_changes(changes)
     graph.put_label_descriptions(SITE, [Term("area/billing", "Invoices and refunds.")])
     graph.put_label_descriptions(VAULT, [Term("security", "Anything about initech.")])
-    train(folder, encoder)
+    # Label descriptions reach a model only through the knowledge prefix.
+    with patch.dict(PRESETS, default=replace(PRESETS["default"], has_knowledge=True)):
+        train(folder, encoder)
     return folder
 
 
