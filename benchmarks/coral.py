@@ -4,7 +4,6 @@ With no HISTORY, 13,000 changes are generated.
 """
 
 import time
-import warnings
 from collections.abc import Iterator
 from copy import deepcopy
 from itertools import accumulate
@@ -112,7 +111,6 @@ def measure(graph: CoralGraph, clock: Clock) -> Iterator[Figure]:
 @click.argument("paths", metavar="[HISTORY]...", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @clock_option
 def main(paths: tuple[Path, ...], cpu_time: bool) -> None:
-    warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
     torch_geometric.backend.use_segment_matmul = False  # It needs pyg-lib.
     clock = time.process_time if cpu_time else time.perf_counter
     with TemporaryDirectory() as folder:

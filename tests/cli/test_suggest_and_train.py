@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from coralbot.cli import main
-from coralbot.domain import Repo
+from coralbot.domain import DAY, Repo
 from coralbot.sandbox.sample import REPO, generate_history
 from coralbot.storage.data_folder import DataFolder
 from tests.changes import change
@@ -30,11 +30,13 @@ def data(tmp_path):
     return tmp_path / "data"
 
 
-def test_an_old_export_still_gives_recent_reasons(data):
+def test_an_old_export_is_ranked_as_of_its_own_end(data, tmp_path):
     found = reviewers("--data", data, *ASK)
     assert [set(row) for row in found] == [{"login", "probability", "reason", "files", "is_needed"}] * 3
     assert found[0]["login"] == "dev-1"
-    assert "in the last 30 days" in found[0]["reason"]
+    later = generate_history(200, end=1_000_000_000 + 7_000 * DAY)
+    DataFolder(tmp_path / "later").tenant("local").graph.put_changes(later)
+    assert reviewers("--data", tmp_path / "later", *ASK) == found
 
 
 @pytest.mark.parametrize("recipe", ["default", "published"])

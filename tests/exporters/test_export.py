@@ -12,7 +12,7 @@ from coralbot.domain import WorkItem
 from coralbot.importers.sources import read_changes
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.data_folder import DataFolder
-from tests.changes import change, day
+from tests.changes import change, day, with_details
 from tests.label_histories import run
 
 
@@ -109,7 +109,7 @@ def test_work_items_that_are_each_others_parents_are_written_once(data, tmp_path
 @pytest.mark.parametrize("name", ["graph.graphml", "graph.graphml.gz"])
 def test_networkx_reads_every_node_and_edge(data, tmp_path, name):
     moved = replace(change(1, reviewers=["dev-2"], commenters=["dev-2"]), files=("a.py", "b.py"))
-    graph = holding(data, [*generate_history(20), replace(moved, renames=(("a.py", "b.py"),))])
+    graph = holding(data, [*with_details(generate_history(20)), replace(moved, renames=(("a.py", "b.py"),))])
     counts = json.loads(export(data, tmp_path / name, "--json").stdout)
     read = networkx.read_graphml(tmp_path / name)
     names = {
@@ -120,6 +120,7 @@ def test_networkx_reads_every_node_and_edge(data, tmp_path, name):
         (names[a], about["relation"].upper(), names[b], about["at"]) for a, b, about in read.edges(data=True)
     }
     assert {*names.values(), *edges} == graph.describe()
+    assert {"REQUESTS", "DECLINED_BY", "TARGETS"} < {edge[1] for edge in edges}
     assert (counts["nodes"], counts["edges"]) == (len(names), len(edges))
 
 

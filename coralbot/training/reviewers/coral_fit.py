@@ -1,6 +1,5 @@
 """Fitting the published model by the paper's link loss, and exporting it as arrays."""
 
-import warnings
 from copy import deepcopy
 from dataclasses import dataclass
 from statistics import mean
@@ -42,13 +41,11 @@ def fit_coral(graph: CoralGraph, recipe: Recipe) -> CoralFit | None:
     if not graph.has_reviews:
         return None
     torch.manual_seed(0)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
-        device = training_device()
-        network = CoralNetwork(graph, build_adjacencies(graph, device), recipe).to(device)
-        epochs = _train(network, graph, recipe)
-        coral = export_coral(network, graph)
-        check_export(network, graph, coral)
+    device = training_device()
+    network = CoralNetwork(graph, build_adjacencies(graph, device), recipe).to(device)
+    epochs = _train(network, graph, recipe)
+    coral = export_coral(network, graph)
+    check_export(network, graph, coral)
     return CoralFit(coral, epochs)
 
 

@@ -1,5 +1,6 @@
 """The two-layer relational GCN of the Coral paper (equation 4), and the sparse matrices that it uses."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,9 @@ from torch_geometric.nn import Linear
 from coralbot.domain.relations import NodeKind
 from coralbot.training.reviewers.coral_graph import CoralGraph
 from coralbot.training.reviewers.recipes import WORD_WORD, EdgeType, Recipe
+
+# torch gives these notices at the first sparse product, and they ask nothing of whoever trains.
+warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
 
 Embeddings = dict[NodeKind, Tensor]
 
