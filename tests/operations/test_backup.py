@@ -145,15 +145,16 @@ def test_the_register_of_people_comes_along_and_never_replaces_a_later_one(sampl
 
 def test_models_that_are_discarded_during_a_backup_are_not_in_it(sample, tmp_path, monkeypatch):
     copy_database, tenant = backups.copy_database, sample.existing_tenant(None)
+    assert tenant.live_bundle(ModelKind.LABELS).name.startswith("labels-")
 
     def discard_before_the_graph_is_copied(source, target):
-        if source.name == "graph.db" and tenant.live_bundle():
+        if source.name == "graph.db" and tenant.live_bundle(ModelKind.LABELS):
             tenant.discard_personal_models()
         copy_database(source, target)
 
     monkeypatch.setattr(backups, "copy_database", discard_before_the_graph_is_copied)
     written = json.loads(run(sample, "backup", tmp_path, "--json").stdout)
-    assert written["missing"] == [] and not any(name.endswith(".npz") for name in written["files"])
+    assert written["missing"] == [] and not any("/labels-" in name for name in written["files"])
 
 
 def test_neither_command_overwrites_data(sample, backup, fresh):
