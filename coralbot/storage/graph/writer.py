@@ -170,6 +170,8 @@ class GraphWriter:
         node = self._nodes.find(NodeKind.CHANGE, repo, str(change.number))
         if node and (stored := read_changes(self._db, [node]).get(node)):
             change = with_stored_facts(change, stored)
+            if any(request.user.key not in people for request in change.requests):
+                people.update(self._put_people([change]))
         change = with_item_people(change, self._stored_item)
         record = to_json(change)
         if node and not self._is_newer("changes", node, change.updated_at, record):
