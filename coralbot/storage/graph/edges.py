@@ -7,9 +7,8 @@ in the machine's byte order.
 
 from array import array
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Collection, Iterator
+from itertools import pairwise
 from sqlite3 import Cursor
 from typing import TYPE_CHECKING, TypeVar
 
@@ -29,6 +28,8 @@ TIME_BITS = 32
 SOURCE_BITS = 31
 # A page splits at twice this many entries.
 PAGE_ENTRIES = 240
+# Sorting this many takes about 500 MB.
+MAX_PENDING_EDGES = 10_000_000
 
 
 def edge_list_key(node: Numbers, relation: Numbers | int) -> Numbers:
@@ -58,7 +59,7 @@ class IncomingEdges:
 
     def __init__(self, db: Database) -> None:
         self._execute = db.conn.execute
-        self._toggled: defaultdict[int, array[int]] = defaultdict(partial(array, "q"))
+        self._edges, self._sources = array("q"), array("i")
 
     def latest(self, edge_list: int, before: Timestamp, limit: int) -> "array[int]":
         """Return the newest `limit` entries before the time, oldest first."""
@@ -101,15 +102,18 @@ class IncomingEdges:
         sql = "SELECT 1 FROM trails WHERE trail >= ? AND trail < ? LIMIT 1"
         return self._execute(sql, (edge_list_key(node, 0), edge_list_key(node + 1, 0))).fetchone() is not None
 
-    def toggle(self, source: int, edges: Iterable[int]) -> None:
-        """Add each edge, or remove it if it is there. Nothing is written before `flush`."""
-        for edge in edges:
-            self._toggled[edge >> TIME_BITS].append((edge & LATEST_TIME) << SOURCE_BITS | source)
+    def toggle(self, source: int, edges: Collection[int]) -> None:
+        """Add each edge, or remove it if it is there. Call `flush` before reading."""
+        self._edges.fromlist(list(edges))
+        self._sources.extend(array("i", [source]) * len(edges))
+        if len(self._edges) >= MAX_PENDING_EDGES:
+            self.flush()
 
     def flush(self) -> None:
         sql = "SELECT start, entries FROM trails WHERE trail = ? AND start <= ? ORDER BY start DESC LIMIT 1"
-        for edge_list in sorted(self._toggled):
-            entries = sorted(self._toggled.pop(edge_list))
+        edges, sources = self._edges, self._sources
+        self._edges, self._sources = array("q"), array("i")
+        for edge_list, entries in _by_edge_list(edges, sources) if edges else ():
             while entries:
                 start, blob = self._execute(sql, (edge_list, entries[-1])).fetchone() or (0, b"")
                 first = bisect_left(entries, start)
@@ -132,11 +136,33 @@ def entries_end(before: Timestamp) -> int:
     return min(before, LATEST_TIME) << SOURCE_BITS
 
 
-def _toggled(page: "array[int]", entries: list[int]) -> "array[int]":
+def _by_edge_list(edges: "array[int]", sources: "array[int]") -> Iterator[tuple[int, "array[int]"]]:
+    """Yield each edge list with its sorted entries, without those that were toggled twice.
+
+    One sort costs far less than appending to millions of lists in turn, which misses the CPU's caches.
+    """
+    # Commands that write no edge do not pay for importing NumPy.
+    import numpy as np
+
+    order = np.lexsort((sources, edges))
+    ordered = np.asarray(edges)[order]
+    entries = (ordered & LATEST_TIME) << SOURCE_BITS | np.asarray(sources)[order]
+    ordered >>= TIME_BITS
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    repeated = set(ordered[1:][(entries[1:] == entries[:-1]) & (ordered[1:] == ordered[:-1])].tolist())
+    for edge_list, span in zip(ordered[starts].tolist(), pairwise([*starts.tolist(), None]), strict=True):
+        some = entries[slice(*span)]
+        if edge_list in repeated:
+            some, counts = np.unique(some, return_counts=True)
+            some = some[counts % 2 == 1]
+        yield edge_list, array("q", some.tobytes())
+
+
+def _toggled(page: "array[int]", entries: "array[int]") -> "array[int]":
+    if not page or entries[0] > page[-1]:
+        return page + entries
     for entry in entries:
-        if not page or entry > page[-1]:
-            page.append(entry)
-        elif page[place := bisect_left(page, entry)] == entry:
+        if (place := bisect_left(page, entry)) < len(page) and page[place] == entry:
             del page[place]
         else:
             page.insert(place, entry)

@@ -12,7 +12,7 @@ edges = st.tuples(st.integers(0, 12), st.integers(1, 4))
 @given(st.lists(st.lists(edges, max_size=25), max_size=8), st.integers(0, 13), st.integers(0, 30))
 def test_pages_split_and_empty_without_losing_or_reordering_an_entry(writes, before, most):
     store, held = Graph.open().incoming, set()
-    with patch("coralbot.storage.graph.edges.PAGE_ENTRIES", 2):
+    with patch.multiple("coralbot.storage.graph.edges", PAGE_ENTRIES=2, MAX_PENDING_EDGES=10):
         for write in writes:
             for at, source in write:
                 store.toggle(source, [edge_of(7, 1, at)])
