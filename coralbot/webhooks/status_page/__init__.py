@@ -17,7 +17,7 @@ from coralbot.storage.read_only import ReadOnlyData, open_read_only
 from coralbot.webhooks.signatures import SignatureLog
 from coralbot.webhooks.status_page import models, outcomes, overview, suggestions
 from coralbot.webhooks.status_page.access import SignIn
-from coralbot.webhooks.status_page.rendering import render
+from coralbot.webhooks.status_page.rendering import compile_templates, render
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +49,7 @@ def blueprint(settings: Settings, data: DataFolder, signatures: SignatureLog) ->
     if settings.operations.token is None:
         raise UserError("The status page needs the setting operations.token.")
     access = SignIn(settings.operations.token)
+    compile_templates()
 
     def show(view: View) -> ResponseReturnValue:
         if challenge := access.challenge():

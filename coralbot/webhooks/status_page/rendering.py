@@ -20,6 +20,12 @@ def render(name: str, **values: object) -> str:
     return _environment().get_template(f"{name}.html").render(values, page=name, now=time.time())
 
 
+def compile_templates() -> None:
+    """Compile every template now. Otherwise a page's first view takes up to 100 ms longer."""
+    for name in _environment().list_templates():
+        _environment().get_template(name)
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
