@@ -15,7 +15,7 @@ from benchmarks.serving import Stage, staged
 from coralbot.domain import ForgeKind
 from coralbot.sandbox.demo import FORGE_NAMES
 
-PULLS, TINY_PULLS = 60, 3
+PULLS, TINY_PULLS = 40, 3
 SAMPLE_SECONDS = 0.02
 
 
@@ -76,7 +76,7 @@ def measure(stage: Stage, count: int) -> Iterator[Figure]:
 
 @on_each_input(has_small=False)
 def main(given: Input) -> Iterator[Figure]:
-    """Open 60 pull requests at once in one tenant, on each forge in turn."""
+    """Open 40 pull requests at once in one tenant, on each forge in turn."""
     for kind in [ForgeKind.GITLAB] if given.is_tiny else ForgeKind:
         with staged(given, kind) as stage:
             yield from measure(stage, TINY_PULLS if given.is_tiny else PULLS)

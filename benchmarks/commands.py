@@ -9,7 +9,7 @@ from statistics import median
 from unittest.mock import patch
 
 from benchmarks.figures import Figure, coralbot
-from benchmarks.inputs import Input, on_each_input
+from benchmarks.inputs import MANY_FILES, Input, diff_of, on_each_input
 from benchmarks.serving import Stage, staged
 from coralbot.domain import Change, ForgeKind, Note
 from coralbot.domain.state import PostedReviewer
@@ -20,8 +20,10 @@ from coralbot.storage.state.schema import PullKey
 
 TARGETS = {"--help": 0.15, "suggest": 0.5}
 MAX_ROUNDS = 7
-ENOUGH_SECONDS = 1.5
+ENOUGH_SECONDS = 1
 MAX_RECORDED = 2_000
+# Few enough that `evaluate` trains once.
+EVALUATED = 100
 
 
 def record_use(stage: Stage, changes: Sequence[Change]) -> None:
@@ -41,8 +43,9 @@ def commands_for(given: Input, stage: Stage, pull: Pull, out: Path) -> dict[str,
     """The arguments after each command's name. What one writes goes into `out`."""
     change = [f"--repo={pull.repo.full_name}", f"--title={pull.title}", f"--author={pull.user.login}"]
     change += [f"--file={path}" for path in pull.files]
+    many_files = [f"--file={path}" for path in given.files_for(given.held_back[0], MANY_FILES)]
     diff = stage.bot.folder / "change.diff"
-    diff.write_text("".join(f"--- a/{path}\n+++ b/{path}\n{pull.patches[path]}\n" for path in pull.files))
+    diff.write_text(diff_of(pull.patches))
     backup = stage.bot.folder / "backup.zip"
     if not given.is_tiny:
         coralbot("backup", backup)
@@ -50,6 +53,8 @@ def commands_for(given: Input, stage: Stage, pull: Pull, out: Path) -> dict[str,
         "--help": [],
         "suggest": change,
         "label": [*change, f"--diff={diff}"],
+        f"suggest, {MANY_FILES:,} files": [*change, *many_files],
+        f"label, {MANY_FILES:,} files": [*change, f"--diff={diff}", *many_files],
         "status": [],
         "explain": [stage.forge.url_of(pull)],
         "jobs list": [],
@@ -57,6 +62,7 @@ def commands_for(given: Input, stage: Stage, pull: Pull, out: Path) -> dict[str,
         "settings check": [],
         "doctor": [],
         "report": [],
+        "report --html": [str(out / "outcomes.html")],
         "survey report": [],
         "survey export": [],
         "people export": [pull.user.login],
@@ -65,12 +71,13 @@ def commands_for(given: Input, stage: Stage, pull: Pull, out: Path) -> dict[str,
         "snapshot": [f"--out={out / 'snapshot.db'}"],
         "backup": [str(out)],
         "restore": [str(backup), f"--data={out}"],
+        "evaluate": [f"--test-share={min(EVALUATED / len(given.past), 1)}"],
     }
 
 
-def seconds_for(arguments: Sequence[str], out: Path, most_rounds: int) -> float:
+def seconds_for(arguments: Sequence[str], out: Path, max_rounds: int) -> float:
     seconds: list[float] = []
-    while len(seconds) < most_rounds and sum(seconds) < ENOUGH_SECONDS:
+    while len(seconds) < max_rounds and sum(seconds) < ENOUGH_SECONDS:
         out.mkdir()
         seconds.append(coralbot(*arguments).seconds)
         shutil.rmtree(out)
@@ -91,8 +98,12 @@ def main(given: Input) -> Iterator[Figure]:
         with chdir(stage.bot.folder), patch.dict(os.environ, environment, clear=True):
             commands = [*commands_for(given, stage, pull, out).items()]
             for name, arguments in commands[: len(TARGETS)] if given.is_tiny else commands:
-                seconds = seconds_for([*name.split(), *arguments], out, 1 if given.is_tiny else MAX_ROUNDS)
+                command = [*name.partition(",")[0].split(), *arguments]
+                seconds = seconds_for(command, out, 1 if given.is_tiny else MAX_ROUNDS)
                 yield Figure(f"coralbot {name}", seconds, "s", at_most=TARGETS.get(name))
+    if not given.is_tiny:
+        yield Figure("coralbot train", given.training_cost.seconds, "s")
+        yield Figure("coralbot train: memory", given.training_cost.megabytes, "MB")
 
 
 if __name__ == "__main__":

@@ -7,13 +7,12 @@ from statistics import median
 
 from benchmarks.answers import seconds_until
 from benchmarks.figures import Figure, coralbot
-from benchmarks.inputs import Input, on_each_input
+from benchmarks.inputs import FEW_FILES, MANY_FILES, Input, diff_of, on_each_input
 from benchmarks.serving import Stage, staged
 from coralbot.domain import Change, ForgeKind
 from coralbot.models.labels.labeller import Labeller
 from coralbot.storage.data_folder import DataFolder
 
-SIZES = (3, 3_000)
 ROUNDS = 3
 
 
@@ -45,7 +44,7 @@ def measure(stage: Stage, size: int) -> Iterator[Figure]:
     yield Figure(f"The forecast, {size:,} files", median(warm), "ms of CPU")
 
     diff = stage.bot.folder / "change.diff"
-    diff.write_text("".join(f"--- a/{path}\n+++ b/{path}\n{pull.patches[path]}\n" for path in pull.files))
+    diff.write_text(diff_of(pull.patches))
     options = f"--data={stage.bot.data.root}", f"--repo={pull.repo.full_name}", f"--title={pull.title}"
     costs = [coralbot("label", *options, f"--diff={diff}") for _ in range(ROUNDS)]
     yield Figure(f"coralbot label, {size:,} files", median(cost.seconds for cost in costs), "s")
@@ -56,7 +55,7 @@ def measure(stage: Stage, size: int) -> Iterator[Figure]:
 def main(given: Input) -> Iterator[Figure]:
     """Time review effort with the shipped weights, on the GitHub sandbox: the median of three runs."""
     with staged(Untrained(**vars(given)), ForgeKind.GITHUB) as stage:
-        for size in SIZES:
+        for size in (FEW_FILES, MANY_FILES):
             yield from measure(stage, size)
 
 

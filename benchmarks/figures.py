@@ -1,4 +1,4 @@
-"""What the benchmarks of ranking share: running a command, and printing each figure beside its target."""
+"""What the benchmarks share: running a command, and printing each figure beside its target."""
 
 import os
 import subprocess
@@ -37,7 +37,13 @@ class Figure(NamedTuple):
 
 
 def echo_figures(title: str, figures: Iterable[Figure]) -> None:
-    click.echo(tabulate([figure.row() for figure in figures], [title, "Figure", "Target", ""]) + "\n")
+    """Print a table. If a measurement fails, the figures before it are still printed."""
+    rows = []
+    try:
+        for figure in figures:
+            rows.append(figure.row())
+    finally:
+        click.echo(tabulate(rows, [title, "Figure", "Target", ""]) + "\n")
 
 
 class Cost(NamedTuple):

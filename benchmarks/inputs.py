@@ -1,9 +1,11 @@
 """What the benchmarks of the running bot start from: a history that ends now, with both models trained."""
 
+import json
+import random
 import shutil
 import tarfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, wraps
@@ -14,7 +16,8 @@ from typing import Any
 
 import click
 
-from benchmarks.figures import QUICK_SIZE, Figure, coralbot, echo_figures, write_generated
+from benchmarks.figures import QUICK_SIZE, Cost, Figure, coralbot, echo_figures, write_generated
+from benchmarks.organisation import word
 from coralbot.domain import Change, ForgeKind, Repo
 from coralbot.importers.sources import read_changes
 from coralbot.sandbox.demo_history import hold_back_newest
@@ -23,6 +26,8 @@ from coralbot.storage.model_registry import ModelKind
 
 TINY_SIZE, SMALL_SIZE = 60, 500
 MAX_HELD_BACK = 1_000
+FEW_FILES, MANY_FILES = 3, 3_000
+PATCH_LINES = 30
 OWNER = "example"
 # Each archive has a tiny label model, which was trained on a generated history.
 SAVED = Path(__file__).parents[1] / "tests/formats/saved"
@@ -51,7 +56,18 @@ class Input:
     @property
     def held_back(self) -> list[Change]:
         """The newest changes, which neither the graph nor a model has seen."""
-        return [each for each in self.history[self._cut :] if each.files and not each.is_by_bot]
+        changes = [each for each in self.history[self._cut :] if each.files and not each.is_by_bot]
+        # The label model abstains unless it knows a word, and it has only seen generated changes.
+        return [replace(each, body=f"Generated sample.\n\n{each.body}") for each in changes]
+
+    def files_for(self, change: Change, size: int) -> list[str]:
+        """Return this many files: the change's own, then others of the history, then new ones."""
+        known = random.Random(change.number).sample(self._paths, min(size, len(self._paths)))
+        return list(dict.fromkeys([*change.files, *known, *(f"new/{word(n)}.c" for n in range(size))]))[:size]
+
+    @cached_property
+    def _paths(self) -> list[str]:
+        return sorted({path for change in self.past for path in change.files})
 
     @cached_property
     def past(self) -> list[Change]:
@@ -63,8 +79,16 @@ class Input:
 
     def install(self, data: DataFolder, tenant: str) -> None:
         """The past and both models."""
-        trained = _kept(self.work / self.name, self._train)
-        shutil.copytree(trained / "tenants" / LOCAL_TENANT, data.tenant(tenant).folder, dirs_exist_ok=True)
+        source = self._trained / "tenants" / LOCAL_TENANT
+        shutil.copytree(source, data.tenant(tenant).folder, dirs_exist_ok=True)
+
+    @property
+    def training_cost(self) -> Cost:
+        return Cost(*json.loads((self._trained / "training.json").read_text()))
+
+    @property
+    def _trained(self) -> Path:
+        return _kept(self.work / self.name, self._train)
 
     def _train(self, folder: Path) -> None:
         tenant = DataFolder(folder).tenant(LOCAL_TENANT)
@@ -73,9 +97,21 @@ class Input:
         if self.is_tiny:
             bundle = tiny_label_bundle(self.work)
         else:
-            coralbot("train", "--force", f"--data={folder}")
+            cost = coralbot("train", "--force", f"--data={folder}")
+            (folder / "training.json").write_text(json.dumps(cost))
             bundle = _kept(self.work / "labels.npz", lambda path: apart(_train_label_model, path))
         serve_label_bundle(tenant, bundle)
+
+
+def generated_patch(seed: int) -> str:
+    """Return assignments, which most languages parse, so that the encoder of code runs too."""
+    names = ["key", *map(word, random.Random(seed).choices(range(1_000), k=PATCH_LINES))]
+    lines = (f"+{name} = load({names[place]}, value);" for place, name in enumerate(names[1:]))
+    return "\n".join([f"@@ -0,0 +1,{PATCH_LINES} @@", *lines])
+
+
+def diff_of(patches: Mapping[str, str]) -> str:
+    return "".join(f"--- a/{path}\n+++ b/{path}\n{patch}\n" for path, patch in patches.items())
 
 
 def _kept(path: Path, make: Callable[[Path], object]) -> Path:

@@ -1,4 +1,4 @@
-"""How long the Outcomes page takes for a tenant with a million generated changes.
+"""How long the Outcomes page takes for a tenant with a thousand and with a million generated changes.
 
 The rows are made in SQL. They have records, suggestions and groups, but no edges: the page reads none.
 """
@@ -11,26 +11,23 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
-from pydantic import SecretStr
 
 from benchmarks.figures import Figure, echo_figures
-from benchmarks.status_page import CHANGES, REPOS, TENANT, TOKEN, time_page
-from coralbot.config import Settings
-from coralbot.config.operator import OperationsSettings
+from benchmarks.inputs import tiny_option
+from benchmarks.status_page import LARGE, MAX_MILLISECONDS, REPOS, SMALL, TENANT, TOKEN, client_for, time_page
 from coralbot.domain import DAY
 from coralbot.domain.relations import NodeKind
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.database import connect, transaction
 from coralbot.storage.state import BotState
-from coralbot.webhooks.app import create_app
 from coralbot.webhooks.status_page.outcomes import MAX_CHANGES_READ_AT_ONCE
 
 RECENT_SECONDS = 84 * DAY
 FIRST_NODE = 1_000_000
 
 
-def fill(data, recent, now):
+def fill(data, changes, recent, now):
     """Copy generated changes. `recent` of them are from the last twelve weeks, and are in the experiment."""
     graph = data.tenant(TENANT).graph
     history = generate_history(len(REPOS))
@@ -45,7 +42,7 @@ def fill(data, recent, now):
                SELECT n + :first AS node, 1 + n % :repos AS original,
                       iif(n <= :recent, :now - n * :span / :recent, :now - 2 * :span - n * 100) AS at
                FROM copy""",
-            {"count": CHANGES - len(REPOS), "first": FIRST_NODE, "repos": len(REPOS)}
+            {"count": changes - len(REPOS), "first": FIRST_NODE, "repos": len(REPOS)}
             | {"recent": recent, "now": now, "span": RECENT_SECONDS},
         )
         copies = "FROM copies CROSS JOIN originals ON originals.rowid = original"
@@ -76,26 +73,27 @@ def is_ready(client):
     return "Refresh" not in reply.headers
 
 
-def measure(recent):
+def measure(changes, recent):
     with tempfile.TemporaryDirectory() as folder:
         data = DataFolder(Path(folder) / "data")
-        fill(data, recent, int(time.time()))
-        client = create_app(
-            Settings(operations=OperationsSettings(token=SecretStr(TOKEN))), data
-        ).test_client()
+        fill(data, changes, recent, int(time.time()))
+        client = client_for(data)
         first, before = time_page(client, "outcomes"), os.times()
         while not is_ready(client):
             time.sleep(1)
         child = os.times().children_user - before.children_user
         later = statistics.median(time_page(client, "outcomes") for _ in range(7))
-    yield Figure(f"{recent:,} recent: first view", first, "ms")
-    yield Figure(f"{recent:,} recent: later views", later, "ms")
-    yield Figure(f"{recent:,} recent: child process", child, "s")
+    yield Figure("Outcomes: first view", first, "ms", at_most=MAX_MILLISECONDS)
+    yield Figure("Outcomes: later views", later, "ms", at_most=MAX_MILLISECONDS)
+    yield Figure("Outcomes: child process", child, "s")
 
 
 @click.command(help=__doc__)
-def main():
-    echo_figures("generated, CPU time", (*measure(MAX_CHANGES_READ_AT_ONCE), *measure(40_000)))
+@tiny_option
+def main(tiny):
+    sizes = [(SMALL.changes, MAX_CHANGES_READ_AT_ONCE), (LARGE.changes, 40_000)]
+    for changes, recent in sizes[:1] if tiny else sizes:
+        echo_figures(f"{changes:,} generated changes, {recent:,} recent, CPU time", measure(changes, recent))
 
 
 if __name__ == "__main__":

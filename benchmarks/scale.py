@@ -53,7 +53,7 @@ def serve(folder: Path, launched: float, cpu_time: bool) -> list[Figure]:
         Figure("Storing, median", np.median(storing), "ms"),
         Figure("Ranking, median", np.median(ranking), "ms"),
         Figure("Ranking, p99", np.percentile(ranking, 99), "ms", at_most=25),
-        Figure("Serving's memory", megabytes, "MB", at_most=2_048),
+        Figure("Serving's memory", megabytes, "MB", at_most=500),
         Figure("coralbot suggest", suggest_seconds(folder / "data", new[-1], cpu_time), "s"),
         Figure("Repositories", len(tenant.graph.nodes.identities(Repo)), ""),
         Figure("People", len(tenant.graph.nodes.identities(Person)), ""),
@@ -82,8 +82,8 @@ def measure(folder: Path, size: int, cpu_time: bool) -> list[Figure]:
     return [
         Figure("Import", minutes[0], "min", at_most=20),
         Figure("Import's memory", imported.megabytes, "MB"),
-        Figure("Training", minutes[1], "min", at_most=60),
-        Figure("Training's memory", trained.megabytes, "MB", at_most=16_384),
+        Figure("Training", minutes[1], "min", at_most=10),
+        Figure("Training's memory", trained.megabytes, "MB", at_most=4_096),
         *served,
     ]
 

@@ -1,7 +1,6 @@
 """A real `coralbot serve` beside a sandbox, on loopback."""
 
 import os
-import random
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -13,11 +12,10 @@ from typing import Any
 import click
 import psutil
 
-from benchmarks.inputs import Input
-from benchmarks.organisation import word
+from benchmarks.inputs import Input, generated_patch
 from coralbot import processes
 from coralbot.config import ENV_PREFIX
-from coralbot.domain import Change, ForgeKind
+from coralbot.domain import ForgeKind
 from coralbot.sandbox.forge import Sandbox
 from coralbot.sandbox.forges import sandbox_for
 from coralbot.sandbox.github.sandbox import GitHubSandbox
@@ -28,7 +26,7 @@ from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue import Queue
 
-PATIENCE_SECONDS = 600
+PATIENCE_SECONDS = 120
 SETTINGS = {
     # With no floor on confidence, who is eligible does not depend on the ranker.
     "REVIEWERS__LEAST_PROBABILITY": "0",
@@ -36,16 +34,15 @@ SETTINGS = {
 }
 # Every pull request gets a comment and a label, so that none is quick for having been passed over.
 ALWAYS_ANSWERING = {"REVIEWERS__MOST_FILES": "10000", "LABELS__IN_DEPTH_THRESHOLD": "0"}
-PATCH_LINES = 30
 
 
 def environment_for(forges: Sequence[Sandbox], folder: Path, settings: Mapping[str, str]) -> dict[str, str]:
     """Without the user's own settings, so that the sandboxes are all that the bot can reach."""
     return {
         **{name: value for name, value in os.environ.items() if not name.upper().startswith(ENV_PREFIX)},
-        **{ENV_PREFIX + name: value for name, value in {**SETTINGS, **settings}.items()},
         **{f"{ENV_PREFIX}{forge.kind.upper()}__THROTTLE_WRITES": "false" for forge in forges},
         **{name: value for forge in forges for name, value in forge.environment(folder).items()},
+        **{ENV_PREFIX + name: value for name, value in {**SETTINGS, **settings}.items()},
         "no_proxy": LOOPBACK,
     }
 
@@ -65,6 +62,7 @@ class Bot:
         self.folder, self.environment, self.port = folder, environment, free_port()
         self.data = DataFolder(folder / "data")
         self.queue = Queue.open(self.data)
+        self.patience_seconds = PATIENCE_SECONDS
 
     def start(self) -> None:
         with (self.folder / "log").open("a") as log:
@@ -90,7 +88,7 @@ class Bot:
         return found
 
     def wait(self, condition: Callable[[], Any], every: float = 0.1) -> Any:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + self.patience_seconds
         while not (result := condition()):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise self.failure("`coralbot serve` has ended or stalled.")
@@ -108,35 +106,23 @@ class Stage:
     """One tenant with a past, and the pull requests that come next. Their patches are generated."""
 
     def __init__(self, given: Input, forge: Sandbox, bot: Bot) -> None:
-        self.forge, self.bot = forge, bot
+        self.forge, self.bot, self._given = forge, bot, given
         logins = {person.login for change in given.history for person in change.people}
         for name in dict.fromkeys(change.repo.name for change in given.history):
             self.tenant = forge.tenant_of(forge.add_repo(name, logins))
         given.install(bot.data, self.tenant)
         self._arrivals = cycle(given.held_back)
         self._numbers = count(max(change.number for change in given.history) + 1)
-        self._paths = sorted({path for change in given.past for path in change.files})
-        self._random = random.Random(0)
 
-    def open_pull(self, size: int | None = None) -> Pull:
-        """The next of those held back. To be of a size, it loses files or gains others of the history."""
-        change = next(self._arrivals)
-        files = self._files(change, size) if size else change.files
+    def open_pull(self, size: int | None = None, is_repeat: bool = False) -> Pull:
+        """Open the next change that was held back, or the first again. `size` sets the number of files."""
+        change = self._given.held_back[0] if is_repeat else next(self._arrivals)
+        files = self._given.files_for(change, size) if size else change.files
         repo, author = self.forge.state.repos[change.repo.name.lower()], change.author
-        # The label model abstains unless it knows a word, and it has only seen generated changes.
-        body = f"Generated sample.\n\n{change.body}"
-        opening = repo, next(self._numbers), author.login if author else "dev-1", change.title, body
-        return self.forge.open_pull(*opening, files, patches=dict.fromkeys(files, self._patch()))
-
-    def _files(self, change: Change, size: int) -> list[str]:
-        known = self._random.sample(self._paths, min(size, len(self._paths)))
-        return list(dict.fromkeys([*change.files, *known, *(f"new/{word(n)}.c" for n in range(size))]))[:size]
-
-    def _patch(self) -> str:
-        """Assignments, which most languages parse, so that the encoder of code runs too."""
-        names = ["key", *(word(self._random.randrange(1_000)) for _ in range(PATCH_LINES))]
-        lines = (f"+{name} = load({names[place]}, value);" for place, name in enumerate(names[1:]))
-        return "\n".join([f"@@ -0,0 +1,{PATCH_LINES} @@", *lines])
+        opening = repo, next(self._numbers), author.login if author else "dev-1", change.title, change.body
+        return self.forge.open_pull(
+            *opening, files, patches=dict.fromkeys(files, generated_patch(change.number))
+        )
 
     def deliver(self) -> None:
         if refused := set(self.forge.deliver(self.bot.url(self.forge.kind))) - {200, 202}:
@@ -163,7 +149,7 @@ class Stage:
 
 @contextmanager
 def staged(given: Input, kind: ForgeKind, is_training: bool = False) -> Iterator[Stage]:
-    """Started, and idle. One that is training starts with no Coral, and so begins on it at once."""
+    """Started, and idle. One that is training starts with no ranker of its own, and so trains one at once."""
     settings = {**ALWAYS_ANSWERING, "TRAINING__ENABLED": str(is_training)}
     with TemporaryDirectory(dir=given.work) as folder, unlimited_sandbox(kind) as forge:
         bot = Bot(Path(folder), environment_for([forge], Path(folder), settings))

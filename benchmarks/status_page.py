@@ -1,4 +1,4 @@
-"""How long each page of the status page takes on a large, generated data folder.
+"""How long each page of the status page takes on a small and on a large generated data folder.
 
 Most changes are filler rows with no edges: the page only counts changes and looks up their titles.
 """
@@ -8,12 +8,14 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import msgspec
 from pydantic import SecretStr
 
 from benchmarks.figures import Figure, echo_figures
+from benchmarks.inputs import tiny_option
 from coralbot.config import Settings
 from coralbot.config.operator import OperationsSettings
 from coralbot.domain import Event, Repo, SubjectKind
@@ -29,7 +31,7 @@ from coralbot.webhooks.app import create_app
 
 TENANT, TOKEN = "github-1", "a-token-for-the-benchmark"
 REPOS = [Repo(f"example/service-{number}", "forge.example", number) for number in range(332)]
-CHANGES, DECISIONS, JOBS = 1_000_000, 100_000, 20_000
+MAX_MILLISECONDS = 100
 PAGES = [
     "",
     "repositories",
@@ -42,31 +44,40 @@ PAGES = [
 ]
 
 
-def fill_queue(data, now):
+class Size(NamedTuple):
+    changes: int
+    decisions: int
+    jobs: int
+
+
+SMALL, LARGE = Size(1_000, 100, 20), Size(1_000_000, 100_000, 20_000)
+
+
+def fill_queue(data, size, now):
     queue = Queue.open(data)
     with queue.atomically():
         queue.tenants.put(WatchedTenant(TENANT, TenantStatus.ACTIVE))
         for repo in REPOS:
             queue.repos.put(WatchedRepo(RepoListing(repo, TENANT), now, now))
             queue.backfills.put(
-                TENANT, BackfillProgress(repo, now, imported=CHANGES // len(REPOS), is_done=True)
+                TENANT, BackfillProgress(repo, now, imported=size.changes // len(REPOS), is_done=True)
             )
-        for number in range(JOBS):
+        for number in range(size.jobs):
             queue.jobs.add(Event(TENANT, SubjectKind.CHANGE, REPOS[number % len(REPOS)], number), now)
 
 
-def fill_graph(data):
+def fill_graph(data, size):
     graph = data.tenant(TENANT).graph
     graph.put_changes(replace(change, repo=REPOS[1]) for change in generate_history(100))
     graph.db.execute(
         """WITH RECURSIVE filler(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM filler WHERE n < ?)
            INSERT INTO changes (node, created_at, sentences, record)
            SELECT n + 1000000, n, x'', '{}' FROM filler""",
-        [CHANGES - graph.count_changes()],
+        [size.changes - graph.count_changes()],
     )
 
 
-def fill_decisions(data, now):
+def fill_decisions(data, size, now):
     """Every pull request has a comment, so the search for quiet ones finds none and reads the most."""
     BotState.open(data)
     people = [
@@ -79,7 +90,7 @@ def fill_decisions(data, now):
             "INSERT INTO decisions (tenant, repo, number, at, has_comment, record) VALUES (?, ?, ?, ?, ?, ?)",
             (
                 (TENANT, REPOS[n // 3 % len(REPOS)].key, n // 3, now, n % 3 == 0, record)
-                for n in range(DECISIONS)
+                for n in range(size.decisions)
             ),
         )
 
@@ -91,17 +102,27 @@ def time_page(client, page):
     return 1_000 * (time.process_time() - started)
 
 
-@click.command(help=__doc__)
-def main():
+def client_for(data):
+    return create_app(Settings(operations=OperationsSettings(token=SecretStr(TOKEN))), data).test_client()
+
+
+def measure(size):
     with tempfile.TemporaryDirectory() as folder:
         data, now = DataFolder(Path(folder) / "data"), int(time.time())
-        fill_queue(data, now)
-        fill_graph(data)
-        fill_decisions(data, now)
-        settings = Settings(operations=OperationsSettings(token=SecretStr(TOKEN)))
-        client = create_app(settings, data).test_client()
-        medians = {page: statistics.median(time_page(client, page) for _ in range(7)) for page in PAGES}
-    echo_figures("generated, CPU time", (Figure(f"/status/{page}", ms, "ms") for page, ms in medians.items()))
+        fill_queue(data, size, now)
+        fill_graph(data, size)
+        fill_decisions(data, size, now)
+        client = client_for(data)
+        for page in PAGES:
+            median = statistics.median(time_page(client, page) for _ in range(7))
+            yield Figure(f"/status/{page}", median, "ms", at_most=MAX_MILLISECONDS)
+
+
+@click.command(help=__doc__)
+@tiny_option
+def main(tiny):
+    for size in [SMALL] if tiny else [SMALL, LARGE]:
+        echo_figures(f"{size.changes:,} generated changes, CPU time", measure(size))
 
 
 if __name__ == "__main__":

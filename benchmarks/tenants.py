@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from itertools import count, cycle
@@ -25,6 +25,7 @@ from coralbot.sandbox.state import Pull
 TENANTS, PULLS = 20, 300
 PAST = 60
 SLOW_SECONDS = 10
+THROTTLED_PULLS = 8
 
 
 class Site:
@@ -63,7 +64,9 @@ class Site:
 
 
 @contextmanager
-def serving(tenants: dict[ForgeKind, int], latency: float, past: int = PAST) -> Iterator[list[Site]]:
+def serving(
+    tenants: Mapping[ForgeKind, int], latency: float, past: int = PAST, is_throttled: bool = False
+) -> Iterator[list[Site]]:
     """Start one bot for this many tenants on each forge, and wait until it is idle."""
     with TemporaryDirectory() as folder, ExitStack() as stack:
         forges = [stack.enter_context(unlimited_sandbox(kind)) for kind in tenants]
@@ -72,7 +75,9 @@ def serving(tenants: dict[ForgeKind, int], latency: float, past: int = PAST) -> 
             forges[-1].state.new_id()
         # The scheduler looks at every tenant as usual, and starts no training.
         settings = {"TRAINING__REVIEWERS_CRON": "off"}
+        settings |= {f"{kind.upper()}__THROTTLE_WRITES": str(is_throttled) for kind in tenants}
         bot = Bot(Path(folder), environment_for(forges, Path(folder), settings))
+        bot.patience_seconds += sum(tenants.values())
         sites = [Site(forge, bot, tenants[forge.kind], past) for forge in forges]
         bot.start()
         stack.callback(bot.stop)
@@ -112,12 +117,27 @@ def waits(github: Site, gitlab: Site) -> Iterator[Figure]:
     gitlab.forge.latency = latency
 
 
+def wait_beside_throttled(github: Site) -> Figure:
+    """A job sleeps out the second between two writes, so the others' jobs hold all of the forge's threads."""
+    github.seconds_to_answer([0])
+    others = github.open_pulls([*range(1, TENANTS)] * THROTTLED_PULLS)
+    github.bot.wait(lambda: any(pull.comments for pull in others))
+    return Figure("While the throttle holds all other tenants", github.seconds_to_answer([0]), "s", 2)
+
+
+def measure(latency: float) -> Iterator[Figure]:
+    with serving(dict.fromkeys(ForgeKind, TENANTS), latency) as (github, gitlab):
+        yield from throughput(github)
+        yield from throughput(gitlab)
+        yield from waits(github, gitlab)
+    with serving({ForgeKind.GITHUB: TENANTS}, latency, is_throttled=True) as [github]:
+        yield wait_beside_throttled(github)
+
+
 @click.command(help=__doc__)
 @latency_option
 def main(latency: float) -> None:
-    with serving(dict.fromkeys(ForgeKind, TENANTS), latency) as (github, gitlab):
-        figures = [*throughput(github), *throughput(gitlab), *waits(github, gitlab)]
-    echo_figures(f"generated, {latency:g} s a request", figures)
+    echo_figures(f"generated, {latency:g} s a request", measure(latency))
 
 
 if __name__ == "__main__":
