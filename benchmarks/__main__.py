@@ -113,4 +113,5 @@ def main(
         raise click.ClickException(f"These failed: {', '.join(failed)}. Their reasons are above.")
 
 
-main(prog_name="python -m benchmarks")
+if __name__ == "__main__":
+    main(prog_name="python -m benchmarks")

@@ -1,7 +1,7 @@
 """Simulate how soon changes are reviewed under each way of requesting reviewers.
 
 A period of HISTORY, which must have `requests`, is played through the real bot on each sandbox. The reviewers
-are simulated. docs/rollout.md states the assumptions.
+are simulated. docs/benchmarks.md states the assumptions.
 """
 
 import os

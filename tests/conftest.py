@@ -7,7 +7,14 @@ from hypothesis import settings
 
 from coralbot.cli import main
 
-pytest_plugins = ["tests.stage", "tests.browser", "tests.clones", "tests.github_rig", "tests.label_histories"]
+pytest_plugins = [
+    "tests.command_lines",
+    "tests.stage",
+    "tests.browser",
+    "tests.clones",
+    "tests.github_rig",
+    "tests.label_histories",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

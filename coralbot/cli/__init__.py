@@ -2,7 +2,7 @@
 
 import click
 
-from coralbot.cli.group import CommandGroup
+from coralbot.cli.group import MAINTAINER_TOOLS, CommandGroup
 from coralbot.cli.options import data_option, tenant_option
 
 # Under each heading of the help page: a command's name, its `module:function` and its one-line summary.
@@ -10,21 +10,14 @@ SECTIONS = {
     "Try it": {
         "demo": ("demo:demo", "Watch the bot work on a local stand-in for a forge."),
         "suggest": ("suggest:suggest", "Suggest reviewers for a change or the current branch."),
-        "label": ("label:label", "Forecast a change's tags and review effort."),
+        "backfill": ("backfill:backfill", "Fetch history from a forge with a read-only token."),
+        "evaluate": ("evaluate:evaluate", "Replay a history, and score the suggested reviewers."),
     },
-    "Install it": {
+    "Install and run it": {
         "setup": ("setup:setup", "Connect the bot to GitHub or GitLab."),
-        "settings": ("settings:settings", "Check settings files, and list what they may hold."),
-        "doctor": ("doctor:doctor", "Check the installation, and say how to fix it."),
-        "completion": ("group:completion", "Print a shell's completion script."),
-    },
-    "Run it": {
         "serve": ("serve:serve", "Run the bot: the web server and the worker."),
-        "web": ("serve:web", "Run only the web server."),
-        "worker": ("serve:worker", "Run only the worker."),
-        "pause": ("jobs:pause", "Stop work, and keep storing webhooks."),
-        "resume": ("jobs:resume", "End a pause."),
-        "jobs": ("jobs:jobs", "List and retry jobs that failed."),
+        "doctor": ("doctor:doctor", "Check the installation, and say how to fix it."),
+        "settings": ("settings:settings", "Check settings files, and list what they may hold."),
     },
     "See how it is doing": {
         "status": ("status:status", "Show repositories, models and the queue."),
@@ -32,9 +25,16 @@ SECTIONS = {
         "report": ("report:report", "Show whether the bot is helping."),
         "survey": ("survey:survey", "Report on the opt-in survey, or export its answers."),
     },
-    "Look after its data": {
+    "Operate it": {
+        "pause": ("jobs:pause", "Stop work, and keep storing webhooks."),
+        "resume": ("jobs:resume", "End a pause."),
+        "jobs": ("jobs:jobs", "List and retry jobs that failed."),
+        "web": ("serve:web", "Run only the web server."),
+        "worker": ("serve:worker", "Run only the worker."),
+        "completion": ("group:completion", "Print a shell's completion script."),
+    },
+    "Manage its data": {
         "import": ("import_export:import_history", "Add history files and git clones."),
-        "backfill": ("backfill:backfill", "Fetch history from a forge with a read-only token."),
         "export": ("import_export:export", "Write the graph as a history file or GraphML."),
         "backup": ("backup:backup", "Write all data and models to one file."),
         "restore": ("backup:restore", "Unpack a backup into an empty data folder."),
@@ -42,18 +42,20 @@ SECTIONS = {
     },
     "Train its models": {
         "train": ("train:train", "Train a model, and serve it if it passes the gate."),
-        "train-labels": ("train_labels:train_labels", "Train the label model, also from a file."),
         "snapshot": ("models:snapshot", "Write all that training on another host needs."),
         "models": ("models:models", "List, promote, roll back and import models."),
-        "glossary": ("glossary:glossary", "Gather definitions for the label model."),
-        "fit-defaults": ("fit_defaults:fit_defaults", "Refit the weights that coralbot ships."),
     },
-    "Measure its accuracy": {
-        "evaluate": ("evaluate:evaluate", "Replay a history, and score the suggested reviewers."),
+    "Work with labels": {
+        "label": ("label:label", "Forecast a change's tags and review effort."),
+        "train-labels": ("train_labels:train_labels", "Train the label model, also from a file."),
         "evaluate-labels": (
             "evaluate_labels:evaluate_labels",
             "Train and score the label model on a history.",
         ),
+        "glossary": ("glossary:glossary", "Gather definitions for the label model."),
+    },
+    MAINTAINER_TOOLS: {
+        "fit-defaults": ("fit_defaults:fit_defaults", "Refit the weights that coralbot ships."),
     },
 }
 

@@ -36,7 +36,7 @@ TOKEN_VARIABLE = "CORALBOT_BACKFILL_TOKEN"
     help="Needed where the host's name does not say.",
 )
 @click.option("--base-url", metavar="URL", help="The address of a GitLab that is served under a sub-path.")
-@click.option("--ca-file", type=FILE, help="The certificate of the host's private authority.")
+@click.option("--ca-file", type=FILE, help="The certificate of the host's private CA.")
 @data_option
 @tenant_option
 @json_option

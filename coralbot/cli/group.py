@@ -1,4 +1,4 @@
-"""The top-level command group: its help page, shell completion, escaped output and one-line errors."""
+"""The top-level command group: help pages, shell completion, escaped output and one-line errors."""
 
 import pkgutil
 import re
@@ -14,6 +14,8 @@ from click.shell_completion import BashComplete, CompletionItem, FishComplete, Z
 from coralbot.domain import UserError
 from coralbot.storage import StorageError
 
+# This section is in the reference, but not in the help page or in completion.
+MAINTAINER_TOOLS = "Maintainers' tools"
 SHELLS = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}
 # All controls but tab and newline, and the marks that reorder text. A carriage return may end a line, as in
 # CSV, or begin a write, as in a progress bar.
@@ -62,9 +64,10 @@ class CommandGroup(click.Group):
 
     def __init__(self, sections: Mapping[str, Mapping[str, tuple[str, str]]], **attributes: Any) -> None:
         super().__init__(**attributes)
-        self.sections = sections
-        self.rows = {name: row for section in sections.values() for name, row in section.items()}
-        self.commands = _LazyCommands({name: function for name, (function, _) in self.rows.items()})
+        self.sections = {heading: rows for heading, rows in sections.items() if heading != MAINTAINER_TOOLS}
+        self.rows = {name: row for rows in self.sections.values() for name, row in rows.items()}
+        functions = {name: function for rows in sections.values() for name, (function, _) in rows.items()}
+        self.commands = _LazyCommands(functions)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.rows))
@@ -99,6 +102,16 @@ class CommandGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with _errors_as_messages():
             return super().invoke(ctx)
+
+
+def help_pages(command: click.Command, name: str, parent: click.Context | None = None) -> Iterator[str]:
+    """Yield the help of a command, and of each command under it, as sections of Markdown."""
+    context = click.Context(command, parent, name, terminal_width=100, **command.context_settings)
+    yield f"### `{context.command_path}`\n\n```text\n{command.get_help(context)}\n```\n"
+    if isinstance(command, click.Group):
+        for inner_name, inner in command.commands.items():
+            if not inner.hidden:
+                yield from help_pages(inner, inner_name, context)
 
 
 @click.command(epilog='\b\nExample:\n  eval "$(coralbot completion bash)"')

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from coralbot.cli.group import help_pages
 from coralbot.cli.options import FILE, echo_json, echo_progress, json_option
 from coralbot.config import SETTINGS_FILE, LocalSettings, load_local_settings, load_settings
 from coralbot.config.errors import format_problems
@@ -115,18 +116,15 @@ def schema(repository: bool) -> None:
 
 
 @settings.command(epilog="\b\nExample:\n  coralbot settings reference")
-@click.option(
-    "--update",
-    "docs",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="For developers: rewrite the reference and both schemas in this docs folder.",
-)
-def reference(docs: Path | None) -> None:
+# For maintainers: it rewrites both references and both schemas in this docs folder.
+@click.option("--update", "docs", type=click.Path(exists=True, file_okay=False, path_type=Path), hidden=True)
+@click.pass_context
+def reference(context: click.Context, /, docs: Path | None) -> None:
     """Print every setting, its default and meaning, in Markdown."""
 
     if not docs:
         click.echo(reference_text())
         return
-    for path, text in generated_docs(docs).items():
+    for path, text in generated_docs(docs, help_pages(context.find_root().command, "coralbot")).items():
         path.write_text(text, "utf-8")
         echo_progress(f"Wrote {path}")

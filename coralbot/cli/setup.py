@@ -25,9 +25,7 @@ public_url_option = click.option(
     metavar="URL",
     help="Where the forge can reach `coralbot serve`. Without it, the bot polls.",
 )
-ca_file_option = click.option(
-    "--ca-file", type=FILE, help="The certificate of the forge's private authority."
-)
+ca_file_option = click.option("--ca-file", type=FILE, help="The certificate of the forge's private CA.")
 allow_http_option = click.option(
     "--allow-http", is_flag=True, help="Accept addresses that start with http://."
 )

@@ -32,13 +32,13 @@ class LabelSettings(BaseModel, extra="forbid", frozen=True):
     enabled: bool = True
     """`false` stops forecasts and labels. People's labels are still recorded, for training."""
     show_effort: bool = True
-    """`false` leaves [review effort](labelling.md#review-effort) out of the comment. Tags and labels stay."""
+    """`false` leaves [review effort](labels.md) out of the comment. Tags and labels stay."""
     show_threshold: _Probability = 0.5
     """The minimum probability of a tag in the comment. A lower `tag_threshold` lowers it too."""
     tag_threshold: _Probability = 0.8
     """The minimum probability of a tag that is applied."""
     allow: tuple[Name, ...] = TOPICAL_LABELS
-    """The [tags that may be applied](labelling.md#the-allowlist). `*` stands for any text."""
+    """The [tags that may be applied](labels.md). `*` stands for any text."""
     also_allow: tuple[Name, ...] = ()
     """Additions to `allow`."""
     in_depth_label: _NameOrOff = "review/in-depth"

@@ -1,7 +1,7 @@
 """The generated reference of all settings: a Markdown page and two JSON Schemas."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -79,12 +79,15 @@ def _section(schema: JsonSchemaValue, name: str) -> JsonSchemaValue:
     return section
 
 
-def generated_docs(folder: Path) -> dict[Path, str]:
+def generated_docs(folder: Path, command_help: Iterable[str]) -> dict[Path, str]:
     """Return the text that each generated file in the docs folder should hold."""
-    page = folder / "settings.md"
-    written_by_hand = page.read_text("utf-8").partition(_HEADING)[0]
-    return {
-        page: f"{written_by_hand}{reference_text()}\n",
+    references = {
+        folder / "settings.md": f"{reference_text()}\n",
+        folder / "cli.md": "\n".join([f"{_HEADING}\n", *command_help]),
+    }
+    # What stands above the heading is written by hand.
+    pages = {page: page.read_text("utf-8").partition(_HEADING)[0] + text for page, text in references.items()}
+    return pages | {
         folder / "coralbot.schema.json": f"{json.dumps(operator_schema(), indent=2)}\n",
         folder / "repository.schema.json": f"{json.dumps(repository_schema(), indent=2)}\n",
     }

@@ -40,19 +40,19 @@ class RepoSettings(BaseModel, extra="forbid", frozen=True):
 
     mode: Mode = Mode.COMMENT
     """`shadow` decides and writes nothing, `command` comments only when asked, `comment` posts
-    suggestions, and `request` also [requests a review and follows up](follow-up.md)."""
+    suggestions, and `request` also [requests a review and follows up](suggestions.md)."""
     ignore: IgnoreSettings = IgnoreSettings()
     """What the bot ignores."""
     reviewers: ReviewerSettings = ReviewerSettings()
     """Who is suggested as a reviewer."""
     follow_up: FollowUpSettings = FollowUpSettings()
-    """What happens when a [review does not come](follow-up.md)."""
+    """What happens when a [review does not come](suggestions.md)."""
     commands: CommandSettings = CommandSettings()
     """Commands in comments."""
     labels: LabelSettings = LabelSettings()
-    """Which labels are shown and [applied](labelling.md). Their names ignore letter case."""
+    """Which labels are shown and [applied](labels.md). Their names ignore letter case."""
     experiment: ExperimentSettings = ExperimentSettings()
-    """A [holdout](rollout.md#measure-the-effect-with-a-holdout), which shows whether the bot helps."""
+    """A [holdout](rollout.md), which shows whether the bot helps."""
 
     @property
     def remind_seconds(self) -> int | None:
@@ -83,15 +83,15 @@ class LocalSettings(BaseSettings, RepoSettings, frozen=True):  # type: ignore[mi
     )
 
     repositories: dict[str, dict[str, Any]] = {}
-    """For each pattern such as `acme/pilot-*`, the [settings of those repositories](rollout.md#pilots)."""
+    """For each pattern such as `acme/pilot-*`, the [settings of those repositories](rollout.md)."""
     accounts: AccountSettings = AccountSettings.model_validate({})
-    """[Bots and coding agents](graph.md#who-counts)."""
+    """[Bots and coding agents](models.md)."""
     watching: WatchingSettings = WatchingSettings.model_validate({})
     """The sweep for missed events, and how long things are kept."""
     training: TrainingSettings = TrainingSettings.model_validate({})
     """Scheduled [training](training.md)."""
     survey: SurveySettings = SurveySettings.model_validate({})
-    """The opt-in [survey](survey.md)."""
+    """The opt-in [survey](for-developers.md)."""
     operations: OperationsSettings = OperationsSettings.model_validate({})
     """The [status page, metrics and logs](operations.md)."""
 

@@ -74,7 +74,7 @@ def check_connection(kind: ForgeKind, url: str, ca_file: Path | None) -> tuple[l
     try:
         ahead = seconds_ahead_of(url, ca_file)
     except Untrusted as error:
-        fix = f"If a private authority signed it, set {kind}.ca_file. Else check its expiry, and this clock."
+        fix = f"If a private CA signed it, set {kind}.ca_file. Else check its expiry, and this clock."
         return [tls.fail(f"{error}.", fix)], False
     except ForgeError as error:
         fix = f"Check the address in the {kind} settings, and this machine's DNS, firewall and proxy."

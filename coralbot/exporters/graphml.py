@@ -1,4 +1,4 @@
-"""Writing a graph as GraphML. See docs/report.md."""
+"""Writing a graph as GraphML. See docs/file-formats.md."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Writing a graph in the history format, from which it can be imported again. See docs/history.md."""
+"""Writing a graph in the history format, from which it can be imported again. See docs/file-formats.md."""
 
 from collections.abc import Callable
 from functools import cache

@@ -1,4 +1,4 @@
-"""Glossary files, and definitions of tags from Wikipedia. See docs/knowledge.md."""
+"""Glossary files, and definitions of tags from Wikipedia. See docs/file-formats.md."""
 
 from dataclasses import dataclass
 from importlib.metadata import version

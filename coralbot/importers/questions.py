@@ -1,4 +1,4 @@
-"""Question files: JSON Lines, one Stack Exchange question a line. See docs/knowledge.md."""
+"""Question files: JSON Lines, one Stack Exchange question a line. See docs/file-formats.md."""
 
 import html
 from collections.abc import Iterable

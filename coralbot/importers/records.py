@@ -1,4 +1,4 @@
-"""The shape of one line of a history file, and its meaning as a Change. See docs/history.md."""
+"""The shape of one line of a history file, and its meaning as a Change. See docs/file-formats.md."""
 
 import re
 from functools import lru_cache

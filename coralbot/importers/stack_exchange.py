@@ -1,4 +1,4 @@
-"""A Stack Exchange data dump: its questions and its tag wikis. See docs/knowledge.md."""
+"""A Stack Exchange data dump: its questions and its tag wikis. See docs/file-formats.md."""
 
 import re
 from collections import Counter

@@ -87,7 +87,7 @@ class Registration:
         try:
             seconds_ahead_of(api_url, self.ca_file)
         except Untrusted as error:
-            raise UserError(f"{error}. If a private authority signed it, pass --ca-file.") from error
+            raise UserError(f"{error}. If a private CA signed it, pass --ca-file.") from error
         except ForgeError as error:
             raise UserError(f"{error}. Check --url, and this machine's DNS, firewall and proxy.") from error
 

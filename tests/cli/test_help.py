@@ -2,22 +2,16 @@
 
 import os
 import re
-import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import click
 import pytest
 
 from coralbot.cli import main
+from tests.command_lines import CALL
 from tests.label_histories import run
-
-ROOT = Path(__file__).parents[2]
-MANUAL = "".join(page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
-MANUAL = re.sub(r"\./run (?!test|lint)", "coralbot ", MANUAL)
-# As far as a pipe, a redirection, a comment or the end of a substitution.
-CALL = re.compile(r"""(?m)(?:^ *|[|&] |\$\()coralbot((?: +(?:"[^"]*"|'[^']*'|[^\s|&<>#)]+))*)""")
+from tests.manual import DOCS
 
 
 def walk(command, words=()):
@@ -38,22 +32,6 @@ def help_of(words):
     return run(*words, "--help", terminal_width=78).stdout
 
 
-@pytest.fixture
-def parse(monkeypatch):
-    """Gives the command that a line would run. It runs nothing, and the line's files need not exist."""
-    for kind in (click.Path, click.File):
-        monkeypatch.setattr(kind, "convert", lambda self, value, *_: Path(value))
-    monkeypatch.setattr(click.Context, "invoke", lambda context, *_, **__: reached.append(context.command))
-    reached = []
-
-    def parse(line):
-        result = run(*shlex.split(line))
-        assert result.exit_code == 0, f"coralbot{line}: {result.stderr}"
-        return reached[-1]
-
-    return parse
-
-
 @every_command
 def test_help_ends_with_an_example_that_parses(words, parse):
     last = help_of(words).rpartition("\n\n")[2]
@@ -64,13 +42,13 @@ def test_help_ends_with_an_example_that_parses(words, parse):
 
 def test_a_line_that_does_not_parse_is_caught(parse):
     for line in (" report --since yesterday", " models lsit", " export", " status --jsno"):
-        with pytest.raises(AssertionError, match="Error"):
+        with pytest.raises(click.UsageError, match="Error"):
             parse(line)
 
 
 @pytest.mark.parametrize("group", GROUPS, ids=lambda words: " ".join(words) or "coralbot")
 def test_each_command_is_listed_with_a_whole_sentence_on_one_line(group):
-    names = [words[-1] for words in COMMANDS if words and words[:-1] == group]
+    names = [words[-1] for words in COMMANDS if words and words[:-1] == group and words != ("fit-defaults",)]
     page = help_of(group)
     assert not [name for name in names if not re.search(rf"(?m)^  {name}  +\w.*[^.]\.$", page)]
 
@@ -81,19 +59,21 @@ def test_every_option_is_explained(words):
     assert not [option.opts for option in options if not (option.help or option.hidden)]
 
 
-def test_the_manual_names_every_command():
-    assert not [
-        words for words in COMMANDS if not re.search(" ".join(("coralbot", *words)) + r"(?![\w-])", MANUAL)
-    ]
+def test_help_leads_with_what_a_new_user_needs():
+    listed = re.findall(r"(?m)^  ([a-z][\w-]+)  ", help_of(()))
+    assert listed[:7] == ["demo", "suggest", "backfill", "evaluate", "setup", "serve", "doctor"]
 
 
-def test_every_command_line_in_the_manual_parses(parse):
-    blocks = re.findall(r"(?ms)^ *```(?:sh|console)\n(.*?)^ *```", MANUAL)
-    lines = [line for block in blocks for line in CALL.findall(block.replace("\\\n", " "))]
-    assert len(lines) > 40
-    for line in lines:
-        if "$" not in line:
-            parse(line)
+def test_maintainers_tools_are_not_listed_but_keep_their_names(parse):
+    assert "fit-defaults" not in help_of(())
+    assert "--update" not in help_of(("settings", "reference"))
+    assert parse("fit-defaults history.jsonl --out weights.json").name == "fit-defaults"
+    assert parse("settings reference --update docs").name == "reference"
+
+
+def test_the_reference_has_every_command():
+    headings = re.findall(r"(?m)^### `(.*)`$", (DOCS / "cli.md").read_text("utf-8"))
+    assert sorted(headings) == sorted(" ".join(("coralbot", *words)) for words in COMMANDS)
 
 
 def test_each_row_of_the_table_leads_to_the_command_of_that_name():

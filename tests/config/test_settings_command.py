@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,15 +11,18 @@ from jsonschema import Draft202012Validator
 from coralbot.cli import main
 from coralbot.config import SETTINGS_FILE, Settings
 from coralbot.config.errors import descriptions, section_in, walk
-from coralbot.config.reference import generated_docs
+from tests.manual import DOCS, PAGES, code_blocks, code_spans, page_name
 
-DOCS = Path(__file__).parents[2] / "docs"
 OWN_FILE = Path(".github/coralbot.yml")
 EXAMPLES = {
     f"{page.name} {number}": example
-    for page in sorted([*DOCS.glob("*.md"), DOCS.parent / "README.md"])
-    for number, example in enumerate(re.findall(r"(?ms)^ *```ya?ml\n(.*?)^ *```", page.read_text("utf-8")), 1)
+    for page in PAGES
+    for number, example in enumerate(code_blocks(page, "yaml"), 1)
 }
+# Such as `mode: shadow` or `reviewers.count`, but not a file or host such as `labels.npz` or `github.com`.
+SETTING_IN_PROSE = re.compile(
+    rf"((?:{'|'.join(Settings.model_fields)})(?:\.(?!(?:com|db|example|json|md|npz|py)\b)\w+)*)(?:: (.+))?"
+)
 
 
 def run(*arguments):
@@ -62,8 +66,10 @@ def test_check_names_the_forges_and_prints_no_secret():
     assert "hunter2" not in run("check", "--json").stdout
 
 
-def test_the_generated_docs_are_current():
-    stale = [path.name for path, text in generated_docs(DOCS).items() if path.read_text("utf-8") != text]
+def test_the_generated_docs_are_current(tmp_path):
+    fresh = shutil.copytree(DOCS, tmp_path / "docs", ignore=shutil.ignore_patterns("images"))
+    assert "cli.md" in run("reference", "--update", fresh).stderr
+    stale = [path.name for path in fresh.iterdir() if path.read_bytes() != (DOCS / path.name).read_bytes()]
     assert not stale, "run: coralbot settings reference --update docs"
     assert (DOCS / "settings.md").read_text("utf-8").endswith(run("reference").stdout)
     assert run("schema", "--repository").stdout == (DOCS / "repository.schema.json").read_text("utf-8")
@@ -115,3 +121,26 @@ def test_every_example_in_the_docs_is_valid(example, key_file):
         r"(?m)^ *ca_file:.*\n", "", re.sub(r"(?<=private_key_file: )\S+", str(key_file), example)
     )
     assert verdicts(example, OWN_FILE if is_repositorys else SETTINGS_FILE) == (True, True)
+
+
+@pytest.mark.parametrize("page", [*PAGES, DOCS.parent / "CHANGELOG.md"], ids=page_name)
+def test_every_setting_and_variable_that_the_docs_name_exists(page):
+    paths = [path for path, _ in walk(Settings)]
+    named = {found[1] for span in code_spans(page) if (found := SETTING_IN_PROSE.fullmatch(span))}
+    assert named - {".".join(path) for path in paths} == set()
+    variables = {f"CORALBOT_{'__'.join(path).upper()}" for path in paths}
+    variables |= {"CORALBOT_DATA", "CORALBOT_BACKFILL_TOKEN"}
+    assert set(re.findall(r"\bCORALBOT_[A-Z_]*[A-Z]\b", page.read_text("utf-8"))) - variables == set()
+
+
+@pytest.mark.parametrize("page", [*PAGES, DOCS.parent / "CHANGELOG.md"], ids=page_name)
+def test_every_value_that_the_docs_give_in_prose_is_valid(page):
+    for span in code_spans(page):
+        found = SETTING_IN_PROSE.fullmatch(span)
+        # A forge's section is invalid without its credentials.
+        if found and found[2] and not span.startswith(("github", "gitlab")):
+            text = found[2]
+            for name in reversed(found[1].split(".")):
+                text = f"{{{name}: {text}}}"
+            write(SETTINGS_FILE, text)
+            assert run("check").exit_code == 0, span

@@ -2,7 +2,6 @@ import gzip
 import json
 import re
 from datetime import datetime, timedelta, timezone
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -13,10 +12,11 @@ from coralbot.importers import json_lines
 from coralbot.importers.history import read_history
 from coralbot.importers.records import NESTED_RECORDS, ChangeRecord
 from coralbot.importers.times import parse_time
+from tests.manual import DOCS, code_blocks
 
 OPENED = 1_723_579_677
 LATER = "2024-08-13T20:08:57Z"
-FORMAT_PAGE = Path(__file__).parents[2] / "docs" / "history.md"
+FORMAT_PAGE = DOCS / "file-formats.md"
 
 
 def test_three_fields_are_enough_and_nulls_are_absent(history_file):
@@ -95,7 +95,8 @@ def test_a_bad_request_size_or_participant_names_its_cause(history_file, fields,
 
 def test_the_documented_examples_read_and_every_field_is_documented(history_file, caplog):
     page = FORMAT_PAGE.read_text()
-    examples = [json.loads(block) for block in re.findall(r"```json\n(.*?)```", page, re.DOTALL)]
+    records = map(json.loads, code_blocks(FORMAT_PAGE, "json"))
+    examples = [record for record in records if "repo" in record]
     assert len(read_history(history_file(*examples))) == len(examples) > 0
     assert not caplog.text
     fields = {

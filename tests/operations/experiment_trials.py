@@ -1,6 +1,6 @@
 """Simulated experiments on a history: how often a report claims an effect, with and without a planted one.
 
-Run `python -m tests.operations.experiment_trials HISTORY...` for the figures in docs/report.md.
+Run `python -m tests.operations.experiment_trials HISTORY...` for the figures in docs/benchmarks.md.
 """
 
 import random

@@ -1,4 +1,4 @@
-"""Published rules for suggesting reviewers, to compare with. docs/evaluate.md gives their formulas."""
+"""Published rules for suggesting reviewers, to compare with. docs/benchmarks.md describes them."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol

@@ -219,7 +219,7 @@ class Api:
             raise self._to_forge_error(request, error) from error
         except requests.exceptions.SSLError as error:
             raise ForgeError(
-                f"{request} could not verify GitLab's certificate. For a private authority, name its CA file"
+                f"{request} could not verify GitLab's certificate. For a private CA, name its CA file"
             ) from error
         except requests.RequestException as error:
             raise ForgeError(f"{request} got no answer from GitLab ({type(error).__name__})") from error

@@ -1,4 +1,4 @@
-"""Comparing the pull requests on which the bot acted with those held out. docs/report.md has the method."""
+"""Comparing the pull requests on which the bot acted with those held out. See docs/rollout.md."""
 
 import math
 from collections import Counter

@@ -1,4 +1,4 @@
-"""One period's figures. docs/report.md defines each."""
+"""One period's figures. See docs/rollout.md."""
 
 import math
 from collections import Counter

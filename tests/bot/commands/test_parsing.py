@@ -1,6 +1,5 @@
 import re
 from datetime import UTC, date, datetime, timedelta
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -14,7 +13,6 @@ from coralbot.bot.commands.table import COMMANDS, UNCLEAR, help_text
 from coralbot.domain.survey import StockReason
 
 MONDAY = date(2027, 1, 4)
-MANUAL = (Path(__file__).parents[3] / "docs/commands.md").read_text("utf-8")
 
 
 def call(name, argument=None):
@@ -260,13 +258,20 @@ def test_a_day_that_cannot_be_meant_gets_a_message(text, message):
     assert message in hint_of(away(f"until {text}"))
 
 
-def test_the_manuals_commands_and_dates_work_as_written():
-    commands = re.findall(r"(?m)^\| `(/suggest-reviewers.*?)`", MANUAL)
-    assert {read(command)[0].command for command in commands} == set(COMMANDS)
-    rows = re.findall(r"(?m)^\| `(.+)` \| (\w+ \d+ January 2027) \|", MANUAL)
-    assert len(rows) > 5
-    for spellings, wording in rows:
-        assert {away(f"until {text}").argument.wording for text in spellings.split("`, `")} == {wording}
+@pytest.mark.parametrize(
+    ("spellings", "wording"),
+    [
+        (["tomorrow"], "Tuesday 5 January 2027"),
+        (["Friday", "this fri"], "Friday 8 January 2027"),
+        (["next week", "end of the week"], "Sunday 10 January 2027"),
+        (["13/01/2027", "1/13", "13.1."], "Wednesday 13 January 2027"),
+        (["2027-01-15", "15 Jan", "Jan 15th", "Friday next week"], "Friday 15 January 2027"),
+        (["in 2 weeks", "for 14 days"], "Monday 18 January 2027"),
+        (["next month", "end of month"], "Sunday 31 January 2027"),
+    ],
+)
+def test_each_spelling_of_a_day_is_confirmed_in_the_same_words(spellings, wording):
+    assert {away(f"until {text}").argument.wording for text in spellings} == {wording}
 
 
 @given(

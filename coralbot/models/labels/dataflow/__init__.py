@@ -1,4 +1,4 @@
-"""Where each value in a request's code comes from, for KP-PCR's code prefix. See docs/knowledge.md."""
+"""Where each value in a request's code comes from, for KP-PCR's code prefix. See docs/models.md."""
 
 from dataclasses import dataclass
 
