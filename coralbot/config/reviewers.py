@@ -110,7 +110,7 @@ class ReviewerSettings(BaseModel, extra="forbid", frozen=True):
     outsiders: bool = False
     """Whether to name people who are not members of a public repository, and to count their reviews."""
     codeowners: bool = True
-    """Whether [CODEOWNERS](suggestions.md) is read."""
+    """Whether [CODEOWNERS](suggestions.md#code-owners) is read."""
     respect_busy: bool = True
     """Whether to skip people whose status on the forge says that they are busy."""
     least_probability: float = Field(default=DEFAULT_MIN_PROBABILITY, ge=0, le=1)
@@ -124,7 +124,7 @@ class ReviewerSettings(BaseModel, extra="forbid", frozen=True):
     max_open: int | None = Field(default=None, ge=1)
     """Pass over anyone with this many open reviews. A person's own lower `limit` wins."""
     load_balancing: float = Field(default=DEFAULT_STRENGTH, ge=0, le=100)
-    """How strongly to [spread the review load](suggestions.md). 0 is off."""
+    """How strongly to [spread the review load](suggestions.md#load-balancing). 0 is off."""
 
     @field_validator("pools")
     @classmethod

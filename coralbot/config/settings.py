@@ -40,19 +40,19 @@ class RepoSettings(BaseModel, extra="forbid", frozen=True):
 
     mode: Mode = Mode.COMMENT
     """`shadow` decides and writes nothing, `command` comments only when asked, `comment` posts
-    suggestions, and `request` also [requests a review and follows up](suggestions.md)."""
+    suggestions, and `request` also [requests a review and follows up](suggestions.md#review-requests)."""
     ignore: IgnoreSettings = IgnoreSettings()
     """What the bot ignores."""
     reviewers: ReviewerSettings = ReviewerSettings()
     """Who is suggested as a reviewer."""
     follow_up: FollowUpSettings = FollowUpSettings()
-    """What happens when a [review does not come](suggestions.md)."""
+    """What happens when a [review does not come](suggestions.md#reminders)."""
     commands: CommandSettings = CommandSettings()
     """Commands in comments."""
     labels: LabelSettings = LabelSettings()
     """Which labels are shown and [applied](labels.md). Their names ignore letter case."""
     experiment: ExperimentSettings = ExperimentSettings()
-    """A [holdout](rollout.md), which shows whether the bot helps."""
+    """A [holdout](rollout.md#measure-the-effect-with-a-holdout), which shows whether the bot helps."""
 
     @property
     def remind_seconds(self) -> int | None:
@@ -83,7 +83,7 @@ class LocalSettings(BaseSettings, RepoSettings, frozen=True):  # type: ignore[mi
     )
 
     repositories: dict[str, dict[str, Any]] = {}
-    """For each pattern such as `acme/pilot-*`, the [settings of those repositories](rollout.md)."""
+    """For each pattern such as `acme/pilot-*`, the [settings of those repositories](rollout.md#pilots)."""
     accounts: AccountSettings = AccountSettings.model_validate({})
     """[Bots and coding agents](models.md)."""
     watching: WatchingSettings = WatchingSettings.model_validate({})
@@ -91,7 +91,7 @@ class LocalSettings(BaseSettings, RepoSettings, frozen=True):  # type: ignore[mi
     training: TrainingSettings = TrainingSettings.model_validate({})
     """Scheduled [training](training.md)."""
     survey: SurveySettings = SurveySettings.model_validate({})
-    """The opt-in [survey](for-developers.md)."""
+    """The opt-in [survey](for-developers.md#the-survey)."""
     operations: OperationsSettings = OperationsSettings.model_validate({})
     """The [status page, metrics and logs](operations.md)."""
 

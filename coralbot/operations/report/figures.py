@@ -1,4 +1,4 @@
-"""One period's figures. See docs/rollout.md."""
+"""One period's figures. See docs/operations.md."""
 
 import math
 from collections import Counter
