@@ -3,9 +3,9 @@
 import math
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -57,24 +57,24 @@ class Checkpoint:
 
 
 class StepReport:
-    """Progress messages: the mean loss since the last message, and the time left at the pace since then."""
+    """Progress messages, with any mean loss since the last message and the time left at that pace."""
 
-    def __init__(self, steps: int, done: int, progress: Progress) -> None:
-        self._steps, self._done, self._progress = steps, done, progress
+    def __init__(self, name: str, steps: int, done: int, progress: Progress) -> None:
+        self._name, self._steps, self._done, self._progress = name, steps, done, progress
         self._losses: list[float] = []
-        self._reported_at = time.monotonic()
+        self._reported_at, self._reported = time.monotonic(), done
 
-    def add(self, loss: float, ends_epoch: bool) -> None:
-        self._losses.append(loss)
+    def add(self, loss: float | None = None, ends_epoch: bool = False) -> None:
+        self._losses += [] if loss is None else [loss]
         self._done += 1
         seconds = time.monotonic() - self._reported_at
         if not ends_epoch and seconds < SECONDS_BETWEEN_REPORTS:
             return
-        message = f"Step {self._done:,} of {self._steps:,}: loss {fmean(self._losses):.3f}"
-        if steps_left := self._steps - self._done:
-            message += f", about {math.ceil(steps_left * seconds / len(self._losses) / 60):,} min left"
-        self._progress(message)
-        self._reported_at, self._losses = time.monotonic(), []
+        minutes = math.ceil((self._steps - self._done) * seconds / (self._done - self._reported) / 60)
+        facts = [f"loss {fmean(self._losses):.3f}"] if self._losses else []
+        facts.append(f"about {minutes:,} min left" if self._done < self._steps else "done")
+        self._progress(f"{self._name} {self._done:,} of {self._steps:,}: {', '.join(facts)}")
+        self._reported_at, self._reported, self._losses = time.monotonic(), self._done, []
 
 
 def tune(
@@ -93,12 +93,13 @@ def tune(
     if done:
         progress(f"Resuming from step {done:,} of {len(batches):,}")
     model = DistributedDataParallel(network, find_unused_parameters=True) if processes > 1 else network
-    inputs = _batch_inputs(network, prompts, device)
-    report, saved_at = StepReport(len(batches), done, progress), time.monotonic()
-    for step, batch in enumerate(batches[done:], start=done + 1):
+    own_batches = [batch[rank::processes] or batch[:1] for batch in batches[done:]]
+    progress = progress if rank == 0 else lambda _: None
+    inputs = _batch_inputs(network, prompts, chain.from_iterable(own_batches), progress)
+    report, saved_at = StepReport("Step", len(batches), done, progress), time.monotonic()
+    for step, rows in enumerate(own_batches, start=done + 1):
         # Seeded by the step, so that a resumed run drops out what an unbroken one would.
         torch.manual_seed(hash((preset.seed, step, rank)))
-        rows = batch[rank::processes] or batch[:1]
         with mixed_precision(device):
             logits = model(**inputs(rows))
         loss = loss_of(logits, torch.from_numpy(targets[rows]).to(device), preset.necessity_weight)
@@ -108,26 +109,31 @@ def tune(
         if checkpoint and rank == 0 and is_due:
             checkpoint.save(step=step, network=network.state_dict(), optimizer=optimizer.state_dict())
             saved_at = time.monotonic()
-        if rank == 0:
-            report.add(loss.item(), ends_epoch)
+        report.add(loss.item(), ends_epoch)
     network.eval()
 
 
 def _batch_inputs(
-    network: Network, prompts: Sequence[Prompt], device: torch.device
+    network: Network, prompts: Sequence[Prompt], used_rows: Iterable[int], progress: Progress
 ) -> Callable[[list[int]], dict[str, Tensor]]:
-    """Return a builder of the network's arguments, which runs the frozen layers once for each prompt."""
+    """Return a builder of the network's arguments. Any frozen layers read each prompt once, here."""
+    device = training_device()
 
-    @lru_cache(MAX_CACHED_PROMPTS)
     def frozen_states(row: int) -> Tensor:
         states = network.read_words(prompts[row].words).half().cpu()
         return pad(states, (0, 0, 0, len(prompts[row]) - len(states)))
 
+    cached_rows = sorted(set(used_rows))[:MAX_CACHED_PROMPTS] if network.top else []
+    cache, report = {}, StepReport("Encoding request", len(cached_rows), 0, progress)
+    for row in cached_rows:
+        cache[row] = frozen_states(row)
+        report.add()
+
     def inputs(rows: list[int]) -> dict[str, Tensor]:
         tensors = as_tensors(prompt_arrays([prompts[row] for row in rows], network.code_width), device)
         if network.top:
-            states = pad_sequence([frozen_states(row) for row in rows], batch_first=True)
-            tensors["words"] = states.to(device, torch.float32)
+            states = [cache[row] if row in cache else frozen_states(row) for row in rows]
+            tensors["words"] = pad_sequence(states, batch_first=True).to(device, torch.float32)
         return tensors
 
     return inputs

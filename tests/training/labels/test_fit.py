@@ -90,11 +90,17 @@ def test_frozen_layers_read_each_request_once_and_stay_as_they_were(preset):
     assert not torch.equal(network.top[0].output.dense.weight, before.top[0].output.dense.weight)
 
 
+def test_requests_beyond_the_cache_train_the_same(preset, monkeypatch):
+    cached = tuned(preset)
+    monkeypatch.setattr("coralbot.training.labels.loop.MAX_CACHED_PROMPTS", 10)
+    torch.testing.assert_close(tuned(preset).network.state_dict(), cached.network.state_dict())
+
+
 def test_progress_gives_the_time_left_at_the_latest_pace(monkeypatch):
     said, clock = [], SimpleNamespace(monotonic=lambda: now)
     monkeypatch.setattr("coralbot.training.labels.loop.time", clock)
     now = 0
-    report = StepReport(steps=103, done=40, progress=said.append)
+    report = StepReport("Step", steps=103, done=40, progress=said.append)
     for loss in (1.0, 2.0, 3.0):
         now += 10
         report.add(loss, ends_epoch=False)
