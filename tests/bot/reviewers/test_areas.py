@@ -68,6 +68,8 @@ def test_the_authors_own_choice_covers_one_area_and_not_the_other(team):
 
 
 def test_suggest_chooses_as_the_bot_does(team):
+    # `suggest` ranks as of the newest event, and the bot as of now.
+    add_reviews(team, person(team, "dev-30"), 1, ["LICENSE"], 0, 900, author=None)
     arguments = ["suggest", f"--data={team.data.root}", "--json", "--author=dev-2", "--title=Tidy look-ups"]
     result = CliRunner().invoke(main, [*arguments, *(f"--file={path}" for path in BOTH)])
     rows = json.loads(result.stdout)["reviewers"]
@@ -96,6 +98,15 @@ def test_each_pool_gets_a_member(team):
 
 
 def test_an_owner_who_knows_the_change_comes_first_and_another_follows_the_expert(team):
+    for number in range(20):
+        add_reviews(
+            team,
+            person(team, ["dev-6", "dev-5"][number % 2]),
+            1,
+            days_ago=2 - number / 99,
+            first=700 + number,
+        )
+    assert named(team, opened(team, 999))[0] == "dev-5"
     commit(team, "CODEOWNERS", "/src/ @dev-6\n")
     assert named(team, opened(team))[0] == "dev-6"
     commit(team, "CODEOWNERS", "/src/ @dev-20\n")

@@ -33,9 +33,14 @@ def with_pool(stage, mode, strategy="best", more=""):
     )
 
 
+def add_reviews_in_turn(stage, logins):
+    """A minute apart, so that people differ in their share of the reviews, and hardly in recency."""
+    for number, login in enumerate(logins):
+        add_reviews(stage, person(stage, login), 1, days_ago=2 - number * 60 / DAY, first=500 + number)
+
+
 def with_near_equals(stage):
-    add_reviews(stage, person(stage, "dev-5"), count=11)
-    add_reviews(stage, person(stage, "dev-6"), count=10, first=600)
+    add_reviews_in_turn(stage, ["dev-5", "dev-6"] * 10 + ["dev-5"])
 
 
 def first_names(stage, numbers):
@@ -115,8 +120,7 @@ def test_never_excludes_even_a_pools_member(stage):
 
 @pytest.mark.parametrize(("files", "first"), [(["src/auth/keys.py"], "dev-6"), (SEARCH_FILES, "dev-5")])
 def test_a_decline_counts_most_against_changes_in_the_same_folder(stage, files, first):
-    add_reviews(stage, person(stage, "dev-5"), count=16)
-    add_reviews(stage, person(stage, "dev-6"), count=8, first=600)
+    add_reviews_in_turn(stage, ["dev-5", "dev-6", "dev-5"] * 8)
     stage.open_pull(1, author="dev-9", files=files, is_draft=True)
     stage.settle()
     declined = PullKey.of(stage.tenant, stage.graph.changes()[-1])

@@ -42,8 +42,8 @@ def expert(stage):
     user = stage.forge.state.user(LOGIN)
     user.id = 7_654_321
     stage.repo.collaborators.add(user)
+    add_reviews(stage, person(stage, "dev-3"), count=15, first=400)
     add_reviews(stage, person(stage, LOGIN))
-    add_reviews(stage, person(stage, "dev-3"), count=15, first=600)
     return user
 
 
