@@ -17,7 +17,7 @@ from coralbot.training.reviewers.history import HistoryView
 from coralbot.training.reviewers.network import BLOCKS
 from coralbot.training.reviewers.network_fit import FitSettings, NetworkInput, fit_network, network_input_of
 
-FIT_SETTINGS = FitSettings(steps=6_000, learning_rate=0.006, weight_decay=0.1)
+FIT_SETTINGS = FitSettings(steps=5_000, learning_rate=0.006, weight_decay=0.1)
 CHANGE_UNITS = 48
 CHANNELS = 32
 HEAD_UNITS = 48

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid, pad
+from torch.nn.utils import clip_grad_norm_
+from torch.optim import AdamW
 from torch.optim.lr_scheduler import OneCycleLR
 
 from coralbot.domain.neighbourhood import Flags, Floats
@@ -21,15 +23,14 @@ from coralbot.training.reviewers.network import MASKED_SCORE, Batch, Weights, ba
 BATCH_SIZE = 64
 # Mostly learn every reviewer, and partly learn to name any one of them, which is what top-k rewards.
 ANY_REVIEWER_SHARE = 0.3
-# For the few weights that start with no fitted value.
-FAST_LEARNING_RATE = 0.1
+# For the few weights that only a tenant's own history can fit.
+UNFITTED_LEARNING_RATE = 0.2
+MAX_GRADIENT_NORM = 1
 MAX_CALIBRATION_EXAMPLES = 4_000
 CALIBRATION_REGULARISATION = 20
-_LEARNED = (
-    ("change_hidden", "change_out", "change_skip", "first", "second", "second_from_rivals"),
-    ("change_hidden_bias", "edge_weights", "direct", "first_bias", "second_bias", "last"),
-    ("published", "influence", "prompted_weight"),
-)
+_MATRICES = ("change_hidden", "change_out", "change_skip", "first", "second", "second_from_rivals")
+_VECTORS = ("change_hidden_bias", "edge_weights", "direct", "first_bias", "second_bias", "last")
+_UNFITTED = ("published", "influence", "prompted_weight")
 
 
 class NetworkInput(NamedTuple):
@@ -76,35 +77,29 @@ def fit_network(
     device, rng = training_device(), np.random.default_rng(seed)
     weights = tensors_of(start, device)
     weights["influence"] = torch.zeros(2, device=device)
-    schedules = _schedules(weights, settings)
+    optimiser, schedule = _optimiser(weights, settings)
     chances = importance.astype(float) / importance.astype(float).sum()
     for rows in rng.choice(len(examples), (settings.steps, BATCH_SIZE), p=chances):
         batch = [examples[row] for row in rows]
         inputs = Batch.of([settings.augment(example.subgraph) for example in batch], device)
         published = padded([example.published for example in batch], device) @ weights["published"]
         torch.autograd.backward(_loss(batch_scores(weights, inputs) + published, batch, weights["influence"]))
-        for schedule in schedules:
-            schedule.optimizer.step()
-            schedule.optimizer.zero_grad()
-            schedule.step()
+        clip_grad_norm_([weights[name] for name in _MATRICES], MAX_GRADIENT_NORM)
+        optimiser.step()
+        optimiser.zero_grad()
+        schedule.step()
     network = Network(**{name: weights[name].detach().cpu().numpy() for name in vars(start)})
     sample = rng.choice(len(examples), min(len(examples), MAX_CALIBRATION_EXAMPLES), p=chances)
     return _calibrate(network, [examples[row] for row in sample if not examples[row].is_named.any()])
 
 
-def _schedules(weights: Weights, settings: FitSettings) -> list[OneCycleLR]:
-    """Return a schedule for each optimiser: Muon for the layers' matrices, and Adam for the rest."""
-    matrices, vectors, new = ([weights[name].requires_grad_() for name in names] for names in _LEARNED)
-    muon = torch.optim.Muon(matrices, weight_decay=settings.weight_decay, adjust_lr_fn="match_rms_adamw")
-    rates = {
-        muon: settings.learning_rate,
-        torch.optim.Adam(vectors): settings.learning_rate,
-        torch.optim.Adam(new): FAST_LEARNING_RATE,
-    }
-    return [
-        OneCycleLR(optimiser, rate, settings.steps, pct_start=0.1, cycle_momentum=False)
-        for optimiser, rate in rates.items()
-    ]
+def _optimiser(weights: Weights, settings: FitSettings) -> tuple[AdamW, OneCycleLR]:
+    def group(names: Sequence[str], weight_decay: float = 0) -> dict[str, object]:
+        return {"params": [weights[name].requires_grad_() for name in names], "weight_decay": weight_decay}
+
+    optimiser = AdamW([group(_MATRICES, settings.weight_decay), group(_VECTORS), group(_UNFITTED)])
+    rates = [settings.learning_rate, settings.learning_rate, UNFITTED_LEARNING_RATE]
+    return optimiser, OneCycleLR(optimiser, rates, settings.steps, pct_start=0.1, cycle_momentum=False)
 
 
 def tensors_of(network: Network, device: torch.device) -> Weights:
