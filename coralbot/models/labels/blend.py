@@ -49,7 +49,10 @@ def signals(
     """Return the signals that are blended, stacked along a last axis."""
     matrix = lexicon.matrix(requests)
     among_tags = log_softmax(network.tags, axis=1) if tags else network.tags
-    logits = np.stack([network.tags, among_tags, matrix @ plain.tags[:-1] + plain.tags[-1]], axis=-1)
+    # The tags' weights are held in 16 bits, so only the rows in use are widened.
+    used = np.unique(matrix.indices)
+    by_features = matrix[:, used] @ plain.tags[used].astype(np.float32) + plain.tags[-1]
+    logits = np.stack([network.tags, among_tags, by_features], axis=-1)
     by_words = matrix @ plain.necessity[:-1] + plain.necessity[-1]
     # An older bundle has weights for the first features alone.
     by_facts = linear(effort_matrix(requests)[:, : len(plain.facts) - 1], plain.facts)

@@ -127,7 +127,7 @@ class RequestReader:
         body = strip_boilerplate(_valid_unicode(request.body[:MAX_BODY_CHARACTERS]), self.boilerplate)
         prose, code = split_prose(body), "\n".join(code for _, code in code_blocks(body))
         files = tuple(_valid_unicode(path) for path in request.files[:MAX_FILES])
-        terms = self._glossary.find(f"{title}\n{prose}", self.lengths.terms)
+        terms = self._glossary.find(f"{title}\n{prose}", self.lengths.terms) if self.terms else []
         return ParsedRequest(request, title, prose, code, files, terms)
 
     def prompt(self, parsed: ParsedRequest, code: Floats | None) -> Prompt:

@@ -25,7 +25,7 @@ UNNAMED_REPO = Repo("")
 """Stands for any repository. It counts as public where all of the tenant's repositories are."""
 _TRAIN = "run `coralbot train-labels`"
 
-# Each takes about 250 MB, and under a second to load again.
+# Each takes about 100 MB, and under a second to load again.
 MAX_LOADED = 4
 _loaded: "LRUCache[tuple[Path, ModelKind], dict[Path, Predictor]]" = LRUCache(MAX_LOADED)
 """For each of the tenants and kinds of model that this process served last, its one bundle."""

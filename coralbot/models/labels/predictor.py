@@ -106,11 +106,7 @@ def read_predictor(path: Path) -> Predictor:
                 Onnx(partial(_read_file, path, "code_encoder")) if "code_encoder" in archive.files else None,
             ),
             lexicon=msgspec.json.decode(archive["lexicon"].tobytes(), type=Lexicon),
-            plain=PlainWeights(
-                np.ascontiguousarray(archive["plain.tags"]),
-                archive["plain.necessity"],
-                archive["plain.facts"],
-            ),
+            plain=PlainWeights(archive["plain.tags"], archive["plain.necessity"], archive["plain.facts"]),
             weights=BlendWeights(archive["weights.tags"], archive["weights.necessity"]),
         )
 

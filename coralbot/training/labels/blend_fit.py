@@ -57,7 +57,7 @@ def fit_plain(lexicon: Lexicon, requests: Sequence[ParsedRequest], targets: Floa
     tags = [regression(matrix, column, TAG_INVERSE_STRENGTH, recency) for column in targets.T[:-1]]
     shipped = np.array([*shipped_weights().values()])
     return PlainWeights(
-        np.array(tags, np.float32).reshape(len(tags), len(lexicon.names) + 1).T,
+        np.array(tags, np.float16).reshape(len(tags), len(lexicon.names) + 1).T,
         *fit_necessity(matrix, effort_matrix(requests), targets[:, -1], recency, shipped),
     )
 
