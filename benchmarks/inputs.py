@@ -82,6 +82,20 @@ class Input:
         source = self._trained / "tenants" / LOCAL_TENANT
         shutil.copytree(source, data.tenant(tenant).folder, dirs_exist_ok=True)
 
+    def remove_ranker(self, tenant: Tenant) -> None:
+        """Leave an installed tenant with the label model alone, as if its ranker had never been trained."""
+        tenant.close()
+        for path in tenant.folder.glob("models.db*"):
+            path.unlink()
+        shutil.rmtree(tenant.bundles)
+        serve_label_bundle(tenant, self._label_bundle)
+
+    @property
+    def _label_bundle(self) -> Path:
+        if self.is_tiny:
+            return tiny_label_bundle(self.work)
+        return _kept(self.work / "labels.npz", lambda path: apart(_train_label_model, path))
+
     @property
     def training_cost(self) -> Cost:
         return Cost(*json.loads((self._trained / "training.json").read_text()))
@@ -94,13 +108,10 @@ class Input:
         tenant = DataFolder(folder).tenant(LOCAL_TENANT)
         tenant.graph.put_changes(self.past)
         tenant.graph.db.close()
-        if self.is_tiny:
-            bundle = tiny_label_bundle(self.work)
-        else:
+        if not self.is_tiny:
             cost = coralbot("train", "--force", f"--data={folder}")
             (folder / "training.json").write_text(json.dumps(cost))
-            bundle = _kept(self.work / "labels.npz", lambda path: apart(_train_label_model, path))
-        serve_label_bundle(tenant, bundle)
+        serve_label_bundle(tenant, self._label_bundle)
 
 
 def generated_patch(seed: int) -> str:

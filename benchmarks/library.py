@@ -73,7 +73,7 @@ def main(given: Input) -> Iterator[Figure]:
         yield from figures("Ranking", lambda each: recommender.suggest(each, each.created_at + 1, NAMES))
         yield from figures("Ranking with areas and load", choose)
         yield from figures("Labels and review effort", lambda each: labeller.forecast(each).tags)
-        tenant.registry.discard(ModelKind.LABELS)
+        tenant.registry.roll_back(tenant.registry.succession(ModelKind.LABELS)[0], to=None)
         yield from figures("Review effort with no model", lambda each: labeller.forecast(each).effort)
 
 

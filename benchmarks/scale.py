@@ -41,6 +41,7 @@ def generate(folder: Path, size: int) -> None:
 def serve(folder: Path, launched: float, cpu_time: bool) -> list[Figure]:
     """In a new process, so that it starts cold and its memory is its own."""
     tenant, new = DataFolder(folder / "data").tenant("local"), read_history(folder / "new.jsonl")
+    tenant.graph.prepare_for_serving()
     # Under new numbers, since a run that resumes finds the changes of the one before.
     new = [replace(change, number=change.number + int(launched * 10_000)) for change in new]
     events = arrivals(tenant, new, time.process_time if cpu_time else time.perf_counter)

@@ -23,7 +23,6 @@ from coralbot.sandbox.happenings import Webhook
 from coralbot.sandbox.loopback import LOOPBACK, free_port
 from coralbot.sandbox.state import Pull
 from coralbot.storage.data_folder import DataFolder
-from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue import Queue
 
 PATIENCE_SECONDS = 120
@@ -149,13 +148,13 @@ class Stage:
 
 @contextmanager
 def staged(given: Input, kind: ForgeKind, is_training: bool = False) -> Iterator[Stage]:
-    """Started, and idle. One that is training starts with no ranker of its own, and so trains one at once."""
+    """Started, and idle. One that is training has no ranker yet, and so trains one at once."""
     settings = {**ALWAYS_ANSWERING, "TRAINING__ENABLED": str(is_training)}
     with TemporaryDirectory(dir=given.work) as folder, unlimited_sandbox(kind) as forge:
         bot = Bot(Path(folder), environment_for([forge], Path(folder), settings))
         stage = Stage(given, forge, bot)
         if is_training:
-            bot.data.tenant(stage.tenant).registry.discard_personal(ModelKind.REVIEWERS)
+            given.remove_ranker(bot.data.tenant(stage.tenant))
         bot.start()
         try:
             bot.wait(lambda: bot.queue.backfills.of(stage.tenant))
