@@ -38,6 +38,9 @@ MESSAGES = ("overlap", "share", "recency")
 FREQUENCY_HALF_LIFE_DAYS = 90
 _ROW_OF_RELATION = np.cumsum(DEPTH > 0) - 1
 _RELATIONS = sorted(NEIGHBOUR_LIMITS)
+MAX_FOCUSED_FILES = 300
+_PATH_RELATIONS = Relation.CHANGES, Relation.IN_FOLDER, Relation.UNDER_FOLDER, Relation.PATH_WORD
+_IS_PATH_RELATION = np.isin(np.arange(len(DEPTH)), _PATH_RELATIONS)
 # How much each type of edge counts towards a place on the shortlist.
 _SHORTLIST_WEIGHT = np.array([0.5, 1, 0.3, 0.3, 0], np.float32)
 
@@ -107,7 +110,10 @@ def _nearest_changes(near: Neighbourhood) -> tuple[Ints, Floats, Floats]:
     changes = (relevance >= least).nonzero()[0][-MAX_CHANGES:]
 
     column = _places(near, changes)[near.link_change]
-    (kept,) = (column >= 0).nonzero()
+    # A bulk change or a move shows no knowledge of the paths that it touches.
+    is_mechanical = (near.file_count == 0) | (near.file_count > MAX_FOCUSED_FILES)
+    is_by_path = _IS_PATH_RELATION[near.query.list_relation][edge_list]
+    (kept,) = ((column >= 0) & ~(is_by_path & is_mechanical[near.link_change])).nonzero()
     edge_list = edge_list[kept]
     cell = _ROW_OF_RELATION[near.query.list_relation][edge_list] * len(changes) + column[kept]
     weights = coverage[edge_list], share[edge_list], coverage[edge_list] / (newer[kept] + 1)

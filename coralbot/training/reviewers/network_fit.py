@@ -26,7 +26,7 @@ ANY_REVIEWER_SHARE = 0.3
 # For the few weights that only a tenant's own history can fit.
 UNFITTED_LEARNING_RATE = 0.2
 MAX_GRADIENT_NORM = 1
-MAX_CALIBRATION_EXAMPLES = 4_000
+MAX_CALIBRATION_EXAMPLES = 1_500
 CALIBRATION_REGULARISATION = 20
 _MATRICES = ("change_hidden", "change_out", "change_skip", "first", "second", "second_from_rivals")
 _VECTORS = ("change_hidden_bias", "edge_weights", "direct", "first_bias", "second_bias", "last")
