@@ -47,8 +47,9 @@ def test_reformatting_two_thousand_files_makes_nobody_their_expert():
     bulk = chances([*expert, work(95, everything, "dev-3", author="dev-4")], mine)
     focused = chances([*expert, work(95, mine, "dev-3", author="dev-4")], mine)
     assert next(iter(bulk)) == "dev-2"
-    assert bulk["dev-3"] < focused["dev-3"] / 3
-    assert bulk["dev-4"] < focused["dev-4"] / 2
+    without = chances(expert, mine)
+    for person in ("dev-3", "dev-4"):
+        assert bulk[person] <= without[person] < focused[person]
 
 
 @pytest.mark.parametrize("by_tool", ["poetry.lock", "web/package-lock.json", "api/shop_pb2.py"])
