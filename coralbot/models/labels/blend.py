@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit, log_softmax
 
 from coralbot.models.labels.effort import effort_features
@@ -26,7 +27,7 @@ class PlainWeights:
     `facts` weighs the features of review effort, and `necessity` corrects their logit by the words.
     """
 
-    tags: Floats
+    tags: NDArray[np.float16 | np.float32]
     necessity: Floats
     facts: Floats
 
