@@ -1,10 +1,11 @@
+import random
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from coralbot.domain import LATEST_TIME, Person, Review, UserError
+from coralbot.domain import HOUR, LATEST_TIME, Person, Review, UserError
 from coralbot.exporters.bundle import write_bundle
 from coralbot.models.reviewers.network import EDGE_TYPES, default_network
 from coralbot.models.reviewers.ranker import Ranker, read_bundle
@@ -103,6 +104,20 @@ def test_a_change_on_which_the_bot_named_someone_is_an_example_that_says_whom(pa
     assert [each.reviewers for each in prompted] == [
         each.reviewers for each in past.examples(LATEST_TIME, 300)
     ]
+
+
+@pytest.mark.parametrize("is_named_at_random", [True, False])
+def test_tuning_discounts_prompted_reviews_only_if_they_say_little(is_named_at_random):
+    rng, people = random.Random(0), list(dict.fromkeys(one.author for one in HISTORY))
+    history, named = [], {}
+    for one in HISTORY:
+        person = rng.choice(people if is_named_at_random else list(one.reviewers))
+        reviews = (Review(person, one.created_at + HOUR),) if rng.random() < 0.5 else one.reviews
+        named[one.number] = {person.key: one.created_at}
+        history.append(replace(one, reviews=reviews).with_prompted(named[one.number]))
+    past = HistoryView(graph_of(history), Exposures({HISTORY[0].repo.key: named}))
+    (weight,) = ranker_fit.fit_ranker(past, LATEST_TIME).ranker.network.prompted_weight
+    assert weight < -0.5 if is_named_at_random else weight > -0.5
 
 
 def test_a_bundle_holds_the_ranker_and_a_broken_one_is_named(tmp_path):
