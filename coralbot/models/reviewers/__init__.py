@@ -1,1 +1,1 @@
-"""Ranking reviewers: evidence from the graph, Coral's score, the head, and reasons."""
+"""Ranking reviewers: evidence from the graph, the network that scores it, and reasons."""

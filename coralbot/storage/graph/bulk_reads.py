@@ -69,7 +69,7 @@ def newest_event(graph: Graph) -> Timestamp:
 
 
 class GraphNode(NamedTuple):
-    """An exported node. `repository` is the key of the one that a file, folder, branch or change is in to."""
+    """An exported node. `repository` is the key of the one that a file, folder, branch or change is in."""
 
     id: int
     kind: str

@@ -1,1 +1,1 @@
-"""Training the reviewer model: Coral and the head."""
+"""Training the reviewer model: the ranking network, and the paper's published model."""
