@@ -66,7 +66,11 @@ def with_item_people(change: Change, stored_item: Callable[[str], WorkItem | Non
             return link
         if item.is_blank:
             return replace(link, people=())
-        early = [each.user for each in item.participants if is_visible and each.at <= change.created_at]
+        if not is_visible:
+            # They may have been added while this repository was private.
+            hidden = {each.user.key for each in item.participants}
+            return replace(link, people=tuple(each for each in link.people if each.key not in hidden))
+        early = [each.user for each in item.participants if each.at <= change.created_at]
         return replace(link, people=tuple({each.key: each for each in (*link.people, *early)}.values()))
 
     return (

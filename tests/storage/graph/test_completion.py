@@ -75,6 +75,15 @@ def test_a_public_repository_gets_nobody_from_another_repositorys_issue(is_priva
     assert item_people(graph) == [expected]
 
 
+def test_a_repository_that_becomes_public_loses_the_people_of_another_repositorys_issue():
+    link = WorkItem("acme/plans#1")
+    private = change(1, repo=Repo("acme/api", is_private=True), work_items=(link,), updated_at=day(1))
+    graph = graph_of([private])
+    graph.put_work_items([issue((TWO, 0), key=link.key)])
+    graph.put_changes([replace(private, repo=Repo("acme/api", is_private=False), updated_at=day(2))])
+    assert item_people(graph) == [()]
+
+
 def test_the_operators_list_of_bots_covers_requests_and_the_people_of_issues():
     robot = Person("ci-triage")
     request = Request(robot, day(1), robot, day(2), robot)
