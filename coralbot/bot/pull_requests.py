@@ -169,7 +169,7 @@ class PullRequestHandler:
             self._state.move_repo(change.repo, key.tenant)
             self._repos_seen.add(key.repo)
         stored = self._graph.change(change.repo, change.number)
-        self._graph.put_changes([change.with_prompted(self._state.suggestions.listed_on(key))])
+        self._graph.put_changes([change.with_prompted(self._state.suggestions.named_on(key))])
         if now - self._diffs_dropped_at >= DAY:
             drop_old_diffs(self._graph)
             self._diffs_dropped_at = now

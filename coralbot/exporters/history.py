@@ -70,7 +70,9 @@ class _Records:
             files=change.files,
             renames=tuple(RenameRecord(old, new) for old, new in change.renames),
             reviews=tuple(
-                ReviewRecord(person(one.user), format_time(one.at), one.state, one.is_by_outsider)
+                ReviewRecord(
+                    person(one.user), format_time(one.at), one.state, one.is_by_outsider, one.is_prompted
+                )
                 for one in change.reviews
             ),
             comments=tuple(

@@ -63,6 +63,7 @@ _RARELY_MEANT = {
     "ref",
     "from_default_branch",
     "outsider",
+    "prompted",
     "assignees",
     "requests",
     "removed_at",

@@ -49,6 +49,7 @@ class ReviewRecord(Struct):
     at: str = ""
     state: str = ""
     outsider: bool = False
+    prompted: bool = False
 
 
 class CommentRecord(Struct):
@@ -188,6 +189,7 @@ def to_change(record: ChangeRecord) -> Change:
                 _event_time(review.at, "review", closed_at),
                 review.state.strip().lower(),
                 review.outsider,
+                review.prompted,
             )
             for review in record.reviews
             if review and (user := _person(review.user, host))

@@ -35,6 +35,7 @@ def test_an_export_under_any_rules_gives_back_the_stored_changes(tmp_path):
         ),
         change(5, work_items=(replace(issue, people=(stranger, AGENT)),)),
         change(6, work_items=(replace(issue, people=(stranger,)),)),
+        change(7, reviews=(Review(stranger, day(8), "approved", is_prompted=True),)),
     ]
     graph = graph_of(history)
     graph.use_account_rules(AccountRules(bots=("ci-*",), agents=(AGENT.login,)))

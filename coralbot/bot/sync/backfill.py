@@ -20,6 +20,7 @@ from coralbot.forges.protocol import Archive
 from coralbot.storage.data_folder import Tenant
 from coralbot.storage.queue.repositories import BackfillProgress, Backfills
 from coralbot.storage.state import BotState
+from coralbot.storage.state.schema import PullKey
 
 RETRY_SECONDS = (2, 8, 30)
 # Filling gaps may cost one request for this many pull requests, and a few however small the history is.
@@ -87,10 +88,13 @@ class Backfill:
             self._put(self.archive.filled(self.repo, wanted), {})
 
     def _put(self, changes: Sequence[Change], notes: Mapping[int, Sequence[Note]]) -> None:
-        login, noted = self.archive.own_login, [(each, notes.get(each.number, ())) for each in changes]
-        self.tenant.graph.put_changes(
-            [change_to_store(with_own_labels_marked(each, said, login), said) for each, said in noted]
-        )
+        self.tenant.graph.put_changes([self._to_store(each, notes.get(each.number, ())) for each in changes])
+
+    def _to_store(self, change: Change, notes: Sequence[Note]) -> Change:
+        """Mark the bot's own labels, and the reviews that it prompted."""
+        named_at = self.state.suggestions.named_on(PullKey.of(self.tenant.name, change))
+        marked = with_own_labels_marked(change, notes, self.archive.own_login)
+        return change_to_store(marked, notes).with_prompted(named_at)
 
     def catch_up(self, now: Timestamp) -> int:
         """Fetch what has changed since a finished import began, and return the number of changes."""

@@ -68,6 +68,11 @@ class SuggestionLog:
         rows = self._table.select(repo=pull.repo, number=pull.number, is_shadow=is_shadow)
         return {row["person"] for row in rows}
 
+    def named_on(self, pull: PullKey) -> dict[str, Timestamp]:
+        """Return the keys of everyone whom the posted comment ever named, with when it first did."""
+        rows = self._table.select(repo=pull.repo, number=pull.number, is_shadow=False)
+        return {row["person"]: row["at"] for row in rows}
+
     def listed_on(self, pull: PullKey) -> dict[str, Timestamp]:
         """Return the keys of the people in the posted comment, with when each was first suggested."""
         rows = self._table.select(repo=pull.repo, number=pull.number, is_listed=True, is_shadow=False)
