@@ -87,8 +87,9 @@ class Relation(IntEnum):
     PROMPTED = 20
 
 
+# What people did on a change, and then also how they were asked to.
 PERSON_RELATIONS = (Relation.CREATES, Relation.REVIEWS, Relation.COMMENTS_ON)
-REQUEST_RELATIONS = (Relation.REQUESTS, Relation.DECLINED_BY, Relation.PROMPTED)
+ALL_PERSON_RELATIONS = (*PERSON_RELATIONS, Relation.REQUESTS, Relation.DECLINED_BY, Relation.PROMPTED)
 
 TARGET_KIND = {
     Relation.CHANGES: NodeKind.FILE,

@@ -5,7 +5,7 @@ from sqlite_utils import Database
 
 from coralbot.domain import LATEST_TIME, Change, Person, Repo
 from coralbot.domain.accounts import IdentityLinks, primary_identity
-from coralbot.domain.relations import PERSON_RELATIONS, REQUEST_RELATIONS
+from coralbot.domain.relations import ALL_PERSON_RELATIONS
 from coralbot.storage.database import to_json
 from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of
 from coralbot.storage.graph.nodes import Nodes
@@ -40,8 +40,7 @@ def follow_links(db: Database, links: IdentityLinks) -> bool:
 
 def _changes_of(db: Database, people: set[int]) -> dict[int, Change]:
     incoming = IncomingEdges(db)
-    relations = (*PERSON_RELATIONS, *REQUEST_RELATIONS)
-    edge_lists = [edge_list_key(node, how) for node in people for how in relations]
+    edge_lists = [edge_list_key(node, how) for node in people for how in ALL_PERSON_RELATIONS]
     entries = (entry for each in edge_lists for entry in incoming.latest(each, LATEST_TIME, LATEST_TIME))
     return read_changes(db.conn, set(map(source_of, entries)))
 

@@ -20,8 +20,7 @@ from coralbot.domain.neighbourhood import (
     Query,
 )
 from coralbot.domain.relations import (
-    PERSON_RELATIONS,
-    REQUEST_RELATIONS,
+    ALL_PERSON_RELATIONS,
     TARGET_KIND,
     NodeKind,
     Relation,
@@ -89,7 +88,7 @@ def read_neighbourhood(graph: Graph, query: Query) -> Neighbourhood:
         order = (change * len(people) + person).argsort(kind="stable")
         change, relation, person, at = change[order], relation[order], person[order], at[order]
     age = _days(query.now - at)
-    by_relation = ((relation == how.value).nonzero()[0] for how in (*PERSON_RELATIONS, *REQUEST_RELATIONS))
+    by_relation = ((relation == how.value).nonzero()[0] for how in ALL_PERSON_RELATIONS)
     writes, reviews, comments, requests, declines, prompted = (
         PersonEvents(change[some], person[some], age[some]) for some in by_relation
     )

@@ -25,7 +25,8 @@ _REVERT_BODY = re.compile(
     r"^(?:This reverts merge request |Reverts )(?P<repo>[\w./-]*)[#!](?P<number>[0-9]{1,9})\b", re.MULTILINE
 )
 # "#12", "!12", "acme/api#12", or the address of a change on GitHub, GitLab or Gerrit.
-_CITATION = re.compile(r"(?:[#!]|/pull/|/-/merge_requests/|/\+/)([0-9]{1,9})\b")
+# Quoted release notes hold "&#39;" and "<a>#77</a>", which cite nothing here.
+_CITATION = re.compile(r"(?:#(?<![&>]#)|!|/pull/|/-/merge_requests/|/\+/)([0-9]{1,9})\b")
 _MENTION = re.compile(r"@(?<![\w`/]@)(\w(?:[\w.-]{0,253}\w)?)")
 
 
@@ -45,7 +46,7 @@ def _cited_numbers(change: Change) -> list[int]:
     for match in islice(_CITATION.finditer(text), MAX_CITED):
         before = text[max(match.start() - len(repo) - 1, 0) : match.start()].lower()
         is_own_repo = before.endswith(repo) and not re.match(r"[\w.-]", before.removesuffix(repo))
-        if (is_own_repo or not before[-1:].isalnum()) and f"{repo}#{match[1]}" not in issues:
+        if (is_own_repo or not before[-1:].isalnum()) and repo + match[0] not in issues:
             numbers.append(int(match[1]))
     return numbers
 

@@ -32,6 +32,8 @@ HISTORY = [
         ({"body": "not-acme/api#3 and https://github.com/megacme/api/pull/4"}, []),
         ({"body": "The colour #3fa, page#4 and #12345678901234567890"}, []),
         ({"body": "Closes #3, after !4", "work_items": (WorkItem("acme/api#3"),)}, [4]),
+        ({"body": "Closes #3, after !3", "work_items": (WorkItem("acme/api#3"),)}, [3]),
+        ({"body": "It&#3;s fixed in <a>#4</a>"}, []),
         ({"body": "A bot's #21, this #30, the later #40 and the unknown #99"}, []),
         ({"title": 'Revert "Add part 7"'}, [7]),
         ({"base_branch": "feature", "body": "#3"}, [22, 3]),
