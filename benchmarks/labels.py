@@ -135,7 +135,7 @@ def main(code_encoder: str | None) -> None:
         write_briefly_trained(bundle)
         figures.append(Figure("Bundle", bundle.stat().st_size / 1e6, "MB", at_most=60))
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            held = fresh.submit(megabytes_loaded, bundle, request_for(history[-1], [])).result()
+            held = fresh.submit(megabytes_loaded, bundle, request_for(history[-1])).result()
         figures.append(Figure("Memory of a loaded model", held, "MB", at_most=130))
         serve_label_bundle(tenant, bundle)
         eager, labeller = paper_model(requests_in(history)[:24], code_encoder), Labeller(tenant)
