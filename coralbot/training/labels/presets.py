@@ -53,7 +53,7 @@ PRESETS = {
         necessity_weight=0.5,
         top_layers=1,
         top_rate=5e-4,
-        # Neither prefix helped on validation: see the ablations in docs/labels.md.
+        # Neither prefix helped on validation: see the ablations in docs/benchmarks.md.
         has_knowledge=False,
         has_code=False,
     ),
