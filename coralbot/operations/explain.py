@@ -193,9 +193,8 @@ def _section_text(section: dict[str, Any]) -> str:
         for name, value in section.items()
         if value not in ([], {})
     }
-    return ", ".join(
-        f"{name}={str(value).lower() if isinstance(value, bool) else value}" for name, value in shown.items()
-    )
+    words = {"None": "unset", "True": "true", "False": "false"}
+    return ", ".join(f"{name}={words.get(str(value), value)}" for name, value in shown.items())
 
 
 def _candidate_text(each: CandidateRecord) -> str:

@@ -8,7 +8,7 @@ from coralbot.bot.tenants import TenantCache, kind_of
 from coralbot.config.operator import WatchingSettings
 from coralbot.domain import DAY, Change, Delivery, Event, ForgeKind, Intent, SubjectKind, Timestamp
 from coralbot.domain.sync import RecentUpdate, RepoListing, TenantOverview, TenantStatus
-from coralbot.domain.text import digest
+from coralbot.domain.text import digest, plural
 from coralbot.forges.errors import QuotaReserved
 from coralbot.forges.http import RESERVED_SHARE
 from coralbot.storage.graph.retention import next_work_items
@@ -165,7 +165,7 @@ class Sweep:
                     self.request(name, now)
         self._overviews |= {name: overviews[name] for name in active}
         new = overviews.keys() - known.keys()
-        return f"found {len(new):,} new tenants" if new else ""
+        return f"found {plural(len(new), 'new tenant')}" if new else ""
 
     def sweep_tenant(self, name: str, now: Timestamp) -> str:
         """Update a tenant's repositories, queue sweeps of those that are due, and purge what has expired."""

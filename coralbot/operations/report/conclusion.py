@@ -46,7 +46,7 @@ def _main_result(experiment: Experiment) -> str:
     if experiment.pull_requests_needed is None:
         return (
             f"Nothing can be concluded yet, and an estimate of the weeks needed takes {MIN_ENDED_WAITS} "
-            "reviewed pull requests, not all of them reviewed at once"
+            "reviewed pull requests, and some difference between their waits"
         )
     more = experiment.pull_requests_needed - experiment.treated - experiment.held_out
     needed, weeks = f"about {plural(more, 'more pull request')}", experiment.weeks_needed
