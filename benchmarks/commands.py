@@ -12,8 +12,7 @@ from benchmarks.figures import Figure, coralbot
 from benchmarks.inputs import MANY_FILES, Input, diff_of, on_each_input
 from benchmarks.serving import Stage, staged
 from coralbot.domain import Change, ForgeKind, Note
-from coralbot.domain.state import PostedReviewer
-from coralbot.domain.survey import Relevance
+from coralbot.domain.state import PostedReviewer, Relevance
 from coralbot.sandbox.state import Pull
 from coralbot.storage.state import BotState
 from coralbot.storage.state.schema import PullKey

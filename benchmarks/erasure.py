@@ -14,8 +14,8 @@ import click
 from benchmarks.figures import Figure, echo_figures, histories
 from benchmarks.inputs import histories_argument
 from coralbot.domain import Change
-from coralbot.operations.people import erasing, linking
-from coralbot.operations.people.directory import Directory, address_of, subject_of
+from coralbot.operations.people import erasing
+from coralbot.operations.people.directory import Directory, address_of, link_identities, redraw, subject_of
 from coralbot.operations.people.exporting import export_of
 from coralbot.storage.data_folder import DataFolder
 
@@ -61,9 +61,7 @@ def measure(changes: list[Change]) -> Iterator[Figure]:
         data = DataFolder(Path(folder))
         data.tenant("first").graph.put_changes(changes)
         erase(data, middling[:FEW])
-        yield timed(
-            f"Link {FEW}", lambda: (linking.link(data, middling[FEW : 2 * FEW]), linking.redraw(data))
-        )
+        yield timed(f"Link {FEW}", lambda: (link_identities(data, middling[FEW : 2 * FEW]), redraw(data)))
         yield from write(data, f"{FEW}-erased-{FEW}-linked", changes)
 
 

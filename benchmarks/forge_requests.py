@@ -20,8 +20,8 @@ from coralbot.bot.worker import Worker
 from coralbot.config import load_settings
 from coralbot.domain import DAY, ForgeKind
 from coralbot.forges.hosts import connect
+from coralbot.sandbox.demo import sandbox_for
 from coralbot.sandbox.forge import Sandbox
-from coralbot.sandbox.forges import sandbox_for
 from coralbot.sandbox.state import Pull, Repo
 from coralbot.storage.data_folder import DataFolder
 

@@ -14,7 +14,7 @@ from benchmarks.figures import Figure
 from benchmarks.inputs import FEW_FILES, MANY_FILES, Input, diff_of, generated_patch, on_each_input
 from benchmarks.ranking import NAMES, arrivals
 from coralbot.domain import Change
-from coralbot.domain.balance import MAX_TURNS
+from coralbot.domain.choice import MAX_TURNS
 from coralbot.models.labels.labeller import Labeller
 from coralbot.models.reviewers.recommender import Recommender
 from coralbot.storage.data_folder import LOCAL_TENANT, DataFolder

@@ -26,8 +26,8 @@ from coralbot.bot.worker import DataFolder, Worker
 from coralbot.config import ENV_PREFIX, load_settings
 from coralbot.domain import ForgeKind
 from coralbot.forges.hosts import connect
+from coralbot.sandbox.demo import sandbox_for
 from coralbot.sandbox.forge import Sandbox
-from coralbot.sandbox.forges import sandbox_for
 from coralbot.sandbox.state import Pull
 from coralbot.webhooks.app import create_app
 

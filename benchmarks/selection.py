@@ -17,7 +17,7 @@ from tabulate import tabulate
 
 from benchmarks.figures import histories
 from coralbot.domain import DAY, Change
-from coralbot.domain.balance import DEFAULT_STRENGTH
+from coralbot.domain.choice import DEFAULT_STRENGTH
 from coralbot.domain.ranking import Ranking
 from coralbot.evaluation.metrics import NAMED, RANKED, Prediction, balanced, hits
 from coralbot.evaluation.splits import split_history

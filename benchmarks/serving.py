@@ -16,14 +16,13 @@ from benchmarks.inputs import Input, generated_patch
 from coralbot import processes
 from coralbot.config import ENV_PREFIX
 from coralbot.domain import ForgeKind
+from coralbot.sandbox.demo import sandbox_for
 from coralbot.sandbox.forge import Sandbox
-from coralbot.sandbox.forges import sandbox_for
 from coralbot.sandbox.github.sandbox import GitHubSandbox
-from coralbot.sandbox.happenings import Webhook
-from coralbot.sandbox.loopback import LOOPBACK, free_port
-from coralbot.sandbox.state import Pull
+from coralbot.sandbox.state import Pull, Webhook
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.queue import Queue
+from coralbot.webhooks.threaded import LOOPBACK, free_port
 
 PATIENCE_SECONDS = 120
 SETTINGS = {

@@ -18,9 +18,8 @@ from benchmarks.serving import Bot, environment_for, unlimited_sandbox
 from coralbot.domain import ForgeKind, Repo
 from coralbot.sandbox.demo import FORGE_NAMES
 from coralbot.sandbox.forge import Sandbox
-from coralbot.sandbox.happenings import Webhook
 from coralbot.sandbox.sample import generate_history
-from coralbot.sandbox.state import Pull
+from coralbot.sandbox.state import Pull, Webhook
 
 TENANTS, PULLS = 20, 300
 PAST = 60

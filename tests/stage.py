@@ -17,12 +17,12 @@ from coralbot.domain import ForgeKind
 from coralbot.domain.labels import Effort, Forecast
 from coralbot.forges.hosts import connect
 from coralbot.models.labels.labeller import Labeller
-from coralbot.sandbox.forges import sandbox_for
-from coralbot.sandbox.loopback import LoopbackServer
+from coralbot.sandbox.demo import sandbox_for
 from coralbot.sandbox.sample import REPO, generate_history
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.queue import Queue
 from coralbot.webhooks.app import create_app
+from coralbot.webhooks.threaded import ThreadedServer
 
 PEOPLE = [f"dev-{number}" for number in range(1, 25)]
 AUTH_FILES = ["src/auth/token.py", "src/auth/session.py"]
@@ -60,7 +60,7 @@ class Stage:
 
     def start_in_process(self, stack):
         self.settings = load_settings()
-        web = stack.enter_context(LoopbackServer(create_app(self.settings, self.data)))
+        web = stack.enter_context(ThreadedServer(create_app(self.settings, self.data)))
         self.webhook_url = f"{web.url}/webhooks/{self.forge.kind}"
         self.worker = self.new_worker(self.data)
         # The first sweep finds the repository, whose history is empty. Only `sweep` starts another.

@@ -18,11 +18,11 @@ from flask import request
 from coralbot.bot.pool import MAX_EVENTS_PER_TENANT
 from coralbot.cli import main
 from coralbot.domain import ForgeKind
-from coralbot.sandbox.loopback import free_port
 from coralbot.storage.damage import damage_in
 from coralbot.storage.maintenance import database_files
 from coralbot.storage.queue.jobs import JobCounts
 from coralbot.webhooks.app import MAX_BODY_BYTES
+from coralbot.webhooks.threaded import free_port
 from tests.stage import eventually, only_on
 
 

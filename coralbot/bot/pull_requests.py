@@ -15,7 +15,7 @@ from coralbot.bot.commands.running import (
     wake_waiting_pulls,
 )
 from coralbot.bot.context import PullContext
-from coralbot.bot.follow_up.steps import FollowUps, may_need_follow_up, plan_clock
+from coralbot.bot.follow_up import FollowUps, may_need_follow_up, plan_clock
 from coralbot.bot.forge_cache import ForgeCache
 from coralbot.bot.label_events import LabelEvents
 from coralbot.bot.labels import LabelPlanner

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from coralbot.bot.context import PullContext
-from coralbot.bot.messages.survey import question_marker
+from coralbot.bot.messages.replies import question_marker
 from coralbot.bot.writer import Plan
 from coralbot.domain import DAY, Person, Timestamp
-from coralbot.domain.survey import QUESTION_INTERVAL_SECONDS, Consent
+from coralbot.domain.state import QUESTION_INTERVAL_SECONDS, Consent
 from coralbot.storage.state import BotState
 from coralbot.storage.state.schema import PullKey
 

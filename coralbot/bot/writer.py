@@ -13,7 +13,6 @@ from msgspec import structs
 
 from coralbot.bot.context import PullContext
 from coralbot.bot.messages import replies
-from coralbot.bot.messages import survey as survey_messages
 from coralbot.bot.messages.comment import IN_DEPTH_DESCRIPTION
 from coralbot.domain import ForgeKind, Note, Person, SkipReason
 from coralbot.domain.labels import Term
@@ -283,9 +282,9 @@ class PullWriter:
             self._count("guest_reactions" if is_for_guest else "writes")
 
     def _ask_survey_question(self, people: Sequence[Person]) -> None:
-        keys, markers = [each.key for each in people], map(survey_messages.question_marker, people)
+        keys, markers = [each.key for each in people], map(replies.question_marker, people)
         self._state.survey.put_questions(self.key, keys, self.context.now)
-        self._post_reply(Reply("".join(markers), survey_messages.question(people)), is_for_guest=False)
+        self._post_reply(Reply("".join(markers), replies.survey_question(people)), is_for_guest=False)
         self._state.survey.confirm_questions(self.key, keys)
         self.decision.actions.append(f"put the survey's question to {len(people)} of those named")
 

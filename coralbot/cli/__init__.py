@@ -55,7 +55,7 @@ SECTIONS = {
         "glossary": ("glossary:glossary", "Gather definitions for the label model."),
     },
     MAINTAINER_TOOLS: {
-        "fit-defaults": ("fit_defaults:fit_defaults", "Refit the weights that coralbot ships."),
+        "fit-defaults": ("train:fit_defaults", "Refit the weights that coralbot ships."),
     },
 }
 

@@ -18,7 +18,7 @@ from coralbot.cli.options import (
     tenant_option,
 )
 from coralbot.domain import Change, UserError
-from coralbot.domain.balance import DEFAULT_STRENGTH
+from coralbot.domain.choice import DEFAULT_STRENGTH
 from coralbot.evaluation.metrics import MIN_SAMPLE, Prediction, balanced, to_json_line
 from coralbot.evaluation.replay import CALIBRATED, DESCRIPTIONS, Rankers, check_names
 from coralbot.evaluation.results import measure

@@ -7,8 +7,7 @@ import click
 
 from coralbot.cli.options import SOURCE, check_folder, echo_json, echo_progress, finite, json_option
 from coralbot.domain import UserError
-from coralbot.exporters.glossary import append_terms
-from coralbot.importers.glossary import Found, Wikipedia, read_glossary
+from coralbot.importers.glossary import Found, Wikipedia, append_terms, read_glossary
 from coralbot.importers.stack_exchange import credit, read_tag_wikis
 
 out_option = click.option(

@@ -11,14 +11,16 @@ from coralbot.cli.options import data_option, echo_json, echo_progress, json_opt
 from coralbot.config import load_local_settings
 from coralbot.domain import UserError
 from coralbot.domain.accounts import Group
-from coralbot.operations.people import linking
 from coralbot.operations.people.directory import (
     Directory,
     UnknownPerson,
     address_of,
     identity_lines,
     label_of,
+    link_identities,
+    redraw,
     subject_of,
+    unlink_identity,
 )
 from coralbot.operations.people.erasing import (
     ErasurePlan,
@@ -128,7 +130,7 @@ def link(logins: tuple[str, ...], data: Path, as_json: bool) -> None:
     """Join one person's accounts, logins and git addresses."""
 
     folder = _writable_folder(data)
-    _apply_links_and_report("linked", linking.link(folder, logins), folder, as_json)
+    _apply_links_and_report("linked", link_identities(folder, logins), folder, as_json)
 
 
 @people.command(epilog="\b\nExample:\n  coralbot people unlink dev-1@example.com")
@@ -139,7 +141,7 @@ def unlink(login: str, data: Path, as_json: bool) -> None:
     """Take one identity out of its link. It gets its own history back."""
 
     folder = _writable_folder(data)
-    _apply_links_and_report("unlinked", linking.unlink(folder, login), folder, as_json)
+    _apply_links_and_report("unlinked", unlink_identity(folder, login), folder, as_json)
 
 
 @people.command("list", epilog="\b\nExample:\n  coralbot people list")
@@ -211,7 +213,7 @@ def _erase_and_report(folder: DataFolder, scheduler: TrainingScheduler, as_json:
 
 def _apply_links_and_report(verb: str, group: Group, folder: DataFolder, as_json: bool) -> None:
 
-    tenants = linking.redraw(folder)
+    tenants = redraw(folder)
     if as_json:
         echo_json({verb: [address_of(person) for person in group], "tenants": tenants})
         return

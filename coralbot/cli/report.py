@@ -18,10 +18,9 @@ from coralbot.cli.options import (
 from coralbot.domain import DAY, Timestamp, UserError
 from coralbot.importers.times import parse_time
 from coralbot.operations.report import outcome_report
-from coralbot.operations.report.conclusion import conclusion
 from coralbot.operations.report.history import Period
 from coralbot.operations.report.outcomes import read_outcomes, recent_weeks
-from coralbot.operations.report.text import report_text
+from coralbot.operations.report.text import conclusion, report_text
 from coralbot.storage.data_folder import DataFolder, Tenant
 from coralbot.storage.files import atomic_write
 from coralbot.storage.state import BotState

@@ -10,10 +10,9 @@ from coralbot.cli.group import help_pages
 from coralbot.cli.options import FILE, echo_json, echo_progress, json_option
 from coralbot.config import SETTINGS_FILE, LocalSettings, load_local_settings, load_settings
 from coralbot.config.errors import format_problems
-from coralbot.config.layers import by_dotted_name, matching_patterns
 from coralbot.config.reference import generated_docs, operator_schema, reference_text, repository_schema
 from coralbot.config.repo_file import SETTINGS_PATHS, InvalidRepoSettings, overruled, with_repo_file
-from coralbot.config.settings import ResolvedSettings
+from coralbot.config.settings import ResolvedSettings, by_dotted_name, matching_patterns
 from coralbot.domain import ForgeKind, UserError
 
 

@@ -9,9 +9,8 @@ from tabulate import tabulate
 
 from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import UserError
-from coralbot.domain.survey import Question
-from coralbot.exporters.survey import write_answers
-from coralbot.operations.survey_report import MIN_GROUP_SIZE, SurveyRow, survey_report
+from coralbot.domain.state import Question
+from coralbot.operations.survey_report import MIN_GROUP_SIZE, SurveyRow, survey_report, write_answers
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.files import atomic_write
 from coralbot.storage.graph.people import TeamSize, team_sizes

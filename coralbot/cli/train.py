@@ -1,4 +1,4 @@
-"""`coralbot train`."""
+"""The `train` and `fit-defaults` commands."""
 
 import time
 from dataclasses import replace
@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.candidates import echo_outcome, force_option, gate_for, model_option
 from coralbot.cli.label_options import LabelOptions, public_option, training_options
+from coralbot.cli.models import echo_outcome, force_option, gate_for, model_option
 from coralbot.cli.options import (
     FILE,
     OUTPUT,
+    SOURCE,
     check_replaceable,
     data_option,
     echo_json,
     echo_progress,
+    finite,
     is_given,
     json_option,
     tenant_option,
@@ -171,3 +173,37 @@ def _train_labels_on(
             train_label_model(kind, training_data, training_inputs, choices.preset, out, echo_progress)
             is not None
         )
+
+
+@click.command(
+    "fit-defaults",
+    epilog="\b\nExample:\n  coralbot fit-defaults one.jsonl two.jsonl --out default_weights.json",
+)
+@click.argument("histories", nargs=-1, required=True, type=SOURCE)
+@click.option("--out", required=True, type=OUTPUT, help="The file of weights to write.")
+@click.option(
+    "--share",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.8,
+    show_default=True,
+    callback=finite,
+    help="The older share of each history's reviewed changes to learn from.",
+)
+def fit_defaults(histories: tuple[Path, ...], out: Path, share: float) -> None:
+    """Refit the weights that coralbot ships."""
+    from coralbot.exporters.bundle import is_default_weights, write_default_weights
+    from coralbot.importers.sources import read_changes
+    from coralbot.training import require_torch
+
+    check_replaceable(out, is_default_weights, "file of weights")
+    require_torch("Fitting")
+    from coralbot.training.reviewers.default_weights import examples_from, fit_default_weights
+
+    examples = []
+    for path in histories:
+        echo_progress(f"Gathering evidence from {path}")
+        examples.append(examples_from(read_changes(path), share))
+    echo_progress(f"Fitting the network on {sum(map(len, examples)):,} examples")
+    names = [path.name.partition(".")[0] for path in histories]
+    write_default_weights(fit_default_weights(examples), examples[0][0].feature_names, names, out)
+    click.echo(f"Wrote {out}.")

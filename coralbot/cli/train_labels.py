@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from coralbot.cli.candidates import echo_outcome, force_option, gate_for, model_as_json
 from coralbot.cli.label_options import LabelOptions, public_option, training_options
+from coralbot.cli.models import echo_outcome, force_option, gate_for, model_as_json
 from coralbot.cli.options import SOURCE, data_option, echo_json, echo_progress, json_option, tenant_option
 from coralbot.domain import Change, UserError
 

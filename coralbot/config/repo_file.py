@@ -6,9 +6,15 @@ from pydantic import ValidationError
 
 from coralbot.config.document import Document, SettingsProblem
 from coralbot.config.errors import problems_in, section_names
-from coralbot.config.layers import by_dotted_name, merged
 from coralbot.config.reviewers import Mode
-from coralbot.config.settings import SHARED_BY_REPOSITORIES, RepoSettings, ResolvedSettings, Settings
+from coralbot.config.settings import (
+    SHARED_BY_REPOSITORIES,
+    RepoSettings,
+    ResolvedSettings,
+    Settings,
+    by_dotted_name,
+    merged,
+)
 from coralbot.domain import ForgeKind
 
 BUILT_IN = "the built-in defaults"

@@ -1,17 +1,17 @@
-"""The settings for the mode, ignored pull requests, reviewers and commands."""
+"""The settings for the mode, ignored pull requests, reviewers, follow-ups and commands."""
 
 import re
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import Annotated
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
 from coralbot.config.field_types import Login, Member, Name, PathPattern
 from coralbot.config.globs import covers
-from coralbot.domain import Change
+from coralbot.domain import DAY, HOUR, Change
 from coralbot.domain.accounts import RepoRules, name_matches
-from coralbot.domain.balance import DEFAULT_STRENGTH
-from coralbot.domain.choice import DEFAULT_MIN_PROBABILITY, Strategy
+from coralbot.domain.choice import DEFAULT_MIN_PROBABILITY, DEFAULT_STRENGTH, Strategy
 from coralbot.domain.text import digest
 from coralbot.domain.words import CJK_LETTERS
 
@@ -19,6 +19,11 @@ MAX_REVIEWERS = 10
 # Each wildcard adds to the cost of matching every path of every pull request.
 MAX_WILDCARDS = 500
 _WORD_CHARACTER = rf"[^\W{CJK_LETTERS}]"
+
+
+OFF = "off"
+MAX_DURATION_DAYS = 365
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": HOUR, "d": DAY}
 
 
 class Mode(StrEnum):
@@ -149,3 +154,30 @@ class ExperimentSettings(BaseModel, extra="forbid", frozen=True):
         """Whether a stable hash of the repository and number falls within the share."""
         hashed = digest("holdout", change.repo.key, change.number)
         return int(hashed, 16) < self.holdout * (1 << 4 * len(hashed))
+
+
+def seconds_in(duration: str) -> int | None:
+    """Return the length of a valid duration, or None if it is off."""
+    return None if duration == OFF else int(duration[:-1]) * _UNIT_SECONDS[duration[-1]]
+
+
+def _duration(value: object) -> str:
+    text = str(value).strip().lower()
+    if not re.fullmatch(rf"{OFF}|[1-9][0-9]{{0,8}}[smhd]", text):
+        raise ValueError("it must be a duration such as 30s, 15m, 4h or 2d, or off")
+    if (seconds_in(text) or 0) > MAX_DURATION_DAYS * DAY:
+        raise ValueError(f"it must be at most {MAX_DURATION_DAYS}d")
+    return text
+
+
+Duration = Annotated[str, BeforeValidator(_duration)]
+
+
+class FollowUpSettings(BaseModel, extra="forbid", frozen=True):
+    remind_after: Duration | None = None
+    """How long a review may wait before one reminder: `30s`, `15m`, `4h`, `2d` or `off`. If unset, it is
+    `1d` in `request` mode, and otherwise off."""
+    add_after: Duration | None = None
+    """How long before one more person is requested. If unset, `3d` in `request` mode, and otherwise off."""
+    skip_weekends: bool = True
+    """Whether Saturdays and Sundays, in UTC, do not count towards those waits."""

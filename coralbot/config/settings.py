@@ -1,8 +1,8 @@
-"""The whole of the settings, and loading them from coralbot.yaml and CORALBOT_* variables."""
+"""The whole of the settings, and loading them in layers from coralbot.yaml and CORALBOT_* variables."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -13,26 +13,55 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from coralbot.config.document import Document, SettingsProblem, is_empty
 from coralbot.config.errors import ENV_PREFIX, format_problems, problems_in, section_names, unknown_name
-from coralbot.config.follow_up import OFF, FollowUpSettings, seconds_in
 from coralbot.config.forges import GitHubSettings, GitLabSettings
 from coralbot.config.labels import LabelSettings
-from coralbot.config.layers import by_dotted_name, matching_patterns, merged
 from coralbot.config.operator import AccountSettings, OperationsSettings, SurveySettings, WatchingSettings
 from coralbot.config.reviewers import (
+    OFF,
     CommandSettings,
     ExperimentSettings,
+    FollowUpSettings,
     IgnoreSettings,
     Mode,
     ReviewerSettings,
+    seconds_in,
 )
 from coralbot.config.training import TrainingSettings
 from coralbot.domain import UserError
-from coralbot.domain.accounts import RepoRules
+from coralbot.domain.accounts import RepoRules, name_matches
 
 SETTINGS_FILE = Path("coralbot.yaml")
 # These shape the models that a tenant's repositories share.
 SHARED_BY_REPOSITORIES = (("labels", "workflow_labels"), ("labels", "topic_labels"))
 _REPOSITORY_PATTERN = re.compile(r"\*[\w.+*-]*|[\w.+*-]+(/[\w.+*-]+)+")
+
+
+def merged(below: Any, above: Any) -> Any:
+    """Merge mappings key by key. Anything else, a list included, replaces what was there."""
+    if isinstance(below, dict) and isinstance(above, dict):
+        return below | {name: merged(below.get(name), value) for name, value in above.items()}
+    return above
+
+
+def by_dotted_name(values: dict[str, Any]) -> dict[str, Any]:
+    """Flatten sections of settings, so that each value has a name such as `reviewers.count`."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        is_section = isinstance(value, dict)
+        flat |= {f"{name}.{inner}": each for inner, each in value.items()} if is_section else {name: value}
+    return flat
+
+
+def matching_patterns(repo_name: str, patterns: Iterable[str]) -> list[str]:
+    """Return the patterns that match, in the order in which they apply.
+
+    That is the file's order, except that `acme/*` comes before any pattern that it includes.
+    """
+    ordered: list[str] = []
+    for pattern in (each for each in patterns if name_matches(repo_name, each)):
+        narrower = (index for index, earlier in enumerate(ordered) if name_matches(earlier, pattern))
+        ordered.insert(next(narrower, len(ordered)), pattern)
+    return ordered
 
 
 class RepoSettings(BaseModel, extra="forbid", frozen=True):

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator
 from coralbot.config import load_settings
 from coralbot.config.forges import GitLabAccess
 from coralbot.doctor import local
+from coralbot.doctor.advice import check_robots, check_tags
 from coralbot.doctor.checks import Check, Finding
-from coralbot.doctor.robots import check_robots
-from coralbot.doctor.tags import check_tags
 from coralbot.domain import UserError
 from coralbot.storage.data_folder import DataFolder
 

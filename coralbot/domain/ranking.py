@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from coralbot.domain.balance import DEFAULT_STRENGTH, Workload
-from coralbot.domain.choice import Area, AreaKind, Choice, Chooser
+from coralbot.domain.choice import DEFAULT_STRENGTH, Area, AreaKind, Choice, Chooser, Workload
 from coralbot.domain.values import Change, Person, Suggestion
 
 STACK_REASON = "reviews the pull request that this one builds on"

@@ -1,16 +1,24 @@
-"""What the bot remembers of people and pull requests. Most is stored as JSON, under the names given here.
+"""What the bot remembers of people, pull requests and the survey. Most is stored as JSON, under these names.
 
 Every record that concerns a person holds their `Person.key`.
 """
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import PurePosixPath
 from typing import Any
 
 from msgspec import Struct
 
 from coralbot.domain.labels import Forecast
-from coralbot.domain.values import Timestamp
+from coralbot.domain.relations import is_generated
+from coralbot.domain.values import DAY, Timestamp
+
+QUESTION_INTERVAL_SECONDS = 7 * DAY
+DEMOTION_SECONDS = 180 * DAY
+MAX_FOLDERS = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,3 +192,62 @@ class Decision:
     actions: list[str] = field(default_factory=list)
     comment: str | None = None
     failure: str | None = None
+
+
+class Relevance(StrEnum):
+    """An answer: the change is not relevant, worth knowing about, or one to review."""
+
+    NONE = "A"
+    INFORM = "B"
+    REVIEW = "C"
+
+
+class StockReason(StrEnum):
+    """A predefined reason for an answer."""
+
+    MOVED_ON = "moved on"
+    NEVER_REVIEWS = "never reviews"
+    NEEDS_NO_REVIEWER = "needs no reviewer"
+
+
+@dataclass(frozen=True, slots=True)
+class Consent:
+    """A person's consent to the survey, with the wording that they agreed to."""
+
+    wording: str
+    at: Timestamp
+    last_asked_at: Timestamp | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """One person, asked about one pull request. `reason` is in their own words."""
+
+    repo: str
+    number: int
+    person: str
+    asked_at: Timestamp
+    answered_at: Timestamp | None = None
+    relevance: Relevance | None = None
+    stock_reason: StockReason | None = None
+    reason: str = ""
+
+
+def area_of(files: Sequence[str]) -> list[str]:
+    """The folders that hold the files."""
+    folders = Counter(str(PurePosixPath(path).parent) for path in _handwritten(files))
+    return sorted(folder for folder, _ in folders.most_common(MAX_FOLDERS))
+
+
+def lies_in(files: Sequence[str], area: set[str]) -> bool:
+    """Return whether at least half of the files are in the area.
+
+    The root and a top folder such as `src` do not cover the folders below them.
+    """
+    parents = [[str(folder) for folder in PurePosixPath(path).parents] for path in _handwritten(files)]
+    inside = [folders for folders in parents if not area.isdisjoint(folders[:1] + folders[1:-2])]
+    return 2 * len(inside) >= len(parents) > 0
+
+
+def _handwritten(files: Sequence[str]) -> Sequence[str]:
+    return [path for path in files if not is_generated(path)] or files

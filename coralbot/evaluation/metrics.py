@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coralbot.domain import DAY, HOUR, Change, Suggestion, Timestamp
-from coralbot.domain.balance import DEFAULT_STRENGTH, MAX_TURNS, TURN_PERIOD_SECONDS
+from coralbot.domain.choice import DEFAULT_STRENGTH, MAX_TURNS, TURN_PERIOD_SECONDS
 from coralbot.domain.ranking import Ranking
 
 RANKED = 10

@@ -1,8 +1,12 @@
-"""Glossary files, and definitions of tags from Wikipedia. See docs/file-formats.md."""
+"""Reading and extending glossary files, and definitions of tags from Wikipedia. See docs/file-formats.md."""
 
+import gzip
+import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
 import msgspec
@@ -118,3 +122,21 @@ def _titles(tag: str) -> list[str]:
     # No title can hold a "#": the page for C# is "C Sharp".
     name = (tag[:1].upper() + tag[1:]).replace("-", " ").replace("#", " Sharp")
     return [*(name + qualifier for qualifier in QUALIFIERS), name]
+
+
+def append_terms(path: Path, records: Sequence[TermRecord]) -> None:
+    """Add terms after the file's own lines. The file is replaced in one step, so it is never half written."""
+    if not records:
+        return
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    path = path.resolve()
+    with TemporaryDirectory(dir=path.parent, prefix=".glossary-") as folder:
+        draft = Path(folder, path.name)
+        with opener(draft, "wb") as new:
+            if path.exists():
+                shutil.copymode(path, draft)
+                with opener(path, "rb") as old:
+                    lines = old.read()
+                new.write(lines if lines[-1:] in (b"", b"\n") else lines + b"\n")
+            new.write(msgspec.json.Encoder().encode_lines(records))
+        draft.replace(path)

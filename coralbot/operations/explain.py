@@ -14,7 +14,7 @@ from coralbot.domain.text import display_time
 from coralbot.storage.queue import Queue, ReceivedDelivery
 from coralbot.storage.queue.jobs import Job
 from coralbot.storage.state import BotState
-from coralbot.storage.state.experiment import Assignment
+from coralbot.storage.state.suggestions import Assignment
 
 _GITLAB_PATH = re.compile(r"/(.+?)(?:/-)?/merge_requests/(\d{1,10})(?:[/.].*)?", re.IGNORECASE)
 _GITHUB_PATH = re.compile(r"/([^/]+/[^/]+)/pull/(\d{1,10})(?:[/.].*)?", re.IGNORECASE)

@@ -1,9 +1,15 @@
-"""The survey's tables, with small groups hidden so that no sum gives them away."""
+"""The survey's results: tables that hide small groups so that no sum gives them away, and a CSV file."""
 
+import csv
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TextIO
 
-from coralbot.domain.survey import Question, Relevance, StockReason
+from coralbot.domain.state import Question, Relevance, StockReason
+from coralbot.domain.text import format_time
+from coralbot.storage.graph.people import TeamSize
+from coralbot.storage.state.survey import SurveyStore
 
 MIN_GROUP_SIZE = 5
 
@@ -16,6 +22,15 @@ OTHER_REASON = "another reason, or none"
 SIZES = ("small (under 25 developers)", "medium (25 to 100)", "large (over 100)")
 
 _Groups = tuple[list[Question], ...]
+
+
+COLUMNS = (
+    *("person", "repository", "number", "developers", "asked_at", "answered_at"),
+    *("answer", "stock_reason", "reason", "consented_at", "consent"),
+)
+
+# In some locales a spreadsheet splits at semicolons, and then takes no notice of these quotes.
+_FORMULA_START = re.compile(r'(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])')
 
 
 @dataclass(frozen=True)
@@ -110,3 +125,24 @@ def _leaks(hidden: Iterable[_Groups]) -> bool:
 def _is_small(group: Iterable[Question]) -> bool:
     """Return whether a group has too few people to show. One person may give many answers."""
     return 0 < len({each.person for each in group}) < MIN_GROUP_SIZE
+
+
+def write_answers(
+    questions: Iterable[Question], survey: SurveyStore, repos: Mapping[str, TeamSize], out: TextIO
+) -> None:
+    writer = csv.writer(out, quoting=csv.QUOTE_ALL)
+    writer.writerow(COLUMNS)
+    for each in questions:
+        # They may have withdrawn a moment ago.
+        if consent := survey.consent(each.person):
+            name, developers = repos.get(each.repo, (each.repo, None))
+            cells = (
+                *(each.person, name, each.number, developers),
+                *(format_time(each.asked_at), format_time(each.answered_at)),
+                *(each.relevance, each.stock_reason, each.reason, format_time(consent.at), consent.wording),
+            )
+            writer.writerow(map(_as_text, cells))
+
+
+def _as_text(cell: object) -> str:
+    return "" if cell is None else _FORMULA_START.sub(r"\1'", " ".join(str(cell).split()))

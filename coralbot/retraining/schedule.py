@@ -18,8 +18,7 @@ from coralbot.storage import StorageError
 from coralbot.storage.data_folder import DataFolder, Tenant
 from coralbot.storage.files import try_lock
 from coralbot.storage.graph.public_history import repos_with_changes
-from coralbot.storage.model_registry import ModelKind
-from coralbot.storage.training_runs import TrainingRun
+from coralbot.storage.model_registry import ModelKind, TrainingRun
 
 log = logging.getLogger(__name__)
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import assert_never
 
 from coralbot import processes
 from coralbot.config import ENV_PREFIX
@@ -18,13 +19,12 @@ from coralbot.domain import Change, ForgeKind, UserError
 from coralbot.domain.labels import Term
 from coralbot.sandbox.demo_history import DemoHistory, hold_back_newest
 from coralbot.sandbox.forge import Sandbox
-from coralbot.sandbox.forges import sandbox_for
-from coralbot.sandbox.loopback import LOOPBACK, free_port
 from coralbot.sandbox.playback import UNKNOWN
 from coralbot.sandbox.state import Pull, Repo
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue import Queue
+from coralbot.webhooks.threaded import LOOPBACK, free_port
 
 FORGE_NAMES = {ForgeKind.GITHUB: "GitHub", ForgeKind.GITLAB: "GitLab"}
 # The models are trained already, and the end of a backfill would start on them again.
@@ -38,6 +38,20 @@ MAX_LABEL_EXAMPLES = 1_000
 _PATCH = re.compile(r"^\+\+\+ b/([^\t\n]+).*\n(@@.*(?:\n[-+ @\\].*)*)", re.MULTILINE)
 
 Progress = Callable[[str], None]
+
+
+def sandbox_for(kind: ForgeKind) -> Sandbox:
+    match kind:
+        case ForgeKind.GITHUB:
+            from coralbot.sandbox.github.sandbox import GitHubSandbox
+
+            return GitHubSandbox()
+        case ForgeKind.GITLAB:
+            from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
+
+            return GitLabSandbox()
+        case _:
+            assert_never(kind)
 
 
 @dataclass(frozen=True)

@@ -21,13 +21,13 @@ from coralbot.sandbox.demo import (
     LabelTraining,
     Progress,
     environment_with,
+    sandbox_for,
     serving,
     train_models,
     wait_for,
 )
 from coralbot.sandbox.demo_history import cut_at
 from coralbot.sandbox.forge import Sandbox
-from coralbot.sandbox.forges import sandbox_for
 from coralbot.sandbox.playback import play
 from coralbot.sandbox.state import Pull
 from coralbot.storage.data_folder import DataFolder

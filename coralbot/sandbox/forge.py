@@ -11,13 +11,13 @@ from flask.typing import ResponseReturnValue
 
 from coralbot.domain import ForgeKind, Timestamp
 from coralbot.domain.sync import TenantStatus
-from coralbot.sandbox.happenings import Action, Happening, Webhook
-from coralbot.sandbox.loopback import LoopbackServer
 from coralbot.sandbox.state import (
     DEFAULT_BRANCH,
     TO_DRAFT,
     TO_READY,
+    Action,
     Comment,
+    Happening,
     Issue,
     IssueEvent,
     Label,
@@ -28,10 +28,12 @@ from coralbot.sandbox.state import (
     ReviewRequest,
     State,
     User,
+    Webhook,
 )
+from coralbot.webhooks.threaded import ThreadedServer
 
 
-class Sandbox(LoopbackServer, ABC):
+class Sandbox(ThreadedServer, ABC):
     """A local forge, used in a `with` block. Each forge's subclass adds its API and its webhooks.
 
     Each request takes `latency` seconds. Requests wait side by side, and use the state one at a time.

@@ -13,14 +13,20 @@ from secrets import token_hex
 from sqlite_utils import Database
 
 from coralbot.domain import DAY, Timestamp, UserError
-from coralbot.domain.tenant_names import TenantNames
+from coralbot.domain.sync import TenantNames
 from coralbot.storage.damage import file_id, quarantine_if_damaged
 from coralbot.storage.database import Mode, is_damage, open_database
 from coralbot.storage.graph import Graph
 from coralbot.storage.graph import schema as graph_schema
-from coralbot.storage.model_registry import Model, ModelKind, ModelRegistry, ModelState, migrations
+from coralbot.storage.model_registry import (
+    Model,
+    ModelKind,
+    ModelRegistry,
+    ModelState,
+    TrainingRuns,
+    migrations,
+)
 from coralbot.storage.people_file import PeopleFile
-from coralbot.storage.training_runs import TrainingRuns
 
 QUEUE_FILE = "queue.db"
 STATE_FILE = "coralbot.db"

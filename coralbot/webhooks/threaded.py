@@ -33,3 +33,8 @@ class ThreadedServer:
 
     def __exit__(self, *error: object) -> None:
         self._server.shutdown()
+
+
+def free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        return int(probe.getsockname()[1])

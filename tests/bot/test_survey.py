@@ -9,10 +9,10 @@ from contextlib import closing
 import pytest
 from click.testing import CliRunner
 
-from coralbot.bot.messages.survey import NOT_ASKED, SWITCHED_OFF
+from coralbot.bot.messages.replies import NOT_ASKED, SURVEY_IS_OFF
 from coralbot.cli import main
 from coralbot.domain import DAY, Exclusion
-from coralbot.domain.survey import DEMOTION_SECONDS
+from coralbot.domain.state import DEMOTION_SECONDS
 from tests.bot.scenes import (
     add_reviews,
     command,
@@ -100,7 +100,7 @@ def test_a_round_goes_from_consent_through_question_and_answer_to_export_and_wit
 def test_while_it_is_off_nobody_can_join_or_is_asked_but_anyone_can_withdraw(shop, lobby):
     restart(shop)
     pull = opened(shop)
-    assert reply_to(shop, pull, "dev-7", "survey on") == SWITCHED_OFF
+    assert reply_to(shop, pull, "dev-7", "survey on") == SURVEY_IS_OFF
     assert "survey" not in reply_to(shop, pull, "dev-2", "help")
     assert asked(shop, pull) == [] and instance(shop).survey.totals(shop.tenant).opted_in == 1
     command(shop, pull, "dev-1", "survey off")

@@ -9,7 +9,7 @@ from flask import Flask, redirect, request
 
 from coralbot.cli import main
 from coralbot.importers.glossary import read_glossary
-from coralbot.sandbox.loopback import LoopbackServer
+from coralbot.webhooks.threaded import ThreadedServer
 
 PAGES = {
     "Java": ("standard", "An island."),
@@ -43,7 +43,7 @@ def wiki():
         urls = {"desktop": {"page": f"https://wiki.example/{title}"}}
         return {"type": kind, "title": title.replace("_", " "), "extract": extract, "content_urls": urls}
 
-    with LoopbackServer(app) as server:
+    with ThreadedServer(app) as server:
         yield server
         finished.set()
 

@@ -14,9 +14,9 @@ import pytest
 from coralbot.config import SETTINGS_FILE
 from coralbot.domain import ForgeKind
 from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
-from coralbot.sandbox.loopback import free_port
 from coralbot.storage.database import connect
 from coralbot.storage.queue.worker_state import HeartbeatRecord
+from coralbot.webhooks.threaded import free_port
 from tests.certificates import private_authority
 from tests.stage import only_on
 

@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from coralbot.config.operator import AccountSettings
+from coralbot.doctor.advice import check_robots, likely_robots
 from coralbot.doctor.checks import Status
-from coralbot.doctor.robots import check_robots, likely_robots
 from coralbot.domain import Person, Review
 from coralbot.domain.accounts import AccountRules
 from coralbot.domain.values import GIT_HOST

@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coralbot.domain.balance import DEFAULT_STRENGTH, Workload, best_balanced
-from coralbot.domain.choice import Area, AreaKind, Chooser
+from coralbot.domain.choice import DEFAULT_STRENGTH, Area, AreaKind, Chooser, Workload, best_balanced
 from coralbot.evaluation.metrics import balanced, load_curve
 from coralbot.evaluation.replay import Replay
 from tests.evaluation.histories import change, dev, prediction

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from coralbot.cli import main
 from coralbot.domain import Person, Request
-from coralbot.domain.balance import DEFAULT_STRENGTH
+from coralbot.domain.choice import DEFAULT_STRENGTH
 from coralbot.sandbox.sample import generate_history
 
 MARKUP = "<script>alert(1)</script>"

@@ -7,8 +7,8 @@ import flask
 from coralbot.config import load_settings
 from coralbot.domain import ForgeKind, Participant, Person, Repo
 from coralbot.forges.hosts import connect
-from coralbot.sandbox.forges import sandbox_for
-from coralbot.sandbox.loopback import LOOPBACK
+from coralbot.sandbox.demo import sandbox_for
+from coralbot.webhooks.threaded import LOOPBACK
 
 HOST = LOOPBACK
 START = 1_700_000_000

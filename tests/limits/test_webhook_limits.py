@@ -4,7 +4,7 @@ import socket
 from contextlib import closing, suppress
 
 from coralbot.domain import ForgeKind
-from coralbot.sandbox.loopback import LOOPBACK, free_port
+from coralbot.webhooks.threaded import LOOPBACK, free_port
 from tests.limits.capped import CORALBOT, start
 from tests.stage import eventually, only_on
 

@@ -12,12 +12,12 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from coralbot.domain import DAY, LATEST_TIME
-from coralbot.operations.report.conclusion import conclusion
 from coralbot.operations.report.experiment import analyse
 from coralbot.operations.report.history import Period, read_history
+from coralbot.operations.report.text import conclusion
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.state import BotState
-from coralbot.storage.state.experiment import Assignment
+from coralbot.storage.state.suggestions import Assignment
 from tests.label_histories import run
 
 ALWAYS = Period(0, 2**62)

@@ -11,13 +11,13 @@ import pytest
 
 from coralbot.domain import ForgeKind
 from coralbot.operations import backups
-from coralbot.sandbox.loopback import LoopbackServer
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.maintenance import database_files
 from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.queue import Queue
 from coralbot.webhooks.app import create_app
+from coralbot.webhooks.threaded import ThreadedServer
 from tests.bot.scenes import named
 from tests.operations.commands import run
 from tests.stage import only_on
@@ -85,7 +85,7 @@ def test_a_backup_taken_under_writes_serves_and_repeats_and_loses_nothing(stage,
     assert run(fresh, "restore", path).exit_code == 0
     assert not any(b"CREATE TABLE unfinished" in each for each in contents(fresh).values())
     with ExitStack() as stack:
-        web = stack.enter_context(LoopbackServer(create_app(stage.settings, fresh)))
+        web = stack.enter_context(ThreadedServer(create_app(stage.settings, fresh)))
         stage.webhook_url, stage.worker = f"{web.url}/webhooks/{stage.forge.kind}", stage.new_worker(fresh)
         stage.sweep()
         answer_one_more()

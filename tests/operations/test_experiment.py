@@ -9,10 +9,10 @@ import pytest
 from scipy.stats import CensoredData, ecdf
 
 from coralbot.domain import DAY, HOUR
-from coralbot.operations.report.conclusion import conclusion
 from coralbot.operations.report.experiment import analyse
 from coralbot.operations.report.history import Pull
 from coralbot.operations.report.survival import SurvivalCurve, Wait
+from coralbot.operations.report.text import conclusion
 from tests.changes import START
 from tests.operations.experiment_trials import ALWAYS, entering, has_false_claim, planted_trial, reading
 

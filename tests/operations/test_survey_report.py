@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from coralbot.cli import main
 from coralbot.domain import Change, Note, Person, Repo
-from coralbot.domain.survey import Question, Relevance, StockReason, area_of, lies_in
+from coralbot.domain.state import Question, Relevance, StockReason, area_of, lies_in
 from coralbot.operations.survey_report import MIN_GROUP_SIZE, SIZES, size_of, survey_report
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.state import BotState

@@ -16,11 +16,11 @@ import requests
 
 from coralbot.config import ENV_PREFIX
 from coralbot.domain import ForgeKind
-from coralbot.sandbox.forges import sandbox_for
-from coralbot.sandbox.loopback import LOOPBACK, free_port
+from coralbot.sandbox.demo import sandbox_for
 from coralbot.sandbox.sample import REPO, generate_history
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.queue import Queue
+from coralbot.webhooks.threaded import LOOPBACK, free_port
 from tests.stage import AUTH_FILES, PEOPLE, eventually
 from tests.tiny_encoder import write_tiny_encoder
 

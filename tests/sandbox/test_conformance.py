@@ -11,8 +11,8 @@ from jsonschema import Draft202012Validator
 from coralbot.domain.labels import Term
 from coralbot.forges.github.manifest import convert, form_url, manifest_for
 from coralbot.sandbox.github.access import PAGES
-from coralbot.sandbox.happenings import Action
-from coralbot.sandbox.loopback import free_port
+from coralbot.sandbox.state import Action
+from coralbot.webhooks.threaded import free_port
 from tests.github_rig import agree_to
 
 

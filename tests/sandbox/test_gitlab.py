@@ -15,7 +15,7 @@ from coralbot.forges.gitlab.admin import Admin
 from coralbot.forges.gitlab.server import checked_access
 from coralbot.forges.hosts import connect
 from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
-from coralbot.sandbox.loopback import LOOPBACK
+from coralbot.webhooks.threaded import LOOPBACK
 
 on_gitlab = pytest.mark.parametrize("stage", [ForgeKind.GITLAB], indirect=True)
 

@@ -10,9 +10,9 @@ import requests
 from coralbot import processes
 from coralbot.domain.sync import TenantStatus
 from coralbot.sandbox.github.sandbox import GitHubSandbox
-from coralbot.sandbox.loopback import free_port
 from coralbot.sandbox.playback import put_history
 from coralbot.sandbox.sample import REPO, generate_history
+from coralbot.webhooks.threaded import free_port
 from tests.stage import AUTH_FILES, eventually
 
 PATIENCE_SECONDS = 120

@@ -18,13 +18,13 @@ from coralbot.forges.addresses import ForgeSite
 from coralbot.forges.github.manifest import PURPOSES, read_manifest
 from coralbot.forges.hosts import connect
 from coralbot.sandbox.github.sandbox import GitHubSandbox
-from coralbot.sandbox.loopback import free_port
 from coralbot.sandbox.playback import put_history
 from coralbot.sandbox.sample import REPO, generate_history
 from coralbot.setup.github import Registration
 from coralbot.storage.data_folder import DataFolder
 from coralbot.webhooks.app import create_app
 from coralbot.webhooks.setup import ManifestFlow
+from coralbot.webhooks.threaded import free_port
 from tests.github_rig import agree_to
 from tests.stage import AUTH_FILES
 

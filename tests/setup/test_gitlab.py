@@ -13,12 +13,11 @@ from coralbot.config import SETTINGS_FILE, load_settings
 from coralbot.forges.hosts import connect
 from coralbot.sandbox.gitlab.hooks_api import Hook
 from coralbot.sandbox.gitlab.sandbox import GitLabSandbox
-from coralbot.sandbox.loopback import LOOPBACK, free_port
 from coralbot.sandbox.playback import put_history
 from coralbot.sandbox.sample import generate_history
 from coralbot.storage.data_folder import DataFolder
 from coralbot.webhooks.app import create_app
-from coralbot.webhooks.threaded import ThreadedServer
+from coralbot.webhooks.threaded import LOOPBACK, ThreadedServer, free_port
 from tests.stage import AUTH_FILES
 
 PUBLIC = "--public-url=https://bot.example.com/"

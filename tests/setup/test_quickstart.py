@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from coralbot.sandbox.loopback import free_port
+from coralbot.webhooks.threaded import free_port
 from tests.setup.test_first_comment import is_healthy, running
 from tests.stage import eventually
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from coralbot.bot.commands.command import RAN_BEFORE, Answer, Invocation, Unclear
-from coralbot.bot.follow_up.handing_on import fill_vacancies, plan_leaving
-from coralbot.bot.follow_up.waiting import standing_requests
+from coralbot.bot.follow_up import fill_vacancies, plan_leaving, standing_requests
 from coralbot.bot.messages import replies
 from coralbot.bot.reviewers.candidates import Selection
 from coralbot.bot.reviewers.plan import plan_skip

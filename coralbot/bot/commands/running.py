@@ -8,7 +8,7 @@ from coralbot.bot.commands.command import RAN_BEFORE, STORED, Answer, Call, Comm
 from coralbot.bot.commands.parsing import MAX_SHORT_COMMENT_LENGTH, read_commands, starts_with_command
 from coralbot.bot.context import PullContext
 from coralbot.bot.forge_cache import ForgeCache
-from coralbot.bot.messages import replies, survey
+from coralbot.bot.messages import replies
 from coralbot.bot.outsiders import OutsiderWrites
 from coralbot.bot.reviewers.suggester import Suggester
 from coralbot.bot.writer import Plan, PullWriter, Reaction, Reply
@@ -164,7 +164,7 @@ def _run(call: Call, invocation: Invocation, refusal: Refusal | None, has_run: b
     if refusal:
         return Answer(outcome=refusal, is_understood=False)
     if call.command.needs_survey and not invocation.has_survey:
-        return invocation.decline(survey.SWITCHED_OFF, "refused: the survey is switched off")
+        return invocation.decline(replies.SURVEY_IS_OFF, "refused: the survey is switched off")
     if has_run and call.command.run:
         return call.command.recall(invocation) if call.command.recall else RAN_BEFORE
     return call.command.run(invocation) if call.command.run else STORED

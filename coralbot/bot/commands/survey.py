@@ -4,10 +4,10 @@ import re
 from typing import NamedTuple
 
 from coralbot.bot.commands.command import PREFIX, STORED, Answer, CommandComment, Invocation, Unclear
-from coralbot.bot.messages import survey as messages
+from coralbot.bot.messages import replies
 from coralbot.bot.writer import Plan, Reply
 from coralbot.domain import Exclusion, Timestamp
-from coralbot.domain.survey import Relevance, StockReason, area_of
+from coralbot.domain.state import Relevance, StockReason, area_of
 from coralbot.storage.state import BotState
 
 MAX_REASON_LENGTH = 1_000
@@ -58,12 +58,12 @@ def read_feedback(match: re.Match[str], _: Timestamp) -> Feedback:
 def join(invocation: Invocation) -> Answer:
     """Store a consent, which counts only once its wording is on the page. Many may share one copy of it."""
     comment = invocation.comment
-    if not invocation.context.has_said(messages.CONSENT):
-        reply = Reply(messages.consent_marker(comment.note.id), messages.CONSENT)
+    if not invocation.context.has_said(replies.CONSENT):
+        reply = Reply(replies.consent_marker(comment.note.id), replies.CONSENT)
         invocation.writer.apply(Plan(reply=reply, is_for_guest=comment.is_by_guest))
-    if not invocation.context.has_said(messages.CONSENT):
+    if not invocation.context.has_said(replies.CONSENT):
         return Answer(outcome="refused: the consent's wording could not be shown", is_understood=False)
-    invocation.state.survey.join(comment.author.key, messages.CONSENT, comment.note)
+    invocation.state.survey.join(comment.author.key, replies.CONSENT, comment.note)
     return STORED
 
 
@@ -77,7 +77,7 @@ def store_feedback(invocation: Invocation) -> Answer:
     """Store an answer. No outcome tells what it was, since decisions outlive a withdrawal."""
     comment, key, feedback = invocation.comment, invocation.writer.key, invocation.argument
     if comment.author.key not in invocation.state.survey.asked_on(key):
-        return invocation.decline(messages.NOT_ASKED, "refused: they have no question here")
+        return invocation.decline(replies.NOT_ASKED, "refused: they have no question here")
     area = area_of(invocation.context.files) if feedback.relevance is Relevance.NONE else []
     invocation.state.survey.put_answer(key, comment.author.key, comment.note, feedback, area)
     return STORED

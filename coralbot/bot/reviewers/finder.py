@@ -9,8 +9,15 @@ from coralbot.bot.context import PullContext
 from coralbot.bot.forge_cache import ForgeCache
 from coralbot.bot.pool import cached_property
 from coralbot.bot.reviewers.areas import Coverage, PoolMembers
-from coralbot.bot.reviewers.candidates import Candidate, OwnerMembers, PersonSet, Selection, gather_candidates
-from coralbot.bot.reviewers.eligibility import CandidateFacts, exclusion_of
+from coralbot.bot.reviewers.candidates import (
+    Candidate,
+    CandidateFacts,
+    OwnerMembers,
+    PersonSet,
+    Selection,
+    exclusion_of,
+    gather_candidates,
+)
 from coralbot.bot.reviewers.selection import select_reviewers, why_nobody
 from coralbot.bot.reviewers.workload import WorkloadReader
 from coralbot.config.reviewers import Pool
@@ -18,8 +25,7 @@ from coralbot.domain import Exclusion, Person, SkipReason
 from coralbot.domain.choice import Choice
 from coralbot.domain.ranking import Ranking
 from coralbot.domain.relations import is_generated
-from coralbot.domain.state import Overrides
-from coralbot.domain.survey import DEMOTION_SECONDS, lies_in
+from coralbot.domain.state import DEMOTION_SECONDS, Overrides, lies_in
 from coralbot.domain.text import digest
 from coralbot.forges.codeowners import OwnerGroup
 from coralbot.forges.errors import TeamHidden

@@ -6,8 +6,7 @@ from coralbot.bot.context import PullContext
 from coralbot.bot.reviewers.areas import Coverage
 from coralbot.bot.reviewers.candidates import Candidate, PersonSet
 from coralbot.domain import Exclusion, SkipReason
-from coralbot.domain.balance import Workload
-from coralbot.domain.choice import RUNNER_UP_SHARE, AreaKind, Choice, Chooser
+from coralbot.domain.choice import RUNNER_UP_SHARE, AreaKind, Choice, Chooser, Workload
 from coralbot.domain.state import Overrides
 
 # The exclusions that a pull request's author cannot bring about.

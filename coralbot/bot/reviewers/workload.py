@@ -8,7 +8,7 @@ from coralbot.bot.context import PullContext
 from coralbot.bot.pool import cached_property
 from coralbot.bot.reviewers.candidates import Candidate
 from coralbot.domain import DAY, Exclusion
-from coralbot.domain.balance import MAX_TURNS, TURN_PERIOD_SECONDS, Workload
+from coralbot.domain.choice import MAX_TURNS, TURN_PERIOD_SECONDS, Workload
 from coralbot.domain.relations import folder_of
 from coralbot.domain.state import FollowUpKind, ReviewStage
 from coralbot.storage.graph import Graph

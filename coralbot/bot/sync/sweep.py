@@ -14,8 +14,7 @@ from coralbot.forges.http import RESERVED_SHARE
 from coralbot.storage.graph.retention import next_work_items
 from coralbot.storage.queue import Queue
 from coralbot.storage.queue.jobs import Task
-from coralbot.storage.queue.last_seen import LastSeen
-from coralbot.storage.queue.repositories import BackfillProgress, WatchedRepo
+from coralbot.storage.queue.repositories import BackfillProgress, LastSeen, WatchedRepo
 
 # Each sweep starts this long before the last, since a forge's clock and its lists can lag.
 OVERLAP_SECONDS = 600

@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from coralbot.domain.balance import DEFAULT_STRENGTH
+from coralbot.domain.choice import DEFAULT_STRENGTH
 from coralbot.evaluation.baselines import BASELINES
 from coralbot.evaluation.metrics import MIN_SAMPLE
 from coralbot.evaluation.report import plots

@@ -33,9 +33,7 @@ from coralbot.forges.errors import ForgeError, QuotaReserved, Refused
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.archive import GitHubArchive
 from coralbot.forges.github.changes import BOT_SUFFIX, to_repo
-from coralbot.forges.github.connections import Connections, InstallationToken
 from coralbot.forges.github.issues import closed_by
-from coralbot.forges.github.notes import with_verified_edits
 from coralbot.forges.github.people import find_account, find_busy, find_members
 from coralbot.forges.github.pulls import (
     co_authors_in,
@@ -43,8 +41,9 @@ from coralbot.forges.github.pulls import (
     query_pull,
     requires_code_owners,
     to_pull_request,
+    with_verified_edits,
 )
-from coralbot.forges.github.rest import Rest, data_of
+from coralbot.forges.github.rest import Connections, InstallationToken, Rest, data_of
 from coralbot.forges.http import (
     RESERVED_SHARE,
     Shape,

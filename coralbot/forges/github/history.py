@@ -14,8 +14,7 @@ from coralbot.forges.errors import Refused
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import PullParts, to_change, to_repo
 from coralbot.forges.github.issues import GitHubIssues
-from coralbot.forges.github.notes import to_notes
-from coralbot.forges.github.pulls import check_identity, get_files, get_pull, linked_keys
+from coralbot.forges.github.pulls import check_identity, get_files, get_pull, linked_keys, to_notes
 from coralbot.forges.github.rest import Incomplete, Rest, TimedOut, data_of
 from coralbot.forges.http import PAGE_SIZE, batches, host_of
 

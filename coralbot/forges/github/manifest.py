@@ -8,8 +8,7 @@ import yaml
 
 import coralbot
 from coralbot.forges.github import schemas
-from coralbot.forges.github.connections import Connections
-from coralbot.forges.github.rest import Rest
+from coralbot.forges.github.rest import Connections, Rest
 
 PURPOSES = {
     "pull_requests": "Read changes and reviews. Comment, add labels and request reviewers.",

@@ -4,9 +4,8 @@ import time
 from pathlib import Path
 
 from coralbot.domain import Change, Person, UserError
-from coralbot.importers.git.changes import changes_up_to, describe, work_items
+from coralbot.importers.git.changes import changes_up_to, describe, main_author, own_work, work_items
 from coralbot.importers.git.clone import Clone
-from coralbot.importers.git.landings import main_author, own_work
 from coralbot.importers.git.messages import to_person
 
 # No change in a clone's history has this number.

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, TypeVar
 from coralbot.domain import DAY, HOUR, Timestamp
 from coralbot.operations.report.history import Period, Pull
 from coralbot.operations.report.survival import Estimate, SurvivalCurve, Wait
-from coralbot.storage.state.experiment import Assignment
+from coralbot.storage.state.suggestions import Assignment
 
 ERROR_RATE = 0.05
 TARGET_GAIN = 0.2

@@ -9,8 +9,8 @@ from coralbot.domain.values import person_with_key
 from coralbot.operations.report.survival import Wait
 from coralbot.storage.data_folder import Tenant
 from coralbot.storage.state import BotState
-from coralbot.storage.state.experiment import Assignment
 from coralbot.storage.state.follow_ups import FollowUp
+from coralbot.storage.state.suggestions import Assignment
 
 MAX_NAMES_SHOWN = 20
 

@@ -7,7 +7,7 @@ from flask import Response, abort, request
 from flask.typing import ResponseReturnValue
 
 from coralbot.domain.sync import TenantStatus
-from coralbot.sandbox.github.endpoints import REPO, Endpoints, page
+from coralbot.sandbox.github.access import REPO, Endpoints, page
 from coralbot.sandbox.github.shapes import Json, blob_sha, email_of
 from coralbot.sandbox.state import DEFAULT_BRANCH, Owner
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 from flask import Response, abort, request
 from flask.typing import ResponseReturnValue
 
-from coralbot.sandbox.github.endpoints import REPO, Endpoints, page
+from coralbot.sandbox.github.access import REPO, Endpoints, page
 from coralbot.sandbox.github.shapes import MAX_FILES, Json, updated_at
 from coralbot.sandbox.state import Comment, Issue, Pull
 

@@ -5,8 +5,19 @@ from dataclasses import dataclass
 from coralbot.domain.sync import TenantStatus
 from coralbot.sandbox.github.issue_shapes import Shapes
 from coralbot.sandbox.github.shapes import NO_SHA, Json, blob_sha, email_of, head_sha, iso
-from coralbot.sandbox.happenings import Action, Happening
-from coralbot.sandbox.state import DEFAULT_BRANCH, Comment, Issue, Label, Owner, Pull, Repo, Review, User
+from coralbot.sandbox.state import (
+    DEFAULT_BRANCH,
+    Action,
+    Comment,
+    Happening,
+    Issue,
+    Label,
+    Owner,
+    Pull,
+    Repo,
+    Review,
+    User,
+)
 
 Payload = tuple[str, Json]
 

@@ -11,8 +11,7 @@ from flask.typing import ResponseReturnValue
 from coralbot.domain import HOUR
 from coralbot.domain.sync import TenantStatus
 from coralbot.forges.github.manifest import read_manifest
-from coralbot.sandbox.github.access import GitHubBase
-from coralbot.sandbox.github.endpoints import Endpoints
+from coralbot.sandbox.github.access import Endpoints, GitHubBase
 from coralbot.sandbox.github.shapes import APP_SLUG, Json, iso
 
 CODE_SECONDS = HOUR

@@ -14,8 +14,7 @@ from coralbot.sandbox.github.graphql_api import GraphQLApi
 from coralbot.sandbox.github.payloads import Payloads
 from coralbot.sandbox.github.registration import Registration
 from coralbot.sandbox.github.shapes import API_PATH, APP_ID, Json
-from coralbot.sandbox.happenings import Action, Happening, Webhook
-from coralbot.sandbox.state import Issue, IssueEvent, Pull, Review
+from coralbot.sandbox.state import Action, Happening, Issue, IssueEvent, Pull, Review, Webhook
 
 
 class GitHubSandbox(GitHubBase):

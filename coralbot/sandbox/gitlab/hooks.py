@@ -9,8 +9,19 @@ from standardwebhooks.webhooks import Webhook as Signer
 from coralbot.domain.sync import TenantStatus
 from coralbot.sandbox.gitlab.access import GitLabBase, Json
 from coralbot.sandbox.gitlab.shapes import FORK_ID, sha, state_of, summary_of, title_of
-from coralbot.sandbox.happenings import Action, Happening, Webhook
-from coralbot.sandbox.state import DEFAULT_BRANCH, Comment, Issue, Owner, Pull, Repo, Review, User
+from coralbot.sandbox.state import (
+    DEFAULT_BRANCH,
+    Action,
+    Comment,
+    Happening,
+    Issue,
+    Owner,
+    Pull,
+    Repo,
+    Review,
+    User,
+    Webhook,
+)
 
 _SYSTEM_EVENTS = {
     Action.INSTALLED: "user_add_to_group",

@@ -16,8 +16,7 @@ from coralbot.sandbox.gitlab.hooks_api import HooksApi
 from coralbot.sandbox.gitlab.reads import Reads
 from coralbot.sandbox.gitlab.shapes import Shapes
 from coralbot.sandbox.gitlab.writes import Writes
-from coralbot.sandbox.happenings import Action, Happening, Webhook
-from coralbot.sandbox.state import Comment, Issue, Pull, Repo
+from coralbot.sandbox.state import Action, Comment, Happening, Issue, Pull, Repo, Webhook
 
 # A note this soon after the last update does not count as another.
 TOUCH_SECONDS = 60

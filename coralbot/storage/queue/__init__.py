@@ -14,8 +14,7 @@ from coralbot.domain.sync import TenantStatus
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.database import Mode, Table, as_record, open_database, transaction
 from coralbot.storage.queue.jobs import JobQueue
-from coralbot.storage.queue.last_seen import LastSeenStore
-from coralbot.storage.queue.repositories import Backfills, WatchedRepos, WatchedTenants
+from coralbot.storage.queue.repositories import Backfills, LastSeenStore, WatchedRepos, WatchedTenants
 from coralbot.storage.queue.schema import migrations
 from coralbot.storage.queue.worker_state import Heartbeat, Pauses, RecentWrites
 

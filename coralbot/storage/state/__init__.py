@@ -9,13 +9,12 @@ from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.database import Mode, Table, open_database, transaction
 from coralbot.storage.people_file import NO_PEOPLE_FILE, PeopleFile
 from coralbot.storage.state.decision_log import DecisionLog, HandledNotes
-from coralbot.storage.state.experiment import Assignments
 from coralbot.storage.state.follow_ups import FollowUpLog, FollowUpTimers
 from coralbot.storage.state.labels import AddedLabels, ForecastFailures, OwnLabels
 from coralbot.storage.state.preferences import OpenReviews, PreferenceStore
 from coralbot.storage.state.repo_config import SettingsFiles, WatchedSince
 from coralbot.storage.state.schema import migrations
-from coralbot.storage.state.suggestions import Abstentions, CommentStates, SuggestionLog
+from coralbot.storage.state.suggestions import Abstentions, Assignments, CommentStates, SuggestionLog
 from coralbot.storage.state.survey import SurveyStore
 
 

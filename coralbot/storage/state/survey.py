@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlite_utils import Database
 
 from coralbot.domain import Note, Timestamp
-from coralbot.domain.survey import QUESTION_INTERVAL_SECONDS, Consent, Question, Relevance, StockReason
+from coralbot.domain.state import QUESTION_INTERVAL_SECONDS, Consent, Question, Relevance, StockReason
 from coralbot.storage.database import Table, as_record, compact, connect, to_json, transaction
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.state.schema import PullKey

@@ -12,10 +12,16 @@ from flask.typing import ResponseReturnValue
 
 from coralbot.config import Settings
 from coralbot.domain import Repo, Timestamp
-from coralbot.operations.report.conclusion import comparison_rows, conclusion, duration
 from coralbot.operations.report.figures import Share
-from coralbot.operations.report.outcomes import WEEK, Outcomes, Trend, recent_weeks
-from coralbot.operations.report.summaries import Summaries, tenant_outcomes
+from coralbot.operations.report.outcomes import (
+    WEEK,
+    Outcomes,
+    Summaries,
+    Trend,
+    recent_weeks,
+    tenant_outcomes,
+)
+from coralbot.operations.report.text import comparison_rows, conclusion, duration
 from coralbot.storage.read_only import ReadOnlyData
 from coralbot.webhooks.status_page.rendering import render
 

@@ -1,7 +1,9 @@
 """The overview, repositories and queue pages."""
 
 import math
+import re
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import get_args
 
@@ -12,6 +14,7 @@ from coralbot.config.reviewers import Mode
 from coralbot.models.live import Serving
 from coralbot.operations.status import (
     BackfillState,
+    JobStatus,
     SyncStatus,
     file_problems,
     missing_graphs,
@@ -25,16 +28,42 @@ from coralbot.storage.queue import Queue
 from coralbot.storage.queue.jobs import Task
 from coralbot.storage.read_only import ReadOnlyData
 from coralbot.webhooks.signatures import SignatureLog
-from coralbot.webhooks.status_page.delays import delays_of
 from coralbot.webhooks.status_page.models import serving
 from coralbot.webhooks.status_page.rendering import render
 from coralbot.webhooks.status_page.suggestions import pull_rows
+
+# A job keeps only the text of its error. The first pattern that matches decides.
+_PATTERNS = {
+    "disk": r"^the disk cannot be written",
+    "credentials": r"got 401 from|Check the token's expiry|fine-grained GitLab token",
+    "rate limit": r"got 429 from|rate limit|is limiting|quota|as many writes as",
+    "outage": r"got 5\d\d from|timed out on",
+    "unreachable": r"no answer|certificate|not Git(Hub|Lab)'s|was redirected",
+}
+
 
 MAX_PULLS_SHOWN = 5
 MAX_JOBS_SHOWN = 25
 MAX_JOBS_READ = 200
 MAX_QUEUE_SECONDS = 900
 REPOS_PER_PAGE = 50
+
+
+@dataclass(frozen=True)
+class Delay:
+    """One kind of trouble on one forge, with the oldest job that it delays."""
+
+    forge: str
+    kind: str
+    job: JobStatus
+
+
+def delays_of(jobs: Iterable[JobStatus]) -> list[Delay]:
+    oldest: dict[tuple[str, str], JobStatus] = {}
+    for job in jobs:
+        kinds = (kind for kind, pattern in _PATTERNS.items() if re.search(pattern, job.cause or ""))
+        oldest.setdefault((job.tenant.partition("-")[0], next(kinds, "other")), job)
+    return [Delay(forge, kind, job) for (forge, kind), job in oldest.items()]
 
 
 @dataclass(frozen=True)

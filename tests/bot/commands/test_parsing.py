@@ -10,7 +10,7 @@ from coralbot.bot.commands.parsing import read_commands
 from coralbot.bot.commands.preferences import Absence
 from coralbot.bot.commands.survey import Feedback
 from coralbot.bot.commands.table import COMMANDS, UNCLEAR, help_text
-from coralbot.domain.survey import StockReason
+from coralbot.domain.state import StockReason
 
 MONDAY = date(2027, 1, 4)
 

@@ -2,13 +2,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from coralbot.bot.follow_up.waiting import after_waiting
+from coralbot.bot.follow_up import after_waiting
 from coralbot.bot.skip_rules import MAX_UNASKED_WRITES
 from coralbot.config import RepoSettings
 from coralbot.config.repo_file import InvalidRepoSettings, read_repo_settings
 from coralbot.domain import DAY, HOUR, ForgeKind
-from coralbot.sandbox.loopback import free_port
 from coralbot.storage.queue.jobs import JobCounts
+from coralbot.webhooks.threaded import free_port
 from tests.bot.scenes import (
     command,
     configure,

@@ -6,8 +6,8 @@ import torch
 from torch import distributed
 
 from coralbot.domain import UserError
-from coralbot.sandbox.loopback import LOOPBACK, free_port
 from coralbot.training import device, require_torch
+from coralbot.webhooks.threaded import LOOPBACK, free_port
 
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
 

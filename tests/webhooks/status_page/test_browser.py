@@ -8,7 +8,7 @@ import flask
 import requests
 
 from coralbot.domain import ForgeKind
-from coralbot.sandbox.loopback import LoopbackServer, free_port
+from coralbot.webhooks.threaded import ThreadedServer, free_port
 from tests.bot.scenes import is_comment_post, named
 from tests.stage import AUTH_FILES, eventually, only_on
 from tests.webhooks.status_page.client import MARKUP, PAGES, TOKEN, admit_candidate
@@ -33,7 +33,7 @@ def proxy_to(origin):
         del reply.headers["Connection"]
         return reply.content, reply.status_code, dict(reply.headers)
 
-    return LoopbackServer(app)
+    return ThreadedServer(app)
 
 
 def is_up(origin):

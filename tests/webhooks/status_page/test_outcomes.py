@@ -9,11 +9,11 @@ import pytest
 from coralbot.config import load_settings
 from coralbot.domain import DAY, ForgeKind, Person, Repo, Review
 from coralbot.domain.state import FollowUpKind
-from coralbot.sandbox.loopback import LoopbackServer
 from coralbot.storage.state import BotState
 from coralbot.storage.state.schema import PullKey
 from coralbot.webhooks.app import create_app
 from coralbot.webhooks.status_page import outcomes
+from coralbot.webhooks.threaded import ThreadedServer
 from tests.bot.scenes import named, opened, restart
 from tests.changes import START, change
 from tests.label_histories import run
@@ -129,7 +129,7 @@ def test_the_page_and_the_file_in_a_browser(stage, operator, browser, request, t
     file, fetched, complaints = tmp_path / "outcomes.html", [], []
     run("report", "--data", stage.data.root, "--html", file, "--names")
     with (
-        LoopbackServer(create_app(load_settings(), stage.data)) as server,
+        ThreadedServer(create_app(load_settings(), stage.data)) as server,
         browser.new_context(extra_http_headers={"Authorization": f"Bearer {TOKEN}"}) as context,
     ):
         context.set_default_timeout(60_000)

@@ -5,7 +5,7 @@ import time
 from urllib.parse import unquote
 
 from coralbot.domain import Event, ForgeKind, Note, Repo, SubjectKind
-from coralbot.domain.survey import Relevance
+from coralbot.domain.state import Relevance
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue.worker_state import HeartbeatRecord

@@ -1,13 +1,16 @@
-"""The check for ordinary accounts that approve changes as automatically as bots do."""
+"""The checks that advise a change of settings: for accounts that act as bots, and for tags left unused."""
 
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from coralbot.config import LabelSettings
 from coralbot.doctor.checks import Check, Finding, short_list
 from coralbot.domain import Change, UserError
 from coralbot.domain.accounts import AccountRules
 from coralbot.domain.values import GIT_HOST
+from coralbot.operations.training_status import TagStatus, allowlist_lines, labelling_status
 from coralbot.storage import StorageError
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.read_only import open_read_only
@@ -18,6 +21,9 @@ MAX_CHANGES_PER_REPO = 100
 MIN_APPROVALS = 10
 MIN_SHARE = 0.8
 MAX_DELAY_MINUTES = 10
+
+
+TAGS = Check("tags")
 
 
 def check_robots(data: DataFolder, rules: AccountRules) -> Finding:
@@ -65,3 +71,31 @@ def _quick_approvers(change: Change) -> set[str]:
         and review.user.host != GIT_HOST
         and change.is_peer(review.user)
     }
+
+
+def check_tags(data: DataFolder, settings: LabelSettings) -> Finding:
+    measured: list[TagStatus] = []
+    try:
+        with open_read_only(data) as stores:
+            for name in data.tenant_names():
+                with stores.tenant(name) as tenant:
+                    measured += labelling_status(tenant, settings).measured
+    except (UserError, StorageError, OSError):
+        return TAGS.skip("It needs the databases.")
+    if not measured:
+        return TAGS.skip("No model has measured tags. `coralbot train-labels` measures them.")
+    if not (good := [tag for tag in measured if tag.is_predicted_well]):
+        return TAGS.ok("No tag was yet right often enough, on held-out changes, to recommend it.")
+    detail = "\n".join(["Predicted well, on held-out changes:", *map(_describe, good)])
+    if (lines := allowlist_lines(measured, settings)) is None:
+        return TAGS.ok(detail)
+    fix = (
+        "If none of them starts a merge or a build, put these lines in coralbot.yaml and restart the bot.\n"
+        "If it has a labels section, put also_allow there, in place of any earlier one."
+    )
+    return replace(TAGS.warn(detail, fix), lines=lines)
+
+
+def _describe(tag: TagStatus) -> str:
+    state = "on" if tag.is_allowed else "not on the allowlist"
+    return f"  {tag.name!r}: {tag.precision:.0%} right ({tag.right:,} of {tag.applied:,}), {state}"

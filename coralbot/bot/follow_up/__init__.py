@@ -1,1 +1,0 @@
-"""What happens after the first requests: handing on, reminding, and asking one more person."""
