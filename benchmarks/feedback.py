@@ -1,13 +1,14 @@
 """A simulation of learning while the bot is on, in which people sometimes follow its suggestion.
 
-The bot is switched on for the newest reviewed changes of each HISTORY, and retrains as they go by. Where
-people follow it, its first names review in place of the real reviewers. Rankers are scored on the last
-period against the real reviewers, who would have reviewed unprompted. With no HISTORY, one is generated.
+The bot is switched on for the newest reviewed changes of each HISTORY, once with each policy. Where people
+follow it, its first names review in place of the real reviewers. It is scored on the last period against
+the real reviewers, who would have reviewed unprompted. With no HISTORY, one is generated.
 """
 
 import random
 from collections import Counter
 from dataclasses import replace
+from enum import StrEnum
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,13 +34,19 @@ RANKED = 10
 BUSIEST = 5
 
 
-def rankings(graph: Graph, change: Change, rankers: list[Ranker]) -> list[list[Person]]:
+class Policy(StrEnum):
+    """What the bot makes of the changes on which it named someone."""
+
+    IGNORING = "stores no reviews of them"
+    SHIPPED = "keeps the shipped weights"
+    BLIND = "retrains, taking every review as unprompted"
+    DEFAULT = "retrains"
+
+
+def ranking(graph: Graph, change: Change, ranker: Ranker) -> list[Person]:
     evidence = gather_evidence(neighbourhood_of(graph, change, change.created_at))
-    ranked = (
-        each.rank(evidence, lambda node: graph.nodes.identity(node, Person)) if evidence else ()
-        for each in rankers
-    )
-    return [[suggestion.person for _, suggestion in islice(each, RANKED)] for each in ranked]
+    ranked = ranker.rank(evidence, lambda node: graph.nodes.identity(node, Person)) if evidence else ()
+    return [suggestion.person for _, suggestion in islice(ranked, RANKED)]
 
 
 def followed(change: Change, named: list[Person]) -> Change:
@@ -58,35 +65,33 @@ def followed(change: Change, named: list[Person]) -> Change:
     )
 
 
-def simulate(history: list[Change], follow_rate: float, period: int, periods: int) -> dict[str, list[float]]:
-    """Return each ranker's MRR, its number of different first names, and the busiest names' share."""
+def simulate(
+    history: list[Change], policy: Policy, follow_rate: float, period: int, periods: int
+) -> list[float]:
+    """Return the last period's MRR, its number of different first names, and the busiest names' share."""
     reviewed = [change for change in history if change.reviewers and change.is_counted][-period * periods :]
     starts = [change.created_at for change in reviewed[::period]]
-    graph, exposures, rng = Graph.open(), Exposures({}), random.Random(0)
+    graph, exposures, ranker, rng = Graph.open(), Exposures({}), Ranker(), random.Random(0)
     graph.put_changes(change for change in history if change.created_at < starts[0])
-    rankers = {"never retrained": Ranker()}
-    rankers["retrained"] = Ranker()
-    scored: list[tuple[Change, list[list[Person]]]] = []
+    scored: list[tuple[Change, list[Person]]] = []
     for start, end in zip(starts, [*starts[1:], np.inf], strict=True):
-        if start != starts[0]:
-            rankers["retrained"] = fit_ranker(HistoryView(graph, exposures), start).ranker
-        if start == starts[-1] and follow_rate:
-            blind = fit_ranker(HistoryView(graph), start).ranker
-            rankers["retrained, taking every review as unprompted"] = blind
+        if start != starts[0] and policy in (Policy.BLIND, Policy.DEFAULT):
+            ranker = fit_ranker(HistoryView(graph, exposures), start).ranker
         scored = []
         for change in (each for each in history if start <= each.created_at < end):
-            ranked = rankings(graph, change, list(rankers.values()))
-            named = ranked[1][:NAMED]
-            named_at = {person.key: change.created_at for person in named}
-            exposures.named.setdefault(change.repo.key, {})[change.number] = named_at
-            happened = followed(change, named) if named and rng.random() < follow_rate else change
-            graph.put_changes([happened.with_prompted(named_at)])
+            ranked = ranking(graph, change, ranker)
+            named = ranked[:NAMED]
+            stored = followed(change, named) if named and rng.random() < follow_rate else change
+            if policy is Policy.IGNORING:
+                stored = replace(stored, reviews=(), comments=(), requests=())
+            elif policy is not Policy.BLIND:
+                named_at = {person.key: change.created_at for person in named}
+                exposures.named.setdefault(change.repo.key, {})[change.number] = named_at
+                stored = stored.with_prompted(named_at)
+            graph.put_changes([stored])
             if change.reviewers and change.is_counted:
                 scored.append((change, ranked))
-    return {
-        name: _figures([(change, ranked[place]) for change, ranked in scored])
-        for place, name in enumerate(rankers)
-    }
+    return _figures(scored)
 
 
 def _figures(scored: list[tuple[Change, list[Person]]]) -> list[float]:
@@ -105,23 +110,22 @@ def _figures(scored: list[tuple[Change, list[Person]]]) -> list[float]:
 @click.command(help=__doc__)
 @histories_argument
 @click.option("--follow", "follow_rates", multiple=True, default=(0, 0.3, 0.7), type=float, show_default=True)
-@click.option("--period", default=800, show_default=True, help="Reviewed changes between two trainings.")
+@click.option("--period", default=500, show_default=True, help="Reviewed changes between two trainings.")
 @click.option("--periods", default=3, show_default=True)
 @click.option("--validation", is_flag=True, help="Cut the test set off each history first.")
 def main(
     paths: tuple[Path, ...], follow_rates: tuple[float, ...], period: int, periods: int, validation: bool
 ) -> None:
+    headers = ["Followed", "The bot", "MRR", "First names", f"Share of the busiest {BUSIEST}"]
     with TemporaryDirectory() as folder:
-        table = [
-            [name, f"{rate:.0%}", ranker, *figures]
-            for name, history in histories(paths, Path(folder))
-            for rate in follow_rates
-            for ranker, figures in simulate(
-                split_history(history, 0.2, is_validation=validation).history, rate, period, periods
-            ).items()
-        ]
-    headers = ["History", "Followed", "Ranker", "MRR", "First names", f"Share of the busiest {BUSIEST}"]
-    click.echo(tabulate(table, headers, "github", floatfmt=".3f") + "\n")
+        for name, whole in histories(paths, Path(folder)):
+            history = split_history(whole, 0.2, is_validation=validation).history
+            table = [
+                [f"{rate:.0%}", policy, *simulate(history, policy, rate, period, periods)]
+                for rate in follow_rates
+                for policy in Policy
+            ]
+            click.echo(f"{name}\n{tabulate(table, headers, 'github', floatfmt='.3f')}\n")
 
 
 if __name__ == "__main__":

@@ -96,7 +96,7 @@ def test_from_install_through_training_and_a_refusal_to_rollback_webhooks_are_an
         stage.worker.retraining.stop()
 
 
-def test_a_review_that_the_bots_comment_prompted_reaches_the_trainer_as_no_training_example(stage, tmp_path):
+def test_a_review_that_the_bots_comment_prompted_reaches_the_trainer_marked_as_prompted(stage, tmp_path):
     stage.load_history()
     exposed = opened(stage, 1000)
     login = named(stage, exposed)[0]

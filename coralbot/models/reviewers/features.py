@@ -73,7 +73,6 @@ def person_features(near: Neighbourhood) -> dict[str, ArrayLike]:
         "author_reviews": log1p(near.review_counts[near.author]),
         "history": log1p(len(reviews.age)),
         "reviewers_per_change": log(reviewers_per_change(near)),
-        "prompted_share": np.bincount(near.prompted.person, minlength=people) / (near.review_counts[:-1] + 1),
     }
 
 

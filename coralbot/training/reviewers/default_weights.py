@@ -22,6 +22,8 @@ CHANGE_UNITS = 48
 CHANNELS = 32
 HEAD_UNITS = 48
 RELATION_DROPOUT = 0.05
+# What a review that the bot prompted counts for, until a tenant's training has measured it.
+PROMPTED_WEIGHT = 0.5
 MAX_PER_HISTORY = 22_000
 # A history ten times the size counts about six times as much.
 SIZE_DAMPING = -0.2
@@ -124,7 +126,7 @@ def random_network(examples: Sequence[NetworkInput], seed: int = 0) -> Network:
         change_out=noise(CHANGE_UNITS, CHANNELS),
         change_skip=2 * noise(changes.shape[1], CHANNELS),
         edge_weights=2 * rng.standard_normal((BLOCKS, CHANNELS), np.float32) - 4,
-        prompted_weight=np.zeros(1, np.float32),
+        prompted_weight=np.log([PROMPTED_WEIGHT], dtype=np.float32),
         centre=np.append(np.full(CHANNELS, -4.5, np.float32), people.mean(0)),
         scale=np.append(np.full(CHANNELS, 1.5, np.float32), people.std(0) + 0.2),
         direct=np.zeros(len(is_seen), np.float32),

@@ -25,12 +25,15 @@ BATCH_SIZE = 64
 ANY_REVIEWER_SHARE = 0.3
 # For the few weights that only a tenant's own history can fit.
 UNFITTED_LEARNING_RATE = 0.2
+# It takes this many changes on which the bot named someone to tell how often people follow it.
+MIN_NAMED_EXAMPLES = 30
+MIN_PROMPTED_WEIGHT = 0.1
 MAX_GRADIENT_NORM = 1
 MAX_CALIBRATION_EXAMPLES = 1_500
 CALIBRATION_REGULARISATION = 20
 _MATRICES = ("change_hidden", "change_out", "change_skip", "first", "second", "second_from_rivals")
 _VECTORS = ("change_hidden_bias", "edge_weights", "direct", "first_bias", "second_bias", "last")
-_UNFITTED = ("published", "influence", "prompted_weight")
+_UNFITTED = ("published", "influence")
 
 
 class NetworkInput(NamedTuple):
@@ -78,6 +81,7 @@ def fit_network(
     weights = tensors_of(start, device)
     weights["influence"] = torch.zeros(2, device=device)
     optimiser, schedule = _optimiser(weights, settings)
+    shows_influence = sum(example.is_named.any() for example in examples) >= MIN_NAMED_EXAMPLES
     chances = importance.astype(float) / importance.astype(float).sum()
     for rows in rng.choice(len(examples), (settings.steps, BATCH_SIZE), p=chances):
         batch = [examples[row] for row in rows]
@@ -88,6 +92,8 @@ def fit_network(
         optimiser.step()
         optimiser.zero_grad()
         schedule.step()
+        if shows_influence:
+            weights["prompted_weight"] = _prompted_weight(weights["influence"].detach())
     network = Network(**{name: weights[name].detach().cpu().numpy() for name in vars(start)})
     sample = rng.choice(len(examples), min(len(examples), MAX_CALIBRATION_EXAMPLES), p=chances)
     return _calibrate(network, [examples[row] for row in sample if not examples[row].is_named.any()])
@@ -125,6 +131,14 @@ def _with_influence(unprompted: Tensor, is_named: Tensor, influence: Tensor) -> 
     among_named = (preference * unprompted.detach()).masked_fill(~is_named, MASKED_SCORE).log_softmax(1)
     mixed = torch.logaddexp(logsigmoid(-follow) + unprompted, logsigmoid(follow) + among_named)
     return torch.where(is_named.any(1, keepdim=True), mixed, unprompted)
+
+
+def _prompted_weight(influence: Tensor) -> Tensor:
+    """Return the logarithm of a prompted review's weight: the square of the chance of not following the bot.
+
+    Learned by its own gradient, it stays too high, and the bot narrows to those whom it already names.
+    """
+    return (2 * logsigmoid(-influence[:1])).clamp(min=np.log(MIN_PROMPTED_WEIGHT))
 
 
 def _calibrate(network: Network, examples: Sequence[NetworkInput]) -> Network:

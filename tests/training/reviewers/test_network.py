@@ -59,7 +59,7 @@ def test_numpy_scores_match_torch_alone_and_in_a_padded_batch(examples, weights,
 
 def test_a_network_fitted_from_nothing_ranks_well_and_knows_how_well(examples):
     older, newer = examples[:200], examples[200:]
-    network = fit_network(random_network(older), older, np.ones(200, np.float32), FitSettings(150, 0.006))
+    network = fit_network(random_network(older), older, np.ones(200, np.float32), FitSettings(40, 0.006))
     chances = [network.probabilities(network.scores(one.subgraph), one.reviewers_per_change) for one in newer]
     hits = np.mean([one.is_reviewer[some.argmax()] for one, some in zip(newer, chances, strict=True)])
     assert hits > 0.5
@@ -106,18 +106,18 @@ def test_a_change_on_which_the_bot_named_someone_is_an_example_that_says_whom(pa
     ]
 
 
-@pytest.mark.parametrize("is_named_at_random", [True, False])
-def test_tuning_discounts_prompted_reviews_only_if_they_say_little(is_named_at_random):
+@pytest.mark.parametrize(("follow_rate", "least", "most"), [(0, 0.6, 1), (0.7, 0.09, 0.25)])
+def test_prompted_reviews_count_less_the_more_people_follow_the_bot(follow_rate, least, most):
     rng, people = random.Random(0), list(dict.fromkeys(one.author for one in HISTORY))
     history, named = [], {}
     for one in HISTORY:
-        person = rng.choice(people if is_named_at_random else list(one.reviewers))
-        reviews = (Review(person, one.created_at + HOUR),) if rng.random() < 0.5 else one.reviews
+        person = rng.choice([each for each in people if each != one.author])
+        reviews = (Review(person, one.created_at + HOUR),) if rng.random() < follow_rate else one.reviews
         named[one.number] = {person.key: one.created_at}
         history.append(replace(one, reviews=reviews).with_prompted(named[one.number]))
     past = HistoryView(graph_of(history), Exposures({HISTORY[0].repo.key: named}))
     (weight,) = ranker_fit.fit_ranker(past, LATEST_TIME).ranker.network.prompted_weight
-    assert weight < -0.5 if is_named_at_random else weight > -0.5
+    assert least < np.exp(weight) < most
 
 
 def test_a_bundle_holds_the_ranker_and_a_broken_one_is_named(tmp_path):
