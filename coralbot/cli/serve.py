@@ -14,6 +14,7 @@ from coralbot.domain import UserError
 from coralbot.logs import log_to_stderr
 from coralbot.operations.backups import refuse_newer_bundles
 from coralbot.processes import catch_stop_signals, stop_with_parent, supervise
+from coralbot.setup.addresses import DEFAULT_PORT
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.maintenance import prepare, shared_file_ids
 
@@ -30,7 +31,11 @@ def _stop_with_parent(context: click.Context, option: click.Parameter, is_set: b
 
 host_option = click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 port_option = click.option(
-    "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="The port to listen on."
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=DEFAULT_PORT,
+    show_default=True,
+    help="The port to listen on.",
 )
 child_option = click.option(
     "--as-child", is_flag=True, hidden=True, expose_value=False, callback=_stop_with_parent

@@ -213,8 +213,9 @@ def _next_steps(kind: ForgeKind, hook_url: str | None) -> str:
         hooks = "Its hooks are as they were."
     else:
         hooks = "Without hooks it polls."
+    port = addresses.bot_port(hook_url)
     return (
-        f"Start the bot with `coralbot serve`. {hooks} `coralbot doctor` checks the whole.\n"
-        "Its status page is then at http://127.0.0.1:8000/status/. "
+        f"Start the bot with `{addresses.serve_command(port)}`. {hooks} `coralbot doctor` checks the whole.\n"
+        f"Its status page is then at http://127.0.0.1:{port}/status/. "
         "Sign in with the setting operations.token, which a first set-up adds to coralbot.yaml."
     )

@@ -5,6 +5,8 @@ from urllib.parse import urlsplit
 
 from coralbot.domain import ForgeKind, UserError
 
+DEFAULT_PORT = 8000
+
 
 def clean_url(url: str, option: str, allows_http: bool = False) -> str:
     """Validate and normalise a URL. No message repeats it, since it may hold a token."""
@@ -36,3 +38,14 @@ def hook_url(kind: ForgeKind, public_url: str, forge_url: str, allows_http: bool
     if is_loopback(url) and not is_loopback(forge_url):
         raise UserError(f"{forge_url} cannot reach this machine's loopback. Leave out --public-url, to poll.")
     return url
+
+
+def bot_port(hook_url: str | None) -> int:
+    """Return the port that the bot must listen on. Only a loopback address leads to it with no proxy."""
+    if hook_url and hook_url.startswith("http:") and is_loopback(hook_url):
+        return urlsplit(hook_url).port or DEFAULT_PORT
+    return DEFAULT_PORT
+
+
+def serve_command(port: int) -> str:
+    return "coralbot serve" if port == DEFAULT_PORT else f"coralbot serve --port {port}"

@@ -24,6 +24,7 @@ from coralbot.forges.github import manifest
 from coralbot.forges.github.schemas import NewApp
 from coralbot.forges.http import Untrusted, seconds_ahead_of
 from coralbot.setup import settings_file
+from coralbot.setup.addresses import bot_port, serve_command
 from coralbot.setup.settings_file import Additions, with_settings
 from coralbot.webhooks.setup import ManifestFlow
 from coralbot.webhooks.threaded import LOOPBACK, ThreadedServer
@@ -67,6 +68,11 @@ class Registration:
     def form_url(self) -> str:
         return manifest.form_url(self.site.url, self.organisation)
 
+    def flow(self, name: str | None) -> ManifestFlow:
+        port = bot_port(self.hook_url)
+        next_steps = {"serve_command": serve_command(port), "port": port}
+        return ManifestFlow(self.manifest(name), self.form_url, self.convert, self.save, next_steps)
+
     def check(self) -> None:
         """Fail now on anything that would keep the key from being saved, since GitHub gives it only once."""
         if self.organisation is not None and not re.fullmatch(r"[\w-]{1,100}", self.organisation, re.ASCII):
@@ -96,7 +102,7 @@ class Registration:
         self, name: str | None, host: str, port: int, opens_browser: bool, echo: Callable[[str], None]
     ) -> Iterator[tuple[NewApp, list[Path]]]:
         """Serve GitHub's manifest flow, and yield the App and its files. The pages close after the block."""
-        flow = ManifestFlow(self.manifest(name), self.form_url, self.convert, self.save)
+        flow = self.flow(name)
         try:
             server = ThreadedServer(flow.app, host, port)
         except OSError as error:

@@ -27,6 +27,7 @@ class ManifestFlow:
     """GitHub's flow for registering an App from a manifest.
 
     Only the link in the terminal opens the first page, and only that page reveals `state`.
+    `next_steps` are the last page's values for starting the bot.
     """
 
     def __init__(
@@ -35,9 +36,11 @@ class ManifestFlow:
         form_url: str,
         convert: Callable[[str], NewApp],
         save: Callable[[NewApp], list[Path]],
+        next_steps: Mapping[str, object],
     ) -> None:
         self._manifest, self._form_url = manifest, form_url
         self._convert, self._save = convert, save
+        self._next_steps = next_steps
         self._key, self._state = secrets.token_urlsafe(16), secrets.token_urlsafe(32)
         self._lock, self._has_ended = threading.Lock(), threading.Event()
         self._outcome: tuple[NewApp, list[Path]] | Exception | None = None
@@ -94,7 +97,9 @@ class ManifestFlow:
 
     def _last_page(self, app: NewApp, files: list[Path]) -> Response:
         hook = self._manifest.get("hook_attributes")
-        return make_response(render_template("setup_done.html", app=app, files=files, hook=hook))
+        return make_response(
+            render_template("setup_done.html", app=app, files=files, hook=hook, **self._next_steps)
+        )
 
     def _check_secret(self, given: str, expected: str) -> None:
         if not hmac.compare_digest(given.encode(), expected.encode()):

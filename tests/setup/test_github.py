@@ -23,7 +23,6 @@ from coralbot.sandbox.sample import REPO, generate_history
 from coralbot.setup.github import Registration
 from coralbot.storage.data_folder import DataFolder
 from coralbot.webhooks.app import create_app
-from coralbot.webhooks.setup import ManifestFlow
 from coralbot.webhooks.threaded import free_port
 from tests.github_rig import agree_to
 from tests.stage import AUTH_FILES
@@ -42,9 +41,8 @@ def registration(url, organisation="example", hook_url=HOOK_URL):
 
 
 class Pages:
-    def __init__(self, github, name=None):
-        plan = registration(github.url)
-        self.flow = ManifestFlow(plan.manifest(name), plan.form_url, plan.convert, plan.save)
+    def __init__(self, github, name=None, hook_url=HOOK_URL):
+        self.flow = registration(github.url, hook_url=hook_url).flow(name)
         self.client = self.flow.app.test_client()
 
     def agree(self):
@@ -73,6 +71,12 @@ def test_a_visitor_can_neither_start_nor_finish_nor_repeat_it(github):
     assert pages.come_back(query).text == done.text and "/status/" in done.text
     assert pages.come_back(another).status_code == pages.client.get(pages.flow.start_path).status_code == 410
     assert SETTINGS_FILE.read_bytes() == saved and pages.flow.wait(0)[0].slug == "coralbot"
+
+
+def test_the_last_page_names_the_port_that_a_loopback_hook_leads_to(github):
+    pages = Pages(github, hook_url="http://127.0.0.1:8123/webhooks/github")
+    done = pages.come_back(pages.agree()).text
+    assert "coralbot serve --port 8123" in done and "http://127.0.0.1:8123/status/" in done
 
 
 def test_credentials_are_their_owners_alone_and_other_settings_stay(github):

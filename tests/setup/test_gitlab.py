@@ -88,6 +88,19 @@ def test_a_project_that_cannot_be_hooked_does_not_stop_the_others(gitlab, set_up
     assert places(gitlab) == ["example/web/app"] and "example/shop: the token is not a Maintainer's" in said
 
 
+@pytest.mark.parametrize(
+    ("public_url", "command", "port"),
+    [
+        ("http://127.0.0.1:8123", "coralbot serve --port 8123", 8123),
+        ("http://localhost:8000", "coralbot serve", 8000),
+        ("https://bot.example.com:8443", "coralbot serve", 8000),
+    ],
+)
+def test_the_next_steps_name_the_port_that_the_hooks_lead_to(set_up, public_url, command, port):
+    said = set_up(f"--public-url={public_url}", AS_OWNER).stdout
+    assert f"`{command}`" in said and f"http://127.0.0.1:{port}/status/" in said
+
+
 def test_a_subgroup_gets_project_hooks_when_asked(gitlab, set_up):
     set_up("example/web", PUBLIC, AS_OWNER, "--project-hooks")
     assert places(gitlab) == ["example/web/app"]
