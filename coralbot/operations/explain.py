@@ -120,7 +120,7 @@ def explanation_lines(explanation: Explanation) -> list[str]:
         lines.append(f"  {display_time(decision.at, with_seconds=True)}{mode}")
         lines += [f"    {line}" for line in (*_outcome_lines(decision), *settings_lines(decision, earlier))]
     if not explanation.decisions:
-        lines.append("  none on record")
+        lines += ["  none on record", "", _next_step(explanation)]
     # Names and causes come from the forge, and must not send control codes to a terminal.
     lines = [line[: len(line) - len(line.lstrip(" "))] + one_line(line) for line in lines]
     if (latest := explanation.latest_comment) and latest.comment:
@@ -131,6 +131,16 @@ def explanation_lines(explanation: Explanation) -> list[str]:
             latest.comment,
         ]
     return lines
+
+
+def _next_step(explanation: Explanation) -> str:
+    """Say what to do about a pull request that has no decision."""
+    if explanation.jobs:
+        return "`coralbot status` says what holds its job up."
+    ask = "To get a suggestion, comment `/suggest-reviewers` on it."
+    if explanation.events:
+        return ask
+    return f"Check the number, and run `coralbot doctor` to see whether webhooks arrive. {ask}"
 
 
 def assignment_text(assignment: Assignment) -> str:

@@ -56,6 +56,20 @@ def test_urls_are_read_as_people_paste_them(shop):
     assert run_explain(shop, url.replace("/example/", "/elsewhere/example/")).exit_code == 1
 
 
+def test_a_pull_request_with_no_decision_gets_a_next_step(shop):
+    pull = shop.open_pull()
+    url = shop.forge.url_of(pull)
+    unheard_of = run_explain(shop, url).output
+    assert "`coralbot doctor`" in unheard_of and "`/suggest-reviewers`" in unheard_of
+
+    shop.forge.deliver(shop.webhook_url)
+    queued = run_explain(shop, url).output
+    assert "`coralbot status`" in queued and "`coralbot doctor`" not in queued
+
+    shop.settle()
+    assert "`coralbot " not in run_explain(shop, url).output
+
+
 def test_a_failure_and_the_job_that_waits_on_it_are_shown(shop):
     shop.tamper = lambda reply: is_comment_post() and ("", 502)
     shown = run_explain(shop, shop.forge.url_of(opened(shop))).output
