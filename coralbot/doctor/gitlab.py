@@ -128,7 +128,7 @@ def _hook(hook: schemas.Hook, attempts: list[schemas.HookAttempt] | None) -> Fin
         return HOOKS.warn("The hook does not report issues that turn confidential", _SET_UP)
     if attempts is None:
         return _UNKNOWN_DELIVERIES
-    return HOOKS.ok("The last delivery arrived" if attempts else "The hook is in target, and has been idle")
+    return HOOKS.ok("The last delivery arrived" if attempts else "The hook is in place, and has been idle")
 
 
 def _check_last_arrival(data: DataFolder, reason: str, fix: str) -> Finding:

@@ -210,6 +210,8 @@ def test_a_hook_is_not_called_idle_where_gitlab_lists_no_deliveries(clinic):
 @on_gitlab
 def test_gitlabs_hooks(clinic):
     gitlab, [hook] = clinic.forge, clinic.forge.hooks.all
+    hook.statuses.clear()
+    assert "The hook is in place, and has been idle" in clinic.run("doctor", *clinic.options).stdout
     hook.fields["confidential_issues_events"] = False
     clinic.expect("hooks", "warn", "confidential")
     hook.fields["note_events"] = False
