@@ -57,6 +57,20 @@ def test_the_last_training_is_the_latest_and_no_model_is_said_to_be_live(operato
     assert rolled.exit_code == 0 and f"Serving Model {second.id}" not in page and "is live" not in page
 
 
+@only_on(ForgeKind.GITHUB)
+def test_an_outdated_model_is_named_until_another_is_trained(operator, stage):
+    stage.load_history()
+    outdated = admit_candidate(stage)
+    with connect(stage.data.tenant(stage.tenant).models_path) as db:
+        model_registry.retrain_reviewer_models(db)
+    page = operator.read("models")
+    assert f"After the upgrade Model {outdated.id} is from an earlier version" in page
+    assert "Serving The default weights" in page
+
+    admit_candidate(stage)
+    assert "After the upgrade" not in operator.read("models")
+
+
 def test_stored_outcomes_lose_the_present_tense_and_outdated_ones_go(tmp_path):
     db = connect(tmp_path / "models.db")
     model_registry.migrations.apply(db, stop_before="update_training_outcomes")
