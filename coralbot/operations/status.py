@@ -1,6 +1,7 @@
 """The status of the queue and of each tenant's repositories. Times are ISO 8601 text, as in `--json`."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -11,7 +12,7 @@ from coralbot.domain.sync import TenantStatus
 from coralbot.domain.text import format_time
 from coralbot.storage import StorageError
 from coralbot.storage.damage import damage_in, quarantined_in
-from coralbot.storage.data_folder import GRAPH_FILE, MODELS_FILE, QUEUE_FILE, STATE_FILE, DataFolder
+from coralbot.storage.data_folder import GRAPH_FILE, MODELS_FILE, QUEUE_FILE, STATE_FILE, DataFolder, Tenant
 from coralbot.storage.maintenance import database_files
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.queue import Queue
@@ -138,6 +139,13 @@ class SyncStatus:
 def tenant_names(data: DataFolder, queue: Queue) -> list[str]:
     """Return every tenant's name, including those that have no folder yet."""
     return sorted({*data.tenant_names(), *(each.name for each in queue.tenants.all())})
+
+
+def each_tenant(data: DataFolder) -> Iterator[Tenant]:
+    """Yield each tenant and then close it, since hundreds would use up the file descriptors."""
+    for name in data.tenant_names():
+        with closing(data.tenant(name)) as tenant:
+            yield tenant
 
 
 def why_not_working(data: DataFolder, queue: Queue, now: float) -> Stoppage | None:

@@ -14,7 +14,7 @@ from pydantic import SecretStr
 
 from coralbot.domain import ForgeKind
 from coralbot.domain.sync import TenantStatus
-from coralbot.operations.status import why_not_working
+from coralbot.operations.status import each_tenant, why_not_working
 from coralbot.storage.data_folder import DataFolder
 from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue import Queue
@@ -72,9 +72,14 @@ class _StoredMetrics(Collector):
         failed = GaugeMetricFamily(
             "coralbot_trainings_failed", "Tenants whose latest training failed.", labels=["model"]
         )
-        trainings = [self._data.tenant(name).trainings for name in self._data.tenant_names()]
+        failures = [
+            kind
+            for tenant in each_tenant(self._data)
+            for kind in ModelKind
+            if tenant.trainings.of(kind).has_failed
+        ]
         for kind in ModelKind:
-            failed.add_metric([kind], sum(each.of(kind).has_failed for each in trainings))
+            failed.add_metric([kind], failures.count(kind))
         return failed
 
 

@@ -1,6 +1,8 @@
+import resource
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 from flask import request
@@ -9,6 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from coralbot.config import load_settings
 from coralbot.domain import ForgeKind
 from coralbot.storage.files import exclusive_of_jobs
+from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.queue.worker_state import SILENT_AFTER_SECONDS, HeartbeatRecord
 from coralbot.webhooks.app import create_app
 from tests.stage import eventually, only_on
@@ -119,3 +122,19 @@ def test_metrics_count_webhooks_and_jobs_and_name_nobody(stage, client):
     assert {key: values[key] for key in expected} == expected
     assert values["coralbot_job_attempts_total", "event", "failed"] >= 1
     assert not any(name in text for name in ("example", "shop", "dev-", stage.tenant))
+
+
+def test_metrics_work_with_more_tenants_than_there_are_file_descriptors_for(stage, client):
+    for number in range(30):
+        with closing(stage.data.tenant(f"imported-{number}")) as tenant:
+            tenant.graph.put_changes([])
+            trainings = tenant.trainings
+            trainings.request(ModelKind.REVIEWERS, "a test", 0)
+            trainings.end(trainings.of(ModelKind.REVIEWERS), 1, "no memory", has_failed=True)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(list(Path("/dev/fd").iterdir())) + 30, limits[1]))
+    try:
+        reply = client.get("/metrics", headers={"Authorization": f"Bearer {TOKEN}"})
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert 'coralbot_trainings_failed{model="reviewers"} 30.0' in reply.text

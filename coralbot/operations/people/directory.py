@@ -2,8 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from coralbot.domain import Person, Timestamp, UserError
@@ -11,6 +10,7 @@ from coralbot.domain.accounts import Group, IdentityLinks
 from coralbot.domain.erasures import MarkerInput, MarkerKind, in_tenant, text_marker_inputs
 from coralbot.domain.text import printable
 from coralbot.domain.values import GIT_HOST
+from coralbot.operations.status import each_tenant
 from coralbot.storage import personal_data
 from coralbot.storage.data_folder import DataFolder, Tenant
 from coralbot.storage.graph.erasure import is_ordinary_word
@@ -91,13 +91,6 @@ class Identity:
 
 class UnknownPerson(UserError):
     """No person with that name is stored."""
-
-
-def each_tenant(data: DataFolder) -> Iterator[Tenant]:
-    """Yield each tenant and then close it, since hundreds would use up the file descriptors."""
-    for name in data.tenant_names():
-        with closing(data.tenant(name)) as tenant:
-            yield tenant
 
 
 class Directory:

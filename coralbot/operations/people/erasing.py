@@ -16,9 +16,9 @@ from coralbot.operations.people.directory import (
     Identity,
     PersonQuery,
     UnknownPerson,
-    each_tenant,
     subject_of,
 )
+from coralbot.operations.status import each_tenant
 from coralbot.storage import personal_data
 from coralbot.storage.damage import delete_quarantined, quarantined_in
 from coralbot.storage.data_folder import DataFolder, Tenant

@@ -5,8 +5,8 @@ from typing import Any
 from coralbot.domain import Change, Person, Repo, Timestamp
 from coralbot.domain.erasures import Erasures, matcher_of
 from coralbot.domain.redaction import text_of
-from coralbot.operations.people.directory import DataSubject, Identity, address_of, each_tenant
-from coralbot.operations.status import optional_time
+from coralbot.operations.people.directory import DataSubject, Identity, address_of
+from coralbot.operations.status import each_tenant, optional_time
 from coralbot.storage.data_folder import DataFolder, Tenant
 from coralbot.storage.database import Row
 from coralbot.storage.model_registry import ModelKind
