@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import assert_never
 
 from coralbot.domain import (
     Change,
@@ -93,12 +92,7 @@ def _moved_to(kind: ForgeKind, change: Change) -> Change:
     GitHub's names have exactly one slash, so platform/frameworks/base becomes platform/frameworks-base.
     """
     owner, _, name = change.repo.name.partition("/")
-    match kind:
-        case ForgeKind.GITHUB:
-            parts = [owner, name or owner]
-        case ForgeKind.GITLAB:
-            parts = [owner, *(name or owner).split("/")]
-        case _:
-            assert_never(kind)
+    below = name or owner
+    parts = [owner, below] if kind is ForgeKind.GITHUB else [owner, *below.split("/")]
     safe = (re.sub(r"^(?!\w)", "_", re.sub(r"[^A-Za-z0-9_.-]", "-", part)) for part in parts)
     return replace(change, repo=Repo("/".join(safe)))

@@ -7,9 +7,10 @@ import secrets
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 from coralbot.bot.worker import Worker
 from coralbot.config import ENV_PREFIX, SETTINGS_FILE, load_settings
@@ -156,16 +157,10 @@ def _pass_on(forge: Sandbox, change: Change) -> None:
 @contextmanager
 def _isolated(variables: dict[str, str], log_file: Path) -> Iterator[None]:
     """Give this process the demo's variables in place of the user's, and send its log to a file."""
-    with ExitStack() as stack:
-        stack.callback(_set_environment, dict(os.environ))
-        _set_environment(environment_with(variables))
-        handler, logger = logging.FileHandler(log_file, encoding="utf-8"), logging.getLogger("coralbot")
-        stack.callback(handler.close)
+    handler, logger = logging.FileHandler(log_file, encoding="utf-8"), logging.getLogger("coralbot")
+    with closing(handler), patch.dict(os.environ, environment_with(variables), clear=True):
         logger.addHandler(handler)
-        stack.callback(logger.removeHandler, handler)
-        yield
-
-
-def _set_environment(variables: dict[str, str]) -> None:
-    os.environ.clear()
-    os.environ.update(variables)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)

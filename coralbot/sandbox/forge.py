@@ -178,18 +178,20 @@ class Sandbox(ThreadedServer, ABC):
         now = self.now()
         pull = Pull(self.state.new_id(), repo, number, self.state.user(author), title, body, now, now)
         pull.files, pull.is_draft, pull.patches = list(files), is_draft, dict(patches or {})
-        with self.state.lock:
-            repo.issues[number] = pull
+        self._store(pull)
         self._announce(pull, Action.OPENED)
         return pull
 
     def open_issue(self, repo: Repo, number: int, author: str, title: str, body: str) -> Issue:
         now = self.now()
         issue = Issue(self.state.new_id(), repo, number, self.state.user(author), title, body, now, now)
-        with self.state.lock:
-            repo.issues[number] = issue
+        self._store(issue)
         self._announce(issue, Action.OPENED)
         return issue
+
+    def _store(self, issue: Issue) -> None:
+        with self.state.lock:
+            issue.repo.issues[issue.number] = issue
 
     def edit(self, issue: Issue, title: str, body: str) -> None:
         self._change(issue, Action.EDITED, title=title, body=body)

@@ -156,14 +156,12 @@ class Issue:
 class Pull(Issue):
     """A pull request, which is also an issue, as on GitHub.
 
-    A file with no patch is binary or huge. `renamed_from` gives the old path of each moved file. `fork_files`
-    are what the change itself would write.
+    A file with no patch is binary or huge. `renamed_from` gives the old path of each moved file.
     """
 
     files: list[str] = field(default_factory=list)
     patches: dict[str, str] = field(default_factory=dict)
     renamed_from: dict[str, str] = field(default_factory=dict)
-    fork_files: dict[str, bytes] = field(default_factory=dict)
     base_branch: str = DEFAULT_BRANCH
     head_branch: str = "feature"
     is_from_fork: bool = False
@@ -208,6 +206,12 @@ class State:
 
     def find_user(self, login: str) -> User | None:
         return self.users.get(login.lower())
+
+    def find_repo(self, full_name: str) -> Repo | None:
+        """Find a repository by its name, or by a former one that no other has taken."""
+        name = full_name.lower()
+        renamed = (repo for repo in self.repos.values() if name in map(str.lower, repo.former_names))
+        return self.repos.get(name) or next(renamed, None)
 
     def user(self, login: str) -> User:
         """The account with this login, created on first use."""

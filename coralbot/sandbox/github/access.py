@@ -6,14 +6,15 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import ClassVar, TypeVar
+from functools import cache, partial
+from typing import Any, ClassVar, TypeVar
 from urllib.parse import urlencode
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from flask import Response, abort, g, jsonify, make_response, request
+from flask.typing import ResponseReturnValue
 
 from coralbot.domain import HOUR, ForgeKind
 from coralbot.domain.sync import TenantStatus
@@ -167,12 +168,6 @@ class Access:
         is_there = self._github.state.repos.get(repo.full_name.lower()) is repo
         return is_there and (self.caller in (None, repo.owner) or not repo.is_private)
 
-    def named(self, full_name: str) -> Repo | None:
-        """Find a repository by its name, or by a former one that no other has taken."""
-        repos, name = self._github.state.repos, full_name.lower()
-        renamed = (repo for repo in repos.values() if name in map(str.lower, repo.former_names))
-        return repos.get(name) or next(renamed, None)
-
     def check_limit(self, owner: Owner) -> None:
         wait = owner.limited_until - self._github.clock()
         if wait > 0:
@@ -211,7 +206,7 @@ def _private_key() -> rsa.RSAPrivateKey:
 
 
 class Endpoints:
-    """A group of REST endpoints."""
+    """A group of REST endpoints. One under `REPO` is given its repository, if the caller may use it."""
 
     routes: ClassVar[dict[str, str]]
     """The verb and path that each method answers."""
@@ -225,10 +220,16 @@ class Endpoints:
     def add_routes(self) -> None:
         for name, route in self.routes.items():
             verb, path = route.split()
-            self._github.app.add_url_rule(API_PATH + path, view_func=getattr(self, name), methods=[verb])
+            view = partial(self._run, getattr(self, name))
+            self._github.app.add_url_rule(API_PATH + path, name, view, methods=[verb])
+
+    def _run(self, view: Callable[..., ResponseReturnValue], **arguments: Any) -> ResponseReturnValue:
+        if "owner" in arguments:
+            arguments["repo"] = self._repo(arguments.pop("owner"), arguments.pop("name"))
+        return view(**arguments)
 
     def _repo(self, owner: str, name: str) -> Repo:
-        repo = self._access.named(f"{owner}/{name}")
+        repo = self._state.find_repo(f"{owner}/{name}")
         if repo is None or not self._access.can_see(repo):
             abort(404, "Not Found")
         self._access.check_limit(repo.owner)

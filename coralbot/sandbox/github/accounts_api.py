@@ -9,7 +9,7 @@ from flask.typing import ResponseReturnValue
 from coralbot.domain.sync import TenantStatus
 from coralbot.sandbox.github.access import REPO, Endpoints, page
 from coralbot.sandbox.github.shapes import Json, blob_sha, email_of
-from coralbot.sandbox.state import DEFAULT_BRANCH, Owner
+from coralbot.sandbox.state import DEFAULT_BRANCH, Owner, Repo
 
 _OTHER_RULE_FLAGS = (
     "dismiss_stale_reviews_on_push",
@@ -80,20 +80,19 @@ class AccountsApi(Endpoints):
         members = self._owner_of_team(org, slug).teams[slug]
         return page(sorted(members, key=lambda user: user.id), self._shapes.user)
 
-    def get_repo(self, owner: str, name: str) -> Json:
-        return {**self._shapes.repo(self._repo(owner, name)), "network_count": 0, "subscribers_count": 0}
+    def get_repo(self, repo: Repo) -> Json:
+        return {**self._shapes.repo(repo), "network_count": 0, "subscribers_count": 0}
 
-    def get_repo_installation(self, owner: str, name: str) -> Json:
-        holder = self._repo(owner, name).owner
-        return self._shapes.installation(holder) if holder in self._installed() else abort(404, "Not Found")
+    def get_repo_installation(self, repo: Repo) -> Json:
+        return self.get_installation(repo.owner.id)
 
-    def check_collaborator(self, owner: str, name: str, login: str) -> ResponseReturnValue:
-        repo, user = self._repo(owner, name), self._state.find_user(login)
+    def check_collaborator(self, repo: Repo, login: str) -> ResponseReturnValue:
+        user = self._state.find_user(login)
         return ("", 204) if user in repo.collaborators | repo.readers else abort(404, "Not Found")
 
-    def list_rules(self, owner: str, name: str, branch: str) -> Response:
+    def list_rules(self, repo: Repo, branch: str) -> Response:
         """List the rules of rulesets, which do not include classic branch protection."""
-        is_required = branch in self._repo(owner, name).code_owner_branches and self._github.uses_rulesets
+        is_required = branch in repo.code_owner_branches and self._github.uses_rulesets
         parameters = {
             **dict.fromkeys(_OTHER_RULE_FLAGS, False),
             "require_code_owner_review": True,
@@ -102,30 +101,27 @@ class AccountsApi(Endpoints):
         rules: list[Json] = [{"type": "deletion"}, {"type": "pull_request", "parameters": parameters}]
         return page(rules if is_required else [], lambda rule: rule)
 
-    def get_permission(self, owner: str, name: str, login: str) -> Json:
-        repo = self._repo(owner, name)
+    def get_permission(self, repo: Repo, login: str) -> Json:
         user = self._state.find_user(login) or abort(404, f"{login} is not a user")
         can_read = user in repo.readers or not repo.is_private
         role = "write" if user in repo.collaborators else "read" if can_read else "none"
         shape = self._shapes.user(user) or {}
         return {"permission": role, "role_name": role, "user": {**shape, "role_name": role}}
 
-    def get_content(self, owner: str, name: str, path: str) -> Json:
-        repo = self._repo(owner, name)
+    def get_content(self, repo: Repo, path: str) -> Json:
         self._access.need("contents")
         files = repo.files.get(request.args.get("ref", DEFAULT_BRANCH), {})
         return self._shapes.content(repo, path, files[path]) if path in files else abort(404, "Not Found")
 
-    def get_blob(self, owner: str, name: str, sha: str) -> Json:
-        branches = self._repo(owner, name).files.values()
-        blobs = {blob_sha(content): content for files in branches for content in files.values()}
+    def get_blob(self, repo: Repo, sha: str) -> Json:
+        blobs = {blob_sha(content): content for files in repo.files.values() for content in files.values()}
         content = blobs.get(sha) or abort(404, "Not Found")
         identity = {"sha": sha, "node_id": sha, "url": request.url, "size": len(content)}
         return {**identity, "encoding": "base64", "content": base64.encodebytes(content).decode()}
 
-    def list_commits(self, owner: str, name: str) -> Response:
+    def list_commits(self, repo: Repo) -> Response:
         """List one commit for each collaborator."""
-        repo, address = self._repo(owner, name), request.args.get("author", "").lower()
+        address = request.args.get("author", "").lower()
         self._access.need("contents")
         authors = [user for user in repo.collaborators if address in ("", email_of(user))]
         return page(authors, lambda author: self._shapes.commit(repo, author))

@@ -42,7 +42,7 @@ class Nodes:
 
     def root(self) -> Json:
         return {
-            "repository": lambda _, owner, name: self._repo(self._access.named(f"{owner}/{name}")),
+            "repository": lambda _, owner, name: self._repo(self._state.find_repo(f"{owner}/{name}")),
             "user": lambda _, login: self._user(login),
             "node": lambda _, id: self._node(id),
             "nodes": lambda _, ids: [_or_error(self._node, each) for each in ids],
@@ -79,7 +79,7 @@ class Nodes:
             ]
             return _note(pull, note) | {"reactionGroups": groups}
         name, number, *place = node_id.split(" ")
-        repo = self._access.named(name)
+        repo = self._state.find_repo(name)
         found = repo.issues.get(int(number)) if repo and self._access.can_see(repo) else None
         if not isinstance(found, Pull):
             _fail("NOT_FOUND", "a node")
@@ -179,7 +179,7 @@ class Nodes:
         if pull.base_branch == DEFAULT_BRANCH and not arguments.get("userLinkedOnly"):
             for key in closed_issues(pull.body, pull.repo.full_name, host_of(self._origin)):
                 name, _, number = key.partition("#")
-                issue = repo.issues.get(int(number)) if (repo := self._access.named(name)) else None
+                issue = repo.issues.get(int(number)) if (repo := self._state.find_repo(name)) else None
                 if issue and not (isinstance(issue, Pull) or issue.is_deleted or issue in issues):
                     issues.append(issue)
         return _connection(issues, partial(_or_error, self._issue))(info, **arguments)

@@ -123,16 +123,11 @@ class Registration(Endpoints):
         pull = self._repo(owner, name).issues.get(number) or abort(404, "Not Found")
         return render_template_string(_PAGE, title=pull.title, comments=pull.comments)
 
-    def describe(self) -> Json:
-        events = [event for event in self.manifest.get("default_events", []) if event not in _GLOBAL_EVENTS]
-        granted = {"permissions": self.manifest["default_permissions"], "events": events}
-        return {**self._shapes.app(owner=self._state.bot), **granted}
-
     def convert_code(self, code: str) -> ResponseReturnValue:
         if self._codes.pop(code, 0) <= self._github.clock():
             abort(404, "Not Found")
         return {
-            **self.describe(),
+            **self.get_app(),
             "client_id": "Iv1.sandbox",
             "client_secret": secrets.token_hex(20),
             "webhook_secret": self._github.webhook_secret if self.hook else None,
@@ -140,7 +135,9 @@ class Registration(Endpoints):
         }, 201
 
     def get_app(self) -> Json:
-        return self.describe()
+        events = [event for event in self.manifest.get("default_events", []) if event not in _GLOBAL_EVENTS]
+        granted = {"permissions": self.manifest["default_permissions"], "events": events}
+        return {**self._shapes.app(owner=self._state.bot), **granted}
 
     def get_hook(self) -> Json:
         return self.hook or abort(404, "Not Found")

@@ -3,12 +3,12 @@
 import base64
 import hashlib
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
 from coralbot.domain import Timestamp
 from coralbot.domain.sync import TenantStatus
+from coralbot.domain.text import format_time
 from coralbot.sandbox.state import DEFAULT_BRANCH, Issue, Owner, Pull, Repo, User
 
 Json = dict[str, Any]
@@ -33,7 +33,7 @@ _REPO_FLAGS = "disabled fork has_discussions has_downloads has_pages has_project
 
 
 def iso(moment: Timestamp | None) -> str | None:
-    return None if moment is None else datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return format_time(moment) or None
 
 
 def blob_sha(content: bytes) -> str:

@@ -152,7 +152,7 @@ class Gate:
         """Find a project by id or path. A former path is redirected for reading, and refused for writing."""
         name, repos = unquote(id).lower(), self._state.repos.values()
         repo = self._state.repos.get(name) or next((each for each in repos if str(each.id) == name), None)
-        moved = repo or next((each for each in repos if name in map(str.lower, each.former_names)), None)
+        moved = repo or self._state.find_repo(name)
         held = self._gitlab.level(moved, self._state.bot) if moved else 0
         if moved is None or (moved.is_private and not held):
             refuse(404, "404 Project Not Found")

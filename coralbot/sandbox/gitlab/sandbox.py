@@ -1,7 +1,7 @@
 """A local GitLab server and its routes. The bot's account has joined every top-level group."""
 
 import ssl
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -47,28 +47,6 @@ class GitLabSandbox(GitLabBase):
     def webhooks_for(self, happening: Happening) -> list[Webhook]:
         return hooks.webhooks_for(self, happening)
 
-    def open_pull(
-        self,
-        repo: Repo,
-        number: int,
-        author: str,
-        title: str,
-        body: str,
-        files: Iterable[str],
-        is_draft: bool = False,
-        patches: Mapping[str, str] | None = None,
-    ) -> Pull:
-        if issue := self.find(repo, number, is_pull=False):
-            repo.issues[-number] = issue
-        return super().open_pull(repo, number, author, title, body, files, is_draft, patches)
-
-    def open_issue(self, repo: Repo, number: int, author: str, title: str, body: str) -> Issue:
-        pull = self.find(repo, number, is_pull=True)
-        issue = super().open_issue(repo, number, author, title, body)
-        if pull:
-            repo.issues[number], repo.issues[-number] = pull, issue
-        return issue
-
     def open_epic(self, group: str, number: int, title: str) -> Issue:
         now, home = self.now(), Repo(self.state.new_id(), group, self.state.owner(group))
         epic = Issue(self.state.new_id(), home, number, None, title, "", now, now)
@@ -95,6 +73,14 @@ class GitLabSandbox(GitLabBase):
         self.confidential.add(comment)
         self._announce(issue, Action.COMMENTED, login, comment)
         return comment
+
+    def _store(self, issue: Issue) -> None:
+        """Store it. An issue and a merge request may share a number, so the issue moves to its negative."""
+        repo, number, is_pull = issue.repo, issue.number, isinstance(issue, Pull)
+        with self.state.lock:
+            other, repo.issues[number] = self.find(repo, number, not is_pull), issue
+            if other:
+                repo.issues[number], repo.issues[-number] = (issue, other) if is_pull else (other, issue)
 
 
 def _add_routes(gitlab: GitLabSandbox) -> None:

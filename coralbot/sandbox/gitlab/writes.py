@@ -110,6 +110,5 @@ class Writes:
 
 
 def _comment(pull: Pull, note_id: int) -> Comment:
-    return next((each for each in comments_on(pull) if each.id == note_id), None) or refuse(
-        404, "404 Not found"
-    )
+    found = (each for each in comments_on(pull) if each.id == note_id)
+    return next(found, None) or refuse(404, "404 Not found")

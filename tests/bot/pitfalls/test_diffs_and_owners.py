@@ -37,11 +37,13 @@ def test_settings_and_owners_are_the_base_repositorys_whatever_a_fork_says(stage
     stage.repo.files["release"] = {"CODEOWNERS": b"* @dev-4\n", stage.forge.settings_path: b"mode: shadow"}
     commit(stage, "CODEOWNERS", "* @dev-3\n")
     pull = stage.open_pull(files=["CODEOWNERS", stage.forge.settings_path])
-    pull.fork_files = {"CODEOWNERS": b"* @dev-9\n", stage.forge.settings_path: b"mode: request\n"}
+    stage.repo.files[pull.head_branch] = {
+        "CODEOWNERS": b"* @dev-9\n",
+        stage.forge.settings_path: b"mode: request\n",
+    }
     stage.settle()
     assert named(stage, pull) == ["dev-3"] and pull.requested == []
 
-    pull.fork_files = {}
     stage.forge.retarget(pull, "release", pull.files)
     stage.settle()
     assert named(stage, pull) == ["dev-4"]
