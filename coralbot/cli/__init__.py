@@ -21,7 +21,7 @@ SECTIONS = {
     },
     "See how it is doing": {
         "status": ("status:status", "Show repositories, models and the queue."),
-        "explain": ("explain:explain", "Tell what the bot did on one pull request, and why."),
+        "explain": ("status:explain", "Tell what the bot did on one pull request, and why."),
         "report": ("report:report", "Show whether the bot is helping."),
         "survey": ("survey:survey", "Report on the opt-in survey, or export its answers."),
     },

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from coralbot.bot.sync.backfill import Backfill, with_retries
 from coralbot.cli.data import with_current_rules
-from coralbot.cli.options import FILE, data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.cli.options import FILE, common_options, echo_json, echo_progress
 from coralbot.domain import ForgeKind, Repo, UserError
 from coralbot.forges.addresses import ForgeSite, read_site
 from coralbot.forges.errors import ForgeError
@@ -37,9 +37,7 @@ TOKEN_VARIABLE = "CORALBOT_BACKFILL_TOKEN"
 )
 @click.option("--base-url", metavar="URL", help="The address of a GitLab that is served under a sub-path.")
 @click.option("--ca-file", type=FILE, help="The certificate of the host's private CA.")
-@data_option
-@tenant_option
-@json_option
+@common_options
 def backfill(
     urls: tuple[str, ...],
     token_file: Path | None,

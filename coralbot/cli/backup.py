@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from coralbot.cli.options import FILE, data_option, echo_json, echo_progress, json_option
+from coralbot.cli.options import FILE, check_folder, data_option, echo_json, echo_progress, json_option
 from coralbot.config import load_local_settings
 from coralbot.domain import UserError
 from coralbot.domain.text import format_time
@@ -29,8 +29,7 @@ def backup(name: str, data: Path, as_json: bool) -> None:
     # If a missing folder were taken for a file name, each backup would replace the last.
     if target.is_dir() or name.endswith("/"):
         target /= time.strftime("coralbot-backup-%Y%m%d-%H%M%S.zip", time.gmtime(now))
-    if not target.parent.is_dir():
-        raise UserError(f"There is no folder {target.parent}.")
+    check_folder(target)
     if target.exists() and not (target.is_file() and target.stat().st_size == 0):
         try:
             read_manifest(target)

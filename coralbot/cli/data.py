@@ -5,6 +5,7 @@ from pathlib import Path
 
 from coralbot.config import SETTINGS_FILE, load_local_settings
 from coralbot.domain import Change, UserError
+from coralbot.operations.status import tenant_names
 from coralbot.storage.data_folder import DataFolder, Tenant
 from coralbot.storage.graph.nodes import UNKNOWN
 from coralbot.storage.graph.rules import GraphRules, read_rules
@@ -20,9 +21,6 @@ def existing_folder(data: Path) -> DataFolder:
 
 def open_queue(data: Path, tenant: str | None) -> Queue:
     """Open an existing queue. A mistyped folder or tenant fails, or it would pass for an empty queue."""
-    # This loads the models, which most users of this module do without.
-    from coralbot.operations.status import tenant_names
-
     folder = existing_folder(data)
     queue = Queue.open(folder)
     if tenant is not None and tenant not in (names := tenant_names(folder, queue)):

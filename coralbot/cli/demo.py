@@ -12,6 +12,7 @@ import click
 from coralbot.cli.options import FILE, echo_json, echo_progress, json_option
 from coralbot.domain import ForgeKind, UserError
 from coralbot.domain.labels import Term
+from coralbot.domain.text import short_list
 from coralbot.importers.sources import read_all
 from coralbot.sandbox.sample import LABEL_DESCRIPTIONS, generate_busy_history, generate_history
 
@@ -121,9 +122,9 @@ def _result(outcome: "DemoResult", history: Path | None) -> dict[str, Any]:
 
 def _report(result: dict[str, Any]) -> str:
     pull = result["pull_request"]
-    files = ", ".join(pull["files"][:MAX_FILES_SHOWN])
-    if len(pull["files"]) > MAX_FILES_SHOWN:
-        files += f" and {len(pull['files']) - MAX_FILES_SHOWN} more"
+    heading, sign = (
+        ("Pull request: ", "#") if result["forge"] == ForgeKind.GITHUB else ("Merge request:", "!")
+    )
     source = result["history"] or "a generated sample (no real project or people)"
     its = "Its {} in the sample" if result["is_generated"] else "Its real {}"
     applied, given = (", ".join(result[key]) or "none" for key in ("applied_labels", "labels"))
@@ -132,9 +133,9 @@ def _report(result: dict[str, Any]) -> str:
         f"\nHistory:       {result['changes']:,} changes from {source}",
         f"Model:         {result['model'] or 'the shipped weights'}",
         f"Label model:   {result['label_model'] or 'none'}",
-        f"{_reference(ForgeKind(result['forge']), pull)} {pull['title']}".rstrip(),
+        f"{heading} {pull['repo']}{sign}{pull['number']} {pull['title']}".rstrip(),
         f"Author:        {pull['author'] or 'not recorded'}",
-        f"Files:         {files}\n",
+        f"Files:         {short_list(pull['files'], MAX_FILES_SHOWN)}\n",
     ]
     if result["comment"]:
         lines.append(f"The bot commented:\n\n{textwrap.indent(result['comment'], '    ')}\n")
@@ -146,11 +147,3 @@ def _report(result: dict[str, Any]) -> str:
     if has_labels:
         lines.append(f"{its.format('labels')}, which it never saw either: {given}")
     return "\n".join(lines)
-
-
-def _reference(forge: ForgeKind, pull: dict[str, Any]) -> str:
-    match forge:
-        case ForgeKind.GITHUB:
-            return f"Pull request:  {pull['repo']}#{pull['number']}"
-        case ForgeKind.GITLAB:
-            return f"Merge request: {pull['repo']}!{pull['number']}"

@@ -10,12 +10,10 @@ from coralbot.cli.options import (
     OUTPUT,
     SOURCE,
     check_outputs,
-    data_option,
+    common_options,
     echo_json,
     echo_progress,
     finite,
-    json_option,
-    tenant_option,
 )
 from coralbot.domain import Change, UserError
 from coralbot.domain.choice import DEFAULT_STRENGTH
@@ -89,9 +87,7 @@ class _CommandWithRankerList(click.Command):
 )
 @click.option("--predictions", metavar="OUT.jsonl", type=OUTPUT, help="Write the first ranker's rankings.")
 @click.option("--report", metavar="OUT.html", type=OUTPUT, help="Write a page with plots, to pass on.")
-@data_option
-@tenant_option
-@json_option
+@common_options
 def evaluate(
     history: Path | None,
     rankers: tuple[str, ...],

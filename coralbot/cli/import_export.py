@@ -12,16 +12,7 @@ import click
 from tqdm import tqdm
 
 from coralbot.cli.data import apply_rules, with_current_rules
-from coralbot.cli.options import (
-    OUTPUT,
-    SOURCE,
-    check_replaceable,
-    data_option,
-    echo_json,
-    echo_progress,
-    json_option,
-    tenant_option,
-)
+from coralbot.cli.options import OUTPUT, SOURCE, check_replaceable, common_options, echo_json, echo_progress
 from coralbot.domain import Change, UserError
 from coralbot.domain.relations import participation
 from coralbot.domain.text import plural
@@ -37,9 +28,7 @@ from coralbot.storage.graph.retention import drop_old_diffs
 
 @click.command("import", epilog="\b\nExample:\n  coralbot import history.jsonl.gz ../shop")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=SOURCE)
-@data_option
-@tenant_option
-@json_option
+@common_options
 def import_history(paths: tuple[Path, ...], data: Path, tenant: str | None, as_json: bool) -> None:
     """Add history files (.jsonl, .jsonl.gz) and git clones to the graph.
 
@@ -78,9 +67,7 @@ def import_history(paths: tuple[Path, ...], data: Path, tenant: str | None, as_j
     help="A .jsonl file for the history format, or a .graphml file. Add .gz to compress it.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
-@data_option
-@tenant_option
-@json_option
+@common_options
 def export(out: Path, overwrite: bool, data: Path, tenant: str | None, as_json: bool) -> None:
     """Write a tenant's graph as a history file, which `coralbot import` reads, or as GraphML."""
 

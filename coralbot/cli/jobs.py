@@ -2,13 +2,14 @@
 
 import time
 from dataclasses import asdict
+from operator import itemgetter
 from pathlib import Path
 
 import click
 from tabulate import tabulate
 
 from coralbot.cli.data import open_queue
-from coralbot.cli.options import data_option, echo_json, json_option, tenant_option
+from coralbot.cli.options import common_options, data_option, echo_json, tenant_option
 from coralbot.domain import UserError
 from coralbot.domain.text import plural
 from coralbot.operations.status import job_status
@@ -24,9 +25,7 @@ def jobs(**shared_options: object) -> None:
 
 @jobs.command("list", epilog="\b\nExample:\n  coralbot jobs list --all")
 @click.option("--all", "with_pending", is_flag=True, help="List the pending jobs too.")
-@data_option
-@tenant_option
-@json_option
+@common_options
 def list_jobs(with_pending: bool, data: Path, tenant: str | None, as_json: bool) -> None:
     """Show the failed jobs, and why they failed."""
 
@@ -37,19 +36,8 @@ def list_jobs(with_pending: bool, data: Path, tenant: str | None, as_json: bool)
         echo_json({"jobs": [asdict(job) for job in found]})
     elif found:
         columns = ["id", "tenant", "task", "subject", "attempts", "due", "cause"]
-        rows = [
-            (
-                job.id,
-                name(job.tenant),
-                job.task,
-                job.subject,
-                job.attempts,
-                job.due_at or "failed",
-                job.cause,
-            )
-            for job in found
-        ]
-        click.echo(tabulate(rows, columns, disable_numparse=True))
+        rows = [asdict(job) | {"tenant": name(job.tenant), "due": job.due_at or "failed"} for job in found]
+        click.echo(tabulate(map(itemgetter(*columns), rows), columns, disable_numparse=True))
     else:
         click.echo("There are no jobs." if with_pending else "No job has failed.")
 
@@ -57,9 +45,7 @@ def list_jobs(with_pending: bool, data: Path, tenant: str | None, as_json: bool)
 @jobs.command(epilog="\b\nExample:\n  coralbot jobs retry 41 42")
 @click.argument("ids", metavar="[ID]...", nargs=-1, type=int)
 @click.option("--all", "is_all", is_flag=True, help="Retry every failed job.")
-@data_option
-@tenant_option
-@json_option
+@common_options
 def retry(ids: tuple[int, ...], is_all: bool, data: Path, tenant: str | None, as_json: bool) -> None:
     """Queue failed jobs again."""
     if bool(ids) == is_all:
@@ -77,9 +63,7 @@ def retry(ids: tuple[int, ...], is_all: bool, data: Path, tenant: str | None, as
 
 
 @click.command(epilog="\b\nExample:\n  coralbot pause\n  coralbot pause --tenant github-12")
-@data_option
-@tenant_option
-@json_option
+@common_options
 def pause(data: Path, tenant: str | None, as_json: bool) -> None:
     """Stop all work, or one tenant's, after the running jobs. Webhooks are still stored."""
     queue = open_queue(data, tenant)
@@ -88,9 +72,7 @@ def pause(data: Path, tenant: str | None, as_json: bool) -> None:
 
 
 @click.command(epilog="\b\nExample:\n  coralbot resume")
-@data_option
-@tenant_option
-@json_option
+@common_options
 def resume(data: Path, tenant: str | None, as_json: bool) -> None:
     """End every pause, or one tenant's, and run the jobs that have waited."""
     queue = open_queue(data, tenant)

@@ -2,28 +2,35 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+import msgspec
+from tabulate import tabulate
 
 from coralbot.cli.data import with_current_rules
 from coralbot.cli.options import (
     FILE,
     OUTPUT,
     check_replaceable,
+    common_options,
     data_option,
     echo_json,
     echo_progress,
-    json_option,
     tenant_option,
 )
+from coralbot.config import load_local_settings
 from coralbot.domain import UserError
-
-if TYPE_CHECKING:
-    from coralbot.retraining.gate import Gate
-    from coralbot.storage.data_folder import DataFolder, Tenant
-    from coralbot.storage.model_registry import Model
-    from coralbot.training.labels.workflow import Overrides
+from coralbot.domain.text import display_time
+from coralbot.models.labels.audience import needed_kinds
+from coralbot.models.live import READERS, check_model, first_readable, outdated_notice, serving_model
+from coralbot.retraining.gate import Gate, describe_outcome
+from coralbot.retraining.pipeline import run_scheduled_training
+from coralbot.retraining.process import MAX_OUTCOME_LENGTH, enter_training_process
+from coralbot.storage.data_folder import DataFolder, Tenant
+from coralbot.storage.model_registry import Model, ModelKind, ModelState
+from coralbot.storage.snapshots import is_snapshot
+from coralbot.training.labels.workflow import Overrides
 
 KINDS = click.Choice(["reviewers", "labels", "public-labels"], case_sensitive=False)
 
@@ -35,32 +42,18 @@ force_option = click.option(
 )
 
 
-if TYPE_CHECKING:
-    from coralbot.storage.data_folder import Tenant
-    from coralbot.storage.model_registry import Model
-
-
-def gate_for(data: "DataFolder", tenant: "Tenant", labels: "Overrides | None" = None) -> "Gate":
+def gate_for(data: DataFolder, tenant: Tenant, labels: Overrides | None = None) -> Gate:
     """Return a tenant's gate, with the local settings applied."""
-    from coralbot.config import load_local_settings
-    from coralbot.retraining.gate import Gate
-    from coralbot.training.labels.workflow import Overrides
-
     settings = load_local_settings()
     labels = labels or Overrides(settings.labels.not_tags, settings.labels.topic_labels)
     return Gate.of(data, with_current_rules(tenant), labels, settings.training.keep_bundles)
 
 
-def model_as_json(tenant: "Tenant", model: "Model") -> dict[str, Any]:
-    import msgspec
-
+def model_as_json(tenant: Tenant, model: Model) -> dict[str, Any]:
     return {**msgspec.to_builtins(model), "bundle": str(tenant.bundles / model.bundle)}
 
 
-def echo_outcome(tenant: "Tenant", model: "Model", as_json: bool, **more: object) -> None:
-    from coralbot.retraining.gate import describe_outcome
-    from coralbot.storage.model_registry import ModelState
-
+def echo_outcome(tenant: Tenant, model: Model, as_json: bool, **more: object) -> None:
     if as_json:
         echo_json(model_as_json(tenant, model) | more)
         return
@@ -77,19 +70,10 @@ def models(**shared_options: object) -> None:
 
 
 @models.command("list", epilog="\b\nExample:\n  coralbot models list --json")
-@data_option
-@tenant_option
-@json_option
+@common_options
 def list_models(data: Path, tenant: str | None, as_json: bool) -> None:
     """Show the candidates and the gate's verdicts. --json adds the pruned ones, and all figures."""
-    import msgspec
-    from tabulate import tabulate
-
-    from coralbot.domain.text import display_time
-    from coralbot.models.live import outdated_notice, serving_model
-    from coralbot.storage.model_registry import ModelKind
-
-    chosen = _tenant(data, tenant)
+    chosen = DataFolder(data).existing_tenant(tenant)
     found = [model for kind in ModelKind for model in chosen.registry.models(kind)]
     for kind in ModelKind:
         if notice := serving_model(chosen, kind).damage or outdated_notice(chosen, kind):
@@ -114,7 +98,7 @@ def list_models(data: Path, tenant: str | None, as_json: bool) -> None:
     click.echo(tabulate(rows, headers, "plain") if rows else "No trained model is kept.")
 
 
-def _figures(model: "Model") -> str:
+def _figures(model: Model) -> str:
     return "\n".join(
         f"{name} {each.candidate:.3f} / {'-' if each.current is None else f'{each.current:.3f}'} / "
         f"{each.default:.3f}"
@@ -124,14 +108,10 @@ def _figures(model: "Model") -> str:
 
 @models.command(epilog="\b\nExample:\n  coralbot models promote 7")
 @click.argument("number")
-@data_option
-@tenant_option
-@json_option
+@common_options
 def promote(number: str, data: Path, tenant: str | None, as_json: bool) -> None:
     """Serve a model from the list, whatever the gate said of it."""
-    from coralbot.models.live import check_model
-
-    chosen = _tenant(data, tenant)
+    chosen = DataFolder(data).existing_tenant(tenant)
     if (model := chosen.registry.find(number)) is None:
         raise UserError(f"There is no model {number!r}. `coralbot models list` gives their numbers.")
     if model.is_kept:
@@ -142,18 +122,13 @@ def promote(number: str, data: Path, tenant: str | None, as_json: bool) -> None:
 
 @models.command(epilog="\b\nExample:\n  coralbot models rollback --model labels")
 @model_option
-@data_option
-@tenant_option
-@json_option
+@common_options
 def rollback(kind_name: str, data: Path, tenant: str | None, as_json: bool) -> None:
     """Go back to the model before the live one.
 
     From the first, it goes back to the untrained default.
     """
-    from coralbot.models.live import READERS, first_readable, outdated_notice
-    from coralbot.storage.model_registry import ModelKind, ModelState
-
-    chosen, kind = _tenant(data, tenant), ModelKind(kind_name)
+    chosen, kind = DataFolder(data).existing_tenant(tenant), ModelKind(kind_name)
     succession = chosen.registry.succession(kind)
     if not succession:
         cause = outdated_notice(chosen, kind) or f"No trained {kind} model is live."
@@ -165,7 +140,7 @@ def rollback(kind_name: str, data: Path, tenant: str | None, as_json: bool) -> N
     _echo_live(kind, earlier, as_json)
 
 
-def _echo_live(kind: str, model: "Model | None", as_json: bool) -> None:
+def _echo_live(kind: str, model: Model | None, as_json: bool) -> None:
     if as_json:
         echo_json({"kind": kind, "live": model and model.id})
     elif model:
@@ -176,18 +151,14 @@ def _echo_live(kind: str, model: "Model | None", as_json: bool) -> None:
 
 @models.command("import", epilog="\b\nExample:\n  coralbot models import reviewers.npz")
 @click.argument("bundle", type=FILE)
-@data_option
-@tenant_option
-@json_option
+@common_options
 def import_bundle(bundle: Path, data: Path, tenant: str | None, as_json: bool) -> None:
     """Validate a bundle from another host, and serve it if it passes.
 
     The exit status is 1 unless it goes live.
     """
-    from coralbot.storage.data_folder import DataFolder
-    from coralbot.storage.model_registry import ModelState
-
-    gate = gate_for(DataFolder(data), _tenant(data, tenant))
+    folder = DataFolder(data)
+    gate = gate_for(folder, folder.existing_tenant(tenant))
     echo_progress(f"Validating {click.format_filename(bundle)}")
     model = gate.admit(bundle, int(time.time()))
     echo_outcome(gate.tenant, model, as_json)
@@ -198,10 +169,7 @@ def import_bundle(bundle: Path, data: Path, tenant: str | None, as_json: bool) -
 @models.command("run-scheduled", hidden=True)
 def run_scheduled() -> None:
     """Run one scheduled training for the worker, and print one line for `status`."""
-    from coralbot.retraining.process import MAX_OUTCOME_LENGTH, enter_training_process
-
     job = enter_training_process()
-    from coralbot.retraining.pipeline import run_scheduled_training
 
     try:
         click.echo(run_scheduled_training(job)[:MAX_OUTCOME_LENGTH])
@@ -218,17 +186,11 @@ def run_scheduled() -> None:
     help="Where to write it. By default it goes in the tenant's folder, and is deleted after a week.",
 )
 @click.option("--model", "kind_name", type=KINDS, help="For this model alone. Only label models need diffs.")
-@data_option
-@tenant_option
-@json_option
+@common_options
 def snapshot(out: Path | None, kind_name: str | None, data: Path, tenant: str | None, as_json: bool) -> None:
     """Write all that training needs to one file, for `coralbot train` on another host."""
-    from coralbot.models.labels.audience import needed_kinds
-    from coralbot.storage.data_folder import DataFolder
-    from coralbot.storage.model_registry import ModelKind
-    from coralbot.storage.snapshots import is_snapshot
-
-    gate, now = gate_for(DataFolder(data), _tenant(data, tenant)), int(time.time())
+    folder, now = DataFolder(data), int(time.time())
+    gate = gate_for(folder, folder.existing_tenant(tenant))
     if out:
         check_replaceable(out, is_snapshot, "snapshot")
     echo_progress(f"Reading the tenant {gate.tenant.display_name}")
@@ -244,9 +206,3 @@ def snapshot(out: Path | None, kind_name: str | None, data: Path, tenant: str | 
         echo_json({"snapshot": str(path), "learn_before": {k: s.learn_before for k, s in splits.items()}})
     else:
         click.echo(path)
-
-
-def _tenant(data: Path, name: str | None) -> "Tenant":
-    from coralbot.storage.data_folder import DataFolder
-
-    return DataFolder(data).existing_tenant(name)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Any
 
 import click
 from click.core import ParameterSource
@@ -72,6 +73,11 @@ tenant_option = click.option(
     help="The tenant, or its organisation. Needed only where there are several.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def common_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add --data, --tenant and --json."""
+    return data_option(tenant_option(json_option(command)))
 
 
 def echo_json(result: object) -> None:

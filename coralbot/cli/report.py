@@ -6,15 +6,7 @@ from pathlib import Path
 
 import click
 
-from coralbot.cli.options import (
-    OUTPUT,
-    check_replaceable,
-    data_option,
-    echo_json,
-    echo_progress,
-    json_option,
-    tenant_option,
-)
+from coralbot.cli.options import OUTPUT, check_replaceable, common_options, echo_json, echo_progress
 from coralbot.domain import DAY, Timestamp, UserError
 from coralbot.importers.times import parse_time
 from coralbot.operations.report import outcome_report
@@ -55,9 +47,7 @@ def _parse_time_option(context: click.Context, option: click.Parameter, text: st
     "--html", metavar="FILE", type=OUTPUT, help="Also write the Outcomes page, as one file to share."
 )
 @click.option("--names", "has_names", is_flag=True, help="Put logins and titles in the --html file.")
-@data_option
-@tenant_option
-@json_option
+@common_options
 def report(
     since: Timestamp | None,
     until: Timestamp | None,

@@ -76,10 +76,8 @@ def _check_repository(file: Path, name: str | None) -> tuple[str, dict[str, obje
     content, loaded = file.read_bytes(), load_local_settings()
     operators = _operators_settings(loaded, name)
     try:
-        resolved, names = (
-            with_repo_file(operators, content, str(file)),
-            overruled(content, operators.settings),
-        )
+        resolved = with_repo_file(operators, content, str(file))
+        names = overruled(content, operators.settings)
     except InvalidRepoSettings as invalid:
         raise UserError(format_problems(f"Fix {file}", invalid.problems)) from None
     note = f" The operator's settings overrule {', '.join(names)}." if names else ""

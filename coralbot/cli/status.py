@@ -1,4 +1,4 @@
-"""The `status` command."""
+"""The `status` and `explain` commands, which read the data folder alone."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,10 +8,11 @@ from pathlib import Path
 
 import click
 
-from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.cli.options import common_options, data_option, echo_json, echo_progress, json_option
 from coralbot.config import LocalSettings, load_local_settings
 from coralbot.domain import UserError
 from coralbot.domain.sync import TenantStatus
+from coralbot.operations.explain import explain_url, explanation_json, explanation_lines
 from coralbot.operations.status import (
     FileProblem,
     JobStatus,
@@ -55,9 +56,7 @@ class _TenantSummary:
 
 
 @click.command(epilog="\b\nExample:\n  coralbot status --json")
-@data_option
-@tenant_option
-@json_option
+@common_options
 def status(data: Path, tenant: str | None, as_json: bool) -> None:
     """Show each tenant's repositories, backfill, models and labelling, and the job queue."""
     folder, settings = DataFolder(data), load_local_settings()
@@ -212,3 +211,21 @@ def _repo_line(repo: RepoStatus) -> str:
     of_total = f" of {backfill.total:,}" if backfill.total and backfill.state != "done" else ""
     until = f" until {backfill.resumes_at}" if backfill.resumes_at else ""
     return f"{repo.state}; backfill {backfill.state}{until}, {backfill.imported:,}{of_total} pull requests"
+
+
+@click.command(epilog="\b\nExample:\n  coralbot explain https://github.com/example/shop/pull/7")
+@click.argument("url")
+@data_option
+@json_option
+def explain(url: str, data: Path, as_json: bool) -> None:
+    """Tell what the bot did on one pull request, and why.
+
+    URL is that of a pull request or a merge request. It reads only the data folder, and needs no credentials.
+    """
+
+    folder = DataFolder(data)
+    explanation = explain_url(url, Queue.inspect(folder), BotState.inspect(folder))
+    if as_json:
+        echo_json(explanation_json(explanation))
+    else:
+        click.echo("\n".join(explanation_lines(explanation)))

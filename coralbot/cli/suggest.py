@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from coralbot.cli.data import apply_rules, with_current_rules
-from coralbot.cli.options import data_option, echo_json, echo_progress, is_given, json_option, tenant_option
+from coralbot.cli.options import common_options, echo_json, echo_progress, is_given
 from coralbot.domain import Change, Person, Repo, Suggestion, UserError, WorkItem
 from coralbot.domain.choice import Choice
-from coralbot.domain.text import printable
+from coralbot.domain.text import printable, short_list
 from coralbot.importers.git import read_branch
 from coralbot.importers.git.branch import configured_user, read_base
 from coralbot.importers.git.clone import Clone
@@ -39,9 +39,7 @@ MAX_FILES_SHOWN = 3
 @click.option(
     "--count", type=click.IntRange(1, MAX_COUNT), default=3, show_default=True, help="How many to name."
 )
-@data_option
-@tenant_option
-@json_option
+@common_options
 def suggest(
     repo: str | None,
     author: str | None,
@@ -106,9 +104,8 @@ def _graph_of(history: list[Change]) -> Graph:
 
 
 def _suggest_untrained(graph: Graph, change: Change, count: int) -> list[tuple[Suggestion, Choice]]:
-    return ranking_from(graph, Ranker(), change, change.created_at + 1, MAX_COUNT).choose(
-        count, change.author
-    )
+    ranking = ranking_from(graph, Ranker(), change, change.created_at + 1, MAX_COUNT)
+    return ranking.choose(count, change.author)
 
 
 def _clone_to_use() -> Clone | None:
@@ -188,8 +185,6 @@ def _print(chosen: list[tuple[Suggestion, Choice]], as_json: bool) -> None:
     for name, (suggestion, choice) in zip(names, chosen, strict=True):
         line = f"{name:<{max(map(len, names))}}  {suggestion.probability:4.0%}  {suggestion.reason}"
         if is_divided:
-            shown, rest = choice.files[:MAX_FILES_SHOWN], choice.files[MAX_FILES_SHOWN:]
-            more = f" and {len(rest):,} more" if rest else ""
-            line += f" (for {', '.join(shown)}{more})"
+            line += f" (for {short_list(choice.files, MAX_FILES_SHOWN)})"
         # Names and paths come from other people, and may hold control characters.
         click.echo(printable(line, "?"))

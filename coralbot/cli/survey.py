@@ -7,7 +7,15 @@ from pathlib import Path
 import click
 from tabulate import tabulate
 
-from coralbot.cli.options import data_option, echo_json, echo_progress, json_option, tenant_option
+from coralbot.cli.options import (
+    OUTPUT,
+    check_folder,
+    common_options,
+    data_option,
+    echo_json,
+    echo_progress,
+    tenant_option,
+)
 from coralbot.domain import UserError
 from coralbot.domain.state import Question
 from coralbot.operations.survey_report import MIN_GROUP_SIZE, SurveyRow, survey_report, write_answers
@@ -26,9 +34,7 @@ def survey(**shared_options: object) -> None:
 
 
 @survey.command(epilog="\b\nExample:\n  coralbot survey report --tenant github-12")
-@data_option
-@tenant_option
-@json_option
+@common_options
 def report(data: Path, tenant: str | None, as_json: bool) -> None:
     """Show the answers, reasons for A, and precision.
 
@@ -56,9 +62,7 @@ def report(data: Path, tenant: str | None, as_json: bool) -> None:
 
 @survey.command(epilog="\b\nExample:\n  coralbot survey export --out answers.csv")
 @click.option(
-    "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write a new file that only you can read, and not to standard output.",
+    "--out", type=OUTPUT, help="Write a new file that only you can read, and not to standard output."
 )
 @data_option
 @tenant_option
@@ -74,8 +78,7 @@ def export(out: Path | None, data: Path, tenant: str | None) -> None:
         return
     if out.exists():
         raise UserError(f"{out} exists. Remove it, or choose another name.")
-    if not out.parent.is_dir():
-        raise UserError(f"There is no folder {out.parent}.")
+    check_folder(out)
     with atomic_write(out) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         write_answers(questions, stored, repos, file)
     echo_progress(f"Wrote {out}.")

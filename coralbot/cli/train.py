@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -15,21 +15,24 @@ from coralbot.cli.options import (
     OUTPUT,
     SOURCE,
     check_replaceable,
-    data_option,
+    common_options,
     echo_json,
     echo_progress,
     finite,
     is_given,
-    json_option,
-    tenant_option,
 )
 from coralbot.cli.train_labels import train_labels
 from coralbot.domain import UserError
-
-if TYPE_CHECKING:
-    from coralbot.storage.graph import Graph
-    from coralbot.storage.model_registry import ModelKind
-    from coralbot.storage.snapshots import TrainingInputs
+from coralbot.exporters.bundle import is_default_weights, write_default_weights
+from coralbot.importers.sources import read_changes
+from coralbot.models.bundles import is_bundle, read_origin
+from coralbot.retraining.pipeline import TrainingSkipped, exclusive_training, train_and_admit, waiver_for
+from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.graph import Graph
+from coralbot.storage.model_registry import ModelKind
+from coralbot.storage.snapshots import TrainingInputs, read_snapshot
+from coralbot.training import require_torch
+from coralbot.training.holdout import label_changes
 
 
 @click.command(epilog="\b\nExample:\n  coralbot train\n  coralbot train snapshot.db --out reviewers.npz")
@@ -46,9 +49,7 @@ if TYPE_CHECKING:
 @force_option
 @training_options
 @public_option
-@data_option
-@tenant_option
-@json_option
+@common_options
 @click.pass_context
 def train(
     context: click.Context,
@@ -94,11 +95,6 @@ def train(
 
 
 def _train_here(data: Path, tenant: str | None, recipe: str, force: bool, as_json: bool) -> None:
-    from coralbot.retraining.pipeline import TrainingSkipped, exclusive_training, train_and_admit, waiver_for
-    from coralbot.storage.data_folder import DataFolder
-    from coralbot.storage.model_registry import ModelKind
-    from coralbot.training import require_torch
-
     folder, kind = DataFolder(data), ModelKind.REVIEWERS
     chosen = folder.existing_tenant(tenant)
     require_torch("Training")
@@ -120,7 +116,7 @@ def _train_here(data: Path, tenant: str | None, recipe: str, force: bool, as_jso
         echo_outcome(chosen, result.model, as_json, coral_epochs=result.fit, seconds=result.seconds)
 
 
-def _fit_reviewers(graph: "Graph", recipe: str, out: Path, training_inputs: "TrainingInputs") -> int:
+def _fit_reviewers(graph: Graph, recipe: str, out: Path, training_inputs: TrainingInputs) -> int:
     """Train the ranker, and return its number of epochs."""
     from coralbot.training.reviewers.ranker_fit import train_reviewers
     from coralbot.training.reviewers.recipes import PUBLISHED
@@ -132,11 +128,6 @@ def _fit_reviewers(graph: "Graph", recipe: str, out: Path, training_inputs: "Tra
 def _train_on_snapshot(
     snapshot: Path, out: Path, kind_name: str, recipe: str, choices: LabelOptions, as_json: bool
 ) -> None:
-    from coralbot.models.bundles import is_bundle, read_origin
-    from coralbot.storage.model_registry import ModelKind
-    from coralbot.storage.snapshots import read_snapshot
-    from coralbot.training import require_torch
-
     kind, started, (graph, training_inputs) = ModelKind(kind_name), time.monotonic(), read_snapshot(snapshot)
     if kind not in training_inputs.learn_before:
         raise UserError(f"{snapshot} was not taken for this model. Take one with `--model {kind}`.")
@@ -154,25 +145,21 @@ def _train_on_snapshot(
 
 
 def _train_labels_on(
-    graph: "Graph", training_inputs: "TrainingInputs", kind: "ModelKind", choices: LabelOptions, out: Path
+    graph: Graph, training_inputs: TrainingInputs, kind: ModelKind, choices: LabelOptions, out: Path
 ) -> bool:
     """Train a label model, and return whether this process wrote it. Under torchrun only one does."""
     from coralbot.training.device import process_group
-    from coralbot.training.holdout import label_changes
     from coralbot.training.labels.fit import train_label_model
 
     labels = choices.merged_with(training_inputs.workflow_labels, training_inputs.topic_labels)
     training_inputs = replace(
         training_inputs, workflow_labels=(*labels.workflow,), topic_labels=(*labels.topics,)
     )
-    training_data = choices.training_data(
-        graph, kind, label_changes(graph, kind, training_inputs.learn_before[kind])
-    )
+    changes = label_changes(graph, kind, training_inputs.learn_before[kind])
+    training_data = choices.training_data(graph, kind, changes)
     with process_group():
-        return (
-            train_label_model(kind, training_data, training_inputs, choices.preset, out, echo_progress)
-            is not None
-        )
+        trained = train_label_model(kind, training_data, training_inputs, choices.preset, out, echo_progress)
+    return trained is not None
 
 
 @click.command(
@@ -191,10 +178,6 @@ def _train_labels_on(
 )
 def fit_defaults(histories: tuple[Path, ...], out: Path, share: float) -> None:
     """Refit the weights that coralbot ships."""
-    from coralbot.exporters.bundle import is_default_weights, write_default_weights
-    from coralbot.importers.sources import read_changes
-    from coralbot.training import require_torch
-
     check_replaceable(out, is_default_weights, "file of weights")
     require_torch("Fitting")
     from coralbot.training.reviewers.default_weights import examples_from, fit_default_weights

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from coralbot.config import LabelSettings
-from coralbot.doctor.checks import Check, Finding, short_list
+from coralbot.doctor.checks import Check, Finding
 from coralbot.domain import Change, UserError
 from coralbot.domain.accounts import AccountRules
+from coralbot.domain.text import short_list
 from coralbot.domain.values import GIT_HOST
 from coralbot.operations.training_status import TagStatus, allowlist_lines, labelling_status
 from coralbot.storage import StorageError
-from coralbot.storage.data_folder import DataFolder
+from coralbot.storage.data_folder import DataFolder, Tenant
 from coralbot.storage.read_only import open_read_only
 
-ROBOTS = Check("robots")
+ROBOTS, TAGS = Check("robots"), Check("tags")
 MAX_CHANGES_READ = 5_000
 MAX_CHANGES_PER_REPO = 100
 MIN_APPROVALS = 10
@@ -23,18 +24,11 @@ MIN_SHARE = 0.8
 MAX_DELAY_MINUTES = 10
 
 
-TAGS = Check("tags")
-
-
 def check_robots(data: DataFolder, rules: AccountRules) -> Finding:
     logins: set[str] = set()
     try:
-        with open_read_only(data) as stores:
-            for name in data.tenant_names():
-                with stores.tenant(name) as tenant:
-                    logins.update(
-                        likely_robots(map(rules.applied, tenant.graph.changes(limit=MAX_CHANGES_READ)))
-                    )
+        for tenant in _read_only_tenants(data):
+            logins.update(likely_robots(map(rules.applied, tenant.graph.changes(limit=MAX_CHANGES_READ))))
     except (UserError, StorageError, OSError):
         return ROBOTS.skip("It needs the databases.")
     if not logins:
@@ -76,10 +70,8 @@ def _quick_approvers(change: Change) -> set[str]:
 def check_tags(data: DataFolder, settings: LabelSettings) -> Finding:
     measured: list[TagStatus] = []
     try:
-        with open_read_only(data) as stores:
-            for name in data.tenant_names():
-                with stores.tenant(name) as tenant:
-                    measured += labelling_status(tenant, settings).measured
+        for tenant in _read_only_tenants(data):
+            measured += labelling_status(tenant, settings).measured
     except (UserError, StorageError, OSError):
         return TAGS.skip("It needs the databases.")
     if not measured:
@@ -99,3 +91,10 @@ def check_tags(data: DataFolder, settings: LabelSettings) -> Finding:
 def _describe(tag: TagStatus) -> str:
     state = "on" if tag.is_allowed else "not on the allowlist"
     return f"  {tag.name!r}: {tag.precision:.0%} right ({tag.right:,} of {tag.applied:,}), {state}"
+
+
+def _read_only_tenants(data: DataFolder) -> Iterator[Tenant]:
+    with open_read_only(data) as stores:
+        for name in data.tenant_names():
+            with stores.tenant(name) as tenant:
+                yield tenant

@@ -1,6 +1,6 @@
 """A check's findings, and the checks that both forges share."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -11,7 +11,6 @@ from coralbot.forges.errors import ForgeError, RateLimited
 from coralbot.forges.http import Untrusted, seconds_ahead_of
 from coralbot.setup.addresses import is_loopback
 
-MAX_NAMES_SHOWN = 5
 # GitHub refuses a token dated in its future, and the App's are backdated by this much.
 MAX_SKEW_SECONDS = 60
 MAX_POLL_SECONDS = 120
@@ -63,11 +62,6 @@ class Check:
             yield self.fail(f"{error}.", "Check that the forge is up, and run this again.")
 
 
-def short_list(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MAX_NAMES_SHOWN:,} more" if len(names) > MAX_NAMES_SHOWN else ""
-    return ", ".join(names[:MAX_NAMES_SHOWN]) + more
-
-
 def check_connection(kind: ForgeKind, url: str, ca_file: Path | None) -> tuple[list[Finding], bool]:
     """Check TLS and the clock. Return the findings, and whether the forge is reachable."""
     tls, clock = Check(f"{kind} tls"), Check(f"{kind} clock")
@@ -103,18 +97,10 @@ def check_polling(check: Check, watching: WatchingSettings) -> Finding:
 def delivery_fix(kind: ForgeKind, status: int) -> str:
     """Return the advice for a webhook that failed with this HTTP status, or with 0 for no reply."""
     if status == 401:
-        cause = "The hook's secret is not the one that the running bot has."
-        return f"{cause} {_secret_fix(kind)}, and restart the bot."
+        fix = "Set both to one value" if kind is ForgeKind.GITHUB else "Run `coralbot setup gitlab` again"
+        return f"The hook's secret is not the one that the running bot has. {fix}, and restart the bot."
     if status in (404, 405) or 300 <= status < 400:
         return f"The hook's URL must lead to /webhooks/{kind} with no redirect. Restart a bot that polled."
     if status == 413:
         return "Let the reverse proxy pass bodies of 25 MB."
     return "Start `coralbot serve`, and check DNS, the firewall, the reverse proxy and its certificate."
-
-
-def _secret_fix(kind: ForgeKind) -> str:
-    match kind:
-        case ForgeKind.GITHUB:
-            return "Set both to one value"
-        case ForgeKind.GITLAB:
-            return "Run `coralbot setup gitlab` again"

@@ -8,9 +8,9 @@ from functools import cache
 from coralbot.bot.sync.sweep import SWEEP
 from coralbot.config.forges import GitLabAccess, GitLabSettings
 from coralbot.config.operator import WatchingSettings
-from coralbot.doctor.checks import Check, Finding, check_connection, check_polling, delivery_fix, short_list
+from coralbot.doctor.checks import Check, Finding, check_connection, check_polling, delivery_fix
 from coralbot.domain import ForgeKind, UserError
-from coralbot.domain.text import display_time
+from coralbot.domain.text import display_time, short_list
 from coralbot.forges.errors import ForgeError
 from coralbot.forges.gitlab import schemas
 from coralbot.forges.gitlab.admin import EVENTS, Admin, HookTarget, hook_name, leads_to_a_bot, name_of

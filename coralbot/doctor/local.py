@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from coralbot.config import SETTINGS_FILE, Settings
 from coralbot.config.document import Document
 from coralbot.config.training import TrainingSettings
-from coralbot.doctor.checks import Check, Finding, short_list
+from coralbot.doctor.checks import Check, Finding
 from coralbot.domain import UserError
+from coralbot.domain.text import short_list
 from coralbot.models.live import outdated_notice, serving_model
 from coralbot.operations.status import FileProblem, file_problems, missing_graphs, why_not_working
 from coralbot.retraining.schedule import why_command_cannot_run

@@ -1,5 +1,6 @@
 """Times, counts, untrusted strings and fingerprints as text."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 
@@ -19,6 +20,12 @@ def plural(count: int, singular: str, irregular: str = "") -> str:
     """Return the count with its noun, such as `1 job`, `1,200 jobs` or, given the plural, `2 people`."""
     noun = singular if count == 1 else irregular or f"{singular}s"
     return f"{count:,} {noun}"
+
+
+def short_list(names: Sequence[str], limit: int = 5) -> str:
+    """Return the first few names, and how many more there are."""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
 
 
 def printable(text: str, replacement: str | None = None) -> str:

@@ -12,7 +12,7 @@ from coralbot.domain import UserError
 from coralbot.domain.labels import LabelRequest
 from coralbot.importers.json_lines import read_json_lines
 from coralbot.importers.post_html import clean_prose, to_markdown
-from coralbot.importers.times import parse_time
+from coralbot.importers.times import parse_time_field
 
 GOOD_SCORE = 2
 # So few of its questions get a vote that one vote marks a good question.
@@ -58,16 +58,12 @@ def clean_tags(tags: Iterable[str | None]) -> tuple[str, ...]:
 def _to_request(record: QuestionRecord) -> LabelRequest:
     if not (key := str(record.id).strip()):
         raise ValueError("`id` is empty")
-    try:
-        created_at = parse_time(record.created)
-    except ValueError as error:
-        raise ValueError(f"`created`, {record.created[:50]!r}, {error}") from error
     return LabelRequest(
         key=key,
         # The sites' API escapes titles, and their dumps do not.
         title=clean_prose(html.unescape(record.title)),
         body=to_markdown(record.body_html),
-        created_at=created_at,
+        created_at=parse_time_field(record.created, "`created`"),
         tags=clean_tags(record.tags),
         necessary=_is_necessary(record),
     )

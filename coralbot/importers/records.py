@@ -19,7 +19,7 @@ from coralbot.domain import (
     Timestamp,
     WorkItem,
 )
-from coralbot.importers.times import parse_time
+from coralbot.importers.times import parse_time_field
 
 Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 # Linux allows no longer path.
@@ -331,7 +331,4 @@ def _event_time(text: str, event: str, closed_at: Timestamp | None) -> Timestamp
 
 
 def _time(text: str, what: str, default: Timestamp | None = None) -> Timestamp | None:
-    try:
-        return parse_time(text) if text.strip() else default
-    except ValueError as error:
-        raise ValueError(f"{what}, {text[:50]!r}, {error}") from error
+    return parse_time_field(text, what) if text.strip() else default

@@ -14,7 +14,7 @@ from coralbot.domain.labels import LabelRequest, Term
 from coralbot.importers.glossary import TermRecord
 from coralbot.importers.post_html import clean_prose, first_paragraph, to_markdown
 from coralbot.importers.questions import clean_tags
-from coralbot.importers.times import parse_time
+from coralbot.importers.times import parse_time_field
 
 # Both are from the KP-PCR paper: section 5.2.2 and table 2.
 RARE_TAG_THRESHOLD = 50
@@ -94,10 +94,7 @@ def _question(row: Row) -> tuple[LabelRequest, int | None] | None:
     """Return a question and its score, which is None for a closed question."""
     if row.get("PostTypeId") != QUESTION:
         return None
-    try:
-        created_at = parse_time(row["CreationDate"])
-    except ValueError as error:
-        raise ValueError(f"`CreationDate`, {row['CreationDate'][:50]!r}, {error}") from error
+    created_at = parse_time_field(row["CreationDate"], "`CreationDate`")
     try:
         score = int(row["Score"])
     except ValueError as error:

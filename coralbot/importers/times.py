@@ -35,3 +35,11 @@ def parse_time(text: str) -> Timestamp:
     if not 0 <= seconds <= LATEST_TIME:
         raise ValueError("is not between 1970 and 2106")
     return seconds
+
+
+def parse_time_field(text: str, what: str) -> Timestamp:
+    """Parse a record's time. The ValueError's message names the field and quotes the text."""
+    try:
+        return parse_time(text)
+    except ValueError as error:
+        raise ValueError(f"{what}, {text[:50]!r}, {error}") from error

@@ -85,10 +85,8 @@ class TrainingScheduler:
 
     def _scan_some(self, now: Timestamp) -> None:
         """Look at the next few tenants, and start the training that has waited longest of those known."""
-        names, self._unscanned = (
-            self._unscanned[:MAX_TENANTS_PER_POLL],
-            self._unscanned[MAX_TENANTS_PER_POLL:],
-        )
+        names = self._unscanned[:MAX_TENANTS_PER_POLL]
+        del self._unscanned[:MAX_TENANTS_PER_POLL]
         self._due |= {name: self._queue_due(name, now) for name in names if name in self._served}
         due = [(name, training) for name in self._served for training in self._due.get(name, ())]
         if due and not self._running:

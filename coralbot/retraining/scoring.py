@@ -194,9 +194,8 @@ def _reciprocal_rank(ranking: list[tuple[int, Suggestion]], truth: set[int]) -> 
 def _squared_error(ranking: list[tuple[int, Suggestion]], truth: set[int]) -> float:
     """Return the Brier score per reviewer. The bot abstains by probability, so order is not enough."""
     probabilities = {node: each.probability for node, each in ranking}
-    return sum(_brier(probabilities.get(node, 0), node in truth) for node in {*probabilities, *truth}) / len(
-        truth
-    )
+    total = sum(_brier(probabilities.get(node, 0), node in truth) for node in {*probabilities, *truth})
+    return total / len(truth)
 
 
 def _labels_rightly(model: Predictor, request: LabelRequest) -> bool:

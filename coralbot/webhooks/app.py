@@ -114,7 +114,7 @@ def create_app(settings: Settings, data: DataFolder, clock: Callable[[], float] 
         from coralbot.webhooks import status_page
 
         add_metrics(app, token, data, lambda: inbox.queue)
-        app.register_blueprint(status_page.blueprint(settings, data, signatures))
+        app.register_blueprint(status_page.blueprint(token, settings, data, signatures))
     app.register_error_handler(HTTPException, partial(_error_response, has_status_page=bool(token)))
     app.register_error_handler(StorageError, _unavailable)
     app.register_error_handler(UserError, _unavailable)

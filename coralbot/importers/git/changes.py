@@ -175,7 +175,7 @@ def _newest_landings(clone: Clone, tip: str, limit: int | None) -> list[Landing]
     cut_off = clone.shallow_commits()
     steps = limit
     while True:
-        after = None if steps is None else clone.first_parent_ancestor(tip, steps)
+        after = None if steps is None else clone.resolve(f"{tip}~{steps}")
         found = find_landings(clone.commits(tip, after), tip)
         # A merge whose branch is cut off has an unknown author, start and trailers.
         landings = [each for each in found if cut_off.isdisjoint(commit.id for commit in each.commits)]

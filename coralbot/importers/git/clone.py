@@ -119,9 +119,6 @@ class Clone:
         found = next(filter(self.resolve, [*remote, *(f"refs/heads/{name}" for name in names)]), None)
         return found and self._output("rev-parse", "--symbolic-full-name", found).strip()
 
-    def first_parent_ancestor(self, tip: str, steps: int) -> str | None:
-        return self.resolve(f"{tip}~{steps}")
-
     def commits(self, tip: str, after: str | None) -> dict[str, GitCommit]:
         """The commits that `tip` has and `after` lacks, by id, newest first."""
         layout = "".join(f"%x00{field}" for field in _COMMIT_FIELDS) + "%x00"

@@ -6,6 +6,7 @@ from functools import partial
 
 from flask import Blueprint, Response, redirect, request
 from flask.typing import ResponseReturnValue
+from pydantic import SecretStr
 from werkzeug.exceptions import HTTPException
 
 from coralbot.config import Settings
@@ -44,11 +45,9 @@ HEADERS = {
 }
 
 
-def blueprint(settings: Settings, data: DataFolder, signatures: SignatureLog) -> Blueprint:
+def blueprint(token: SecretStr, settings: Settings, data: DataFolder, signatures: SignatureLog) -> Blueprint:
     """Return the routes under /status, all behind the sign-in."""
-    if settings.operations.token is None:
-        raise UserError("The status page needs the setting operations.token.")
-    access = SignIn(settings.operations.token)
+    access = SignIn(token)
     compile_templates()
 
     def show(view: View) -> ResponseReturnValue:

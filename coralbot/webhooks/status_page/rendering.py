@@ -72,13 +72,10 @@ def _span(seconds: float) -> str:
 
 def _ago(at: float | str) -> Markup:
     seconds = time.time() - _as_datetime(at).timestamp()
-    words = (
-        "just now"
-        if abs(seconds) < 2
-        else f"{_span(seconds)} ago"
-        if seconds > 0
-        else f"in {_span(-seconds)}"
-    )
+    if abs(seconds) < 2:
+        words = "just now"
+    else:
+        words = f"{_span(seconds)} ago" if seconds > 0 else f"in {_span(-seconds)}"
     exact = _as_datetime(at).isoformat(timespec="seconds")
     return Markup('<time datetime="{}" title="{}">{}</time>').format(exact, _moment(at), words)
 
