@@ -57,7 +57,7 @@ def test_people_and_doctor_show_tenants_by_their_organisation(data):
     erased = run("people", "erase", "dev-1", "--yes", "--data", data.root)
     assert "dev-1, in Acme (github-12), shop (gitlab-7)" in erased.stderr
     assert "Erasing from shop (gitlab-7)" in erased.stderr
-    assert "Any models of Acme (github-12), shop (gitlab-7) are deleted" in erased.stdout
+    assert "Any models of Acme (github-12), shop (gitlab-7) that hold people" in erased.stdout
 
 
 def test_an_organisation_with_two_tenants_is_refused_and_a_tenants_own_name_wins(data):
