@@ -117,7 +117,7 @@ def waits(github: Site, gitlab: Site) -> Iterator[Figure]:
 
 
 def wait_beside_throttled(github: Site) -> Figure:
-    """A job sleeps out the second between two writes, so the others' jobs hold all of the forge's threads."""
+    """A job sleeps out the second between two writes, and keeps its thread meanwhile."""
     github.seconds_to_answer([0])
     others = github.open_pulls([*range(1, TENANTS)] * THROTTLED_PULLS)
     github.bot.wait(lambda: any(pull.comments for pull in others))

@@ -19,6 +19,9 @@ MAX_JOBS_PER_FORGE = 32
 MAX_BACKGROUND_JOBS_PER_FORGE = 8
 # GitHub allows each installation 100 requests at once, and a job sends up to 12.
 MAX_EVENTS_PER_TENANT = 4
+# These threads take only a tenant's first event. A job keeps its thread while it waits for the write
+# throttle, so a few busy tenants would otherwise hold them all.
+RESERVED_JOBS_PER_FORGE = 8
 
 _Client = TypeVar("_Client")
 _Value = TypeVar("_Value")
@@ -33,7 +36,8 @@ def may_start(task: Task, tenant: str, running: Collection[Job]) -> bool:
     if len(on_forge) >= MAX_JOBS_PER_FORGE or Task.CHECK in in_tenant:
         return False
     if task is Task.EVENT:
-        return in_tenant.count(task) < MAX_EVENTS_PER_TENANT
+        is_crowded = len(on_forge) >= MAX_JOBS_PER_FORGE - RESERVED_JOBS_PER_FORGE
+        return in_tenant.count(task) < (1 if is_crowded else MAX_EVENTS_PER_TENANT)
     if task.is_background:
         # A tenant's events go first. A sweep beside them would also find them, and run each again.
         is_full = [job.task for job in on_forge].count(task) >= MAX_BACKGROUND_JOBS_PER_FORGE

@@ -247,6 +247,16 @@ def test_a_slow_forge_cannot_take_the_other_forges_threads(jobs):
     assert forges == {"gitlab": pool.MAX_JOBS_PER_FORGE, "github": 1}
 
 
+def test_tenants_whose_jobs_wait_for_the_throttle_leave_threads_for_another_tenant(jobs):
+    for number in range(1, 201):
+        jobs.add(event(f"github-{number % 20 + 1}", number), 1)
+    waiting = claim_all(jobs)
+    assert len({job.event.tenant for job in waiting}) == 20
+    jobs.add(event("github-99", 999), 2)
+    started = jobs.claim(2e9, waiting, pool.may_start)
+    assert started and started.event.tenant == "github-99"
+
+
 def test_sweeps_and_backfill_leave_threads_for_events(jobs):
     for number in range(50):
         for task in (Task.SWEEP, Task.BACKFILL):
