@@ -1,5 +1,6 @@
 """Issues and their ancestors as work items, many to a request."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +11,7 @@ from coralbot.forges.content import MAX_ISSUE_DEPTH, blank_work_item
 from coralbot.forges.errors import Intercepted, Refused
 from coralbot.forges.github import queries, schemas
 from coralbot.forges.github.changes import to_work_items
+from coralbot.forges.github.names import REPO_NAME
 from coralbot.forges.github.pulls import closing_issues, key_of
 from coralbot.forges.github.rest import Rest, data_of
 from coralbot.forges.http import PAGE_SIZE, batches
@@ -26,11 +28,7 @@ class GitHubIssues:
 
     def work_items(self, keys: Iterable[str]) -> list[WorkItem]:
         """Fetch each item once. GraphQL cannot tell a deleted issue from a made-up one, so both are blank."""
-        possible = [
-            key
-            for key in dict.fromkeys(keys)
-            if key.partition("#")[2].isdecimal() and int(key.partition("#")[2]) <= MAX_GRAPHQL_INT
-        ]
+        possible = list(filter(_is_issue_key, dict.fromkeys(keys)))
         try:
             items = [item for batch in batches(possible, PAGE_SIZE) for item in self._by_graphql(batch)]
         except (Refused, Intercepted):
@@ -85,6 +83,12 @@ def closed_by(pull: dict[str, Any], wanted: Iterable[WorkItem]) -> tuple[WorkIte
     keys = {item.key for item in wanted}
     issues = [each for each in closing_issues(pull) if key_of(each) in keys]
     return tuple(item for each in issues for item in to_work_items(_ancestry(key_of(each), each)))
+
+
+def _is_issue_key(key: str) -> bool:
+    """Whether GitHub can be asked for it. An imported history may hold any key."""
+    match = re.fullmatch(rf"{REPO_NAME}#([0-9]{{1,10}})", key)
+    return match is not None and int(match[1]) <= MAX_GRAPHQL_INT
 
 
 def _issue_path(key: str) -> str:

@@ -182,6 +182,12 @@ def test_work_items_come_with_their_ancestors_and_a_deleted_one_is_blank(rig, ha
     ]
 
 
+@pytest.mark.parametrize("key", ["PROJ-12", "shop#1", "group/team/shop#1", "example/shop#99999999999"])
+def test_an_imported_key_that_names_no_github_issue_is_left_out(rig, key):
+    rig.github.open_issue(rig.shop, 1, "dev-1", "Slow", "")
+    assert [item.key for item in rig.forge.work_items(key, "example/shop#1")] == ["example/shop#1"]
+
+
 def test_twenty_issues_with_seven_ancestors_each_cost_one_request(rig):
     rig.github.sends_webhooks = False
     issues = [rig.github.open_issue(rig.shop, number, "dev-1", "Slow", "") for number in range(1, 161)]
