@@ -123,25 +123,25 @@ def refuse_newer(db: Database, migrations: Migrations, name: object) -> None:
 
 def is_damage(error: BaseException | None) -> bool:
     """Return whether an error was caused by a database's content."""
-    if isinstance(error, sqlite3.Error):
-        return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
-    return error is not None and is_damage(error.__cause__)
+    return _error_code(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
 
 
 def is_disk_trouble(error: BaseException | None) -> bool:
     """Return whether an error was caused by a full or unwritable disk."""
-    if isinstance(error, sqlite3.OperationalError):
-        return error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR"))
-    if isinstance(error, OSError):
-        return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    return error is not None and is_disk_trouble(error.__cause__)
+    return _error_code(error).startswith(("SQLITE_FULL", "SQLITE_IOERR", "ENOSPC", "EDQUOT", "EFBIG"))
 
 
 def is_busy(error: BaseException | None) -> bool:
     """Return whether an error was caused by another connection's lock on a database."""
-    if isinstance(error, sqlite3.OperationalError):
-        return error.sqlite_errorname.startswith("SQLITE_BUSY")
-    return error is not None and is_busy(error.__cause__)
+    return _error_code(error).startswith("SQLITE_BUSY")
+
+
+def _error_code(error: BaseException | None) -> str:
+    """Return the name of SQLite's or the system's code for an error, or else for its cause."""
+    if isinstance(error, OSError):
+        return errno.errorcode.get(error.errno or 0, "")
+    # An error that Python's sqlite3 module raises itself has no code.
+    return "" if error is None else getattr(error, "sqlite_errorname", "") or _error_code(error.__cause__)
 
 
 def limit_wait_for_lock(db: Database, seconds: float) -> None:

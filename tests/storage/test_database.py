@@ -2,6 +2,7 @@ import sqlite3
 
 import pytest
 
+from coralbot.storage.damage import is_database_fault
 from coralbot.storage.database import Mode, Table, as_record, open_database, transaction
 from coralbot.storage.state.schema import migrations
 from coralbot.storage.state.suggestions import Abstention
@@ -25,6 +26,13 @@ def test_inner_transactions_and_table_writes_roll_back_with_the_outer_transactio
         assert table.first(tenant="acme")
         raise KeyError
     assert table.select() == []
+
+
+def test_text_that_cannot_be_decoded_is_a_fault_of_the_database():
+    """Python raises this error itself, so it has none of SQLite's error codes."""
+    with pytest.raises(sqlite3.OperationalError) as raised:
+        open_database(None, migrations).execute("SELECT CAST(x'ff' AS TEXT)").fetchone()
+    assert is_database_fault(raised.value)
 
 
 def test_a_new_column_breaks_neither_writing_nor_reading():
