@@ -30,7 +30,6 @@ from coralbot.bot.survey import plan_survey_questions
 from coralbot.bot.writer import PullWriter
 from coralbot.config import Settings
 from coralbot.domain import DAY, Change, Event, Intent, PullRequest, Repo, SkipReason, SubjectKind, Timestamp
-from coralbot.domain.labels import Forecast
 from coralbot.domain.state import Decision, ReviewStage
 from coralbot.forges.errors import ForgeError
 from coralbot.forges.protocol import Forge
@@ -119,7 +118,7 @@ class PullRequestHandler:
         with self._writing(key, pull, event.intent, now, config) as writer:
             # Before any write can fail, so that a retry still counts from the first attempt.
             writer.apply(plan_clock(writer.context))
-            suggester = self._suggester(writer, may_forecast)
+            suggester = Suggester(self._sources, self._labels, writer, may_forecast)
             is_asked = self._commands.run(commands, suggester, writer)
 
             # Decide once, and apply.
@@ -127,7 +126,9 @@ class PullRequestHandler:
             context = self._unasked_context(writer.context, has_unavailable=bool(unavailable))
             reason = skip_reason(context)
             if reason is None:
-                self._suggest(context, suggester, writer)
+                # The comment and the requests come first, so that they never wait for labels.
+                suggester.suggest(context)
+                writer.apply(self._labels.plan(context, suggester.forecast))
             elif any(each.author.key in unavailable for each in commands):
                 suggester.replace_unavailable()
             elif reason is not SkipReason.NOT_ASKED:
@@ -184,9 +185,7 @@ class PullRequestHandler:
         else:
             if keys and pull.linked_items:
                 self._graph.put_work_items(pull.linked_items)
-            items = self._cache.prefetch_files(
-                pull, [x for x in keys if not self._graph.has_read_work_item(x)]
-            )
+            items = self._cache.prefetch_files(pull, [x for x in keys if self._graph.work_item(x) is None])
         if items:
             self._graph.put_work_items(items)
 
@@ -241,18 +240,12 @@ class PullRequestHandler:
         self, commands: Sequence[CommandComment], config: RepoConfig, writer: PullWriter, may_forecast: bool
     ) -> None:
         """Do only what the commands ask for, as on a held-out pull request."""
-        suggester = self._suggester(writer, may_forecast)
+        suggester = Suggester(self._sources, self._labels, writer, may_forecast)
         if self._commands.run(commands, suggester, writer):
             self._configs.report_fault(config, writer)
         unavailable = self._unavailable(writer.key, writer.context.pull, writer.context.now)
         if any(each.author.key in unavailable for each in commands):
             suggester.replace_unavailable()
-
-    def _suggester(self, writer: PullWriter, may_forecast: bool) -> Suggester:
-        def forecast() -> Forecast:
-            return self._labels.forecast(writer.context) if may_forecast else Forecast()
-
-        return Suggester(self._sources, writer, forecast, self._labels)
 
     def _unavailable(self, key: PullKey, pull: PullRequest, now: Timestamp) -> set[str]:
         """The keys of the people named here who have since opted out, gone away or declined."""
@@ -320,11 +313,6 @@ class PullRequestHandler:
             is_author_capped=change.is_by_outsider
             and not self._outsiders.suggestions.allows(change.author, context.now),
         )
-
-    def _suggest(self, context: PullContext, suggester: Suggester, writer: PullWriter) -> None:
-        """Write the comment first, so that it waits for nothing else, and then requests and labels."""
-        suggester.suggest(context)
-        writer.apply(self._labels.plan(context, suggester.forecast))
 
     def _follow_up(self, context: PullContext, suggester: Suggester, writer: PullWriter) -> None:
         """Follow up, and count all of this event's unasked writes against an outsider's allowance."""

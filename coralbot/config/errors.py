@@ -39,7 +39,7 @@ def walk(
 
 
 def descriptions(model: type[BaseModel]) -> dict[str, str]:
-    """Return each field's `description`, or else the docstring below it, which is read from the source."""
+    """Return the docstring below each field, which is read from the source."""
     found = {}
     for ancestor in reversed(model.__mro__):
         if ancestor.__module__.startswith(__package__):
@@ -48,8 +48,7 @@ def descriptions(model: type[BaseModel]) -> dict[str, str]:
                 match pair:
                     case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
                         found[name] = text
-    fields = model.model_fields.items()
-    return {name: " ".join((field.description or found.get(name, "")).split()) for name, field in fields}
+    return {name: " ".join(found.get(name, "").split()) for name in model.model_fields}
 
 
 def problems_in(

@@ -51,34 +51,23 @@ class AccountSettings(BaseModel, extra="forbid", frozen=True):
 
 
 class WatchingSettings(BaseModel, extra="forbid", frozen=True):
-    sweep_seconds: int = Field(
-        600,
-        ge=1,
-        le=86_400,
-        description="Seconds between sweeps for what webhooks missed. Where none can arrive, use 60.",
-    )
-    purge_after_days: int = Field(
-        30,
-        ge=0,
-        le=36_500,
-        description="Days for which the data of an uninstalled tenant or a removed repository is kept.",
-    )
-    keep_deliveries_days: int = Field(
-        14, ge=1, le=36_500, description="Days for which `coralbot explain` can list a webhook."
-    )
+    sweep_seconds: int = Field(default=600, ge=1, le=86_400)
+    """Seconds between sweeps for what webhooks missed. Where none can arrive, use 60."""
+    purge_after_days: int = Field(default=30, ge=0, le=36_500)
+    """Days for which the data of an uninstalled tenant or a removed repository is kept."""
+    keep_deliveries_days: int = Field(default=14, ge=1, le=36_500)
+    """Days for which `coralbot explain` can list a webhook."""
 
 
 class SurveySettings(BaseModel, extra="forbid", frozen=True):
-    enabled: bool = Field(False, description="Whether people may opt in to the survey, and are asked.")
+    enabled: bool = False
+    """Whether people may opt in to the survey, and are asked."""
 
 
 class OperationsSettings(BaseModel, extra="forbid", frozen=True):
-    token: SecretStr | None = Field(
-        None, min_length=16, description="Opens the status page and `/metrics`. Without it both are off."
-    )
-    log_format: Literal["auto", "json", "text"] = Field(
-        "auto", description="`auto` writes text to a terminal, and JSON lines to anything else."
-    )
-    stuck_after_seconds: int = Field(
-        900, ge=1, le=86_400, description="`/healthz` fails once a single job has run for this long."
-    )
+    token: SecretStr | None = Field(default=None, min_length=16)
+    """Opens the status page and `/metrics`. Without it both are off."""
+    log_format: Literal["auto", "json", "text"] = "auto"
+    """`auto` writes text to a terminal, and JSON lines to anything else."""
+    stuck_after_seconds: int = Field(default=900, ge=1, le=86_400)
+    """`/healthz` fails once a single job has run for this long."""

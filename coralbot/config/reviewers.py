@@ -1,11 +1,10 @@
 """The settings for the mode, ignored pull requests, reviewers, follow-ups and commands."""
 
 import re
-from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, field_validator
 
 from coralbot.config.field_types import Login, Member, Name, PathPattern
 from coralbot.config.globs import covers
@@ -39,8 +38,16 @@ class Mode(StrEnum):
         return cls.__members__.get(str(value).strip().upper())
 
 
+def _is_quick_to_match(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    if sum(len(re.findall(r"\*+|[?\[]", pattern)) for pattern in patterns) > MAX_WILDCARDS:
+        raise ValueError(
+            f"its paths may hold at most {MAX_WILDCARDS} stars, question marks and ranges in all"
+        )
+    return patterns
+
+
 class IgnoreSettings(BaseModel, extra="forbid", frozen=True):
-    paths: tuple[PathPattern, ...] = ()
+    paths: Annotated[tuple[PathPattern, ...], AfterValidator(_is_quick_to_match)] = ()
     """Files that do not count when reviewers are chosen."""
     authors: tuple[Login, ...] = ()
     """Logins whose pull requests are skipped unless a command asks. `*` stands for any text."""
@@ -50,12 +57,6 @@ class IgnoreSettings(BaseModel, extra="forbid", frozen=True):
     """Target branches that are skipped likewise, and not learned from. `*` stands for any text."""
     head_branches: tuple[Name, ...] = ()
     """The same for source branches. Pull requests from the default branch are always ignored."""
-
-    @field_validator("paths")
-    @classmethod
-    def _is_quick_to_match(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
-        _check_wildcard_count(paths)
-        return paths
 
     def covers_path(self, path: str) -> bool:
         return covers(self.paths, path)
@@ -70,13 +71,6 @@ class IgnoreSettings(BaseModel, extra="forbid", frozen=True):
         title = " ".join(title.split())
         return any(
             name_matches(title, each) if "*" in each else _has_words(title, each) for each in self.titles
-        )
-
-
-def _check_wildcard_count(patterns: Iterable[str]) -> None:
-    if sum(len(re.findall(r"\*+|[?\[]", pattern)) for pattern in patterns) > MAX_WILDCARDS:
-        raise ValueError(
-            f"its paths may hold at most {MAX_WILDCARDS} stars, question marks and ranges in all"
         )
 
 
@@ -133,8 +127,8 @@ class ReviewerSettings(BaseModel, extra="forbid", frozen=True):
 
     @field_validator("pools")
     @classmethod
-    def _is_quick_to_match(cls, pools: tuple[Pool, ...]) -> tuple[Pool, ...]:
-        _check_wildcard_count(pattern for pool in pools for pattern in pool.paths)
+    def _are_quick_to_match(cls, pools: tuple[Pool, ...]) -> tuple[Pool, ...]:
+        _is_quick_to_match(tuple(pattern for pool in pools for pattern in pool.paths))
         return pools
 
 

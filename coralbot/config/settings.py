@@ -113,15 +113,15 @@ class LocalSettings(BaseSettings, RepoSettings, frozen=True):  # type: ignore[mi
 
     repositories: dict[str, dict[str, Any]] = {}
     """For each pattern such as `acme/pilot-*`, the [settings of those repositories](rollout.md#pilots)."""
-    accounts: AccountSettings = AccountSettings.model_validate({})
+    accounts: AccountSettings = AccountSettings()
     """[Bots and coding agents](models.md)."""
-    watching: WatchingSettings = WatchingSettings.model_validate({})
+    watching: WatchingSettings = WatchingSettings()
     """The sweep for missed events, and how long things are kept."""
-    training: TrainingSettings = TrainingSettings.model_validate({})
+    training: TrainingSettings = TrainingSettings()
     """Scheduled [training](training.md)."""
-    survey: SurveySettings = SurveySettings.model_validate({})
+    survey: SurveySettings = SurveySettings()
     """The opt-in [survey](for-developers.md#the-survey)."""
-    operations: OperationsSettings = OperationsSettings.model_validate({})
+    operations: OperationsSettings = OperationsSettings()
     """The [status page, metrics and logs](operations.md)."""
 
     _path: Path = PrivateAttr(SETTINGS_FILE)

@@ -17,23 +17,29 @@ _DAYS = re.compile(r"(?:\*|(?P<first>[0-7])(?:-(?P<last>[0-7]))?)(?:/(?P<step>[1
 
 
 class TrainingSettings(BaseModel, extra="forbid", frozen=True):
-    enabled: bool = Field(True, description="Whether the worker trains by itself.")
-    reviewers_cron: str = Field("0 3 * * *", description="When to train Coral: a crontab line, or `off`.")
-    labels_cron: str = Field("0 4 * * 0", description="When to train KP-PCR: a crontab line, or `off`.")
-    timezone: str = Field("UTC", description="The zone of those times, such as `Europe/Berlin`.")
-    min_new_changes: int = Field(
-        20, ge=0, description="A scheduled run is skipped with fewer new changes to learn from."
-    )
-    max_minutes: int = Field(360, ge=1, description="A run that takes longer is ended.")
-    threads: int = Field(1, ge=1, description="The CPU threads that a run may use.")
-    keep_bundles: int = Field(3, ge=1, description="How many earlier models of each kind stay, for rollback.")
-    label_preset: Literal["default", "paper"] = Field("default", description="As `train-labels --preset`.")
-    label_encoder: str = Field("", description="A hub name or a folder, in place of the preset's encoder.")
-    command: tuple[Annotated[str, Field(pattern=r"^[^\x00]*$")], ...] = Field(
-        (),
-        description="A program and its arguments, to run in place of `coralbot train`. It reads {snapshot} "
-        "and writes {bundle}; {model} and {tenant} are filled in too.",
-    )
+    enabled: bool = True
+    """Whether the worker trains by itself."""
+    reviewers_cron: str = "0 3 * * *"
+    """When to train Coral: a crontab line, or `off`."""
+    labels_cron: str = "0 4 * * 0"
+    """When to train KP-PCR: a crontab line, or `off`."""
+    timezone: str = "UTC"
+    """The zone of those times, such as `Europe/Berlin`."""
+    min_new_changes: int = Field(default=20, ge=0)
+    """A scheduled run is skipped with fewer new changes to learn from."""
+    max_minutes: int = Field(default=360, ge=1)
+    """A run that takes longer is ended."""
+    threads: int = Field(default=1, ge=1)
+    """The CPU threads that a run may use."""
+    keep_bundles: int = Field(default=3, ge=1)
+    """How many earlier models of each kind stay, for rollback."""
+    label_preset: Literal["default", "paper"] = "default"
+    """As `train-labels --preset`."""
+    label_encoder: str = ""
+    """A hub name or a folder, in place of the preset's encoder."""
+    command: tuple[Annotated[str, Field(pattern=r"^[^\x00]*$")], ...] = ()
+    """A program and its arguments, to run in place of `coralbot train`. It reads {snapshot} and writes
+    {bundle}; {model} and {tenant} are filled in too."""
 
     @field_validator("reviewers_cron", "labels_cron")
     @classmethod

@@ -134,8 +134,6 @@ class Forge(Archive, Protocol):
 class Host(Protocol):
     """One GitHub App or one GitLab account, across its tenants."""
 
-    def tenants(self) -> list[str]: ...
-
     def overview(self, now: Timestamp) -> dict[str, TenantOverview]:
         """Describe all tenants at once. The last updates are current, but a long list may be minutes old."""
 

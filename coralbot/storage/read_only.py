@@ -1,7 +1,9 @@
 """Read-only access to the data folder, which never keeps a writer waiting."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
+
+from sqlite_utils import Database
 
 from coralbot.domain.sync import RepoListing
 from coralbot.storage.data_folder import DataFolder, Tenant
@@ -16,14 +18,8 @@ from coralbot.storage.state.decision_log import RecentPulls
 class ReadOnlyData:
     """Read-only connections for one thread. A database that does not exist yet reads as empty."""
 
-    def __init__(self, data: DataFolder, stack: ExitStack) -> None:
+    def __init__(self, data: DataFolder, queue_db: Database, state_db: Database) -> None:
         self.data = data
-        queue_db = stack.enter_context(
-            open_database(data.queue_path, queue_schema.migrations, Mode.READ_ONLY)
-        )
-        state_db = stack.enter_context(
-            open_database(data.state_path, state_schema.migrations, Mode.READ_ONLY)
-        )
         self.queue = Queue(queue_db)
         self.state = BotState(state_db)
         self.recent = RecentPulls(state_db)
@@ -39,5 +35,8 @@ class ReadOnlyData:
 
 @contextmanager
 def open_read_only(data: DataFolder) -> Iterator[ReadOnlyData]:
-    with ExitStack() as stack:
-        yield ReadOnlyData(data, stack)
+    with (
+        open_database(data.queue_path, queue_schema.migrations, Mode.READ_ONLY) as queue_db,
+        open_database(data.state_path, state_schema.migrations, Mode.READ_ONLY) as state_db,
+    ):
+        yield ReadOnlyData(data, queue_db, state_db)

@@ -47,6 +47,9 @@ class Bench:
 
         return archive_for(self.site.url + self.site.api_path, self.site.token)
 
+    def tenants(self):
+        return sorted(self.host.overview(self.now))
+
     def person(self, login):
         return Person(login, HOST, self.site.state.user(login).id)
 

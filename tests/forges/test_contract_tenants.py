@@ -26,7 +26,7 @@ def test_each_owner_is_a_tenant_with_its_own_repositories(bench):
     other = bench.site.add_repo("other/api", [])
     other.is_private, other.is_archived = False, True
     tenant, repo = bench.site.tenant_of(other), Repo("other/api", HOST, other.id, is_private=False)
-    assert bench.host.tenants() == [bench.tenant, tenant] and bench.forge.kind is bench.kind
+    assert bench.tenants() == [bench.tenant, tenant] and bench.forge.kind is bench.kind
     assert bench.host.tenant_of(repo) == tenant
     listed = [(each.repo, each.tenant, each.is_archived) for each in bench.host.forge(tenant).repositories()]
     assert listed == [(repo, tenant, True)]
@@ -63,7 +63,7 @@ def test_standing_follows_suspension_and_removal(bench):
         act(bench.home.owner)
         seen.append(bench.forge.standing())
     assert seen == [TenantStatus.ACTIVE, TenantStatus.SUSPENDED, TenantStatus.ACTIVE, TenantStatus.REMOVED]
-    assert bench.host.tenants() == []
+    assert bench.tenants() == []
 
 
 def test_a_rate_limit_is_reported_with_its_wait_and_not_slept_through(bench):

@@ -122,16 +122,18 @@ class ReviewerFinder:
         return chosen, outdated
 
     def _coverage(self) -> Coverage:
-        parent, state = self._ranking.parent, self._sources.state
-        asked = state.open_reviews.on(self._key._replace(number=parent.number)) if parent else []
-        if parent and not asked:
-            # Where nobody was requested, the stack keeps the first name of its comment.
-            posted = state.comments.get(
-                self._key._replace(number=parent.number), self._context.is_shadow
-            ).posted
-            asked = [key for first in posted.listed[:1] for key in (first.key, first.graph_key)]
         teams = [self._members([name]) for name in self._teams]
-        return Coverage(self._ranking, self._owners, self._pools, teams, asked)
+        return Coverage(self._ranking, self._owners, self._pools, teams, self._asked_on_parent())
+
+    def _asked_on_parent(self) -> list[str]:
+        """Return the keys of those asked on the parent in a stack, or else of its comment's first name."""
+        if (parent := self._ranking.parent) is None:
+            return []
+        state, parent_key = self._sources.state, self._key._replace(number=parent.number)
+        if asked := state.open_reviews.on(parent_key):
+            return asked
+        listed = state.comments.get(parent_key, self._context.is_shadow).posted.listed
+        return [key for first in listed[:1] for key in (first.key, first.graph_key)]
 
     def _candidates(self) -> list[Candidate]:
         gathered = gather_candidates(

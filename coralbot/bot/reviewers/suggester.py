@@ -1,6 +1,6 @@
 """The steps of suggesting reviewers, which events and commands share."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from coralbot.bot.context import PullContext
@@ -24,23 +24,19 @@ class Suggester:
     """Selects, shows and requests reviewers on one pull request, during one event."""
 
     def __init__(
-        self,
-        sources: CandidateSources,
-        writer: PullWriter,
-        forecast: Callable[[], Forecast],
-        labels: LabelPlanner,
+        self, sources: CandidateSources, labels: LabelPlanner, writer: PullWriter, may_forecast: bool
     ) -> None:
         self.named: list[Person] = []
         """The people of the latest selection that was shown."""
         self._sources = sources
         self._writer = writer
-        self._forecast = forecast
         self._labels = labels
+        self._may_forecast = may_forecast
 
     @cached_property
     def forecast(self) -> Forecast:
         """The label model's forecast, computed only if it is needed."""
-        return self._forecast()
+        return self._labels.forecast(self._writer.context) if self._may_forecast else Forecast()
 
     def select(self, context: PullContext, overrides: Overrides) -> Selection:
         """Choose the reviewers to suggest, without writing to the forge."""

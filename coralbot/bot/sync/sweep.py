@@ -14,7 +14,7 @@ from coralbot.forges.http import RESERVED_SHARE
 from coralbot.storage.graph.retention import next_work_items
 from coralbot.storage.queue import Queue
 from coralbot.storage.queue.jobs import Task
-from coralbot.storage.queue.repositories import BackfillProgress, LastSeen, WatchedRepo
+from coralbot.storage.queue.repositories import LastSeen, WatchedRepo
 
 # Each sweep starts this long before the last, since a forge's clock and its lists can lag.
 OVERLAP_SECONDS = 600
@@ -293,6 +293,4 @@ class Sweep:
             is_old = now - progress.started_at >= PLACEHOLDER_CHECK_SECONDS
             is_due = progress.version < BACKFILL_VERSION or (progress.has_placeholders and is_old)
             if is_due and progress.is_done and progress.repo.key in listed:
-                with self._queue.atomically():
-                    self._queue.backfills.put(name, BackfillProgress(progress.repo, now))
-                    self._queue.jobs.ensure(Task.BACKFILL, Event(name, SubjectKind.REPO, progress.repo), now)
+                self._repositories.start_backfill(name, progress.repo, now)

@@ -249,9 +249,8 @@ class Installation(GitHubArchive):
         if note.kind is NoteKind.REVIEW_SUMMARY:
             self._react_to_review(pull, note, "THUMBS_UP" if is_understood else "CONFUSED")
             return
-        folder = "pulls" if note.kind is NoteKind.DIFF else "issues"
         body = {"content": "+1" if is_understood else "confused"}
-        self._write("POST", pull.change.repo, f"{folder}/comments/{note.id}/reactions", body, schemas.Created)
+        self._write("POST", pull.change.repo, _reactions_path(note), body, schemas.Created)
 
     def has_reacted(self, pull: PullRequest, note: Note) -> bool:
         with ignore_refusal(404):
@@ -260,8 +259,7 @@ class Installation(GitHubArchive):
                 return any(
                     each["viewerHasReacted"] for each in data_of(answer)["node"]["reactionGroups"] or ()
                 )
-            folder = "pulls" if note.kind is NoteKind.DIFF else "issues"
-            path = f"/repos/{pull.change.repo.name}/{folder}/comments/{note.id}/reactions"
+            path = f"/repos/{pull.change.repo.name}/{_reactions_path(note)}"
             reactions = self._rest.get_all(path, list[schemas.Reaction])
             return any(each.user and each.user.login == self._app.login for each in reactions)
         return False
@@ -325,6 +323,10 @@ class Installation(GitHubArchive):
     ) -> Shape:
         self.throttle.before_write()
         return self._rest.write(verb, f"/repos/{repo.name}/{path}", body, shape)
+
+
+def _reactions_path(comment: Note) -> str:
+    return f"{'pulls' if comment.kind is NoteKind.DIFF else 'issues'}/comments/{comment.id}/reactions"
 
 
 def _status(installation: schemas.Installation) -> TenantStatus:

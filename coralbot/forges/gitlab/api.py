@@ -188,8 +188,11 @@ class Api:
         self.throttle.before_write()
         return _decode(self._send(verb, path, {}, dict(body)), shape)
 
-    def graphql(self, query: str, shape: type[Shape], **variables: object) -> Shape | None:
-        """Run a GraphQL query, or return None if this server does not support it."""
+    def graphql(self, query: str, shape: type[Shape], *path: str, **variables: object) -> Shape | None:
+        """Run a GraphQL query, and return its data or the field at `path` within it.
+
+        Return None if this server does not support the query, or if that field is null.
+        """
         body: dict[str, object] = {"query": query, "variables": variables}
         try:
             response = self._send("POST", f"{self._gitlab.url}/api/graphql", {}, body)
@@ -199,10 +202,11 @@ class Api:
         if any(re.search("timed? ?out", error.message, re.IGNORECASE) for error in answer.errors):
             raise ServerError("A GraphQL query timed out on GitLab")
         # A query that does not fit the schema gets no data.
-        if answer.data is None:
-            return None
+        data = answer.data
+        for name in path:
+            data = data.get(name) if isinstance(data, dict) else None
         try:
-            return msgspec.convert(answer.data, shape)
+            return None if data is None else msgspec.convert(data, shape)
         except msgspec.ValidationError as error:
             raise ForgeError(f"A GraphQL query got a reply that is not GitLab's: {error}") from error
 

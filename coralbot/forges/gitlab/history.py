@@ -53,10 +53,6 @@ class _File(Struct):
     deletions: int
 
 
-class _Commit(Struct):
-    message: str | None = None
-
-
 class _Note(Struct, rename="camel"):
     id: str
     body: str
@@ -89,16 +85,8 @@ class _Merge(Struct, rename="camel"):
     notes: _Notes
     author: schemas.UserNode | None = None
     approved_by: Connection[schemas.UserNode] | None = None
-    commits_without_merge_commits: Connection[_Commit] | None = None
+    commits_without_merge_commits: Connection[schemas.Commit] | None = None
     diff_stats: list[_File] | None = None
-
-
-class _Project(Struct, rename="camel"):
-    merge_requests: Connection[_Merge] | None = None
-
-
-class _Answer(Struct):
-    project: _Project | None = None
 
 
 class _Cursor(Struct):
@@ -208,12 +196,12 @@ class History:
 
     def _query(self, project: schemas.Project, numbers: list[int]) -> list[_Merge] | None:
         """Return None if the query timed out, and no merge request if the server has no such query."""
-        path, iids = project.path_with_namespace, list(map(str, numbers))
+        iids = list(map(str, numbers))
+        variables = {"path": project.path_with_namespace, "iids": iids, "size": len(iids)}
         try:
-            answer = self._api.graphql(_QUERY, _Answer, path=path, iids=iids, size=len(iids))
+            merges = self._api.graphql(_QUERY, Connection[_Merge], "project", "mergeRequests", **variables)
         except ServerError:
             return None
-        merges = answer and answer.project and answer.project.merge_requests
         return merges.present if merges else []
 
     def _to_record(

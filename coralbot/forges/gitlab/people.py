@@ -34,10 +34,6 @@ class _Profile(schemas.UserNode):
     status: _Status | None = None
 
 
-class _Users(Struct):
-    users: Connection[_Profile] | None = None
-
-
 class GitLabUsers:
     """The user lookups that all tenants share. Whether an account is a bot is asked only once."""
 
@@ -195,8 +191,8 @@ class GitLabUsers:
     def _profiles(self, logins: Iterable[str]) -> list[_Profile]:
         profiles: list[_Profile] = []
         for batch in batches(sorted(set(logins)), PAGE_SIZE):
-            answer = self._api.graphql(USERS_QUERY, _Users, logins=batch)
-            profiles += answer.users.present if answer and answer.users else []
+            answer = self._api.graphql(USERS_QUERY, Connection[_Profile], "users", logins=batch)
+            profiles += answer.present if answer else []
         self.remember_bots(profile.user for profile in profiles)
         return profiles
 

@@ -59,10 +59,6 @@ class _Activity(Struct, rename="camel"):
         return max((seconds(x.updated_at) for found, _ in lists if found for x in found.present), default=0)
 
 
-class _Activities(Struct):
-    projects: Connection[_Activity] | None = None
-
-
 @dataclass(frozen=True)
 class TenantProject:
     """A project, its tenant, and when it was fetched."""
@@ -147,8 +143,8 @@ class Projects:
             # Those that GraphQL does not give are asked one by one.
             with suppress(ServerError):
                 ids = [f"gid://gitlab/Project/{id}" for id in batch]
-                answer = self._api.graphql(_LAST_UPDATES_QUERY, _Activities, ids=ids)
-                for node in answer.projects.present if answer and answer.projects else ():
+                answer = self._api.graphql(_LAST_UPDATES_QUERY, Connection[_Activity], "projects", ids=ids)
+                for node in answer.present if answer else ():
                     project = projects[schemas.number_in(node.id)]
                     if (at := node.last_update(project)) is not None:
                         last_updates[project.repo.key] = at

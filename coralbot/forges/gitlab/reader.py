@@ -42,14 +42,9 @@ MAX_DIFF_WAIT_SECONDS = 600
 JUST_OPENED = timedelta(minutes=1)
 
 
-class _Commit(Struct):
-    message: str | None = None
-    author: schemas.UserNode | None = None
-
-
 class _Merge(Struct, rename="camel"):
     author: schemas.UserNode | None = None
-    commits_without_merge_commits: Connection[_Commit] | None = None
+    commits_without_merge_commits: Connection[schemas.Commit] | None = None
     diff_stats_summary: schemas.Sizes | None = None
     committers: Connection[schemas.UserNode] | None = None
 

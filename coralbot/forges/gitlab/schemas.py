@@ -70,6 +70,13 @@ class UserNode(Struct):
         return User(number_in(self.id), self.username, self.name, bot=self.bot)
 
 
+class Commit(Struct):
+    """A commit as GraphQL gives it."""
+
+    message: str | None = None
+    author: UserNode | None = None
+
+
 class Namespace(Struct):
     """A group or a user's namespace. Only the reply about one group has `visibility`."""
 

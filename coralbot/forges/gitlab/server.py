@@ -214,9 +214,6 @@ class GitLabServer:
         self._listed: list[TenantProject] = []
         self._listed_at: Timestamp = 0
 
-    def tenants(self) -> list[str]:
-        return sorted({each.tenant for each in self._projects.joined()})
-
     def overview(self, now: Timestamp) -> dict[str, TenantOverview]:
         if not 0 <= now - self._listed_at < len(self._listed) // PAGE_SIZE * LIST_SECONDS_PER_PAGE:
             self._listed, self._listed_at = self._projects.joined(), now

@@ -23,7 +23,7 @@ from coralbot.storage.graph.links import follow_links
 from coralbot.storage.graph.nodes import UNKNOWN, Nodes
 from coralbot.storage.graph.rules import GraphRules, read_rules, write_rules
 from coralbot.storage.graph.schema import migrations
-from coralbot.storage.graph.writer import GraphWriter
+from coralbot.storage.graph.writer import GraphWriter, graph_writer, read_changes, read_work_item
 from coralbot.storage.people_file import NO_PEOPLE_FILE, PeopleFile
 
 if TYPE_CHECKING:
@@ -62,10 +62,8 @@ class Graph:
     def redraw_stale(self) -> None:
         """Draw again the edges that a migration marked as out of date."""
         while self.db.execute("SELECT 1 FROM stale").fetchone():
-            with transaction(self.db):
-                writer = GraphWriter(self.db)
+            with graph_writer(self.db) as writer:
                 writer.redraw_stale(MAX_REDRAWN_AT_ONCE)
-                writer.finish()
 
     @cached_property
     def id(self) -> str:
@@ -154,9 +152,8 @@ class Graph:
                 if old.applied(change, repo) != new.applied(change, repo):
                     affected[node] = change
         write_rules(self.db, new)
-        writer = GraphWriter(self.db)
-        writer.rewrite(affected)
-        writer.finish()
+        with graph_writer(self.db) as writer:
+            writer.rewrite(affected)
 
     def put_repo(self, repo: Repo, seen_at: Timestamp) -> None:
         """Store a repository's name and visibility. An out-of-date record can only make it private."""
@@ -174,9 +171,8 @@ class Graph:
     @contextmanager
     def _writer(self) -> Iterator[GraphWriter]:
         with transaction(self.db):
-            writer = GraphWriter(self.db)
-            yield writer
-            writer.finish()
+            with graph_writer(self.db) as writer:
+                yield writer
             follow_links(self.db, self.people_file.links)
 
     @contextmanager
@@ -191,11 +187,9 @@ class Graph:
     def has_work_item(self, key: str) -> bool:
         return bool(self.nodes.find(NodeKind.WORK_ITEM, 0, key.lower()))
 
-    def has_read_work_item(self, key: str) -> bool:
-        """Whether more is known of it than that something links to it."""
-        sql = "SELECT 1 FROM work_items WHERE node = ? AND updated_at IS NOT NULL"
-        node = self.nodes.find(NodeKind.WORK_ITEM, 0, key.lower())
-        return self.db.execute(sql, (node,)).fetchone() is not None
+    def work_item(self, key: str) -> WorkItem | None:
+        """Return a work item as it was last read, or None if it never was."""
+        return read_work_item(self.db.conn, self.nodes.find(NodeKind.WORK_ITEM, 0, key.lower()))
 
     def work_items(self) -> Iterator[WorkItem]:
         rows = self.db.execute("SELECT record FROM work_items ORDER BY node")
@@ -236,8 +230,7 @@ class Graph:
     def change_without_rules(self, repo: Repo, number: int) -> Change | None:
         """Like `change`, but with none of the operator's rules applied, so that it can be stored again."""
         node = self.nodes.find(NodeKind.CHANGE, self.nodes.find_identity(repo), str(number))
-        row = self.db.execute("SELECT record FROM changes WHERE node = ?", (node,)).fetchone()
-        return _decode_change(row[0]) if row else None
+        return read_changes(self.db.conn, [node]).get(node)
 
     def change_at(self, node: int) -> Change | None:
         return next(self._read_changes("WHERE node = ?", node), None)

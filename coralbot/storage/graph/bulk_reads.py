@@ -5,7 +5,6 @@ from array import array
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from coralbot.domain import LATEST_TIME, Timestamp, WorkItem
@@ -113,6 +112,4 @@ def iter_edges(graph: Graph) -> Iterator[GraphEdge]:
 
 def stored_work_item(graph: Graph, key: str) -> WorkItem:
     """Return a work item as last seen, which may be after any linked change, or else its bare key."""
-    node = graph.nodes.find(NodeKind.WORK_ITEM, 0, key.lower())
-    row = graph.db.execute("SELECT record FROM work_items WHERE node = ?", (node,)).fetchone()
-    return msgspec.json.decode(row[0], type=WorkItem) if row else WorkItem(key)
+    return graph.work_item(key) or WorkItem(key)

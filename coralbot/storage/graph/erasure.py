@@ -22,7 +22,7 @@ from coralbot.domain.words import STOP_WORDS
 from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of
 from coralbot.storage.graph.nodes import Nodes
 from coralbot.storage.graph.rules import GraphRules, read_rules, write_rules
-from coralbot.storage.graph.writer import GraphWriter, read_changes
+from coralbot.storage.graph.writer import graph_writer, read_changes
 from coralbot.storage.people_file import PeopleFile
 
 MIN_NAME_LENGTH = 3
@@ -130,11 +130,10 @@ def redact(db: Database, erased: Erasures, tenant: str, before_writing: Callable
         before_writing()
     db.conn.executemany("DELETE FROM label_names WHERE name = ?", names)
     write_rules(db, _redacted_rules(read_rules(db), erased))
-    writer = GraphWriter(db)
-    writer.rewrite(changes)
-    for item in items:
-        writer.put_work_item(item)
-    writer.finish()
+    with graph_writer(db) as writer:
+        writer.rewrite(changes)
+        for item in items:
+            writer.put_work_item(item)
     for row, name, description in labels:
         if erased.are_named_in(name):
             db.execute("DELETE FROM label_descriptions WHERE rowid = ?", [row])

@@ -9,7 +9,7 @@ from coralbot.domain.relations import ALL_PERSON_RELATIONS
 from coralbot.storage.database import to_json
 from coralbot.storage.graph.edges import IncomingEdges, edge_list_key, source_of
 from coralbot.storage.graph.nodes import Nodes
-from coralbot.storage.graph.writer import GraphWriter, read_changes
+from coralbot.storage.graph.writer import graph_writer, read_changes
 
 
 def follow_links(db: Database, links: IdentityLinks) -> bool:
@@ -32,9 +32,8 @@ def follow_links(db: Database, links: IdentityLinks) -> bool:
     moved = {person for person, _ in wanted.items() ^ stored.items()}
     changes = _changes_of(db, {nodes.find_identity(person) for person in moved})
     _store(db, wanted, links.digest)
-    writer = GraphWriter(db)
-    writer.rewrite(changes)
-    writer.finish()
+    with graph_writer(db) as writer:
+        writer.rewrite(changes)
     return bool(changes)
 
 

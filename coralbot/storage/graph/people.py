@@ -14,7 +14,7 @@ from coralbot.domain import DAY, LATEST_TIME, Person, Repo, Timestamp
 from coralbot.domain.relations import PERSON_RELATIONS, NodeKind, Relation
 from coralbot.storage.database import AMONG, to_json
 from coralbot.storage.graph import Graph
-from coralbot.storage.graph.edges import edge_list_key, time_of, unpack_edge
+from coralbot.storage.graph.edges import edge_list_key, unpack_edge
 from coralbot.storage.graph.visibility import VisibleEdges, edges_for
 
 MAX_COUNTED = 1_000
@@ -26,7 +26,6 @@ class Activity(NamedTuple):
 
     reviews: int
     other_acts: int
-    last_review_at: Timestamp | None
 
 
 def public_repo_keys(graph: Graph) -> set[str]:
@@ -49,8 +48,7 @@ def activity_of(graph: Graph, person: Person, before: Timestamp, repo: Repo | No
         writes, reviews, comments = (
             incoming.latest(edge_list_key(node, how), before, MAX_COUNTED) for how in PERSON_RELATIONS
         )
-    last_review_at = time_of(reviews[-1]) if reviews else None
-    return Activity(len(reviews), min(len(writes) + len(comments), MAX_COUNTED), last_review_at)
+    return Activity(len(reviews), min(len(writes) + len(comments), MAX_COUNTED))
 
 
 def _reviews(graph: Graph) -> Iterator[int]:

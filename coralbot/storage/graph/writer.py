@@ -2,7 +2,8 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from sqlite3 import Connection
@@ -23,7 +24,7 @@ from coralbot.domain.relations import (
     touched_names,
 )
 from coralbot.domain.words import sentences, words
-from coralbot.storage.database import AMONG, to_json
+from coralbot.storage.database import AMONG, to_json, transaction
 from coralbot.storage.graph.edges import (
     RELATION_BITS,
     TIME_BITS,
@@ -110,7 +111,7 @@ def with_item_people(change: Change, stored_item: Callable[[str], WorkItem | Non
 
 
 class GraphWriter:
-    """The writer of one transaction. Call `finish` before committing."""
+    """The writer of one transaction. Use it through `graph_writer`."""
 
     def __init__(self, db: Database) -> None:
         self._db = db.conn
@@ -262,9 +263,7 @@ class GraphWriter:
             self._unlink(node)
 
     def _stored_item(self, key: str) -> WorkItem | None:
-        node = self._nodes.find(NodeKind.WORK_ITEM, 0, key.lower())
-        row = self._db.execute("SELECT record FROM work_items WHERE node = ?", (node,)).fetchone()
-        return msgspec.json.decode(row[0], type=WorkItem) if row else None
+        return read_work_item(self._db, self._nodes.find(NodeKind.WORK_ITEM, 0, key.lower()))
 
     def _link(self, change: Change, node: int, repo: int, people: dict[str, int]) -> None:
         """Write a change's edges, its summary for ranking, and its renames."""
@@ -333,6 +332,20 @@ class GraphWriter:
             self._db.execute("REPLACE INTO edges (source, packed) VALUES (?, ?)", (source, packed))
         else:
             self._db.execute("DELETE FROM edges WHERE source = ?", (source,))
+
+
+@contextmanager
+def graph_writer(db: Database) -> Iterator[GraphWriter]:
+    """Yield a writer, and finish its work after the block, in one transaction."""
+    with transaction(db):
+        writer = GraphWriter(db)
+        yield writer
+        writer.finish()
+
+
+def read_work_item(db: Connection, node: int) -> WorkItem | None:
+    row = db.execute("SELECT record FROM work_items WHERE node = ?", (node,)).fetchone()
+    return msgspec.json.decode(row[0], type=WorkItem) if row else None
 
 
 def read_changes(db: Connection, nodes: Iterable[int]) -> dict[int, Change]:

@@ -44,13 +44,11 @@ class FollowUpLog:
 
     def of_tenant(self, tenant: str, since: Timestamp = 0) -> list[FollowUp]:
         """Return a tenant's follow-ups, oldest first."""
-        return self._select("tenant = ? AND at >= ?", [tenant, since])
-
-    def _select(self, condition: str, values: list[str | int]) -> list[FollowUp]:
-        sql = f"SELECT {', '.join(FollowUp._fields)} FROM follow_ups WHERE {condition} ORDER BY at, rowid"
+        sql = """SELECT repo, number, is_shadow, kind, person, at FROM follow_ups
+                 WHERE tenant = ? AND at >= ? ORDER BY at, rowid"""
         return [
             FollowUp(repo, number, bool(is_shadow), FollowUpKind(kind), person, at)
-            for repo, number, is_shadow, kind, person, at in self._db.execute(sql, values)
+            for repo, number, is_shadow, kind, person, at in self._db.execute(sql, [tenant, since])
         ]
 
 

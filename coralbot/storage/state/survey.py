@@ -9,14 +9,22 @@ from sqlite_utils import Database
 
 from coralbot.domain import Note, Timestamp
 from coralbot.domain.state import QUESTION_INTERVAL_SECONDS, Consent, Question, Relevance, StockReason
-from coralbot.storage.database import Table, as_record, compact, connect, to_json, transaction
+from coralbot.storage.database import (
+    Table,
+    as_record,
+    compact,
+    connect,
+    limit_wait_for_lock,
+    to_json,
+    transaction,
+)
 from coralbot.storage.people_file import PeopleFile
 from coralbot.storage.state.schema import PullKey
 
 _QUESTION = "repo = ? AND number = ? AND person = ?"
 # Kept in the file's header and set with the deletion, so that a crash cannot lose it.
 _NEEDS_COMPACTION = 1
-_MAX_READER_WAIT_MS = 250
+_MAX_READER_WAIT_SECONDS = 0.25
 
 
 class SurveyTotals(NamedTuple):
@@ -64,7 +72,7 @@ class SurveyStore:
         _, _, path = self._db.execute("PRAGMA database_list").fetchone()
         with connect(path) as db:
             # Compacting would wait a minute for a long reader, and hold up every event meanwhile.
-            db.execute(f"PRAGMA busy_timeout = {_MAX_READER_WAIT_MS}")
+            limit_wait_for_lock(db, _MAX_READER_WAIT_SECONDS)
             is_blocked, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
         if not is_blocked and (not path or compact(Path(path))):
             self._db.execute("PRAGMA user_version = 0")

@@ -186,7 +186,7 @@ def test_a_project_in_nested_groups_belongs_to_the_top_one(bench):
     repo = Repo(deep.full_name, HOST, deep.id)
     bench.site.open_issue(deep, 1, "dev-1", "Slow", "")
     pull = bench.site.open_pull(deep, 5, "dev-1", "Tidy", "Fixes #1", ["a.py"])
-    assert bench.host.tenant_of(repo) == bench.tenant and bench.host.tenants() == [bench.tenant]
+    assert bench.host.tenant_of(repo) == bench.tenant and bench.tenants() == [bench.tenant]
     assert bench.forge.pull_request(repo, 5).url == bench.site.url_of(pull)
     assert [item.key for item in bench.forge.history(repo, None).work_items] == ["example/web/front/app#1"]
 
@@ -195,7 +195,7 @@ def test_a_public_project_is_served_only_once_the_bot_has_joined_it(bench):
     stranger = bench.site.add_repo("other/public", [])
     stranger.is_private, repo = False, Repo("other/public", HOST, stranger.id, is_private=False)
     bench.site.roles[stranger, bench.site.state.bot] = 0
-    assert bench.host.tenant_of(repo) is None and bench.host.tenants() == [bench.tenant]
+    assert bench.host.tenant_of(repo) is None and bench.tenants() == [bench.tenant]
     assert bench.archive().repository(Repo("other/public")).repo == repo
 
 
@@ -378,7 +378,7 @@ def test_a_group_that_refuses_stops_no_other_tenant(bench, barring):
     for name in ("strict/web/app", "strict/web/front/app"):
         strict = bench.site.add_repo(name, [])
     getattr(bench.site, barring).add(strict.owner)
-    assert bench.host.tenants() == [bench.tenant, bench.site.tenant_of(strict)]
+    assert bench.tenants() == [bench.tenant, bench.site.tenant_of(strict)]
     assert [each.repo for each in bench.forge.repositories()] == [bench.repo]
 
 

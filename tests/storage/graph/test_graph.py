@@ -138,9 +138,9 @@ def test_activity_counts_what_a_person_had_done_by_then():
     graph = graph_of(
         [change(1, reviewers=["dev-2"], commenters=["dev-2", "dev-3"]), change(5, reviewers=["dev-2"])]
     )
-    assert activity_of(graph, Person("DEV-2"), day(3)) == (1, 1, day(1) + 3_600)
-    assert activity_of(graph, Person("dev-1"), day(9)) == (0, 2, None)
-    assert activity_of(graph, Person("dev-99"), day(9)) == (0, 0, None)
+    assert activity_of(graph, Person("DEV-2"), day(3)) == (1, 1)
+    assert activity_of(graph, Person("dev-1"), day(9)) == (0, 2)
+    assert activity_of(graph, Person("dev-99"), day(9)) == (0, 0)
     assert count_reviews(graph) == 2
 
 
