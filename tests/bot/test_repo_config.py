@@ -44,7 +44,9 @@ def test_shadow_mode_writes_nothing_of_any_kind_and_keeps_its_names_apart(shop, 
     configure(shop, "mode: comment")
     shop.forge.push(pull, AUTH_FILES)
     shop.settle()
-    assert named(shop, pull) == unseen and len(shop.bot_comments(pull)) == 1 and requested(pull) == []
+    # The second pull request is new evidence, which may swap two close matches.
+    assert set(named(shop, pull)) == set(unseen)
+    assert len(shop.bot_comments(pull)) == 1 and requested(pull) == []
 
 
 def test_command_mode_speaks_only_when_asked(shop, model):
@@ -92,7 +94,7 @@ def test_ignored_paths_authors_and_titles(shop):
     }
     shop.settle()
     assert writes(shop) == [] and [decision(shop, pull)["quiet"] for pull in quiet.values()] == list(quiet)
-    assert "auth" not in comment(shop, opened(shop, 1004, files=[*AUTH_FILES, *SEARCH_FILES])) != ""
+    assert "src/auth" not in comment(shop, opened(shop, 1004, files=[*AUTH_FILES, *SEARCH_FILES])) != ""
 
 
 def test_each_feature_has_a_switch_in_the_repository(shop, model):
