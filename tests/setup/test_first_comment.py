@@ -63,7 +63,7 @@ def test_registering_and_installing_lead_to_the_first_comment(page, run):
             github.registration.send_webhooks()
             eventually(lambda: f'"changes": {len(history)}' in run("status", "--json").stdout)
 
-            pull = github.open_pull(repo, 1000, "dev-2", "Cache tokens", "", AUTH_FILES)
+            pull = github.open_pull(repo, 1000, "dev-19", "Cache tokens", "", AUTH_FILES)
             github.registration.send_webhooks()
             eventually(lambda: pull.comments)
             opened.value.goto(github.url_of(pull))
@@ -72,6 +72,6 @@ def test_registering_and_installing_lead_to_the_first_comment(page, run):
 
     assert "Suggested reviewers" in comment and "src/auth" in comment
     knowing = {x.login for each in history if set(each.files) & set(AUTH_FILES) for x in each.reviewers}
-    assert re.search(r"dev-\d+", comment)[0] in knowing - {"dev-2"}
+    assert re.search(r"dev-\d+", comment)[0] in knowing - {"dev-19"}
     commented = [x for x in repo.issues.values() if any(c.user is github.state.bot for c in x.comments)]
     assert commented == [pull] and len(pull.comments) == 1

@@ -14,6 +14,7 @@ MAX_THIRD_SIMILARITY = 0.4
 HALF_LIFE_DAYS = 120
 WRITE_WEIGHT = 0.5
 PARENT_WEIGHT = 0.5
+PATH_RELATIONS = Relation.CHANGES, Relation.IN_FOLDER, Relation.UNDER_FOLDER
 
 
 def split_files(near: Neighbourhood) -> list[tuple[str, ...]]:
@@ -27,6 +28,12 @@ def split_files(near: Neighbourhood) -> list[tuple[str, ...]]:
     nearest = (profiles @ centres.T).argmax(1)
     areas = [tuple(files[row] for row in (nearest == area).nonzero()[0]) for area in np.unique(nearest)]
     return sorted(areas, key=len, reverse=True)
+
+
+def people_on_paths(near: Neighbourhood) -> set[int]:
+    """Return the nodes of those who wrote or reviewed changes to the files, or under their folders."""
+    is_path = np.isin(near.query.list_relation, PATH_RELATIONS)
+    return set(near.people[_work_by_list(near)[is_path].any(0)].tolist())
 
 
 def _profiles(near: Neighbourhood, files: list[str]) -> Floats:

@@ -1,5 +1,6 @@
 """Suggestions for one tenant, from its graph as it stands and its live bundle."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import islice
 
@@ -7,7 +8,7 @@ from coralbot.domain import Change, Person, Suggestion, Timestamp
 from coralbot.domain.neighbourhood import Neighbourhood
 from coralbot.domain.ranking import Ranking
 from coralbot.models.live import LiveModel
-from coralbot.models.reviewers.areas import split_files
+from coralbot.models.reviewers.areas import people_on_paths, split_files
 from coralbot.models.reviewers.evidence import gather_evidence
 from coralbot.models.reviewers.ranker import Ranker, read_bundle
 from coralbot.models.reviewers.reasons import reasons_for
@@ -54,16 +55,24 @@ def ranking_from(graph: Graph, ranker: Ranker, change: Change, now: Timestamp, c
         areas = []
         for files in parts if len(parts) > 1 else []:
             near_area = neighbourhood_of(graph, replace(change, files=files), now)
-            areas.append(Ranking(files, _suggest(graph, ranker, near_area, count)))
+            # The author's usual reviewers may rank first, but cover only an area that they have worked on.
+            knowing = people_on_paths(near_area)
+            areas.append(Ranking(files, _suggest(graph, ranker, near_area, count, among=knowing)))
         parent, reverted = find_parent(graph, change, now), find_reverted(graph, change, now)
     return Ranking(change.files, suggestions, areas, parent, reverted)
 
 
-def _suggest(graph: Graph, ranker: Ranker, near: Neighbourhood, count: int) -> list[Suggestion]:
+def _suggest(
+    graph: Graph, ranker: Ranker, near: Neighbourhood, count: int, among: Collection[int] = ()
+) -> list[Suggestion]:
+    """Return the best people with their reasons: only those `among` these nodes, if any of them is ranked."""
     evidence = gather_evidence(near)
     if evidence is None:
         return []
-    ranked = dict(islice(ranker.rank(evidence, lambda node: graph.nodes.identity(node, Person)), count))
+    everyone = ranker.rank(evidence, lambda node: graph.nodes.identity(node, Person))
+    if any(node in among for node in evidence.people.tolist()):
+        everyone = ((node, each) for node, each in everyone if node in among)
+    ranked = dict(islice(everyone, count))
     reasons = reasons_for(near, list(ranked))
     return [replace(each, reason=reason) for each, reason in zip(ranked.values(), reasons, strict=True)]
 

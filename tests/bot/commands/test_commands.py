@@ -233,6 +233,7 @@ def test_a_command_is_no_evidence_that_its_writer_knows_the_files(stage):
 
 def test_the_reviews_that_the_bot_has_just_requested_count_against_a_limit(shop):
     restart(shop, "mode: request\nreviewers: {load_balancing: 0}")
+    add_reviews(shop, person(shop, "dev-1"))
     command(shop, shop.open_pull(999, is_draft=True), "dev-1", "limit 1")
     first, second = opened(shop), opened(shop, 1001)
     assert "dev-1" in requested(first) and dropped(shop, second)["dev-1"] == Exclusion.AT_LIMIT

@@ -148,8 +148,9 @@ def test_absence_holds_within_an_owning_team_and_on_a_reroll_and_then_expires(st
 
 
 def test_a_near_equal_with_fewer_reviews_waiting_comes_first_and_the_comment_says_why(stage):
-    add_reviews(stage, person(stage, "dev-5"), count=11)
-    add_reviews(stage, person(stage, "dev-6"), count=10, first=600)
+    for turn in range(21):
+        reviewer = person(stage, ["dev-5", "dev-6", "dev-5"][turn % 3])
+        add_reviews(stage, reviewer, count=1, days_ago=2 - turn / 99, first=500 + turn)
     assert named(stage, opened(stage, 999)) == ["dev-5", "dev-6"]
     for number, reviewer in enumerate(["dev-5"] * 9 + ["dev-6"], 1):
         waiting = stage.open_pull(number, author="dev-9", files=["README.md"], is_draft=True)
