@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from flask import request
 
 from coralbot.bot.messages.comment import LIFTED_REASON
-from coralbot.domain import DAY, Change, Exclusion, ForgeKind, Person, Repo, Review
+from coralbot.domain import DAY, Change, Exclusion, ForgeKind, Person, Repo, Request, Review
 from tests.bot.scenes import (
     NEW_FILES,
     add_reviews,
@@ -149,13 +149,15 @@ def test_absence_holds_within_an_owning_team_and_on_a_reroll_and_then_expires(st
 
 def test_a_near_equal_with_fewer_reviews_waiting_comes_first_and_the_comment_says_why(stage):
     for turn in range(21):
-        reviewer = person(stage, ["dev-5", "dev-6", "dev-5"][turn % 3])
-        add_reviews(stage, reviewer, count=1, days_ago=2 - turn / 99, first=500 + turn)
+        reviewer = person(stage, "dev-6" if turn % 4 == 1 else "dev-5")
+        asked = (Request(reviewer, stage.forge.now() - 2 * DAY),)
+        add_reviews(stage, reviewer, count=1, days_ago=2 - turn / 99, first=500 + turn, requests=asked)
     assert named(stage, opened(stage, 999)) == ["dev-5", "dev-6"]
     for number, reviewer in enumerate(["dev-5"] * 9 + ["dev-6"], 1):
         waiting = stage.open_pull(number, author="dev-9", files=["README.md"], is_draft=True)
         stage.forge.request_review(waiting, "dev-9", reviewer)
     stage.settle()
+    stage.seconds_ahead += 60
 
     pull = opened(stage)
     assert named(stage, pull)[:2] == ["dev-6", "dev-5"] and LIFTED_REASON in comment(stage, pull)
