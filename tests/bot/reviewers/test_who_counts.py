@@ -187,6 +187,7 @@ def test_a_code_owner_is_shown_where_none_is_requested(shop, is_enforced):
 @only_on(ForgeKind.GITHUB)
 def test_a_refused_request_falls_to_the_next_candidate(shop):
     configure(shop, "mode: request\nreviewers: {count: 1, load_balancing: 0}")
+    add_reviews(shop, person(shop, "dev-1"), count=5)
     (favourite,) = named(shop, opened(shop))
     # The bot's cache still holds their access.
     shop.repo.collaborators.discard(shop.forge.state.user(favourite))
