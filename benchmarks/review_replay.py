@@ -1,7 +1,7 @@
 """One run of the review simulation: a bot, a sandbox and simulated reviewers, on a fake clock.
 
 `benchmarks.reviews` starts this with a `Run` on standard input, and reads the outcomes from standard output.
-It also runs against the released version, so it uses only what both versions have.
+It also runs against the released version, so it keeps to what both versions have, but for the sweep.
 """
 
 import heapq
@@ -121,7 +121,10 @@ class Replay:
         settings, data = load_settings(folder / "coralbot.yaml"), DataFolder(folder / "data")
         self._web = create_app(settings, data).test_client()
         self._worker = Worker(data, settings, connect(settings), self._sandbox.clock)
-        self._worker.periodic.run_due("sweep")
+        if released_sweep := getattr(self._worker, "sweep_if_due", None):
+            released_sweep()
+        else:
+            self._worker.periodic.run_due("sweep")
         self._let_bot_work()
 
     def _at(self, at: float, step: Callable[[], None]) -> None:

@@ -1,11 +1,13 @@
 """The top-level command group: help pages, shell completion, escaped output and one-line errors."""
 
+import gc
 import pkgutil
 import re
 import sys
 from collections import UserDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import Any, TextIO, cast
 
 import click
@@ -56,7 +58,20 @@ class _LazyCommands(UserDict[str, Any]):
     """Commands by name. Each is held as `module:function`, and imported when it is looked up."""
 
     def __getitem__(self, name: str) -> Any:
-        return pkgutil.resolve_name(f"coralbot.cli.{self.data[name]}")
+        reference = f"coralbot.cli.{self.data[name]}"
+        if (module := reference.partition(":")[0]) not in sys.modules:
+            _import_frozen(module)
+        return pkgutil.resolve_name(reference)
+
+
+def _import_frozen(module: str) -> None:
+    """Import a module, and exempt it from garbage collection, which costs a short command a quarter more."""
+    gc.disable()
+    try:
+        import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class CommandGroup(click.Group):

@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 
 from coralbot.domain import Change, Timestamp, UserError
-from coralbot.domain.labels import LabelRequest
 from coralbot.models.bundles import BundleOrigin, check_bundle, read_origin
 from coralbot.models.labels.audience import serves_only_public, why_not_public
 from coralbot.models.labels.manifest import LabelManifest, read_manifest
@@ -78,7 +77,7 @@ class Gate:
         current = self.current(kind)
         live_before = current.learned_before if current else 0
         if kind.is_for_labels:
-            split = label_split(self._requests(kind), live_before, kind)
+            split = label_split(self._label_source(kind), live_before, kind)
             in_source = sum(each.created_at < split.learn_before for each in self.source)
             return replace(split, examples=in_source) if self.source else split
         exposures = Exposures(self.training_inputs.named)
@@ -135,7 +134,8 @@ class Gate:
             return Verdict(ModelState.LIVE, waiver)
         since = max(origin.learned_before, current.learned_before if current else 0)
         if origin.kind.is_for_labels:
-            requests, candidate = self._requests(origin.kind), read_predictor(bundle)
+            requests = label_requests(self._label_source(origin.kind), self.training_inputs)
+            candidate = read_predictor(bundle)
             predictor = read_predictor(self._path(current)) if current else None
             verdict = verdict_on(score_predictors(requests, since, candidate, predictor))
             if predictor and verdict.state is not ModelState.REFUSED:
@@ -152,8 +152,8 @@ class Gate:
         # Changes on which the bot named someone must not crowd out the older ones that can validate.
         return recent_changes(self.tenant.graph, limit=MAX_CHANGES + sum(map(len, exposures.named.values())))
 
-    def _requests(self, kind: ModelKind) -> list[LabelRequest]:
-        return label_requests(label_changes(self.tenant.graph, kind) or self.source, self.training_inputs)
+    def _label_source(self, kind: ModelKind) -> Source:
+        return label_changes(self.tenant.graph, kind) or self.source
 
     def _why_not_public(self, kind: ModelKind, manifest: LabelManifest) -> str | None:
         graph = self.tenant.graph

@@ -13,7 +13,7 @@ from coralbot.storage.graph.public_history import public_changes
 from coralbot.storage.model_registry import ModelKind
 from coralbot.storage.snapshots import TrainingInputs
 from coralbot.training.exposure import Exposures
-from coralbot.training.labels.examples import Source, requests_from, training_examples
+from coralbot.training.labels.examples import Source, has_outcome, requests_from, training_examples
 from coralbot.training.labels.workflow import Overrides, workflow_labels
 
 MAX_CHANGES = 10_000
@@ -108,15 +108,11 @@ def reviewer_split(changes: Sequence[Change], exposures: Exposures, live_before:
     )
 
 
-def label_split(
-    requests: Sequence[LabelRequest], live_before: Timestamp, kind: ModelKind = ModelKind.LABELS
-) -> Holdout:
-    """Split requests for a label model. Validation starts no earlier than the live model's cutoff."""
-    times, newer = [request.created_at for request in requests], requests[len(requests) // 2 :]
-    groups = [
-        [request.created_at for request in newer],
-        [request.created_at for request in newer if request.necessary is not None],
-    ]
+def label_split(source: Source, live_before: Timestamp, kind: ModelKind) -> Holdout:
+    """Split examples for a label model. Validation starts no earlier than the live model's cutoff."""
+    examples = training_examples(source, LATEST_TIME)
+    times, newer = [each.created_at for each in examples], examples[len(examples) // 2 :]
+    groups = [[each.created_at for each in newer], [each.created_at for each in newer if has_outcome(each)]]
     cutoff = max(_validation_start(times, groups), live_before)
     training_times = times[: bisect_left(times, cutoff)]
     validation = max(len(group) - bisect_left(group, cutoff) for group in groups)

@@ -73,6 +73,11 @@ def training_examples(source: Source, now: Timestamp) -> Source:
     return [each for each in source if isinstance(each, LabelRequest) or is_dealt_with(each, now)]
 
 
+def has_outcome(example: Change | LabelRequest) -> bool:
+    """Return whether an example's necessity is known."""
+    return example.necessary is not None if isinstance(example, LabelRequest) else is_closed(example)
+
+
 def requests_from(
     source: Source, now: Timestamp, workflow: frozenset[str], added: AddedNames | None = None
 ) -> list[LabelRequest]:
