@@ -1,4 +1,4 @@
-"""Plain features to blend with the network: a request's words and paths."""
+"""Plain features to blend with the network: a request's words, paths and size."""
 
 import math
 import re
@@ -15,9 +15,11 @@ from coralbot.domain.relations import ancestors, folder_of
 from coralbot.domain.words import words
 from coralbot.models.labels.answers import name_words
 from coralbot.models.labels.inputs import Floats, ParsedRequest
+from coralbot.models.labels.related import size_of
 from coralbot.models.labels.text import ticked_lines
 
 MAX_WORDING_CHARACTERS = 6_000
+COMPONENT_DEPTH = 2
 
 _WORD = re.compile(r"\w+|[?!]")
 _NAME_PART = re.compile(r"[^\W_]+[+#]*")
@@ -43,7 +45,20 @@ def features(parsed: ParsedRequest) -> dict[str, list[str]]:
         "wording": _with_pairs(wording),
         "origin": [f"in {request.repo}", f"by {request.author}"],
         "ticks": ticked_lines(request.body),
+        "component": ["/".join(path.split("/")[:COMPONENT_DEPTH]) for path in parsed.files],
+        "shape": _shape(parsed) if parsed.files else [],
     }
+
+
+def _shape(parsed: ParsedRequest) -> list[str]:
+    """Return a change's sizes, and how often its files had changed before, in logarithmic buckets."""
+    request, files = parsed.request, len(parsed.files)
+    return [
+        f"files {int(math.log2(files + 1))}",
+        f"prose {int(math.log1p(len(parsed.prose)))}",
+        f"lines {int(size_of(request.additions, files))}",
+        f"earlier changes {math.ceil(request.history.file_changes)}",
+    ]
 
 
 def _with_pairs(found: list[str]) -> list[str]:

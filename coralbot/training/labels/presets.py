@@ -51,8 +51,8 @@ PRESETS = {
         dropout=0.0,
         tunes_embeddings=False,
         necessity_weight=0.5,
-        top_layers=1,
-        top_rate=5e-4,
+        top_layers=2,
+        top_rate=3e-4,
         # Neither prefix helped on validation: see the ablations in docs/benchmarks.md.
         has_knowledge=False,
         has_code=False,
