@@ -86,7 +86,8 @@ def test_a_node_attends_only_to_itself_its_token_and_where_its_value_comes_from(
 
 
 def test_the_code_encoder_is_frozen_and_follows_the_graph(tmp_path):
-    eager = build(write_tiny_encoder(tmp_path, layers=2))
+    # Code is read by the layers below those that are tuned.
+    eager = build(write_tiny_encoder(tmp_path, layers=PRESETS["default"].top_layers + 1))
     code = eager.reader.code_input(eager.parsed[0])
     unguided = replace(code, attends=code.attends | (code.positions == 0))
     states = [
