@@ -194,18 +194,18 @@ class Soak:
     def _data_problems(self):
         yield from (f"{path}: {damage}" for path in database_files(self.data) if (damage := damage_in(path)))
         clean = DataFolder(self.folder / "clean")
+        # Only the bot's own record says which reviews it prompted.
+        state = BotState.open(self.data)
         with patch.dict(os.environ, self.environment, clear=True):
             hosts = connect(load_settings(self.folder / "coralbot.yaml"))
             for name in self.tenants:
                 served, archive = self.data.tenant(name), hosts[kind_of(name)].forge(name)
                 repo = archive.repositories()[0].repo
-                backfill = Backfill(
-                    archive, repo, clean.tenant(name), Queue.open(clean).backfills, BotState.open(clean)
-                )
+                backfill = Backfill(archive, repo, clean.tenant(name), Queue.open(clean).backfills, state)
                 while not backfill.step(0).is_done:
                     pass
-                if served.graph.describe() != backfill.tenant.graph.describe():
-                    yield f"the graph of {name} differs from a clean import"
+                if odd := served.graph.describe() ^ backfill.tenant.graph.describe():
+                    yield f"the graph of {name} differs from a clean import, for example in {odd.pop()}"
                 yield from filter(None, (serving_model(served, kind).damage for kind in ModelKind))
 
     def _log_problems(self):
